@@ -39,7 +39,7 @@ def test_none_of_these_is_no_class_and_a_new_class_is_asked_about_at_once(rig, c
     assert (status.round, status.left_out) == (2, {"marked as none of the classes": 2})
     assert set(rig.studio.prelabels().values()) == {"red", "green"}
     strangers = [
-        row["score"] for task, row in rig.studio.rows().items() if task % 4 >= 2 and task in rig.studio.prelabels()
+        row["score"] for task, row in rig.studio.shown().items() if task % 4 >= 2 and task in rig.studio.prelabels()
     ]
     assert max(strangers) < 0.6
 

@@ -20,7 +20,7 @@ def test_with_no_labels_only_the_head_of_the_queue_is_written(rig):
     status = rig.settle()
     assert (status.round, status.activity, status.batch) == (1, "waiting for labels", rig.studio.batch())
     assert len({rig.studio.truth(task) for task in status.batch}) == 4
-    assert len(rig.studio.rows()) == 4 + planner.LEAST_RESERVE
+    assert len(rig.studio.shown()) == 4 + planner.LEAST_RESERVE
     assert rig.studio.prelabels() == {}
     assert rig.studio.project["sampling"] == "Uncertainty sampling"
 
@@ -151,7 +151,7 @@ def test_a_skipped_pick_is_not_offered_again(rig):
     rig.studio.annotate(skipped, was_cancelled=True, result=[])
     status = rig.label(picks)
     assert (status.round, status.left_out) == (2, {"skipped": 1})
-    assert rig.studio.rows()[skipped]["score"] > 0.1
+    assert rig.studio.shown()[skipped]["score"] > 0.1
 
 
 def test_a_removed_class_is_reported_and_no_longer_prelabelled(rig):
@@ -217,7 +217,7 @@ def test_many_changes_make_a_new_version_and_the_old_goes_when_all_is_quiet(rig,
     rig.studio.annotate(4)
     rig.settle()
     copied = max(set(rig.studio.tasks) - set(rig.studio.batch()))
-    rig.studio.annotate(copied, lead_time=None, parent_prediction=rig.studio.rows()[copied]["id"])
+    rig.studio.annotate(copied, lead_time=None, parent_prediction=rig.studio.shown()[copied]["id"])
     rewrite_for_any_change(monkeypatch)
     status = rig.label(rig.studio.batch())
     assert (status.version, rig.studio.project["model_version"], status.batch) == (

@@ -38,8 +38,8 @@ def test_ranges_teach_and_whole_timelines_come_back_in_the_tags_frames(rig, attr
     status = rig.set_options(batch_size=1)
 
     assert (status.batch, rig.studio.batch(), status.segments[0].start >= 5) == ([8], [8], True)
-    assert ranges_in(rig.studio.rows()[2]["result"]) == [drawn[0], (3 * rate + 1, 5 * rate, "green")]
-    assert ranges_in(rig.studio.rows()[7]["result"]) == [
+    assert ranges_in(rig.studio.shown()[2]["result"]) == [drawn[0], (3 * rate + 1, 5 * rate, "green")]
+    assert ranges_in(rig.studio.shown()[7]["result"]) == [
         (1, 4 * rate, "green"),
         (4 * rate + 1, round(7.2 * rate), "red"),
     ]

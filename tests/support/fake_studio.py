@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import operator
 import re
 from datetime import UTC, datetime
 
@@ -11,25 +12,34 @@ from tests.support.data import COLOURS, swatch
 from tests.support.real_studio import config, result
 
 URL = "http://studio.test"
+OPERATORS = {"greater": operator.gt, "equal": operator.eq, "less_or_equal": operator.le}
 
 
 def _now():
-    return datetime.now(UTC).isoformat()
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def _exceeds(task, condition):
-    assert condition["operator"] == "greater"
-    columns = task | {"total_annotations": len(task["annotations"])}
-    return columns[condition["filter"].removeprefix("filter:tasks:")] > condition["value"]
+def _meets(task, filters):
+    n_skips = sum(bool(each.get("was_cancelled")) for each in task["annotations"])
+    columns = task | {
+        "total_annotations": len(task["annotations"]) - n_skips,
+        "cancelled_annotations": n_skips,
+        "draft_exists": bool(task["drafts"]),
+    }
+    return all(
+        OPERATORS[each["operator"]](columns[each["filter"].removeprefix("filter:tasks:")], each["value"])
+        for each in filters["items"]
+    )
 
 
 class FakeStudio:
-    """One project, with the id 1, whose images are swatches of colour."""
+    """One project, whose images are swatches of colour."""
 
-    def __init__(self, n_tasks=40):
+    def __init__(self, n_tasks=40, project_id=1):
         self._ids = itertools.count(1)
+        self.misleading = set()  # tasks whose class is not the colour that they show
         self.project = {
-            "id": 1,
+            "id": project_id,
             "title": "Swatches",
             "created_at": _now(),
             "label_config": config(COLOURS),
@@ -53,11 +63,12 @@ class FakeStudio:
         for _ in range(count):
             task = next(self._ids)
             path = f"/data/upload/1/{task}.png"
-            self.files[path] = swatch(self.truth(task), task)
+            self.files[path] = swatch(list(COLOURS)[task % len(COLOURS)], task)
             self.tasks[task] = {
                 "id": task,
                 "data": {"photo": path},
                 "annotations": [],
+                "drafts": [],
                 "is_labeled": False,
                 "updated_at": _now(),
             }
@@ -66,34 +77,61 @@ class FakeStudio:
         self.project["label_config"] = config(classes)
 
     def truth(self, task):
-        return list(COLOURS)[task % len(COLOURS)]
+        return list(COLOURS)[(task + (task in self.misleading)) % len(COLOURS)]
 
     def annotate(self, task, label=None, **fields):
-        annotation = {"id": next(self._ids), "result": result(label or self.truth(task)), "lead_time": 2.0} | fields
-        self.tasks[task]["annotations"].append(annotation)
-        self.tasks[task].update(is_labeled=not fields.get("was_cancelled"), updated_at=_now())
+        stamps = dict.fromkeys(("created_at", "updated_at"), _now())
+        annotation = {"id": next(self._ids), "result": result(label or self.truth(task)), "lead_time": 2.0} | stamps
+        self.set_annotations(task, [*self.tasks[task]["annotations"], annotation | fields])
+        return self.tasks[task]["annotations"][-1]
 
-    def rows(self):
-        rows = [row for row in self.predictions.values() if row["model_version"] == self.project["model_version"]]
-        assert len({row["task"] for row in rows}) == len(rows)
-        return {row["task"]: row for row in rows}
+    def submit(self, task, label=None, shown=None):
+        """As the editor does, on a form that starts from the prediction `shown`, by default the current one."""
+        shown, given = shown or self.shown().get(task), result(label or self.truth(task))
+        kept = shown and shown["result"] and ("prediction" if shown["result"] == given else "prediction-changed")
+        made = [item | {"origin": kept or "manual"} for item in given]
+        return self.annotate(task, result=made, parent_prediction=shown and shown["id"])
+
+    def edit(self, task, label):
+        first, *others = self.tasks[task]["annotations"]
+        changes = {"result": result(label), "updated_at": _now(), "lead_time": 3.0, "was_cancelled": False}
+        self.set_annotations(task, [first | changes, *others])
+
+    def set_annotations(self, task, annotations):
+        finished = any(not each.get("was_cancelled") for each in annotations)
+        self.tasks[task].update(annotations=annotations, is_labeled=finished, updated_at=_now())
+
+    def draft(self, task):
+        on = self.tasks[task]["annotations"][:1]
+        self.tasks[task]["drafts"].append({"id": next(self._ids), "annotation": on[0]["id"] if on else None})
+
+    def replace_image(self, task):
+        path = f"/data/upload/1/new-{next(self._ids)}.png"
+        self.files[path] = swatch("grey", task)
+        self.tasks[task].update(data={"photo": path}, updated_at=_now())
+
+    def shown(self):
+        """By task, the predictions in the project's version."""
+        found = [each for each in self.predictions.values() if each["model_version"] == self.project["model_version"]]
+        assert len({each["task"] for each in found}) == len(found)
+        return {each["task"]: each for each in found}
 
     def batch(self):
         """The tasks that score below 0.1, in the stream's order."""
-        rows = self.rows()
-        return sorted((task for task in rows if rows[task]["score"] < 0.1), key=lambda task: rows[task]["score"])
+        shown = self.shown()
+        return sorted((task for task in shown if shown[task]["score"] < 0.1), key=lambda task: shown[task]["score"])
 
     def prelabels(self):
-        rows = self.rows()
+        shown = self.shown()
         return {
-            task: rows[task]["result"][0]["value"]["choices"][0]
-            for task in rows
-            if rows[task]["result"] and not self.tasks[task]["is_labeled"]
+            task: shown[task]["result"][0]["value"]["choices"][0]
+            for task in shown
+            if shown[task]["result"] and not self.tasks[task]["is_labeled"]
         }
 
     def delete_task(self, task):
         del self.tasks[task]
-        self.predictions = {key: row for key, row in self.predictions.items() if row["task"] != task}
+        self.predictions = {key: prediction for key, prediction in self.predictions.items() if prediction["task"] != task}
 
     def __call__(self, request):
         if self.down:
@@ -110,8 +148,8 @@ class FakeStudio:
         return httpx.Response(404, json={"detail": "Not found"}) if body is None else httpx.Response(200, json=body)
 
     def _answer(self, method, path, query, body):
-        match method, path:
-            case "GET" | "PATCH", "/api/projects/1/":
+        match method, path.replace(f"/projects/{self.project['id']}/", "/projects/ID/"):
+            case "GET" | "PATCH", "/api/projects/ID/":
                 self.project.update({name: value for name, value in (body or {}).items() if name not in self.locked})
                 return self.project | {
                     "task_number": len(self.tasks),
@@ -123,8 +161,8 @@ class FakeStudio:
             case "GET", "/api/ml/":
                 return self.backends
             case "GET", "/api/tasks/":
-                conditions = json.loads(query["query"])["filters"]["items"] if "query" in query else []
-                tasks = [task for task in self.tasks.values() if all(_exceeds(task, each) for each in conditions)]
+                filters = json.loads(query["query"])["filters"] if "query" in query else {"items": []}
+                tasks = [task for task in self.tasks.values() if _meets(task, filters)]
                 tasks = [task for task in tasks if "view" not in query or task["id"] in self.in_tab]
                 start = (int(query["page"]) - 1) * self.page_limit
                 return {"total": len(tasks), "tasks": tasks[start : start + self.page_limit]}
@@ -132,22 +170,52 @@ class FakeStudio:
                 return list(self.predictions.values())
             case "POST", "/api/predictions/":
                 return self.create_prediction(body)
-            case "POST", "/api/projects/1/import/predictions":
-                return {"created": len([self.create_prediction(row) for row in body])}
-            case "DELETE", "/api/projects/1/model-versions/":
+            case "POST", "/api/projects/ID/import/predictions":
+                return {"created": len([self.create_prediction(prediction) for prediction in body])}
+            case "DELETE", "/api/projects/ID/model-versions/":
                 version = body["model_version"]
                 self.predictions = {
-                    key: row for key, row in self.predictions.items() if row["model_version"] != version
+                    key: prediction for key, prediction in self.predictions.items() if prediction["model_version"] != version
                 }
                 for annotation in (each for task in self.tasks.values() for each in task["annotations"]):
                     if annotation.get("parent_prediction") not in self.predictions:
                         annotation["parent_prediction"] = None
                 return {}
-            case "PATCH", _ if row := self.predictions.get(int(re.findall(r"\d+", path)[0])):
-                row.update(body, updated_at=_now())
-                return row
+            case "GET", "/api/current-user/whoami":
+                return {"email": "admin@example.com"}
+            case "POST", "/api/dm/actions":
+                return self._act(query["id"], body)
+            case "GET" | "DELETE", _ if path.startswith("/api/annotations/"):
+                return self._annotation(int(re.findall(r"\d+", path)[0]), delete=method == "DELETE")
+            case "PATCH", _ if prediction := self.predictions.get(int(re.findall(r"\d+", path)[0])):
+                prediction.update(body, updated_at=_now())
+                return prediction
+
+    def _act(self, action, body):
+        assert body["selectedItems"]["included"]
+        selected = [task for task in body["selectedItems"]["included"] if task in self.tasks]
+        tasks = {task for task in selected if _meets(self.tasks[task], body["filters"])}
+        if action == "delete_tasks_annotations":
+            n_deleted = sum(len(self.tasks[task]["annotations"]) for task in tasks)
+            for task in tasks:
+                self.set_annotations(task, [])
+                self.tasks[task]["drafts"] = []
+            return {"processed_items": n_deleted}
+        assert action == "predictions_to_annotations"
+        version = [each for each in self.predictions.values() if each["model_version"] == body["model_version"]]
+        copied = [each for each in version if each["task"] in tasks]
+        for each in copied:
+            self.annotate(each["task"], result=each["result"], lead_time=None, parent_prediction=each["id"])
+        return {"detail": f"Created {len(copied)} annotations"}
+
+    def _annotation(self, annotation, *, delete):
+        for task, data in self.tasks.items():
+            for found in [each for each in data["annotations"] if each["id"] == annotation]:
+                if delete:
+                    self.set_annotations(task, [each for each in data["annotations"] if each is not found])
+                return found
 
     def create_prediction(self, body):
-        row = body | {"id": next(self._ids), "updated_at": _now()}
-        self.predictions[row["id"]] = row
-        return row
+        prediction = body | {"id": next(self._ids), "updated_at": _now()}
+        self.predictions[prediction["id"]] = prediction
+        return prediction
