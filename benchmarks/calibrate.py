@@ -1,4 +1,4 @@
-"""Fit the weights in rsel_backend/core/confidence.py, and score each data set on weights fitted without it."""
+"""Fit the weights in rsel_backend/core/learn/confidence.py, and score each data set on weights fitted without it."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from pools import N_ROUNDS, LabelledPool, parser, pools, print_header, print_row
 from sklearn.linear_model import LogisticRegression
 
 from rsel_backend import Campaign
-from rsel_backend.core.confidence import evidence
+from rsel_backend.core.learn.confidence import evidence
 from rsel_backend.evaluation.metrics import calibration_error
 from rsel_backend.evaluation.simulation import replay
 
@@ -22,7 +22,7 @@ def samples(pool: LabelledPool) -> Iterator[Sample]:
     campaign = Campaign(pool.features, seed=pool.seed)
 
     def sample() -> Sample:
-        model, right = campaign._fitted(), campaign.prelabel().labels == pool.truth
+        model, right = campaign._fit().model, campaign.prelabel().labels == pool.truth
         found = evidence(model.beliefs, model.novelty, model.source, model.beliefs.probabilities.argmax(axis=1))
         return np.delete(found, model.source.rows, axis=0), np.delete(right, model.source.rows)
 

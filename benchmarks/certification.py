@@ -4,7 +4,7 @@ import numpy as np
 from pools import N_ROUNDS, LabelledPool, parser, pools, print_header, print_row
 
 from rsel_backend import Campaign
-from rsel_backend.core.review import Review
+from rsel_backend.core.campaign import review
 from rsel_backend.evaluation.simulation import replay
 
 AUDIT_SIZE = 300
@@ -25,7 +25,7 @@ def run(pool: LabelledPool) -> tuple[float, float, int]:
     answers[:N_FLIPPED] += np.random.default_rng(pool.seed).integers(1, len(names), N_FLIPPED)
     campaign.unlabel(campaign.labels)
     campaign.label(range(N_LABELS), names[answers % len(names)])
-    n_found = sum(suspect.row < N_FLIPPED for suspect in Review(campaign).suspects[:N_FLIPPED])
+    n_found = sum(suspect.row < N_FLIPPED for suspect in review(campaign).suspects[:N_FLIPPED])
     return accepted, right.mean() if len(right) else np.nan, n_found
 
 

@@ -15,7 +15,7 @@ from pools import parser, print_header, print_row
 from sklearn.decomposition import PCA
 
 from rsel_backend import select_joint
-from rsel_backend.core.geometry import nearest
+from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.evaluation.baselines.dictionary import llr_sds, smrs
 from rsel_backend.evaluation.baselines.features import cross_entropy_features, triplet_features
 from rsel_backend.evaluation.baselines.kdpp import KDpp

@@ -10,7 +10,7 @@ from rivals import SELECTORS, UNKNOWN, Rival
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from rsel_backend import Campaign
-from rsel_backend.core.geometry import nearest
+from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.evaluation.simulation import plain_probe, replay
 
 OURS = "rsel"

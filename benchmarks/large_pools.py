@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsel_backend.core.geometry import blocks, normalise
+from rsel_backend.core.pool.geometry import blocks, normalise
 
 NOISE = 0.01
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from pools import LabelledPool, parser, pools, print_header, print_row
 
-from rsel_backend.core.geometry import normalise
-from rsel_backend.core.subsets import SubsetSelector, reduced_classes
+from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.core.select.subsets import SubsetSelector, reduced_classes
 from rsel_backend.evaluation.baselines.ds3 import ds3
 from rsel_backend.evaluation.baselines.medoids import k_medoids
 from rsel_backend.evaluation.simulation import plain_probe

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 from sklearn.semi_supervised import LabelSpreading
 
-from rsel_backend.core.geometry import nearest, normalise
+from rsel_backend.core.pool.geometry import nearest, normalise
 
 UNKNOWN = -1
 SELECTORS = ("random", "margin", "TypiClust", "DropQuery", "UHerding")

@@ -13,15 +13,16 @@ from typing import Any
 import httpx
 import numpy as np
 
+from rsel_backend.kinds.registry import read_kind
 from rsel_backend.media.cache import digest
 from rsel_backend.media.embedding import Embedder
 from rsel_backend.media.settings import MediaSettings
 from rsel_backend.service.listener import listen
-from rsel_backend.service.records import Status
-from rsel_backend.service.store import Store
+from rsel_backend.service.state.records import Status
+from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.embedded import EmbeddedStudio
-from rsel_backend.studio.label_config import read_control, write_config
+from rsel_backend.studio.label_config import write_config
 from rsel_backend.studio.project import read_project
 from rsel_backend.studio.tasks import list_tasks
 
@@ -35,14 +36,14 @@ class Rig:
     def __init__(self, client: StudioClient, url: str, features: np.ndarray, truth: np.ndarray) -> None:
         self.client, self._url, self._store = client, url, Store(MediaSettings().data_dir)
         config = write_config(sorted(set(truth)))
-        self.control = read_control(config)
+        self.kind = read_kind(config)
         self.id = client.post("api/projects/", {"title": "Benchmark", "label_config": config})["id"]
         images = [f"/data/absent/{self.id}/{row}.jpg" for row in range(len(truth))]
         client.request("POST", f"api/projects/{self.id}/import", json=[{"image": each} for each in images], timeout=900)
         self.truth = dict(zip(sorted(task["id"] for task in list_tasks(client, self.id, "id")), truth, strict=True))
         key, contents = read_project(client, self.id).key, [digest(image.encode()) for image in images]
         with closing(Embedder.for_settings(MediaSettings())) as embedder:
-            addresses = [f"{key} {image}" for image in images]
+            addresses = [self.kind.units.address(key, image) for image in images]
             embedder.cache.put(dict(zip(contents, features, strict=True)), zip(addresses, contents, strict=True))
 
     def run(self, command: str, *arguments: str) -> None:
@@ -64,7 +65,7 @@ class Rig:
     def submit(self, task: int, shown: list[dict[str, Any]] | None = None) -> float:
         """Give the true label as the editor does, and return the seconds that it took."""
         body = {
-            "result": self.control.result(self.truth[task]),
+            "result": self.kind.write(self.kind.from_text(self.truth[task])),
             "lead_time": 1,
             "parent_prediction": shown[0]["id"] if shown else None,
         }
@@ -73,7 +74,12 @@ class Rig:
     def import_predictions(self, tasks: list[int]) -> float:
         """The seconds that one bulk import takes."""
         rows = [
-            {"task": task, "result": self.control.result(self.truth[task]), "score": 0.5, "model_version": "peer"}
+            {
+                "task": task,
+                "result": self.kind.write(self.kind.from_text(self.truth[task])),
+                "score": 0.5,
+                "model_version": "peer",
+            }
             for task in tasks
         ]
         return timed(

@@ -39,7 +39,7 @@ def next_batch(rig: Rig) -> None:
         assert rig.next_task()["id"] == rig.status().batch[0]
         waits.append(time.perf_counter() - start)
     rig.run("disconnect")
-    read = timed(TaskMirror(rig.client, rig.id, rig.control, set()).read_all)
+    read = timed(TaskMirror(rig.client, rig.id, rig.kind, set()).read_all)
     _report(f"Last label to first new pick, {len(rig.truth):,} tasks, worst of {N_BATCHES}", max(waits), read)
     for kind, name in (("round", "a round"), ("bulk", "the first rounds' bulk writes")):
         for average in (np.median, np.mean):
@@ -57,7 +57,7 @@ def refresh(rig: Rig) -> None:
         rig.submit(members[name][0])
     rig.connect()
     rig.rest(1)
-    before, opened = Predictions(rig.client, rig.id, rig.control).rows, rig.next_task()
+    before, opened = Predictions(rig.client, rig.id, rig.kind).current, rig.next_task()
     batch = [tasks[rank] for rank in range(BATCH_SIZE) for tasks in map(members.get, late)][:BATCH_SIZE]
     for task in batch:
         rig.submit(task)
@@ -72,8 +72,8 @@ def refresh(rig: Rig) -> None:
     seconds = time.perf_counter() - start
     rig.submit(opened["id"], opened["predictions"])
     rig.run("disconnect")
-    after = Predictions(rig.client, rig.id, rig.control).rows
-    changed = np.mean([row.label != before[task].label for task, row in after.items()])
+    after = Predictions(rig.client, rig.id, rig.kind).current
+    changed = np.mean([each.answer != before[task].answer for task, each in after.items()])
     name = f"Refreshing {len(after):,} pre-labels, {changed:.0%} changed"
     submitted = f"{n_failed} of {n_failed + len(submits)} Submits failed, the slowest took {max(submits):.1f} s"
     _report(f"{name}; {submitted}", seconds, rig.import_predictions(list(rig.truth)))

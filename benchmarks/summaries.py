@@ -17,7 +17,7 @@ import psutil
 from PIL import Image
 from pools import print_header, print_row
 
-from rsel_backend.core.subsets import SubsetSelector, key_rows
+from rsel_backend.core.select.subsets import SubsetSelector, key_rows
 from rsel_backend.evaluation.metrics import class_recall
 from rsel_backend.media.encoder import Encoder
 from rsel_backend.media.folders import find_images

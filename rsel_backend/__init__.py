@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rsel_backend.core.campaign import Campaign
-    from rsel_backend.core.ipm import select_ipm
-    from rsel_backend.core.joint import select_joint
+    from rsel_backend.core.select.ipm import select_ipm
+    from rsel_backend.core.select.joint import select_joint
     from rsel_backend.media.embedding import embed_images
 
 __all__ = ["Campaign", "embed_images", "select_ipm", "select_joint"]
@@ -17,8 +17,8 @@ __all__ = ["Campaign", "embed_images", "select_ipm", "select_joint"]
 _MODULES = {
     "Campaign": "core.campaign",
     "embed_images": "media.embedding",
-    "select_ipm": "core.ipm",
-    "select_joint": "core.joint",
+    "select_ipm": "core.select.ipm",
+    "select_joint": "core.select.joint",
 }
 
 

@@ -11,3 +11,8 @@ class InputError(RselError, ValueError):
 
 class UnreadableImage(RselError):
     """One image cannot be fetched or decoded. The others go on."""
+
+
+def explain(error: Exception) -> str:
+    """The message, without the number that Python puts before a system's error."""
+    return str(error).removeprefix(f"[Errno {getattr(error, 'errno', '')}] ")

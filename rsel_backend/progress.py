@@ -38,7 +38,7 @@ class Bar:
     def __enter__(self) -> "Bar":
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, error_type: object, error: object, traceback: TracebackType | None) -> None:
         self.close()
 
     def update(self, done: int, total: int) -> None:

@@ -2,8 +2,11 @@ import os
 
 import pytest
 
+from rsel_backend.service.loop import publisher
+from rsel_backend.service.settings import Settings
 from tests.support.processes import free_port
 from tests.support.real_studio import RealStudio
+from tests.support.rig import Rig
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true")
 
@@ -15,6 +18,22 @@ def own_environment(monkeypatch, tmp_path):
         if name.startswith(("RSEL_", "LABEL_STUDIO_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RSEL_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture
+def rig(own_environment, monkeypatch, tmp_path):
+    rig = Rig(tmp_path)
+    monkeypatch.setattr(publisher, "GENTLE_SECONDS", 0)
+    monkeypatch.setattr(Settings, "client", lambda _: rig.new_client())
+    return rig
+
+
+@pytest.fixture
+def started(rig):
+    """A project of 200 tasks, with one labelled batch."""
+    rig.studio.add_tasks(160)
+    rig.label(rig.settle().batch)
+    return rig
 
 
 @pytest.fixture(scope="session")

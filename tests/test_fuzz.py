@@ -1,6 +1,8 @@
 """The parsers that we wrote give a result or a clear error, whatever they are fed."""
 
+from collections import Counter
 from contextlib import suppress
+from html import escape
 from types import SimpleNamespace
 
 import pytest
@@ -10,18 +12,20 @@ from hypothesis import strategies as st
 
 from rsel_backend.cli.labels_file import read_labels
 from rsel_backend.errors import InputError
-from rsel_backend.service.routes import create_app
+from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
-from rsel_backend.studio.annotations import verdict
-from rsel_backend.studio.label_config import read_control, write_config
+from rsel_backend.service.web.routes import create_app
+from rsel_backend.studio.annotations import read_annotations
+from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.label_config import write_config
 from rsel_backend.studio.tasks import image_of
-from rsel_backend.studio.timelines import Range, read_ranges, to_label
-from tests.support.real_studio import config
+from tests.support.kinds import an_answer
+from tests.support.real_studio import config, result, timeline_config, timeline_result
 
 fuzz = settings(
     max_examples=300, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
-CONTROL = read_control(config("ab"))
+KIND = read_kind(config("ab"))
 KEYS = ["id", "project", "action", "tasks", "schema", "extra_params", "from_name", "value", "choices", "meta", "origin"]
 WORDS = st.sampled_from([*KEYS, "scene", "a", "1.5", "rsel-accepted", "batch_size", "photo", "{", "[" * 5_000])
 JSON = st.recursive(
@@ -65,9 +69,44 @@ XML = st.recursive(
 )
 def test_label_configs(xml):
     with suppress(InputError):
-        control = read_control(xml)
-        labels = [to_label([Range(1, 2, name)]) if control.medium == "timeline" else name for name in control.values]
-        assert all(control.label(control.result(label)) == label for label in labels)
+        check_round_trip(read_kind(xml))
+
+
+def check_round_trip(kind):
+    answers = [an_answer(kind, name) for name in kind.classes]
+    assert [kind.read(kind.write(answer)) for answer in answers] == answers
+    assert [kind.classes_in(answer) for answer in answers] == [{name} for name in kind.classes]
+
+
+NAMES = st.text('ab <&"猫=', min_size=1, max_size=4)
+TREES = st.recursive(st.just({}), lambda inner: st.dictionaries(NAMES, inner, min_size=1, max_size=3), max_leaves=8)
+CONTROLS = [("Choices", "Image"), ("Taxonomy", "Image"), ("Choices", "Video"), ("TimelineLabels", "Video")]
+
+
+def paths_in(tree):
+    return [(name, *rest) for name, below in tree.items() for rest in [(), *paths_in(below)]]
+
+
+@fuzz
+@given(st.sampled_from(CONTROLS), TREES.filter(bool), st.booleans(), st.sampled_from(["", "<Header value='x'/>"]))
+def test_valid_label_configs(tags, tree, aliased, beside):
+    control, medium = tags
+    tree = tree if control == "Taxonomy" else {name: {} for name in tree}
+
+    def choices(tree):
+        tag, stored = (
+            "Label" if control == "TimelineLabels" else "Choice",
+            'value="shown" alias' if aliased else "value",
+        )
+        return "".join(f'<{tag} {stored}="{escape(name)}">{choices(below)}</{tag}>' for name, below in tree.items())
+
+    kind = read_kind(
+        f'<View>{beside}<View><{control} name="c" toName="i">{choices(tree)}</{control}></View>'
+        f'<{medium} name="i" value="$x"/></View>'
+    )
+    assert list(kind.classes) == [" > ".join(path) for path in paths_in(tree)]
+    assert (kind.units.medium, kind.control.data_key) == (medium.lower(), "x")
+    check_round_trip(kind)
 
 
 @pytest.mark.parametrize(
@@ -77,31 +116,63 @@ def test_label_configs(xml):
 )
 def test_a_config_past_a_limit_is_refused(body):
     with pytest.raises(InputError, match="limit"):
-        read_control(config("a").replace("</Choices>", f"{body}</Choices>"))
+        read_kind(config("a").replace("</Choices>", f"{body}</Choices>"))
 
 
 @fuzz
 @given(st.lists(st.text(min_size=1), min_size=1, unique=True))
 def test_any_class_name_comes_back_as_it_went_in(names):
     with suppress(InputError):
-        assert list(read_control(write_config(names)).values) == names
+        assert list(read_kind(write_config(names)).classes) == names
 
 
 @fuzz
 @given(
     st.lists(JSON | st.fixed_dictionaries({"from_name": st.just("scene"), "value": JSON, "meta": JSON})) | JSON, JSON
 )
-def test_annotations_and_task_data(result, data):
-    annotation = {"id": 1, "result": result, "created_at": "2026-01-01T00:00:00Z", "updated_at": "2026-01-01T00:00:00Z"}
-    label, reason = verdict([annotation], CONTROL, set())
-    assert (label in CONTROL.values) != (reason is not None)
-    assert isinstance(image_of(data, CONTROL), str)
+def test_annotations_and_task_data(items, data):
+    annotation = {"id": 1, "result": items, "created_at": "2026-01-01T00:00:00Z", "updated_at": "2026-01-01T00:00:00Z"}
+    found = read_annotations([annotation], KIND, set())
+    assert (found.answer is not None and KIND.to_text(found.answer) in KIND.classes) != (found.no_label is not None)
+    assert isinstance(image_of(data, KIND.control), str)
 
 
 @fuzz
-@given(st.lists(st.fixed_dictionaries({"start": JSON, "end": JSON}) | JSON) | JSON, JSON)
-def test_timeline_ranges(ranges, labels):
-    assert all(0 <= each.first <= each.last for each in read_ranges({"ranges": ranges, "timelinelabels": labels}))
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.booleans(), JSON), min_size=1, max_size=6), st.text(), JSON)
+def test_valid_annotations_and_task_data(given, address, other):
+    annotations = [
+        {"id": 1, "result": [{"from_name": "notes", "value": junk}, *result(name)], "was_cancelled": skipped}
+        for name, skipped, junk in given
+    ]
+    votes, found = (
+        Counter(name for name, skipped, _ in given if not skipped),
+        read_annotations(annotations, KIND, set()),
+    )
+    if votes["a"] == votes["b"]:
+        assert (found.answer, found.no_label) == (None, NoLabel.TIED if votes else NoLabel.SKIPPED)
+    else:
+        assert (KIND.to_text(found.answer), found.no_label) == (max(votes, key=votes.get), None)
+    assert image_of({"other": other, "photo": address}, KIND.control) == address.strip()
+
+
+TIMELINES = read_kind(timeline_config("ab"))
+FRAMES = st.integers(0, 10**6) | st.floats(0, 10**6)
+
+
+@fuzz
+@given(st.lists(st.fixed_dictionaries({"start": JSON, "end": JSON}) | JSON) | JSON, JSON | st.just(["a"]), st.text())
+def test_timeline_ranges(ranges, labels, text):
+    found = TIMELINES.read([{"from_name": "scene", "value": {"ranges": ranges, "timelinelabels": labels}}])
+    assert found is None or all(0 <= each.first <= each.last for each in found.ranges)
+    assert TIMELINES.no_label(TIMELINES.from_text(text))
+
+
+@fuzz
+@given(st.lists(st.tuples(FRAMES, FRAMES, st.sampled_from("ab")), min_size=1, max_size=5))
+def test_valid_timeline_ranges(drawn):
+    found = TIMELINES.read(timeline_result(drawn))
+    assert list(found.ranges) == sorted((round(min(ends)), round(max(ends)), name) for *ends, name in drawn)
+    assert TIMELINES.read(TIMELINES.write(found)) == TIMELINES.from_text(TIMELINES.to_text(found)) == found
 
 
 def test_request_bodies():
@@ -134,4 +205,4 @@ def test_request_bodies():
 def test_labels_files(tmp_path, header, text, junk):
     (tmp_path / "labels.csv").write_bytes((header + text).encode() + junk)
     with suppress(InputError):
-        assert read_labels(tmp_path / "labels.csv", ["a.jpg", "b/c.jpg"]).keys() <= {0, 1}
+        assert read_labels(tmp_path / "labels.csv", ["a.jpg", "b/c.jpg"]).people.keys() <= {0, 1}

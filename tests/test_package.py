@@ -21,7 +21,7 @@ def test_help_loads_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == "set()\n"
 
 
-@pytest.mark.parametrize("module", ["campaign", "ipm", "joint"])
+@pytest.mark.parametrize("module", ["campaign", "select.ipm", "select.joint"])
 def test_docstring_examples(module):
     results = doctest.testmod(import_module(f"rsel_backend.core.{module}"))
     assert results.attempted > results.failed == 0

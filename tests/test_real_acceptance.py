@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
 from rsel_backend.studio.accepted import AcceptedLabels
-from rsel_backend.studio.label_config import read_control
 from tests.support.processes import backend, project_status, rsel, wait_for, wait_for_round
 from tests.support.real_studio import CLASSES, config, label_batch, photo_project, result, true_class
 
@@ -17,7 +17,12 @@ pytestmark = pytest.mark.studio
 
 def annotations(studio, project):
     found = studio.client.get("api/tasks/", project=project, page_size=1_000, fields="all")["tasks"]
-    return {task["id"]: task["annotations"] for task in found if task["annotations"]}
+    # Label Studio words each annotation's age afresh on every request.
+    return {
+        task["id"]: [{**annotation, "created_ago": None} for annotation in task["annotations"]]
+        for task in found
+        if task["annotations"]
+    }
 
 
 def test_from_audit_to_export_and_back(studio, served, monkeypatch, tmp_path):
@@ -72,7 +77,8 @@ def test_from_audit_to_export_and_back(studio, served, monkeypatch, tmp_path):
 def test_a_write_cut_short_doubles_nothing_and_a_person_who_comes_between_loses_nothing(studio, monkeypatch, cut_after):
     project = photo_project(studio, 5)
     first, second, *_ = tasks = sorted(studio.tasks(project))
-    accepted, request = AcceptedLabels(studio.client, project, read_control(config(CLASSES))), studio.client.request
+    kind = read_kind(config(CLASSES))
+    accepted, request = AcceptedLabels(studio.client, project, kind), studio.client.request
     monkeypatch.setattr("rsel_backend.studio.accepted.TASKS_PER_ACTION", 2)
 
     def cut(method, path, **options):
@@ -90,14 +96,14 @@ def test_a_write_cut_short_doubles_nothing_and_a_person_who_comes_between_loses_
     studio.submit({"id": tasks[-1], "predictions": []}, "flower")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(studio.client, "request", cut)
-        accepted.write(dict.fromkeys(tasks, "lake"), "rsel-accepted-test", again=False)
-    accepted.write(dict.fromkeys(tasks, "lake"), "rsel-accepted-test", again=True)
+        accepted.write(dict.fromkeys(tasks, kind.from_text("lake")), "rsel-accepted-test", again=False)
+    accepted.write(dict.fromkeys(tasks, kind.from_text("lake")), "rsel-accepted-test", again=True)
     written = annotations(studio, project)
     assert [len(written[task]) for task in tasks] == [1] * 5 == [1] * len(studio.predictions(project))
     assert written[tasks[-1]][0]["result"] == result("flower")
 
     monkeypatch.setattr(studio.client, "request", overtaken)
-    assert accepted.remove() == 2
+    assert accepted.remove() == (2, 2)
     assert {task: len(found) for task, found in annotations(studio, project).items()} == {
         first: 2,
         second: 1,

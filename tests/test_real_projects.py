@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from rsel_backend.kinds.registry import read_kind
 from rsel_backend.studio import tabs
 from rsel_backend.studio.backend import BackendRecord
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.images import ImageFetcher
-from rsel_backend.studio.label_config import read_control
 from rsel_backend.studio.tasks import TaskMirror, task_filter
 from tests.support.data import photo_crops
 from tests.support.processes import backend, free_port, rsel, wait_for, wait_for_round
@@ -118,7 +118,7 @@ def test_doubled_webhooks_bulk_copies_and_deletions(studio, served, monkeypatch)
 def test_more_than_a_thousand_uploads_can_be_read(studio):
     project = studio.create_project(config(CLASSES))
     studio.upload(project, {f"{number}.png": b"x" for number in range(1_050)})
-    mirror = TaskMirror(studio.client, project, read_control(config(CLASSES)), set())
+    mirror = TaskMirror(studio.client, project, read_kind(config(CLASSES)), set())
     mirror.read_all()
     assert len(mirror.tasks) == 1_050
 

@@ -9,12 +9,12 @@ import httpx
 import pytest
 from PIL import Image
 
+from rsel_backend.kinds.registry import read_kind
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.label_config import read_control
 from rsel_backend.studio.predictions import HELD_VERSION, Prediction, Predictions
-from rsel_backend.studio.timelines import Range, to_label
 from tests.support.data import COLOURS, photo_crops
 from tests.support.films import film, scenes
+from tests.support.kinds import an_answer
 from tests.support.processes import (
     answers,
     backend,
@@ -139,10 +139,11 @@ def test_a_budget_beside_a_project_connected_by_hand(studio, served):
 def test_an_open_task_can_be_submitted_after_its_version_is_deleted(studio):
     project = photo_project(studio, 4)
     first, *others = sorted(studio.tasks(project))
-    predictions = Predictions(studio.client, project, read_control(config(CLASSES)))
-    predictions.create({task: Prediction("lake", 0.5) for task in (first, *others)})
+    kind = read_kind(config(CLASSES))
+    predictions = Predictions(studio.client, project, kind)
+    predictions.create({task: Prediction(kind.from_text("lake"), 0.5) for task in (first, *others)})
     shown = {"id": first, "predictions": [row for row in studio.predictions(project) if row["task"] == first]}
-    predictions.create({task: Prediction("flower", 0.5) for task in (first, *others)}, new_version=True)
+    predictions.create({task: Prediction(kind.from_text("flower"), 0.5) for task in (first, *others)}, new_version=True)
 
     predictions.delete_retired({first})
 
@@ -154,13 +155,13 @@ def test_an_open_task_can_be_submitted_after_its_version_is_deleted(studio):
     "file", sorted(Path(__file__).parents[1].glob("label_studio_config/*.xml")), ids=lambda file: file.name
 )
 def test_ready_configs_take_our_prelabels(studio, file):
-    control = read_control(file.read_text())
+    kind = read_kind(file.read_text())
     project = studio.create_project(file.read_text())
-    studio.client.post(f"api/projects/{project}/import", [{control.data_key: "/data/none"} for _ in control.values])
-    labels = [to_label([Range(1, 9, name)]) if control.medium == "timeline" else name for name in control.values]
+    studio.client.post(f"api/projects/{project}/import", [{kind.control.data_key: "/data/none"} for _ in kind.classes])
+    labels = [an_answer(kind, name) for name in kind.classes]
     wanted = {task: Prediction(label, 0.5) for task, label in zip(studio.tasks(project), labels, strict=True)}
-    Predictions(studio.client, project, control).create(wanted)
-    assert Predictions(studio.client, project, control).rows == wanted
+    Predictions(studio.client, project, kind).create(wanted)
+    assert Predictions(studio.client, project, kind).current == wanted
 
 
 def test_up_imports_stops_and_resumes(studio, tmp_path):
@@ -189,7 +190,7 @@ def test_up_imports_stops_and_resumes(studio, tmp_path):
     Image.open(next((folder / "deeper").iterdir())).save(folder / "scan.TIF")
     for embedded, again, settings in run(tmp_path / "second.log", "--labels", "<b>"):
         assert again == project
-        assert list(read_control(settings["label_config"]).values) == ['a"b&c', "猫", "<b>"]
+        assert list(read_kind(settings["label_config"]).classes) == ['a"b&c', "猫", "<b>"]
         assert wait_for_round(project, 2)["n_embedded"] == len(embedded.tasks(project)) == 10
 
 

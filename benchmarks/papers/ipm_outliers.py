@@ -13,7 +13,7 @@ from protocol import TITLES, Experiment, parser
 from report import panels, print_table, save
 from scipy.optimize import linear_sum_assignment
 
-from rsel_backend.core.geometry import normalise
+from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.evaluation.metrics import projection_error
 from rsel_backend.progress import tracked
 

@@ -13,7 +13,7 @@ from protocol import N_TARGETS, SOURCE_CLASSES, TITLES, Experiment, Split, middl
 from report import panels, print_table, save
 
 from rsel_backend import select_joint
-from rsel_backend.core.geometry import normalise
+from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.evaluation.baselines.dictionary import llr_sds, smrs
 from rsel_backend.evaluation.baselines.features import cross_entropy_features, triplet_features
 from rsel_backend.evaluation.baselines.kdpp import KDpp

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rsel_backend.core.geometry import nearest
+from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.evaluation.metrics import assignment_accuracy, class_recall
 
 SCENE, MNIST = "scene15-resnet18", "mnist"

@@ -19,7 +19,7 @@ def doctor(
     encoder: EncoderName = None,
 ) -> None:
     """Check the set-up, and name the fix for each fault."""
-    from rsel_backend.service.checkup import check_up
+    from rsel_backend.service.actions.checkup import check_up
     from rsel_backend.service.settings import load_settings
 
     failed = False

@@ -20,6 +20,8 @@ class ImageSet:
 
     def __init__(self, location: Path) -> None:
         self._location = location
+        self.accepted: set[int] = set()
+        """The positions whose label, as `labelled` gave it, is an accepted one."""
         self._arrays = _read_archive(location) if location.is_file() else None
         if self._arrays is None:
             self.paths = find_images(location)
@@ -45,11 +47,16 @@ class ImageSet:
         ]
 
     def labelled(
-        self, labels_file: Path | None, encoder: str | None, least_classes: int = 2
+        self, labels_file: Path | None, encoder: str | None, least_classes: int = 2, *, accepted_too: bool = False
     ) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """The features, labels and positions of the images that have a label."""
         if labels_file:
-            known = read_labels(labels_file, self.paths)
+            known, accepted = read_labels(labels_file, self.paths)
+            if accepted_too:
+                known |= {position: label for position, (label, _) in accepted.items()}
+                self.accepted = set(accepted)
+            elif accepted:
+                note(f"Passed over {count(len(accepted), 'accepted label')}: only people's can measure accuracy")
         elif self._arrays is not None and "labels" in self._arrays:
             known = _array_labels(self._arrays["labels"], len(self.paths), self._location)
         else:

@@ -7,6 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from rsel_backend.cli.text import note, unguard
 from rsel_backend.errors import InputError
@@ -16,31 +17,56 @@ DELIMITERS = ",;\t|"
 HEADER_LINES = 50
 
 
-def read_labels(file: Path, paths: list[str]) -> dict[int, str]:
-    """Return labels by position in `paths`. A row with no label is an image that is still to be labelled."""
+class Labels(NamedTuple):
+    """By position among the images' paths."""
+
+    people: dict[int, str]
+    accepted: dict[int, tuple[str, float | None]]  # with its confidence. These must never train the model.
+
+
+class _Line(NamedTuple):
+    number: int
+    path: str
+    label: str
+    others: dict[str, str]  # the other cells, by column
+
+
+def read_labels(file: Path, paths: list[str]) -> Labels:
+    """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one."""
     finder = _PathFinder(paths)
-    found: dict[int, tuple[str, int]] = {}
-    for line, path, label in _rows(file):
-        if not label:
-            continue
+    people: dict[int, _Line] = {}
+    accepted: dict[int, _Line] = {}
+    for line in (each for each in _lines(file) if each.label):
         try:
-            if any(unicodedata.category(character) == "Cc" for character in label):
-                raise InputError(f"the label {label!r} holds a control character. Remove it.")
-            row = finder.find(path)
+            if any(unicodedata.category(character) == "Cc" for character in line.label):
+                raise InputError(f"the label {line.label!r} holds a control character. Remove it.")
+            position = finder.find(line.path, line.others.get("file", ""))
         except InputError as error:
-            raise InputError(f"{file}, line {line}: {error}") from None
-        earlier, earlier_line = found.setdefault(row, (label, line))
-        if earlier != label:
+            raise InputError(f"{file}, line {line.number}: {error}") from None
+        found = accepted if line.others.get("origin", "").casefold() == "accepted" else people
+        if (earlier := found.setdefault(position, line)).label != line.label:
             raise InputError(
-                f"{file}, line {line}: {path!r} is {label!r} here but {earlier!r} on line {earlier_line}. Keep one."
+                f"{file}, line {line.number}: {line.path!r} is {line.label!r} here but {earlier.label!r} on line "
+                f"{earlier.number}. Keep one."
             )
-    if not found:
+    if not people and not accepted:
         note(f"Warning: {file} holds no labels.")
-    _warn_of_spellings(file, found.values())
-    return {row: label for row, (label, _) in found.items()}
+    _warn_of_spellings(file, [*people.values(), *accepted.values()])
+    return Labels(
+        {position: line.label for position, line in people.items()},
+        {position: (line.label, _confidence(line)) for position, line in accepted.items() if position not in people},
+    )
 
 
-def _rows(file: Path) -> Iterator[tuple[int, str, str]]:
+def _confidence(line: _Line) -> float | None:
+    try:
+        confidence = float(line.others.get("confidence", "").replace(",", "."))
+    except ValueError:
+        return None
+    return confidence if 0 <= confidence <= 1 else None
+
+
+def _lines(file: Path) -> Iterator[_Line]:
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -51,8 +77,8 @@ def _rows(file: Path) -> Iterator[tuple[int, str, str]]:
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     line, n_guessed = start + 2, 0
     try:
-        for row in reader:
-            cells = [unguard(cell.strip()) for cell in row] + [""] * len(header)
+        for record in reader:
+            cells = [unguard(cell.strip()) for cell in record] + [""] * len(header)
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{file}, line {line}: more cells than the header has. Quote text that holds {delimiter!r}."
@@ -60,7 +86,8 @@ def _rows(file: Path) -> Iterator[tuple[int, str, str]]:
             if "origin" in header and cells[header.index("origin")].casefold() == "pre-label":
                 n_guessed += 1
             elif [cell.casefold() for cell in cells[: len(header)]] != header:  # two files joined repeat it
-                yield line, cells[path_column], unicodedata.normalize("NFC", cells[label_column])
+                label = unicodedata.normalize("NFC", cells[label_column])
+                yield _Line(line, cells[path_column], label, dict(zip(header, cells, strict=False)))
             line = start + 2 + reader.line_num
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}. Check its quotes.") from error
@@ -84,10 +111,10 @@ def _find_header(file: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     raise InputError(f"{file} needs a header row with the columns path and label")
 
 
-def _warn_of_spellings(file: Path, labels: Collection[tuple[str, int]]) -> None:
+def _warn_of_spellings(file: Path, lines: Collection[_Line]) -> None:
     spellings: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for label, line in labels:
-        spellings[label.casefold()].setdefault(label, line)
+    for line in lines:
+        spellings[line.label.casefold()].setdefault(line.label, line.number)
     for variants in spellings.values():
         if len(variants) > 1:
             listed = " and ".join(f"{label!r} (line {line})" for label, line in variants.items())
@@ -99,30 +126,32 @@ class _PathFinder:
 
     def __init__(self, paths: list[str]) -> None:
         self._paths = paths
-        self._exact = {path: row for row, path in enumerate(paths)}
+        self._exact = {path: position for position, path in enumerate(paths)}
         self._whole: defaultdict[str, list[int]] = defaultdict(list)
         self._endings: defaultdict[str, list[int]] = defaultdict(list)
-        for row, path in enumerate(paths):
+        for position, path in enumerate(paths):
             whole, *endings = _endings(path)
-            self._whole[whole].append(row)
+            self._whole[whole].append(position)
             for ending in endings:
-                self._endings[ending].append(row)
+                self._endings[ending].append(position)
 
-    def find(self, path: str) -> int:
+    def find(self, path: str, copy: str) -> int:
+        """`copy` is where an export to class folders put the image, which may be the folder that we were given."""
+        if copy in self._exact and path not in self._exact:
+            return self._exact[copy]
         if not path:
             raise InputError("a label has no path")
         if path in self._exact:
             return self._exact[path]
         endings = _endings(path)
-        rows = self._whole.get(endings[0]) or self._endings.get(endings[0])
-        rows = rows or next((self._whole[ending] for ending in endings if ending in self._whole), None)
-        if not rows:
+        positions = self._whole.get(endings[0]) or self._endings.get(endings[0])
+        positions = positions or next((self._whole[ending] for ending in endings if ending in self._whole), None)
+        if not positions:
             raise InputError(f"no image has the path {path!r}. Paths look like {self._paths[0]!r}.")
-        if len(rows) > 1:
-            raise InputError(
-                f"{path!r} could be {self._paths[rows[0]]!r} or {self._paths[rows[1]]!r}. Give the whole path."
-            )
-        return rows[0]
+        if len(positions) > 1:
+            first, second = (self._paths[position] for position in positions[:2])
+            raise InputError(f"{path!r} could be {first!r} or {second!r}. Give the whole path.")
+        return positions[0]
 
 
 def _endings(path: str) -> list[str]:

@@ -7,11 +7,13 @@ import typer
 from rich.logging import RichHandler
 
 from rsel_backend.cli import (
-    acceptance,
+    accept,
+    audit,
     doctor,
     export,
     offline,
     projects,
+    prune,
     reduce,
     serve,
     simulate,
@@ -19,7 +21,7 @@ from rsel_backend.cli import (
     summarize,
     up,
 )
-from rsel_backend.errors import RselError
+from rsel_backend.errors import RselError, explain
 from rsel_backend.progress import console
 
 app = typer.Typer(
@@ -36,8 +38,9 @@ for command in (
     projects.disconnect,
     status.status,
     doctor.doctor,
-    acceptance.audit,
-    acceptance.accept,
+    prune.prune,
+    audit.audit,
+    accept.accept,
     export.export,
     offline.embed,
     offline.select,
@@ -54,7 +57,7 @@ def main() -> None:
     try:
         app()
     except (RselError, OSError) as error:
-        console.print(f"Error: {error}", soft_wrap=True)
+        console.print(f"Error: {explain(error)}", soft_wrap=True)
         sys.exit(1)
 
 

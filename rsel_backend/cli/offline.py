@@ -9,6 +9,7 @@ import typer
 from rsel_backend.cli.options import EncoderName, Images, LabelsFile, RayAddress, Selector
 from rsel_backend.cli.text import count, note, print_csv
 from rsel_backend.errors import InputError
+from rsel_backend.files import atomic
 
 
 def embed(
@@ -32,7 +33,7 @@ def embed(
         raise InputError(f"will not write over {output}: give a name that ends in .npz")
     images = ImageSet(folder)
     features, read = images.features(encoder, ray=ray)
-    with output.open("wb") as file:
+    with atomic(output) as partial, partial.open("wb") as file:
         np.savez(file, features=features, paths=np.array(images.paths)[read])
     note(f"Wrote the features of {count(len(read), 'image')} to {output}")
 
@@ -47,18 +48,23 @@ def select(
 ) -> None:
     """Print the images most worth labelling, best first, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.cli.labels_file import read_labels
+    from rsel_backend.cli.labels_file import Labels, read_labels
 
     image_set = ImageSet(images)
-    known = read_labels(labels, image_set.paths) if labels else {}
+    known, accepted = read_labels(labels, image_set.paths) if labels else Labels({}, {})
     features, read = image_set.features(encoder)
     source = {row: known[position] for row, position in enumerate(read) if position in known}
-    note(f"Selecting among {count(len(read) - len(source), 'image')}, with {len(source):,} labelled")
+    done = [row for row, position in enumerate(read) if position in accepted]
+    note(
+        f"Selecting among {count(len(read) - len(source) - len(done), 'image')}, with {len(source):,} labelled"
+        + f" and {len(done):,} accepted" * bool(done)
+    )
 
     from rsel_backend.core.campaign import Campaign
 
     campaign = Campaign(features, selector=selector.value, seed=seed)
     campaign.label(source.keys(), source.values())
+    campaign.skip(done)
     picks = campaign.propose(budget)
     if len(picks) < budget:
         note(f"The budget is {budget:,}, but only {len(picks):,} are unlabelled")
@@ -83,7 +89,8 @@ def prelabel(
     from rsel_backend.cli.labels_file import read_labels
 
     image_set = ImageSet(images)
-    if not (known := read_labels(labels, image_set.paths)):
+    known, accepted = read_labels(labels, image_set.paths)
+    if not known:
         raise InputError(f"there is nothing to pre-label from: label some images in {labels}")
     features, read = image_set.features(encoder)
     source = {row: known[position] for row, position in enumerate(read) if position in known}
@@ -97,12 +104,13 @@ def prelabel(
     campaign = Campaign(features, seed=seed)
     campaign.label(source.keys(), source.values())
     result = campaign.prelabel()
-    rows: dict[int, tuple[object, ...]] = {
+    lines: dict[int, tuple[object, ...]] = {
         position: (result.labels[row], "pre-label", round(result.confidence[row], 4), round(result.novelty[row], 4))
         for row, position in enumerate(read)
     }
-    rows |= {position: (label, "person", 1.0, 0.0) for position, label in known.items()}
+    lines |= {position: (label, "accepted", confidence, "") for position, (label, confidence) in accepted.items()}
+    lines |= {position: (label, "person", 1.0, 0.0) for position, label in known.items()}
     print_csv(
         ("path", "label", "origin", "confidence", "novelty"),
-        ((image_set.paths[position], *rows[position]) for position in sorted(rows)),
+        ((image_set.paths[position], *lines[position]) for position in sorted(lines)),
     )

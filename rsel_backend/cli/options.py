@@ -51,6 +51,7 @@ LabelsFile = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="A CSV of what is labelled, with the columns path and label."),
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Budget = Annotated[int | None, typer.Option(help="Stop picking after this many more labels.")]
 
 

@@ -7,13 +7,14 @@ import typer
 
 from rsel_backend.cli.options import BatchSize, Budget, ControlName, DataDir, ProjectId, SelectorName, given
 from rsel_backend.cli.text import printable
+from rsel_backend.service.listener import DEFAULT_BACKEND_URL
 
 
 def connect(
     project_id: ProjectId,
     backend_url: Annotated[
         str, typer.Option(help="The address of `rsel serve`, as Label Studio sees it.")
-    ] = "http://127.0.0.1:9090",
+    ] = DEFAULT_BACKEND_URL,
     batch_size: BatchSize = None,
     selector: SelectorName = None,
     budget: Budget = None,
@@ -33,9 +34,9 @@ def connect(
 
     Run it again to change the project's options.
     """
-    from rsel_backend.service import connection
+    from rsel_backend.service.actions import connection
     from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.store import Store
+    from rsel_backend.service.state.store import Store
     from rsel_backend.studio.project import read_project
     from rsel_backend.studio.wiring import is_ours
 
@@ -78,9 +79,9 @@ def disconnect(
 
     Annotations, and other models' predictions, stay.
     """
-    from rsel_backend.service import connection
+    from rsel_backend.service.actions import connection
     from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.store import Store
+    from rsel_backend.service.state.store import Store
 
     settings = load_settings(data_dir=data_dir).or_embedded()
     with closing(settings.client()) as client:

@@ -10,6 +10,7 @@ import typer
 from rsel_backend.cli.options import EncoderName, LabelledImages, LabelsFile, SubsetSelector
 from rsel_backend.cli.text import count, note, print_csv
 from rsel_backend.errors import InputError
+from rsel_backend.files import atomic, filling
 from rsel_backend.progress import tracked
 
 
@@ -40,9 +41,9 @@ def reduce(
             raise InputError(f"{output} is inside {images}, which is never changed: give a folder outside it")
         check_new_folder(output)
     image_set = ImageSet(images)
-    features, truth, positions = image_set.labelled(labels, encoder, least_classes=1)
+    features, truth, positions = image_set.labelled(labels, encoder, least_classes=1, accepted_too=True)
 
-    from rsel_backend.core.subsets import reduced_classes
+    from rsel_backend.core.select.subsets import reduced_classes
 
     counts = {name: per_class or max(1, round((fraction or 0) * size)) for name, size in sorted(Counter(truth).items())}
     chosen = zip(
@@ -50,13 +51,21 @@ def reduce(
         reduced_classes(features, truth, counts, selector.value, seed),
         strict=True,
     )
-    picks = [(image_set.paths[positions[row]], name) for name, rows in chosen for row in rows]
+    picks = [(positions[row], name) for name, rows in chosen for row in rows]
     if output:
         folders = folder_names(counts)
-        for path, name in tracked("Copying images", picks):
-            (output / folders[name]).mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(images / path, _unused(output / folders[name] / Path(path).name))
-    print_csv(("path", "label"), picks)
+        with filling(output):
+            for position, name in tracked("Copying images", picks):
+                (output / folders[name]).mkdir(exist_ok=True)
+                path = image_set.paths[position]
+                with atomic(_unused(output / folders[name] / Path(path).name), durable=False) as partial:
+                    shutil.copyfile(images / path, partial)
+    # With no origin, accepted labels would pass for people's if this were read back.
+    n_columns = 3 if image_set.accepted else 2
+    lines = [
+        (image_set.paths[each], name, "accepted" if each in image_set.accepted else "person") for each, name in picks
+    ]
+    print_csv(("path", "label", "origin")[:n_columns], (line[:n_columns] for line in lines))
     note(f"Kept {len(picks):,} of {count(len(truth), 'image')}" + (f", in {output}" if output else ""))
 
 

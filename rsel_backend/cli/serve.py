@@ -30,11 +30,11 @@ def serve(
     Set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY first, and then wire up each project with `rsel connect`.
     """
     from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.store import Store
+    from rsel_backend.service.state.store import Store
 
     settings = load_settings(data_dir=data_dir, encoder=encoder, ray_address=ray)
     store = Store(settings.data_dir)
-    with until_stopped(), closing(settings.client()) as client, store.claimed():
+    with until_stopped(), closing(settings.client()) as client, store.locks.claimed():
         from rsel_backend.media.embedding import Embedder
         from rsel_backend.service.listener import listen
         from rsel_backend.service.server import running

@@ -9,6 +9,7 @@ import typer
 from rsel_backend.cli.options import EncoderName, LabelledImages, LabelsFile, Selector
 from rsel_backend.cli.text import count, csv_bytes, note, printable
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.files import atomic, write_bytes
 from rsel_backend.progress import Bar
 
 if TYPE_CHECKING:
@@ -66,8 +67,9 @@ def simulate(
     )
     headline, savings = _savings(*curves.values())
     typer.echo("\n".join([caption, "", *_table(*curves.values()), "", *savings]))
-    table_file.write_bytes(csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
-    draw(curves, n_classes, headline, f"{caption} Bands run from the worst run to the best.", plot_file)
+    write_bytes(table_file, csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
+    with atomic(plot_file) as partial:
+        draw(curves, n_classes, headline, f"{caption} Bands run from the worst run to the best.", partial)
     note(f"Wrote {table_file} and {plot_file}")
 
 

@@ -9,7 +9,7 @@ from rsel_backend.cli.options import DataDir
 from rsel_backend.cli.text import count, printable
 
 if TYPE_CHECKING:
-    from rsel_backend.service.records import Address, Status
+    from rsel_backend.service.state.records import Address, Status
 
 FAILURES_SHOWN = 20
 
@@ -20,11 +20,11 @@ def status(
 ) -> None:
     """Show each project's progress."""
     from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.store import Store
+    from rsel_backend.service.state.store import Store
 
     folder = load_settings(data_dir=data_dir).data_dir
     store = Store(folder)
-    statuses, running = store.statuses(), store.is_claimed()
+    statuses, running = store.statuses(), store.locks.is_claimed()
     address = store.address() if running else None
     if as_json:
         projects = [each.model_dump() | {"dashboard": address and address.dashboard(each.id)} for each in statuses]
@@ -40,7 +40,7 @@ def status(
 
 
 def _describe(status: "Status", address: "Address | None") -> list[str]:
-    rows = [
+    facts = [
         ("Now", status.activity if address and not status.error else ""),
         ("Error", status.error or ""),
         ("Note", status.notice or ""),
@@ -56,7 +56,7 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
     ]
     if status.budget is not None:
         spent = status.budget_spent >= status.budget
-        rows.append(
+        facts.append(
             (
                 "Budget",
                 f"{status.budget_spent:,} of {status.budget:,} labels" + (": the budget is spent" if spent else ""),
@@ -64,12 +64,12 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
         )
     for task in status.batch:
         starts = sorted(each.start for each in status.segments if each.task == task)
-        rows += [("Look at", f"task {task}, at {', '.join(f'{start:g}' for start in starts)} s")] * bool(starts)
-    rows += [("Not used", f"{count(n_tasks, 'task')} {reason}") for reason, n_tasks in status.left_out.items()]
-    rows += [
+        facts += [("Look at", f"task {task}, at {', '.join(f'{start:g}' for start in starts)} s")] * bool(starts)
+    facts += [("Not used", f"{count(n_tasks, 'task')} {reason}") for reason, n_tasks in status.left_out.items()]
+    facts += [
         ("Unreadable", f"task {each.task}, {each.image}: {each.reason}") for each in status.failures[:FAILURES_SHOWN]
     ]
     if len(status.failures) > FAILURES_SHOWN:
-        rows.append(("Unreadable", f"{len(status.failures) - FAILURES_SHOWN:,} more, which --json lists"))
-    rows.append(("Dashboard", address.dashboard(status.id) if address else ""))
-    return [f"Project {status.id}: {status.title}", *(f"  {name:<14}{value}" for name, value in rows if value)]
+        facts.append(("Unreadable", f"{len(status.failures) - FAILURES_SHOWN:,} more, which --json lists"))
+    facts.append(("Dashboard", address.dashboard(status.id) if address else ""))
+    return [f"Project {status.id}: {status.title}", *(f"  {name:<14}{value}" for name, value in facts if value)]

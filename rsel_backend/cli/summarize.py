@@ -10,6 +10,7 @@ from rsel_backend.cli.options import EncoderName, SubsetSelector
 from rsel_backend.cli.text import count as counted
 from rsel_backend.cli.text import note, print_csv
 from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.files import atomic, filling
 from rsel_backend.progress import Bar, tracked
 
 SEGMENT_SECONDS, LEAST_SEGMENT_SECONDS = 2.0, 0.04
@@ -33,12 +34,12 @@ def summarize(
     """Print a film's key segments in time order, as CSV."""
     import numpy as np
 
-    from rsel_backend.core.subsets import key_rows
+    from rsel_backend.core.select.subsets import key_rows
     from rsel_backend.media import highlights
     from rsel_backend.media.encoder import Encoder
     from rsel_backend.media.settings import MediaSettings
+    from rsel_backend.media.units import segment_features
     from rsel_backend.media.video import Video
-    from rsel_backend.media.video_features import segment_features
 
     _check_outputs(film, sheet, frames, short_film)
     try:
@@ -56,15 +57,20 @@ def summarize(
             spans = [(row * length, min((row + 1) * length, video.seconds)) for row in rows]
             print_csv(("start", "end"), ((round(start, 3), round(end, 3)) for start, end in spans))
             if sheet:
-                highlights.contact_sheet(video, spans).save(sheet)
+                with atomic(sheet) as partial:
+                    highlights.contact_sheet(video, spans).save(partial)
             if frames:
-                frames.mkdir(exist_ok=True)
-                numbered = tracked("Writing key frames", enumerate(spans, 1))
-                for (number, span), picture in zip(numbered, highlights.key_frames(video, spans), strict=True):
-                    picture.save(frames / f"{number:03}-{span[0]:.1f}s.jpg", quality=92)
+                pictures = zip(
+                    tracked("Writing key frames", enumerate(spans, 1)), highlights.key_frames(video, spans), strict=True
+                )
+                with filling(frames):
+                    for (number, span), picture in pictures:
+                        with atomic(frames / f"{number:03}-{span[0]:.1f}s.jpg", durable=False) as partial:
+                            picture.save(partial, quality=92)
             if short_film:
                 note(f"Writing {short_film}")
-                highlights.write_film(video, spans, short_film)
+                with atomic(short_film) as partial:
+                    highlights.write_film(video, spans, partial)
     except UnreadableImage as error:
         raise InputError(f"{film}: {error}") from error
 

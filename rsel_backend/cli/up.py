@@ -17,7 +17,7 @@ from rsel_backend.progress import Bar
 
 if TYPE_CHECKING:
     from rsel_backend.media.embedding import Embedder
-    from rsel_backend.service.worker import Worker
+    from rsel_backend.service.loop.worker import Worker
     from rsel_backend.studio.embedded import EmbeddedStudio
 
 START_SECONDS = 900
@@ -49,11 +49,11 @@ def up(
     from rsel_backend.cli import demo
     from rsel_backend.media.embedding import Embedder
     from rsel_backend.media.folders import find_images
-    from rsel_backend.service.connection import connect
-    from rsel_backend.service.folder_project import FolderProject
+    from rsel_backend.service.actions.connection import connect
+    from rsel_backend.service.actions.folder_project import FolderProject
     from rsel_backend.service.listener import listen
     from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.store import Store
+    from rsel_backend.service.state.store import Store
     from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
     from rsel_backend.studio.label_config import write_config
 
@@ -66,7 +66,7 @@ def up(
     if folder is None:
         folder, classes = demo.write_digits(settings.data_dir / "demo-digits"), demo.CLASSES + classes
     images = find_images(folder)
-    with until_stopped(), store.claimed():
+    with until_stopped(), store.locks.claimed():
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
             studio = EmbeddedStudio(settings.data_dir / "studio", probe.getsockname()[1])

@@ -1,23 +1,32 @@
 """What a lead may want to look into after a round: why a row has its pre-label, and what seems amiss."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from rsel_backend.core.campaign import Campaign
-from rsel_backend.core.confidence import usual_novelty
-from rsel_backend.core.geometry import blocks, nearest
-from rsel_backend.core.layout import layout
-from rsel_backend.core.transfer import held_out_probabilities
+from rsel_backend.core.learn.confidence import usual_novelty
+from rsel_backend.core.learn.model import Model
+from rsel_backend.core.learn.suspects import held_out_probabilities
+from rsel_backend.core.pool.copies import copies
+from rsel_backend.core.pool.geometry import nearest
+from rsel_backend.core.pool.layout import layout
 
 # How far above the usual a row's novelty must be to count towards a new group.
 NOVEL_EXCESS = 0.25
 GROUP_COSINE, LEAST_GROUP, MAX_GROUP_SEEDS = 0.5, 4, 30
-# The cosine of two copies' centred features. Resizing and saving again leave it above this.
-DUPLICATE_COSINE = 0.93
+
+
+@dataclass(frozen=True)
+class Prelabels:
+    """One entry for each row. A row with no pre-label has None, confidence 0 and novelty 1, and stands for itself."""
+
+    labels: np.ndarray  # a labelled row keeps its own
+    confidence: np.ndarray  # the chance that the label is right
+    novelty: np.ndarray  # from 0 to 1; higher is less like any known class
+    representative: np.ndarray  # the row that stands for this one
+    overruled: np.ndarray  # whether the label differs from the representative's
 
 
 class Suspect(NamedTuple):
@@ -29,10 +38,8 @@ class Suspect(NamedTuple):
 class Review:
     """A still picture of a campaign, which stays valid while the campaign moves on. Each part is made on first use."""
 
-    def __init__(self, campaign: Campaign) -> None:
-        self.prelabels = campaign.prelabel()
-        self._model, self.rows = campaign._fitted(), campaign._rows()
-        self.classes = sorted(set(campaign.labels.values()))
+    def __init__(self, prelabels: Prelabels, model: Model, rows: np.ndarray, classes: list[str]) -> None:
+        self.prelabels, self._model, self.rows, self.classes = prelabels, model, rows, classes
 
     def probabilities(self, rows: range) -> np.ndarray:
         """(rows, classes), for rows that follow one another."""
@@ -100,21 +107,4 @@ class Review:
     @cached_property
     def duplicates(self) -> list[np.ndarray]:
         """Groups of rows that are all but the same, largest first."""
-        pool = self._model.pool
-        first, place = np.nonzero(pool.neighbours.gaps < 0.7)
-        second = pool.neighbours.rows[first, place]
-        alike = first != second
-        for block in blocks(len(first), pool.features.shape[1]):
-            left, right = pool.pretrained(first[block]), pool.pretrained(second[block])
-            alike[block] &= np.square(left - right).sum(axis=1) < 2 - 2 * DUPLICATE_COSINE
-        groups = _connected(first[alike], second[alike], len(self.rows))
-        return [self.rows[group] for group in sorted(groups, key=len, reverse=True)]
-
-
-def _connected(first: np.ndarray, second: np.ndarray, n_rows: int) -> list[np.ndarray]:
-    """The groups of two or more rows that the pairs join."""
-    links = sparse.csr_array((np.ones(len(first), bool), (first, second)), shape=(n_rows, n_rows))
-    parts = connected_components(links, directed=False)[1]
-    grouped = np.flatnonzero(np.bincount(parts)[parts] > 1)
-    grouped = grouped[np.argsort(parts[grouped], kind="stable")]
-    return np.split(grouped, np.flatnonzero(np.diff(parts[grouped])) + 1) if len(grouped) else []
+        return [self.rows[group] for group in copies(self._model.pool)]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from rsel_backend.core.campaign import Campaign, Prelabels, Selector, Transfer
-from rsel_backend.core.geometry import normalise
+from rsel_backend.core.campaign import Campaign, Selector
+from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.core.review import Prelabels
 
 OURS, RANDOM, PLAIN = "rsel", "random picks", "random picks, plain classifier"
 # Random picks go on past our last round, to see how many it takes to catch up.
@@ -31,7 +32,6 @@ class Plan:
     n_rounds: int
     pool_size: int
     selector: Selector = "joint"
-    transfer: Transfer = "refined"
 
     @property
     def random_counts(self) -> list[int]:
@@ -58,7 +58,7 @@ def simulate(features: np.ndarray, truth: np.ndarray, plan: Plan, seed: int) -> 
         accuracy = float(np.delete(guessed == truth, source).mean())
         return Point(method, seed, len(source), accuracy, len(set(truth[source])))
 
-    campaign = Campaign(features, plan.selector, plan.transfer, seed)
+    campaign = Campaign(features, plan.selector, seed=seed)
     for result in replay(campaign, truth, plan.batch_size, plan.n_rounds):
         yield point(OURS, list(campaign.labels), result.labels)
     campaign.unlabel(campaign.labels)

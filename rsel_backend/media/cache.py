@@ -7,7 +7,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,15 @@ def digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
+class Usage(NamedTuple):
+    n_vectors: int
+    n_bytes: int
+
+
 class FeatureCache:
     """Safe to share between threads and processes. With no folder it lives in memory. If damaged, it starts afresh."""
 
-    def __init__(self, folder: Path | None, encoder_key: str) -> None:
+    def __init__(self, folder: Path | None, encoder_key: str = "") -> None:
         self._encoder_key = encoder_key
         self._lock = threading.Lock()
         self._path = None if folder is None else folder / "features.sqlite3"
@@ -58,14 +63,40 @@ class FeatureCache:
 
         self._use(insert)
 
+    def usage(self) -> Usage:
+        """Of all encoders together."""
+        query = (
+            "SELECT (SELECT count(*) FROM features), page_count * page_size FROM pragma_page_count, pragma_page_size"
+        )
+        return Usage(*self._use(lambda db: db.execute(query).fetchone()))
+
+    def prune(self, addresses: Iterable[str], confirm: Callable[[int], None]) -> None:
+        """Keep only what lies at `addresses`, for any encoder. `confirm` is told how many vectors would go."""
+        keys = [(_address_key(address),) for address in addresses]
+        unused = "FROM features WHERE content NOT IN (SELECT content FROM addresses WHERE address IN kept)"
+
+        def count(db: sqlite3.Connection) -> int:
+            db.execute("CREATE TEMP TABLE IF NOT EXISTS kept (address BLOB PRIMARY KEY) WITHOUT ROWID")
+            db.execute("DELETE FROM kept")
+            db.executemany("INSERT OR IGNORE INTO kept VALUES (?)", keys)
+            return db.execute(f"SELECT count(*) {unused}").fetchone()[0]
+
+        def delete(db: sqlite3.Connection) -> None:
+            db.execute(f"DELETE {unused}")
+            db.execute("DELETE FROM addresses WHERE address NOT IN kept")
+
+        confirm(self._use(count))
+        self._use(delete)
+        self._use(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);"))
+
     def close(self) -> None:
         with self._lock:
             self._close()
 
     def _vector(self, query: str, key: bytes) -> np.ndarray | None:
-        row = self._use(lambda db: db.execute(query, (self._encoder_key, key)).fetchone())
-        whole = row and isinstance(row[0], bytes) and row[0] == _sealed(row[0][:-4])
-        return np.frombuffer(row[0][:-4], "<f4") if whole else None
+        found = self._use(lambda db: db.execute(query, (self._encoder_key, key)).fetchone())
+        whole = found and isinstance(found[0], bytes) and found[0] == _sealed(found[0][:-4])
+        return np.frombuffer(found[0][:-4], "<f4") if whole else None
 
     def _use(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
         with self._lock:

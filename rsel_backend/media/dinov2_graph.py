@@ -111,10 +111,10 @@ class _Graph:
     def _rows(self, values: str, start: int, stop: int) -> str:
         return self._op("Slice", values, [start], [stop], [0])
 
-    def _op(self, kind: str, *inputs: object, **attributes: Any) -> str:
+    def _op(self, operator: str, *inputs: object, **attributes: Any) -> str:
         """An input is a result's name, or a constant."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        self.nodes.append(helper.make_node(kind, names, [f"result{len(self.nodes)}"], **attributes))
+        self.nodes.append(helper.make_node(operator, names, [f"result{len(self.nodes)}"], **attributes))
         return self.nodes[-1].output[0]
 
 

@@ -19,7 +19,7 @@ from rsel_backend.media.cluster import Cluster
 from rsel_backend.media.decoding import MAX_BYTES, decode_image
 from rsel_backend.media.encoder import Encoder
 from rsel_backend.media.settings import MediaSettings
-from rsel_backend.media.video_features import Medium, video_vector
+from rsel_backend.media.units import WHOLE_IMAGE, Units
 from rsel_backend.progress import Bar
 
 BATCH_SIZE = 32
@@ -85,7 +85,7 @@ def read_file(path: Path) -> bytes:
 class Job(NamedTuple):
     fetch: Callable[[], bytes]
     address: str | None = None  # given when what lies there never changes, so that it need be fetched only once
-    medium: Medium = "image"
+    units: Units = WHOLE_IMAGE
 
 
 class _Prepared(NamedTuple):
@@ -129,11 +129,11 @@ class Embedder:
     def _prepare(self, job: Job) -> _Prepared:
         try:
             data = job.fetch()
-            content = digest(data) + (b"" if job.medium == "image" else job.medium.encode())
+            content = digest(data) + job.units.key.encode()
             if (vector := self.cache.by_content(content)) is not None:
                 return _Prepared(vector, content, job.address)
-            if job.medium != "image":
-                return _Prepared(video_vector(data, job.medium, self.encoder), content, job.address, fresh=True)
+            if job.units.describe:
+                return _Prepared(job.units.describe(data, self.encoder), content, job.address, fresh=True)
             if self._cluster:
                 return _Prepared(self._cluster.encode(data), content, job.address, fresh=True)
             return _Prepared(None, content, job.address, self.encoder.prepare(decode_image(data, self.encoder.side)))

@@ -59,7 +59,7 @@ class Video:
     def __enter__(self) -> "Video":
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, error_type: object, error: object, traceback: TracebackType | None) -> None:
         self._container.close()
 
     @property

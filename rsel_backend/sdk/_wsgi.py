@@ -14,10 +14,10 @@ from label_studio_ml.api import init_app
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.errors import RselError
 from rsel_backend.sdk.model import RselModel
-from rsel_backend.service.guard import MAX_BODY_BYTES, admits, is_loopback
 from rsel_backend.service.listener import listen
 from rsel_backend.service.settings import load_settings
-from rsel_backend.service.store import Store
+from rsel_backend.service.state.store import Store
+from rsel_backend.service.web.guard import MAX_BODY_BYTES, admits
 
 
 def main() -> None:
@@ -34,7 +34,7 @@ def main() -> None:
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     settings = load_settings()
     store = Store(settings.data_dir)
-    secret = settings.read_secret() if settings.secret or not is_loopback(arguments.host) else None
+    secret = settings.secret_for(arguments.host)
 
     def guard() -> Any:
         if "Origin" in request.headers:
@@ -45,7 +45,7 @@ def main() -> None:
             return {"detail": f"the request must give its size, and the limit is {MAX_BODY_BYTES // 2**20} MB"}, 413
         return None
 
-    with until_stopped(), closing(settings.client()), store.claimed(), TemporaryDirectory() as jobs:
+    with until_stopped(), closing(settings.client()), store.locks.claimed(), TemporaryDirectory() as jobs:
         app = init_app(
             model_class=RselModel, **({"model_dir": jobs} if version("label-studio-ml").startswith("1.") else {})
         )

@@ -9,7 +9,7 @@ from flask import has_request_context, request
 from label_studio_ml.model import LabelStudioMLBase
 
 from rsel_backend.service.settings import load_settings
-from rsel_backend.service.store import Store
+from rsel_backend.service.state.store import Store
 from rsel_backend.studio.backend import BACKEND_USER
 
 logger = logging.getLogger(__name__)

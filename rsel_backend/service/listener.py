@@ -1,8 +1,18 @@
 """Take a port before anything slow starts."""
 
 import socket
+from ipaddress import ip_address
 
 from rsel_backend.errors import RselError
+
+DEFAULT_BACKEND_URL = "http://127.0.0.1:9090"
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def listen(host: str, port: int, *, or_any: bool = False) -> socket.socket:

@@ -10,13 +10,12 @@ import uvicorn
 
 from rsel_backend.errors import RselError
 from rsel_backend.media.embedding import Embedder
-from rsel_backend.service.guard import is_loopback
-from rsel_backend.service.loop import Resources
-from rsel_backend.service.records import Address
-from rsel_backend.service.routes import create_app
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.settings import Settings
-from rsel_backend.service.store import Store
-from rsel_backend.service.worker import Worker
+from rsel_backend.service.state.records import Address
+from rsel_backend.service.state.store import Store
+from rsel_backend.service.web.routes import create_app
 
 STOP_SECONDS = 5
 
@@ -25,7 +24,7 @@ STOP_SECONDS = 5
 def running(settings: Settings, store: Store, embedder: Embedder, listener: socket.socket) -> Iterator[Worker]:
     """Serve on `listener` until the block ends. The caller has claimed the store."""
     host, port = listener.getsockname()[:2]
-    secret = settings.read_secret() if settings.secret or not is_loopback(host) else None
+    secret = settings.secret_for(host)
     shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
     store.save_address(Address(url=f"http://{shown}:{port}", needs_login=secret is not None))
     with closing(settings.client()) as client, closing(settings.fetcher(client)) as fetcher:

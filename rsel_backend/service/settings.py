@@ -3,10 +3,13 @@
 import secrets
 from typing import Any, Literal
 
+from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from rsel_backend.errors import InputError
+from rsel_backend.files import write_bytes
 from rsel_backend.media.settings import MediaSettings
+from rsel_backend.service.listener import is_loopback
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.embedded import last_started
 from rsel_backend.studio.hosts import HostPolicy
@@ -46,15 +49,20 @@ class Settings(MediaSettings, _Defaults):
     def read_secret(self) -> str:
         """`RSEL_SECRET`, or else one that is generated on first use and kept in the data folder."""
         file = self.data_dir / "secret.txt"
-        if self.secret is None and not (file.exists() and file.stat().st_size):
-            file.touch(mode=0o600)
-            file.write_text(secrets.token_urlsafe(24) + "\n")
+        if self.secret is None:
+            with FileLock(self.data_dir / "secret.lock"):  # `rsel serve` and `rsel connect` may start together
+                if not (file.exists() and file.stat().st_size):
+                    write_bytes(file, f"{secrets.token_urlsafe(24)}\n".encode(), private=True)
         secret = (self.secret.get_secret_value() if self.secret else file.read_text()).strip()
         if len(secret) < LEAST_SECRET or not (secret.isascii() and secret.isprintable()):
             raise InputError(
                 f"{'RSEL_SECRET' if self.secret else file} must hold at least {LEAST_SECRET} ASCII characters"
             )
         return secret
+
+    def secret_for(self, host: str) -> str | None:
+        """What a server on `host` asks for: nothing on loopback, unless a secret was given."""
+        return self.read_secret() if self.secret or not is_loopback(host) else None
 
     def or_embedded(self) -> "Settings":
         """With no token given, those of the Label Studio that `rsel up` runs, if there is one."""

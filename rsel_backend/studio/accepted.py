@@ -5,14 +5,14 @@ annotates a task between our reading and our writing loses nothing.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from rsel_backend.progress import tracked
 from rsel_backend.studio.annotations import accepted_label, marked
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.label_config import Control
+from rsel_backend.studio.form import Answer, Form
 from rsel_backend.studio.predictions import BULK_TIMEOUT, import_predictions, list_predictions
 from rsel_backend.studio.tasks import FIELDS, list_tasks, task_filter
 
@@ -20,26 +20,34 @@ from rsel_backend.studio.tasks import FIELDS, list_tasks, task_filter
 TASKS_PER_ACTION = 2_500
 
 
-class AcceptedLabels:
-    def __init__(self, client: StudioClient, project_id: int, control: Control) -> None:
-        self._client, self._project_id, self._control = client, project_id, control
+class Removal(NamedTuple):
+    n_removed: int
+    n_left: int  # because someone has begun to edit them
 
-    def write(self, labels: Mapping[int, str], version: str, *, again: bool) -> int:
-        """Annotate those tasks that have no annotation, by way of predictions in `version`. Returns how many.
+
+class AcceptedLabels:
+    def __init__(self, client: StudioClient, project_id: int, form: Form) -> None:
+        self._client, self._project_id, self._form = client, project_id, form
+
+    def write(self, labels: Mapping[int, Answer], version: str, *, again: bool) -> int:
+        """Annotate those tasks that have no annotation or draft, by way of predictions in `version`. Returns how many.
 
         `again` says that an earlier call with this version may have done part of the work.
         """
-        rows = list_predictions(self._client, self._project_id) if again and labels else []
-        present = {row["task"] for row in rows if row["model_version"] == version}
-        bodies = [
-            {"task": task, "result": marked(self._control.result(label), label), "score": 1, "model_version": version}
-            for task, label in labels.items()
-            if task not in present
-        ]
-        for batch in tracked("Sending the labels", [bodies] if bodies else []):
+        bodies = {
+            task: {"task": task, "result": marked(answer, self._form), "score": 1, "model_version": version}
+            for task, answer in labels.items()
+        }
+        for present in list_predictions(self._client, self._project_id) if again and labels else []:
+            body = bodies.pop(present["task"], None) if present["model_version"] == version else None
+            if body and present["result"] != body["result"]:  # a later audit has blanked it
+                self._client.patch(f"api/predictions/{present['id']}/", body)
+        for batch in tracked("Sending the labels", [list(bodies.values())] if bodies else []):
             import_predictions(self._client, self._project_id, batch)
         unannotated = task_filter(
-            ("total_annotations", "equal", "Number", 0), ("cancelled_annotations", "equal", "Number", 0)
+            ("total_annotations", "equal", "Number", 0),
+            ("cancelled_annotations", "equal", "Number", 0),
+            ("draft_exists", "equal", "Boolean", False),
         )
         n_written = 0
         for tasks in _batches("Making them annotations", list(labels)):
@@ -52,9 +60,9 @@ class AcceptedLabels:
                 self._delete_singly(ours[1:])
         return n_written
 
-    def remove(self) -> int:
-        """Delete the accepted annotations that nobody has edited or begun to edit. Returns how many."""
-        found = list(self._find())
+    def remove(self, only: Collection[int] | None = None) -> Removal:
+        """Delete the accepted annotations that nobody has edited or begun to edit, of all tasks or `only` these."""
+        found = [(task, ours) for task, ours in self._find() if only is None or task["id"] in only]
         alone = {task["id"]: task for task, _ in found if len(task["annotations"]) == 1 and not task["drafts"]}
         n_removed = 0
         for tasks in _batches("Removing accepted labels", list(alone)):
@@ -74,7 +82,8 @@ class AcceptedLabels:
             if task["id"] not in alone and annotation not in [draft.get("annotation") for draft in task["drafts"]]
         ]
         self._delete_singly(shared)
-        return n_removed + len(shared)
+        n_removed += len(shared)
+        return Removal(n_removed, sum(len(ours) for _, ours in found) - n_removed)
 
     def _find(self) -> Iterator[tuple[dict[str, Any], list[int]]]:
         """Each task that has accepted annotations, with their ids."""
@@ -82,13 +91,13 @@ class AcceptedLabels:
         for task in list(
             list_tasks(self._client, self._project_id, f"{FIELDS},drafts,annotation", fields="all", query=query)
         ):
-            if ours := sorted(each["id"] for each in task["annotations"] if accepted_label(each, self._control)):
+            if ours := sorted(each["id"] for each in task["annotations"] if accepted_label(each, self._form)):
                 yield task, ours
 
     def _delete_singly(self, annotations: list[int]) -> None:
         for annotation in tracked("Removing accepted labels one by one", annotations, shown=len(annotations) > 20):
             path = f"api/annotations/{annotation}/"
-            if accepted_label(self._client.get(path), self._control):
+            if accepted_label(self._client.get(path), self._form):
                 self._client.delete(path)
 
     def _act(self, action: str, tasks: list[int], filters: dict[str, Any], **fields: object) -> Any:

@@ -1,84 +1,84 @@
-"""Decide what a task's annotations say: a person's label, or why there is none."""
+"""Decide what a task's annotations say: people's answer, and why it is no label if it is none."""
 
-from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime, timedelta
-from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from rsel_backend.studio.label_config import Control
+from rsel_backend.studio.form import Answer, Form, NoLabel, Result
 
-# The id of an accepted label's result item, and the key in its `meta` that holds the class as it was accepted.
+# The id of an accepted label's result item, and the key in its `meta` that holds the label as it was accepted.
 ACCEPTED_MARK = "rsel-accepted"
 
 
-class NoLabel(StrEnum):
-    """Why an annotated task is not in the source. Each reads on from "3 tasks"."""
+class Vote(NamedTuple):
+    """One person's answer."""
 
-    SKIPPED = "skipped"
-    EMPTY = "submitted without exactly one class"
-    TIED = "with annotators evenly split"
-    UNLISTED = "labelled with a class that the config does not list"
-    COPIED = "annotated from predictions in bulk, not by a person"
-    NONE_FITS = "marked as none of the classes"
-    ACCEPTED = "accepted under a certificate"
+    answer: Answer
+    prompted: bool  # the editor says that the form began with a prediction's answer
+    had_prediction: bool  # the form began from a prediction, which may have been blank
+    at: str  # when it was first submitted, by Label Studio's clock
+
+
+class Said(NamedTuple):
+    answer: Answer | None
+    no_label: NoLabel | None  # a task that nobody has touched has neither
+    accepted: Answer | None  # what `rsel accept` wrote, unless a person has answered
+    votes: tuple[Vote, ...]
+
+
+def read_annotations(annotations: list[dict[str, Any]], form: Form, copies: set[int]) -> Said:
+    votes, reason, accepted = [], None, None
+    for annotation in annotations:
+        if annotation.get("was_cancelled"):
+            reason = reason or NoLabel.SKIPPED
+        elif written := accepted_label(annotation, form):
+            reason, accepted = NoLabel.ACCEPTED, written
+        elif is_copy(annotation) or (annotation["id"] in copies and annotation.get("lead_time") is None):
+            reason = NoLabel.COPIED
+        elif (answer := form.read(annotation.get("result"))) is None:
+            reason = NoLabel.EMPTY
+        else:
+            own = [item for item in _items(annotation) if item.get("from_name") == form.control.name]
+            prompted = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
+            had_prediction = annotation.get("parent_prediction") is not None
+            votes.append(Vote(answer, prompted, had_prediction, annotation.get("created_at", "")))
+    if not votes:
+        return Said(None, reason, accepted if reason is NoLabel.ACCEPTED else None, ())
+    answer = merge_votes(votes, form)
+    return Said(answer, NoLabel.TIED if answer is None else form.no_label(answer), None, tuple(votes))
+
+
+def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
+    """None for a tie. Votes for classes that the config does not list count only if there are no others."""
+    answers = [vote.answer for vote in votes]
+    return form.merge([each for each in answers if form.no_label(each) is not NoLabel.UNLISTED] or answers)
 
 
 def is_copy(annotation: dict[str, Any]) -> bool:
     """Whether Create Annotations From Predictions made it. The editor records a lead time and an origin."""
-    result = annotation.get("result")
-    edited = isinstance(result, list) and any(isinstance(item, dict) and "origin" in item for item in result)
     made_in_bulk = annotation.get("parent_prediction") is not None and annotation.get("lead_time") is None
-    return made_in_bulk and not edited and not _has_mark(annotation)
+    return made_in_bulk and not any("origin" in item or item.get("id") == ACCEPTED_MARK for item in _items(annotation))
 
 
-def marked(result: list[dict[str, Any]], label: str) -> list[dict[str, Any]]:
-    return [item | {"id": ACCEPTED_MARK, "meta": {ACCEPTED_MARK: label}} for item in result]
+def marked(answer: Answer, form: Form) -> Result:
+    """The result of an accepted label."""
+    return [item | {"id": ACCEPTED_MARK, "meta": {ACCEPTED_MARK: form.to_text(answer)}} for item in form.write(answer)]
 
 
-def accepted_label(annotation: dict[str, Any], control: Control) -> str | None:
-    """The class in an annotation that `rsel accept` wrote. Once anyone has saved it again, it is theirs."""
+def accepted_label(annotation: dict[str, Any], form: Form) -> Answer | None:
+    """The answer in an annotation that `rsel accept` wrote. Once anyone has saved it again, it is theirs."""
     match annotation.get("result"):
-        case [{"meta": dict(meta)} as item] if (label := control.label([item])) and meta.get(ACCEPTED_MARK) == label:
+        case [{"meta": dict(meta)} as item] if (answer := form.read([item])) and meta.get(
+            ACCEPTED_MARK
+        ) == form.to_text(answer):
             created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
             # Label Studio takes the two stamps one after the other.
-            if (
-                "origin" not in item
-                and annotation.get("lead_time") is None
-                and updated - created < timedelta(seconds=1)
-            ):
-                return label
+            unchanged = annotation.get("lead_time") is None and updated - created < timedelta(seconds=1)
+            if unchanged and "origin" not in item:
+                return answer
     return None
 
 
-def _has_mark(annotation: dict[str, Any]) -> bool:
+def _items(annotation: dict[str, Any]) -> Result:
     result = annotation.get("result")
-    return isinstance(result, list) and any(
-        isinstance(item, dict) and item.get("id") == ACCEPTED_MARK for item in result
-    )
-
-
-def verdict(annotations: list[dict[str, Any]], control: Control, copies: set[int]) -> tuple[str | None, NoLabel | None]:
-    """The majority's label, or the reason that there is none; neither for a task that nobody has touched."""
-    votes: Counter[str] = Counter()
-    reason = None
-    for annotation in annotations:
-        label = control.label(annotation.get("result"))
-        if annotation.get("was_cancelled"):
-            reason = reason or NoLabel.SKIPPED
-        elif accepted_label(annotation, control):
-            reason = NoLabel.ACCEPTED
-        elif is_copy(annotation) or (annotation["id"] in copies and annotation.get("lead_time") is None):
-            reason = NoLabel.COPIED
-        elif label is None:
-            reason = NoLabel.EMPTY
-        elif not control.lists(label) and label not in control.none_values:
-            reason = NoLabel.UNLISTED
-        else:
-            votes[label] += 1
-    if not votes:
-        return None, reason
-    top = votes.most_common(2)
-    # No two people draw the very same ranges, so of timelines the first stands.
-    if len(top) == 2 and top[0][1] == top[1][1] and control.medium != "timeline":
-        return None, NoLabel.TIED
-    return (None, NoLabel.NONE_FITS) if top[0][0] in control.none_values else (top[0][0], None)
+    return [item for item in result if isinstance(item, dict)] if isinstance(result, list) else []

@@ -8,6 +8,8 @@ from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.project import BACKEND_TITLE
 
 BACKEND_USER = "rsel"
+# Options that our backend refuses, so that Label Studio calls it but saves nothing.
+PROBE = {"rsel doctor": "is calling"}
 PROJECT_HEADER = "X-Rsel-Project"
 # Subscribing to every event, as Label Studio does by itself, makes saving a new Taxonomy label fail.
 EVENTS = [
@@ -63,7 +65,7 @@ class BackendRecord:
     def check_reachable(self) -> None:
         """Label Studio calls /health and /setup before it saves a backend, and ours refuses this one's options."""
         try:
-            saved = self._save("POST", "api/ml/", title="rsel doctor", extra_params={"rsel doctor": "is calling"})
+            saved = self._save("POST", "api/ml/", title="rsel doctor", extra_params=PROBE)
         except StudioError as error:
             if "422 Client Error" not in str(error.__cause__):
                 raise

@@ -12,6 +12,7 @@ from types import TracebackType
 import httpx
 
 from rsel_backend.errors import RselError
+from rsel_backend.files import write_bytes
 
 USERNAME = "admin@example.com"
 # Label Studio may call the backend on loopback, and no other private address.
@@ -28,9 +29,29 @@ NO_CALLS_HOME = {
 
 def last_started(folder: Path) -> tuple[str, str] | None:
     """The URL and token of the Label Studio that last ran in `folder`."""
-    if not (folder / "address.txt").exists():
+    login = _read_login(folder) if (folder / "address.txt").exists() else None
+    return ((folder / "address.txt").read_text(), login["token"]) if login else None
+
+
+def _read_login(folder: Path) -> dict[str, str] | None:
+    """None if there is none yet. One that was cut short before any database was made is as good as none."""
+    file = folder / "login.json"
+    try:
+        return {name: json.loads(file.read_bytes())[name] for name in ("password", "token")}
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        if (folder / "label_studio.sqlite3").exists():
+            raise RselError(
+                f"{file} is missing or damaged, and holds the login to the Label Studio beside it. Restore it from a "
+                'backup, or write it anew as {"password": "...", "token": "..."}, with the password that `rsel up` '
+                "printed and the key in the table authtoken_token of label_studio.sqlite3."
+            ) from None
         return None
-    return (folder / "address.txt").read_text(), json.loads((folder / "login.json").read_text())["token"]
+
+
+def _new_login(folder: Path) -> dict[str, str]:
+    login = {"password": secrets.token_hex(10), "token": secrets.token_hex(20)}
+    write_bytes(folder / "login.json", json.dumps(login).encode(), private=True)
+    return login
 
 
 class EmbeddedStudio:
@@ -48,17 +69,13 @@ class EmbeddedStudio:
         self.log = folder / "label-studio.log"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.files.mkdir(exist_ok=True)
-        login = folder / "login.json"
-        if not login.exists():
-            login.touch(mode=0o600)
-            login.write_text(json.dumps({"password": secrets.token_hex(10), "token": secrets.token_hex(20)}))
-        saved = json.loads(login.read_text())
+        saved = _read_login(folder) or _new_login(folder)
         self.password: str = saved["password"]
         self.token: str = saved["token"]
 
     def __enter__(self) -> "EmbeddedStudio":
         command = [sys.executable, "-m", "rsel_backend.studio.launcher", "start", "--no-browser"]
-        (self._folder / "address.txt").write_text(self.url)
+        write_bytes(self._folder / "address.txt", self.url.encode())
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
                 [*command, "--internal-host", "127.0.0.1", "--port", str(self._port)],
@@ -71,7 +88,7 @@ class EmbeddedStudio:
             )
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, error_type: object, error: object, traceback: TracebackType | None) -> None:
         self._process.terminate()
         self._process.communicate()
 

@@ -2,75 +2,96 @@
 
 import re
 import string
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from defusedxml import ElementTree as SafeElementTree
 
 from rsel_backend.errors import InputError
-from rsel_backend.studio import timelines
 
 MAX_CHARACTERS, MAX_CONTROLS, MAX_DEPTH = 5_000_000, 1_000, 50
-DEFAULT_FRAME_RATE = 24.0
 NONE_OF_THESE = "None of these"
 _NONE_NAMES = {NONE_OF_THESE.casefold(), "none of the above"}
 _VARIABLE = re.compile(r"\$([\w\[\].{}]+)")
 
+Served = TypeVar("Served")
+
+
+class Choice(NamedTuple):
+    path: tuple[str, ...]  # the stored values from the control down to it; an alias is stored where there is one
+    means_none: bool  # it says "none of these", and so is no class
+
 
 @dataclass(frozen=True)
 class Control:
-    """A control that gives one class to a whole image or clip, or a class to each range of a timeline."""
+    """A tag that takes answers, with the tag that shows what they are about."""
 
     name: str
+    type: str  # the tag in lower case: the type of a result's item, and the key of its value
     image_name: str
     data_key: str  # where a task's data holds the image
-    kind: str  # "choices", "taxonomy" or "timelinelabels": the type of a result, and the key of its value
-    values: dict[str, Any]  # for each class, what a result holds for it
-    none_values: frozenset[str] = frozenset()  # choices that say "none of these", and so are no class
-    medium: Literal["image", "clip", "timeline"] = "image"
-    frame_rate: float = 0.0  # of a timeline
+    choices: tuple[Choice, ...]
 
-    def classes_in(self, label: str) -> set[str]:
-        return {each.label for each in timelines.from_label(label)} if self.medium == "timeline" else {label}
-
-    def lists(self, label: str) -> bool:
-        """Whether the config lists the label's class, or one of a timeline's."""
-        return any(name in self.values for name in self.classes_in(label))
-
-    def result(self, label: str | None) -> list[dict[str, Any]]:
-        """A prediction's result. With no label that the config lists it is empty, which shows a blank form."""
-        if label is None or not self.lists(label):
-            return []
-        if self.medium == "timeline":
-            values = [
-                {"ranges": [{"start": first, "end": last}], self.kind: [name]}
-                for first, last, name in timelines.from_label(label)
-            ]
-        else:
-            values = [{self.kind: [self.values[label]]}]
+    def items(self, values: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        """A result with these values."""
         return [
-            {"from_name": self.name, "to_name": self.image_name, "type": self.kind, "value": each} for each in values
+            {"from_name": self.name, "to_name": self.image_name, "type": self.type, "value": each} for each in values
         ]
 
-    def label(self, result: object) -> str | None:
-        """The one class or the timeline that a result gives, whether or not the config still lists it."""
-        chosen: list[Any] = []
-        for item in result if isinstance(result, list) else []:
-            if isinstance(item, dict) and item.get("from_name") == self.name and isinstance(item.get("value"), dict):
-                values = (
-                    timelines.read_ranges(item["value"]) if self.medium == "timeline" else item["value"].get(self.kind)
-                )
-                chosen += values if isinstance(values, list) else []
-        if self.medium == "timeline":
-            return timelines.to_label(chosen)
-        return _class_name(chosen[0]) if len(chosen) == 1 else None
+    def values_in(self, result: object) -> list[dict[str, Any]]:
+        """The values of this control's items, in what may be any JSON."""
+        items = [item for item in result if isinstance(item, dict)] if isinstance(result, list) else []
+        own = [item.get("value") for item in items if item.get("from_name") == self.name]
+        return [value for value in own if isinstance(value, dict)]
 
 
-def read_control(xml: str, name: str | None = None, none_class: str | None = None) -> Control:
-    """The control called `name`, or else the only one that we can serve. `none_class` is its "none of these"."""
+class Tags(NamedTuple):
+    """A control's tag, and the one that its toName names. Errors read on from the control's description."""
+
+    control: Element
+    image: Element | None
+    none_class: str | None  # a further choice that means "none of these"
+
+    @property
+    def type(self) -> str:
+        return self.control.tag.lower()
+
+    @property
+    def medium(self) -> str | None:
+        return None if self.image is None else self.image.tag.lower()
+
+    @property
+    def about(self) -> str:
+        return f"the missing tag {self.control.get('toName')!r}" if self.image is None else _describe(self.image)
+
+    def of_image(self, attribute: str) -> str:
+        """The editor takes attributes in any case."""
+        attributes = [] if self.image is None else self.image.items()
+        return {name.lower(): value for name, value in attributes}.get(attribute.lower(), "")
+
+    def read(self) -> Control:
+        tag, none_class = self.control, self.none_class
+        if any(tag.get(option, "").lower() == "true" for option in ("perRegion", "perItem")):
+            raise InputError("labels regions or items, which is not supported: remove perRegion and perItem")
+        if not (key := _VARIABLE.fullmatch(self.of_image("value").strip())):
+            raise InputError(f'labels {self.about}, which needs one image for each task, as in value="$image"')
+        none_names = {none_class.casefold()} | _NONE_NAMES if none_class else _NONE_NAMES
+        choices, seen = [], set()
+        for choice, path in _paths(tag):
+            seen |= (names := {choice.get(attribute, "").strip().casefold() for attribute in ("value", "alias")})
+            choices.append(Choice(path, bool(names & none_names)))
+        if none_class and none_class.casefold() not in seen:
+            raise InputError(f"has no choice {none_class!r}: add it, or give `rsel connect` another --none-class")
+        if all(choice.means_none for choice in choices):
+            raise InputError("lists no classes of its own: add a <Choice> or <Label> tag for each")
+        return Control(tag.get("name", ""), self.type, self.of_image("name"), key[1], tuple(choices))
+
+
+def find_control(xml: str, name: str | None, none_class: str | None, serve: Callable[[Tags], Served]) -> Served:
+    """What `serve` makes of the control called `name`, or else of the only one that it does not refuse."""
     root = _parse(xml)
     every = [tag for tag in root.iter() if tag.get("toName")]
     if not every:
@@ -80,24 +101,22 @@ def read_control(xml: str, name: str | None = None, none_class: str | None = Non
     named = {tag.get("name"): tag for tag in reversed(list(root.iter()))}
     if not (tags := [tag for tag in every if name in (None, tag.get("name"))]):
         raise InputError(f"the label config has no control named {name!r}, only {', '.join(map(_describe, every))}")
-    controls, refusals = [], []
+    served, refusals = [], []
     for tag in tags:
         try:
-            controls.append(_control(tag, named.get(tag.get("toName")), none_class))
+            served.append((_describe(tag), serve(Tags(tag, named.get(tag.get("toName")), none_class))))
         except InputError as error:
             refusals.append(f"{_describe(tag)} {error}")
-    if not controls:
+    if not served:
         raise InputError(f"cannot serve this label config: {'; '.join(refusals)}")
-    if len(controls) > 1:
-        names = " and ".join(
-            _describe(tag) for tag in tags if tag.get("name") in [control.name for control in controls]
-        )
+    if len(served) > 1:
+        names = " and ".join(description for description, _ in served)
         raise InputError(f"the label config has {names}: name one with `rsel connect --control NAME`")
-    return controls[0]
+    return served[0][1]
 
 
-def write_config(classes: list[str], existing: str | None = None) -> str:
-    """A config for classifying the image in `$image`; or `existing` with the classes that it lacks added."""
+def write_config(classes: list[str], existing: str | None = None, control: str = "label") -> str:
+    """A config for classifying the image in `$image`; or `existing`, with those that its `control` lacks."""
     for name in classes:
         if _VARIABLE.search(name) or not name.isprintable():
             raise InputError(f"Label Studio cannot show the class {name!r}: remove its $ sign or control character")
@@ -105,11 +124,11 @@ def write_config(classes: list[str], existing: str | None = None) -> str:
         root = Element("View")
         ElementTree.SubElement(root, "Image", name="image", value="$image", maxHeight="55vh", zoom="true")
         choices = ElementTree.SubElement(
-            root, "Choices", name="label", toName="image", choice="single-radio", showInline="true"
+            root, "Choices", name=control, toName="image", choice="single-radio", showInline="true"
         )
     else:
-        root, control = _parse(existing), read_control(existing)
-        choices = next(tag for tag in root.iter() if tag.get("name") == control.name)
+        root = _parse(existing)
+        choices = next(tag for tag in root.iter() if tag.get("name") == control)
         listed = {tag.get("value") for tag in choices.iter()}
         classes = [name for name in classes if name not in listed]
         if not classes:
@@ -136,66 +155,15 @@ def _parse(xml: str) -> Element:
         raise InputError(f"the label config is not valid XML: {error}") from error
 
 
-def _control(tag: Element, image: Element | None, none_class: str | None) -> Control:
-    kind = tag.tag.lower()
-    if kind not in ("choices", "taxonomy", "timelinelabels"):
-        raise InputError("is not supported: use <Choices> or <Taxonomy> for a whole image or clip, or <TimelineLabels>")
-    if tag.get("choice") == "multiple":
-        raise InputError('allows several classes for an image, which is not supported: set choice="single"')
-    if any(tag.get(option, "").lower() == "true" for option in ("perRegion", "perItem")):
-        raise InputError("labels regions or items, which is not supported: remove perRegion and perItem")
-    if image is None or image.tag.lower() not in (("video",) if kind == "timelinelabels" else ("image", "video")):
-        found = f"the missing tag {tag.get('toName')!r}" if image is None else _describe(image)
-        raise InputError(
-            f"labels {found}: point its toName at {'a' if kind == 'timelinelabels' else 'an <Image> or'} <Video> tag"
-        )
-    if not (key := _VARIABLE.fullmatch(image.get("value", "").strip())):
-        raise InputError(f'labels {_describe(image)}, which needs one image for each task, as in value="$image"')
-    none_names = {none_class.casefold()} | _NONE_NAMES if none_class else _NONE_NAMES
-    values, none_values, seen = {}, set(), set()
-    for choice, path in _paths(tag):
-        value = path if kind == "taxonomy" else path[-1]
-        seen |= (names := {choice.get(attribute, "").strip().casefold() for attribute in ("value", "alias")})
-        if names & none_names:
-            none_values.add(_class_name(value))
-        else:
-            values[_class_name(value)] = value
-    if none_class and none_class.casefold() not in seen:
-        raise InputError(f"has no choice {none_class!r}: add it, or give `rsel connect` another --none-class")
-    if not values:
-        raise InputError("lists no classes of its own: add a <Choice> or <Label> tag for each")
-    control = Control(tag.get("name", ""), image.get("name", ""), key[1], kind, values, frozenset(none_values))
-    if kind == "timelinelabels":
-        return replace(control, medium="timeline", frame_rate=_frame_rate(image))
-    return replace(control, medium="clip") if image.tag.lower() == "video" else control
-
-
-def _frame_rate(video: Element) -> float:
-    """As the editor reads it: 24 unless given, and below 1 it is the seconds that a frame lasts."""
-    given = {name.lower(): value for name, value in video.items()}.get("framerate", "")
-    if "$" in given:
-        raise InputError(f'labels {_describe(video)}, whose frameRate must be one number for all tasks, such as "25"')
-    try:
-        rate = float(given)
-    except ValueError:
-        return DEFAULT_FRAME_RATE
-    return max(rate, 1 / rate) if 1e-4 < rate < 1e4 else DEFAULT_FRAME_RATE
-
-
-def _paths(tag: Element) -> Iterator[tuple[Element, list[str]]]:
-    """Each Choice, and the stored values from the control down to it. An alias is stored where there is one."""
-    pending: list[tuple[Element, list[str]]] = [(child, []) for child in reversed(tag)]
+def _paths(tag: Element) -> Iterator[tuple[Element, tuple[str, ...]]]:
+    pending: list[tuple[Element, tuple[str, ...]]] = [(child, ()) for child in reversed(tag)]
     while pending:
         element, path = pending.pop()
         if element.tag.lower() in ("choice", "label") and (value := element.get("alias") or element.get("value")):
-            if len(path := [*path, value]) > MAX_DEPTH:
+            if len(path := (*path, value)) > MAX_DEPTH:
                 raise InputError(f"nests its choices deeper than the limit of {MAX_DEPTH}")
             yield element, path
         pending += [(child, path) for child in reversed(element)]
-
-
-def _class_name(value: object) -> str:
-    return " > ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _describe(tag: Element) -> str:

@@ -1,38 +1,42 @@
-"""Our prediction rows in one project: what is there, and the writes that change it."""
+"""Our predictions in one project: what is there, and the writes that change it."""
 
 import time
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from rsel_backend.studio.client import StudioClient, StudioError
-from rsel_backend.studio.label_config import Control
-from rsel_backend.studio.project import VERSION_PATTERN, version_name
+from rsel_backend.studio.form import Answer, Form
+from rsel_backend.studio.project import OUR_VERSIONS, VERSION_PATTERN, version_name
 
-# Deleting a row that an annotator has open makes their Submit fail, so such rows are moved to this version.
+# Deleting a prediction that an annotator has open makes their Submit fail, so such ones are moved to this version.
 HELD_VERSION = "rsel-held"
 HELD_FOR = timedelta(hours=24)  # as long as Label Studio locks an open task
 BULK_TIMEOUT = 1_800
 
 
 class Prediction(NamedTuple):
-    label: str | None  # None shows a blank form
+    answer: Answer | None  # None shows a blank form
     score: float
 
 
 class Predictions:
     """Read from Label Studio on creation. The highest-numbered version found there is the current one."""
 
-    def __init__(self, client: StudioClient, project_id: int, control: Control) -> None:
-        self._client, self._project_id, self._control = client, project_id, control
+    def __init__(self, client: StudioClient, project_id: int, form: Form) -> None:
+        self._client, self._project_id, self._form = client, project_id, form
         self.seconds_per_write = 0.05
-        self.rows: dict[int, Prediction] = {}
+        self.current: dict[int, Prediction] = {}
         self._ids: dict[int, int] = {}
-        self.retired: dict[int, dict[int, int]] = {}  # for each older version, its row ids by task
+        self.retired: dict[int, dict[int, int]] = {}  # for each older version, its predictions' ids by task
+        self._older: dict[int, list[int]] = {}  # by task, the ids of all others of ours that are not blank
+        self.changed_at: dict[int, str] = {}
+        """By task, when any prediction of ours was last written, by Label Studio's clock."""
         self._held_since: datetime | None = None
         self._number = 1
         self.n_in_project = 0
-        """How many rows the project should have, of any model. Deleting some raises no event, so we count."""
+        """How many predictions the project should have, of any model. Deleting some raises no event, so we count."""
         self._read()
 
     @property
@@ -40,29 +44,35 @@ class Predictions:
         return version_name(self._number)
 
     def body(self, task: int, prediction: Prediction) -> dict[str, Any]:
-        result = self._control.result(prediction.label)
+        result = [] if prediction.answer is None else self._form.write(prediction.answer)
         return {"task": task, "result": result, "score": prediction.score, "model_version": self.version}
 
     def write(self, task: int, prediction: Prediction) -> None:
-        """Create a task's row, or change it in place."""
+        """Create a task's prediction, or change it in place."""
         started = time.monotonic()
         if task in self._ids:
-            self._client.patch(f"api/predictions/{self._ids[task]}/", self.body(task, prediction))
+            saved = self._client.patch(f"api/predictions/{self._ids[task]}/", self.body(task, prediction))
         else:
-            self._ids[task] = self._client.post("api/predictions/", self.body(task, prediction))["id"]
+            saved = self._client.post("api/predictions/", self.body(task, prediction))
             self.n_in_project += 1
-        self.rows[task] = prediction
+        self.current[task], self._ids[task], self.changed_at[task] = prediction, saved["id"], saved["updated_at"]
         self.seconds_per_write += 0.1 * (time.monotonic() - started - self.seconds_per_write)
 
+    def blank_older(self, task: int) -> None:
+        """A task that is opened from the table shows every version. Deleting them could make a Submit fail."""
+        while ids := self._older.get(task):
+            self.changed_at[task] = self._client.patch(f"api/predictions/{ids[-1]}/", {"result": []})["updated_at"]
+            ids.pop()
+
     def create(self, predictions: dict[int, Prediction], *, new_version: bool = False) -> None:
-        """Create rows in bulk."""
+        """Create predictions in bulk."""
         self._number += new_version
         bodies = [self.body(task, prediction) for task, prediction in predictions.items()]
         import_predictions(self._client, self._project_id, bodies)
         self._read()
 
     def delete_retired(self, maybe_open: set[int]) -> None:
-        """Delete the older versions, sparing the rows of tasks that may be open. This blocks annotators on SQLite."""
+        """Delete the older versions, sparing the tasks that may be open. This blocks annotators on SQLite."""
         if self._held_since and datetime.now(UTC) - self._held_since > HELD_FOR:
             delete_version(self._client, self._project_id, HELD_VERSION)
         for number, ids in self.retired.items():
@@ -73,26 +83,32 @@ class Predictions:
 
     def _read(self) -> None:
         versions: defaultdict[int, dict[int, dict[str, Any]]] = defaultdict(dict)
-        held = []
         found = list_predictions(self._client, self._project_id)
         self.n_in_project = len(found)
-        for row in sorted(found, key=lambda row: row["id"]):
-            if ours := VERSION_PATTERN.fullmatch(row["model_version"] or ""):
-                if versions[int(ours[1])].setdefault(row["task"], row) is not row:
-                    self._hold(row["id"])  # a write whose answer was lost left the task with two
-            elif row["model_version"] == HELD_VERSION:
-                held.append(datetime.fromisoformat(row["updated_at"]))
+        ours = sorted(
+            (each for each in found if OUR_VERSIONS.fullmatch(each["model_version"] or "")), key=itemgetter("id")
+        )
+        for each in ours:
+            numbered = VERSION_PATTERN.fullmatch(each["model_version"])
+            if numbered and versions[int(numbered[1])].setdefault(each["task"], each) is not each:
+                self._hold(each["id"])  # a write whose answer was lost left the task with two
+        held = [datetime.fromisoformat(each["updated_at"]) for each in ours if each["model_version"] == HELD_VERSION]
         self._held_since = max([*held, *filter(None, [self._held_since])], default=None)
         self._number = max(versions, default=self._number)
         current = versions.pop(self._number, {})
-        self._ids = {task: row["id"] for task, row in current.items()}
-        self.rows = {
-            task: Prediction(self._control.label(row["result"]), row["score"] or 0.0) for task, row in current.items()
+        self._ids = {task: each["id"] for task, each in current.items()}
+        self.current = {
+            task: Prediction(self._form.read(each["result"]), each["score"] or 0.0) for task, each in current.items()
         }
-        self.retired = {number: {task: row["id"] for task, row in rows.items()} for number, rows in versions.items()}
+        self.retired = {number: {task: each["id"] for task, each in own.items()} for number, own in versions.items()}
+        self.changed_at = {each["task"]: each["updated_at"] for each in sorted(ours, key=itemgetter("updated_at"))}
+        self._older = {}
+        for each in ours:
+            if each["result"] and each is not current.get(each["task"]):
+                self._older.setdefault(each["task"], []).append(each["id"])
 
-    def _hold(self, row_id: int) -> None:
-        self._client.patch(f"api/predictions/{row_id}/", {"model_version": HELD_VERSION})
+    def _hold(self, prediction_id: int) -> None:
+        self._client.patch(f"api/predictions/{prediction_id}/", {"model_version": HELD_VERSION})
         self._held_since = datetime.now(UTC)
 
 

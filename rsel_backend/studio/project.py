@@ -45,7 +45,8 @@ def read_project(client: StudioClient, project_id: int) -> Project:
             _check_is_studio(client)
             raise ProjectNotFound(
                 f"Label Studio at {client.address} has no project {project_id}. "
-                "A project's id is the number after /projects/ in its address.",
+                "A project's id is the number after /projects/ in its address. "
+                "If it was there before, it was deleted, or Label Studio's database was lost or replaced.",
                 404,
             ) from error
         raise

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from rsel_backend.studio.annotations import NoLabel, accepted_label, is_copy, verdict
+from rsel_backend.studio.annotations import Vote, is_copy, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
+from rsel_backend.studio.form import Answer, Form, NoLabel
 from rsel_backend.studio.label_config import Control
 
 # On SQLite, Label Studio fails on a page that holds a thousand uploaded files.
@@ -19,19 +20,25 @@ OVERLAP = timedelta(seconds=5)
 
 class Task(NamedTuple):
     image: str  # as the task's data gives it; empty if it gives none
-    label: str | None
-    no_label: NoLabel | None
     finished: bool  # Label Studio serves it no more
-    accepted: str | None = None  # its accepted label, unless a person has given one
+    answer: Answer | None = None  # what people say together
+    no_label: NoLabel | None = None
+    accepted: Answer | None = None  # its accepted label, unless a person has answered
+    votes: tuple[Vote, ...] = ()
     outside: bool = False  # of the tab that the campaign is limited to
 
     @property
-    def untouched(self) -> bool:
-        return self.label is None and self.no_label is None and not self.finished and not self.outside
+    def label(self) -> Answer | None:
+        """People's answer, where it names a class that the config lists."""
+        return None if self.no_label else self.answer
 
-    def with_accepted(self, label: str | None) -> "Task":
-        """With an accepted label that Label Studio does not hold. What people have done comes first."""
-        return self._replace(no_label=NoLabel.ACCEPTED, accepted=label) if label and self.untouched else self
+    @property
+    def annotated(self) -> bool:
+        return self.answer is not None or self.no_label is not None
+
+    @property
+    def untouched(self) -> bool:
+        return not (self.annotated or self.finished or self.outside)
 
 
 def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
@@ -40,13 +47,11 @@ def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
 
 
 class TaskMirror:
-    def __init__(self, client: StudioClient, project_id: int, control: Control, copies: set[int]) -> None:
-        self._client, self._project_id, self.control = client, project_id, control
+    def __init__(self, client: StudioClient, project_id: int, form: Form, copies: set[int]) -> None:
+        self._client, self._project_id, self.form = client, project_id, form
         self.tasks: dict[int, Task] = {}
         self.copies = copies
         """Annotations seen to be copies of predictions. Once those are deleted, nothing else marks them."""
-        self.unwritten: dict[int, str] = {}
-        """Labels that were accepted but are not in Label Studio. They apply from the next read."""
         self._in_tab: set[int] | None = None
         self._newest: datetime | None = None
 
@@ -69,24 +74,26 @@ class TaskMirror:
 
     def _placed(self, task: int, found: Task) -> Task:
         # A label teaches wherever it is: a tab of unannotated tasks loses each one as it is labelled.
-        touched = found.label is not None or found.no_label is not None
-        return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not touched)
+        return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not found.annotated)
 
     def _read(self, query: dict[str, str]) -> list[tuple[int, Task]]:
         tasks, newest = [], self._newest
         for task in list_tasks(self._client, self._project_id, FIELDS, fields="all", **query):
             annotations = task.get("annotations") or []
             self.copies.update(annotation["id"] for annotation in annotations if is_copy(annotation))
-            label, no_label = verdict(annotations, self.control, self.copies)
-            accepted = None
-            if no_label is NoLabel.ACCEPTED:
-                accepted = next(filter(None, (accepted_label(each, self.control) for each in annotations)))
-            found = Task(image_of(task["data"], self.control), label, no_label, bool(task["is_labeled"]), accepted)
-            tasks.append((task["id"], self._placed(task["id"], found.with_accepted(self.unwritten.get(task["id"])))))
+            said = read_annotations(annotations, self.form, self.copies)
+            found = Task(image_of(task["data"], self.form.control), bool(task["is_labeled"]), *said)
+            tasks.append((task["id"], self._placed(task["id"], found)))
             stamp = datetime.fromisoformat(task["updated_at"]).astimezone(UTC)
             newest = max(newest or stamp, stamp)
         self._newest = newest
         return tasks
+
+
+def drafted_tasks(client: StudioClient, project_id: int) -> set[int]:
+    """Those that someone has begun to annotate, or to edit an annotation of."""
+    query = json.dumps({"filters": task_filter(("draft_exists", "equal", "Boolean", True))})
+    return {task["id"] for task in list_tasks(client, project_id, "id", query=query)}
 
 
 def task_filter(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:
@@ -96,8 +103,8 @@ def task_filter(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:
         return value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ") if isinstance(value, datetime) else value
 
     items = [
-        {"filter": f"filter:tasks:{column}", "operator": operator, "type": kind, "value": plain(value)}
-        for column, operator, kind, value in conditions
+        {"filter": f"filter:tasks:{column}", "operator": operator, "type": value_type, "value": plain(value)}
+        for column, operator, value_type, value in conditions
     ]
     return {"conjunction": "and", "items": items}
 

@@ -104,9 +104,11 @@ def disconnect(client: StudioClient, project: Project, url: str | None, settings
 
 
 def remove_predictions(client: StudioClient, project_id: int) -> int:
-    """Delete every version of ours, and return how many rows that was."""
+    """Delete every version of ours, and return how many predictions that was."""
     shown = read_project(client, project_id).model_version
-    ours = [row["model_version"] for row in list_predictions(client, project_id) if is_ours(row["model_version"] or "")]
+    ours = [
+        each["model_version"] for each in list_predictions(client, project_id) if is_ours(each["model_version"] or "")
+    ]
     for version in tracked("Deleting versions of pre-labels", sorted(set(ours)), shown=bool(ours)):
         delete_version(client, project_id, version)
     if ours and not is_ours(shown):

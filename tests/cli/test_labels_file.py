@@ -7,7 +7,7 @@ PATHS = ["cats/1.jpg", "dogs/1.jpg", "dogs/café.jpg", "=1+1.jpg"]
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
-    return read_labels(tmp_path / "labels.csv", PATHS)
+    return read_labels(tmp_path / "labels.csv", PATHS).people
 
 
 @pytest.mark.parametrize(

@@ -179,3 +179,47 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
     with pytest.raises(ValueError, match=message):
         call(campaign)
     assert (campaign.labels, len(campaign)) == ({}, 3)
+
+
+@every_selector
+def test_none_of_these_is_an_answer_but_no_class(selector, tmp_path):
+    features, truth = blobs(3)
+    known, strange = np.flatnonzero(truth != "class 2")[:8], np.flatnonzero(truth == "class 2")[:2]
+    campaign = Campaign(features, selector)
+    campaign.label([*known, *strange], ["class 0" if name == "class 2" else name for name in truth[[*known, *strange]]])
+    campaign.label_none(strange)
+    campaign.save(tmp_path / "saved")
+    campaign = Campaign.load(tmp_path / "saved")
+    labels = campaign.prelabel().labels
+    assert (sorted(campaign.labels), set(labels[strange])) == (known.tolist(), {None})
+    assert set(np.delete(labels, strange)) == {"class 0", "class 1"}
+    assert sorted(campaign.propose(999)) == sorted(set(range(120)) - {*known, *strange})
+    campaign.unlabel(strange)
+    assert set(strange) < set(campaign.propose(999))
+
+
+def test_memory_and_the_saved_file_follow_the_rows_that_are_left(tmp_path):
+    features, truth = blobs(3, 100, dimensions=256)
+    campaign, sizes = Campaign(features), []
+    rows = np.arange(300)
+    for _ in range(5):
+        campaign.drop(rows)
+        rows = campaign.add(features)
+        campaign.label(rows[:9], truth[:9])
+        assert (campaign.prelabel().labels[rows] == truth).all()
+        campaign.save(tmp_path / "saved")
+        sizes.append((tmp_path / "saved").stat().st_size)
+    assert (len(campaign), max(sizes) < 1.01 * sizes[0]) == (1_800, True)
+
+
+def test_a_campaign_saved_just_after_rows_came_and_went_carries_on_alike(tmp_path):
+    features, truth = blobs(3, 2_100, spread=1)
+    campaign = Campaign(features[:6_200])
+    campaign.label(range(9), truth[:9])
+    campaign.prelabel()
+    campaign.drop([3, 77])
+    campaign.add(features[6_200:])
+    campaign.save(tmp_path / "saved")
+    np.testing.assert_array_equal(
+        Campaign.load(tmp_path / "saved").prelabel().confidence, campaign.prelabel().confidence
+    )

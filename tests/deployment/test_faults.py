@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from rsel_backend.service.settings import load_settings
-from rsel_backend.service.store import Store
+from rsel_backend.service.state.store import Store
 from tests.support.data import photo_crops
 from tests.support.processes import RSEL, answers, background, free_port, rsel, wait_for
 from tests.support.real_studio import CLASSES, config, result

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
-from rsel_backend.core.facility import Problem, evaluate
+from rsel_backend.core.select.facility import Problem, evaluate
 from rsel_backend.evaluation.baselines.best_swap import best_swap_search
 from rsel_backend.evaluation.baselines.dictionary import llr_sds, local_weights, smrs
 from rsel_backend.evaluation.baselines.ds3 import Ds3Solver, ds3

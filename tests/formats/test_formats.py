@@ -1,14 +1,41 @@
-"""What each format holds still opens, whole. Never write these files again: add a new one with each new format."""
+"""What each format holds still opens, whole. Never write these files again: add a new one with each new format.
 
+`project-1` is a data folder of format 1 with an audit in every state, beside the project as the fake Label Studio had
+it, and the export and status that that release gave.
+"""
+
+import csv
+import gzip
+import itertools
+import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
 from rsel_backend import Campaign
-from rsel_backend.service.store import Store
+from rsel_backend.errors import RselError
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.state import database
+from rsel_backend.service.state.locks import Locks
+from rsel_backend.service.state.store import Store
 
 HERE = Path(__file__).parent
+
+
+def dump(file):
+    with closing(sqlite3.connect(file)) as db:
+        return db.execute("PRAGMA user_version").fetchone(), list(db.iterdump())
+
+
+@pytest.fixture
+def store_1(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "store.sqlite3")) as db:
+        db.executescript((HERE / "store-1.sql").read_text())
+    return tmp_path / "store.sqlite3"
 
 
 def test_campaign_1():
@@ -19,12 +46,64 @@ def test_campaign_1():
     assert campaign.prelabel().labels[certificate.rows].tolist() == certificate.labels.tolist()
 
 
-def test_store_1(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "store.sqlite3")) as db:
-        db.executescript((HERE / "store-1.sql").read_text())
-    store, project = Store(tmp_path), SimpleNamespace(id=1, key="1@2026-12-26T00:00:00Z")
-    [audit], [status] = store.audits(project), store.statuses()
+def test_saving_over_campaign_1_keeps_a_backup(tmp_path):
+    file = Path(shutil.copy(HERE / "campaign-1.npz", tmp_path / "mine.npz"))
+    for _ in range(2):
+        Campaign.load(file).save(file)
+    assert sorted(each.name for each in tmp_path.glob("*mine*")) == ["mine.npz", "mine.npz.format-1"]
+    assert (tmp_path / "mine.npz.format-1").read_bytes() == (HERE / "campaign-1.npz").read_bytes()
+    assert Campaign.load(file).propose(5).tolist() == Campaign.load(HERE / "campaign-1.npz").propose(5).tolist()
+
+
+def test_store_1(store_1):
+    before = dump(store_1)
+    store, project = Store(store_1.parent), SimpleNamespace(id=1, key="1@2026-12-26T00:00:00Z")
+    book, [status] = store.audit_book(project), store.statuses()
+    [audit] = book.audits()
     assert store.wiring(project).settings == {"sampling": "Sequential sampling", "model_version": ""}
     assert (len(store.checkpoint(project).source), status.n_labelled, len(store.rounds(project))) == (20, 20, 4)
-    assert (len(store.frozen(project, audit).tasks), len(audit.sample), audit.acceptance.precision) == (36, 16, 0.7)
-    assert len(store.unwritten(project)) == audit.acceptance.n_accepted == 20
+    assert (len(book.frozen(audit).tasks), len(audit.sample), audit.acceptance.promise.precision) == (36, 16, 0.7)
+    assert len(book.ledger().accepted) == audit.acceptance.n_certified == 20
+    assert dump(store_1.with_name("store.format-1.sqlite3")) == before
+
+
+def test_a_migration_that_fails_or_meets_a_running_backend_changes_nothing(store_1, monkeypatch):
+    before, migrate = dump(store_1), database.from_format_1
+    with Locks(store_1.parent).claimed(), pytest.raises(RselError, match="an earlier release is using"):
+        Store(store_1.parent)
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr(database, "from_format_1", lambda db: (migrate(db), 1 / 0))
+        Store(store_1.parent)
+    assert dump(store_1) == before
+    assert Store(store_1.parent).connected() == [1]
+
+
+def test_a_project_stored_in_format_1_carries_on(rig):
+    old, saved = HERE / "project-1", json.loads(gzip.decompress((HERE / "project-1/studio.json.gz").read_bytes()))
+    shutil.rmtree(rig.settings.data_dir)
+    shutil.copytree(old / "data", rig.settings.data_dir)
+    studio = rig.studio
+    studio.add_tasks(120)
+    studio.project, studio.backends, studio._ids = saved["project"], saved["backends"], itertools.count(10_000)
+    studio.tasks, studio.predictions = ({each["id"]: each for each in saved[name]} for name in ("tasks", "predictions"))
+
+    exported = rig.export("--prelabels")
+
+    audits = rig.audits()
+    assert [audit.state for audit in audits] == ["cancelled", "undone", "written", "accepted", "open", "open"]
+    before = {int(line["task"]): line for line in csv.DictReader((old / "labels.csv").open())}
+    hidden = [task for task in audits[5].sample if before[task]["origin"] == "pre-label"]
+    assert (len(hidden), exported) == (7, {task: line for task, line in before.items() if task not in hidden})
+    certificates = json.loads((old / "labels.certificate.json").read_text())["certificates"]
+    assert [
+        new | each for new, each in zip(rig.certificate["certificates"], certificates, strict=True)
+    ] == rig.certificate["certificates"]
+
+    rig.restart()
+    [status] = json.loads((old / "status.json").read_text())
+    assert rig.settle().model_dump(mode="json") | {"dashboard": None} == status
+    assert "Wrote 22" in rig.run("accept", 1, "--yes", "--precision", 0.7, "--audit", 4).stdout
+    assert "Audit 5: of 12 tasks, 0 had" in rig.run("accept", 1, "--yes", "--precision", 0.6).stdout
+    with pytest.raises(RselError, match="cancelled"):
+        rig.run("accept", 1, "--yes", "--audit", 1)
+    assert rig.settle(Wake.EVERYTHING).error is None

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rsel_backend import embed_images
-from rsel_backend.core.geometry import normalise
+from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.errors import RselError
 from rsel_backend.media.embedding import Embedder, Job
 from rsel_backend.media.folders import find_images

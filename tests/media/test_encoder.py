@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rsel_backend.core.geometry import normalise
+from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.device import device
 from rsel_backend.media.encoder import Encoder
 from rsel_backend.media.presets import PRESETS

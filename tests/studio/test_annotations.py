@@ -1,7 +1,8 @@
 import pytest
 
-from rsel_backend.studio.annotations import NoLabel, verdict
-from rsel_backend.studio.label_config import read_control
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.studio.annotations import read_annotations
+from rsel_backend.studio.form import NoLabel
 from tests.support.real_studio import config, result
 
 
@@ -24,8 +25,13 @@ def said(label, **fields):
         ([said("a", result=[])], (None, NoLabel.EMPTY)),
         ([said("a", result=result("a") + result("b"))], (None, NoLabel.EMPTY)),
         ([said("a", result=[None, {"from_name": "scene", "value": 3}])], (None, NoLabel.EMPTY)),
-        ([said("gone")], (None, NoLabel.UNLISTED)),
+        ([said("gone")], ("gone", NoLabel.UNLISTED)),
+        ([said("gone"), said("gone"), said("a")], ("a", None)),
+        ([said("None of these")], ("", NoLabel.NONE_FITS)),
+        ([said("None of these"), said("a")], (None, NoLabel.TIED)),
     ],
 )
-def test_verdict(annotations, expected):
-    assert verdict(annotations, read_control(config("ab")), set()) == expected
+def test_what_annotations_say(annotations, expected):
+    kind = read_kind(config(["a", "b", "None of these"]))
+    found = read_annotations(annotations, kind, set())
+    assert (found.answer and kind.to_text(found.answer), found.no_label) == expected

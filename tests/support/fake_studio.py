@@ -131,7 +131,9 @@ class FakeStudio:
 
     def delete_task(self, task):
         del self.tasks[task]
-        self.predictions = {key: prediction for key, prediction in self.predictions.items() if prediction["task"] != task}
+        self.predictions = {
+            key: prediction for key, prediction in self.predictions.items() if prediction["task"] != task
+        }
 
     def __call__(self, request):
         if self.down:
@@ -175,7 +177,9 @@ class FakeStudio:
             case "DELETE", "/api/projects/ID/model-versions/":
                 version = body["model_version"]
                 self.predictions = {
-                    key: prediction for key, prediction in self.predictions.items() if prediction["model_version"] != version
+                    key: prediction
+                    for key, prediction in self.predictions.items()
+                    if prediction["model_version"] != version
                 }
                 for annotation in (each for task in self.tasks.values() for each in task["annotations"]):
                     if annotation.get("parent_prediction") not in self.predictions:

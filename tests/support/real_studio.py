@@ -26,7 +26,7 @@ def result(label):
 
 
 def timeline_config(classes, attribute=""):
-    labels = "".join(f'<Label value="{name}"/>' for name in classes)
+    labels = "".join(f'<Label value="{escape(name)}"/>' for name in classes)
     video = f'<Video name="shot" value="$photo" {attribute}/>'
     return f'<View><TimelineLabels name="scene" toName="shot">{labels}</TimelineLabels>{video}</View>'
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rsel_backend.core.facility import Problem
-from rsel_backend.core.geometry import distances
-from rsel_backend.core.matching import match
+from rsel_backend.core.pool.geometry import distances
+from rsel_backend.core.select.facility import Problem
+from rsel_backend.core.select.matching import match
 
 
 def best_swap_search(problem: Problem, k: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:

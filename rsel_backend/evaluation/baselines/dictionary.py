@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.linalg import svds
 
-from rsel_backend.core.geometry import distances, nearest
+from rsel_backend.core.pool.geometry import distances, nearest
 from rsel_backend.evaluation.baselines.row_sparse import solve_row_sparse
 
 MAX_HALVINGS = 6

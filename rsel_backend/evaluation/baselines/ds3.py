@@ -9,7 +9,7 @@ the one that tends to give assignments of 0 or 1.
 import numpy as np
 from numba import njit
 
-from rsel_backend.core.geometry import distances
+from rsel_backend.core.pool.geometry import distances
 
 MAX_SOLVES = 6
 

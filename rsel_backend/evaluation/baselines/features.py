@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from rsel_backend.core.head import TRIPLETS_PER_STEP, Head
-from rsel_backend.core.joint import STEPS_PER_EPOCH
-from rsel_backend.core.triplets import source_triplets
+from rsel_backend.core.learn.head import TRIPLETS_PER_STEP, Head
+from rsel_backend.core.learn.triplets import source_triplets
+from rsel_backend.core.select.joint import STEPS_PER_EPOCH
 
 # The head's outputs have unit length, too short for a softmax to be sure of anything unless they are scaled.
 LOGIT_SCALE = 10.0

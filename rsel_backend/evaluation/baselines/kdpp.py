@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from rsel_backend.core.geometry import distances
+from rsel_backend.core.pool.geometry import distances
 
 
 class KDpp:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rsel_backend.core.facility import Problem, search
+from rsel_backend.core.select.facility import Problem, search
 
 
 def k_medoids(features: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

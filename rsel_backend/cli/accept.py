@@ -1,0 +1,177 @@
+"""`rsel accept`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rsel_backend.cli.options import DataDir, ProjectId, Yes
+from rsel_backend.cli.text import count, percent, printable
+from rsel_backend.cli.visiting import confirm, visiting
+from rsel_backend.errors import InputError, RselError
+
+if TYPE_CHECKING:
+    from rsel_backend.core.certify.proof import Promise
+    from rsel_backend.service.actions.acceptance import Offer
+    from rsel_backend.service.actions.visit import Visit
+    from rsel_backend.service.state.audits import Audit
+
+
+def accept(
+    project_id: ProjectId,
+    precision: Annotated[float, typer.Option(help="The least share of accepted labels that are right.")] = 0.95,
+    level: Annotated[float, typer.Option("--confidence", help="The least chance that this holds.")] = 0.95,
+    number: Annotated[
+        int | None, typer.Option("--audit", min=1, help="Which audit. [default: the newest that certifies anything]")
+    ] = None,
+    yes: Yes = False,
+    write: Annotated[bool, typer.Option(help="Write the labels to Label Studio. Export has them either way.")] = True,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back all accepted labels that nobody has edited.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Accept the pre-labels that an audit certifies."""
+    from rsel_backend.core.certify.proof import Promise
+    from rsel_backend.service.actions.acceptance import candidates
+
+    if undo and number:
+        raise InputError("--undo takes back the labels of every audit: leave out --audit")
+    with visiting(project_id, data_dir) as visit:
+        if undo:
+            return _undo(visit, yes)
+        promise, audits = Promise(precision, level), candidates(visit, number)
+        if audits[0].acceptance:
+            _mend(visit, audits[0], promise, write, yes)
+        else:
+            _accept(visit, audits, promise, write, yes)
+
+
+def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bool, yes: bool) -> None:
+    from rsel_backend.service.actions import acceptance
+
+    offers = []
+    for audit in audits:
+        offers.append(acceptance.offer(visit, audit, promise))
+        if offers[-1].labels:
+            break
+    offer = offers[-1] if offers[-1].labels else offers[0]
+    for other in (each for each in offers if each is not offer):
+        typer.echo(f"Audit {other.audit.number} certifies nothing at {percent(promise.precision)}.")
+    typer.echo("\n".join(map(printable, _describe(offer, acceptance.project_risk(visit.book.audits())))))
+    if not offer.labels:
+        raise RselError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
+    confirm(f"Accept {count(len(offer.labels), 'label')}{' and write them to Label Studio' * write}?", yes)
+    accepted = acceptance.accept(visit, offer)
+    if write:
+        _write(visit, accepted, acceptance.unwritten(visit, accepted).tasks)
+    else:
+        typer.echo("Nothing was written to Label Studio. The same command without --no-write does that.")
+    project = visit.project.id
+    typer.echo(f"`rsel export {project}` includes them, and `rsel accept {project} --undo` takes them back.")
+
+
+def _mend(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: bool) -> None:
+    """For an audit that is accepted: bring Label Studio into line with it."""
+    from rsel_backend.service.actions import acceptance
+    from rsel_backend.service.state.audits import State
+
+    assert audit.acceptance is not None
+    missing, outdated = acceptance.unwritten(visit, audit), acceptance.outdated(visit)
+    n_missing, earlier = len(missing.tasks) + sum(missing[1:]), audit.acceptance.promise
+    accepted = f"Audit {audit.number} has accepted {count(audit.acceptance.n_certified, 'label')}"
+    gone = audit.state is State.WRITTEN and n_missing > 0
+    news = (
+        f", but {n_missing:,} of them {'is' if n_missing == 1 else 'are'} gone from Label Studio, or never got there"
+        * gone
+    )
+    if earlier != promise:
+        raise InputError(
+            f"{accepted} with --precision {earlier.precision} --confidence {earlier.level}{news}. "
+            f"Give the same{' to write them' * gone} again, or --undo first."
+        )
+    typer.echo(f"{accepted}{news or ' already'}.")
+    reasons = ("with someone's draft", "whose class the config no longer lists", "that a later audit has drawn")
+    for n_tasks, reason in zip(missing[1:], reasons, strict=True):
+        if n_tasks:
+            typer.echo(f"Left alone: {count(n_tasks, 'task')} {reason}.")
+    if n_replaced := len(visit.ledger.replaced(visit.tasks)):
+        typer.echo(f"Dropped {count(n_replaced, 'accepted label')}, whose task's image has been replaced.")
+    if write and (missing.tasks or audit.state is not State.WRITTEN):
+        confirm(f"Write {count(len(missing.tasks), 'label')} to Label Studio{' again' * gone}?", yes)
+        _write(visit, audit, missing.tasks)
+    if write and outdated:
+        confirm(f"Remove {count(len(outdated), 'annotation')} of replaced images, so that they are served again?", yes)
+        typer.echo(f"Removed {count(acceptance.remove(visit, outdated).n_removed, 'accepted annotation')}.")
+    for other in (each for each in visit.ledger.audits if each.state.is_blind):
+        typer.echo(f"Audit {other.number} is not accepted. `--audit {other.number}` tries it.")
+
+
+def _write(visit: "Visit", audit: "Audit", tasks: list[int]) -> None:
+    from rsel_backend.service.actions import acceptance
+
+    n_written = acceptance.write(visit, audit, tasks)
+    typer.echo(f"Wrote {count(n_written, 'annotation')}.")
+    if n_written < len(tasks):
+        typer.echo(f"Left alone: {count(len(tasks) - n_written, 'task')} that got an annotation or a draft meanwhile.")
+
+
+def _undo(visit: "Visit", yes: bool) -> None:
+    from rsel_backend.service.actions.acceptance import undo
+
+    if n_accepted := sum(
+        bool(each.accepted or visit.written_tasks[task].accepted) for task, each in visit.tasks.items()
+    ):
+        confirm(f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay.", yes)
+    (n_removed, n_left), n_unwritten = undo(visit)
+    if n_unwritten:
+        typer.echo(
+            f"Removed {count(n_removed + n_unwritten, 'accepted label')}: "
+            f"{n_unwritten:,} from our store alone{f', and {n_removed:,} from Label Studio' * bool(n_removed)}."
+        )
+    else:
+        typer.echo(f"Removed {count(n_removed, 'accepted annotation')} from Label Studio.")
+    if n_left:
+        typer.echo(
+            f"Left alone: {count(n_left, 'accepted annotation')} with someone's draft. Such a one no longer counts as "
+            "accepted. Submit the draft; or discard it, and run this again."
+        )
+
+
+def _describe(offer: "Offer", overall_risk: float) -> list[str]:
+    proof, promise = offer.proof, offer.attempt.promise
+    width = max(5, *(len(each.label) for each in proof.classes))
+
+    def line(name: str, cells: Sequence[object], remark: str = "") -> str:
+        return (f"  {name:<{width}}" + "".join(f"{cell:>10}" for cell in cells) + f"  {remark}").rstrip()
+
+    lines = [
+        f"Audit {offer.audit.number}: of {proof.n_audited:,} tasks, {proof.n_wrong:,} had a wrong pre-label "
+        f"and {proof.n_unanswered:,} have no answer that counts.",
+        *filter(None, [offer.evidence.lost]),
+        "",
+        line("Class", ("Accept", "Audited", "Wrong")),
+    ]
+    for each in proof.classes:
+        doubtful = each.n_wrong > max(1, (1 - promise.precision) * each.n_audited) or 2 * each.n_wrong > each.n_audited
+        remark = "often wrong" if doubtful else "never audited" if each.n_accepted and not each.n_audited else ""
+        lines.append(line(each.label, each[1:], remark))
+    lines += [line("All", [sum(column) for column in list(zip(*proof.classes, strict=True))[1:]]), ""]
+    if offer.labels:
+        lines += [
+            f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of these "
+            f"{len(offer.labels):,} pre-labels are right. That is for all classes together, not for each.",
+            f"They are the most confident of the {offer.audit.n_frozen - proof.n_audited:,} outside the audit.",
+            "The table leaves out audited tasks whose pre-label was less confident than all of them.",
+            *filter(None, [proof.advice]),
+        ]
+        if overall_risk > round(promise.risk, 12):
+            lines.append(
+                "Each audit and each precision tried is another chance to be misled. "
+                f"The overall risk that any certificate of this project is false is at most {percent(overall_risk)}."
+            )
+    if offer.n_drafted:
+        lines.append(f"Left alone: {count(offer.n_drafted, 'task')} with someone's draft.")
+    if offer.n_spared:
+        lines.append(
+            f"Left alone: {count(offer.n_spared, 'task')} that another audit has drawn. Cancelling that one frees them."
+        )
+    return lines

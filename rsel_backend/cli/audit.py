@@ -1,0 +1,59 @@
+"""`rsel audit`."""
+
+from typing import Annotated
+
+import typer
+
+from rsel_backend.cli.options import DataDir, ProjectId
+from rsel_backend.cli.text import count, split_names
+from rsel_backend.cli.visiting import visiting
+from rsel_backend.errors import InputError
+from rsel_backend.progress import Bar
+
+
+def audit(
+    project_id: ProjectId,
+    size: Annotated[int, typer.Option(min=1, max=10_000, help="How many tasks to audit.")] = 300,
+    exclude: Annotated[
+        list[str] | None, typer.Option(help="Classes to leave out, as in cat,dog: they will not be accepted.")
+    ] = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Drop an audit. It can then never be accepted.")] = False,
+    number: Annotated[
+        int | None, typer.Option("--audit", min=1, help="Which to cancel. [default: the one in the queue]")
+    ] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Freeze the pre-labels, and queue a random sample to label blind."""
+    from rsel_backend.service.actions.auditing import cancel_audit, start_audit, wait_until_hidden
+
+    if number and not cancel:
+        raise InputError("--audit says which one to cancel: give --cancel too, or leave it out to start a new one")
+    with visiting(project_id, data_dir) as visit:
+        if cancel:
+            cancelled = cancel_audit(visit, number)
+            typer.echo(
+                f"Audit {cancelled.number} is cancelled, and will certify nothing. Its labels stay."
+                if cancelled
+                else f"Audit {number} was cancelled before."
+                if number
+                else "No audit is in the queue."
+            )
+            return
+        started = start_audit(visit, size, [name for each in exclude or [] for name in split_names(each)])
+        typer.echo(
+            f"Audit {started.number}: froze {count(started.n_frozen, 'pre-label')} of round {started.round}, "
+            f"and drew {len(started.sample):,} of them at random."
+        )
+        if n_drafted := len(visit.drafted & visit.saved.prelabels.keys()):
+            typer.echo(f"Left out {count(n_drafted, 'task')} with someone's draft.")
+        if len(started.sample) == started.n_frozen:
+            typer.echo("That is all of them, so none will be left to accept. A smaller --size would leave some.")
+        with Bar("Hiding their pre-labels") as bar:
+            hidden = wait_until_hidden(visit, started, bar.update)
+        typer.echo(
+            "They come first in Label All Tasks, with a blank form. Reload any task that is already open."
+            if hidden
+            else "The backend is not serving this project now: see `rsel status`. It will queue them when it does. "
+            "Label none before, since an answer given with its pre-label in view does not count."
+        )
+        typer.echo(f"Label them all, since a skipped one counts as wrong. Then run `rsel accept {project_id}`.")

@@ -1,0 +1,1 @@
+"""What a random sample proves. It knows nothing of how the pre-labels were made."""

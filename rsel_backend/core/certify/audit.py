@@ -1,0 +1,86 @@
+"""A campaign's audits, and the certificates that they give."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.certify.proof import ClassEvidence, Promise, Verdict, draw, overall_risk, prove
+
+
+class Attempt(NamedTuple):
+    """One promise that was asked of an audit, and what it last gave."""
+
+    precision: float
+    confidence: float
+    n_certified: int
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """With probability at least `confidence`, at least `precision` of `rows` have the right entry in `labels`."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    precision: float
+    confidence: float
+    n_audited: int  # the size of the sample
+    n_wrong: int  # of those, answered otherwise than their pre-label
+    n_unanswered: int  # of those, skipped, dropped or not yet labelled
+    classes: list[ClassEvidence]
+    advice: str  # what would certify more; never empty when `rows` is
+    audits: list[list[Attempt]] = field(default_factory=list)  # every audit so far, oldest first
+
+    @property
+    def overall_risk(self) -> float:
+        """At most this is the chance that any of the campaign's certificates so far is false."""
+        return overall_risk([Promise(each.precision, each.confidence) for each in own] for own in self.audits)
+
+
+@dataclass(frozen=True)
+class Audit:
+    rows: np.ndarray  # the frozen rows, most confident first
+    labels: np.ndarray  # their pre-labels
+    sample: np.ndarray  # the rows to label, in a random order
+
+    @classmethod
+    def draw(
+        cls, rows: np.ndarray, labels: np.ndarray, confidence: np.ndarray, n: int, rng: np.random.Generator
+    ) -> "Audit":
+        order, sample = draw(confidence, n, rng)
+        return cls(rows[order], labels[order], rows[order][sample])
+
+    def certify(
+        self,
+        answers: Mapping[int, str | None],
+        promise: Promise,
+        skipped: Collection[int] = (),
+        dropped: Collection[int] = (),
+    ) -> Certificate:
+        """`answers` holds people's by row, with None where no class fits. Only other rows are accepted."""
+        verdicts, gone = np.full(len(self.rows), Verdict.UNSAMPLED), np.isin(self.rows, list(dropped))
+        for position in np.flatnonzero(np.isin(self.rows, self.sample)):
+            if (row := int(self.rows[position])) in answers:
+                verdicts[position] = Verdict.RIGHT if answers[row] == self.labels[position] else Verdict.WRONG
+            else:
+                verdicts[position] = Verdict.LOST if gone[position] else Verdict.PENDING
+        n_pending = (verdicts == Verdict.PENDING).sum()
+        proof = prove(
+            verdicts,
+            ~gone & ~np.isin(self.rows, [*answers, *skipped]),
+            self.labels[:, None].tolist(),
+            promise,
+            f"Label the {n_pending:,} audit rows that have no label: until then they count as wrong.",
+        )
+        return Certificate(
+            self.rows[proof.positions],
+            self.labels[proof.positions],
+            promise.precision,
+            promise.level,
+            proof.n_audited,
+            proof.n_wrong,
+            proof.n_unanswered,
+            proof.classes,
+            proof.advice,
+        )

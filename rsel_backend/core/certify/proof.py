@@ -1,0 +1,143 @@
+"""How many frozen pre-labels a sample's verdicts prove, whatever a label is."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.certify.bound import least_sample, most_wrong
+from rsel_backend.core.checks import MAX_PICKS, as_count, check_picks
+from rsel_backend.errors import InputError
+
+USUAL_RISK = 0.05
+
+
+@dataclass(frozen=True)
+class Promise:
+    """With probability at least `level`, at least `precision` of the accepted labels are right.
+
+    Users call the level `confidence`. In the code, that word is for a pre-label's chance of being right.
+    """
+
+    precision: float
+    level: float
+
+    def __post_init__(self) -> None:
+        for name, value in (("precision", self.precision), ("confidence", self.level)):
+            if not isinstance(value, Real) or not 0 < value < 1:
+                raise InputError(f"{name} must be a share above 0 and below 1, such as 0.95, not {value!r}")
+
+    @property
+    def risk(self) -> float:
+        return 1 - self.level
+
+
+class Verdict(IntEnum):
+    """What an audit knows of one frozen pre-label."""
+
+    UNSAMPLED = 0
+    RIGHT = 1
+    WRONG = 2
+    PENDING = 3  # it has no answer, but can still get one
+    LOST = 4  # it never will
+
+
+class ClassEvidence(NamedTuple):
+    """What the audit saw of one pre-labelled class. The promise covers all classes together, not each."""
+
+    label: str
+    n_accepted: int
+    n_audited: int  # answered within the accepted range of confidence; all of them if there is no range
+    n_wrong: int
+
+
+class Proof(NamedTuple):
+    positions: np.ndarray  # of the pre-labels that may be accepted
+    n_audited: int
+    n_wrong: int
+    n_unanswered: int
+    classes: list[ClassEvidence]
+    advice: str  # what would prove more; never empty when `positions` is
+
+
+def draw(confidence: np.ndarray, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The order to freeze pre-labels in, most confident first, and a uniform sample of places in that order."""
+    n = min(as_count(n, "n", least=1), len(confidence))
+    if not n:
+        raise InputError("there is nothing to audit: everything is labelled, or in a class that was left out")
+    check_picks(n)
+    return np.argsort(-confidence, kind="stable"), rng.choice(len(confidence), n, replace=False)
+
+
+def prove(
+    verdicts: np.ndarray, free: np.ndarray, classes: Sequence[Collection[str]], promise: Promise, to_answer: str
+) -> Proof:
+    """For each frozen pre-label in order: its verdict, whether it is still free to be accepted, and its classes.
+
+    `to_answer` says how to get the pending answers, and is the advice where those would help.
+    """
+    sampled, wrong, lost = verdicts != Verdict.UNSAMPLED, verdicts == Verdict.WRONG, verdicts == Verdict.LOST
+    unanswered, free = lost | (verdicts == Verdict.PENDING), free & ~sampled
+    n_audited, n_wrong = int(sampled.sum()), int(wrong.sum())
+    bounds = np.array([*most_wrong(len(verdicts), n_audited, promise.precision, promise.risk), np.inf])
+
+    def reach(doubted: np.ndarray, free: np.ndarray = free) -> int:
+        """The longest run that is proven, if the sampled pre-labels in `doubted` may be wrong."""
+        left = bounds[np.minimum(np.cumsum(doubted), len(bounds) - 1)] - np.cumsum(wrong)
+        proven = free & (left <= (1 - promise.precision) * np.cumsum(free))
+        return int(np.flatnonzero(proven).max(initial=-1)) + 1
+
+    # An unanswered one counts as wrong, so neither skipping the hard ones nor asking early can help.
+    end = reach(wrong | unanswered)
+    if not free.any():
+        advice = "All that was frozen is labelled or in the sample, so none is left to accept."
+    elif reach(wrong | lost) > end:
+        advice = to_answer
+    elif end:
+        advice = ""
+    elif reach(wrong):
+        advice = (
+            f"{lost.sum():,} of the sample can no longer be answered, having been deleted or changed, and that counts "
+            "as wrong. Start a new audit."
+        )
+    elif reach(wrong, ~sampled):
+        advice = (
+            f"Only {free.sum():,} of what was frozen can still be accepted, too few for this audit to prove. "
+            "Start a new audit, or ask for a lower precision."
+        )
+    elif not n_wrong or not reach(np.zeros_like(wrong), ~sampled):
+        least = least_sample(int(free.sum()), promise.precision, promise.risk, MAX_PICKS)
+        advice = f"An audit of {n_audited:,} is too small. " + (
+            f"The next would take about {least:,} with no error at all. Audit more than that, or ask"
+            if least
+            else f"No audit of the {free.sum():,} that are left can prove this much. Label them, or ask"
+        )
+        advice += " for a lower precision."
+    else:
+        advice = (
+            f"{n_wrong:,} of {n_audited:,} audited pre-labels were wrong, too many of them confident ones. "
+            "Label more rounds and audit again, perhaps with the weakest classes left out."
+        )
+    in_range = np.arange(len(free)) < (end or len(free))
+    accepted = free & (np.arange(len(free)) < end)
+    counts = [
+        Counter(name for position in np.flatnonzero(mask).tolist() for name in classes[position])
+        for mask in (accepted, in_range & sampled & ~unanswered, in_range & wrong)
+    ]
+    evidence = [ClassEvidence(name, *(count[name] for count in counts)) for name in sorted(set().union(*classes))]
+    return Proof(np.flatnonzero(accepted), n_audited, n_wrong, int(unanswered.sum()), evidence, advice)
+
+
+def overall_risk(tried: Iterable[Collection[Promise]]) -> float:
+    """A bound on the chance that any certificate is false, given the promises tried on each audit.
+
+    Each is a draw of its own, so their risks add up. An audit that was never tried counts once too: one who sees
+    that it is going badly and drops it has tried it by eye.
+    """
+    risks = [[promise.risk for promise in set(promises)] for promises in tried]
+    untried = max((risk for own in risks for risk in own), default=USUAL_RISK)
+    return min(1.0, round(sum(sum(own) if own else untried for own in risks), 12))

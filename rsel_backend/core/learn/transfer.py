@@ -1,0 +1,101 @@
+"""Refined label transfer: a kernel probe on the source, then self-training on the whole pool."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve
+from scipy.special import softmax
+
+from rsel_backend.core.learn.arbiter import arbitrate
+from rsel_backend.core.pool.geometry import blocks
+from rsel_backend.core.pool.pool import Pool
+
+
+class Labelled(NamedTuple):
+    rows: np.ndarray
+    classes: np.ndarray  # numbered from 0 with no gaps
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.classes.max(initial=-1)) + 1
+
+
+class Beliefs(NamedTuple):
+    """Arrays of shape (rows, classes)."""
+
+    scores: np.ndarray  # the probe's: near 1 for a sure class, and near 0 for all far from any label
+    logits: np.ndarray  # the discriminant's: they still rank the rows whose probabilities have all reached 1
+    probabilities: np.ndarray
+    uncertainty: np.ndarray  # (rows,): one minus the gap between the two likeliest classes
+
+
+def refine(pool: Pool, space: np.ndarray, source: Labelled, rng: np.random.Generator) -> Beliefs:
+    scores = _probe(pool, space, source, rng)
+    probed = softmax(10 * scores, axis=1)
+    trained, logits = _self_train(pool, probed, source)
+    share = len(source.rows) / (len(source.rows) + pool.hyper.even_labels_per_class * source.n_classes)
+    probabilities = share * probed + (1 - share) * trained
+    if pool.hyper.arbiter:
+        arbitrate(pool, probabilities, *source, rng)
+    # Self-training is overconfident, so the probe's doubt counts in full when choosing what to ask.
+    return Beliefs(scores, logits, probabilities, (_doubt(probed) + _doubt(trained)) / 2)
+
+
+def _probe(pool: Pool, space: np.ndarray, source: Labelled, rng: np.random.Generator) -> np.ndarray:
+    """Kernel ridge regression on one-hot labels. Past `max_landmarks` labels, it is Nystrom's approximation."""
+    sizes = np.bincount(source.classes)
+    weights = (sizes.mean() / sizes[source.classes]) ** pool.hyper.balance
+    # Rare classes first, so that each keeps some landmarks.
+    landmarks = source.rows[np.argsort(rng.random(len(weights)) * sizes[source.classes])[: pool.hyper.max_landmarks]]
+    share = pool.hyper.unsmoothed_share
+    smooth, sharp = 2 * (1 - share) * space[landmarks].T, 2 * share * pool.adapted[landmarks].T
+
+    def kernel(rows: np.ndarray | slice) -> np.ndarray:
+        return np.exp(space[rows] @ smooth + pool.adapted[rows] @ sharp - 2)
+
+    system = pool.hyper.ridge * kernel(landmarks).astype(np.float64) + 1e-3 * np.eye(len(landmarks))
+    wanted = np.zeros((len(landmarks), source.n_classes))
+    for block in blocks(len(weights), len(landmarks)):
+        part = kernel(source.rows[block]).astype(np.float64)
+        system += (part.T * weights[block]) @ part
+        wanted += (_members(source.classes[block], weights[block], source.n_classes) @ part).T
+    coefficients = solve(system, wanted, assume_a="sym").astype(np.float32)
+    return np.concatenate([kernel(block) @ coefficients for block in blocks(len(space), len(landmarks))])
+
+
+def _self_train(pool: Pool, probabilities: np.ndarray, source: Labelled) -> tuple[np.ndarray, np.ndarray]:
+    """Give every row its likeliest class, fit a linear discriminant to all, and again. Returns its logits too.
+
+    This is the paper's idea of learning from the target too. It uses the unsmoothed features, which know
+    what the graph does not. A wrong label is outvoted by the rest of the class that it names.
+    """
+    points, labelled = pool.adapted, pool.adapted[source.rows]
+    weights = np.ones(len(points), np.float32)
+    weights[source.rows] = pool.hyper.source_weight
+    scatter = (points.T @ points + (pool.hyper.source_weight - 1) * labelled.T @ labelled).astype(np.float64)
+    logits = probabilities
+    for _ in range(pool.hyper.self_training_passes):
+        classes = probabilities.argmax(axis=1)
+        classes[source.rows] = source.classes
+        sizes = np.bincount(classes, weights)
+        means = _members(classes, weights, source.n_classes) @ points / sizes[:, None]
+        covariance = (scatter - (means.T * sizes) @ means) / sizes.sum()
+        covariance += (0.2 * np.trace(covariance) + 1e-3) / len(covariance) * np.eye(len(covariance))
+        directions = np.linalg.solve(covariance, means.T)
+        logits = points @ directions.astype(np.float32) - (0.5 * (means.T * directions).sum(axis=0)).astype(np.float32)
+        probabilities = pool.average(softmax(logits / 4, axis=1), 0.4)
+    return probabilities, logits
+
+
+def _members(classes: np.ndarray, weights: np.ndarray, n_classes: int) -> sparse.csc_array:
+    """A (classes, rows) matrix that sums each class's rows, weighted."""
+    return sparse.csc_array((weights, classes, np.arange(len(classes) + 1)), shape=(n_classes, len(classes)))
+
+
+def _doubt(probabilities: np.ndarray) -> np.ndarray:
+    if probabilities.shape[1] < 2:
+        return np.ones(len(probabilities), np.float32)
+    top = np.partition(probabilities, -2, axis=1)
+    # The floor keeps far-off groups in play when every known class is clear.
+    return np.maximum(1 - top[:, -1] + top[:, -2], 1e-3)

@@ -1,0 +1,42 @@
+"""A map of the pool in two dimensions."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rsel_backend.core.pool.geometry import nearest, normalise
+from rsel_backend.core.pool.pool import Pool
+
+# t-SNE places this many rows, and each of the others goes among its nearest of those.
+N_LANDMARKS = 2_500
+N_GUIDES = 5
+LEAST_ROWS = 8
+
+_layouts: WeakKeyDictionary[Pool, np.ndarray] = WeakKeyDictionary()
+
+
+def layout(pool: Pool) -> np.ndarray:
+    """(n, 2) places."""
+    if pool not in _layouts:
+        # Smoothed features alone would draw each class as a thread.
+        _layouts[pool] = _place(normalise(pool.smoothed + pool.adapted), np.random.default_rng(0))
+    return _layouts[pool]
+
+
+def _place(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if len(points) < LEAST_ROWS or points.shape[1] < 2 or np.allclose(points, points[0]):
+        return np.column_stack([points[:, 0], rng.random(len(points))])
+    from sklearn.manifold import TSNE  # slow to load, and only the dashboard needs it
+
+    landmarks = rng.permutation(len(points))[:N_LANDMARKS]
+    tsne = TSNE(perplexity=min(30, len(landmarks) / 4), max_iter=500, angle=0.7, random_state=0)
+    fixed = tsne.fit_transform(points[landmarks])
+    guides, gaps = nearest(points, points[landmarks], N_GUIDES)
+    # A guide on another island would pull the row into the sea between them.
+    apart = np.linalg.norm(fixed[guides] - fixed[guides[:, :1]], axis=2)
+    spacing = np.median(apart[:, 1:]) + 1e-6
+    weights = np.exp(-np.square(apart / (3 * spacing))) / (gaps - gaps[:, :1] + 0.05)
+    places = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), fixed[guides])
+    places += 0.3 * spacing * rng.standard_normal(places.shape)
+    places[landmarks] = fixed
+    return places

@@ -1,0 +1,73 @@
+"""How a campaign turns its model into a batch."""
+
+import numpy as np
+
+from rsel_backend.core.learn.model import Model
+from rsel_backend.core.learn.transfer import Labelled
+from rsel_backend.core.pool.geometry import distances, nearest
+from rsel_backend.core.pool.pool import Pool
+from rsel_backend.core.select.facility import SAMPLED_CLIENTS, Problem, search
+from rsel_backend.core.select.ipm import ipm_picks
+from rsel_backend.core.select.joint import select_joint
+
+
+def joint_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Problem (11) in the head's space, with the rows `opened` as facilities that are open and free.
+
+    Those serve the source classes, so the source terms drop out. A target's cost is weighted by its uncertainty.
+    """
+    problem = Problem(
+        model.space[targets],
+        margin=model.pool.hyper.hinge_margin,
+        weights=model.uncertainty[targets],
+        opened=model.space[opened],
+    )
+    return best_first(model, targets, opened, targets[search(problem, k, rng)[0]], rng)
+
+
+def ipm_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, n_rounds: int) -> np.ndarray:
+    """IPM for active learning: the weight moves from the cosine to the uncertainty as rounds go by."""
+    barred = np.ones(len(model.space), bool)
+    barred[targets] = False
+    alpha = model.pool.hyper.ipm_decay**n_rounds
+    return ipm_picks(model.space, k, opened, barred=barred, uncertainty=model.uncertainty, alpha=alpha)
+
+
+def paper_model(pool: Pool, source: Labelled, targets: np.ndarray, k: int, seed: int) -> tuple[Model, np.ndarray]:
+    """`select_joint` with K = classes + k. Also returns the novel representatives, which are its batch."""
+    if len(targets) < source.n_classes + max(k, 1):
+        return Model(pool, source, pool.smoothed, source), targets
+    selection = select_joint(
+        pool.smoothed[targets],
+        source.n_classes + k,
+        pool.smoothed[source.rows],
+        source.classes,
+        seed=seed,
+        max_epochs=8,
+    )
+    space = pool.smoothed.copy()
+    space[np.concatenate([targets, source.rows])] = selection.features
+    chosen = targets[selection.representatives]
+    codes = np.array([-1 if label is None else int(label) for label in selection.labels])
+    known = Labelled(np.append(source.rows, chosen[codes >= 0]), np.append(source.classes, codes[codes >= 0]))
+    return Model(pool, source, space, known), chosen[codes < 0]
+
+
+def best_first(
+    model: Model, targets: np.ndarray, opened: np.ndarray, picks: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Order picks so that each lowers the serving cost most, given those before it."""
+    clients = rng.permutation(targets)[: min(SAMPLED_CLIENTS, 20_000_000 // len(picks))]
+    points, weights = model.space[clients], model.uncertainty[clients]
+    table = distances(model.space[picks], points)
+    served = np.minimum(nearest(points, model.space[opened], 1)[1][:, 0], 2)
+    gains = np.maximum(served - table, 0) @ weights
+    order: list[int] = []
+    while len(order) < len(picks):
+        # Gains only fall as picks are added, so a stale one is an upper bound.
+        best = int(gains.argmax())
+        gains[best] = np.maximum(served - table[best], 0) @ weights
+        if gains.argmax() == best:
+            order.append(best)
+            served, gains[best] = np.minimum(served, table[best]), -np.inf
+    return picks[order]

@@ -1,0 +1,57 @@
+"""Write files so that a full disk or a kill leaves none half written."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def atomic(file: str | os.PathLike[str], *, private: bool = False, durable: bool = True) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `file` if the block ends well.
+
+    The path has the same suffix, for libraries that go by it. A `private` file is for its owner alone. One that is
+    not `durable` is quicker to write, but may not outlast a power cut.
+    """
+    target = Path(file).resolve()
+    partial = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix[:16]}")
+    try:
+        partial.touch(0o600 if private else 0o666, exist_ok=False)
+        yield partial
+        if durable:
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+        if target.exists() and not private:
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        if isinstance(error.__cause__, OSError):  # an inner block has named its own file
+            raise
+        advice = "Check that the disk has room, and that the folder can be written to."
+        raise OSError(error.errno, f"cannot write {file}: {error.strerror or error}. {advice}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_bytes(file: Path, data: bytes, *, private: bool = False, durable: bool = True) -> None:
+    with atomic(file, private=private, durable=durable) as partial:
+        partial.write_bytes(data)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
+    """Make a new or empty folder ready for the block, and take away all that the block put there if it fails."""
+    existed = folder.is_dir()
+    folder.mkdir(exist_ok=True)
+    before = set(folder.iterdir())
+    try:
+        yield
+    except BaseException:
+        for made in set(folder.iterdir()) - before:
+            shutil.rmtree(made) if made.is_dir() else made.unlink()
+        if not existed:
+            folder.rmdir()
+        raise

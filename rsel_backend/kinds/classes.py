@@ -1,0 +1,131 @@
+"""One class for a whole image, or for a whole clip."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+from rsel_backend.core.review import Review
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.campaign_learner import CampaignLearner, Placed
+from rsel_backend.kinds.kind import Learner, Lesson, Method, Use
+from rsel_backend.kinds.task_review import TaskReview
+from rsel_backend.media.units import WHOLE_CLIP, WHOLE_IMAGE, Units
+from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
+from rsel_backend.studio.label_config import Control, Tags
+
+SEPARATOR = " > "
+
+
+@dataclass(frozen=True, slots=True)
+class OneClass(Answer):
+    path: tuple[str, ...]  # from the top of a taxonomy; a plain choice's has one step
+
+    @property
+    def name(self) -> str:
+        return SEPARATOR.join(self.path)
+
+
+NONE_FITS = OneClass(())
+
+
+@dataclass(frozen=True)
+class Classes:
+    name: ClassVar[str] = "classes"
+    tags: ClassVar[tuple[str, ...]] = ("Choices", "Taxonomy")
+    units: ClassVar[Units] = WHOLE_IMAGE
+    refusals: ClassVar[Mapping[Use, str]] = {}
+
+    control: Control
+
+    @classmethod
+    def serving(cls, tags: Tags) -> Self:
+        if tags.control.get("choice") == "multiple":
+            raise InputError('allows several classes for an image, which is not supported: set choice="single"')
+        kind = cls(tags.read())
+        for name, n_paths in Counter(each.name for each in set(kind._choices)).items():
+            if n_paths > 1:
+                raise InputError(f"has {n_paths} classes that would be exported as {name!r}: give one an alias")
+        return kind
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return list(self._listed)
+
+    def read(self, result: object) -> OneClass | None:
+        lists = [value.get(self.control.type) for value in self.control.values_in(result)]
+        chosen = [each for own in lists if isinstance(own, list) for each in own]
+        if len(chosen) != 1 or chosen[0] in ("", []):
+            return None
+        given = OneClass(tuple(map(str, chosen[0])) if isinstance(chosen[0], list) else (str(chosen[0]),))
+        return self._choices.get(given, given)
+
+    def write(self, answer: OneClass) -> Result:
+        if answer.name not in self._listed:
+            return []
+        return self.control.items([{self.control.type: [list(answer.path) if self._nested else answer.name]}])
+
+    def merge(self, answers: Sequence[OneClass]) -> OneClass | None:
+        (first, most), *others = Counter(answers).most_common(2)
+        return None if others and others[0][1] == most else first
+
+    def no_label(self, answer: OneClass) -> NoLabel | None:
+        if answer == NONE_FITS:
+            return NoLabel.NONE_FITS
+        return None if answer.name in self._listed else NoLabel.UNLISTED
+
+    def classes_in(self, answer: OneClass) -> set[str]:
+        return {answer.name} if answer.path else set()
+
+    def renamed(self, answer: OneClass, names: Mapping[str, str]) -> OneClass:
+        return self._listed[names[answer.name]] if answer.name in names else answer
+
+    def agrees(self, prelabel: OneClass, answer: OneClass) -> bool:
+        return prelabel.name == answer.name
+
+    def to_text(self, answer: OneClass) -> str:
+        return answer.name
+
+    def from_text(self, text: str) -> OneClass:
+        if not text:
+            return NONE_FITS
+        return self._listed.get(text) or OneClass(tuple(text.split(SEPARATOR)) if self._nested else (text,))
+
+    def learner(self, method: Method, earlier: Learner | None = None) -> Learner:
+        return _Learner(self, method, earlier)
+
+    @property
+    def _nested(self) -> bool:
+        return self.control.type == "taxonomy"
+
+    @cached_property
+    def _choices(self) -> dict[OneClass, OneClass]:
+        """What each choice of the config means. Many tasks then share one value."""
+        given = [(OneClass(path if self._nested else path[-1:]), none) for path, none in self.control.choices]
+        return {each: NONE_FITS if none else each for each, none in given}
+
+    @cached_property
+    def _listed(self) -> dict[str, OneClass]:
+        return {each.name: each for each in self._choices.values() if each != NONE_FITS}
+
+
+class Clips(Classes):
+    name = "clips"
+    units = WHOLE_CLIP
+
+
+class _Learner(CampaignLearner[Classes]):
+    def row_labels(self, answer: Answer, placed: Placed) -> dict[int, str]:
+        assert isinstance(answer, OneClass)
+        return {placed.rows.start: answer.name}
+
+    def gather(self, found: Review) -> Lesson:
+        rows = {task: own.rows.start for task, own in self.placed.items()}
+        labels, confidence = found.prelabels.labels.tolist(), found.prelabels.confidence.tolist()
+        prelabels = {
+            task: Prelabel(self.kind.from_text(labels[row]), confidence[row])
+            for task, row in rows.items()
+            if labels[row]
+        }
+        return Lesson(prelabels, len(found.classes), TaskReview(found, rows))

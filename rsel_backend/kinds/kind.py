@@ -1,0 +1,94 @@
+"""All that differs between kinds of task. The rest of the product sees only tasks, answers and confidences."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from typing import ClassVar, NamedTuple, Protocol
+
+from rsel_backend.core.campaign import Selector, Transfer
+from rsel_backend.kinds.task_review import TaskReview
+from rsel_backend.media.units import Features, Units
+from rsel_backend.studio.form import A, Answer, Form, Prelabel
+from rsel_backend.studio.label_config import Tags
+
+
+class Use(Enum):
+    """What not every kind can be used for."""
+
+    AUDIT = auto()
+    CLASS_FOLDERS = auto()
+    REVIEW = auto()  # the dashboard's map and lists of images
+
+
+class Method(NamedTuple):
+    """The options that a learner is built on."""
+
+    selector: Selector = "joint"
+    transfer: Transfer = "refined"
+    seed: int = 0
+
+
+class Segment(NamedTuple):
+    """The stretch of a task that it was picked for, in seconds."""
+
+    task: int
+    start: float
+    end: float
+    label: str | None  # its likeliest class
+
+
+class Proposal(NamedTuple):
+    tasks: list[int]  # best first
+    segments: list[Segment]  # none where tasks are picked whole
+
+
+class Lesson(NamedTuple):
+    """What a learner has made of its answers. It stays valid while the learner moves on."""
+
+    prelabels: Mapping[int, Prelabel]  # empty until there are labels
+    n_classes: int  # that have a label
+    review: TaskReview | None  # None for a kind that refuses Use.REVIEW
+
+
+class Learner(Protocol):
+    def follow(self, images: Mapping[int, str], load: Callable[[list[int]], Sequence[Features]]) -> None:
+        """Make these tasks the pool. `load` gives the features of those that are new, or show a new image."""
+
+    def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
+        """Replace all earlier answers. Neither those tasks nor the `barred` ones are proposed."""
+
+    def propose(self, k: int, queued: Iterable[int] = ()) -> Proposal:
+        """The tasks that hold the `k` units most worth labelling, given that those `queued` are about to be."""
+
+    def lesson(self) -> Lesson: ...
+
+
+class Kind(Form[A], Protocol[A]):
+    """A value, made from a control. Two are equal if they read and write alike."""
+
+    name: ClassVar[str]  # in the store
+    tags: ClassVar[tuple[str, ...]]  # the controls that it serves
+    units: ClassVar[Units]  # what is shown, and what is embedded
+    refusals: ClassVar[Mapping[Use, str]]  # each with its reason
+
+    @classmethod
+    def serving(cls, tags: Tags) -> "Kind[A]":
+        """Raises an `InputError` that reads on from the control's description."""
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """The names of those that the config lists, in its order."""
+
+    def classes_in(self, answer: A) -> set[str]:
+        """Whether or not the config still lists them."""
+
+    def renamed(self, answer: A, names: Mapping[str, str]) -> A:
+        """With each class that is a key of `names` replaced by its value, which the config lists."""
+
+    def agrees(self, prelabel: A, answer: A) -> bool:
+        """What an audit counts as right."""
+
+    def from_text(self, text: str) -> A:
+        """The inverse of `to_text`. Text that another kind wrote gives an answer with no listed class."""
+
+    def learner(self, method: Method, earlier: Learner | None = None) -> Learner:
+        """It takes over the pool of the `earlier` one, if that has the same units and method."""

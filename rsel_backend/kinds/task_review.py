@@ -1,0 +1,82 @@
+"""A `Review` addressed by task, for kinds that have one row for each."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.review import Review
+
+
+class Point(NamedTuple):
+    task: int
+    x: float
+    y: float
+    novelty: float
+
+
+class Reasons(NamedTuple):
+    """Why a task has its pre-label."""
+
+    novelty: float
+    representative: int
+    overruled: bool
+    nearest: list[int]  # of the labelled tasks
+
+
+class Suspect(NamedTuple):
+    task: int
+    given: str  # the class that it had in this round
+    likelier: str
+    score: float
+
+
+class TaskReview:
+    def __init__(self, review: Review, rows: Mapping[int, int]) -> None:
+        """`rows` holds each task's."""
+        self._review, self._rows = review, rows
+        self._task_of = np.zeros(len(review.prelabels.labels), np.int64)
+        self._task_of[list(rows.values())] = list(rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def points(self, most: int) -> list[Point]:
+        """Places on a map, of all tasks or a random `most`."""
+        shown = np.sort(np.random.default_rng(0).permutation(len(self))[:most])
+        rows, (x, y) = self._review.rows[shown], self._review.places()[shown].astype(float).round(3).T.tolist()
+        return list(map(Point, self._tasks(rows), x, y, self._review.prelabels.novelty[rows].round(2).tolist()))
+
+    def members(self, picks: Iterable[int]) -> dict[int, list[int]]:
+        """The tasks that each pick would stand for once labelled, nearest first."""
+        known = [task for task in picks if task in self._rows]
+        found = self._review.members([self._rows[task] for task in known])
+        return dict(zip(known, map(self._tasks, found), strict=True))
+
+    def reasons(self, task: int, n_nearest: int) -> Reasons | None:
+        result = self._review.prelabels
+        if (row := self._rows.get(task)) is None or result.labels[row] is None:
+            return None
+        return Reasons(
+            float(result.novelty[row]),
+            int(self._task_of[result.representative[row]]),
+            bool(result.overruled[row]),
+            self._tasks(self._review.nearest_labelled(row, n_nearest)),
+        )
+
+    def suspects(self) -> list[Suspect]:
+        """The labels that the others speak against, the most doubtful first."""
+        return [
+            Suspect(int(self._task_of[row]), self._review.prelabels.labels[row], likelier, score)
+            for row, likelier, score in self._review.suspects
+            if score > 0
+        ]
+
+    def novel_groups(self) -> list[list[int]]:
+        return list(map(self._tasks, self._review.novel_groups))
+
+    def duplicates(self) -> list[list[int]]:
+        return list(map(self._tasks, self._review.duplicates))
+
+    def _tasks(self, rows: np.ndarray) -> list[int]:
+        return self._task_of[rows].tolist()

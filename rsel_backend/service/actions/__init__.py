@@ -1,0 +1,1 @@
+"""What people ask for, whether by a command or from a page."""

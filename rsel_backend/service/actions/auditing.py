@@ -1,0 +1,89 @@
+"""Start and cancel a project's audits."""
+
+import time
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from rsel_backend.core.certify.proof import draw
+from rsel_backend.core.checks import known_classes
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Use
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.audits import Audit, Frozen, Sampled, State
+from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.records import now
+from rsel_backend.studio.tasks import count_untouched
+
+# The backend is given up on once it has hidden no task for this long. A large pool's round can take minutes.
+STALL_SECONDS = 600
+
+
+def start_audit(visit: Visit, size: int, exclude: Iterable[str]) -> Audit:
+    """Freeze the pre-labels and draw the sample. The backend queues it."""
+    project, kind = visit.project, visit.kind
+    visit.check_known()
+    visit.check_use(Use.AUDIT)
+    excluded = known_classes(exclude, kind.classes)
+    if (queued := visit.ledger.queued(visit.tasks)) and (n_left := count_untouched(visit.tasks, queued.sample)):
+        raise InputError(
+            f"audit {queued.number} still has {n_left:,} of {len(queued.sample):,} tasks to label. "
+            f"Finish it, or drop it with `rsel audit {project.id} --cancel`."
+        )
+    if not (prelabels := visit.saved.prelabels):
+        raise InputError(
+            f"project {project.id} has no pre-labels to audit under {visit.store.folder}. Either no task is left, or "
+            "the backend has yet to see a labelled batch: `rsel status` shows which."
+        )
+    # A draft holds what its author was shown, so its task could be neither audited blind nor accepted.
+    kept = [
+        task
+        for task, each in prelabels.items()
+        if task not in visit.drafted and not kind.classes_in(each.answer) & excluded
+    ]
+    # With no seed, nobody can know the sample before the pre-labels are frozen.
+    order, sample = draw(np.array([prelabels[task].confidence for task in kept]), size, np.random.default_rng())
+    tasks = [kept[position] for position in order.tolist()]
+    frozen = Frozen(
+        tasks=tasks,
+        labels=[kind.to_text(prelabels[task].answer) for task in tasks],
+        confidence=[round(prelabels[task].confidence, 4) for task in tasks],
+        images=[checksum(visit.tasks[task].image) for task in tasks],
+    )
+    sampled = {tasks[place]: Sampled(frozen.labels[place], frozen.images[place]) for place in sample.tolist()}
+    number = len(visit.ledger.audits) + 1
+    audit = Audit(number, State.DRAWN, now(), visit.saved.round, len(tasks), sorted(excluded), sampled)
+    visit.book.draw(visit.ledger, audit, frozen)
+    return audit
+
+
+def wait_until_hidden(visit: Visit, audit: Audit, progress: Callable[[int, int], None]) -> bool:
+    """Until then, annotators would still see the sample's pre-labels. False if the backend is not doing it."""
+    n_hidden, moved_at = 0, time.monotonic()
+    while (found := numbered(visit.book.audits(), audit.number)).state is State.DRAWN:
+        status = visit.store.status(visit.project.id) if visit.store.wiring(visit.project) else None
+        if not visit.store.locks.is_claimed() or status is None or status.error:
+            return False
+        if (n_now := sum(each.hidden_at is not None for each in found.sample.values())) > n_hidden:
+            n_hidden, moved_at = n_now, time.monotonic()
+        elif time.monotonic() - moved_at > STALL_SECONDS:
+            return False
+        progress(n_hidden, len(found.sample))
+        time.sleep(0.3)
+    return found.state is State.OPEN
+
+
+def cancel_audit(visit: Visit, number: int | None = None) -> Audit | None:
+    """By default, the one in the queue. It can never be accepted, and its labels stay as any others."""
+    audit = visit.ledger.queued(visit.tasks) if number is None else numbered(visit.ledger.audits, number)
+    if audit is None or audit.state is State.CANCELLED:
+        return None
+    unused = not audit.attempts and count_untouched(visit.tasks, audit.sample) == len(audit.sample)
+    visit.book.cancel(visit.ledger, audit, unused=unused)
+    return audit
+
+
+def numbered(audits: list[Audit], number: int) -> Audit:
+    if not 1 <= number <= len(audits):
+        raise InputError(f"there is no audit {number}: the project has had {len(audits)}")
+    return audits[number - 1]

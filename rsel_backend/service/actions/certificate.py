@@ -1,0 +1,163 @@
+"""The document that goes with an export: what is promised of its labels, and every audit behind that."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.service.actions.acceptance import project_risk
+from rsel_backend.service.actions.data_set import DataSet
+from rsel_backend.service.actions.evidence import gather
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.audits import Attempt, Audit, Outcome, State
+from rsel_backend.service.state.records import now
+
+PROMISE = (
+    "For each certificate: with probability at least `confidence`, at least `precision` of its `n_accepted` labels "
+    "were right when they were accepted, given that the audit's own labels are. It covers all classes together. "
+    "People's labels and pre-labels are not covered. Each audit, and each promise tried on one, was another chance to "
+    "be misled: `audits` lists them all, and the chance that any certificate is false is at most `overall_risk`."
+)
+
+
+class ClassCounts(BaseModel):
+    label: str
+    n_accepted: int
+    n_audited: int
+    n_wrong: int
+
+
+class Acceptance(BaseModel):
+    at: datetime
+    precision: float
+    confidence: float
+    n_accepted: int
+    n_audited: int
+    n_wrong: int
+    n_unanswered: int
+    classes: list[ClassCounts]
+    written: Literal["no", "partly", "yes"]  # to Label Studio
+
+    @classmethod
+    def of(cls, audit: Audit) -> "Acceptance | None":
+        if (attempt := audit.acceptance) is None:
+            return None
+        return cls(
+            at=attempt.at,
+            precision=attempt.promise.precision,
+            confidence=attempt.promise.level,
+            n_accepted=attempt.n_certified,
+            n_audited=len(audit.sample),
+            n_wrong=attempt.n_wrong,
+            n_unanswered=attempt.n_unanswered,
+            classes=[ClassCounts(**each._asdict()) for each in attempt.classes],
+            written="yes" if audit.state is State.WRITTEN else "partly" if audit.state is State.WRITING else "no",
+        )
+
+
+class Certificate(Acceptance):
+    audit: int
+    frozen_at: str
+    excluded_classes: list[str]
+    n_overturned: int  # wrong pre-labels that corrected answers have shown since, beyond those that were counted
+    n_exported: int
+    tasks: list[int]
+
+
+class AttemptEntry(BaseModel):
+    at: datetime
+    precision: float
+    confidence: float
+    outcome: Outcome
+    n_certified: int
+    n_wrong: int
+    n_unanswered: int
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> "AttemptEntry":
+        promise = attempt.promise
+        return cls(
+            precision=promise.precision, confidence=promise.level, **attempt.model_dump(exclude={"promise", "classes"})
+        )
+
+
+class AuditEntry(BaseModel):
+    audit: int
+    frozen_at: str
+    n_frozen: int
+    n_audited: int
+    outcome: str  # cancelled, not tried, or the best of its attempts
+    attempts: list[AttemptEntry]
+    attempts_known: bool  # false if it was drawn by a release that kept only the accepted one
+
+    @classmethod
+    def of(cls, audit: Audit) -> "AuditEntry":
+        best = max((each.outcome for each in audit.attempts), key=_BEST.index, default="not tried")
+        return cls(
+            audit=audit.number,
+            frozen_at=audit.at.isoformat(),
+            n_frozen=audit.n_frozen,
+            n_audited=len(audit.sample),
+            outcome=audit.state if audit.state in (State.CANCELLED, State.UNDONE) else best,
+            attempts=list(map(AttemptEntry.of, audit.attempts)),
+            attempts_known=audit.attempts_known,
+        )
+
+
+_BEST = (Outcome.FAILED, Outcome.CERTIFIED, Outcome.UNDONE, Outcome.ACCEPTED)
+
+
+class ProjectName(BaseModel):
+    id: int
+    title: str
+
+
+class Document(BaseModel):
+    project: ProjectName
+    exported_at: str
+    origins: dict[str, int]
+    promise: str = PROMISE
+    overall_risk: float
+    n_accepted_without_certificate: int
+    n_accepted_dropped: int  # since their task's image was replaced
+    renamed_classes: dict[str, str]
+    unlisted_classes: dict[str, int]  # exported, though the config no longer lists them
+    certificates: list[Certificate]
+    audits: list[AuditEntry]
+
+
+def document(visit: Visit, exported: DataSet) -> Document:
+    ledger, certificates = visit.ledger, []
+    accepted = {
+        entry.task: visit.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
+    }
+    for audit in ledger.audits:
+        if acceptance := Acceptance.of(audit):
+            labels = ledger.labels_of(audit)
+            own = [task for task in sorted(labels) if accepted.get(task) == visit.kind.from_text(labels[task].label)]
+            wrong = gather(audit, visit.tasks, visit.kind).tasks(Verdict.WRONG)
+            certificates.append(
+                Certificate(
+                    **dict(acceptance),
+                    audit=audit.number,
+                    frozen_at=audit.at.isoformat(),
+                    excluded_classes=audit.excluded,
+                    n_overturned=max(0, len(wrong) - acceptance.n_wrong - acceptance.n_unanswered),
+                    n_exported=len(own),
+                    tasks=own,
+                )
+            )
+    return Document(
+        project=ProjectName(id=visit.project.id, title=visit.project.title),
+        exported_at=now().isoformat(),
+        origins=dict(Counter(entry.origin for entry in exported.entries)),
+        overall_risk=project_risk(ledger.audits),
+        n_accepted_without_certificate=len(accepted) - sum(each.n_exported for each in certificates),
+        n_accepted_dropped=len(ledger.replaced(visit.tasks)),
+        renamed_classes=dict(exported.renamed),
+        unlisted_classes=exported.unlisted_entries,
+        certificates=certificates,
+        audits=list(map(AuditEntry.of, ledger.audits)),
+    )

@@ -1,0 +1,78 @@
+"""Connect and disconnect a project, keeping a record of what to put back."""
+
+import time
+from typing import Any
+
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.settings import Settings
+from rsel_backend.service.state.store import Store
+from rsel_backend.studio import wiring
+from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.project import ProjectNotFound, find_backend, parse_params, read_project
+from rsel_backend.studio.tabs import find_tab
+
+LAST_WRITE_SECONDS = 2
+
+
+def connect(
+    client: StudioClient,
+    store: Store,
+    settings: Settings,
+    project_id: int,
+    url: str,
+    options: dict[str, Any],
+    *,
+    dry_run: bool = False,
+) -> list[str]:
+    """Wire a project to the backend at `url`, adding `options` to those that it has. Returns what changed."""
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"--backend-url must look like http://localhost:9090, not {url!r}")
+    url = url.rstrip("/")
+    project = read_project(client, project_id)
+    backend = find_backend(client, project_id)
+    options = parse_params(backend and backend["extra_params"]) | options
+    options = {name: value for name, value in options.items() if value is not None}
+    checked = settings.options(options)
+    read_kind(project.label_config, checked.control, checked.none_class)
+    if checked.tab is not None:  # by its id, which outlasts a new title
+        options["tab"] = find_tab(client, project_id, checked.tab)["id"]
+    if dry_run:
+        return wiring.connect(client, project, backend, url, options, settings.read_secret(), dry_run=True)
+    # Recorded first: the worker starts to change the project as soon as the backend is added.
+    earlier = store.wiring(project)
+    store.wire(project, url)
+    try:
+        return wiring.connect(client, project, backend, url, options, settings.read_secret())
+    except Exception:
+        store.wire(project, earlier.backend_url) if earlier else store.unwire(project.id, project.key)
+        raise
+
+
+def disconnect(client: StudioClient, store: Store, project_id: int, *, remove_predictions: bool = False) -> list[str]:
+    """Undo `connect`. Returns what changed."""
+    try:
+        project = read_project(client, project_id)
+    except ProjectNotFound:
+        if project_id not in store.connected():
+            raise
+        store.unwire(project_id)
+        return [f"Forgot it, since Label Studio at {client.address} no longer has it."]
+    saved = store.wiring(project)
+    changes = wiring.disconnect(
+        client, project, saved.backend_url if saved else None, saved.settings if saved else None
+    )
+    if store.is_stranger(project):
+        changes.append(
+            f"Forgot the earlier project {project_id}, which Label Studio at {client.address} no longer has."
+        )
+    store.unwire(project_id)
+    if remove_predictions:
+        n_removed = 0
+        while True:  # a running backend finishes the write that it is making
+            time.sleep(LAST_WRITE_SECONDS if store.locks.is_claimed() else 0)
+            if not (n_found := wiring.remove_predictions(client, project_id)):
+                break
+            n_removed += n_found
+        changes += [f"Removed our {n_removed:,} predictions."] * bool(n_removed)
+    return changes

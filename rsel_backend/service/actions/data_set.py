@@ -1,0 +1,71 @@
+"""A project's finished labels."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions.folder_project import image_path
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.studio.form import Answer, NoLabel
+
+Origin = Literal["person", "accepted", "pre-label"]
+
+
+class Entry(NamedTuple):
+    task: int
+    image: str  # as the task gives it
+    label: str
+    origin: Origin
+    confidence: float | None  # a person's is 1; an accepted label's is the one that was frozen with it
+    path: str  # within the folder, for a project of `rsel up`; or else the end of the image's address
+
+
+class DataSet(NamedTuple):
+    entries: list[Entry]
+    renamed: Mapping[str, str]
+    # By class that the config does not list: the entries that hold it, and people's answers that are left out for it.
+    unlisted_entries: Counter[str]
+    unlisted_answers: Counter[str]
+
+
+def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> DataSet:
+    """Each of `renames` is OLD=NEW, where the config lists NEW and no longer lists OLD."""
+    kind, listed = visit.kind, set(visit.kind.classes)
+    names = _read_renames(visit, renames)
+    found: dict[int, tuple[Answer, Origin, float | None]] = {}
+    for task, each in visit.saved.prelabels.items() if prelabels else ():
+        found[task] = each.answer, "pre-label", round(each.confidence, 4)
+    left_out: Counter[str] = Counter()
+    for task, now in visit.tasks.items():
+        if now.answer:
+            if (reason := kind.no_label(answer := kind.renamed(now.answer, names))) is None:
+                found[task] = answer, "person", 1.0
+            elif reason is NoLabel.UNLISTED:
+                left_out.update(kind.classes_in(answer))
+        elif now.accepted:
+            known = visit.ledger.accepted.get(task)
+            found[task] = kind.renamed(now.accepted, names), "accepted", known.confidence if known else None
+    entries = [
+        Entry(task, image := visit.tasks[task].image, kind.to_text(answer), origin, confidence, image_path(image))
+        for task, (answer, origin, confidence) in sorted(found.items())
+    ]
+    unlisted = Counter(name for answer, _, _ in found.values() for name in kind.classes_in(answer) - listed)
+    return DataSet(entries, names, unlisted, left_out)
+
+
+def _read_renames(visit: Visit, renames: Iterable[str]) -> dict[str, str]:
+    kind, names = visit.kind, dict[str, str]()
+    given = (answer for task in visit.tasks.values() if (answer := task.answer or task.accepted))
+    gone = {name for answer in set(given) for name in kind.classes_in(answer)} - set(kind.classes)
+    for text in renames:
+        # A class's name can hold the sign too.
+        splits = [(text[:at].strip(), text[at + 1 :].strip()) for at, sign in enumerate(text) if sign == "="]
+        old, new = next(((old, new) for old, new in splits if old in gone and new in kind.classes), ("", ""))
+        if not old or names.setdefault(old, new) != new:
+            raise InputError(
+                f"cannot rename {text!r}: give OLD=NEW once for each OLD, where OLD is a class that labels hold "
+                f"but the config does not list ({', '.join(sorted(gone)) or 'there is none'}), and NEW is one that it "
+                f"lists ({', '.join(kind.classes)})"
+            )
+    return names

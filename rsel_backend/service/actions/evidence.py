@@ -1,0 +1,92 @@
+"""What people's answers say of an audit's sample, and how to get those that are missing."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.service.state.audits import Audit, Sampled
+from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.studio.annotations import Vote, merge_votes
+from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.tasks import Task
+
+TASKS_NAMED = 10
+
+
+class Gap(StrEnum):
+    """Why a sampled task has no answer that counts, and what to do. Each reads on from "3 tasks"."""
+
+    WAITING = "not yet labelled: press Label All Tasks"
+    SKIPPED = "skipped: open each from the table, and submit an answer"
+    EMPTY = "with an annotation that is no person's answer: open each from the table, and submit one"
+    TIED = "with annotators evenly split: open each from the table, and add a deciding annotation or mend a wrong one"
+    SIGHTED = "answered with a pre-label in view: delete those annotations, and have someone else label them"
+    DELETED = "deleted"
+    REPLACED = "given another image"
+    LATE = "not borne out before the audit was first accepted"
+
+
+_FOR_GOOD = (Gap.DELETED, Gap.REPLACED, Gap.LATE)
+
+
+class Evidence(NamedTuple):
+    verdicts: dict[int, Verdict]  # by task
+    gaps: dict[Gap, list[int]]
+
+    def tasks(self, verdict: Verdict) -> list[int]:
+        return [task for task, each in self.verdicts.items() if each is verdict]
+
+    @property
+    def to_answer(self) -> str:
+        """How to get the answers that can still be had; empty if there are none."""
+        parts = [_listed(self.gaps[gap], gap) for gap in Gap if gap in self.gaps and gap not in _FOR_GOOD]
+        return f"Audit tasks with no answer count as wrong. {' '.join(parts)}" if parts else ""
+
+    @property
+    def lost(self) -> str:
+        parts = [_listed(self.gaps[gap], gap) for gap in _FOR_GOOD if gap in self.gaps]
+        return f"These count as wrong for good. {' '.join(parts)}" if parts else ""
+
+
+def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
+    verdicts, gaps = {}, defaultdict(list)
+    for task, sampled in audit.sample.items():
+        found = _judge(sampled, tasks.get(task), kind)
+        # Once an audit has been accepted its pre-labels show, so later answers can only speak against them.
+        if sampled.vouched is False and found not in (Verdict.WRONG, *_FOR_GOOD):
+            found = Gap.LATE
+        if isinstance(found, Gap):
+            gaps[found].append(task)
+            found = Verdict.LOST if found in _FOR_GOOD else Verdict.PENDING
+        verdicts[task] = found
+    return Evidence(verdicts, dict(gaps))
+
+
+def _judge(sampled: Sampled, task: Task | None, kind: Kind) -> Verdict | Gap:
+    if task is None or checksum(task.image) != sampled.image:
+        return Gap.DELETED if task is None else Gap.REPLACED
+    if not task.votes:
+        return Gap.WAITING if task.no_label is None else Gap.SKIPPED if task.no_label is NoLabel.SKIPPED else Gap.EMPTY
+    if not (blind := [vote for vote in task.votes if _is_blind(vote, sampled)]):
+        return Gap.SIGHTED
+    if (answer := merge_votes(blind, kind)) is None:
+        return Gap.TIED
+    return Verdict.RIGHT if kind.agrees(kind.from_text(sampled.prelabel), answer) else Verdict.WRONG
+
+
+def _is_blind(vote: Vote, sampled: Sampled) -> bool:
+    """The editor's mark is lost if the person clears the form, so we go by the time too."""
+    if vote.prompted or not vote.had_prediction:
+        return not vote.prompted
+    return sampled.hidden_at is not None and datetime.fromisoformat(vote.at) >= datetime.fromisoformat(
+        sampled.hidden_at
+    )
+
+
+def _listed(tasks: list[int], gap: Gap) -> str:
+    named = ", ".join(f"#{task}" for task in tasks[:TASKS_NAMED]) + ", …" * (len(tasks) > TASKS_NAMED)
+    return f"{len(tasks):,} {'task' if len(tasks) == 1 else 'tasks'}{f' ({named})' * (gap is not Gap.WAITING)} {gap}."

@@ -1,0 +1,59 @@
+"""A project as a command finds it: read afresh from Label Studio, beside what the store holds."""
+
+from functools import cached_property
+
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.settings import Settings
+from rsel_backend.service.state.prelabels import Saved, load_prelabels
+from rsel_backend.service.state.store import Store, replaced_message
+from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.project import find_backend, read_project
+from rsel_backend.studio.tasks import Task, TaskMirror, drafted_tasks
+
+
+class Visit:
+    def __init__(self, settings: Settings, client: StudioClient, project_id: int, control: str | None = None) -> None:
+        self.settings, self.client, self.store = settings, client, Store(settings.data_dir)
+        self.project = read_project(client, project_id)
+        backend = find_backend(client, project_id)
+        options = settings.options(backend and backend["extra_params"])
+        self.kind = read_kind(self.project.label_config, control or options.control, options.none_class)
+        self.book = self.store.audit_book(self.project)
+        self.ledger = self.book.ledger()
+        """Read before the tasks. A change to the audits is refused if another command has made one since."""
+
+    def check_use(self, use: Use) -> None:
+        if refusal := self.kind.refusals.get(use):
+            raise InputError(refusal)
+
+    def check_known(self) -> None:
+        if self.store.is_stranger(self.project):
+            raise InputError(replaced_message(self.project.id))
+
+    @cached_property
+    def written_tasks(self) -> dict[int, Task]:
+        """As Label Studio has them."""
+        mirror = TaskMirror(self.client, self.project.id, self.kind, self.store.copies(self.project))
+        mirror.read_all()
+        return mirror.tasks
+
+    @cached_property
+    def tasks(self) -> dict[int, Task]:
+        """With the accepted labels that hold, whether or not they were written."""
+        return self.ledger.applied(self.written_tasks, self.kind)
+
+    @cached_property
+    def drafted(self) -> set[int]:
+        return drafted_tasks(self.client, self.project.id)
+
+    @cached_property
+    def saved(self) -> Saved:
+        """The last round's pre-labels of untouched tasks, but for those that an audit keeps hidden."""
+        number, prelabels = load_prelabels(self.settings.data_dir, self.project, self.kind, self.tasks)
+        hidden = self.ledger.audited
+        return Saved(
+            number,
+            {task: each for task, each in prelabels.items() if self.tasks[task].untouched and task not in hidden},
+        )

@@ -1,0 +1,204 @@
+"""Rounds: when one is due, and the queue that it makes."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from statistics import fmean
+from typing import NamedTuple
+
+from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method
+from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.settings import Options
+from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
+from rsel_backend.service.state.records import Checkpoint, Round, Segment
+from rsel_backend.studio.form import Answer
+from rsel_backend.studio.project import Project
+from rsel_backend.studio.queue import Queue
+
+logger = logging.getLogger(__name__)
+
+# A large project gets its first batch once this many images are embedded.
+FIRST_POOL = 2_000
+LEAST_RESERVE, MOST_RESERVE = 10, 50
+
+
+class Planned(NamedTuple):
+    """All that a round made. It never changes."""
+
+    checkpoint: Checkpoint
+    lesson: Lesson
+    kind: Kind
+    images: Mapping[int, str]  # that its tasks showed
+
+    @property
+    def queue(self) -> Queue:
+        return Queue(self.checkpoint.round.picks, self.checkpoint.round.reserve, self.lesson.prelabels)
+
+
+class Planner:
+    def __init__(self, resources: Resources, project: Project, intake: Intake) -> None:
+        self._store, self._clock, self._project, self._intake = resources.store, resources.clock, project, intake
+        self.checkpoint = self._store.checkpoint(project)
+        self.planned: Planned | None = None
+        """The last round, once it has run or been resumed, and been saved."""
+        self._unsaved: Planned | None = None
+        self._learner: Learner | None = None
+        self._source: dict[int, Answer] = {}
+        self._changed_at = self._clock()
+        self._taught: tuple[Checkpoint, Kind, dict[int, Answer]] | None = None
+
+    def ready(self) -> bool:
+        """Whether there is enough to plan with."""
+        n_images = len(self._intake.images)
+        return n_images >= FIRST_POOL or (n_images > 0 and not self._intake.n_waiting)
+
+    def must_resume(self, reading: Reading) -> bool:
+        """After a restart, or a change of the config that starts no round."""
+        return self.checkpoint is not None and (self.planned is None or self.planned.kind != reading.kind)
+
+    def due(self, reading: Reading) -> str | None:
+        """Why a round should run now, if it should."""
+        options, kind, last = reading.options, reading.kind, self.checkpoint
+        if (source := self._read_source(reading)) != self._source:
+            self._source, self._changed_at = source, self._clock()
+        if last is None:
+            return "first batch"
+        if reading.n_to_audit > options.batch_size:
+            return None  # its picks would be stale before anyone got to them
+        if last.options != _shaping(options):
+            return "the options changed"
+        if set(kind.classes) - set(last.classes) or kind.name != last.kind:
+            return "the label config changed"
+        if _n_accepted(reading) != last.n_accepted:
+            return "labels were accepted or taken back"
+        n_changed = len({task for task, _ in source.items() ^ self._last_source(last, kind).items()})
+        if n_changed >= options.batch_size:
+            return f"{n_changed} new labels"
+        if last.round.picks and not self.open_picks(reading):
+            return "the batch is done"
+        if n_changed and self.budget_left(reading) == 0 and last.round.picks:
+            return "the budget's last label"
+        if not self._intake.n_waiting and last.pool != self._pool():
+            return "the tasks changed"
+        if n_changed and self._clock() - self._changed_at >= options.quiet_seconds:
+            return "a quiet spell"
+        return None
+
+    def open_picks(self, reading: Reading) -> list[int]:
+        picks = self.checkpoint.round.picks if self.checkpoint else []
+        return [task for task in picks if task in reading.tasks and reading.tasks[task].untouched]
+
+    def budget_left(self, reading: Reading) -> int | None:
+        """A budget counts the labels made since it was set."""
+        if (budget := reading.options.budget) is None:
+            return None
+        start = self.checkpoint.budget_start if self.checkpoint else None
+        return budget if start is None else max(0, min(budget, budget - _n_labels(reading) + start))
+
+    def run_round(self, reading: Reading, reason: str) -> None:
+        """The round counts once `save` has succeeded."""
+        options, kind, tasks, last = reading.options, reading.kind, reading.tasks, self.checkpoint
+        source, number = self._read_source(reading), last.round.number + 1 if last else 1
+        n_picks, n_reserve = options.batch_size, min(max(options.batch_size, LEAST_RESERVE), MOST_RESERVE)
+        budget_start = None
+        if (left := self.budget_left(reading)) is not None:
+            n_picks = min(n_picks, left)
+            n_reserve = min(n_reserve, left - n_picks)
+            budget_start = last.budget_start if last and last.budget_start is not None else _n_labels(reading)
+        answers = {task: answer for task in self._intake.images if (answer := tasks[task].answer)}
+        classless = answers.keys() - source.keys()
+        added_class = last and set(kind.classes) - set(last.classes)
+        outdated = classless if added_class else classless & set(last.outdated if last else ())
+        learner = self._taught_learner(reading, {task: answers[task] for task in answers.keys() - outdated}, number - 1)
+        picks = learner.propose(n_picks)
+        reserve = learner.propose(n_reserve, queued=picks.tasks)
+        lesson = learner.lesson()
+        waiting = [each.confidence for task, each in lesson.prelabels.items() if tasks[task].untouched]
+        made = Round(
+            number=number,
+            n_labels=len(source),
+            n_classes=lesson.n_classes,
+            picks=picks.tasks,
+            reserve=reserve.tasks,
+            guesses={
+                task: kind.to_text(lesson.prelabels[task].answer) for task in picks.tasks if task in lesson.prelabels
+            },
+            mean_confidence=fmean(waiting) if waiting else None,
+            segments=[Segment(**each._asdict()) for each in picks.segments],
+        )
+        checkpoint = Checkpoint(
+            round=made,
+            source={task: kind.to_text(answer) for task, answer in source.items()},
+            pool=self._pool(),
+            options=_shaping(options),
+            budget_start=budget_start,
+            classes=list(kind.classes),
+            outdated=sorted(outdated),
+            kind=kind.name,
+            n_accepted=_n_accepted(reading),
+        )
+        self._unsaved = Planned(checkpoint, lesson, kind, dict(self._intake.images))
+        project_id = self._project.id
+        logger.info(
+            "Project %d: round %d (%s): %d labels, %d picks", project_id, number, reason, len(source), len(made.picks)
+        )
+        if left == 0:
+            logger.info("Project %d: the budget of %d labels is spent", project_id, options.budget)
+
+    def resume(self, reading: Reading) -> None:
+        """The last round once more. Its saved pre-labels stand, since a pool that is built anew can give others."""
+        last, kind, images = self.checkpoint, reading.kind, dict(self._intake.images)
+        assert last is not None
+        source = self._last_source(last, kind)
+        usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
+        lesson = self._taught_learner(reading, usable, last.round.number - 1).lesson()
+        saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
+        if saved.round == last.round.number:
+            # A large pool is resumed before all of it is embedded again.
+            images = {task: reading.tasks[task].image for task in saved.prelabels} | images
+            lesson = lesson._replace(prelabels={**lesson.prelabels, **saved.prelabels})
+        self._unsaved = Planned(last, lesson, kind, images)
+
+    def save(self) -> None:
+        """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
+        if (planned := self._unsaved) is None:
+            return
+        saved = Saved(planned.checkpoint.round.number, dict(planned.lesson.prelabels))
+        save_prelabels(self._store.folder, self._project, planned.kind, saved, planned.images)
+        self._store.save_checkpoint(self._project, planned.checkpoint)
+        self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
+
+    def _taught_learner(self, reading: Reading, answers: Mapping[int, Answer], n_rounds: int) -> Learner:
+        options, images = reading.options, self._intake.images
+        self._learner = reading.kind.learner(Method(options.selector, options.transfer, options.seed), self._learner)
+        self._learner.follow(images, self._intake.features)
+        self._learner.teach(answers, (task for task in images if not reading.tasks[task].untouched), n_rounds)
+        return self._learner
+
+    def _read_source(self, reading: Reading) -> dict[int, Answer]:
+        return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
+
+    def _last_source(self, last: Checkpoint, kind: Kind) -> dict[int, Answer]:
+        """Parsed once, since it is compared at every step."""
+        if self._taught is None or self._taught[0] is not last or self._taught[1] != kind:
+            self._taught = last, kind, {task: kind.from_text(text) for task, text in last.source.items()}
+        return self._taught[2]
+
+    def _pool(self) -> str:
+        return hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest()
+
+
+def _shaping(options: Options) -> str:
+    return options.model_dump_json(
+        include={"batch_size", "selector", "transfer", "budget", "seed", "control", "none_class"}
+    )
+
+
+def _n_accepted(reading: Reading) -> int:
+    return sum(task.accepted is not None for task in reading.tasks.values())
+
+
+def _n_labels(reading: Reading) -> int:
+    return sum(task.label is not None for task in reading.tasks.values())

@@ -1,0 +1,111 @@
+"""The order of one project's steps: read, hide, plan, publish, embed, tidy."""
+
+import logging
+
+from rsel_backend.service.loop.blinder import Blinder
+from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.ordering import Ordering
+from rsel_backend.service.loop.planner import Planner
+from rsel_backend.service.loop.publisher import Publisher
+from rsel_backend.service.loop.reporter import Reporter
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.sync import Reading, Sync, Wake
+from rsel_backend.service.loop.view import View
+from rsel_backend.service.state.records import Status
+
+logger = logging.getLogger(__name__)
+
+EMBED_SECONDS = 3
+
+
+class ProjectLoop:
+    def __init__(self, resources: Resources, project_id: int) -> None:
+        self._locks = resources.store.locks
+        self.sync = Sync(resources, project_id)
+        project = self.sync.project
+        self._intake = Intake(resources, project)
+        self._planner = Planner(resources, project, self._intake)
+        self.publisher = Publisher(resources)
+        self._blinder = Blinder(resources, self.publisher)
+        self._ordering = Ordering(resources.client, self.sync)
+        self._reporter = Reporter(resources.store, project, self._intake, self._planner, self.publisher, self._ordering)
+        self._followed: Reading | None = None
+        self._round_asked = False
+        logger.info("Project %d (%s): connected", project_id, project.title)
+
+    @property
+    def status(self) -> Status:
+        return self._reporter.status
+
+    def step(self, wake: Wake) -> bool:
+        """Do a few seconds of what is most urgent. Returns whether there is more to do at once."""
+        self.sync.ask(wake)
+        self._round_asked |= Wake.ROUND in wake
+        if self._locks.is_paused(self.sync.project.id):
+            return False
+        reading = self._read(retry_images=Wake.ROUND in wake)
+        if self._blinder.hide_some(reading):
+            self._ordering.keep(self.publisher.version)
+            self._reporter.report(reading, "hiding the audit's pre-labels")
+            return True
+        self._plan(reading)
+        more_to_write = self.publisher.busy and self._publish(reading)
+        if self._intake.busy:
+            self._reporter.report(reading, "embedding images")
+            self._intake.embed_some(EMBED_SECONDS)
+            return True
+        if not self.publisher.busy:
+            self._reporter.report_rest(self._tidy(reading))
+        return more_to_write
+
+    def view(self) -> View:
+        reading, planned = self.sync.reading, self._planner.planned
+        current = planned if reading and planned and planned.kind == reading.kind else None
+        return View(self.sync.project, self.status, reading, current)
+
+    def fail(self, message: str) -> None:
+        """After an error, nothing that we believed of Label Studio is taken on trust."""
+        self.sync.ask(Wake.EVERYTHING)
+        self.publisher.distrust()
+        self._reporter.report_error(message)
+
+    def close(self) -> None:
+        self._intake.close()
+
+    def _read(self, *, retry_images: bool = False) -> Reading:
+        if (reading := self.sync.read()) is not self._followed:
+            self.publisher.follow(reading)
+            self._intake.follow(reading.served, reading.kind.units, retry=retry_images)
+            self._followed = reading
+            self._ordering.keep(self.publisher.version)
+        return reading
+
+    def _plan(self, reading: Reading) -> None:
+        self._planner.save()  # a round whose saving failed
+        if self._planner.ready():
+            if reason := "Start Training was pressed" if self._round_asked else self._planner.due(reading):
+                self._reporter.report(reading, "training and selecting")
+                self._planner.run_round(reading, reason)
+                self._round_asked = False
+            elif self._planner.must_resume(reading):
+                self._reporter.report(reading, "resuming")
+                self._planner.resume(reading)
+            self._planner.save()
+        self.publisher.start(self._planner.planned)
+
+    def _publish(self, reading: Reading) -> bool:
+        batch_queued = self.publisher.write_front(reading)
+        self._ordering.keep(self.publisher.version)
+        self._reporter.report(reading, "writing pre-labels", batch_queued=batch_queued)
+        more = not batch_queued or self.publisher.write_more(reading)
+        self._ordering.keep(self.publisher.version)
+        return more
+
+    def _tidy(self, reading: Reading) -> Reading:
+        if self.publisher.should_tidy(reading):
+            # Copies of predictions can be told from people's labels only while the predictions exist.
+            self.sync.ask(Wake.EVERYTHING)
+            if self.publisher.should_tidy(reading := self._read()):
+                self._reporter.report(reading, "deleting old pre-labels")
+                self.publisher.tidy(reading)
+        return reading

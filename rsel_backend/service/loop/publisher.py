@@ -1,0 +1,115 @@
+"""Keep one project's predictions in line with the newest queue."""
+
+from typing import Any
+
+from rsel_backend.service.loop.planner import Planned
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.sync import Reading
+from rsel_backend.studio.predictions import Predictions
+from rsel_backend.studio.queue import Publication
+
+# Label Studio serves us and the annotators from one interpreter. While labels come in, we write for a moment of
+# each second; and a rewrite, which slows every Submit severalfold, waits for a lull unless it is badly needed.
+WRITE_SECONDS, GENTLE_WRITE_SECONDS = 1, 0.12
+FRONT_SECONDS = 4
+GENTLE_SECONDS, LULL_SECONDS = 5, 30
+URGENT_SHARE, SECONDS_BETWEEN_URGENT = 0.25, 600
+# Old versions are deleted only after this long without a label.
+IDLE_SECONDS = 600
+MAX_HELD = 300
+
+
+class Publisher:
+    def __init__(self, resources: Resources) -> None:
+        self._client, self._store, self._clock = resources.client, resources.store, resources.clock
+        self._reading: Reading | None = None
+        self._planned: Planned | None = None
+        self._predictions: Predictions | None = None
+        self._trusted = False  # whether `_predictions` can be taken to match Label Studio
+        self._publication: Publication | None = None
+        self._urgent_after, self._started_at = -float("inf"), self._clock()
+
+    @property
+    def version(self) -> str | None:
+        """Our current version, once it is known to have a prediction."""
+        return self._predictions.version if self._trusted and self._predictions and self._predictions.current else None
+
+    @property
+    def busy(self) -> bool:
+        return self._planned is not None and (self._publication is None or self._publication.n_left > 0)
+
+    @property
+    def n_left(self) -> int:
+        return self._publication.n_left if self._publication else 0
+
+    def follow(self, reading: Reading) -> None:
+        """Take a new reading."""
+        last, self._reading = self._reading, reading
+        if last and last.kind != reading.kind:  # the queue may hold classes that are gone
+            self._planned, self._predictions = None, None
+        # Someone else has added or deleted predictions if the project's count is not the one that we expect.
+        miscounted = self._predictions and self._predictions.n_in_project != reading.project.n_predictions
+        if reading.in_full or miscounted:
+            self.distrust()
+        if last and (last.ledger is not reading.ledger or reading.n_to_audit > last.n_to_audit):
+            self._publication = None
+
+    def start(self, planned: Planned | None) -> None:
+        """Publish this round from now on, unless it was made for another config."""
+        if planned and planned is not self._planned and self._reading and planned.kind == self._reading.kind:
+            self._planned, self._publication = planned, None
+
+    def distrust(self) -> None:
+        """Read the predictions again before the next write."""
+        self._trusted, self._publication = False, None
+
+    def predictions(self, reading: Reading) -> Predictions:
+        if self._predictions is None or not self._trusted:
+            self._predictions, self._trusted = Predictions(self._client, reading.project.id, reading.kind), True
+        return self._predictions
+
+    def write_front(self, reading: Reading) -> bool:
+        """Returns whether the front of the queue is in place."""
+        assert self._planned is not None
+        if self._publication is None:
+            predictions = self.predictions(reading)
+            self._publication = Publication(predictions, self._planned.queue, reading.tasks, reading.ledger.audited)
+        return self._publication.write_front(FRONT_SECONDS)
+
+    def write_more(self, reading: Reading) -> bool:
+        """Returns whether to go on without a pause."""
+        assert self._publication is not None
+        quiet_seconds, version = self._quiet_seconds(reading), self.version
+        urgent = self._publication.share_relabelled >= URGENT_SHARE and self._clock() > self._urgent_after
+        gently = self._clock() - reading.labelled_at < GENTLE_SECONDS
+        self._publication.write_more(
+            GENTLE_WRITE_SECONDS if gently else WRITE_SECONDS, may_rewrite=urgent or quiet_seconds >= LULL_SECONDS
+        )
+        if self.version != version:
+            self._urgent_after = self._clock() + SECONDS_BETWEEN_URGENT
+        return self.busy and not gently
+
+    def should_tidy(self, reading: Reading) -> bool:
+        return bool(self._predictions and self._predictions.retired) and self._quiet_seconds(reading) > IDLE_SECONDS
+
+    def tidy(self, reading: Reading) -> None:
+        """Delete old versions. The tasks that a tab may still show are those that the stream served: recent picks."""
+        tasks = reading.tasks
+        served = (task for made in reversed(self._store.rounds(reading.project)) for task in made.picks + made.reserve)
+        unfinished = dict.fromkeys(task for task in served if task in tasks and not tasks[task].finished)
+        audited = {task for task in reading.ledger.audited if task in tasks and not tasks[task].finished}
+        self.predictions(reading).delete_retired({*list(unfinished)[:MAX_HELD], *list(audited)[:MAX_HELD]})
+
+    def n_prelabelled(self, reading: Reading) -> int:
+        current, tasks = self._predictions.current if self._predictions else {}, reading.tasks
+        return sum(each.answer is not None for task, each in current.items() if task in tasks and tasks[task].untouched)
+
+    def prediction(self, task: int) -> dict[str, Any] | None:
+        """For `/predict`. Label Studio stores what we give, so one that is not yet written would be doubled."""
+        predictions = self._predictions
+        found = predictions.current.get(task) if predictions else None
+        return predictions.body(task, found) if predictions and found else None
+
+    def _quiet_seconds(self, reading: Reading) -> float:
+        """Since the last label that we know of. There may have been one just before we started."""
+        return self._clock() - max(reading.labelled_at, self._started_at)

@@ -1,0 +1,83 @@
+"""Keep a project's status in the store, for `rsel status` and the dashboard."""
+
+import logging
+from collections import Counter
+
+from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.ordering import Ordering
+from rsel_backend.service.loop.planner import Planner
+from rsel_backend.service.loop.publisher import Publisher
+from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.records import Status
+from rsel_backend.service.state.store import Store
+from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.project import Project
+
+logger = logging.getLogger(__name__)
+
+
+class Reporter:
+    def __init__(
+        self, store: Store, project: Project, intake: Intake, planner: Planner, publisher: Publisher, ordering: Ordering
+    ) -> None:
+        self._store, self._project = store, project
+        self._intake, self._planner, self._publisher, self._ordering = intake, planner, publisher, ordering
+        self.status = Status(id=project.id, title=project.title)
+        self._saved: Status | None = None
+
+    def report(self, reading: Reading, activity: str, *, batch_queued: bool = False) -> None:
+        tasks, budget, n_left = reading.tasks, reading.options.budget, self._publisher.n_left
+        left_out = Counter(task.no_label.value for task in tasks.values() if task.no_label)
+        if reading.n_replaced:  # also those that were never written
+            left_out[NoLabel.REPLACED.value] = reading.n_replaced
+        batch, checkpoint = self._planner.open_picks(reading), self._planner.checkpoint
+        audit = reading.ledger.queued(tasks)
+        status = Status(
+            id=self._project.id,
+            title=reading.project.title,
+            activity=activity,
+            version=self._publisher.version,
+            notice=self._ordering.notice,
+            n_tasks=len(reading.served),
+            n_embedded=len(self._intake.images),
+            n_labelled=sum(task.label is not None for task in tasks.values()),
+            n_prelabelled=self._publisher.n_prelabelled(reading),
+            n_unwritten=n_left,
+            n_to_write=max(self.status.n_to_write, n_left) if n_left else 0,
+            round=checkpoint.round.number if checkpoint and batch_queued else self.status.round,
+            batch=batch,
+            segments=[each for each in checkpoint.round.segments if each.task in batch] if checkpoint else [],
+            budget=budget,
+            budget_spent=(budget or 0) - (self._planner.budget_left(reading) or 0),
+            n_accepted=left_out.pop(NoLabel.ACCEPTED.value, 0),
+            audit=audit.number if audit and audit.state is State.OPEN else None,
+            n_to_audit=reading.n_to_audit,
+            left_out=left_out,
+            failures=self._intake.failures,
+        )
+        if len(status.failures) > len(self.status.failures):
+            logger.warning(
+                "Project %d: unreadable images: %d. `rsel status` lists them", status.id, len(status.failures)
+            )
+        self._save(status)
+
+    def report_rest(self, reading: Reading) -> None:
+        if not self._intake.images:
+            activity = "no image can be read" if reading.tasks else "waiting for tasks"
+        elif self._planner.budget_left(reading) == 0:
+            activity = "the budget is spent"
+        elif self._planner.open_picks(reading) or reading.n_to_audit:
+            activity = "waiting for labels"
+        else:
+            activity = "nothing left to pick"
+        self.report(reading, activity)
+
+    def report_error(self, message: str) -> None:
+        self._save(self.status.model_copy(update={"error": message}))
+
+    def _save(self, status: Status) -> None:
+        self.status = status  # first, since the dashboard must show an error of the store itself
+        if status != self._saved:
+            self._store.save_status(self._project, status)
+            self._saved = status

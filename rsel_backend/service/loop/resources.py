@@ -1,0 +1,21 @@
+"""What all projects' loops share."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rsel_backend.media.embedding import Embedder
+from rsel_backend.service.settings import Settings
+from rsel_backend.service.state.store import Store
+from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.images import ImageFetcher
+
+
+@dataclass(frozen=True)
+class Resources:
+    settings: Settings
+    store: Store
+    client: StudioClient
+    embedder: Embedder
+    fetcher: ImageFetcher
+    clock: Callable[[], float] = time.monotonic

@@ -1,0 +1,140 @@
+"""Read a project from Label Studio and its audits from the store, no more often than is needed."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+from functools import cached_property
+from typing import Any
+
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.settings import Options
+from rsel_backend.service.state.ledger import Ledger
+from rsel_backend.studio.project import Project, find_backend, read_project
+from rsel_backend.studio.tabs import find_tab
+from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
+
+POLL_SECONDS = 10
+FULL_READ_SECONDS = 600
+# In a large project, full reads come less often, so that they take at most this share of the time.
+FULL_READ_SHARE = 0.02
+
+
+class Wake(Flag):
+    """What a request from Label Studio asks of a project's loop. Polling catches all but ROUND in the end."""
+
+    NOTHING = 0
+    CHANGES = auto()
+    EVERYTHING = auto()  # something may have gone without a trace
+    OPTIONS = auto()
+    ROUND = auto()
+
+
+class Disconnected(Exception):
+    """The project no longer has our backend."""
+
+
+class Replaced(Exception):
+    """Another project has the id now."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A project at one moment. It never changes, so other threads may hold it."""
+
+    project: Project
+    options: Options
+    kind: Kind
+    tasks: dict[int, Task]
+    ledger: Ledger
+    in_full: bool  # all tasks were read, since something may have gone without a trace
+    labelled_at: float  # when a task was last seen to change
+
+    @cached_property
+    def served(self) -> dict[int, Task]:
+        """The tasks that are not outside the campaign's tab."""
+        return {task: found for task, found in self.tasks.items() if not found.outside}
+
+    @cached_property
+    def n_to_audit(self) -> int:
+        return count_untouched(self.tasks, self.ledger.audited)
+
+    @cached_property
+    def n_replaced(self) -> int:
+        return len(self.ledger.replaced(self.tasks))
+
+
+class Sync:
+    def __init__(self, resources: Resources, project_id: int) -> None:
+        self._settings, self._client, self._store = resources.settings, resources.client, resources.store
+        self._clock = resources.clock
+        self.project = read_project(self._client, project_id)
+        self._store.meet(self.project)
+        self.extra_params: Any = None
+        self._store.wire(self.project, self.check_connected())
+        self.reading: Reading | None = None
+        self._book = self._store.audit_book(self.project)
+        self._ledger = self._book.ledger()
+        self._mirror: TaskMirror | None = None
+        self._tab_shape: object = None
+        self._asked = Wake.EVERYTHING
+        self._polled_at = self._read_all_due = self._clock()
+        self._labelled_at = -float("inf")
+
+    def ask(self, wake: Wake) -> None:
+        self._asked |= wake
+
+    def check_connected(self) -> str:
+        """Take the options from Label Studio itself, and return our URL there."""
+        backend = find_backend(self._client, self.project.id)
+        if backend is None:
+            raise Disconnected
+        self.extra_params = backend["extra_params"]
+        return str(backend["url"])
+
+    def read(self) -> Reading:
+        """The last reading, unless a new one was asked for or is due."""
+        if self._store.wiring(self.project) is None:  # `rsel disconnect` is waiting for us to stop writing
+            self._asked |= Wake.OPTIONS
+        if self._book.revision() != self._ledger.revision:  # `rsel audit` and `rsel accept` reach us through the store
+            self._ledger = self._book.ledger()
+            self._asked |= Wake.CHANGES
+        if self.reading is None or self._asked or self._clock() - self._polled_at > POLL_SECONDS:
+            self.reading = self._read()
+            self._asked, self._polled_at = Wake.NOTHING, self._clock()
+        return self.reading
+
+    def _read(self) -> Reading:
+        project = read_project(self._client, self.project.id)
+        if project.key != self.project.key:
+            raise Replaced
+        self.project = project
+        in_full = Wake.EVERYTHING in self._asked or self._clock() > self._read_all_due
+        if in_full or Wake.OPTIONS in self._asked:
+            self._store.wire(project, self.check_connected())
+        options = self._settings.options(self.extra_params)
+        kind = read_kind(project.label_config, options.control, options.none_class)
+        if self._mirror is None or self._mirror.form != kind:
+            self._mirror, in_full = TaskMirror(self._client, project.id, kind, self._store.copies(project)), True
+            self._tab_shape = None
+        mirror, before, n_copies = self._mirror, dict(self._mirror.tasks), len(self._mirror.copies)
+        if not in_full:
+            mirror.read_changes()
+        if in_full := in_full or len(mirror.tasks) != project.n_tasks:
+            started = self._clock()
+            mirror.read_all()
+            self._read_all_due = started + max(FULL_READ_SECONDS, (self._clock() - started) / FULL_READ_SHARE)
+        self._follow_tab(mirror, options, stale=in_full or mirror.tasks.keys() != before.keys())
+        if in_full or len(mirror.copies) != n_copies:
+            self._store.save_copies(project, mirror.copies)
+        if before and mirror.tasks != before:
+            self._labelled_at = self._clock()
+        tasks = self._ledger.applied(mirror.tasks, kind)
+        return Reading(project, options, kind, tasks, self._ledger, in_full, self._labelled_at)
+
+    def _follow_tab(self, mirror: TaskMirror, options: Options, *, stale: bool) -> None:
+        tab = None if options.tab is None else find_tab(self._client, self.project.id, options.tab)
+        shape = tab and (tab["id"], tab["data"].get("filters"))
+        if shape != self._tab_shape or (tab and stale):
+            mirror.read_tab(tab["id"] if tab else None)
+            self._tab_shape = shape

@@ -1,0 +1,1 @@
+"""What the backend keeps: the store, its migrations, and typed records."""

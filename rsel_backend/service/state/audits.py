@@ -1,0 +1,108 @@
+"""An audit, and the states that it goes through. docs/acceptance.md says what each means for users.
+
+DRAWN -> OPEN -> ACCEPTED -> WRITING <-> WRITTEN
+  |        |        ^  |        |           |
+  +--------+        |  v        |           |
+  v                UNDONE <-----+-----------+
+CANCELLED
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from rsel_backend.core.certify.proof import ClassEvidence, Promise
+
+
+class State(StrEnum):
+    DRAWN = "drawn"  # the backend has yet to hide all of the sample's pre-labels
+    OPEN = "open"
+    CANCELLED = "cancelled"  # for good, since its pre-labels show again
+    ACCEPTED = "accepted"  # the labels are in our store alone
+    WRITING = "writing"  # Label Studio may have some of them
+    WRITTEN = "written"  # Label Studio is their record
+    UNDONE = "undone"
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the sample is queued, with its pre-labels hidden."""
+        return self in (State.DRAWN, State.OPEN)
+
+    @property
+    def is_accepted(self) -> bool:
+        return self in (State.ACCEPTED, State.WRITING, State.WRITTEN)
+
+
+MOVES: dict[State, set[State]] = {
+    # A sample can be labelled blind with no backend, where annotators are shown no predictions.
+    State.DRAWN: {State.OPEN, State.CANCELLED, State.ACCEPTED},
+    State.OPEN: {State.CANCELLED, State.ACCEPTED},
+    State.CANCELLED: set(),
+    State.ACCEPTED: {State.WRITING, State.UNDONE},
+    State.WRITING: {State.WRITING, State.WRITTEN, State.UNDONE},
+    State.WRITTEN: {State.WRITING, State.UNDONE},
+    State.UNDONE: {State.ACCEPTED},
+}
+
+
+class Outcome(StrEnum):
+    FAILED = "failed"
+    CERTIFIED = "certified"  # but not accepted
+    ACCEPTED = "accepted"
+    UNDONE = "undone"
+
+
+class Attempt(BaseModel, frozen=True):
+    """One promise that was asked of an audit, and what came of it."""
+
+    at: datetime
+    promise: Promise
+    outcome: Outcome
+    n_certified: int
+    n_wrong: int
+    n_unanswered: int
+    classes: list[ClassEvidence]
+
+
+class Sampled(NamedTuple):
+    prelabel: str  # as text
+    image: int  # the checksum of its address
+    hidden_at: str | None = None  # since when, by Label Studio's clock, no prediction of ours shows the pre-label
+    # Whether a blind answer bore the pre-label out when the audit was first accepted. After that, pre-labels show.
+    vouched: bool | None = None
+
+
+class Frozen(BaseModel, frozen=True):
+    """An audit's tasks, most confident first. It is written once."""
+
+    tasks: list[int]
+    labels: list[str]
+    confidence: list[float]
+    images: list[int]  # checksums of their addresses
+
+
+@dataclass(frozen=True)
+class Audit:
+    number: int
+    state: State
+    at: datetime
+    round: int  # whose pre-labels were frozen
+    n_frozen: int
+    excluded: list[str]
+    sample: dict[int, Sampled]  # by task, in the order that they are served
+    attempts: tuple[Attempt, ...] = ()
+    attempts_known: bool = True  # format 1 kept only the one that was accepted
+    unused: bool = False  # it was cancelled before any answer, so nobody learnt anything from it
+
+    @property
+    def acceptance(self) -> Attempt | None:
+        return next((each for each in self.attempts if each.outcome is Outcome.ACCEPTED), None)
+
+    @property
+    def may_have_written(self) -> bool:
+        """Whether Label Studio may hold predictions or annotations from an earlier acceptance of it."""
+        undone = any(each.outcome is Outcome.UNDONE for each in self.attempts)
+        return self.state is not State.ACCEPTED or undone or not self.attempts_known

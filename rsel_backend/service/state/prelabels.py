@@ -1,0 +1,62 @@
+"""The last round's pre-labels on disk: for the commands that run beside the backend, and for its next start."""
+
+import hashlib
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.snapshot import read_snapshot, write_snapshot
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.studio.form import Answer, Prelabel
+from rsel_backend.studio.project import Project
+from rsel_backend.studio.tasks import Task
+
+FORMAT_VERSION = 1
+
+
+class Saved(NamedTuple):
+    round: int
+    prelabels: dict[int, Prelabel]
+
+
+def checksum(image: str) -> int:
+    """Of an address. A pre-label is void once its task shows another image."""
+    return zlib.crc32(image.encode(errors="surrogatepass"))
+
+
+def save_prelabels(folder: Path, project: Project, kind: Kind, saved: Saved, images: Mapping[int, str]) -> None:
+    codes: dict[Answer, int] = {}
+    arrays = {
+        "tasks": np.array(list(saved.prelabels), np.int64),
+        "codes": np.array([codes.setdefault(each.answer, len(codes)) for each in saved.prelabels.values()], np.int32),
+        "confidence": np.array([each.confidence for each in saved.prelabels.values()]),
+        "images": np.array([checksum(images[task]) for task in saved.prelabels], np.int64),
+    }
+    _file(folder, project).parent.mkdir(exist_ok=True)
+    state = {"round": saved.round, "classes": list(map(kind.to_text, codes))}
+    write_snapshot(_file(folder, project), FORMAT_VERSION, state, arrays)
+
+
+def load_prelabels(folder: Path, project: Project, kind: Kind, tasks: Mapping[int, Task]) -> Saved:
+    """Those that still fit their task and the config. None if the file is missing or damaged: a start rewrites it."""
+    try:
+        state, arrays = read_snapshot(_file(folder, project), FORMAT_VERSION)
+    except (InputError, FileNotFoundError):
+        return Saved(0, {})
+    answers, listed = [kind.from_text(text) for text in state["classes"]], set(kind.classes)
+    usable = [not kind.no_label(answer) and kind.classes_in(answer) <= listed for answer in answers]
+    columns = (arrays[name].tolist() for name in ("tasks", "codes", "confidence", "images"))
+    prelabels = {
+        task: Prelabel(answers[code], confidence)
+        for task, code, confidence, image in zip(*columns, strict=True)
+        if usable[code] and task in tasks and checksum(tasks[task].image) == image
+    }
+    return Saved(state["round"], prelabels)
+
+
+def _file(folder: Path, project: Project) -> Path:
+    return folder / "prelabels" / f"{project.id}-{hashlib.sha256(project.key.encode()).hexdigest()[:12]}.npz"

@@ -1,0 +1,94 @@
+"""What the backend alone writes about a project. These are stored as JSON, so a new field needs a default."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from pydantic import BaseModel, Field
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Address(BaseModel):
+    """Where the backend last listened."""
+
+    url: str
+    needs_login: bool
+
+    def dashboard(self, project_id: int) -> str:
+        return f"{self.url}/projects/{project_id}"
+
+
+class Wiring(NamedTuple):
+    """What `rsel disconnect` must undo."""
+
+    backend_url: str
+    settings: dict[str, str]  # sampling and model_version, as the project's owner had them
+
+
+class Segment(BaseModel):
+    """The stretch of a task that it was picked for, in seconds."""
+
+    task: int
+    start: float
+    end: float
+    label: str | None = None  # its likeliest class
+
+
+class Round(BaseModel):
+    number: int
+    at: datetime = Field(default_factory=now)
+    n_labels: int
+    picks: list[int]
+    reserve: list[int]
+    n_classes: int = 0
+    guesses: dict[int, str] = {}  # the picks' pre-labels, as text
+    mean_confidence: float | None = None  # over the unlabelled tasks
+    segments: list[Segment] = []  # for which the picks were chosen, unless they were chosen whole
+
+
+class Checkpoint(BaseModel):
+    """The last round and what it was made from: enough to resume it, and to see what has changed since."""
+
+    round: Round
+    source: dict[int, str]  # labels by task, as text
+    pool: str  # a digest of the tasks' ids and images
+    options: str  # those that shape a batch
+    budget_start: int | None  # how many labels there were when the budget was set
+    classes: list[str] = []
+    kind: str = "classes"
+    n_accepted: int = 0
+    # Tasks marked "none of these" before the last class was added. Their like is picked again.
+    outdated: list[int] = []
+
+
+class Failure(BaseModel):
+    task: int
+    image: str
+    reason: str
+
+
+class Status(BaseModel):
+    id: int
+    title: str = ""
+    activity: str = "starting"
+    error: str | None = None
+    version: str | None = None
+    n_tasks: int = 0
+    n_embedded: int = 0
+    n_labelled: int = 0
+    n_prelabelled: int = 0
+    n_accepted: int = 0
+    audit: int | None = None  # the one that is in the queue
+    n_to_audit: int = 0
+    notice: str | None = None  # what annotators must be told
+    n_unwritten: int = 0  # predictions that are still to be written to Label Studio
+    n_to_write: int = 0  # how many there were to begin with
+    round: int = 0  # the last whose batch is in the queue
+    batch: list[int] = []  # its picks that are still to be labelled
+    segments: list[Segment] = []  # where to look in those
+    budget: int | None = None
+    budget_spent: int = 0
+    left_out: dict[str, int] = {}  # annotated tasks that give no label, by reason
+    failures: list[Failure] = []

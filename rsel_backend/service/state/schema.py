@@ -1,0 +1,36 @@
+"""The store's tables.
+
+The backend alone writes a checkpoint, a status or a round, so those are JSON. What commands write too has columns.
+"""
+
+FORMAT_VERSION = 2
+
+TABLES = (
+    """CREATE TABLE projects (
+        key TEXT PRIMARY KEY, id INTEGER NOT NULL, checkpoint TEXT, status TEXT,
+        backend_url TEXT, sampling TEXT, model_version TEXT,
+        replaced INTEGER NOT NULL DEFAULT 0, revision INTEGER NOT NULL DEFAULT 0
+    )""",
+    "CREATE TABLE rounds (project TEXT, number INTEGER, round TEXT NOT NULL, PRIMARY KEY (project, number))",
+    "CREATE TABLE copies (project TEXT, annotation INTEGER, PRIMARY KEY (project, annotation))",
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE audits (
+        project TEXT, number INTEGER, state TEXT NOT NULL, at TEXT NOT NULL, round INTEGER NOT NULL,
+        n_frozen INTEGER NOT NULL, excluded TEXT NOT NULL, attempts_known INTEGER NOT NULL, unused INTEGER NOT NULL,
+        PRIMARY KEY (project, number)
+    )""",
+    "CREATE TABLE frozen (project TEXT, audit INTEGER, frozen TEXT NOT NULL, PRIMARY KEY (project, audit))",
+    """CREATE TABLE samples (
+        project TEXT, audit INTEGER, task INTEGER, rank INTEGER NOT NULL, prelabel TEXT NOT NULL,
+        image INTEGER NOT NULL, hidden_at TEXT, vouched INTEGER, PRIMARY KEY (project, audit, task)
+    )""",
+    """CREATE TABLE attempts (
+        id INTEGER PRIMARY KEY, project TEXT NOT NULL, audit INTEGER NOT NULL, at TEXT NOT NULL,
+        precision REAL NOT NULL, level REAL NOT NULL, outcome TEXT NOT NULL, n_certified INTEGER NOT NULL,
+        n_wrong INTEGER NOT NULL, n_unanswered INTEGER NOT NULL, classes TEXT NOT NULL
+    )""",
+    """CREATE TABLE accepted (
+        project TEXT, task INTEGER, audit INTEGER NOT NULL, label TEXT NOT NULL, image INTEGER NOT NULL,
+        confidence REAL NOT NULL, withdrawn INTEGER NOT NULL, PRIMARY KEY (project, task)
+    )""",
+)

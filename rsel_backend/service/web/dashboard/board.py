@@ -1,0 +1,50 @@
+"""A project as the dashboard may show it. Pre-labels come through here alone, so an audit's stay hidden everywhere."""
+
+from collections.abc import Iterable
+
+from rsel_backend.kinds.task_review import TaskReview
+from rsel_backend.service.loop.view import View
+from rsel_backend.service.state.audits import Audit
+from rsel_backend.service.web.dashboard.models import Card, Origin
+from rsel_backend.studio.form import Answer, NoLabel, Prelabel
+
+
+class Board:
+    def __init__(self, view: View, audits: list[Audit]) -> None:
+        """`audits` come straight from the store: the loop may be busy, and not know of the newest yet."""
+        self.project, self.status, self.audits = view.project, view.status, audits
+        self.kind = view.reading.kind if view.reading else None
+        self.all_tasks = view.reading.tasks if view.reading else {}
+        self.tasks = view.reading.served if view.reading else {}
+        self.round = view.planned.checkpoint.round if view.planned else None
+        self.review: TaskReview | None = view.planned.lesson.review if view.planned else None
+        self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
+        self._prelabels = view.planned.lesson.prelabels if view.planned else {}
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.kind.classes) if self.kind else []
+
+    def prelabel(self, task: int) -> Prelabel | None:
+        return None if task in self.audited else self._prelabels.get(task)
+
+    def answer(self, task: int) -> tuple[Answer | None, Origin]:
+        found = self.tasks[task]
+        if found.label or found.accepted:
+            return (found.label, "person") if found.label else (found.accepted, "accepted")
+        if found.no_label is NoLabel.NONE_FITS:
+            return None, "none"
+        if prelabel := self.prelabel(task):
+            return prelabel.answer, "pre-label"
+        return None, "audit" if task in self.audited else "none"
+
+    def name(self, answer: Answer | None) -> str | None:
+        return ", ".join(sorted(self.kind.classes_in(answer))) if answer and self.kind else None
+
+    def card(self, task: int) -> Card:
+        answer, origin = self.answer(task)
+        return Card(task=task, label=self.name(answer), origin=origin)
+
+    def showable(self, tasks: Iterable[int]) -> list[int]:
+        """Of tasks that the model has put together. An audit's would give its pre-label away by its company."""
+        return [task for task in tasks if task in self.tasks and self.answer(task)[1] != "audit"]

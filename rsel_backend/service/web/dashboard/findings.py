@@ -1,0 +1,99 @@
+"""The dashboard's views of single images and groups."""
+
+from typing import get_args
+
+from rsel_backend.service.actions.folder_project import image_path
+from rsel_backend.service.web.dashboard.board import Board
+from rsel_backend.service.web.dashboard.models import (
+    Card,
+    Explanation,
+    Findings,
+    Group,
+    Origin,
+    Pick,
+    PoolMap,
+    SuspectCard,
+)
+from rsel_backend.studio.form import NoLabel
+
+MAX_POINTS = 200_000
+MAX_PICKS, MAX_GROUPS, MAX_SUSPECTS = 100, 24, 50
+CARDS_PER_GROUP, CARDS_PER_PICK = 12, 5
+
+
+def pool_map(board: Board) -> PoolMap:
+    if board.review is None:
+        return PoolMap()
+    points = [point for point in board.review.points(MAX_POINTS) if point.task in board.tasks]
+    answers, origins = [board.answer(point.task) for point in points], get_args(Origin)
+    places = {name: place for place, name in enumerate(board.classes)}
+    codes = {answer: places.get(board.name(answer) or "", -1) for answer in {answer for answer, _ in answers}}
+    return PoolMap(
+        n_all=len(board.review),
+        tasks=[point.task for point in points],
+        x=[point.x for point in points],
+        y=[point.y for point in points],
+        classes=board.classes,
+        labels=[codes[answer] for answer, _ in answers],
+        origins=[origins.index(origin) for _, origin in answers],
+        confidence=[round(each.confidence, 2) if (each := board.prelabel(point.task)) else 0 for point in points],
+        novelty=[0 if point.task in board.audited else point.novelty for point in points],
+    )
+
+
+def batch(board: Board) -> list[Pick]:
+    if board.round is None:
+        return []
+    if board.review is None:
+        return [
+            Pick(
+                pick=Card(task=each.task, label=each.label, origin="pre-label", at=(each.start + each.end) / 2),
+                start=each.start,
+            )
+            for each in board.round.segments[:MAX_PICKS]
+            if board.showable([each.task])
+        ]
+    picks = []
+    for task, members in list(board.review.members(filter(board.tasks.__contains__, board.round.picks)).items())[
+        :MAX_PICKS
+    ]:
+        shown = board.showable(members)[:CARDS_PER_PICK] if board.showable([task]) else []
+        picks.append(Pick(pick=board.card(task), size=len(members), members=list(map(board.card, shown))))
+    return picks
+
+
+def amiss(board: Board) -> Findings:
+    if (review := board.review) is None:
+        return Findings()
+
+    def groups(found: list[list[int]]) -> list[Group]:
+        shown = [tasks for tasks in map(board.showable, found) if len(tasks) > 1]
+        return [Group(size=len(tasks), cards=list(map(board.card, tasks[:CARDS_PER_GROUP]))) for tasks in shown]
+
+    suspects = [
+        SuspectCard(**dict(board.card(task)), likelier=likelier, score=round(score, 2))
+        for task, given, likelier, score in review.suspects()
+        # The model's doubt about an audit's answer is its pre-label. Another label may have been mended since.
+        if task in board.tasks and task not in board.audited and board.card(task).label == given
+    ]
+    classless = [task for task, found in board.tasks.items() if found.no_label in (NoLabel.NONE_FITS, NoLabel.UNLISTED)]
+    marked = Group(size=len(classless), marked=True, cards=list(map(board.card, classless[-MAX_SUSPECTS:])))
+    duplicates = review.duplicates()
+    return Findings(
+        novel=[marked] * bool(classless) + groups(review.novel_groups()[:MAX_GROUPS]),
+        suspects=suspects[:MAX_SUSPECTS],
+        duplicates=groups(duplicates[:MAX_GROUPS]),
+        n_duplicates=len(duplicates),
+    )
+
+
+def explanation(board: Board, task: int) -> Explanation:
+    """Why a task has its pre-label."""
+    failure = next((each.reason for each in board.status.failures if each.task == task), None)
+    found = Explanation(**dict(board.card(task)), path=image_path(board.tasks[task].image)[:200], failure=failure)
+    if (prelabel := board.prelabel(task)) and board.review and (reasons := board.review.reasons(task, CARDS_PER_PICK)):
+        found.prelabel, found.confidence = board.name(prelabel.answer), prelabel.confidence
+        found.novelty, found.overruled = reasons.novelty, reasons.overruled
+        found.representative = next(map(board.card, board.showable([reasons.representative])), None)
+        found.nearest = list(map(board.card, board.showable(reasons.nearest)))
+    return found

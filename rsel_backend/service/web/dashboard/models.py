@@ -1,0 +1,149 @@
+"""What the dashboard's routes return. A label is given as text."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from rsel_backend.service.actions.certificate import Acceptance
+from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.records import Failure
+
+Origin = Literal["none", "pre-label", "accepted", "person", "audit"]
+
+
+class ProjectLine(BaseModel):
+    id: int
+    title: str
+    n_tasks: int
+    n_labelled: int
+
+
+class Advice(BaseModel):
+    headline: str
+    reason: str
+    command: str = ""
+
+
+class Progress(BaseModel):
+    done: int
+    total: int
+
+
+class Counts(BaseModel):
+    labelled: int
+    accepted: int
+    prelabelled: int
+
+
+class ClassCounts(Counts):
+    label: str
+
+
+class Checked(BaseModel):
+    """The share of some pre-labels that people's answers bear out, with its exact 95% interval."""
+
+    n: int
+    share: float
+    low: float
+    high: float
+
+
+class RoundLine(BaseModel):
+    number: int
+    n_labels: int
+    expected: float | None
+    picks: Checked | None
+
+
+class AuditLine(BaseModel):
+    number: int
+    state: State
+    round: int
+    size: int
+    checked: Checked | None
+    excluded: list[str]
+    acceptance: Acceptance | None
+
+
+class Summary(BaseModel):
+    id: int
+    title: str
+    studio: str
+    round: int
+    unreviewed: bool = Field(serialization_alias="timelines")  # there is no map, and no lists of images
+    activity: str
+    error: str | None
+    progress: Progress | None
+    n_tasks: int
+    totals: Counts
+    classes: list[ClassCounts]
+    n_classless: int
+    left_out: dict[str, int]
+    n_failures: int
+    failures: list[Failure]
+    model_error: float
+    rounds: list[RoundLine]
+    audits: list[AuditLine]
+    overall_risk: float
+    advice: Advice
+
+
+class PoolMap(BaseModel):
+    """Columns. A label is its place in `classes`, or -1, and an origin is its place in `Origin`."""
+
+    n_all: int = 0
+    tasks: list[int] = []
+    x: list[float] = []
+    y: list[float] = []
+    classes: list[str] = []
+    labels: list[int] = []
+    origins: list[int] = []
+    confidence: list[float] = []
+    novelty: list[float] = []
+
+
+class Card(BaseModel):
+    """How an image is shown."""
+
+    task: int
+    label: str | None
+    origin: Origin
+    at: float | None = None  # the second of a video to show
+
+
+class Pick(BaseModel):
+    """A whole task with those that it stands for, or the `start` of a segment."""
+
+    pick: Card
+    size: int | None = None
+    members: list[Card] | None = None
+    start: float | None = None
+
+
+class Group(BaseModel):
+    size: int
+    cards: list[Card]
+    marked: bool = False  # by people, as fitting no class
+
+
+class SuspectCard(Card):
+    likelier: str
+    score: float
+
+
+class Findings(BaseModel):
+    novel: list[Group] = []
+    suspects: list[SuspectCard] = []
+    duplicates: list[Group] = []
+    n_duplicates: int = 0
+
+
+class Explanation(Card):
+    path: str
+    failure: str | None = None
+    prelabel: str | None = None
+    confidence: float | None = None
+    novelty: float | None = None
+    representative: Card | None = None
+    overruled: bool | None = None
+    nearest: list[Card] | None = None

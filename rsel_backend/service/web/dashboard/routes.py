@@ -1,0 +1,109 @@
+"""The dashboard's pages, and the data that they fetch."""
+
+import io
+import threading
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+from fastapi.responses import FileResponse, Response
+
+from rsel_backend.errors import RselError
+from rsel_backend.media.units import Units
+from rsel_backend.media.video import MAX_SECONDS
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.web.dashboard import findings
+from rsel_backend.service.web.dashboard.board import Board
+from rsel_backend.service.web.dashboard.models import Explanation, Findings, Pick, PoolMap, ProjectLine, Summary
+from rsel_backend.service.web.dashboard.summary import summary
+
+THUMBNAIL_SIDE = 256
+N_THUMBNAILS = 4_000
+STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
+
+
+def dashboard(worker: Worker) -> APIRouter:
+    """Its routes run on threads of their own, so a slow one holds up neither Label Studio nor the worker."""
+    resources = worker.resources
+    router = APIRouter(include_in_schema=False)
+    studio_url = (resources.settings.studio_public_url or resources.client.address).rstrip("/")
+    plotly = find_spec("plotly")
+    assert plotly and plotly.origin
+    files = STATIC | {"plotly.js": Path(plotly.origin).parent / "package_data" / "plotly.min.js"}
+    # Several tabs would otherwise each start the same slow work.
+    heavy = threading.Lock()
+
+    def board(project_id: int) -> Board:
+        if loop := worker.loop(project_id):
+            view = loop.view()
+            return Board(view, resources.store.audit_book(view.project).audits())
+        status = resources.store.status(project_id)
+        raise HTTPException(404, (status and status.error) or f"Project {project_id} is not connected to this backend.")
+
+    @lru_cache(maxsize=N_THUMBNAILS)
+    def thumbnail(project_key: str, task: int, image: str, units: Units, at: float | None) -> bytes:
+        """The project's key is part of the cache's, since another database may use the same ids and addresses."""
+        pixels, file = units.preview(resources.fetcher.fetch(task, image), THUMBNAIL_SIDE, at), io.BytesIO()
+        pixels.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        pixels.save(file, "JPEG", quality=80)
+        return file.getvalue()
+
+    @router.get("/")
+    def home() -> FileResponse:
+        return FileResponse(files["projects.html"])
+
+    @router.get("/static/{name}")
+    def static(name: str) -> FileResponse:
+        if name not in files:
+            raise HTTPException(404)
+        return FileResponse(files[name])
+
+    @router.get("/projects")
+    def projects() -> list[ProjectLine]:
+        return [ProjectLine.model_validate(status, from_attributes=True) for status in resources.store.statuses()]
+
+    @router.get("/projects/{project_id}")
+    def page(project_id: int) -> FileResponse:
+        return FileResponse(files["project.html"])
+
+    @router.get("/projects/{project_id}/summary")
+    def get_summary(project_id: int) -> Summary:
+        found = board(project_id)
+        return summary(found, resources.store.rounds(found.project), f"{studio_url}/projects/{project_id}/data")
+
+    @router.get("/projects/{project_id}/map")
+    def get_map(project_id: int) -> PoolMap:
+        with heavy:
+            return findings.pool_map(board(project_id))
+
+    @router.get("/projects/{project_id}/batch", response_model_exclude_unset=True)
+    def get_batch(project_id: int) -> list[Pick]:
+        return findings.batch(board(project_id))
+
+    @router.get("/projects/{project_id}/findings")
+    def get_findings(project_id: int) -> Findings:
+        with heavy:
+            return findings.amiss(board(project_id))
+
+    @router.get("/projects/{project_id}/tasks/{task}", response_model_exclude_unset=True)
+    def get_explanation(project_id: int, task: int) -> Explanation:
+        if task not in (found := board(project_id)).tasks:
+            raise HTTPException(404, f"This project has no task {task}.")
+        return findings.explanation(found, task)
+
+    @router.get("/projects/{project_id}/tasks/{task}/thumbnail")
+    def get_thumbnail(
+        project_id: int, task: int, at: Annotated[float | None, Query(ge=0, le=MAX_SECONDS)] = None
+    ) -> Response:
+        loop = worker.loop(project_id)
+        if (reading := loop.sync.reading if loop else None) is None or task not in reading.tasks:
+            raise HTTPException(404)
+        try:
+            picture = thumbnail(reading.project.key, task, reading.tasks[task].image, reading.kind.units, at)
+            return Response(picture, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
+        except RselError as error:
+            raise HTTPException(404, str(error)) from None
+
+    return router

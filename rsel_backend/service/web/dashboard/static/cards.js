@@ -1,0 +1,66 @@
+// An image with its label, and the dialog that says why it has that label.
+import { address, byId, el, fill, get, percent } from "./page.js";
+
+export const project = {
+  id: location.pathname.split("/").pop(),
+  studio: "",
+  link: (task, text = `#${task}`) =>
+    el("a", { href: `${project.studio}?task=${task}`, target: "_blank", rel: "noreferrer", title: "Open in Label Studio" }, text),
+};
+
+export const thumbnail = (task, at) =>
+  el("img", { src: address(`${project.id}/tasks/${task}/thumbnail${at ? `?at=${at}` : ""}`), alt: `Task ${task}`, loading: "lazy" });
+
+export function card({ task, label, origin, at }, { pick = false, note = "" } = {}) {
+  return el("figure", { class: pick ? "card pick" : "card" },
+    el("button", { onclick: () => explain(task), title: "Why this label?" }, thumbnail(task, at)),
+    el("figcaption", {},
+      origin === "audit" && el("span", { class: "audit" }, "In an audit"),
+      label && el("span", { class: origin, title: `${label} (${origin})` }, label),
+      note && el("span", { class: "doubt", title: note }, note),
+      project.link(task)));
+}
+
+export const group = (title, cards) => el("div", { class: "group" }, el("h3", {}, title), el("div", { class: "cards" }, cards.flat()));
+
+function verdict(found) {
+  const label = el("strong", {}, found.label);
+  if (found.origin === "person") return ["A person labelled it ", label, "."];
+  if (found.origin === "accepted") return ["Accepted as ", label, ", under a certificate."];
+  if (found.failure) return [`It cannot be read: ${found.failure}.`];
+  if (found.origin === "audit") return ["It is one of an audit's tasks. Its pre-label is hidden, so that it can be labelled blind."];
+  if (found.origin === "none") return ["It has no pre-label yet."];
+  if (found.confidence === undefined) return ["Pre-labelled ", label, "."];
+  return ["Pre-labelled ", label, `. Its chance of being right is ${percent(found.confidence)}, and its novelty is ${found.novelty.toFixed(2)}.`];
+}
+
+function reasons(found) {
+  if (!found.nearest) return [];
+  const own = found.representative?.task === found.task;
+  const against = found.nearest.filter((each) => each.label !== found.prelabel).length;
+  return [
+    !own && found.representative && [
+      el("h3", {}, "Its representative"),
+      el("div", { class: "beside" }, card(found.representative), el("p", {}, found.overruled
+        ? ["Overruled: all the labels, and the images around this one, speak more for ", el("strong", {}, found.prelabel), "."]
+        : "The pre-label is its representative's label.")),
+    ],
+    el("h3", {}, `The nearest labelled images${against ? `, of which ${against} ${own ? "differ" : "were overruled"}` : ""}`),
+    el("div", { class: "cards" }, found.nearest.map((each) => card(each))),
+  ].flat();
+}
+
+export async function explain(task) {
+  const dialog = byId("explanation");
+  const heading = el("div", { class: "heading" }, el("h2", {}, `Task ${task}`), el("button", { onclick: () => dialog.close() }, "Close"));
+  try {
+    const found = await get(`${project.id}/tasks/${task}`);
+    const about = el("div", {}, el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path), project.link(task, "Open in Label Studio"));
+    fill("explanation", [el("div", {}, heading, el("div", { class: "beside subject" }, !found.failure && thumbnail(task), about), reasons(found))]);
+  } catch (error) {
+    fill("explanation", [el("div", {}, heading, el("p", {}, error.message))]);
+  }
+  if (!dialog.open) dialog.showModal();
+}
+
+byId("explanation").addEventListener("click", ({ target, currentTarget }) => target === currentTarget && target.close());

@@ -1,0 +1,119 @@
+"""Where a project stands, and how good its pre-labels are."""
+
+from collections import Counter
+
+import numpy as np
+from scipy.stats import binomtest
+
+from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.kinds.kind import Use
+from rsel_backend.service.actions.acceptance import project_risk
+from rsel_backend.service.actions.certificate import Acceptance
+from rsel_backend.service.actions.evidence import gather
+from rsel_backend.service.state.audits import Audit, State
+from rsel_backend.service.state.records import Round, Status
+from rsel_backend.service.web.dashboard.advice import advise
+from rsel_backend.service.web.dashboard.board import Board
+from rsel_backend.service.web.dashboard.models import (
+    AuditLine,
+    Checked,
+    ClassCounts,
+    Counts,
+    Progress,
+    RoundLine,
+    Summary,
+)
+from rsel_backend.studio.form import Answer, NoLabel
+
+# The calibration error on data that the confidence was not fitted on: docs/benchmarks.md.
+MODEL_ERROR = 0.06
+FAILURES_SHOWN = 200
+
+
+def summary(board: Board, rounds: list[Round], studio_url: str) -> Summary:
+    tasks, status = board.tasks, board.status
+    waiting = [each for task, found in tasks.items() if found.untouched and (each := board.prelabel(task))]
+    given = (
+        Counter(task.label for task in tasks.values() if task.label),
+        Counter(task.accepted for task in tasks.values() if task.accepted),
+        Counter(each.answer for each in waiting),
+    )
+    labelled, accepted, prelabelled = (_by_class(board, answers) for answers in given)
+    return Summary(
+        id=status.id,
+        title=board.project.title,
+        studio=studio_url,
+        round=board.round.number if board.round else 0,
+        unreviewed=board.kind is not None and Use.REVIEW in board.kind.refusals,
+        activity=status.activity,
+        error=status.error or status.notice,
+        progress=_progress(status),
+        n_tasks=len(tasks),
+        totals=Counts(labelled=given[0].total(), accepted=given[1].total(), prelabelled=given[2].total()),
+        classes=[
+            ClassCounts(label=name, labelled=labelled[name], accepted=accepted[name], prelabelled=prelabelled[name])
+            for name in board.classes
+        ],
+        n_classless=sum(task.no_label is NoLabel.NONE_FITS for task in tasks.values()),
+        left_out=status.left_out,
+        n_failures=len(status.failures),
+        failures=status.failures[:FAILURES_SHOWN],
+        model_error=MODEL_ERROR,
+        rounds=[_round_line(board, made) for made in rounds if made.n_labels],
+        audits=[_audit_line(board, audit) for audit in board.audits],
+        overall_risk=project_risk(board.audits),
+        advice=advise(board, rounds, np.array([each.confidence for each in waiting])),
+    )
+
+
+def _by_class(board: Board, answers: Counter[Answer]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for answer, n_tasks in answers.items():
+        counts.update(dict.fromkeys(board.kind.classes_in(answer) if board.kind else (), n_tasks))
+    return counts
+
+
+def _round_line(board: Board, made: Round) -> RoundLine:
+    right = [
+        board.kind.agrees(board.kind.from_text(made.guesses[task]), answer)
+        for task in made.picks
+        if board.kind and task in made.guesses and task in board.tasks and (answer := board.tasks[task].answer)
+    ]
+    return RoundLine(
+        number=made.number,
+        n_labels=made.n_labels,
+        expected=made.mean_confidence,
+        picks=_checked(sum(right), len(right)),
+    )
+
+
+def _audit_line(board: Board, audit: Audit) -> AuditLine:
+    checked = None
+    if board.kind and audit.state is not State.CANCELLED:
+        evidence = gather(audit, board.all_tasks, board.kind)
+        n_right = len(evidence.tasks(Verdict.RIGHT))
+        checked = _checked(n_right, n_right + len(evidence.tasks(Verdict.WRONG)))
+    return AuditLine(
+        number=audit.number,
+        state=audit.state,
+        round=audit.round,
+        size=len(audit.sample),
+        checked=checked,
+        excluded=audit.excluded,
+        acceptance=Acceptance.of(audit),
+    )
+
+
+def _checked(n_right: int, n: int) -> Checked | None:
+    if not n:
+        return None
+    low, high = binomtest(n_right, n).proportion_ci()
+    return Checked(n=n, share=n_right / n, low=low, high=high)
+
+
+def _progress(status: Status) -> Progress | None:
+    if (n_tried := status.n_embedded + len(status.failures)) < status.n_tasks:
+        return Progress(done=n_tried, total=status.n_tasks)
+    if status.n_unwritten:
+        return Progress(done=max(0, status.n_to_write - status.n_unwritten), total=status.n_to_write)
+    return None

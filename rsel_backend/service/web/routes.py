@@ -1,0 +1,112 @@
+"""The routes that Label Studio calls. Each answers at once, from memory.
+
+Bodies hold tokens and passwords, so they are neither logged nor echoed.
+"""
+
+import json
+import logging
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Header, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, BeforeValidator, Field
+
+from rsel_backend.errors import InputError, RselError
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.web.dashboard.routes import dashboard
+from rsel_backend.service.web.guard import Guard
+from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
+
+logger = logging.getLogger(__name__)
+
+_WAKES = {
+    "START_TRAINING": Wake.ROUND,
+    "ANNOTATIONS_DELETED": Wake.EVERYTHING,
+    "TASKS_DELETED": Wake.EVERYTHING,
+}
+
+
+def _project_id(value: object) -> object:
+    """A project comes as "<id>.<creation time>", or as an object in webhooks."""
+    if isinstance(value, dict):
+        return value.get("id")
+    return value.partition(".")[0] if isinstance(value, str) else value
+
+
+ProjectId = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_project_id)]
+NamedProject = Annotated[int | None, Header(alias=PROJECT_HEADER, ge=1, lt=2**63)]
+
+
+class Setup(BaseModel):
+    project: ProjectId
+    label_config: str | None = Field(None, alias="schema")
+    extra_params: Any = None
+
+
+class TaskRef(BaseModel):
+    id: int | None = None
+
+
+class Predict(BaseModel):
+    project: ProjectId | None = None
+    tasks: list[TaskRef]
+
+
+class Event(BaseModel):
+    action: str
+    project: ProjectId | None = None
+
+
+def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
+    # The interactive docs are off because they load scripts from the internet.
+    app = FastAPI(title="rsel-backend", docs_url=None, redoc_url=None)
+    app.add_middleware(Guard, secret=secret)
+    app.include_router(dashboard(worker))
+    settings = worker.resources.settings
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
+        return JSONResponse({"detail": "; ".join(faults)}, 422)
+
+    @app.exception_handler(RselError)
+    async def failed(_: Request, error: RselError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 503)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "UP"}
+
+    @app.post("/setup", response_model=None)
+    async def setup(body: Setup) -> dict[str, str] | JSONResponse:
+        known = worker.loop(body.project) is not None
+        version = worker.setup(body.project, body.extra_params)
+        try:
+            options = settings.options(body.extra_params)
+            if body.label_config is not None:
+                read_kind(body.label_config, options.control, options.none_class)
+        except InputError as error:
+            # Label Studio shows no more than the status code, and sends people to our log.
+            if not known and body.extra_params not in (PROBE, json.dumps(PROBE)):
+                logger.error("Project %d: %s", body.project, error)
+            return JSONResponse({"detail": str(error)}, 422)
+        return {"model_version": version}
+
+    @app.post("/predict")
+    async def predict(body: Predict) -> JSONResponse:
+        loop = worker.loop(body.project) if body.project else None
+        # An empty list abstains: Label Studio stores nothing, and the pre-label arrives with a later round.
+        results: list[Any] = [(loop and task.id and loop.publisher.prediction(task.id)) or [] for task in body.tasks]
+        return JSONResponse({"results": results})
+
+    @app.post("/webhook")
+    async def webhook(body: Event, named: NamedProject = None) -> dict[str, str]:
+        # The SDK's server passes on neither a header nor, when there is no payload, a project.
+        for project_id in [only] if (only := body.project or named) else worker.project_ids():
+            worker.wake(project_id, _WAKES.get(body.action, Wake.CHANGES))
+        return {"status": "accepted"}
+
+    return app

@@ -1,0 +1,57 @@
+"""What this package needs to know of a kind of task: how its answers look in Label Studio."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from rsel_backend.studio.label_config import Control
+
+Result = list[dict[str, Any]]
+
+
+class Answer:
+    """What a person or a model says of a task. Each kind has a frozen subclass, and only the kind looks inside."""
+
+    __slots__ = ()
+
+
+A = TypeVar("A", bound=Answer)
+
+
+class Prelabel(NamedTuple):
+    answer: Answer
+    confidence: float  # the chance that it is right
+
+
+class NoLabel(StrEnum):
+    """Why an annotated task is not in the source. Each reads on from "3 tasks"."""
+
+    SKIPPED = "skipped"
+    EMPTY = "submitted without exactly one class"
+    TIED = "with annotators evenly split"
+    UNLISTED = "labelled with a class that the config does not list"
+    COPIED = "annotated from predictions in bulk, not by a person"
+    NONE_FITS = "marked as none of the classes"
+    ACCEPTED = "accepted under a certificate"
+    REPLACED = "whose accepted label was dropped, since the image was replaced"
+    WITHDRAWN = "whose accepted label was taken back, but is still in Label Studio"
+
+
+class Form(Protocol[A]):
+    @property
+    def control(self) -> Control: ...
+
+    def read(self, result: object) -> A | None:
+        """The answer in a result, whether or not the config still lists its classes. It never raises."""
+
+    def write(self, answer: A) -> Result:
+        """With no class that the config lists it is empty, which shows a blank form."""
+
+    def merge(self, answers: Sequence[A]) -> A | None:
+        """What one or more annotators say together, or None for a tie."""
+
+    def no_label(self, answer: A) -> NoLabel | None:
+        """NONE_FITS or UNLISTED, for an answer that is no label."""
+
+    def to_text(self, answer: A) -> str:
+        """Its form in the store, in exports and in the mark of an accepted label."""

@@ -1,0 +1,140 @@
+"""What the rest of the product relies on, for every kind."""
+
+import pytest
+
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Method, Use
+from rsel_backend.kinds.registry import KINDS, read_kind
+from rsel_backend.media.embedding import Embedder, Job
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.studio.form import Answer, NoLabel
+from tests.support.data import COLOURS, PixelEncoder
+from tests.support.kinds import SAMPLES
+
+AWKWARD = ["<img src=x onerror=alert(1)>", "=1+1", 'a"b&c', "猫", "a > b", "[1]", "null"]
+NAMES = list(COLOURS)
+
+
+@pytest.fixture(params=SAMPLES.values(), ids=SAMPLES)
+def sample(request):
+    return request.param
+
+
+@pytest.fixture
+def kind(sample):
+    return read_kind(sample.config(NAMES))
+
+
+def test_every_kind_has_a_sample_and_a_name_of_its_own():
+    assert {sample.kind for sample in SAMPLES.values()} == set(KINDS)
+    assert len({kind.name for kind in KINDS}) == len(KINDS)
+
+
+def test_a_kind_is_a_value_made_from_its_config(sample, kind):
+    assert (type(kind), list(kind.classes)) == (sample.kind, NAMES)
+    assert kind == read_kind(sample.config(NAMES)) != read_kind(sample.config(NAMES[:2]))
+    assert all(kind != read_kind(other.config(NAMES)) for other in SAMPLES.values() if other != sample)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_answer_comes_back_from_label_studio_and_from_text(sample, name):
+    kind = read_kind(sample.config(AWKWARD))
+    answer = kind.read(sample.result(name))
+    assert isinstance(answer, Answer)
+    assert (kind.write(answer), kind.classes_in(answer), kind.no_label(answer)) == (sample.result(name), {name}, None)
+    assert {kind.from_text(kind.to_text(answer))} == {answer}
+
+
+@pytest.mark.parametrize(
+    "junk", [None, [], "x", [None], [{"from_name": "scene", "value": 3}], [{"from_name": "scene", "value": {}}]]
+)
+def test_what_holds_no_answer_reads_as_none(sample, kind, junk):
+    assert kind.read(junk) is None
+    assert kind.read([item | {"from_name": "another"} for item in sample.result("red")]) is None
+
+
+def test_a_class_that_is_gone_is_no_label_until_it_is_renamed(sample, kind):
+    answer = kind.read(sample.result("pink"))
+    assert (kind.no_label(answer), kind.classes_in(answer), kind.write(answer)) == (NoLabel.UNLISTED, {"pink"}, [])
+    assert kind.from_text(kind.to_text(answer)) == kind.renamed(answer, {"other": "red"}) == answer
+    assert kind.renamed(answer, {"pink": "red"}) == kind.read(sample.result("red"))
+
+
+def test_another_kinds_text_is_no_label_or_the_same(sample, kind):
+    for other in SAMPLES.values():
+        theirs = read_kind(other.config(NAMES))
+        answer = kind.from_text(theirs.to_text(theirs.read(other.result("red"))))
+        assert kind.no_label(answer) or answer == kind.read(sample.result("red"))
+
+
+def test_a_majority_wins_and_only_like_answers_agree(sample, kind):
+    red, green = (kind.read(sample.result(name)) for name in NAMES[:2])
+    assert (kind.merge([red]), kind.merge([red, red]), kind.merge([green, red, red])) == (red, red, red)
+    assert kind.merge([red, green]) in (None, red)
+    assert (kind.agrees(red, red), kind.agrees(red, green)) == (True, False)
+
+
+def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind):
+    truth, loaded = {task: NAMES[task % 3] for task in range(10, 34)}, []
+
+    def load(tasks):
+        loaded.extend(tasks)
+        jobs = [Job(lambda task=task: sample.file(truth[task], task), units=kind.units) for task in tasks]
+        return list(map(kind.units.unpack, Embedder(PixelEncoder(), None).embed(jobs)))
+
+    def guessed(learner):
+        return {task: kind.classes_in(each.answer) for task, each in learner.lesson().prelabels.items()}
+
+    learner = kind.learner(Method())
+    learner.follow(dict.fromkeys(truth, "image"), load)
+    learner.teach({}, [10], 0)
+    picks = learner.propose(3).tasks
+    assert ({truth[task] for task in picks}, 10 in picks, guessed(learner)) == (set(NAMES[:3]), False, {})
+    assert set(learner.propose(999, queued=picks).tasks) == truth.keys() - {10, *picks}
+
+    learner.teach({task: kind.read(sample.result("grey")) for task in picks}, [], 1)
+    earlier = learner.lesson()
+    answers = {task: kind.read(sample.result(truth[task])) for task in picks}
+    learner.teach(answers, [], 1)
+    assert guessed(learner) == {task: {name} for task, name in truth.items()}
+    assert all(0 <= each.confidence <= 1 and kind.write(each.answer) for each in learner.lesson().prelabels.values())
+    assert (learner.lesson().review is None) == (Use.REVIEW in kind.refusals)
+    assert {name for each in earlier.prelabels.values() for name in kind.classes_in(each.answer)} == {"grey"}
+
+    del truth[10], loaded[:]
+    truth[99] = "red"
+    learner = read_kind(sample.config([*NAMES, "pink"])).learner(Method(), learner)
+    learner.follow(dict.fromkeys(truth, "image"), load)
+    learner.teach(answers, [], 2)
+    assert (guessed(learner), loaded) == ({task: {name} for task, name in truth.items()}, [99])
+
+
+def test_it_goes_through_the_whole_product(sample, kind, rig):
+    studio = rig.studio
+    studio.project["label_config"] = sample.config(NAMES)
+    studio.files = {data["data"]["photo"]: sample.file(studio.truth(task), task) for task, data in studio.tasks.items()}
+
+    def label(tasks):
+        for task in tasks:
+            studio.annotate(task, result=sample.result(studio.truth(task)))
+        return rig.settle(Wake.CHANGES)
+
+    status = label(rig.settle().batch)
+    rig.restart()
+    assert (rig.settle(), status.n_prelabelled) == (status, 36)
+    assert all(studio.shown()[task]["result"] == sample.result(studio.truth(task)) for task in status.batch)
+    assert all(rig.get(path) for path in ("summary", "map", "batch", "findings", f"tasks/{status.batch[0]}"))
+    if Use.AUDIT in kind.refusals:
+        with pytest.raises(InputError, match=kind.refusals[Use.AUDIT]):
+            rig.audit(15)
+    else:
+        label(rig.audit(15))
+        assert "Wrote 21" in rig.run("accept", 1, "--yes", "--precision", 0.7).stdout
+    exported = {task: kind.from_text(line["label"]) for task, line in rig.export("--prelabels").items()}
+    assert exported == {task: kind.read(sample.result(studio.truth(task))) for task in studio.tasks}
+    if Use.CLASS_FOLDERS in kind.refusals:
+        with pytest.raises(InputError, match=kind.refusals[Use.CLASS_FOLDERS]):
+            rig.run("export", 1, "-o", rig.folder / "folders")
+    else:
+        rig.run("export", 1, "-o", rig.folder / "folders")
+        assert len(list(rig.folder.glob("folders/*/*"))) == 40

@@ -1,0 +1,226 @@
+"""An audit stays blind, and what it lacks is named with a way to get it."""
+
+import pytest
+
+from rsel_backend.errors import InputError, RselError
+from rsel_backend.service.actions import auditing
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.state.audits import State
+from tests.support.data import COLOURS
+from tests.support.real_studio import result
+
+
+def refusal(rig, *arguments):
+    with pytest.raises(RselError) as raised:
+        rig.run("accept", 1, "--yes", *arguments)
+    return str(raised.value)
+
+
+def advice(rig):
+    rig.settle(Wake.EVERYTHING)
+    return " ".join(rig.get("summary")["advice"].values())
+
+
+def test_an_audit_comes_first_and_stays_blind_through_rounds_and_restarts(started):
+    rig = started
+    sample = rig.audit(80)
+    assert (rig.studio.batch()[:80], rig.settle().n_to_audit) == (sample, 80)
+    rig.label(sample[:77])
+    rig.restart()
+    status = rig.settle()
+    assert (status.round, status.audit, rig.studio.batch()[:3]) == (3, 1, sample[77:])
+    assert not rig.studio.prelabels().keys() & sample
+    with pytest.raises(InputError, match="still has 3 of 80"):
+        rig.run("audit", 1)
+
+    rig.run("audit", 1, "--cancel")
+    assert (rig.settle().audit, rig.studio.prelabels().keys() >= set(sample[77:])) == (None, True)
+
+
+def test_a_cancelled_audit_certifies_nothing(started):
+    rig = started
+    sample = rig.audit(80)
+    rig.run("audit", 1, "--cancel")
+    rig.settle()
+    rig.label(sample)
+    assert all("audit 1 was cancelled" in refusal(rig, *which) for which in ((), ("--audit", 1)))
+    assert (rig.accepted(), rig.get("summary")["audits"][0]["checked"]) == ({}, None)
+    assert "No audit is in the queue" in rig.run("audit", 1, "--cancel").stdout
+
+
+def test_none_of_these_is_an_answer_and_a_wrong_prelabel(started):
+    rig = started
+    rig.studio.set_classes([*COLOURS, "None of these"])
+    sample = rig.audit(80)
+    for task in sample[:10]:
+        rig.studio.annotate(task, "None of these")
+    rig.label(sample[10:])
+    assert "10 of 80 audited pre-labels were wrong" in refusal(rig)
+    checked = rig.get("summary")["audits"][0]["checked"]
+    assert (checked["n"], checked["share"]) == (80, 70 / 80)
+
+
+def skip(studio, task):
+    studio.annotate(task, was_cancelled=True, result=[])
+
+
+def tie(studio, task):
+    studio.annotate(task)
+    studio.annotate(task, studio.truth(task + 1))
+
+
+def leave_empty(studio, task):
+    studio.annotate(task, result=[])
+
+
+def peek(studio, task):
+    studio.submit(task, shown={"id": 0, "result": result(studio.truth(task))})
+
+
+def relabel(studio, task):
+    studio.set_annotations(task, [])
+    studio.submit(task)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words", "mend"),
+    [
+        (lambda *_: None, "10 tasks not yet labelled", lambda studio, task: studio.submit(task)),
+        (skip, "skipped: open each from the table", lambda studio, task: studio.submit(task)),
+        (leave_empty, "no person's answer: open each", lambda studio, task: studio.submit(task)),
+        (tie, "add a deciding annotation", lambda studio, task: studio.submit(task)),
+        (peek, "with a pre-label in view: delete those annotations", relabel),
+    ],
+)
+def test_following_the_advice_on_missing_answers_gets_the_certificate(started, spoil, words, mend):
+    rig = started
+    sample = rig.audit(80)
+    for task in sample[:10]:
+        spoil(rig.studio, task)
+    rig.label(sample[10:])
+
+    assert words in refusal(rig)
+    assert advice(rig).startswith("Finish the audit")
+    if "not yet" not in words:
+        assert all(f"#{task}" in text for task in sample[:10] for text in (refusal(rig), advice(rig)))
+
+    for task in sample[:10]:
+        mend(rig.studio, task)
+    assert advice(rig).startswith("Accept now")
+    assert "Wrote 116" in rig.run("accept", 1, "--yes").stdout
+    assert advice(rig).startswith("Done")
+
+
+@pytest.mark.parametrize("lose", ["delete_task", "replace_image"])
+def test_tasks_that_are_gone_cannot_be_answered_so_the_advice_is_a_new_audit(started, lose):
+    rig = started
+    rig.studio.add_tasks(200)
+    rig.settle(Wake.CHANGES)
+    sample = rig.audit(80)
+    rig.label(sample)
+    for task in sample[:10]:
+        getattr(rig.studio, lose)(task)
+    assert "10 of the sample can no longer be answered" in refusal(rig)
+    assert "Audit 1 certified nothing" in advice(rig)
+    rig.label(rig.audit(80))
+    assert "Wrote 236" in rig.run("accept", 1, "--yes").stdout
+
+
+def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
+    rig.studio.add_tasks(960)
+    status = rig.settle()
+    assert "Label the first batch" in advice(rig)
+    status = rig.label(status.batch)
+    assert "too early to audit" in advice(rig)
+    for _ in range(2):
+        status = rig.label(status.batch)
+    assert advice(rig).endswith("rsel audit 1 --size 300")
+    rig.studio.misleading = set(range(0, 1_000, 3))
+    rig.run("audit", 1, "--size", 60)
+    assert rig.get("summary")["advice"]["headline"] == "Wait for the audit"
+    assert "60 of its 60 tasks are left" in advice(rig)
+    rig.label(rig.audits()[0].sample)
+    assert advice(rig).startswith("Accept now")
+    refusal(rig)
+    assert "Audit 1 certified nothing" in advice(rig)
+    for _ in range(3):
+        rig.settle(Wake.ROUND)
+    assert "Audit 1" not in advice(rig)
+
+
+def test_a_small_project_is_told_that_an_audit_saves_little(started):
+    assert "With 196 tasks left, an audit would save little" in advice(started)
+
+
+def test_every_version_of_ours_is_blanked_and_other_models_are_left_alone(started):
+    rig = started
+    for version in ("rsel-0", "rsel-held", "rsel-accepted-20260101-000000-000000", "theirs"):
+        for task in rig.studio.tasks:
+            rig.studio.create_prediction({"task": task, "result": result("red"), "score": 1, "model_version": version})
+    sample = rig.audit(20)
+    showing = [each for each in rig.studio.predictions.values() if each["result"]]
+    assert {each["model_version"] for each in showing if each["task"] in sample} == {"theirs"}
+    assert sum(each["model_version"] == "rsel-0" for each in showing) == 180
+
+
+def test_an_answer_given_before_the_prelabel_was_hidden_does_not_count_even_on_a_cleared_form(started):
+    rig = started
+    assert "not serving this project" in rig.run("audit", 1, "--size", 80).stdout
+    sample = list(rig.audits()[0].sample)
+    for task in sample[:10]:
+        rig.studio.submit(task, shown=rig.studio.shown()[task] | {"result": []})
+    assert "10 tasks (" in refusal(rig)
+    rig.settle(Wake.CHANGES)
+    assert rig.audits()[0].state is State.OPEN
+    for task in sample[10:]:
+        rig.studio.submit(task)
+    assert f"10 tasks (#{sample[0]}, " in refusal(rig)
+
+
+def cards_in(found):
+    if isinstance(found, dict):
+        yield from [found] * ("task" in found)
+        found = list(found.values())
+    for each in found if isinstance(found, list) else ():
+        yield from cards_in(each)
+
+
+def test_the_dashboard_and_export_hide_the_sample_even_before_the_backend_has_heard_of_it(started):
+    rig = started
+    rig.run("audit", 1, "--size", 150)
+    sample = list(rig.audits()[0].sample)
+
+    cards = list(
+        cards_in([rig.get(path) for path in ("batch", "findings", *(f"tasks/{task}" for task in range(1, 201, 5)))])
+    )
+    hidden = [card for card in cards if card["task"] in sample]
+    assert hidden
+    assert all((card["label"], card["origin"]) == (None, "audit") for card in hidden)
+    assert not any(card.keys() & {"prelabel", "confidence", "nearest", "representative"} for card in hidden)
+    assert not {card["task"] for pick in rig.get("batch") for card in pick["members"]} & set(sample)
+    found = rig.get("map")
+    columns = zip(*(found[name] for name in ("tasks", "labels", "origins", "confidence", "novelty")), strict=True)
+    assert {tuple(shown) for task, *shown in columns if task in sample} == {(-1, 4, 0, 0)}
+    assert rig.get("summary")["totals"]["prelabelled"] == 46
+    assert rig.export("--prelabels").keys() == rig.studio.tasks.keys() - sample
+
+    rig.settle()
+    rig.studio.misleading = {sample[0]}
+    rig.label(sample)
+    assert rig.get("findings")["suspects"] == []
+    rig.run("audit", 1, "--cancel")
+    assert [card["task"] for card in rig.get("findings")["suspects"]] == [sample[0]]
+
+
+def test_of_two_audits_started_at_once_one_is_told(started, monkeypatch):
+    draw = auditing.draw
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(auditing, "draw", draw)
+        started.run("audit", 1, "--size", 7)
+        return draw(*arguments)
+
+    monkeypatch.setattr(auditing, "draw", overtaken)
+    with pytest.raises(RselError, match="audit 1 has just been started by another command"):
+        started.run("audit", 1, "--size", 9)
+    assert [len(audit.sample) for audit in started.audits()] == [7]

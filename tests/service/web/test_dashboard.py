@@ -1,0 +1,134 @@
+"""The dashboard in Chromium, served by the real routes from a worker on a fake Label Studio."""
+
+import os
+import shutil
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import uvicorn
+from playwright.sync_api import expect, sync_playwright
+
+from rsel_backend.service.listener import listen
+from rsel_backend.service.web.routes import create_app
+from tests.support.processes import wait_for
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    offline = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, only_loopback])
+
+
+@pytest.fixture
+def page(browser):
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    yield page
+    page.close()
+    assert faults == []
+
+
+@contextmanager
+def served(rig, secret=None):
+    listener = listen("127.0.0.1", 0)
+    server = uvicorn.Server(uvicorn.Config(create_app(rig.worker, secret), log_config=None, lifespan="off"))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    wait_for(lambda: server.started, pause=0.02)
+    try:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        thread.join(10)
+
+
+def test_it_follows_a_project_from_no_labels_and_keeps_names_as_text(rig, page):
+    rig.studio.project["title"] = MARKUP
+    rig.studio.set_classes(["red", "green", "blue", "grey", MARKUP])
+    rig.studio.tasks[40]["data"]["photo"] = f"/data/{MARKUP}.png"
+    rig.studio.files["/data/upload/1/38.png"] = rig.studio.files["/data/upload/1/34.png"]
+    picks = rig.settle().batch
+    with served(rig) as url:
+        page.goto(url)
+        page.get_by_role("link", name=MARKUP).click()
+        expect(page.locator("#advice")).to_contain_text("Label the first batch")
+        expect(page.locator("#unreadable")).to_contain_text(f"{MARKUP}.png: studio.test answered 404")
+        expect(page.locator("#batch .group")).to_have_count(4)
+        expect(page.locator("#duplicates")).to_contain_text("#38")
+
+        others = [task for task in range(1, 25) if task not in picks]
+        rig.studio.annotate(others[0], "grey" if rig.studio.truth(others[0]) != "grey" else "red")
+        rig.label([*picks, *others[1:]])
+
+        expect(page.locator("#suspects .card").first).to_contain_text(f"→ {rig.studio.truth(others[0])}?#{others[0]}")
+        expect(page.locator("#suspects a").first).to_have_attribute(
+            "href", f"http://studio.test/projects/1/data?task={others[0]}"
+        )
+        expect(page.locator("#accuracy-notes")).to_contain_text("Picks are the hard cases")
+        expect(page.locator("#legend button").last).to_have_text(MARKUP)
+        page.get_by_text("Novelty", exact=True).click()
+        expect(page.locator("#legend")).to_contain_text("Like none")
+
+        page.locator("#map").scroll_into_view_if_needed()
+        page.mouse.move(*page.evaluate(FIRST_POINT), steps=3)
+        expect(page.locator("#hover img")).to_have_js_property("naturalWidth", 4)
+        page.locator("#batch .card button").first.click()
+        expect(page.get_by_role("dialog")).to_contain_text("chance of being right")
+        expect(page.get_by_role("dialog")).to_contain_text("Its representative")
+
+        page.set_viewport_size({"width": 360, "height": 700})
+        page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+        assert page.locator('img[src="x"]').count() == 0
+
+
+FIRST_POINT = """() => {
+    const map = document.getElementById("map"), box = map.getBoundingClientRect(), { xaxis, yaxis } = map._fullLayout;
+    return [box.left + xaxis.l2p(map.data[0].x[0]), box.top + yaxis.l2p(map.data[0].y[0])];
+}"""
+
+
+def test_a_login_opens_it(rig, browser):
+    rig.settle()
+    with (
+        served(rig, "the secret") as url,
+        browser.new_context(http_credentials={"username": "rsel", "password": "the secret"}) as context,
+    ):
+        page = context.new_page()
+        page.goto(f"{url}/projects/1")
+        expect(page.locator("#batch .group")).to_have_count(4)
+
+
+class OtherSite(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+
+
+def test_another_site_can_neither_read_nor_act(rig, page):
+    rig.settle()
+    with served(rig) as url, HTTPServer(("127.0.0.1", 0), OtherSite) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}")
+        got = page.evaluate(
+            """async (url) => {
+                const image = Object.assign(new Image(), { src: `${url}/projects/1/tasks/1/thumbnail` });
+                const body = new Blob([JSON.stringify({ action: "START_TRAINING", project: 1 })]);
+                const tries = Promise.allSettled([fetch(`${url}/projects/1/summary`), image.decode()]);
+                await fetch(`${url}/webhook`, { method: "POST", mode: "no-cors", body }).catch(() => {});
+                return (await tries).map((each) => each.status);
+            }""",
+            url,
+        )
+        other.shutdown()
+    assert (got, rig.settle().round) == (["rejected", "rejected"], 1)

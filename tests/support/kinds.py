@@ -1,0 +1,40 @@
+"""What the contract suite needs to know of each kind. A new kind adds a `Sample` here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rsel_backend.kinds.classes import Classes, Clips
+from rsel_backend.kinds.timeline import Timelines
+from tests.support.data import swatch
+from tests.support.films import film, scenes
+from tests.support.real_studio import config, result, timeline_config, timeline_result
+
+
+class Sample(NamedTuple):
+    kind: type
+    config: Callable  # from class names
+    result: Callable  # what a person submits for a file that shows one class throughout
+    file: Callable  # from a colour and a seed
+
+
+def _film(colour, seed):
+    return film(scenes((colour, 1), seed=seed))
+
+
+def _taxonomy_result(name):
+    return [result(name)[0] | {"type": "taxonomy", "value": {"taxonomy": [[name]]}}]
+
+
+SAMPLES = {
+    "choices": Sample(Classes, config, result, swatch),
+    "taxonomy": Sample(Classes, lambda names: config(names).replace("Choices", "Taxonomy"), _taxonomy_result, swatch),
+    "clips": Sample(Clips, lambda names: config(names).replace("<Image", "<Video"), result, _film),
+    "timeline": Sample(Timelines, timeline_config, lambda name: timeline_result([(1, 24, name)]), _film),
+}
+
+
+def an_answer(kind, name):
+    """With that one class."""
+    if not isinstance(kind, Timelines):
+        return kind.from_text(name)
+    return kind.read([item | {"from_name": kind.control.name} for item in timeline_result([(1, 9, name)])])

@@ -1,0 +1,96 @@
+"""The real worker and commands on a fake Label Studio, turned by hand, with a clock that can be moved on."""
+
+import csv
+import json
+import time
+
+import httpx
+from fastapi.testclient import TestClient
+from typer.testing import CliRunner
+
+from rsel_backend.cli.main import app
+from rsel_backend.media.embedding import Embedder
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.settings import load_settings
+from rsel_backend.service.state.store import Store
+from rsel_backend.service.web.routes import create_app
+from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.images import ImageFetcher
+from rsel_backend.studio.project import read_project
+from tests.support.data import PixelEncoder
+from tests.support.fake_studio import URL, FakeStudio
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder, self.studio, self.encoder, self.skipped_seconds = folder, FakeStudio(), PixelEncoder(), 0
+        self.settings = load_settings(batch_size=4)
+        self.restart()
+        self.worker.setup(1, None)
+
+    def new_client(self):
+        return StudioClient(URL, "secret", httpx.MockTransport(lambda request: self.studio(request)))
+
+    def project(self):
+        return read_project(self.new_client(), 1)
+
+    def restart(self):
+        client, self.store = self.new_client(), Store(self.settings.data_dir)
+        embedder = Embedder(self.encoder, self.settings.data_dir)
+        self.worker = Worker(Resources(self.settings, self.store, client, embedder, ImageFetcher(client), self.clock))
+
+    def clock(self):
+        return time.monotonic() + self.skipped_seconds
+
+    def settle(self, wake=Wake.NOTHING, after=0):
+        self.skipped_seconds += after
+        if wake:
+            self.worker.wake(1, wake)
+        for _ in range(200):
+            # A step that outlasts its turn may end at any moment, so its answer is never known.
+            if not self.worker.turn() and not self.worker._steps:
+                return self.store.statuses()[0]
+            while self.worker.running_over():
+                time.sleep(0.01)
+        raise AssertionError("the worker never came to rest")
+
+    def label(self, tasks):
+        for task in tasks:
+            self.studio.annotate(task)
+        return self.settle(Wake.CHANGES)
+
+    def set_options(self, **options):
+        self.studio.backends[0]["extra_params"] = options
+        self.worker.setup(1, options)
+        return self.settle()
+
+    def run(self, *arguments, answer=None):
+        """A command. Its errors are raised."""
+        return CliRunner().invoke(app, list(map(str, arguments)), input=answer, catch_exceptions=False)
+
+    def audit(self, size, *arguments):
+        """Start one, let the backend hide it, and return its sample."""
+        self.run("audit", 1, "--size", size, *arguments)
+        self.settle()
+        return list(self.audits()[-1].sample)
+
+    def audits(self):
+        return self.store.audit_book(self.project()).audits()
+
+    def export(self, *arguments):
+        """By task. What the command said is then in `said`, and the certificate in `certificate`."""
+        file = self.folder / "out.csv"
+        self.said = self.run("export", 1, "-o", file, *arguments).stderr
+        self.certificate = json.loads(file.with_suffix(".certificate.json").read_text())
+        with file.open(encoding="utf-8") as lines:
+            return {int(line["task"]): line for line in csv.DictReader(lines)}
+
+    def accepted(self, *arguments):
+        return {task: line["label"] for task, line in self.export(*arguments).items() if line["origin"] == "accepted"}
+
+    def get(self, path):
+        """From the dashboard."""
+        http = TestClient(create_app(self.worker), base_url="http://localhost")
+        return http.get(f"/projects/1/{path}").raise_for_status().json()
