@@ -192,6 +192,13 @@ def test_up_imports_stops_and_resumes(studio, tmp_path):
         assert again == project
         assert list(read_kind(settings["label_config"]).classes) == ['a"b&c', "猫", "<b>"]
         assert wait_for_round(project, 2)["n_embedded"] == len(embedded.tasks(project)) == 10
+        other = photo_project(embedded, 2)
+
+    # As if the database were replaced by one in which the folder's id is another project's.
+    next(home.glob("project-*.txt")).write_text(str(other))
+    for embedded, afresh, _ in run(tmp_path / "third.log", "--labels", "a,b"):
+        assert afresh != other
+        assert (len(embedded.tasks(afresh)), len(embedded.tasks(other))) == (10, 2)
 
 
 def test_timelines_are_queued_and_prelabelled(studio, served):

@@ -1,7 +1,7 @@
 """What each format holds still opens, whole. Never write these files again: add a new one with each new format.
 
 `project-1` is a data folder of format 1 with an audit in every state, beside the project as the fake Label Studio had
-it, and the export and status that that release gave.
+it, and the export and status that that release gave. `project-2` is the like for format 2.
 """
 
 import csv
@@ -31,6 +31,17 @@ def dump(file):
         return db.execute("PRAGMA user_version").fetchone(), list(db.iterdump())
 
 
+def restore(rig, name):
+    folder, studio = HERE / name, rig.studio
+    saved = json.loads(gzip.decompress((folder / "studio.json.gz").read_bytes()))
+    shutil.rmtree(rig.settings.data_dir)
+    shutil.copytree(folder / "data", rig.settings.data_dir)
+    studio.add_tasks(len(saved["tasks"]) - len(studio.tasks))
+    studio.project, studio.backends, studio._ids = saved["project"], saved["backends"], itertools.count(10_000)
+    studio.tasks, studio.predictions = ({each["id"]: each for each in saved[name]} for name in ("tasks", "predictions"))
+    return folder
+
+
 @pytest.fixture
 def store_1(tmp_path):
     with closing(sqlite3.connect(tmp_path / "store.sqlite3")) as db:
@@ -44,6 +55,13 @@ def test_campaign_1():
     assert (len(campaign), len(campaign.labels), certificate.n_audited, len(certificate.rows)) == (60, 29, 20, 29)
     assert sorted(campaign.propose(99)) == sorted(certificate.rows)
     assert campaign.prelabel().labels[certificate.rows].tolist() == certificate.labels.tolist()
+
+
+def test_campaign_2():
+    campaign = Campaign.load(HERE / "campaign-2.npz")
+    assert campaign.certify(precision=0.6).audits == [[(0.7, 0.95, 27), (0.6, 0.95, 27)]]
+    assert (len(campaign), len(campaign.labels), len(campaign.propose(99))) == (60, 29, 27)
+    assert campaign.prelabel().labels.tolist().count(None) == 3  # two were dropped, and one fits no class
 
 
 def test_saving_over_campaign_1_keeps_a_backup(tmp_path):
@@ -79,13 +97,7 @@ def test_a_migration_that_fails_or_meets_a_running_backend_changes_nothing(store
 
 
 def test_a_project_stored_in_format_1_carries_on(rig):
-    old, saved = HERE / "project-1", json.loads(gzip.decompress((HERE / "project-1/studio.json.gz").read_bytes()))
-    shutil.rmtree(rig.settings.data_dir)
-    shutil.copytree(old / "data", rig.settings.data_dir)
-    studio = rig.studio
-    studio.add_tasks(120)
-    studio.project, studio.backends, studio._ids = saved["project"], saved["backends"], itertools.count(10_000)
-    studio.tasks, studio.predictions = ({each["id"]: each for each in saved[name]} for name in ("tasks", "predictions"))
+    old = restore(rig, "project-1")
 
     exported = rig.export("--prelabels")
 
@@ -106,4 +118,18 @@ def test_a_project_stored_in_format_1_carries_on(rig):
     assert "Audit 5: of 12 tasks, 0 had" in rig.run("accept", 1, "--yes", "--precision", 0.6).stdout
     with pytest.raises(RselError, match="cancelled"):
         rig.run("accept", 1, "--yes", "--audit", 1)
+    assert rig.settle(Wake.EVERYTHING).error is None
+
+
+def test_a_project_stored_in_format_2_carries_on(rig):
+    old = restore(rig, "project-2")
+
+    assert rig.export("--prelabels") == {
+        int(line["task"]): line for line in csv.DictReader((old / "labels.csv").open())
+    }
+
+    before = json.loads((old / "labels.certificate.json").read_text())
+    assert [rig.certificate[key] for key in ("certificates", "audits")] == [before["certificates"], before["audits"]]
+    assert [audit.state for audit in rig.audits()] == ["cancelled", "undone", "written", "open"]
+    rig.restart()
     assert rig.settle(Wake.EVERYTHING).error is None
