@@ -109,7 +109,8 @@ class RealStudio:
         return {task["id"]: task for task in found["tasks"]}
 
     def predictions(self, project):
-        return self.client.get("api/predictions/", project=project)
+        """Without their age, which Label Studio words afresh on every request."""
+        return [row | {"created_ago": None} for row in self.client.get("api/predictions/", project=project)]
 
     def current_rows(self, project):
         """By task, which must have no more than one."""
