@@ -83,7 +83,7 @@ class Cluster:
 def _encode_on_node(encoder_name: str, data: bytes) -> np.ndarray | str:
     encoder = _node_encoder(encoder_name)
     try:
-        return encoder.encode(encoder.prepare(decode_image(data, encoder.side))[None].copy())[0]
+        return encoder.encode([encoder.prepare(decode_image(data, encoder.side))])[0]
     except UnreadableImage as error:
         return str(error)
 

@@ -17,7 +17,7 @@ from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.cluster import Cluster
 from rsel_backend.media.decoding import MAX_BYTES, decode_image
-from rsel_backend.media.encoder import Encoder
+from rsel_backend.media.encoder import Encoder, Prepared
 from rsel_backend.media.settings import MediaSettings
 from rsel_backend.media.units import WHOLE_IMAGE, Units
 from rsel_backend.progress import Bar
@@ -92,7 +92,7 @@ class _Prepared(NamedTuple):
     outcome: np.ndarray | str | None  # cached features, the reason for a failure, or None if still to encode
     content: bytes = b""
     address: str | None = None
-    pixels: np.ndarray | None = None
+    pixels: Prepared = None
     fresh: bool = False  # the outcome is features that the cache lacks
 
 
@@ -147,7 +147,7 @@ class Embedder:
             for item in batch
         ]
         pixels = {item.content: item.pixels for item in batch if item.outcome is None and item.pixels is not None}
-        vectors = dict(zip(pixels, self.encoder.encode(np.stack(list(pixels.values()))), strict=True)) if pixels else {}
+        vectors = dict(zip(pixels, self.encoder.encode(list(pixels.values())), strict=True)) if pixels else {}
         vectors |= {item.content: item.outcome for item in batch if item.fresh and isinstance(item.outcome, np.ndarray)}
         self.cache.put(vectors, [(item.address, item.content) for item in batch if item.address])
         return [vectors[item.content] if item.outcome is None else item.outcome for item in batch]

@@ -2,9 +2,10 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,10 +15,7 @@ from rsel_backend.errors import RselError
 from rsel_backend.media.presets import PRESETS
 
 
-class _Model(Protocol):
-    side: int
-
-    def __call__(self, pixels: np.ndarray) -> np.ndarray: ...
+Prepared = Any  # an image, as one encoder takes it
 
 
 class Encoder:
@@ -30,29 +28,31 @@ class Encoder:
         self.name, self._portable = name, portable
         self._preset = PRESETS.get(name.lower())
         self._lock = threading.Lock()
-        self._model: _Model | None = None
+        self._model: Any = None
 
     @cached_property
     def key(self) -> str:
         """Names all that shapes the features, so that a cache never mixes two kinds."""
         if self._preset is None:
-            return f"{_identity(self.name)} {self._number_format}"
+            return f"{identity(self.name)} as published {self._number_format}"
         return f"{self._preset.model} {self._preset.side}px {self._number_format}"
 
     @property
     def side(self) -> int:
         return self._preset.side if self._preset else self._loaded().side
 
-    def prepare(self, image: Image.Image) -> np.ndarray:
-        """The (side, side, 3) bytes that `encode` takes. Safe to call from any thread.
+    def prepare(self, image: Image.Image) -> Prepared:
+        """What `encode` takes. Safe to call from any thread.
 
-        The image is squashed, not cropped: what matters may be at its edge.
+        A preset's image is squashed, not cropped: what matters may be at its edge.
         """
+        if self._preset is None:
+            return self._loaded().prepare(image)
         return np.asarray(image.resize((self.side, self.side), Image.Resampling.BICUBIC, reducing_gap=3))
 
-    def encode(self, pixels: np.ndarray) -> np.ndarray:
-        """Map (n, side, side, 3) bytes to (n, d) float32 features."""
-        return self._loaded()(pixels)
+    def encode(self, prepared: Sequence[Prepared]) -> np.ndarray:
+        """Returns (n, d) float32 features."""
+        return self._loaded()(prepared)
 
     @cached_property
     def _device(self) -> str:
@@ -69,7 +69,7 @@ class Encoder:
         # bfloat16 is several times faster on a CPU that has it, and slower on one that does not.
         return "bfloat16" if not self._portable and torch.cpu._is_avx512_bf16_supported() else "float32"
 
-    def _loaded(self) -> _Model:
+    def _loaded(self) -> Any:
         with self._lock:
             if self._model is None:
                 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -86,18 +86,21 @@ class Encoder:
                     ) from error
             return self._model
 
-    def _load(self, *, download: bool) -> _Model:
-        if self._preset and self._number_format == "int8":
+    def _load(self, *, download: bool) -> Any:
+        if self._preset is None:
+            from rsel_backend.media.published_model import PublishedModel
+
+            return PublishedModel(self.name, self._device, self._number_format, download=download)
+        if self._number_format == "int8":
             from rsel_backend.media.onnx_model import OnnxModel
 
             return OnnxModel(self._preset, download=download)
         from rsel_backend.media.torch_model import TorchModel
 
-        name, side = (self._preset.model, self._preset.side) if self._preset else (self.name, None)
-        return TorchModel(name, side, self._device, self._number_format, download=download)
+        return TorchModel(self._preset.model, self._device, self._number_format, download=download)
 
 
-def _identity(name: str) -> str:
+def identity(name: str) -> str:
     """A hub id as it is; a folder with the sizes and times of its files, which change when it is retrained."""
     folder = Path(name)
     if not folder.is_dir():

@@ -1,6 +1,7 @@
 """A preset on a CPU, run by ONNX Runtime."""
 
 import json
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,14 +26,14 @@ class OnnxModel:
             for name in ("config.json", "model.safetensors")
         )
         config = json.loads(Path(config_file).read_bytes())
-        self.side, self._patch_side = preset.side, config["patch_size"]
+        self._patch_side = config["patch_size"]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         graph = build_graph(config, load_file(weights_file), preset.side)
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._n_cores = cpu_count()  # heeds a container's quota
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+    def __call__(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         with ThreadPoolExecutor(self._n_cores, "rsel-encode") as pool:
             return np.concatenate(list(pool.map(self._encode, pixels)))
 

@@ -1,7 +1,4 @@
-"""What one feature vector describes: a whole image, a whole clip, or a segment of a video.
-
-A video's features describe what is seen, not motion.
-"""
+"""What one feature vector describes: a whole image, a whole clip, or a segment of a video."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,11 +11,14 @@ from PIL import Image
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.media.encoder import Encoder
+from rsel_backend.media.motion import MOTION_DIMENSIONS, MOTION_SIDE, describe_motion
 from rsel_backend.media.video import Video
 
 FRAMES_PER_CALL = 16
 CLIP_FRAMES = 8
 SEGMENT_SECONDS = 0.5
+# The length of a brisk motion's features, where that of the picture's is 1.
+MOTION_WEIGHT = 0.5
 
 
 class Features(NamedTuple):
@@ -48,21 +48,42 @@ class Units:
 
 
 def segment_features(video: Video, encoder: Encoder, length: float) -> Iterator[np.ndarray]:
-    """Yields a few segments' at a time."""
+    """Of what is seen alone. Yields a few segments' at a time."""
     frames = map(encoder.prepare, video.segments(length, encoder.side))
     while pixels := list(islice(frames, FRAMES_PER_CALL)):
-        yield encoder.encode(np.stack(pixels))
+        yield encoder.encode(pixels)
+
+
+def _moving_features(video: Video, encoder: Encoder, length: float) -> np.ndarray:
+    """For each segment, what is seen at its middle and how that moves."""
+    segments = (
+        (encoder.prepare(middle), describe_motion(glimpses, length))
+        for middle, glimpses in video.moving_segments(length, encoder.side, MOTION_SIDE)
+    )
+    parts = []
+    while batch := list(islice(segments, FRAMES_PER_CALL)):
+        pictures, motions = zip(*batch, strict=True)
+        seen = encoder.encode(pictures)
+        seen /= np.maximum(np.linalg.norm(seen, axis=1, keepdims=True), 1e-12)
+        parts.append(np.hstack([seen, MOTION_WEIGHT * np.stack(motions)]))
+    return np.concatenate(parts)
 
 
 def _describe_clip(data: bytes, encoder: Encoder) -> np.ndarray:
     with Video(data) as video:
         length = max(video.stated_seconds / CLIP_FRAMES or 1, 0.01)
-        return np.concatenate(list(segment_features(video, encoder, length))).mean(axis=0)
+        return _clip_features(_moving_features(video, encoder, length))
+
+
+def _clip_features(segments: np.ndarray) -> np.ndarray:
+    """Their mean, and how the motion changes: up and then down is not down and then up."""
+    ramp = np.linspace(-1, 1, len(segments), dtype=np.float32) * (len(segments) > 1)
+    return np.append(segments.mean(axis=0), ramp @ segments[:, -MOTION_DIMENSIONS:] * (2 / len(segments)))
 
 
 def _describe_segments(data: bytes, encoder: Encoder) -> np.ndarray:
     with Video(data) as video:
-        vectors = np.concatenate(list(segment_features(video, encoder, SEGMENT_SECONDS)))
+        vectors = _moving_features(video, encoder, SEGMENT_SECONDS)
         return np.concatenate([[video.seconds, len(vectors)], vectors.ravel()], dtype=np.float32)
 
 
@@ -80,5 +101,5 @@ def _frame(data: bytes, side: int, at: float | None) -> Image.Image:
 
 
 WHOLE_IMAGE = Units("image", "", lambda data, side, _: decode_image(data, side))
-WHOLE_CLIP = Units("video", "clip", _frame, _describe_clip, most_at_once=4)
-SEGMENTS = Units("video", "timeline", _frame, _describe_segments, _unpack_segments, most_at_once=4)
+WHOLE_CLIP = Units("video", "moving clip", _frame, _describe_clip, most_at_once=4)
+SEGMENTS = Units("video", "moving segments", _frame, _describe_segments, _unpack_segments, most_at_once=4)

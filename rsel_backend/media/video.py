@@ -8,6 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from rsel_backend.errors import RselError, UnreadableImage
@@ -17,6 +18,7 @@ CONTAINERS = "mov,matroska,avi,mpegts,mpeg,ogg,flv,asf"
 MAX_SECONDS = 24 * 3_600
 # A file that stops this much short of its stated length has been cut.
 SLACK_SECONDS = 1.0
+GLIMPSES_A_SECOND = 24
 
 
 class Video:
@@ -73,17 +75,27 @@ class Video:
 
     def segments(self, length: float, side: int) -> Iterator[Image.Image]:
         """For each `length` seconds, the frame that is on screen at their middle, shrunk towards `side`."""
-        n_given, shown = 0, None
-        for time, frame in self._frames():
-            while shown is not None and (n_given + 0.5) * length < time:
-                yield self._picture(shown, 2 * side)
-                n_given += 1
-            shown = frame
-        if shown is None:
-            raise UnreadableImage("none of its frames can be decoded")
-        while n_given == 0 or (n_given + 0.5) * length < self.seconds:
-            yield self._picture(shown, 2 * side)
-            n_given += 1
+        return (self._picture(frame, 2 * side) for frame in self._every(length, 0.5))
+
+    def moving_segments(
+        self, length: float, side: int, small_side: int
+    ) -> Iterator[tuple[Image.Image, list[np.ndarray]]]:
+        """As `segments`, each with small grey squares of what is on screen from its start to its end."""
+        n_steps = 2 * max(1, round(length * GLIMPSES_A_SECOND / 2))
+        glimpses: list[np.ndarray] = []
+        middle, last, n_given = None, None, 0
+        for step, frame in enumerate(self._every(length / n_steps, 0)):
+            if step % n_steps == n_steps // 2:
+                middle = self._picture(frame, 2 * side)
+            if frame is not last:
+                small = frame.to_ndarray(format="gray", width=small_side, height=small_side, interpolation="AREA")
+                glimpses.append(np.rot90(small, round(frame.rotation / 90)))
+                last = frame
+            if middle and step % n_steps == 0:
+                yield middle, glimpses
+                middle, glimpses, n_given = None, glimpses[-1:], n_given + 1
+        if middle or not n_given:
+            yield middle or self._picture(last, 2 * side), glimpses
 
     def between(self, start: float, end: float, side: int) -> Iterator[tuple[float, Image.Image]]:
         """The frames on screen from `start` to `end`, each with the time that it appears."""
@@ -101,6 +113,20 @@ class Video:
             shown = following
         if shown:
             yield shown[0], self._picture(shown[1], side)
+
+    def _every(self, seconds: float, phase: float) -> Iterator[Any]:
+        """The frame on screen at that share of each stretch of `seconds`. There is at least one."""
+        n_given, shown = 0, None
+        for time, frame in self._frames():
+            while shown is not None and (n_given + phase) * seconds < time:
+                yield shown
+                n_given += 1
+            shown = frame
+        if shown is None:
+            raise UnreadableImage("none of its frames can be decoded")
+        while n_given == 0 or (n_given + phase) * seconds < self.seconds:
+            yield shown
+            n_given += 1
 
     def _stated_seconds(self, whole_file: float) -> float:
         """The pictures' own length where it is given, since the sound can go on after them."""

@@ -13,14 +13,14 @@ from tests.support.data import photo_crops
 
 
 def pixels(encoder, count):
-    return np.stack([encoder.prepare(Image.open(io.BytesIO(data))) for _, data in photo_crops(count)])
+    return [encoder.prepare(Image.open(io.BytesIO(data))) for _, data in photo_crops(count)]
 
 
 def test_the_8_bit_graph_agrees_with_transformers_whatever_the_batch():
     encoder, preset = Encoder("balanced", portable=True), PRESETS["balanced"]
     batch = pixels(encoder, 4)
     fast = encoder.encode(batch)
-    published = TorchModel(preset.model, preset.side, "cpu", "float32", download=True)(batch)
+    published = TorchModel(preset.model, "cpu", "float32", download=True)(batch)
     assert (normalise(fast) * normalise(published)).sum(axis=1).min() > 0.97
     np.testing.assert_array_equal(encoder.encode(batch[2:3]), fast[2:3])
 

@@ -54,4 +54,4 @@ class PixelEncoder:
 
     def encode(self, pixels):
         self.n_encoded += len(pixels)
-        return pixels.reshape(len(pixels), -1).astype(np.float32) / 255
+        return np.stack(pixels).reshape(len(pixels), -1).astype(np.float32) / 255

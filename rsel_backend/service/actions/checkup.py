@@ -92,7 +92,7 @@ def _check_cache(settings: Settings) -> str:
 
 def _check_model(settings: Settings) -> str:
     encoder = Encoder(settings.encoder)
-    features = encoder.encode(np.stack([encoder.prepare(Image.new("RGB", (64, 64), "grey"))]))
+    features = encoder.encode([encoder.prepare(Image.new("RGB", (64, 64), "grey"))])
     return f"{encoder.key} gives {features.shape[1]} features"
 
 

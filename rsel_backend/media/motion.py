@@ -1,0 +1,40 @@
+"""How the picture moves within a segment: which way, and where in the frame.
+
+An image encoder sees an action and its reverse alike. This is a histogram of Lucas and Kanade's optical flow on small
+grey frames, which costs little beside decoding them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import gaussian_filter, uniform_filter
+
+MOTION_SIDE, GRID = 48, 3
+WINDOW = 7
+# Keeps the flow of a blank wall at zero. It is a squared gradient, in shares of full brightness a pixel.
+LEAST_TEXTURE = 1e-4
+# In frame widths a second, as a mean over the frame. Far below this is noise, and far above it only the direction counts.
+USUAL_SPEED = 0.02
+MOTION_DIMENSIONS = 4 * (1 + GRID**2)
+
+
+def describe_motion(frames: Sequence[np.ndarray], seconds: float) -> np.ndarray:
+    """From (MOTION_SIDE, MOTION_SIDE) bytes that follow one another over `seconds`. Its length is 0 if still, and less than 1."""
+    if len(frames) < 2:
+        return np.zeros(MOTION_DIMENSIONS, np.float32)
+    flow = _flow(gaussian_filter(np.stack(frames) / np.float32(255), (0, 1, 1))).sum(axis=1) / (MOTION_SIDE * seconds)
+    # Summed over time before it is split by direction, so that a shaking camera cancels out.
+    cells = np.maximum(np.concatenate([flow, -flow]), 0).reshape(4, GRID, MOTION_SIDE // GRID, GRID, -1).mean(axis=(2, 4))
+    described = np.concatenate([cells.mean(axis=(1, 2)), cells.ravel() / GRID])
+    return (described / np.hypot(np.linalg.norm(described), USUAL_SPEED)).astype(np.float32)
+
+
+def _flow(frames: np.ndarray) -> np.ndarray:
+    """(2, frames - 1, MOTION_SIDE, MOTION_SIDE): pixels to the right and down, from each frame to the next."""
+    down, across = np.gradient((frames[1:] + frames[:-1]) / 2, axis=(1, 2))
+    change = np.diff(frames, axis=0)
+    change -= np.median(change, axis=(1, 2), keepdims=True)  # flicker is no motion
+    products = np.stack([across * across, across * down, down * down, across * change, down * change])
+    xx, xy, yy, xt, yt = uniform_filter(products, (1, 1, WINDOW, WINDOW))
+    xx, yy = xx + LEAST_TEXTURE, yy + LEAST_TEXTURE
+    return np.clip(np.stack([xy * yt - yy * xt, xy * xt - xx * yt]) / (xx * yy - xy * xy), -WINDOW / 2, WINDOW / 2)
