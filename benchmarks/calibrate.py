@@ -1,61 +1,123 @@
-"""Fit the weights in rsel_backend/core/learn/confidence.py, and score each data set on weights fitted without it."""
+"""Score `confidence` and the interval of accuracy, or fit the usual weights in rsel_backend/core/learn/confidence.py.
+
+An archive may also hold `names` and `name_logits`, as `photos.py --archives` writes them.
+"""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from pools import N_ROUNDS, LabelledPool, parser, pools, print_header, print_row
-from sklearn.linear_model import LogisticRegression
+import torch
+from pools import N_ROUNDS, POOL_SIZE, parser, print_header, print_row
 
-from rsel_backend import Campaign
-from rsel_backend.core.learn.confidence import evidence
+from rsel_backend.core.learn.confidence import DEVIATIONS, WEIGHTS, accuracy_interval, cases, confidence, evidence
+from rsel_backend.core.learn.names import Names
+from rsel_backend.core.overlay import Views, campaign_on
 from rsel_backend.evaluation.metrics import calibration_error
-from rsel_backend.evaluation.simulation import replay
 
-SCORED_ROUNDS = (1, 2, 4, 8)
-LATE_LABELS = 1_000
-
-Sample = tuple[np.ndarray, np.ndarray]  # each unlabelled row's evidence, and whether its pre-label is right
+SCORED_ROUNDS, RANDOM_LABELS = (1, 2, 4, 8), (30, 60, 120, 300)
+ROWS_PER_SAMPLE, N_NEWTON_STEPS = 450, 5
 
 
-def samples(pool: LabelledPool) -> Iterator[Sample]:
-    """After some rounds of our picks, after many random labels, and with a quarter of the classes unlabelled."""
-    campaign = Campaign(pool.features, seed=pool.seed)
+class Sample(NamedTuple):
+    evidence: np.ndarray  # of the unlabelled rows
+    right: np.ndarray
+    held_out: tuple[np.ndarray, np.ndarray]
+
+
+def samples(file: Path, seed: int) -> Iterator[Sample]:
+    """After some rounds of our picks, after random labels, and with a quarter of the classes unlabelled."""
+    with np.load(file) as archive:
+        rows = np.random.default_rng(seed).permutation(len(archive["labels"]))[:POOL_SIZE]
+        features, truth = (
+            archive["features"][rows].astype(np.float32),
+            archive["labels"][rows].astype(str).astype(object),
+        )
+        names = None
+        if "names" in archive:
+            names = Names(archive["names"].tolist(), archive["name_logits"][rows], len(archive["names"]))
+    campaign = campaign_on(Views(features, names, np.zeros(len(rows), bool), len(rows)))
 
     def sample() -> Sample:
-        model, right = campaign._fit().model, campaign.prelabel().labels == pool.truth
-        found = evidence(model.beliefs, model.novelty, model.source, model.beliefs.probabilities.argmax(axis=1))
-        return np.delete(found, model.source.rows, axis=0), np.delete(right, model.source.rows)
+        model = campaign._fit().model
+        classes = model.beliefs.probabilities.argmax(axis=1)
+        right = np.array(campaign._classes(campaign.labels.values()), object)[classes] == truth
+        found, labelled = evidence(model.beliefs, model.novelty, model.source, classes), model.source.rows
+        return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), cases(model.held_out()))
 
-    for number, _ in enumerate(replay(campaign, pool.truth, pool.batch_size, N_ROUNDS), 1):
-        if number in SCORED_ROUNDS and len(campaign.labels) < len(campaign) / 2:
+    for number in range(1, N_ROUNDS + 1):
+        picks = campaign.propose(min(max(len(set(truth)), 10), 50 if len(rows) == POOL_SIZE else 20))
+        campaign.label(picks, truth[picks])
+        if number in SCORED_ROUNDS:
             yield sample()
-    n_late = min(LATE_LABELS, len(pool.truth) // 2)
-    campaign.label(range(n_late), pool.truth[:n_late])
-    yield sample()
-    names = np.random.default_rng(pool.seed).permutation(np.unique(pool.truth))
-    source = np.concatenate([np.flatnonzero(pool.truth == name)[:5] for name in names[len(names) // 4 :]])
-    campaign.unlabel(campaign.labels)
-    campaign.label(source, pool.truth[source])
-    yield sample()
+    classes = np.random.default_rng(seed).permutation(np.unique(truth))
+    some_classes = np.concatenate([np.flatnonzero(truth == name)[:4] for name in classes[len(classes) // 4 :]])
+    for source in (*map(np.arange, RANDOM_LABELS), some_classes):
+        campaign.unlabel(campaign.labels)
+        campaign.label(source, truth[source])
+        yield sample()
+        if names:  # again with the names of the labelled classes alone, as when none are listed
+            met = np.isin(names.classes, truth[source])
+            campaign._names = Names(np.array(names.classes)[met].tolist(), names.logits[:, met], met.sum(), False)
+            campaign._fits = {}
+            yield sample()
+            campaign._names = names
 
 
-def fit(found: list[Sample]) -> LogisticRegression:
-    return LogisticRegression(fit_intercept=False, max_iter=1_000).fit(*map(np.concatenate, zip(*found, strict=True)))
+def fit(found: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
+    """The usual weights and their deviations that do best on the unlabelled rows, after learning from the labels."""
+    rng = np.random.default_rng(0)
+    drawn = [rng.choice(len(each.right), ROWS_PER_SAMPLE) for each in found]
+    rows, right = (_stacked([each[part][own] for each, own in zip(found, drawn, strict=True)]) for part in (0, 1))
+    seen, seen_right = (_stacked([each.held_out[part] for each in found]) for part in (0, 1))
+    usual = torch.zeros(rows.shape[2], requires_grad=True)
+    log_deviations = torch.full_like(usual, -1, requires_grad=True)
+    optimiser = torch.optim.LBFGS([usual, log_deviations], max_iter=80, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimiser.zero_grad()
+        weights, prior = usual.expand(len(found), -1), torch.diag(torch.exp(-2 * log_deviations))
+        for _ in range(N_NEWTON_STEPS):
+            fitted = torch.sigmoid(seen @ weights[..., None])
+            slope = (seen * (seen_right[..., None] - fitted)).sum(dim=1) - (weights - usual) @ prior
+            weights = weights + torch.linalg.solve(prior + seen.mT @ (seen * (fitted * (1 - fitted) + 0.02)), slope)
+        total = torch.nn.functional.binary_cross_entropy_with_logits((rows @ weights[..., None])[..., 0], right)
+        (total := total + 2e-5 * (log_deviations + 1).square().sum()).backward()
+        return total
+
+    optimiser.step(loss)
+    return usual.detach().double().numpy(), log_deviations.detach().exp().double().numpy()
 
 
-def error(model: LogisticRegression, found: list[Sample]) -> float:
-    return 100 * float(np.mean([calibration_error(model.predict_proba(rows)[:, 1], right) for rows, right in found]))
+def _stacked(arrays: list[np.ndarray]) -> torch.Tensor:
+    """Padded with rows of no evidence, which count for nothing."""
+    return torch.nn.utils.rnn.pad_sequence([torch.tensor(each).float() for each in arrays], batch_first=True)
+
+
+def scores(prior: tuple[np.ndarray, np.ndarray], found: list[Sample]) -> list[float]:
+    """The error with the weights as they are and as learnt; how often the interval holds the truth; its width."""
+    table = []
+    for rows, right, held_out in found:
+        fixed, learnt = (confidence(rows, each, *prior) for each in (cases(()), held_out))
+        low, high = accuracy_interval(*learnt)
+        errors = [calibration_error(each.chances, right) for each in (fixed, learnt)]
+        table.append([*errors, low <= right.mean() <= high, high - low])
+    return (100 * np.mean(table, axis=0)).tolist()
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=2, first_seed=10).parse_args()
-    sets = {file.stem: [each for pool in pools(file, arguments) for each in samples(pool)] for file in arguments.files}
-    model = fit([each for found in sets.values() for each in found])
-    print_header(["Calibration error", "Fitted on all", "Fitted on the others"])
-    for name, found in sets.items():
-        others = [each for other in sets if other != name for each in sets[other]]
-        print_row([name, error(model, found), error(fit(others), found) if others else ""])
-    print(f"\nWEIGHTS = np.array({model.coef_[0].round(2).tolist()})")
+    options = parser(__doc__, seeds=3, first_seed=10)
+    options.add_argument("--fit", action="store_true", help="fit new weights to these sets, and score those")
+    arguments = options.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    sets = {file: [each for seed in seeds for each in samples(file, seed)] for file in arguments.files}
+    prior = fit([each for found in sets.values() for each in found]) if arguments.fit else (WEIGHTS, DEVIATIONS)
+    print_header(["", "Error, fixed weights", "Error, learnt", "The interval holds", "Its width"])
+    for file, found in sets.items():
+        print_row([file.stem, *scores(prior, found)])
+    for name, values in zip(("WEIGHTS", "DEVIATIONS"), prior, strict=True):
+        print(f"{name} = np.array({values.round(2).tolist()})")
 
 
 if __name__ == "__main__":

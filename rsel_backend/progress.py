@@ -63,6 +63,22 @@ class Bar:
                     _display.stop()
 
 
+class Stages:
+    """A bar for each stage of a job, one after another."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix, self._stage, self._bar = prefix, "", Bar("")
+
+    def update(self, stage: str, done: int, total: int) -> None:
+        if stage != self._stage:
+            self.close()
+            self._stage, self._bar = stage, Bar(self._prefix + stage)
+        self._bar.update(done, total)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
 def tracked(description: str, items: Iterable[Item], *, shown: bool = True) -> Iterator[Item]:
     listed = list(items)
     with Bar(description, shown=shown) as bar:

@@ -18,6 +18,7 @@ def own_environment(monkeypatch, tmp_path):
         if name.startswith(("RSEL_", "LABEL_STUDIO_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RSEL_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("RSEL_VIEW_IMAGES", "0")  # the image-text model is too large for these tests
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.options import EncoderName, Images, LabelsFile, RayAddress, Selector
+from rsel_backend.cli.options import Classes, Descriptions, EncoderName, Images, LabelsFile, RayAddress, Selector, Tune
 from rsel_backend.cli.text import count, note, print_csv
-from rsel_backend.errors import InputError
+from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
 
 
@@ -45,13 +45,18 @@ def select(
     labels: LabelsFile = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same picks.")] = 0,
     encoder: EncoderName = None,
+    classes: Classes = None,
+    described: Descriptions = None,
+    tune: Tune = None,
 ) -> None:
     """Print the images most worth labelling, best first, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.cli.labels_file import Labels, read_labels
+    from rsel_backend.cli.views import FolderViews
 
     image_set = ImageSet(images)
     known, accepted = read_labels(labels, image_set.paths) if labels else Labels({}, {})
+    views = FolderViews(images, classes, described or [], known, encoder, tune)
     features, read = image_set.features(encoder)
     source = {row: known[position] for row, position in enumerate(read) if position in known}
     done = [row for row, position in enumerate(read) if position in accepted]
@@ -65,10 +70,11 @@ def select(
     campaign = Campaign(features, selector=selector.value, seed=seed)
     campaign.label(source.keys(), source.values())
     campaign.skip(done)
-    picks = campaign.propose(budget)
+    seen = views.over(campaign, [image_set.paths[position] for position in read])
+    picks = seen.propose(budget)
     if len(picks) < budget:
         note(f"The budget is {budget:,}, but only {len(picks):,} are unlabelled")
-    sizes, prelabels = Counter(campaign.assign(picks).tolist()), campaign.prelabel().labels
+    sizes, prelabels = Counter(seen.assign(picks).tolist()), seen.prelabel().labels
     print_csv(
         ("rank", "path", "cluster_size", "prelabel"),
         ((rank, image_set.paths[read[row]], sizes[row], prelabels[row]) for rank, row in enumerate(picks.tolist(), 1)),
@@ -77,33 +83,40 @@ def select(
 
 def prelabel(
     images: Images,
-    labels: Annotated[
-        Path,
-        typer.Option(exists=True, dir_okay=False, help="A CSV of what is labelled, with the columns path and label."),
-    ],
+    labels: LabelsFile = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same pre-labels.")] = 0,
     encoder: EncoderName = None,
+    classes: Classes = None,
+    described: Descriptions = None,
+    tune: Tune = None,
 ) -> None:
     """Print a pre-label and its confidence for every image, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.cli.labels_file import read_labels
+    from rsel_backend.cli.labels_file import Labels, read_labels
+    from rsel_backend.cli.views import FolderViews
 
     image_set = ImageSet(images)
-    known, accepted = read_labels(labels, image_set.paths)
+    known, accepted = read_labels(labels, image_set.paths) if labels else Labels({}, {})
+    if not known and not classes:
+        remedy = f"label some images in {labels}" if labels else "give --labels"
+        raise InputError(f"there is nothing to pre-label from: {remedy}, or name the classes with --classes")
+    views = FolderViews(images, classes, described or [], known, encoder, tune)
     if not known:
-        raise InputError(f"there is nothing to pre-label from: label some images in {labels}")
+        views.check_names()
     features, read = image_set.features(encoder)
     source = {row: known[position] for row, position in enumerate(read) if position in known}
-    if not source:
+    if known and not source:
         raise InputError(f"none of the images that {labels} labels can be read")
-    if len(set(source.values())) == 1:
+    if len(set(source.values())) == 1 and not classes:
         note(f"Warning: {labels} has only one class, so every image gets it. Go by the confidence and novelty.")
 
     from rsel_backend.core.campaign import Campaign
 
     campaign = Campaign(features, seed=seed)
     campaign.label(source.keys(), source.values())
-    result = campaign.prelabel()
+    result = views.over(campaign, [image_set.paths[position] for position in read]).prelabel()
+    if not any(result.labels):
+        raise RselError("the class names could not be read, for the reason above: mend that, or give --labels")
     lines: dict[int, tuple[object, ...]] = {
         position: (result.labels[row], "pre-label", round(result.confidence[row], 4), round(result.novelty[row], 4))
         for row, position in enumerate(read)

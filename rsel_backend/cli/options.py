@@ -51,6 +51,19 @@ LabelsFile = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="A CSV of what is labelled, with the columns path and label."),
 ]
+Classes = Annotated[
+    str | None, typer.Option(help="The classes, as in cat,dog,bird. Their names count beside any labels.")
+]
+Descriptions = Annotated[
+    list[str] | None,
+    typer.Option("--describe", metavar="CLASS=TEXT", help="What a class looks like. Give one for each."),
+]
+Tune = Annotated[
+    bool | None,
+    typer.Option(
+        help="Tune the encoder on the labels. [default: if held-out labels say that it pays]", show_default=False
+    ),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Budget = Annotated[int | None, typer.Option(help="Stop picking after this many more labels.")]
 

@@ -22,11 +22,11 @@ def prune(yes: Yes = False, data_dir: DataDir = None) -> None:
 
     def ask(n_unused: int, usage: "Usage") -> None:
         if n_unused:
-            confirm(f"Drop the features of {n_unused:,} of {count(usage.n_vectors, 'file')}?", yes)
+            confirm(f"Drop the features of {n_unused:,} of {count(usage.n_files, 'file')}?", yes)
 
     before, after = pruning.prune(load_settings(data_dir=data_dir).or_embedded(), ask)
-    n_dropped = max(0, before.n_vectors - after.n_vectors)
+    n_dropped = max(0, before.n_files - after.n_files)
     typer.echo(
-        f"Dropped the features of {count(n_dropped, 'file')}, and kept {after.n_vectors:,}. "
+        f"Dropped the features of {count(n_dropped, 'file')}, and kept {after.n_files:,}. "
         f"The cache went from {before.n_bytes / 10**6:,.1f} to {after.n_bytes / 10**6:,.1f} MB."
     )

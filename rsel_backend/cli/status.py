@@ -44,6 +44,9 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
         ("Now", status.activity if address and not status.error else ""),
         ("Error", status.error or ""),
         ("Note", status.notice or ""),
+        ("Behind that", (status.background or "") if address else ""),
+        ("Warning", status.warning or ""),
+        ("In use", ", ".join(status.views)),
         ("Tasks", f"{status.n_tasks:,}, of which {status.n_embedded:,} embedded"),
         ("Labelled", f"{status.n_labelled:,}"),
         (

@@ -21,6 +21,7 @@ from rsel_backend.core.checks import (
 )
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
+from rsel_backend.core.learn.names import Names
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.pool.pool import Pool
@@ -78,6 +79,8 @@ class Campaign:
         self._fits: dict[bool, _Fit] = {}  # by whether "none of these" counts as a class
         self._audit: Audit | None = None
         self._attempts: list[list[Attempt]] = []  # for each audit so far
+        self._names: Names | None = None  # these two are for `Overlay` to set
+        self._trained: np.ndarray = np.empty(0, np.intp)
 
     def __len__(self) -> int:
         return self._rows.n_ever
@@ -149,23 +152,28 @@ class Campaign:
 
     def prelabel(self) -> Prelabels:
         """Transfer the labels to every row."""
+        return self._prelabel()[0]
+
+    def _prelabel(self) -> tuple[Prelabels, float]:
+        """With how far the confidence may be off, in log odds."""
         n, labels = len(self), self.labels
         result = Prelabels(np.full(n, None, object), np.zeros(n), np.ones(n), np.arange(n), np.zeros(n, bool))
-        if not labels:
-            return result
+        if not labels and not self._names:
+            return result, 0.0
         model, rows = self._fit().model, self._rows.numbers
-        classes, confidence = model.transfer(self._transfer)
+        classes, (confidence, spread) = model.transfer(self._transfer)
         classes[model.source.rows] = model.source.classes
-        result.labels[rows] = np.array(sorted(set(labels.values())), object)[classes]
+        result.labels[rows] = np.array(self._classes(labels.values()), object)[classes]
         result.confidence[rows] = np.clip(confidence, 0, 1)
         result.novelty[rows] = np.clip(model.novelty, 0, 1)
-        result.representative[rows] = rows[model.representatives.rows[model.assignment]]
-        result.overruled[rows] = classes != model.representatives.classes[model.assignment]
+        if labels:
+            result.representative[rows] = rows[model.representatives.rows[model.assignment]]
+            result.overruled[rows] = classes != model.representatives.classes[model.assignment]
         result.confidence[list(labels)], result.novelty[list(labels)] = 1, 0
         none = [row for row in self._answers if row not in labels]
         result.labels[none], result.confidence[none], result.novelty[none] = None, 0, 1
         result.representative[none], result.overruled[none] = none, False
-        return result
+        return result, spread
 
     def assign(self, picks: Iterable[int]) -> np.ndarray:
         """For each row, the pick or labelled row that would stand for it once `picks` are labelled."""
@@ -283,14 +291,25 @@ class Campaign:
             else:
                 rng = np.random.default_rng([self._seed, len(rows)])
                 fit = _Fit(Model.around_source(pool, source, rng), np.empty(0, np.intp))
+            if self._names:
+                known = self._classes(self._answers[row] or "" for row in rows)
+                fit.model.guesses = self._names.guesses(self._rows.numbers, known)
+            fit.model.trained = self._rows.positions(self._trained)
             self._fits[none_as_class] = fit
         return self._fits[none_as_class]
+
+    def _classes(self, labels: Iterable[str]) -> list[str]:
+        """As the model numbers them."""
+        labelled = set(labels)
+        return sorted(labelled) + [
+            name for name in (self._names.classes if self._names else ()) if name not in labelled
+        ]
 
 
 def review(campaign: Campaign) -> Review:
     """A still picture of the campaign. It is no method, since every method of `Campaign` is public."""
     return Review(
-        campaign.prelabel(), campaign._fit().model, campaign._rows.numbers, sorted(set(campaign.labels.values()))
+        *campaign._prelabel(), campaign._fit().model, campaign._rows.numbers, sorted(set(campaign.labels.values()))
     )
 
 

@@ -24,6 +24,9 @@ class Hyperparameters:
     even_labels_per_class: int = 30  # with this many, the probe counts as much as self-training
     arbiter: bool = True
 
+    name_prior: float = 0.2  # how much the labels must say against the names to halve our trust in them
+    learn_confidence: bool = True
+
     # Half the head's. Smoothing draws a class together, and a wider hinge would keep picks out of mixed groups.
     hinge_margin: float = 0.25
     weigh_by_uncertainty: bool = True

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.learn.confidence import usual_novelty
 from rsel_backend.core.learn.model import Model
+from rsel_backend.core.learn.novelty import usual_novelty
 from rsel_backend.core.learn.suspects import held_out_probabilities
 from rsel_backend.core.pool.copies import copies
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.pool.layout import layout
+from rsel_backend.core.pool.pool import Pool
 
 # How far above the usual a row's novelty must be to count towards a new group.
 NOVEL_EXCESS = 0.25
@@ -38,8 +39,18 @@ class Suspect(NamedTuple):
 class Review:
     """A still picture of a campaign, which stays valid while the campaign moves on. Each part is made on first use."""
 
-    def __init__(self, prelabels: Prelabels, model: Model, rows: np.ndarray, classes: list[str]) -> None:
+    def __init__(
+        self,
+        prelabels: Prelabels,
+        spread: float,
+        model: Model,
+        rows: np.ndarray,
+        classes: list[str],
+        plain: Pool | None = None,
+    ) -> None:
+        """`classes` have a label. `plain` is the pool as the first encoder sees it, if the model's is not that."""
         self.prelabels, self._model, self.rows, self.classes = prelabels, model, rows, classes
+        self.spread, self._plain = spread, plain or model.pool
 
     def probabilities(self, rows: range) -> np.ndarray:
         """(rows, classes), for rows that follow one another."""
@@ -107,4 +118,4 @@ class Review:
     @cached_property
     def duplicates(self) -> list[np.ndarray]:
         """Groups of rows that are all but the same, largest first."""
-        return [self.rows[group] for group in copies(self._model.pool)]
+        return [self.rows[group] for group in copies(self._plain)]

@@ -14,6 +14,7 @@ from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.media.units import WHOLE_CLIP, WHOLE_IMAGE, Units
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
 from rsel_backend.studio.label_config import Control, Tags
+from rsel_backend.views.prompts import words_for
 
 SEPARATOR = " > "
 
@@ -52,6 +53,20 @@ class Classes:
     @property
     def classes(self) -> Sequence[str]:
         return list(self._listed)
+
+    @cached_property
+    def words(self) -> Mapping[str, str | None] | None:
+        if self.units != WHOLE_IMAGE:
+            return None
+        texts = {each.path: each.text or each.path[-1] for each in self.control.choices}
+        words = {}
+        for path, means_none, _, hint in self.control.choices:
+            steps = [path[:depth] for depth in range(1 if self._nested else len(path), len(path) + 1)]
+            if not means_none:
+                words[SEPARATOR.join(step[-1] for step in steps)] = words_for(
+                    SEPARATOR.join(map(texts.__getitem__, steps)), hint
+                )
+        return words
 
     def read(self, result: object) -> OneClass | None:
         lists = [value.get(self.control.type) for value in self.control.values_in(result)]
@@ -102,7 +117,7 @@ class Classes:
     @cached_property
     def _choices(self) -> dict[OneClass, OneClass]:
         """What each choice of the config means. Many tasks then share one value."""
-        given = [(OneClass(path if self._nested else path[-1:]), none) for path, none in self.control.choices]
+        given = [(OneClass(path if self._nested else path[-1:]), none) for path, none, *_ in self.control.choices]
         return {each: NONE_FITS if none else each for each, none in given}
 
     @cached_property
@@ -128,4 +143,4 @@ class _Learner(CampaignLearner[Classes]):
             for task, row in rows.items()
             if labels[row]
         }
-        return Lesson(prelabels, len(found.classes), TaskReview(found, rows))
+        return Lesson(prelabels, len(found.classes), TaskReview(found, rows), found.spread)

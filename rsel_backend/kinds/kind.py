@@ -9,6 +9,7 @@ from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.media.units import Features, Units
 from rsel_backend.studio.form import A, Answer, Form, Prelabel
 from rsel_backend.studio.label_config import Tags
+from rsel_backend.views.subject import Studied
 
 
 class Use(Enum):
@@ -44,14 +45,18 @@ class Proposal(NamedTuple):
 class Lesson(NamedTuple):
     """What a learner has made of its answers. It stays valid while the learner moves on."""
 
-    prelabels: Mapping[int, Prelabel]  # empty until there are labels
+    prelabels: Mapping[int, Prelabel]  # empty until there are labels or names
     n_classes: int  # that have a label
     review: TaskReview | None  # None for a kind that refuses Use.REVIEW
+    spread: float | None = None  # how far the log odds of the confidence may be off, if that is known
 
 
 class Learner(Protocol):
     def follow(self, images: Mapping[int, str], load: Callable[[list[int]], Sequence[Features]]) -> None:
         """Make these tasks the pool. `load` gives the features of those that are new, or show a new image."""
+
+    def see(self, studied: Studied | None, contents: Mapping[int, bytes]) -> None:
+        """Use these views from now on, for the tasks whose content they have. It comes after `follow`."""
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         """Replace all earlier answers. Neither those tasks nor the `barred` ones are proposed."""
@@ -77,6 +82,10 @@ class Kind(Form[A], Protocol[A]):
     @property
     def classes(self) -> Sequence[str]:
         """The names of those that the config lists, in its order."""
+
+    @property
+    def words(self) -> Mapping[str, str | None] | None:
+        """What to ask an image-text model about each class. None for a kind that takes no views but the first."""
 
     def classes_in(self, answer: A) -> set[str]:
         """Whether or not the config still lists them."""

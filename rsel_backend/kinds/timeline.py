@@ -61,7 +61,11 @@ class Timelines:
 
     @cached_property
     def classes(self) -> Sequence[str]:
-        return list(dict.fromkeys(path[-1] for path, means_none in self.control.choices if not means_none))
+        return list(dict.fromkeys(path[-1] for path, means_none, *_ in self.control.choices if not means_none))
+
+    @property
+    def words(self) -> None:
+        return None
 
     def read(self, result: object) -> Timeline | None:
         timeline = Timeline.of(each for value in self.control.values_in(result) for each in _ranges_in(value))

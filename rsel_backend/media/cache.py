@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import threading
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ def digest(data: bytes) -> bytes:
 
 
 class Usage(NamedTuple):
-    n_vectors: int
+    n_files: int
     n_bytes: int
 
 
@@ -51,6 +51,29 @@ class FeatureCache:
         query = "SELECT vector FROM addresses JOIN features USING (content) WHERE encoder = ? AND address = ?"
         return self._vector(query, _address_key(address))
 
+    def content_at(self, address: str) -> bytes | None:
+        query = "SELECT content FROM addresses WHERE address = ?"
+        return self._use(lambda db: db.execute(query, (_address_key(address),)).fetchone() or (None,))[0]
+
+    def contents(self) -> set[bytes]:
+        """All that this encoder has features of."""
+        query = "SELECT content FROM features WHERE encoder = ?"
+        return self._use(lambda db: {content for (content,) in db.execute(query, (self._encoder_key,))})
+
+    def all_of(self, contents: Sequence[bytes]) -> list[np.ndarray]:
+        """Of contents that it is thought to have. A damaged one is dropped, so that it is embedded again."""
+        found = [self.by_content(content) for content in contents]
+        if lost := [
+            (self._encoder_key, content) for content, each in zip(contents, found, strict=True) if each is None
+        ]:
+            self._use(lambda db: db.executemany("DELETE FROM features WHERE encoder = ? AND content = ?", lost))
+            raise RselError(f"the feature cache has lost {len(lost):,} images, which will be embedded again.")
+        return [each for each in found if each is not None]
+
+    def forget(self) -> None:
+        """Drop all of this encoder's features."""
+        self._use(lambda db: db.execute("DELETE FROM features WHERE encoder = ?", (self._encoder_key,)))
+
     def put(self, vectors: dict[bytes, np.ndarray], addresses: Iterable[tuple[str, bytes]]) -> None:
         features = [
             (self._encoder_key, key, _sealed(vector.astype("<f4").tobytes())) for key, vector in vectors.items()
@@ -66,12 +89,13 @@ class FeatureCache:
     def usage(self) -> Usage:
         """Of all encoders together."""
         query = (
-            "SELECT (SELECT count(*) FROM features), page_count * page_size FROM pragma_page_count, pragma_page_size"
+            "SELECT (SELECT count(DISTINCT content) FROM features), page_count * page_size "
+            "FROM pragma_page_count, pragma_page_size"
         )
         return Usage(*self._use(lambda db: db.execute(query).fetchone()))
 
     def prune(self, addresses: Iterable[str], confirm: Callable[[int], None]) -> None:
-        """Keep only what lies at `addresses`, for any encoder. `confirm` is told how many vectors would go."""
+        """Keep only what lies at `addresses`, for any encoder. `confirm` is told how many files would go."""
         keys = [(_address_key(address),) for address in addresses]
         unused = "FROM features WHERE content NOT IN (SELECT content FROM addresses WHERE address IN kept)"
 
@@ -79,7 +103,7 @@ class FeatureCache:
             db.execute("CREATE TEMP TABLE IF NOT EXISTS kept (address BLOB PRIMARY KEY) WITHOUT ROWID")
             db.execute("DELETE FROM kept")
             db.executemany("INSERT OR IGNORE INTO kept VALUES (?)", keys)
-            return db.execute(f"SELECT count(*) {unused}").fetchone()[0]
+            return db.execute(f"SELECT count(DISTINCT content) {unused}").fetchone()[0]
 
         def delete(db: sqlite3.Connection) -> None:
             db.execute(f"DELETE {unused}")

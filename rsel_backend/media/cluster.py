@@ -4,9 +4,10 @@ import logging
 import os
 import socket
 import threading
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -20,6 +21,9 @@ IMAGES_PER_CORE = 3
 MOST_AT_ONCE = 256
 MAX_RETRIES = 10
 CONNECT_SECONDS = 10
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Cluster:
@@ -40,19 +44,22 @@ class Cluster:
         return max(1, min(MOST_AT_ONCE, IMAGES_PER_CORE * int(ray.cluster_resources().get("CPU", 1))))
 
     def encode(self, data: bytes) -> np.ndarray:
-        """Ray runs it again on another node if this one dies."""
+        [outcome] = self.map(partial(_encode_on_node, self._encoder_name), [data])
+        if isinstance(outcome, str):
+            raise UnreadableImage(outcome)
+        return np.array(outcome)
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Ray runs an item again on another node if its own dies."""
         ray = self._connected()
         try:
-            outcome = ray.get(self._task.remote(self._encoder_name, data))
+            return ray.get([self._task.remote(work, item) for item in items])
         except (ray.exceptions.RayError, ConnectionError) as error:
             reason = str(getattr(error, "cause", error)).partition("\n")[0]
             raise RselError(
                 f"embedding failed on the Ray cluster at {self._address}: {reason} "
                 "Check that it is running, and that every node has rsel-backend and the encoder."
             ) from error
-        if isinstance(outcome, str):
-            raise UnreadableImage(outcome)
-        return np.array(outcome)
 
     def close(self) -> None:
         if self._owns_connection:
@@ -76,8 +83,12 @@ class Cluster:
                         "Give the address that `ray start` printed."
                     ) from error
                 self._owns_connection = True
-            self._task = self._task or ray.remote(num_cpus=1, max_retries=MAX_RETRIES)(_encode_on_node)
+            self._task = self._task or ray.remote(num_cpus=1, max_retries=MAX_RETRIES)(_apply)
         return ray
+
+
+def _apply(work: Callable[[Item], Result], item: Item) -> Result:
+    return work(item)
 
 
 def _encode_on_node(encoder_name: str, data: bytes) -> np.ndarray | str:

@@ -98,7 +98,7 @@ class _Prepared(NamedTuple):
 
 class Embedder:
     def __init__(self, encoder: Encoder, cache_folder: Path | None, cluster: Cluster | None = None) -> None:
-        self.encoder, self._cluster = encoder, cluster
+        self.encoder, self.cluster = encoder, cluster
         self.cache = FeatureCache(cache_folder, encoder.key)
 
     @classmethod
@@ -108,7 +108,7 @@ class Embedder:
 
     def embed(self, jobs: Iterable[Job]) -> Generator[np.ndarray | str, None, None]:
         """Yield each job's features, or the reason that it has none, in order."""
-        n_threads = self._cluster.width if self._cluster else N_THREADS
+        n_threads = self.cluster.width if self.cluster else N_THREADS
         pool = ThreadPoolExecutor(n_threads, "rsel-decode")
         ahead: deque[Future[_Prepared]] = deque()
         try:
@@ -123,8 +123,8 @@ class Embedder:
 
     def close(self) -> None:
         self.cache.close()
-        if self._cluster:
-            self._cluster.close()
+        if self.cluster:
+            self.cluster.close()
 
     def _prepare(self, job: Job) -> _Prepared:
         try:
@@ -134,8 +134,8 @@ class Embedder:
                 return _Prepared(vector, content, job.address)
             if job.units.describe:
                 return _Prepared(job.units.describe(data, self.encoder), content, job.address, fresh=True)
-            if self._cluster:
-                return _Prepared(self._cluster.encode(data), content, job.address, fresh=True)
+            if self.cluster:
+                return _Prepared(self.cluster.encode(data), content, job.address, fresh=True)
             return _Prepared(None, content, job.address, self.encoder.prepare(decode_image(data, self.encoder.side)))
         except UnreadableImage as error:
             return _Prepared(str(error))

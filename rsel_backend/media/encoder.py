@@ -12,8 +12,8 @@ from PIL import Image
 
 from rsel_backend.device import device
 from rsel_backend.errors import RselError
+from rsel_backend.media.download import announce, model_folder
 from rsel_backend.media.presets import PRESETS
-
 
 Prepared = Any  # an image, as one encoder takes it
 
@@ -74,10 +74,7 @@ class Encoder:
             if self._model is None:
                 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
                 try:
-                    try:
-                        self._model = self._load(download=False)  # a model that was fetched once needs no network
-                    except OSError:
-                        self._model = self._load(download=True)
+                    self._model = self._load()
                 except Exception as error:
                     reason = str(error).partition("\n")[0]
                     raise RselError(
@@ -86,18 +83,24 @@ class Encoder:
                     ) from error
             return self._model
 
-    def _load(self, *, download: bool) -> Any:
+    def _load(self) -> Any:
         if self._preset is None:
             from rsel_backend.media.published_model import PublishedModel
 
-            return PublishedModel(self.name, self._device, self._number_format, download=download)
+            try:
+                return PublishedModel(self.name, self._device, self._number_format, download=False)
+            except OSError:
+                if Path(self.name).is_dir():
+                    raise
+                announce(self.name, ["*.json", "*.safetensors"])
+                return PublishedModel(self.name, self._device, self._number_format, download=True)
         if self._number_format == "int8":
-            from rsel_backend.media.onnx_model import OnnxModel
+            from rsel_backend.media.dinov2_graph import dinov2_session
 
-            return OnnxModel(self._preset, download=download)
+            return dinov2_session(model_folder(self._preset.model), self._preset.side)
         from rsel_backend.media.torch_model import TorchModel
 
-        return TorchModel(self._preset.model, self._device, self._number_format, download=download)
+        return TorchModel(model_folder(self._preset.model), self._device, self._number_format)
 
 
 def identity(name: str) -> str:

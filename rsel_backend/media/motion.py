@@ -13,18 +13,20 @@ MOTION_SIDE, GRID = 48, 3
 WINDOW = 7
 # Keeps the flow of a blank wall at zero. It is a squared gradient, in shares of full brightness a pixel.
 LEAST_TEXTURE = 1e-4
-# In frame widths a second, as a mean over the frame. Far below this is noise, and far above it only the direction counts.
+# In frame widths a second, as a mean over the frame. Far below it is noise; far above, only direction counts.
 USUAL_SPEED = 0.02
 MOTION_DIMENSIONS = 4 * (1 + GRID**2)
 
 
 def describe_motion(frames: Sequence[np.ndarray], seconds: float) -> np.ndarray:
-    """From (MOTION_SIDE, MOTION_SIDE) bytes that follow one another over `seconds`. Its length is 0 if still, and less than 1."""
+    """From square grey frames that follow one another over `seconds`. Its length is 0 if still, and less than 1."""
     if len(frames) < 2:
         return np.zeros(MOTION_DIMENSIONS, np.float32)
     flow = _flow(gaussian_filter(np.stack(frames) / np.float32(255), (0, 1, 1))).sum(axis=1) / (MOTION_SIDE * seconds)
     # Summed over time before it is split by direction, so that a shaking camera cancels out.
-    cells = np.maximum(np.concatenate([flow, -flow]), 0).reshape(4, GRID, MOTION_SIDE // GRID, GRID, -1).mean(axis=(2, 4))
+    cells = (
+        np.maximum(np.concatenate([flow, -flow]), 0).reshape(4, GRID, MOTION_SIDE // GRID, GRID, -1).mean(axis=(2, 4))
+    )
     described = np.concatenate([cells.mean(axis=(1, 2)), cells.ravel() / GRID])
     return (described / np.hypot(np.linalg.norm(described), USUAL_SPEED)).astype(np.float32)
 

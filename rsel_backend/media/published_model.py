@@ -30,7 +30,9 @@ class PublishedModel:
         source = {"trust_remote_code": False, "local_files_only": not download}
         config = AutoConfig.from_pretrained(name, **source)
         if getattr(config, "is_encoder_decoder", False):
-            raise InputError(f"a {config.model_type} is an encoder and a decoder, and gives no one vector for an image.")
+            raise InputError(
+                f"a {config.model_type} is an encoder and a decoder, and gives no one vector for an image."
+            )
         if hasattr(config, "mask_ratio"):  # MAE would hide three quarters of each image, at random
             config.mask_ratio = 0.0
         model, loading = AutoModel.from_pretrained(name, config=config, output_loading_info=True, **source)
@@ -70,7 +72,9 @@ class PublishedModel:
 
     def _encode(self, batch: list[Inputs]) -> np.ndarray:
         model = self._model
-        inputs = {key: torch.from_numpy(np.concatenate([each[key] for each in batch])).to(model.device) for key in batch[0]}
+        inputs = {
+            key: torch.from_numpy(np.concatenate([each[key] for each in batch])).to(model.device) for key in batch[0]
+        }
         inputs["pixel_values"] = inputs["pixel_values"].to(model.dtype)
         with torch.inference_mode():
             output = (model.get_image_features if self._two_towers else model)(**inputs)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -16,3 +16,8 @@ class MediaSettings(BaseSettings):
     )
     encoder: str = "balanced"
     ray_address: str | None = None
+    view_images: int = Field(default=10_000, ge=0)
+    text_model: str = "google/siglip2-base-patch16-224"
+    tuned_model: str = "facebook/dinov2-small"
+    # None leaves it to held-out labels.
+    tune: Annotated[bool | None, BeforeValidator(lambda value: None if str(value).lower() == "auto" else value)] = None

@@ -1,6 +1,7 @@
 """A preset, run by torch."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,10 +12,10 @@ from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 
 
 class TorchModel:
-    def __init__(self, name: str, device: str, number_format: str, *, download: bool) -> None:
+    def __init__(self, folder: Path, device: str, number_format: str) -> None:
         logging.set_verbosity_error()
-        logging.enable_progress_bar() if download else logging.disable_progress_bar()
-        model = AutoModel.from_pretrained(name, trust_remote_code=False, local_files_only=not download)
+        logging.disable_progress_bar()
+        model = AutoModel.from_pretrained(folder)
         self._model = model.to(device, getattr(torch, number_format)).eval()
         self._mean, self._std = (torch.tensor(each, device=device) for each in (IMAGENET_MEAN, IMAGENET_STD))
 

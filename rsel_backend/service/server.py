@@ -16,6 +16,8 @@ from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.records import Address
 from rsel_backend.service.state.store import Store
 from rsel_backend.service.web.routes import create_app
+from rsel_backend.views.encoding import Encoders
+from rsel_backend.views.workshop import Workshop
 
 STOP_SECONDS = 5
 
@@ -27,8 +29,13 @@ def running(settings: Settings, store: Store, embedder: Embedder, listener: sock
     secret = settings.secret_for(host)
     shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
     store.save_address(Address(url=f"http://{shown}:{port}", needs_login=secret is not None))
-    with closing(settings.client()) as client, closing(settings.fetcher(client)) as fetcher:
-        worker = Worker(Resources(settings, store, client, embedder, fetcher))
+    with (
+        closing(settings.client()) as client,
+        closing(settings.fetcher(client)) as fetcher,
+        closing(Workshop()) as workshop,
+    ):
+        encoders = Encoders(settings, workshop, embedder.cluster) if settings.view_images else None
+        worker = Worker(Resources(settings, store, client, embedder, fetcher, encoders=encoders))
         server = uvicorn.Server(
             uvicorn.Config(create_app(worker, secret), log_config=None, access_log=False, lifespan="off")
         )

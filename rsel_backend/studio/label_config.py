@@ -23,6 +23,8 @@ Served = TypeVar("Served")
 class Choice(NamedTuple):
     path: tuple[str, ...]  # the stored values from the control down to it; an alias is stored where there is one
     means_none: bool  # it says "none of these", and so is no class
+    text: str = ""  # its own value, which annotators read
+    hint: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Tags(NamedTuple):
         choices, seen = [], set()
         for choice, path in _paths(tag):
             seen |= (names := {choice.get(attribute, "").strip().casefold() for attribute in ("value", "alias")})
-            choices.append(Choice(path, bool(names & none_names)))
+            choices.append(Choice(path, bool(names & none_names), choice.get("value", ""), choice.get("hint", "")))
         if none_class and none_class.casefold() not in seen:
             raise InputError(f"has no choice {none_class!r}: add it, or give `rsel connect` another --none-class")
         if all(choice.means_none for choice in choices):

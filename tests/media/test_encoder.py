@@ -6,6 +6,7 @@ from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.device import device
+from rsel_backend.media.download import model_folder
 from rsel_backend.media.encoder import Encoder
 from rsel_backend.media.presets import PRESETS
 from rsel_backend.media.torch_model import TorchModel
@@ -20,7 +21,7 @@ def test_the_8_bit_graph_agrees_with_transformers_whatever_the_batch():
     encoder, preset = Encoder("balanced", portable=True), PRESETS["balanced"]
     batch = pixels(encoder, 4)
     fast = encoder.encode(batch)
-    published = TorchModel(preset.model, "cpu", "float32", download=True)(batch)
+    published = TorchModel(model_folder(preset.model), "cpu", "float32")(batch)
     assert (normalise(fast) * normalise(published)).sum(axis=1).min() > 0.97
     np.testing.assert_array_equal(encoder.encode(batch[2:3]), fast[2:3])
 

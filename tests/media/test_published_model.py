@@ -49,7 +49,13 @@ FAMILIES = {
     "MAE": ("ViTMAE", VIT, "ViT", SQUARE, nothing_masked),
     "I-JEPA": ("IJepa", VIT, "ViT", SQUARE, mean_token),
     "BEiT": ("Beit", VIT, "Beit", SQUARE | {"do_center_crop": False}, pooler),
-    "Swin": ("Swin", {"image_size": 32, "embed_dim": 8, "depths": [1], "num_heads": [1], "window_size": 4}, "ViT", SQUARE, pooler),
+    "Swin": (
+        "Swin",
+        {"image_size": 32, "embed_dim": 8, "depths": [1], "num_heads": [1], "window_size": 4},
+        "ViT",
+        SQUARE,
+        pooler,
+    ),
     "MobileViT": (
         "MobileViT",
         {"image_size": 32, "hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7, "initializer_range": 0.3},
@@ -57,12 +63,30 @@ FAMILIES = {
         CROPPED,
         pooler,
     ),
-    "ResNet": ("ResNet", {"embedding_size": 8, "hidden_sizes": [8], "depths": [1]}, "ConvNext", {"size": {"shortest_edge": 32}}, pooler),
-    "ConvNeXt": ("ConvNext", {"num_stages": 1, "hidden_sizes": [8], "depths": [1]}, "ConvNext", {"size": {"shortest_edge": 32}}, pooler),
+    "ResNet": (
+        "ResNet",
+        {"embedding_size": 8, "hidden_sizes": [8], "depths": [1]},
+        "ConvNext",
+        {"size": {"shortest_edge": 32}},
+        pooler,
+    ),
+    "ConvNeXt": (
+        "ConvNext",
+        {"num_stages": 1, "hidden_sizes": [8], "depths": [1]},
+        "ConvNext",
+        {"size": {"shortest_edge": 32}},
+        pooler,
+    ),
     "CLIP": ("CLIP", {"vision_config": VIT, "text_config": TEXT}, "CLIP", CROPPED, image_tower),
     "SigLIP": ("Siglip", {"vision_config": VIT, "text_config": TEXT}, "Siglip", SQUARE, image_tower),
     "SigLIP's tower": ("SiglipVision", VIT, "Siglip", SQUARE, pooler),
-    "NaFlex": ("Siglip2", {"vision_config": NAFLEX, "text_config": TEXT}, "Siglip2", {"patch_size": 8, "max_num_patches": 16}, image_tower),
+    "NaFlex": (
+        "Siglip2",
+        {"vision_config": NAFLEX, "text_config": TEXT},
+        "Siglip2",
+        {"patch_size": 8, "max_num_patches": 16},
+        image_tower,
+    ),
     "NaFlex's tower": ("Siglip2Vision", NAFLEX, "Siglip2", {"patch_size": 8, "max_num_patches": 16}, pooler),
 }
 

@@ -27,6 +27,7 @@ class Rig:
     def __init__(self, folder):
         self.folder, self.studio, self.encoder, self.skipped_seconds = folder, FakeStudio(), PixelEncoder(), 0
         self.settings = load_settings(batch_size=4)
+        self.encoders = None
         self.restart()
         self.worker.setup(1, None)
 
@@ -38,8 +39,8 @@ class Rig:
 
     def restart(self):
         client, self.store = self.new_client(), Store(self.settings.data_dir)
-        embedder = Embedder(self.encoder, self.settings.data_dir)
-        self.worker = Worker(Resources(self.settings, self.store, client, embedder, ImageFetcher(client), self.clock))
+        embedder, fetcher = Embedder(self.encoder, self.settings.data_dir), ImageFetcher(client)
+        self.worker = Worker(Resources(self.settings, self.store, client, embedder, fetcher, self.clock, self.encoders))
 
     def clock(self):
         return time.monotonic() + self.skipped_seconds
@@ -55,6 +56,15 @@ class Rig:
             while self.worker.running_over():
                 time.sleep(0.01)
         raise AssertionError("the worker never came to rest")
+
+    def studied(self, wake=Wake.NOTHING, after=0):
+        """Settle, with the background work too."""
+        status = None
+        while status != (status := self.settle(wake, after)) or self.worker.loop(1).studier.busy:
+            wake, after = Wake.NOTHING, 0
+            while self.worker.loop(1).studier.busy:
+                time.sleep(0.01)
+        return self.settle()
 
     def label(self, tasks):
         for task in tasks:

@@ -1,49 +1,93 @@
 """The chance that a pre-label is right.
 
-A classifier's probability leaves out the classes that nobody has labelled, and there are too few labels to
-calibrate it on: the picks are also the hard cases. So a small logistic model, fitted once on other pools by
-`benchmarks/calibrate.py`, turns the evidence below into a probability.
+It is a logistic function of the evidence below. Its weights start from those that `benchmarks/calibrate.py` fitted on
+other pools, and move to fit the project's own labels, each pre-labelled from the others. Those labels are mostly picks,
+which are harder than other rows; but the evidence says so, and we learn only what a given evidence is worth.
 """
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
+from rsel_backend.core.learn.held_out import Fold
+from rsel_backend.core.learn.novelty import novelty, usual_novelty
 from rsel_backend.core.learn.transfer import Beliefs, Labelled
 
 # Up to this far above the usual, novelty says only how dense a class is.
 HARMLESS_NOVELTY = 0.1
-# Above this, most of the pool is of classes that have no label.
-MOST_USUAL_NOVELTY = 0.6
-# One for each column of `evidence`.
-WEIGHTS = np.array([0.21, 0.72, 0.13, -14.58, -0.85])
+# One for each column of `evidence`, with how far each varies from one pool to another.
+WEIGHTS = np.array([-0.63, 0.55, 0.39, -8.68, 1.36, 1.98, 0])
+DEVIATIONS = np.array([0.41, 0.1, 0.09, 0.21, 0.14, 0.58, 0.1])
+# In log odds: how far held-out labels may be from speaking for the other rows. It shrinks as they come.
+SLACK, HALVING_CASES = 0.6, 100
+MOST_STEPS = 200
 
 
-def evidence(beliefs: Beliefs, novelty: np.ndarray, source: Labelled, classes: np.ndarray) -> np.ndarray:
+class Confidence(NamedTuple):
+    chances: np.ndarray  # for each row
+    spread: float  # their log odds may all be off by this much, at 95%
+
+
+def evidence(beliefs: Beliefs, novel: np.ndarray, source: Labelled, classes: np.ndarray) -> np.ndarray:
     """What speaks for giving each row its entry of `classes`, of shape (rows, weights)."""
-    rows = np.arange(len(classes))
+    rows, several = np.arange(len(classes)), beliefs.logits.shape[1] > 1
     others = beliefs.logits.copy()
     others[rows, classes] = -np.inf
-    lead = beliefs.logits[rows, classes] - others.max(axis=1) if source.n_classes > 1 else 0
+    lead = np.clip(beliefs.logits[rows, classes] - others.max(axis=1), -100, 100) if several else 0
     # A lone class gets all the probability, whatever the row.
-    most = 1 - 1e-3 if source.n_classes > 1 else 0.9
+    most = 1 - 1e-3 if several else 0.9
     sizes = np.bincount(source.classes)
-    # Good and Turing's estimate of the chance that the next label is of a new class.
-    unseen = (sizes == 1).sum() / sizes.sum()
+    # Good and Turing's estimate of the chance that the next label is of a new class. Names make that matter less.
+    unseen = (sizes == 1).sum() / sizes.sum() * (1 - beliefs.named)
     columns = (
         1,
         logit(np.clip(beliefs.probabilities[rows, classes], 1e-3, most)),
         np.arcsinh(lead / 4),
-        np.maximum(novelty - usual_novelty(novelty, source) - HARMLESS_NOVELTY, 0),
-        unseen * novelty,
+        np.maximum(novel - usual_novelty(novel, source) - HARMLESS_NOVELTY, 0),
+        unseen * novel,
+        np.clip(beliefs.scores[rows, classes], 0, 1) - 0.5,
+        unseen,
     )
     return np.column_stack(np.broadcast_arrays(*columns))
 
 
-def usual_novelty(novelty: np.ndarray, source: Labelled) -> float:
-    """That of an unlabelled row of a known class, if at least a quarter of them are such."""
-    others = np.delete(novelty, source.rows)
-    return min(float(np.quantile(others, 0.25)), MOST_USUAL_NOVELTY) if len(others) else 0.0
+def cases(folds: Iterable[Fold]) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence for each held-out label's pre-label, and whether that was right."""
+    found, right = [np.empty((0, len(WEIGHTS)))], [np.empty(0, bool)]
+    for pool, source, beliefs, rows, classes in folds:
+        likeliest = beliefs.probabilities.argmax(axis=1)
+        found.append(evidence(beliefs, novelty(pool, source, beliefs), source, likeliest)[rows])
+        right.append(likeliest[rows] == classes)
+    return np.concatenate(found), np.concatenate(right)
 
 
-def confidence(beliefs: Beliefs, novelty: np.ndarray, source: Labelled, classes: np.ndarray) -> np.ndarray:
-    return expit(evidence(beliefs, novelty, source, classes) @ WEIGHTS)
+def confidence(
+    found: np.ndarray,
+    held_out: tuple[np.ndarray, np.ndarray],
+    usual: np.ndarray = WEIGHTS,
+    deviations: np.ndarray = DEVIATIONS,
+) -> Confidence:
+    """From each row's evidence, by Bayesian logistic regression with Laplace's approximation."""
+    (seen, right), weights, prior = held_out, usual.copy(), np.diag(deviations**-2.0)
+    # A case adds at most a quarter to the curvature, so these steps never overshoot.
+    most_curvature = prior + seen.T @ seen / 4
+    for _ in range(MOST_STEPS):
+        step = np.linalg.solve(most_curvature, seen.T @ (right - expit(seen @ weights)) - prior @ (weights - usual))
+        weights += step
+        if np.abs(step).max() < 1e-4:
+            break
+    fitted, chances = expit(seen @ weights), expit(found @ weights)
+    slopes = chances * (1 - chances) + 1e-9
+    typical = slopes @ found / slopes.sum()
+    variance = typical @ np.linalg.solve(prior + (seen.T * (fitted * (1 - fitted))) @ seen, typical)
+    return Confidence(chances, 1.96 * float(np.sqrt(variance + SLACK**2 / (1 + len(seen) / HALVING_CASES))))
+
+
+def accuracy_interval(chances: np.ndarray, spread: float) -> tuple[float, float]:
+    """A 95% interval for the share of these pre-labels that are right."""
+    odds = logit(np.clip(chances, 1e-4, 1 - 1e-4))
+    luck = 1.96 * np.sqrt((chances * (1 - chances)).sum()) / len(chances)
+    below, above = (np.hypot(expit(odds + shift).mean() - chances.mean(), luck) for shift in (-spread, spread))
+    return max(0.0, float(chances.mean() - below)), min(1.0, float(chances.mean() + above))

@@ -4,19 +4,26 @@ A model depends on the pool, the labels and the seed, and on nothing that came b
 leaves no trace.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from rsel_backend.core.learn import triplets
-from rsel_backend.core.learn.confidence import confidence
+from rsel_backend.core.learn.confidence import Confidence, cases, confidence, evidence
 from rsel_backend.core.learn.head import Head, Triplets
+from rsel_backend.core.learn.held_out import Fold, folds
+from rsel_backend.core.learn.names import Guesses
+from rsel_backend.core.learn.novelty import novelty
 from rsel_backend.core.learn.transfer import Beliefs, Labelled, refine
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.pool.pool import Pool
 
-NOVELTY_REACH = 0.8
+# In log odds. With no label, nothing says whether the names suit these images.
+UNCHECKED_SPREAD = 2.0
+# Of the confidence then, this much is self-training's, which is too sure, and the rest is the names'.
+UNCHECKED_SHARE = 0.3
 
 
 @dataclass
@@ -25,6 +32,8 @@ class Model:
     source: Labelled
     space: np.ndarray  # (n, d): the smoothed features, mapped by the head
     representatives: Labelled  # the rows whose labels are transferred
+    guesses: Guesses | None = None
+    trained: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # rows that the features were tuned on
 
     @classmethod
     def around_source(cls, pool: Pool, source: Labelled, rng: np.random.Generator) -> "Model":
@@ -50,27 +59,35 @@ class Model:
 
     @cached_property
     def beliefs(self) -> Beliefs:
-        return refine(self.pool, self.space, self.source, np.random.default_rng(0))
+        return refine(self.pool, self.space, self.source, np.random.default_rng(0), self.guesses)
 
     @cached_property
     def novelty(self) -> np.ndarray:
-        """From 0 to 1: far from every label and claimed by no class. A new class is a group, so this is averaged."""
-        gaps = nearest(self.pool.smoothed, self.pool.smoothed[self.source.rows], 1)[1]
-        apart = (np.minimum(gaps**2 / 2, 1) + np.clip(1 - self.beliefs.scores.max(axis=1, keepdims=True), 0, 1)) / 2
-        return self.pool.average(apart, NOVELTY_REACH)[:, 0]
+        return novelty(self.pool, self.source, self.beliefs)
 
     @cached_property
     def uncertainty(self) -> np.ndarray:
         known = len(self.source.rows) and self.pool.hyper.weigh_by_uncertainty
         return self.beliefs.uncertainty if known else np.ones(len(self.space), np.float32)
 
-    def transfer(self, method: str) -> tuple[np.ndarray, np.ndarray]:
+    def held_out(self) -> Iterator[Fold]:
+        return folds(self.pool, self.source, self.guesses, self.trained)
+
+    def transfer(self, method: str) -> tuple[np.ndarray, Confidence]:
         """Each row's class, and the chance that it is right."""
-        if method == "representative":
+        if method == "representative" and len(self.source.rows):
             classes = self.representatives.classes[self.assignment]
         else:
             classes = self.beliefs.probabilities.argmax(axis=1)
-        return classes, confidence(self.beliefs, self.novelty, self.source, classes)
+        if self.guesses is not None and not len(self.source.rows):
+            mixed = (self.guesses.table + self.pool.average(self.guesses.table, 0.4)) / 2
+            mixed += UNCHECKED_SHARE * (self.beliefs.probabilities - mixed)
+            return classes, Confidence(mixed[np.arange(len(classes)), classes].astype(float), UNCHECKED_SPREAD)
+        return classes, confidence(evidence(self.beliefs, self.novelty, self.source, classes), self._cases)
+
+    @cached_property
+    def _cases(self) -> tuple[np.ndarray, np.ndarray]:
+        return cases(self.held_out() if self.pool.hyper.learn_confidence else ())
 
 
 def _member_triplets(space: np.ndarray, source: Labelled, rng: np.random.Generator) -> Triplets:

@@ -7,7 +7,9 @@ from scipy import sparse
 from scipy.linalg import solve
 from scipy.special import softmax
 
+from rsel_backend.core.hyperparameters import Hyperparameters
 from rsel_backend.core.learn.arbiter import arbitrate
+from rsel_backend.core.learn.names import Guesses
 from rsel_backend.core.pool.geometry import blocks
 from rsel_backend.core.pool.pool import Pool
 
@@ -25,43 +27,76 @@ class Beliefs(NamedTuple):
     """Arrays of shape (rows, classes)."""
 
     scores: np.ndarray  # the probe's: near 1 for a sure class, and near 0 for all far from any label
+    probed: np.ndarray  # those as probabilities
     logits: np.ndarray  # the discriminant's: they still rank the rows whose probabilities have all reached 1
     probabilities: np.ndarray
     uncertainty: np.ndarray  # (rows,): one minus the gap between the two likeliest classes
+    named: float  # from 0 to 1: how far names stand in for the classes that have no label
 
 
-def refine(pool: Pool, space: np.ndarray, source: Labelled, rng: np.random.Generator) -> Beliefs:
-    scores = _probe(pool, space, source, rng)
+def refine(
+    pool: Pool,
+    space: np.ndarray,
+    source: Labelled,
+    rng: np.random.Generator,
+    guesses: Guesses | None = None,
+    hyper: Hyperparameters | None = None,
+) -> Beliefs:
+    hyper = hyper or pool.hyper
+    scores, trust = _probe(pool, space, source, rng, guesses.table if guesses else None)
     probed = softmax(10 * scores, axis=1)
     trained, logits = _self_train(pool, probed, source)
-    share = len(source.rows) / (len(source.rows) + pool.hyper.even_labels_per_class * source.n_classes)
+    share = len(source.rows) / (len(source.rows) + hyper.even_labels_per_class * max(source.n_classes, 1))
     probabilities = share * probed + (1 - share) * trained
-    if pool.hyper.arbiter:
+    if hyper.arbiter:
         arbitrate(pool, probabilities, *source, rng)
+    named = trust if guesses and guesses.complete else 0.0
     # Self-training is overconfident, so the probe's doubt counts in full when choosing what to ask.
-    return Beliefs(scores, logits, probabilities, (_doubt(probed) + _doubt(trained)) / 2)
+    return Beliefs(scores, probed, logits, probabilities, (_doubt(probed) + _doubt(trained)) / 2, named)
 
 
-def _probe(pool: Pool, space: np.ndarray, source: Labelled, rng: np.random.Generator) -> np.ndarray:
-    """Kernel ridge regression on one-hot labels. Past `max_landmarks` labels, it is Nystrom's approximation."""
-    sizes = np.bincount(source.classes)
+def _probe(
+    pool: Pool, space: np.ndarray, source: Labelled, rng: np.random.Generator, guesses: np.ndarray | None
+) -> tuple[np.ndarray, float]:
+    """Kernel ridge regression on one-hot labels. Past `max_landmarks` labels, it is Nystrom's approximation.
+
+    With `guesses`, it fits what they leave unexplained, so that they fade around each label. Returns the trust in
+    them too.
+    """
+    if guesses is not None and not len(source.rows):
+        return guesses, 1.0
+    sizes, n_classes = np.bincount(source.classes), source.n_classes if guesses is None else guesses.shape[1]
     weights = (sizes.mean() / sizes[source.classes]) ** pool.hyper.balance
     # Rare classes first, so that each keeps some landmarks.
-    landmarks = source.rows[np.argsort(rng.random(len(weights)) * sizes[source.classes])[: pool.hyper.max_landmarks]]
-    share = pool.hyper.unsmoothed_share
+    chosen = np.argsort(rng.random(len(weights)) * sizes[source.classes])[: pool.hyper.max_landmarks]
+    landmarks, share = source.rows[chosen], pool.hyper.unsmoothed_share
     smooth, sharp = 2 * (1 - share) * space[landmarks].T, 2 * share * pool.adapted[landmarks].T
 
     def kernel(rows: np.ndarray | slice) -> np.ndarray:
         return np.exp(space[rows] @ smooth + pool.adapted[rows] @ sharp - 2)
 
-    system = pool.hyper.ridge * kernel(landmarks).astype(np.float64) + 1e-3 * np.eye(len(landmarks))
-    wanted = np.zeros((len(landmarks), source.n_classes))
+    ridged, trust = pool.hyper.ridge * kernel(landmarks).astype(np.float64), 0.0
+    if guesses is not None:
+        trust = _trust(kernel(landmarks), guesses[landmarks], source.classes[chosen], pool.hyper)
+    system, wanted = ridged + 1e-3 * np.eye(len(landmarks)), np.zeros((len(landmarks), n_classes))
     for block in blocks(len(weights), len(landmarks)):
         part = kernel(source.rows[block]).astype(np.float64)
         system += (part.T * weights[block]) @ part
-        wanted += (_members(source.classes[block], weights[block], source.n_classes) @ part).T
+        wanted += (_members(source.classes[block], weights[block], n_classes) @ part).T
+        if guesses is not None:
+            wanted -= trust * (part.T * weights[block]) @ guesses[source.rows[block]]
     coefficients = solve(system, wanted, assume_a="sym").astype(np.float32)
-    return np.concatenate([kernel(block) @ coefficients for block in blocks(len(space), len(landmarks))])
+    scores = np.concatenate([kernel(block) @ coefficients for block in blocks(len(space), len(landmarks))])
+    return scores if guesses is None else scores + np.float32(trust) * guesses, trust
+
+
+def _trust(kernel: np.ndarray, guesses: np.ndarray, classes: np.ndarray, hyper: Hyperparameters) -> float:
+    """How much of the labels the names explain, beyond what nearby labels do: generalised least squares."""
+    # Less what a blind guess would explain, or two classes with useless names would be trusted by half.
+    telling = guesses - guesses.mean(axis=1, keepdims=True)
+    weighed = solve(kernel + hyper.ridge * np.eye(len(kernel)), telling, assume_a="sym")
+    explained, most = weighed[np.arange(len(classes)), classes].sum(), (weighed * telling).sum()
+    return float(np.clip((explained + hyper.name_prior) / (most + hyper.name_prior), 0, 1))
 
 
 def _self_train(pool: Pool, probabilities: np.ndarray, source: Labelled) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +105,7 @@ def _self_train(pool: Pool, probabilities: np.ndarray, source: Labelled) -> tupl
     This is the paper's idea of learning from the target too. It uses the unsmoothed features, which know
     what the graph does not. A wrong label is outvoted by the rest of the class that it names.
     """
-    points, labelled = pool.adapted, pool.adapted[source.rows]
+    points, labelled, n_classes = pool.adapted, pool.adapted[source.rows], probabilities.shape[1]
     weights = np.ones(len(points), np.float32)
     weights[source.rows] = pool.hyper.source_weight
     scatter = (points.T @ points + (pool.hyper.source_weight - 1) * labelled.T @ labelled).astype(np.float64)
@@ -78,12 +113,13 @@ def _self_train(pool: Pool, probabilities: np.ndarray, source: Labelled) -> tupl
     for _ in range(pool.hyper.self_training_passes):
         classes = probabilities.argmax(axis=1)
         classes[source.rows] = source.classes
-        sizes = np.bincount(classes, weights)
-        means = _members(classes, weights, source.n_classes) @ points / sizes[:, None]
+        sizes = np.bincount(classes, weights, n_classes)
+        means = _members(classes, weights, n_classes) @ points / np.maximum(sizes, 1)[:, None]
         covariance = (scatter - (means.T * sizes) @ means) / sizes.sum()
         covariance += (0.2 * np.trace(covariance) + 1e-3) / len(covariance) * np.eye(len(covariance))
         directions = np.linalg.solve(covariance, means.T)
         logits = points @ directions.astype(np.float32) - (0.5 * (means.T * directions).sum(axis=0)).astype(np.float32)
+        logits[:, sizes == 0] = -1e4  # a named class that no row has taken
         probabilities = pool.average(softmax(logits / 4, axis=1), 0.4)
     return probabilities, logits
 

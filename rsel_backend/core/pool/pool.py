@@ -23,6 +23,7 @@ class Pool:
         neighbours: Neighbours,
         n_changed: int,
         hyper: Hyperparameters,
+        smoothed: np.ndarray | None = None,
     ) -> None:
         self.hyper = hyper
         self.features, self.adaptation, self.neighbours = features, adaptation, neighbours
@@ -30,7 +31,7 @@ class Pool:
         self.graph = neighbour_graph(neighbours)
         self.adapted = adapted
         """(n, d), of unit length."""
-        self.smoothed = normalise(diffuse(self.graph, adapted, hyper.smoothing))
+        self.smoothed = normalise(diffuse(self.graph, adapted, hyper.smoothing)) if smoothed is None else smoothed
         """(n, d): the adapted features spread over the graph, of unit length."""
 
     @classmethod
@@ -47,6 +48,13 @@ class Pool:
             return Pool.build(features, self.hyper)
         adapted = np.concatenate([self.adapted[kept], self.adaptation(features[len(kept) :])])
         return Pool(features, self.adaptation, adapted, self.neighbours.updated(adapted, kept), n_changed, self.hyper)
+
+    def part(self, rows: np.ndarray) -> "Pool":
+        """A small stand-in, whose rows keep the features that the whole pool gave them."""
+        adapted = self.adapted[rows]
+        return Pool(
+            self.features[rows], self.adaptation, adapted, Neighbours.of(adapted), 0, self.hyper, self.smoothed[rows]
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What is slow to work out, or depends on the order in which rows came."""

@@ -16,13 +16,27 @@ def joint_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, r
 
     Those serve the source classes, so the source terms drop out. A target's cost is weighted by its uncertainty.
     """
+    named = _by_name(model, targets, opened, k // 2)
+    targets, opened = targets[~np.isin(targets, named)], np.append(opened, named)
     problem = Problem(
         model.space[targets],
         margin=model.pool.hyper.hinge_margin,
         weights=model.uncertainty[targets],
         opened=model.space[opened],
     )
-    return best_first(model, targets, opened, targets[search(problem, k, rng)[0]], rng)
+    return np.append(named, best_first(model, targets, opened, targets[search(problem, k - len(named), rng)[0]], rng))
+
+
+def _by_name(model: Model, targets: np.ndarray, opened: np.ndarray, most: int) -> np.ndarray:
+    """The likeliest row of each class that is known by its name alone, the rarest first: the search finds the rest."""
+    if model.guesses is None:
+        return targets[:0]
+    first, table = model.source.n_classes, model.beliefs.probed
+    claims = model.pool.average(table[:, first:], 0.4)[targets] * (table[targets, first:] > 0.5)
+    sizes = (claims > 0).sum(axis=0)
+    unmet = (sizes > 0) & (table[opened[len(model.source.rows) :], first:].max(axis=0, initial=0) <= 0.5)
+    classes = np.flatnonzero(unmet)[np.argsort(sizes[unmet], kind="stable")]
+    return targets[claims[:, classes[: round(most * model.beliefs.named)]].argmax(axis=0)]
 
 
 def ipm_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, n_rounds: int) -> np.ndarray:
@@ -35,7 +49,7 @@ def ipm_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, n_r
 
 def paper_model(pool: Pool, source: Labelled, targets: np.ndarray, k: int, seed: int) -> tuple[Model, np.ndarray]:
     """`select_joint` with K = classes + k. Also returns the novel representatives, which are its batch."""
-    if len(targets) < source.n_classes + max(k, 1):
+    if len(targets) < source.n_classes + max(k, 1) or not source.n_classes + k:
         return Model(pool, source, pool.smoothed, source), targets
     selection = select_joint(
         pool.smoothed[targets],

@@ -9,7 +9,6 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 import httpx
-import numpy as np
 from PIL import Image
 
 from rsel_backend.errors import RselError, UnreadableImage, explain
@@ -86,8 +85,8 @@ def _check_store(settings: Settings) -> str:
 
 def _check_cache(settings: Settings) -> str:
     with closing(FeatureCache(settings.data_dir)) as cache:
-        n_vectors, n_bytes = cache.usage()
-    return f"{n_bytes / 10**6:,.1f} MB, for {n_vectors:,} embedded files. `rsel prune` drops those that no task shows."
+        n_files, n_bytes = cache.usage()
+    return f"{n_bytes / 10**6:,.1f} MB, for {n_files:,} embedded files. `rsel prune` drops those that no task shows."
 
 
 def _check_model(settings: Settings) -> str:

@@ -9,21 +9,25 @@ from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.project import ProjectNotFound
+from rsel_backend.views.record import prune_shelves
 
 
 def prune(settings: Settings, confirm: Callable[[int, Usage], None]) -> tuple[Usage, Usage]:
     """Keep the features of connected projects' tasks alone. Returns the cache's size before and after.
 
-    `confirm` is told how many vectors would go, and stops it by raising.
+    `confirm` is told how many files' features would go, and stops it by raising.
     """
-    addresses = list(_live_addresses(settings))
+    live = dict(_live_addresses(settings))
+    addresses = [address for own in live.values() for address in own]
     with closing(FeatureCache(settings.data_dir)) as cache:
         before = cache.usage()
         cache.prune(addresses, lambda n_unused: confirm(n_unused, before))
+        prune_shelves(settings.data_dir, live.keys())
         return before, cache.usage()
 
 
-def _live_addresses(settings: Settings) -> Iterator[str]:
+def _live_addresses(settings: Settings) -> Iterator[tuple[str, list[str]]]:
+    """With each project's key."""
     if not (project_ids := Store(settings.data_dir).connected()):
         return
     with closing(settings.client()) as client:
@@ -32,6 +36,5 @@ def _live_addresses(settings: Settings) -> Iterator[str]:
                 visit = Visit(settings, client, project_id)
             except ProjectNotFound:
                 continue
-            yield from (
-                visit.kind.units.address(visit.project.key, task.image) for task in visit.written_tasks.values()
-            )
+            key = visit.project.key
+            yield key, [visit.kind.units.address(key, task.image) for task in visit.written_tasks.values()]

@@ -2,13 +2,18 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
+from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.studier import Seen, Studier
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
@@ -22,6 +27,7 @@ logger = logging.getLogger(__name__)
 # A large project gets its first batch once this many images are embedded.
 FIRST_POOL = 2_000
 LEAST_RESERVE, MOST_RESERVE = 10, 50
+MOST_REQUESTED = 200
 
 
 class Planned(NamedTuple):
@@ -38,8 +44,10 @@ class Planned(NamedTuple):
 
 
 class Planner:
-    def __init__(self, resources: Resources, project: Project, intake: Intake) -> None:
+    def __init__(self, resources: Resources, project: Project, intake: Intake, studier: Studier) -> None:
         self._store, self._clock, self._project, self._intake = resources.store, resources.clock, project, intake
+        self._studier = studier
+        self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
         self.checkpoint = self._store.checkpoint(project)
         self.planned: Planned | None = None
         """The last round, once it has run or been resumed, and been saved."""
@@ -53,6 +61,10 @@ class Planner:
         """Whether there is enough to plan with."""
         n_images = len(self._intake.images)
         return n_images >= FIRST_POOL or (n_images > 0 and not self._intake.n_waiting)
+
+    def request(self, tasks: Iterable[int]) -> None:
+        """Put these before the picks, until they are labelled."""
+        self._requests.extend(tasks)
 
     def must_resume(self, reading: Reading) -> bool:
         """After a restart, or a change of the config that starts no round."""
@@ -71,6 +83,10 @@ class Planner:
             return "the options changed"
         if set(kind.classes) - set(last.classes) or kind.name != last.kind:
             return "the label config changed"
+        if self._requests:
+            return "tasks were queued"
+        if self._studier.has_answered and _key(self._seen(kind)) != last.views:
+            return "other views"
         if _n_accepted(reading) != last.n_accepted:
             return "labels were accepted or taken back"
         n_changed = len({task for task, _ in source.items() ^ self._last_source(last, kind).items()})
@@ -111,8 +127,16 @@ class Planner:
         classless = answers.keys() - source.keys()
         added_class = last and set(kind.classes) - set(last.classes)
         outdated = classless if added_class else classless & set(last.outdated if last else ())
-        learner = self._taught_learner(reading, {task: answers[task] for task in answers.keys() - outdated}, number - 1)
-        picks = learner.propose(n_picks)
+        seen, n_requests = self._seen(kind), len(self._requests)
+        asked = dict.fromkeys([*list(self._requests)[:n_requests], *(last.requested if last else ())])
+        requested = [task for task in asked if task in self._intake.images and tasks[task].untouched]
+        requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
+        current = {task: answers[task] for task in answers.keys() - outdated}
+        learner = self._taught_learner(reading, current, number - 1, seen)
+        picks = learner.propose(max(0, n_picks - len(requested)), queued=requested)
+        picks = picks._replace(tasks=requested + picks.tasks)
+        if left is not None:
+            n_reserve = min(n_reserve, left - len(requested))
         reserve = learner.propose(n_reserve, queued=picks.tasks)
         lesson = learner.lesson()
         waiting = [each.confidence for task, each in lesson.prelabels.items() if tasks[task].untouched]
@@ -126,6 +150,7 @@ class Planner:
                 task: kind.to_text(lesson.prelabels[task].answer) for task in picks.tasks if task in lesson.prelabels
             },
             mean_confidence=fmean(waiting) if waiting else None,
+            interval=accuracy_interval(np.array(waiting), lesson.spread) if waiting and lesson.spread else None,
             segments=[Segment(**each._asdict()) for each in picks.segments],
         )
         checkpoint = Checkpoint(
@@ -138,7 +163,11 @@ class Planner:
             outdated=sorted(outdated),
             kind=kind.name,
             n_accepted=_n_accepted(reading),
+            views=_key(seen),
+            requested=requested,
         )
+        for _ in range(n_requests):
+            self._requests.popleft()
         self._unsaved = Planned(checkpoint, lesson, kind, dict(self._intake.images))
         project_id = self._project.id
         logger.info(
@@ -153,7 +182,7 @@ class Planner:
         assert last is not None
         source = self._last_source(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
-        lesson = self._taught_learner(reading, usable, last.round.number - 1).lesson()
+        lesson = self._taught_learner(reading, usable, last.round.number - 1, self._seen(kind)).lesson()
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
@@ -170,12 +199,29 @@ class Planner:
         self._store.save_checkpoint(self._project, planned.checkpoint)
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
 
-    def _taught_learner(self, reading: Reading, answers: Mapping[int, Answer], n_rounds: int) -> Learner:
+    def _taught_learner(
+        self, reading: Reading, answers: Mapping[int, Answer], n_rounds: int, seen: Seen | None
+    ) -> Learner:
         options, images = reading.options, self._intake.images
         self._learner = reading.kind.learner(Method(options.selector, options.transfer, options.seed), self._learner)
         self._learner.follow(images, self._intake.features)
+        same = (
+            {task: each for task, each in seen.contents.items() if images.get(task) == seen.images[task]}
+            if seen
+            else {}
+        )
+        self._learner.see(seen.studied if seen else None, same)
         self._learner.teach(answers, (task for task in images if not reading.tasks[task].untouched), n_rounds)
         return self._learner
+
+    def _seen(self, kind: Kind) -> Seen | None:
+        """The newest views, without their names if those were of another config."""
+        if (seen := self._studier.seen) is None or kind.words is None:
+            return None
+        if seen.words != kind.words:
+            views = seen.studied.views._replace(names=None)
+            return seen._replace(studied=seen.studied._replace(key=f"{seen.studied.key} unnamed", views=views))
+        return seen
 
     def _read_source(self, reading: Reading) -> dict[int, Answer]:
         return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
@@ -188,6 +234,10 @@ class Planner:
 
     def _pool(self) -> str:
         return hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest()
+
+
+def _key(seen: Seen | None) -> str:
+    return seen.studied.key if seen else ""
 
 
 def _shaping(options: Options) -> str:

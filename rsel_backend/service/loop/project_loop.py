@@ -9,6 +9,7 @@ from rsel_backend.service.loop.planner import Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading, Sync, Wake
 from rsel_backend.service.loop.view import View
 from rsel_backend.service.state.records import Status
@@ -24,11 +25,14 @@ class ProjectLoop:
         self.sync = Sync(resources, project_id)
         project = self.sync.project
         self._intake = Intake(resources, project)
-        self._planner = Planner(resources, project, self._intake)
+        self.studier = Studier(resources, project, self._intake)
+        self._planner = Planner(resources, project, self._intake, self.studier)
         self.publisher = Publisher(resources)
         self._blinder = Blinder(resources, self.publisher)
         self._ordering = Ordering(resources.client, self.sync)
-        self._reporter = Reporter(resources.store, project, self._intake, self._planner, self.publisher, self._ordering)
+        self._reporter = Reporter(
+            resources.store, project, self._intake, self._planner, self.studier, self.publisher, self._ordering
+        )
         self._followed: Reading | None = None
         self._round_asked = False
         logger.info("Project %d (%s): connected", project_id, project.title)
@@ -63,6 +67,9 @@ class ProjectLoop:
         current = planned if reading and planned and planned.kind == reading.kind else None
         return View(self.sync.project, self.status, reading, current)
 
+    def request(self, tasks: list[int]) -> None:
+        self._planner.request(tasks)
+
     def fail(self, message: str) -> None:
         """After an error, nothing that we believed of Label Studio is taken on trust."""
         self.sync.ask(Wake.EVERYTHING)
@@ -71,6 +78,7 @@ class ProjectLoop:
 
     def close(self) -> None:
         self._intake.close()
+        self.studier.close()
 
     def _read(self, *, retry_images: bool = False) -> Reading:
         if (reading := self.sync.read()) is not self._followed:
@@ -91,7 +99,9 @@ class ProjectLoop:
                 self._reporter.report(reading, "resuming")
                 self._planner.resume(reading)
             self._planner.save()
-        self.publisher.start(self._planner.planned)
+        self.publisher.start(planned := self._planner.planned)
+        if planned:
+            self.studier.follow(reading, planned.checkpoint.round.number, planned.lesson.prelabels)
 
     def _publish(self, reading: Reading) -> bool:
         batch_queued = self.publisher.write_front(reading)

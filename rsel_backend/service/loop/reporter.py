@@ -7,6 +7,7 @@ from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planner
 from rsel_backend.service.loop.publisher import Publisher
+from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.state.audits import State
 from rsel_backend.service.state.records import Status
@@ -19,9 +20,16 @@ logger = logging.getLogger(__name__)
 
 class Reporter:
     def __init__(
-        self, store: Store, project: Project, intake: Intake, planner: Planner, publisher: Publisher, ordering: Ordering
+        self,
+        store: Store,
+        project: Project,
+        intake: Intake,
+        planner: Planner,
+        studier: Studier,
+        publisher: Publisher,
+        ordering: Ordering,
     ) -> None:
-        self._store, self._project = store, project
+        self._store, self._project, self._studier = store, project, studier
         self._intake, self._planner, self._publisher, self._ordering = intake, planner, publisher, ordering
         self.status = Status(id=project.id, title=project.title)
         self._saved: Status | None = None
@@ -32,13 +40,16 @@ class Reporter:
         if reading.n_replaced:  # also those that were never written
             left_out[NoLabel.REPLACED.value] = reading.n_replaced
         batch, checkpoint = self._planner.open_picks(reading), self._planner.checkpoint
-        audit = reading.ledger.queued(tasks)
+        audit, seen = reading.ledger.queued(tasks), self._studier.seen
         status = Status(
             id=self._project.id,
             title=reading.project.title,
             activity=activity,
             version=self._publisher.version,
             notice=self._ordering.notice,
+            views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
+            background=self._studier.doing,
+            warning=self._studier.warning,
             n_tasks=len(reading.served),
             n_embedded=len(self._intake.images),
             n_labelled=sum(task.label is not None for task in tasks.values()),

@@ -9,6 +9,7 @@ from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.images import ImageFetcher
+from rsel_backend.views.encoding import Encoders
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,4 @@ class Resources:
     embedder: Embedder
     fetcher: ImageFetcher
     clock: Callable[[], float] = time.monotonic
+    encoders: Encoders | None = None  # with none, the first encoder is the only one

@@ -45,6 +45,7 @@ class Round(BaseModel):
     n_classes: int = 0
     guesses: dict[int, str] = {}  # the picks' pre-labels, as text
     mean_confidence: float | None = None  # over the unlabelled tasks
+    interval: tuple[float, float] | None = None  # for the share of those that is right, at 95%
     segments: list[Segment] = []  # for which the picks were chosen, unless they were chosen whole
 
 
@@ -61,6 +62,8 @@ class Checkpoint(BaseModel):
     n_accepted: int = 0
     # Tasks marked "none of these" before the last class was added. Their like is picked again.
     outdated: list[int] = []
+    views: str = ""  # their key
+    requested: list[int] = []  # the picks that someone queued
 
 
 class Failure(BaseModel):
@@ -83,6 +86,9 @@ class Status(BaseModel):
     audit: int | None = None  # the one that is in the queue
     n_to_audit: int = 0
     notice: str | None = None  # what annotators must be told
+    views: list[str] = []  # that the last round used, unless the first encoder was the only one
+    background: str | None = None  # the work on better ones
+    warning: str | None = None  # about that work
     n_unwritten: int = 0  # predictions that are still to be written to Label Studio
     n_to_write: int = 0  # how many there were to begin with
     round: int = 0  # the last whose batch is in the queue

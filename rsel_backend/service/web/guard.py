@@ -56,8 +56,8 @@ class Guard:
         headers = Headers(scope=scope)
         # Another site may link to a page of ours, and do nothing else. Label Studio sends none of these headers.
         followed_link = scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
-        if "origin" in headers and scope["method"] != "GET":
-            return HTTPException(403, "a browser may only read from this backend")
+        if "origin" in headers and scope["method"] != "GET" and not _from_our_page(scope["path"], headers):
+            return HTTPException(403, "a browser may only read from this backend, and queue tasks from its dashboard")
         if headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not followed_link:
             return HTTPException(403, "another site may not use this backend")
         if self._secret is None:
@@ -78,6 +78,13 @@ def admits(authorization: str, secret: str) -> bool:
     except ValueError:
         return False
     return scheme.lower() == "basic" and hmac.compare_digest(password, secret.encode())
+
+
+def _from_our_page(path: str, headers: Headers) -> bool:
+    """Over plain HTTP a browser names the site only on loopback. Elsewhere it is enough that no other site can send
+    JSON without asking first, which we never grant."""
+    ours = headers.get("sec-fetch-site", "same-origin") == "same-origin"
+    return ours and path.endswith("/queue") and headers.get("content-type") == "application/json"
 
 
 def _host(headers: Headers) -> str | None:

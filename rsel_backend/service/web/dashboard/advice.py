@@ -36,6 +36,8 @@ def advise(board: Board, rounds: list[Round], confidence: np.ndarray) -> Advice:
         return advice
     if not len(confidence):
         return _keep_labelling("Label the first batch. Pre-labels appear after it.")
+    if not status.n_labelled:
+        return _keep_labelling("Label the first batch. So far, the pre-labels rest on the class names alone.")
     if refusal := board.kind.refusals.get(Use.AUDIT):
         return _keep_labelling(f"{refusal.capitalize()}. Correct each pre-label, and submit it.")
     recent = [made for made in rounds if made.n_labels][-SETTLED_ROUNDS:]

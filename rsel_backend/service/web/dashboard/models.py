@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from rsel_backend.service.actions.certificate import Acceptance
+from rsel_backend.service.loop.planner import MOST_REQUESTED
 from rsel_backend.service.state.audits import State
 from rsel_backend.service.state.records import Failure
 
@@ -52,6 +53,7 @@ class RoundLine(BaseModel):
     number: int
     n_labels: int
     expected: float | None
+    interval: tuple[float, float] | None
     picks: Checked | None
 
 
@@ -74,6 +76,8 @@ class Summary(BaseModel):
     activity: str
     error: str | None
     progress: Progress | None
+    views: list[str]
+    background: str | None
     n_tasks: int
     totals: Counts
     classes: list[ClassCounts]
@@ -109,6 +113,19 @@ class Card(BaseModel):
     label: str | None
     origin: Origin
     at: float | None = None  # the second of a video to show
+
+
+class Found(BaseModel):
+    cards: list[Card]
+    n_searched: int
+
+
+class Request(BaseModel):
+    tasks: list[int] = Field(max_length=MOST_REQUESTED)
+
+
+class Queued(BaseModel):
+    n_queued: int
 
 
 class Pick(BaseModel):

@@ -13,14 +13,27 @@ from fastapi.responses import FileResponse, Response
 from rsel_backend.errors import RselError
 from rsel_backend.media.units import Units
 from rsel_backend.media.video import MAX_SECONDS
+from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.dashboard import findings
 from rsel_backend.service.web.dashboard.board import Board
-from rsel_backend.service.web.dashboard.models import Explanation, Findings, Pick, PoolMap, ProjectLine, Summary
+from rsel_backend.service.web.dashboard.models import (
+    Explanation,
+    Findings,
+    Found,
+    Pick,
+    PoolMap,
+    ProjectLine,
+    Queued,
+    Request,
+    Summary,
+)
+from rsel_backend.service.web.dashboard.search import search
 from rsel_backend.service.web.dashboard.summary import summary
 
 THUMBNAIL_SIDE = 256
 N_THUMBNAILS = 4_000
+MAX_SEARCH = 300
 STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
 
 
@@ -86,6 +99,22 @@ def dashboard(worker: Worker) -> APIRouter:
     def get_findings(project_id: int) -> Findings:
         with heavy:
             return findings.amiss(board(project_id))
+
+    @router.get("/projects/{project_id}/search", response_model_exclude_unset=True)
+    def get_search(project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")]) -> Found:
+        found, loop = board(project_id), worker.loop(project_id)
+        return search(found, loop.studier.seen if loop else None, resources.encoders, text.strip())
+
+    @router.post("/projects/{project_id}/queue")
+    def post_queue(project_id: int, body: Request) -> Queued:
+        found, loop = board(project_id), worker.loop(project_id)
+        if found.status.budget is not None and found.status.budget_spent >= found.status.budget:
+            raise HTTPException(409, "The budget is spent. Raise it with `rsel connect --budget`.")
+        tasks = [task for task in found.showable(dict.fromkeys(body.tasks)) if found.tasks[task].untouched]
+        if loop:
+            loop.request(tasks)
+            worker.wake(project_id, Wake.NOTHING)
+        return Queued(n_queued=len(tasks))
 
     @router.get("/projects/{project_id}/tasks/{task}", response_model_exclude_unset=True)
     def get_explanation(project_id: int, task: int) -> Explanation:

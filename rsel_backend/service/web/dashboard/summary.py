@@ -25,7 +25,7 @@ from rsel_backend.service.web.dashboard.models import (
 )
 from rsel_backend.studio.form import Answer, NoLabel
 
-# The calibration error on data that the confidence was not fitted on: docs/benchmarks.md.
+# For rounds that have no interval of their own: those of timelines, and of earlier releases.
 MODEL_ERROR = 0.06
 FAILURES_SHOWN = 200
 
@@ -46,7 +46,9 @@ def summary(board: Board, rounds: list[Round], studio_url: str) -> Summary:
         round=board.round.number if board.round else 0,
         unreviewed=board.kind is not None and Use.REVIEW in board.kind.refusals,
         activity=status.activity,
-        error=status.error or status.notice,
+        error=status.error or status.notice or status.warning,
+        views=status.views,
+        background=status.background,
         progress=_progress(status),
         n_tasks=len(tasks),
         totals=Counts(labelled=given[0].total(), accepted=given[1].total(), prelabelled=given[2].total()),
@@ -59,7 +61,7 @@ def summary(board: Board, rounds: list[Round], studio_url: str) -> Summary:
         n_failures=len(status.failures),
         failures=status.failures[:FAILURES_SHOWN],
         model_error=MODEL_ERROR,
-        rounds=[_round_line(board, made) for made in rounds if made.n_labels],
+        rounds=[_round_line(board, made) for made in rounds if made.n_labels or made.interval],
         audits=[_audit_line(board, audit) for audit in board.audits],
         overall_risk=project_risk(board.audits),
         advice=advise(board, rounds, np.array([each.confidence for each in waiting])),
@@ -83,6 +85,7 @@ def _round_line(board: Board, made: Round) -> RoundLine:
         number=made.number,
         n_labels=made.n_labels,
         expected=made.mean_confidence,
+        interval=made.interval,
         picks=_checked(sum(right), len(right)),
     )
 

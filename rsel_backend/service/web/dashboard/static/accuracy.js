@@ -24,13 +24,14 @@ export function drawAccuracy({ rounds, audits, model_error }) {
   const expected = rounds.filter((each) => each.expected !== null);
   const picked = rounds.filter((each) => each.picks?.n >= LEAST_PICKS), audited = audits.filter((each) => each.checked);
   const x = expected.map((each) => each.number);
-  const edge = (shift) => expected.map((each) => Math.min(1, Math.max(0, each.expected + shift)));
+  const interval = (each) => each.interval ?? [Math.max(0, each.expected - model_error), Math.min(1, each.expected + model_error)];
+  const edge = (side) => expected.map((each) => interval(each)[side]);
   Plotly.react("accuracy", [
-    { x, y: edge(-model_error), mode: "lines", line: { width: 0 }, hoverinfo: "skip" },
-    { x, y: edge(model_error), mode: "lines", line: { width: 0 }, hoverinfo: "skip", fill: "tonexty", fillcolor: `${MODEL}26` },
+    { x, y: edge(0), mode: "lines", line: { width: 0 }, hoverinfo: "skip" },
+    { x, y: edge(1), mode: "lines", line: { width: 0 }, hoverinfo: "skip", fill: "tonexty", fillcolor: `${MODEL}26` },
     measured(picked.map((each) => each.number), picked.map((each) => each.picks), "Picks", { color: PICKS, size: 6 }, 1),
     {
-      x, y: edge(0), mode: "lines+markers", line: { color: MODEL, width: 2.5 }, marker: { size: 6 }, hoverinfo: "text",
+      x, y: expected.map((each) => each.expected), mode: "lines+markers", line: { color: MODEL, width: 2.5 }, marker: { size: 6 }, hoverinfo: "text",
       text: expected.map((each) => `About ${percent(each.expected)}, from ${number(each.n_labels)} labels`),
     },
     measured(audited.map((each) => each.round + 0.15), audited.map((each) => each.checked), "Audit", { color: AUDIT, size: 12, symbol: "diamond" }, 3),
@@ -43,8 +44,10 @@ export function drawAccuracy({ rounds, audits, model_error }) {
   const last = audited.at(-1), now = expected.at(-1);
   const note = (colour, title, text) => el("li", {}, swatch(colour), el("strong", {}, title), ` ${text}`);
   fill("accuracy-notes", [
-    note(MODEL, now ? `The model's estimate: ${percent(now.expected)}.` : "The model's estimate.",
-      `Its mean confidence in the tasks that are left. It is unchecked, and on other data was off by about ${100 * model_error} points (the band).`),
+    note(MODEL, now ? `The model's estimate: ${percent(now.expected)} (${interval(now).map(percent).join(" to ")}).` : "The model's estimate.",
+      !now?.interval ? "Its mean confidence in the tasks that are left. It is unchecked."
+        : now.n_labels ? "Its mean confidence in the tasks that are left, learnt by holding out people's labels. The band is a 95% interval."
+          : "From the class names alone. No label has checked them yet."),
     note(PICKS, "Picks whose pre-label people kept.",
       "Picks are the hard cases, which pulls this down; seeing a pre-label sways people, which pulls it up. Bars are 95% intervals."),
     note(AUDIT, last ? `Audit: ${percent(last.checked.share)} of ${number(last.checked.n)}.` : "No audit yet.",

@@ -23,11 +23,12 @@ export function fill(id, children, whenEmpty) {
 // A page opened with a password in its address may not fetch relative to it.
 export const address = (path) => new URL(path, location.origin + location.pathname).href;
 
-export async function get(path) {
-  const response = await fetch(address(path));
+// With a body, it posts.
+export async function get(path, body) {
+  const response = await fetch(address(path), body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
   if (!response.ok) {
-    const body = await response.json().catch(() => ({}));
-    throw new Error(typeof body.detail === "string" ? body.detail : `The backend answered ${response.status}.`);
+    const { detail } = await response.json().catch(() => ({}));
+    throw new Error(typeof detail === "string" ? detail : `The backend answered ${response.status}.`);
   }
   return response.json();
 }

@@ -2,6 +2,7 @@ import { drawAccuracy } from "./accuracy.js";
 import { card, explain, group, project } from "./cards.js";
 import { drawMap } from "./map.js";
 import { byId, classColour, count, el, fill, get, number, swatch } from "./page.js";
+import "./search.js";
 
 const POLL_MILLISECONDS = 3000;
 const ORIGINS = { labelled: "Labelled", accepted: "Accepted", prelabelled: "Pre-labelled" };
@@ -26,7 +27,9 @@ function drawHeader(summary) {
     `${count(summary.n_tasks, "task")} · ${summary.round ? `round ${summary.round} · ` : ""}${summary.activity}`,
     progress && el("progress", { value: progress.done, max: progress.total }),
     progress && `${number(progress.done)} of ${number(progress.total)}`,
+    summary.background && ` · behind that, ${summary.background}`,
   ]);
+  byId("views").textContent = summary.views.length ? `In use: ${summary.views.join(", ")}.` : "";
   Object.assign(byId("studio"), { href: summary.studio, hidden: false });
 }
 

@@ -1,0 +1,102 @@
+"""What to tune the encoder on: cross-entropy, the joint paper's triplets with its alternation, or both.
+
+All take the same steps from the same random labels. A score is the accuracy of `Campaign` on the tuned features alone.
+"""
+
+import argparse
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from photos import Photos
+from pools import print_header, print_row
+from torch.nn import functional
+
+from rsel_backend import Campaign, select_joint
+from rsel_backend.core.learn import triplets
+from rsel_backend.core.pool.geometry import distances, nearest, normalise
+from rsel_backend.media.tuning import BATCH_SIZE, Top, Tuner
+from rsel_backend.views import jobs
+from rsel_backend.views.workshop import Workshop
+
+N_LABELS, N_TARGETS, N_SELECTIONS = 300, 300, 4
+MARGIN, REPRESENTATIVES_PER_CLASS = 0.5, 2.5
+
+
+class Alternating(Tuner):
+    """Select representatives in today's features, train on the three kinds of triplet, and select again."""
+
+    def __init__(self, top: Top, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool) -> None:
+        """`tokens` are those of the source, and then of the target."""
+        super().__init__(top, tokens[: len(classes)], classes)
+        self._all, self._with_entropy, self._rng = tokens, with_entropy, np.random.default_rng(0)
+
+    def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
+        if step % -(-self.n_steps // N_SELECTIONS) == 0:
+            self._triplets = np.stack(self._select())
+        batch = self._triplets[:, self._rng.integers(self._triplets.shape[1], size=BATCH_SIZE // 2)]
+        mapped = self.glimpse(torch.from_numpy(self._all[batch.ravel()])).reshape(*batch.shape, -1)
+        loss = functional.triplet_margin_loss(*mapped, margin=MARGIN)
+        return loss + super().loss(step, rows) if self._with_entropy else loss
+
+    def _select(self) -> triplets.Triplets:
+        features, classes = self.top.encode(self._all), self.classes.cpu().numpy()
+        space, source = normalise(features - features.mean(axis=0)), np.arange(len(classes))
+        targets, n_classes = np.arange(len(classes), len(space)), classes.max() + 1
+        k = min(round(REPRESENTATIVES_PER_CLASS * n_classes), len(targets) // 2)
+        selection = select_joint(space[targets], k, space[source], classes, learn=False)
+        chosen, table = (
+            targets[selection.representatives],
+            distances(space[source], space[targets[selection.representatives]]),
+        )
+        costs = np.stack([table[classes == code].mean(axis=0) for code in range(n_classes)])
+        matched = np.array([list(selection.labels).index(str(code)) for code in range(n_classes)])
+        slots, gaps = nearest(space[targets], space[chosen], 2)
+        return triplets.join(
+            triplets.source_triplets(space, source, classes, self._rng),
+            triplets.matched_triplets(source, classes, chosen, costs, matched, self._rng),
+            triplets.target_triplets(triplets.Triplets(targets, *chosen[slots].T), gaps[:, 0], self._rng),
+        )
+
+
+def scores(photos: Photos) -> list[float]:
+    encoders, contents = photos.encoders(), list(photos.contents.values())
+    stem, classes = encoders.stem, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
+    encoders.cover(
+        stem,
+        {each: partial(Path.read_bytes, path) for each, path in zip(contents, photos.paths, strict=True)},
+        lambda *_: None,
+    )
+    tokens = jobs.tokens(stem.name, encoders.settings.data_dir, contents, Top(stem.folder).width)
+    tuners = [
+        lambda top: None,
+        lambda top: Tuner(top, tokens[:N_LABELS], classes),
+        *(
+            partial(Alternating, tokens=tokens[: N_LABELS + N_TARGETS], classes=classes, with_entropy=each)
+            for each in (False, True)
+        ),
+    ]
+    found = []
+    for make in tuners:
+        if tuner := make(top := Top(stem.folder)):
+            list(tuner.steps())
+        campaign = Campaign(top.encode(tokens))
+        campaign.label(range(N_LABELS), photos.truth[:N_LABELS])
+        found.append(photos.scores(campaign, list(range(N_LABELS)))[0])
+    return found
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("folders", nargs="+", type=Path, help="each with a folder for each class")
+    folders = options.parse_args().folders
+    print_header(["", "Untuned", "Cross-entropy", "Triplets", "Both"])
+    with closing(Workshop(0)) as workshop:
+        for folder in folders:
+            print_row([folder.name, *scores(Photos(folder, workshop))])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Better views of a folder, for `rsel select` and `rsel prelabel`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from rsel_backend.cli.text import note, split_names
+from rsel_backend.core.campaign import Campaign
+from rsel_backend.core.overlay import Overlay
+from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.media.cache import digest
+from rsel_backend.media.embedding import Embedder, read_file
+from rsel_backend.progress import Stages
+from rsel_backend.service.settings import load_settings
+from rsel_backend.views.encoding import Encoders
+from rsel_backend.views.prompts import words_for
+from rsel_backend.views.study import Study
+from rsel_backend.views.subject import Subject
+from rsel_backend.views.workshop import Workshop
+
+# Someone is waiting for the command, so it yields less than a backend's workshop does.
+NICENESS = 5
+MAX_CLASSES = 5_000
+
+
+class FolderViews:
+    """The flags are checked at once, before any slow work."""
+
+    def __init__(
+        self,
+        location: Path,
+        classes: str | None,
+        described: Sequence[str],
+        labels: Mapping[int, str],
+        encoder: str | None,
+        tune: bool | None,
+    ) -> None:
+        self._location, self._settings = location, load_settings(encoder=encoder, tune=tune)
+        self._words, self._listed = _class_words(classes, described, labels), bool(classes)
+        if classes or described or tune:
+            if location.is_file():
+                raise InputError(
+                    f"--classes, --describe and --tune need the images, and {location} holds only features"
+                )
+            if not self._settings.view_images:
+                raise InputError("--classes, --describe and --tune do nothing with RSEL_VIEW_IMAGES=0: unset it")
+
+    def check_names(self) -> None:
+        """That they can pre-label alone."""
+        if self._settings.text_model.lower() == "none":
+            raise InputError("class names cannot be read with RSEL_TEXT_MODEL=none: unset it, or give --labels")
+        empty = [name for name, words in self._words.items() if not words]
+        remedy = "Use --describe CLASS=TEXT, or give --labels"
+        if len(self._words) - len(empty) < 2:
+            raise InputError(f"it takes two classes whose names say what is seen, as in cat,dog. {remedy}")
+        if empty:
+            note(f"Warning: no image gets a class whose name says nothing, such as {empty[0]!r}. {remedy}.")
+
+    def over(self, campaign: Campaign, paths: Sequence[str]) -> Campaign | Overlay:
+        """`paths` are the campaign's rows. Whatever fails is reported, and the rest goes on without it."""
+        settings, files = self._settings, [self._location / path for path in paths]
+        if not settings.view_images or self._location.is_file():
+            return campaign
+        with closing(Embedder.for_settings(settings)) as embedder, closing(Workshop(NICENESS)) as workshop:
+            known = embedder.cache.contents()
+            contents = {row: content for row, file in enumerate(files) if (content := _content(file)) in known}
+            doubts = campaign.prelabel().confidence if len(contents) > settings.view_images else None
+            subject = Subject(
+                scope=str(self._location.resolve()),
+                first_key=embedder.encoder.key,
+                files={content: partial(read_file, files[row]) for row, content in contents.items()},
+                confidence={} if doubts is None else {content: doubts[row] for row, content in contents.items()},
+                labels={contents[row]: label for row, label in campaign.labels.items() if row in contents},
+                words=self._words,
+                listed=self._listed,
+            )
+            with closing(Stages()) as stages:
+                study = Study(Encoders(settings, workshop, embedder.cluster), subject, stages.update)
+                *_, studied = None, *study.run()
+        for warning in study.warnings:
+            note(f"Warning: {warning}")
+        if studied:
+            note(f"In use on {len(studied.places):,} of {len(subject.files):,} images: {', '.join(studied.used)}")
+        return (studied and studied.over(campaign, contents)) or campaign
+
+
+def _class_words(classes: str | None, described: Sequence[str], labels: Mapping[int, str]) -> dict[str, str | None]:
+    """For the classes of --classes and those that have labels."""
+    descriptions = dict.fromkeys([*split_names(classes or ""), *labels.values()], "")
+    if classes and len(descriptions) > MAX_CLASSES:
+        raise InputError(f"there are {len(descriptions):,} classes, and the limit for --classes is {MAX_CLASSES:,}")
+    spelt = {name.casefold(): name for name in labels.values()}
+    for name in descriptions.keys() - labels.values():
+        if name.casefold() in spelt:
+            raise InputError(
+                f"--classes has {name!r}, and the labels have {spelt[name.casefold()]!r}: spell them alike"
+            )
+    for each in described:
+        if not (names := [name for name in descriptions if each.startswith(f"{name}=")]):
+            raise InputError(f"--describe {each!r} names no class: give CLASS=TEXT, and list the class in --classes")
+        name = max(names, key=len)
+        descriptions[name] = each.removeprefix(f"{name}=")
+    return {
+        name: words_for(name, text) if len(descriptions) <= MAX_CLASSES else None for name, text in descriptions.items()
+    }
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return digest(read_file(file))
+    except UnreadableImage:
+        return b""

@@ -1,0 +1,67 @@
+"""What a labelled row would have been given without its label."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.learn.names import Guesses
+from rsel_backend.core.learn.transfer import Beliefs, Labelled, refine
+from rsel_backend.core.pool.pool import Pool
+
+N_FOLDS = 5
+# These keep the cost the same for any size of pool.
+MOST_CASES, MOST_LABELS, MOST_OTHERS = 400, 2_000, 2_000
+
+
+class Fold(NamedTuple):
+    """A model of a part of the pool, made without some of the labels."""
+
+    pool: Pool
+    source: Labelled
+    beliefs: Beliefs
+    rows: np.ndarray  # those whose labels were held out
+    classes: np.ndarray  # their classes; -1 for one that this model does not know
+
+
+def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.ndarray) -> Iterator[Fold]:
+    """The features of the `trained` rows were tuned on their labels, so those cannot be held out."""
+    rng = np.random.default_rng(0)
+    fair = ~np.isin(source.rows, trained)
+    kept = np.argsort(rng.random(len(fair)) - fair * (len(trained) > 0))[:MOST_LABELS]
+    cases = np.flatnonzero(fair[kept])[:MOST_CASES]
+    rows, classes = source.rows[kept], source.classes[kept]
+    if not len(cases) or len(rows) < 2:
+        return
+    if len(pool.adapted) > len(rows) + 2 * MOST_OTHERS:
+        others = rng.permutation(np.delete(np.arange(len(pool.adapted)), rows))[:MOST_OTHERS]
+        part = np.append(rows, others)
+        pool, guesses, rows = (
+            pool.part(part),
+            guesses and guesses._replace(table=guesses.table[part]),
+            np.arange(len(rows)),
+        )
+    # Each fold takes at most a fifth of all the labels, and as few as it can of each class.
+    cases = cases[np.argsort(classes[cases], kind="stable")]
+    n_folds = min(len(cases), max(2, round(N_FOLDS * len(cases) / len(rows))))
+    hyper = replace(pool.hyper, arbiter=False)
+    for held in (cases[fold::n_folds] for fold in range(n_folds)):
+        known, codes = np.unique(np.delete(classes, held), return_inverse=True)
+        if guesses and guesses.complete:  # a class that has lost its labels still has its name
+            known = np.append(known, np.delete(np.arange(guesses.table.shape[1]), known))
+        rest, places = Labelled(np.delete(rows, held), codes), np.full(max(source.n_classes, len(known)), -1)
+        places[known] = np.arange(len(known))
+        beliefs = refine(pool, pool.smoothed, rest, rng, guesses and guesses.among(known), hyper)
+        yield Fold(pool, rest, beliefs, rows[held], places[classes[held]])
+
+
+def losses(found: Iterator[Fold]) -> np.ndarray:
+    """The Brier score of each held-out label, in an order that depends on the labels alone."""
+    parts = [np.empty(0)]
+    for fold in found:
+        # The mean of both, since self-training alone is too sure to tell a near miss from a far one.
+        table = (fold.beliefs.probed[fold.rows] + fold.beliefs.probabilities[fold.rows]) / 2
+        given = np.where(fold.classes >= 0, table[np.arange(len(table)), fold.classes], 0)
+        parts.append(np.square(table).sum(axis=1) - 2 * given + 1)
+    return np.concatenate(parts)

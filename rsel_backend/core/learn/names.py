@@ -1,0 +1,38 @@
+"""What the classes' names say of each row, before any label and beside the labels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+# A text model favours some names whatever the image. Taking all of that away would make the classes equally large, and
+# ruin a long tail, so a class's share goes only part of the way.
+EVENING, N_EVENING_PASSES = 0.33, 20
+
+
+class Guesses(NamedTuple):
+    table: np.ndarray  # (rows, classes) probabilities; classes with no label come last
+    complete: bool
+
+    def among(self, classes: np.ndarray) -> "Guesses":
+        """As if those were all that had names."""
+        table = self.table[:, classes]
+        return self._replace(table=table * (self.table.sum(axis=1) / np.maximum(table.sum(axis=1), 1e-30))[:, None])
+
+
+class Names(NamedTuple):
+    classes: Sequence[str]  # those whose name means something
+    logits: np.ndarray  # (rows, classes), from an image-text model
+    n_listed: int  # the others too
+    complete: bool = True  # the classes were listed; if not, we know only of those that have labels
+
+    def guesses(self, rows: np.ndarray, classes: Sequence[str]) -> Guesses:
+        """They leave room for the classes that have no name to go by."""
+        logits, bias = self.logits[rows], np.zeros(len(self.classes), np.float32)
+        for _ in range(N_EVENING_PASSES):
+            bias = EVENING * (bias - np.log(softmax(logits + bias, axis=1).mean(axis=0) * len(bias) + 1e-3))
+        places = {name: place for place, name in enumerate(classes)}
+        table = np.zeros((len(rows), len(classes)), np.float32)
+        table[:, [places[name] for name in self.classes]] = softmax(logits + bias, axis=1)
+        return Guesses(table * np.float32(len(self.classes) / self.n_listed), self.complete)

@@ -1,0 +1,102 @@
+"""A SigLIP model, which puts images and texts in one space."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from safetensors import safe_open
+
+from rsel_backend.device import device
+from rsel_backend.errors import InputError
+from rsel_backend.media.download import WEIGHTS, model_folder
+from rsel_backend.media.encoder import identity
+
+TEXT_TOKENS = 64
+
+
+class ImageTextEncoder:
+    """Its images are squashed, as the model was trained. Each tower loads on first use."""
+
+    def __init__(self, name: str, *, portable: bool = False) -> None:
+        self.name, self._device = name, "cpu" if portable else device()
+
+    @property
+    def key(self) -> str:
+        return f"{identity(self.name)} {'int8' if self._device == 'cpu' else 'float16'}"
+
+    @property
+    def text_key(self) -> str:
+        return f"{identity(self.name)} text"
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where its files are, once they have been fetched."""
+        model_type = json.loads((model_folder(self.name, WEIGHTS[:1]) / "config.json").read_bytes()).get("model_type")
+        if model_type != "siglip":
+            raise InputError(f"it is a {model_type}, and only a SigLIP of fixed resolution will do.")
+        return model_folder(self.name, (*WEIGHTS, "tokenizer.json"))
+
+    @cached_property
+    def side(self) -> int:
+        from rsel_backend.media.siglip_graph import vision_config
+
+        return vision_config(self.folder)["image_size"]
+
+    @cached_property
+    def sharpness(self) -> float:
+        """What turns a cosine into a logit."""
+        with safe_open(self.folder / "model.safetensors", "np") as weights:
+            return float(np.exp(weights.get_tensor("logit_scale").item()))
+
+    def prepare(self, image: Image.Image) -> np.ndarray:
+        from rsel_backend.media.siglip_graph import squashed
+
+        return squashed(image, self.side)
+
+    def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
+        if self._device == "cpu":
+            return self._image_tower(prepared)
+        import torch
+
+        batch = torch.from_numpy(np.stack(prepared)).to(self._device).permute(0, 3, 1, 2) / 127.5 - 1
+        with torch.inference_mode():
+            return self._image_tower(pixel_values=batch.half()).pooler_output.float().cpu().numpy()
+
+    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """The tower is loaded for each call: its table of words is large, and is paged in only where it is read."""
+        import torch
+
+        # It was trained on lower case, and reads the last place, so the padding is part of the text.
+        ids = torch.tensor([each.ids for each in self._tokenizer.encode_batch([text.lower() for text in texts])])
+        tower = self._tower("SiglipTextModel")
+        with torch.inference_mode():
+            return torch.cat([tower(input_ids=part).pooler_output for part in ids.split(16)]).float().numpy()
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        tokenizer.enable_truncation(TEXT_TOKENS)
+        padding = tokenizer.token_to_id("</s>") or 0  # the first SigLIP pads with its end mark
+        tokenizer.enable_padding(length=TEXT_TOKENS, pad_id=0 if tokenizer.token_to_id("<eos>") else padding)
+        return tokenizer
+
+    @cached_property
+    def _image_tower(self) -> Any:
+        if self._device != "cpu":
+            return self._tower("SiglipVisionModel").to(self._device).half()
+        from rsel_backend.media.siglip_graph import siglip_session
+
+        return siglip_session(self.folder)
+
+    def _tower(self, name: str) -> Any:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        return getattr(transformers, name).from_pretrained(self.folder).eval()

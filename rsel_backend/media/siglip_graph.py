@@ -1,0 +1,123 @@
+"""SigLIP's image tower as an ONNX graph for CPUs.
+
+Rounding it as we do DINOv2 turns its features by 20 degrees, because a few channels and a few tokens are huge. So each
+norm's channels are centred and scaled by how they vary on two sample photos, as in SmoothQuant (Xiao et al., 2023),
+and each token is scaled by its own range before the second half of a feed-forward layer.
+
+A smaller image, or merging alike tokens, would be faster still, but costs points where classes differ in fine detail.
+"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from safetensors import safe_open
+from sklearn.datasets import load_sample_images
+
+from rsel_backend.media.onnx_graph import Graph, Session
+
+# A config leaves out what is as in the base model.
+_BASE = {
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "image_size": 224,
+    "patch_size": 16,
+    "layer_norm_eps": 1e-6,
+}
+_HALF = (0.5, 0.5, 0.5)
+
+
+def vision_config(folder: Path) -> dict[str, Any]:
+    return _BASE | json.loads((folder / "config.json").read_bytes()).get("vision_config", {})
+
+
+def squashed(image: Image.Image, side: int) -> np.ndarray:
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3))
+
+
+def siglip_session(folder: Path) -> Session:
+    config, prefix = vision_config(folder), "vision_model."
+    side, patch_side, n_layers = config["image_size"], config["patch_size"], config["num_hidden_layers"]
+    with safe_open(folder / "model.safetensors", "np") as file:
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118  (it is no dict)
+        weights = {name.removeprefix(prefix): file.get_tensor(name).astype(np.float32, copy=False) for name in names}
+
+    def session(normed: np.ndarray | None) -> Session:
+        graph = _Siglip(config, weights, normed)
+        tokens = graph.embed("patches")
+        for layer in range(n_layers):
+            tokens = graph.layer(tokens, f"encoder.layers.{layer}")
+        result = graph.all_normed() if normed is None else graph.pool(tokens)
+        return Session(graph.finish(result, side, patch_side), patch_side, _HALF, _HALF)
+
+    return session(session(None)([squashed(Image.fromarray(each), side) for each in load_sample_images().images]))
+
+
+class _Siglip(Graph):
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, np.ndarray], normed: np.ndarray | None) -> None:
+        """`normed` is (tokens, norms, d): what a first graph, made without it, saw of the sample photos."""
+        super().__init__(weights, len(weights["post_layernorm.weight"]), config["num_attention_heads"])
+        self._epsilon, self._normed = config["layer_norm_eps"], normed
+        self._norm_inputs: list[str] = []
+
+    def embed(self, patches: str) -> str:
+        kernel = self.weights["embeddings.patch_embedding.weight"].reshape(self.width, -1)
+        places = self.weights["embeddings.position_embedding.weight"] + self.weights["embeddings.patch_embedding.bias"]
+        return self.op("Add", self.op("MatMul", patches, kernel.T), places)
+
+    def layer(self, tokens: str, name: str) -> str:
+        parts = [self.dense(f"{name}.self_attn.{part}_proj") for part in "qkv"]
+        parts[0] = parts[0] * (self.width // self.n_heads) ** -0.5
+        joined = self._norm_and_linear(tokens, f"{name}.layer_norm1", np.vstack(parts))
+        mixed = self.mix(*self.heads(joined))
+        tokens = self.op("Add", tokens, self.linear(mixed, self.dense(f"{name}.self_attn.out_proj")))
+        hidden = self._gelu(self._norm_and_linear(tokens, f"{name}.layer_norm2", self.dense(f"{name}.mlp.fc1")))
+        scale = self.op("Max", self.op("ReduceMax", hidden, [1]), 0.2)  # a GELU is never below -0.17
+        output = self.dense(f"{name}.mlp.fc2")
+        bias, output[:, -1] = output[:, -1].copy(), 0
+        scaled = self.op("Mul", self.linear(self.op("Div", hidden, scale), output), scale)
+        return self.op("Add", tokens, self.op("Add", scaled, bias))
+
+    def pool(self, tokens: str) -> str:
+        """The attention head. It has one fixed query, so keys and values need not be made for each token."""
+        weights, width, n_heads = self.weights, self.width, self.n_heads
+        tokens = self._norm(tokens, "post_layernorm")
+        matrices = weights["head.attention.in_proj_weight"].reshape(3, n_heads, -1, width)
+        biases = weights["head.attention.in_proj_bias"].reshape(3, n_heads, -1)
+        query = (matrices[0] @ weights["head.probe"][0, 0] + biases[0]) * (width // n_heads) ** -0.5
+        scores = self.op("Transpose", self.op("MatMul", tokens, np.einsum("hk,hkd->dh", query, matrices[1])))
+        attention = self.op("Softmax", scores)
+        seen = self.op("Reshape", self.op("MatMul", attention, tokens), [n_heads, 1, width])
+        values = self.op("Reshape", self.op("MatMul", seen, matrices[2].transpose(0, 2, 1)), [1, width])
+        pooled = self._exact(self.op("Add", values, biases[2].ravel()), "head.attention.out_proj")
+        hidden = self._gelu(self._exact(self._norm(pooled, "head.layernorm"), "head.mlp.fc1"))
+        return self.op("Add", pooled, self._exact(hidden, "head.mlp.fc2"))
+
+    def all_normed(self) -> str:
+        stacked = self.op("Concat", *(self.op("Unsqueeze", each, [1]) for each in self._norm_inputs), axis=1)
+        return self.op("LayerNormalization", stacked, np.ones(self.width), epsilon=self._epsilon)
+
+    def _norm_and_linear(self, tokens: str, norm: str, dense: np.ndarray) -> str:
+        matrix, bias = self.after_norm(norm, dense)
+        lengths = np.maximum(np.linalg.norm(matrix, axis=0), 1e-6)
+        centre, spread = np.zeros_like(lengths), 1 / lengths
+        if self._normed is not None:
+            seen = self._normed[:, len(self._norm_inputs)]
+            centre, spread = seen.mean(axis=0), np.maximum(seen.std(axis=0), 1e-6)
+        self._norm_inputs.append(tokens)
+        scale = np.sqrt(spread / lengths)
+        normed = self.op("LayerNormalization", tokens, 1 / scale, -centre / scale, epsilon=self._epsilon)
+        return self.linear(normed, np.column_stack([matrix * scale, bias + matrix @ centre]))
+
+    def _norm(self, tokens: str, name: str) -> str:
+        gain, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return self.op("LayerNormalization", tokens, gain, bias, epsilon=self._epsilon)
+
+    def _exact(self, inputs: str, name: str) -> str:
+        return self.op("Gemm", inputs, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], transB=1)
+
+    def _gelu(self, values: str) -> str:
+        return self.op("FastGelu", values, domain="com.microsoft")

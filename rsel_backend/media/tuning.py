@@ -1,0 +1,101 @@
+"""DINOv2's last layers, tuned on a project's labels. They take the tokens of `Stem`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load, save
+from torch import nn
+from torch.nn import functional
+from transformers import Dinov2Model
+from transformers.utils import logging
+
+from rsel_backend.device import device
+from rsel_backend.files import write_bytes
+from rsel_backend.media.stem import N_TUNED_LAYERS
+
+N_EPOCHS, BATCH_SIZE = 8, 16
+# Images seen in all: the budget of time.
+LEAST_SEEN, MOST_SEEN = 1_000, 8_000
+LEARNING_RATE, CLASS_LEARNING_RATE = 2e-4, 3e-3
+# Each step sees a random part of the patches. That is our only augmentation, and it makes a step three times as fast.
+KEPT_PATCHES = 0.3
+SHARPNESS, LABEL_SMOOTHING = 16, 0.1
+
+
+class Top(nn.Module):
+    """From (n, tokens, d) to (n, 2 * d): the class token, and the mean of the patches."""
+
+    def __init__(self, pretrained: Path, tuned: Path | None = None) -> None:
+        super().__init__()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        model = Dinov2Model.from_pretrained(pretrained)
+        self.layers, self.norm = model.encoder.layer[-N_TUNED_LAYERS:], model.layernorm
+        self.width, self._device = model.config.hidden_size, device()
+        if tuned:
+            self.load_state_dict(load(tuned.read_bytes()))
+        self.to(self._device).eval()
+        cuda = self._device == "cuda" and torch.cuda.is_bf16_supported()
+        self._in_16_bits = cuda or (self._device == "cpu" and torch.cpu._is_avx512_bf16_supported())
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        tokens = tokens.to(self._device).float()
+        with torch.autocast(self._device, torch.bfloat16, enabled=self._in_16_bits):
+            for layer in self.layers:
+                tokens = layer(tokens)
+        tokens = self.norm(tokens.float())
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
+
+    def encode(self, tokens: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            return torch.cat([self(part) for part in torch.from_numpy(tokens).split(BATCH_SIZE)]).cpu().numpy()
+
+    def save(self, file: Path) -> None:
+        write_bytes(file, save({name: value.cpu().half() for name, value in self.state_dict().items()}))
+
+
+class Tuner:
+    """It always starts from the pretrained weights, so the result depends on today's labels alone."""
+
+    def __init__(self, top: Top, tokens: np.ndarray, classes: np.ndarray) -> None:
+        """`classes` are numbered from 0 with no gaps."""
+        self.top, self.tokens, self._random = top, torch.from_numpy(tokens), torch.Generator().manual_seed(0)
+        self.n_steps = min(max(N_EPOCHS * len(tokens), LEAST_SEEN), MOST_SEEN) // BATCH_SIZE
+        features = torch.from_numpy(top.encode(tokens)).to(top.norm.weight.device)
+        self.classes, self._centre = torch.from_numpy(classes).to(features.device), features.mean(dim=0)
+        # Each class starts at its mean. From a random start, the first steps would wreck what the layers know.
+        means = functional.one_hot(self.classes).float().T @ functional.normalize(features - self._centre)
+        self._directions = nn.Parameter(functional.normalize(means))
+
+    def steps(self) -> Iterator[int]:
+        """Train, and yield how many of `n_steps` are done."""
+        groups = [{"params": list(self.top.parameters())}, {"params": [self._directions]}]
+        optimiser = torch.optim.Adam(groups, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimiser, [LEARNING_RATE, CLASS_LEARNING_RATE], self.n_steps, pct_start=0.15, cycle_momentum=False
+        )
+        n = len(self.tokens)
+        order = torch.cat(
+            [torch.randperm(n, generator=self._random) for _ in range(self.n_steps * BATCH_SIZE // n + 1)]
+        )
+        for step, rows in enumerate(order.split(BATCH_SIZE)[: self.n_steps]):
+            optimiser.zero_grad()
+            self.loss(step, rows).backward()
+            nn.utils.clip_grad_norm_(self.top.parameters(), 1)
+            optimiser.step()
+            schedule.step()
+            yield step + 1
+
+    def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
+        """Cross-entropy, which does better here than the joint paper's triplets: docs/benchmarks.md."""
+        cosines = self.glimpse(self.tokens[rows]) @ functional.normalize(self._directions).T
+        return functional.cross_entropy(SHARPNESS * cosines, self.classes[rows], label_smoothing=LABEL_SMOOTHING)
+
+    def glimpse(self, tokens: torch.Tensor) -> torch.Tensor:
+        """Features of unit length, from the class token and a random part of the patches."""
+        draws = torch.rand(tokens.shape[:2], generator=self._random)
+        draws[:, 0] = -1
+        kept = draws.argsort(dim=1)[:, : 1 + round(KEPT_PATCHES * (tokens.shape[1] - 1))]
+        return functional.normalize(self.top(tokens.take_along_dim(kept[..., None], dim=1)) - self._centre)

@@ -1,0 +1,33 @@
+"""Find images by a text, and queue them: the way to hunt for a rare class."""
+
+import numpy as np
+from fastapi import HTTPException
+
+from rsel_backend.service.loop.studier import Seen
+from rsel_backend.service.web.dashboard.board import Board
+from rsel_backend.service.web.dashboard.models import Found
+from rsel_backend.views.encoding import Encoders
+
+N_FOUND = 24
+
+
+def search(board: Board, seen: Seen | None, encoders: Encoders | None, text: str) -> Found:
+    """Among the tasks that nobody has touched."""
+    if encoders is None or encoders.image_text is None or (board.kind and board.kind.words is None):
+        raise HTTPException(
+            409, "Search needs a project of images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none."
+        )
+    if seen is None or seen.studied.image_text is None:
+        raise HTTPException(
+            409, "The image-text model has not seen these images yet. The top of the page says how far it is."
+        )
+    likeness, places = seen.studied.image_text @ encoders.meanings([text])[0], seen.studied.places
+    scores = {
+        task: likeness[places[seen.contents[task]]]
+        for task in board.showable(seen.contents)
+        if seen.contents[task] in places
+        and board.tasks[task].untouched
+        and board.tasks[task].image == seen.images[task]
+    }
+    tasks = np.array(list(scores), int)[np.argsort(-np.array(list(scores.values())), kind="stable")[:N_FOUND]]
+    return Found(cards=list(map(board.card, tasks.tolist())), n_searched=len(scores))

@@ -1,0 +1,44 @@
+// Find images by a text, and put the chosen ones at the front of the queue.
+import { card, project } from "./cards.js";
+import { byId, count, el, fill, get } from "./page.js";
+
+const chosen = () => [...byId("found").querySelectorAll("input:checked")].map((box) => +box.value);
+
+function showChoice() {
+  const n = chosen().length;
+  Object.assign(byId("queue"), { textContent: `Queue ${count(n, "task")}`, disabled: !n });
+}
+
+function say(text) {
+  byId("search-note").textContent = text;
+}
+
+let newest = 0;
+
+byId("search").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const number = ++newest;
+  say("Searching… The first search takes a few seconds.");
+  try {
+    const { cards, n_searched } = await get(`${project.id}/search?${new URLSearchParams({ text: event.target.elements[0].value })}`);
+    if (number !== newest) return;
+    fill("found", cards.map((each) => el("div", { class: "choice" }, card(each),
+      el("input", { type: "checkbox", value: each.task, checked: "", "aria-label": `Queue task ${each.task}`, onchange: showChoice }))));
+    say(`The best ${cards.length} of ${count(n_searched, "unlabelled image")}, whether or not any fits. Untick those that do not.`);
+    byId("queue").hidden = !cards.length;
+    showChoice();
+  } catch (error) {
+    say(error.message);
+  }
+});
+
+byId("queue").addEventListener("click", async () => {
+  try {
+    const { n_queued } = await get(`${project.id}/queue`, { tasks: chosen() });
+    fill("found", []);
+    byId("queue").hidden = true;
+    say(`Queued ${count(n_queued, "task")}. They come first in Label All Tasks, after any audit.`);
+  } catch (error) {
+    say(error.message);
+  }
+});

@@ -1,0 +1,1 @@
+"""Better views of a pool than the first encoder gives, made in the background."""

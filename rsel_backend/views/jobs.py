@@ -1,0 +1,84 @@
+"""What runs in the workshop. Models stay loaded there from one call to the next."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import cache, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rsel_backend.errors import RselError, UnreadableImage
+from rsel_backend.media.cache import FeatureCache
+from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.image_text import ImageTextEncoder
+from rsel_backend.media.stem import Stem, unpack_tokens
+
+if TYPE_CHECKING:
+    from rsel_backend.media.tuning import Top
+
+STEPS_PER_CALL = 5
+
+_training: "tuple[Top, Iterator[int], int] | None" = None
+
+
+@cache
+def _encoder(kind: type, name: str, portable: bool) -> ImageTextEncoder | Stem:
+    return kind(name, portable=portable)
+
+
+def encode_files(kind: type, name: str, portable: bool, files: Sequence[bytes]) -> list[np.ndarray | None]:
+    """None for a file that cannot be read."""
+    encoder, prepared = _encoder(kind, name, portable), {}
+    for place, data in enumerate(files):
+        try:
+            prepared[place] = encoder.prepare(decode_image(data, encoder.side))
+        except UnreadableImage:
+            continue
+    vectors = dict(zip(prepared, encoder.encode(list(prepared.values())), strict=True)) if prepared else {}
+    return [vectors.get(place) for place in range(len(files))]
+
+
+def encode_texts(name: str, texts: Sequence[str]) -> np.ndarray:
+    encoder = _encoder(ImageTextEncoder, name, True)
+    assert isinstance(encoder, ImageTextEncoder)
+    return encoder.encode_texts(texts)
+
+
+def start_tuning(stem: str, data_dir: Path, contents: Sequence[bytes], classes: np.ndarray) -> None:
+    from rsel_backend.media.tuning import Top, Tuner
+
+    global _training
+    top = Top(Stem(stem).folder)
+    tuner = Tuner(top, tokens(stem, data_dir, contents, top.width), classes)
+    _training = top, tuner.steps(), tuner.n_steps
+
+
+def tune_some(file: Path) -> tuple[int, int]:
+    """Returns the steps done, of how many. After the last, the weights are in `file`."""
+    global _training
+    if _training is None:
+        raise RselError("the process that did the work has stopped.")
+    top, steps, n_steps = _training
+    if (done := max(islice(steps, STEPS_PER_CALL))) == n_steps:
+        _training = None
+        top.save(file)
+    return done, n_steps
+
+
+def encode_tuned(stem: str, data_dir: Path, file: Path, contents: Sequence[bytes]) -> np.ndarray:
+    top = _tuned(stem, file)
+    return top.encode(tokens(stem, data_dir, contents, top.width))
+
+
+@lru_cache(maxsize=2)
+def _tuned(stem: str, file: Path) -> "Top":
+    from rsel_backend.media.tuning import Top
+
+    return Top(Stem(stem).folder, file)
+
+
+def tokens(stem: str, data_dir: Path, contents: Sequence[bytes], width: int) -> np.ndarray:
+    with closing(FeatureCache(data_dir, Stem(stem).key)) as kept:
+        return unpack_tokens(kept.all_of(contents), width)

@@ -1,0 +1,120 @@
+"""Names, views of part of a pool, and confidence that is learnt."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rsel_backend import Campaign
+from rsel_backend.core.campaign import review
+from rsel_backend.core.hyperparameters import DEFAULTS
+from rsel_backend.core.learn.confidence import accuracy_interval
+from rsel_backend.core.learn.names import Names
+from rsel_backend.core.overlay import Overlay, Views, campaign_on
+from tests.support.data import blobs
+
+
+def views(features, truth=None, shift=0, trained=()):
+    """With `truth`, names that are right four times in five; or, shifted, that name the next class."""
+    names = None
+    if truth is not None:
+        classes, codes = np.unique(truth, return_inverse=True)
+        noise = np.random.default_rng(1).standard_normal((len(codes), len(classes)))
+        logits = 2 * (2.2 * np.eye(len(classes))[(codes + shift) % len(classes)] + noise)
+        names = Names(classes.tolist(), logits.astype(np.float32), len(classes))
+    return Views(features, names, np.isin(np.arange(len(features)), trained), len(features))
+
+
+def accuracy(campaign, truth):
+    return (campaign.prelabel().labels == truth).mean()
+
+
+@pytest.mark.parametrize("options", [{}, {"selector": "ipm"}, {"selector": "paper"}, {"transfer": "representative"}])
+def test_names_alone_prelabel_and_are_no_labels(options):
+    features, truth = blobs(6, spread=0.6)
+    campaign = campaign_on(named := views(features, truth), Campaign(features, **options))
+    assert (
+        accuracy(campaign, truth) > 0.95 > (np.array(named.names.classes)[named.names.logits.argmax(1)] == truth).mean()
+    )
+    assert campaign.labels == {}
+    assert 0.5 < campaign.prelabel().confidence.mean() < 0.95
+    for _ in range(2):
+        campaign.label(picks := campaign.propose(4), truth[picks])
+        campaign.label_none(campaign.propose(1))
+    assert len(campaign.labels) == 8
+    assert accuracy(campaign, truth) > 0.6
+
+
+def test_labels_overrule_names_that_mislead():
+    features, truth = blobs(6, spread=0.9)
+    plain, misled = Campaign(features), campaign_on(views(features, truth, shift=1))
+    for campaign in (plain, misled):
+        campaign.label(range(15), truth[:15])
+    assert misled._fit().model.beliefs.named == 0
+    assert accuracy(misled, truth) >= accuracy(plain, truth) - 0.01
+
+
+def test_names_keep_a_long_tail_and_steer_picks_to_a_rare_class():
+    features, truth = blobs(4, size=200, spread=0.9)
+    kept = (truth != "class 0") | (np.cumsum(truth == "class 0") <= 4)
+    features, truth = features[kept], truth[kept]
+    sharp = views(features, truth)
+    campaign = campaign_on(
+        sharp._replace(names=sharp.names._replace(logits=sharp.names.logits + 6 * (truth[:, None] == np.unique(truth))))
+    )
+    assert (campaign.prelabel().labels == "class 0").sum() <= 8
+    assert "class 0" in truth[campaign.propose(3)]
+    assert "class 0" not in truth[Campaign(features).propose(3)]
+
+
+@pytest.mark.parametrize("n_labels", [0, 12])
+def test_views_of_some_rows_serve_those_and_the_rest_are_still_prelabelled(n_labels):
+    features, truth = blobs(4, size=60, spread=0.5)
+    campaign, rows = Campaign(features), np.arange(2, 240, 2)
+    campaign.drop([0, 1])
+    campaign.label(range(2, 2 + n_labels), truth[2 : 2 + n_labels])
+    campaign.label_none([20, 21])
+    campaign.skip([22])
+    overlay = Overlay(campaign, rows, views(features, truth).of(rows))
+
+    result, picks = overlay.review().prelabels, overlay.propose(10, queued=[24, 25])
+
+    assert result.labels[[0, 1, 20, 21]].tolist() == [None] * 4
+    assert (result.labels == truth).sum() >= 230
+    assert set(picks) <= set(rows) - {20, 22, 24, *campaign.labels}
+    assert len(set(overlay.propose(200))) == 200
+    assert len(overlay.assign(picks)) == 240
+
+
+def test_confidence_learns_how_right_this_projects_prelabels_are():
+    """Two labels in five follow no pattern, which no fixed weights can know."""
+    features, truth = blobs(4, size=250, spread=0.5)
+    rng = np.random.default_rng(0)
+    truth = np.where(rng.random(len(truth)) < 0.4, rng.permutation(truth), truth)
+    errors = []
+    for learn in (False, True):
+        campaign = Campaign(features, _hyper=replace(DEFAULTS, learn_confidence=learn))
+        campaign.label(range(200), truth[:200])
+        found = review(campaign)
+        chances, right = found.prelabels.confidence[200:], (found.prelabels.labels == truth)[200:]
+        errors.append(abs(chances.mean() - right.mean()))
+    low, high = accuracy_interval(chances, found.spread)
+    assert errors[1] < 0.06 < errors[0]
+    assert low < right.mean() < high < low + 0.35
+
+
+def test_labels_that_the_features_were_tuned_on_are_never_held_out():
+    features, truth = blobs(3, size=1_500)
+    campaign = campaign_on(views(features, trained=range(80)))
+    campaign.label(range(100), truth[:100])
+    held = np.concatenate([fold.pool.features[fold.rows] for fold in campaign._fit().model.held_out()])
+    assert sorted(held[:, 0]) == sorted(features[80:100, 0])
+
+
+def test_names_of_the_labelled_classes_alone_leave_room_for_others():
+    features, truth = blobs(30, size=20, dimensions=32, spread=0.5)
+    whole, met = views(features, truth), np.isin(np.unique(truth), truth[:25])
+    names = Names(np.unique(truth)[met].tolist(), 3 * whole.names.logits[:, met], met.sum(), complete=False)
+    campaign = campaign_on(whole._replace(names=names))
+    campaign.label(range(25), truth[:25])
+    assert abs(campaign.prelabel().confidence.mean() - accuracy(campaign, truth)) < 0.15

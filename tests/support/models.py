@@ -1,0 +1,74 @@
+"""Tiny models with random weights, and stand-ins whose answers are known."""
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+from rsel_backend.errors import RselError
+from rsel_backend.media.image_text import ImageTextEncoder
+from tests.support.data import COLOURS
+
+SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+WORDS = ["<pad>", "<eos>", "<unk>", "this", "is", "a", "photo", "of", ".", *COLOURS, "pagoda", "lake", "flower"]
+
+
+def tiny_siglip(folder):
+    from transformers import SiglipConfig, SiglipModel
+
+    torch.manual_seed(0)
+    vision = SIZES | {"num_hidden_layers": 2, "image_size": 32, "patch_size": 8}
+    text = SIZES | {"num_hidden_layers": 1, "vocab_size": len(WORDS), "bos_token_id": 2, "eos_token_id": 1}
+    model = SiglipModel(SiglipConfig(vision_config=vision, text_config=text)).eval()
+    with torch.no_grad():
+        for parameter in model.parameters():  # a norm's gain and the biases start at values that would hide a fault
+            parameter += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(WORDS)}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing("$A <eos>", special_tokens=[("<eos>", 1)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return model
+
+
+def tiny_dinov2(folder):
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=32, num_attention_heads=2, num_hidden_layers=5, image_size=154, patch_size=22)
+    (model := Dinov2Model(config).eval()).save_pretrained(folder)
+    return model
+
+
+class InProcess:
+    """A workshop with no process. `fails` names the jobs that raise."""
+
+    def __init__(self, *_):
+        self.calls, self.fails = [], set()
+
+    def run(self, work, *arguments):
+        self.calls.append(name := getattr(work, "func", work).__name__)
+        if name in self.fails:
+            raise RselError("the process that did the work was killed.")
+        return work(*arguments)
+
+    def close(self):
+        pass
+
+
+def know_colours(monkeypatch):
+    """The image-text model then knows the names of `COLOURS`, and nothing else."""
+
+    def of_text(text):
+        return next((np.array(rgb) for name, rgb in COLOURS.items() if name in text.lower()), np.array([0, 0, 999]))
+
+    def placed(colours):
+        return np.column_stack([np.array(colours) / 128 - 1, np.full(len(colours), 0.5)]).astype(np.float32)
+
+    for name, value in {
+        "folder": None,
+        "side": 4,
+        "sharpness": 20.0,
+        "encode": lambda _, prepared: placed([each.mean(axis=(0, 1)) for each in prepared]),
+        "encode_texts": lambda _, texts: placed([of_text(text) for text in texts]),
+    }.items():
+        monkeypatch.setattr(ImageTextEncoder, name, value)
