@@ -18,8 +18,8 @@ from rsel_backend.core.learn.transfer import Beliefs, Labelled
 # Up to this far above the usual, novelty says only how dense a class is.
 HARMLESS_NOVELTY = 0.1
 # One for each column of `evidence`, with how far each varies from one pool to another.
-WEIGHTS = np.array([-0.63, 0.55, 0.39, -8.68, 1.36, 1.98, 0])
-DEVIATIONS = np.array([0.41, 0.1, 0.09, 0.21, 0.14, 0.58, 0.1])
+WEIGHTS = np.array([-0.11, 0.43, 0.43, -11.26, 1.48, 1.76, -1.4])
+DEVIATIONS = np.array([0.22, 0.16, 0.08, 1.59, 0.18, 0.74, 0.14])
 # In log odds: how far held-out labels may be from speaking for the other rows. It shrinks as they come.
 SLACK, HALVING_CASES = 0.6, 100
 MOST_STEPS = 200
@@ -48,7 +48,8 @@ def evidence(beliefs: Beliefs, novel: np.ndarray, source: Labelled, classes: np.
         np.maximum(novel - usual_novelty(novel, source) - HARMLESS_NOVELTY, 0),
         unseen * novel,
         np.clip(beliefs.scores[rows, classes], 0, 1) - 0.5,
-        unseen,
+        # Near 1 it says little, since a first batch of good picks has one label for each class.
+        4 * unseen * (1 - unseen),
     )
     return np.column_stack(np.broadcast_arrays(*columns))
 
