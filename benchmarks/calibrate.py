@@ -16,7 +16,7 @@ from rsel_backend.core.learn.names import Names
 from rsel_backend.core.overlay import Views, campaign_on
 from rsel_backend.evaluation.metrics import calibration_error
 
-SCORED_ROUNDS, RANDOM_LABELS = (1, 2, 4, 8), (30, 60, 120, 300)
+SCORED_ROUNDS, RANDOM_LABELS = (1, 2, 3, 4, 6, 8), (30, 60, 120, 300)
 ROWS_PER_SAMPLE, N_NEWTON_STEPS = 450, 5
 
 

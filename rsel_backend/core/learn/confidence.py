@@ -18,8 +18,8 @@ from rsel_backend.core.learn.transfer import Beliefs, Labelled
 # Up to this far above the usual, novelty says only how dense a class is.
 HARMLESS_NOVELTY = 0.1
 # One for each column of `evidence`, with how far each varies from one pool to another.
-WEIGHTS = np.array([-0.11, 0.43, 0.43, -11.26, 1.48, 1.76, -1.4])
-DEVIATIONS = np.array([0.22, 0.16, 0.08, 1.59, 0.18, 0.74, 0.14])
+WEIGHTS = np.array([-0.23, 0.46, 0.46, -11.31, 1.5, 1.7, -1.33])
+DEVIATIONS = np.array([0.27, 0.16, 0.09, 1.54, 0.17, 0.66, 0.17])
 # In log odds: how far held-out labels may be from speaking for the other rows. It shrinks as they come.
 SLACK, HALVING_CASES = 0.6, 100
 MOST_STEPS = 200
