@@ -85,7 +85,10 @@ class Review:
         model, (rows, classes) = self._model, self._model.source
         if model.source.n_classes < 2:
             return []
-        table = held_out_probabilities(model.pool, model.source, np.random.default_rng(0))
+        # Features that were tuned on a wrong label would bear it out.
+        table = held_out_probabilities(
+            self._plain if len(model.trained) else model.pool, model.source, np.random.default_rng(0)
+        )
         given = table[np.arange(len(rows)), classes].copy()
         table[np.arange(len(rows)), classes] = -1
         scores = table.max(axis=1) - given

@@ -62,7 +62,7 @@ class AcceptedLabels:
 
     def remove(self, only: Collection[int] | None = None) -> Removal:
         """Delete the accepted annotations that nobody has edited or begun to edit, of all tasks or `only` these."""
-        found = [(task, ours) for task, ours in self._find() if only is None or task["id"] in only]
+        found = self._find(only)
         alone = {task["id"]: task for task, _ in found if len(task["annotations"]) == 1 and not task["drafts"]}
         n_removed = 0
         for tasks in _batches("Removing accepted labels", list(alone)):
@@ -75,24 +75,27 @@ class AcceptedLabels:
                 ("updated_at", "less_or_equal", "Datetime", newest),
             )
             n_removed += self._act("delete_tasks_annotations", tasks, unchanged)["processed_items"]
-        shared = [
+        # A task's time also moves when a prediction is written, so the action may have passed over some.
+        left = self._find(only) if n_removed < sum(len(ours) for _, ours in found) else []
+        undrafted = [
             annotation
-            for task, ours in found
+            for task, ours in left
             for annotation in ours
-            if task["id"] not in alone and annotation not in [draft.get("annotation") for draft in task["drafts"]]
+            if annotation not in [draft.get("annotation") for draft in task["drafts"]]
         ]
-        self._delete_singly(shared)
-        n_removed += len(shared)
-        return Removal(n_removed, sum(len(ours) for _, ours in found) - n_removed)
+        self._delete_singly(undrafted)
+        return Removal(n_removed + len(undrafted), sum(len(ours) for _, ours in left) - len(undrafted))
 
-    def _find(self) -> Iterator[tuple[dict[str, Any], list[int]]]:
+    def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
         """Each task that has accepted annotations, with their ids."""
         query = json.dumps({"filters": task_filter(("total_annotations", "greater", "Number", 0))})
-        for task in list(
-            list_tasks(self._client, self._project_id, f"{FIELDS},drafts,annotation", fields="all", query=query)
-        ):
-            if ours := sorted(each["id"] for each in task["annotations"] if accepted_label(each, self._form)):
-                yield task, ours
+        tasks = list_tasks(self._client, self._project_id, f"{FIELDS},drafts,annotation", fields="all", query=query)
+        return [
+            (task, ours)
+            for task in tasks
+            if (only is None or task["id"] in only)
+            and (ours := sorted(each["id"] for each in task["annotations"] if accepted_label(each, self._form)))
+        ]
 
     def _delete_singly(self, annotations: list[int]) -> None:
         for annotation in tracked("Removing accepted labels one by one", annotations, shown=len(annotations) > 20):

@@ -184,3 +184,16 @@ def test_after_an_undo_an_answer_given_in_sight_of_the_prelabel_proves_nothing(s
     with pytest.raises(RselError, match="Start a new audit"):
         rig.run("accept", 1, "--yes")
     assert "Wrote" in rig.run("accept", 1, "--yes", "--precision", 0.6).stdout
+
+
+def test_undo_removes_a_label_whose_task_gets_a_prediction_meanwhile(audited, monkeypatch):
+    rig, people, act = audited, annotated(audited), audited.studio._act
+    rig.run("accept", 1, "--yes")
+
+    def touched_first(action, body):
+        rig.studio.tasks[body["selectedItems"]["included"][0]]["updated_at"] = "2999-01-01T00:00:00.000000Z"
+        return act(action, body)
+
+    monkeypatch.setattr(rig.studio, "_act", touched_first)
+    shown = rig.run("accept", 1, "--undo", "--yes").stdout
+    assert ("Removed 116" in shown, "draft" in shown, annotated(rig)) == (True, False, people)
