@@ -1,4 +1,4 @@
-"""From pixels: what each view earns, with random labels and in the loop with our picks.
+"""From pixels: what each part earns with random labels, and what tuning earns in the loop with our picks.
 
 Each folder has a folder for each class. Features are cached under RSEL_DATA_DIR, and tuning starts afresh.
 """
@@ -34,7 +34,6 @@ PARTS = {
     "Learnt confidence": ({"view_images": 0}, False, {}),
     "The image-text encoder": ({"tune": False}, False, {}),
     "The listed classes' names": ({"tune": False}, True, {}),
-    "Tuning": ({}, True, {}),
 }
 
 

@@ -1,6 +1,6 @@
 """What to tune the encoder on: cross-entropy, the joint paper's triplets with its alternation, or both.
 
-All take the same steps from the same random labels. A score is the accuracy of `Campaign` on the tuned features alone.
+All take as many steps from the same random labels. A score is the accuracy of `Campaign` on the tuned features alone.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from torch.nn import functional
 from rsel_backend import Campaign, select_joint
 from rsel_backend.core.learn import triplets
 from rsel_backend.core.pool.geometry import distances, nearest, normalise
-from rsel_backend.media.tuning import BATCH_SIZE, Top, Tuner
+from rsel_backend.media.tuning import BATCH_SIZE, KEPT_PATCHES, LEARNING_RATE, Top, Tuner
 from rsel_backend.views import jobs
 from rsel_backend.views.workshop import Workshop
 
@@ -28,9 +28,11 @@ MARGIN, REPRESENTATIVES_PER_CLASS = 0.5, 2.5
 class Alternating(Tuner):
     """Select representatives in today's features, train on the three kinds of triplet, and select again."""
 
-    def __init__(self, top: Top, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool) -> None:
+    def __init__(
+        self, top: Top, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool, **options: float
+    ) -> None:
         """`tokens` are those of the source, and then of the target."""
-        super().__init__(top, tokens[: len(classes)], classes)
+        super().__init__(top, tokens[: len(classes)], classes, **options)
         self._all, self._with_entropy, self._rng = tokens, with_entropy, np.random.default_rng(0)
 
     def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
@@ -61,7 +63,7 @@ class Alternating(Tuner):
         )
 
 
-def scores(photos: Photos) -> list[float]:
+def scores(photos: Photos, **options: float) -> list[float]:
     encoders, contents = photos.encoders(), list(photos.contents.values())
     stem, classes = encoders.stem, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
     encoders.cover(
@@ -72,9 +74,9 @@ def scores(photos: Photos) -> list[float]:
     tokens = jobs.tokens(stem.name, encoders.settings.data_dir, contents, Top(stem.folder).width)
     tuners = [
         lambda top: None,
-        lambda top: Tuner(top, tokens[:N_LABELS], classes),
+        lambda top: Tuner(top, tokens[:N_LABELS], classes, **options),
         *(
-            partial(Alternating, tokens=tokens[: N_LABELS + N_TARGETS], classes=classes, with_entropy=each)
+            partial(Alternating, tokens=tokens[: N_LABELS + N_TARGETS], classes=classes, with_entropy=each, **options)
             for each in (False, True)
         ),
     ]
@@ -91,11 +93,13 @@ def scores(photos: Photos) -> list[float]:
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("folders", nargs="+", type=Path, help="each with a folder for each class")
-    folders = options.parse_args().folders
+    options.add_argument("--kept-patches", type=float, default=KEPT_PATCHES)
+    options.add_argument("--learning-rate", type=float, default=LEARNING_RATE)
+    arguments = vars(options.parse_args())
     print_header(["", "Untuned", "Cross-entropy", "Triplets", "Both"])
     with closing(Workshop(0)) as workshop:
-        for folder in folders:
-            print_row([folder.name, *scores(Photos(folder, workshop))])
+        for folder in arguments.pop("folders"):
+            print_row([folder.name, *scores(Photos(folder, workshop), **arguments)])
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ from rsel_backend.media.stem import N_TUNED_LAYERS
 N_EPOCHS, BATCH_SIZE = 8, 16
 # Images seen in all: the budget of time.
 LEAST_SEEN, MOST_SEEN = 1_000, 8_000
-LEARNING_RATE, CLASS_LEARNING_RATE = 2e-4, 3e-3
-# Each step sees a random part of the patches. That is our only augmentation, and it makes a step three times as fast.
-KEPT_PATCHES = 0.3
+LEARNING_RATE, CLASS_LEARNING_RATE = 1e-4, 3e-3
+# Each step sees a random part of the patches. That is our only augmentation, and it makes a step twice as fast.
+KEPT_PATCHES = 0.5
 SHARPNESS, LABEL_SMOOTHING = 16, 0.1
 
 
@@ -59,9 +59,17 @@ class Top(nn.Module):
 class Tuner:
     """It always starts from the pretrained weights, so the result depends on today's labels alone."""
 
-    def __init__(self, top: Top, tokens: np.ndarray, classes: np.ndarray) -> None:
+    def __init__(
+        self,
+        top: Top,
+        tokens: np.ndarray,
+        classes: np.ndarray,
+        kept_patches: float = KEPT_PATCHES,
+        learning_rate: float = LEARNING_RATE,
+    ) -> None:
         """`classes` are numbered from 0 with no gaps."""
         self.top, self.tokens, self._random = top, torch.from_numpy(tokens), torch.Generator().manual_seed(0)
+        self._kept_patches, self._learning_rate = kept_patches, learning_rate
         self.n_steps = min(max(N_EPOCHS * len(tokens), LEAST_SEEN), MOST_SEEN) // BATCH_SIZE
         features = torch.from_numpy(top.encode(tokens)).to(top.norm.weight.device)
         self.classes, self._centre = torch.from_numpy(classes).to(features.device), features.mean(dim=0)
@@ -74,7 +82,7 @@ class Tuner:
         groups = [{"params": list(self.top.parameters())}, {"params": [self._directions]}]
         optimiser = torch.optim.Adam(groups, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimiser, [LEARNING_RATE, CLASS_LEARNING_RATE], self.n_steps, pct_start=0.15, cycle_momentum=False
+            optimiser, [self._learning_rate, CLASS_LEARNING_RATE], self.n_steps, pct_start=0.15, cycle_momentum=False
         )
         n = len(self.tokens)
         order = torch.cat(
@@ -97,5 +105,5 @@ class Tuner:
         """Features of unit length, from the class token and a random part of the patches."""
         draws = torch.rand(tokens.shape[:2], generator=self._random)
         draws[:, 0] = -1
-        kept = draws.argsort(dim=1)[:, : 1 + round(KEPT_PATCHES * (tokens.shape[1] - 1))]
+        kept = draws.argsort(dim=1)[:, : 1 + round(self._kept_patches * (tokens.shape[1] - 1))]
         return functional.normalize(self.top(tokens.take_along_dim(kept[..., None], dim=1)) - self._centre)
