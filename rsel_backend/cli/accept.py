@@ -145,7 +145,7 @@ def _describe(offer: "Offer", overall_risk: float) -> list[str]:
 
     lines = [
         f"Audit {offer.audit.number}: of {proof.n_audited:,} tasks, {proof.n_wrong:,} had a wrong pre-label "
-        f"and {proof.n_unanswered:,} have no answer that counts.",
+        f"and {proof.n_unanswered:,} {'has' if proof.n_unanswered == 1 else 'have'} no answer that counts.",
         *filter(None, [offer.evidence.lost]),
         "",
         line("Class", ("Accept", "Audited", "Wrong")),

@@ -47,7 +47,10 @@ def audit(
         if n_drafted := len(visit.drafted & visit.saved.prelabels.keys()):
             typer.echo(f"Left out {count(n_drafted, 'task')} with someone's draft.")
         if len(started.sample) == started.n_frozen:
-            typer.echo("That is all of them, so none will be left to accept. A smaller --size would leave some.")
+            typer.echo(
+                "That is all of them, so none will be left to accept. "
+                f"To leave some, run `rsel audit {project_id} --cancel`, and give a smaller --size."
+            )
         with Bar("Hiding their pre-labels") as bar:
             hidden = wait_until_hidden(visit, started, bar.update)
         typer.echo(

@@ -51,11 +51,14 @@ class FolderViews:
         if self._settings.text_model.lower() == "none":
             raise InputError("class names cannot be read with RSEL_TEXT_MODEL=none: unset it, or give --labels")
         empty = [name for name, words in self._words.items() if not words]
-        remedy = "Use --describe CLASS=TEXT, or give --labels"
+        remedy = "Use --describe CLASS=TEXT once for each class, or give --labels"
+        if len(self._words) < 2:
+            raise InputError(f"--classes gives only {list(self._words)}: put commas between two or more, as in cat,dog")
         if len(self._words) - len(empty) < 2:
             raise InputError(f"it takes two classes whose names say what is seen, as in cat,dog. {remedy}")
         if empty:
             note(f"Warning: no image gets a class whose name says nothing, such as {empty[0]!r}. {remedy}.")
+        note("With no labels, nothing checks that the names suit these images, and the confidence may be far too high.")
 
     def over(self, campaign: Campaign, paths: Sequence[str]) -> Campaign | Overlay:
         """`paths` are the campaign's rows. Whatever fails is reported, and the rest goes on without it."""
@@ -98,7 +101,7 @@ def _class_words(classes: str | None, described: Sequence[str], labels: Mapping[
             )
     for each in described:
         if not (names := [name for name in descriptions if each.startswith(f"{name}=")]):
-            raise InputError(f"--describe {each!r} names no class: give CLASS=TEXT, and list the class in --classes")
+            raise InputError(f"--describe {each!r} names no class: give CLASS=TEXT, spelt as in --classes")
         name = max(names, key=len)
         descriptions[name] = each.removeprefix(f"{name}=")
     return {

@@ -16,6 +16,9 @@ from rsel_backend.errors import RselError
 logger = logging.getLogger(__name__)
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# Ends the key of a model that encodes texts. Those are few and small, and no address leads to them.
+OF_TEXTS = " text"
+_OF_FILES = f"encoder NOT LIKE '%{OF_TEXTS}'"
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -89,7 +92,7 @@ class FeatureCache:
     def usage(self) -> Usage:
         """Of all encoders together."""
         query = (
-            "SELECT (SELECT count(DISTINCT content) FROM features), page_count * page_size "
+            f"SELECT (SELECT count(DISTINCT content) FROM features WHERE {_OF_FILES}), page_count * page_size "
             "FROM pragma_page_count, pragma_page_size"
         )
         return Usage(*self._use(lambda db: db.execute(query).fetchone()))
@@ -97,7 +100,9 @@ class FeatureCache:
     def prune(self, addresses: Iterable[str], confirm: Callable[[int], None]) -> None:
         """Keep only what lies at `addresses`, for any encoder. `confirm` is told how many files would go."""
         keys = [(_address_key(address),) for address in addresses]
-        unused = "FROM features WHERE content NOT IN (SELECT content FROM addresses WHERE address IN kept)"
+        unused = (
+            f"FROM features WHERE {_OF_FILES} AND content NOT IN (SELECT content FROM addresses WHERE address IN kept)"
+        )
 
         def count(db: sqlite3.Connection) -> int:
             db.execute("CREATE TEMP TABLE IF NOT EXISTS kept (address BLOB PRIMARY KEY) WITHOUT ROWID")

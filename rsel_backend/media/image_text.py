@@ -12,6 +12,7 @@ from safetensors import safe_open
 
 from rsel_backend.device import device
 from rsel_backend.errors import InputError
+from rsel_backend.media.cache import OF_TEXTS
 from rsel_backend.media.download import WEIGHTS, model_folder
 from rsel_backend.media.encoder import identity
 
@@ -30,7 +31,7 @@ class ImageTextEncoder:
 
     @property
     def text_key(self) -> str:
-        return f"{identity(self.name)} text"
+        return identity(self.name) + OF_TEXTS
 
     @cached_property
     def folder(self) -> Path:

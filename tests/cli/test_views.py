@@ -45,6 +45,7 @@ def test_names_and_descriptions_prelabel_alone_or_beside_labels(run, tmp_path):
     ("arguments", "message"),
     [
         (["pool"], "give --labels, or name the classes"),
+        (["pool", "--classes", "red blue"], "put commas"),
         (["pool", "--classes", "00014,type B,red"], "two classes whose names say"),
         (["pool", "--classes", "red,blue", "--describe", "pink=pale"], "names no class"),
         (["pool", "--classes", "Red,blue", "--labels", "labels.csv"], "spell them alike"),

@@ -33,7 +33,7 @@ def start_audit(visit: Visit, size: int, exclude: Iterable[str]) -> Audit:
     if not (prelabels := visit.saved.prelabels):
         raise InputError(
             f"project {project.id} has no pre-labels to audit under {visit.store.folder}. Either no task is left, or "
-            "the backend has yet to see a labelled batch: `rsel status` shows which."
+            "the backend has yet to read the class names or see a labelled batch: `rsel status` shows which."
         )
     # A draft holds what its author was shown, so its task could be neither audited blind nor accepted.
     kept = [

@@ -6,7 +6,7 @@ from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.state.audits import Audit, State
-from rsel_backend.studio.queue import blinded
+from rsel_backend.studio.queue import PICK_SCORE, blinded
 
 SLICE_SECONDS = 2
 # For a task that has no prediction of ours, and so never showed one.
@@ -23,6 +23,8 @@ class Blinder:
         """Returns whether there is more to do before anything else."""
         deadline = self._clock() + SLICE_SECONDS
         for audit in (each for each in reversed(reading.ledger.audits) if each.state.is_blind):
+            if audit.state is State.DRAWN and self._clear_front(reading, deadline):
+                return True
             hidden_at = {}
             try:
                 for task, at, wrote in self._hide(reading, audit):
@@ -34,6 +36,21 @@ class Blinder:
                     self._store.audit_book(reading.project).hide(audit, hidden_at)
             if audit.state is State.DRAWN:
                 return True
+        return False
+
+    def _clear_front(self, reading: Reading, deadline: float) -> bool:
+        """Move a cancelled audit's tasks out of the new one's way. Returns whether any may be left."""
+        predictions, audited = self._publisher.predictions(reading), reading.ledger.audited
+        for task, now in list(predictions.current.items()):
+            if (
+                now.score < PICK_SCORE
+                and task not in audited
+                and task in reading.tasks
+                and reading.tasks[task].untouched
+            ):
+                predictions.write(task, now._replace(score=1.0))
+                if self._clock() > deadline:
+                    return True
         return False
 
     def _hide(self, reading: Reading, audit: Audit) -> Iterator[tuple[int, str, bool]]:

@@ -224,3 +224,13 @@ def test_of_two_audits_started_at_once_one_is_told(started, monkeypatch):
     with pytest.raises(RselError, match="audit 1 has just been started by another command"):
         started.run("audit", 1, "--size", 9)
     assert [len(audit.sample) for audit in started.audits()] == [7]
+
+
+def test_a_cancelled_sample_has_left_the_front_by_the_time_that_the_next_is_open(started):
+    rig = started
+    rig.audit(80)
+    rig.run("audit", 1, "--cancel")
+    rig.run("audit", 1, "--size", 10)
+    while rig.audits()[-1].state is State.DRAWN:
+        rig.worker.turn()
+    assert rig.studio.batch()[:10] == list(rig.audits()[-1].sample)

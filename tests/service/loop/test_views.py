@@ -39,6 +39,8 @@ def test_rounds_do_not_wait_and_names_prelabel_before_any_label(named, monkeypat
     assert all(rig.get(path) for path in ("map", "batch", "findings", "tasks/3"))
 
     rig.label(status.batch)
+    rig.studied()
+    assert "features of 0 files" in rig.run("prune", "--yes").stdout
     before, n_calls = rig.studied(), len(rig.encoders.workshop.calls)
     rig.restart()
     assert (before.round, rig.studied(), len(rig.encoders.workshop.calls)) == (3, before, n_calls)
