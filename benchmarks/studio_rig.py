@@ -95,6 +95,7 @@ def servers() -> Iterator[tuple[StudioClient, str]]:
         port = _free_port()
         os.environ.update(
             RSEL_DATA_DIR=folder,
+            RSEL_VIEW_IMAGES="0",  # the tasks have features, and no images
             RSEL_QUIET_SECONDS="3600",
             LABEL_STUDIO_URL=studio.url,
             LABEL_STUDIO_API_KEY=studio.token,

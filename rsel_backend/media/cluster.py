@@ -83,11 +83,11 @@ class Cluster:
                         "Give the address that `ray start` printed."
                     ) from error
                 self._owns_connection = True
-            self._task = self._task or ray.remote(num_cpus=1, max_retries=MAX_RETRIES)(_apply)
+            self._task = self._task or ray.remote(num_cpus=1, max_retries=MAX_RETRIES)(_run_on_node)
         return ray
 
 
-def _apply(work: Callable[[Item], Result], item: Item) -> Result:
+def _run_on_node(work: Callable[[Item], Result], item: Item) -> Result:
     return work(item)
 
 

@@ -113,7 +113,7 @@ def test_a_project_stored_in_format_1_carries_on(rig):
 
     rig.restart()
     [status] = json.loads((old / "status.json").read_text())
-    assert rig.settle().model_dump(mode="json") | {"dashboard": None} == status
+    assert rig.settle().model_dump(mode="json", include=set(status)) | {"dashboard": None} == status
     assert "Wrote 22" in rig.run("accept", 1, "--yes", "--precision", 0.7, "--audit", 4).stdout
     assert "Audit 5: of 12 tasks, 0 had" in rig.run("accept", 1, "--yes", "--precision", 0.6).stdout
     with pytest.raises(RselError, match="cancelled"):

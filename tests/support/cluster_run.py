@@ -9,10 +9,12 @@ import sys
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 
+from tests.support.models import tiny_siglip
 from tests.support.processes import RSEL, rsel, wait_for
 
 RAY = str(Path(sys.executable).with_name("ray"))
@@ -36,7 +38,7 @@ def n_cached(folder):
 
 
 def is_encoding(node):
-    return any("_encode_on_node" in "".join(each.cmdline()) for each in psutil.Process(node.pid).children(True))
+    return any("_run_on_node" in "".join(each.cmdline()) for each in psutil.Process(node.pid).children(True))
 
 
 def main(folder):
@@ -60,6 +62,11 @@ def main(folder):
     assert embedding.returncode == 0, said
     assert 0 < n_before < 150
     assert "broken.jpg: not an image" in said
+
+    tiny_siglip(folder / "siglip")
+    views = {"RSEL_VIEW_IMAGES": "20", "RSEL_TEXT_MODEL": str(folder / "siglip"), "RSEL_RAY_ADDRESS": ADDRESS}
+    with patch.dict(os.environ, views):
+        assert "In use on 20 of 200" in rsel("prelabel", folder / "images", "--classes", "lake,flower").stderr
 
     os.environ["RSEL_DATA_DIR"] = str(folder / "without")
     rsel("embed", folder / "images", "-o", folder / "without.npz")

@@ -28,7 +28,8 @@ def test_the_probe_is_weighted_kernel_ridge_regression():
     joined = np.hstack([np.sqrt(1 - share) * pool.smoothed, np.sqrt(share) * pool.adapted])
     naive = KernelRidge(alpha=pool.hyper.ridge, kernel="rbf", gamma=1)
     naive.fit(joined[:25], np.eye(3)[classes], (sizes.mean() / sizes[classes]) ** pool.hyper.balance)
-    scores = transfer._probe(pool, pool.smoothed, transfer.Labelled(np.arange(25), classes), np.random.default_rng(0))
+    source = transfer.Labelled(np.arange(25), classes)
+    scores = transfer._probe(pool, pool.smoothed, source, np.random.default_rng(0), None)[0]
     np.testing.assert_allclose(scores, naive.predict(joined), atol=0.01)
 
 
@@ -79,7 +80,7 @@ def test_past_its_landmarks_the_probe_stays_near_the_exact_one_and_keeps_a_rare_
     rows = np.append(np.flatnonzero(truth != "class 3")[:300], np.flatnonzero(truth == "class 3")[:3])
     source = transfer.Labelled(rows, np.unique(truth[rows], return_inverse=True)[1])
     exact, approximate = (
-        transfer._probe(pool := Pool.build(features, hyper), pool.smoothed, source, np.random.default_rng(0))
+        transfer._probe(pool := Pool.build(features, hyper), pool.smoothed, source, np.random.default_rng(0), None)[0]
         for hyper in (DEFAULTS, replace(DEFAULTS, max_landmarks=100))
     )
     assert 1e-4 < np.abs(approximate - exact).mean() < 0.03
