@@ -9,6 +9,7 @@ import pytest
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
 from rsel_backend.studio.accepted import AcceptedLabels
+from rsel_backend.studio.tasks import drafted_tasks
 from tests.support.processes import backend, project_status, rsel, wait_for, wait_for_round
 from tests.support.real_studio import CLASSES, config, label_batch, photo_project, result, true_class
 
@@ -103,9 +104,7 @@ def test_a_write_cut_short_doubles_nothing_and_a_person_who_comes_between_loses_
     assert written[tasks[-1]][0]["result"] == result("flower")
 
     monkeypatch.setattr(studio.client, "request", overtaken)
-    assert accepted.remove() == (2, 2)
-    assert {task: len(found) for task, found in annotations(studio, project).items()} == {
-        first: 2,
-        second: 1,
-        tasks[-1]: 1,
-    }
+    assert accepted.remove() == (4, 0)
+    left = {task: [each["result"] for each in found] for task, found in annotations(studio, project).items()}
+    assert left == {first: [result("flower")], tasks[-1]: [result("flower")]}
+    assert drafted_tasks(studio.client, project) == {second}
