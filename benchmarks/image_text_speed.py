@@ -25,7 +25,8 @@ def main() -> None:
     options.add_argument("--images", type=int, default=300, help="from each")
     arguments = options.parse_args()
     encoder = ImageTextEncoder(MediaSettings().text_model, portable=True)
-    model, processor = SiglipVisionModel.from_pretrained(encoder.folder).eval(), SiglipImageProcessorPil()
+    model = SiglipVisionModel.from_pretrained(encoder.folder).eval()
+    processor = SiglipImageProcessorPil.from_pretrained(encoder.name)  # the class's own default filter is another
     ways = {
         "stock": lambda images: model(**processor(images=images, return_tensors="pt")).pooler_output.numpy(),
         "ours": lambda images: encoder.encode(list(map(encoder.prepare, images))),

@@ -95,6 +95,7 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("folders", nargs="+", type=Path)
     options.add_argument("--loop", action="store_true", help="15 batches of 20 picks, in place of random labels")
+    options.add_argument("--skip", type=int, default=0, help="leave out this many of each set's rows of the loop")
     options.add_argument("--labels", nargs="+", type=int, default=[60, 300])
     options.add_argument("--archives", type=Path, help="only write each set's views here, for calibrate.py")
     arguments = options.parse_args()
@@ -115,7 +116,7 @@ def main() -> None:
                     ("First encoder", {"view_images": 0}),
                     ("No tuning", {"tune": False}),
                     ("Default", {}),
-                ):
+                )[arguments.skip :]:
                     table = np.array(list(loop(photos, **settings)))
                     print_row([photos.name, name, table[-1, 0], *table.mean(axis=0)])
         else:
