@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rsel_backend.core.certify.audit import Attempt, Audit, Certificate
+from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.checks import (
     as_count,
@@ -19,6 +20,7 @@ from rsel_backend.core.checks import (
     check_size,
     known_classes,
 )
+from rsel_backend.core.finishing import Frozen, Plan
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.names import Names
@@ -79,6 +81,7 @@ class Campaign:
         self._fits: dict[bool, _Fit] = {}  # by whether "none of these" counts as a class
         self._audit: Audit | None = None
         self._attempts: list[list[Attempt]] = []  # for each audit so far
+        self._frozen: Frozen | None = None
         self._names: Names | None = None  # these two are for `Overlay` to set
         self._trained: np.ndarray = np.empty(0, np.intp)
 
@@ -215,6 +218,15 @@ class Campaign:
         self._attempts[-1] = list({each[:2]: each for each in [*self._attempts[-1], attempt]}.values())
         return replace(certificate, audits=[list(each) for each in self._attempts])
 
+    def finish(self, accuracy: float = 0.95, confidence: float = 0.95, *, each_class: bool = False) -> Plan:
+        """A plan that ends with the whole set proven.
+
+        With probability at least `confidence`, at least `accuracy` of all its labels are then right, given that
+        people's are. With `each_class`, that holds of each class's labels. Calling this again, as after `load` or
+        with another accuracy, goes on with the proof so far.
+        """
+        return Plan(self, Goal.of(accuracy, confidence, each_class))
+
     def save(self, file: File) -> None:
         """Write the whole campaign, features included, to a path or a binary file."""
         state: dict[str, object] = {
@@ -231,6 +243,9 @@ class Campaign:
         if self._audit:
             state["audit"] = {"labels": self._audit.labels.tolist()}
             arrays |= {"audit_rows": self._audit.rows, "audit_sample": self._audit.sample}
+        if self._frozen:
+            state["plan"], own = self._frozen.saved()
+            arrays |= own
         write_snapshot(file, FORMAT_VERSION, state, arrays)
 
     @classmethod
@@ -250,6 +265,8 @@ class Campaign:
             campaign._pool_rows = arrays["pool_rows"]
         if audit := state.get("audit"):
             campaign._audit = Audit(arrays["audit_rows"], np.array(audit["labels"], object), arrays["audit_sample"])
+        if plan := state.get("plan"):
+            campaign._frozen = Frozen.loaded(plan, arrays)
         return campaign
 
     def _answer(self, answers: dict[int, str | None]) -> None:

@@ -16,6 +16,11 @@ from rsel_backend.errors import InputError
 USUAL_RISK = 0.05
 
 
+def check_share(value: float, name: str) -> None:
+    if not isinstance(value, Real) or not 0 < value < 1:
+        raise InputError(f"{name} must be a share above 0 and below 1, such as 0.95, not {value!r}")
+
+
 @dataclass(frozen=True)
 class Promise:
     """With probability at least `level`, at least `precision` of the accepted labels are right.
@@ -27,9 +32,8 @@ class Promise:
     level: float
 
     def __post_init__(self) -> None:
-        for name, value in (("precision", self.precision), ("confidence", self.level)):
-            if not isinstance(value, Real) or not 0 < value < 1:
-                raise InputError(f"{name} must be a share above 0 and below 1, such as 0.95, not {value!r}")
+        check_share(self.precision, "precision")
+        check_share(self.level, "confidence")
 
     @property
     def risk(self) -> float:

@@ -1,0 +1,248 @@
+"""What to do next on the way to a finished set: teach the model, mend doubtful pre-labels, or prove.
+
+It keeps no state, so a campaign and a project can each store theirs in their own way.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from math import floor, log
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.certify.effort import Correction, Route, Standing, cheapest, with_teaching
+from rsel_backend.core.certify.proof import Promise, Verdict, check_share
+from rsel_backend.core.certify.trial import Trial
+
+# Each attempt takes all but this share of the risk that is left.
+SPARE_RISK = 0.15
+# With fewer, the model may be sure only because it has met few of the classes.
+LEAST_LABELS = 40
+LEAST_BATCH = 5
+MOST_RATE = 30.0
+# A new attempt must promise to cost less than this share of going on.
+GOING_BACK = 0.75
+# For a forecast's interval: in standard deviations of the doubts, and as a factor for luck.
+DEVIATIONS, LUCK = 1.0, 1.2
+
+
+class Stage(StrEnum):
+    TEACHING = "teaching"
+    MENDING = "mending"
+    PROVING = "proving"
+    PROVEN = "proven"
+    STUCK = "stuck"  # all that is left to ask about was skipped
+
+
+class Forecast(NamedTuple):
+    """How many more decisions it will take, and between what."""
+
+    decisions: int
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Goal:
+    promise: Promise  # its precision is the accuracy of the whole set
+    each_class: bool = False
+
+    @classmethod
+    def of(cls, accuracy: float, level: float, each_class: bool = False) -> "Goal":
+        check_share(accuracy, "accuracy")
+        return cls(Promise(accuracy, level), bool(each_class))
+
+    def allowed(self, n_labels: int) -> int:
+        return floor(round((1 - self.promise.precision) * n_labels, 9))
+
+
+class Attempt(NamedTuple):
+    """Pre-labels that were frozen, with an entry for each."""
+
+    number: int  # from 0
+    trial: Trial
+    verdicts: np.ndarray  # as `Trial.evidence` reads them
+    classes: np.ndarray
+    doubts: np.ndarray  # the model's: today's while it waits, and then as it was when it left the draw
+    askable: np.ndarray  # whether it has no answer, and can get one
+
+    @property
+    def kept(self) -> np.ndarray:
+        return (self.verdicts == Verdict.UNSAMPLED) | (self.verdicts == Verdict.PENDING)
+
+    @property
+    def coming(self) -> np.ndarray:
+        """The places that have left the draw and await an answer, in the order that they left it."""
+        places = np.flatnonzero(self.askable & ~self.trial.waiting)
+        return places[np.argsort(self.trial.times[places], kind="stable")]
+
+
+def doubts_about(same: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """Frozen labels, given whether today's pre-label is the `same`, and its confidence."""
+    return np.where(same, 1 - confidence, np.maximum(confidence, 0.5))
+
+
+class Asked(NamedTuple):
+    """Places in an attempt, to be labelled: by choice, or as drawn."""
+
+    trial: Trial  # as it is after this
+    chosen: np.ndarray
+    drawn: np.ndarray
+
+
+class _Part(NamedTuple):
+    """What one promise is about: all of an attempt's labels, or one class's."""
+
+    places: np.ndarray
+    trial: Trial
+    allowed: int
+    needed: float
+
+
+@dataclass(frozen=True)
+class Situation:
+    goal: Goal
+    labelled: Counter[str]  # people's labels, by class
+    # Of the model's pre-labels now, for all that has no answer:
+    doubts: np.ndarray
+    classes: np.ndarray
+    last: Attempt | None = None
+    dropped: bool = False  # the last attempt is over, and only tells how good the doubts are
+    n_strays: int = 0  # have no answer, and no label in that attempt
+    n_earlier: int = 0  # labels of earlier certificates,
+    n_earlier_wrong: int = 0  # and how many of those may be wrong
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return None if self.dropped else self.last
+
+    @cached_property
+    def proven(self) -> bool:
+        return self.attempt is not None and not self.n_strays and not self._unproven
+
+    @property
+    def most_wrong(self) -> int:
+        """Of the attempt's labels that are kept, once it is proven."""
+        assert self.attempt is not None
+        kept = self.attempt.kept
+        return sum(max(0, min(part.allowed, int(kept[part.places].sum()))) for part in self._parts())
+
+    @property
+    def most_taught(self) -> int:
+        """After this many more labels, the rest could all be wrong."""
+        spare = 0 if self.goal.each_class else max(0, self._allowed(self.labelled.total() + len(self.doubts)))
+        return max(0, len(self.doubts) - spare)
+
+    def should_freeze(self) -> bool:
+        """With no attempt under way."""
+        return not self.most_taught or (self.labelled.total() >= LEAST_LABELS and not self._afresh(self.goal)[0])
+
+    def should_go_back(self) -> bool:
+        return not self.proven and sum(self._afresh(self.goal)) + LEAST_BATCH < GOING_BACK * self._going_on(self.goal)
+
+    def ask(self, k: int, rng: np.random.Generator) -> Asked:
+        """Up to `k` more of the attempt's labels. Fewer near the end, so that none is asked for in vain."""
+        attempt = self.attempt
+        assert attempt is not None
+        # Only what can be answered is worth a draw.
+        trial = attempt.trial
+        for part in self._parts():
+            trial = trial.merged(part.places, part.trial.without(np.flatnonzero(~attempt.askable[part.places])))
+        chosen, drawn = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+        for part in self._unproven:
+            own = trial.part(part.places)
+            if not own.waiting.any() or not (room := k - sum(map(len, chosen + drawn))):
+                continue
+            route, waiting = self._route(part._replace(trial=own)), part.places[own.waiting]
+            size = min(room, max(LEAST_BATCH, round(route.decisions / 3)))
+            if len(outright := waiting[np.isinf(route.rates)]) >= min(LEAST_BATCH, len(waiting)):
+                chosen.append(outright[np.argsort(-attempt.doubts[outright], kind="stable")[:size]])
+            else:
+                rates = np.ones(len(part.places))
+                rates[own.waiting] = np.minimum(route.rates, MOST_RATE)
+                own, places = own.draw(rates, size, rng)
+                trial = trial.merged(part.places, own)
+                drawn.append(part.places[places])
+        return Asked(trial, np.concatenate(chosen), np.concatenate(drawn))
+
+    def forecast(self, accuracy: float | None = None) -> Forecast:
+        """For the goal, or for another `accuracy`."""
+        goal = self.goal if accuracy is None else Goal.of(accuracy, self.goal.promise.level, self.goal.each_class)
+
+        def cost(deviations: float) -> float:
+            afresh = sum(self._afresh(goal, deviations))
+            if self.attempt is None:
+                return afresh
+            going_on = self._going_on(goal, deviations)
+            return afresh if afresh < GOING_BACK * going_on else going_on
+
+        low, middle, high = sorted(min(cost(each), len(self.doubts)) for each in (-DEVIATIONS, 0, DEVIATIONS))
+        return Forecast(round(middle), round(low / LUCK), round(min(high * LUCK, len(self.doubts))))
+
+    def _allowed(self, n_labels: int, goal: Goal | None = None) -> int:
+        return (goal or self.goal).allowed(n_labels + self.n_earlier) - self.n_earlier_wrong
+
+    def _needed(self, number: int, n_parts: int) -> float:
+        return -log(self.goal.promise.risk * (1 - SPARE_RISK) / n_parts) - number * log(SPARE_RISK)
+
+    def _groups(self, classes: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+        """The places that each promise is about, and how many labels by people it covers."""
+        if not self.goal.each_class:
+            yield np.arange(len(classes)), self.labelled.total()
+            return
+        for name in sorted(set(classes.tolist())):
+            yield np.flatnonzero(classes == name), self.labelled[name]
+
+    def _parts(self, goal: Goal | None = None) -> list[_Part]:
+        attempt = self.attempt
+        assert attempt is not None
+        groups, kept = list(self._groups(attempt.classes)), attempt.kept
+        needed = self._needed(attempt.number, max(len(groups), 1))
+        return [
+            _Part(places, attempt.trial.part(places), self._allowed(n + int(kept[places].sum()), goal), needed)
+            for places, n in groups
+        ]
+
+    def _is_proven(self, part: _Part) -> bool:
+        assert self.attempt is not None
+        return part.trial.evidence(self.attempt.verdicts[part.places], max(part.allowed, 0)) >= part.needed
+
+    @cached_property
+    def _unproven(self) -> list[_Part]:
+        return [part for part in self._parts() if not self._is_proven(part)]
+
+    @cached_property
+    def _correction(self) -> Correction:
+        if (last := self.last) is None:
+            return Correction(np.empty(0), np.empty(0, bool))
+        seen = np.isin(last.verdicts, [Verdict.RIGHT, Verdict.WRONG])
+        return Correction(last.doubts[seen], last.verdicts[seen] == Verdict.WRONG)
+
+    def _route(self, part: _Part, deviations: float = 0) -> Route:
+        """Answers that are on their way count as they are expected to, and those that will not come as wrong."""
+        attempt, trial = self.attempt, part.trial
+        assert attempt is not None
+        verdicts, askable, kept = (each[part.places] for each in (attempt.verdicts, attempt.askable, attempt.kept))
+        doubts, scores = self._correction(attempt.doubts[part.places], deviations), trial.scores(trial.now)
+        stuck, coming = kept & ~askable, askable & ~trial.waiting
+        scored = scores[(verdicts == Verdict.WRONG) | stuck].sum() + scores[coming] @ doubts[coming]
+        scored += np.minimum(scores[verdicts == Verdict.LOST], 0).sum()
+        standing = Standing(part.needed, part.allowed + 1 - stuck.sum(), trial.now, scored)
+        route = cheapest(doubts[askable & trial.waiting], standing)
+        return route._replace(decisions=route.decisions + coming.sum())
+
+    def _going_on(self, goal: Goal, deviations: float = 0) -> float:
+        parts = (
+            self._unproven if goal is self.goal else [each for each in self._parts(goal) if not self._is_proven(each)]
+        )
+        return self.n_strays + sum(self._route(part, deviations).decisions for part in parts)
+
+    def _afresh(self, goal: Goal, deviations: float = 0) -> tuple[float, float]:
+        """The decisions of a new attempt: to teach the model first, and then to prove."""
+        doubts, groups = self._correction(self.doubts, deviations), list(self._groups(self.classes))
+        needed = self._needed(self.last.number + 1 if self.last else 0, max(len(groups), 1))
+        standings = [(places, Standing(needed, self._allowed(n + len(places), goal) + 1)) for places, n in groups]
+        return with_teaching(doubts, standings)

@@ -1,0 +1,96 @@
+"""A sample that is drawn one label at a time, and may be judged at any moment. See docs/finishing.md.
+
+Each frozen label has a rate above 1, and is drawn in proportion to it. Every draw moves a clock on. A wrong label
+scores the clock's time while it is not drawn, and from then on the time of its draw plus log(1 - 1 / rate). The
+exponential of the total is a supermartingale, so the total ever reaches log(1 / risk) with a chance of at most `risk`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rsel_backend.core.certify.proof import Verdict
+
+# The rate of a label that leaves the draw by choice, and not by chance.
+CHOSEN = np.inf
+MOST_LOOKS = 200
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An entry for each frozen label."""
+
+    times: np.ndarray  # when it left the draw; infinite until then
+    rates: np.ndarray  # the one that it had then
+
+    @classmethod
+    def of(cls, n: int) -> "Trial":
+        return cls(np.full(n, np.inf), np.full(n, CHOSEN))
+
+    @classmethod
+    def uniform(cls, n: int, places: np.ndarray, rate: float) -> "Trial":
+        """After `places` were drawn in this order, with one rate for all."""
+        return cls.of(n)._after(places, np.full(n, rate))
+
+    @property
+    def waiting(self) -> np.ndarray:
+        """Whether each is still in the draw."""
+        return np.isinf(self.times)
+
+    @property
+    def now(self) -> float:
+        return float(self.times[~self.waiting].max(initial=0))
+
+    def without(self, places: np.ndarray) -> "Trial":
+        """Take these out of the draw. It costs nothing, so long as the choice comes before the next draw."""
+        times = self.times.copy()
+        times[places] = np.minimum(times[places], self.now)
+        return Trial(times, self.rates)
+
+    def draw(self, rates: np.ndarray, k: int, rng: np.random.Generator) -> tuple["Trial", np.ndarray]:
+        """Returns the places drawn too, in their order. The `rates` of those that wait are finite."""
+        waiting = np.flatnonzero(self.waiting)
+        places = waiting[np.argsort(rng.exponential(size=len(waiting)) / rates[waiting])[:k]]
+        return self._after(places, rates), places
+
+    def part(self, kept: np.ndarray) -> "Trial":
+        """What holds of all the labels holds of any part that was fixed before the draw."""
+        return Trial(self.times[kept], self.rates[kept])
+
+    def merged(self, places: np.ndarray, part: "Trial") -> "Trial":
+        """With a `part` that has moved on by a clock of its own."""
+        after = Trial(self.times.copy(), self.rates.copy())
+        after.times[places], after.rates[places] = part.times, part.rates
+        return after
+
+    def scores(self, at: float | np.ndarray) -> np.ndarray:
+        """What each label scores at that time, if it is wrong."""
+        return np.where(self.times <= at, self.times + np.log1p(-1 / self.rates), at)
+
+    def evidence(self, verdicts: np.ndarray, allowed: int, now: float | None = None) -> float:
+        """The least that the total has reached, if more than `allowed` of the labels to be kept are wrong.
+
+        Those are the UNSAMPLED and the PENDING ones. A LOST one is not kept, and nobody knows whether it is right.
+        """
+        kept = (verdicts == Verdict.UNSAMPLED) | (verdicts == Verdict.PENDING)
+        if kept.sum() <= allowed:
+            return np.inf
+        # The total is highest just before a draw that may have been of a wrong label.
+        moments = np.unique(np.append(self.times[~self.waiting], [0, self.now if now is None else now]))
+        falls = self.times[(verdicts != Verdict.RIGHT) & np.isfinite(self.rates)]
+        looks = np.unique(np.append(moments[np.searchsorted(moments, falls) - 1], moments[-1]))
+        looks = looks[:: -(1 + len(looks) // MOST_LOOKS), None]
+        wrong, lost = (self.part(verdicts == each).scores(looks) for each in (Verdict.WRONG, Verdict.LOST))
+        out = self.part(kept & ~self.waiting).scores(looks)
+        waiting = np.broadcast_to(looks, (len(looks), min(allowed + 1, (kept & self.waiting).sum())))
+        lowest = np.sort(np.hstack([out, waiting]), axis=1)
+        lowest[:, allowed + 1 :] = np.minimum(lowest[:, allowed + 1 :], 0)
+        return float((wrong.sum(axis=1) + np.minimum(lost, 0).sum(axis=1) + lowest.sum(axis=1)).max())
+
+    def _after(self, places: np.ndarray, rates: np.ndarray) -> "Trial":
+        drawn, others = rates[places], self.waiting
+        others[places] = False
+        totals = rates[others].sum() + np.cumsum(drawn[::-1])[::-1]
+        after = Trial(self.times.copy(), self.rates.copy())
+        after.times[places], after.rates[places] = self.now - np.cumsum(np.log1p(-1 / totals)), drawn
+        return after
