@@ -47,7 +47,9 @@ def main() -> None:
     options.add_argument("--rows", type=int, help="of each archive")
     options.add_argument("--seeds", type=int, default=5)
     arguments = options.parse_args()
-    print_header(["", "Rows", "Decisions", "Least right", "Forecast over the truth", "Within a quarter", "In the interval"])
+    print_header(
+        ["", "Rows", "Decisions", "Least right", "Forecast over the truth", "Within a quarter", "In the interval"]
+    )
     with closing(Workshop(0)) as workshop:
         for path in arguments.sources:
             source = Photos(path, workshop) if path.is_dir() else path

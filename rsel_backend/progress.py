@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from types import TracebackType
 from typing import TypeVar
 
@@ -15,6 +16,9 @@ Item = TypeVar("Item")
 
 # No markup: file and class names must reach the screen as they are.
 console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+# For work that a page has started: it is told what is being done, and how much of how much.
+watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 # A terminal has room for one live display, so all bars share it.
 _lock = threading.Lock()
@@ -44,7 +48,9 @@ class Bar:
     def update(self, done: int, total: int) -> None:
         if not self._shown:
             return
-        if console.is_terminal:
+        if tell := watcher.get():
+            tell(self._description, done, total)
+        elif console.is_terminal:
             with _lock:
                 if self._task is None:
                     self._task = _display.add_task(self._description, total=total, completed=done)

@@ -4,6 +4,7 @@ import pytest
 
 from rsel_backend.service.loop import publisher
 from rsel_backend.service.settings import Settings
+from tests.support.browser import chromium
 from tests.support.processes import free_port
 from tests.support.real_studio import RealStudio
 from tests.support.rig import Rig
@@ -50,3 +51,19 @@ def served(studio, monkeypatch, tmp_path):
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.token)
     port = free_port()
     return (tmp_path / "backend.log", port), f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    yield page
+    page.close()
+    assert faults == []

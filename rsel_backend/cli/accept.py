@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rsel_backend.cli.options import DataDir, ProjectId, Yes
-from rsel_backend.cli.text import count, percent, printable
+from rsel_backend.cli.text import printable
 from rsel_backend.cli.visiting import confirm, visiting
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.text import count, percent
 
 if TYPE_CHECKING:
     from rsel_backend.core.certify.proof import Promise
@@ -19,8 +20,14 @@ if TYPE_CHECKING:
 
 def accept(
     project_id: ProjectId,
-    precision: Annotated[float, typer.Option(help="The least share of accepted labels that are right.")] = 0.95,
-    level: Annotated[float, typer.Option("--confidence", help="The least chance that this holds.")] = 0.95,
+    precision: Annotated[
+        float | None,
+        typer.Option(help="The least share of accepted labels that are right. [default: the audit's, or 0.95]"),
+    ] = None,
+    level: Annotated[
+        float | None,
+        typer.Option("--confidence", help="The least chance that this holds. [default: the audit's, or 0.95]"),
+    ] = None,
     number: Annotated[
         int | None, typer.Option("--audit", min=1, help="Which audit. [default: the newest that certifies anything]")
     ] = None,
@@ -31,14 +38,15 @@ def accept(
 ) -> None:
     """Accept the pre-labels that an audit certifies."""
     from rsel_backend.core.certify.proof import Promise
-    from rsel_backend.service.actions.acceptance import candidates
+    from rsel_backend.service.actions.acceptance import candidates, usual_promise
 
     if undo and number:
         raise InputError("--undo takes back the labels of every audit: leave out --audit")
     with visiting(project_id, data_dir) as visit:
         if undo:
             return _undo(visit, yes)
-        promise, audits = Promise(precision, level), candidates(visit, number)
+        usual = usual_promise((audits := candidates(visit, number))[0])
+        promise = Promise(usual.precision if precision is None else precision, usual.level if level is None else level)
         if audits[0].acceptance:
             _mend(visit, audits[0], promise, write, yes)
         else:
@@ -48,14 +56,9 @@ def accept(
 def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bool, yes: bool) -> None:
     from rsel_backend.service.actions import acceptance
 
-    offers = []
-    for audit in audits:
-        offers.append(acceptance.offer(visit, audit, promise))
-        if offers[-1].labels:
-            break
-    offer = offers[-1] if offers[-1].labels else offers[0]
-    for other in (each for each in offers if each is not offer):
-        typer.echo(f"Audit {other.audit.number} certifies nothing at {percent(promise.precision)}.")
+    offer, others = acceptance.best_offer(visit, audits, promise)
+    for other in others:
+        typer.echo(f"Audit {other.number} certifies nothing at {percent(promise.precision)}.")
     typer.echo("\n".join(map(printable, _describe(offer, acceptance.project_risk(visit.book.audits())))))
     if not offer.labels:
         raise RselError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
@@ -115,11 +118,9 @@ def _write(visit: "Visit", audit: "Audit", tasks: list[int]) -> None:
 
 
 def _undo(visit: "Visit", yes: bool) -> None:
-    from rsel_backend.service.actions.acceptance import undo
+    from rsel_backend.service.actions.acceptance import count_accepted, undo
 
-    if n_accepted := sum(
-        bool(each.accepted or visit.written_tasks[task].accepted) for task, each in visit.tasks.items()
-    ):
+    if n_accepted := count_accepted(visit):
         confirm(f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay.", yes)
     (n_removed, n_left), n_unwritten = undo(visit)
     if n_unwritten:
@@ -157,10 +158,12 @@ def _describe(offer: "Offer", overall_risk: float) -> list[str]:
     lines += [line("All", [sum(column) for column in list(zip(*proof.classes, strict=True))[1:]]), ""]
     if offer.labels:
         lines += [
-            f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of these "
-            f"{len(offer.labels):,} pre-labels are right. That is for all classes together, not for each.",
-            f"They are the most confident of the {offer.audit.n_frozen - proof.n_audited:,} outside the audit.",
-            "The table leaves out audited tasks whose pre-label was less confident than all of them.",
+            offer.promised,
+            *[
+                f"They are the most confident of the {offer.audit.n_frozen - proof.n_audited:,} outside the audit.",
+                "The table leaves out audited tasks whose pre-label was less confident than all of them.",
+            ]
+            * (not offer.whole_set),
             *filter(None, [proof.advice]),
         ]
         if overall_risk > round(promise.risk, 12):

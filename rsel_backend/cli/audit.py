@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.options import DataDir, ProjectId
-from rsel_backend.cli.text import count, split_names
+from rsel_backend.cli.options import DataDir, EachClass, ProjectId
+from rsel_backend.cli.text import split_names
 from rsel_backend.cli.visiting import visiting
 from rsel_backend.errors import InputError
 from rsel_backend.progress import Bar
+from rsel_backend.text import count
 
 
 def audit(
@@ -22,12 +23,22 @@ def audit(
         int | None, typer.Option("--audit", min=1, help="Which to cancel. [default: the one in the queue]")
     ] = None,
     data_dir: DataDir = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(help="Stop as soon as this share is proven of all the pre-labels, or plainly none can be."),
+    ] = None,
+    level: Annotated[
+        float, typer.Option("--confidence", help="With --precision: the least chance that it holds.")
+    ] = 0.95,
+    each_class: EachClass = False,
 ) -> None:
     """Freeze the pre-labels, and queue a random sample to label blind."""
+    from rsel_backend.core.certify.proof import Promise
     from rsel_backend.service.actions.auditing import cancel_audit, start_audit, wait_until_hidden
 
     if number and not cancel:
         raise InputError("--audit says which one to cancel: give --cancel too, or leave it out to start a new one")
+    promise = None if precision is None else Promise(precision, level)
     with visiting(project_id, data_dir) as visit:
         if cancel:
             cancelled = cancel_audit(visit, number)
@@ -39,7 +50,8 @@ def audit(
                 else "No audit is in the queue."
             )
             return
-        started = start_audit(visit, size, [name for each in exclude or [] for name in split_names(each)])
+        excluded = [name for each in exclude or [] for name in split_names(each)]
+        started = start_audit(visit, size, excluded, promise, each_class)
         typer.echo(
             f"Audit {started.number}: froze {count(started.n_frozen, 'pre-label')} of round {started.round}, "
             f"and drew {len(started.sample):,} of them at random."
@@ -59,4 +71,5 @@ def audit(
             else "The backend is not serving this project now: see `rsel status`. It will queue them when it does. "
             "Label none before, since an answer given with its pre-label in view does not count."
         )
-        typer.echo(f"Label them all, since a skipped one counts as wrong. Then run `rsel accept {project_id}`.")
+        until = "until the dashboard or `rsel status` says that it has stopped, and skip none" if promise else "all"
+        typer.echo(f"Label them {until}, since a skipped one counts as wrong. Then run `rsel accept {project_id}`.")

@@ -6,13 +6,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from rsel_backend.cli.class_folders import labels_from_paths
 from rsel_backend.cli.labels_file import read_labels
-from rsel_backend.cli.text import count, note
+from rsel_backend.cli.text import note
 from rsel_backend.core.checks import as_features
 from rsel_backend.errors import InputError
+from rsel_backend.media.class_folders import labels_from_paths
 from rsel_backend.media.embedding import embed_images
 from rsel_backend.media.folders import find_images
+from rsel_backend.text import count
 
 
 class ImageSet:

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rsel_backend.cli.text import note, unguard
+from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
+from rsel_backend.text import unguard
 
 DELIMITERS = ",;\t|"
 # How far down the header may be, below a title.

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from rsel_backend.cli.options import Classes, Descriptions, EncoderName, Images, LabelsFile, RayAddress, Selector, Tune
-from rsel_backend.cli.text import count, note, print_csv
+from rsel_backend.cli.text import note, print_csv
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
+from rsel_backend.text import count
 
 
 def embed(

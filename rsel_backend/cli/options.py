@@ -64,6 +64,7 @@ Tune = Annotated[
         help="Tune the encoder on the labels. [default: if held-out labels say that it pays]", show_default=False
     ),
 ]
+EachClass = Annotated[bool, typer.Option("--each-class", help="Ask for the promise in each class. It takes far more.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Budget = Annotated[int | None, typer.Option(help="Stop picking after this many more labels.")]
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from rsel_backend.cli.options import DataDir, Yes
-from rsel_backend.cli.text import count
 from rsel_backend.cli.visiting import confirm
+from rsel_backend.text import count
 
 if TYPE_CHECKING:
     from rsel_backend.media.cache import Usage

@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from rsel_backend.cli.options import EncoderName, LabelledImages, LabelsFile, SubsetSelector
-from rsel_backend.cli.text import count, note, print_csv
+from rsel_backend.cli.text import note, print_csv
 from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling
 from rsel_backend.progress import tracked
+from rsel_backend.text import count
 
 
 def reduce(
@@ -27,8 +28,8 @@ def reduce(
     encoder: EncoderName = None,
 ) -> None:
     """Shrink a labelled set to the images that best stand for each class, and print them as CSV."""
-    from rsel_backend.cli.class_folders import check_new_folder, folder_names
     from rsel_backend.cli.inputs import ImageSet
+    from rsel_backend.media.class_folders import check_new_folder, folder_names
 
     if (per_class is None) == (fraction is None):
         raise InputError("give either --per-class or --fraction")

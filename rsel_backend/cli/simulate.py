@@ -1,16 +1,19 @@
 """`rsel simulate`."""
 
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rsel_backend.cli.options import EncoderName, LabelledImages, LabelsFile, Selector
-from rsel_backend.cli.text import count, csv_bytes, note, printable
+from rsel_backend.cli.text import note, printable
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic, write_bytes
 from rsel_backend.progress import Bar
+from rsel_backend.text import count, csv_bytes, percent
 
 if TYPE_CHECKING:
     from rsel_backend.evaluation.simulation import Curve
@@ -31,10 +34,14 @@ def simulate(
         Path, typer.Option("--output", "-o", help="Where to write: NAME gives NAME.csv and NAME.png.")
     ] = Path("simulation"),
     encoder: EncoderName = None,
+    accuracy: Annotated[float, typer.Option(help="The share right that a finished set must have.")] = 0.95,
+    finish: Annotated[bool, typer.Option(help="Also count the decisions to a finished set.")] = True,
 ) -> None:
     """Replay the loop on labelled images, beside random picks."""
     from rsel_backend.cli.inputs import ImageSet
+    from rsel_backend.core.certify.proof import check_share
 
+    check_share(accuracy, "accuracy")
     table_file, plot_file = _output_files(output)
     features, truth, _ = ImageSet(images).labelled(labels, encoder)
 
@@ -51,13 +58,13 @@ def simulate(
     if batch_size * rounds > most:
         rounds = most // batch_size
         note(f"Running {count(rounds, 'round')}, so that a fifth of the images is left to measure accuracy on")
-    plan = simulation.Plan(batch_size, rounds, pool_size, selector.value)
+    settings = simulation.Replay(batch_size, rounds, pool_size, selector.value)
     points: list[simulation.Point] = []
     with Bar("Simulating") as bar:
         for seed in range(seeds):
-            for point in simulation.simulate(features, truth, plan, seed):
+            for point in simulation.simulate(features, truth, settings, seed):
                 points.append(point)
-                bar.update(len(points), seeds * plan.n_points)
+                bar.update(len(points), seeds * settings.n_points)
     curves = {
         method: simulation.Curve.of(points, method) for method in (simulation.OURS, simulation.RANDOM, simulation.PLAIN)
     }
@@ -68,9 +75,22 @@ def simulate(
     headline, savings = _savings(*curves.values())
     typer.echo("\n".join([caption, "", *_table(*curves.values()), "", *savings]))
     write_bytes(table_file, csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
-    with atomic(plot_file) as partial:
-        draw(curves, n_classes, headline, f"{caption} Bands run from the worst run to the best.", partial)
+    with atomic(plot_file) as file:
+        draw(curves, n_classes, headline, f"{caption} Bands run from the worst run to the best.", file)
     note(f"Wrote {table_file} and {plot_file}")
+    if finish:
+        runs = []
+        for seed in range(seeds):
+            with Bar(f"Finishing the set, run {seed + 1} of {seeds}") as bar:
+                runs.append(
+                    simulation.finish(features, truth, settings, seed, accuracy, partial(bar.update, total=pool_size))
+                )
+        n_decisions = round(fmean(each.n_decisions for each in runs))
+        typer.echo(
+            f"A finished set, proven {percent(accuracy)} right, takes {count(n_decisions, 'decision')}; "
+            f"labelling all by hand takes {pool_size:,}. "
+            f"The worst run ended {min(each.accuracy for each in runs):.1%} right."
+        )
 
 
 def _output_files(output: Path) -> tuple[Path, Path]:

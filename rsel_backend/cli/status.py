@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rsel_backend.cli.options import DataDir
-from rsel_backend.cli.text import count, printable
+from rsel_backend.cli.text import printable
+from rsel_backend.text import count, percent
 
 if TYPE_CHECKING:
     from rsel_backend.service.state.records import Address, Status
@@ -54,6 +55,8 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
             f"{status.n_prelabelled:,}" + (f" ({status.n_unwritten:,} updates to write)" if status.n_unwritten else ""),
         ),
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
+        ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
+        *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to label" if status.audit else ""),
         ("Round", f"{status.round}, with {count(len(status.batch), 'pick')} to label" if status.round else "none yet"),
     ]

@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from rsel_backend.cli.options import EncoderName, SubsetSelector
-from rsel_backend.cli.text import count as counted
 from rsel_backend.cli.text import note, print_csv
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.files import atomic, filling
 from rsel_backend.progress import Bar, tracked
+from rsel_backend.text import count as counted
 
 SEGMENT_SECONDS, LEAST_SEGMENT_SECONDS = 2.0, 0.04
 SEGMENTS_PER_PICK = 4
@@ -76,7 +76,7 @@ def summarize(
 
 
 def _check_outputs(film: Path, sheet: Path | None, frames: Path | None, short_film: Path | None) -> None:
-    from rsel_backend.cli.class_folders import check_new_folder
+    from rsel_backend.media.class_folders import check_new_folder
 
     for file, suffixes in ((sheet, PICTURE_SUFFIXES), (short_film, FILM_SUFFIXES)):
         if file and (file.suffix.lower() not in suffixes or file.is_dir()):

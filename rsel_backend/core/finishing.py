@@ -154,10 +154,14 @@ class Plan:
         """With no `result`, it is good only for whether the promise is proven."""
         campaign, unanswered = self._campaign, self._unanswered()
         labelled = Counter(filter(None, campaign._answers.values()))
+        skipped = np.isin(unanswered, list(campaign._skipped))
         doubts = 1 - result.confidence[unanswered] if result else np.ones(len(unanswered))
-        classes = np.array([each or "" for each in result.labels[unanswered]] if result else [], object)
+        classes = np.array([each or "" for each in result.labels[unanswered]] if result else doubts, object)
+        situation = Situation(
+            self._goal, labelled, doubts[~skipped], classes[~skipped], skipped=Counter(classes[skipped])
+        )
         if (frozen := campaign._frozen) is None:
-            return Situation(self._goal, labelled, doubts, classes)
+            return situation
         rows, is_open = frozen.rows, np.isin(frozen.rows, unanswered)
         verdicts = np.where(is_open, Verdict.PENDING, Verdict.LOST)
         for place in np.flatnonzero(np.isin(rows, list(campaign._answers))).tolist():
@@ -168,6 +172,6 @@ class Plan:
             today = doubts_about(result.labels[rows] == frozen.labels, result.confidence[rows])
             own = np.where(is_open & frozen.trial.waiting, today, own)
         askable = is_open & ~np.isin(rows, list(campaign._skipped))
-        last = Attempt(frozen.number, frozen.trial, verdicts, frozen.labels, own, askable)
+        last = Attempt(frozen.number, frozen.trial, verdicts, frozen.labels, own, askable, is_open & ~askable)
         n_strays = len(unanswered) - int(is_open.sum())
-        return Situation(self._goal, labelled, doubts, classes, last, self._attempt is None, n_strays)
+        return replace(situation, last=last, dropped=self._attempt is None, n_strays=n_strays)

@@ -27,7 +27,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Replay:
     batch_size: int
     n_rounds: int
     pool_size: int
@@ -48,22 +48,22 @@ class Plan:
         return self.n_rounds + 2 * len(self.random_counts)
 
 
-def simulate(features: np.ndarray, truth: np.ndarray, plan: Plan, seed: int) -> Iterator[Point]:
+def simulate(features: np.ndarray, truth: np.ndarray, settings: Replay, seed: int) -> Iterator[Point]:
     """One run of each method, on a pool drawn from `features` (n, d) whose labels are `truth` (n,)."""
     rng = np.random.default_rng(seed)
-    rows = rng.permutation(len(truth))[: plan.pool_size]
+    rows = rng.permutation(len(truth))[: settings.pool_size]
     features, truth = features[rows], truth[rows]
 
     def point(method: str, source: Sequence[int] | np.ndarray, guessed: np.ndarray) -> Point:
         accuracy = float(np.delete(guessed == truth, source).mean())
         return Point(method, seed, len(source), accuracy, len(set(truth[source])))
 
-    campaign = Campaign(features, plan.selector, seed=seed)
-    for result in replay(campaign, truth, plan.batch_size, plan.n_rounds):
+    campaign = Campaign(features, settings.selector, seed=seed)
+    for result in replay(campaign, truth, settings.batch_size, settings.n_rounds):
         yield point(OURS, list(campaign.labels), result.labels)
     campaign.unlabel(campaign.labels)
     order = rng.permutation(len(truth))
-    for count in plan.random_counts:
+    for count in settings.random_counts:
         source = order[:count]
         campaign.label(source, truth[source])
         yield point(RANDOM, source, campaign.prelabel().labels)
@@ -76,6 +76,24 @@ def replay(campaign: Campaign, answers: np.ndarray, batch_size: int, n_rounds: i
         picks = campaign.propose(batch_size)
         campaign.label(picks, answers[picks])
         yield campaign.prelabel()
+
+
+class Finished(NamedTuple):
+    n_decisions: int
+    accuracy: float  # of the whole set
+
+
+def finish(
+    features: np.ndarray, truth: np.ndarray, settings: Replay, seed: int, accuracy: float, report: Callable[[int], None]
+) -> Finished:
+    """Follow a plan on the pool that `simulate` draws. `report` is told the decisions so far."""
+    rows = np.random.default_rng(seed).permutation(len(truth))[: settings.pool_size]
+    campaign, truth = Campaign(features[rows], settings.selector, seed=seed), truth[rows]
+    plan = campaign.finish(accuracy)
+    while len(asked := plan.next(max(settings.batch_size, len(rows) // 100))):
+        campaign.label(asked, truth[asked])
+        report(len(campaign.labels))
+    return Finished(len(campaign.labels), float(np.mean(plan.labels == truth)))
 
 
 def plain_probe(features: np.ndarray, source: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ from rsel_backend.studio.form import Answer, Form, NoLabel, Result
 
 # The id of an accepted label's result item, and the key in its `meta` that holds the label as it was accepted.
 ACCEPTED_MARK = "rsel-accepted"
+# The key in `meta` of a sheet's verdict. It holds the label, the sheet's id, and whether it settles earlier answers.
+SHEET_MARK = "rsel-sheet"
 
 
 class Vote(NamedTuple):
@@ -17,6 +19,9 @@ class Vote(NamedTuple):
     prompted: bool  # the editor says that the form began with a prediction's answer
     had_prediction: bool  # the form began from a prediction, which may have been blank
     at: str  # when it was first submitted, by Label Studio's clock
+    annotation: int = 0
+    sheet: str | None = None  # that it was given on, at a glance
+    settles: bool = False
 
 
 class Said(NamedTuple):
@@ -27,7 +32,7 @@ class Said(NamedTuple):
 
 
 def read_annotations(annotations: list[dict[str, Any]], form: Form, copies: set[int]) -> Said:
-    votes, reason, accepted = [], None, None
+    votes, reason, accepted, saved_at = [], None, None, []
     for annotation in annotations:
         if annotation.get("was_cancelled"):
             reason = reason or NoLabel.SKIPPED
@@ -41,10 +46,19 @@ def read_annotations(annotations: list[dict[str, Any]], form: Form, copies: set[
             own = [item for item in _items(annotation) if item.get("from_name") == form.control.name]
             prompted = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
             had_prediction = annotation.get("parent_prediction") is not None
-            votes.append(Vote(answer, prompted, had_prediction, annotation.get("created_at", "")))
+            sheet, settles = _sheet_mark(annotation, form.to_text(answer))
+            at = annotation.get("created_at", "")
+            votes.append(Vote(answer, prompted or bool(sheet), had_prediction, at, annotation["id"], sheet, settles))
+            saved_at.append(annotation.get("updated_at", ""))
     if not votes:
         return Said(None, reason, accepted if reason is NoLabel.ACCEPTED else None, ())
-    answer = merge_votes(votes, form)
+    if settled := [datetime.fromisoformat(vote.at) for vote in votes if vote.settles]:
+        standing = (
+            vote for vote, at in zip(votes, saved_at, strict=True) if datetime.fromisoformat(at) >= max(settled)
+        )
+        answer = merge_votes(standing, form)
+    else:
+        answer = merge_votes(votes, form)
     return Said(answer, NoLabel.TIED if answer is None else form.no_label(answer), None, tuple(votes))
 
 
@@ -63,6 +77,20 @@ def is_copy(annotation: dict[str, Any]) -> bool:
 def marked(answer: Answer, form: Form) -> Result:
     """The result of an accepted label."""
     return [item | {"id": ACCEPTED_MARK, "meta": {ACCEPTED_MARK: form.to_text(answer)}} for item in form.write(answer)]
+
+
+def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
+    mark = {"label": form.to_text(answer), "sheet": sheet, "settles": settles}
+    return [item | {"id": SHEET_MARK, "meta": {SHEET_MARK: mark}} for item in form.write(answer)]
+
+
+def _sheet_mark(annotation: dict[str, Any], label: str) -> tuple[str | None, bool]:
+    """Once it has been saved in the editor, it is a label like any other. It still settles what it did."""
+    match annotation.get("result"):
+        case [{"meta": {"rsel-sheet": {"label": given, "sheet": str(sheet), "settles": bool(settles)}}} as item]:
+            unchanged = given == label and annotation.get("lead_time") is None and "origin" not in item
+            return sheet if unchanged else None, settles
+    return None, False
 
 
 def accepted_label(annotation: dict[str, Any], form: Form) -> Answer | None:

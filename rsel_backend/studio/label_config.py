@@ -137,8 +137,9 @@ def write_config(classes: list[str], existing: str | None = None, control: str =
             return existing
     # Label Studio's own hotkeys count from 1, which would put "2" on the key 3.
     digits = existing is None and all(len(name) == 1 and name in string.digits for name in classes)
+    child = "Label" if choices.tag.lower().endswith("labels") else "Choice"
     for name in classes:
-        ElementTree.SubElement(choices, "Choice", {"value": name} | ({"hotkey": name} if digits else {}))
+        ElementTree.SubElement(choices, child, {"value": name} | ({"hotkey": name} if digits else {}))
     if existing is None and not _NONE_NAMES & {name.casefold() for name in classes}:
         ElementTree.SubElement(choices, "Choice", {"value": NONE_OF_THESE} | ({"hotkey": "n"} if digits else {}))
     for choice in [each for each in choices if each.get("value") == NONE_OF_THESE]:  # it stays last

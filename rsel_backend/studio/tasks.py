@@ -33,6 +33,12 @@ class Task(NamedTuple):
         return None if self.no_label else self.answer
 
     @property
+    def glanced(self) -> bool:
+        """Whether its answer rests on sheets alone."""
+        sheets = [vote.sheet for vote in self.votes if vote.answer == self.answer]
+        return bool(sheets) and all(sheets)
+
+    @property
     def annotated(self) -> bool:
         return self.answer is not None or self.no_label is not None
 

@@ -1,13 +1,14 @@
 import csv
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from rsel_backend.cli.class_folders import labels_from_paths
 from rsel_backend.cli.main import app
 from rsel_backend.errors import InputError
+from rsel_backend.media.class_folders import labels_from_paths
 from tests.support.data import blobs
 
 
@@ -23,6 +24,7 @@ def test_it_prints_rounds_and_writes_a_table_and_a_plot(tmp_path):
 
     assert "rsel reached 100.0% with 12 labels" in done.stdout
     assert done.stdout.count("labels saved") == 2
+    assert 40 < int(re.search(r"takes (\d+) decisions; labelling all by hand takes 240", done.stdout)[1]) < 130
     rows = list(csv.DictReader((tmp_path / "out.csv").open()))
     ours = [(row["seed"], row["labels"], row["classes_found"]) for row in rows if row["method"] == "rsel"]
     assert ours == [(seed, *step) for seed in "01" for step in (("6", "6"), ("12", "12"), ("18", "12"))]

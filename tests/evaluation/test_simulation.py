@@ -1,6 +1,6 @@
 import numpy as np
 
-from rsel_backend.evaluation.simulation import OURS, PLAIN, RANDOM, Curve, Plan, Point, simulate
+from rsel_backend.evaluation.simulation import OURS, PLAIN, RANDOM, Curve, Point, Replay, simulate
 from tests.support.data import blobs
 
 
@@ -14,7 +14,7 @@ def test_labels_to_reach_interpolates_the_mean_over_seeds():
 def test_accuracy_counts_unlabelled_rows_alone():
     features, _ = blobs(1, 200)
     noise = np.random.default_rng(0).integers(0, 50, 200).astype(str).astype(object)
-    plan = Plan(batch_size=75, n_rounds=2, pool_size=200)
+    plan = Replay(batch_size=75, n_rounds=2, pool_size=200)
     points = list(simulate(features, noise, plan, seed=0))
     assert len(points) == plan.n_points
     assert {point.method for point in points} == {OURS, RANDOM, PLAIN}

@@ -54,6 +54,10 @@ class FakeStudio:
         self.requests, self.hosts = [], set()
         self.tabs, self.in_tab = [], set()
         self.locked = set()  # settings that a change leaves as they were
+        self.people = [
+            {"id": number, "email": f"annotator{number}@example.com", "first_name": "", "last_name": ""}
+            for number in (1, 2)
+        ]
         self.down = False
         self.lose_answer_to = None  # a path whose next write is made, but not answered
         self.page_limit = 25
@@ -121,6 +125,12 @@ class FakeStudio:
         shown = self.shown()
         return sorted((task for task in shown if shown[task]["score"] < 0.1), key=lambda task: shown[task]["score"])
 
+    def stream(self):
+        """The tasks that Label All Tasks would serve, in its order."""
+        shown = self.shown()
+        bare = [task for task, found in self.tasks.items() if not found["annotations"]]
+        return sorted(bare, key=lambda task: shown[task]["score"] if task in shown else 2)
+
     def prelabels(self):
         shown = self.shown()
         return {
@@ -147,6 +157,8 @@ class FakeStudio:
         if request.method != "GET" and request.url.path == self.lose_answer_to:
             self.lose_answer_to = None
             raise httpx.ReadTimeout("timed out")
+        if isinstance(body, httpx.Response):
+            return body
         return httpx.Response(404, json={"detail": "Not found"}) if body is None else httpx.Response(200, json=body)
 
     def _answer(self, method, path, query, body):
@@ -187,6 +199,10 @@ class FakeStudio:
                 return {}
             case "GET", "/api/current-user/whoami":
                 return {"email": "admin@example.com"}
+            case "GET", "/api/users/":
+                return self.people
+            case "POST", _ if found := re.fullmatch(r"/api/tasks/(\d+)/annotations/", path):
+                return self._create_annotation(int(found[1]), body)
             case "POST", "/api/dm/actions":
                 return self._act(query["id"], body)
             case "GET" | "DELETE", _ if path.startswith("/api/annotations/"):
@@ -194,6 +210,12 @@ class FakeStudio:
             case "PATCH", _ if prediction := self.predictions.get(int(re.findall(r"\d+", path)[0])):
                 prediction.update(body, updated_at=_now())
                 return prediction
+
+    def _create_annotation(self, task, body):
+        keys = [each.get("unique_id") for own in self.tasks.values() for each in own["annotations"]]
+        if body["unique_id"] in keys:
+            return httpx.Response(409, json={"detail": "Annotation with this unique id already exists"})
+        return self.annotate(task, lead_time=None, **body) if task in self.tasks else None
 
     def _act(self, action, body):
         assert body["selectedItems"]["included"]

@@ -38,7 +38,7 @@ class Rig:
         return read_project(self.new_client(), 1)
 
     def restart(self):
-        client, self.store = self.new_client(), Store(self.settings.data_dir)
+        client, self.store, self._http = self.new_client(), Store(self.settings.data_dir), None
         embedder, fetcher = Embedder(self.encoder, self.settings.data_dir), ImageFetcher(client)
         self.worker = Worker(Resources(self.settings, self.store, client, embedder, fetcher, self.clock, self.encoders))
 
@@ -100,7 +100,32 @@ class Rig:
     def accepted(self, *arguments):
         return {task: line["label"] for task, line in self.export(*arguments).items() if line["origin"] == "accepted"}
 
+    def http(self):
+        """As the dashboard's pages are."""
+        if self._http is None:
+            self._http = TestClient(create_app(self.worker), base_url="http://localhost/projects/1/")
+            self._http.headers["X-Rsel-Token"] = self._http.get("http://localhost/token").json()
+        return self._http
+
     def get(self, path):
-        """From the dashboard."""
-        http = TestClient(create_app(self.worker), base_url="http://localhost")
-        return http.get(f"/projects/1/{path}").raise_for_status().json()
+        return self.http().get(path).raise_for_status().json()
+
+    def post(self, path, **body):
+        return self.http().post(path, json=body).raise_for_status().json()
+
+    def press(self, button, **body):
+        """Returns the job's outcome, or its error."""
+        job = self.post(button, **body)
+        while job["running"]:
+            time.sleep(0.01)
+            job = self.get("job")
+        return job["outcome"] or job["error"]
+
+    def work(self, until=lambda status: not status.plan, answer=None, size=4):
+        """Label through the stream, as annotators do. Returns the status."""
+        status = self.settle()
+        while not until(status) and (tasks := self.studio.stream()[:size]):
+            for task in tasks:
+                (answer or self.studio.submit)(task)
+            status = self.settle(Wake.CHANGES)
+        return status

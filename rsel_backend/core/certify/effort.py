@@ -3,7 +3,9 @@
 A doubt is the chance that a pre-label is wrong.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +20,15 @@ _HORIZONS = np.geomspace(0.7, 40, 14)  # over the time that a proof takes if it 
 _PRICES = np.geomspace(1, 1e4, 32)  # in decisions, of one unit of evidence
 
 # A label that teaches ends this many times the mean of the highest doubts.
-TEACHING, TOP_SHARE, LEAST_TOP = 1.0, 0.02, 20
+TEACHING, TOP_SHARE, LEAST_TOP = 0.85, 0.02, 20
 # A label given outright does more before the freeze, so teaching goes on while a proof would need many such.
-MOST_OUTRIGHT = 0.16
+MOST_OUTRIGHT = 0.24
 _LEFT = np.geomspace(1, 0.005, 32)  # shares of the errors
 
 # After picks the model doubts too much, since its held-out labels are all hard ones. In log odds:
-USUAL_SHIFT, SHIFT_DEVIATION, SLOPE_DEVIATION = -0.6, 0.5, 0.2
-_SHIFTS, _SLOPES = (each.ravel() for each in np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.6, 9)))
+USUAL_SHIFT, SHIFT_DEVIATION = -0.7, 0.5
+USUAL_SLOPE, SLOPE_DEVIATION = 1.2, 0.25
+_SHIFTS, _SLOPES = (each.ravel() for each in np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10)))
 _PIVOT = -2.0
 
 
@@ -79,29 +82,34 @@ def with_teaching(doubts: np.ndarray, parts: Sequence[tuple[np.ndarray, Standing
     if not len(doubts):
         return 0, 0
     decay = TEACHING * np.sort(doubts)[-max(LEAST_TOP, round(TOP_SHARE * len(doubts))) :].mean() / doubts.sum()
-    for n_labels in -np.log(_LEFT) / decay:
-        if (share := 1 - n_labels / len(doubts)) <= 0:
-            break
-        # Every row stays, and counts as that share of one.
+
+    @cache
+    def proving(n_labels: float) -> float | None:
+        """None if it is too early."""
+        # Every row stays, and counts as this share of one.
+        share = 1 - n_labels / len(doubts)
         left = np.minimum(doubts * np.exp(-decay * n_labels) / share, 1)
-        routes = [
-            cheapest(left[places], Standing(needed / share, n_errors / share))
-            for places, (needed, n_errors, *_) in parts
-        ]
+        routes = [cheapest(left[own], Standing(each.needed / share, each.n_errors / share)) for own, each in parts]
         decisions = sum(route.decisions for route in routes)
-        if sum(np.isinf(route.rates).sum() for route in routes if route.decisions) <= MOST_OUTRIGHT * decisions:
-            return n_labels, share * decisions
-    return sum(max(0, len(places) + 1 - standing.n_errors) for places, standing in parts), 0
+        n_outright = sum(np.isinf(route.rates).sum() for route in routes if route.decisions)
+        return share * decisions if n_outright <= MOST_OUTRIGHT * decisions else None
+
+    by_hand = sum(max(0, len(own) + 1 - each.n_errors) for own, each in parts)
+    tried = [n_labels for n_labels in np.log(1 / _LEFT) / decay if n_labels < min(by_hand, len(doubts))]
+    first = 0 if tried and proving(0) is not None else bisect_left(tried, True, key=lambda n: proving(n) is not None)
+    return (tried[first], proving(tried[first]) or 0) if first < len(tried) else (by_hand, 0)
 
 
 class Correction:
     """What a proof's answers say of the model's doubts: a posterior over a shift and a slope of their log odds."""
 
-    def __init__(self, doubts: np.ndarray, wrong: np.ndarray) -> None:
+    def __init__(self, doubts: np.ndarray, wrong: np.ndarray, weight: float = 1.0) -> None:
         """The `doubts` that some labels had when they were asked about, and whether each was `wrong`."""
         odds = _corrected(doubts)
-        fit = -np.logaddexp(0, np.where(wrong, -odds, odds)).sum(axis=1)
-        fit -= ((_SHIFTS - USUAL_SHIFT) / SHIFT_DEVIATION) ** 2 / 2 + ((_SLOPES - 1) / SLOPE_DEVIATION) ** 2 / 2
+        fit = -weight * np.logaddexp(0, np.where(wrong, -odds, odds)).sum(axis=1)
+        fit -= ((_SHIFTS - USUAL_SHIFT) / SHIFT_DEVIATION) ** 2 / 2 + (
+            (_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION
+        ) ** 2 / 2
         self._weights = np.exp(fit - fit.max()) / np.exp(fit - fit.max()).sum()
 
     def __call__(self, doubts: np.ndarray, deviations: float = 0) -> np.ndarray:

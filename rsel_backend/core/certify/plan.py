@@ -5,10 +5,10 @@ It keeps no state, so a campaign and a project can each store theirs in their ow
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from math import floor, log
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ LEAST_BATCH = 5
 MOST_RATE = 30.0
 # A new attempt must promise to cost less than this share of going on.
 GOING_BACK = 0.75
+# What a dropped attempt showed of the model counts half as much after this many more labels.
+FORGETTING = 15
 # For a forecast's interval: in standard deviations of the doubts, and as a factor for luck.
 DEVIATIONS, LUCK = 1.0, 1.2
 
@@ -55,9 +57,6 @@ class Goal:
         check_share(accuracy, "accuracy")
         return cls(Promise(accuracy, level), bool(each_class))
 
-    def allowed(self, n_labels: int) -> int:
-        return floor(round((1 - self.promise.precision) * n_labels, 9))
-
 
 class Attempt(NamedTuple):
     """Pre-labels that were frozen, with an entry for each."""
@@ -67,7 +66,8 @@ class Attempt(NamedTuple):
     verdicts: np.ndarray  # as `Trial.evidence` reads them
     classes: np.ndarray
     doubts: np.ndarray  # the model's: today's while it waits, and then as it was when it left the draw
-    askable: np.ndarray  # whether it has no answer, and can get one
+    askable: np.ndarray  # whether it has no answer, and can be asked about now
+    skipped: np.ndarray  # whether it is kept, and will get no answer
 
     @property
     def kept(self) -> np.ndarray:
@@ -106,14 +106,13 @@ class _Part(NamedTuple):
 class Situation:
     goal: Goal
     labelled: Counter[str]  # people's labels, by class
-    # Of the model's pre-labels now, for all that has no answer:
+    # Of the model's pre-labels now, for all that can still get an answer:
     doubts: np.ndarray
     classes: np.ndarray
     last: Attempt | None = None
     dropped: bool = False  # the last attempt is over, and only tells how good the doubts are
     n_strays: int = 0  # have no answer, and no label in that attempt
-    n_earlier: int = 0  # labels of earlier certificates,
-    n_earlier_wrong: int = 0  # and how many of those may be wrong
+    skipped: Counter[str] = field(default_factory=Counter)  # pre-labels that stay, and that nobody will check
 
     @property
     def attempt(self) -> Attempt | None:
@@ -128,13 +127,14 @@ class Situation:
         """Of the attempt's labels that are kept, once it is proven."""
         assert self.attempt is not None
         kept = self.attempt.kept
-        return sum(max(0, min(part.allowed, int(kept[part.places].sum()))) for part in self._parts())
+        return sum(min(part.allowed, int(kept[part.places].sum())) for part in self._parts())
 
     @property
     def most_taught(self) -> int:
         """After this many more labels, the rest could all be wrong."""
-        spare = 0 if self.goal.each_class else max(0, self._allowed(self.labelled.total() + len(self.doubts)))
-        return max(0, len(self.doubts) - spare)
+        n_skipped = self.skipped.total()
+        spare = self.goal.promise.allowed(self.labelled.total() + n_skipped + len(self.doubts)) - n_skipped
+        return len(self.doubts) if self.goal.each_class or spare < 0 else max(0, len(self.doubts) - spare)
 
     def should_freeze(self) -> bool:
         """With no attempt under way."""
@@ -182,19 +182,16 @@ class Situation:
         low, middle, high = sorted(min(cost(each), len(self.doubts)) for each in (-DEVIATIONS, 0, DEVIATIONS))
         return Forecast(round(middle), round(low / LUCK), round(min(high * LUCK, len(self.doubts))))
 
-    def _allowed(self, n_labels: int, goal: Goal | None = None) -> int:
-        return (goal or self.goal).allowed(n_labels + self.n_earlier) - self.n_earlier_wrong
-
     def _needed(self, number: int, n_parts: int) -> float:
         return -log(self.goal.promise.risk * (1 - SPARE_RISK) / n_parts) - number * log(SPARE_RISK)
 
-    def _groups(self, classes: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-        """The places that each promise is about, and how many labels by people it covers."""
+    def _groups(self, classes: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
+        """The places that each promise is about, and how many labelled and skipped ones it covers."""
         if not self.goal.each_class:
-            yield np.arange(len(classes)), self.labelled.total()
+            yield np.arange(len(classes)), self.labelled.total(), self.skipped.total()
             return
         for name in sorted(set(classes.tolist())):
-            yield np.flatnonzero(classes == name), self.labelled[name]
+            yield np.flatnonzero(classes == name), self.labelled[name], self.skipped[name]
 
     def _parts(self, goal: Goal | None = None) -> list[_Part]:
         attempt = self.attempt
@@ -202,13 +199,18 @@ class Situation:
         groups, kept = list(self._groups(attempt.classes)), attempt.kept
         needed = self._needed(attempt.number, max(len(groups), 1))
         return [
-            _Part(places, attempt.trial.part(places), self._allowed(n + int(kept[places].sum()), goal), needed)
-            for places, n in groups
+            _Part(
+                places,
+                attempt.trial.part(places),
+                (goal or self.goal).promise.allowed(n + int(kept[places].sum())),
+                needed,
+            )
+            for places, n, _ in groups
         ]
 
     def _is_proven(self, part: _Part) -> bool:
         assert self.attempt is not None
-        return part.trial.evidence(self.attempt.verdicts[part.places], max(part.allowed, 0)) >= part.needed
+        return part.trial.evidence(self.attempt.verdicts[part.places], part.allowed) >= part.needed
 
     @cached_property
     def _unproven(self) -> list[_Part]:
@@ -219,7 +221,10 @@ class Situation:
         if (last := self.last) is None:
             return Correction(np.empty(0), np.empty(0, bool))
         seen = np.isin(last.verdicts, [Verdict.RIGHT, Verdict.WRONG])
-        return Correction(last.doubts[seen], last.verdicts[seen] == Verdict.WRONG)
+        weight = 1.0
+        if self.dropped:
+            weight, seen = 0.5 ** ((seen & last.trial.waiting).sum() / FORGETTING), seen & ~last.trial.waiting
+        return Correction(last.doubts[seen], last.verdicts[seen] == Verdict.WRONG, weight)
 
     def _route(self, part: _Part, deviations: float = 0) -> Route:
         """Answers that are on their way count as they are expected to, and those that will not come as wrong."""
@@ -227,12 +232,13 @@ class Situation:
         assert attempt is not None
         verdicts, askable, kept = (each[part.places] for each in (attempt.verdicts, attempt.askable, attempt.kept))
         doubts, scores = self._correction(attempt.doubts[part.places], deviations), trial.scores(trial.now)
-        stuck, coming = kept & ~askable, askable & ~trial.waiting
+        stuck = attempt.skipped[part.places]
+        coming = kept & ~stuck & ~(askable & trial.waiting)
         scored = scores[(verdicts == Verdict.WRONG) | stuck].sum() + scores[coming] @ doubts[coming]
         scored += np.minimum(scores[verdicts == Verdict.LOST], 0).sum()
         standing = Standing(part.needed, part.allowed + 1 - stuck.sum(), trial.now, scored)
         route = cheapest(doubts[askable & trial.waiting], standing)
-        return route._replace(decisions=route.decisions + coming.sum())
+        return route._replace(decisions=route.decisions + (coming & askable).sum())
 
     def _going_on(self, goal: Goal, deviations: float = 0) -> float:
         parts = (
@@ -244,5 +250,8 @@ class Situation:
         """The decisions of a new attempt: to teach the model first, and then to prove."""
         doubts, groups = self._correction(self.doubts, deviations), list(self._groups(self.classes))
         needed = self._needed(self.last.number + 1 if self.last else 0, max(len(groups), 1))
-        standings = [(places, Standing(needed, self._allowed(n + len(places), goal) + 1)) for places, n in groups]
+        standings = [
+            (places, Standing(needed, goal.promise.allowed(n_labelled + n_skipped + len(places)) + 1 - n_skipped))
+            for places, n_labelled, n_skipped in groups
+        ]
         return with_teaching(doubts, standings)

@@ -39,6 +39,14 @@ class Promise:
     def risk(self) -> float:
         return 1 - self.level
 
+    def allowed(self, n_labels: int) -> int:
+        """How many of these may be wrong."""
+        return int(round((1 - self.precision) * n_labels, 9))
+
+    def sharing(self, n_ways: float) -> "Promise":
+        """With that share of the risk."""
+        return Promise(self.precision, 1 - self.risk / n_ways)
+
 
 class Verdict(IntEnum):
     """What an audit knows of one frozen pre-label."""
@@ -128,12 +136,19 @@ def prove(
         )
     in_range = np.arange(len(free)) < (end or len(free))
     accepted = free & (np.arange(len(free)) < end)
+    evidence = class_evidence(verdicts, accepted, in_range, classes)
+    return Proof(np.flatnonzero(accepted), n_audited, n_wrong, int(unanswered.sum()), evidence, advice)
+
+
+def class_evidence(
+    verdicts: np.ndarray, accepted: np.ndarray, in_range: np.ndarray, classes: Sequence[Collection[str]]
+) -> list[ClassEvidence]:
+    wrong = verdicts == Verdict.WRONG
     counts = [
         Counter(name for position in np.flatnonzero(mask).tolist() for name in classes[position])
-        for mask in (accepted, in_range & sampled & ~unanswered, in_range & wrong)
+        for mask in (accepted, in_range & (wrong | (verdicts == Verdict.RIGHT)), in_range & wrong)
     ]
-    evidence = [ClassEvidence(name, *(count[name] for count in counts)) for name in sorted(set().union(*classes))]
-    return Proof(np.flatnonzero(accepted), n_audited, n_wrong, int(unanswered.sum()), evidence, advice)
+    return [ClassEvidence(name, *(count[name] for count in counts)) for name in sorted(set().union(*classes))]
 
 
 def overall_risk(tried: Iterable[Collection[Promise]]) -> float:

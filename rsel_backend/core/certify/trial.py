@@ -67,7 +67,7 @@ class Trial:
         """What each label scores at that time, if it is wrong."""
         return np.where(self.times <= at, self.times + np.log1p(-1 / self.rates), at)
 
-    def evidence(self, verdicts: np.ndarray, allowed: int, now: float | None = None) -> float:
+    def evidence(self, verdicts: np.ndarray, allowed: int) -> float:
         """The least that the total has reached, if more than `allowed` of the labels to be kept are wrong.
 
         Those are the UNSAMPLED and the PENDING ones. A LOST one is not kept, and nobody knows whether it is right.
@@ -76,7 +76,7 @@ class Trial:
         if kept.sum() <= allowed:
             return np.inf
         # The total is highest just before a draw that may have been of a wrong label.
-        moments = np.unique(np.append(self.times[~self.waiting], [0, self.now if now is None else now]))
+        moments = np.unique(np.append(self.times[~self.waiting], 0))
         falls = self.times[(verdicts != Verdict.RIGHT) & np.isfinite(self.rates)]
         looks = np.unique(np.append(moments[np.searchsorted(moments, falls) - 1], moments[-1]))
         looks = looks[:: -(1 + len(looks) // MOST_LOOKS), None]

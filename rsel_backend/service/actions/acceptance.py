@@ -1,21 +1,26 @@
 """Accept the pre-labels that an audit certifies, write them to Label Studio, and take them back."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.certify.proof import Promise, Proof, Verdict, overall_risk, prove
+from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, overall_risk
+from rsel_backend.core.certify.terms import prove_on_terms
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions.auditing import numbered
-from rsel_backend.service.actions.evidence import Evidence, gather
+from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
+from rsel_backend.service.actions.standing import Begun, Scene, situation_of
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Attempt, Audit, Outcome, State
+from rsel_backend.service.state.audits import Attempt, Audit, Frozen, Outcome, State, WholeSet
 from rsel_backend.service.state.ledger import Accepted
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.accepted import AcceptedLabels, Removal
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.tasks import count_untouched
+from rsel_backend.text import percent
 
 
 class Offer(NamedTuple):
@@ -29,6 +34,17 @@ class Offer(NamedTuple):
     # Frozen tasks that are left out only because someone has a draft on them, or another audit has drawn them.
     n_drafted: int
     n_spared: int
+    whole_set: WholeSet | None = None  # what a plan's attempt proves
+
+    @property
+    def promised(self) -> str:
+        promise, each_class = self.attempt.promise, self.audit.terms.each_class
+        of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
+        scope = "each class" if each_class else "all classes together, not for each"
+        return (
+            f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of {of} are right. "
+            f"That is for {scope}."
+        )
 
 
 class Unwritten(NamedTuple):
@@ -48,6 +64,11 @@ class Undone(NamedTuple):
 def candidates(visit: Visit, number: int | None) -> list[Audit]:
     """The audits that `rsel accept` is about, the first to be tried first. If one is accepted, it is alone."""
     audits, project = visit.ledger.audits, visit.project.id
+    if visit.ledger.plan:
+        raise InputError(
+            f"project {project} is being finished, and its labels are accepted as soon as they are proven. "
+            f"`rsel status` says how far that is, and `rsel finish {project} --stop` stops it."
+        )
     if not audits:
         visit.check_known()
         raise InputError(
@@ -74,23 +95,28 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
 
     Tasks that have changed, gone or been touched since they were frozen are not accepted, nor another audit's sample.
     """
-    kind, frozen = visit.kind, visit.book.frozen(audit)
-    evidence, answers = gather(audit, visit.tasks, kind), {text: kind.from_text(text) for text in set(frozen.labels)}
-
-    def is_free(task: int, text: str, image: int) -> bool:
-        if (found := visit.tasks.get(task)) is None or checksum(found.image) != image:
-            return False
-        # An annotation that outlived an undo can be taken up again.
-        left_over = found.no_label is NoLabel.WITHDRAWN and visit.written_tasks[task].accepted == answers[text]
-        return (found.untouched or left_over) and not kind.no_label(answers[text])
-
-    free = np.array(list(map(is_free, frozen.tasks, frozen.labels, frozen.images)))
-    verdicts = np.array([evidence.verdicts.get(task, Verdict.UNSAMPLED) for task in frozen.tasks])
-    drafted = free & (verdicts == Verdict.UNSAMPLED) & np.isin(frozen.tasks, list(visit.drafted))
-    spared = free & (verdicts == Verdict.UNSAMPLED) & np.isin(frozen.tasks, list(visit.ledger.audited)) & ~drafted
-    free &= ~drafted & ~spared
-    classes = {text: kind.classes_in(answer) for text, answer in answers.items()}
-    proof = prove(verdicts, free, [classes[text] for text in frozen.labels], promise, evidence.to_answer)
+    frozen, evidence = visit.book.frozen(audit), gather(audit, visit.tasks, visit.kind)
+    sample, whole_set = sample_of(audit, frozen, evidence, visit.tasks, visit.kind, visit.written_tasks), None
+    drafted = sample.free & np.isin(frozen.tasks, list(visit.drafted))
+    others = {
+        task
+        for each in visit.ledger.audits
+        if each.number != audit.number and each.state.is_blind
+        for task in each.sample
+    }
+    spared = sample.free & np.isin(frozen.tasks, list(others)) & ~drafted & (not audit.is_planned)
+    if audit.is_planned:
+        proof, whole_set = _prove_whole(visit, audit, frozen, promise, sample.classes)
+    else:
+        proof = prove_on_terms(
+            sample._replace(free=sample.free & ~drafted & ~spared),
+            promise,
+            evidence.to_answer,
+            each_class=audit.terms.each_class,
+            stops=audit.terms.promise is not None,
+            stopped=len(audit.sample) < audit.terms.size,
+        )
+        drafted, spared = (each & (sample.verdicts == Verdict.UNSAMPLED) for each in (drafted, spared))
     labels = {
         frozen.tasks[place]: Accepted(
             audit.number, frozen.labels[place], frozen.images[place], frozen.confidence[place]
@@ -106,21 +132,76 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
         n_unanswered=proof.n_unanswered,
         classes=proof.classes,
     )
-    visit.book.attempt(visit.ledger, audit, attempt)
-    return Offer(audit, attempt, proof, evidence, labels, int(drafted.sum()), int(spared.sum()))
+    if not audit.is_planned:  # whose proof holds however often we look
+        visit.book.attempt(visit.ledger, audit, attempt)
+    return Offer(audit, attempt, proof, evidence, labels, int(drafted.sum()), int(spared.sum()), whole_set)
 
 
-def accept(visit: Visit, made: Offer) -> Audit:
-    """Returns the audit as it is now. Nothing is written to Label Studio yet."""
+def best_offer(visit: Visit, audits: list[Audit], promise: Promise) -> tuple[Offer, list[Audit]]:
+    """The first that certifies anything, or else the first. Also the other audits that were tried."""
+    offers = []
+    for audit in audits:
+        offers.append(offer(visit, audit, promise))
+        if offers[-1].labels:
+            break
+    best = offers[-1] if offers[-1].labels else offers[0]
+    return best, [each.audit for each in offers if each is not best]
+
+
+def _prove_whole(
+    visit: Visit, audit: Audit, frozen: Frozen, promise: Promise, classes: Sequence[Collection[str]]
+) -> tuple[Proof, WholeSet | None]:
+    status = visit.store.status(visit.project.id)
+    left_out = visit.drafted | {each.task for each in (status.failures if status else ())}
+    scene, begun = Scene(visit.tasks, visit.kind, {}, left_out), Begun(audit, frozen, visit.book.draws(audit))
+    situation = situation_of(Goal(promise, audit.terms.each_class), scene, begun)[0]
+    assert situation.attempt is not None
+    # Labels of another certificate are not covered, so the set would not be whole.
+    proven = situation.proven and not any(task.accepted for task in visit.tasks.values())
+    accepted, sampled = situation.attempt.kept & proven, np.isin(frozen.tasks, list(audit.sample))
+    verdicts = situation.attempt.verdicts
+    proof = Proof(
+        np.flatnonzero(accepted),
+        len(audit.sample),
+        int((verdicts[sampled] == Verdict.WRONG).sum()),
+        int(np.isin(verdicts[sampled], [Verdict.PENDING, Verdict.LOST]).sum()),
+        class_evidence(verdicts, accepted, sampled, classes),
+        ""
+        if proven
+        else f"The plan's sample does not prove that of today's set. Run `rsel finish {visit.project.id}`.",
+    )
+    n_labels = situation.labelled.total() + len(proof.positions)
+    return proof, WholeSet(n_labels, situation.most_wrong) if proven else None
+
+
+def usual_promise(audit: Audit) -> Promise:
+    """The one that was given before its draw, if any."""
+    last = audit.attempts[-1].promise if audit.is_planned and audit.attempts else None
+    return last or audit.terms.promise or Promise(0.95, 0.95)
+
+
+def accept(visit: Visit, made: Offer, *, to_write: bool = False) -> Audit:
+    """Returns the audit as it is now. Nothing is written to Label Studio yet, but `to_write` records that it is due."""
+    vouched = set(made.evidence.tasks(Verdict.RIGHT))
     with visit.store.locks.paused(visit.project.id):
-        visit.book.accept(visit.ledger, made.audit, made.attempt, made.labels, set(made.evidence.tasks(Verdict.RIGHT)))
+        visit.book.accept(visit.ledger, made.audit, made.attempt, made.labels, vouched, made.whole_set, to_write)
         visit.ledger = visit.book.ledger()
     return numbered(visit.ledger.audits, made.audit.number)
 
 
 def project_risk(audits: list[Audit]) -> float:
     """At most this is the chance that any of a project's certificates is false."""
-    return overall_risk([each.promise for each in audit.attempts] for audit in audits if not audit.unused)
+    tried: list[list[Promise]] = []
+    shared: list[Promise] = []  # a plan's attempts divide one risk between them
+    for audit in (each for each in audits if not each.unused):
+        promises = [*filter(None, [audit.terms.promise]), *(each.promise for each in audit.attempts)]
+        if not audit.is_planned:
+            tried.append(promises)
+            continue
+        if audit.terms.turn == 0:
+            tried.append(shared := [])
+        shared[:] = [max(shared + promises, key=lambda promise: promise.risk)]
+    return overall_risk(tried)
 
 
 def unwritten(visit: Visit, audit: Audit) -> Unwritten:
@@ -155,6 +236,11 @@ def outdated(visit: Visit) -> list[int]:
 def remove(visit: Visit, tasks: list[int]) -> Removal:
     with visit.store.locks.paused(visit.project.id):
         return _annotations(visit).remove(set(tasks))
+
+
+def count_accepted(visit: Visit) -> int:
+    """With those that were taken back, but are still in Label Studio."""
+    return sum(bool(each.accepted or visit.written_tasks[task].accepted) for task, each in visit.tasks.items())
 
 
 def undo(visit: Visit) -> Undone:

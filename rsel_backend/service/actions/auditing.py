@@ -1,29 +1,33 @@
 """Start and cancel a project's audits."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from rsel_backend.core.certify.proof import draw
+from rsel_backend.core.certify.proof import Promise, draw
 from rsel_backend.core.checks import known_classes
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Audit, Frozen, Sampled, State
+from rsel_backend.service.state.audits import Audit, Frozen, State, Terms
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import now
-from rsel_backend.studio.tasks import count_untouched
+from rsel_backend.studio.form import Prelabel
+from rsel_backend.studio.tasks import Task, count_untouched
 
 # The backend is given up on once it has hidden no task for this long. A large pool's round can take minutes.
 STALL_SECONDS = 600
 
 
-def start_audit(visit: Visit, size: int, exclude: Iterable[str]) -> Audit:
-    """Freeze the pre-labels and draw the sample. The backend queues it."""
+def start_audit(
+    visit: Visit, size: int, exclude: Iterable[str], promise: Promise | None = None, each_class: bool = False
+) -> Audit:
+    """Freeze the pre-labels and draw the sample. The backend queues it, and with a `promise` stops it early."""
     project, kind = visit.project, visit.kind
     visit.check_known()
     visit.check_use(Use.AUDIT)
+    _check_no_plan(visit)
     excluded = known_classes(exclude, kind.classes)
     if (queued := visit.ledger.queued(visit.tasks)) and (n_left := count_untouched(visit.tasks, queued.sample)):
         raise InputError(
@@ -36,25 +40,29 @@ def start_audit(visit: Visit, size: int, exclude: Iterable[str]) -> Audit:
             "the backend has yet to read the class names or see a labelled batch: `rsel status` shows which."
         )
     # A draft holds what its author was shown, so its task could be neither audited blind nor accepted.
+    on_sheets = visit.store.sheet_book(project).held()
     kept = [
         task
         for task, each in prelabels.items()
-        if task not in visit.drafted and not kind.classes_in(each.answer) & excluded
+        if task not in visit.drafted and task not in on_sheets and not kind.classes_in(each.answer) & excluded
     ]
     # With no seed, nobody can know the sample before the pre-labels are frozen.
     order, sample = draw(np.array([prelabels[task].confidence for task in kept]), size, np.random.default_rng())
-    tasks = [kept[position] for position in order.tolist()]
-    frozen = Frozen(
-        tasks=tasks,
-        labels=[kind.to_text(prelabels[task].answer) for task in tasks],
-        confidence=[round(prelabels[task].confidence, 4) for task in tasks],
-        images=[checksum(visit.tasks[task].image) for task in tasks],
-    )
-    sampled = {tasks[place]: Sampled(frozen.labels[place], frozen.images[place]) for place in sample.tolist()}
-    number = len(visit.ledger.audits) + 1
-    audit = Audit(number, State.DRAWN, now(), visit.saved.round, len(tasks), sorted(excluded), sampled)
-    visit.book.draw(visit.ledger, audit, frozen)
+    frozen = freeze([kept[position] for position in order.tolist()], prelabels, visit.tasks, kind)
+    sampled, number = frozen.sampled(sample.tolist()), len(visit.ledger.audits) + 1
+    terms = Terms(promise, each_class, len(sampled))
+    audit = Audit(number, State.DRAWN, now(), visit.saved.round, len(kept), sorted(excluded), sampled, terms=terms)
+    visit.book.draw(visit.ledger, audit, frozen, on_sheets)
     return audit
+
+
+def freeze(order: list[int], prelabels: Mapping[int, Prelabel], tasks: Mapping[int, Task], kind: Kind) -> Frozen:
+    return Frozen(
+        tasks=order,
+        labels=[kind.to_text(prelabels[task].answer) for task in order],
+        confidence=[round(prelabels[task].confidence, 4) for task in order],
+        images=[checksum(tasks[task].image) for task in order],
+    )
 
 
 def wait_until_hidden(visit: Visit, audit: Audit, progress: Callable[[int, int], None]) -> bool:
@@ -78,9 +86,19 @@ def cancel_audit(visit: Visit, number: int | None = None) -> Audit | None:
     audit = visit.ledger.queued(visit.tasks) if number is None else numbered(visit.ledger.audits, number)
     if audit is None or audit.state is State.CANCELLED:
         return None
+    if audit.is_planned:
+        _check_no_plan(visit)
     unused = not audit.attempts and count_untouched(visit.tasks, audit.sample) == len(audit.sample)
     visit.book.cancel(visit.ledger, audit, unused=unused)
     return audit
+
+
+def _check_no_plan(visit: Visit) -> None:
+    if visit.ledger.plan:
+        raise InputError(
+            "the project is being finished, and its plan audits for itself. "
+            f"Stop that first, on the dashboard or with `rsel finish {visit.project.id} --stop`."
+        )
 
 
 def numbered(audits: list[Audit], number: int) -> Audit:

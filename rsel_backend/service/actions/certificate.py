@@ -10,14 +10,17 @@ from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
+from rsel_backend.service.actions.glances import Glances, glances
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Attempt, Audit, Outcome, State
 from rsel_backend.service.state.records import now
 
 PROMISE = (
     "For each certificate: with probability at least `confidence`, at least `precision` of its `n_accepted` labels "
-    "were right when they were accepted, given that the audit's own labels are. It covers all classes together. "
-    "People's labels and pre-labels are not covered. Each audit, and each promise tried on one, was another chance to "
+    "were right when they were accepted, given that the audit's own labels are. It covers all classes together, "
+    "unless `each_class` is true. Pre-labels are not covered. With a `whole_set`, at least its `accuracy` of all "
+    "`n_labels` were right, given that people's labels and sheet verdicts are. "
+    "Each audit, and each promise tried on one, was another chance to "
     "be misled: `audits` lists them all, and the chance that any certificate is false is at most `overall_risk`."
 )
 
@@ -27,6 +30,13 @@ class ClassCounts(BaseModel):
     n_accepted: int
     n_audited: int
     n_wrong: int
+
+
+class WholeSet(BaseModel):
+    accuracy: float
+    each_class: bool
+    n_labels: int
+    most_wrong: int
 
 
 class Acceptance(BaseModel):
@@ -39,14 +49,20 @@ class Acceptance(BaseModel):
     n_unanswered: int
     classes: list[ClassCounts]
     written: Literal["no", "partly", "yes"]  # to Label Studio
+    each_class: bool
+    whole_set: WholeSet | None
 
     @classmethod
     def of(cls, audit: Audit) -> "Acceptance | None":
         if (attempt := audit.acceptance) is None:
             return None
+        precision, whole = attempt.promise.precision, audit.whole_set
         return cls(
             at=attempt.at,
-            precision=attempt.promise.precision,
+            # A plan's accuracy counts people's labels too, so the accepted ones alone are promised less.
+            precision=(1 - whole.most_wrong / max(attempt.n_certified, 1)) if whole else precision,
+            each_class=audit.terms.each_class and not whole,
+            whole_set=whole and WholeSet(accuracy=precision, each_class=audit.terms.each_class, **whole._asdict()),
             confidence=attempt.promise.level,
             n_accepted=attempt.n_certified,
             n_audited=len(audit.sample),
@@ -88,6 +104,7 @@ class AuditEntry(BaseModel):
     frozen_at: str
     n_frozen: int
     n_audited: int
+    by_plan: bool
     outcome: str  # cancelled, not tried, or the best of its attempts
     attempts: list[AttemptEntry]
     attempts_known: bool  # false if it was drawn by a release that kept only the accepted one
@@ -99,6 +116,7 @@ class AuditEntry(BaseModel):
             audit=audit.number,
             frozen_at=audit.at.isoformat(),
             n_frozen=audit.n_frozen,
+            by_plan=audit.is_planned,
             n_audited=len(audit.sample),
             outcome=audit.state if audit.state in (State.CANCELLED, State.UNDONE) else best,
             attempts=list(map(AttemptEntry.of, audit.attempts)),
@@ -126,6 +144,7 @@ class Document(BaseModel):
     unlisted_classes: dict[str, int]  # exported, though the config no longer lists them
     certificates: list[Certificate]
     audits: list[AuditEntry]
+    sheets: Glances
 
 
 def document(visit: Visit, exported: DataSet) -> Document:
@@ -160,4 +179,5 @@ def document(visit: Visit, exported: DataSet) -> Document:
         unlisted_classes=exported.unlisted_entries,
         certificates=certificates,
         audits=list(map(AuditEntry.of, ledger.audits)),
+        sheets=glances(visit.store.sheet_book(visit.project).tally(), visit.tasks, ledger.plan, ledger.audits),
     )

@@ -6,9 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.core.certify.terms import Sample
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.service.state.audits import Audit, Sampled
+from rsel_backend.service.state.audits import Audit, Frozen, Sampled
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.annotations import Vote, merge_votes
 from rsel_backend.studio.form import NoLabel
@@ -64,6 +67,29 @@ def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
             found = Verdict.LOST if found in _FOR_GOOD else Verdict.PENDING
         verdicts[task] = found
     return Evidence(verdicts, dict(gaps))
+
+
+def sample_of(
+    audit: Audit, frozen: Frozen, evidence: Evidence, tasks: Mapping[int, Task], kind: Kind, written: Mapping[int, Task]
+) -> Sample:
+    """`written` are the tasks as Label Studio has them."""
+    answers = {text: kind.from_text(text) for text in set(frozen.labels)}
+
+    def is_free(task: int, text: str, image: int) -> bool:
+        if (found := tasks.get(task)) is None or checksum(found.image) != image:
+            return False
+        # An annotation that outlived an undo can be taken up again.
+        left_over = found.no_label is NoLabel.WITHDRAWN and written[task].accepted == answers[text]
+        return (found.untouched or left_over) and not kind.no_label(answers[text])
+
+    classes = {text: kind.classes_in(answer) for text, answer in answers.items()}
+    places = {task: place for place, task in enumerate(frozen.tasks)}
+    return Sample(
+        np.array([evidence.verdicts.get(task, Verdict.UNSAMPLED) for task in frozen.tasks], int),
+        np.array(list(map(is_free, frozen.tasks, frozen.labels, frozen.images)), bool),
+        [classes[text] for text in frozen.labels],
+        np.array([places[task] for task in audit.sample], int),
+    )
 
 
 def _judge(sampled: Sampled, task: Task | None, kind: Kind) -> Verdict | Gap:

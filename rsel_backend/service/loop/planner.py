@@ -66,6 +66,11 @@ class Planner:
         """Put these before the picks, until they are labelled."""
         self._requests.extend(tasks)
 
+    def requested(self, reading: Reading) -> list[int]:
+        """Those that are yet to be labelled."""
+        asked = [*list(self._requests), *(self.checkpoint.requested if self.checkpoint else ())]
+        return [task for task in dict.fromkeys(asked) if task in reading.tasks and reading.tasks[task].untouched]
+
     def must_resume(self, reading: Reading) -> bool:
         """After a restart, or a change of the config that starts no round."""
         return self.checkpoint is not None and (self.planned is None or self.planned.kind != reading.kind)
@@ -83,6 +88,8 @@ class Planner:
             return "the options changed"
         if set(kind.classes) - set(last.classes) or kind.name != last.kind:
             return "the label config changed"
+        if reading.ledger.plan and last.budget_start is not None:
+            return "a plan has taken the budget's place"
         if self._requests:
             return "tasks were queued"
         if self._studier.has_answered and _key(self._seen(kind)) != last.views:
@@ -108,7 +115,7 @@ class Planner:
 
     def budget_left(self, reading: Reading) -> int | None:
         """A budget counts the labels made since it was set."""
-        if (budget := reading.options.budget) is None:
+        if (budget := reading.budget) is None:
             return None
         start = self.checkpoint.budget_start if self.checkpoint else None
         return budget if start is None else max(0, min(budget, budget - _n_labels(reading) + start))

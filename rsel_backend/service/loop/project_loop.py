@@ -1,14 +1,17 @@
-"""The order of one project's steps: read, hide, plan, publish, embed, tidy."""
+"""The order of one project's steps: read, hide, write sheets, finish, select, publish, embed, tidy."""
 
 import logging
 
 from rsel_backend.service.loop.blinder import Blinder
+from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.scribe import Scribe
+from rsel_backend.service.loop.stopper import stop_early
 from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading, Sync, Wake
 from rsel_backend.service.loop.view import View
@@ -30,8 +33,17 @@ class ProjectLoop:
         self.publisher = Publisher(resources)
         self._blinder = Blinder(resources, self.publisher)
         self._ordering = Ordering(resources.client, self.sync)
+        self._book, self._scribe = resources.store.audit_book(project), Scribe(resources, project)
+        self._finisher = Finisher(resources, project, self._intake, self._planner)
         self._reporter = Reporter(
-            resources.store, project, self._intake, self._planner, self.studier, self.publisher, self._ordering
+            resources.store,
+            project,
+            self._intake,
+            self._planner,
+            self.studier,
+            self.publisher,
+            self._ordering,
+            self._finisher,
         )
         self._followed: Reading | None = None
         self._round_asked = False
@@ -52,13 +64,27 @@ class ProjectLoop:
             self._ordering.keep(self.publisher.version)
             self._reporter.report(reading, "hiding the audit's pre-labels")
             return True
+        if sheets := self._scribe.due():
+            self.sync.ask(Wake.CHANGES)
+            self._scribe.write_some(sheets, reading := self._read())
+            self._reporter.report(reading, "writing verdicts from sheets")
+            self.sync.ask(Wake.CHANGES)
+            return True
+        # Before the round too, since drawing more of a sample is quick, and annotators are about to need it.
+        if self._finisher.advance(reading):
+            return True
         self._plan(reading)
+        if self._finisher.advance(reading):
+            return True
         more_to_write = self.publisher.busy and self._publish(reading)
         if self._intake.busy:
             self._reporter.report(reading, "embedding images")
             self._intake.embed_some(EMBED_SECONDS)
             return True
+        if self._book.revision() != reading.ledger.revision:
+            return True
         if not self.publisher.busy:
+            self._finisher.foresee(reading)
             self._reporter.report_rest(self._tidy(reading))
         return more_to_write
 
@@ -85,6 +111,7 @@ class ProjectLoop:
             self.publisher.follow(reading)
             self._intake.follow(reading.served, reading.kind.units, retry=retry_images)
             self._followed = reading
+            stop_early(self._book, reading)
             self._ordering.keep(self.publisher.version)
         return reading
 

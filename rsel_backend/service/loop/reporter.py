@@ -3,19 +3,29 @@
 import logging
 from collections import Counter
 
+from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading
-from rsel_backend.service.state.audits import State
-from rsel_backend.service.state.records import Status
+from rsel_backend.service.state.audits import Plan, State
+from rsel_backend.service.state.records import PlanStatus, Status
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project
 
 logger = logging.getLogger(__name__)
+
+
+def plan_status(plan: Plan | None, stage: str) -> PlanStatus | None:
+    if plan is None:
+        return None
+    promise = plan.goal.promise
+    return PlanStatus(
+        accuracy=promise.precision, confidence=promise.level, each_class=plan.goal.each_class, stage=stage
+    )
 
 
 class Reporter:
@@ -28,14 +38,15 @@ class Reporter:
         studier: Studier,
         publisher: Publisher,
         ordering: Ordering,
+        finisher: Finisher,
     ) -> None:
-        self._store, self._project, self._studier = store, project, studier
+        self._store, self._project, self._studier, self._finisher = store, project, studier, finisher
         self._intake, self._planner, self._publisher, self._ordering = intake, planner, publisher, ordering
         self.status = Status(id=project.id, title=project.title)
         self._saved: Status | None = None
 
     def report(self, reading: Reading, activity: str, *, batch_queued: bool = False) -> None:
-        tasks, budget, n_left = reading.tasks, reading.options.budget, self._publisher.n_left
+        tasks, budget, n_left = reading.tasks, reading.budget, self._publisher.n_left
         left_out = Counter(task.no_label.value for task in tasks.values() if task.no_label)
         if reading.n_replaced:  # also those that were never written
             left_out[NoLabel.REPLACED.value] = reading.n_replaced
@@ -47,6 +58,8 @@ class Reporter:
             activity=activity,
             version=self._publisher.version,
             notice=self._ordering.notice,
+            plan=plan_status(reading.ledger.plan, self._finisher.stage),
+            outlooks=self._finisher.outlooks,
             views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
             background=self._studier.doing,
             warning=self._studier.warning,

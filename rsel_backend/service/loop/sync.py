@@ -50,6 +50,11 @@ class Reading:
     in_full: bool  # all tasks were read, since something may have gone without a trace
     labelled_at: float  # when a task was last seen to change
 
+    @property
+    def budget(self) -> int | None:
+        """A plan takes as many labels as it needs."""
+        return None if self.ledger.plan else self.options.budget
+
     @cached_property
     def served(self) -> dict[int, Task]:
         """The tasks that are not outside the campaign's tab."""

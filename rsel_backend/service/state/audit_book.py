@@ -6,11 +6,25 @@ from contextlib import contextmanager
 from datetime import datetime
 from sqlite3 import Connection
 
+from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import RselError
-from rsel_backend.service.state.audits import MOVES, Attempt, Audit, Frozen, Outcome, Sampled, State
+from rsel_backend.service.state.audits import (
+    MOVES,
+    Attempt,
+    Audit,
+    Draw,
+    Frozen,
+    Outcome,
+    Plan,
+    Sampled,
+    State,
+    Terms,
+    WholeSet,
+)
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.ledger import Accepted, Ledger
+from rsel_backend.service.state.sheet_book import held_tasks
 from rsel_backend.studio.project import Project
 
 
@@ -33,29 +47,78 @@ class AuditBook:
         with self._database.transaction() as db:
             return self._audits(db)
 
+    def plan(self) -> Plan | None:
+        with self._database.transaction() as db:
+            return self._plan(db)
+
     def ledger(self) -> Ledger:
         with self._database.transaction() as db:
             query = "SELECT task, audit, label, image, confidence, withdrawn FROM accepted WHERE project = ?"
             accepted = {task: Accepted(*fields) for task, *fields in db.execute(query, (self._key,))}
-            return Ledger(self._revision(db), self._audits(db), accepted)
+            return Ledger(self._revision(db), self._audits(db), accepted, self._plan(db))
 
     def frozen(self, audit: Audit) -> Frozen:
         with self._database.transaction() as db:
             found = db.execute("SELECT frozen FROM frozen WHERE project = ? AND audit = ?", (self._key, audit.number))
             return Frozen.model_validate_json(found.fetchone()[0])
 
-    def draw(self, seen: Ledger, audit: Audit, frozen: Frozen) -> None:
-        own, fields = (self._key, audit.number), (audit.at.isoformat(), audit.round, audit.n_frozen)
+    def draws(self, audit: Audit) -> dict[int, Draw]:
+        with self._database.transaction() as db:
+            query = "SELECT task, time, rate, doubt FROM draws WHERE project = ? AND audit = ?"
+            return {task: Draw(*fields) for task, *fields in db.execute(query, (self._key, audit.number))}
+
+    def set_plan(self, seen: Ledger, plan: Plan | None) -> None:
         with self._changing(seen) as db:
+            db.execute("DELETE FROM plans WHERE project = ?", (self._key,))
+            if plan:
+                fields = plan.goal.promise.precision, plan.goal.promise.level, plan.goal.each_class, plan.writes
+                db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?)", (self._key, *fields))
+            self._revise(db)
+
+    def draw(self, seen: Ledger, audit: Audit, frozen: Frozen, on_sheets: Collection[int] = ()) -> None:
+        """The tasks `on_sheets` were kept out of the sample."""
+        own, fields = (self._key, audit.number), (audit.at.isoformat(), audit.round, audit.n_frozen)
+        promise, *others = audit.terms
+        with self._changing(seen) as db:
+            if audit.sample:
+                self._check_sheets(db, on_sheets)
+            db.execute(
+                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+                (*own, promise and promise.precision, promise and promise.level, *others),
+            )
             db.execute(
                 "INSERT INTO audits VALUES (?, ?, ?, ?, ?, ?, ?, 1, 0)",
                 (*own, State.DRAWN, *fields, json.dumps(audit.excluded)),
             )
             db.execute("INSERT INTO frozen VALUES (?, ?, ?)", (*own, frozen.model_dump_json()))
+            self._add_to_sample(db, audit.number, audit.sample, 1)
+            self._revise(db)
+
+    def extend(
+        self,
+        seen: Ledger,
+        audit: Audit,
+        draws: Mapping[int, Draw],
+        sample: Mapping[int, Sampled],
+        on_sheets: Collection[int],
+    ) -> None:
+        """Record more of a plan's draw. The `sample` is the part of it that chance chose."""
+        with self._changing(seen) as db:
+            self._check_sheets(db, on_sheets)
             db.executemany(
-                "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [(*own, task, rank, *each) for rank, (task, each) in enumerate(audit.sample.items(), 1)],
+                "INSERT INTO draws VALUES (?, ?, ?, ?, ?, ?)",
+                [(self._key, audit.number, task, *each) for task, each in draws.items()],
             )
+            self._add_to_sample(db, audit.number, sample, len(audit.sample) + 1)
+            if sample and self._states(db)[audit.number] is State.OPEN:
+                self._move(db, audit.number, State.DRAWN)
+            self._revise(db)
+
+    def stop_at(self, seen: Ledger, audit: Audit, size: int) -> None:
+        """Let the rest of the sample go."""
+        with self._changing(seen) as db:
+            query = "DELETE FROM samples WHERE project = ? AND audit = ? AND rank > ?"
+            db.execute(query, (self._key, audit.number, size))
             self._revise(db)
 
     def hide(self, audit: Audit, hidden_at: Mapping[int, str]) -> None:
@@ -86,11 +149,24 @@ class AuditBook:
             self._record(db, audit, attempt)
 
     def accept(
-        self, seen: Ledger, audit: Audit, attempt: Attempt, labels: Mapping[int, Accepted], vouched: Collection[int]
+        self,
+        seen: Ledger,
+        audit: Audit,
+        attempt: Attempt,
+        labels: Mapping[int, Accepted],
+        vouched: Collection[int],
+        whole_set: WholeSet | None = None,
+        to_write: bool = False,
     ) -> None:
-        """`vouched` are the sample's tasks whose pre-label is borne out now."""
+        """`vouched` are the sample's tasks whose pre-label is borne out now. A `whole_set` ends the plan."""
         with self._changing(seen) as db:
+            if whole_set:
+                query = "UPDATE terms SET n_labels = ?, most_wrong = ? WHERE project = ? AND audit = ?"
+                db.execute(query, (*whole_set, self._key, audit.number))
+                db.execute("DELETE FROM plans WHERE project = ?", (self._key,))
             self._move(db, audit.number, State.ACCEPTED)
+            if to_write:
+                self._move(db, audit.number, State.WRITING)
             self._record(db, audit, attempt.model_copy(update={"outcome": Outcome.ACCEPTED}))
             db.executemany(
                 "INSERT OR REPLACE INTO accepted VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -126,13 +202,38 @@ class AuditBook:
         with self._database.transaction(write=True) as db:
             for number, state in self._states(db).items():
                 # The backend's opening of an audit changes nothing that a command relies on.
-                if (was := before.get(number)) is not state and (was, state) != (State.DRAWN, State.OPEN):
+                if (was := before.get(number)) is not state and not (was and was.is_blind and state.is_blind):
                     done = "started" if state.is_blind else "accepted" if state.is_accepted else state
                     raise Overtaken(
                         f"audit {number} has just been {done} by another command, so this one changed nothing. "
                         "Run it again to go on from there."
                     )
+            if self._plan(db) != seen.plan:
+                raise Overtaken("the plan has just been changed by another command, so this one changed nothing.")
             yield db
+
+    def _check_sheets(self, db: Connection, known: Collection[int]) -> None:
+        """Whether or not the draw holds any of them, so that trying again cannot favour a task."""
+        if held_tasks(db, self._key).difference(known):
+            raise Overtaken("someone has just opened a sheet, so nothing was drawn. Run it again.")
+
+    def _add_to_sample(self, db: Connection, number: int, sample: Mapping[int, Sampled], first_rank: int) -> None:
+        db.executemany(
+            "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [(self._key, number, task, rank, *each) for rank, (task, each) in enumerate(sample.items(), first_rank)],
+        )
+
+    def _plan(self, db: Connection) -> Plan | None:
+        for _, accuracy, level, each_class, writes in db.execute("SELECT * FROM plans WHERE project = ?", (self._key,)):
+            return Plan(Goal.of(accuracy, level, each_class), bool(writes))
+        return None
+
+    def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:
+        found = db.execute("SELECT * FROM terms WHERE project = ? AND audit = ?", (self._key, number))
+        for *_, precision, level, each_class, size, turn, n_labels, most_wrong in found:
+            terms = Terms(precision and Promise(precision, level), bool(each_class), size, turn)
+            return terms, None if n_labels is None else WholeSet(n_labels, most_wrong)
+        return Terms(), None
 
     def _move(self, db: Connection, number: int, to: State) -> None:
         if to not in MOVES[state := self._states(db)[number]]:
@@ -180,6 +281,7 @@ class AuditBook:
                 self._attempts(db, number),
                 bool(attempts_known),
                 bool(unused),
+                *self._terms(db, number),
             )
             for _, number, state, at, made_in, n_frozen, excluded, attempts_known, unused in found
         ]

@@ -1,19 +1,20 @@
 """An audit, and the states that it goes through. docs/acceptance.md says what each means for users.
 
-DRAWN -> OPEN -> ACCEPTED -> WRITING <-> WRITTEN
+DRAWN <> OPEN -> ACCEPTED -> WRITING <-> WRITTEN
   |        |        ^  |        |           |
   +--------+        |  v        |           |
   v                UNDONE <-----+-----------+
 CANCELLED
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import ClassEvidence, Promise
 
 
@@ -39,7 +40,7 @@ class State(StrEnum):
 MOVES: dict[State, set[State]] = {
     # A sample can be labelled blind with no backend, where annotators are shown no predictions.
     State.DRAWN: {State.OPEN, State.CANCELLED, State.ACCEPTED},
-    State.OPEN: {State.CANCELLED, State.ACCEPTED},
+    State.OPEN: {State.DRAWN, State.CANCELLED, State.ACCEPTED},  # a plan's sample grows
     State.CANCELLED: set(),
     State.ACCEPTED: {State.WRITING, State.UNDONE},
     State.WRITING: {State.WRITING, State.WRITTEN, State.UNDONE},
@@ -83,6 +84,40 @@ class Frozen(BaseModel, frozen=True):
     confidence: list[float]
     images: list[int]  # checksums of their addresses
 
+    def sampled(self, places: list[int]) -> dict[int, Sampled]:
+        return {self.tasks[place]: Sampled(self.labels[place], self.images[place]) for place in places}
+
+
+class Plan(NamedTuple):
+    """A project has one while it is being finished."""
+
+    goal: Goal
+    writes: bool  # the accepted labels to Label Studio
+
+
+class Terms(NamedTuple):
+    """What was fixed before the draw."""
+
+    promise: Promise | None = None  # with one, it stops as soon as it can
+    each_class: bool = False
+    size: int = 0  # of the sample as it was drawn
+    turn: int | None = None  # for a plan's attempt: how many came before it with none accepted
+
+
+class WholeSet(NamedTuple):
+    """What a plan's attempt proved when it was last accepted."""
+
+    n_labels: int  # people's, and the accepted ones
+    most_wrong: int
+
+
+class Draw(NamedTuple):
+    """How a task left a plan's draw: see `Trial`."""
+
+    time: float
+    rate: float
+    doubt: float
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -96,6 +131,12 @@ class Audit:
     attempts: tuple[Attempt, ...] = ()
     attempts_known: bool = True  # format 1 kept only the one that was accepted
     unused: bool = False  # it was cancelled before any answer, so nobody learnt anything from it
+    terms: Terms = field(default_factory=Terms)
+    whole_set: WholeSet | None = None
+
+    @property
+    def is_planned(self) -> bool:
+        return self.terms.turn is not None
 
     @property
     def acceptance(self) -> Attempt | None:

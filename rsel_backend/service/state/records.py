@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
+from rsel_backend.text import count
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -72,6 +74,28 @@ class Failure(BaseModel):
     reason: str
 
 
+class Outlook(BaseModel):
+    """How many more decisions a finished set would take."""
+
+    accuracy: float
+    decisions: int
+    low: int
+    high: int
+    minutes: int | None = None  # at the pace of the last labels
+
+    def __str__(self) -> str:
+        minutes = "under a minute" if self.minutes == 0 else count(self.minutes or 0, "minute")
+        pace = f", {minutes} at your pace" * (self.minutes is not None)
+        return f"about {count(self.decisions, 'more decision')} ({self.low:,} to {self.high:,}){pace}"
+
+
+class PlanStatus(BaseModel):
+    accuracy: float
+    confidence: float
+    each_class: bool
+    stage: str
+
+
 class Status(BaseModel):
     id: int
     title: str = ""
@@ -85,6 +109,8 @@ class Status(BaseModel):
     n_accepted: int = 0
     audit: int | None = None  # the one that is in the queue
     n_to_audit: int = 0
+    plan: PlanStatus | None = None
+    outlooks: list[Outlook] = []  # for the plan's accuracy, and the usual ones
     notice: str | None = None  # what annotators must be told
     views: list[str] = []  # that the last round used, unless the first encoder was the only one
     background: str | None = None  # the work on better ones

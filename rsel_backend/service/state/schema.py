@@ -33,4 +33,24 @@ TABLES = (
         project TEXT, task INTEGER, audit INTEGER NOT NULL, label TEXT NOT NULL, image INTEGER NOT NULL,
         confidence REAL NOT NULL, withdrawn INTEGER NOT NULL, PRIMARY KEY (project, task)
     )""",
+    """CREATE TABLE plans (
+        project TEXT PRIMARY KEY, accuracy REAL NOT NULL, level REAL NOT NULL, each_class INTEGER NOT NULL,
+        writes INTEGER NOT NULL
+    )""",
+    """CREATE TABLE terms (
+        project TEXT, audit INTEGER, precision REAL, level REAL, each_class INTEGER NOT NULL, size INTEGER NOT NULL,
+        turn INTEGER, n_labels INTEGER, most_wrong INTEGER, PRIMARY KEY (project, audit)
+    )""",
+    """CREATE TABLE draws (
+        project TEXT, audit INTEGER, task INTEGER, time REAL NOT NULL, rate REAL NOT NULL, doubt REAL NOT NULL,
+        PRIMARY KEY (project, audit, task)
+    )""",
+    """CREATE TABLE sheets (
+        id TEXT PRIMARY KEY, project TEXT NOT NULL, person INTEGER NOT NULL, reader TEXT NOT NULL, at REAL NOT NULL,
+        confirmed INTEGER NOT NULL, revision INTEGER NOT NULL, written INTEGER NOT NULL
+    )""",
+    """CREATE TABLE slots (
+        sheet TEXT, task INTEGER, image INTEGER NOT NULL, shown TEXT, doubt REAL NOT NULL, n_votes INTEGER NOT NULL,
+        decoy INTEGER NOT NULL, verdict TEXT, PRIMARY KEY (sheet, task)
+    )""",
 )

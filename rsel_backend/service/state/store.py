@@ -12,6 +12,7 @@ from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.locks import Locks
 from rsel_backend.service.state.records import Address, Checkpoint, Round, Status, Wiring
+from rsel_backend.service.state.sheet_book import SheetBook
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.wiring import own_settings
 
@@ -41,6 +42,9 @@ class Store:
 
     def audit_book(self, project: Project) -> AuditBook:
         return AuditBook(self.database, project)
+
+    def sheet_book(self, project: Project) -> SheetBook:
+        return SheetBook(self.database, project)
 
     def address(self) -> Address | None:
         return next(iter(self._records(Address, "SELECT value FROM facts WHERE name = 'address'")), None)

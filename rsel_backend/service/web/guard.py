@@ -2,8 +2,10 @@
 
 import base64
 import hmac
+import secrets
+from typing import Annotated
 
-from fastapi import HTTPException
+from fastapi import Header, HTTPException
 from starlette.datastructures import URL, Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -57,7 +59,7 @@ class Guard:
         # Another site may link to a page of ours, and do nothing else. Label Studio sends none of these headers.
         followed_link = scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
         if "origin" in headers and scope["method"] != "GET" and not _from_our_page(scope["path"], headers):
-            return HTTPException(403, "a browser may only read from this backend, and queue tasks from its dashboard")
+            return HTTPException(403, "a browser may write to this backend only from its own pages")
         if headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not followed_link:
             return HTTPException(403, "another site may not use this backend")
         if self._secret is None:
@@ -69,6 +71,17 @@ class Guard:
             return HTTPException(401, advice, {"WWW-Authenticate": 'Basic realm="rsel", charset="UTF-8"'})
         length = headers.get("content-length", "0")
         return _too_large() if not length.isdecimal() or len(length) > 12 or int(length) > MAX_BODY_BYTES else None
+
+
+class PageToken:
+    """A route that writes depends on this. Only our own pages can read it, and no other site can send its header."""
+
+    def __init__(self) -> None:
+        self.value = secrets.token_urlsafe(24)
+
+    def __call__(self, x_rsel_token: Annotated[str, Header()] = "") -> None:
+        if not hmac.compare_digest(x_rsel_token.encode(), self.value.encode()):
+            raise HTTPException(403, "this needs the header X-Rsel-Token, with the value that GET /token gives")
 
 
 def admits(authorization: str, secret: str) -> bool:
@@ -84,7 +97,7 @@ def _from_our_page(path: str, headers: Headers) -> bool:
     """Over plain HTTP a browser names the site only on loopback. Elsewhere it is enough that no other site can send
     JSON without asking first, which we never grant."""
     ours = headers.get("sec-fetch-site", "same-origin") == "same-origin"
-    return ours and path.endswith("/queue") and headers.get("content-type") == "application/json"
+    return ours and path.startswith("/projects/") and headers.get("content-type") == "application/json"
 
 
 def _host(headers: Headers) -> str | None:

@@ -16,8 +16,10 @@ from rsel_backend.errors import InputError, RselError
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.web.buttons import buttons
 from rsel_backend.service.web.dashboard.routes import dashboard
-from rsel_backend.service.web.guard import Guard
+from rsel_backend.service.web.guard import Guard, PageToken
+from rsel_backend.service.web.sheets.routes import sheets
 from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
 
 logger = logging.getLogger(__name__)
@@ -64,7 +66,9 @@ def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
     # The interactive docs are off because they load scripts from the internet.
     app = FastAPI(title="rsel-backend", docs_url=None, redoc_url=None)
     app.add_middleware(Guard, secret=secret)
-    app.include_router(dashboard(worker))
+    token = PageToken()
+    for router in (dashboard, buttons, sheets):
+        app.include_router(router(worker, token))
     settings = worker.resources.settings
 
     @app.exception_handler(RequestValidationError)
@@ -74,7 +78,7 @@ def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
 
     @app.exception_handler(RselError)
     async def failed(_: Request, error: RselError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 503)
+        return JSONResponse({"detail": str(error)}, 409 if isinstance(error, InputError) else 503)
 
     @app.get("/health")
     async def health() -> dict[str, str]:

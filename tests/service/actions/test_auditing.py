@@ -130,11 +130,8 @@ def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
     rig.studio.add_tasks(960)
     status = rig.settle()
     assert "Label the first batch" in advice(rig)
-    status = rig.label(status.batch)
-    assert "too early to audit" in advice(rig)
-    for _ in range(2):
-        status = rig.label(status.batch)
-    assert advice(rig).endswith("rsel audit 1 --size 300")
+    rig.label(status.batch)
+    assert "rsel finish 1" in advice(rig)
     rig.studio.misleading = set(range(0, 1_000, 3))
     rig.run("audit", 1, "--size", 60)
     assert rig.get("summary")["advice"]["headline"] == "Wait for the audit"
@@ -148,8 +145,37 @@ def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
     assert "Audit 1" not in advice(rig)
 
 
-def test_a_small_project_is_told_that_an_audit_saves_little(started):
-    assert "With 196 tasks left, an audit would save little" in advice(started)
+def test_with_a_precision_it_stops_once_that_is_proven(started):
+    rig = started
+    sample = rig.audit(150, "--precision", 0.8)
+    status = rig.work(until=lambda status: not status.n_to_audit)
+    assert 16 <= status.n_labelled - 4 <= 40
+    assert rig.studio.prelabels().keys() >= set(sample[40:])
+    rig.label(rig.studio.stream()[:8])
+    assert "stopped at its own precision" in refusal(rig, "--precision", 0.97)
+    assert "at least 80% of these" in rig.run("accept", 1, "--yes").stdout
+    assert len(rig.export()) == 200
+
+
+def test_with_a_precision_it_stops_once_it_can_prove_nothing(started):
+    rig = started
+    rig.studio.misleading = set(rig.studio.stream())
+    rig.audit(150, "--precision", 0.95)
+    assert rig.work(until=lambda status: not status.n_to_audit).n_labelled < 80
+    assert "Audit 1 certified nothing" in advice(rig)
+    rig.export()
+    assert (rig.certificate["audits"][0]["outcome"], rig.certificate["overall_risk"]) == ("cancelled", 0.05)
+
+
+def test_a_promise_in_each_class_accepts_none_of_a_bad_one(started):
+    rig = started
+    rig.studio.add_tasks(400)
+    rig.settle(Wake.EVERYTHING)
+    rig.studio.misleading = {task for task in rig.studio.stream() if task % 8 == 0}
+    rig.label(rig.audit(240, "--each-class"))
+    assert "That is for each class" in rig.run("accept", 1, "--precision", 0.85, "--yes").stdout
+    accepted = rig.accepted()
+    assert ({task % 4 for task in accepted}, rig.certificate["certificates"][0]["each_class"]) == ({1, 2, 3}, True)
 
 
 def test_every_version_of_ours_is_blanked_and_other_models_are_left_alone(started):

@@ -68,7 +68,7 @@ def test_a_failure_is_shown_and_tried_again_while_the_loop_goes_on(named):
 
 
 def test_what_a_search_finds_can_be_queued_from_our_page_alone(named):
-    rig, http = named, TestClient(create_app(named.worker), base_url="http://localhost")
+    rig, http = named, named.http()
     rig.label(rig.studied().batch)
     sample = rig.audit(3)
     found = [card["task"] for card in rig.get("search?text=something <b>blue</b>")["cards"]]
@@ -81,13 +81,13 @@ def test_what_a_search_finds_can_be_queued_from_our_page_alone(named):
     ours = {"origin": "http://localhost", "sec-fetch-site": "same-origin"}
     body = {"tasks": [*found[:6], sample[0], 999]}
     for headers in ({"sec-fetch-site": "cross-site"}, {"sec-fetch-site": "same-site"}, {"content-type": "text/plain"}):
-        assert http.post("/projects/1/queue", json=body, headers=ours | headers).status_code == 403
-    assert http.post("/projects/1/queue", json=body, headers=ours).json() == {"n_queued": 6}
+        assert http.post("queue", json=body, headers=ours | headers).status_code == 403
+    assert http.post("queue", json=body, headers=ours).json() == {"n_queued": 6}
     assert rig.studied().batch == found[:6]
     rig.label([*sample, *found[:4]])
     rig.restart()
     assert rig.studied().batch[:2] == found[4:6]
-    assert [http.get("/projects/1/search", params={"text": text}).status_code for text in (" ", "x" * 301)] == [422] * 2
+    assert [http.get("search", params={"text": text}).status_code for text in (" ", "x" * 301)] == [422] * 2
 
 
 def test_search_says_why_it_is_off(started):

@@ -1,55 +1,14 @@
 """The dashboard in Chromium, served by the real routes from a worker on a fake Label Studio."""
 
-import os
-import shutil
 import threading
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import pytest
-import uvicorn
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from rsel_backend.service.listener import listen
-from rsel_backend.service.web.routes import create_app
-from tests.support.processes import wait_for
+from rsel_backend.service.loop.sync import Wake
+from tests.support.browser import MARKUP, needs_chromium, served
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
-MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    offline = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, only_loopback])
-
-
-@pytest.fixture
-def page(browser):
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    yield page
-    page.close()
-    assert faults == []
-
-
-@contextmanager
-def served(rig, secret=None):
-    listener = listen("127.0.0.1", 0)
-    server = uvicorn.Server(uvicorn.Config(create_app(rig.worker, secret), log_config=None, lifespan="off"))
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
-    wait_for(lambda: server.started, pause=0.02)
-    try:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-    finally:
-        server.should_exit = True
-        thread.join(10)
+pytestmark = needs_chromium
 
 
 def test_it_follows_a_project_from_no_labels_and_keeps_names_as_text(rig, page):
@@ -132,3 +91,32 @@ def test_another_site_can_neither_read_nor_act(rig, page):
         )
         other.shutdown()
     assert (got, rig.settle().round) == (["rejected", "rejected"], 1)
+
+
+def test_an_audit_from_start_to_undo_with_no_terminal(started, page):
+    rig = started
+
+    def press(name, answer):
+        page.get_by_role("button", name=name).dblclick()
+        page.get_by_role("dialog").get_by_role("button", name=answer, exact=True).click()
+
+    with served(rig) as url:
+        page.goto(f"{url}/projects/1")
+        page.get_by_label("New class").fill(MARKUP)
+        page.get_by_role("button", name="Add class").click()
+        expect(page.locator("#job")).to_contain_text(f"has the class {MARKUP}")
+        rig.settle(Wake.CHANGES)
+        page.get_by_label("Up to").fill("150")
+        page.get_by_label("to prove").fill("80")
+        press("Start an audit", "Start")
+        expect(page.locator("#job")).to_have_text("Audit 1 has drawn 150 tasks.")
+        rig.work(until=lambda status: not status.n_to_audit)
+        press("Accept…", "Not now")
+        assert rig.accepted() == {}
+        press("Accept…", "Accept")
+        expect(page.locator("#job")).to_contain_text("Wrote")
+        rig.settle()
+        expect(page.locator("#advice")).to_contain_text("at least 80% of them are right")
+        press("Take back accepted labels…", "Take back")
+        expect(page.locator("#job")).to_contain_text("Took back")
+        assert rig.accepted() == {}

@@ -1,7 +1,6 @@
 """What a lead should do next."""
 
-import numpy as np
-
+from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.evidence import gather
@@ -10,15 +9,17 @@ from rsel_backend.service.state.records import Round
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import Advice
 from rsel_backend.studio.tasks import count_untouched
+from rsel_backend.text import count, percent
 
-AUDIT_SIZE = 300
-# An audit of that size passes at 95% about where the pre-labels are this often right.
-CERTIFIABLE_ACCURACY = 0.975
 SETTLED_ROUNDS = 3
+_STAGES = {
+    Stage.TEACHING: "The picks are teaching the model.",
+    Stage.MENDING: "The most doubtful pre-labels are being mended.",
+    Stage.PROVING: "A random sample is proving the rest. Its forms are blank on purpose, and a skip costs more labels.",
+}
 
 
-def advise(board: Board, rounds: list[Round], confidence: np.ndarray) -> Advice:
-    """`confidence` is that of each pre-label that is neither labelled nor accepted."""
+def advise(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
     status = board.status
     failed = {failure.task for failure in status.failures}
     n_left = sum(each.untouched and task not in failed for task, each in board.tasks.items())
@@ -26,31 +27,60 @@ def advise(board: Board, rounds: list[Round], confidence: np.ndarray) -> Advice:
         return Advice(
             headline="Not started yet", reason="The first batch is queued once there are images, and they are embedded."
         )
+    if board.plan:
+        return _on_plan(board, board.plan.goal.promise.precision)
+    last = board.audits[-1] if board.audits else None
+    if last and last.state is State.WRITING and not last.is_planned:
+        return Advice(
+            headline="Finish accepting",
+            reason="Label Studio may lack some of the accepted labels.",
+            command=f"rsel accept {status.id}",
+            button="accept",
+        )
+    if last and last.state is State.WRITING:
+        return Advice(headline="Proven", reason="The accepted labels are being written to Label Studio.")
     if not n_left:
         return Advice(
             headline="Done",
             reason="No readable task is waiting for a label.",
             command=f"rsel export {status.id} -o labels.csv",
+            button="export",
         )
-    if board.audits and board.audits[-1].state.is_blind and (advice := _on_audit(board, board.audits[-1], rounds)):
+    if last and last.state.is_blind and not last.is_planned and (advice := _on_audit(board, last, rounds)):
         return advice
-    if not len(confidence):
-        return _keep_labelling("Label the first batch. Pre-labels appear after it.")
-    if not status.n_labelled:
-        return _keep_labelling("Label the first batch. So far, the pre-labels rest on the class names alone.")
+    if last and last.state is State.UNDONE:
+        reason = "The accepted labels were taken back. Their proof may still stand."
+        return Advice(headline="Accept again, or keep labelling", reason=reason, button="accept")
     if refusal := board.kind.refusals.get(Use.AUDIT):
-        return _keep_labelling(f"{refusal.capitalize()}. Correct each pre-label, and submit it.")
-    recent = [made for made in rounds if made.n_labels][-SETTLED_ROUNDS:]
-    running = np.cumsum(np.sort(confidence)[::-1]) / np.arange(1, len(confidence) + 1)
-    share = float((running >= CERTIFIABLE_ACCURACY).mean())
-    if share * (n_left - AUDIT_SIZE) < AUDIT_SIZE / 2 and n_left < 3 * AUDIT_SIZE:
-        return _keep_labelling(f"With {n_left:,} tasks left, an audit would save little of the work.")
-    if len(recent) < SETTLED_ROUNDS or recent[-1].n_classes > recent[0].n_classes:
-        return _keep_labelling("It is too early to audit: wait for two batches in a row that turn up no new class.")
-    expected = f"By the model's own confidence, an audit now would certify about {share:.0%} of the pre-labels"
-    if share < 0.5:
-        return _keep_labelling(f"{expected}. More batches should raise that.")
-    return Advice(headline="Audit now", reason=f"{expected}.", command=f"rsel audit {status.id} --size {AUDIT_SIZE}")
+        reason = f"{refusal.capitalize()}. Correct each pre-label, and submit it."
+        return _keep_labelling(reason if n_prelabels else "Label the first batch. Pre-labels appear after it.")
+    if status.n_accepted:
+        return _keep_labelling(
+            f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label. Label them; or take back the "
+            "accepted labels, and let a plan prove the whole set."
+        )
+    reason = (
+        "Say how right the labels must be. The queue then follows the shortest way there, and ends when it is proven."
+    )
+    if not status.n_labelled:
+        rests = (
+            "So far, the pre-labels rest on the class names alone." if n_prelabels else "Pre-labels appear after it."
+        )
+        reason += f" Label the first batch for a forecast. {rests}"
+    if last and last.state is State.CANCELLED and last.attempts:
+        reason = f"Audit {last.number} certified nothing. {reason}"
+    return Advice(headline="Finish the set", reason=reason, command=f"rsel finish {status.id}", button="plan")
+
+
+def _on_plan(board: Board, accuracy: float) -> Advice:
+    status = board.status
+    outlook = next((each for each in status.outlooks if each.accuracy == accuracy), None)
+    stage = _STAGES[Stage(status.plan.stage) if status.plan else Stage.TEACHING]
+    return Advice(
+        headline=f"Keep labelling: {outlook}" if outlook and outlook.decisions else "Keep labelling",
+        reason=f"The plan is for {percent(accuracy)}. {stage} Keep to Label All Tasks until it runs out.",
+        button="stop",
+    )
 
 
 def _on_audit(board: Board, audit: Audit, rounds: list[Round]) -> Advice | None:
@@ -63,9 +93,10 @@ def _on_audit(board: Board, audit: Audit, rounds: list[Round]) -> Advice | None:
                 headline="Wait for the audit",
                 reason="Its pre-labels are being hidden. An answer given before then does not count.",
             )
+        at_most = ", at most" * bool(audit.terms.promise)
         return Advice(
             headline="Finish the audit",
-            reason=f"{n_waiting:,} of its {size:,} tasks are left. They come first in the queue.",
+            reason=f"{n_waiting:,} of its {size:,} tasks are left{at_most}. They come first in the queue.",
         )
     evidence = gather(audit, board.all_tasks, board.kind)
     n_unanswered = len(evidence.tasks(Verdict.PENDING) + evidence.tasks(Verdict.LOST))
@@ -77,12 +108,15 @@ def _on_audit(board: Board, audit: Audit, rounds: list[Round]) -> Advice | None:
     if evidence.to_answer:
         return Advice(
             headline="Finish the audit",
-            reason=f"{evidence.to_answer} Or accept what it certifies without them:",
+            reason=f"{evidence.to_answer} Or accept what it certifies without them.",
             command=accept,
+            button="accept",
         )
     if not tried or Outcome.CERTIFIED in tried:
-        reason = "The audit is labelled. This shows what it certifies, and asks before writing:"
-        return Advice(headline="Accept now", reason=f"{evidence.lost} {reason}".strip(), command=accept)
+        reason = "The audit is labelled. Accept shows what it certifies, and asks before writing."
+        return Advice(
+            headline="Accept now", reason=f"{evidence.lost} {reason}".strip(), command=accept, button="accept"
+        )
     return _keep_labelling(f"Audit {audit.number} certified nothing. Label a few more batches before the next.")
 
 

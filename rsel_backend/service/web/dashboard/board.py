@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 
+from fastapi import HTTPException
+
 from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.service.loop.view import View
-from rsel_backend.service.state.audits import Audit
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.state.audits import Audit, Plan
 from rsel_backend.service.web.dashboard.models import Card, Origin
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel
 
 
 class Board:
-    def __init__(self, view: View, audits: list[Audit]) -> None:
-        """`audits` come straight from the store: the loop may be busy, and not know of the newest yet."""
-        self.project, self.status, self.audits = view.project, view.status, audits
+    def __init__(self, view: View, audits: list[Audit], plan: Plan | None) -> None:
+        """These come straight from the store: the loop may be busy, and not know of the newest yet."""
+        self.project, self.status, self.audits, self.plan = view.project, view.status, audits, plan
         self.kind = view.reading.kind if view.reading else None
         self.all_tasks = view.reading.tasks if view.reading else {}
         self.tasks = view.reading.served if view.reading else {}
@@ -48,3 +51,12 @@ class Board:
     def showable(self, tasks: Iterable[int]) -> list[int]:
         """Of tasks that the model has put together. An audit's would give its pre-label away by its company."""
         return [task for task in tasks if task in self.tasks and self.answer(task)[1] != "audit"]
+
+
+def board_of(worker: Worker, project_id: int) -> Board:
+    store = worker.resources.store
+    if loop := worker.loop(project_id):
+        book = store.audit_book((view := loop.view()).project)
+        return Board(view, book.audits(), book.plan())
+    status = store.status(project_id)
+    raise HTTPException(404, (status and status.error) or f"Project {project_id} is not connected to this backend.")

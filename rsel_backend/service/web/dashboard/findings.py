@@ -70,21 +70,31 @@ def amiss(board: Board) -> Findings:
         shown = [tasks for tasks in map(board.showable, found) if len(tasks) > 1]
         return [Group(size=len(tasks), cards=list(map(board.card, tasks[:CARDS_PER_GROUP]))) for tasks in shown]
 
-    suspects = [
-        SuspectCard(**dict(board.card(task)), likelier=likelier, score=round(score, 2))
-        for task, given, likelier, score in review.suspects()
-        # The model's doubt about an audit's answer is its pre-label. Another label may have been mended since.
-        if task in board.tasks and task not in board.audited and board.card(task).label == given
-    ]
-    classless = [task for task, found in board.tasks.items() if found.no_label in (NoLabel.NONE_FITS, NoLabel.UNLISTED)]
-    marked = Group(size=len(classless), marked=True, cards=list(map(board.card, classless[-MAX_SUSPECTS:])))
+    unfit = classless(board)
+    marked = Group(size=len(unfit), marked=True, cards=list(map(board.card, unfit[-MAX_SUSPECTS:])))
     duplicates = review.duplicates()
     return Findings(
-        novel=[marked] * bool(classless) + groups(review.novel_groups()[:MAX_GROUPS]),
-        suspects=suspects[:MAX_SUSPECTS],
+        novel=[marked] * bool(unfit) + groups(review.novel_groups()[:MAX_GROUPS]),
+        suspects=suspects(board)[:MAX_SUSPECTS],
         duplicates=groups(duplicates[:MAX_GROUPS]),
         n_duplicates=len(duplicates),
     )
+
+
+def suspects(board: Board) -> list[SuspectCard]:
+    return [
+        SuspectCard(**dict(board.card(task)), likelier=likelier, score=round(score, 2))
+        for task, given, likelier, score in (board.review.suspects() if board.review else ())
+        # The model's doubt about an audit's answer is its pre-label. Another label may have been mended since.
+        if task in board.tasks
+        and task not in board.audited
+        and board.card(task).label == given
+        and not any(vote.settles for vote in board.tasks[task].votes)
+    ]
+
+
+def classless(board: Board) -> list[int]:
+    return [task for task, found in board.tasks.items() if found.no_label in (NoLabel.NONE_FITS, NoLabel.UNLISTED)]
 
 
 def explanation(board: Board, task: int) -> Explanation:

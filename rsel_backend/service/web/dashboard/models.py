@@ -5,9 +5,10 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from rsel_backend.service.actions.certificate import Acceptance
+from rsel_backend.service.actions.glances import Glances
 from rsel_backend.service.loop.planner import MOST_REQUESTED
 from rsel_backend.service.state.audits import State
-from rsel_backend.service.state.records import Failure
+from rsel_backend.service.state.records import Failure, Outlook, PlanStatus
 
 Origin = Literal["none", "pre-label", "accepted", "person", "audit"]
 
@@ -23,6 +24,7 @@ class Advice(BaseModel):
     headline: str
     reason: str
     command: str = ""
+    button: Literal["", "plan", "stop", "accept", "export"] = ""  # the one to press next
 
 
 class Progress(BaseModel):
@@ -63,6 +65,7 @@ class AuditLine(BaseModel):
     round: int
     size: int
     checked: Checked | None
+    by_plan: bool
     excluded: list[str]
     acceptance: Acceptance | None
 
@@ -90,6 +93,11 @@ class Summary(BaseModel):
     audits: list[AuditLine]
     overall_risk: float
     advice: Advice
+    plan: PlanStatus | None
+    outlooks: list[Outlook]
+    auditable: bool
+    n_ties: int
+    sheets: Glances
 
 
 class PoolMap(BaseModel):

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 
 from rsel_backend.errors import RselError
@@ -16,7 +16,7 @@ from rsel_backend.media.video import MAX_SECONDS
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.dashboard import findings
-from rsel_backend.service.web.dashboard.board import Board
+from rsel_backend.service.web.dashboard.board import Board, board_of
 from rsel_backend.service.web.dashboard.models import (
     Explanation,
     Findings,
@@ -30,14 +30,15 @@ from rsel_backend.service.web.dashboard.models import (
 )
 from rsel_backend.service.web.dashboard.search import search
 from rsel_backend.service.web.dashboard.summary import summary
+from rsel_backend.service.web.guard import PageToken
 
-THUMBNAIL_SIDE = 256
+THUMBNAIL_SIDE, ZOOM_SIDE = 256, 1_600
 N_THUMBNAILS = 4_000
 MAX_SEARCH = 300
 STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
 
 
-def dashboard(worker: Worker) -> APIRouter:
+def dashboard(worker: Worker, token: PageToken) -> APIRouter:
     """Its routes run on threads of their own, so a slow one holds up neither Label Studio nor the worker."""
     resources = worker.resources
     router = APIRouter(include_in_schema=False)
@@ -49,19 +50,26 @@ def dashboard(worker: Worker) -> APIRouter:
     heavy = threading.Lock()
 
     def board(project_id: int) -> Board:
-        if loop := worker.loop(project_id):
-            view = loop.view()
-            return Board(view, resources.store.audit_book(view.project).audits())
-        status = resources.store.status(project_id)
-        raise HTTPException(404, (status and status.error) or f"Project {project_id} is not connected to this backend.")
+        return board_of(worker, project_id)
+
+    def picture(task: int, image: str, units: Units, at: float | None, side: int) -> bytes:
+        pixels, file = units.preview(resources.fetcher.fetch(task, image), side, at), io.BytesIO()
+        pixels.thumbnail((side, side))
+        pixels.save(file, "JPEG", quality=80)
+        return file.getvalue()
 
     @lru_cache(maxsize=N_THUMBNAILS)
     def thumbnail(project_key: str, task: int, image: str, units: Units, at: float | None) -> bytes:
         """The project's key is part of the cache's, since another database may use the same ids and addresses."""
-        pixels, file = units.preview(resources.fetcher.fetch(task, image), THUMBNAIL_SIDE, at), io.BytesIO()
-        pixels.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-        pixels.save(file, "JPEG", quality=80)
-        return file.getvalue()
+        return picture(task, image, units, at, THUMBNAIL_SIDE)
+
+    @router.get("/token")
+    def get_token() -> str:
+        return token.value
+
+    @router.get("/sheets/{project_id}")
+    def sheets_page(project_id: int) -> FileResponse:
+        return FileResponse(files["sheets.html"])
 
     @router.get("/")
     def home() -> FileResponse:
@@ -84,7 +92,8 @@ def dashboard(worker: Worker) -> APIRouter:
     @router.get("/projects/{project_id}/summary")
     def get_summary(project_id: int) -> Summary:
         found = board(project_id)
-        return summary(found, resources.store.rounds(found.project), f"{studio_url}/projects/{project_id}/data")
+        rounds, tally = resources.store.rounds(found.project), resources.store.sheet_book(found.project).tally()
+        return summary(found, rounds, tally, f"{studio_url}/projects/{project_id}/data")
 
     @router.get("/projects/{project_id}/map")
     def get_map(project_id: int) -> PoolMap:
@@ -105,7 +114,7 @@ def dashboard(worker: Worker) -> APIRouter:
         found, loop = board(project_id), worker.loop(project_id)
         return search(found, loop.studier.seen if loop else None, resources.encoders, text.strip())
 
-    @router.post("/projects/{project_id}/queue")
+    @router.post("/projects/{project_id}/queue", dependencies=[Depends(token)])
     def post_queue(project_id: int, body: Request) -> Queued:
         found, loop = board(project_id), worker.loop(project_id)
         if found.status.budget is not None and found.status.budget_spent >= found.status.budget:
@@ -124,14 +133,15 @@ def dashboard(worker: Worker) -> APIRouter:
 
     @router.get("/projects/{project_id}/tasks/{task}/thumbnail")
     def get_thumbnail(
-        project_id: int, task: int, at: Annotated[float | None, Query(ge=0, le=MAX_SECONDS)] = None
+        project_id: int, task: int, at: Annotated[float | None, Query(ge=0, le=MAX_SECONDS)] = None, large: bool = False
     ) -> Response:
         loop = worker.loop(project_id)
         if (reading := loop.sync.reading if loop else None) is None or task not in reading.tasks:
             raise HTTPException(404)
         try:
-            picture = thumbnail(reading.project.key, task, reading.tasks[task].image, reading.kind.units, at)
-            return Response(picture, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
+            shown = task, reading.tasks[task].image, reading.kind.units, at
+            data = picture(*shown, ZOOM_SIDE) if large else thumbnail(reading.project.key, *shown)
+            return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         except RselError as error:
             raise HTTPException(404, str(error)) from None
 

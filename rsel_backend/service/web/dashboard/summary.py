@@ -2,16 +2,19 @@
 
 from collections import Counter
 
-import numpy as np
 from scipy.stats import binomtest
 
+from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.evidence import gather
+from rsel_backend.service.actions.glances import glances
+from rsel_backend.service.loop.reporter import plan_status
 from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.records import Round, Status
+from rsel_backend.service.state.sheet_book import Tally
 from rsel_backend.service.web.dashboard.advice import advise
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import (
@@ -30,7 +33,7 @@ MODEL_ERROR = 0.06
 FAILURES_SHOWN = 200
 
 
-def summary(board: Board, rounds: list[Round], studio_url: str) -> Summary:
+def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) -> Summary:
     tasks, status = board.tasks, board.status
     waiting = [each for task, found in tasks.items() if found.untouched and (each := board.prelabel(task))]
     given = (
@@ -64,7 +67,12 @@ def summary(board: Board, rounds: list[Round], studio_url: str) -> Summary:
         rounds=[_round_line(board, made) for made in rounds if made.n_labels or made.interval],
         audits=[_audit_line(board, audit) for audit in board.audits],
         overall_risk=project_risk(board.audits),
-        advice=advise(board, rounds, np.array([each.confidence for each in waiting])),
+        advice=advise(board, rounds, len(waiting)),
+        plan=plan_status(board.plan, status.plan.stage if status.plan else Stage.TEACHING),
+        outlooks=status.outlooks,
+        auditable=board.kind is not None and Use.AUDIT not in board.kind.refusals,
+        n_ties=sum(task.no_label is NoLabel.TIED for task in tasks.values()),
+        sheets=glances(tally, board.all_tasks, board.plan, board.audits),
     )
 
 
@@ -92,7 +100,8 @@ def _round_line(board: Board, made: Round) -> RoundLine:
 
 def _audit_line(board: Board, audit: Audit) -> AuditLine:
     checked = None
-    if board.kind and audit.state is not State.CANCELLED:
+    # A plan's sample leans to the doubtful, so its share says little.
+    if board.kind and audit.state is not State.CANCELLED and not audit.is_planned:
         evidence = gather(audit, board.all_tasks, board.kind)
         n_right = len(evidence.tasks(Verdict.RIGHT))
         checked = _checked(n_right, n_right + len(evidence.tasks(Verdict.WRONG)))
@@ -102,6 +111,7 @@ def _audit_line(board: Board, audit: Audit) -> AuditLine:
         round=audit.round,
         size=len(audit.sample),
         checked=checked,
+        by_plan=audit.is_planned,
         excluded=audit.excluded,
         acceptance=Acceptance.of(audit),
     )

@@ -23,15 +23,30 @@ export function fill(id, children, whenEmpty) {
 // A page opened with a password in its address may not fetch relative to it.
 export const address = (path) => new URL(path, location.origin + location.pathname).href;
 
-// With a body, it posts.
-export async function get(path, body) {
-  const response = await fetch(address(path), body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+async function answer(response) {
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));
     throw new Error(typeof detail === "string" ? detail : `The backend answered ${response.status}.`);
   }
   return response.json();
 }
+
+export const get = async (path) => answer(await fetch(address(path)));
+
+let token;
+
+export async function post(path, body = {}) {
+  const send = () => fetch(address(path), {
+    method: "POST", headers: { "Content-Type": "application/json", "X-Rsel-Token": token }, body: JSON.stringify(body), keepalive: true,
+  });
+  const response = token && (await send());
+  if (response && response.status !== 403) return answer(response);
+  token = await get("../token");  // a backend that has restarted has another
+  return answer(await send());
+}
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/(?<![.?!])$/, ".");
+export const reason = (error) => (error instanceof TypeError ? "The backend does not answer." : sentence(error.message));
 
 const PALETTE = ["#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5",
   "#1b4f72", "#b5c421", "#c2185b", "#00838f", "#e67e22", "#5d4a9c", "#6b7c32"];

@@ -1,4 +1,5 @@
 import { drawAccuracy } from "./accuracy.js";
+import { drawAdvice } from "./buttons.js";
 import { card, explain, group, project } from "./cards.js";
 import { drawMap } from "./map.js";
 import { byId, classColour, count, el, fill, get, number, swatch } from "./page.js";
@@ -31,21 +32,6 @@ function drawHeader(summary) {
   ]);
   byId("views").textContent = summary.views.length ? `In use: ${summary.views.join(", ")}.` : "";
   Object.assign(byId("studio"), { href: summary.studio, hidden: false });
-}
-
-function drawAdvice({ advice, audits, overall_risk, n_classless }) {
-  const certificates = audits.filter((audit) => audit.acceptance).map(({ number: n, acceptance }) =>
-    el("p", { class: "muted" }, `Audit ${n} accepted ${count(acceptance.n_accepted, "label")}: with ` +
-      `${100 * acceptance.confidence}% confidence, at least ${100 * acceptance.precision}% of them are right.`));
-  fill("advice", [
-    el("h2", {}, advice.headline),
-    el("p", {}, advice.reason, " ", advice.command && el("code", {}, advice.command)),
-    n_classless && el("p", {}, `People found no class for ${count(n_classless, "task")}, shown under Like no known class. ` +
-      "If one is missing, add it to the label config. Then relabel those tasks from there: they are not served again."),
-    certificates,
-    certificates.length && overall_risk > 1e-9 + Math.max(...audits.map((each) => 1 - (each.acceptance?.confidence ?? 1))) && el("p", { class: "muted" },
-      `Over all audits and tries, the chance that any certificate is false is at most ${+(100 * overall_risk).toFixed(2)}%.`),
-  ]);
 }
 
 function drawCounts({ totals, classes, n_tasks, left_out }) {
@@ -90,11 +76,13 @@ async function drawBatch() {
 
 async function drawFindings(summary) {
   const found = await get(`${project.id}/findings`);
-  const groups = (listed) => listed.map(({ size, cards, marked }) =>
-    group(count(size, "image") + (marked ? " that people found no class for" : ""), cards.map((each) => card(each))));
+  const naming = ([{ task }]) => el("a", { href: `../sheets/${project.id}?purpose=group&member=${task}` }, "Give them a class");
+  const groups = (listed, named) => listed.map(({ size, cards, marked }) =>
+    group([count(size, "image") + (marked ? " that people found no class for" : ""), named && " · ", named && naming(cards)], cards.map((each) => card(each))));
   const none = summary.totals.labelled ? "None found." : "This needs some labels first.";
-  fillFolded("novel", groups(found.novel), 3, none);
+  fillFolded("novel", groups(found.novel, true), 3, none);
   fillFolded("suspects", found.suspects.map((each) => card(each, { note: `→ ${each.likelier}?` })), 12, none);
+  byId("settle").hidden = !found.suspects.length;
   fillFolded("duplicates", groups(found.duplicates), GROUPS_AT_FIRST, "None found.");
   byId("duplicates-note").textContent = found.n_duplicates > found.duplicates.length
     ? `The largest ${found.duplicates.length} of ${number(found.n_duplicates)} groups of images that are all but the same.`
@@ -120,7 +108,8 @@ async function refresh() {
   byId("batch").classList.toggle("loose", summary.timelines);
   showError(summary.error);
   drawHeader(summary);
-  if (changed("advice", summary.advice, summary.audits, summary.overall_risk, summary.n_classless)) drawAdvice(summary);
+  if (changed("advice", summary.advice, summary.audits, summary.overall_risk, summary.n_classless,
+    summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_ties)) drawAdvice(summary);
   if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
   if (changed("unreadable", summary.failures)) drawUnreadable(summary);
   if (changed("accuracy", summary.rounds, summary.audits)) drawAccuracy(summary);
@@ -135,6 +124,7 @@ byId("lookup").addEventListener("submit", (event) => {
 });
 for (const id of ["batch", "novel", "suspects", "duplicates"]) fill(id, [], "Looking…");
 
+addEventListener("changed", () => refresh().catch(showFailure));
 for (;;) {
   if (!document.hidden) await refresh().catch(showFailure);
   await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));

@@ -1,6 +1,6 @@
 // Find images by a text, and put the chosen ones at the front of the queue.
 import { card, project } from "./cards.js";
-import { byId, count, el, fill, get } from "./page.js";
+import { byId, count, el, fill, get, post } from "./page.js";
 
 const chosen = () => [...byId("found").querySelectorAll("input:checked")].map((box) => +box.value);
 
@@ -34,7 +34,7 @@ byId("search").addEventListener("submit", async (event) => {
 
 byId("queue").addEventListener("click", async () => {
   try {
-    const { n_queued } = await get(`${project.id}/queue`, { tasks: chosen() });
+    const { n_queued } = await post(`${project.id}/queue`, { tasks: chosen() });
     fill("found", []);
     byId("queue").hidden = true;
     say(`Queued ${count(n_queued, "task")}. They come first in Label All Tasks, after any audit.`);

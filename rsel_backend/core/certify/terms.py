@@ -1,0 +1,85 @@
+"""Audits on further terms: that stop as soon as they can, or whose promise is of each class."""
+
+from collections.abc import Collection, Sequence
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, prove
+from rsel_backend.core.certify.trial import Trial
+
+# It suits pre-labels with about a third of the errors that are allowed, which is when an audit can stop early.
+RATE = 1.4
+# It stops only once the proof would stand for this share of what is left, since people go on labelling.
+MARGIN = 0.85
+
+
+class Sample(NamedTuple):
+    """What an audit knows, with an entry for each frozen pre-label."""
+
+    verdicts: np.ndarray
+    free: np.ndarray  # whether it could be accepted
+    classes: Sequence[Collection[str]]
+    drawn: np.ndarray  # the places that were sampled, in their order
+
+
+def prove_on_terms(
+    sample: Sample, promise: Promise, to_answer: str, *, each_class: bool, stops: bool, stopped: bool
+) -> Proof:
+    """An audit that `stops` gives half of its risk to proving all the pre-labels at any moment, and half to the end.
+
+    Once it has `stopped` early it has no such end, since its size has depended on what it found.
+    """
+    verdicts, free, classes, _ = sample
+    groups = _groups(classes, each_class)
+    promise = promise.sharing(len(groups) * (1 + stops))
+    if stops and proves_all(sample, promise, groups):
+        accepted, in_range, advice = free, np.ones(len(free), bool), ""
+    elif stopped:
+        accepted, in_range = np.zeros(len(free), bool), np.ones(len(free), bool)
+        advice = "This audit stopped at its own precision, and as things stand it cannot prove this. Start a new one."
+    elif len(groups) == 1:
+        return prove(verdicts, free, classes, promise, to_answer)
+    else:
+        accepted, in_range, advice = np.zeros(len(free), bool), np.ones(len(free), bool), ""
+        for places in groups:
+            own = prove(verdicts[places], free[places], [classes[each] for each in places], promise, to_answer)
+            accepted[places[own.positions]] = True
+            if len(own.positions):
+                in_range[places[own.positions[-1] + 1 :]] = False
+            advice = to_answer if to_answer and own.advice == to_answer else advice
+        if not accepted.any():
+            advice = advice or "No class has enough right answers of its own. Audit more, or ask for a lower precision."
+    n_unanswered = int(np.isin(verdicts, [Verdict.PENDING, Verdict.LOST]).sum())
+    evidence, n_wrong = class_evidence(verdicts, accepted, in_range, classes), int((verdicts == Verdict.WRONG).sum())
+    return Proof(np.flatnonzero(accepted), len(sample.drawn), n_wrong, n_unanswered, evidence, advice)
+
+
+def outlook(sample: Sample, promise: Promise, *, each_class: bool) -> bool | None:
+    """Of an audit that stops: True once it has proved all, and False once no answers could make it prove any."""
+    groups = _groups(sample.classes, each_class)
+    if proves_all(sample, promise.sharing(2 * len(groups)), groups, MARGIN):
+        return True
+    pending = sample.verdicts == Verdict.PENDING
+    at_best = sample._replace(verdicts=np.where(pending, Verdict.RIGHT, sample.verdicts))
+    hoped = prove_on_terms(at_best, promise, "", each_class=each_class, stops=True, stopped=False)
+    return None if len(hoped.positions) else False
+
+
+def proves_all(sample: Sample, promise: Promise, groups: list[np.ndarray], share: float = 1) -> bool:
+    answered = np.isin(sample.verdicts, [Verdict.RIGHT, Verdict.WRONG])
+    kept = sample.free & ~answered
+    verdicts = np.where(answered, sample.verdicts, np.where(kept, Verdict.PENDING, Verdict.LOST))
+    trial = Trial.uniform(len(verdicts), sample.drawn, RATE)
+    return bool(kept.any()) and all(
+        trial.part(own).evidence(verdicts[own], promise.allowed(int(share * kept[own].sum()))) >= -log(promise.risk)
+        for own in groups
+    )
+
+
+def _groups(classes: Sequence[Collection[str]], each_class: bool) -> list[np.ndarray]:
+    if not each_class:
+        return [np.arange(len(classes))]
+    codes = np.unique([ascii(sorted(own)) for own in classes], return_inverse=True)[1]
+    return [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]

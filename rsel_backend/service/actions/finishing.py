@@ -1,0 +1,54 @@
+"""Start and stop a project's plan, and accept what it has proved. The backend does all that lies between."""
+
+from rsel_backend.core.certify.plan import Goal
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Use
+from rsel_backend.service.actions import acceptance
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.audits import Audit, Plan
+from rsel_backend.studio.tasks import count_untouched
+from rsel_backend.text import count
+
+
+def start_plan(visit: Visit, goal: Goal, *, writes: bool = True) -> None:
+    """If one is under way, this changes its goal, and the proof so far stands."""
+    project, ledger = visit.project.id, visit.ledger
+    visit.check_known()
+    visit.check_use(Use.AUDIT)
+    if visit.store.wiring(visit.project) is None:
+        raise InputError(f"project {project} is not connected under {visit.store.folder}: run `rsel connect {project}`")
+    if n_accepted := sum(task.accepted is not None for task in visit.tasks.values()):
+        raise InputError(
+            f"the project has {count(n_accepted, 'accepted label')}, and a plan must prove the whole set itself. "
+            f"Take them back first, on the dashboard or with `rsel accept {project} --undo`."
+        )
+    if (queued := ledger.queued(visit.tasks)) and not queued.is_planned and count_untouched(visit.tasks, queued.sample):
+        raise InputError(
+            f"audit {queued.number} is in the queue. Finish it, or cancel it on the dashboard or with "
+            f"`rsel audit {project} --cancel`."
+        )
+    if ledger.plan != Plan(goal, writes):
+        visit.book.set_plan(ledger, Plan(goal, writes))
+
+
+def stop_plan(visit: Visit) -> bool:
+    """Returns whether there was one. Its labels stay, and its proof so far is lost."""
+    if running := visit.ledger.plan is not None:
+        visit.book.set_plan(visit.ledger, None)
+    ledger = visit.book.ledger()
+    if attempt := next((each for each in ledger.audits if each.is_planned and each.state.is_blind), None):
+        unused = count_untouched(visit.tasks, attempt.sample) == len(attempt.sample)
+        visit.book.cancel(ledger, attempt, unused=unused)
+    return running
+
+
+def conclude(visit: Visit, audit: Audit) -> int | None:
+    """Accept the plan's labels, and return how many. None if, read afresh, the promise is not proven."""
+    if (plan := visit.ledger.plan) is None:
+        return None
+    if (offer := acceptance.offer(visit, audit, plan.goal.promise)).whole_set is None:
+        return None
+    accepted = acceptance.accept(visit, offer, to_write=plan.writes)
+    if plan.writes:
+        acceptance.write(visit, accepted, acceptance.unwritten(visit, accepted).tasks)
+    return len(offer.labels)

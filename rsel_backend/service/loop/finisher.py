@@ -1,0 +1,151 @@
+"""Keep a project's queue on its plan: freeze the pre-labels, draw and mend, go back, and accept at the end."""
+
+import logging
+from contextlib import suppress
+
+import numpy as np
+
+from rsel_backend.core.certify.plan import Goal, Situation, Stage
+from rsel_backend.kinds.kind import Use
+from rsel_backend.service.actions import acceptance
+from rsel_backend.service.actions.auditing import freeze
+from rsel_backend.service.actions.finishing import conclude
+from rsel_backend.service.actions.standing import Begun, Scene, last_attempt, situation_of
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.outlook import USUAL_GOAL, outlooks
+from rsel_backend.service.loop.planner import Planned, Planner
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.state.audit_book import Overtaken
+from rsel_backend.service.state.audits import Audit, Draw, Frozen, State, Terms
+from rsel_backend.service.state.records import Outlook, now
+from rsel_backend.studio.project import Project
+from rsel_backend.studio.tasks import count_untouched
+
+logger = logging.getLogger(__name__)
+
+
+class Finisher:
+    def __init__(self, resources: Resources, project: Project, intake: Intake, planner: Planner) -> None:
+        self._resources, self._project, self._intake, self._planner = resources, project, intake, planner
+        self._book, self._sheets = resources.store.audit_book(project), resources.store.sheet_book(project)
+        self.stage = Stage.TEACHING
+        self.outlooks: list[Outlook] = []
+        self._frozen: tuple[int, Frozen] | None = None
+        self._drafted: set[int] = set()  # as of the last try to conclude
+        self._acted_on: tuple[Reading, Planned] | None = None
+        self._foreseen: object = None
+
+    def advance(self, reading: Reading) -> bool:
+        """Returns whether it changed anything."""
+        if cut_short := [each for each in reading.ledger.audits if each.is_planned and each.state is State.WRITING]:
+            visit = self._visit()
+            acceptance.write(visit, cut_short[-1], acceptance.unwritten(visit, cut_short[-1]).tasks)
+            return True
+        plan, planned = reading.ledger.plan, self._current(reading)
+        if plan is None or planned is None:
+            return False
+        if self._acted_on and self._acted_on[0] is reading and self._acted_on[1] is planned:
+            return False
+        with suppress(Overtaken):
+            changed = self._advance(reading, planned, plan.goal)
+            self._acted_on = reading, planned
+            return changed
+        return True
+
+    def foresee(self, reading: Reading) -> None:
+        """Once for each round, and each step of a proof."""
+        if (planned := self._current(reading)) is None or Use.AUDIT in reading.kind.refusals:
+            self.outlooks = []
+        elif (key := (planned.checkpoint, reading.ledger.revision)) != self._foreseen:
+            plan = reading.ledger.plan
+            situation = self._situation(reading, planned, plan.goal if plan else USUAL_GOAL)[0]
+            self.outlooks, self._foreseen = outlooks(situation, reading.tasks), key
+
+    def _current(self, reading: Reading) -> Planned | None:
+        planned = self._planner.planned
+        return planned if planned and planned.kind == reading.kind and not self._intake.n_waiting else None
+
+    def _advance(self, reading: Reading, planned: Planned, goal: Goal) -> bool:
+        situation, strays, scene, begun = self._situation(reading, planned, goal)
+        if begun and begun.audit.state.is_blind and situation.dropped:  # the goal has changed in kind
+            return self._go_back(reading, begun.audit)
+        if situation.attempt is None or begun is None:
+            self.stage = Stage.TEACHING
+            waiting = scene.waiting
+            is_fresh = all(
+                task in scene.prelabels and planned.images[task] == scene.tasks[task].image for task in waiting
+            )
+            if not is_fresh or not (waiting or situation.labelled) or not situation.should_freeze():
+                return False
+            return self._freeze(reading, planned, scene, situation)
+        if situation.proven:
+            return not self._sheets.unwritten() and self._conclude(begun.audit)
+        n_drawn, requested = count_untouched(reading.tasks, begun.audit.sample), set(self._planner.requested(reading))
+        self.stage = Stage.MENDING if requested and not n_drawn else Stage.PROVING
+        # More is drawn before the last is done, so that nobody waits.
+        if n_drawn + len(requested) > reading.options.batch_size // 2:
+            return False
+        if situation.should_go_back():
+            return self._go_back(reading, begun.audit)
+        tasks, attempt = np.array(begun.frozen.tasks, int), situation.attempt
+        owed = [*strays, *(task for task in tasks[attempt.coming].tolist() if task not in begun.audit.sample)]
+        if self._request([task for task in owed if task not in requested and task not in scene.on_sheets], reading):
+            return True
+        # With no seed, nobody can know the sample before it is drawn.
+        trial, chosen, drawn = situation.ask(reading.options.batch_size, np.random.default_rng())
+        if len(drawn):
+            left = np.flatnonzero(attempt.trial.waiting & ~trial.waiting).tolist()
+            draws = {int(tasks[at]): Draw(trial.times[at], trial.rates[at], attempt.doubts[at]) for at in left}
+            self._book.extend(reading.ledger, begun.audit, draws, begun.frozen.sampled(drawn.tolist()), scene.on_sheets)
+        return self._request([task for task in tasks[chosen].tolist() if task not in requested], reading) or bool(
+            len(drawn)
+        )
+
+    def _situation(
+        self, reading: Reading, planned: Planned, goal: Goal
+    ) -> tuple[Situation, list[int], Scene, Begun | None]:
+        left_out = self._drafted | {each.task for each in self._intake.failures}
+        scene = Scene(reading.tasks, reading.kind, planned.lesson.prelabels, left_out, self._sheets.held())
+        if (audit := last_attempt(reading.ledger.audits)) is None:
+            return *situation_of(goal, scene, None), scene, None
+        if self._frozen is None or self._frozen[0] != audit.number:
+            self._frozen = audit.number, self._book.frozen(audit)
+        begun = Begun(audit, self._frozen[1], self._book.draws(audit))
+        over = not audit.state.is_blind or audit.terms.each_class != goal.each_class
+        return *situation_of(goal, scene, begun, over=over), scene, begun
+
+    def _freeze(self, reading: Reading, planned: Planned, scene: Scene, situation: Situation) -> bool:
+        order = sorted(scene.waiting, key=lambda task: -scene.prelabels[task].confidence)
+        goal, turn = situation.goal, situation.last.number + 1 if situation.last else 0
+        number, terms = len(reading.ledger.audits) + 1, Terms(goal.promise, goal.each_class, turn=turn)
+        audit = Audit(number, State.DRAWN, now(), planned.checkpoint.round.number, len(order), [], {}, terms=terms)
+        self._book.draw(reading.ledger, audit, freeze(order, scene.prelabels, scene.tasks, scene.kind))
+        logger.info("Project %d: the plan has frozen %d pre-labels, and starts to prove", self._project.id, len(order))
+        return True
+
+    def _go_back(self, reading: Reading, audit: Audit) -> bool:
+        self._book.cancel(
+            reading.ledger, audit, unused=count_untouched(reading.tasks, audit.sample) == len(audit.sample)
+        )
+        logger.info("Project %d: the plan goes back to teaching the model", self._project.id)
+        return True
+
+    def _request(self, tasks: list[int], reading: Reading) -> bool:
+        self._planner.request(tasks[: reading.options.batch_size])
+        return bool(tasks)
+
+    def _conclude(self, audit: Audit) -> bool:
+        visit = self._visit()
+        if (n_accepted := conclude(visit, audit)) is None:
+            self._drafted = visit.drafted
+            return False
+        self._drafted = set()
+        logger.info(
+            "Project %d: finished. The whole set is proven, with %d labels accepted", self._project.id, n_accepted
+        )
+        return True
+
+    def _visit(self) -> Visit:
+        return Visit(self._resources.settings, self._resources.client, self._project.id)

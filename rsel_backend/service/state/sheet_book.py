@@ -1,0 +1,143 @@
+"""Sheets in the store: who holds which images, and the verdicts that are still to reach Label Studio."""
+
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from rsel_backend.errors import InputError
+from rsel_backend.service.state.database import Database
+from rsel_backend.studio.project import Project
+
+HOLD_SECONDS = 900
+_HELD = "project = ? AND (at > ? OR written < revision)"
+
+
+class Slot(NamedTuple):
+    """One image of a sheet."""
+
+    image: int  # the checksum of its address
+    shown: str | None  # the label that it was shown under, as text
+    doubt: float = 0.0  # the chance that this was wrong
+    n_votes: int = 0  # that it had. With any, a verdict settles it.
+    decoy: bool = False  # it is known to be of another class, and its verdict is only counted
+    verdict: str | None = None
+
+
+class Sheet(NamedTuple):
+    id: str
+    person: int  # a user of Label Studio
+    confirmed: bool
+    revision: int  # rises with each confirmation and each undo
+    slots: dict[int, Slot]
+
+
+class Tally(NamedTuple):
+    """Of the confirmed sheets."""
+
+    n_decoys: int
+    n_missed: int
+    n_changed: int  # pre-labels that were given another class
+    doubt: float  # how many wrong pre-labels the model expected on them
+
+
+def held_tasks(db: Connection, project_key: str) -> set[int]:
+    """A confirmed sheet holds its tasks for as long again, so that it can be undone."""
+    query = f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD}"
+    return {task for (task,) in db.execute(query, (project_key, time.time() - HOLD_SECONDS))}
+
+
+class SheetBook:
+    def __init__(self, database: Database, project: Project) -> None:
+        self._database, self._key = database, project.key
+
+    def held(self) -> set[int]:
+        with self._database.transaction() as db:
+            return held_tasks(db, self._key)
+
+    def deal(self, person: int, reader: str, choose: Callable[[set[int]], Mapping[int, Slot]]) -> Sheet | None:
+        """`choose` is given the tasks that it may not take: those on other sheets, and those of a blind sample."""
+        with self._database.transaction(write=True) as db:
+            self._forget(db, "at <= ?", time.time() - HOLD_SECONDS)
+            if not (slots := choose(held_tasks(db, self._key) | self._sampled(db))):
+                return None
+            sheet = Sheet(secrets.token_hex(8), person, False, 0, dict(slots))
+            fields = sheet.id, self._key, person, reader, time.time()
+            db.execute("INSERT INTO sheets VALUES (?, ?, ?, ?, ?, 0, 0, 0)", fields)
+            db.executemany(
+                "INSERT INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                [(sheet.id, task, *slot) for task, slot in slots.items()],
+            )
+        return sheet
+
+    def release(self, reader: str) -> None:
+        """Give up the sheets that a page has not confirmed."""
+        with self._database.transaction(write=True) as db:
+            self._forget(db, "reader = ?", reader)
+
+    def confirm(self, sheet_id: str, verdicts: Mapping[int, str | None]) -> Sheet:
+        """A sheet that is confirmed already stays as it is."""
+        with self._database.transaction(write=True) as db:
+            if not (sheet := self._renewed(db, sheet_id)).confirmed:
+                query = "UPDATE slots SET verdict = ? WHERE sheet = ? AND task = ?"
+                db.executemany(query, [(verdicts.get(task), sheet_id, task) for task in sheet.slots])
+                db.execute("UPDATE sheets SET confirmed = 1, revision = revision + 1 WHERE id = ?", (sheet_id,))
+            return self._sheets(db, "id = ?", sheet_id)[0]
+
+    def undo(self, sheet_id: str) -> None:
+        with self._database.transaction(write=True) as db:
+            if self._renewed(db, sheet_id).confirmed:
+                db.execute("UPDATE slots SET verdict = NULL WHERE sheet = ?", (sheet_id,))
+                db.execute("UPDATE sheets SET confirmed = 0, revision = revision + 1 WHERE id = ?", (sheet_id,))
+
+    def unwritten(self) -> list[Sheet]:
+        """Those that Label Studio is yet to be brought into line with."""
+        with self._database.transaction() as db:
+            return self._sheets(db, "written < revision")
+
+    def mark_written(self, sheet: Sheet) -> None:
+        with self._database.transaction(write=True) as db:
+            db.execute("UPDATE sheets SET written = ? WHERE id = ?", (sheet.revision, sheet.id))
+
+    def tally(self) -> Tally:
+        query = (
+            "SELECT total(decoy), total(decoy AND verdict IS shown), "
+            "total(NOT (decoy OR n_votes) AND verdict != shown), total(doubt) "
+            "FROM slots JOIN sheets ON id = sheet WHERE project = ? AND confirmed"
+        )
+        with self._database.transaction() as db:
+            *counts, doubt = db.execute(query, (self._key,)).fetchone()
+        return Tally._make([*map(int, counts), doubt])
+
+    def _renewed(self, db: Connection, sheet_id: str) -> Sheet:
+        """One that has lapsed stands only if none of its images has gone to another sheet, or into a sample."""
+        found = self._sheets(db, "id = ?", sheet_id)
+        held = self._sheets(db, "id = ? AND (at > ? OR written < revision)", sheet_id, time.time() - HOLD_SECONDS)
+        if not held and (not found or found[0].slots.keys() & (held_tasks(db, self._key) | self._sampled(db))):
+            raise InputError("This sheet was left for too long, and its images have gone to others. Nothing was saved.")
+        db.execute("UPDATE sheets SET at = ? WHERE id = ?", (time.time(), sheet_id))
+        return found[0]
+
+    def _sampled(self, db: Connection) -> set[int]:
+        query = (
+            "SELECT task FROM samples JOIN audits ON audits.project = samples.project AND number = audit "
+            "WHERE samples.project = ? AND state IN ('drawn', 'open')"
+        )
+        return {task for (task,) in db.execute(query, (self._key,))}
+
+    def _forget(self, db: Connection, condition: str, value: object) -> None:
+        unused = f"FROM sheets WHERE project = ? AND NOT confirmed AND written = revision AND {condition}"
+        db.execute(f"DELETE FROM slots WHERE sheet IN (SELECT id {unused})", (self._key, value))
+        db.execute(f"DELETE {unused}", (self._key, value))
+
+    def _sheets(self, db: Connection, condition: str, *values: object) -> list[Sheet]:
+        query = f"SELECT id, person, confirmed, revision FROM sheets WHERE project = ? AND {condition} ORDER BY at"
+        return [
+            Sheet(own, person, bool(confirmed), revision, self._slots(db, own))
+            for own, person, confirmed, revision in db.execute(query, (self._key, *values)).fetchall()
+        ]
+
+    def _slots(self, db: Connection, sheet_id: str) -> dict[int, Slot]:
+        found = db.execute("SELECT * FROM slots WHERE sheet = ? ORDER BY rowid", (sheet_id,))
+        return {task: Slot(*fields) for _, task, *fields in found}

@@ -1,0 +1,204 @@
+"""What the dashboard's buttons do. Each calls the action that its command does."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.proof import Promise
+from rsel_backend.errors import InputError
+from rsel_backend.files import atomic
+from rsel_backend.service.actions import acceptance, auditing, exporting, finishing
+from rsel_backend.service.actions.classes import add_class
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.state.audits import State
+from rsel_backend.service.web.guard import PageToken
+from rsel_backend.service.web.jobs import Job, Jobs, Outcome, Question
+from rsel_backend.text import count, percent
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Finish(BaseModel):
+    accuracy: Share = 0.95
+    confidence: Share = 0.95
+    each_class: bool = False
+
+
+class NewAudit(BaseModel):
+    size: int = Field(300, ge=1, le=10_000)
+    precision: Share | None = None
+
+
+class Many(BaseModel):
+    """Without `n`, the job only asks. It goes ahead if it would change no more tasks than that."""
+
+    n: int | None = None
+
+
+class Accept(Many):
+    precision: Share | None = None
+
+
+class Export(BaseModel):
+    format: exporting.Format = "csv"
+
+
+class NewClass(BaseModel):
+    name: str = Field(max_length=200, pattern=r"\S")
+
+
+def buttons(worker: Worker, token: PageToken) -> APIRouter:
+    router, jobs, resources = (
+        APIRouter(prefix="/projects/{project_id}", include_in_schema=False),
+        Jobs(),
+        worker.resources,
+    )
+    guarded = [Depends(token)]
+
+    def visit(project_id: int) -> Visit:
+        return Visit(resources.settings, resources.client, project_id)
+
+    def check_served(project_id: int) -> None:
+        if worker.loop(project_id) is None:
+            raise HTTPException(404, f"Project {project_id} is not connected to this backend.")
+
+    def start(project_id: int, asked: object, work: Callable[[Visit], Outcome]) -> Job:
+        def run() -> Outcome:
+            try:
+                return work(visit(project_id))
+            finally:
+                worker.wake(project_id, Wake.CHANGES)
+
+        check_served(project_id)
+        return jobs.start(project_id, repr(asked), run)
+
+    def archive(project_id: int) -> Path:
+        return resources.store.folder / "downloads" / f"project-{project_id}.zip"
+
+    @router.get("/job")
+    def get_job(project_id: int) -> Job | None:
+        return jobs.last(project_id)
+
+    @router.post("/plan", dependencies=guarded)
+    def post_plan(project_id: int, body: Finish) -> Job:
+        return start(project_id, body, lambda found: _start_plan(found, body))
+
+    @router.post("/plan/stop", dependencies=guarded)
+    def post_stop(project_id: int) -> Job:
+        return start(project_id, "stop", _stop_plan)
+
+    @router.post("/audit", dependencies=guarded)
+    def post_audit(project_id: int, body: NewAudit) -> Job:
+        return start(project_id, body, lambda found: _start_audit(found, body))
+
+    @router.post("/audit/cancel", dependencies=guarded)
+    def post_cancel(project_id: int) -> Job:
+        return start(project_id, "cancel", _cancel_audit)
+
+    @router.post("/accept", dependencies=guarded)
+    def post_accept(project_id: int, body: Accept) -> Job:
+        return start(project_id, body, lambda found: _accept(found, body))
+
+    @router.post("/undo", dependencies=guarded)
+    def post_undo(project_id: int, body: Many) -> Job:
+        return start(project_id, body, lambda found: _undo(found, body))
+
+    @router.post("/export", dependencies=guarded)
+    def post_export(project_id: int, body: Export) -> Job:
+        return start(project_id, body, lambda found: _export(found, body.format, archive(project_id)))
+
+    @router.get("/export")
+    def get_export(project_id: int) -> FileResponse:
+        check_served(project_id)
+        if not (job := jobs.last(project_id)) or not job.outcome or not job.outcome.download:
+            raise HTTPException(404, "There is no export to download: press Download on the dashboard.")
+        return FileResponse(archive(project_id), filename=archive(project_id).name)
+
+    @router.post("/classes", dependencies=guarded)
+    def post_class(project_id: int, body: NewClass) -> NewClass:
+        check_served(project_id)
+        name = add_class(visit(project_id), body.name)
+        worker.wake(project_id, Wake.CHANGES)
+        return NewClass(name=name)
+
+    return router
+
+
+def _start_plan(visit: Visit, body: Finish) -> Outcome:
+    finishing.start_plan(visit, Goal.of(body.accuracy, body.confidence, body.each_class))
+    return Outcome()
+
+
+def _stop_plan(visit: Visit) -> Outcome:
+    finishing.stop_plan(visit)
+    return Outcome(message="The plan is stopped. Its labels stay.")
+
+
+def _start_audit(visit: Visit, body: NewAudit) -> Outcome:
+    promise = None if body.precision is None else Promise(body.precision, 0.95)
+    audit = auditing.start_audit(visit, body.size, (), promise)
+    return Outcome(message=f"Audit {audit.number} has drawn {count(len(audit.sample), 'task')}.")
+
+
+def _cancel_audit(visit: Visit) -> Outcome:
+    audit = auditing.cancel_audit(visit)
+    return Outcome(message=f"Audit {audit.number} is cancelled." if audit else "No audit is in the queue.")
+
+
+def _accept(visit: Visit, body: Accept) -> Outcome:
+    audits = acceptance.candidates(visit, None)
+    if (audit := audits[0]).acceptance:
+        tasks, text = (
+            acceptance.unwritten(visit, audit).tasks,
+            "They were accepted before, and Label Studio lacks them.",
+        )
+        if not tasks and audit.state is State.WRITTEN:
+            return Outcome(message=f"Audit {audit.number} is accepted already.")
+        if body.n is None or body.n < len(tasks):
+            return _ask(f"Write {count(len(tasks), 'label')} to Label Studio? {text}", len(tasks), body)
+    else:
+        usual = acceptance.usual_promise(audit)
+        promise = Promise(body.precision or usual.precision, usual.level)
+        if not (offer := acceptance.best_offer(visit, audits, promise)[0]).labels:
+            raise InputError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
+        if body.n is None or body.n < len(offer.labels):
+            risk = acceptance.project_risk(visit.book.audits())
+            text = f"Accept {count(len(offer.labels), 'label')}, and write them to Label Studio? {offer.promised}"
+            text += f" Over all audits and tries, the risk is {percent(risk)}." * (risk > round(promise.risk, 12))
+            return _ask(text, len(offer.labels), body)
+        audit = acceptance.accept(visit, offer, to_write=True)
+        tasks = acceptance.unwritten(visit, audit).tasks
+    return Outcome(message=f"Wrote {count(acceptance.write(visit, audit, tasks), 'accepted label')} to Label Studio.")
+
+
+def _undo(visit: Visit, body: Many) -> Outcome:
+    if (n_accepted := acceptance.count_accepted(visit)) > (body.n or 0):
+        text = f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay."
+        return _ask(text, n_accepted, body)
+    (n_removed, n_left), n_unwritten = acceptance.undo(visit)
+    left = f" Left alone: {n_left:,} with someone's draft." * bool(n_left)
+    return Outcome(message=f"Took back {count(n_removed + n_unwritten, 'accepted label')}.{left}")
+
+
+def _ask(text: str, n_tasks: int, body: Many) -> Outcome:
+    return Outcome(question=Question(text=text, body=body.model_dump(exclude_none=True) | {"n": n_tasks}))
+
+
+def _export(visit: Visit, form: exporting.Format, archive: Path) -> Outcome:
+    archive.parent.mkdir(exist_ok=True)
+    notes: list[str] = []
+    with TemporaryDirectory(dir=archive.parent) as folder, atomic(archive, durable=False) as partial:
+        output = Path(folder) if form == "folders" else Path(folder, f"labels.{form}")
+        written, _, n_lost = exporting.export(visit, output, form, notes.append)
+        shutil.make_archive(str(partial.with_suffix("")), "zip", folder)
+    lost = [f"{count(n_lost, 'image')} could not be fetched."] * bool(n_lost)
+    return Outcome(message=" ".join([f"Exported {written}, with the certificate.", *lost, *notes[:5]]), download=True)

@@ -1,0 +1,125 @@
+// The advice, and all that can be started from the page.
+import { project } from "./cards.js";
+import { address, byId, count, el, fill, get, number, post, reason, sentence } from "./page.js";
+
+const JOB_MILLISECONDS = 400;
+const exact = (share) => `${+(100 * share).toFixed(4)}%`;
+let busy = false, shown = null;
+
+function say(children, failed = false) {
+  fill("job", children);
+  byId("job").classList.toggle("failed", failed);
+}
+
+function confirmed(text, yes) {
+  const dialog = byId("question");
+  const close = (answer) => () => dialog.close(answer);
+  fill("question", [el("div", {}, el("p", {}, text), el("div", { class: "row" },
+    el("button", { class: "primary", onclick: close("yes") }, yes), el("button", { onclick: close(""), autofocus: "" }, "Not now")))]);
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+}
+
+async function follow(job) {
+  while (job?.running) {
+    say([`${job.doing}…`, el("progress", job.total ? { value: job.done, max: job.total } : {})]);
+    await new Promise((resolve) => setTimeout(resolve, JOB_MILLISECONDS));
+    job = await get(`${project.id}/job`);
+  }
+  if (!job) throw new Error("the backend was restarted meanwhile. Press the button again to go on");
+  if (job.error) throw new Error(job.error);
+  say([job.outcome.message]);
+  if (job.outcome.download) el("a", { href: address(`${project.id}/export`), download: "" }).click();
+  return job.outcome;
+}
+
+// One thing at a time, so that a second press does nothing.
+async function alone(work) {
+  if (busy) return;
+  busy = true;
+  document.body.classList.add("busy");
+  await work().catch((error) => say([reason(error)], true));
+  busy = false;
+  document.body.classList.remove("busy");
+  dispatchEvent(new Event("changed"));
+}
+
+const act = (path, body, { first, yes = "Yes" } = {}) => alone(async () => {
+  if (first && !(await confirmed(first, yes))) return;
+  while (body) {
+    const { question } = await follow(await post(`${project.id}/${path}`, body));
+    body = question && (await confirmed(question.text, yes)) && question.body;
+  }
+});
+
+function on(id, event, work) {
+  byId(id).addEventListener(event, (happened) => {
+    happened.preventDefault();
+    work(happened.target.elements);
+  });
+}
+
+on("plan", "submit", ({ accuracy, each_class }) => act("plan", { accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked }, {
+  first: `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels${each_class.checked ? " in each class" : ""} are right. ` +
+    `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled)}, are accepted and written to Label Studio. That can be taken back.`,
+  yes: "Start",
+}));
+on("stop", "click", () => act("plan/stop", {}, {
+  first: shown.plan?.stage === "teaching" ? null : "Stop the plan? Its labels stay. Its proof so far is lost, and the next one takes longer.", yes: "Stop",
+}));
+on("audit", "submit", ({ size, precision }) => act("audit", { size: +size.value, precision: +(precision.value / 100).toFixed(6) }, {
+  first: `Put up to ${count(+size.value, "random task")} at the front of the queue, with their pre-labels hidden?`, yes: "Start",
+}));
+on("cancel", "click", () => act("audit/cancel", {}, { first: "Cancel the audit? Its labels stay, and it will certify nothing.", yes: "Cancel the audit" }));
+on("accept", "click", () => act("accept", {}, { yes: "Accept" }));
+on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
+on("export", "submit", ({ format }) => act("export", { format: format.value }));
+on("new-class", "submit", ({ name }) => alone(async () => {
+  const added = await post(`${project.id}/classes`, { name: name.value });
+  name.value = "";
+  say([`The project has the class ${added.name}. Reload Label Studio to see it.`]);
+}));
+
+function certificate({ number: n, acceptance: { whole_set: whole, ...own } }) {
+  const sure = `with ${exact(own.confidence)} confidence, at least`, each = (whole ?? own).each_class ? ", in each class" : "";
+  return el("p", { class: "proof" }, whole
+    ? `Proven: ${sure} ${exact(whole.accuracy)} of all ${count(whole.n_labels, "label")} are right${each}. People gave ${number(whole.n_labels - own.n_accepted)}, and ${number(own.n_accepted)} were accepted.`
+    : `Audit ${n} accepted ${count(own.n_accepted, "label")}: ${sure} ${exact(own.precision)} of them are right${each}.`);
+}
+
+function outlook({ accuracy, decisions, low, high, minutes }) {
+  return el("div", {}, el("span", { class: "muted" }, `To ${exact(accuracy)}`), el("strong", {}, count(decisions, "more decision")),
+    el("span", { class: "muted" }, `${number(low)} to ${number(high)}`, minutes !== null && ` · ${minutes ? count(minutes, "minute") : "under a minute"}`));
+}
+
+export function drawAdvice(summary) {
+  const { advice, audits, overall_risk, n_classless, plan, sheets, totals } = shown = summary;
+  const accepted = audits.filter((audit) => audit.acceptance), planning = ["plan", "stop"].includes(advice.button);
+  fill("words", [
+    el("h2", {}, advice.headline),
+    el("p", {}, advice.reason),
+    accepted.map(certificate),
+    accepted.length && overall_risk > 1e-9 + Math.max(...accepted.map((each) => 1 - each.acceptance.confidence)) && el("p", { class: "muted" },
+      `Over all audits and tries, the chance that any certificate is false is at most ${+(100 * overall_risk).toFixed(2)}%.`),
+    n_classless && el("p", {}, `People found no class for ${count(n_classless, "task")}. If one is missing, name it under Like no known class.`),
+    sheets.warning && el("p", { class: "failed" }, sentence(sheets.warning)),
+  ]);
+  fill("outlooks", planning ? summary.outlooks.map(outlook) : []);
+  const auditing = audits.some((each) => !each.by_plan && ["drawn", "open"].includes(each.state) && each === audits.at(-1));
+  const visible = {
+    plan: advice.button === "plan", stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
+    audit: summary.auditable && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
+    review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines,
+  };
+  for (const [id, wanted] of Object.entries(visible)) byId(id).hidden = !wanted;
+  byId("export").querySelector("button").classList.toggle("primary", advice.button === "export");
+  byId("ties").textContent = `Settle ${count(summary.n_ties, "tie")}`;
+  byId("glances").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +
+    (sheets.n_decoys ? ` There, people missed ${number(sheets.n_missed)} of ${count(sheets.n_decoys, "image")} known to be of another class.` : "") : "";
+}
+
+for (const [id, purpose] of Object.entries({ review: "prelabels", ties: "ties", settle: "suspects" })) byId(id).href = `../sheets/${project.id}?purpose=${purpose}`;
+
+// After a reload, a job may still be under way.
+get(`${project.id}/job`).then((job) => job?.running && alone(() => follow(job)), () => {});

@@ -1,0 +1,1 @@
+"""Many images reviewed on one screen."""

@@ -1,0 +1,115 @@
+"""Deal sheets, and take their verdicts. The worker writes those to Label Studio."""
+
+from fastapi import APIRouter, Depends, HTTPException
+from pydantic import BaseModel, Field
+
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Kind, Use
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.state.sheet_book import SheetBook
+from rsel_backend.service.web.dashboard.board import Board, board_of
+from rsel_backend.service.web.dashboard.findings import suspects
+from rsel_backend.service.web.guard import PageToken
+from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Dealer, Purpose
+from rsel_backend.studio.verdicts import list_people
+
+
+class Reader(BaseModel):
+    reader: str = Field(min_length=1, max_length=64)  # names one tab of a browser
+
+
+class Deal(Reader):
+    person: int
+    purpose: Purpose = Purpose.PRELABELS
+    member: int | None = None  # of the group
+
+
+class Tile(BaseModel):
+    task: int
+    label: str | None  # its verdict unless it is marked
+    note: str = ""
+
+
+class Dealt(BaseModel):
+    id: str
+    label: str | None  # that all its images share
+    classes: list[str]
+    examples: list[int]
+    tiles: list[Tile]
+
+
+class Verdicts(BaseModel):
+    labels: dict[int, str] = Field(max_length=SHEET_SIZE)
+    queued: list[int] = Field([], max_length=SHEET_SIZE)
+
+
+class Member(BaseModel):
+    id: int
+    name: str
+
+
+def sheets(worker: Worker, token: PageToken) -> APIRouter:
+    router, resources = APIRouter(prefix="/projects/{project_id}", include_in_schema=False), worker.resources
+    guarded = [Depends(token)]
+
+    def opened(project_id: int) -> tuple[Board, Kind, SheetBook]:
+        if (board := board_of(worker, project_id)).kind is None:
+            raise HTTPException(409, "The backend is still reading this project. Try again in a moment.")
+        if Use.REVIEW in board.kind.refusals:
+            raise HTTPException(409, f"There are no sheets here: {board.kind.refusals[Use.REVIEW]}.")
+        return board, board.kind, resources.store.sheet_book(board.project)
+
+    @router.get("/people")
+    def get_people(project_id: int) -> list[Member]:
+        opened(project_id)
+        return [Member(**each._asdict()) for each in list_people(resources.client)]
+
+    @router.post("/sheets", dependencies=guarded)
+    def post_sheet(project_id: int, body: Deal) -> Dealt | None:
+        board, kind, book = opened(project_id)
+        if body.person not in [each.id for each in list_people(resources.client)]:
+            raise InputError(f"Label Studio has no user {body.person}: choose your name again")
+        dealer = Dealer(board, resources.store.rounds(board.project))
+        if (sheet := book.deal(body.person, body.reader, dealer.chooser(body.purpose, body.member))) is None:
+            return None
+        likelier = {each.task: each.likelier for each in suspects(board)} if body.purpose is Purpose.SUSPECTS else {}
+
+        def note(task: int) -> str:
+            if body.purpose is Purpose.TIES:
+                return " or ".join(sorted({kind.to_text(vote.answer) or "none" for vote in board.tasks[task].votes}))
+            return f"{likelier[task]}?" if task in likelier else ""
+
+        label = next(iter(sheet.slots.values())).shown if body.purpose is Purpose.PRELABELS else None
+        return Dealt(
+            id=sheet.id,
+            label=label,
+            classes=board.classes,
+            examples=dealer.examples(label, sheet.slots) if label else [],
+            tiles=[Tile(task=task, label=slot.shown, note=note(task)) for task, slot in sheet.slots.items()],
+        )
+
+    @router.post("/sheets/release", dependencies=guarded)
+    def post_release(project_id: int, body: Reader) -> None:
+        opened(project_id)[2].release(body.reader)
+
+    @router.post("/sheets/{sheet_id}/confirm", dependencies=guarded)
+    def post_confirm(project_id: int, sheet_id: str, body: Verdicts) -> None:
+        _, kind, book = opened(project_id)
+        if set(body.labels.values()) - set(kind.classes):  # it may have been added just now
+            kind = Visit(resources.settings, resources.client, project_id).kind
+        if unlisted := set(body.labels.values()) - set(kind.classes):
+            raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")
+        slots = book.confirm(sheet_id, body.labels).slots
+        queued = [task for task in body.queued if task in slots and not slots[task].decoy and not slots[task].verdict]
+        if loop := worker.loop(project_id):
+            loop.request(queued)
+        worker.wake(project_id, Wake.NOTHING)
+
+    @router.post("/sheets/{sheet_id}/undo", dependencies=guarded)
+    def post_undo(project_id: int, sheet_id: str) -> None:
+        opened(project_id)[2].undo(sheet_id)
+        worker.wake(project_id, Wake.NOTHING)
+
+    return router

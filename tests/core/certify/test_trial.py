@@ -1,0 +1,140 @@
+"""The sequential proof: against its definition, and by simulation where it is hardest."""
+
+import itertools
+from collections import Counter
+from math import log
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from rsel_backend.core.certify.effort import Correction, Standing, cheapest
+from rsel_backend.core.certify.plan import Attempt, Goal, Situation
+from rsel_backend.core.certify.proof import Promise, Verdict
+from rsel_backend.core.certify.terms import Sample, outlook, prove_on_terms
+from rsel_backend.core.certify.trial import Trial
+
+
+def within_chance(n_broken, n_runs, risk=0.05):
+    return binom.sf(n_broken - 1, n_runs, risk) > 0.001
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_draw_never_raises_the_mean_of_the_exponential(seed):
+    rng = np.random.default_rng(seed)
+    rates, wrong = 1.05 + rng.exponential(2, 7), rng.random(7) < 0.5
+    before = Trial.of(7).draw(rates, 2, rng)[0].without(rng.integers(7, size=1))
+    waiting = np.flatnonzero(before.waiting)
+
+    def wealth(trial):
+        return np.exp(trial.scores(trial.now)[wrong].sum())
+
+    after = [wealth(before._after(np.array([place]), rates)) for place in waiting]
+    assert np.average(after, weights=rates[waiting]) <= wealth(before) * (1 + 1e-12)
+
+
+def test_draws_follow_the_rates():
+    rng, rates = np.random.default_rng(0), np.array([2.0, 2, 4, 8])
+    firsts = [Trial.of(4).draw(rates, 2, rng)[1][0] for _ in range(4_000)]
+    assert np.bincount(firsts) / 4_000 == pytest.approx(rates / 16, abs=0.025)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_evidence_is_that_of_the_worst_way_to_place_the_errors(seed):
+    rng = np.random.default_rng(seed)
+    trial = Trial.of(9).draw(1.2 + rng.exponential(2, 9), 3, rng)[0].without(rng.integers(9, size=2))
+    trial = trial.draw(1.2 + rng.exponential(2, 9), 2, rng)[0]
+    verdicts, allowed = rng.choice(list(Verdict), 9), int(rng.integers(3))
+    kept = np.isin(verdicts, [Verdict.UNSAMPLED, Verdict.PENDING])
+    known = np.isin(verdicts, [Verdict.RIGHT, Verdict.WRONG])
+    worlds = [
+        wrong
+        for wrong in map(np.array, itertools.product([False, True], repeat=9))
+        if (wrong[known] == (verdicts[known] == Verdict.WRONG)).all() and wrong[kept].sum() > allowed
+    ]
+    moments = [0, *trial.times[~trial.waiting]]
+    naive = max(min((trial.scores(at)[wrong].sum() for wrong in worlds), default=np.inf) for at in moments)
+    assert trial.evidence(verdicts, allowed) == pytest.approx(naive)
+
+
+def test_the_bound_is_nearly_tight_where_errors_hide_among_the_lowest_rates():
+    """Errors that are found are mended, so a set breaks the promise only if the proof ends before it finds any."""
+    rng, rates, n_broken = np.random.default_rng(0), np.append(np.full(150, 1.2), np.full(50, 6)), 0
+    wrong = np.arange(200) < 11
+    for _ in range(1_000):
+        trial, places = Trial.of(200).draw(rates, 120, rng)
+        verdicts = np.full(200, Verdict.PENDING)
+        verdicts[places[: np.argmax(wrong[places])]] = Verdict.RIGHT
+        n_broken += trial.evidence(verdicts, 10) >= -log(0.05)
+    assert within_chance(n_broken, 1_000)
+    assert n_broken > 15
+
+
+def run(doubts, wrong, rng, skipping=0.0):
+    """One attempt, looked at after every few answers. Returns how many wrong labels it keeps, and its decisions."""
+    n, trial, classes = len(doubts), Trial.of(len(doubts)), np.zeros(len(doubts))
+    verdicts, askable = np.full(n, Verdict.PENDING), np.ones(n, bool)
+    while True:
+        kept = verdicts == Verdict.PENDING
+        attempt = Attempt(0, trial, verdicts, classes, doubts, askable, kept & ~askable)
+        situation = Situation(Goal.of(0.95, 0.95), Counter(a=n - kept.sum()), doubts[kept], classes[kept], attempt)
+        if situation.proven or not askable.any():
+            return (wrong & kept).sum() * situation.proven, n - askable.sum()
+        trial, *asked = situation.ask(25, rng)
+        askable[places := np.concatenate(asked)] = False
+        places = places[~(wrong[places] & (rng.random(len(places)) < skipping))]
+        verdicts[places] = np.where(wrong[places], Verdict.WRONG, Verdict.RIGHT)
+
+
+@pytest.mark.parametrize(("n_wrong", "skipping"), [(11, 0), (13, 0), (11, 1), (14, 0.5)])
+def test_a_set_just_under_the_target_with_confident_errors_is_seldom_passed(n_wrong, skipping):
+    rng, doubts = np.random.default_rng(n_wrong), np.geomspace(0.001, 0.1, 200)
+    kept = [run(doubts, np.arange(200) < n_wrong, rng, skipping)[0] for _ in range(200)]
+    assert within_chance(sum(each > 10 for each in kept), 200)
+
+
+def test_true_doubts_make_a_proof_cheaper_and_about_as_dear_as_was_expected():
+    rng = np.random.default_rng(0)
+    doubts = np.sort(rng.beta(0.15, 4.5, 2_000))
+    # The plan takes the model to doubt too much, so it is told more than is true.
+    told = np.interp(doubts, Correction(np.empty(0), np.empty(0, bool))(grid := np.linspace(0, 1, 2_000)), grid)
+    errors = [rng.random(2_000) < doubts for _ in range(12)]
+    informed, blind = (np.mean([run(each, wrong, rng)[1] for wrong in errors]) for each in (told, 0 * told + 0.05))
+    assert informed < 0.85 * blind
+    assert cheapest(doubts, Standing(-log(0.05 * 0.85), 101)).decisions == pytest.approx(informed, rel=0.3)
+
+
+def sample(wrong, n_drawn, n_answered, rng, classes=None):
+    drawn, verdicts = rng.permutation(len(wrong))[:n_drawn], np.full(len(wrong), Verdict.UNSAMPLED)
+    verdicts[drawn], answered = Verdict.PENDING, drawn[:n_answered]
+    verdicts[answered] = np.where(wrong[answered], Verdict.WRONG, Verdict.RIGHT)
+    free = ~np.isin(np.arange(len(wrong)), answered)
+    return Sample(verdicts, free, [[each] for each in classes or "a" * len(wrong)], drawn)
+
+
+def test_an_audit_stops_early_only_when_that_is_settled():
+    rng, promise = np.random.default_rng(0), Promise(0.95, 0.95)
+    cases = [(0, 40), (0, 130), (1, 5), (1, 40)]
+    found = [outlook(sample(np.full(2_000, bool(bad)), 300, n, rng), promise, each_class=False) for bad, n in cases]
+    assert found == [None, True, None, False]
+
+
+def test_an_audit_that_may_stop_keeps_its_promise():
+    rng, wrong, n_broken = np.random.default_rng(0), np.arange(1_000) % 18 == 0, 0
+    for _ in range(300):
+        found = sample(wrong, 200, 200, rng)
+        proof = prove_on_terms(found, Promise(0.95, 0.95), "", each_class=False, stops=True, stopped=False)
+        n_broken += wrong[proof.positions].sum() > 0.05 * len(proof.positions)
+    assert within_chance(n_broken, 300)
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_promise_in_each_class_leaves_out_a_small_bad_one(stops):
+    classes = "aaaaaaaaaaaaaaaaaaab" * 150
+    wrong = (np.array(list(classes)) == "b") & (np.arange(3_000) % 3 == 0)
+    found = sample(wrong, 600, 600, np.random.default_rng(0), classes)
+    together, apart = (
+        prove_on_terms(found, Promise(0.95, 0.95), "", each_class=each, stops=stops, stopped=False).classes
+        for each in (False, True)
+    )
+    assert (together[1].n_accepted > 100, apart[0].n_accepted > 2_000, apart[1].n_accepted) == (True, True, 0)

@@ -1,0 +1,166 @@
+"""A project's plan, from `rsel finish` to the export, whatever happens on the way."""
+
+import random
+
+import pytest
+
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions import acceptance
+from rsel_backend.service.loop.sync import Wake
+
+
+@pytest.fixture
+def planned(started):
+    started.set_options(batch_size=10)
+    started.run("finish", 1, "--accuracy", 0.9)
+    return started
+
+
+def proving(status):
+    return status.n_to_audit > 0
+
+
+def share_right(rig):
+    lines = rig.export()
+    return sum(line["label"] == rig.studio.truth(task) for task, line in lines.items()) / len(lines)
+
+
+def test_it_ends_in_a_whole_set_with_a_certificate(planned):
+    rig, forms = planned, {}
+
+    def answer(task):
+        forms[task] = rig.studio.shown()[task]["result"]
+        rig.studio.submit(task)
+
+    status = rig.work(answer=answer)
+    (audit,) = rig.audits()
+    assert (rig.studio.stream(), status.n_labelled + status.n_accepted, share_right(rig)) == ([], 200, 1)
+    assert status.n_labelled < 90
+    assert {not forms[task] for task in forms.keys() & audit.sample} == {True}
+    (certificate,) = rig.certificate["certificates"]
+    assert certificate["whole_set"] == {"accuracy": 0.9, "each_class": False, "n_labels": 200, "most_wrong": 20}
+    assert certificate["precision"] == pytest.approx(1 - 20 / status.n_accepted)
+    assert (rig.certificate["overall_risk"], rig.get("summary")["advice"]["headline"]) == (0.05, "Done")
+    assert "already" in rig.run("accept", 1).stdout
+    with pytest.raises(InputError, match="Take them back first"):
+        rig.run("finish", 1)
+
+    rig.run("accept", 1, "--undo", "--yes")
+    assert rig.settle(Wake.EVERYTHING).plan is None
+    assert "at least 90% of all 200 labels" in rig.run("accept", 1, "--yes").stdout
+    assert len(rig.export()) == 200
+
+
+def test_the_forecast_is_for_three_accuracies_at_the_annotators_pace(planned):
+    status = planned.work(until=lambda status: status.n_labelled > 20)
+    assert [(each.accuracy, each.minutes) for each in status.outlooks] == [(0.9, 0), (0.95, 0), (0.98, 0)]
+    assert status.outlooks[0].decisions < status.outlooks[2].decisions
+    assert "more decisions" in planned.get("summary")["advice"]["headline"]
+    assert "to 90%, now teaching" in planned.run("status").stdout
+
+
+def test_a_restart_goes_on_with_the_same_sample(planned):
+    rig = planned
+    rig.work(until=proving)
+    sample = list(rig.audits()[0].sample)
+    rig.restart()
+    assert rig.settle().plan.stage == "proving"
+    assert rig.studio.stream()[: len(sample)] == sample
+    rig.work()
+    assert [each.state for each in rig.audits()] == ["written"]
+
+
+def test_a_write_that_is_cut_short_is_finished(planned, monkeypatch):
+    rig = planned
+    with monkeypatch.context() as patched:
+        patched.setattr(acceptance, "write", lambda *_: 1 / 0)
+        rig.work(until=lambda status: status.error)
+    rig.restart()
+    rig.settle()
+    assert {len(task["annotations"]) for task in rig.studio.tasks.values()} == {1}
+
+
+def test_stopping_and_starting_again_shares_one_risk(planned):
+    rig = planned
+    rig.work(until=lambda status: proving(status) and status.n_labelled > 46)
+    for refused in (["audit", 1], ["audit", 1, "--cancel"], ["accept", 1]):
+        with pytest.raises(InputError, match="being finished"):
+            rig.run(*refused)
+    assert "is stopped" in rig.run("finish", 1, "--stop").stdout
+    assert (rig.settle().n_to_audit, rig.run("finish", 1, "--stop").stdout) == (0, "No plan is under way.\n")
+    rig.run("finish", 1, "--accuracy", 0.9, "--no-write")
+    rig.work()
+    assert [(each.state, each.terms.turn) for each in rig.audits()] == [("cancelled", 0), ("accepted", 1)]
+    assert (len(rig.export()), rig.certificate["overall_risk"], bool(rig.studio.stream())) == (200, 0.05, True)
+
+
+def test_a_new_goal_keeps_the_proof_unless_it_is_for_each_class(planned):
+    rig = planned
+    rig.work(until=lambda status: proving(status) and status.n_labelled > 46)
+    rig.run("finish", 1, "--accuracy", 0.92)
+    rig.settle()
+    assert [each.state for each in rig.audits()] == ["open"]
+    rig.run("finish", 1, "--accuracy", 0.8, "--each-class")
+    rig.work()
+    rig.export()
+    assert [each.state for each in rig.audits()] == ["cancelled", "written"]
+    assert rig.certificate["certificates"][0]["whole_set"]["each_class"]
+
+
+def test_it_takes_the_place_of_a_budget(started):
+    assert started.set_options(budget=0).batch == []
+    started.run("finish", 1, "--accuracy", 0.8)
+    assert started.settle().batch
+    assert started.work().n_accepted > 100
+
+
+def test_errors_that_the_model_cannot_see_are_mended_by_hand(planned):
+    planned.studio.misleading = set(random.Random(0).sample(planned.studio.stream(), 70))
+    planned.work(size=10)
+    assert share_right(planned) >= 0.9
+    assert len(planned.export()) == 200
+
+
+def test_answers_given_with_the_prelabel_in_view_prove_nothing(planned):
+    rig = planned
+    rig.work(until=lambda status: status.n_labelled >= 30)
+    shown = {task: dict(each) for task, each in rig.studio.shown().items()}
+    status = rig.work(answer=lambda task: rig.studio.submit(task, shown=shown[task]), size=10)
+    assert status.n_accepted <= 20
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_it_ends_and_covers_what_is_exported_whatever_happens(planned, seed):
+    rig, studio, chance, left_out = planned, planned.studio, random.Random(seed), set()
+    rig.work(until=proving)
+
+    def answer(task):
+        if task not in studio.tasks:
+            return
+        other = chance.choice([each for each in studio.stream() if each != task] or [task])
+        match chance.randrange(24):
+            case 0:
+                studio.annotate(task, was_cancelled=True, result=[])
+                return left_out.add(task)
+            case 1:
+                return studio.delete_task(task)
+            case 2:
+                studio.add_tasks(chance.choice([1, 12]))
+            case 3 if other != task:
+                studio.delete_task(other)
+            case 4:
+                studio.draft(other)
+                left_out.add(other)
+            case 5:
+                studio.submit(task, "red")
+                return studio.edit(task, studio.truth(task))
+            case 6:
+                rig.restart()
+        studio.submit(task)
+
+    assert rig.work(answer=answer).plan is None
+    lines = rig.export()
+    (certificate,) = rig.certificate["certificates"]
+    assert studio.tasks.keys() - lines.keys() <= left_out
+    assert (certificate["whole_set"]["n_labels"], certificate["n_exported"]) == (len(lines), certificate["n_accepted"])
+    assert share_right(rig) == 1

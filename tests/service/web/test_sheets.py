@@ -1,0 +1,181 @@
+import pytest
+
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.state import sheet_book
+from rsel_backend.service.web.sheets import dealer
+from tests.support.real_studio import result
+
+
+@pytest.fixture(autouse=True)
+def without_decoys(started, monkeypatch):
+    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+
+
+def deal(rig, person=1, **options):
+    return rig.post("sheets", person=person, reader=f"tab {person}", **options)
+
+
+def tasks_of(sheet):
+    return [tile["task"] for tile in sheet["tiles"]]
+
+
+def confirm(rig, sheet, marks=None, *, settle=True):
+    """A mark of None sends the task to the queue."""
+    given = {tile["task"]: tile["label"] for tile in sheet["tiles"]} | (marks or {})
+    labels = {task: label for task, label in given.items() if label}
+    rig.post(f"sheets/{sheet['id']}/confirm", labels=labels, queued=list(given.keys() - labels.keys()))
+    return settle and rig.settle()
+
+
+def written(rig, task):
+    return [
+        (each["result"][0]["value"]["choices"][0], each.get("completed_by"))
+        for each in rig.studio.tasks[task]["annotations"]
+    ]
+
+
+def test_verdicts_are_that_persons_annotations_and_are_counted_apart(rig):
+    sheet = deal(rig, person=2)
+    odd, queued, *rest = tasks_of(sheet)
+    label, other = sheet["label"], next(each for each in sheet["classes"] if each != sheet["label"])
+    assert (len(rest), {rig.studio.prelabels()[task] for task in tasks_of(sheet)}) == (22, {label})
+    assert [written(rig, task)[0][0] for task in sheet["examples"]] == [label]
+    status = confirm(rig, sheet, {odd: other, queued: None})
+    confirm(rig, sheet)
+    assert [written(rig, task) for task in (odd, queued, *rest)] == [[(other, 2)], [], *[[(label, 2)]] * 22]
+    assert (status.batch[0], status.n_labelled) == (queued, 27)
+
+    rig.studio.edit(odd, other)
+    assert {task for task, line in rig.export().items() if line["origin"] == "sheet"} == set(rest)
+    assert (rig.certificate["origins"], rig.certificate["sheets"]["n_verdicts"]) == ({"person": 5, "sheet": 22}, 22)
+
+
+def test_two_people_never_get_the_same_images(rig):
+    dealt = [tasks_of(sheet) for number in range(12) if (sheet := deal(rig, 1 + number % 2))]
+    every = [task for tasks in dealt for task in tasks]
+    assert len(every) == len(set(every)) == 196 - 4 - 10  # but for the batch and its reserve
+    rig.post("sheets/release", reader="tab 1")
+    assert set(tasks_of(deal(rig, 2))) <= {task for tasks in dealt[::2] for task in tasks}
+
+
+def test_a_sheet_that_lapsed_is_refused_once_its_images_have_gone_on(rig, monkeypatch):
+    first = deal(rig)
+    with monkeypatch.context() as patched:
+        patched.setattr(sheet_book, "HOLD_SECONDS", -1)
+        second = deal(rig, 2)
+    assert set(tasks_of(first)) == set(tasks_of(second))
+    refused = rig.http().post(f"sheets/{first['id']}/confirm", json={"labels": {}})
+    assert (refused.status_code, "left for too long" in refused.text) == (409, True)
+
+
+def test_the_work_of_others_is_never_written_over(rig):
+    sheet = deal(rig)
+    labelled, drafted, skipped, deleted, replaced, plain, *_ = tasks_of(sheet)
+    rig.studio.annotate(labelled, "grey")
+    rig.studio.draft(drafted)
+    rig.studio.annotate(skipped, was_cancelled=True)
+    rig.studio.delete_task(deleted)
+    rig.studio.replace_image(replaced)
+    assert confirm(rig, sheet).error is None
+    assert [len(written(rig, task)) for task in (labelled, drafted, skipped, replaced, plain)] == [1, 0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("place", [0, 11, 23])
+def test_a_crash_neither_loses_a_verdict_nor_doubles_one(rig, place):
+    sheet = deal(rig)
+    rig.studio.lose_answer_to = f"/api/tasks/{tasks_of(sheet)[place]}/annotations/"
+    assert confirm(rig, sheet).error
+    rig.restart()
+    rig.settle()
+    assert [written(rig, task) for task in tasks_of(sheet)] == [[(sheet["label"], 1)]] * 24
+
+
+@pytest.mark.parametrize("settle", [False, True])
+def test_undo_takes_back_only_what_nobody_has_edited(rig, settle):
+    sheet = deal(rig)
+    first, second, *rest = tasks_of(sheet)
+    other = next(each for each in sheet["classes"] if each != sheet["label"])
+    confirm(rig, sheet)
+    rig.studio.edit(first, other)
+    rig.post(f"sheets/{sheet['id']}/undo")
+    if settle:
+        assert rig.settle().n_labelled == 5
+        assert not set(tasks_of(deal(rig, 2))) & set(rest)
+    confirm(rig, sheet, {second: other})
+    assert [written(rig, task) for task in (first, second, rest[0])] == [
+        [(other, 1)],
+        [(other, 1)],
+        [(sheet["label"], 1)],
+    ]
+
+
+def test_a_sample_is_never_on_a_sheet_whichever_comes_first(rig):
+    before = tasks_of(deal(rig))
+    sample = rig.audit(120)
+    later = [task for _ in range(9) if (sheet := deal(rig)) for task in tasks_of(sheet) + sheet["examples"]]
+    assert later
+    assert not set(sample) & {*before, *later}
+
+
+def test_a_plan_draws_round_open_sheets_and_counts_their_verdicts(rig):
+    rig.run("finish", 1, "--accuracy", 0.9)
+    rig.work(until=lambda status: status.n_to_audit)
+    confirmed, abandoned = deal(rig), deal(rig)
+    rig.work(until=lambda status: status.n_labelled > 52)
+    confirm(rig, confirmed)
+    assert rig.work().plan is None
+    assert not rig.audits()[-1].sample.keys() & {*tasks_of(confirmed), *tasks_of(abandoned)}
+    assert (len(rig.export()), rig.certificate["origins"]["sheet"]) == (200, 24)
+
+
+def test_missed_decoys_are_reported_and_never_written(rig, monkeypatch):
+    monkeypatch.setattr(dealer, "DECOY_CHANCE", 1)
+    monkeypatch.setattr("rsel_backend.service.actions.glances.TOLERATED", 0)
+    for careful in (True, False, False):
+        sheet = deal(rig)
+        (decoy,) = (task for task in tasks_of(sheet) if written(rig, task))
+        assert (rig.studio.truth(decoy) != sheet["label"], len(sheet["tiles"])) == (True, 24)
+        odd = {min(set(tasks_of(sheet)) - {decoy}): rig.studio.truth(decoy)}
+        assert decoy not in confirm(rig, sheet, {decoy: None} if careful else odd).batch
+        assert len(written(rig, decoy)) == 1
+        if careful:
+            assert rig.get("summary")["sheets"]["warning"] is None
+    found = rig.get("summary")["sheets"]
+    assert (found["n_decoys"], found["n_missed"], found["n_verdicts"]) == (3, 2, 69)
+    rig.export()
+    assert "missed 2 of 3 images known to be of another class" in rig.said
+
+
+def test_ties_and_suspect_labels_are_settled_and_the_earlier_annotations_stay(rig):
+    tied, wrong, *others = rig.studio.stream()[:30]
+    for task in (tied, wrong):
+        rig.studio.annotate(task, "red" if rig.studio.truth(task) != "red" else "blue")
+    rig.label([tied, *others])
+    (tile,) = (ties := deal(rig, purpose="ties"))["tiles"]
+    assert (tile["task"], rig.studio.truth(tied) in tile["note"]) == (tied, True)
+    confirm(rig, ties, {tied: rig.studio.truth(tied)})
+    suspects = deal(rig, purpose="suspects")
+    assert tasks_of(suspects)[0] == wrong
+    confirm(rig, suspects, {wrong: rig.studio.truth(wrong)})
+    lines = rig.export()
+    assert [(lines[task]["label"], lines[task]["origin"], len(written(rig, task))) for task in (tied, wrong)] == [
+        (rig.studio.truth(tied), "person", 3),
+        (rig.studio.truth(wrong), "sheet", 2),
+    ]
+    assert (rig.get("findings")["suspects"], rig.get("summary")["n_ties"]) == ([], 0)
+
+    rig.studio.edit(wrong, "grey" if rig.studio.truth(wrong) != "grey" else "green")
+    assert wrong not in rig.export()  # a later word counts again, and here makes a tie
+
+
+def test_images_that_fit_no_class_are_given_a_new_one(rig):
+    rig.studio.set_classes(["red", "green", "blue", "grey", "None of these"])
+    unfit = rig.studio.stream()[:3]
+    for task in unfit:
+        rig.studio.annotate(task, result=result("None of these"))
+    rig.settle(Wake.CHANGES)
+    sheet = deal(rig, purpose="group", member=unfit[0])
+    assert rig.http().post(f"sheets/{sheet['id']}/confirm", json={"labels": {unfit[0]: "pink"}}).status_code == 409
+    rig.post("classes", name="pink")
+    confirm(rig, sheet, dict.fromkeys(unfit, "pink"))
+    assert {task for task, line in rig.export().items() if line["label"] == "pink"} == set(unfit)

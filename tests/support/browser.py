@@ -1,0 +1,67 @@
+"""Chromium, and what people do with it."""
+
+import os
+import re
+import shutil
+import threading
+from contextlib import contextmanager
+
+import pytest
+import uvicorn
+from playwright.sync_api import expect, sync_playwright
+
+from rsel_backend.service.listener import listen
+from rsel_backend.service.web.routes import create_app
+from rsel_backend.studio.embedded import USERNAME
+from tests.support.processes import wait_for
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+needs_chromium = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def chromium():
+    offline = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, only_loopback])
+
+
+@contextmanager
+def served(rig, secret=None):
+    listener = listen("127.0.0.1", 0)
+    server = uvicorn.Server(uvicorn.Config(create_app(rig.worker, secret), log_config=None, lifespan="off"))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    wait_for(lambda: server.started, pause=0.02)
+    try:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        thread.join(10)
+
+
+def start_labelling(page, tasks_url, password):
+    page.goto(tasks_url)
+    page.fill("#email", USERNAME)
+    page.fill("#password", password)
+    page.click("button[type=submit]")
+    page.wait_for_url(re.compile(r"^(?!.*login)"))
+    page.goto(tasks_url)
+    page.get_by_role("button", name="Label All Tasks").click()
+
+
+def label_one(page, truth):
+    """Choose the class unless it is chosen already, and submit. False if Label Studio has no more tasks."""
+    image, ended = page.locator("img[alt=image][src]"), page.get_by_text("All tasks in the queue have been completed")
+    image.or_(ended).first.wait_for(state="attached")
+    if ended.count():
+        return False
+    shown, data = image.get_attribute("src"), page.evaluate("() => Htx.task.dataObj")
+    if not (choice := page.locator(f'input[name="{truth(data["path"])}"]')).is_checked():
+        choice.click()
+    page.get_by_role("button", name="submit").first.click()
+    page.locator(f'img[alt=image][src="{shown}"]').wait_for(state="detached")
+    return True
