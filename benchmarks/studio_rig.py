@@ -35,6 +35,7 @@ class Rig:
 
     def __init__(self, client: StudioClient, url: str, features: np.ndarray, truth: np.ndarray) -> None:
         self.client, self._url, self._store = client, url, Store(MediaSettings().data_dir)
+        self.labelled: list[int] = []
         config = write_config(sorted(set(truth)))
         self.kind = read_kind(config)
         self.id = client.post("api/projects/", {"title": "Benchmark", "label_config": config})["id"]
@@ -64,6 +65,7 @@ class Rig:
 
     def submit(self, task: int, shown: list[dict[str, Any]] | None = None) -> float:
         """Give the true label as the editor does, and return the seconds that it took."""
+        self.labelled += [task] * (task not in self.labelled)
         body = {
             "result": self.kind.write(self.kind.from_text(self.truth[task])),
             "lead_time": 1,

@@ -1,18 +1,29 @@
 """What people wait for in a real Label Studio on SQLite: the next batch, Submit, pre-labels, acceptance."""
 
+import io
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 from large_pools import large_pool, parser
+from PIL import Image
 from pools import print_header, print_row
 from studio_rig import RESTING, Rig, servers, timed, wait_for
 
+from rsel_backend.media.cache import digest
+from rsel_backend.media.settings import MediaSettings
 from rsel_backend.studio.client import StudioError
 from rsel_backend.studio.predictions import Predictions
 from rsel_backend.studio.tasks import TaskMirror
+from rsel_backend.views.encoding import Encoders
+from rsel_backend.views.study import Study
+from rsel_backend.views.subject import Subject
+from rsel_backend.views.workshop import Workshop
 
-BATCH_SIZE, N_BATCHES, N_BULK_ROUNDS, AUDIT_SIZE = 20, 7, 3, 70
+BATCH_SIZE, N_BATCHES, N_AT_REST, N_STUDIED, AUDIT_SIZE = 20, 7, 30, 200, 70
 THINKING_SECONDS = 0.8
 
 
@@ -25,26 +36,55 @@ def next_batch(rig: Rig) -> None:
         while picks := rig.status().batch:
             task, status = rig.next_task(), rig.status()
             seconds = rig.submit(task["id"], task["predictions"])
-            # The first rounds write every pre-label in bulk.
-            submits["idle" if status.activity == RESTING else "bulk" if number <= N_BULK_ROUNDS else "round"].append(
-                seconds
-            )
+            submits["at rest" if status.activity == RESTING else "we publish"].append(seconds)
             if picks == [task["id"]]:
                 break
             time.sleep(THINKING_SECONDS)
         start = time.perf_counter()
         while rig.status().round == number:
             time.sleep(THINKING_SECONDS / 2)
-            submits["round"].append(rig.submit(task["id"]))  # a second, equal label starts no further round
+            submits["a round runs"].append(rig.submit(task["id"]))  # a second, equal label starts no further round
         assert rig.next_task()["id"] == rig.status().batch[0]
         waits.append(time.perf_counter() - start)
+    # An annotator who never pauses meets the bulk write in the end.
+    submits["we publish"] += repeated_submits(rig, lambda _: rig.status().n_prelabelled < 0.9 * len(rig.truth))
+    rig.rest(N_BATCHES + 1)
+    with ThreadPoolExecutor(1) as pool:
+        studying = pool.submit(study)
+        submits["views are made and tuned"] = repeated_submits(rig, lambda _: not studying.done())
+        studying.result()
+    at_rest = submits.pop("at rest") + repeated_submits(rig, lambda count: count < N_AT_REST)
     rig.run("disconnect")
     read = timed(TaskMirror(rig.client, rig.id, rig.kind, set()).read_all)
     _report(f"Last label to first new pick, {len(rig.truth):,} tasks, worst of {N_BATCHES}", max(waits), read)
-    for kind, name in (("round", "a round"), ("bulk", "the first rounds' bulk writes")):
-        for average in (np.median, np.mean):
-            title = f"Submit during {name}, {average.__name__} of {len(submits[kind])}"
-            _report(title, average(submits[kind]), average(submits["idle"]))
+    for name, found in submits.items():
+        title = f"Submit while {name}, mean of {len(found)}, the slowest {max(found):.1f} s"
+        _report(title, np.mean(found), np.mean(at_rest))
+
+
+def repeated_submits(rig: Rig, going_on: Callable[[int], bool]) -> list[float]:
+    """Equal labels on tasks that have one, so that the backend sees changes and no batch fills."""
+    seconds: list[float] = []
+    tasks = rig.labelled[: N_BATCHES * BATCH_SIZE]
+    while going_on(len(seconds)):
+        seconds.append(rig.submit(tasks[len(seconds) % len(tasks)]))
+        time.sleep(THINKING_SECONDS)
+    return seconds
+
+
+def study() -> None:
+    """What a backend does behind its rounds, at the same priority, on images of noise."""
+    rng, files = np.random.default_rng(), {}
+    for _ in range(N_STUDIED):
+        Image.fromarray(rng.integers(256, size=(224, 224, 3), dtype=np.uint8)).save(file := io.BytesIO(), "JPEG")
+        files[digest(file.getvalue())] = file.getvalue
+    settings, labels = MediaSettings(view_images=N_STUDIED, tune=True), {each: str(each[0] % 4) for each in files}
+    with closing(Workshop()) as workshop:
+        encoders = Encoders(settings, workshop)
+        with encoders.cache("noise") as cache:
+            cache.put({each: rng.random(8, np.float32) for each in files}, [])
+        made = Study(encoders, Subject("noise", "noise", files, {}, labels, {}), lambda *_: None)
+        assert list(made.run())[-1] and not made.warnings
 
 
 def refresh(rig: Rig) -> None:

@@ -168,7 +168,7 @@ class Plan:
             right = campaign._answers[int(rows[place])] == frozen.labels[place]
             verdicts[place] = Verdict.RIGHT if right else Verdict.WRONG
         own = frozen.doubts
-        if result and self._attempt:
+        if result:
             today = doubts_about(result.labels[rows] == frozen.labels, result.confidence[rows])
             own = np.where(is_open & frozen.trial.waiting, today, own)
         askable = is_open & ~np.isin(rows, list(campaign._skipped))

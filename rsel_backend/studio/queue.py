@@ -96,8 +96,11 @@ class Publication:
         front = set(self._front)
         self._missing = [task for task in wanted if task not in current and task not in front]
         self.share_relabelled = sum(current[task].answer != wanted[task].answer for task in stale) / max(len(wanted), 1)
-        if len(self._missing) < LEAST_BULK:
-            stale, self._missing = stale + self._missing, []
+        # The reserve cannot wait for a bulk write.
+        singly = {
+            task for task in self._missing if len(self._missing) < LEAST_BULK or wanted[task].score < LEAST_CONFIDENCE
+        }
+        stale, self._missing = stale + sorted(singly), [task for task in self._missing if task not in singly]
 
         def urgency(task: int) -> tuple[bool, bool, float]:
             now = current.get(task, Prediction(None, 1.0))
@@ -120,12 +123,12 @@ class Publication:
                 break
         return not self._front
 
-    def write_more(self, seconds: float, *, may_rewrite: bool) -> None:
+    def write_more(self, seconds: float, *, may_bulk: bool, may_rewrite: bool) -> None:
         """Make one bulk write, or single ones for about `seconds`."""
-        if may_rewrite and self._rewriting_pays():
+        if may_bulk and may_rewrite and self._rewriting_pays():
             self._predictions.create(self._wanted, new_version=True)
             self._missing, self._stale = [], []
-        elif self._missing:
+        elif may_bulk and self._missing:
             self._predictions.create({task: self._wanted[task] for task in self._missing})
             self._missing = []
         else:

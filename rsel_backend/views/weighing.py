@@ -31,7 +31,9 @@ LEAST_KEPT = 0.9
 HELD_OUT_OF = 5
 MOST_TRAINED = 4_000
 # In standard errors. Both encoders together are rarely much worse than the better one, so it takes more to drop one.
-LEAD_TO_DROP, LEAD_TO_REPLACE = 2.0, 0.0
+LEAD_TO_DROP = 2.0
+# Few labels are held out, and a tuned encoder that won by luck costs a point or two.
+LEAD_TO_TUNE = 1.0
 
 _one_at_a_time = threading.Lock()  # the workshop holds one training
 
@@ -105,8 +107,9 @@ class Weighing:
         if self._tune is False or (new := self._tuned()) is None:
             return best
         blends = [[TUNED, IMAGE_TEXT], [TUNED]] if IMAGE_TEXT in self._table else [[TUNED, FIRST], [TUNED]]
-        serving = [] if self._tune else [(self._record.blend, old), best] if old else [best]
-        best = self._best([*serving, *((blend, new) for blend in blends)], LEAD_TO_REPLACE)
+        serving: list[Candidate] = [(self._record.blend, old)] if old and not self._tune else []
+        tuned = self._best([*serving, *((blend, new) for blend in blends)], 0)
+        best = tuned if self._tune else self._best([best, tuned], LEAD_TO_TUNE)
         verdict = "now serves" if best[1] is new else "did no better on held-out labels, and is dropped"
         logger.info("An encoder tuned on %d labels %s", len(new.trained_on), verdict)
         return best

@@ -23,10 +23,11 @@ SPARE_RISK = 0.15
 LEAST_LABELS = 40
 LEAST_BATCH = 5
 MOST_RATE = 30.0
+FIRST_DRAWS, MENDS_PER_DRAW = 30, 1
 # A new attempt must promise to cost less than this share of going on.
 GOING_BACK = 0.75
-# What a dropped attempt showed of the model counts half as much after this many more labels.
-FORGETTING = 15
+# The least doubt about a frozen label that the model no longer gives, and the share of such that halves what we learnt.
+CHANGED_DOUBT, HALVING_CHANGE = 0.5, 0.02
 # For a forecast's interval: in standard deviations of the doubts, and as a factor for luck.
 DEVIATIONS, LUCK = 1.0, 1.2
 
@@ -82,7 +83,7 @@ class Attempt(NamedTuple):
 
 def doubts_about(same: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     """Frozen labels, given whether today's pre-label is the `same`, and its confidence."""
-    return np.where(same, 1 - confidence, np.maximum(confidence, 0.5))
+    return np.where(same, 1 - confidence, np.maximum(confidence, CHANGED_DOUBT))
 
 
 class Asked(NamedTuple):
@@ -158,7 +159,12 @@ class Situation:
                 continue
             route, waiting = self._route(part._replace(trial=own)), part.places[own.waiting]
             size = min(room, max(LEAST_BATCH, round(route.decisions / 3)))
-            if len(outright := waiting[np.isinf(route.rates)]) >= min(LEAST_BATCH, len(waiting)):
+            outright, n_drawn = waiting[np.isinf(route.rates)], np.isfinite(own.rates).sum()
+            # Only a draw shows how good the low doubts are, and so how much needs mending at all.
+            n_mended = (~own.waiting).sum() - n_drawn
+            if len(outright) == len(waiting) or (
+                len(outright) >= LEAST_BATCH and n_mended + FIRST_DRAWS <= MENDS_PER_DRAW * n_drawn
+            ):
                 chosen.append(outright[np.argsort(-attempt.doubts[outright], kind="stable")[:size]])
             else:
                 rates = np.ones(len(part.places))
@@ -218,12 +224,19 @@ class Situation:
 
     @cached_property
     def _correction(self) -> Correction:
+        """For the doubts about the attempt's labels."""
+        return self._learnt(1)
+
+    @cached_property
+    def _correction_afresh(self) -> Correction:
+        """For those about today's. The further the model has moved on from the attempt, the less that says of it."""
+        doubts = self.last.doubts[self.last.kept] if self.last else np.empty(0)
+        return self._learnt(0.5 ** ((doubts >= CHANGED_DOUBT).sum() / max(len(doubts), 1) / HALVING_CHANGE))
+
+    def _learnt(self, weight: float) -> Correction:
         if (last := self.last) is None:
             return Correction(np.empty(0), np.empty(0, bool))
-        seen = np.isin(last.verdicts, [Verdict.RIGHT, Verdict.WRONG])
-        weight = 1.0
-        if self.dropped:
-            weight, seen = 0.5 ** ((seen & last.trial.waiting).sum() / FORGETTING), seen & ~last.trial.waiting
+        seen = np.isin(last.verdicts, [Verdict.RIGHT, Verdict.WRONG]) & ~(last.trial.waiting & self.dropped)
         return Correction(last.doubts[seen], last.verdicts[seen] == Verdict.WRONG, weight)
 
     def _route(self, part: _Part, deviations: float = 0) -> Route:
@@ -248,7 +261,7 @@ class Situation:
 
     def _afresh(self, goal: Goal, deviations: float = 0) -> tuple[float, float]:
         """The decisions of a new attempt: to teach the model first, and then to prove."""
-        doubts, groups = self._correction(self.doubts, deviations), list(self._groups(self.classes))
+        doubts, groups = self._correction_afresh(self.doubts, deviations), list(self._groups(self.classes))
         needed = self._needed(self.last.number + 1 if self.last else 0, max(len(groups), 1))
         standings = [
             (places, Standing(needed, goal.promise.allowed(n_labelled + n_skipped + len(places)) + 1 - n_skipped))

@@ -14,6 +14,8 @@ WRITE_SECONDS, GENTLE_WRITE_SECONDS = 1, 0.12
 FRONT_SECONDS = 4
 GENTLE_SECONDS, LULL_SECONDS = 5, 30
 URGENT_SHARE, SECONDS_BETWEEN_URGENT = 0.25, 600
+# In a large project any bulk write does so for seconds on end, so it waits a while for a pause.
+LARGE_PROJECT, PAUSE_SECONDS, MOST_WAIT_SECONDS = 2_000, 10, 300
 # Old versions are deleted only after this long without a label.
 IDLE_SECONDS = 600
 MAX_HELD = 300
@@ -27,6 +29,7 @@ class Publisher:
         self._predictions: Predictions | None = None
         self._trusted = False  # whether `_predictions` can be taken to match Label Studio
         self._publication: Publication | None = None
+        self._behind_since: float | None = None
         self._urgent_after, self._started_at = -float("inf"), self._clock()
 
     @property
@@ -82,12 +85,22 @@ class Publisher:
         quiet_seconds, version = self._quiet_seconds(reading), self.version
         urgent = self._publication.share_relabelled >= URGENT_SHARE and self._clock() > self._urgent_after
         gently = self._clock() - reading.labelled_at < GENTLE_SECONDS
-        self._publication.write_more(
-            GENTLE_WRITE_SECONDS if gently else WRITE_SECONDS, may_rewrite=urgent or quiet_seconds >= LULL_SECONDS
+        self._behind_since = self._behind_since or self._clock()
+        may_bulk = (
+            len(reading.tasks) < LARGE_PROJECT
+            or self._clock() - reading.labelled_at >= PAUSE_SECONDS
+            or self._clock() - self._behind_since >= MOST_WAIT_SECONDS
         )
+        self._publication.write_more(
+            GENTLE_WRITE_SECONDS if gently else WRITE_SECONDS,
+            may_bulk=may_bulk,
+            may_rewrite=urgent or quiet_seconds >= LULL_SECONDS,
+        )
+        if not self.busy:
+            self._behind_since = None
         if self.version != version:
             self._urgent_after = self._clock() + SECONDS_BETWEEN_URGENT
-        return self.busy and not gently
+        return self.busy and may_bulk and not gently
 
     def should_tidy(self, reading: Reading) -> bool:
         return bool(self._predictions and self._predictions.retired) and self._quiet_seconds(reading) > IDLE_SECONDS

@@ -54,6 +54,17 @@ def test_while_labels_come_in_writes_are_few_and_a_second_rewrite_waits_for_a_lu
     assert rig.settle(after=31).version == "rsel-3"
 
 
+def test_in_a_large_project_a_bulk_write_waits_for_a_pause_but_not_for_ever(rig, monkeypatch):
+    monkeypatch.setattr(publisher, "LARGE_PROJECT", 100)
+    for pause, most_wait in ((11, 300), (1, 0)):
+        rig.studio.add_tasks(160)
+        status = rig.label(rig.studio.stream()[:4] if pause == 1 else rig.settle().batch)
+        assert status.n_unwritten > 100
+        assert sum(each["score"] < 0.11 for each in rig.studio.shown().values()) >= 14
+        monkeypatch.setattr(publisher, "MOST_WAIT_SECONDS", most_wait)
+        assert rig.settle(after=pause).n_unwritten == 0
+
+
 def test_any_batch_size_labels_start_a_round(rig):
     picks = rig.settle().batch
     others = [task for task in rig.studio.tasks if task not in picks]
