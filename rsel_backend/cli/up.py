@@ -91,7 +91,7 @@ def up(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
                     "The form is blank until the class names have been read, or the first batch is labelled.\n"
-                    f"The dashboard is at {address.dashboard(project_id)}\n"
+                    f"The dashboard is at {address.dashboard(project_id)} - press Finish the set there.\n"
                     "Ctrl-C stops Label Studio and the backend. The same command resumes.\n"
                 )
                 while True:

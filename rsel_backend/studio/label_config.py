@@ -129,7 +129,7 @@ def write_config(classes: list[str], existing: str | None = None, control: str =
             root, "Choices", name=control, toName="image", choice="single-radio", showInline="true"
         )
     else:
-        root = _parse(existing)
+        root = _parse(existing, comments=True)
         choices = next(tag for tag in root.iter() if tag.get("name") == control)
         listed = {tag.get("value") for tag in choices.iter()}
         classes = [name for name in classes if name not in listed]
@@ -149,11 +149,12 @@ def write_config(classes: list[str], existing: str | None = None, control: str =
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def _parse(xml: str) -> Element:
+def _parse(xml: str, *, comments: bool = False) -> Element:
     if len(xml) > MAX_CHARACTERS:
         raise InputError(f"the label config has {len(xml):,} characters, and the limit is {MAX_CHARACTERS:,}")
     try:
-        return SafeElementTree.fromstring(xml.strip() or "<View/>")
+        parser = SafeElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=comments))
+        return ElementTree.fromstring(xml.strip() or "<View/>", parser)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"the label config is not valid XML: {error}") from error
 

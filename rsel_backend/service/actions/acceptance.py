@@ -152,7 +152,7 @@ def _prove_whole(
     visit: Visit, audit: Audit, frozen: Frozen, promise: Promise, classes: Sequence[Collection[str]]
 ) -> tuple[Proof, WholeSet | None]:
     status = visit.store.status(visit.project.id)
-    left_out = visit.drafted | {each.task for each in (status.failures if status else ())}
+    left_out = visit.drafted | visit.outside | {each.task for each in (status.failures if status else ())}
     scene, begun = Scene(visit.tasks, visit.kind, {}, left_out), Begun(audit, frozen, visit.book.draws(audit))
     situation = situation_of(Goal(promise, audit.terms.each_class), scene, begun)[0]
     assert situation.attempt is not None

@@ -10,7 +10,8 @@ from rsel_backend.service.state.prelabels import Saved, load_prelabels
 from rsel_backend.service.state.store import Store, replaced_message
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import find_backend, read_project
-from rsel_backend.studio.tasks import Task, TaskMirror, drafted_tasks
+from rsel_backend.studio.tabs import find_tab
+from rsel_backend.studio.tasks import Task, TaskMirror, drafted_tasks, list_tasks
 
 
 class Visit:
@@ -20,6 +21,7 @@ class Visit:
         backend = find_backend(client, project_id)
         options = settings.options(backend and backend["extra_params"])
         self.kind = read_kind(self.project.label_config, control or options.control, options.none_class)
+        self._tab = options.tab
         self.book = self.store.audit_book(self.project)
         self.ledger = self.book.ledger()
         """Read before the tasks. A change to the audits is refused if another command has made one since."""
@@ -47,6 +49,14 @@ class Visit:
     @cached_property
     def drafted(self) -> set[int]:
         return drafted_tasks(self.client, self.project.id)
+
+    @cached_property
+    def outside(self) -> set[int]:
+        """Of the tab that the campaign is limited to."""
+        if self._tab is None:
+            return set()
+        tab = str(find_tab(self.client, self.project.id, self._tab)["id"])
+        return self.tasks.keys() - {task["id"] for task in list_tasks(self.client, self.project.id, "id", view=tab)}
 
     @cached_property
     def saved(self) -> Saved:

@@ -77,6 +77,8 @@ class ProjectLoop:
         if self._finisher.advance(reading):
             return True
         more_to_write = self.publisher.busy and self._publish(reading)
+        if self._reporter.is_queued():
+            self._finisher.foresee(reading)
         if self._intake.busy:
             self._reporter.report(reading, "embedding images")
             self._intake.embed_some(EMBED_SECONDS)
@@ -84,7 +86,6 @@ class ProjectLoop:
         if self._book.revision() != reading.ledger.revision:
             return True
         if not self.publisher.busy:
-            self._finisher.foresee(reading)
             self._reporter.report_rest(self._tidy(reading))
         return more_to_write
 

@@ -86,6 +86,10 @@ class Reporter:
             )
         self._save(status)
 
+    def is_queued(self) -> bool:
+        """Whether the last round's batch is in Label Studio, so that nobody waits for us."""
+        return (last := self._planner.checkpoint) is not None and self.status.round == last.round.number
+
     def report_rest(self, reading: Reading) -> None:
         if not self._intake.images:
             activity = "no image can be read" if reading.tasks else "waiting for tasks"

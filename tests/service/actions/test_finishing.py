@@ -114,6 +114,25 @@ def test_it_takes_the_place_of_a_budget(started):
     assert started.work().n_accepted > 100
 
 
+def test_the_set_is_the_tabs_readable_tasks(started):
+    started.studio.tabs, started.studio.in_tab = [{"id": 7, "data": {"title": "Part"}}], set(range(1, 151))
+    started.studio.tasks[broken := started.studio.stream()[-1]]["data"]["photo"] = "/data/gone.png"
+    started.studio.in_tab.add(broken)
+    started.set_options(tab="Part", batch_size=10)
+    started.settle(Wake.EVERYTHING)
+    started.run("finish", 1, "--accuracy", 0.8)
+    assert started.work().plan is None
+    assert started.export().keys() >= started.studio.in_tab - {broken}
+    assert all(task in started.studio.in_tab for task in started.accepted())
+
+
+def test_a_set_too_small_to_accept_any_of_ends_too(rig):
+    rig.settle()
+    rig.run("finish", 1, "--accuracy", 0.99)
+    assert rig.work().plan is None
+    assert (len(rig.export()), rig.certificate["certificates"][0]["whole_set"]["most_wrong"]) == (40, 0)
+
+
 def test_errors_that_the_model_cannot_see_are_mended_by_hand(planned):
     planned.studio.misleading = set(random.Random(0).sample(planned.studio.stream(), 70))
     planned.work(size=10)

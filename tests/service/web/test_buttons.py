@@ -68,9 +68,11 @@ def test_a_download_holds_the_labels_and_the_certificate(started, form, name):
 
 
 def test_a_class_is_added_once_and_stays_text(started):
+    started.studio.project["label_config"] = started.studio.project["label_config"].replace("<I", "<!-- ours --><I")
     name = '<b a="1">&amp;'
     assert [started.post("classes", name=each)["name"] for each in (f" {name} ", name.upper())] == [name, name]
     for bad in ("$image", "None of these", " "):
         assert started.http().post("classes", json={"name": bad}).status_code in (409, 422)
     started.settle(Wake.CHANGES)
     assert [each["label"] for each in started.get("summary")["classes"]][4:] == [name]
+    assert "<!-- ours -->" in started.studio.project["label_config"]

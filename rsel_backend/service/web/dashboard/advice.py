@@ -59,9 +59,7 @@ def advise(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
             f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label. Label them; or take back the "
             "accepted labels, and let a plan prove the whole set."
         )
-    reason = (
-        "Say how right the labels must be. The queue then follows the shortest way there, and ends when it is proven."
-    )
+    reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
     if not status.n_labelled:
         rests = (
             "So far, the pre-labels rest on the class names alone." if n_prelabels else "Pre-labels appear after it."

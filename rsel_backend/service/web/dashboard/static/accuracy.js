@@ -50,8 +50,8 @@ export function drawAccuracy({ rounds, audits, model_error }) {
           : "From the class names alone. No label has checked them yet."),
     note(PICKS, "Picks whose pre-label people kept.",
       "Picks are the hard cases, which pulls this down; seeing a pre-label sways people, which pulls it up. Bars are 95% intervals."),
-    note(AUDIT, last ? `Audit: ${percent(last.checked.share)} of ${number(last.checked.n)}.` : "No audit yet.",
-      last && last.checked.n < last.size
+    note(AUDIT, last ? `Audit: ${percent(last.checked.share)} of ${number(last.checked.n)}.` : audits.some((each) => each.by_plan) ? "A plan's sample is not shown." : "No audit yet.",
+      !last && audits.some((each) => each.by_plan) ? "It leans to the doubtful, so its share says little." : last && last.checked.n < last.size
         ? `A random sample, labelled blind. ${number(last.size - last.checked.n)} of its tasks have no label, and may be the harder ones.`
         : `A random sample${last?.excluded.length ? " of the classes not left out" : ""}, labelled blind: the one fair measure.`),
   ]);
