@@ -25,6 +25,8 @@ from rsel_backend.studio.tasks import count_untouched
 
 logger = logging.getLogger(__name__)
 
+SHEET_PATIENCE_SECONDS = 60
+
 
 class Finisher:
     def __init__(self, resources: Resources, project: Project, intake: Intake, planner: Planner) -> None:
@@ -90,8 +92,10 @@ class Finisher:
         if situation.should_go_back():
             return self._go_back(reading, begun.audit)
         tasks, attempt = np.array(begun.frozen.tasks, int), situation.attempt
-        owed = [*strays, *(task for task in tasks[attempt.coming].tolist() if task not in begun.audit.sample)]
-        if self._request([task for task in owed if task not in requested and task not in scene.on_sheets], reading):
+        # Each that has left the draw with no answer uses up one of the errors allowed, so it is asked for soon.
+        passed = {*requested, *begun.audit.sample, *self._sheets.held(SHEET_PATIENCE_SECONDS)}
+        owed = [*strays, *tasks[attempt.kept & ~attempt.trial.waiting].tolist()]
+        if self._request([task for task in owed if task not in passed], reading):
             return True
         # With no seed, nobody can know the sample before it is drawn.
         trial, chosen, drawn = situation.ask(reading.options.batch_size, np.random.default_rng())

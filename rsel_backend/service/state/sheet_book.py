@@ -42,19 +42,23 @@ class Tally(NamedTuple):
     doubt: float  # how many wrong pre-labels the model expected on them
 
 
-def held_tasks(db: Connection, project_key: str) -> set[int]:
+def held_tasks(db: Connection, project_key: str, seconds: float | None = None) -> set[int]:
     """A confirmed sheet holds its tasks for as long again, so that it can be undone."""
     query = f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD}"
-    return {task for (task,) in db.execute(query, (project_key, time.time() - HOLD_SECONDS))}
+    return {
+        task
+        for (task,) in db.execute(query, (project_key, time.time() - (HOLD_SECONDS if seconds is None else seconds)))
+    }
 
 
 class SheetBook:
     def __init__(self, database: Database, project: Project) -> None:
         self._database, self._key = database, project.key
 
-    def held(self) -> set[int]:
+    def held(self, seconds: float | None = None) -> set[int]:
+        """With `seconds`, only by sheets that were dealt or confirmed within them."""
         with self._database.transaction() as db:
-            return held_tasks(db, self._key)
+            return held_tasks(db, self._key, seconds)
 
     def deal(self, person: int, reader: str, choose: Callable[[set[int]], Mapping[int, Slot]]) -> Sheet | None:
         """`choose` is given the tasks that it may not take: those on other sheets, and those of a blind sample."""

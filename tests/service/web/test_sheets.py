@@ -128,6 +128,16 @@ def test_a_plan_draws_round_open_sheets_and_counts_their_verdicts(rig):
     assert (len(rig.export()), rig.certificate["origins"]["sheet"]) == (200, 24)
 
 
+def test_sheets_that_are_left_open_cost_a_plan_no_more_than_their_images(rig, monkeypatch):
+    monkeypatch.setattr("rsel_backend.service.loop.finisher.SHEET_PATIENCE_SECONDS", 0)
+    rig.studio.add_tasks(400)
+    rig.settle(Wake.EVERYTHING)
+    left_open = {task for _ in range(2) for task in tasks_of(deal(rig))}
+    rig.run("finish", 1, "--accuracy", 0.92)
+    assert rig.work(size=2).n_labelled < 40 + 48 + 70
+    assert not rig.audits()[-1].sample.keys() & left_open
+
+
 def test_missed_decoys_are_reported_and_never_written(rig, monkeypatch):
     monkeypatch.setattr(dealer, "DECOY_CHANCE", 1)
     monkeypatch.setattr("rsel_backend.service.actions.glances.TOLERATED", 0)
