@@ -20,7 +20,7 @@ _HORIZONS = np.geomspace(0.7, 40, 14)  # over the time that a proof takes if it 
 _PRICES = np.geomspace(1, 1e4, 32)  # in decisions, of one unit of evidence
 
 # A label that teaches ends this many times the mean of the highest doubts.
-TEACHING, TOP_SHARE, LEAST_TOP = 0.85, 0.02, 20
+TEACHING, TOP_SHARE, LEAST_TOP = 0.9, 0.02, 20
 # A label given outright does more before the freeze, so teaching goes on while a proof would need many such.
 MOST_OUTRIGHT = 0.24
 _LEFT = np.geomspace(1, 0.005, 32)  # shares of the errors
@@ -77,25 +77,25 @@ def cheapest(doubts: np.ndarray, standing: Standing) -> Route:
 def with_teaching(doubts: np.ndarray, parts: Sequence[tuple[np.ndarray, Standing]]) -> tuple[float, float]:
     """How many labels to teach the model with first, and what proving each part of the doubts costs after that.
 
-    Retraining brings new doubts to the top, so each label ends about the same share of the errors that are left.
+    Retraining brings new doubts to the top, so those stay about the same multiple of the mean.
     """
     if not len(doubts):
         return 0, 0
-    decay = TEACHING * np.sort(doubts)[-max(LEAST_TOP, round(TOP_SHARE * len(doubts))) :].mean() / doubts.sum()
+    power = TEACHING * np.sort(doubts)[-max(LEAST_TOP, round(TOP_SHARE * len(doubts))) :].mean() / doubts.mean()
 
     @cache
     def proving(n_labels: float) -> float | None:
         """None if it is too early."""
         # Every row stays, and counts as this share of one.
         share = 1 - n_labels / len(doubts)
-        left = np.minimum(doubts * np.exp(-decay * n_labels) / share, 1)
+        left = np.minimum(doubts * share ** (power - 1), 1)
         routes = [cheapest(left[own], Standing(each.needed / share, each.n_errors / share)) for own, each in parts]
         decisions = sum(route.decisions for route in routes)
         n_outright = sum(np.isinf(route.rates).sum() for route in routes if route.decisions)
         return share * decisions if n_outright <= MOST_OUTRIGHT * decisions else None
 
     by_hand = sum(max(0, len(own) + 1 - each.n_errors) for own, each in parts)
-    tried = [n_labels for n_labels in np.log(1 / _LEFT) / decay if n_labels < min(by_hand, len(doubts))]
+    tried = [n_labels for n_labels in len(doubts) * (1 - _LEFT ** (1 / power)) if n_labels < min(by_hand, len(doubts))]
     first = 0 if tried and proving(0) is not None else bisect_left(tried, True, key=lambda n: proving(n) is not None)
     return (tried[first], proving(tried[first]) or 0) if first < len(tried) else (by_hand, 0)
 

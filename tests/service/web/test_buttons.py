@@ -32,6 +32,7 @@ def test_an_audit_is_accepted_and_taken_back_only_after_a_question_and_once(star
     assert ("Accept 116 labels" in question["text"], rig.accepted()) == (True, {})
     assert rig.press("accept", n=100)["question"] == question
     assert "Wrote 116" in rig.press("accept", **question["body"])["message"]
+    assert rig.get("summary")["advice"]["headline"] == "Proven"
     assert "already" in rig.press("accept", **question["body"])["message"]
     assert {len(task["annotations"]) for task in rig.studio.tasks.values()} == {1}
 

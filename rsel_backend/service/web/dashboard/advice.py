@@ -37,8 +37,9 @@ def advise(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
             command=f"rsel accept {status.id}",
             button="accept",
         )
-    if last and last.state is State.WRITING:
-        return Advice(headline="Proven", reason="The accepted labels are being written to Label Studio.")
+    unread = board.ledger and not any(each.state.is_accepted for each in board.ledger.audits)
+    if last and (last.state is State.WRITING or (last.state.is_accepted and unread)):
+        return Advice(headline="Proven", reason="The labels are being accepted. It takes a moment.")
     if not n_left:
         return Advice(
             headline="Done",

@@ -16,6 +16,7 @@ class Board:
     def __init__(self, view: View, audits: list[Audit], plan: Plan | None) -> None:
         """These come straight from the store: the loop may be busy, and not know of the newest yet."""
         self.project, self.status, self.audits, self.plan = view.project, view.status, audits, plan
+        self.ledger = view.reading.ledger if view.reading else None  # as the loop last read it
         self.kind = view.reading.kind if view.reading else None
         self.all_tasks = view.reading.tasks if view.reading else {}
         self.tasks = view.reading.served if view.reading else {}
