@@ -33,7 +33,8 @@ def finish(
             f"The queue now follows a plan. When it ends, at least {percent(accuracy)} of the labels"
             f"{' in each class' * each_class} will be right, with {percent(level)} confidence."
         )
-        for each in status.outlooks if status and not each_class and level == 0.95 else ():
+        outlooks = status.outlooks if status and not each_class and level == 0.95 else []
+        for each in outlooks if accuracy in [each.accuracy for each in outlooks] else ():
             typer.echo(f"  For {percent(each.accuracy)}: {each}.")
         written = " and written to Label Studio" * write
         typer.echo(f"Keep to Label All Tasks. Once that is proven, the rest is accepted{written}.")

@@ -56,6 +56,7 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
         ),
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
+        ("Proven", f"at least {percent(status.proven)} right; `rsel export` writes the set" if status.proven else ""),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to label" if status.audit else ""),
         ("Round", f"{status.round}, with {count(len(status.batch), 'pick')} to label" if status.round else "none yet"),

@@ -4,7 +4,6 @@ Both go through the Data Manager's bulk actions, with filters that Label Studio 
 annotates a task between our reading and our writing loses nothing.
 """
 
-import json
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -87,9 +86,11 @@ class AcceptedLabels:
         return Removal(n_removed + len(undrafted), sum(len(ours) for _, ours in left) - len(undrafted))
 
     def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
-        """Each task that has accepted annotations, with their ids."""
-        query = json.dumps({"filters": task_filter(("total_annotations", "greater", "Number", 0))})
-        tasks = list_tasks(self._client, self._project_id, f"{FIELDS},drafts,annotation", fields="all", query=query)
+        """Each task that has accepted annotations, with their ids.
+
+        All are read, since Label Studio's count of a task's annotations can stay 0 after an action on a busy database.
+        """
+        tasks = list_tasks(self._client, self._project_id, f"{FIELDS},drafts,annotation", fields="all")
         return [
             (task, ours)
             for task in tasks

@@ -129,7 +129,8 @@ def test_a_project_stored_in_format_2_carries_on(rig):
     }
 
     before = json.loads((old / "labels.certificate.json").read_text())
-    assert [rig.certificate[key] for key in ("certificates", "audits")] == [before["certificates"], before["audits"]]
+    for key in ("certificates", "audits"):
+        assert [{name: now[name] for name in before[key][0]} for now in rig.certificate[key]] == before[key]
     assert [audit.state for audit in rig.audits()] == ["cancelled", "undone", "written", "open"]
     rig.restart()
     assert rig.settle(Wake.EVERYTHING).error is None

@@ -22,7 +22,7 @@ def _now():
 def _meets(task, filters):
     n_skips = sum(bool(each.get("was_cancelled")) for each in task["annotations"])
     columns = task | {
-        "total_annotations": len(task["annotations"]) - n_skips,
+        "total_annotations": 0 if task.get("uncounted") else len(task["annotations"]) - n_skips,
         "cancelled_annotations": n_skips,
         "draft_exists": bool(task["drafts"]),
     }

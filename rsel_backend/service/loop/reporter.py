@@ -59,6 +59,14 @@ class Reporter:
             version=self._publisher.version,
             notice=self._ordering.notice,
             plan=plan_status(reading.ledger.plan, self._finisher.stage),
+            proven=next(
+                (
+                    each.acceptance.promise.precision
+                    for each in reading.ledger.audits
+                    if each.acceptance and each.whole_set
+                ),
+                None,
+            ),
             outlooks=self._finisher.outlooks,
             views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
             background=self._studier.doing,

@@ -110,6 +110,7 @@ class Status(BaseModel):
     audit: int | None = None  # the one that is in the queue
     n_to_audit: int = 0
     plan: PlanStatus | None = None
+    proven: float | None = None  # the accuracy that a plan has proved of the whole set
     outlooks: list[Outlook] = []  # for the plan's accuracy, and the usual ones
     notice: str | None = None  # what annotators must be told
     views: list[str] = []  # that the last round used, unless the first encoder was the only one

@@ -51,6 +51,14 @@ def test_it_ends_in_a_whole_set_with_a_certificate(planned):
     assert len(rig.export()) == 200
 
 
+def test_undo_finds_annotations_that_label_studio_has_not_counted(planned):
+    n_accepted = planned.work().n_accepted
+    assert "Proven" in planned.run("status").stdout
+    for task in planned.studio.tasks.values():
+        task["uncounted"] = True
+    assert f"Removed {n_accepted} accepted" in planned.run("accept", 1, "--undo", "--yes").stdout
+
+
 def test_the_forecast_is_for_three_accuracies_at_the_annotators_pace(planned):
     status = planned.work(until=lambda status: status.n_labelled > 20)
     assert [(each.accuracy, each.minutes) for each in status.outlooks] == [(0.9, 0), (0.95, 0), (0.98, 0)]

@@ -84,7 +84,7 @@ on("new-class", "submit", ({ name }) => alone(async () => {
 function certificate({ number: n, acceptance: { whole_set: whole, ...own } }) {
   const sure = `with ${exact(own.confidence)} confidence, at least`, each = (whole ?? own).each_class ? ", in each class" : "";
   return el("p", { class: "proof" }, whole
-    ? `Proven: ${sure} ${exact(whole.accuracy)} of all ${count(whole.n_labels, "label")} are right${each}. People gave ${number(whole.n_labels - own.n_accepted)}, and ${number(own.n_accepted)} were accepted.`
+    ? `Proven: ${sure} ${exact(whole.accuracy)} of all ${count(whole.n_labels, "label")} are right${each}. By then people had given ${number(whole.n_labels - own.n_accepted)}, and ${number(own.n_accepted)} were accepted.`
     : `Audit ${n} accepted ${count(own.n_accepted, "label")}: ${sure} ${exact(own.precision)} of them are right${each}.`);
 }
 
