@@ -21,8 +21,8 @@ from rsel_backend.service.listener import listen
 from rsel_backend.service.state.records import Status
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.embedded import EmbeddedStudio
-from rsel_backend.studio.label_config import write_config
 from rsel_backend.studio.project import read_project
 from rsel_backend.studio.tasks import list_tasks
 
@@ -36,7 +36,7 @@ class Rig:
     def __init__(self, client: StudioClient, url: str, features: np.ndarray, truth: np.ndarray) -> None:
         self.client, self._url, self._store = client, url, Store(MediaSettings().data_dir)
         self.labelled: list[int] = []
-        config = write_config(sorted(set(truth)))
+        config = new_config(sorted(set(truth)))
         self.kind = read_kind(config)
         self.id = client.post("api/projects/", {"title": "Benchmark", "label_config": config})["id"]
         images = [f"/data/absent/{self.id}/{row}.jpg" for row in range(len(truth))]

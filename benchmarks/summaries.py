@@ -1,6 +1,7 @@
 """`rsel summarize`: which selector covers more scenes and actions, and with --speed, its time and memory.
 
-A made film pans and zooms over six random photos, for 10 to 60 seconds each. It needs psutil.
+A made film pans and zooms over six random photos, for 10 to 60 seconds each: not at all, a little or far.
+It needs psutil.
 """
 
 import argparse
@@ -32,7 +33,8 @@ def shot(photo: Path, n_frames: int, rng: np.random.Generator) -> Iterator[Image
     image = Image.open(photo).convert("RGB")
     zooms = rng.uniform(0.55, 0.95, (2, 1))
     corners = rng.random((2, 2)) * (1 - zooms)
-    for box in np.linspace(*np.hstack([corners, corners + zooms]), n_frames):
+    first, last = np.hstack([corners, corners + zooms])
+    for box in np.linspace(first, first + rng.choice([0, 0.1, 1]) * (last - first), n_frames):
         yield image.resize(FRAME_SIZE, Image.Resampling.BILINEAR, tuple(box * np.tile(image.size, 2)))
 
 

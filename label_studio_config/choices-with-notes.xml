@@ -5,7 +5,7 @@
     <Choice value="Nothing" alias="good"/>
     <Choice value="A scratch or scuff" alias="scratch"/>
     <Choice value="A dent" alias="dent"/>
-    <Choice value="None of these"/>
+    <Choice value="None of these" hotkey="n"/>
   </Choices>
   <TextArea name="notes" toName="part" placeholder="Notes (optional)" maxSubmissions="1"/>
 </View>

@@ -1,6 +1,6 @@
 <View>
   <Image name="image" value="$image" maxHeight="55vh" zoom="true"/>
-  <Taxonomy name="label" toName="image" leafsOnly="true" maxUsages="1">
+  <Taxonomy name="label" toName="image" leafsOnly="true" maxUsages="1" required="true">
     <Choice value="animal">
       <Choice value="cat"/>
       <Choice value="dog"/>

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or an apostrophe comes first.
 _FORMULA = re.compile(r"'*(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
@@ -15,6 +16,21 @@ def count(number: int, noun: str) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
+
+
+def alike_names(names: Iterable[str]) -> Iterator[list[str]]:
+    """Those that differ only in case, spaces or one letter. A digit or a lone letter differs on purpose."""
+    spellings: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for name in names:
+        words = re.split(r"[\s_-]+", name.casefold())
+        spellings["".join(words)][name] = None
+        for place, word in enumerate(words if len(name) <= 100 else ()):
+            for at in (at for at, letter in enumerate(word) if len(word) >= 3 and letter.isalpha()):
+                before, after = "".join([*words[:place], word[:at]]), "".join([word[at + 1 :], *words[place + 1 :]])
+                spellings[f"{before}\0{after}"][name] = None
+                if len(word) >= 4:
+                    spellings[before + after][name] = None
+    return map(list, dict.fromkeys(tuple(own) for own in spellings.values() if len(own) > 1))
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -1,5 +1,7 @@
 import os
+import random
 
+import numpy as np
 import pytest
 
 from rsel_backend.service.loop import publisher
@@ -24,6 +26,10 @@ def own_environment(monkeypatch, tmp_path):
 
 @pytest.fixture
 def rig(own_environment, monkeypatch, tmp_path):
+    # A promise may fail one time in twenty, so the draws that the product leaves unseeded get seeds here.
+    seeds, seeded = np.random.SeedSequence(0), np.random.default_rng
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=None: seeded(seeds.spawn(1)[0] if seed is None else seed))
+    random.seed(0)
     rig = Rig(tmp_path)
     monkeypatch.setattr(publisher, "GENTLE_SECONDS", 0)
     monkeypatch.setattr(Settings, "client", lambda _: rig.new_client())

@@ -13,7 +13,7 @@ from tests.support.data import photo_crops
 pytestmark = pytest.mark.slow
 
 
-def test_a_cluster_gives_the_same_features_and_outlives_a_node(tmp_path):
+def test_a_cluster_gives_the_same_features_and_outlives_a_node_and_its_head(tmp_path):
     (tmp_path / "images").mkdir()
     for number, (_, data) in enumerate(photo_crops(200)):
         (tmp_path / "images" / f"{number:03}.jpg").write_bytes(data)

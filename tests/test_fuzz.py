@@ -16,8 +16,8 @@ from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
 from rsel_backend.service.web.routes import create_app
 from rsel_backend.studio.annotations import read_annotations
+from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import NoLabel
-from rsel_backend.studio.label_config import write_config
 from rsel_backend.studio.tasks import image_of
 from tests.support.kinds import an_answer
 from tests.support.real_studio import config, result, timeline_config, timeline_result
@@ -123,7 +123,7 @@ def test_a_config_past_a_limit_is_refused(body):
 @given(st.lists(st.text(min_size=1), min_size=1, unique=True))
 def test_any_class_name_comes_back_as_it_went_in(names):
     with suppress(InputError):
-        assert list(read_kind(write_config(names)).classes) == names
+        assert list(read_kind(new_config(names)).classes) == names
 
 
 @fuzz

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rsel_backend.cli.options import DataDir, ProjectId, Yes
-from rsel_backend.cli.text import printable
+from rsel_backend.cli.text import printable, say
 from rsel_backend.cli.visiting import confirm, visiting
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.text import count, percent
@@ -58,8 +58,8 @@ def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bo
 
     offer, others = acceptance.best_offer(visit, audits, promise)
     for other in others:
-        typer.echo(f"Audit {other.number} certifies nothing at {percent(promise.precision)}.")
-    typer.echo("\n".join(map(printable, _describe(offer, acceptance.project_risk(visit.book.audits())))))
+        say(f"Audit {other.number} certifies nothing at {percent(promise.precision)}.")
+    say("\n".join(map(printable, _describe(offer, acceptance.project_risk(visit.book.audits())))))
     if not offer.labels:
         raise RselError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
     confirm(f"Accept {count(len(offer.labels), 'label')}{' and write them to Label Studio' * write}?", yes)
@@ -67,9 +67,9 @@ def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bo
     if write:
         _write(visit, accepted, acceptance.unwritten(visit, accepted).tasks)
     else:
-        typer.echo("Nothing was written to Label Studio. The same command without --no-write does that.")
+        say("Nothing was written to Label Studio. The same command without --no-write does that.")
     project = visit.project.id
-    typer.echo(f"`rsel export {project}` includes them, and `rsel accept {project} --undo` takes them back.")
+    say(f"`rsel export {project}` includes them, and `rsel accept {project} --undo` takes them back.")
 
 
 def _mend(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: bool) -> None:
@@ -91,30 +91,30 @@ def _mend(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: 
             f"{accepted} with --precision {earlier.precision} --confidence {earlier.level}{news}. "
             f"Give the same{' to write them' * gone} again, or --undo first."
         )
-    typer.echo(f"{accepted}{news or ' already'}.")
+    say(f"{accepted}{news or ' already'}.")
     reasons = ("with someone's draft", "whose class the config no longer lists", "that a later audit has drawn")
     for n_tasks, reason in zip(missing[1:], reasons, strict=True):
         if n_tasks:
-            typer.echo(f"Left alone: {count(n_tasks, 'task')} {reason}.")
+            say(f"Left alone: {count(n_tasks, 'task')} {reason}.")
     if n_replaced := len(visit.ledger.replaced(visit.tasks)):
-        typer.echo(f"Dropped {count(n_replaced, 'accepted label')}, whose task's image has been replaced.")
+        say(f"Dropped {count(n_replaced, 'accepted label')}, whose task's image has been replaced.")
     if write and (missing.tasks or audit.state is not State.WRITTEN):
         confirm(f"Write {count(len(missing.tasks), 'label')} to Label Studio{' again' * gone}?", yes)
         _write(visit, audit, missing.tasks)
     if write and outdated:
         confirm(f"Remove {count(len(outdated), 'annotation')} of replaced images, so that they are served again?", yes)
-        typer.echo(f"Removed {count(acceptance.remove(visit, outdated).n_removed, 'accepted annotation')}.")
+        say(f"Removed {count(acceptance.remove(visit, outdated).n_removed, 'accepted annotation')}.")
     for other in (each for each in visit.ledger.audits if each.state.is_blind):
-        typer.echo(f"Audit {other.number} is not accepted. `--audit {other.number}` tries it.")
+        say(f"Audit {other.number} is not accepted. `--audit {other.number}` tries it.")
 
 
 def _write(visit: "Visit", audit: "Audit", tasks: list[int]) -> None:
     from rsel_backend.service.actions import acceptance
 
     n_written = acceptance.write(visit, audit, tasks)
-    typer.echo(f"Wrote {count(n_written, 'annotation')}.")
+    say(f"Wrote {count(n_written, 'annotation')}.")
     if n_written < len(tasks):
-        typer.echo(f"Left alone: {count(len(tasks) - n_written, 'task')} that got an annotation or a draft meanwhile.")
+        say(f"Left alone: {count(len(tasks) - n_written, 'task')} that got an annotation or a draft meanwhile.")
 
 
 def _undo(visit: "Visit", yes: bool) -> None:
@@ -124,14 +124,14 @@ def _undo(visit: "Visit", yes: bool) -> None:
         confirm(f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay.", yes)
     (n_removed, n_left), n_unwritten = undo(visit)
     if n_unwritten:
-        typer.echo(
+        say(
             f"Removed {count(n_removed + n_unwritten, 'accepted label')}: "
             f"{n_unwritten:,} from our store alone{f', and {n_removed:,} from Label Studio' * bool(n_removed)}."
         )
     else:
-        typer.echo(f"Removed {count(n_removed, 'accepted annotation')} from Label Studio.")
+        say(f"Removed {count(n_removed, 'accepted annotation')} from Label Studio.")
     if n_left:
-        typer.echo(
+        say(
             f"Left alone: {count(n_left, 'accepted annotation')} with someone's draft. Such a one no longer counts as "
             "accepted. Submit the draft; or discard it, and run this again."
         )

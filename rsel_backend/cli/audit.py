@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rsel_backend.cli.options import DataDir, EachClass, ProjectId
-from rsel_backend.cli.text import split_names
+from rsel_backend.cli.text import say, split_names
 from rsel_backend.cli.visiting import visiting
 from rsel_backend.errors import InputError
 from rsel_backend.progress import Bar
@@ -42,7 +42,7 @@ def audit(
     with visiting(project_id, data_dir) as visit:
         if cancel:
             cancelled = cancel_audit(visit, number)
-            typer.echo(
+            say(
                 f"Audit {cancelled.number} is cancelled, and will certify nothing. Its labels stay."
                 if cancelled
                 else f"Audit {number} was cancelled before."
@@ -52,24 +52,24 @@ def audit(
             return
         excluded = [name for each in exclude or [] for name in split_names(each)]
         started = start_audit(visit, size, excluded, promise, each_class)
-        typer.echo(
+        say(
             f"Audit {started.number}: froze {count(started.n_frozen, 'pre-label')} of round {started.round}, "
             f"and drew {len(started.sample):,} of them at random."
         )
         if n_drafted := len(visit.drafted & visit.saved.prelabels.keys()):
-            typer.echo(f"Left out {count(n_drafted, 'task')} with someone's draft.")
+            say(f"Left out {count(n_drafted, 'task')} with someone's draft.")
         if len(started.sample) == started.n_frozen:
-            typer.echo(
+            say(
                 "That is all of them, so none will be left to accept. "
                 f"To leave some, run `rsel audit {project_id} --cancel`, and give a smaller --size."
             )
         with Bar("Hiding their pre-labels") as bar:
             hidden = wait_until_hidden(visit, started, bar.update)
-        typer.echo(
+        say(
             "They come first in Label All Tasks, with a blank form. Reload any task that is already open."
             if hidden
             else "The backend is not serving this project now: see `rsel status`. It will queue them when it does. "
             "Label none before, since an answer given with its pre-label in view does not count."
         )
         until = "until the dashboard or `rsel status` says that it has stopped, and skip none" if promise else "all"
-        typer.echo(f"Label them {until}, since a skipped one counts as wrong. Then run `rsel accept {project_id}`.")
+        say(f"Label them {until}, since a skipped one counts as wrong. Then run `rsel accept {project_id}`.")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rsel_backend.cli.options import DataDir, EncoderName
-from rsel_backend.cli.text import printable
+from rsel_backend.cli.text import printable, say
 
 
 def doctor(
@@ -26,6 +26,6 @@ def doctor(
     for finding in check_up(
         load_settings(data_dir=data_dir, encoder=encoder).or_embedded(), project_ids or [], backend_url
     ):
-        typer.echo(f"{finding.state:<9}{finding.subject:<11} {printable(finding.text)}")
+        say(f"{finding.state:<9}{finding.subject:<11} {printable(finding.text)}")
         failed |= finding.state == "FAILED"
     raise typer.Exit(int(failed))

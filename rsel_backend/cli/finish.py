@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rsel_backend.cli.options import DataDir, EachClass, ProjectId
+from rsel_backend.cli.text import say
 from rsel_backend.cli.visiting import visiting
 from rsel_backend.text import percent
 
@@ -25,20 +26,20 @@ def finish(
     goal = Goal.of(accuracy, level, each_class)
     with visiting(project_id, data_dir) as visit:
         if stop:
-            typer.echo("The plan is stopped. Its labels stay." if stop_plan(visit) else "No plan is under way.")
+            say("The plan is stopped. Its labels stay." if stop_plan(visit) else "No plan is under way.")
             return
         start_plan(visit, goal, writes=write)
         status, address = visit.store.status(project_id), visit.store.address()
-        typer.echo(
+        say(
             f"The queue now follows a plan. When it ends, at least {percent(accuracy)} of the labels"
             f"{' in each class' * each_class} will be right, with {percent(level)} confidence."
         )
         outlooks = status.outlooks if status and not each_class and level == 0.95 else []
         for each in outlooks if accuracy in [each.accuracy for each in outlooks] else ():
-            typer.echo(f"  For {percent(each.accuracy)}: {each}.")
+            say(f"  For {percent(each.accuracy)}: {each}.")
         written = " and written to Label Studio" * write
-        typer.echo(f"Keep to Label All Tasks. Once that is proven, the rest is accepted{written}.")
+        say(f"Keep to Label All Tasks. Once that is proven, the rest is accepted{written}.")
         if not visit.store.locks.is_claimed():
-            typer.echo("The backend is not running. The plan begins when it is.")
+            say("The backend is not running. The plan begins when it is.")
         elif address:
-            typer.echo(f"`rsel status` and {address.dashboard(project_id)} show how far it is.")
+            say(f"`rsel status` and {address.dashboard(project_id)} show how far it is.")

@@ -1,18 +1,20 @@
 """The images that a command works on: a folder, or the archive that `rsel embed` wrote."""
 
-from contextlib import nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
-from rsel_backend.cli.labels_file import read_labels
+from rsel_backend.cli.labels_file import Labels, read_labels
 from rsel_backend.cli.text import note
 from rsel_backend.core.checks import as_features
-from rsel_backend.errors import InputError
-from rsel_backend.media.class_folders import labels_from_paths
-from rsel_backend.media.embedding import embed_images
+from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.media.cache import FeatureCache, digest
+from rsel_backend.media.embedding import embed_images, read_file
 from rsel_backend.media.folders import find_images
+from rsel_backend.media.layouts import read_layout
+from rsel_backend.media.settings import MediaSettings
 from rsel_backend.text import count
 
 
@@ -47,12 +49,34 @@ class ImageSet:
             position for position, file in zip(positions, files, strict=True) if file not in embedded.failures
         ]
 
+    def copies(self, read: list[int]) -> list[list[int]]:
+        """Groups of places in `read`, as `features` gave it."""
+        if self._arrays is not None:
+            numbers = self._arrays.get("copies", np.empty(0, int))
+            return _groups(numbers[read]) if numbers.shape == (len(self.paths),) and numbers.dtype.kind == "i" else []
+        from rsel_backend.copies.search import CopySearch
+
+        def fetch(row: int) -> bytes:
+            return read_file(self._location / self.paths[read[row]])
+
+        contents = {}
+        for row in range(len(read)):
+            with suppress(UnreadableImage):
+                contents[row] = digest(fetch(row))
+        with closing(FeatureCache(MediaSettings().data_dir)) as cache:
+            return CopySearch(cache).find(contents, fetch)
+
+    def read_labels(self, file: Path | None) -> Labels:
+        return (
+            read_labels(file, self.paths, self._location if self._arrays is None else None) if file else Labels({}, {})
+        )
+
     def labelled(
         self, labels_file: Path | None, encoder: str | None, least_classes: int = 2, *, accepted_too: bool = False
     ) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """The features, labels and positions of the images that have a label."""
         if labels_file:
-            known, accepted = read_labels(labels_file, self.paths)
+            known, accepted = self.read_labels(labels_file)
             if accepted_too:
                 known |= {position: label for position, (label, _) in accepted.items()}
                 self.accepted = set(accepted)
@@ -61,7 +85,7 @@ class ImageSet:
         elif self._arrays is not None and "labels" in self._arrays:
             known = _array_labels(self._arrays["labels"], len(self.paths), self._location)
         else:
-            known = labels_from_paths(self.paths)
+            known = self._labels_from_folders()
         self._check_classes(set(known.values()), least_classes)
         if len(known) < len(self.paths):
             note(f"Left out {count(len(self.paths) - len(known), 'image')} with no label")
@@ -70,11 +94,28 @@ class ImageSet:
         self._check_classes(set(labels), least_classes)
         return features, labels, read
 
+    def _labels_from_folders(self) -> dict[int, str]:
+        labels, splits, ambiguous = read_layout(self.paths)
+        if ambiguous and labels:
+            classes = sorted(set(labels.values()))
+            listed = ", ".join(classes[:8]) + f" and {len(classes) - 8:,} more" * (len(classes) > 8)
+            above = f", and {', '.join(splits[:8])} for splits" if splits else ", and not the folders inside them"
+            note(f"Took {listed} for the classes{above}. If that is wrong, give --labels.")
+        return labels
+
     def _check_classes(self, classes: set[str], least: int) -> None:
         if len(classes) < least:
             found = f"only the class {classes.pop()!r}, and two are needed" if classes else "no labels"
             where = "a folder for each class" if self._arrays is None else "an array called labels"
             raise InputError(f"{self._location} has {found}: give it {where}, or use --labels")
+
+
+def _groups(numbers: np.ndarray) -> list[list[int]]:
+    """An archive has each image's group of copies by number, or -1."""
+    groups: dict[int, list[int]] = {}
+    for row in np.flatnonzero(numbers >= 0).tolist():
+        groups.setdefault(int(numbers[row]), []).append(row)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def _array_labels(labels: np.ndarray, n_rows: int, file: Path) -> dict[int, str]:
@@ -100,7 +141,7 @@ def _read_archive(file: Path) -> dict[str, np.ndarray]:
     try:
         loaded = np.load(file, mmap_mode="r")
         with nullcontext({"features": loaded}) if isinstance(loaded, np.ndarray) else loaded as archive:
-            arrays = {name: archive[name] for name in ("features", "paths", "labels") if name in archive}
+            arrays = {name: archive[name] for name in ("features", "paths", "labels", "copies") if name in archive}
             names = list(archive)
     except (BadZipFile, EOFError, TypeError, ValueError) as error:
         reason = (

@@ -1,15 +1,17 @@
 """Read `labels.csv`, as people and spreadsheets save it."""
 
 import csv
+import filecmp
 import io
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rsel_backend.cli.text import note
+from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
 from rsel_backend.text import unguard
 
@@ -32,9 +34,9 @@ class _Line(NamedTuple):
     others: dict[str, str]  # the other cells, by column
 
 
-def read_labels(file: Path, paths: list[str]) -> Labels:
+def read_labels(file: Path, paths: list[str], folder: Path | None = None) -> Labels:
     """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one."""
-    finder = _PathFinder(paths)
+    finder = _PathFinder(paths, folder, file.parent)
     people: dict[int, _Line] = {}
     accepted: dict[int, _Line] = {}
     for line in (each for each in _lines(file) if each.label):
@@ -52,7 +54,7 @@ def read_labels(file: Path, paths: list[str]) -> Labels:
             )
     if not people and not accepted:
         note(f"Warning: {file} holds no labels.")
-    _warn_of_spellings(file, [*people.values(), *accepted.values()])
+    _warn_of_names(file, [*people.values(), *accepted.values()])
     return Labels(
         {position: line.label for position, line in people.items()},
         {position: (line.label, _confidence(line)) for position, line in accepted.items() if position not in people},
@@ -112,21 +114,23 @@ def _find_header(file: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     raise InputError(f"{file} needs a header row with the columns path and label")
 
 
-def _warn_of_spellings(file: Path, lines: Collection[_Line]) -> None:
-    spellings: defaultdict[str, dict[str, int]] = defaultdict(dict)
+def _warn_of_names(file: Path, lines: Collection[_Line]) -> None:
+    first: dict[str, int] = {}
     for line in lines:
-        spellings[line.label.casefold()].setdefault(line.label, line.number)
-    for variants in spellings.values():
-        if len(variants) > 1:
-            listed = " and ".join(f"{label!r} (line {line})" for label, line in variants.items())
-            note(f"Warning: {file} has {listed}. They differ only in case, and count as separate classes.")
+        first.setdefault(line.label, line.number)
+    warn_of_spellings(file, first)
+    for label, number in first.items():
+        if len(parts := re.split(r"\s*[;,|]\s*", label)) > 1 and any(part in first for part in parts):
+            return note(
+                f"Warning: {file}, line {number}: {label!r} looks like a list, but counts as one class of that name."
+            )
 
 
 class _PathFinder:
     """Match a path as a person wrote it: from Windows, absolute, or just the end of one of ours."""
 
-    def __init__(self, paths: list[str]) -> None:
-        self._paths = paths
+    def __init__(self, paths: list[str], folder: Path | None, beside: Path) -> None:
+        self._paths, self._folder, self._beside = paths, folder, beside
         self._exact = {path: position for position, path in enumerate(paths)}
         self._whole: defaultdict[str, list[int]] = defaultdict(list)
         self._endings: defaultdict[str, list[int]] = defaultdict(list)
@@ -152,7 +156,19 @@ class _PathFinder:
         if len(positions) > 1:
             first, second = (self._paths[position] for position in positions[:2])
             raise InputError(f"{path!r} could be {first!r} or {second!r}. Give the whole path.")
+        self._check_same(path, self._paths[positions[0]])
         return positions[0]
+
+    def _check_same(self, path: str, ours: str) -> None:
+        """A path that leads nowhere may be from another machine. One that leads to another image is not ours."""
+        if self._folder is None:
+            return
+        own, written = self._folder / ours, path.replace("\\", "/")
+        named = [each for base in (self._folder, self._beside, Path()) if (each := base / written).is_file()]
+        if named and not any(each.samefile(own) or filecmp.cmp(each, own, shallow=False) for each in named):
+            raise InputError(
+                f"{path!r} is another file than {ours!r} in {self._folder}. Remove the line, or mend its path."
+            )
 
 
 def _endings(path: str) -> list[str]:

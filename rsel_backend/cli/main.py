@@ -23,6 +23,7 @@ from rsel_backend.cli import (
     up,
 )
 from rsel_backend.errors import RselError, explain
+from rsel_backend.hints import completed
 from rsel_backend.progress import console
 
 app = typer.Typer(
@@ -59,7 +60,7 @@ def main() -> None:
     try:
         app()
     except (RselError, OSError) as error:
-        console.print(f"Error: {explain(error)}", soft_wrap=True)
+        console.print(f"Error: {completed(explain(error))}", soft_wrap=True)
         sys.exit(1)
 
 
@@ -68,5 +69,11 @@ def _start_logging() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     if console.is_terminal:  # this one keeps clear of the progress bars
         handler = RichHandler(console=console, show_path=False, log_time_format="%H:%M:%S")
+    handler.addFilter(_complete_hints)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], format="%(message)s")
     logging.getLogger("rsel_backend").setLevel(logging.INFO)
+
+
+def _complete_hints(record: logging.LogRecord) -> bool:
+    record.msg, record.args = completed(record.getMessage()), None
+    return True

@@ -6,8 +6,19 @@ from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.options import Classes, Descriptions, EncoderName, Images, LabelsFile, RayAddress, Selector, Tune
+from rsel_backend.cli.options import (
+    Classes,
+    Descriptions,
+    EncoderName,
+    Images,
+    LabelsFile,
+    MergeCopies,
+    RayAddress,
+    Selector,
+    Tune,
+)
 from rsel_backend.cli.text import note, print_csv
+from rsel_backend.copies.sharing import SHARED_CONFIDENCE
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
 from rsel_backend.text import count
@@ -15,9 +26,9 @@ from rsel_backend.text import count
 
 def embed(
     folder: Annotated[Path, typer.Argument(help="Images, at any depth.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="Gets the arrays `features` and `paths`.")] = Path(
-        "features.npz"
-    ),
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="Gets the arrays `features`, `paths` and `copies`.")
+    ] = Path("features.npz"),
     encoder: EncoderName = None,
     ray: RayAddress = None,
 ) -> None:
@@ -25,6 +36,7 @@ def embed(
     import numpy as np
 
     from rsel_backend.cli.inputs import ImageSet
+    from rsel_backend.media.settings import MediaSettings
 
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a folder of images")
@@ -34,8 +46,11 @@ def embed(
         raise InputError(f"will not write over {output}: give a name that ends in .npz")
     images = ImageSet(folder)
     features, read = images.features(encoder, ray=ray)
+    copies = np.full(len(read), -1)
+    for number, group in enumerate(images.copies(read) if MediaSettings().merge_copies else ()):
+        copies[group] = number
     with atomic(output) as partial, partial.open("wb") as file:
-        np.savez(file, features=features, paths=np.array(images.paths)[read])
+        np.savez(file, features=features, paths=np.array(images.paths)[read], copies=copies)
     note(f"Wrote the features of {count(len(read), 'image')} to {output}")
 
 
@@ -49,36 +64,37 @@ def select(
     classes: Classes = None,
     described: Descriptions = None,
     tune: Tune = None,
+    merge_copies: MergeCopies = None,
 ) -> None:
     """Print the images most worth labelling, best first, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.cli.labels_file import Labels, read_labels
+    from rsel_backend.cli.pool import Pool
     from rsel_backend.cli.views import FolderViews
 
     image_set = ImageSet(images)
-    known, accepted = read_labels(labels, image_set.paths) if labels else Labels({}, {})
+    known, accepted = image_set.read_labels(labels)
     views = FolderViews(images, classes, described or [], known, encoder, tune)
-    features, read = image_set.features(encoder)
-    source = {row: known[position] for row, position in enumerate(read) if position in known}
-    done = [row for row, position in enumerate(read) if position in accepted]
+    pool = Pool(image_set, encoder, known, merge_copies)
+    source = pool.source
+    done = {row for position, row in pool.rows.items() if position in accepted} - source.keys()
     note(
-        f"Selecting among {count(len(read) - len(source) - len(done), 'image')}, with {len(source):,} labelled"
+        f"Selecting among {count(len(pool.paths) - len(source) - len(done), 'image')}, with {len(source):,} labelled"
         + f" and {len(done):,} accepted" * bool(done)
     )
 
     from rsel_backend.core.campaign import Campaign
 
-    campaign = Campaign(features, selector=selector.value, seed=seed)
+    campaign = Campaign(pool.features, selector=selector.value, seed=seed)
     campaign.label(source.keys(), source.values())
     campaign.skip(done)
-    seen = views.over(campaign, [image_set.paths[position] for position in read])
+    seen = views.over(campaign, pool.paths)
     picks = seen.propose(budget)
     if len(picks) < budget:
         note(f"The budget is {budget:,}, but only {len(picks):,} are unlabelled")
-    sizes, prelabels = Counter(seen.assign(picks).tolist()), seen.prelabel().labels
+    sizes, prelabels = Counter(seen.assign(picks)[list(pool.rows.values())].tolist()), seen.prelabel().labels
     print_csv(
         ("rank", "path", "cluster_size", "prelabel"),
-        ((rank, image_set.paths[read[row]], sizes[row], prelabels[row]) for rank, row in enumerate(picks.tolist(), 1)),
+        ((rank, pool.paths[row], sizes[row], prelabels[row]) for rank, row in enumerate(picks.tolist(), 1)),
     )
 
 
@@ -90,22 +106,23 @@ def prelabel(
     classes: Classes = None,
     described: Descriptions = None,
     tune: Tune = None,
+    merge_copies: MergeCopies = None,
 ) -> None:
     """Print a pre-label and its confidence for every image, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.cli.labels_file import Labels, read_labels
+    from rsel_backend.cli.pool import Pool
     from rsel_backend.cli.views import FolderViews
 
     image_set = ImageSet(images)
-    known, accepted = read_labels(labels, image_set.paths) if labels else Labels({}, {})
+    known, accepted = image_set.read_labels(labels)
     if not known and not classes:
         remedy = f"label some images in {labels}" if labels else "give --labels"
         raise InputError(f"there is nothing to pre-label from: {remedy}, or name the classes with --classes")
     views = FolderViews(images, classes, described or [], known, encoder, tune)
     if not known:
         views.check_names()
-    features, read = image_set.features(encoder)
-    source = {row: known[position] for row, position in enumerate(read) if position in known}
+    pool = Pool(image_set, encoder, known, merge_copies)
+    source = pool.source
     if known and not source:
         raise InputError(f"none of the images that {labels} labels can be read")
     if len(set(source.values())) == 1 and not classes:
@@ -113,16 +130,18 @@ def prelabel(
 
     from rsel_backend.core.campaign import Campaign
 
-    campaign = Campaign(features, seed=seed)
+    campaign = Campaign(pool.features, seed=seed)
     campaign.label(source.keys(), source.values())
-    result = views.over(campaign, [image_set.paths[position] for position in read]).prelabel()
+    result = views.over(campaign, pool.paths).prelabel()
     if not any(result.labels):
         raise RselError("the class names could not be read, for the reason above: mend that, or give --labels")
+    confidence = result.confidence.round(4)
+    confidence[list(source)] = SHARED_CONFIDENCE  # for their copies
     lines: dict[int, tuple[object, ...]] = {
-        position: (result.labels[row], "pre-label", round(result.confidence[row], 4), round(result.novelty[row], 4))
-        for row, position in enumerate(read)
+        position: (result.labels[row], "pre-label", confidence[row], round(result.novelty[row], 4))
+        for position, row in pool.rows.items()
     }
-    lines |= {position: (label, "accepted", confidence, "") for position, (label, confidence) in accepted.items()}
+    lines |= {position: (label, "accepted", sure, "") for position, (label, sure) in accepted.items()}
     lines |= {position: (label, "person", 1.0, 0.0) for position, label in known.items()}
     print_csv(
         ("path", "label", "origin", "confidence", "novelty"),

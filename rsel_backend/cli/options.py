@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from rsel_backend.hints import remember_data_dir
+
 
 class Selector(StrEnum):
     joint = "joint"
@@ -19,7 +21,12 @@ class SubsetSelector(StrEnum):
 
 
 DataDir = Annotated[
-    Path | None, typer.Option(help="Where state and features are kept. [default: RSEL_DATA_DIR]", show_default=False)
+    Path | None,
+    typer.Option(
+        help="Where state and features are kept. [default: RSEL_DATA_DIR]",
+        show_default=False,
+        callback=remember_data_dir,
+    ),
 ]
 EncoderName = Annotated[
     str | None,
@@ -63,6 +70,10 @@ Tune = Annotated[
     typer.Option(
         help="Tune the encoder on the labels. [default: if held-out labels say that it pays]", show_default=False
     ),
+]
+MergeCopies = Annotated[
+    bool | None,
+    typer.Option(help="Count near-copies as one image. [default: RSEL_MERGE_COPIES, or yes]", show_default=False),
 ]
 EachClass = Annotated[bool, typer.Option("--each-class", help="Ask for the promise in each class. It takes far more.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]

@@ -5,8 +5,17 @@ from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.options import BatchSize, Budget, ControlName, DataDir, ProjectId, SelectorName, given
-from rsel_backend.cli.text import printable
+from rsel_backend.cli.options import (
+    BatchSize,
+    Budget,
+    ControlName,
+    DataDir,
+    MergeCopies,
+    ProjectId,
+    SelectorName,
+    given,
+)
+from rsel_backend.cli.text import printable, say
 from rsel_backend.service.listener import DEFAULT_BACKEND_URL
 
 
@@ -27,6 +36,7 @@ def connect(
         str | None, typer.Option(help="Limit the campaign to this Data Manager tab, by title or id.")
     ] = None,
     no_tab: Annotated[bool, typer.Option("--no-tab", help="Go back to all the tasks.")] = False,
+    merge_copies: MergeCopies = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
     data_dir: DataDir = None,
 ) -> None:
@@ -42,7 +52,13 @@ def connect(
 
     settings = load_settings(data_dir=data_dir).or_embedded()
     options = given(
-        batch_size=batch_size, selector=selector, budget=budget, control=control, none_class=none_class, tab=tab
+        batch_size=batch_size,
+        selector=selector,
+        budget=budget,
+        control=control,
+        none_class=none_class,
+        tab=tab,
+        merge_copies=merge_copies,
     )
     options |= {
         name: None for name, off in (("budget", no_budget), ("tab", no_tab), ("none_class", none_class == "")) if off
@@ -59,13 +75,13 @@ def connect(
     )
     if not is_ours(shown):
         replaced = f"those of {printable(shown)!r}, the current model" if shown else "any other model's"
-        typer.echo(
+        say(
             "With the first batch, the backend sets model_version to its own pre-labels,\n"
             f"which annotators then see in place of {replaced}. No annotation or other prediction is touched."
         )
         if not dry_run:
-            typer.echo("Start labelling once `rsel status` shows round 1: until then, tasks come in no useful order.")
-    typer.echo(f"`rsel disconnect {project_id}` puts the settings back.")
+            say("Start labelling once `rsel status` shows round 1: until then, tasks come in no useful order.")
+    say(f"`rsel disconnect {project_id}` puts the settings back.")
 
 
 def disconnect(
@@ -92,4 +108,4 @@ def disconnect(
 
 
 def _list(headline: str, changes: list[str]) -> None:
-    typer.echo("\n  - ".join([headline, *map(printable, changes or ["Nothing needed changing."])]))
+    say("\n  - ".join([headline, *map(printable, changes or ["Nothing needed changing."])]))

@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-import typer
-
 from rsel_backend.cli.options import DataDir, Yes
+from rsel_backend.cli.text import say
 from rsel_backend.cli.visiting import confirm
 from rsel_backend.text import count
 
@@ -26,7 +25,7 @@ def prune(yes: Yes = False, data_dir: DataDir = None) -> None:
 
     before, after = pruning.prune(load_settings(data_dir=data_dir).or_embedded(), ask)
     n_dropped = max(0, before.n_files - after.n_files)
-    typer.echo(
+    say(
         f"Dropped the features of {count(n_dropped, 'file')}, and kept {after.n_files:,}. "
         f"The cache went from {before.n_bytes / 10**6:,.1f} to {after.n_bytes / 10**6:,.1f} MB."
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rsel_backend.cli.options import DataDir
-from rsel_backend.cli.text import printable
+from rsel_backend.cli.text import printable, say
 from rsel_backend.text import count, percent
 
 if TYPE_CHECKING:
@@ -31,13 +31,13 @@ def status(
         projects = [each.model_dump() | {"dashboard": address and address.dashboard(each.id)} for each in statuses]
         typer.echo(json.dumps({"running": running, "projects": projects}, indent=2))
         return
-    typer.echo(f"The backend for {folder} is {'running' if running else 'not running'}.")
+    say(f"The backend for {folder} is {'running' if running else 'not running'}.")
     if address and address.needs_login:
-        typer.echo(f"Log in to its dashboard as rsel, with RSEL_SECRET or else the content of {folder / 'secret.txt'}.")
+        say(f"Log in to its dashboard as rsel, with RSEL_SECRET or else the content of {folder / 'secret.txt'}.")
     if not statuses:
-        typer.echo("No project is connected. Run `rsel up`, or `rsel serve` and `rsel connect`.")
+        say("No project is connected. Run `rsel up`, or `rsel serve` and `rsel connect`.")
     for each in statuses:
-        typer.echo("\n" + "\n".join(printable(line) for line in _describe(each, address)))
+        say("\n" + "\n".join(printable(line) for line in _describe(each, address)))
 
 
 def _describe(status: "Status", address: "Address | None") -> list[str]:

@@ -2,10 +2,15 @@
 
 import csv
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+import typer
+
+from rsel_backend.hints import completed
 from rsel_backend.progress import console
-from rsel_backend.text import csv_bytes
+from rsel_backend.text import alike_names, csv_bytes
+
+MOST_WARNINGS = 5
 
 
 def printable(text: str) -> str:
@@ -21,7 +26,18 @@ def split_names(text: str) -> list[str]:
 
 def note(message: str) -> None:
     """Say something on standard error."""
-    console.print(printable(message), soft_wrap=True)
+    console.print(printable(completed(message)), soft_wrap=True)
+
+
+def say(message: str = "") -> None:
+    typer.echo(completed(message))
+
+
+def warn_of_spellings(where: object, lines: Mapping[str, int | None]) -> None:
+    """`lines` has the class names, each with where it is first given."""
+    for names in list(alike_names(lines))[:MOST_WARNINGS]:
+        listed = " and ".join(f"{name!r}" + f" (line {lines[name]})" * bool(lines[name]) for name in names)
+        note(f"Warning: {where} has {listed}, which differ only in case, spaces or a letter. They count as separate.")
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,17 +1,18 @@
 """`rsel up`."""
 
+import itertools
 import random
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rsel_backend.cli.options import BatchSize, Budget, DataDir, EncoderName, SelectorName, given
+from rsel_backend.cli.options import BatchSize, Budget, DataDir, EncoderName, MergeCopies, SelectorName, given
 from rsel_backend.cli.serve import until_stopped
-from rsel_backend.cli.text import note, split_names
+from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.progress import Bar
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from rsel_backend.studio.embedded import EmbeddedStudio
 
 START_SECONDS = 900
+LOOK_SECONDS = 10  # for files that have been deleted
 
 
 def up(
@@ -37,6 +39,7 @@ def up(
     batch_size: BatchSize = None,
     selector: SelectorName = None,
     budget: Budget = None,
+    merge_copies: MergeCopies = None,
     data_dir: DataDir = None,
     encoder: EncoderName = None,
 ) -> None:
@@ -50,18 +53,20 @@ def up(
     from rsel_backend.media.embedding import Embedder
     from rsel_backend.media.folders import find_images
     from rsel_backend.service.actions.connection import connect
-    from rsel_backend.service.actions.folder_project import FolderProject
+    from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
     from rsel_backend.service.listener import listen
     from rsel_backend.service.settings import load_settings
     from rsel_backend.service.state.store import Store
+    from rsel_backend.studio.client import StudioError
+    from rsel_backend.studio.config_writing import new_config
     from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
-    from rsel_backend.studio.label_config import write_config
 
     settings = load_settings(data_dir=data_dir, encoder=encoder)
-    options = given(batch_size=batch_size, selector=selector, budget=budget)
+    options = given(batch_size=batch_size, selector=selector, budget=budget, merge_copies=merge_copies)
     settings.options(options)
     classes = split_names(labels or "")
-    write_config(classes)
+    new_config(classes)
+    warn_of_spellings("--labels", dict.fromkeys(classes))
     store = Store(settings.data_dir)
     if folder is None:
         folder, classes = demo.write_digits(settings.data_dir / "demo-digits"), demo.CLASSES + classes
@@ -71,14 +76,14 @@ def up(
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
             studio = EmbeddedStudio(settings.data_dir / "studio", probe.getsockname()[1])
         project = FolderProject(folder, studio.files)
-        if len(classes) < 2 and not project.exists:
-            raise InputError("name at least two classes, as in --labels cat,dog,bird")
+        if len(classes) < 2 and not project.may_exist:
+            raise InputError(NO_CLASSES)
         settings = settings.model_copy(update={"studio_url": studio.url, "studio_token": SecretStr(studio.token)})
         embedder = Embedder.for_settings(settings)
         with studio, closing(settings.client()) as client:
             note("Starting Label Studio. Its first start takes a minute or two.")
             _embed_until_ready(studio, embedder, [folder / image for image in images])
-            project_id = project.open(client, list(dict.fromkeys(classes)), images)
+            project_id = project.open(client, embedder.cache, list(dict.fromkeys(classes)), images)
 
             from rsel_backend.service.server import running
 
@@ -87,16 +92,19 @@ def up(
                 assert address is not None
                 connect(client, store, settings, project_id, address.url, options)
                 _wait_for_batch(studio, worker, project_id)
-                typer.echo(
+                say(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
                     "The form is blank until the class names have been read, or the first batch is labelled.\n"
                     f"The dashboard is at {address.dashboard(project_id)} - press Finish the set there.\n"
                     "Ctrl-C stops Label Studio and the backend. The same command resumes.\n"
                 )
-                while True:
+                for second in itertools.count(1):
                     studio.check_alive()
                     time.sleep(1)
+                    if second % (LOOK_SECONDS + len(images) // 1_000) == 0:
+                        with suppress(StudioError):  # the worker reports that
+                            project.drop_missing()
 
 
 def _embed_until_ready(studio: "EmbeddedStudio", embedder: "Embedder", files: list[Path]) -> None:
@@ -125,7 +133,7 @@ def _wait_for_batch(studio: "EmbeddedStudio", worker: "Worker", project_id: int)
         studio.check_alive()
         loop = worker.loop(project_id)
         if loop and (
-            loop.status.round
+            (loop.status.round and not loop.status.loading)
             or loop.status.error
             or (loop.status.failures and len(loop.status.failures) == loop.status.n_tasks)
         ):

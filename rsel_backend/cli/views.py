@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from rsel_backend.cli.text import note, split_names
+from rsel_backend.cli.text import note, split_names, warn_of_spellings
 from rsel_backend.core.campaign import Campaign
 from rsel_backend.core.overlay import Overlay
 from rsel_backend.errors import InputError, UnreadableImage
@@ -99,6 +99,7 @@ def _class_words(classes: str | None, described: Sequence[str], labels: Mapping[
             raise InputError(
                 f"--classes has {name!r}, and the labels have {spelt[name.casefold()]!r}: spell them alike"
             )
+    warn_of_spellings("--classes", dict.fromkeys(split_names(classes or "")))
     for each in described:
         if not (names := [name for name in descriptions if each.startswith(f"{name}=")]):
             raise InputError(f"--describe {each!r} names no class: give CLASS=TEXT, spelt as in --classes")

@@ -4,6 +4,7 @@ The views' rows get a campaign of their own, which picks and pre-labels them. Th
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from rsel_backend.core.campaign import Campaign
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.core.review import Prelabels, Review
+from rsel_backend.core.pool.pool import Pool
+from rsel_backend.core.review import Prelabels, Review, Witness
 
 # Once the pool has grown by more than this since the views were made, picks come from all of it again.
 MOST_GROWTH = 1.25
@@ -25,10 +27,12 @@ class Views(NamedTuple):
     names: Names | None
     trained: np.ndarray  # whether an encoder among them was tuned on the row's label
     n_pool: int  # how many rows there were to choose these from
+    untuned: np.ndarray | None = None  # the features without that encoder's, if one was tuned
 
     def of(self, kept: np.ndarray) -> "Views":
         names = self.names and self.names._replace(logits=self.names.logits[kept])
-        return Views(self.features[kept], names, self.trained[kept], self.n_pool)
+        untuned = None if self.untuned is None else self.untuned[kept]
+        return Views(self.features[kept], names, self.trained[kept], self.n_pool, untuned)
 
 
 def side_by_side(views: Sequence[np.ndarray]) -> np.ndarray:
@@ -74,8 +78,17 @@ class Overlay:
 
     def review(self) -> Review:
         shown = self._taught() if self._whole else self._first
-        classes, plain = sorted(set(self._first.labels.values())), self._first._current_pool()
-        return Review(*self._prelabel(), shown._fit().model, self._first._rows.numbers, classes, plain)
+        own, classes = self._taught(), sorted(set(self._first.labels.values()))
+        model, is_tuned = own._fit().model, self._views.untuned is not None
+        witness = Witness(
+            model, self._rows, sorted(set(own.labels.values())), lambda: self._untuned if is_tuned else model.pool
+        )
+        return Review(*self._prelabel(), shown._fit().model, self._first._rows.numbers, classes, witness)
+
+    @cached_property
+    def _untuned(self) -> Pool:
+        assert self._views.untuned is not None
+        return Pool.build(self._views.untuned, self._first._hyper)
 
     def _prelabel(self) -> tuple[Prelabels, float]:
         own, spread = self._taught()._prelabel()

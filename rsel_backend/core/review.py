@@ -1,5 +1,6 @@
 """What a lead may want to look into after a round: why a row has its pre-label, and what seems amiss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,14 +9,14 @@ import numpy as np
 
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.novelty import usual_novelty
-from rsel_backend.core.learn.suspects import held_out_probabilities
-from rsel_backend.core.pool.copies import copies
+from rsel_backend.core.learn.suspects import LEAST_ODDS, slip_odds
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.pool.layout import layout
 from rsel_backend.core.pool.pool import Pool
 
-# How far above the usual a row's novelty must be to count towards a new group.
-NOVEL_EXCESS = 0.25
+# How far above the usual a row's novelty must be to count towards a new group. All rows' novelty falls as labels
+# come, a missing class's too, so between these two it goes by the usual.
+LEAST_EXCESS, MOST_EXCESS = 0.1, 0.25
 GROUP_COSINE, LEAST_GROUP, MAX_GROUP_SEEDS = 0.5, 4, 30
 
 
@@ -33,7 +34,16 @@ class Prelabels:
 class Suspect(NamedTuple):
     row: int
     likelier: str  # the class that the other labels give it
-    score: float  # that class's probability less the given one's; above 0, the label is in doubt
+    score: float  # the odds of a slip, as a share from 0 to 1
+
+
+class Witness(NamedTuple):
+    """What labels are judged by. Features that were tuned on a wrong label would bear it out, so it has others."""
+
+    model: Model
+    rows: np.ndarray
+    classes: list[str]
+    pool: Callable[[], Pool]
 
 
 class Review:
@@ -46,11 +56,11 @@ class Review:
         model: Model,
         rows: np.ndarray,
         classes: list[str],
-        plain: Pool | None = None,
+        witness: Witness | None = None,
     ) -> None:
-        """`classes` have a label. `plain` is the pool as the first encoder sees it, if the model's is not that."""
+        """`classes` have a label."""
         self.prelabels, self._model, self.rows, self.classes = prelabels, model, rows, classes
-        self.spread, self._plain = spread, plain or model.pool
+        self.spread, self._witness = spread, witness or Witness(model, rows, classes, lambda: model.pool)
 
     def probabilities(self, rows: range) -> np.ndarray:
         """(rows, classes), for rows that follow one another."""
@@ -61,14 +71,12 @@ class Review:
         """(n, 2): where each of `rows` lies on a map. It stays the same from round to round."""
         return layout(self._model.pool)
 
-    def nearest_labelled(self, row: int, k: int) -> np.ndarray:
-        position, space = np.searchsorted(self.rows, row), self._model.space
-        others = self._model.source.rows[self._model.source.rows != position]
-        return (
-            self.rows[others[nearest(space[[position]], space[others], min(k, len(others)))[0][0]]]
-            if len(others)
-            else others
-        )
+    def nearest(self, row: int, among: list[int], k: int) -> np.ndarray:
+        others, space = np.array([each for each in among if each != row], np.intp), self._model.space
+        if not len(others):
+            return others
+        own, places = np.searchsorted(self.rows, [row]), np.searchsorted(self.rows, others)
+        return others[nearest(space[own], space[places], min(k, len(others)))[0][0]]
 
     def members(self, picks: list[int]) -> list[np.ndarray]:
         """The rows that each pick would stand for once labelled, nearest first."""
@@ -81,32 +89,24 @@ class Review:
 
     @cached_property
     def suspects(self) -> list[Suspect]:
-        """Every label that the others can speak to, the most doubtful first."""
-        model, (rows, classes) = self._model, self._model.source
-        if model.source.n_classes < 2:
-            return []
-        # Features that were tuned on a wrong label would bear it out.
-        table = held_out_probabilities(
-            self._plain if len(model.trained) else model.pool, model.source, np.random.default_rng(0)
-        )
-        given = table[np.arange(len(rows)), classes].copy()
-        table[np.arange(len(rows)), classes] = -1
-        scores = table.max(axis=1) - given
+        """The most doubtful first."""
+        model, rows, classes, pool = self._witness
+        odds, likelier = slip_odds(pool(), model.source, model.guesses)
         return [
-            Suspect(int(self.rows[rows[each]]), self.classes[table[each].argmax()], float(scores[each]))
-            for each in np.argsort(-scores, kind="stable")
-            if np.isfinite(scores[each])
+            Suspect(int(rows[model.source.rows[each]]), classes[likelier[each]], float(odds[each] / (1 + odds[each])))
+            for each in np.argsort(-odds, kind="stable")
+            if odds[each] > LEAST_ODDS
         ]
 
     @cached_property
     def novel_groups(self) -> list[np.ndarray]:
-        """Rows that are like each other and like no labelled class, the strangest first."""
+        """Rows that are like each other and like no labelled class, the largest and strangest first."""
         model = self._model
         if not len(model.source.rows):
             return []
-        excess = model.novelty - usual_novelty(model.novelty, model.source)
+        excess = model.novelty - (usual := usual_novelty(model.novelty, model.source))
         excess[model.source.rows] = 0
-        left = np.flatnonzero(excess > NOVEL_EXCESS)
+        left = np.flatnonzero(excess > np.clip(1.25 * usual, LEAST_EXCESS, MOST_EXCESS))
         left, groups = left[np.argsort(-excess[left], kind="stable")], []
         for _ in range(MAX_GROUP_SEEDS):
             if not len(left):
@@ -114,11 +114,6 @@ class Review:
             alike = model.pool.smoothed[left] @ model.pool.smoothed[left[0]] > GROUP_COSINE
             alike[0] = True
             if alike.sum() >= LEAST_GROUP:
-                groups.append(self.rows[left[alike]])
+                groups.append(left[alike])
             left = left[~alike]
-        return groups
-
-    @cached_property
-    def duplicates(self) -> list[np.ndarray]:
-        """Groups of rows that are all but the same, largest first."""
-        return [self.rows[group] for group in copies(self._plain)]
+        return [self.rows[each] for each in sorted(groups, key=lambda each: -np.square(excess[each]).sum())]

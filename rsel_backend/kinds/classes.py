@@ -13,7 +13,7 @@ from rsel_backend.kinds.kind import Learner, Lesson, Method, Use
 from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.media.units import WHOLE_CLIP, WHOLE_IMAGE, Units
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
-from rsel_backend.studio.label_config import Control, Tags
+from rsel_backend.studio.label_config import Choice, Control, Tags
 from rsel_backend.views.prompts import words_for
 
 SEPARATOR = " > "
@@ -60,7 +60,7 @@ class Classes:
             return None
         texts = {each.path: each.text or each.path[-1] for each in self.control.choices}
         words = {}
-        for path, means_none, _, hint in self.control.choices:
+        for path, means_none, _, hint in self._offered:
             steps = [path[:depth] for depth in range(1 if self._nested else len(path), len(path) + 1)]
             if not means_none:
                 words[SEPARATOR.join(step[-1] for step in steps)] = words_for(
@@ -71,6 +71,9 @@ class Classes:
     def read(self, result: object) -> OneClass | None:
         lists = [value.get(self.control.type) for value in self.control.values_in(result)]
         chosen = [each for own in lists if isinstance(own, list) for each in own]
+        if self._leaves_only:  # a parent is listed too, once all of its children are ticked
+            paths = [each for each in chosen if isinstance(each, list)]
+            chosen = [each for each in chosen if not any(path[:-1] == each for path in paths)]
         if len(chosen) != 1 or chosen[0] in ("", []):
             return None
         given = OneClass(tuple(map(str, chosen[0])) if isinstance(chosen[0], list) else (str(chosen[0]),))
@@ -112,12 +115,22 @@ class Classes:
 
     @property
     def _nested(self) -> bool:
-        return self.control.type == "taxonomy"
+        return self.control.nested
+
+    @property
+    def _leaves_only(self) -> bool:
+        """Among nested choices, ticking a parent ticks all of its children, so it is no answer of its own."""
+        return self._nested and self.control.type == "choices"
+
+    @cached_property
+    def _offered(self) -> list[Choice]:
+        parents = {each.path[:-1] for each in self.control.choices} if self._leaves_only else set()
+        return [each for each in self.control.choices if each.path not in parents]
 
     @cached_property
     def _choices(self) -> dict[OneClass, OneClass]:
         """What each choice of the config means. Many tasks then share one value."""
-        given = [(OneClass(path if self._nested else path[-1:]), none) for path, none, *_ in self.control.choices]
+        given = [(OneClass(path if self._nested else path[-1:]), none) for path, none, *_ in self._offered]
         return {each: NONE_FITS if none else each for each, none in given}
 
     @cached_property

@@ -21,7 +21,7 @@ class Reasons(NamedTuple):
     novelty: float
     representative: int
     overruled: bool
-    nearest: list[int]  # of the labelled tasks
+    nearest: list[int]  # of the tasks that people have answered or skipped
 
 
 class Suspect(NamedTuple):
@@ -53,7 +53,7 @@ class TaskReview:
         found = self._review.members([self._rows[task] for task in known])
         return dict(zip(known, map(self._tasks, found), strict=True))
 
-    def reasons(self, task: int, n_nearest: int) -> Reasons | None:
+    def reasons(self, task: int, answered: Iterable[int], n_nearest: int) -> Reasons | None:
         result = self._review.prelabels
         if (row := self._rows.get(task)) is None or result.labels[row] is None:
             return None
@@ -61,7 +61,9 @@ class TaskReview:
             float(result.novelty[row]),
             int(self._task_of[result.representative[row]]),
             bool(result.overruled[row]),
-            self._tasks(self._review.nearest_labelled(row, n_nearest)),
+            self._tasks(
+                self._review.nearest(row, [self._rows[each] for each in answered if each in self._rows], n_nearest)
+            ),
         )
 
     def suspects(self) -> list[Suspect]:
@@ -69,14 +71,10 @@ class TaskReview:
         return [
             Suspect(int(self._task_of[row]), self._review.prelabels.labels[row], likelier, score)
             for row, likelier, score in self._review.suspects
-            if score > 0
         ]
 
     def novel_groups(self) -> list[list[int]]:
         return list(map(self._tasks, self._review.novel_groups))
-
-    def duplicates(self) -> list[list[int]]:
-        return list(map(self._tasks, self._review.duplicates))
 
     def _tasks(self, rows: np.ndarray) -> list[int]:
         return self._task_of[rows].tolist()

@@ -24,6 +24,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS features (encoder TEXT, content BLOB, vector BLOB NOT NULL, PRIMARY KEY (encoder, content));
 CREATE TABLE IF NOT EXISTS addresses (address BLOB PRIMARY KEY, content BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS sketches (content BLOB PRIMARY KEY, sketch BLOB NOT NULL);
 """
 
 
@@ -57,6 +58,13 @@ class FeatureCache:
     def content_at(self, address: str) -> bytes | None:
         query = "SELECT content FROM addresses WHERE address = ?"
         return self._use(lambda db: db.execute(query, (_address_key(address),)).fetchone() or (None,))[0]
+
+    def sketch(self, content: bytes) -> bytes | None:
+        return self._blob("SELECT sketch FROM sketches WHERE content = ?", content)
+
+    def put_sketches(self, sketches: dict[bytes, bytes]) -> None:
+        sealed = [(content, _sealed(sketch)) for content, sketch in sketches.items()]
+        self._use(lambda db: db.executemany("INSERT OR REPLACE INTO sketches VALUES (?, ?)", sealed))
 
     def contents(self) -> set[bytes]:
         """All that this encoder has features of."""
@@ -113,6 +121,7 @@ class FeatureCache:
         def delete(db: sqlite3.Connection) -> None:
             db.execute(f"DELETE {unused}")
             db.execute("DELETE FROM addresses WHERE address NOT IN kept")
+            db.execute("DELETE FROM sketches WHERE content NOT IN (SELECT content FROM addresses)")
 
         confirm(self._use(count))
         self._use(delete)
@@ -123,9 +132,12 @@ class FeatureCache:
             self._close()
 
     def _vector(self, query: str, key: bytes) -> np.ndarray | None:
-        found = self._use(lambda db: db.execute(query, (self._encoder_key, key)).fetchone())
-        whole = found and isinstance(found[0], bytes) and found[0] == _sealed(found[0][:-4])
-        return np.frombuffer(found[0][:-4], "<f4") if whole else None
+        found = self._blob(query, self._encoder_key, key)
+        return None if found is None else np.frombuffer(found, "<f4")
+
+    def _blob(self, query: str, *keys: object) -> bytes | None:
+        found = self._use(lambda db: db.execute(query, keys).fetchone())
+        return found[0][:-4] if found and isinstance(found[0], bytes) and found[0] == _sealed(found[0][:-4]) else None
 
     def _use(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
         with self._lock:

@@ -1,4 +1,4 @@
-"""Images in a folder for each class: read labels from such paths, and make safe names for them."""
+"""Images in a folder for each class: safe names for both."""
 
 import re
 import unicodedata
@@ -8,21 +8,8 @@ from pathlib import Path, PurePosixPath
 from rsel_backend.errors import InputError
 from rsel_backend.media.decoding import suffix_of
 
-SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 MAX_NAME_BYTES = 100
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\..*)?", re.IGNORECASE)
-
-
-def labels_from_paths(paths: list[str]) -> dict[int, str]:
-    """Labels by position: the first folder that tells images apart, below any train and test folders."""
-    folders = {row: PurePosixPath(path.replace("\\", "/")).parent.parts for row, path in enumerate(paths)}
-    while True:
-        folders = {row: parts for row, parts in folders.items() if parts}
-        names = {parts[0] for parts in folders.values()}
-        deeper = any(len(parts) > 1 for parts in folders.values())
-        if not deeper or (len(names) > 1 and not {name.casefold() for name in names} <= SPLITS):
-            return {row: parts[0] for row, parts in folders.items()}
-        folders = {row: parts[1:] for row, parts in folders.items()}
 
 
 def check_new_folder(folder: Path) -> None:
@@ -55,6 +42,11 @@ def file_name(path: str, data: bytes) -> str:
 
 def _safe(name: str) -> str:
     """Letters, digits and mild punctuation, starting with a letter or digit: loaders pass over hidden names."""
-    name = re.sub(r"[^\w .,()+&'#-]", "_", unicodedata.normalize("NFC", name))
+    name = "".join(each if _is_mild(each) else "_" for each in unicodedata.normalize("NFC", name))
     name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip(" .")
     return name if name[:1].isalnum() and not _DEVICE.fullmatch(name) else f"class {name}".rstrip()
+
+
+def _is_mild(character: str) -> bool:
+    """Marks are the vowels of many scripts, and the two joiners are part of Persian and Indic spelling."""
+    return unicodedata.category(character)[0] in "LMN" or character in "_ .,()+&'#-\u200c\u200d"

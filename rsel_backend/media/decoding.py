@@ -3,17 +3,18 @@
 import io
 
 import numpy as np
-import pillow_heif
+import pi_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from rsel_backend.errors import UnreadableImage
+from rsel_backend.media.deep import TIFF_STARTS, eight_bits, read_deep
 
 MAX_BYTES = 256 * 2**20
 # Naming the formats keeps Pillow from those that run other programs, such as EPS.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO", "TGA")
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2", "HEIF": ".heic"}
 
-pillow_heif.register_heif_opener()
+pi_heif.register_heif_opener()
 
 
 def decode_image(data: bytes, least_side: int) -> Image.Image:
@@ -21,10 +22,13 @@ def decode_image(data: bytes, least_side: int) -> Image.Image:
     if not data:
         raise UnreadableImage("the file is empty")
     try:
-        image = _open(data)
+        image = read_deep(data) or _open(data)
         image.draft(None, (least_side, least_side))
-        ImageOps.exif_transpose(image, in_place=True)
+        if image.format != "WEBP":  # whose turn Chromium ignores, so that annotators see it as it is stored
+            ImageOps.exif_transpose(image, in_place=True)
         return _to_rgb(image)
+    except UnreadableImage:
+        raise
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"not an image in a known format (it starts with {data[:16]!r})") from error
     except Image.DecompressionBombError as error:
@@ -35,6 +39,8 @@ def decode_image(data: bytes, least_side: int) -> Image.Image:
 
 def suffix_of(data: bytes) -> str | None:
     """The usual suffix for the file's format, if it is one that we read."""
+    if data.startswith(TIFF_STARTS):
+        return ".tiff"
     try:
         kind = _open(data).format or ""
     except Exception:  # as above
@@ -49,15 +55,8 @@ def _open(data: bytes) -> Image.Image:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        image = _to_eight_bits(image)
+        image = Image.fromarray(eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = image.convert("RGBA")
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     return image.convert("RGB")
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Stretch a deep image over its own range: 12-bit scans and floats rarely fill their type's."""
-    pixels = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    low, high = min(float(pixels.min()), 0.0), float(pixels.max())
-    return Image.fromarray(np.rint((pixels - low) * (255 / (high - low or 1))).astype(np.uint8))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from rsel_backend.errors import InputError
+
 logger = logging.getLogger(__name__)
 
 WEIGHTS = ("config.json", "model.safetensors")
@@ -27,6 +29,12 @@ def model_folder(name: str, files: Sequence[str] = WEIGHTS) -> Path:
 def announce(name: str, patterns: Sequence[str]) -> None:
     from huggingface_hub import snapshot_download
 
-    listed = snapshot_download(name, allow_patterns=list(patterns), dry_run=True)
+    try:
+        listed = snapshot_download(name, allow_patterns=list(patterns), dry_run=True)
+    except Exception as error:  # the hub's client raises many kinds, and the same for a wrong name as for no network
+        raise InputError(
+            "no model of that name has been downloaded, and the hub gives none. Check its spelling, and that "
+            f"huggingface.co can be reached ({type(error).__name__})."
+        ) from error
     if n_bytes := sum(each.file_size or 0 for each in listed if each.will_download):
         logger.info("Downloading the model %s, once: %s MB", name, f"{max(1, round(n_bytes / 10**6)):,}")

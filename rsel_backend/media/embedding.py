@@ -19,6 +19,7 @@ from rsel_backend.media.cluster import Cluster
 from rsel_backend.media.decoding import MAX_BYTES, decode_image
 from rsel_backend.media.encoder import Encoder, Prepared
 from rsel_backend.media.settings import MediaSettings
+from rsel_backend.media.sketch import SIDE, draw_sketch
 from rsel_backend.media.units import WHOLE_IMAGE, Units
 from rsel_backend.progress import Bar
 
@@ -94,6 +95,7 @@ class _Prepared(NamedTuple):
     address: str | None = None
     pixels: Prepared = None
     fresh: bool = False  # the outcome is features that the cache lacks
+    sketch: bytes = b""
 
 
 class Embedder:
@@ -136,7 +138,8 @@ class Embedder:
                 return _Prepared(job.units.describe(data, self.encoder), content, job.address, fresh=True)
             if self.cluster:
                 return _Prepared(self.cluster.encode(data), content, job.address, fresh=True)
-            return _Prepared(None, content, job.address, self.encoder.prepare(decode_image(data, self.encoder.side)))
+            image = decode_image(data, max(self.encoder.side, SIDE))
+            return _Prepared(None, content, job.address, self.encoder.prepare(image), sketch=draw_sketch(image))
         except UnreadableImage as error:
             return _Prepared(str(error))
 
@@ -149,5 +152,6 @@ class Embedder:
         pixels = {item.content: item.pixels for item in batch if item.outcome is None and item.pixels is not None}
         vectors = dict(zip(pixels, self.encoder.encode(list(pixels.values())), strict=True)) if pixels else {}
         vectors |= {item.content: item.outcome for item in batch if item.fresh and isinstance(item.outcome, np.ndarray)}
+        self.cache.put_sketches({item.content: item.sketch for item in batch if item.sketch})
         self.cache.put(vectors, [(item.address, item.content) for item in batch if item.address])
         return [vectors[item.content] if item.outcome is None else item.outcome for item in batch]

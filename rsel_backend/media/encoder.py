@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rsel_backend.device import device
-from rsel_backend.errors import RselError
+from rsel_backend.device import device, or_cpu
+from rsel_backend.errors import InputError, RselError
 from rsel_backend.media.download import announce, model_folder
 from rsel_backend.media.presets import PRESETS
 
@@ -29,6 +30,7 @@ class Encoder:
         self._preset = PRESETS.get(name.lower())
         self._lock = threading.Lock()
         self._model: Any = None
+        self._loaded_on = ""
 
     @cached_property
     def key(self) -> str:
@@ -39,7 +41,7 @@ class Encoder:
 
     @property
     def side(self) -> int:
-        return self._preset.side if self._preset else self._loaded().side
+        return self._preset.side if self._preset else self._using(lambda model: model.side)
 
     def prepare(self, image: Image.Image) -> Prepared:
         """What `encode` takes. Safe to call from any thread.
@@ -47,14 +49,17 @@ class Encoder:
         A preset's image is squashed, not cropped: what matters may be at its edge.
         """
         if self._preset is None:
-            return self._loaded().prepare(image)
+            return self._using(lambda model: model.prepare(image))
         return np.asarray(image.resize((self.side, self.side), Image.Resampling.BICUBIC, reducing_gap=3))
 
     def encode(self, prepared: Sequence[Prepared]) -> np.ndarray:
         """Returns (n, d) float32 features."""
-        return self._loaded()(prepared)
+        return self._using(lambda model: model(prepared))
 
-    @cached_property
+    def _using(self, work: Callable[[Any], Any]) -> Any:
+        return work(self._loaded()) if self._portable else or_cpu(lambda: work(self._loaded()))
+
+    @property
     def _device(self) -> str:
         return "cpu" if self._portable else device()
 
@@ -71,10 +76,10 @@ class Encoder:
 
     def _loaded(self) -> Any:
         with self._lock:
-            if self._model is None:
+            if self._loaded_on != (where := self._device):
                 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
                 try:
-                    self._model = self._load()
+                    self._model, self._loaded_on = self._load(where), where
                 except Exception as error:
                     reason = str(error).partition("\n")[0]
                     raise RselError(
@@ -83,24 +88,31 @@ class Encoder:
                     ) from error
             return self._model
 
-    def _load(self) -> Any:
+    def _load(self, where: str) -> Any:
+        # After a GPU has failed, full precision stands in for half, whose features it all but shares.
+        number_format = "float32" if (where, self._number_format) == ("cpu", "float16") else self._number_format
         if self._preset is None:
             from rsel_backend.media.published_model import PublishedModel
 
             try:
-                return PublishedModel(self.name, self._device, self._number_format, download=False)
+                return PublishedModel(self.name, where, number_format, download=False)
             except OSError:
                 if Path(self.name).is_dir():
                     raise
+                if "/" not in self.name or self.name.startswith(("/", ".", "~")):
+                    meant = "".join(
+                        f" Did you mean {each}?" for each in get_close_matches(self.name.lower(), PRESETS, 1)
+                    )
+                    raise InputError(f"there is no preset or folder of that name.{meant}") from None
                 announce(self.name, ["*.json", "*.safetensors"])
-                return PublishedModel(self.name, self._device, self._number_format, download=True)
+                return PublishedModel(self.name, where, number_format, download=True)
         if self._number_format == "int8":
             from rsel_backend.media.dinov2_graph import dinov2_session
 
             return dinov2_session(model_folder(self._preset.model), self._preset.side)
         from rsel_backend.media.torch_model import TorchModel
 
-        return TorchModel(model_folder(self._preset.model), self._device, self._number_format)
+        return TorchModel(model_folder(self._preset.model), where, number_format)
 
 
 def identity(name: str) -> str:

@@ -1,19 +1,36 @@
 """Find the images in a folder."""
 
+import logging
 import os
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from rsel_backend.errors import InputError
+from rsel_backend.text import count
+
+logger = logging.getLogger(__name__)
 
 BROWSER_SUFFIXES = {".avif", ".bmp", ".gif", ".ico", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".webp"}
 SUFFIXES = BROWSER_SUFFIXES | {".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm", ".tga", ".tif", ".tiff"}
+# The thumbnails, bins and snapshots of a NAS or an operating system.
+_SYSTEM_FOLDERS = {
+    *("@eadir", "@tmp", "@sharebin", "@sharesnap", "#recycle", "#snapshot"),  # Synology
+    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
+    *("$recycle.bin", "recycler", "system volume information", "found.000"),
+    *("__macosx", "network trash folder", "temporary items", "thevolumesettingsfolder"),
+    *("lost+found", "~snapshot", "~snapshots"),
+}
+# Snapshots can hold millions.
+MOST_COUNTED = 100_000
 
 
 def find_images(folder: Path) -> list[str]:
-    """The images at any depth, as sorted relative paths with forward slashes. Hidden files are passed over."""
+    """The images at any depth, as sorted relative paths with forward slashes."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
     found: list[str] = []
+    passed: list[Path] = []
     visited: set[Path] = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
@@ -21,13 +38,30 @@ def find_images(folder: Path) -> list[str]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        passed += [Path(parent, name) for name in sorted(folders + files) if _is_clutter(name)]
+        folders[:] = sorted(name for name in folders if not _is_clutter(name))
         relative = Path(parent).relative_to(folder)
-        found += [
-            (relative / name).as_posix()
-            for name in files
-            if not name.startswith(".") and Path(name).suffix.lower() in SUFFIXES
-        ]
+        found += [(relative / name).as_posix() for name in files if _is_image(name) and not _is_clutter(name)]
+    if images := [path for path, name in islice(_files_under(passed), MOST_COUNTED) if _is_image(name)]:
+        logger.info(
+            "Passed over %s in hidden files or a system's folders, such as %a",
+            count(len(images), "image"),
+            images[0].relative_to(folder).as_posix(),
+        )
     if not found:
         raise InputError(f"{folder} holds no images: looked at every depth for {', '.join(sorted(SUFFIXES))}")
     return sorted(found)
+
+
+def _is_image(name: str) -> bool:
+    return Path(name).suffix.lower() in SUFFIXES
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.casefold() in _SYSTEM_FOLDERS
+
+
+def _files_under(paths: list[Path]) -> Iterator[tuple[Path, str]]:
+    for path in paths:
+        names = (name for _, _, files in os.walk(path) for name in files) if path.is_dir() else [path.name]
+        yield from ((path, name) for name in names)

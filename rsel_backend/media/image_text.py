@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from safetensors import safe_open
 
-from rsel_backend.device import device
+from rsel_backend.device import device, or_cpu
 from rsel_backend.errors import InputError
 from rsel_backend.media.cache import OF_TEXTS
 from rsel_backend.media.download import WEIGHTS, model_folder
@@ -24,6 +24,7 @@ class ImageTextEncoder:
 
     def __init__(self, name: str, *, portable: bool = False) -> None:
         self.name, self._device = name, "cpu" if portable else device()
+        self._image_towers: dict[str, Any] = {}  # by device
 
     @property
     def key(self) -> str:
@@ -60,12 +61,18 @@ class ImageTextEncoder:
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         if self._device == "cpu":
-            return self._image_tower(prepared)
+            return self._session(prepared)
+        return or_cpu(lambda: self._encode_on(device(), prepared))
+
+    def _encode_on(self, where: str, prepared: Sequence[np.ndarray]) -> np.ndarray:
         import torch
 
-        batch = torch.from_numpy(np.stack(prepared)).to(self._device).permute(0, 3, 1, 2) / 127.5 - 1
+        number_format = torch.float32 if where == "cpu" else torch.float16
+        if where not in self._image_towers:
+            self._image_towers = {where: self._tower("SiglipVisionModel").to(where, number_format)}
+        batch = torch.from_numpy(np.stack(prepared)).to(where).permute(0, 3, 1, 2) / 127.5 - 1
         with torch.inference_mode():
-            return self._image_tower(pixel_values=batch.half()).pooler_output.float().cpu().numpy()
+            return self._image_towers[where](pixel_values=batch.to(number_format)).pooler_output.float().cpu().numpy()
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         """The tower is loaded for each call: its table of words is large, and is paged in only where it is read."""
@@ -88,9 +95,7 @@ class ImageTextEncoder:
         return tokenizer
 
     @cached_property
-    def _image_tower(self) -> Any:
-        if self._device != "cpu":
-            return self._tower("SiglipVisionModel").to(self._device).half()
+    def _session(self) -> Any:
         from rsel_backend.media.siglip_graph import siglip_session
 
         return siglip_session(self.folder)

@@ -4,14 +4,19 @@ A graph takes one image, because activations are scaled by their own range, and 
 on the rest of its batch.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from joblib import cpu_count
 from onnx import TensorProto, helper, numpy_helper
+
+# It calls its maker as it is imported, which is too soon for `disable_telemetry_events`.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
 
 onnxruntime.disable_telemetry_events()
 

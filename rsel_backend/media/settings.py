@@ -16,6 +16,7 @@ class MediaSettings(BaseSettings):
     )
     encoder: str = "balanced"
     ray_address: str | None = None
+    merge_copies: bool = True
     view_images: int = Field(default=10_000, ge=0)
     text_model: str = "google/siglip2-base-patch16-224"
     tuned_model: str = "facebook/dinov2-small"

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from contextlib import closing
 from importlib.metadata import version
@@ -9,22 +10,18 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from flask import request
-from label_studio_ml.api import init_app
 
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.errors import RselError
-from rsel_backend.sdk.model import RselModel
+from rsel_backend.media.embedding import Embedder
 from rsel_backend.service.listener import listen
+from rsel_backend.service.server import running
 from rsel_backend.service.settings import load_settings
 from rsel_backend.service.state.store import Store
 from rsel_backend.service.web.guard import MAX_BODY_BYTES, admits
 
 
 def main() -> None:
-    # Not at the top: 1.0.9 imports this module again, in a new process, for every event.
-    from rsel_backend.media.embedding import Embedder
-    from rsel_backend.service.server import running
-
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--host", default="127.0.0.1")
     options.add_argument("-p", "--port", type=int, default=9090, help="the dashboard takes the next, if it is free")
@@ -46,6 +43,11 @@ def main() -> None:
         return None
 
     with until_stopped(), closing(settings.client()), store.locks.claimed(), TemporaryDirectory() as jobs:
+        os.environ.setdefault("MODEL_DIR", jobs)  # 2.x makes a database there as it is imported
+        from label_studio_ml.api import init_app
+
+        from rsel_backend.sdk.model import RselModel
+
         app = init_app(
             model_class=RselModel, **({"model_dir": jobs} if version("label-studio-ml").startswith("1.") else {})
         )

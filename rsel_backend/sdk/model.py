@@ -1,16 +1,16 @@
 """The SDK makes a new model object for each request, at times in a new process. So this one only passes them on."""
 
 import logging
-import shutil
 from typing import Any
 
 import httpx
 from flask import has_request_context, request
+from label_studio_ml import api
 from label_studio_ml.model import LabelStudioMLBase
 
 from rsel_backend.service.settings import load_settings
 from rsel_backend.service.state.store import Store
-from rsel_backend.studio.backend import BACKEND_USER
+from rsel_backend.studio.backend import BACKEND_USER, PROJECT_HEADER
 
 logger = logging.getLogger(__name__)
 # 1.0.9 takes the project's version for the id of a job, and logs a traceback when it finds none.
@@ -38,11 +38,23 @@ class RselModel(LabelStudioMLBase):
         _call("/webhook", {"action": event, "project": (data.get("project") or {}).get("id")})
         return {}
 
-    def process_event(self, event: str, data: dict[str, Any], job_id: str, additional_params: dict[str, Any]) -> None:
-        """1.0.9 would drop Start Training and deletions, and keep a folder for every event."""
-        self.fit(event, data)
-        if workdir := additional_params.get("workdir"):
-            shutil.rmtree(workdir, ignore_errors=True)
+    def set_extra_params(self, extra_params: object) -> None:
+        """2.x would store them, and fails on any but a string. The backend reads them from Label Studio."""
+
+
+@api._server.before_request
+def _take_event() -> Any:
+    """The SDK would drop some kinds of event, and 2.x fails on one that has no payload, as ours have not.
+
+    Its own check of the password comes first.
+    """
+    if (request.method, request.path) != ("POST", "/webhook"):
+        return None
+    body = request.get_json(silent=True)
+    body = body if isinstance(body, dict) else {}
+    project = body["project"].get("id") if isinstance(body.get("project"), dict) else None
+    _call("/webhook", {"action": body.get("action"), "project": project or request.headers.get(PROJECT_HEADER)})
+    return {"status": "accepted"}, 201
 
 
 def _call(path: str, body: dict[str, Any]) -> Any:

@@ -29,6 +29,7 @@ class _Defaults(BaseModel):
     budget: int | None = Field(None, ge=0)
     quiet_seconds: float = Field(30, gt=0)
     seed: int = Field(0, ge=0)
+    merge_copies: bool = True
 
 
 class Options(_Defaults):

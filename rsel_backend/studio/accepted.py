@@ -4,19 +4,19 @@ Both go through the Data Manager's bulk actions, with filters that Label Studio 
 annotates a task between our reading and our writing loses nothing.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from rsel_backend.progress import tracked
 from rsel_backend.studio.annotations import accepted_label, marked
-from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
+from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Answer, Form
-from rsel_backend.studio.predictions import BULK_TIMEOUT, import_predictions, list_predictions
-from rsel_backend.studio.tasks import FIELDS, list_tasks, task_filter
+from rsel_backend.studio.predictions import import_predictions, list_predictions
+from rsel_backend.studio.tasks import FIELDS, list_tasks, unchanged_tasks
 
-# On SQLite an action locks annotators out, and they wait five seconds at most.
-TASKS_PER_ACTION = 2_500
+MOST_TRIES = 4
 
 
 class Removal(NamedTuple):
@@ -41,39 +41,27 @@ class AcceptedLabels:
             body = bodies.pop(present["task"], None) if present["model_version"] == version else None
             if body and present["result"] != body["result"]:  # a later audit has blanked it
                 self._client.patch(f"api/predictions/{present['id']}/", body)
-        for batch in tracked("Sending the labels", [list(bodies.values())] if bodies else []):
-            import_predictions(self._client, self._project_id, batch)
-        unannotated = task_filter(
-            ("total_annotations", "equal", "Number", 0),
-            ("cancelled_annotations", "equal", "Number", 0),
-            ("draft_exists", "equal", "Boolean", False),
-        )
-        n_written = 0
-        for tasks in _batches("Making them annotations", list(labels)):
-            answer = self._act("predictions_to_annotations", tasks, unannotated, model_version=version)
-            n_written += int(answer["detail"].split()[1])  # "Created 12 annotations"
-        if again or n_written > len(labels):
-            # Label Studio finishes a request whose sender was killed, and repeats one that found its database locked.
-            for task, ours in self._find():
-                n_written -= len(ours[1:]) if task["id"] in labels else 0
-                self._delete_singly(ours[1:])
-        return n_written
+        import_predictions(self._client, self._project_id, list(bodies.values()), in_bulk=self._form.control.takes_bulk)
+        tasks = list(labels)
+        if self._copy(tasks, version) == len(tasks) and not again:
+            return len(tasks)
+        # Label Studio finishes a request whose sender was killed, and repeats one that found its database locked. The
+        # annotations may then be doubled, or left out of its counts, so that their tasks are still served.
+        for _ in range(MOST_TRIES):
+            found = self._find()
+            self._delete_singly([annotation for _, ours in found for annotation in ours[1:]])
+            uncounted = [task for task, _ in found if not (task["total_annotations"] or task["drafts"])]
+            if not uncounted:
+                return sum(task["id"] in labels for task, _ in found)
+            self._clear(uncounted, n_counted=0)
+            self._copy([task["id"] for task in uncounted], version)
+        raise StudioError("Label Studio is too busy to count the accepted labels. Accept again in a while.")
 
     def remove(self, only: Collection[int] | None = None) -> Removal:
         """Delete the accepted annotations that nobody has edited or begun to edit, of all tasks or `only` these."""
         found = self._find(only)
-        alone = {task["id"]: task for task, _ in found if len(task["annotations"]) == 1 and not task["drafts"]}
-        n_removed = 0
-        for tasks in _batches("Removing accepted labels", list(alone)):
-            newest = max(datetime.fromisoformat(alone[task]["updated_at"]) for task in tasks)
-            # The action takes all of a task's annotations and drafts.
-            unchanged = task_filter(
-                ("total_annotations", "equal", "Number", 1),
-                ("cancelled_annotations", "equal", "Number", 0),
-                ("draft_exists", "equal", "Boolean", False),
-                ("updated_at", "less_or_equal", "Datetime", newest),
-            )
-            n_removed += self._act("delete_tasks_annotations", tasks, unchanged)["processed_items"]
+        alone = [task for task, _ in found if len(task["annotations"]) == 1 and not task["drafts"]]
+        n_removed = self._clear(alone, n_counted=1)
         # A task's time also moves when a prediction is written, so the action may have passed over some.
         left = self._find(only) if n_removed < sum(len(ours) for _, ours in found) else []
         undrafted = [
@@ -85,12 +73,29 @@ class AcceptedLabels:
         self._delete_singly(undrafted)
         return Removal(n_removed + len(undrafted), sum(len(ours) for _, ours in left) - len(undrafted))
 
-    def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
-        """Each task that has accepted annotations, with their ids.
+    def _copy(self, tasks: list[int], version: str) -> int:
+        """Returns how many annotations Label Studio says that it made."""
+        fields = {"filters": unchanged_tasks(0), "model_version": version}
+        answers = (
+            act(self._client, self._project_id, "predictions_to_annotations", batch, **fields)
+            for batch in batches("Making them annotations", tasks, TASKS_PER_ACTION)
+        )
+        return sum(int(answer["detail"].split()[1]) for answer in answers)  # "Created 12 annotations"
 
-        All are read, since Label Studio's count of a task's annotations can stay 0 after an action on a busy database.
-        """
-        tasks = list_tasks(self._client, self._project_id, f"{FIELDS},drafts,annotation", fields="all")
+    def _clear(self, tasks: list[dict[str, Any]], n_counted: int) -> int:
+        """The action takes all of a task's annotations and drafts, so it passes over those that changed since."""
+        n_removed = 0
+        for batch in batches("Removing accepted labels", tasks, TASKS_PER_ACTION):
+            filters = unchanged_tasks(n_counted, max(datetime.fromisoformat(task["updated_at"]) for task in batch))
+            ids = [task["id"] for task in batch]
+            answer = act(self._client, self._project_id, "delete_tasks_annotations", ids, filters=filters)
+            n_removed += answer["processed_items"]
+        return n_removed
+
+    def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
+        """Each task that has accepted annotations, with their ids. No filter is used, since counts can be wrong."""
+        include = f"{FIELDS},total_annotations,drafts,annotation"
+        tasks = list_tasks(self._client, self._project_id, include, fields="all")
         return [
             (task, ours)
             for task in tasks
@@ -103,15 +108,3 @@ class AcceptedLabels:
             path = f"api/annotations/{annotation}/"
             if accepted_label(self._client.get(path), self._form):
                 self._client.delete(path)
-
-    def _act(self, action: str, tasks: list[int], filters: dict[str, Any], **fields: object) -> Any:
-        if not tasks:
-            raise ValueError("Label Studio reads an empty selection as every task")
-        body = {"selectedItems": {"all": False, "included": tasks}, "filters": filters, **fields}
-        query = {"project": self._project_id, "id": action}
-        return self._client.request("POST", "api/dm/actions", params=query, json=body, timeout=BULK_TIMEOUT)
-
-
-def _batches(description: str, tasks: list[int]) -> Iterator[list[int]]:
-    batches = [tasks[start : start + TASKS_PER_ACTION] for start in range(0, len(tasks), TASKS_PER_ACTION)]
-    return tracked(description, batches, shown=bool(batches))

@@ -22,6 +22,7 @@ class Vote(NamedTuple):
     annotation: int = 0
     sheet: str | None = None  # that it was given on, at a glance
     settles: bool = False
+    ground_truth: bool = False
 
 
 class Said(NamedTuple):
@@ -31,14 +32,14 @@ class Said(NamedTuple):
     votes: tuple[Vote, ...]
 
 
-def read_annotations(annotations: list[dict[str, Any]], form: Form, copies: set[int]) -> Said:
+def read_annotations(annotations: list[dict[str, Any]], form: Form, copied: set[int]) -> Said:
     votes, reason, accepted, saved_at = [], None, None, []
     for annotation in annotations:
         if annotation.get("was_cancelled"):
             reason = reason or NoLabel.SKIPPED
         elif written := accepted_label(annotation, form):
             reason, accepted = NoLabel.ACCEPTED, written
-        elif is_copy(annotation) or (annotation["id"] in copies and annotation.get("lead_time") is None):
+        elif is_copied(annotation) or (annotation["id"] in copied and annotation.get("lead_time") is None):
             reason = NoLabel.COPIED
         elif (answer := form.read(annotation.get("result"))) is None:
             reason = NoLabel.EMPTY
@@ -48,7 +49,8 @@ def read_annotations(annotations: list[dict[str, Any]], form: Form, copies: set[
             had_prediction = annotation.get("parent_prediction") is not None
             sheet, settles = _sheet_mark(annotation, form.to_text(answer))
             at = annotation.get("created_at", "")
-            votes.append(Vote(answer, prompted or bool(sheet), had_prediction, at, annotation["id"], sheet, settles))
+            marks = sheet, settles, bool(annotation.get("ground_truth"))
+            votes.append(Vote(answer, prompted or bool(sheet), had_prediction, at, annotation["id"], *marks))
             saved_at.append(annotation.get("updated_at", ""))
     if not votes:
         return Said(None, reason, accepted if reason is NoLabel.ACCEPTED else None, ())
@@ -63,15 +65,24 @@ def read_annotations(annotations: list[dict[str, Any]], form: Form, copies: set[
 
 
 def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
-    """None for a tie. Votes for classes that the config does not list count only if there are no others."""
-    answers = [vote.answer for vote in votes]
-    return form.merge([each for each in answers if form.no_label(each) is not NoLabel.UNLISTED] or answers)
+    """None for a tie. Votes for classes that the config does not list count only if there are no others.
+
+    Ground truth outranks the rest.
+    """
+    votes = list(votes)
+    votes = [vote for vote in votes if form.no_label(vote.answer) is not NoLabel.UNLISTED] or votes
+    return form.merge([vote.answer for vote in [vote for vote in votes if vote.ground_truth] or votes])
 
 
-def is_copy(annotation: dict[str, Any]) -> bool:
-    """Whether Create Annotations From Predictions made it. The editor records a lead time and an origin."""
-    made_in_bulk = annotation.get("parent_prediction") is not None and annotation.get("lead_time") is None
-    return made_in_bulk and not any("origin" in item or item.get("id") == ACCEPTED_MARK for item in _items(annotation))
+def is_copied(annotation: dict[str, Any]) -> bool:
+    """Whether Create Annotations From Predictions made it. The editor records a lead time and an origin.
+
+    Importing an export drops the prediction's id. Labels that are imported from elsewhere become ground truth.
+    """
+    exported = annotation.get("import_id") is not None and not annotation.get("ground_truth")
+    if annotation.get("lead_time") is not None or not (exported or annotation.get("parent_prediction") is not None):
+        return False
+    return not any("origin" in item or item.get("id") in (ACCEPTED_MARK, SHEET_MARK) for item in _items(annotation))
 
 
 def marked(answer: Answer, form: Form) -> Result:
@@ -87,9 +98,11 @@ def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
 def _sheet_mark(annotation: dict[str, Any], label: str) -> tuple[str | None, bool]:
     """Once it has been saved in the editor, it is a label like any other. It still settles what it did."""
     match annotation.get("result"):
-        case [{"meta": {"rsel-sheet": {"label": given, "sheet": str(sheet), "settles": bool(settles)}}} as item]:
-            unchanged = given == label and annotation.get("lead_time") is None and "origin" not in item
-            return sheet if unchanged else None, settles
+        case [{"meta": dict(meta)} as item]:
+            match meta.get(SHEET_MARK):
+                case {"label": given, "sheet": str(sheet), "settles": bool(settles)}:
+                    unchanged = given == label and annotation.get("lead_time") is None and "origin" not in item
+                    return sheet if unchanged else None, settles
     return None, False
 
 

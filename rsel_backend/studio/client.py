@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.studio.manners import USER_AGENT, patiently
 
 # Access tokens last five minutes.
 ACCESS_SECONDS = 240
@@ -19,6 +20,11 @@ class StudioError(RselError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def unanswered(self) -> bool:
+        """Whether Label Studio may be carrying the request out all the same, as when a proxy has cut it."""
+        return self.status in (None, 502, 503, 504, 524)
 
 
 class StudioClient:
@@ -35,7 +41,7 @@ class StudioClient:
                 "Set LABEL_STUDIO_API_KEY to a token, and nothing else, from Account & Settings in Label Studio."
             )
         # Label Studio's built-in server stalls for 40 ms on a reused connection. A new one costs less, except over TLS.
-        headers = {"Connection": "close"} if self.url.scheme == "http" else {}
+        headers = USER_AGENT | ({"Connection": "close"} if self.url.scheme == "http" else {})
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=TIMEOUT, transport=transport)
         self._lock = threading.Lock()
         self._access, self._expires = "", 0.0
@@ -92,7 +98,7 @@ class StudioClient:
 
     def _send(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
         try:
-            return self.http.send(request, stream=stream)
+            return patiently(lambda: self.http.send(request, stream=stream))
         except httpx.HTTPError as error:
             raise StudioError(
                 f"cannot reach Label Studio at {self.address} ({str(error) or type(error).__name__}). Check that it, "
@@ -121,7 +127,7 @@ class StudioClient:
         except ValueError:
             advice = (
                 "It may be starting or overloaded."
-                if response.is_server_error
+                if response.is_server_error or response.status_code == 429
                 else "Is LABEL_STUDIO_URL its exact address?"
             )
             raise StudioError(
@@ -131,7 +137,13 @@ class StudioClient:
         if not response.is_success:
             detail = (body.get("validation_errors") or body.get("detail")) if isinstance(body, dict) else None
             raise StudioError(
-                f"Label Studio answered {asked} with {response.status_code}: {str(detail or body)[:500]}",
+                f"Label Studio answered {asked} with {response.status_code}: {_in_words(detail or body)[:500]}",
                 response.status_code,
             )
         return body
+
+
+def _in_words(said: object) -> str:
+    if isinstance(said, dict):
+        return "; ".join(f"{key}: {_in_words(value)}".removeprefix("non_field_errors: ") for key, value in said.items())
+    return " ".join(map(_in_words, said)) if isinstance(said, list) else str(said)

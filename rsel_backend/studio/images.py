@@ -13,13 +13,17 @@ import httpx
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.hosts import HostPolicy
+from rsel_backend.studio.manners import USER_AGENT, patiently
 
 MAX_BYTES = 256 * 2**20
 MAX_SECONDS = 120
 MAX_REDIRECTS = 5
-STORAGE_SCHEMES = ("s3", "gs", "azure-blob")
+STORAGE_SCHEMES = ("s3", "gs", "azure-blob", "azure-spi")
 # Label Studio's routes for files. A task must not make us call any other with our token.
 _FILE_ROUTE = re.compile(r"data/|storage-data/|(tasks|projects)/\d+/(resolve|presign)/")
+# A task keeps the prefix that Label Studio had at the time, which need not be in our address for it.
+_STORED_PATH = re.compile(r"/(?!/)(?:[^?]*?/)??(?P<route>(?:data/upload|data/local-files|storage-data/uploaded)/.*)")
+_UPLOAD = re.compile(r"(?:data/|filepath=)upload/(\d+)/")
 
 
 class ImageFetcher:
@@ -30,7 +34,7 @@ class ImageFetcher:
         self._public_url = public_url.rstrip("/") + "/" if public_url else None
         # Cookies ignore ports, so other servers get a client of their own, which keeps none.
         no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-        self._others = httpx.Client(timeout=httpx.Timeout(30, connect=10), cookies=no_cookies)
+        self._others = httpx.Client(headers=USER_AGENT, timeout=httpx.Timeout(30, connect=10), cookies=no_cookies)
 
     def fetch(self, task_id: int, image: str) -> bytes:
         """Raises `UnreadableImage` for a fault of this image, and `StudioError` when Label Studio is down."""
@@ -54,25 +58,40 @@ class ImageFetcher:
             return studio.join(f"tasks/{task_id}/resolve/").copy_with(params={"fileuri": fileuri})
         if self._public_url and image.startswith(self._public_url):
             return studio.join(image.removeprefix(self._public_url))
+        if stored := _STORED_PATH.fullmatch(image):
+            return studio.join(stored["route"])
+        if re.match(r"upload/\d+/", image):  # as a Label Studio that keeps its uploads in a bucket stores them
+            return studio.join(f"data/{image}")
         if image.startswith("/") and not image.startswith(("//", studio.path)):
             return studio.join(image[1:])  # Label Studio lives under a prefix that the task leaves out
         return studio.join(image)
 
     def _download(self, url: httpx.URL) -> bytes:
-        deadline = time.monotonic() + MAX_SECONDS
         for _ in range(MAX_REDIRECTS + 1):
             with closing(self._open(url)) as response:
                 if response.has_redirect_location:
                     url = url.join(response.headers["location"])
                     continue
-                if response.status_code in (502, 503, 504) and self._is_studio_file(url):
+                if response.status_code in (429, 502, 503, 504) and self._is_studio_file(url):
                     raise StudioError(
                         f"Label Studio at {self._client.address} is not answering ({response.status_code})"
                     )
                 if not response.is_success:
-                    raise UnreadableImage(f"{url.host} answered {response.status_code} {response.reason_phrase}")
-                return _read(response, deadline)
+                    raise UnreadableImage(
+                        f"{url.host} answered {response.status_code} {response.reason_phrase}{self._cause(url)}"
+                    )
+                return _read(response)
         raise UnreadableImage(f"redirected more than {MAX_REDIRECTS} times")
+
+    def _cause(self, url: httpx.URL) -> str:
+        if not (upload := _UPLOAD.search(str(url))):
+            return ""
+        if not self._is_studio_file(url):
+            return ". If that is Label Studio's address in a browser, set RSEL_STUDIO_PUBLIC_URL to it"
+        return (
+            f". It was uploaded to project {upload[1]}. If that project was deleted, or is in another Label Studio, "
+            "upload the images again: an export holds no files"
+        )
 
     def _open(self, url: httpx.URL) -> httpx.Response:
         if url.scheme not in ("http", "https"):
@@ -98,7 +117,7 @@ class ImageFetcher:
         request = self._others.build_request(
             "GET", url, headers={"Accept-Encoding": "identity"}, extensions={"trace": check_peer}
         )
-        return self._others.send(request, stream=True)
+        return patiently(lambda: self._others.send(request, stream=True))
 
     def _is_studio_file(self, url: httpx.URL) -> bool:
         studio = self._client.url
@@ -110,8 +129,8 @@ class ImageFetcher:
         )
 
 
-def _read(response: httpx.Response, deadline: float) -> bytes:
-    data = bytearray()
+def _read(response: httpx.Response) -> bytes:
+    data, deadline = bytearray(), time.monotonic() + MAX_SECONDS
     announced = int(response.headers.get("content-length", 0))
     for chunk in response.iter_bytes():
         data += chunk

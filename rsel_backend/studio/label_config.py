@@ -1,7 +1,6 @@
-"""Read which control we serve from a project's label config, and write a config for a list of classes."""
+"""Read which control we serve from a project's label config."""
 
 import re
-import string
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -14,8 +13,8 @@ from rsel_backend.errors import InputError
 
 MAX_CHARACTERS, MAX_CONTROLS, MAX_DEPTH = 5_000_000, 1_000, 50
 NONE_OF_THESE = "None of these"
-_NONE_NAMES = {NONE_OF_THESE.casefold(), "none of the above"}
-_VARIABLE = re.compile(r"\$([\w\[\].{}]+)")
+NONE_NAMES = {NONE_OF_THESE.casefold(), "none of the above"}
+VARIABLE = re.compile(r"\$([\w\[\].{}]+)")
 
 Served = TypeVar("Served")
 
@@ -36,6 +35,13 @@ class Control:
     image_name: str
     data_key: str  # where a task's data holds the image
     choices: tuple[Choice, ...]
+    nested: bool = False  # a choice is stored as its whole path
+    required: bool = False  # the editor refuses an empty answer
+
+    @property
+    def takes_bulk(self) -> bool:
+        """Label Studio's bulk import drops nested choices."""
+        return not (self.nested and self.type == "choices")
 
     def items(self, values: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         """A result with these values."""
@@ -70,17 +76,23 @@ class Tags(NamedTuple):
         return f"the missing tag {self.control.get('toName')!r}" if self.image is None else _describe(self.image)
 
     def of_image(self, attribute: str) -> str:
-        """The editor takes attributes in any case."""
-        attributes = [] if self.image is None else self.image.items()
-        return {name.lower(): value for name, value in attributes}.get(attribute.lower(), "")
+        return "" if self.image is None else attribute_of(self.image, attribute)
+
+    def allows(self, option: str) -> bool:
+        return attribute_of(self.control, option).lower() == "true"
 
     def read(self) -> Control:
         tag, none_class = self.control, self.none_class
-        if any(tag.get(option, "").lower() == "true" for option in ("perRegion", "perItem")):
+        if self.of_image("valueList"):
+            raise InputError(
+                f"labels {self.about}, whose valueList shows several images in a task. That is not supported: "
+                'import a task for each image, and use value="$image"'
+            )
+        if self.allows("perRegion") or self.allows("perItem"):
             raise InputError("labels regions or items, which is not supported: remove perRegion and perItem")
-        if not (key := _VARIABLE.fullmatch(self.of_image("value").strip())):
+        if not (key := VARIABLE.fullmatch(self.of_image("value").strip())):
             raise InputError(f'labels {self.about}, which needs one image for each task, as in value="$image"')
-        none_names = {none_class.casefold()} | _NONE_NAMES if none_class else _NONE_NAMES
+        none_names = {none_class.casefold()} | NONE_NAMES if none_class else NONE_NAMES
         choices, seen = [], set()
         for choice, path in _paths(tag):
             seen |= (names := {choice.get(attribute, "").strip().casefold() for attribute in ("value", "alias")})
@@ -89,13 +101,15 @@ class Tags(NamedTuple):
             raise InputError(f"has no choice {none_class!r}: add it, or give `rsel connect` another --none-class")
         if all(choice.means_none for choice in choices):
             raise InputError("lists no classes of its own: add a <Choice> or <Label> tag for each")
-        return Control(tag.get("name", ""), self.type, self.of_image("name"), key[1], tuple(choices))
+        nested = self.type == "taxonomy" or self.allows("allowNested")
+        name, image_name = tag.get("name", ""), self.of_image("name")
+        return Control(name, self.type, image_name, key[1], tuple(choices), nested, self.allows("required"))
 
 
 def find_control(xml: str, name: str | None, none_class: str | None, serve: Callable[[Tags], Served]) -> Served:
     """What `serve` makes of the control called `name`, or else of the only one that it does not refuse."""
-    root = _parse(xml)
-    every = [tag for tag in root.iter() if tag.get("toName")]
+    root = parse(xml)
+    every = [tag for tag in root.iter() if tag.get("toName") and tag.tag != "Filter"]
     if not every:
         raise InputError("the label config has no control: add a <Choices> tag whose toName is an <Image> tag")
     if len(every) > MAX_CONTROLS:
@@ -117,39 +131,12 @@ def find_control(xml: str, name: str | None, none_class: str | None, serve: Call
     return served[0][1]
 
 
-def write_config(classes: list[str], existing: str | None = None, control: str = "label") -> str:
-    """A config for classifying the image in `$image`; or `existing`, with those that its `control` lacks."""
-    for name in classes:
-        if _VARIABLE.search(name) or not name.isprintable():
-            raise InputError(f"Label Studio cannot show the class {name!r}: remove its $ sign or control character")
-    if existing is None:
-        root = Element("View")
-        ElementTree.SubElement(root, "Image", name="image", value="$image", maxHeight="55vh", zoom="true")
-        choices = ElementTree.SubElement(
-            root, "Choices", name=control, toName="image", choice="single-radio", showInline="true"
-        )
-    else:
-        root = _parse(existing, comments=True)
-        choices = next(tag for tag in root.iter() if tag.get("name") == control)
-        listed = {tag.get("value") for tag in choices.iter()}
-        classes = [name for name in classes if name not in listed]
-        if not classes:
-            return existing
-    # Label Studio's own hotkeys count from 1, which would put "2" on the key 3.
-    digits = existing is None and all(len(name) == 1 and name in string.digits for name in classes)
-    child = "Label" if choices.tag.lower().endswith("labels") else "Choice"
-    for name in classes:
-        ElementTree.SubElement(choices, child, {"value": name} | ({"hotkey": name} if digits else {}))
-    if existing is None and not _NONE_NAMES & {name.casefold() for name in classes}:
-        ElementTree.SubElement(choices, "Choice", {"value": NONE_OF_THESE} | ({"hotkey": "n"} if digits else {}))
-    for choice in [each for each in choices if each.get("value") == NONE_OF_THESE]:  # it stays last
-        choices.remove(choice)
-        choices.append(choice)
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="unicode")
+def attribute_of(tag: Element, name: str) -> str:
+    """The editor takes attributes in any case."""
+    return next((value for key, value in tag.items() if key.lower() == name.lower()), "")
 
 
-def _parse(xml: str, *, comments: bool = False) -> Element:
+def parse(xml: str, *, comments: bool = False) -> Element:
     if len(xml) > MAX_CHARACTERS:
         raise InputError(f"the label config has {len(xml):,} characters, and the limit is {MAX_CHARACTERS:,}")
     try:

@@ -6,14 +6,18 @@ from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from rsel_backend.progress import tracked
+from rsel_backend.studio.bulk import BULK_TIMEOUT, batches, see_through
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Answer, Form
-from rsel_backend.studio.project import OUR_VERSIONS, VERSION_PATTERN, version_name
+from rsel_backend.studio.project import OUR_VERSIONS, VERSION_PATTERN, read_project, version_name
 
 # Deleting a prediction that an annotator has open makes their Submit fail, so such ones are moved to this version.
 HELD_VERSION = "rsel-held"
 HELD_FOR = timedelta(hours=24)  # as long as Label Studio locks an open task
-BULK_TIMEOUT = 1_800
+# A version can only be deleted whole, at about 5 ms a prediction. A larger one is first thinned one by one.
+MOST_DELETED = 4_000
+THINNING_SECONDS = 10
 
 
 class Prediction(NamedTuple):
@@ -43,6 +47,10 @@ class Predictions:
     def version(self) -> str:
         return version_name(self._number)
 
+    @property
+    def takes_bulk(self) -> bool:
+        return self._form.control.takes_bulk
+
     def body(self, task: int, prediction: Prediction) -> dict[str, Any]:
         result = [] if prediction.answer is None else self._form.write(prediction.answer)
         return {"task": task, "result": result, "score": prediction.score, "model_version": self.version}
@@ -68,11 +76,23 @@ class Predictions:
         """Create predictions in bulk."""
         self._number += new_version
         bodies = [self.body(task, prediction) for task, prediction in predictions.items()]
-        import_predictions(self._client, self._project_id, bodies)
+        import_predictions(self._client, self._project_id, bodies, in_bulk=self.takes_bulk)
         self._read()
 
     def delete_retired(self, maybe_open: set[int]) -> None:
-        """Delete the older versions, sparing the tasks that may be open. This blocks annotators on SQLite."""
+        """Delete the older versions, sparing the tasks that may be open. This blocks annotators on SQLite.
+
+        Large ones take several calls, and stay in `retired` until the last.
+        """
+        deadline = time.monotonic() + THINNING_SECONDS
+        for ids in self.retired.values():
+            for task in list(ids.keys() - maybe_open)[MOST_DELETED:]:
+                if time.monotonic() > deadline:
+                    return
+                self._client.delete(f"api/predictions/{ids[task]}/")
+                self.n_in_project -= 1
+                if (deleted := ids.pop(task)) in self._older.get(task, ()):
+                    self._older[task].remove(deleted)
         if self._held_since and datetime.now(UTC) - self._held_since > HELD_FOR:
             delete_version(self._client, self._project_id, HELD_VERSION)
         for number, ids in self.retired.items():
@@ -123,12 +143,25 @@ def list_predictions(client: StudioClient, project_id: int) -> list[dict[str, An
     return client.request("GET", "api/predictions/", params={"project": project_id}, timeout=BULK_TIMEOUT)
 
 
-def import_predictions(client: StudioClient, project_id: int, bodies: list[dict[str, Any]]) -> None:
-    """In one call, since each recounts the whole project. It appends, so it is never retried."""
+def import_predictions(client: StudioClient, project_id: int, bodies: list[dict[str, Any]], *, in_bulk: bool) -> None:
+    """In few calls, since each recounts the whole project. It appends, so it is never retried."""
+    if in_bulk:
+        for batch in batches("Sending labels", bodies):
+            _import_batch(client, project_id, batch)
+    else:
+        for body in tracked("Sending labels one by one", bodies, shown=len(bodies) > 20):
+            client.post("api/predictions/", body)
+
+
+def _import_batch(client: StudioClient, project_id: int, bodies: list[dict[str, Any]]) -> None:
+    expected = read_project(client, project_id).n_predictions + len(bodies)
     path = f"api/projects/{project_id}/import/predictions"
-    created = client.request("POST", path, json=bodies, timeout=BULK_TIMEOUT)["created"]
-    if created != len(bodies):
+    answer = see_through(
+        lambda: client.request("POST", path, json=bodies, timeout=BULK_TIMEOUT),
+        lambda: read_project(client, project_id).n_predictions >= expected,
+    )
+    if answer and answer["created"] != len(bodies):
         raise StudioError(
-            f"Label Studio kept {created:,} of {len(bodies):,} pre-labels. Its log gives the reason; "
+            f"Label Studio kept {answer['created']:,} of {len(bodies):,} pre-labels. Its log gives the reason; "
             "a label config that has just changed is the likely one."
         )

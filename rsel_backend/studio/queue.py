@@ -97,9 +97,8 @@ class Publication:
         self._missing = [task for task in wanted if task not in current and task not in front]
         self.share_relabelled = sum(current[task].answer != wanted[task].answer for task in stale) / max(len(wanted), 1)
         # The reserve cannot wait for a bulk write.
-        singly = {
-            task for task in self._missing if len(self._missing) < LEAST_BULK or wanted[task].score < LEAST_CONFIDENCE
-        }
+        in_bulk = predictions.takes_bulk and len(self._missing) >= LEAST_BULK
+        singly = {task for task in self._missing if not in_bulk or wanted[task].score < LEAST_CONFIDENCE}
         stale, self._missing = stale + sorted(singly), [task for task in self._missing if task not in singly]
 
         def urgency(task: int) -> tuple[bool, bool, float]:
@@ -141,6 +140,7 @@ class Publication:
         patching = len(self._stale) * self._predictions.seconds_per_write
         return (
             patching > max(LEAST_SECONDS_TO_REWRITE, REWRITE_SECONDS_EACH * len(self._wanted))
+            and self._predictions.takes_bulk
             and len(self._predictions.retired) < MAX_RETIRED_VERSIONS
         )
 

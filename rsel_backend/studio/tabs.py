@@ -8,9 +8,14 @@ from rsel_backend.studio.queue import RESERVE_SCORE
 from rsel_backend.studio.tasks import task_filter
 
 BATCH_TAB = "rsel batch"
-FALLBACK_ADVICE = (
-    f"This Label Studio does not let us order its labelling stream. Open the tab '{BATCH_TAB}', and choose Label Tasks "
-    "As Displayed from the arrow beside the button. It takes no locks, so have one annotator at a time use it."
+_USE_TAB = (
+    f"Open the tab '{BATCH_TAB}', and choose Label Tasks As Displayed from the arrow beside the button. "
+    "It takes no locks, so have one annotator at a time use it."
+)
+FALLBACK_ADVICE = f"This Label Studio does not let us order its labelling stream. {_USE_TAB}"
+SHUFFLED_ADVICE = (
+    "The tasks that are being labelled are not our picks. If they come from Label All Tasks, Label Studio is shuffling "
+    f"the stream, as it does in a project with two or more members. {_USE_TAB}"
 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from rsel_backend.studio.annotations import Vote, is_copy, read_annotations
+from rsel_backend.studio.annotations import Vote, is_copied, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Answer, Form, NoLabel
 from rsel_backend.studio.label_config import Control
@@ -13,9 +13,13 @@ from rsel_backend.studio.label_config import Control
 # On SQLite, Label Studio fails on a page that holds a thousand uploaded files.
 PAGE_SIZE = 950
 # Annotation fields go by their bare names.
-FIELDS = "id,data,is_labeled,created_at,updated_at,annotations,result,was_cancelled,parent_prediction,lead_time"
+FIELDS = (
+    "id,data,is_labeled,created_at,updated_at,annotations,"
+    "result,was_cancelled,parent_prediction,lead_time,ground_truth,import_id"
+)
 # A change is stamped before it is committed, so one can appear behind the newest that we have seen.
 OVERLAP = timedelta(seconds=5)
+_NEWEST_FIRST = {"ordering": ["-tasks:updated_at"]}
 
 
 class Task(NamedTuple):
@@ -53,16 +57,19 @@ def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
 
 
 class TaskMirror:
-    def __init__(self, client: StudioClient, project_id: int, form: Form, copies: set[int]) -> None:
+    def __init__(self, client: StudioClient, project_id: int, form: Form, copied: set[int]) -> None:
         self._client, self._project_id, self.form = client, project_id, form
         self.tasks: dict[int, Task] = {}
-        self.copies = copies
+        self.copied = copied
         """Annotations seen to be copies of predictions. Once those are deleted, nothing else marks them."""
         self._in_tab: set[int] | None = None
         self._newest: datetime | None = None
 
     def read_all(self) -> None:
-        self.tasks = dict(self._read({}))
+        # Taken first: a task can change on a page that we have passed, before one that we have yet to read.
+        query = {"page": 1, "page_size": 1, "include": "id,updated_at", "query": json.dumps(_NEWEST_FIRST)}
+        newest = self._client.get("api/tasks/", project=self._project_id, **query)["tasks"]
+        self.tasks, self._newest = dict(map(self._read, self._list())), _stamp(newest[0]) if newest else None
 
     def read_changes(self) -> None:
         """Catches new and edited tasks and annotations, but not deleted tasks."""
@@ -70,7 +77,10 @@ class TaskMirror:
             return self.read_all()
         since = self._newest - OVERLAP
         changed = task_filter(("updated_at", "greater", "Datetime", since))
-        self.tasks.update(self._read({"query": json.dumps({"filters": changed})}))
+        # In this order, a change during the read is newer than the first task, and pushes no other out of reach.
+        found = list(self._list(query=json.dumps({"filters": changed} | _NEWEST_FIRST)))
+        self.tasks = dict(sorted((self.tasks | dict(map(self._read, found))).items())) if found else self.tasks
+        self._newest = max([self._newest, *map(_stamp, found[:1])])
 
     def read_tab(self, tab_id: int | None) -> None:
         """Mark the tasks that a Data Manager tab leaves out; with no tab, none."""
@@ -82,24 +92,35 @@ class TaskMirror:
         # A label teaches wherever it is: a tab of unannotated tasks loses each one as it is labelled.
         return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not found.annotated)
 
-    def _read(self, query: dict[str, str]) -> list[tuple[int, Task]]:
-        tasks, newest = [], self._newest
-        for task in list_tasks(self._client, self._project_id, FIELDS, fields="all", **query):
-            annotations = task.get("annotations") or []
-            self.copies.update(annotation["id"] for annotation in annotations if is_copy(annotation))
-            said = read_annotations(annotations, self.form, self.copies)
-            found = Task(image_of(task["data"], self.form.control), bool(task["is_labeled"]), *said)
-            tasks.append((task["id"], self._placed(task["id"], found)))
-            stamp = datetime.fromisoformat(task["updated_at"]).astimezone(UTC)
-            newest = max(newest or stamp, stamp)
-        self._newest = newest
-        return tasks
+    def _list(self, **query: str) -> Iterator[dict[str, Any]]:
+        return list_tasks(self._client, self._project_id, FIELDS, fields="all", **query)
+
+    def _read(self, task: dict[str, Any]) -> tuple[int, Task]:
+        annotations = task.get("annotations") or []
+        self.copied.update(annotation["id"] for annotation in annotations if is_copied(annotation))
+        said = read_annotations(annotations, self.form, self.copied)
+        found = Task(image_of(task["data"], self.form.control), bool(task["is_labeled"]), *said)
+        return task["id"], self._placed(task["id"], found)
+
+
+def _stamp(task: dict[str, Any]) -> datetime:
+    return datetime.fromisoformat(task["updated_at"]).astimezone(UTC)
 
 
 def drafted_tasks(client: StudioClient, project_id: int) -> set[int]:
     """Those that someone has begun to annotate, or to edit an annotation of."""
     query = json.dumps({"filters": task_filter(("draft_exists", "equal", "Boolean", True))})
     return {task["id"] for task in list_tasks(client, project_id, "id", query=query)}
+
+
+def unchanged_tasks(n_annotations: int, since: datetime | None = None) -> dict[str, Any]:
+    """The filter for tasks that have just that many annotations, and no skip or draft."""
+    return task_filter(
+        ("total_annotations", "equal", "Number", n_annotations),
+        ("cancelled_annotations", "equal", "Number", 0),
+        ("draft_exists", "equal", "Boolean", False),
+        *[("updated_at", "less_or_equal", "Datetime", since)] * bool(since),
+    )
 
 
 def task_filter(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from typing import Any
 from rsel_backend.progress import tracked
 from rsel_backend.studio import tabs
 from rsel_backend.studio.backend import BackendRecord
+from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient, StudioError
-from rsel_backend.studio.predictions import delete_version, list_predictions
+from rsel_backend.studio.predictions import MOST_DELETED, delete_version, list_predictions
 from rsel_backend.studio.project import (
     BACKEND_TITLE,
     OUR_VERSIONS,
@@ -106,10 +107,17 @@ def disconnect(client: StudioClient, project: Project, url: str | None, settings
 def remove_predictions(client: StudioClient, project_id: int) -> int:
     """Delete every version of ours, and return how many predictions that was."""
     shown = read_project(client, project_id).model_version
-    ours = [
-        each["model_version"] for each in list_predictions(client, project_id) if is_ours(each["model_version"] or "")
-    ]
-    for version in tracked("Deleting versions of pre-labels", sorted(set(ours)), shown=bool(ours)):
+    found = list_predictions(client, project_id)
+    ours = [each for each in found if is_ours(each["model_version"] or "")]
+    if len(ours) > MOST_DELETED:
+        # The action takes every model's predictions of a task.
+        shared = {each["task"] for each in found if not is_ours(each["model_version"] or "")}
+        for tasks in batches("Deleting pre-labels", sorted({each["task"] for each in ours} - shared), TASKS_PER_ACTION):
+            act(client, project_id, "delete_tasks_predictions", tasks)
+        left = [each["id"] for each in ours if each["task"] in shared][MOST_DELETED:]
+        for prediction in tracked("Deleting pre-labels one by one", left, shown=bool(left)):
+            client.delete(f"api/predictions/{prediction}/")
+    for version in sorted({each["model_version"] for each in ours}):
         delete_version(client, project_id, version)
     if ours and not is_ours(shown):
         # Deleting any version clears the setting if it names a backend.

@@ -91,7 +91,7 @@ class Encoders:
 
     def _encode(self, encoder: ImageTextEncoder | Stem, files: list[bytes]) -> list[np.ndarray | None]:
         work = partial(jobs.encode_files, type(encoder), encoder.name, bool(self._cluster))
-        if self._cluster:
+        if self._cluster and not self._cluster.lost:
             return [each for part in self._cluster.map(work, [[data] for data in files]) for each in part]
         return self.workshop.run(work, files)
 

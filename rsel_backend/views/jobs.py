@@ -1,6 +1,6 @@
 """What runs in the workshop. Models stay loaded there from one call to the next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cache, lru_cache
 from itertools import islice
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rsel_backend.device import device, or_cpu
 from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.media.cache import FeatureCache
 from rsel_backend.media.decoding import decode_image
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 STEPS_PER_CALL = 5
 
-_training: "tuple[Top, Iterator[int], int] | None" = None
+# By device, so that it starts again on the CPU if the GPU fails.
+_training: "Callable[[str], tuple[Top, Iterator[int], int]] | None" = None
 
 
 @cache
@@ -49,31 +51,42 @@ def encode_texts(name: str, texts: Sequence[str]) -> np.ndarray:
 def start_tuning(stem: str, data_dir: Path, contents: Sequence[bytes], classes: np.ndarray) -> None:
     from rsel_backend.media.tuning import Top, Tuner
 
+    @lru_cache(maxsize=1)
+    def training(_device: str) -> "tuple[Top, Iterator[int], int]":
+        top = Top(Stem(stem).folder)
+        tuner = Tuner(top, tokens(stem, data_dir, contents, top.width), classes)
+        return top, tuner.steps(), tuner.n_steps
+
     global _training
-    top = Top(Stem(stem).folder)
-    tuner = Tuner(top, tokens(stem, data_dir, contents, top.width), classes)
-    _training = top, tuner.steps(), tuner.n_steps
+    _training = training
 
 
 def tune_some(file: Path) -> tuple[int, int]:
     """Returns the steps done, of how many. After the last, the weights are in `file`."""
-    global _training
-    if _training is None:
-        raise RselError("the process that did the work has stopped.")
-    top, steps, n_steps = _training
-    if (done := max(islice(steps, STEPS_PER_CALL))) == n_steps:
-        _training = None
-        top.save(file)
-    return done, n_steps
+
+    def advance() -> tuple[int, int]:
+        global _training
+        if _training is None:
+            raise RselError("the process that did the work has stopped.")
+        top, steps, n_steps = _training(device())
+        if (done := max(islice(steps, STEPS_PER_CALL))) == n_steps:
+            top.save(file)
+            _training = None
+        return done, n_steps
+
+    return or_cpu(advance)
 
 
 def encode_tuned(stem: str, data_dir: Path, file: Path, contents: Sequence[bytes]) -> np.ndarray:
-    top = _tuned(stem, file)
-    return top.encode(tokens(stem, data_dir, contents, top.width))
+    def encode() -> np.ndarray:
+        top = _tuned(stem, file, device())
+        return top.encode(tokens(stem, data_dir, contents, top.width))
+
+    return or_cpu(encode)
 
 
 @lru_cache(maxsize=2)
-def _tuned(stem: str, file: Path) -> "Top":
+def _tuned(stem: str, file: Path, _device: str) -> "Top":
     from rsel_backend.media.tuning import Top
 
     return Top(Stem(stem).folder, file)

@@ -101,6 +101,9 @@ class Study:
         key = hashlib.sha256(b"".join(contents) + ascii([choice.key, said, self._subject.listed]).encode()).hexdigest()[
             :16
         ]
-        views = Views(side_by_side(list(choice.views.values())), names, choice.trained, len(self._subject.files))
+        untuned = side_by_side(list(table.values())) if choice.trained.any() else None
+        views = Views(
+            side_by_side(list(choice.views.values())), names, choice.trained, len(self._subject.files), untuned
+        )
         places = {content: place for place, content in enumerate(contents)}
         return Studied(key, places, views, table.get(IMAGE_TEXT), [*choice.views, *["class names"] * bool(names)])

@@ -48,3 +48,37 @@ def test_a_fault_is_named_with_its_line(tmp_path, text, message):
 def test_another_encoding_is_named(tmp_path):
     with pytest.raises(ValueError, match="not UTF-8"):
         read(tmp_path, "path,label\ndogs/café.jpg,dog\n", "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "warned"),
+    [
+        ("ice cream", "Icecream", True),
+        ("ice cream", "ice  cream", True),
+        ("glass", "glas", True),
+        ("metal", "metel", True),
+        ("type A", "type B", False),
+        ("class1", "class2", False),
+        ("cat", "dog", False),
+    ],
+)
+def test_names_that_are_all_but_the_same_get_a_warning(tmp_path, capsys, first, second, warned):
+    assert read(tmp_path, f"path,label\ncats/1.jpg,{first}\ndogs/1.jpg,{second}\n") == {0: first, 1: second}
+    assert (f"{first!r} (line 2) and {second!r} (line 3)" in capsys.readouterr().err) == warned
+
+
+def test_a_list_of_classes_is_not_one_class_in_silence(tmp_path, capsys):
+    read(tmp_path, "path,label\ncats/1.jpg,a\ndogs/1.jpg,a;b\n")
+    assert "line 3: 'a;b' looks like a list" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("written", ["{root}/last-year/1.jpg", "last-year/1.jpg", "..\\last-year\\1.jpg"])
+def test_a_path_to_another_file_does_not_label_ours(tmp_path, written):
+    for folder in ("set", "last-year"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "1.jpg").write_text(folder)
+    (file := tmp_path / "labels.csv").write_text(f"path,label\n{written.format(root=tmp_path)},a\n")
+    with pytest.raises(ValueError, match=r"line 2: .* is another file than '1\.jpg'"):
+        read_labels(file, ["1.jpg"], tmp_path / "set")
+    (tmp_path / "last-year" / "1.jpg").write_text("set")
+    assert read_labels(file, ["1.jpg"], tmp_path / "set").people == {0: "a"}

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
 from rsel_backend.errors import InputError
-from rsel_backend.media.class_folders import labels_from_paths
+from rsel_backend.media.layouts import read_layout
 from tests.support.data import blobs
 
 
@@ -72,4 +72,4 @@ def test_another_table_is_not_written_over(swatch_folder, tmp_path):
     ],
 )
 def test_labels_from_paths(paths, labels):
-    assert labels_from_paths(paths) == labels
+    assert read_layout(paths).labels == labels

@@ -15,7 +15,7 @@ def test_flipped_labels_are_the_most_suspect():
     campaign = Campaign(FEATURES)
     campaign.label(range(120), answers)
     flipped = np.flatnonzero(answers != TRUTH[:120])
-    found = {each.row: each.likelier for each in review(campaign).suspects if each.score > 0}
+    found = {each.row: each.likelier for each in review(campaign).suspects}
     assert found == {row: TRUTH[row] for row in flipped}
 
 
@@ -26,19 +26,13 @@ def test_a_class_with_no_label_is_the_first_group():
     assert (set(TRUTH[group]), len(group) > 40) == ({"class 0"}, True)
 
 
-def test_copies_are_grouped_under_their_own_row_numbers():
-    campaign = Campaign(np.vstack([FEATURES, FEATURES[[5, 5, 9]] + 0.05]))
-    campaign.drop([0, 1])
-    assert [group.tolist() for group in review(campaign).duplicates] == [[5, 400, 401], [9, 402]]
-
-
 def test_members_and_nearest_labels_share_the_class():
     campaign = Campaign(FEATURES)
     picks = campaign.propose(8)
     members = review(campaign).members(picks.tolist())
     assert [set(TRUTH[rows]) for rows in members] == [{name} for name in TRUTH[picks]]
     campaign.label(picks, TRUTH[picks])
-    assert TRUTH[review(campaign).nearest_labelled(300, 3)[0]] == TRUTH[300]
+    assert TRUTH[review(campaign).nearest(300, picks.tolist(), 3)[0]] == TRUTH[300]
 
 
 def test_the_map_keeps_classes_together_beyond_its_landmarks(monkeypatch):
@@ -53,5 +47,21 @@ def test_degenerate_pools(features):
     campaign.label([0], ["only"])
     found = review(campaign)
     assert np.isfinite(found.places()).all()
-    assert (found.suspects, len(found.nearest_labelled(0, 5))) == ([], 0)
-    assert all(len(group) > 1 for group in found.duplicates + found.novel_groups)
+    assert (found.suspects, len(found.nearest(0, [0], 5))) == ([], 0)
+    assert all(len(group) > 1 for group in found.novel_groups)
+
+
+def test_right_labels_among_classes_that_overlap_are_seldom_listed():
+    features, truth = blobs(6, 100, dimensions=32, spread=2.2)
+    campaign = Campaign(features)
+    campaign.label(range(260), truth[:260])
+    assert np.mean(campaign.prelabel().labels[260:] == truth[260:]) < 0.9
+    assert len(review(campaign).suspects) <= 0.03 * 260
+
+
+def test_a_class_with_no_label_stays_the_first_group_as_labels_come():
+    features, truth = blobs(6, 150, dimensions=32, spread=1.3)
+    campaign, known = Campaign(features), np.flatnonzero(truth != "class 0")
+    for n_labels in (30, 200, 700):
+        campaign.label(known[:n_labels], truth[known[:n_labels]])
+        assert np.mean(truth[review(campaign).novel_groups[0]] == "class 0") > 0.9

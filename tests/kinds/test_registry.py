@@ -1,7 +1,7 @@
 import pytest
 
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.studio.label_config import write_config
+from tests.support.real_studio import NESTED
 
 IMAGE = '<Image name="i" value="$url"/>'
 CHOICES = '<Choices name="c" toName="i"><Choice value="Cat" alias="cat"/><Choice value="dog"/></Choices>'
@@ -40,7 +40,7 @@ def test_one_of_several_controls_can_be_named():
         (IMAGE + CHOICES.replace("<Choices", '<Choices perRegion="true"'), "labels regions"),
         (IMAGE + '<Choices name="c" toName="i" value="$options"/>', "lists no classes"),
         ('<Text name="i" value="$text"/>' + CHOICES, 'labels <Text name="i">'),
-        ('<Image name="i" valueList="$urls"/>' + CHOICES, "one image for each task"),
+        ('<Image name="i" valueList="$urls"/>' + CHOICES, "shows several images"),
         (IMAGE + '<TimelineLabels name="c" toName="i"><Label value="a"/></TimelineLabels>', "at a tag <Video>"),
         (
             IMAGE + '<Taxonomy name="c" toName="i"><Choice value="a"><Choice value="b"/></Choice>'
@@ -60,13 +60,22 @@ def test_a_misspelt_control_gets_the_names_that_exist():
         read_kind(f"<View>{IMAGE}{CHOICES}</View>", "k")
 
 
-def test_digits_are_their_own_hotkeys():
-    assert '<Choice value="0" hotkey="0"' in write_config(["0", "1"])
-    assert "hotkey" not in write_config(["0", "10"])
+def test_several_images_in_a_task_get_the_true_reason():
+    with pytest.raises(ValueError, match="shows several images"):
+        read_kind(f"<View>{IMAGE.replace('value', 'valueList')}{CHOICES}</View>")
 
 
-def test_class_names_stay_text():
-    names = ["<img src=x onerror=alert(1)>", "=1+1", 'a"b&c', "猫"]
-    assert list(read_kind(write_config(names[2:], write_config(names[:3]))).classes) == names
-    with pytest.raises(ValueError, match=r"remove its \$ sign"):
-        write_config(["$image"])
+@pytest.mark.parametrize(
+    ("ticked", "label"),
+    [
+        ([["animal", "cat"]], "animal > cat"),
+        ([["plant"], ["plant", "fern"]], "plant > fern"),
+        ([["animal"], ["animal", "cat"], ["animal", "dog"]], None),
+        ([["None of these"]], ""),
+    ],
+)
+def test_nested_choices_are_paths_to_a_leaf(ticked, label):
+    kind = read_kind(NESTED)
+    answer = kind.read(kind.control.items([{"choices": ticked}]))
+    assert (answer and kind.to_text(answer)) == label
+    assert list(kind.classes) == ["animal > cat", "animal > dog", "plant > fern"]

@@ -1,21 +1,40 @@
+import base64
+import io
+from pathlib import Path
+
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import decode_image
+from tests.support.browser import needs_chromium
 from tests.support.data import encoded
 
 GREY = Image.fromarray(load_sample_image("flower.jpg")).convert("L").resize((96, 64))
 LEVELS = np.asarray(GREY) / np.asarray(GREY).max()
 GREY = Image.fromarray(np.rint(255 * LEVELS).astype(np.uint8))
+COLOUR = np.dstack([LEVELS] * 3)
 
 
 def turned(orientation, transpose, image_format):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    return encoded(GREY.transpose(transpose), image_format, exif=exif)
+    return encoded(GREY.transpose(transpose) if transpose else GREY, image_format, exif=exif)
+
+
+def tiff(pixels, **options):
+    tifffile.imwrite(file := io.BytesIO(), pixels, **options)
+    return file.getvalue()
+
+
+def holed(levels, value):
+    levels = levels.copy()
+    levels[0, :9] = value
+    return levels
 
 
 FORMS = {
@@ -28,7 +47,21 @@ FORMS = {
     "palette": lambda: encoded(GREY.convert("P")),
     "animated": lambda: encoded(GREY, "GIF", save_all=True, append_images=[GREY.rotate(180)]),
     "two-frame jpeg": lambda: encoded(GREY, "MPO", save_all=True, append_images=[GREY.rotate(180)]),
-    "heic": lambda: encoded(GREY.convert("RGB"), "HEIF", quality=90),
+    "heic": lambda: (Path(__file__).parent / "flower.heic").read_bytes(),
+    "10 bits in 16-bit colour": lambda: tiff((1_023 * COLOUR).astype(np.uint16), photometric="rgb", compression="lzw"),
+    "12 bits in a colour png": lambda: bytes(imagecodecs.png_encode((4_095 * COLOUR).astype(np.uint16))),
+    "float planes": lambda: tiff(COLOUR.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"),
+    "three bands": lambda: tiff((255 * COLOUR).astype(np.uint8), photometric="minisblack", planarconfig="contig"),
+    "deep with alpha": lambda: tiff((4_095 * np.dstack([COLOUR, LEVELS >= 0])).astype(np.uint16), photometric="rgb"),
+    "deep and turned": lambda: tiff(np.rot90(LEVELS), extratags=[(274, "H", 1, 6)]),
+    "no data, as tagged": lambda: tiff(holed(LEVELS, 1.7), extratags=[(42113, "s", 0, "1.7")]),
+    "no data, untagged": lambda: tiff(holed(LEVELS, -3.4e38).astype(np.float32)),
+    "no data, at the top": lambda: tiff(holed(4_095 * LEVELS, 65_535).astype(np.uint16)),
+    "not a number": lambda: tiff(holed(LEVELS, np.nan)),
+    "heights": lambda: tiff(
+        holed(np.where(LEVELS.min() < LEVELS, 2_000 + 900 * LEVELS, 2_000), -9_999).astype(np.int16)
+    ),
+    "webp, whose turn a browser ignores": lambda: turned(6, None, "WEBP"),
     "webp": lambda: encoded(GREY, "WEBP"),
 }
 
@@ -54,9 +87,20 @@ def test_a_large_jpeg_is_decoded_small():
         (lambda: b"", "empty"),
         (lambda: b"<html>Sign in</html>", "not an image.*<html>"),
         (lambda: encoded(GREY, "JPEG")[:600], "damaged"),
+        (lambda: tiff(np.zeros((9, 9, 8), np.uint8), photometric="minisblack", planarconfig="contig"), "has 8 bands"),
+        (lambda: tiff(LEVELS)[:900], "damaged"),
         (lambda: b"P4 30000 30000 ", "too large"),
     ],
 )
 def test_a_broken_file_has_a_reason(data, reason):
     with pytest.raises(UnreadableImage, match=reason):
         decode_image(data(), 64)
+
+
+@needs_chromium
+@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "WEBP", "AVIF"])
+def test_we_turn_an_image_as_the_annotators_browser_does(page, image_format):
+    data = turned(6, None, image_format)
+    page.set_content(f'<img src="data:image/{image_format.lower()};base64,{base64.b64encode(data).decode()}">')
+    shown = page.locator("img").evaluate("(image) => [image.naturalWidth, image.naturalHeight]")
+    assert list(decode_image(data, 64).size) == shown

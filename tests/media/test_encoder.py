@@ -41,6 +41,7 @@ def test_a_folder_runs_at_its_own_size_and_is_keyed_by_its_files(tmp_path):
 def test_every_setting_has_a_key_of_its_own(monkeypatch):
     names = [*PRESETS, "facebook/dinov2-small"]
     keys = set()
+    monkeypatch.setattr("rsel_backend.device._works", lambda _: True)
     for present in (["cpu"], ["cuda", "cpu"]):
         monkeypatch.setattr("rsel_backend.device._present", present.copy)
         keys |= {Encoder(name).key for name in names}

@@ -1,4 +1,6 @@
+import time
 from contextlib import contextmanager
+from email.utils import formatdate
 
 import pytest
 
@@ -23,6 +25,12 @@ def server():
         ("/data/local-files/?d=a%20b.png", "/ls/data/local-files/?d=a%20b.png"),
         ("{url}/ls/data/local-files/?d=a.png", "/ls/data/local-files/?d=a.png"),
         ("https://public.test/data/upload/1/a.png", "/ls/data/upload/1/a.png"),
+        ("/old/prefix/data/upload/1/a.png", "/ls/data/upload/1/a.png"),
+        ("/ls//data/upload/1/a.png", "/ls/data/upload/1/a.png"),
+        ("upload/1/a.png", "/ls/data/upload/1/a.png"),
+        ("/old/storage-data/uploaded/?filepath=upload/1/a", "/ls/storage-data/uploaded/?filepath=upload/1/a"),
+        ("/data/local-files/?d=x/data/upload/a.png", "/ls/data/local-files/?d=x/data/upload/a.png"),
+        ("azure-spi://b/k", "/ls/tasks/7/resolve/?fileuri=YXp1cmUtc3BpOi8vYi9r"),
         ("s3://b/k", "/ls/tasks/7/resolve/?fileuri=czM6Ly9iL2s%3D"),
     ],
 )
@@ -53,6 +61,7 @@ def test_a_data_uri_is_decoded():
     [
         ("", "has no image"),
         ("/data/missing", "404"),
+        ("/data/upload/4/missing", "uploaded to project 4.*upload the images again"),
         ("file:///a.png", "not supported"),
         ("/data/" + "x" * 99, "larger than"),
         ("data:x", "cannot be fetched"),
@@ -67,3 +76,26 @@ def test_a_fault_of_one_image_has_a_reason(image, reason, monkeypatch):
 def test_label_studio_being_down_is_no_fault_of_the_image():
     with pytest.raises(StudioError, match="cannot reach"):
         images.ImageFetcher(StudioClient(f"http://127.0.0.1:{free_port()}", "t")).fetch(1, "/data/a.png")
+
+
+@pytest.mark.parametrize(
+    ("told", "waited"), [("7", 7), (lambda: formatdate(time.time() + 30, usegmt=True), 30), ("?", 1)]
+)
+@pytest.mark.parametrize("asked", ["the api", "label studio's file", "another server"])
+def test_we_give_our_name_and_wait_as_we_are_told(asked, told, waited, monkeypatch):
+    agents, waits = [], []
+    monkeypatch.setattr(time, "sleep", waits.append)
+
+    def limited(handler):
+        agents.append(handler.headers["User-Agent"])
+        handler.send_response(200 if waits else 429)
+        handler.send_header("Retry-After", told() if callable(told) else told)
+        handler.end_headers()
+        handler.wfile.write(b"1")
+
+    with echo_server(limited) as seen:
+        client = StudioClient(seen.url, "t")
+        image = "/data/a" if "file" in asked else f"{seen.url}/a"
+        assert int(client.post("api/x", {}) if "api" in asked else images.ImageFetcher(client).fetch(1, image)) == 1
+    assert waits == [pytest.approx(waited, abs=5)]
+    assert [agent.partition("/")[0] for agent in agents] == ["rsel-backend"] * 2

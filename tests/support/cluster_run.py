@@ -41,6 +41,12 @@ def is_encoding(node):
     return any("_run_on_node" in "".join(each.cmdline()) for each in psutil.Process(node.pid).children(True))
 
 
+def kill(node):
+    for process in [psutil.Process(node.pid), *psutil.Process(node.pid).children(True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGKILL)
+
+
 def main(folder):
     assert [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))] == []
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -54,9 +60,7 @@ def main(folder):
     command = [RSEL, "embed", folder / "images", "-o", folder / "with.npz", "--ray", ADDRESS]
     embedding = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     wait_for(lambda: embedding.poll() is not None or (n_cached(folder / "with") and is_encoding(worker)), pause=0.02)
-    for process in [psutil.Process(worker.pid), *psutil.Process(worker.pid).children(True)]:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(signal.SIGKILL)
+    kill(worker)
     n_before = n_cached(folder / "with")
     said = embedding.communicate()[1]
     assert embedding.returncode == 0, said
@@ -72,6 +76,15 @@ def main(folder):
     rsel("embed", folder / "images", "-o", folder / "without.npz")
     for name in ("paths", "features"):
         np.testing.assert_array_equal(np.load(folder / "with.npz")[name], np.load(folder / "without.npz")[name])
+
+    os.environ["RSEL_DATA_DIR"] = str(folder / "headless")
+    command[4] = folder / "headless.npz"
+    embedding = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: embedding.poll() is not None or n_cached(folder / "headless"), pause=0.02)
+    kill(head)
+    said = embedding.communicate()[1]
+    assert (embedding.returncode, "Going on with this machine's CPU" in said) == (0, True), said
+    np.testing.assert_array_equal(np.load(folder / "with.npz")["features"], np.load(command[4])["features"])
 
     refused = rsel("embed", folder / "images", "-o", folder / "none.npz", "--ray", "127.0.0.1:1", check=False)
     assert "cannot join a Ray cluster at 127.0.0.1:1" in refused.stderr

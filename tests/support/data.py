@@ -41,6 +41,20 @@ def photo_crops(count, seed=0):
         yield name, encoded(photo.crop((x, y, x + side, y + side)), "JPEG")
 
 
+def scenery(seed, colour="grey"):
+    """Soft shapes on a colour, unlike those of any other seed."""
+    shapes = np.random.default_rng(seed).integers(-30, 30, (12, 12, 1)) + np.array(COLOURS[colour])
+    return Image.fromarray(shapes.astype(np.uint8)).resize((200, 200), Image.Resampling.BICUBIC)
+
+
+def near_copy(image, seed):
+    """JPEG bytes: cropped a little, and made smaller."""
+    image, rng = Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image, np.random.default_rng(seed)
+    margins = rng.uniform(0, 0.03, 4) * np.tile(image.size, 2)
+    size = (rng.uniform(0.6, 1) * np.array(image.size)).astype(int).tolist()
+    return encoded(image.resize(size, box=(*margins[:2], *(image.size - margins[2:]))), "JPEG", quality=80)
+
+
 class PixelEncoder:
     """Stands in for the pretrained model where a test is about something else."""
 

@@ -19,15 +19,18 @@ def _now():
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def _meets(task, filters):
+def _columns(task):
     n_skips = sum(bool(each.get("was_cancelled")) for each in task["annotations"])
-    columns = task | {
+    return task | {
         "total_annotations": 0 if task.get("uncounted") else len(task["annotations"]) - n_skips,
         "cancelled_annotations": n_skips,
         "draft_exists": bool(task["drafts"]),
     }
-    return all(
-        OPERATORS[each["operator"]](columns[each["filter"].removeprefix("filter:tasks:")], each["value"])
+
+
+def _meets(task, filters):
+    return not filters or all(
+        OPERATORS[each["operator"]](_columns(task)[each["filter"].removeprefix("filter:tasks:")], each["value"])
         for each in filters["items"]
     )
 
@@ -61,6 +64,7 @@ class FakeStudio:
         self.down = False
         self.lose_answer_to = None  # a path whose next write is made, but not answered
         self.page_limit = 25
+        self.n_locked = 0  # how many bulk annotations are yet to find the database locked
         self.add_tasks(n_tasks)
 
     def add_tasks(self, count):
@@ -103,7 +107,7 @@ class FakeStudio:
 
     def set_annotations(self, task, annotations):
         finished = any(not each.get("was_cancelled") for each in annotations)
-        self.tasks[task].update(annotations=annotations, is_labeled=finished, updated_at=_now())
+        self.tasks[task].update(annotations=annotations, is_labeled=finished, updated_at=_now(), uncounted=False)
 
     def draft(self, task):
         on = self.tasks[task]["annotations"][:1]
@@ -175,11 +179,14 @@ class FakeStudio:
             case "GET", "/api/ml/":
                 return self.backends
             case "GET", "/api/tasks/":
-                filters = json.loads(query["query"])["filters"] if "query" in query else {"items": []}
-                tasks = [task for task in self.tasks.values() if _meets(task, filters)]
+                asked = json.loads(query.get("query", "{}"))
+                tasks = [task for task in self.tasks.values() if _meets(task, asked.get("filters"))]
+                if "ordering" in asked:
+                    assert asked["ordering"] == ["-tasks:updated_at"]
+                    tasks.sort(key=operator.itemgetter("updated_at"), reverse=True)
                 tasks = [task for task in tasks if "view" not in query or task["id"] in self.in_tab]
                 start = (int(query["page"]) - 1) * self.page_limit
-                return {"total": len(tasks), "tasks": tasks[start : start + self.page_limit]}
+                return {"total": len(tasks), "tasks": list(map(_columns, tasks[start : start + self.page_limit]))}
             case "GET", "/api/predictions/":
                 return list(self.predictions.values())
             case "POST", "/api/predictions/":
@@ -207,6 +214,8 @@ class FakeStudio:
                 return self._act(query["id"], body)
             case "GET" | "DELETE", _ if path.startswith("/api/annotations/"):
                 return self._annotation(int(re.findall(r"\d+", path)[0]), delete=method == "DELETE")
+            case "DELETE", _ if found := re.fullmatch(r"/api/predictions/(\d+)/", path):
+                return self.predictions.pop(int(found[1]), None)
             case "PATCH", _ if prediction := self.predictions.get(int(re.findall(r"\d+", path)[0])):
                 prediction.update(body, updated_at=_now())
                 return prediction
@@ -220,7 +229,12 @@ class FakeStudio:
     def _act(self, action, body):
         assert body["selectedItems"]["included"]
         selected = [task for task in body["selectedItems"]["included"] if task in self.tasks]
-        tasks = {task for task in selected if _meets(self.tasks[task], body["filters"])}
+        tasks = {task for task in selected if _meets(self.tasks[task], body.get("filters"))}
+        if action == "delete_tasks":
+            return {"processed_items": len([self.delete_task(task) for task in tasks])}
+        if action == "delete_tasks_predictions":
+            self.predictions = {key: each for key, each in self.predictions.items() if each["task"] not in tasks}
+            return {}
         if action == "delete_tasks_annotations":
             n_deleted = sum(len(self.tasks[task]["annotations"]) for task in tasks)
             for task in tasks:
@@ -229,9 +243,15 @@ class FakeStudio:
             return {"processed_items": n_deleted}
         assert action == "predictions_to_annotations"
         version = [each for each in self.predictions.values() if each["model_version"] == body["model_version"]]
-        copied = [each for each in version if each["task"] in tasks]
+        used = {each.get("parent_prediction") for task in tasks for each in self.tasks[task]["annotations"]}
+        copied = [each for each in version if each["task"] in tasks and each["id"] not in used]
         for each in copied:
             self.annotate(each["task"], result=each["result"], lead_time=None, parent_prediction=each["id"])
+        if self.n_locked:  # it failed before it had counted them, and then ran again
+            self.n_locked -= 1
+            for each in copied:
+                self.tasks[each["task"]].update(uncounted=True, is_labeled=False)
+            return {"detail": "Created 0 annotations"}
         return {"detail": f"Created {len(copied)} annotations"}
 
     def _annotation(self, annotation, *, delete):

@@ -13,6 +13,9 @@ from tests.support.data import photo_crops
 from tests.support.processes import free_port, wait_for
 
 CLASSES = ["pagoda", "lake", "flower"]
+NESTED = """<View><Image name="shot" value="$photo"/><Choices name="scene" toName="shot" allowNested="true">
+<Choice value="animal"><Choice value="cat"/><Choice value="dog"/></Choice>
+<Choice value="plant"><Choice value="fern"/></Choice><Choice value="None of these"/></Choices></View>"""
 
 
 def config(classes):

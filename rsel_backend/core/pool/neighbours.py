@@ -6,7 +6,7 @@ import numpy as np
 from usearch.index import Index
 
 from rsel_backend.core.pool.geometry import blocks, nearest, squared_norms
-from rsel_backend.device import device
+from rsel_backend.device import device, or_cpu
 from rsel_backend.progress import tracked
 
 N_NEIGHBOURS = 10
@@ -17,6 +17,8 @@ CONNECTIVITY, BUILD_BREADTH, SEARCH_BREADTH = 16, 64, 48
 N_CANDIDATES = 16
 # A smaller search is over before a GPU has started.
 LEAST_DEVICE_PAIRS = 20_000**2
+# A GPU's exact search is far quicker, but it too grows with the square of the pool.
+EXACT_DEVICE_QUERIES = 500_000
 DEVICE_CELLS = 1 << 27
 LEAST_ROWS_FOR_PROGRESS = 200_000
 
@@ -49,9 +51,12 @@ class Neighbours(NamedTuple):
 
 
 def _search(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    if len(queries) * len(points) > LEAST_DEVICE_PAIRS and device() != "cpu":
-        return nearest_on_device(queries, points, k, device())
-    return nearest(queries, points, k) if len(queries) <= EXACT_QUERIES else approximate_nearest(queries, points, k)
+    def on_cpu() -> tuple[np.ndarray, np.ndarray]:
+        return (nearest if len(queries) <= EXACT_QUERIES else approximate_nearest)(queries, points, k)
+
+    if len(queries) * len(points) <= LEAST_DEVICE_PAIRS or len(queries) > EXACT_DEVICE_QUERIES:
+        return on_cpu()
+    return or_cpu(lambda: on_cpu() if device() == "cpu" else nearest_on_device(queries, points, k, device()))
 
 
 def nearest_on_device(queries: np.ndarray, points: np.ndarray, k: int, where: str) -> tuple[np.ndarray, np.ndarray]:

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from rsel_backend.core.checks import as_features, check_picks
 from rsel_backend.core.pool.geometry import blocks, normalise
+from rsel_backend.core.pool.neighbours import Neighbours
 from rsel_backend.core.select.facility import Problem, search
 from rsel_backend.core.select.ipm import ipm_picks
 
@@ -16,6 +19,10 @@ MARGIN = 0.5
 # Rows whose cosine is above this count as one sight when a film's rows are weighted.
 SAME_SIGHT = 0.6
 DENSITY_SAMPLE = 5_000
+# The cosine of one shot's segments that follow one another, before centring.
+SAME_SHOT = 0.8
+# In segments. A lone one is a cut or a flash.
+LEAST_SCENE = 2
 
 
 def key_rows(features: np.ndarray, k: int, selector: SubsetSelector, seed: int = 0) -> np.ndarray:
@@ -23,14 +30,43 @@ def key_rows(features: np.ndarray, k: int, selector: SubsetSelector, seed: int =
 
     The search would spend its picks on the long scenes, so a segment counts for less the more that are like it.
     """
-    points, rng = _prepared(as_features(features), selector), np.random.default_rng(seed)
+    features, rng = as_features(features), np.random.default_rng(seed)
+    centred = _prepared(features, "joint")
     if selector == "ipm":
-        return np.sort(_choose(points, k, selector, rng))
-    sample = points[rng.permutation(len(points))[:DENSITY_SAMPLE]]
-    alike = [
-        np.maximum(points[block] @ sample.T - SAME_SIGHT, 0).sum(axis=1) for block in blocks(len(points), len(sample))
-    ]
-    return np.sort(_choose(points, k, selector, rng, 1 / (np.concatenate(alike) + 1)))
+        picks = _choose(normalise(features), k, selector, rng)
+    else:
+        sample = centred[rng.permutation(len(centred))[:DENSITY_SAMPLE]]
+        alike = [
+            np.maximum(centred[block] @ sample.T - SAME_SIGHT, 0).sum(axis=1)
+            for block in blocks(len(centred), len(sample))
+        ]
+        picks = _choose(centred, k, selector, rng, 1 / (np.concatenate(alike) + 1))
+    return np.sort(_one_for_each_scene(centred, _scenes(features, centred), picks.tolist()))
+
+
+def _scenes(features: np.ndarray, centred: np.ndarray) -> np.ndarray:
+    """A number for each row. Rows are of one scene if like ones lead from one to the other."""
+    rows, steps, plain = np.arange(len(centred)), np.arange(len(centred) - 1), normalise(features)
+    others, gaps = Neighbours.of(centred)
+    first, place = np.nonzero(1 - gaps**2 / 2 > SAME_SIGHT)
+    # A scene that fills most of the film is its centre, and centring leaves only its noise.
+    steps = steps[(plain[:-1] * plain[1:]).sum(axis=1) > SAME_SHOT]
+    pairs = np.append(first, steps), np.append(others[first, place], steps + 1)
+    links = sparse.csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(len(rows), len(rows)))
+    return connected_components(links, directed=False)[1]
+
+
+def _one_for_each_scene(points: np.ndarray, scenes: np.ndarray, picks: list[int]) -> np.ndarray:
+    """Move the pick that is most like another of its scene to the longest scene that has none, while both exist."""
+    sizes = np.bincount(scenes)
+    missed = np.setdiff1d(np.flatnonzero(sizes >= LEAST_SCENE), scenes[picks])
+    for scene in missed[np.argsort(-sizes[missed], kind="stable")]:
+        together = (scenes[picks, None] == scenes[picks]) & ~np.eye(len(picks), dtype=bool)
+        if not together.any():
+            break
+        rows, likeness = np.flatnonzero(scenes == scene), np.where(together, points[picks] @ points[picks].T, -2)
+        picks[likeness.max(axis=1).argmax()] = int(rows[(points[rows] @ points[rows].mean(axis=0)).argmax()])
+    return np.array(picks, np.intp)
 
 
 def reduced_classes(

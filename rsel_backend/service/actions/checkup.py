@@ -27,11 +27,15 @@ from rsel_backend.studio.tasks import image_of
 
 LEAST_FREE_BYTES = 500 * 10**6
 IMAGES_TRIED = 3
+EMPTY_SUBMIT = (
+    "pressing the key of the class that is already chosen clears it, and Submit then saves an empty answer. "
+    'Add required="true" to the <Choices> tag.'
+)
 
 
 class Finding(NamedTuple):
     subject: str
-    state: Literal["ok", "FAILED", "skipped"]
+    state: Literal["ok", "warning", "FAILED", "skipped"]
     text: str
 
 
@@ -129,6 +133,8 @@ class _ProjectCheck:
         yield (project := _run(f"Project {self._id}", self._read))
         if project.state == "ok":
             yield (config := _run("Config", self._check_config))
+            if config.state == "ok" and not self._kind.control.required and self._kind.control.type == "choices":
+                yield Finding("Form", "warning", EMPTY_SUBMIT)
             yield _run("Image", self._check_image, config)
             yield (guard := _run("Guard", self._check_guard))
             yield _run("Callback", self._check_callback, guard)

@@ -3,7 +3,7 @@
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.studio.label_config import write_config
+from rsel_backend.studio.config_writing import with_classes
 
 
 def add_class(visit: Visit, name: str) -> str:
@@ -11,7 +11,7 @@ def add_class(visit: Visit, name: str) -> str:
     name, kind = " ".join(name.split()), visit.kind
     if listed := next((each for each in kind.classes if each.casefold() == name.casefold()), None):
         return listed
-    config = write_config([name], visit.project.label_config, kind.control.name)
+    config = with_classes(visit.project.label_config, kind.control.name, [name], ours=kind.control.required)
     if name not in read_kind(config, kind.control.name).classes:
         raise InputError(f"{name!r} cannot be a class of this project: choose another name")
     visit.client.patch(f"api/projects/{visit.project.id}/", {"label_config": config})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from rsel_backend.errors import InputError
-from rsel_backend.service.actions.folder_project import image_path
+from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.studio.form import Answer, NoLabel
 

@@ -16,7 +16,7 @@ from rsel_backend.progress import tracked
 from rsel_backend.service.actions.acceptance import unwritten
 from rsel_backend.service.actions.certificate import Document, document
 from rsel_backend.service.actions.data_set import DataSet, Entry, data_set
-from rsel_backend.service.actions.folder_project import original_address
+from rsel_backend.service.actions.served_files import original_address
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import State
 from rsel_backend.studio.form import NoLabel

@@ -1,136 +1,113 @@
 """Make a folder of images a project of the embedded Label Studio, without copying or changing it."""
 
-import hashlib
 import logging
-import os
-import re
-from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote, unquote
 
-from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.files import atomic, write_bytes
+from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.media.decoding import decode_image
-from rsel_backend.media.embedding import read_file
-from rsel_backend.media.folders import BROWSER_SUFFIXES
-from rsel_backend.progress import Bar
+from rsel_backend.media.cache import FeatureCache
+from rsel_backend.service.actions.folder_home import Home
+from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.label_config import write_config
+from rsel_backend.studio.config_writing import new_config, with_classes
+from rsel_backend.studio.label_config import NONE_OF_THESE
 from rsel_backend.studio.project import Project, ProjectNotFound, read_project
-from rsel_backend.studio.tasks import list_tasks
 
 logger = logging.getLogger(__name__)
 
-IMPORT_SIZE = 5_000
-PREVIEW_SIDE = 2_048
-_SERVED = re.compile(r"(?P<home>/data/local-files/\?d=[0-9a-f]{12})/(images/(?P<file>.+)|previews/(?P<shown>.+)\.jpg)")
+NO_CLASSES = "name at least two classes, as in --labels cat,dog,bird"
 
 
 class FolderProject:
-    """Under Label Studio's `files`, each folder has a home that holds a link to it and its previews."""
-
     def __init__(self, folder: Path, files: Path) -> None:
         self._folder = folder.resolve()
-        self._home = files / hashlib.sha256(os.fsencode(self._folder)).hexdigest()[:12]
-        self._record = files.parent / f"project-{self._home.name}.txt"
+        self._home = Home.of(self._folder, files)
+        # Their folder is gone or empty, and may be this one.
+        self._orphans = [
+            each
+            for each in Home.all_in(files)
+            if each.project_id and each.folder and not any(each.folder.glob("[!.]*"))
+        ]
 
     @property
-    def exists(self) -> bool:
-        return self._record.exists() and self._record.stat().st_size > 0
+    def may_exist(self) -> bool:
+        return bool(self._home.project_id or self._orphans)
 
-    def open(self, client: StudioClient, classes: list[str], images: list[str]) -> int:
+    def open(self, client: StudioClient, cache: FeatureCache, classes: list[str], images: list[str]) -> int:
         """Create the project or find it again, add new classes and images, and return its id."""
-        project_id = self._find(client, classes) or self._create(client, classes)
-        if not client.get("api/storages/localfiles/", project=project_id):
-            self._home.mkdir(exist_ok=True)
-            (self._home / "images").unlink(missing_ok=True)
-            (self._home / "images").symlink_to(self._folder, target_is_directory=True)
+        project = self._find(client, self._home) or self._find_moved(client, cache, images)
+        if project:
+            _add_classes(client, project, classes)
+        project = project or self._create(client, classes)
+        self._home.link(self._folder)
+        if not client.get("api/storages/localfiles/", project=project.id):
             # The storage is never synced: it only permits Label Studio to serve these files.
-            storage = {"project": project_id, "path": str(self._home), "title": "Served for rsel up; do not sync"}
+            storage = {"project": project.id, "path": str(self._home.path), "title": "Served for rsel up; do not sync"}
             client.post("api/storages/localfiles/", storage)
-        imported = {task["data"].get("path") for task in list_tasks(client, project_id, "id,data")}
-        new = [image for image in images if image not in imported and _servable(image)]
-        with Bar("Importing images") as bar:
-            for start in range(0, len(new), IMPORT_SIZE):
-                bar.update(start, len(new))
-                tasks = [
-                    {"data": {"image": self._url(image), "path": image}} for image in new[start : start + IMPORT_SIZE]
-                ]
-                client.post(f"api/projects/{project_id}/import", tasks)
-                bar.update(start + len(tasks), len(new))
-        return project_id
-
-    def _find(self, client: StudioClient, classes: list[str]) -> int | None:
-        if not self.exists:
-            return None
-        try:
-            project = read_project(client, int(self._record.read_text()))
-        except ProjectNotFound:
-            return None
-        if not self._is_ours(client, project):
-            return None
-        control = read_kind(project.label_config).control.name if classes else ""
-        if classes and (config := write_config(classes, project.label_config, control)) != project.label_config:
-            client.patch(f"api/projects/{project.id}/", {"label_config": config})
-            logger.info(
-                "The classes are now %s. To remove one, open the project's Settings, then Labeling Interface.",
-                ", ".join(read_kind(config).classes),
-            )
+        self._tasks = FolderTasks(client, project, self._home, cache)
+        self._tasks.follow(self._folder, images)
         return project.id
 
-    def _is_ours(self, client: StudioClient, project: Project) -> bool:
-        """After a database is lost, its ids are given out again, perhaps to another folder's project."""
-        homes = [Path(each["path"]).name for each in client.get("api/storages/localfiles/", project=project.id)]
-        return self._home.name in homes or (not homes and project.title == self._title)
+    def drop_missing(self) -> None:
+        self._tasks.drop_missing(self._folder)
 
-    def _create(self, client: StudioClient, classes: list[str]) -> int:
+    def _find(self, client: StudioClient, home: Home) -> Project | None:
+        """After a database is lost, its ids are given out again, perhaps to another folder's project."""
+        if home.project_id is None:
+            return None
+        try:
+            project = read_project(client, home.project_id)
+        except ProjectNotFound:
+            return None
+        homes = [Path(each["path"]).name for each in client.get("api/storages/localfiles/", project=project.id)]
+        return project if home.path.name in homes or (not homes and project.title == self._title) else None
+
+    def _find_moved(self, client: StudioClient, cache: FeatureCache, images: list[str]) -> Project | None:
+        for home in self._orphans:
+            if (project := self._find(client, home)) and FolderTasks(client, project, home, cache).are_of(
+                self._folder, images
+            ):
+                logger.info(
+                    "These are the images of project %d, which were in %s. Carrying on.", project.id, home.folder
+                )
+                self._home = home
+                return project
+        return None
+
+    def _create(self, client: StudioClient, classes: list[str]) -> Project:
         gone = f"the project for {self._folder} was deleted, or Label Studio's database was lost or replaced"
-        if not classes:
-            raise InputError(f"{gone}: restore the database, or give the classes with --labels to start afresh")
-        if self.exists:
+        if len(classes) < 2:
+            restore = f"{gone}: restore the database, or give the classes with --labels to start afresh"
+            raise InputError(restore if self._home.project_id else NO_CLASSES)
+        if self._home.project_id:
             logger.warning("Starting afresh: %s.", gone)
-        project_id = int(
-            client.post("api/projects/", {"title": self._title, "label_config": write_config(classes)})["id"]
-        )
-        write_bytes(self._record, str(project_id).encode())
-        return project_id
+        fields = {"title": self._title, "description": f"Made by rsel up ({self._home.path.name})"}
+        made = client.post("api/projects/", fields | {"label_config": new_config(classes)})["id"]
+        self._home.keep_project(made)
+        # Label Studio repeats a request that found its database locked, and an earlier run may have been cut short.
+        for other in client.get("api/projects/", title=self._title, page_size=100)["results"]:
+            if other["id"] != made and other["description"] == fields["description"] and not other["task_number"]:
+                client.delete(f"api/projects/{other['id']}/")
+        return read_project(client, made)
 
     @property
     def _title(self) -> str:
         return self._folder.name[:50].strip() if len(self._folder.name) >= 3 else f"Folder {self._folder.name}"
 
-    def _url(self, image: str) -> str:
-        served = f"images/{image}"
-        if Path(image).suffix.lower() not in BROWSER_SUFFIXES:
-            # Annotators see a preview. A file that cannot be decoded goes in as it is, for the worker to report.
-            with suppress(UnreadableImage):
-                pixels = decode_image(read_file(self._folder / image), PREVIEW_SIDE)
-                pixels.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
-                served = f"previews/{image}.jpg"
-                (self._home / served).parent.mkdir(parents=True, exist_ok=True)
-                with atomic(self._home / served, durable=False) as partial:
-                    pixels.save(partial, quality=92)
-        return f"/data/local-files/?d={quote(f'{self._home.name}/{served}')}"
 
-
-def original_address(image: str) -> str:
-    """The file's own address, where a task of ours shows a preview of it."""
-    served = _SERVED.fullmatch(image)
-    return f"{served['home']}/images/{served['shown']}" if served and served["shown"] else image
-
-
-def image_path(image: str) -> str:
-    """An image's path within its folder, or failing that the name at the end of its address."""
-    if served := _SERVED.fullmatch(image):
-        return unquote(served["file"] or served["shown"])
-    if "/data/local-files/?d=" in image:
-        return unquote(image.partition("?d=")[2])
-    return "" if image[:5].lower() == "data:" else unquote(image.partition("?")[0].rpartition("/")[2])
-
-
-def _servable(image: str) -> bool:
-    if any("\udc80" <= character <= "\udcff" for character in image):
-        logger.warning("Left out %a: Label Studio cannot serve a file whose name is not UTF-8. Rename it.", image)
-        return False
-    return True
+def _add_classes(client: StudioClient, project: Project, classes: list[str]) -> None:
+    """This also brings the config of an earlier release up to date."""
+    try:
+        before = read_kind(project.label_config)
+    except InputError:
+        if classes:
+            raise
+        return  # it has been edited, and the worker goes by the project's options
+    ours = any(choice.text == NONE_OF_THESE for choice in before.control.choices)
+    if (config := with_classes(project.label_config, before.control.name, classes, ours=ours)) != project.label_config:
+        client.patch(f"api/projects/{project.id}/", {"label_config": config})
+    if (listed := read_kind(config).classes) != before.classes:
+        logger.info(
+            "The classes are now %s. To remove one, open the project's Settings, then Labeling Interface.",
+            ", ".join(listed),
+        )

@@ -37,7 +37,7 @@ class Visit:
     @cached_property
     def written_tasks(self) -> dict[int, Task]:
         """As Label Studio has them."""
-        mirror = TaskMirror(self.client, self.project.id, self.kind, self.store.copies(self.project))
+        mirror = TaskMirror(self.client, self.project.id, self.kind, self.store.copied(self.project))
         mirror.read_all()
         return mirror.tasks
 

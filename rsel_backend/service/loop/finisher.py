@@ -79,7 +79,9 @@ class Finisher:
             is_fresh = all(
                 task in scene.prelabels and planned.images[task] == scene.tasks[task].image for task in waiting
             )
-            if not is_fresh or not (waiting or situation.labelled) or not situation.should_freeze():
+            # With only copies left, there is nothing more to pick.
+            taught = situation.should_freeze() or bool(planned.checkpoint.copies and not planned.checkpoint.round.picks)
+            if not (is_fresh and (waiting or situation.labelled) and taught):
                 return False
             return self._freeze(reading, planned, scene, situation)
         if situation.proven:

@@ -27,6 +27,7 @@ class Intake:
         self.images: dict[int, str] = {}
         """The tasks that have features, each with the image that those were made from."""
         self._units = WHOLE_IMAGE
+        self._contents: dict[str, bytes] = {}  # by image
         self._failures: dict[int, Failure] = {}
         self._waiting: dict[int, str] = {}  # the last is taken first
         self._retried_at, self._retry_seconds = self._clock(), LEAST_RETRY_SECONDS
@@ -36,6 +37,10 @@ class Intake:
     def n_waiting(self) -> int:
         """How many images have not been tried yet."""
         return len(self._waiting.keys() - self._failures.keys())
+
+    @property
+    def has_pictures(self) -> bool:
+        return self._units == WHOLE_IMAGE
 
     @property
     def busy(self) -> bool:
@@ -107,6 +112,13 @@ class Intake:
                 f"the feature cache has lost {len(lost):,} images. They will be embedded again in a moment."
             )
         return [self._units.unpack(vector) for vector in vectors if vector is not None]
+
+    def contents(self, images: Mapping[int, str]) -> dict[int, bytes]:
+        """Their digests. Any thread may ask."""
+        known, cache = self._contents, self._embedder.cache
+        found = {image: known.get(image) or cache.content_at(self._address(image)) for image in images.values()}
+        self._contents = known = {image: content for image, content in found.items() if content}
+        return {task: known[image] for task, image in images.items() if image in known}
 
     def close(self) -> None:
         self._bar.close()

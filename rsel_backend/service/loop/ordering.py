@@ -3,13 +3,19 @@
 import logging
 from dataclasses import replace
 
-from rsel_backend.service.loop.sync import Sync
+from rsel_backend.service.loop.sync import Reading, Sync
+from rsel_backend.service.state.records import Checkpoint
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import QUEUE_SAMPLING
-from rsel_backend.studio.tabs import FALLBACK_ADVICE
+from rsel_backend.studio.tabs import FALLBACK_ADVICE, SHUFFLED_ADVICE, add_batch_tab
+from rsel_backend.studio.tasks import count_untouched
 from rsel_backend.studio.wiring import change_setting, order_stream
 
 logger = logging.getLogger(__name__)
+
+# With this many picks waiting, a stream that follows us serves nothing else, but for a task that was already open.
+LEAST_OPEN_PICKS = 4
+MOST_STRAYS = 10
 
 
 class Ordering:
@@ -17,6 +23,30 @@ class Ordering:
         self._client, self._sync = client, sync
         self.notice: str | None = None
         """What annotators must be told, if Label Studio will not order its stream."""
+        self._queued: dict[int, set[int]] = {}  # by round, for the last two
+        self._n_strays = 0  # answers in a row to other tasks
+
+    def watch(self, before: Reading, after: Reading, checkpoint: Checkpoint | None) -> None:
+        """Label Studio shuffles the stream of a project that has two members, and no route says how many it has."""
+        if self.notice or checkpoint is None:
+            return
+        made = checkpoint.round
+        self._queued = dict(list((self._queued | {made.number: {*made.picks, *made.reserve}}).items())[-2:])
+        queued = set(after.ledger.audited).union(*self._queued.values())
+        if count_untouched(after.tasks, made.picks) < LEAST_OPEN_PICKS:
+            return
+        answered = sorted(
+            (vote.at, task)
+            for task, found in after.tasks.items()
+            for vote in found.votes[:1]
+            if vote.had_prediction and not vote.sheet and task in before.tasks and before.tasks[task].untouched
+        )
+        for _, task in answered:
+            self._n_strays = 0 if task in queued else self._n_strays + 1
+        if self._n_strays >= MOST_STRAYS:
+            add_batch_tab(self._client, after.project.id)
+            self.notice = SHUFFLED_ADVICE
+            logger.warning("Project %d: %s", after.project.id, self.notice)
 
     def keep(self, version: str | None) -> None:
         project = self._sync.project

@@ -9,18 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsel_backend.copies.search import Groups
+from rsel_backend.copies.sharing import SHARED_CONFIDENCE, originals_of
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method
 from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.matcher import Matcher
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.studier import Seen, Studier
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
 from rsel_backend.service.state.records import Checkpoint, Round, Segment
-from rsel_backend.studio.form import Answer
+from rsel_backend.studio.form import Answer, Prelabel
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.queue import Queue
+from rsel_backend.text import count
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +41,7 @@ class Planned(NamedTuple):
     lesson: Lesson
     kind: Kind
     images: Mapping[int, str]  # that its tasks showed
+    originals: Mapping[int, int]  # by copy. The learner has not seen the copies.
 
     @property
     def queue(self) -> Queue:
@@ -49,6 +54,7 @@ class Planner:
         self._studier = studier
         self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
         self.checkpoint = self._store.checkpoint(project)
+        self.matcher = Matcher(resources, intake, self.checkpoint.copies if self.checkpoint else None)
         self.planned: Planned | None = None
         """The last round, once it has run or been resumed, and been saved."""
         self._unsaved: Planned | None = None
@@ -98,13 +104,17 @@ class Planner:
             return "labels were accepted or taken back"
         n_changed = len({task for task, _ in source.items() ^ self._last_source(last, kind).items()})
         if n_changed >= options.batch_size:
-            return f"{n_changed} new labels"
+            return count(n_changed, "new label")
         if last.round.picks and not self.open_picks(reading):
             return "the batch is done"
         if n_changed and self.budget_left(reading) == 0 and last.round.picks:
             return "the budget's last label"
-        if not self._intake.n_waiting and last.pool != self._pool():
+        if not (self._intake.n_waiting or self.matcher.busy) and last.pool != self._pool():
             return "the tasks changed"
+        if (last.copies, last.merged) != (self.matcher.groups, options.merge_copies) and (
+            last.copies or self.matcher.groups
+        ):
+            return "copies were found"
         if n_changed and self._clock() - self._changed_at >= options.quiet_seconds:
             return "a quiet spell"
         return None
@@ -135,17 +145,19 @@ class Planner:
         added_class = last and set(kind.classes) - set(last.classes)
         outdated = classless if added_class else classless & set(last.outdated if last else ())
         seen, n_requests = self._seen(kind), len(self._requests)
-        asked = dict.fromkeys([*list(self._requests)[:n_requests], *(last.requested if last else ())])
-        requested = [task for task in asked if task in self._intake.images and tasks[task].untouched]
+        requested = [task for task in self.requested(reading) if task in self._intake.images]
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
-        learner = self._taught_learner(reading, current, number - 1, seen)
-        picks = learner.propose(max(0, n_picks - len(requested)), queued=requested)
+        copies = self.matcher.groups
+        learner, originals = self._taught_learner(reading, current, number - 1, seen, copies)
+        picks = learner.propose(
+            max(0, n_picks - len(requested)), queued={originals.get(task, task) for task in requested}
+        )
         picks = picks._replace(tasks=requested + picks.tasks)
         if left is not None:
             n_reserve = min(n_reserve, left - len(requested))
-        reserve = learner.propose(n_reserve, queued=picks.tasks)
-        lesson = learner.lesson()
+        reserve = learner.propose(n_reserve, queued={originals.get(task, task) for task in picks.tasks})
+        lesson = _shared(learner.lesson(), originals)
         waiting = [each.confidence for task, each in lesson.prelabels.items() if tasks[task].untouched]
         made = Round(
             number=number,
@@ -172,13 +184,20 @@ class Planner:
             n_accepted=_n_accepted(reading),
             views=_key(seen),
             requested=requested,
+            copies=copies,
+            merged=options.merge_copies,
         )
         for _ in range(n_requests):
             self._requests.popleft()
-        self._unsaved = Planned(checkpoint, lesson, kind, dict(self._intake.images))
+        self._unsaved = Planned(checkpoint, lesson, kind, dict(self._intake.images), originals)
         project_id = self._project.id
         logger.info(
-            "Project %d: round %d (%s): %d labels, %d picks", project_id, number, reason, len(source), len(made.picks)
+            "Project %d: round %d (%s): %s, %s",
+            project_id,
+            number,
+            reason,
+            count(len(source), "label"),
+            count(len(made.picks), "pick"),
         )
         if left == 0:
             logger.info("Project %d: the budget of %d labels is spent", project_id, options.budget)
@@ -189,13 +208,15 @@ class Planner:
         assert last is not None
         source = self._last_source(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
-        lesson = self._taught_learner(reading, usable, last.round.number - 1, self._seen(kind)).lesson()
+        n_rounds, copies = last.round.number - 1, self.matcher.groups
+        learner, originals = self._taught_learner(reading, usable, n_rounds, self._seen(kind), copies)
+        lesson = _shared(learner.lesson(), originals)
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
             images = {task: reading.tasks[task].image for task in saved.prelabels} | images
             lesson = lesson._replace(prelabels={**lesson.prelabels, **saved.prelabels})
-        self._unsaved = Planned(last, lesson, kind, images)
+        self._unsaved = Planned(last, lesson, kind, images, originals)
 
     def save(self) -> None:
         """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
@@ -207,9 +228,16 @@ class Planner:
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
 
     def _taught_learner(
-        self, reading: Reading, answers: Mapping[int, Answer], n_rounds: int, seen: Seen | None
-    ) -> Learner:
-        options, images = reading.options, self._intake.images
+        self, reading: Reading, answers: Mapping[int, Answer], n_rounds: int, seen: Seen | None, copies: Groups
+    ) -> tuple[Learner, dict[int, int]]:
+        """With the original of each copy."""
+        options, copies = reading.options, copies if reading.options.merge_copies else []
+        originals = originals_of(copies, answers, {task for task in answers if reading.kind.no_label(answers[task])})
+        images = {task: image for task, image in self._intake.images.items() if task not in originals}
+        barred = {task for task in self._intake.images if not reading.tasks[task].untouched}
+        for group in copies:  # which is picked once, even if it was skipped or fits no class
+            if barred.intersection(group) and len({answers[task] for task in group if task in answers}) < 2:
+                barred.update(group)
         self._learner = reading.kind.learner(Method(options.selector, options.transfer, options.seed), self._learner)
         self._learner.follow(images, self._intake.features)
         same = (
@@ -218,8 +246,9 @@ class Planner:
             else {}
         )
         self._learner.see(seen.studied if seen else None, same)
-        self._learner.teach(answers, (task for task in images if not reading.tasks[task].untouched), n_rounds)
-        return self._learner
+        own = {task: answer for task, answer in answers.items() if task in images}
+        self._learner.teach(own, barred & images.keys(), n_rounds)
+        return self._learner, originals
 
     def _seen(self, kind: Kind) -> Seen | None:
         """The newest views, without their names if those were of another config."""
@@ -241,6 +270,16 @@ class Planner:
 
     def _pool(self) -> str:
         return hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest()
+
+
+def _shared(lesson: Lesson, originals: Mapping[int, int]) -> Lesson:
+    known = lesson.prelabels
+    shared = {
+        task: Prelabel(known[original].answer, min(known[original].confidence, SHARED_CONFIDENCE))
+        for task, original in originals.items()
+        if original in known
+    }
+    return lesson._replace(prelabels={**known, **shared})
 
 
 def _key(seen: Seen | None) -> str:

@@ -19,7 +19,7 @@ from rsel_backend.service.state.records import Status
 
 logger = logging.getLogger(__name__)
 
-EMBED_SECONDS = 3
+EMBED_SECONDS, MATCH_SECONDS = 3, 2
 
 
 class ProjectLoop:
@@ -34,6 +34,7 @@ class ProjectLoop:
         self._blinder = Blinder(resources, self.publisher)
         self._ordering = Ordering(resources.client, self.sync)
         self._book, self._scribe = resources.store.audit_book(project), Scribe(resources, project)
+        self._sheets = resources.store.sheet_book(project)
         self._finisher = Finisher(resources, project, self._intake, self._planner)
         self._reporter = Reporter(
             resources.store,
@@ -64,7 +65,7 @@ class ProjectLoop:
             self._ordering.keep(self.publisher.version)
             self._reporter.report(reading, "hiding the audit's pre-labels")
             return True
-        if sheets := self._scribe.due():
+        if sheets := self._sheets.unwritten():
             self.sync.ask(Wake.CHANGES)
             self._scribe.write_some(sheets, reading := self._read())
             self._reporter.report(reading, "writing verdicts from sheets")
@@ -73,6 +74,9 @@ class ProjectLoop:
         # Before the round too, since drawing more of a sample is quick, and annotators are about to need it.
         if self._finisher.advance(reading):
             return True
+        matcher = self._planner.matcher
+        if self._planner.ready() and matcher.is_awaited:
+            return self._match(reading)
         self._plan(reading)
         if self._finisher.advance(reading):
             return True
@@ -83,6 +87,8 @@ class ProjectLoop:
             self._reporter.report(reading, "embedding images")
             self._intake.embed_some(EMBED_SECONDS)
             return True
+        if matcher.busy:
+            return self._match(reading)
         if self._book.revision() != reading.ledger.revision:
             return True
         if not self.publisher.busy:
@@ -111,10 +117,16 @@ class ProjectLoop:
         if (reading := self.sync.read()) is not self._followed:
             self.publisher.follow(reading)
             self._intake.follow(reading.served, reading.kind.units, retry=retry_images)
+            self._ordering.watch(self._followed or reading, reading, self._planner.checkpoint)
             self._followed = reading
             stop_early(self._book, reading)
             self._ordering.keep(self.publisher.version)
         return reading
+
+    def _match(self, reading: Reading) -> bool:
+        self._reporter.report(reading, "looking for copies")
+        self._planner.matcher.match_some(MATCH_SECONDS)
+        return True
 
     def _plan(self, reading: Reading) -> None:
         self._planner.save()  # a round whose saving failed
@@ -142,7 +154,7 @@ class ProjectLoop:
     def _tidy(self, reading: Reading) -> Reading:
         if self.publisher.should_tidy(reading):
             # Copies of predictions can be told from people's labels only while the predictions exist.
-            self.sync.ask(Wake.EVERYTHING)
+            self.sync.ask(Wake.CHANGES)
             if self.publisher.should_tidy(reading := self._read()):
                 self._reporter.report(reading, "deleting old pre-labels")
                 self.publisher.tidy(reading)

@@ -43,6 +43,10 @@ class Reporter:
         self._store, self._project, self._studier, self._finisher = store, project, studier, finisher
         self._intake, self._planner, self._publisher, self._ordering = intake, planner, publisher, ordering
         self.status = Status(id=project.id, title=project.title)
+        if planner.checkpoint and (last := store.status(project.id)):
+            self.status = last.model_copy(
+                update={"activity": "starting", "loading": True, "error": None, "background": None}
+            )
         self._saved: Status | None = None
 
     def report(self, reading: Reading, activity: str, *, batch_queued: bool = False) -> None:
@@ -52,8 +56,12 @@ class Reporter:
             left_out[NoLabel.REPLACED.value] = reading.n_replaced
         batch, checkpoint = self._planner.open_picks(reading), self._planner.checkpoint
         audit, seen = reading.ledger.queued(tasks), self._studier.seen
+        loading = (
+            self.status.loading and not self._planner.planned and bool(self._intake.images or self._intake.n_waiting)
+        )
         status = Status(
             id=self._project.id,
+            loading=loading,
             title=reading.project.title,
             activity=activity,
             version=self._publisher.version,
@@ -74,7 +82,9 @@ class Reporter:
             n_tasks=len(reading.served),
             n_embedded=len(self._intake.images),
             n_labelled=sum(task.label is not None for task in tasks.values()),
-            n_prelabelled=self._publisher.n_prelabelled(reading),
+            n_prelabelled=self._publisher.n_prelabelled(reading)
+            if self._publisher.version
+            else self.status.n_prelabelled,
             n_unwritten=n_left,
             n_to_write=max(self.status.n_to_write, n_left) if n_left else 0,
             round=checkpoint.round.number if checkpoint and batch_queued else self.status.round,

@@ -23,11 +23,8 @@ class Scribe:
         self._client, self._clock = resources.client, resources.clock
         self._book = resources.store.sheet_book(project)
 
-    def due(self) -> list[Sheet]:
-        return self._book.unwritten()
-
     def write_some(self, sheets: list[Sheet], reading: Reading) -> None:
-        """`reading` was made after `due` gave the sheets."""
+        """`reading` was made after the sheets were read."""
         deadline, drafted = self._clock() + SLICE_SECONDS, drafted_tasks(self._client, reading.project.id)
         for sheet in sheets:
             for change in self._changes(sheet, reading, drafted):

@@ -47,7 +47,6 @@ class Studier:
         self._thread: threading.Thread | None = None
         self._asked: object = None
         self._asked_at, self._closed = 0.0, False
-        self._contents: dict[str, bytes] = {}  # by address
 
     @property
     def busy(self) -> bool:
@@ -87,7 +86,7 @@ class Studier:
                 stages.update(stage, done, total)
 
             try:
-                contents = self._read_contents(kind, images)
+                contents = self._intake.contents(images)
                 subject = Subject(
                     scope=self._project.key,
                     first_key=resources.embedder.encoder.key,
@@ -114,15 +113,6 @@ class Studier:
                 self._warn(f"Better views were not made: {explain(error)}", trace=not expected)
             finally:
                 self.doing, self.has_answered = None, True
-
-    def _read_contents(self, kind: Kind, images: Mapping[int, str]) -> dict[int, bytes]:
-        cache, known = self._resources.embedder.cache, self._contents
-        found = {
-            image: known.get(image) or cache.content_at(kind.units.address(self._project.key, image))
-            for image in images.values()
-        }
-        self._contents = {image: content for image, content in found.items() if content}
-        return {task: self._contents[image] for task, image in images.items() if image in self._contents}
 
     def _warn(self, message: str | None, *, trace: bool = False) -> None:
         if message and message != self.warning and not self._closed:

@@ -120,9 +120,9 @@ class Sync:
         options = self._settings.options(self.extra_params)
         kind = read_kind(project.label_config, options.control, options.none_class)
         if self._mirror is None or self._mirror.form != kind:
-            self._mirror, in_full = TaskMirror(self._client, project.id, kind, self._store.copies(project)), True
+            self._mirror, in_full = TaskMirror(self._client, project.id, kind, self._store.copied(project)), True
             self._tab_shape = None
-        mirror, before, n_copies = self._mirror, dict(self._mirror.tasks), len(self._mirror.copies)
+        mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
         if not in_full:
             mirror.read_changes()
         if in_full := in_full or len(mirror.tasks) != project.n_tasks:
@@ -130,8 +130,8 @@ class Sync:
             mirror.read_all()
             self._read_all_due = started + max(FULL_READ_SECONDS, (self._clock() - started) / FULL_READ_SHARE)
         self._follow_tab(mirror, options, stale=in_full or mirror.tasks.keys() != before.keys())
-        if in_full or len(mirror.copies) != n_copies:
-            self._store.save_copies(project, mirror.copies)
+        if in_full or len(mirror.copied) != n_copied:
+            self._store.save_copied(project, mirror.copied)
         if before and mirror.tasks != before:
             self._labelled_at = self._clock()
         tasks = self._ledger.applied(mirror.tasks, kind)

@@ -33,6 +33,7 @@ class Worker:
         self._wakes: dict[int, Wake] = {}
         self._joining = dict.fromkeys(resources.store.connected(), 0.0)  # until when to look for each
         self._retry_at: dict[int, float] = {}
+        self._began: dict[int, float] = {}
         self._errors: dict[int, str] = {}
         self._steps: dict[int, Future[bool]] = {}  # those that have outlasted their turn
         # It starts a thread only when none is idle, so there is one until a step runs over.
@@ -59,6 +60,13 @@ class Worker:
 
     def loop(self, project_id: int) -> ProjectLoop | None:
         return self._loops.get(project_id)
+
+    def is_joining(self, project_id: int) -> bool:
+        return project_id in self._joining
+
+    def step_seconds(self, project_id: int) -> float:
+        """For how long the project's step has been running, if one is."""
+        return max(0, self._clock() - self._began.get(project_id, float("inf")))
 
     def project_ids(self) -> list[int]:
         return list(self._loops)
@@ -107,6 +115,7 @@ class Worker:
         return False
 
     def _step(self, project_id: int) -> bool:
+        self._began[project_id] = self._clock()
         try:
             if project_id not in self._loops:
                 self._loops[project_id] = ProjectLoop(self.resources, project_id)
@@ -131,6 +140,8 @@ class Worker:
             if self._errors.pop(project_id, None):
                 logger.info("Project %d: working again", project_id)
             return busy
+        finally:
+            del self._began[project_id]
         return False
 
     def _leave(self, project_id: int, reason: str) -> None:

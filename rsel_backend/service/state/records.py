@@ -66,6 +66,8 @@ class Checkpoint(BaseModel):
     outdated: list[int] = []
     views: str = ""  # their key
     requested: list[int] = []  # the picks that someone queued
+    copies: list[list[int]] = []  # groups of tasks
+    merged: bool = True  # whether each counted as one
 
 
 class Failure(BaseModel):
@@ -100,6 +102,7 @@ class Status(BaseModel):
     id: int
     title: str = ""
     activity: str = "starting"
+    loading: bool = False  # after a restart, until the last round is back. The counts may be those from before.
     error: str | None = None
     version: str | None = None
     n_tasks: int = 0

@@ -13,6 +13,7 @@ TABLES = (
     )""",
     "CREATE TABLE rounds (project TEXT, number INTEGER, round TEXT NOT NULL, PRIMARY KEY (project, number))",
     "CREATE TABLE copies (project TEXT, annotation INTEGER, PRIMARY KEY (project, annotation))",
+    "CREATE TABLE dismissed (project TEXT, task INTEGER, label TEXT NOT NULL, PRIMARY KEY (project, task))",
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE audits (
         project TEXT, number INTEGER, state TEXT NOT NULL, at TEXT NOT NULL, round INTEGER NOT NULL,

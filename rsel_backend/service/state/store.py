@@ -111,12 +111,19 @@ class Store:
     def rounds(self, project: Project) -> list[Round]:
         return self._records(Round, "SELECT round FROM rounds WHERE project = ? ORDER BY number", project.key)
 
-    def copies(self, project: Project) -> set[int]:
+    def copied(self, project: Project) -> set[int]:
         return {each for (each,) in self._read("SELECT annotation FROM copies WHERE project = ?", project.key)}
 
-    def save_copies(self, project: Project, annotations: Iterable[int]) -> None:
+    def save_copied(self, project: Project, annotations: Iterable[int]) -> None:
         with self.database.transaction(write=True) as db:
             db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", [(project.key, each) for each in annotations])
+
+    def dismissed(self, project: Project) -> dict[int, str]:
+        """By task, the label that someone has said is right, though it was suspect."""
+        return dict(self._read("SELECT task, label FROM dismissed WHERE project = ?", project.key))
+
+    def dismiss(self, project: Project, task: int, label: str) -> None:
+        self._write("INSERT OR REPLACE INTO dismissed VALUES (?, ?, ?)", project.key, task, label)
 
     def statuses(self) -> list[Status]:
         """One for each connected id."""

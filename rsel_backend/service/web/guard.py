@@ -7,10 +7,10 @@ from typing import Annotated
 
 from fastapi import Header, HTTPException
 from starlette.datastructures import URL, Headers, MutableHeaders
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rsel_backend.service.listener import is_loopback
+from rsel_backend.service.web.refusals import refusal
 from rsel_backend.studio.backend import BACKEND_USER
 
 # Retrieve Predictions sends whole tasks, and a task can hold its image.
@@ -50,8 +50,8 @@ class Guard:
             await send(message)
 
         app = self._app
-        if scope["type"] == "http" and (refusal := self._refusal(scope)):
-            app = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+        if scope["type"] == "http" and (fault := self._refusal(scope)):
+            app = refusal(Headers(scope=scope).get("accept", ""), fault.status_code, fault.detail, fault.headers)
         await app(scope, receive_within_limit, send_with_headers)
 
     def _refusal(self, scope: Scope) -> HTTPException | None:

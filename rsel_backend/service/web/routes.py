@@ -9,8 +9,9 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, Header, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, BeforeValidator, Field
+from starlette.exceptions import HTTPException
 
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.kinds.registry import read_kind
@@ -19,6 +20,7 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.buttons import buttons
 from rsel_backend.service.web.dashboard.routes import dashboard
 from rsel_backend.service.web.guard import Guard, PageToken
+from rsel_backend.service.web.refusals import refusal
 from rsel_backend.service.web.sheets.routes import sheets
 from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
 
@@ -72,13 +74,17 @@ def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
     settings = worker.resources.settings
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
         faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
-        return JSONResponse({"detail": "; ".join(faults)}, 422)
+        return refusal(request.headers.get("Accept", ""), 422, "; ".join(faults))
 
     @app.exception_handler(RselError)
-    async def failed(_: Request, error: RselError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 409 if isinstance(error, InputError) else 503)
+    async def failed(request: Request, error: RselError) -> Response:
+        return refusal(request.headers.get("Accept", ""), 409 if isinstance(error, InputError) else 503, str(error))
+
+    @app.exception_handler(HTTPException)
+    async def refused(request: Request, error: HTTPException) -> Response:
+        return refusal(request.headers.get("Accept", ""), error.status_code, error.detail, error.headers)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -108,7 +114,6 @@ def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
 
     @app.post("/webhook")
     async def webhook(body: Event, named: NamedProject = None) -> dict[str, str]:
-        # The SDK's server passes on neither a header nor, when there is no payload, a project.
         for project_id in [only] if (only := body.project or named) else worker.project_ids():
             worker.wake(project_id, _WAKES.get(body.action, Wake.CHANGES))
         return {"status": "accepted"}

@@ -135,7 +135,7 @@ def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
     rig.studio.misleading = set(range(0, 1_000, 3))
     rig.run("audit", 1, "--size", 60)
     assert rig.get("summary")["advice"]["headline"] == "Wait for the audit"
-    assert "60 of its 60 tasks are left" in advice(rig)
+    assert "60 tasks left of 60" in advice(rig)
     rig.label(rig.audits()[0].sample)
     assert advice(rig).startswith("Accept now")
     refusal(rig)

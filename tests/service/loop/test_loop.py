@@ -132,7 +132,7 @@ def test_an_unreadable_image_is_listed_and_tried_again(rig):
     del rig.studio.files["/data/upload/1/3.png"]
     rig.studio.files["/data/upload/1/5.png"] = b""
     status = rig.settle()
-    assert [(each.task, each.reason) for each in status.failures] == [
+    assert [(each.task, each.reason.partition(". ")[0]) for each in status.failures] == [
         (3, "studio.test answered 404 Not Found"),
         (5, "the file is empty"),
     ]
@@ -196,7 +196,7 @@ def test_a_lost_answer_doubles_no_prediction(rig, path, monkeypatch):
     for task in (1, 2, 3, 4):
         rig.studio.annotate(task)
     rig.studio.lose_answer_to = path
-    assert rig.settle().error
+    assert bool(rig.settle().error) == ("import" not in path)
     assert rig.settle(after=6).n_prelabelled == len(rig.studio.predictions) == 36
 
 

@@ -117,7 +117,7 @@ def test_a_long_batch_is_queued_in_slices_and_reported_only_once_it_is_whole(rig
     seen = []
     while rig.worker.turn():
         seen.append((len(rig.studio.batch()), rig.store.statuses()[0].round))
-    assert seen[:4] == [(0, 0), (1, 0), (2, 0), (3, 0)]
+    assert list(dict.fromkeys(seen))[:4] == [(0, 0), (1, 0), (2, 0), (3, 0)]
     assert (len(rig.studio.batch()), rig.store.statuses()[0].round) == (4, 1)
 
 

@@ -3,8 +3,10 @@
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pytest
 from playwright.sync_api import expect
 
+from rsel_backend.service.loop.project_loop import ProjectLoop
 from rsel_backend.service.loop.sync import Wake
 from tests.support.browser import MARKUP, needs_chromium, served
 
@@ -120,3 +122,81 @@ def test_an_audit_from_start_to_undo_with_no_terminal(started, page):
         press("Take back accepted labels…", "Take back")
         expect(page.locator("#job")).to_contain_text("Took back")
         assert rig.accepted() == {}
+
+
+def test_through_a_restart_it_shows_how_things_stood(started, page):
+    rig = started
+    rig.restart()
+    for _ in range(2):  # before the project is found, and before its last round is back
+        summary = rig.get("summary")
+        assert (summary["loading"], summary["n_tasks"], summary["round"]) == (True, 200, 2)
+        assert summary["totals"] == {"labelled": 4, "accepted": 0, "prelabelled": 196}
+        rig.worker._loops[1] = ProjectLoop(rig.worker.resources, 1)
+    with served(rig) as url:
+        page.goto(f"{url}/projects/1")
+        expect(page.locator("#activity")).to_contain_text("200 tasks · round 2 · loading")
+        expect(page.locator("#totals")).to_contain_text("196")
+        expect(page.locator("#advice")).to_be_hidden()
+        rig.settle()
+        expect(page.locator("#advice")).to_contain_text("Finish the set")
+        rig.worker._began[1] = rig.clock() - 200
+        expect(page.get_by_role("alert")).to_contain_text("at one step for 3 minutes")
+        for path, words in (("projects/x", "no such page"), ("projects/7/summary", "Project 7 is not connected")):
+            with page.context.browser.new_page() as other:
+                other.goto(f"{url}/{path}")
+                expect(other.get_by_role("alert")).to_contain_text(words)
+    expect(page.get_by_role("alert")).to_contain_text("The backend is stopped")
+
+
+def test_answers_show_at_once_and_the_reader_keeps_their_place(rig, page):
+    studio = rig.studio
+    studio.add_tasks(160)
+    studio.set_classes(["red", "green", "blue", "grey", "pink", "None of these"])
+    rig.set_options(batch_size=50)
+    for task in (1, 2):
+        studio.annotate(task, "red")
+    rig.label(task for task in range(3, 80) if studio.truth(task) != "grey")
+    with served(rig) as url:
+        page.goto(f"{url}/projects/1")
+        expect(page.locator("#advice")).to_contain_text("Nobody has labelled anything as grey, pink.")
+        expect(page.locator("#suspects .card")).to_have_count(2)
+        page.get_by_role("button", name="Task 1 is right").press("Enter")
+        expect(page.locator("#suspects .card")).to_have_count(1)
+        studio.edit(2, "blue")
+        studio.annotate(100, "None of these")
+        studio.annotate(104, was_cancelled=True)
+        number = rig.settle(Wake.CHANGES).round
+        expect(page.locator("#suspects")).to_have_text("None found.")
+        expect(page.locator("#novel .group").first).to_contain_text("1 image that people found no class for")
+
+        group = page.locator("#novel .group").nth(1)
+        size = int(group.locator("h3").inner_text().split()[0])
+        group.get_by_role("button", name="Show all").press("Enter")
+        expect(group.locator(".card")).to_have_count(size)
+        link = page.locator("#novel a", has_text="#100")
+        link.focus()
+        top = link.bounding_box()["y"]
+        assert link.evaluate("(link) => getComputedStyle(link).outlineWidth") == "3px"
+        with page.expect_response("**/findings"):
+            assert rig.settle(Wake.ROUND).round > number
+        expect(link).to_be_focused()
+        assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
+        assert group.locator(".card").count() > 12
+
+        page.locator("#novel .card button").first.press("Enter")
+        expect(page.get_by_role("dialog")).to_contain_text("In Label Studio: None of these")
+    rig.restart()
+    rig.settle()
+    assert rig.get("findings")["suspects"] == []
+
+
+def test_an_explanation_shows_neighbours_that_gave_no_label(started):
+    studio = started.studio
+    studio.set_classes(["red", "green", "blue", "grey", "None of these"])
+    skipped, tied, none, task = [each for each in studio.stream() if studio.truth(each) == "red"][-4:]
+    studio.annotate(skipped, was_cancelled=True)
+    for each, label in ((tied, "red"), (tied, "blue"), (none, "None of these")):
+        studio.annotate(each, label)
+    started.settle(Wake.CHANGES)
+    states = {card["task"]: card["state"] for card in started.get(f"tasks/{task}")["nearest"] if card["state"]}
+    assert states == {skipped: "Skipped", tied: "Tied", none: "None of these"}

@@ -1,1 +1,1 @@
-"""A page for each project. It only reads."""
+"""A page for each project."""

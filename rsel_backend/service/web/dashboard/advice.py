@@ -2,6 +2,7 @@
 
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.hints import completed
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.state.audits import Audit, Outcome, State
@@ -12,6 +13,7 @@ from rsel_backend.studio.tasks import count_untouched
 from rsel_backend.text import count, percent
 
 SETTLED_ROUNDS = 3
+MOST_NAMED = 8
 _STAGES = {
     Stage.TEACHING: "The picks are teaching the model.",
     Stage.MENDING: "The most doubtful pre-labels are being mended.",
@@ -19,7 +21,19 @@ _STAGES = {
 }
 
 
-def advise(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
+def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list[str]) -> Advice:
+    """`unlabelled` are the listed classes that no label has."""
+    advice = _next_step(board, rounds, n_prelabels)
+    advice.command, advice.reason = completed(advice.command), completed(advice.reason)
+    if unlabelled and board.status.n_labelled:
+        more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
+        advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
+        if board.review and advice.button != "export":
+            advice.note += " Look under Search and Like no known class, and queue what you find."
+    return advice
+
+
+def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
     status = board.status
     failed = {failure.task for failure in status.failures}
     n_left = sum(each.untouched and task not in failed for task, each in board.tasks.items())
@@ -95,7 +109,7 @@ def _on_audit(board: Board, audit: Audit, rounds: list[Round]) -> Advice | None:
         at_most = ", at most" * bool(audit.terms.promise)
         return Advice(
             headline="Finish the audit",
-            reason=f"{n_waiting:,} of its {size:,} tasks are left{at_most}. They come first in the queue.",
+            reason=f"It has {count(n_waiting, 'task')} left of {size:,}{at_most}. It comes first in the queue.",
         )
     evidence = gather(audit, board.all_tasks, board.kind)
     n_unanswered = len(evidence.tasks(Verdict.PENDING) + evidence.tasks(Verdict.LOST))

@@ -1,6 +1,6 @@
 """A project as the dashboard may show it. Pre-labels come through here alone, so an audit's stay hidden everywhere."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fastapi import HTTPException
 
@@ -11,9 +11,17 @@ from rsel_backend.service.state.audits import Audit, Plan
 from rsel_backend.service.web.dashboard.models import Card, Origin
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel
 
+_STATES: dict[NoLabel | None, str] = {
+    NoLabel.SKIPPED: "Skipped",
+    NoLabel.TIED: "Tied",
+    NoLabel.NONE_FITS: "None of these",
+    NoLabel.EMPTY: "Left empty",
+    NoLabel.UNLISTED: "Class not listed",
+}
+
 
 class Board:
-    def __init__(self, view: View, audits: list[Audit], plan: Plan | None) -> None:
+    def __init__(self, view: View, audits: list[Audit], plan: Plan | None, dismissed: Mapping[int, str]) -> None:
         """These come straight from the store: the loop may be busy, and not know of the newest yet."""
         self.project, self.status, self.audits, self.plan = view.project, view.status, audits, plan
         self.ledger = view.reading.ledger if view.reading else None  # as the loop last read it
@@ -23,6 +31,9 @@ class Board:
         self.round = view.planned.checkpoint.round if view.planned else None
         self.review: TaskReview | None = view.planned.lesson.review if view.planned else None
         self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
+        self.copies = view.planned.checkpoint.copies if view.planned else []
+        self.originals = view.planned.originals if view.planned else {}
+        self.dismissed = dismissed
         self._prelabels = view.planned.lesson.prelabels if view.planned else {}
 
     @property
@@ -47,7 +58,7 @@ class Board:
 
     def card(self, task: int) -> Card:
         answer, origin = self.answer(task)
-        return Card(task=task, label=self.name(answer), origin=origin)
+        return Card(task=task, label=self.name(answer), origin=origin, state=_STATES.get(self.tasks[task].no_label))
 
     def showable(self, tasks: Iterable[int]) -> list[int]:
         """Of tasks that the model has put together. An audit's would give its pre-label away by its company."""
@@ -58,6 +69,8 @@ def board_of(worker: Worker, project_id: int) -> Board:
     store = worker.resources.store
     if loop := worker.loop(project_id):
         book = store.audit_book((view := loop.view()).project)
-        return Board(view, book.audits(), book.plan())
+        return Board(view, book.audits(), book.plan(), store.dismissed(view.project))
+    if worker.is_joining(project_id) and store.status(project_id):
+        raise HTTPException(503, "The backend is still loading this project. Try again in a moment.")
     status = store.status(project_id)
     raise HTTPException(404, (status and status.error) or f"Project {project_id} is not connected to this backend.")

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from rsel_backend.service.actions.folder_project import image_path
+from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import (
     Card,
@@ -18,7 +18,7 @@ from rsel_backend.studio.form import NoLabel
 
 MAX_POINTS = 200_000
 MAX_PICKS, MAX_GROUPS, MAX_SUSPECTS = 100, 24, 50
-CARDS_PER_GROUP, CARDS_PER_PICK = 12, 5
+CARDS_PER_GROUP, CARDS_PER_PICK = 1_000, 5
 
 
 def pool_map(board: Board) -> PoolMap:
@@ -71,11 +71,12 @@ def amiss(board: Board) -> Findings:
         return [Group(size=len(tasks), cards=list(map(board.card, tasks[:CARDS_PER_GROUP]))) for tasks in shown]
 
     unfit = classless(board)
-    marked = Group(size=len(unfit), marked=True, cards=list(map(board.card, unfit[-MAX_SUSPECTS:])))
-    duplicates = review.duplicates()
+    marked = Group(size=len(unfit), marked=True, cards=list(map(board.card, unfit[::-1][:CARDS_PER_GROUP])))
+    duplicates, doubted = board.copies, suspects(board)
     return Findings(
         novel=[marked] * bool(unfit) + groups(review.novel_groups()[:MAX_GROUPS]),
-        suspects=suspects(board)[:MAX_SUSPECTS],
+        suspects=doubted[:MAX_SUSPECTS],
+        n_suspects=len(doubted),
         duplicates=groups(duplicates[:MAX_GROUPS]),
         n_duplicates=len(duplicates),
     )
@@ -88,7 +89,7 @@ def suspects(board: Board) -> list[SuspectCard]:
         # The model's doubt about an audit's answer is its pre-label. Another label may have been mended since.
         if task in board.tasks
         and task not in board.audited
-        and board.card(task).label == given
+        and board.card(task).label == given != board.dismissed.get(task)
         and not any(vote.settles for vote in board.tasks[task].votes)
     ]
 
@@ -101,8 +102,13 @@ def explanation(board: Board, task: int) -> Explanation:
     """Why a task has its pre-label."""
     failure = next((each.reason for each in board.status.failures if each.task == task), None)
     found = Explanation(**dict(board.card(task)), path=image_path(board.tasks[task].image)[:200], failure=failure)
-    if (prelabel := board.prelabel(task)) and board.review and (reasons := board.review.reasons(task, CARDS_PER_PICK)):
-        found.prelabel, found.confidence = board.name(prelabel.answer), prelabel.confidence
+    if not (prelabel := board.prelabel(task)) or not board.review:
+        return found
+    found.prelabel, found.confidence = board.name(prelabel.answer), prelabel.confidence
+    answered = [each for each, own in board.tasks.items() if own.votes or own.no_label is NoLabel.SKIPPED]
+    if task in board.originals:
+        found.original = next(map(board.card, board.showable([board.originals[task]])), None)
+    elif reasons := board.review.reasons(task, answered, CARDS_PER_PICK):
         found.novelty, found.overruled = reasons.novelty, reasons.overruled
         found.representative = next(map(board.card, board.showable([reasons.representative])), None)
         found.nearest = list(map(board.card, board.showable(reasons.nearest)))

@@ -24,6 +24,7 @@ class Advice(BaseModel):
     headline: str
     reason: str
     command: str = ""
+    note: str = ""
     button: Literal["", "plan", "stop", "accept", "export"] = ""  # the one to press next
 
 
@@ -70,19 +71,26 @@ class AuditLine(BaseModel):
     acceptance: Acceptance | None
 
 
-class Summary(BaseModel):
+class Glimpse(BaseModel):
+    """All that is known while a project is being loaded."""
+
     id: int
     title: str
     studio: str
     round: int
-    unreviewed: bool = Field(serialization_alias="timelines")  # there is no map, and no lists of images
+    loading: bool = False
     activity: str
     error: str | None
     progress: Progress | None
-    views: list[str]
-    background: str | None
     n_tasks: int
     totals: Counts
+
+
+class Summary(Glimpse):
+    answers: int  # changes with any of people's answers
+    unreviewed: bool = Field(serialization_alias="timelines")  # there is no map, and no lists of images
+    views: list[str]
+    background: str | None
     classes: list[ClassCounts]
     n_classless: int
     left_out: dict[str, int]
@@ -120,6 +128,7 @@ class Card(BaseModel):
     task: int
     label: str | None
     origin: Origin
+    state: str | None = None  # what people did with it, if they gave no label
     at: float | None = None  # the second of a video to show
 
 
@@ -130,6 +139,10 @@ class Found(BaseModel):
 
 class Request(BaseModel):
     tasks: list[int] = Field(max_length=MOST_REQUESTED)
+
+
+class Dismissal(BaseModel):
+    label: str  # as it was shown
 
 
 class Queued(BaseModel):
@@ -161,11 +174,13 @@ class Findings(BaseModel):
     suspects: list[SuspectCard] = []
     duplicates: list[Group] = []
     n_duplicates: int = 0
+    n_suspects: int = 0
 
 
 class Explanation(Card):
     path: str
     failure: str | None = None
+    original: Card | None = None  # that it is a copy of
     prelabel: str | None = None
     confidence: float | None = None
     novelty: float | None = None

@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 
 from rsel_backend.errors import RselError
+from rsel_backend.hints import completed
 from rsel_backend.media.units import Units
 from rsel_backend.media.video import MAX_SECONDS
 from rsel_backend.service.loop.sync import Wake
@@ -18,9 +19,11 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.dashboard import findings
 from rsel_backend.service.web.dashboard.board import Board, board_of
 from rsel_backend.service.web.dashboard.models import (
+    Dismissal,
     Explanation,
     Findings,
     Found,
+    Glimpse,
     Pick,
     PoolMap,
     ProjectLine,
@@ -29,12 +32,14 @@ from rsel_backend.service.web.dashboard.models import (
     Summary,
 )
 from rsel_backend.service.web.dashboard.search import search
-from rsel_backend.service.web.dashboard.summary import summary
+from rsel_backend.service.web.dashboard.summary import glimpse, summary
 from rsel_backend.service.web.guard import PageToken
+from rsel_backend.text import count
 
 THUMBNAIL_SIDE, ZOOM_SIDE = 256, 1_600
 N_THUMBNAILS = 4_000
 MAX_SEARCH = 300
+STUCK_SECONDS = 120
 STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
 
 
@@ -90,10 +95,21 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
         return FileResponse(files["project.html"])
 
     @router.get("/projects/{project_id}/summary")
-    def get_summary(project_id: int) -> Summary:
-        found = board(project_id)
-        rounds, tally = resources.store.rounds(found.project), resources.store.sheet_book(found.project).tally()
-        return summary(found, rounds, tally, f"{studio_url}/projects/{project_id}/data")
+    def get_summary(project_id: int) -> Summary | Glimpse:
+        store, loop, link = resources.store, worker.loop(project_id), f"{studio_url}/projects/{project_id}/data"
+        status = loop.status if loop else store.status(project_id) if worker.is_joining(project_id) else None
+        if status and (not loop or status.loading or not loop.sync.reading):
+            made = glimpse(status, link)
+        else:
+            found = board(project_id)
+            made = summary(found, store.rounds(found.project), store.sheet_book(found.project).tally(), link)
+        if (seconds := worker.step_seconds(project_id)) > STUCK_SECONDS:
+            made.error = (
+                f"The backend has been at one step for {count(int(seconds // 60), 'minute')}, and takes no new labels "
+                "meanwhile. A very large project can need that. If not, check Label Studio, and restart it."
+            )
+        made.error = made.error and completed(made.error)
+        return made
 
     @router.get("/projects/{project_id}/map")
     def get_map(project_id: int) -> PoolMap:
@@ -124,6 +140,12 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
             loop.request(tasks)
             worker.wake(project_id, Wake.NOTHING)
         return Queued(n_queued=len(tasks))
+
+    @router.post("/projects/{project_id}/tasks/{task}/dismiss", dependencies=[Depends(token)])
+    def post_dismiss(project_id: int, task: int, body: Dismissal) -> None:
+        if task not in (found := board(project_id)).tasks or found.card(task).label != body.label:
+            raise HTTPException(409, f"Task {task} no longer has that label.")
+        resources.store.dismiss(found.project, task, body.label)
 
     @router.get("/projects/{project_id}/tasks/{task}", response_model_exclude_unset=True)
     def get_explanation(project_id: int, task: int) -> Explanation:

@@ -22,6 +22,7 @@ from rsel_backend.service.web.dashboard.models import (
     Checked,
     ClassCounts,
     Counts,
+    Glimpse,
     Progress,
     RoundLine,
     Summary,
@@ -31,6 +32,17 @@ from rsel_backend.studio.form import Answer, NoLabel
 # For rounds that have no interval of their own: those of timelines, and of earlier releases.
 MODEL_ERROR = 0.06
 FAILURES_SHOWN = 200
+
+
+def glimpse(status: Status, studio_url: str) -> Glimpse:
+    return Glimpse(
+        **status.model_dump(include={"id", "title", "round", "error", "n_tasks"}),
+        studio=studio_url,
+        loading=True,
+        activity="loading, and this is how things last stood" if status.round else "loading",
+        progress=_progress(status) if status.loading else None,
+        totals=Counts(labelled=status.n_labelled, accepted=status.n_accepted, prelabelled=status.n_prelabelled),
+    )
 
 
 def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) -> Summary:
@@ -47,6 +59,8 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         title=board.project.title,
         studio=studio_url,
         round=board.round.number if board.round else 0,
+        answers=hash(tuple((task, each.answer, each.no_label) for task, each in tasks.items() if each.annotated))
+        % 2**32,
         unreviewed=board.kind is not None and Use.REVIEW in board.kind.refusals,
         activity=status.activity,
         error=status.error or status.notice or status.warning,
@@ -67,7 +81,7 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         rounds=[_round_line(board, made) for made in rounds if made.n_labels or made.interval],
         audits=[_audit_line(board, audit) for audit in board.audits],
         overall_risk=project_risk(board.audits),
-        advice=advise(board, rounds, len(waiting)),
+        advice=advise(board, rounds, len(waiting), [name for name in board.classes if not labelled[name]]),
         plan=plan_status(board.plan, status.plan.stage if status.plan else Stage.TEACHING),
         outlooks=status.outlooks,
         auditable=board.kind is not None and Use.AUDIT not in board.kind.refusals,

@@ -45,11 +45,6 @@ class Verdicts(BaseModel):
     queued: list[int] = Field([], max_length=SHEET_SIZE)
 
 
-class Member(BaseModel):
-    id: int
-    name: str
-
-
 def sheets(worker: Worker, token: PageToken) -> APIRouter:
     router, resources = APIRouter(prefix="/projects/{project_id}", include_in_schema=False), worker.resources
     guarded = [Depends(token)]
@@ -62,9 +57,9 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
         return board, board.kind, resources.store.sheet_book(board.project)
 
     @router.get("/people")
-    def get_people(project_id: int) -> list[Member]:
+    def get_people(project_id: int) -> list[dict[str, int | str]]:
         opened(project_id)
-        return [Member(**each._asdict()) for each in list_people(resources.client)]
+        return [each._asdict() for each in list_people(resources.client)]
 
     @router.post("/sheets", dependencies=guarded)
     def post_sheet(project_id: int, body: Deal) -> Dealt | None:

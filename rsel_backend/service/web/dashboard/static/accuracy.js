@@ -1,5 +1,5 @@
 // Three estimates of accuracy by round, each with what it rests on.
-import { byId, el, fill, number, percent, swatch } from "./page.js";
+import { byId, count, el, fill, number, percent, swatch } from "./page.js";
 
 const MODEL = "#4269d0", PICKS = "#8b93a1", AUDIT = "#1a8549";
 // With fewer labelled picks, the interval fills the chart.
@@ -32,7 +32,7 @@ export function drawAccuracy({ rounds, audits, model_error }) {
     measured(picked.map((each) => each.number), picked.map((each) => each.picks), "Picks", { color: PICKS, size: 6 }, 1),
     {
       x, y: expected.map((each) => each.expected), mode: "lines+markers", line: { color: MODEL, width: 2.5 }, marker: { size: 6 }, hoverinfo: "text",
-      text: expected.map((each) => `About ${percent(each.expected)}, from ${number(each.n_labels)} labels`),
+      text: expected.map((each) => `About ${percent(each.expected)}, from ${count(each.n_labels, "label")}`),
     },
     measured(audited.map((each) => each.round + 0.15), audited.map((each) => each.checked), "Audit", { color: AUDIT, size: 12, symbol: "diamond" }, 3),
   ], {
@@ -52,7 +52,7 @@ export function drawAccuracy({ rounds, audits, model_error }) {
       "Picks are the hard cases, which pulls this down; seeing a pre-label sways people, which pulls it up. Bars are 95% intervals."),
     note(AUDIT, last ? `Audit: ${percent(last.checked.share)} of ${number(last.checked.n)}.` : audits.some((each) => each.by_plan) ? "A plan's sample is not shown." : "No audit yet.",
       !last && audits.some((each) => each.by_plan) ? "It leans to the doubtful, so its share says little." : last && last.checked.n < last.size
-        ? `A random sample, labelled blind. ${number(last.size - last.checked.n)} of its tasks have no label, and may be the harder ones.`
+        ? `A random sample, labelled blind. ${number(last.size - last.checked.n)} of its tasks ${last.size - last.checked.n === 1 ? "has" : "have"} no label, and may be the harder ones.`
         : `A random sample${last?.excluded.length ? " of the classes not left out" : ""}, labelled blind: the one fair measure.`),
   ]);
 }

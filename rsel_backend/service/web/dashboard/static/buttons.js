@@ -84,7 +84,7 @@ on("new-class", "submit", ({ name }) => alone(async () => {
 function certificate({ number: n, acceptance: { whole_set: whole, ...own } }) {
   const sure = `with ${exact(own.confidence)} confidence, at least`, each = (whole ?? own).each_class ? ", in each class" : "";
   return el("p", { class: "proof" }, whole
-    ? `Proven: ${sure} ${exact(whole.accuracy)} of all ${count(whole.n_labels, "label")} are right${each}. By then people had given ${number(whole.n_labels - own.n_accepted)}, and ${number(own.n_accepted)} were accepted.`
+    ? `Proven: ${sure} ${exact(whole.accuracy)} of all ${count(whole.n_labels, "label")} are right${each}. By then people had given ${number(whole.n_labels - own.n_accepted)}, and ${number(own.n_accepted)} ${own.n_accepted === 1 ? "was" : "were"} accepted.`
     : `Audit ${n} accepted ${count(own.n_accepted, "label")}: ${sure} ${exact(own.precision)} of them are right${each}.`);
 }
 
@@ -99,6 +99,7 @@ export function drawAdvice(summary) {
   fill("words", [
     el("h2", {}, advice.headline),
     el("p", {}, advice.reason),
+    advice.note && el("p", {}, advice.note),
     accepted.map(certificate),
     accepted.length && overall_risk > 1e-9 + Math.max(...accepted.map((each) => 1 - each.acceptance.confidence)) && el("p", { class: "muted" },
       `Over all audits and tries, the chance that any certificate is false is at most ${+(100 * overall_risk).toFixed(2)}%.`),
@@ -112,7 +113,9 @@ export function drawAdvice(summary) {
     audit: summary.auditable && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
     review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines,
   };
+  const focused = document.activeElement;
   for (const [id, wanted] of Object.entries(visible)) byId(id).hidden = !wanted;
+  if (focused.closest("[hidden]")) byId("words").focus({ preventScroll: true });
   byId("export").querySelector("button").classList.toggle("primary", advice.button === "export");
   byId("ties").textContent = `Settle ${count(summary.n_ties, "tie")}`;
   byId("glances").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +

@@ -1,5 +1,5 @@
 // An image with its label, and the dialog that says why it has that label.
-import { address, byId, el, fill, get, percent } from "./page.js";
+import { address, byId, el, fill, get, percent, reason } from "./page.js";
 
 export const project = {
   id: location.pathname.split("/").pop(),
@@ -11,12 +11,13 @@ export const project = {
 export const thumbnail = (task, at) =>
   el("img", { src: address(`${project.id}/tasks/${task}/thumbnail${at ? `?at=${at}` : ""}`), alt: `Task ${task}`, loading: "lazy" });
 
-export function card({ task, label, origin, at }, { pick = false, note = "" } = {}) {
+export function card({ task, label, origin, state, at }, { pick = false, note = "" } = {}) {
   return el("figure", { class: pick ? "card pick" : "card" },
-    el("button", { onclick: () => explain(task), title: "Why this label?" }, thumbnail(task, at)),
+    el("button", { onclick: () => explain(task), title: "Why this label?", class: "picture" }, thumbnail(task, at)),
     el("figcaption", {},
       origin === "audit" && el("span", { class: "audit" }, "In an audit"),
-      label && el("span", { class: origin, title: `${label} (${origin})` }, label),
+      state && el("span", { class: "state" }, state),
+      label && !state && el("span", { class: origin, title: `${label} (${origin})` }, label),
       note && el("span", { class: "doubt", title: note }, note),
       project.link(task)));
 }
@@ -29,23 +30,24 @@ function verdict(found) {
   if (found.origin === "accepted") return ["Accepted as ", label, ", under a certificate."];
   if (found.failure) return [`It cannot be read: ${found.failure}.`];
   if (found.origin === "audit") return ["It is one of an audit's tasks. Its pre-label is hidden, so that it can be labelled blind."];
-  if (found.origin === "none") return ["It has no pre-label yet."];
-  if (found.confidence === undefined) return ["Pre-labelled ", label, "."];
+  if (found.origin === "none") return [found.state ? "It has no pre-label." : "It has no pre-label yet."];
+  if (found.novelty === undefined) return ["Pre-labelled ", label, "."];
   return ["Pre-labelled ", label, `. Its chance of being right is ${percent(found.confidence)}, and its novelty is ${found.novelty.toFixed(2)}.`];
 }
 
 function reasons(found) {
+  if (found.original) return [el("h3", {}, `A near-copy of task ${found.original.task}, whose label it shares`), el("div", { class: "cards" }, card(found.original))];
   if (!found.nearest) return [];
   const own = found.representative?.task === found.task;
-  const against = found.nearest.filter((each) => each.label !== found.prelabel).length;
+  const against = found.nearest.filter((each) => each.origin === "person" && each.label !== found.prelabel).length;
   return [
     !own && found.representative && [
-      el("h3", {}, "Its representative"),
+      el("h3", {}, `Its representative, task ${found.representative.task}`),
       el("div", { class: "beside" }, card(found.representative), el("p", {}, found.overruled
         ? ["Overruled: all the labels, and the images around this one, speak more for ", el("strong", {}, found.prelabel), "."]
         : "The pre-label is its representative's label.")),
     ],
-    el("h3", {}, `The nearest labelled images${against ? `, of which ${against} ${own ? "differ" : "were overruled"}` : ""}`),
+    el("h3", {}, `The nearest that people have seen${against ? `, of which ${against} ${against === 1 ? "has" : "have"} another label` : ""}`),
     el("div", { class: "cards" }, found.nearest.map((each) => card(each))),
   ].flat();
 }
@@ -55,10 +57,10 @@ export async function explain(task) {
   const heading = el("div", { class: "heading" }, el("h2", {}, `Task ${task}`), el("button", { onclick: () => dialog.close() }, "Close"));
   try {
     const found = await get(`${project.id}/tasks/${task}`);
-    const about = el("div", {}, el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path), project.link(task, "Open in Label Studio"));
+    const about = el("div", {}, found.state && el("p", {}, "In Label Studio: ", el("strong", {}, found.state), "."), el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path), project.link(task, "Open in Label Studio"));
     fill("explanation", [el("div", {}, heading, el("div", { class: "beside subject" }, !found.failure && thumbnail(task), about), reasons(found))]);
   } catch (error) {
-    fill("explanation", [el("div", {}, heading, el("p", {}, error.message))]);
+    fill("explanation", [el("div", {}, heading, el("p", {}, reason(error)))]);
   }
   if (!dialog.open) dialog.showModal();
 }

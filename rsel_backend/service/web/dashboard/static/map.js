@@ -31,11 +31,9 @@ function drawLegend(by) {
     const ramp = el("div", { class: "ramp", style: `background: linear-gradient(to right, ${colours.join(", ")})` });
     return fill("legend", [el("div", { class: "scale" }, ramp, el("span", {}, ends[0]), el("span", {}, ends[1]))]);
   }
-  const scrolled = byId("legend").scrollTop;
   fill("legend", pool.classes.map((label, code) => el("button", {
     title: label, "aria-pressed": code === focus, onclick: () => { focus = code === focus ? null : code; paint(); },
   }, swatch(classColour(code)), label)));
-  byId("legend").scrollTop = scrolled;
 }
 
 async function paint() {

@@ -15,9 +15,25 @@ export const number = (value) => value.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
+const FOCUSABLE = "a[href], button, input, select, [tabindex]";
+
+// What is unchanged stays in place. The reader keeps their focus, and their place on the page and in each list.
 export function fill(id, children, whenEmpty) {
-  const kept = children.flat().filter(Boolean);
-  byId(id).replaceChildren(...(kept.length || !whenEmpty ? kept : [el("p", { class: "empty" }, whenEmpty)]));
+  const box = byId(id), old = [...box.childNodes], given = children.flat().filter(Boolean);
+  const wanted = (given.length || !whenEmpty ? given : [el("p", { class: "empty" }, whenEmpty)])
+    .map((each, i) => (each instanceof Node && old[i]?.isEqualNode(each) ? old[i] : each));
+  if (wanted.length === old.length && wanted.every((each, i) => each === old[i])) return;
+  const focusable = () => [...box.querySelectorAll(FOCUSABLE)], lists = () => [box, ...box.querySelectorAll("[tabindex]")];
+  const focused = document.activeElement, place = focusable().indexOf(focused), scrolled = lists().map((each) => each.scrollTop);
+  const anchor = scrollY > 0 && [...document.querySelectorAll("section")].find((each) => each.getBoundingClientRect().bottom > innerHeight / 2);
+  const top = anchor && anchor.getBoundingClientRect().top;
+  box.replaceChildren(...wanted);
+  lists().forEach((each, i) => (each.scrollTop = scrolled[i] ?? 0));
+  if (anchor) scrollBy(0, anchor.getBoundingClientRect().top - top);
+  if (place < 0) return;
+  const now = focusable(), same = now.find((each) => each === focused) ?? now.find((each) => each.isEqualNode(focused));
+  if (!now.length) box.tabIndex = -1;
+  (same ?? now[place] ?? now.at(-1) ?? box).focus({ preventScroll: true });
 }
 
 // A page opened with a password in its address may not fetch relative to it.
@@ -26,12 +42,13 @@ export const address = (path) => new URL(path, location.origin + location.pathna
 async function answer(response) {
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));
+    if (!detail && [502, 503, 504].includes(response.status)) throw new TypeError();  // a proxy answers for it
     throw new Error(typeof detail === "string" ? detail : `The backend answered ${response.status}.`);
   }
   return response.json();
 }
 
-export const get = async (path) => answer(await fetch(address(path)));
+export const get = async (path, options) => answer(await fetch(address(path), options));
 
 let token;
 
@@ -46,7 +63,8 @@ export async function post(path, body = {}) {
 }
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/(?<![.?!])$/, ".");
-export const reason = (error) => (error instanceof TypeError ? "The backend does not answer." : sentence(error.message));
+export const isSilence = (error) => error instanceof TypeError || error.name === "TimeoutError";
+export const reason = (error) => (isSilence(error) ? "The backend is stopped, or does not answer." : sentence(error.message));
 
 const PALETTE = ["#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5",
   "#1b4f72", "#b5c421", "#c2185b", "#00838f", "#e67e22", "#5d4a9c", "#6b7c32"];

@@ -1,13 +1,15 @@
 import { drawAccuracy } from "./accuracy.js";
 import { drawAdvice } from "./buttons.js";
-import { card, explain, group, project } from "./cards.js";
+import { explain, project } from "./cards.js";
+import { drawBatch, drawFindings } from "./findings.js";
 import { drawMap } from "./map.js";
-import { byId, classColour, count, el, fill, get, number, swatch } from "./page.js";
+import { byId, classColour, count, el, fill, get, isSilence, number, reason, sentence, swatch } from "./page.js";
 import "./search.js";
 
-const POLL_MILLISECONDS = 3000;
+const POLL_MILLISECONDS = 3000, PATIENCE_MILLISECONDS = 20000;
 const ORIGINS = { labelled: "Labelled", accepted: "Accepted", prelabelled: "Pre-labelled" };
-const GROUPS_AT_FIRST = 6;
+// A larger map is drawn once a round, and not for every label.
+const SMALL_MAP = 20000;
 
 const drawn = new Map();
 function changed(part, ...values) {
@@ -25,22 +27,26 @@ function drawHeader(summary) {
   byId("title").textContent = summary.title || `Project ${summary.id}`;
   const { progress } = summary;
   fill("activity", [
-    `${count(summary.n_tasks, "task")} · ${summary.round ? `round ${summary.round} · ` : ""}${summary.activity}`,
+    `${summary.n_tasks || !summary.loading ? `${count(summary.n_tasks, "task")} · ` : ""}${summary.round ? `round ${summary.round} · ` : ""}${summary.activity}`,
     progress && el("progress", { value: progress.done, max: progress.total }),
     progress && `${number(progress.done)} of ${number(progress.total)}`,
     summary.background && ` · behind that, ${summary.background}`,
   ]);
-  byId("views").textContent = summary.views.length ? `In use: ${summary.views.join(", ")}.` : "";
+  byId("views").textContent = summary.views?.length ? `In use: ${summary.views.join(", ")}.` : "";
   Object.assign(byId("studio"), { href: summary.studio, hidden: false });
 }
 
-function drawCounts({ totals, classes, n_tasks, left_out }) {
-  const origins = Object.entries(ORIGINS);
+const origins = Object.entries(ORIGINS);
+
+function drawTotals({ totals, n_tasks }) {
   fill("totals", [
     el("div", { class: "figures" }, origins.map(([origin, name]) =>
       el("div", {}, el("strong", {}, number(totals[origin])), el("span", { class: `swatch ${origin}` }), name))),
     bar(totals, n_tasks),
   ]);
+}
+
+function drawCounts({ classes, left_out }) {
   const largest = Math.max(...classes.map((each) => each.labelled + each.accepted + each.prelabelled));
   fill("classes", [el("table", {},
     el("thead", {}, el("tr", {}, el("th", {}, classes.length > 1 ? `${number(classes.length)} classes` : "Class"), origins.map(([, name]) => el("th", {}, name)), el("td"))),
@@ -61,60 +67,45 @@ function drawUnreadable({ failures, n_failures }) {
   ]);
 }
 
-// Long lists start folded, and an image that is not shown is not fetched.
-function fillFolded(id, items, first, whenEmpty) {
-  const more = el("button", { class: "more", onclick: () => fill(id, items) }, `Show all ${items.length}`);
-  fill(id, items.length > first ? [items.slice(0, first), more] : items, whenEmpty);
-}
-
-async function drawBatch() {
-  const picks = (await get(`${project.id}/batch`)).map(({ pick, size, members, start }, rank) => members
-    ? group(`Pick ${rank + 1} stands for ${size ? count(size, "other image") : "itself alone"}`, [card(pick, { pick: true }), members.map((each) => card(each))])
-    : group(`At ${start} s`, [card(pick)]));
-  fillFolded("batch", picks, document.body.classList.contains("timelines") ? Infinity : GROUPS_AT_FIRST, "No batch is queued.");
-}
-
-async function drawFindings(summary) {
-  const found = await get(`${project.id}/findings`);
-  const naming = ([{ task }]) => el("a", { href: `../sheets/${project.id}?purpose=group&member=${task}` }, "Give them a class");
-  const groups = (listed, named) => listed.map(({ size, cards, marked }) =>
-    group([count(size, "image") + (marked ? " that people found no class for" : ""), named && " · ", named && naming(cards)], cards.map((each) => card(each))));
-  const none = summary.totals.labelled ? "None found." : "This needs some labels first.";
-  fillFolded("novel", groups(found.novel, true), 3, none);
-  fillFolded("suspects", found.suspects.map((each) => card(each, { note: `→ ${each.likelier}?` })), 12, none);
-  byId("settle").hidden = !found.suspects.length;
-  fillFolded("duplicates", groups(found.duplicates), GROUPS_AT_FIRST, "None found.");
-  byId("duplicates-note").textContent = found.n_duplicates > found.duplicates.length
-    ? `The largest ${found.duplicates.length} of ${number(found.n_duplicates)} groups of images that are all but the same.`
-    : "Images that are all but the same.";
-}
-
 function showError(message) {
   Object.assign(byId("error"), { textContent: message ?? "", hidden: !message });
 }
 
+let heardAt = null;
+
 function showFailure(error) {
   drawn.clear();
-  showError(error instanceof TypeError ? "The backend does not answer. This page will go on when it is back." : error.message);
+  const since = heardAt ? ` This is how things stood at ${heardAt.toLocaleTimeString()}.` : "";
+  showError(isSilence(error) ? `${reason(error)}${since} The page will go on when it is back.` : reason(error));
+  byId("activity").hidden = isSilence(error);
 }
 
 let slowParts = null;
 
 async function refresh() {
-  const summary = await get(`${project.id}/summary`);
+  const summary = await get(`${project.id}/summary`, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+  heardAt = new Date();
   project.studio = summary.studio;
-  byId("content").hidden = false;
+  byId("content").hidden = summary.loading && !summary.round;
+  byId("activity").hidden = false;
+  // A page that was open through a restart keeps what it shows.
+  document.body.classList.toggle("loading", summary.loading && !byId("classes").hasChildNodes());
+  showError(summary.error && sentence(summary.error));
+  drawHeader(summary);
+  drawTotals(summary);
+  if (summary.loading) return;
   document.body.classList.toggle("timelines", summary.timelines);
   byId("batch").classList.toggle("loose", summary.timelines);
-  showError(summary.error);
-  drawHeader(summary);
   if (changed("advice", summary.advice, summary.audits, summary.overall_risk, summary.n_classless,
     summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_ties)) drawAdvice(summary);
   if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
   if (changed("unreadable", summary.failures)) drawUnreadable(summary);
   if (changed("accuracy", summary.rounds, summary.audits)) drawAccuracy(summary);
-  if (!slowParts && changed("round", summary.round, summary.totals.accepted, summary.classes.length, summary.audits.map((each) => each.state))) {
-    slowParts = drawBatch().then(drawMap).then(() => drawFindings(summary)).catch(showFailure).finally(() => (slowParts = null));
+  const stage = [summary.round, summary.totals.accepted, summary.classes.length, summary.audits.map((each) => each.state)];
+  if (!slowParts && changed("lists", stage, summary.answers)) {
+    slowParts = drawBatch()
+      .then(() => changed("map", stage, summary.n_tasks <= SMALL_MAP && summary.answers) && drawMap())
+      .then(() => drawFindings(summary.totals.labelled > 0)).catch(showFailure).finally(() => (slowParts = null));
   }
 }
 
@@ -122,7 +113,6 @@ byId("lookup").addEventListener("submit", (event) => {
   event.preventDefault();
   explain(event.target.elements[0].value);
 });
-for (const id of ["batch", "novel", "suspects", "duplicates"]) fill(id, [], "Looking…");
 
 addEventListener("changed", () => refresh().catch(showFailure));
 for (;;) {

@@ -1,7 +1,9 @@
-import { el, fill, get, number } from "./page.js";
+import { count, el, fill, get, number, reason } from "./page.js";
 
-const lines = (await get("projects")).map((project) =>
-  el("p", {},
-    el("a", { href: `projects/${project.id}` }, project.title || `Project ${project.id}`),
-    el("span", { class: "muted" }, ` · ${number(project.n_labelled)} of ${number(project.n_tasks)} tasks labelled`)));
-fill("projects", lines, "No project is connected. Run rsel connect.");
+const line = (project) => el("p", {},
+  el("a", { href: `projects/${project.id}` }, project.title || `Project ${project.id}`),
+  el("span", { class: "muted" }, ` · ${number(project.n_labelled)} of ${count(project.n_tasks, "task")} labelled`));
+
+get("projects").then(
+  (projects) => fill("projects", projects.map(line), "No project is connected. Run rsel connect."),
+  (error) => fill("projects", [], reason(error)));

@@ -1,6 +1,6 @@
 // Find images by a text, and put the chosen ones at the front of the queue.
 import { card, project } from "./cards.js";
-import { byId, count, el, fill, get, post } from "./page.js";
+import { byId, count, el, fill, get, post, reason } from "./page.js";
 
 const chosen = () => [...byId("found").querySelectorAll("input:checked")].map((box) => +box.value);
 
@@ -28,7 +28,7 @@ byId("search").addEventListener("submit", async (event) => {
     byId("queue").hidden = !cards.length;
     showChoice();
   } catch (error) {
-    say(error.message);
+    say(reason(error));
   }
 });
 
@@ -37,8 +37,9 @@ byId("queue").addEventListener("click", async () => {
     const { n_queued } = await post(`${project.id}/queue`, { tasks: chosen() });
     fill("found", []);
     byId("queue").hidden = true;
-    say(`Queued ${count(n_queued, "task")}. They come first in Label All Tasks, after any audit.`);
+    byId("search").elements[0].focus({ preventScroll: true });
+    say(`Queued ${count(n_queued, "task")}. ${n_queued === 1 ? "It comes" : "They come"} first in Label All Tasks, after any audit.`);
   } catch (error) {
-    say(error.message);
+    say(reason(error));
   }
 });

@@ -1,0 +1,34 @@
+"""A set's images as a campaign sees them: one for each group of copies."""
+
+from collections import Counter
+
+from rsel_backend.cli.inputs import ImageSet
+from rsel_backend.cli.text import note
+from rsel_backend.copies.sharing import originals_of
+from rsel_backend.media.settings import MediaSettings
+from rsel_backend.text import count
+
+
+class Pool:
+    """An image is known by its position among the set's paths, and a campaign's row by its place in `positions`."""
+
+    def __init__(
+        self, images: ImageSet, encoder: str | None, labels: dict[int, str], merge_copies: bool | None
+    ) -> None:
+        features, read = images.features(encoder)
+        merged = MediaSettings().merge_copies if merge_copies is None else merge_copies
+        groups = [[read[row] for row in group] for group in images.copies(read)] if merged else []
+        self.originals = originals_of(groups, labels)
+        kept = [row for row, position in enumerate(read) if position not in self.originals]
+        self.features, self.positions = features[kept] if self.originals else features, [read[row] for row in kept]
+        self.paths = [images.paths[position] for position in self.positions]
+        own = {position: row for row, position in enumerate(self.positions)}
+        self.rows = {position: own[self.originals.get(position, position)] for position in read}
+        """By position, for each image that was read. A copy has its original's."""
+        self.source = {row: labels[position] for position, row in own.items() if position in labels}
+        if self.originals:
+            sizes = Counter(self.originals.values())
+            note(
+                f"Found {count(len(sizes), 'group')} of near-copies, with {len(sizes) + sizes.total():,} images. "
+                "Each counts as one image, and shares a label. --no-merge-copies keeps them apart."
+            )

@@ -1,0 +1,129 @@
+"""Whether two sketches show the same picture: lay one over the other, and look for any spot that differs.
+
+Features cannot tell. They move more for a JPEG's noise than for a pinhole in a circuit board.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from rsel_backend.media.sketch import Sketch
+
+LEVELS = (24, 48)
+# A slight crop, or a hand that moved between shots: as a share of half the side.
+MOST_MOVE = 0.2
+MOST_STRETCH, MOST_GAIN = 1.25, 1.35
+LEAST_CORRELATION = 0.98
+# For the worst spot, as a share of the picture's contrast; and for its colour, in levels of 255.
+MOST_SPOT, MOST_TINT = 0.42, 20
+# An edge may lie this many pixels off.
+SLACK = 0.5
+LEAST_CONTRAST = 8
+DAMPING = 0.005
+
+
+class Difference(NamedTuple):
+    correlation: float
+    spot: float
+    tint: float
+
+
+def are_copies(first: Sketch, second: Sketch) -> bool:
+    found = difference(first, second)
+    return bool(
+        found and found.correlation >= LEAST_CORRELATION and found.spot <= MOST_SPOT and found.tint <= MOST_TINT
+    )
+
+
+def difference(first: Sketch, second: Sketch) -> Difference | None:
+    """None if one cannot be laid over the other."""
+    if not 1 / MOST_STRETCH < first.aspect / second.aspect < MOST_STRETCH:
+        return None
+    side, warp = min(first.pixels.width, second.pixels.width), np.zeros(6)
+    greys = first.pixels.convert("L"), second.pixels.convert("L")
+    for level in [each for each in LEVELS if each < side] + [side]:
+        fixed, moving = (_pixels(each, level) for each in greys)
+        if _align(fixed, moving, warp, 12 if level <= 32 else 3) < 0.9 or np.abs(warp).max() > MOST_MOVE:
+            return None
+    moved = _warped(moving, warp)
+    seen = np.isfinite(moved)
+    seen[[0, -1]] = seen[:, [0, -1]] = False  # resizing treats the rim differently
+    gain = fixed[seen].std() / max(moved[seen].std(), 1e-6)
+    if not 1 / MOST_GAIN < gain < MOST_GAIN:
+        return None
+    moved = np.where(seen, (moved - moved[seen].mean()) * gain + fixed[seen].mean(), fixed)
+    fixed, moved = gaussian_filter(fixed, 0.7), gaussian_filter(moved, 0.7)
+    slope = np.minimum(*(np.hypot(*np.gradient(each)) for each in (fixed, moved)))
+    spot = (np.abs(fixed - moved) - SLACK * slope)[seen].max() / max(fixed[seen].std(), LEAST_CONTRAST)
+    return Difference(float(np.corrcoef(fixed[seen], moved[seen])[0, 1]), float(spot), _tint(first, second, warp))
+
+
+def _tint(first: Sketch, second: Sketch, warp: np.ndarray) -> float:
+    """At a coarser grain, as JPEG keeps colour."""
+    side = min(32, first.pixels.width // 3, second.pixels.width // 3)
+    planes = zip(*(each.pixels.convert("YCbCr").split()[1:] for each in (first, second)), strict=True)
+    gaps = [_pixels(fixed, side) - _warped(_pixels(moving, side), warp) for fixed, moving in planes]
+    return float(np.nan_to_num(np.abs(gaps)).max())
+
+
+def _pixels(plane: Image.Image, side: int) -> np.ndarray:
+    return np.asarray(plane.resize((max(side, 1),) * 2, Image.Resampling.BILINEAR), np.float64)
+
+
+@njit(cache=True, nogil=True)
+def _warped(image: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    """`warp` is an affine map less the identity, on a square from -1 to 1. What it takes from outside is NaN."""
+    side = len(image)
+    half, result = side / 2, np.full((side, side), np.nan)
+    for row in range(side):
+        for column in range(side):
+            x, y = (column + 0.5) / half - 1, (row + 0.5) / half - 1
+            across = column + half * (warp[0] * x + warp[1] * y + warp[2])
+            down = row + half * (warp[3] * x + warp[4] * y + warp[5])
+            if 0 <= across < side - 1 and 0 <= down < side - 1:
+                left, top = int(across), int(down)
+                upper = image[top, left] + (across - left) * (image[top, left + 1] - image[top, left])
+                lower = image[top + 1, left] + (across - left) * (image[top + 1, left + 1] - image[top + 1, left])
+                result[row, column] = upper + (down - top) * (lower - upper)
+    return result
+
+
+def _align(fixed: np.ndarray, moving: np.ndarray, warp: np.ndarray, n_steps: int) -> float:
+    """Better `warp` in place, by Gauss-Newton steps (Lucas and Kanade, 1981). Returns the correlation."""
+    correlation = 0.0
+    for _ in range(n_steps):
+        sums = _moments(fixed, _warped(moving, warp))
+        if sums[7, 7] < 0.5 * (len(fixed) - 2) ** 2 or len(fixed) < 4:
+            return 0.0
+        spreads = sums[6::2, 6::2] - np.outer(sums[6::2, 7], sums[6::2, 7]) / sums[7, 7]
+        correlation = spreads[0, 1] / np.sqrt(max(spreads[0, 0] * spreads[1, 1], 1e-6))
+        # Stripes, or a lone edge, leave some directions free. The damping keeps the warp from drifting along them.
+        damping = np.append(np.full(6, DAMPING * np.trace(sums[:6, :6]) / 6), [0, 0]) + 1e-3
+        step = np.linalg.solve(sums[:8, :8] + np.diag(damping), sums[:8, 8])[:6]
+        warp += step
+        if np.abs(step).max() < 0.05 / len(fixed):
+            break
+    return correlation
+
+
+@njit(cache=True, nogil=True)
+def _moments(fixed: np.ndarray, moved: np.ndarray) -> np.ndarray:
+    """The sums of products of: the slopes in the six directions of a warp, `moved`, 1 and `fixed`."""
+    side = len(fixed)
+    half, sums, terms = side / 2, np.zeros((9, 9)), np.ones(9)
+    for row in range(1, side - 1):
+        for column in range(1, side - 1):
+            if np.isfinite(moved[row, column]):
+                x, y = (column + 0.5) / half - 1, (row + 0.5) / half - 1
+                across = (fixed[row, column + 1] - fixed[row, column - 1]) * half / 2
+                down = (fixed[row + 1, column] - fixed[row - 1, column]) * half / 2
+                terms[0], terms[1], terms[2] = across * x, across * y, across
+                terms[3], terms[4], terms[5] = down * x, down * y, down
+                terms[6], terms[8] = moved[row, column], fixed[row, column]
+                for first in range(9):
+                    for second in range(9):
+                        sums[first, second] += terms[first] * terms[second]
+    return sums

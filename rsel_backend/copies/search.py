@@ -1,0 +1,105 @@
+"""Group a pool's images: outlines name the candidates, and a comparison of sketches decides."""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from rsel_backend.copies.comparing import are_copies
+from rsel_backend.core.pool.neighbours import Neighbours
+from rsel_backend.errors import UnreadableImage
+from rsel_backend.media.cache import FeatureCache, digest
+from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.sketch import SIDE, Sketch, draw_sketch, outline, read_sketch
+from rsel_backend.progress import Bar
+
+LEAST_LIKENESS = 0.85
+
+Groups = list[list[int]]
+
+
+class CopySearch:
+    """It remembers its work, so a pool that has grown costs little more."""
+
+    def __init__(self, cache: FeatureCache) -> None:
+        self._cache = cache
+        self._outlines: dict[bytes, np.ndarray] = {}
+        self._verdicts: dict[tuple[bytes, bytes], bool] = {}
+        self._sketch = lru_cache(64)(self._read)
+
+    def find(self, contents: Mapping[int, bytes], fetch: Callable[[int], bytes]) -> Groups:
+        steps = self.steps(contents, fetch)
+        with Bar("Looking for copies", shown=len(contents) > 500) as bar:
+            while True:
+                try:
+                    bar.update(*next(steps))
+                except StopIteration as end:
+                    return end.value
+
+    def steps(
+        self, contents: Mapping[int, bytes], fetch: Callable[[int], bytes]
+    ) -> Generator[tuple[int, int], None, Groups]:
+        """Yields how much is done, of how much. Returns groups of keys, each in rising order, the largest first."""
+        keys: defaultdict[bytes, list[int]] = defaultdict(list)
+        for key in sorted(contents):
+            keys[contents[key]].append(key)
+        for done, (content, (key, *_)) in enumerate(keys.items()):
+            if content not in self._outlines and (
+                data := self._cache.sketch(content) or self._draw(content, key, fetch)
+            ):
+                self._outlines[content] = outline(data)
+            yield done, 2 * len(keys)
+        drawn = [content for content in keys if content in self._outlines]
+        for done, (first, *others) in self._groups(drawn):
+            keys[first] += [key for content in others for key in keys.pop(content)]
+            yield len(drawn) + done, 2 * len(drawn)
+        return sorted((sorted(own) for own in keys.values() if len(own) > 1), key=len, reverse=True)
+
+    def _groups(self, contents: list[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+        """Each member is compared with its group's first, so a slow change cannot chain unlike images together."""
+        if len(contents) < 2:
+            return
+        points = np.stack([self._outlines[content] for content in contents])
+        neighbours, free = Neighbours.of(points).rows, np.ones(len(points), bool)
+        for first in range(len(points)):
+            if free[first]:
+                group, n_misses = [first], 0
+                for other in _candidates(points, first, neighbours[first]):
+                    if free[other] and self._compare(contents[first], contents[other]):
+                        group.append(other)
+                    elif (n_misses := n_misses + free[other]) > 1 + len(group) // 2:
+                        break
+                free[group] = len(group) == 1
+                yield first, [contents[row] for row in group]
+
+    def _compare(self, first: bytes, second: bytes) -> bool:
+        if (pair := (min(first, second), max(first, second))) not in self._verdicts:
+            one, other = map(self._sketch, pair)
+            self._verdicts[pair] = bool(one and other and are_copies(one, other))
+        return self._verdicts[pair]
+
+    def _read(self, content: bytes) -> Sketch | None:
+        return read_sketch(data) if (data := self._cache.sketch(content)) else None
+
+    def _draw(self, content: bytes, key: int, fetch: Callable[[int], bytes]) -> bytes | None:
+        """For an image that was embedded on a cluster, or by an earlier release."""
+        try:
+            if digest(data := fetch(key)) != content:
+                return None
+            sketch = draw_sketch(decode_image(data, SIDE))
+        except UnreadableImage:
+            return None
+        self._cache.put_sketches({content: sketch})
+        return sketch
+
+
+def _candidates(points: np.ndarray, row: int, neighbours: np.ndarray) -> Iterator[int]:
+    """The likeliest first. The whole pool is searched only for a row that gets through all its neighbours."""
+    near = neighbours[points[neighbours] @ points[row] >= LEAST_LIKENESS]
+    yield from near[near != row].tolist()
+    if len(near) == len(neighbours):
+        likeness = points @ points[row]
+        likeness[[row, *near]] = 0
+        others = np.flatnonzero(likeness >= LEAST_LIKENESS)
+        yield from others[np.argsort(-likeness[others], kind="stable")].tolist()

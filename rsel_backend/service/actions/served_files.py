@@ -1,0 +1,25 @@
+"""The addresses at which the embedded Label Studio serves a folder's images."""
+
+import re
+from urllib.parse import quote, unquote
+
+_SERVED = re.compile(r"(?P<home>/data/local-files/\?d=[0-9a-f]{12})/(images/(?P<file>.+)|previews/(?P<shown>.+)\.jpg)")
+
+
+def served_address(home: str, file: str) -> str:
+    return f"/data/local-files/?d={quote(f'{home}/{file}')}"
+
+
+def original_address(image: str) -> str:
+    """The file's own address, where a task of ours shows a preview of it."""
+    served = _SERVED.fullmatch(image)
+    return f"{served['home']}/images/{served['shown']}" if served and served["shown"] else image
+
+
+def image_path(image: str) -> str:
+    """An image's path within its folder, or failing that the name at the end of its address."""
+    if served := _SERVED.fullmatch(image):
+        return unquote(served["file"] or served["shown"])
+    if "/data/local-files/?d=" in image:
+        return unquote(image.partition("?d=")[2])
+    return "" if image[:5].lower() == "data:" else unquote(image.partition("?")[0].rpartition("/")[2])

@@ -1,0 +1,61 @@
+// The current batch, and the lists of images that a lead may want to look into.
+import { card, group, project } from "./cards.js";
+import { byId, count, el, fill, get, number, post, reason } from "./page.js";
+
+const GROUPS_AT_FIRST = 6, CARDS_AT_FIRST = 12;
+const unfolded = new Set();
+let picks = [], found = null, hasLabels = false;
+
+// Long lists start folded, and stay open once opened. An image that is not shown is not fetched.
+function folded(keys, items, first, draw) {
+  if (items.length <= first || keys.some((key) => unfolded.has(key))) return items.map(draw);
+  const unfold = () => { unfolded.add(keys[0]); showBatch(); showFindings(); };
+  return [...items.slice(0, first).map(draw), el("button", { class: "more", onclick: unfold }, `Show all ${number(items.length)}`)];
+}
+
+function showBatch() {
+  const draw = ({ pick, size, members, start }, rank) => members
+    ? group(`Pick ${rank + 1} stands for ${size ? count(size, "other image") : "itself alone"}`, [card(pick, { pick: true }), members.map((each) => card(each))])
+    : group(`At ${start} s`, [card(pick)]);
+  fill("batch", folded(["batch"], picks, picks[0]?.members ? GROUPS_AT_FIRST : Infinity, draw), "No batch is queued.");
+}
+
+const groupOf = (list) => ({ size, cards, marked }) => group([
+  count(size, "image") + (marked ? " that people found no class for" : ""),
+  cards.length < size && `, of which ${number(cards.length)} are listed`,
+  list === "novel" && " · ",
+  list === "novel" && el("a", { href: `../sheets/${project.id}?purpose=group&member=${cards[0].task}` }, `Give ${size === 1 ? "it" : "them"} a class`),
+], folded(cards.map(({ task }) => `${list} ${task}`), cards, CARDS_AT_FIRST, (each) => card(each)));
+
+function suspect(each) {
+  const dismiss = () => post(`${project.id}/tasks/${each.task}/dismiss`, { label: each.label })
+    .then(() => drawFindings(hasLabels), (error) => fill("suspects-note", [reason(error)]));
+  const shown = card(each, { note: `→ ${each.likelier}?` });
+  shown.append(el("button", { class: "dismiss", onclick: dismiss, "aria-label": `Task ${each.task} is right` }, "It is right"));
+  return shown;
+}
+
+function showFindings() {
+  if (!found) return;
+  const none = hasLabels ? "None found." : "This needs some labels first.";
+  fill("novel", folded(["novel"], found.novel, 3, groupOf("novel")), none);
+  fill("suspects", folded(["suspects"], found.suspects, CARDS_AT_FIRST, suspect), none);
+  fill("suspects-note", [found.n_suspects > found.suspects.length && `These are the first ${found.suspects.length} of ${number(found.n_suspects)}.`]);
+  byId("settle").hidden = !found.suspects.length;
+  fill("duplicates", folded(["duplicates"], found.duplicates, GROUPS_AT_FIRST, groupOf("duplicates")), "None found.");
+  byId("duplicates-note").textContent = found.n_duplicates > found.duplicates.length
+    ? `The largest ${found.duplicates.length} of ${number(found.n_duplicates)} groups of images that are all but the same.`
+    : "Images that are all but the same.";
+}
+
+export async function drawBatch() {
+  picks = await get(`${project.id}/batch`);
+  showBatch();
+}
+
+export async function drawFindings(labelled) {
+  [found, hasLabels] = [await get(`${project.id}/findings`), labelled];
+  showFindings();
+}
+
+for (const id of ["batch", "novel", "suspects", "duplicates"]) fill(id, [], "Looking…");

@@ -1,0 +1,22 @@
+"""Errors: as a page for a person who has opened an address, and as JSON for a program."""
+
+from collections.abc import Mapping
+from html import escape
+
+from fastapi.responses import HTMLResponse, JSONResponse, Response
+
+from rsel_backend.hints import completed
+
+_PAGE = (
+    '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    '<title>rsel</title><body style="font: 16px system-ui; margin: 3em"><p role="alert">{}</p>'
+    '<a href="/">All projects</a></html>'
+)
+
+
+def refusal(accept: str, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    """`accept` is the request's header."""
+    if "text/html" not in accept:
+        return JSONResponse({"detail": completed(detail)}, status, headers)
+    words = "There is no such page." if detail == "Not Found" or status == 422 else completed(detail)
+    return HTMLResponse(_PAGE.format(escape(words[:1].upper() + words[1:])), status, headers)

@@ -1,0 +1,56 @@
+"""Calls that act on many tasks at once. A proxy may cut a request at 60 s, so each is sized to take far less."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from rsel_backend.progress import Bar
+from rsel_backend.studio.client import StudioClient, StudioError
+
+BULK_TIMEOUT = 1_800
+CALL_SECONDS = 12
+FIRST_SIZE, LEAST_SIZE, MOST_GROWTH = 1_000, 200, 4
+# On SQLite an action locks annotators out, and they wait five seconds at most.
+TASKS_PER_ACTION = 2_500
+# A call that was cut is given this many times as long again to end.
+PATIENCE = 4
+
+T = TypeVar("T")
+
+
+def batches(description: str, items: Sequence[T], most: int | None = None) -> Iterator[list[T]]:
+    """Each is sized by how long the caller took over the last."""
+    done, size = 0, FIRST_SIZE
+    with Bar(description, shown=len(items) > FIRST_SIZE) as bar:
+        while batch := list(items[done : done + min(size, most or size)]):
+            bar.update(done, len(items))
+            started = time.monotonic()
+            yield batch
+            growth = min(CALL_SECONDS / max(time.monotonic() - started, 0.001), MOST_GROWTH)
+            done, size = done + len(batch), max(LEAST_SIZE, int(growth * len(batch)))
+        bar.update(done, len(items))
+
+
+def see_through(call: Callable[[], T], is_done: Callable[[], bool]) -> T | None:
+    """None if the answer was lost but the work got done. Sending it again meanwhile would double it."""
+    started = time.monotonic()
+    try:
+        return call()
+    except StudioError as error:
+        if not error.unanswered:
+            raise
+        pause = (time.monotonic() - started) / 5
+        for _ in range(5 * PATIENCE):
+            if is_done():
+                return None
+            time.sleep(pause)
+        raise
+
+
+def act(client: StudioClient, project_id: int, action: str, tasks: list[int], **fields: object) -> Any:
+    """One of the Data Manager's actions. With `filters`, Label Studio checks those as it acts."""
+    if not tasks:
+        raise ValueError("Label Studio reads an empty selection as every task")
+    body = {"selectedItems": {"all": False, "included": tasks}, **fields}
+    query = {"project": project_id, "id": action}
+    return client.request("POST", "api/dm/actions", params=query, json=body, timeout=BULK_TIMEOUT)

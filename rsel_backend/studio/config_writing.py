@@ -1,0 +1,91 @@
+"""Write a label config for a list of classes, or add classes to one, with a key for each that stays put."""
+
+import string
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from rsel_backend.errors import InputError
+from rsel_backend.studio.label_config import NONE_NAMES, NONE_OF_THESE, VARIABLE, attribute_of, parse
+
+# The editor hands these out, in this order, to the tags that name no key.
+PLAIN_KEYS = "1234567890qwetasdfgzxcvbyiopjklnm"
+NONE_KEY, SEARCH_KEY = "n", "/"
+# The editor's own tools have these, and browsers the last few.
+_RESERVED = {"shift+1", "shift+2", *(f"alt+{key}" for key in "adhlmrdef"), *(f"shift+alt+{key}" for key in "abit")}
+_LETTERS = string.ascii_lowercase
+KEYS = [
+    key
+    for key in (
+        *PLAIN_KEYS,
+        *(f"shift+{key}" for key in _LETTERS + string.digits),
+        *(f"{held}+{key}" for held in ("alt", "shift+alt") for key in _LETTERS),
+        *(f"shift+alt+{key}" for key in string.digits),
+    )
+    if key not in _RESERVED
+]
+# With more classes than this, there is a box to search them.
+MOST_UNSEARCHED = 20
+
+
+def new_config(classes: list[str]) -> str:
+    """For classifying the image in `$image`."""
+    root = Element("View")
+    ElementTree.SubElement(root, "Image", name="image", value="$image", maxHeight="55vh", zoom="true")
+    ElementTree.SubElement(root, "Choices", name="label", toName="image", choice="single-radio", showInline="true")
+    none = [] if NONE_NAMES & {name.casefold() for name in classes} else [NONE_OF_THESE]
+    return with_classes(ElementTree.tostring(root, encoding="unicode"), "label", classes + none, ours=True)
+
+
+def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = False) -> str:
+    """With those that the `control` lacks. One of `ours` also refuses an empty answer, and can be searched."""
+    for name in classes:
+        if VARIABLE.search(name) or not name.isprintable():
+            raise InputError(f"Label Studio cannot show the class {name!r}: remove its $ sign or control character")
+    root = parse(xml, comments=True)
+    before, tag = ElementTree.tostring(root), next(each for each in root.iter() if each.get("name") == control)
+    listed = {each.get("value") for each in tag.iter()}
+    child = "Label" if tag.tag.lower().endswith("labels") else "Choice"
+    added = [Element(child, value=name) for name in classes if name not in listed]
+    if (added or ours) and tag.tag.lower() != "taxonomy":  # whose entries take no keys
+        _give_keys(root, tag, added)
+    tag.extend(added)
+    tag[:] = sorted(tag, key=lambda each: each.get("value") == NONE_OF_THESE)
+    if ours and tag.tag == "Choices":
+        _guard(root, tag)
+    if ElementTree.tostring(root) == before:
+        return xml
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode")
+
+
+def _give_keys(root: Element, control: Element, added: list[Element]) -> None:
+    """The control's choices keep the keys that the editor has been giving them."""
+    entries = {each for tag in root.iter("Taxonomy") for each in tag.iter()}
+    keyed = [each for each in root.iter() if each.tag in ("Choice", "Label", "Filter") and each not in entries]
+    taken, own = {attribute_of(each, "hotkey").lower() for each in root.iter()}, set(control.iter())
+    bare = [each for each in keyed if not attribute_of(each, "hotkey")]
+    for each, key in zip(bare, [key for key in PLAIN_KEYS if key not in taken], strict=False):
+        taken.add(key)
+        if each in own:
+            each.set("hotkey", key)
+    waiting = [each for each in bare if each in own and not each.get("hotkey")] + added
+    for each in waiting:
+        name = each.get("value", "")
+        wanted = NONE_KEY if name == NONE_OF_THESE else name
+        if wanted not in taken and (name == NONE_OF_THESE or name in list(string.digits)):
+            taken.add(wanted)
+            each.set("hotkey", wanted)
+    keyless = [each for each in waiting if not each.get("hotkey")]
+    for each, key in zip(keyless, [key for key in KEYS if key not in taken], strict=False):
+        each.set("hotkey", key)
+
+
+def _guard(root: Element, control: Element) -> None:
+    if not attribute_of(control, "required"):
+        # The key of the class that is already chosen clears it.
+        control.attrib |= {"required": "true", "requiredMessage": "Choose a class, or None of these."}
+    if len(control) > MOST_UNSEARCHED and root.find(".//Filter") is None:
+        name, parent = control.get("name", ""), next(each for each in root.iter() if control in list(each))
+        search = {"name": f"{name}-search", "toName": name, "hotkey": SEARCH_KEY, "minlength": "1"}
+        hint = f"Press {SEARCH_KEY} to search, and Enter for the first match"
+        parent.insert(list(parent).index(control), Element("Filter", search, placeholder=hint))

@@ -1,0 +1,103 @@
+"""Slow, busy and guarded servers, and projects that are not as we would have made them."""
+
+import itertools
+import time
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.loop import publisher
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.studio import bulk, predictions
+from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.tabs import BATCH_TAB
+from rsel_backend.studio.tasks import TaskMirror
+from tests.support.fake_studio import URL
+
+
+@pytest.mark.parametrize("in_full", [True, False])
+def test_a_label_on_a_page_that_a_long_read_has_passed_is_not_missed(rig, in_full):
+    studio, minutes = rig.studio, itertools.count(1)
+
+    def change(task):
+        studio.annotate(task)
+        later = datetime.now(UTC) + timedelta(minutes=next(minutes))
+        studio.tasks[task]["updated_at"] = later.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+    def meanwhile(request):
+        if request.url.params.get("page") == "2" and waiting:
+            list(map(change, waiting.pop()))
+        return studio(request)
+
+    client, waiting = StudioClient(URL, "t", httpx.MockTransport(meanwhile)), []
+    mirror = TaskMirror(client, 1, read_kind(studio.project["label_config"]), set())
+    mirror.read_all()
+    waiting.append([3, 39, 14, 2])
+    mirror.read_all() if in_full else mirror.read_changes()
+    mirror.read_changes()
+    assert [task for task, found in mirror.tasks.items() if found.label] == [2, 3, 14, 39]
+
+
+def test_calls_shrink_to_suit_a_slow_server_and_grow_on_a_quick_one(monkeypatch):
+    for seconds_each, least in ((0.025, 400), (0.001, 9_000)):
+        now, sizes = [0.0], []
+        monkeypatch.setattr(time, "monotonic", lambda now=now: now[0])
+        for batch in bulk.batches("", range(50_000)):
+            now[0] += 2 + seconds_each * len(batch)
+            sizes.append(len(batch))
+        assert (sum(sizes), 2 + seconds_each * max(sizes) < 30, max(sizes) >= least) == (50_000, True, True)
+
+
+def test_a_bulk_write_that_a_proxy_cuts_is_waited_for_and_not_doubled(rig, monkeypatch):
+    monkeypatch.setattr(bulk, "FIRST_SIZE", 50)
+    rig.studio.add_tasks(160)
+    answer, late = rig.studio._answer, []
+
+    def cut(method, path, query, body):
+        if path.endswith("import/predictions"):
+            late.extend([(method, path, query, body), None, None])
+            return httpx.Response(504, text="Gateway Time-out")
+        if late and (request := late.pop()):
+            answer(*request)
+        return answer(method, path, query, body)
+
+    rig.studio._answer = cut
+    status = rig.label(rig.settle().batch)
+    assert (status.error, len(rig.studio.shown()), len(rig.studio.predictions)) == (None, 200, 200)
+
+
+def test_a_large_version_is_thinned_before_it_is_deleted(started, monkeypatch):
+    monkeypatch.setattr(predictions, "MOST_DELETED", 30)
+    studio, sizes = started.studio, []
+    for each in list(studio.predictions.values()):
+        studio.create_prediction(each | {"model_version": "rsel-2"})
+    answer = studio._answer
+
+    def counting(method, path, query, body):
+        if path.endswith("model-versions/"):
+            sizes.append(sum(each["model_version"] == body["model_version"] for each in studio.predictions.values()))
+        return answer(method, path, query, body)
+
+    studio._answer = counting
+    started.settle(Wake.EVERYTHING)
+    started.settle(after=2 * publisher.IDLE_SECONDS)
+    assert (sizes, "rsel-1" in {each["model_version"] for each in studio.predictions.values()}) == ([30], False)
+
+
+def test_accepted_labels_that_a_locked_database_left_uncounted_are_written_again(started):
+    started.label(started.audit(60))
+    started.studio.n_locked = 2
+    said = started.run("accept", 1, "--precision", 0.8, "--yes").stdout
+    assert "Wrote 136 annotations" in said
+    assert {(len(task["annotations"]), task["is_labeled"]) for task in started.studio.tasks.values()} == {(1, True)}
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_shuffled_stream_is_noticed_and_the_tab_takes_its_place(started, shuffled):
+    for _ in range(14):
+        started.studio.submit(started.studio.stream()[90 if shuffled else 0])
+        status = started.settle(Wake.CHANGES)
+    assert ("two or more members" in (status.notice or "")) == shuffled
+    assert [tab["data"]["title"] for tab in started.studio.tabs] == [BATCH_TAB] * shuffled
