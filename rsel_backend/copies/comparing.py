@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 
 from rsel_backend.media.sketch import Sketch
 
@@ -16,9 +16,9 @@ LEVELS = (24, 48)
 # A slight crop, or a hand that moved between shots: as a share of half the side.
 MOST_MOVE = 0.2
 MOST_STRETCH, MOST_GAIN = 1.25, 1.35
-LEAST_CORRELATION = 0.98
+LEAST_CORRELATION = 0.97
 # For the worst spot, as a share of the picture's contrast; and for its colour, in levels of 255.
-MOST_SPOT, MOST_TINT = 0.42, 20
+MOST_SPOT, MOST_TINT = 0.38, 24
 # An edge may lie this many pixels off.
 SLACK = 0.5
 LEAST_CONTRAST = 8
@@ -56,7 +56,7 @@ def difference(first: Sketch, second: Sketch) -> Difference | None:
         return None
     moved = np.where(seen, (moved - moved[seen].mean()) * gain + fixed[seen].mean(), fixed)
     fixed, moved = gaussian_filter(fixed, 0.7), gaussian_filter(moved, 0.7)
-    slope = np.minimum(*(np.hypot(*np.gradient(each)) for each in (fixed, moved)))
+    slope = np.minimum(*(maximum_filter(np.hypot(*np.gradient(each)), 3) for each in (fixed, moved)))
     spot = (np.abs(fixed - moved) - SLACK * slope)[seen].max() / max(fixed[seen].std(), LEAST_CONTRAST)
     return Difference(float(np.corrcoef(fixed[seen], moved[seen])[0, 1]), float(spot), _tint(first, second, warp))
 
