@@ -96,6 +96,7 @@ def test_the_whole_loop(studio, served, monkeypatch):
     assert studio.legacy_token not in arguments[0].read_text()
 
 
+@pytest.mark.slow
 def test_a_budget_beside_a_project_connected_by_hand(studio, served):
     arguments, url = served
     budgeted, by_hand = photo_project(studio, 24), photo_project(studio, 24)

@@ -10,12 +10,10 @@ from numba import njit
 from PIL import Image
 from scipy.ndimage import gaussian_filter, maximum_filter
 
-from rsel_backend.media.sketch import Sketch
-
 LEVELS = (24, 48)
 # A slight crop, or a hand that moved between shots: as a share of half the side.
 MOST_MOVE = 0.2
-MOST_STRETCH, MOST_GAIN = 1.25, 1.35
+MOST_GAIN = 1.35
 LEAST_CORRELATION = 0.97
 # For the worst spot, as a share of the picture's contrast; and for its colour, in levels of 255.
 MOST_SPOT, MOST_TINT = 0.38, 24
@@ -31,19 +29,17 @@ class Difference(NamedTuple):
     tint: float
 
 
-def are_copies(first: Sketch, second: Sketch) -> bool:
+def are_copies(first: Image.Image, second: Image.Image) -> bool:
     found = difference(first, second)
     return bool(
         found and found.correlation >= LEAST_CORRELATION and found.spot <= MOST_SPOT and found.tint <= MOST_TINT
     )
 
 
-def difference(first: Sketch, second: Sketch) -> Difference | None:
+def difference(first: Image.Image, second: Image.Image) -> Difference | None:
     """None if one cannot be laid over the other."""
-    if not 1 / MOST_STRETCH < first.aspect / second.aspect < MOST_STRETCH:
-        return None
-    side, warp = min(first.pixels.width, second.pixels.width), np.zeros(6)
-    greys = first.pixels.convert("L"), second.pixels.convert("L")
+    side, warp = min(first.width, second.width), np.zeros(6)
+    greys = first.convert("L"), second.convert("L")
     for level in [each for each in LEVELS if each < side] + [side]:
         fixed, moving = (_pixels(each, level) for each in greys)
         if _align(fixed, moving, warp, 12 if level <= 32 else 3) < 0.9 or np.abs(warp).max() > MOST_MOVE:
@@ -61,10 +57,10 @@ def difference(first: Sketch, second: Sketch) -> Difference | None:
     return Difference(float(np.corrcoef(fixed[seen], moved[seen])[0, 1]), float(spot), _tint(first, second, warp))
 
 
-def _tint(first: Sketch, second: Sketch, warp: np.ndarray) -> float:
+def _tint(first: Image.Image, second: Image.Image, warp: np.ndarray) -> float:
     """At a coarser grain, as JPEG keeps colour."""
-    side = min(32, first.pixels.width // 3, second.pixels.width // 3)
-    planes = zip(*(each.pixels.convert("YCbCr").split()[1:] for each in (first, second)), strict=True)
+    side = min(32, first.width // 3, second.width // 3)
+    planes = zip(*(each.convert("YCbCr").split()[1:] for each in (first, second)), strict=True)
     gaps = [_pixels(fixed, side) - _warped(_pixels(moving, side), warp) for fixed, moving in planes]
     return float(np.nan_to_num(np.abs(gaps)).max())
 

@@ -5,13 +5,14 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import lru_cache
 
 import numpy as np
+from PIL import Image
 
 from rsel_backend.copies.comparing import are_copies
 from rsel_backend.core.pool.neighbours import Neighbours
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.decoding import decode_image
-from rsel_backend.media.sketch import SIDE, Sketch, draw_sketch, outline, read_sketch
+from rsel_backend.media.sketch import SIDE, draw_sketch, outline, read_sketch
 from rsel_backend.progress import Bar
 
 LEAST_LIKENESS = 0.85
@@ -79,7 +80,7 @@ class CopySearch:
             self._verdicts[pair] = bool(one and other and are_copies(one, other))
         return self._verdicts[pair]
 
-    def _read(self, content: bytes) -> Sketch | None:
+    def _read(self, content: bytes) -> Image.Image | None:
         return read_sketch(data) if (data := self._cache.sketch(content)) else None
 
     def _draw(self, content: bytes, key: int, fetch: Callable[[int], bytes]) -> bytes | None:

@@ -1,7 +1,6 @@
 """A small picture of an image, kept so that copies can be told without fetching it again."""
 
 import io
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -9,26 +8,21 @@ from PIL import Image
 SIDE = 128
 
 
-class Sketch(NamedTuple):
-    pixels: Image.Image  # squashed to a square, of SIDE or of the image's shorter side
-    aspect: float
-
-
 def draw_sketch(image: Image.Image) -> bytes:
+    """Squashed to a square, of SIDE or of the image's shorter side."""
     side, file = min(SIDE, *image.size), io.BytesIO()
     small = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=2)
-    small.save(file, "JPEG", quality=85 if side == SIDE else 97, comment=f"{image.width / image.height:.4g}")
+    small.save(file, "JPEG", quality=85 if side == SIDE else 97)
     return file.getvalue()
 
 
-def read_sketch(data: bytes) -> Sketch:
-    pixels = Image.open(io.BytesIO(data), formats=["JPEG"])
-    return Sketch(pixels, float(pixels.info["comment"]))
+def read_sketch(data: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(data), formats=["JPEG"])
 
 
 def outline(data: bytes) -> np.ndarray:
     """A few numbers, of unit length, that a slight crop or a change of light hardly moves."""
-    pixels = read_sketch(data).pixels
+    pixels = read_sketch(data)
     pixels.draft("L", (16, 16))
     grey = np.asarray(pixels.convert("L").resize((8, 8), Image.Resampling.BILINEAR), np.float32).ravel()
     grey -= grey.mean()

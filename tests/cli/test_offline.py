@@ -1,12 +1,13 @@
 import csv
 import io
+from collections import Counter
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
-from tests.support.data import COLOURS
+from tests.support.data import COLOURS, PixelEncoder, near_copy, scenery
 from tests.support.processes import rsel
 
 
@@ -78,3 +79,28 @@ def test_a_bad_archive_gets_one_clear_line(tmp_path, arrays, message):
     done = rsel("select", tmp_path / "bad.npz", "--budget", 1, check=False)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr
+
+
+def test_near_copies_are_picked_once_and_share_a_label(tmp_path, monkeypatch):
+    monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "set").mkdir()
+    for number in range(20):
+        (tmp_path / f"set/copy-{number}.jpg").write_bytes(near_copy(scenery(0, "red"), number))
+    for number, colour in enumerate(["red", "red", "blue", "green"], 1):
+        scenery(number, colour).save(tmp_path / f"set/other-{number}.png")
+    (tmp_path / "labels.csv").write_text("path,label\ncopy-7.jpg,odd\nother-1.png,red\nother-2.png,red\n")
+
+    def printed(*arguments):
+        return list(csv.DictReader(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout.splitlines()))
+
+    printed("embed", "set")
+    for images in ("set", "features.npz"):
+        picks = printed("select", images, "--budget", "9")
+        assert sorted(int(line["cluster_size"]) for line in picks) == [1, 1, 1, 1, 20]
+        lines = [line for line in printed("prelabel", images, "--labels", "labels.csv") if "copy" in line["path"]]
+        assert Counter((line["label"], line["confidence"]) for line in lines) == {
+            ("odd", "0.99"): 19,
+            ("odd", "1.0"): 1,
+        }
+    assert len(printed("select", "set", "--budget", "9", "--no-merge-copies")) == 9

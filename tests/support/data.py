@@ -48,10 +48,10 @@ def scenery(seed, colour="grey"):
 
 
 def near_copy(image, seed):
-    """JPEG bytes: cropped a little, and made smaller."""
+    """JPEG bytes: cropped a little, and made smaller by another share in each direction."""
     image, rng = Image.open(io.BytesIO(image)) if isinstance(image, bytes) else image, np.random.default_rng(seed)
     margins = rng.uniform(0, 0.03, 4) * np.tile(image.size, 2)
-    size = (rng.uniform(0.6, 1) * np.array(image.size)).astype(int).tolist()
+    size = (rng.uniform(0.6, 1, 2) * np.array(image.size)).astype(int).tolist()
     return encoded(image.resize(size, box=(*margins[:2], *(image.size - margins[2:]))), "JPEG", quality=80)
 
 
