@@ -82,9 +82,10 @@ def select(
         + f" and {len(done):,} accepted" * bool(done)
     )
 
-    from rsel_backend.core.campaign import Campaign
+    from rsel_backend.core.campaign import Campaign, weigh_groups
 
     campaign = Campaign(pool.features, selector=selector.value, seed=seed)
+    weigh_groups(campaign, pool.sizes)
     campaign.label(source.keys(), source.values())
     campaign.skip(done)
     seen = views.over(campaign, pool.paths)

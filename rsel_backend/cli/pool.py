@@ -1,10 +1,8 @@
 """A set's images as a campaign sees them: one for each group of copies."""
 
-from collections import Counter
-
 from rsel_backend.cli.inputs import ImageSet
 from rsel_backend.cli.text import note
-from rsel_backend.copies.sharing import originals_of
+from rsel_backend.copies.sharing import group_sizes, originals_of
 from rsel_backend.media.settings import MediaSettings
 from rsel_backend.text import count
 
@@ -26,9 +24,9 @@ class Pool:
         self.rows = {position: own[self.originals.get(position, position)] for position in read}
         """By position, for each image that was read. A copy has its original's."""
         self.source = {row: labels[position] for position, row in own.items() if position in labels}
-        if self.originals:
-            sizes = Counter(self.originals.values())
+        self.sizes = sizes = {own[position]: size for position, size in group_sizes(self.originals).items()}
+        if sizes:
             note(
-                f"Found {count(len(sizes), 'group')} of near-copies, with {len(sizes) + sizes.total():,} images. "
+                f"Found {count(len(sizes), 'group')} of near-copies, with {sum(sizes.values()):,} images. "
                 "Each counts as one image, and shares a label. --no-merge-copies keeps them apart."
             )

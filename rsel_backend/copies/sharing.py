@@ -1,5 +1,6 @@
 """Which image of a group the model sees. The others are its copies, and get its label."""
 
+from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Mapping
 
 # The chance that a copy's label is right, where a person has labelled its original.
@@ -17,3 +18,8 @@ def originals_of(
             first = (answered or group)[0]
             originals |= {each: first for each in group if each != first}
     return originals
+
+
+def group_sizes(originals: Mapping[int, int]) -> dict[int, int]:
+    """By original, which counts too."""
+    return {original: n_copies + 1 for original, n_copies in Counter(originals.values()).items()}

@@ -82,7 +82,8 @@ class Campaign:
         self._audit: Audit | None = None
         self._attempts: list[list[Attempt]] = []  # for each audit so far
         self._frozen: Frozen | None = None
-        self._names: Names | None = None  # these two are for `Overlay` to set
+        self._names: Names | None = None  # these are for `Overlay` and `weigh_groups` to set
+        self._sizes: dict[int, int] = {}
         self._trained: np.ndarray = np.empty(0, np.intp)
 
     def __len__(self) -> int:
@@ -312,6 +313,9 @@ class Campaign:
                 known = self._classes(self._answers[row] or "" for row in rows)
                 fit.model.guesses = self._names.guesses(self._rows.numbers, known)
             fit.model.trained = self._rows.positions(self._trained)
+            fit.model.sizes = dict(
+                zip(self._rows.positions(list(self._sizes)).tolist(), self._sizes.values(), strict=True)
+            )
             self._fits[none_as_class] = fit
         return self._fits[none_as_class]
 
@@ -328,6 +332,12 @@ def review(campaign: Campaign) -> Review:
     return Review(
         *campaign._prelabel(), campaign._fit().model, campaign._rows.numbers, sorted(set(campaign.labels.values()))
     )
+
+
+def weigh_groups(campaign: Campaign, sizes: dict[int, int]) -> None:
+    """`sizes` says how many images a row stands for, where it has copies that are not in the campaign."""
+    if sizes != campaign._sizes:
+        campaign._sizes, campaign._fits = sizes, {}
 
 
 def _from_format_1(state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:

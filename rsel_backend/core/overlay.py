@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.campaign import Campaign
+from rsel_backend.core.campaign import Campaign, weigh_groups
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.pool.pool import Pool
@@ -131,6 +131,7 @@ class Overlay:
         skipped = set(self._placed(first._skipped))
         if (answers, skipped) != (own._answers, own._skipped):
             own._answers, own._skipped, own._fits = answers, skipped, {}
+        weigh_groups(own, {self._places[row]: size for row, size in first._sizes.items() if row in self._places})
         own.n_rounds = first.n_rounds
         return own
 

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from rsel_backend.core.campaign import Campaign, review
+from rsel_backend.core.campaign import Campaign, review, weigh_groups
 from rsel_backend.core.overlay import Overlay
 from rsel_backend.core.review import Review
 from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method, Proposal, Segment
@@ -90,6 +90,9 @@ class CampaignLearner(ABC, Generic[K]):
         self.campaign.label_none(self._rows(classless))
         self.campaign.skip(self._rows({*answers, *barred}))
         self.campaign.n_rounds = n_rounds
+
+    def weigh_groups(self, sizes: Mapping[int, int]) -> None:
+        weigh_groups(self.campaign, {row: size for task, size in sizes.items() for row in self.placed[task].rows})
 
     def propose(self, k: int, queued: Iterable[int] = ()) -> Proposal:
         rows, tasks = (self._overlay or self.campaign).propose(k, queued=self._rows(queued)), list(self.placed)

@@ -61,6 +61,9 @@ class Learner(Protocol):
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         """Replace all earlier answers. Neither those tasks nor the `barred` ones are proposed."""
 
+    def weigh_groups(self, sizes: Mapping[int, int]) -> None:
+        """These tasks each stand for that many images, with their copies. It comes after `follow`."""
+
     def propose(self, k: int, queued: Iterable[int] = ()) -> Proposal:
         """The tasks that hold the `k` units most worth labelling, given that those `queued` are about to be."""
 

@@ -34,6 +34,7 @@ class Model:
     representatives: Labelled  # the rows whose labels are transferred
     guesses: Guesses | None = None
     trained: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # rows that the features were tuned on
+    sizes: dict[int, int] = field(default_factory=dict)  # of the groups of copies that rows stand for
 
     @classmethod
     def around_source(cls, pool: Pool, source: Labelled, rng: np.random.Generator) -> "Model":
@@ -69,6 +70,13 @@ class Model:
     def uncertainty(self) -> np.ndarray:
         known = len(self.source.rows) and self.pool.hyper.weigh_by_uncertainty
         return self.beliefs.uncertainty if known else np.ones(len(self.space), np.float32)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """What serving each row is worth. A label on a group of copies goes further, but they teach nothing more."""
+        weights = self.uncertainty.copy()
+        weights[list(self.sizes)] *= 2 - 1 / np.array(list(self.sizes.values()))
+        return weights
 
     def held_out(self) -> Iterator[Fold]:
         return folds(self.pool, self.source, self.guesses, self.trained)

@@ -21,7 +21,7 @@ def joint_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, r
     problem = Problem(
         model.space[targets],
         margin=model.pool.hyper.hinge_margin,
-        weights=model.uncertainty[targets],
+        weights=model.weights[targets],
         opened=model.space[opened],
     )
     return np.append(named, best_first(model, targets, opened, targets[search(problem, k - len(named), rng)[0]], rng))
@@ -72,7 +72,7 @@ def best_first(
 ) -> np.ndarray:
     """Order picks so that each lowers the serving cost most, given those before it."""
     clients = rng.permutation(targets)[: min(SAMPLED_CLIENTS, 20_000_000 // len(picks))]
-    points, weights = model.space[clients], model.uncertainty[clients]
+    points, weights = model.space[clients], model.weights[clients]
     table = distances(model.space[picks], points)
     served = np.minimum(nearest(points, model.space[opened], 1)[1][:, 0], 2)
     gains = np.maximum(served - table, 0) @ weights

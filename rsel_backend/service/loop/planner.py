@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.copies.search import Groups
-from rsel_backend.copies.sharing import SHARED_CONFIDENCE, originals_of
+from rsel_backend.copies.sharing import SHARED_CONFIDENCE, group_sizes, originals_of
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method
 from rsel_backend.service.loop.intake import Intake
@@ -246,6 +246,7 @@ class Planner:
             else {}
         )
         self._learner.see(seen.studied if seen else None, same)
+        self._learner.weigh_groups(group_sizes(originals))
         own = {task: answer for task, answer in answers.items() if task in images}
         self._learner.teach(own, barred & images.keys(), n_rounds)
         return self._learner, originals
