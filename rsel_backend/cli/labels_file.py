@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
-from rsel_backend.text import unguard
+from rsel_backend.text import count, unguard
 
 DELIMITERS = ",;\t|"
 # How far down the header may be, below a title.
@@ -96,7 +96,7 @@ def _lines(file: Path) -> Iterator[_Line]:
         raise InputError(f"{file}, line {line}: {error}. Check its quotes.") from error
     if n_guessed:
         note(
-            f"Passed over {n_guessed:,} pre-labels in {file}. For one that you have checked, set its origin to person."
+            f"Passed over {count(n_guessed, 'pre-label')} in {file}. For one that you have checked, set its origin to person."
         )
 
 

@@ -91,7 +91,7 @@ def select(
     seen = views.over(campaign, pool.paths)
     picks = seen.propose(budget)
     if len(picks) < budget:
-        note(f"The budget is {budget:,}, but only {len(picks):,} are unlabelled")
+        note(f"The budget is {budget:,}, but only {count(len(picks), 'image')} can be picked")
     sizes, prelabels = Counter(seen.assign(picks)[list(pool.rows.values())].tolist()), seen.prelabel().labels
     print_csv(
         ("rank", "path", "cluster_size", "prelabel"),

@@ -52,7 +52,8 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
         ("Labelled", f"{status.n_labelled:,}"),
         (
             "Pre-labelled",
-            f"{status.n_prelabelled:,}" + (f" ({status.n_unwritten:,} updates to write)" if status.n_unwritten else ""),
+            f"{status.n_prelabelled:,}"
+            + (f" ({count(status.n_unwritten, 'update')} to write)" if status.n_unwritten else ""),
         ),
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),

@@ -21,12 +21,11 @@ Groups = list[list[int]]
 
 
 class CopySearch:
-    """It remembers its work, so a pool that has grown costs little more."""
+    """Its work is kept, so a pool that has grown costs little more."""
 
     def __init__(self, cache: FeatureCache) -> None:
         self._cache = cache
         self._outlines: dict[bytes, np.ndarray] = {}
-        self._verdicts: dict[tuple[bytes, bytes], bool] = {}
         self._sketch = lru_cache(64)(self._read)
 
     def find(self, contents: Mapping[int, bytes], fetch: Callable[[int], bytes]) -> Groups:
@@ -75,10 +74,12 @@ class CopySearch:
                 yield first, [contents[row] for row in group]
 
     def _compare(self, first: bytes, second: bytes) -> bool:
-        if (pair := (min(first, second), max(first, second))) not in self._verdicts:
+        def compare() -> bool:
             one, other = map(self._sketch, pair)
-            self._verdicts[pair] = bool(one and other and are_copies(one, other))
-        return self._verdicts[pair]
+            return bool(one and other and are_copies(one, other))
+
+        pair = min(first, second), max(first, second)
+        return self._cache.compared(*pair, compare)
 
     def _read(self, content: bytes) -> Image.Image | None:
         return read_sketch(data) if (data := self._cache.sketch(content)) else None

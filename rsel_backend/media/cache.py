@@ -25,6 +25,7 @@ PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS features (encoder TEXT, content BLOB, vector BLOB NOT NULL, PRIMARY KEY (encoder, content));
 CREATE TABLE IF NOT EXISTS addresses (address BLOB PRIMARY KEY, content BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS sketches (content BLOB PRIMARY KEY, sketch BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS pairs (pair BLOB PRIMARY KEY, are_copies INTEGER NOT NULL) WITHOUT ROWID;
 """
 
 
@@ -65,6 +66,15 @@ class FeatureCache:
     def put_sketches(self, sketches: dict[bytes, bytes]) -> None:
         sealed = [(content, _sealed(sketch)) for content, sketch in sketches.items()]
         self._use(lambda db: db.executemany("INSERT OR REPLACE INTO sketches VALUES (?, ?)", sealed))
+
+    def compared(self, first: bytes, second: bytes, compare: Callable[[], bool]) -> bool:
+        """Whether two contents are copies. `compare` is asked once."""
+        pair = digest(first + second)[:16]
+        if found := self._use(lambda db: db.execute("SELECT are_copies FROM pairs WHERE pair = ?", (pair,)).fetchone()):
+            return bool(found[0])
+        verdict = compare()
+        self._use(lambda db: db.execute("INSERT OR REPLACE INTO pairs VALUES (?, ?)", (pair, verdict)))
+        return verdict
 
     def contents(self) -> set[bytes]:
         """All that this encoder has features of."""
@@ -122,6 +132,7 @@ class FeatureCache:
             db.execute(f"DELETE {unused}")
             db.execute("DELETE FROM addresses WHERE address NOT IN kept")
             db.execute("DELETE FROM sketches WHERE content NOT IN (SELECT content FROM addresses)")
+            db.execute("DELETE FROM pairs")
 
         confirm(self._use(count))
         self._use(delete)

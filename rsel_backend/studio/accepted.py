@@ -51,6 +51,10 @@ class AcceptedLabels:
             found = self._find()
             self._delete_singly([annotation for _, ours in found for annotation in ours[1:]])
             uncounted = [task for task, _ in found if not (task["total_annotations"] or task["drafts"])]
+            if uncounted:  # those of another audit could not be written again
+                listed = list_predictions(self._client, self._project_id)
+                own = {each["task"] for each in listed if each["model_version"] == version and each["result"]}
+                uncounted = [task for task in uncounted if task["id"] in own]
             if not uncounted:
                 return sum(task["id"] in labels for task, _ in found)
             self._clear(uncounted, n_counted=0)

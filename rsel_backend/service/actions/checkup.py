@@ -24,6 +24,7 @@ from rsel_backend.studio.backend import BackendRecord
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.project import QUEUE_SAMPLING, VERSION_PATTERN, find_backend, read_project
 from rsel_backend.studio.tasks import image_of
+from rsel_backend.text import count
 
 LEAST_FREE_BYTES = 500 * 10**6
 IMAGES_TRIED = 3
@@ -90,7 +91,7 @@ def _check_store(settings: Settings) -> str:
 def _check_cache(settings: Settings) -> str:
     with closing(FeatureCache(settings.data_dir)) as cache:
         n_files, n_bytes = cache.usage()
-    return f"{n_bytes / 10**6:,.1f} MB, for {n_files:,} embedded files. `rsel prune` drops those that no task shows."
+    return f"{n_bytes / 10**6:,.1f} MB, for {count(n_files, 'embedded file')}. `rsel prune` drops those that no task shows."
 
 
 def _check_model(settings: Settings) -> str:
@@ -145,7 +146,7 @@ class _ProjectCheck:
         if self._store and self._store.is_stranger(self._project):
             raise RselError(replaced_message(self._id))
         self._url = (self._given_url or (self._backend["url"] if self._backend else DEFAULT_BACKEND_URL)).rstrip("/")
-        return f"{self._project.title}, with {self._project.n_tasks:,} tasks"
+        return f"{self._project.title}, with {count(self._project.n_tasks, 'task')}"
 
     @cached_property
     def _record(self) -> BackendRecord:

@@ -11,6 +11,7 @@ from rsel_backend.studio import wiring
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import ProjectNotFound, find_backend, parse_params, read_project
 from rsel_backend.studio.tabs import find_tab
+from rsel_backend.text import count
 
 LAST_WRITE_SECONDS = 2
 
@@ -74,5 +75,5 @@ def disconnect(client: StudioClient, store: Store, project_id: int, *, remove_pr
             if not (n_found := wiring.remove_predictions(client, project_id)):
                 break
             n_removed += n_found
-        changes += [f"Removed our {n_removed:,} predictions."] * bool(n_removed)
+        changes += [f"Removed our {count(n_removed, 'prediction')}."] * bool(n_removed)
     return changes
