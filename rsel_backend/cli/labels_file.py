@@ -95,9 +95,7 @@ def _lines(file: Path) -> Iterator[_Line]:
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}. Check its quotes.") from error
     if n_guessed:
-        note(
-            f"Passed over {count(n_guessed, 'pre-label')} in {file}. For one that you have checked, set its origin to person."
-        )
+        note(f"Passed over {count(n_guessed, 'pre-label')} in {file}. If you checked one, set its origin to person.")
 
 
 def _find_header(file: Path, lines: list[str]) -> tuple[int, str, list[str]]:

@@ -91,7 +91,7 @@ def _check_store(settings: Settings) -> str:
 def _check_cache(settings: Settings) -> str:
     with closing(FeatureCache(settings.data_dir)) as cache:
         n_files, n_bytes = cache.usage()
-    return f"{n_bytes / 10**6:,.1f} MB, for {count(n_files, 'embedded file')}. `rsel prune` drops those that no task shows."
+    return f"{n_bytes / 10**6:,.1f} MB, for {count(n_files, 'embedded file')}. `rsel prune` drops what no task shows."
 
 
 def _check_model(settings: Settings) -> str:
