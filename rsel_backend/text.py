@@ -30,7 +30,11 @@ def alike_names(names: Iterable[str]) -> Iterator[list[str]]:
                 spellings[f"{before}\0{after}"][name] = None
                 if len(word) >= 4:
                     spellings[before + after][name] = None
-    return map(list, dict.fromkeys(tuple(own) for own in spellings.values() if len(own) > 1))
+    told: set[str] = set()
+    for own in sorted(spellings.values(), key=len, reverse=True):
+        if len(own) > 1 and not told.issuperset(own):
+            told.update(own)
+            yield list(own)
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -68,7 +68,12 @@ def test_each_of_101_classes_has_a_key_and_no_answer_is_empty(studio, page):
     for key in ("/", "z", "Enter"):
         page.keyboard.press(key)
     expect(page.locator('input[name="zebra"]')).to_be_checked()
-    page.get_by_role("button", name="submit").first.click()
+    page.keyboard.press("Control+Enter")
+    expect(page.locator('input[name="class 0"]')).not_to_be_checked()
+    if not page.locator('input[name="zebra"]').is_checked():
+        page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Control+Enter")
     wait_for(lambda: answers(studio, project, xml), 60)
     assert answers(studio, project, xml) == ["zebra"]
 
@@ -174,7 +179,9 @@ def test_up_follows_a_folder_as_it_changes(studio, tmp_path):
         running.client.delete(f"api/tasks/{ids['2.png']}/")
         for name in ("1.png", "3.png"):
             (folder / name).unlink()
-        wait_for(lambda: "3.png" not in tasks(), 60)
+        scenery(50).save(folder / "new.png")
+        wait_for(lambda: "3.png" not in tasks() and "new.png" in tasks(), 90)
+        ids = tasks() | {"0.png": ids["0.png"]}
 
     shutil.move(folder, moved := tmp_path / "renamed")
     fill(other := tmp_path / "same names", 100)
@@ -185,7 +192,7 @@ def test_up_follows_a_folder_as_it_changes(studio, tmp_path):
     with up(moved) as (running, project, tasks):
         assert (project, tasks()) == (
             first,
-            {"zero.png": ids["0.png"]} | {f"{n}.png": ids[f"{n}.png"] for n in (1, 4, 5, 6, 7)},
+            {"zero.png": ids["0.png"]} | {f"{n}.png": ids[f"{n}.png"] for n in (1, 4, 5, 6, 7, "new")},
         )
         shown = running.tasks(project)[ids["0.png"]]["data"]["image"]
         assert ImageFetcher(StudioClient(running.url, token)).fetch(0, shown) == (moved / "zero.png").read_bytes()

@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from rsel_backend.cli.labels_file import Labels, read_labels
-from rsel_backend.cli.text import note
+from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.core.checks import as_features
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.media.cache import FeatureCache, digest
@@ -100,7 +100,8 @@ class ImageSet:
             classes = sorted(set(labels.values()))
             listed = ", ".join(classes[:8]) + f" and {len(classes) - 8:,} more" * (len(classes) > 8)
             above = f", and {', '.join(splits[:8])} for splits" if splits else ", and not the folders inside them"
-            note(f"Took {listed} for the classes{above}. If that is wrong, give --labels.")
+            note(f"Took {listed} for the classes{above}. If that is wrong, give one split, or --labels.")
+        warn_of_spellings(self._location, dict.fromkeys(sorted(set(labels.values()))))
         return labels
 
     def _check_classes(self, classes: set[str], least: int) -> None:

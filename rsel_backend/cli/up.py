@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rsel_backend.studio.embedded import EmbeddedStudio
 
 START_SECONDS = 900
-LOOK_SECONDS = 10  # for files that have been deleted
+LOOK_SECONDS = 5  # between looks for files that have come or gone; longer in a large folder
 
 
 def up(
@@ -50,6 +50,7 @@ def up(
     from pydantic import SecretStr
 
     from rsel_backend.cli import demo
+    from rsel_backend.kinds.registry import read_kind
     from rsel_backend.media.embedding import Embedder
     from rsel_backend.media.folders import find_images
     from rsel_backend.service.actions.connection import connect
@@ -60,6 +61,7 @@ def up(
     from rsel_backend.studio.client import StudioError
     from rsel_backend.studio.config_writing import new_config
     from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
+    from rsel_backend.studio.project import read_project
 
     settings = load_settings(data_dir=data_dir, encoder=encoder)
     options = given(batch_size=batch_size, selector=selector, budget=budget, merge_copies=merge_copies)
@@ -84,6 +86,10 @@ def up(
             note("Starting Label Studio. Its first start takes a minute or two.")
             _embed_until_ready(studio, embedder, [folder / image for image in images])
             project_id = project.open(client, embedder.cache, list(dict.fromkeys(classes)), images)
+            if classes:
+                listed = read_kind(read_project(client, project_id).label_config).classes
+                if len(listed) > len(classes):
+                    warn_of_spellings("the project", dict.fromkeys(listed))
 
             from rsel_backend.service.server import running
 
@@ -95,7 +101,7 @@ def up(
                 say(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
-                    "The form is blank until the class names have been read, or the first batch is labelled.\n"
+                    "In a new project, the form is blank until the class names are read or a batch is labelled.\n"
                     f"The dashboard is at {address.dashboard(project_id)} - press Finish the set there.\n"
                     "Ctrl-C stops Label Studio and the backend. The same command resumes.\n"
                 )
@@ -104,7 +110,7 @@ def up(
                     time.sleep(1)
                     if second % (LOOK_SECONDS + len(images) // 1_000) == 0:
                         with suppress(StudioError):  # the worker reports that
-                            project.drop_missing()
+                            project.look_again()
 
 
 def _embed_until_ready(studio: "EmbeddedStudio", embedder: "Embedder", files: list[Path]) -> None:

@@ -34,7 +34,7 @@ def announce(name: str, patterns: Sequence[str]) -> None:
     except Exception as error:  # the hub's client raises many kinds, and the same for a wrong name as for no network
         raise InputError(
             "no model of that name has been downloaded, and the hub gives none. Check its spelling, and that "
-            f"huggingface.co can be reached ({type(error).__name__})."
+            "huggingface.co can be reached."
         ) from error
     if n_bytes := sum(each.file_size or 0 for each in listed if each.will_download):
         logger.info("Downloading the model %s, once: %s MB", name, f"{max(1, round(n_bytes / 10**6)):,}")

@@ -83,8 +83,8 @@ class Encoder:
                 except Exception as error:
                     reason = str(error).partition("\n")[0]
                     raise RselError(
-                        f"cannot load the encoder {self.name!r}: {reason} Set RSEL_ENCODER to {', '.join(PRESETS)}, "
-                        "the hub id of a vision model, or a folder that holds one."
+                        f"cannot load the encoder {self.name!r}: {reason} Set --encoder or RSEL_ENCODER to "
+                        f"{', '.join(PRESETS)}, the hub id of a vision model, or a folder that holds one."
                     ) from error
             return self._model
 

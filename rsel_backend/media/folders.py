@@ -25,7 +25,7 @@ _SYSTEM_FOLDERS = {
 MOST_COUNTED = 100_000
 
 
-def find_images(folder: Path) -> list[str]:
+def find_images(folder: Path, *, quiet: bool = False) -> list[str]:
     """The images at any depth, as sorted relative paths with forward slashes."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
@@ -42,7 +42,8 @@ def find_images(folder: Path) -> list[str]:
         folders[:] = sorted(name for name in folders if not _is_clutter(name))
         relative = Path(parent).relative_to(folder)
         found += [(relative / name).as_posix() for name in files if _is_image(name) and not _is_clutter(name)]
-    if images := [path for path, name in islice(_files_under(passed), MOST_COUNTED) if _is_image(name)]:
+    counted = islice(_files_under(passed), 0 if quiet else MOST_COUNTED)
+    if images := [path for path, name in counted if _is_image(name)]:
         logger.info(
             "Passed over %s in hidden files or a system's folders, such as %a",
             count(len(images), "image"),

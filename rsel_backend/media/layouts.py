@@ -12,6 +12,7 @@ _SPLIT = re.compile(
 )
 _UNLABELLED = re.compile(r"_?(un|not[ _-]?)(label+ed|sorted|annotated)", re.IGNORECASE)
 _WRAPPER = re.compile(r"im(ages?|gs?)|jpe?g(images)?|png|photos|pictures|data|files", re.IGNORECASE)
+_DATE = re.compile(r"(19|20)\d\d([ ._-]?\d\d){0,2}")
 
 Folders = dict[int, tuple[str, ...]]
 
@@ -54,7 +55,7 @@ def _inside(folders: Folders) -> dict[str, set[str]]:
 
 def _telling(names: set[str]) -> set[str]:
     """Those that could be classes. Among several that could, so could `train`."""
-    plain = {name for name in names if not (_WRAPPER.fullmatch(name) or _UNLABELLED.fullmatch(name))}
+    plain = {name for name in names if not any(each.fullmatch(name) for each in (_WRAPPER, _UNLABELLED, _DATE))}
     return plain if not all(map(_SPLIT.fullmatch, plain)) else set()
 
 
@@ -65,6 +66,9 @@ def _are_splits(inside: dict[str, set[str]]) -> bool:
     if len(named) == len(inside) or len(filled) > 1 or any(len(_telling(inside[name])) > 1 for name in named):
         return True
     holders = [name for name in inside if _telling(inside[name])]
+    if len(holders) == 1:  # beside folders with no labels, unless it is one class in several parts
+        own = _telling(inside[holders[0]])
+        return len(own) >= len(inside) and len({re.sub(r"\d+", "", name) for name in own}) > 1
     held = Counter(each for name in holders for each in _telling(inside[name]))
     n_shared = sum(n > 1 for n in held.values())
     numbered = len(stems := {re.sub(r"\d+", "", name) for name in holders}) == 1 and min(stems) != ""

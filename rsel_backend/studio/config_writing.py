@@ -86,6 +86,7 @@ def _guard(root: Element, control: Element) -> None:
         control.attrib |= {"required": "true", "requiredMessage": "Choose a class, or None of these."}
     if len(control) > MOST_UNSEARCHED and root.find(".//Filter") is None:
         name, parent = control.get("name", ""), next(each for each in root.iter() if control in list(each))
-        search = {"name": f"{name}-search", "toName": name, "hotkey": SEARCH_KEY, "minlength": "1"}
-        hint = f"Press {SEARCH_KEY} to search, and Enter for the first match"
+        # In a box that had been emptied, a second Enter, or Ctrl+Enter, would choose the very first class.
+        search = {"name": f"{name}-search", "toName": name, "hotkey": SEARCH_KEY, "minlength": "1", "cleanup": "false"}
+        hint = f"{SEARCH_KEY} to search, Enter to choose the first match, Tab to leave this box"
         parent.insert(list(parent).index(control), Element("Filter", search, placeholder=hint))

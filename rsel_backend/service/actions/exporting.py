@@ -50,7 +50,7 @@ def export(
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
     if n_left := len(visit.tasks) - len(entries):
         n_more = 0 if prelabels else len(visit.saved.prelabels)
-        more = f" `rsel export --prelabels` adds {n_more:,}." * bool(n_more)
+        more = f" On the command line, --prelabels adds {n_more:,}." * bool(n_more)
         note(f"Left out {count(n_left, 'task')} with no label.{more}")
     origins = ", ".join(f"{number:,} {origin}" for origin, number in proof.origins.items())
     return f"{count(len(entries), 'label')} ({origins})", beside, n_lost
@@ -97,7 +97,7 @@ def _write_folders(visit: Visit, found: list[Entry], output: Path, note: Say) ->
         try:
             data = fetcher.fetch(entry.task, original_address(entry.image))
         except UnreadableImage as error:
-            note(f"Task {entry.task}: {error}")
+            note(f"Task {entry.task}, {entry.path[:200]}: {error}.")
             return ""
         file = f"{folders[entry.label]}/{entry.task}-{file_name(entry.path, data)}"
         write_bytes(output / file, data, durable=False)

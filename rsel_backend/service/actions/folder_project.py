@@ -6,6 +6,7 @@ from pathlib import Path
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.media.cache import FeatureCache
+from rsel_backend.media.folders import find_images
 from rsel_backend.service.actions.folder_home import Home
 from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.studio.client import StudioClient
@@ -46,10 +47,19 @@ class FolderProject:
             client.post("api/storages/localfiles/", storage)
         self._tasks = FolderTasks(client, project, self._home, cache)
         self._tasks.follow(self._folder, images)
+        self._followed = self._seen = images
         return project.id
 
-    def drop_missing(self) -> None:
-        self._tasks.drop_missing(self._folder)
+    def look_again(self) -> None:
+        """Follow the folder once it is the same at two looks, since files may be on their way in."""
+        try:
+            images = find_images(self._folder, quiet=True)
+        except InputError:  # the folder itself has moved, or its disk is away
+            return
+        if self._followed != images == self._seen:
+            self._tasks.follow(self._folder, images)
+            self._followed = images
+        self._seen = images
 
     def _find(self, client: StudioClient, home: Home) -> Project | None:
         """After a database is lost, its ids are given out again, perhaps to another folder's project."""

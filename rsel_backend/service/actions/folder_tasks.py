@@ -53,13 +53,6 @@ class FolderTasks:
         self._home.keep_imported(before | listed | set(new))
         self._drop(self._list() if new else tasks, present)
 
-    def drop_missing(self, folder: Path) -> None:
-        """Cheap while no file has gone."""
-        imported = self._home.imported()
-        present = {image for image in imported if (folder / image).exists()}
-        if present and present != imported:  # with none, the folder itself has moved, or its disk is away
-            self._drop(self._list(), present)
-
     def _drop(self, tasks: list[Listed], present: set[str]) -> None:
         """Those whose file is gone, or that a busy Label Studio imported twice. No annotation or draft is deleted."""
         first = {_path(task): task["id"] for task in sorted(tasks, key=lambda task: (_is_touched(task), -task["id"]))}
@@ -69,7 +62,9 @@ class FolderTasks:
         for batch in batches("Removing tasks", unwanted, TASKS_PER_ACTION):
             act(self._client, self._project.id, "delete_tasks", batch, filters=unchanged_tasks(0))
         if n_gone := sum(_path(task) not in present for task in idle):
-            logger.info("Removed %s whose image is no longer in the folder", count(n_gone, "unlabelled task"))
+            logger.info("Removed %s whose file was deleted or moved", count(n_gone, "unlabelled task"))
+        if kept := [_path(task) for task in tasks if _is_touched(task) and _path(task) not in present]:
+            logger.warning("Kept %s whose file is gone, such as %a", count(len(kept), "annotated task"), kept[0])
 
     def _follow_moves(self, folder: Path, orphans: list[Listed], new: list[str]) -> set[str]:
         """Point labelled tasks at their files' new paths, and return those."""

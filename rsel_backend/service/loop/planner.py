@@ -111,10 +111,10 @@ class Planner:
             return "the budget's last label"
         if not (self._intake.n_waiting or self.matcher.busy) and last.pool != self._pool():
             return "the tasks changed"
-        if (last.copies, last.merged) != (self.matcher.groups, options.merge_copies) and (
-            last.copies or self.matcher.groups
-        ):
-            return "copies were found"
+        if last.copies != self.matcher.groups:
+            return "the near-copies changed"
+        if last.copies and last.merged != options.merge_copies:
+            return "the options changed"
         if n_changed and self._clock() - self._changed_at >= options.quiet_seconds:
             return "a quiet spell"
         return None

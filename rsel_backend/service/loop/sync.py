@@ -15,6 +15,8 @@ from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
 
 POLL_SECONDS = 10
+# Label Studio tells us of new options before it saves them, so each reading looks at them for this long.
+SAVING_SECONDS = 30
 FULL_READ_SECONDS = 600
 # In a large project, full reads come less often, so that they take at most this share of the time.
 FULL_READ_SHARE = 0.02
@@ -84,10 +86,12 @@ class Sync:
         self._tab_shape: object = None
         self._asked = Wake.EVERYTHING
         self._polled_at = self._read_all_due = self._clock()
-        self._labelled_at = -float("inf")
+        self._labelled_at, self._options_until = -float("inf"), self._clock() + SAVING_SECONDS
 
     def ask(self, wake: Wake) -> None:
         self._asked |= wake
+        if Wake.OPTIONS in wake:
+            self._options_until = self._clock() + SAVING_SECONDS
 
     def check_connected(self) -> str:
         """Take the options from Label Studio itself, and return our URL there."""
@@ -115,7 +119,7 @@ class Sync:
             raise Replaced
         self.project = project
         in_full = Wake.EVERYTHING in self._asked or self._clock() > self._read_all_due
-        if in_full or Wake.OPTIONS in self._asked:
+        if in_full or Wake.OPTIONS in self._asked or self._clock() < self._options_until:
             self._store.wire(project, self.check_connected())
         options = self._settings.options(self.extra_params)
         kind = read_kind(project.label_config, options.control, options.none_class)

@@ -22,7 +22,7 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import State
 from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.jobs import Job, Jobs, Outcome, Question
-from rsel_backend.text import count, percent
+from rsel_backend.text import alike_names, count, percent
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -54,6 +54,10 @@ class Export(BaseModel):
 
 class NewClass(BaseModel):
     name: str = Field(max_length=200, pattern=r"\S")
+
+
+class Added(NewClass):
+    alike: list[str]  # other classes, spelt all but the same
 
 
 def buttons(worker: Worker, token: PageToken) -> APIRouter:
@@ -124,11 +128,12 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
         return FileResponse(archive(project_id), filename=archive(project_id).name)
 
     @router.post("/classes", dependencies=guarded)
-    def post_class(project_id: int, body: NewClass) -> NewClass:
+    def post_class(project_id: int, body: NewClass) -> Added:
         check_served(project_id)
-        name = add_class(visit(project_id), body.name)
+        name = add_class(found := visit(project_id), body.name)
         worker.wake(project_id, Wake.CHANGES)
-        return NewClass(name=name)
+        groups = (own for own in alike_names([*found.kind.classes, name]) if name in own)
+        return Added(name=name, alike=[each for own in groups for each in own if each != name])
 
     return router
 

@@ -61,3 +61,10 @@ def test_a_plan_ends_on_a_pool_of_few_pictures(rig):
     status = rig.work()
     assert (status.plan, len(rig.export())) == (None, 160)
     assert status.n_labelled < 50
+
+
+def test_a_group_that_people_tell_apart_shares_nothing_and_is_pointed_out(copied):
+    copied.studio.annotate(8, "blue")
+    copied.label([1, 2, 3, 4])
+    assert [group["split"] for group in copied.get("findings")["duplicates"]] == [True]
+    assert "original" not in copied.get("tasks/100")

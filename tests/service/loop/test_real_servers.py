@@ -101,3 +101,11 @@ def test_a_shuffled_stream_is_noticed_and_the_tab_takes_its_place(started, shuff
         status = started.settle(Wake.CHANGES)
     assert ("two or more members" in (status.notice or "")) == shuffled
     assert [tab["data"]["title"] for tab in started.studio.tabs] == [BATCH_TAB] * shuffled
+
+
+def test_options_that_are_saved_after_we_were_told_of_them_are_taken(started):
+    started.settle(after=60)
+    started.worker.setup(1, {"batch_size": 7})
+    started.settle()
+    started.studio.backends[0]["extra_params"] = {"batch_size": 7}
+    assert len(started.settle(after=11).batch) == 7

@@ -106,7 +106,7 @@ def test_an_audit_from_start_to_undo_with_no_terminal(started, page):
         page.goto(f"{url}/projects/1")
         page.get_by_label("New class").fill(MARKUP)
         page.get_by_role("button", name="Add class").click()
-        expect(page.locator("#job")).to_contain_text(f"has the class {MARKUP}")
+        expect(page.locator("#class-note")).to_contain_text(f"has the class {MARKUP}")
         rig.settle(Wake.CHANGES)
         page.get_by_label("Up to").fill("150")
         page.get_by_label("to prove").fill("80")

@@ -29,7 +29,7 @@ def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list
         more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
         if board.review and advice.button != "export":
-            advice.note += " Look under Search and Like no known class, and queue what you find."
+            advice.note += f" Look under {'Search and ' * bool(board.status.views)}Like no known class."
     return advice
 
 

@@ -32,6 +32,7 @@ class Board:
         self.review: TaskReview | None = view.planned.lesson.review if view.planned else None
         self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
         self.copies = view.planned.checkpoint.copies if view.planned else []
+        self.merged = bool(view.planned and view.planned.checkpoint.merged)
         self.originals = view.planned.originals if view.planned else {}
         self.dismissed = dismissed
         self._prelabels = view.planned.lesson.prelabels if view.planned else {}

@@ -1,5 +1,6 @@
 """The dashboard's views of single images and groups."""
 
+from collections import defaultdict
 from typing import get_args
 
 from rsel_backend.service.actions.served_files import image_path
@@ -53,10 +54,13 @@ def batch(board: Board) -> list[Pick]:
             for each in board.round.segments[:MAX_PICKS]
             if board.showable([each.task])
         ]
-    picks = []
+    picks, copies = [], defaultdict(list)
+    for copy, original in board.originals.items():
+        copies[original].append(copy)
     for task, members in list(board.review.members(filter(board.tasks.__contains__, board.round.picks)).items())[
         :MAX_PICKS
     ]:
+        members = members + [copy for each in (task, *members) for copy in copies[each]]
         shown = board.showable(members)[:CARDS_PER_PICK] if board.showable([task]) else []
         picks.append(Pick(pick=board.card(task), size=len(members), members=list(map(board.card, shown))))
     return picks
@@ -66,16 +70,23 @@ def amiss(board: Board) -> Findings:
     if (review := board.review) is None:
         return Findings()
 
+    def is_split(tasks: list[int]) -> bool:
+        return len({board.tasks[task].answer for task in board.showable(tasks)} - {None}) > 1
+
     def groups(found: list[list[int]]) -> list[Group]:
         shown = [tasks for tasks in map(board.showable, found) if len(tasks) > 1]
-        return [Group(size=len(tasks), cards=list(map(board.card, tasks[:CARDS_PER_GROUP]))) for tasks in shown]
+        return [
+            Group(size=len(tasks), cards=list(map(board.card, tasks[:CARDS_PER_GROUP])), split=is_split(tasks))
+            for tasks in shown
+        ]
 
     unfit = classless(board)
     marked = Group(size=len(unfit), marked=True, cards=list(map(board.card, unfit[::-1][:CARDS_PER_GROUP])))
-    duplicates, doubted = board.copies, suspects(board)
+    duplicates, doubted = sorted(board.copies, key=is_split, reverse=True), suspects(board)
     return Findings(
         novel=[marked] * bool(unfit) + groups(review.novel_groups()[:MAX_GROUPS]),
         suspects=doubted[:MAX_SUSPECTS],
+        merged=board.merged,
         n_suspects=len(doubted),
         duplicates=groups(duplicates[:MAX_GROUPS]),
         n_duplicates=len(duplicates),

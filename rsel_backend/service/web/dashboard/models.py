@@ -162,6 +162,7 @@ class Group(BaseModel):
     size: int
     cards: list[Card]
     marked: bool = False  # by people, as fitting no class
+    split: bool = False  # people have given its images different answers
 
 
 class SuspectCard(Card):
@@ -175,6 +176,7 @@ class Findings(BaseModel):
     duplicates: list[Group] = []
     n_duplicates: int = 0
     n_suspects: int = 0
+    merged: bool = True  # whether each group of copies counts as one image
 
 
 class Explanation(Card):

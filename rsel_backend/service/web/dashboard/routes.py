@@ -134,7 +134,7 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
     def post_queue(project_id: int, body: Request) -> Queued:
         found, loop = board(project_id), worker.loop(project_id)
         if found.status.budget is not None and found.status.budget_spent >= found.status.budget:
-            raise HTTPException(409, "The budget is spent. Raise it with `rsel connect --budget`.")
+            raise HTTPException(409, f"The budget is spent. Raise it with `rsel connect {project_id} --budget N`.")
         tasks = [task for task in found.showable(dict.fromkeys(body.tasks)) if found.tasks[task].untouched]
         if loop:
             loop.request(tasks)

@@ -76,9 +76,10 @@ on("accept", "click", () => act("accept", {}, { yes: "Accept" }));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
 on("export", "submit", ({ format }) => act("export", { format: format.value }));
 on("new-class", "submit", ({ name }) => alone(async () => {
-  const added = await post(`${project.id}/classes`, { name: name.value });
-  name.value = "";
-  say([`The project has the class ${added.name}. Reload Label Studio to see it.`]);
+  fill("class-note", [await post(`${project.id}/classes`, { name: name.value }).then((added) => {
+    name.value = "";
+    return `The project has the class ${added.name}. Reload Label Studio to see it.${added.alike.length ? ` It is all but the same as ${added.alike.join(" and ")}.` : ""}`;
+  }, reason)]);
 }));
 
 function certificate({ number: n, acceptance: { whole_set: whole, ...own } }) {

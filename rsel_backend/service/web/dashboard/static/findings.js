@@ -20,8 +20,9 @@ function showBatch() {
   fill("batch", folded(["batch"], picks, picks[0]?.members ? GROUPS_AT_FIRST : Infinity, draw), "No batch is queued.");
 }
 
-const groupOf = (list) => ({ size, cards, marked }) => group([
+const groupOf = (list) => ({ size, cards, marked, split }) => group([
   count(size, "image") + (marked ? " that people found no class for" : ""),
+  split && list === "duplicates" && el("span", { class: "failed" }, ", labelled differently"),
   cards.length < size && `, of which ${number(cards.length)} are listed`,
   list === "novel" && " · ",
   list === "novel" && el("a", { href: `../sheets/${project.id}?purpose=group&member=${cards[0].task}` }, `Give ${size === 1 ? "it" : "them"} a class`),
@@ -43,9 +44,11 @@ function showFindings() {
   fill("suspects-note", [found.n_suspects > found.suspects.length && `These are the first ${found.suspects.length} of ${number(found.n_suspects)}.`]);
   byId("settle").hidden = !found.suspects.length;
   fill("duplicates", folded(["duplicates"], found.duplicates, GROUPS_AT_FIRST, groupOf("duplicates")), "None found.");
-  byId("duplicates-note").textContent = found.n_duplicates > found.duplicates.length
-    ? `The largest ${found.duplicates.length} of ${number(found.n_duplicates)} groups of images that are all but the same.`
-    : "Images that are all but the same.";
+  fill("duplicates-note", [
+    "Images that are all but the same. ",
+    found.merged ? "Each group is picked once and shares its label, unless people have labelled its images differently." : "Merging is off, so each counts on its own.",
+    found.n_duplicates > found.duplicates.length && ` These are ${found.duplicates.length} of ${number(found.n_duplicates)} groups.`,
+  ]);
 }
 
 export async function drawBatch() {

@@ -54,7 +54,8 @@ function drawCounts({ classes, left_out }) {
       el("th", { title: each.label }, swatch(classColour(code)), each.label),
       origins.map(([origin]) => el("td", { class: each[origin] ? "" : "muted" }, number(each[origin]))),
       el("td", {}, bar(each, largest))))))]);
-  fill("left-out", Object.entries(left_out).map(([reason, n]) => `Not used: ${count(n, "task")} ${reason}. `));
+  const unused = Object.entries(left_out).map(([why, n]) => `${count(n, "task")} ${why}`);
+  fill("left-out", [unused.length && `Not used: ${unused.join("; ")}.`]);
 }
 
 function drawUnreadable({ failures, n_failures }) {
@@ -75,6 +76,7 @@ let heardAt = null;
 
 function showFailure(error) {
   drawn.clear();
+  if (!heardAt) byId("title").textContent = `Project ${project.id}`;
   const since = heardAt ? ` This is how things stood at ${heardAt.toLocaleTimeString()}.` : "";
   showError(isSilence(error) ? `${reason(error)}${since} The page will go on when it is back.` : reason(error));
   byId("activity").hidden = isSilence(error);
