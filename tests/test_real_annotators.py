@@ -72,7 +72,7 @@ def test_each_of_101_classes_has_a_key_and_no_answer_is_empty(studio, page):
     expect(page.locator('input[name="class 0"]')).not_to_be_checked()
     if not page.locator('input[name="zebra"]').is_checked():
         page.keyboard.press("Enter")
-    page.keyboard.press("Tab")
+    page.keyboard.press("Shift+Tab")
     page.keyboard.press("Control+Enter")
     wait_for(lambda: answers(studio, project, xml), 60)
     assert answers(studio, project, xml) == ["zebra"]

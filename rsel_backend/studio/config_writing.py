@@ -88,5 +88,5 @@ def _guard(root: Element, control: Element) -> None:
         name, parent = control.get("name", ""), next(each for each in root.iter() if control in list(each))
         # In a box that had been emptied, a second Enter, or Ctrl+Enter, would choose the very first class.
         search = {"name": f"{name}-search", "toName": name, "hotkey": SEARCH_KEY, "minlength": "1", "cleanup": "false"}
-        hint = f"{SEARCH_KEY} to search, Enter to choose the first match, Tab to leave this box"
+        hint = f"{SEARCH_KEY} to search, Enter to choose the first match, Shift+Tab to leave this box"
         parent.insert(list(parent).index(control), Element("Filter", search, placeholder=hint))
