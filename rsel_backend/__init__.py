@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from rsel_backend.core.campaign import Campaign
     from rsel_backend.core.select.ipm import select_ipm
     from rsel_backend.core.select.joint import select_joint
+    from rsel_backend.core.tags.campaign import TagCampaign
     from rsel_backend.media.embedding import embed_images
 
-__all__ = ["Campaign", "embed_images", "select_ipm", "select_joint"]
+__all__ = ["Campaign", "TagCampaign", "embed_images", "select_ipm", "select_joint"]
 
 _MODULES = {
     "Campaign": "core.campaign",
+    "TagCampaign": "core.tags.campaign",
     "embed_images": "media.embedding",
     "select_ipm": "core.select.ipm",
     "select_joint": "core.select.joint",

@@ -9,7 +9,7 @@ import rsel_backend
 
 
 def test_the_public_names():
-    assert rsel_backend.__all__ == ["Campaign", "embed_images", "select_ipm", "select_joint"]
+    assert rsel_backend.__all__ == ["Campaign", "TagCampaign", "embed_images", "select_ipm", "select_joint"]
     assert all(callable(getattr(rsel_backend, name)) for name in rsel_backend.__all__)
 
 
@@ -21,7 +21,7 @@ def test_help_loads_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == "set()\n"
 
 
-@pytest.mark.parametrize("module", ["campaign", "select.ipm", "select.joint"])
+@pytest.mark.parametrize("module", ["campaign", "select.ipm", "select.joint", "tags.campaign"])
 def test_docstring_examples(module):
     results = doctest.testmod(import_module(f"rsel_backend.core.{module}"))
     assert results.attempted > results.failed == 0

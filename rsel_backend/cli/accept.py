@@ -59,7 +59,7 @@ def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bo
     offer, others = acceptance.best_offer(visit, audits, promise)
     for other in others:
         say(f"Audit {other.number} certifies nothing at {percent(promise.precision)}.")
-    say("\n".join(map(printable, _describe(offer, acceptance.project_risk(visit.book.audits())))))
+    say("\n".join(map(printable, _describe(visit, offer, acceptance.project_risk(visit.book.audits())))))
     if not offer.labels:
         raise RselError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
     confirm(f"Accept {count(len(offer.labels), 'label')}{' and write them to Label Studio' * write}?", yes)
@@ -137,9 +137,9 @@ def _undo(visit: "Visit", yes: bool) -> None:
         )
 
 
-def _describe(offer: "Offer", overall_risk: float) -> list[str]:
+def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
     proof, promise = offer.proof, offer.attempt.promise
-    width = max(5, *(len(each.label) for each in proof.classes))
+    width = max([5, *(len(each.label) for each in proof.classes)])
 
     def line(name: str, cells: Sequence[object], remark: str = "") -> str:
         return (f"  {name:<{width}}" + "".join(f"{cell:>10}" for cell in cells) + f"  {remark}").rstrip()
@@ -149,16 +149,22 @@ def _describe(offer: "Offer", overall_risk: float) -> list[str]:
         f"and {proof.n_unanswered:,} {'has' if proof.n_unanswered == 1 else 'have'} no answer that counts.",
         *filter(None, [offer.evidence.lost]),
         "",
-        line("Class", ("Accept", "Audited", "Wrong")),
+        line(visit.kind.wording.noun.title(), ("Accept", "Audited", "Wrong")),
     ]
     for each in proof.classes:
         doubtful = each.n_wrong > max(1, (1 - promise.precision) * each.n_audited) or 2 * each.n_wrong > each.n_audited
         remark = "often wrong" if doubtful else "never audited" if each.n_accepted and not each.n_audited else ""
         lines.append(line(each.label, each[1:], remark))
-    lines += [line("All", [sum(column) for column in list(zip(*proof.classes, strict=True))[1:]]), ""]
+    if visit.kind.aspects:
+        lines += [
+            "  Each is audited where it was given or should have been, and wrong where only one of those holds.",
+            "",
+        ]
+    else:
+        lines += [line("All", [sum(column) for column in list(zip(*proof.classes, strict=True))[1:]]), ""]
     if offer.labels:
         lines += [
-            offer.promised,
+            offer.promised(visit.kind.wording),
             *[
                 f"They are the most confident of the {offer.audit.n_frozen - proof.n_audited:,} outside the audit.",
                 "The table leaves out audited tasks whose pre-label was less confident than all of them.",

@@ -30,9 +30,11 @@ def finish(
             return
         start_plan(visit, goal, writes=write)
         status, address = visit.store.status(project_id), visit.store.address()
+        wording = visit.kind.wording
         say(
             f"The queue now follows a plan. When it ends, at least {percent(accuracy)} of the labels"
-            f"{' in each class' * each_class} will be right, with {percent(level)} confidence."
+            f" will be right{f' {wording.in_each}' * each_class}, with {percent(level)} confidence. "
+            f"{wording.right * (not each_class)}".rstrip()
         )
         outlooks = status.outlooks if status and not each_class and level == 0.95 else []
         for each in outlooks if accuracy in [each.accuracy for each in outlooks] else ():

@@ -10,6 +10,8 @@ from rsel_backend.cli.labels_file import Labels, read_labels
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.core.checks import as_features
 from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.registry import offline
 from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.embedding import embed_images, read_file
 from rsel_backend.media.folders import find_images
@@ -21,8 +23,8 @@ from rsel_backend.text import count
 class ImageSet:
     """Paths are known at once, so that other input can be checked before the slow embedding."""
 
-    def __init__(self, location: Path) -> None:
-        self._location = location
+    def __init__(self, location: Path, kind: Offline | None = None) -> None:
+        self._location, self.kind = location, kind or offline()
         self.accepted: set[int] = set()
         """The positions whose label, as `labelled` gave it, is an accepted one."""
         self._arrays = _read_archive(location) if location.is_file() else None
@@ -68,11 +70,18 @@ class ImageSet:
 
     def read_labels(self, file: Path | None) -> Labels:
         return (
-            read_labels(file, self.paths, self._location if self._arrays is None else None) if file else Labels({}, {})
+            read_labels(file, self.paths, self._location if self._arrays is None else None, self.kind)
+            if file
+            else Labels({}, {})
         )
 
     def labelled(
-        self, labels_file: Path | None, encoder: str | None, least_classes: int = 2, *, accepted_too: bool = False
+        self,
+        labels_file: Path | None,
+        encoder: str | None,
+        least_classes: int | None = None,
+        *,
+        accepted_too: bool = False,
     ) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """The features, labels and positions of the images that have a label."""
         if labels_file:
@@ -84,8 +93,9 @@ class ImageSet:
                 note(f"Passed over {count(len(accepted), 'accepted label')}: only people's can measure accuracy")
         elif self._arrays is not None and "labels" in self._arrays:
             known = _array_labels(self._arrays["labels"], len(self.paths), self._location)
+            known = {position: self.kind.join(label, label) or label for position, label in known.items()}
         else:
-            known = self._labels_from_folders()
+            known = {position: self.kind.label_of(name) for position, name in self._labels_from_folders().items()}
         self._check_classes(set(known.values()), least_classes)
         if len(known) < len(self.paths):
             note(f"Left out {count(len(self.paths) - len(known), 'image')} with no label")
@@ -104,8 +114,9 @@ class ImageSet:
         warn_of_spellings(self._location, dict.fromkeys(sorted(set(labels.values()))))
         return labels
 
-    def _check_classes(self, classes: set[str], least: int) -> None:
-        if len(classes) < least:
+    def _check_classes(self, labels: set[str], least: int | None) -> None:
+        classes = {name for label in labels for name in self.kind.classes_in(label)}
+        if len(classes) < (least or self.kind.least_classes):
             found = f"only the class {classes.pop()!r}, and two are needed" if classes else "no labels"
             where = "a folder for each class" if self._arrays is None else "an array called labels"
             raise InputError(f"{self._location} has {found}: give it {where}, or use --labels")

@@ -7,12 +7,14 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.offline import Offline, Table
+from rsel_backend.kinds.registry import offline
 from rsel_backend.text import count, unguard
 
 DELIMITERS = ",;\t|"
@@ -34,12 +36,13 @@ class _Line(NamedTuple):
     others: dict[str, str]  # the other cells, by column
 
 
-def read_labels(file: Path, paths: list[str], folder: Path | None = None) -> Labels:
+def read_labels(file: Path, paths: list[str], folder: Path | None = None, kind: Offline | None = None) -> Labels:
     """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one."""
-    finder = _PathFinder(paths, folder, file.parent)
+    finder, kind = _PathFinder(paths, folder, file.parent), kind or offline()
     people: dict[int, _Line] = {}
     accepted: dict[int, _Line] = {}
-    for line in (each for each in _lines(file) if each.label):
+    names: dict[str, int] = {}
+    for line in (each for each in _lines(file, kind) if each.label):
         try:
             if any(unicodedata.category(character) == "Cc" for character in line.label):
                 raise InputError(f"the label {line.label!r} holds a control character. Remove it.")
@@ -47,14 +50,18 @@ def read_labels(file: Path, paths: list[str], folder: Path | None = None) -> Lab
         except InputError as error:
             raise InputError(f"{file}, line {line.number}: {error}") from None
         found = accepted if line.others.get("origin", "").casefold() == "accepted" else people
-        if (earlier := found.setdefault(position, line)).label != line.label:
+        earlier = found.get(position, line)
+        if (label := kind.join(earlier.label, line.label)) is None:
             raise InputError(
                 f"{file}, line {line.number}: {line.path!r} is {line.label!r} here but {earlier.label!r} on line "
-                f"{earlier.number}. Keep one."
+                f"{earlier.number}. Keep one, or give --kind tags if both apply."
             )
+        found[position] = earlier._replace(label=label)
+        for name in kind.classes_in(line.label):
+            names.setdefault(name, line.number)
     if not people and not accepted:
         note(f"Warning: {file} holds no labels.")
-    _warn_of_names(file, [*people.values(), *accepted.values()])
+    _warn_of_names(file, names)
     return Labels(
         {position: line.label for position, line in people.items()},
         {position: (line.label, _confidence(line)) for position, line in accepted.items() if position not in people},
@@ -69,14 +76,14 @@ def _confidence(line: _Line) -> float | None:
     return confidence if 0 <= confidence <= 1 else None
 
 
-def _lines(file: Path) -> Iterator[_Line]:
+def _lines(file: Path, kind: Offline) -> Iterator[_Line]:
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f'{file} is not UTF-8 text (byte {error.start}): save it as "CSV UTF-8"') from error
     lines = io.StringIO(text).readlines()
-    start, delimiter, header = _find_header(file, lines)
-    path_column, label_column = header.index("path"), header.index("label")
+    start, delimiter, written = _find_header(file, lines, kind)
+    header, table = [name.casefold() for name in written], Table(written, [], [])
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     line, n_guessed = start + 2, 0
     try:
@@ -89,38 +96,44 @@ def _lines(file: Path) -> Iterator[_Line]:
             if "origin" in header and cells[header.index("origin")].casefold() == "pre-label":
                 n_guessed += 1
             elif [cell.casefold() for cell in cells[: len(header)]] != header:  # two files joined repeat it
-                label = unicodedata.normalize("NFC", cells[label_column])
-                yield _Line(line, cells[path_column], label, dict(zip(header, cells, strict=False)))
+                table.rows.append(cells)
+                table.numbers.append(line)
             line = start + 2 + reader.line_num
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}. Check its quotes.") from error
     if n_guessed:
         note(f"Passed over {count(n_guessed, 'pre-label')} in {file}. If you checked one, set its origin to person.")
+    try:
+        labels = kind.labels(table)
+    except InputError as error:
+        raise InputError(f"{file}{',' * str(error).startswith('line')} {error}") from None
+    for number, cells, label in zip(table.numbers, table.rows, labels, strict=True):
+        others = dict(zip(header, cells, strict=False))
+        yield _Line(number, others["path"], unicodedata.normalize("NFC", label), others)
 
 
-def _find_header(file: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:HEADER_LINES]):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
             header = [cell.strip().casefold() for cell in cells]
-            if "path" in header and "label" in header:
-                if header.count("path") + header.count("label") > 2:
+            if "path" in header and kind.takes(header):
+                if max(header.count("path"), header.count("label")) > 1:
                     raise InputError(
                         f"{file}, line {number + 1}: the header names path or label twice. Keep one of each."
                     )
-                return number, delimiter, header
-    raise InputError(f"{file} needs a header row with the columns path and label")
+                return number, delimiter, [unguard(cell.strip()) for cell in cells]
+    raise InputError(f"{file} needs a header row with {kind.columns}")
 
 
-def _warn_of_names(file: Path, lines: Collection[_Line]) -> None:
-    first: dict[str, int] = {}
-    for line in lines:
-        first.setdefault(line.label, line.number)
+def _warn_of_names(file: Path, first: dict[str, int]) -> None:
+    """`first` has each class, with the line that it is first on."""
     warn_of_spellings(file, first)
     for label, number in first.items():
         if len(parts := re.split(r"\s*[;,|]\s*", label)) > 1 and any(part in first for part in parts):
             return note(
-                f"Warning: {file}, line {number}: {label!r} looks like a list, but counts as one class of that name."
+                f"Warning: {file}, line {number}: {label!r} looks like a list, but counts as one class of that name. "
+                "For several tags, give --kind tags and put ; between them."
             )
 
 

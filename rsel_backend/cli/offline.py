@@ -11,6 +11,7 @@ from rsel_backend.cli.options import (
     Descriptions,
     EncoderName,
     Images,
+    KindName,
     LabelsFile,
     MergeCopies,
     RayAddress,
@@ -65,15 +66,17 @@ def select(
     described: Descriptions = None,
     tune: Tune = None,
     merge_copies: MergeCopies = None,
+    kind: KindName = "classes",
 ) -> None:
     """Print the images most worth labelling, best first, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.cli.pool import Pool
     from rsel_backend.cli.views import FolderViews
+    from rsel_backend.kinds.registry import offline
 
-    image_set = ImageSet(images)
+    image_set = ImageSet(images, offline(kind))
     known, accepted = image_set.read_labels(labels)
-    views = FolderViews(images, classes, described or [], known, encoder, tune)
+    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind)
     pool = Pool(image_set, encoder, known, merge_copies)
     source = pool.source
     done = {row for position, row in pool.rows.items() if position in accepted} - source.keys()
@@ -81,11 +84,7 @@ def select(
         f"Selecting among {count(len(pool.paths) - len(source) - len(done), 'image')}, with {len(source):,} labelled"
         + f" and {len(done):,} accepted" * bool(done)
     )
-
-    from rsel_backend.core.campaign import Campaign, weigh_groups
-
-    campaign = Campaign(pool.features, selector=selector.value, seed=seed)
-    weigh_groups(campaign, pool.sizes)
+    campaign = image_set.kind.campaign(pool.features, selector.value, seed, views.classes, pool.sizes)
     campaign.label(source.keys(), source.values())
     campaign.skip(done)
     seen = views.over(campaign, pool.paths)
@@ -108,30 +107,31 @@ def prelabel(
     described: Descriptions = None,
     tune: Tune = None,
     merge_copies: MergeCopies = None,
+    kind: KindName = "classes",
 ) -> None:
     """Print a pre-label and its confidence for every image, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.cli.pool import Pool
     from rsel_backend.cli.views import FolderViews
+    from rsel_backend.kinds.registry import offline
 
-    image_set = ImageSet(images)
+    image_set = ImageSet(images, offline(kind))
     known, accepted = image_set.read_labels(labels)
     if not known and not classes:
         remedy = f"label some images in {labels}" if labels else "give --labels"
         raise InputError(f"there is nothing to pre-label from: {remedy}, or name the classes with --classes")
-    views = FolderViews(images, classes, described or [], known, encoder, tune)
+    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind)
     if not known:
         views.check_names()
     pool = Pool(image_set, encoder, known, merge_copies)
     source = pool.source
     if known and not source:
         raise InputError(f"none of the images that {labels} labels can be read")
+    if not views.classes:
+        raise InputError(f"no image in {labels} has any tag: label some that do, or name the tags with --classes")
     if len(set(source.values())) == 1 and not classes:
         note(f"Warning: {labels} has only one class, so every image gets it. Go by the confidence and novelty.")
-
-    from rsel_backend.core.campaign import Campaign
-
-    campaign = Campaign(pool.features, seed=seed)
+    campaign = image_set.kind.campaign(pool.features, seed=seed, classes=views.classes)
     campaign.label(source.keys(), source.values())
     result = views.over(campaign, pool.paths).prelabel()
     if not any(result.labels):

@@ -40,7 +40,8 @@ RayAddress = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Embed on this Ray cluster. [default: RSEL_RAY_ADDRESS]", show_default=False),
 ]
-ControlName = Annotated[str | None, typer.Option(help="The name of the control, if the config has several.")]
+ControlName = Annotated[str | None, typer.Option(help="Serve only this control, or these: NAME,NAME.")]
+KindName = Annotated[str, typer.Option(metavar="classes|tags", help="One class for each image, or any number of tags.")]
 ProjectId = Annotated[int, typer.Argument(min=1, help="The number after /projects/ in the project's address.")]
 BatchSize = Annotated[
     int | None, typer.Option(help="Picks in a batch. [default: RSEL_BATCH_SIZE, or 20]", show_default=False)
@@ -75,7 +76,9 @@ MergeCopies = Annotated[
     bool | None,
     typer.Option(help="Count near-copies as one image. [default: RSEL_MERGE_COPIES, or yes]", show_default=False),
 ]
-EachClass = Annotated[bool, typer.Option("--each-class", help="Ask for the promise in each class. It takes far more.")]
+EachClass = Annotated[
+    bool, typer.Option("--each-class", "--each-tag", help="Ask for the promise in each class, or about each tag.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Budget = Annotated[int | None, typer.Option(help="Stop picking after this many more labels.")]
 

@@ -39,6 +39,9 @@ def connect(
     merge_copies: MergeCopies = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
     data_dir: DataDir = None,
+    kind: Annotated[
+        str | None, typer.Option(help="classes or tags, where the config could be either. '' leaves it to the backend.")
+    ] = None,
 ) -> None:
     """Wire a project to the backend, and say what changed.
 
@@ -59,9 +62,17 @@ def connect(
         none_class=none_class,
         tab=tab,
         merge_copies=merge_copies,
+        kind=kind,
     )
     options |= {
-        name: None for name, off in (("budget", no_budget), ("tab", no_tab), ("none_class", none_class == "")) if off
+        name: None
+        for name, off in (
+            ("budget", no_budget),
+            ("tab", no_tab),
+            ("none_class", none_class == ""),
+            ("kind", kind == ""),
+        )
+        if off
     }
     with closing(settings.client()) as client:
         shown = read_project(client, project_id).model_version

@@ -1,13 +1,14 @@
 """`rsel reduce`."""
 
 import shutil
-from collections import Counter
+from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.options import EncoderName, LabelledImages, LabelsFile, SubsetSelector
+from rsel_backend.cli.options import EncoderName, KindName, LabelledImages, LabelsFile, SubsetSelector
 from rsel_backend.cli.text import note, print_csv
 from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling
@@ -26,9 +27,11 @@ def reduce(
     labels: LabelsFile = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same picks.")] = 0,
     encoder: EncoderName = None,
+    kind: KindName = "classes",
 ) -> None:
     """Shrink a labelled set to the images that best stand for each class, and print them as CSV."""
     from rsel_backend.cli.inputs import ImageSet
+    from rsel_backend.kinds.registry import offline
     from rsel_backend.media.class_folders import check_new_folder, folder_names
 
     if (per_class is None) == (fraction is None):
@@ -36,25 +39,31 @@ def reduce(
     if fraction is not None and not 0 < fraction <= 1:
         raise InputError(f"--fraction must be above 0 and at most 1, not {fraction}")
     if output:
+        if refusal := offline(kind).no_folders:
+            raise InputError(f"{refusal}: leave out --output, and keep the CSV that is printed")
         if images.is_file():
             raise InputError(f"{images} holds features, not images to copy: give the folder, or leave out --output")
         if output.resolve().is_relative_to(images.resolve()):
             raise InputError(f"{output} is inside {images}, which is never changed: give a folder outside it")
         check_new_folder(output)
-    image_set = ImageSet(images)
+    image_set = ImageSet(images, offline(kind))
     features, truth, positions = image_set.labelled(labels, encoder, least_classes=1, accepted_too=True)
 
-    from rsel_backend.core.select.subsets import reduced_classes
+    from rsel_backend.core.select.subsets import reduced_groups
 
-    counts = {name: per_class or max(1, round((fraction or 0) * size)) for name, size in sorted(Counter(truth).items())}
+    members = defaultdict(list)
+    for row, label in enumerate(truth):
+        for name in image_set.kind.classes_in(label) or [""]:  # images with no class are a group too
+            members[name].append(row)
+    # The rarest go first, since their picks may serve the others as well.
+    names = sorted(members, key=lambda name: (len(members[name]), name))
+    groups = [(members[name], per_class or max(1, round((fraction or 0) * len(members[name])))) for name in names]
     chosen = zip(
-        tracked("Picking in each class", counts),
-        reduced_classes(features, truth, counts, selector.value, seed),
-        strict=True,
+        tracked("Picking in each class", names), reduced_groups(features, groups, selector.value, seed), strict=True
     )
-    picks = [(positions[row], name) for name, rows in chosen for row in rows]
+    picks = [(positions[row], truth[row]) for _, rows in sorted(chosen, key=itemgetter(0)) for row in rows]
     if output:
-        folders = folder_names(counts)
+        folders = folder_names(sorted(names))
         with filling(output):
             for position, name in tracked("Copying images", picks):
                 (output / folders[name]).mkdir(exist_ok=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rsel_backend.cli.options import EncoderName, LabelledImages, LabelsFile, Selector
+from rsel_backend.cli.options import EncoderName, KindName, LabelledImages, LabelsFile, Selector
 from rsel_backend.cli.text import note, printable
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic, write_bytes
@@ -36,19 +36,25 @@ def simulate(
     encoder: EncoderName = None,
     accuracy: Annotated[float, typer.Option(help="The share right that a finished set must have.")] = 0.95,
     finish: Annotated[bool, typer.Option(help="Also count the decisions to a finished set.")] = True,
+    kind: KindName = "classes",
 ) -> None:
     """Replay the loop on labelled images, beside random picks."""
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.core.certify.proof import check_share
+    from rsel_backend.kinds.registry import offline
 
     check_share(accuracy, "accuracy")
     table_file, plot_file = _output_files(output)
-    features, truth, _ = ImageSet(images).labelled(labels, encoder)
+    own = offline(kind)
+    features, truth, _ = ImageSet(images, own).labelled(labels, encoder)
 
     from rsel_backend.evaluation import simulation
     from rsel_backend.evaluation.plot import draw
 
-    n_classes, pool_size = len(set(truth)), min(pool_size, len(truth))
+    n_classes, pool_size = (
+        len({name for label in set(truth) for name in own.classes_in(label)}),
+        min(pool_size, len(truth)),
+    )
     most = int(simulation.MOST_LABELLED * pool_size)
     if batch_size > most:
         raise InputError(
@@ -58,7 +64,7 @@ def simulate(
     if batch_size * rounds > most:
         rounds = most // batch_size
         note(f"Running {count(rounds, 'round')}, so that a fifth of the images is left to measure accuracy on")
-    settings = simulation.Replay(batch_size, rounds, pool_size, selector.value)
+    settings = simulation.Replay(batch_size, rounds, pool_size, selector.value, own.campaign, own.classes_in)
     points: list[simulation.Point] = []
     with Bar("Simulating") as bar:
         for seed in range(seeds):
@@ -69,14 +75,14 @@ def simulate(
         method: simulation.Curve.of(points, method) for method in (simulation.OURS, simulation.RANDOM, simulation.PLAIN)
     }
     caption = (
-        f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} classes, "
+        f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {own.name}, "
         f"batches of {batch_size}, mean of {count(seeds, 'run')}."
     )
-    headline, savings = _savings(*curves.values())
-    typer.echo("\n".join([caption, "", *_table(*curves.values()), "", *savings]))
+    headline, savings = _savings(own.score, *curves.values())
+    typer.echo("\n".join([caption, "", *_table(own.measure, *curves.values()), "", *savings]))
     write_bytes(table_file, csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
     with atomic(plot_file) as file:
-        draw(curves, n_classes, headline, f"{caption} Bands run from the worst run to the best.", file)
+        draw(curves, n_classes, headline, f"{caption} Bands run from the worst run to the best.", file, own.measure)
     note(f"Wrote {table_file} and {plot_file}")
     if finish:
         runs = []
@@ -108,9 +114,9 @@ def _output_files(output: Path) -> tuple[Path, Path]:
     return table_file, Path(f"{stem}.png")
 
 
-def _table(ours: "Curve", random: "Curve", plain: "Curve") -> list[str]:
+def _table(measure: str, ours: "Curve", random: "Curve", plain: "Curve") -> list[str]:
     lines = [
-        f"{'':15}{'Pre-labels that are right':^32}{'Classes found':>16}",
+        f"{'':15}{measure:^32}{'Classes found':>16}",
         f"{'Round':>5}{'Labels':>8}{'rsel':>8}{'Random':>9}{'Random, plain':>16}{'rsel':>8}{'Random':>9}",
     ]
     for step, n_labels in enumerate(ours.n_labels):
@@ -120,7 +126,7 @@ def _table(ours: "Curve", random: "Curve", plain: "Curve") -> list[str]:
     return lines
 
 
-def _savings(ours: "Curve", random: "Curve", plain: "Curve") -> tuple[str, list[str]]:
+def _savings(score: str, ours: "Curve", random: "Curve", plain: "Curve") -> tuple[str, list[str]]:
     """A headline for the plot, and the labels saved against each kind of random run."""
     accuracy = ours.accuracy[:, -1].mean()
     budget = ours.labels_to_reach(accuracy) or 0
@@ -137,4 +143,4 @@ def _savings(ours: "Curve", random: "Curve", plain: "Curve") -> tuple[str, list[
         lines.append(
             f"At the last round the lead is only {100 * gap:.1f} points, so a few images can sway these counts."
         )
-    return f"{accuracy:.0%} right from {budget:,} labels; random picks and a plain classifier need {needs}", lines
+    return f"{accuracy:.0%} {score} from {budget:,} labels; random picks and a plain classifier need {needs}", lines

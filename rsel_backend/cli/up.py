@@ -42,6 +42,12 @@ def up(
     merge_copies: MergeCopies = None,
     data_dir: DataDir = None,
     encoder: EncoderName = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            metavar="classes|tags", help="One class for each image, or any number of tags. [default: classes]"
+        ),
+    ] = None,
 ) -> None:
     """Start Label Studio and the backend on a folder of images.
 
@@ -50,7 +56,7 @@ def up(
     from pydantic import SecretStr
 
     from rsel_backend.cli import demo
-    from rsel_backend.kinds.registry import read_kind
+    from rsel_backend.kinds.registry import offline, read_kind
     from rsel_backend.media.embedding import Embedder
     from rsel_backend.media.folders import find_images
     from rsel_backend.service.actions.connection import connect
@@ -59,7 +65,6 @@ def up(
     from rsel_backend.service.settings import load_settings
     from rsel_backend.service.state.store import Store
     from rsel_backend.studio.client import StudioError
-    from rsel_backend.studio.config_writing import new_config
     from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
     from rsel_backend.studio.project import read_project
 
@@ -67,7 +72,8 @@ def up(
     options = given(batch_size=batch_size, selector=selector, budget=budget, merge_copies=merge_copies)
     settings.options(options)
     classes = split_names(labels or "")
-    new_config(classes)
+    wanted = offline(kind) if kind else None
+    (wanted or offline()).config(classes)
     warn_of_spellings("--labels", dict.fromkeys(classes))
     store = Store(settings.data_dir)
     if folder is None:
@@ -77,8 +83,8 @@ def up(
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
             studio = EmbeddedStudio(settings.data_dir / "studio", probe.getsockname()[1])
-        project = FolderProject(folder, studio.files)
-        if len(classes) < 2 and not project.may_exist:
+        project = FolderProject(folder, studio.files, wanted)
+        if len(classes) < project.kind.least_classes and not project.may_exist:
             raise InputError(NO_CLASSES)
         settings = settings.model_copy(update={"studio_url": studio.url, "studio_token": SecretStr(studio.token)})
         embedder = Embedder.for_settings(settings)

@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from rsel_backend.cli.text import note, split_names, warn_of_spellings
-from rsel_backend.core.campaign import Campaign
-from rsel_backend.core.overlay import Overlay
 from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.kinds.offline import Offline, Picker, Pupil
 from rsel_backend.media.cache import digest
 from rsel_backend.media.embedding import Embedder, read_file
 from rsel_backend.progress import Stages
@@ -35,9 +34,11 @@ class FolderViews:
         labels: Mapping[int, str],
         encoder: str | None,
         tune: bool | None,
+        kind: Offline,
     ) -> None:
         self._location, self._settings = location, load_settings(encoder=encoder, tune=tune)
-        self._words, self._listed = _class_words(classes, described, labels), bool(classes)
+        used = [name for label in dict.fromkeys(labels.values()) for name in kind.classes_in(label)]
+        self._kind, self._words, self._listed = kind, _class_words(classes, described, used), bool(classes)
         if classes or described or tune:
             if location.is_file():
                 raise InputError(
@@ -46,21 +47,27 @@ class FolderViews:
             if not self._settings.view_images:
                 raise InputError("--classes, --describe and --tune do nothing with RSEL_VIEW_IMAGES=0: unset it")
 
+    @property
+    def classes(self) -> list[str]:
+        return list(self._words)
+
     def check_names(self) -> None:
         """That they can pre-label alone."""
         if self._settings.text_model.lower() == "none":
             raise InputError("class names cannot be read with RSEL_TEXT_MODEL=none: unset it, or give --labels")
         empty = [name for name, words in self._words.items() if not words]
         remedy = "Use --describe CLASS=TEXT once for each class, or give --labels"
-        if len(self._words) < 2:
+        if len(self._words) < (least := self._kind.least_classes):
             raise InputError(f"--classes gives only {list(self._words)}: put commas between two or more, as in cat,dog")
-        if len(self._words) - len(empty) < 2:
-            raise InputError(f"it takes two classes whose names say what is seen, as in cat,dog. {remedy}")
+        if len(self._words) - len(empty) < least:
+            raise InputError(
+                f"it takes {'two ' * (least > 1)}classes whose names say what is seen, as in cat,dog. {remedy}"
+            )
         if empty:
             note(f"Warning: no image gets a class whose name says nothing, such as {empty[0]!r}. {remedy}.")
         note("With no labels, nothing checks that the names suit these images, and the confidence may be far too high.")
 
-    def over(self, campaign: Campaign, paths: Sequence[str]) -> Campaign | Overlay:
+    def over(self, campaign: Pupil, paths: Sequence[str]) -> Picker:
         """`paths` are the campaign's rows. Whatever fails is reported, and the rest goes on without it."""
         settings, files = self._settings, [self._location / path for path in paths]
         if not settings.view_images or self._location.is_file():
@@ -77,6 +84,7 @@ class FolderViews:
                 labels={contents[row]: label for row, label in campaign.labels.items() if row in contents},
                 words=self._words,
                 listed=self._listed,
+                teaching=self._kind.teaching(self.classes),
             )
             with closing(Stages()) as stages:
                 study = Study(Encoders(settings, workshop, embedder.cluster), subject, stages.update)
@@ -85,16 +93,16 @@ class FolderViews:
             note(f"Warning: {warning}")
         if studied:
             note(f"In use on {len(studied.places):,} of {len(subject.files):,} images: {', '.join(studied.used)}")
-        return (studied and studied.over(campaign, contents)) or campaign
+        return self._kind.seen(campaign, studied, contents) if studied else campaign
 
 
-def _class_words(classes: str | None, described: Sequence[str], labels: Mapping[int, str]) -> dict[str, str | None]:
+def _class_words(classes: str | None, described: Sequence[str], used: Sequence[str]) -> dict[str, str | None]:
     """For the classes of --classes and those that have labels."""
-    descriptions = dict.fromkeys([*split_names(classes or ""), *labels.values()], "")
+    descriptions = dict.fromkeys([*split_names(classes or ""), *used], "")
     if classes and len(descriptions) > MAX_CLASSES:
         raise InputError(f"there are {len(descriptions):,} classes, and the limit for --classes is {MAX_CLASSES:,}")
-    spelt = {name.casefold(): name for name in labels.values()}
-    for name in descriptions.keys() - labels.values():
+    spelt = {name.casefold(): name for name in used}
+    for name in descriptions.keys() - set(used):
         if name.casefold() in spelt:
             raise InputError(
                 f"--classes has {name!r}, and the labels have {spelt[name.casefold()]!r}: spell them alike"

@@ -28,11 +28,14 @@ class Views(NamedTuple):
     trained: np.ndarray  # whether an encoder among them was tuned on the row's label
     n_pool: int  # how many rows there were to choose these from
     untuned: np.ndarray | None = None  # the features without that encoder's, if one was tuned
+    widths: tuple[int, ...] = ()  # of the views in `features`
+    regions: np.ndarray | None = None  # (rows, regions, d), for kinds that look at parts of an image
 
     def of(self, kept: np.ndarray) -> "Views":
         names = self.names and self.names._replace(logits=self.names.logits[kept])
         untuned = None if self.untuned is None else self.untuned[kept]
-        return Views(self.features[kept], names, self.trained[kept], self.n_pool, untuned)
+        regions = None if self.regions is None else self.regions[kept]
+        return Views(self.features[kept], names, self.trained[kept], self.n_pool, untuned, self.widths, regions)
 
 
 def side_by_side(views: Sequence[np.ndarray]) -> np.ndarray:

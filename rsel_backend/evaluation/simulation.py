@@ -1,9 +1,10 @@
 """Replay the loop on labelled features, with an annotator who always gives the true label."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -22,7 +23,9 @@ class Point(NamedTuple):
     method: str
     seed: int
     n_labels: int
-    accuracy: float  # of the pre-labels on the rows that are still unlabelled
+    accuracy: (
+        float  # of the pre-labels on the rows that are still unlabelled; their F1, if a row can have several classes
+    )
     n_classes: int  # that have a label
 
 
@@ -32,6 +35,8 @@ class Replay:
     n_rounds: int
     pool_size: int
     selector: Selector = "joint"
+    campaign: Callable[..., Any] = Campaign  # or what stands in for one
+    classes_in: Callable[[str], Collection[str]] = lambda label: (label,)
 
     @property
     def random_counts(self) -> list[int]:
@@ -55,19 +60,29 @@ def simulate(features: np.ndarray, truth: np.ndarray, settings: Replay, seed: in
     features, truth = features[rows], truth[rows]
 
     def point(method: str, source: Sequence[int] | np.ndarray, guessed: np.ndarray) -> Point:
-        accuracy = float(np.delete(guessed == truth, source).mean())
-        return Point(method, seed, len(source), accuracy, len(set(truth[source])))
+        pairs = list(zip(np.delete(guessed, source), np.delete(wanted, source), strict=True))
+        n_hits, n_all = sum(len(ours & theirs) for ours, theirs in pairs), sum(map(len, chain(*pairs)))
+        return Point(method, seed, len(source), 2 * n_hits / n_all if n_all else 1.0, len(set().union(*wanted[source])))
 
-    campaign = Campaign(features, settings.selector, seed=seed)
+    def as_sets(labels: np.ndarray) -> np.ndarray:
+        sets = {label: frozenset(settings.classes_in(label) if label else ()) for label in set(labels.tolist())}
+        return np.fromiter(map(sets.__getitem__, labels.tolist()), object, len(labels))
+
+    wanted = as_sets(truth)
+    one_each = all(len(each) == 1 for each in wanted)
+    campaign = settings.campaign(features, settings.selector, seed=seed)
     for result in replay(campaign, truth, settings.batch_size, settings.n_rounds):
-        yield point(OURS, list(campaign.labels), result.labels)
+        yield point(OURS, list(campaign.labels), as_sets(result.labels))
     campaign.unlabel(campaign.labels)
     order = rng.permutation(len(truth))
     for count in settings.random_counts:
         source = order[:count]
         campaign.label(source, truth[source])
-        yield point(RANDOM, source, campaign.prelabel().labels)
-        yield point(PLAIN, source, plain_probe(features, source, truth[source]))
+        yield point(RANDOM, source, as_sets(campaign.prelabel().labels))
+        if one_each:
+            yield point(PLAIN, source, as_sets(plain_probe(features, source, truth[source])))
+        else:
+            yield point(PLAIN, source, plain_probes(features, source, wanted[source]))
 
 
 def replay(campaign: Campaign, answers: np.ndarray, batch_size: int, n_rounds: int) -> Iterator[Prelabels]:
@@ -88,7 +103,7 @@ def finish(
 ) -> Finished:
     """Follow a plan on the pool that `simulate` draws. `report` is told the decisions so far."""
     rows = np.random.default_rng(seed).permutation(len(truth))[: settings.pool_size]
-    campaign, truth = Campaign(features[rows], settings.selector, seed=seed), truth[rows]
+    campaign, truth = settings.campaign(features[rows], settings.selector, seed=seed), truth[rows]
     plan = campaign.finish(accuracy)
     while len(asked := plan.next(max(settings.batch_size, len(rows) // 100))):
         campaign.label(asked, truth[asked])
@@ -104,6 +119,15 @@ def plain_probe(features: np.ndarray, source: np.ndarray, labels: np.ndarray) ->
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # few labels a class is the point
         return LogisticRegression(C=100, tol=1e-3, max_iter=1_000).fit(points[source], labels).predict(points)
+
+
+def plain_probes(features: np.ndarray, source: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Every row's set of classes, with a probe for each class."""
+    names = np.array(sorted(set().union(*labels)), object)
+    table = np.zeros((len(features), len(names)), bool)
+    for column, name in enumerate(names):
+        table[:, column] = plain_probe(features, source, np.array([name in each for each in labels]))
+    return np.fromiter((frozenset(names[row]) for row in table), object, len(table))
 
 
 class Curve(NamedTuple):

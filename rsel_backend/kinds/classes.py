@@ -8,12 +8,14 @@ from typing import ClassVar, Self
 
 from rsel_backend.core.review import Review
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.campaign_learner import CampaignLearner, Placed
+from rsel_backend.kinds.campaign_learner import CampaignLearner
+from rsel_backend.kinds.follower import Placed
 from rsel_backend.kinds.kind import Learner, Lesson, Method, Use
-from rsel_backend.kinds.task_review import TaskReview
+from rsel_backend.kinds.task_review import ClassReview
+from rsel_backend.kinds.whole import Whole
 from rsel_backend.media.units import WHOLE_CLIP, WHOLE_IMAGE, Units
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
-from rsel_backend.studio.label_config import Choice, Control, Tags
+from rsel_backend.studio.label_config import Control, Markup
 from rsel_backend.views.prompts import words_for
 
 SEPARATOR = " > "
@@ -32,19 +34,19 @@ NONE_FITS = OneClass(())
 
 
 @dataclass(frozen=True)
-class Classes:
+class Classes(Whole):
     name: ClassVar[str] = "classes"
-    tags: ClassVar[tuple[str, ...]] = ("Choices", "Taxonomy")
+    control_tags: ClassVar[tuple[str, ...]] = ("Choices", "Taxonomy")
     units: ClassVar[Units] = WHOLE_IMAGE
     refusals: ClassVar[Mapping[Use, str]] = {}
 
     control: Control
 
     @classmethod
-    def serving(cls, tags: Tags) -> Self:
-        if tags.control.get("choice") == "multiple":
-            raise InputError('allows several classes for an image, which is not supported: set choice="single"')
-        kind = cls(tags.read())
+    def serving(cls, markup: Markup) -> Self:
+        if markup.control.get("choice") == "multiple":
+            raise InputError('allows several classes, which takes an <Image> and the kind tags: set choice="single"')
+        kind = cls(markup.read())
         for name, n_paths in Counter(each.name for each in set(kind._choices)).items():
             if n_paths > 1:
                 raise InputError(f"has {n_paths} classes that would be exported as {name!r}: give one an alias")
@@ -58,26 +60,16 @@ class Classes:
     def words(self) -> Mapping[str, str | None] | None:
         if self.units != WHOLE_IMAGE:
             return None
-        texts = {each.path: each.text or each.path[-1] for each in self.control.choices}
-        words = {}
-        for path, means_none, _, hint in self._offered:
-            steps = [path[:depth] for depth in range(1 if self._nested else len(path), len(path) + 1)]
-            if not means_none:
-                words[SEPARATOR.join(step[-1] for step in steps)] = words_for(
-                    SEPARATOR.join(map(texts.__getitem__, steps)), hint
-                )
-        return words
+        return {
+            SEPARATOR.join(stored): words_for(SEPARATOR.join(self.control.readings[stored]), choice.hint)
+            for stored, choice in self.control.offered.items()
+            if not choice.means_none
+        }
 
     def read(self, result: object) -> OneClass | None:
-        lists = [value.get(self.control.type) for value in self.control.values_in(result)]
-        chosen = [each for own in lists if isinstance(own, list) for each in own]
-        if self._leaves_only:  # a parent is listed too, once all of its children are ticked
-            paths = [each for each in chosen if isinstance(each, list)]
-            chosen = [each for each in chosen if not any(path[:-1] == each for path in paths)]
-        if len(chosen) != 1 or chosen[0] in ("", []):
+        if len(ticks := self.control.ticks_in(result)) != 1:
             return None
-        given = OneClass(tuple(map(str, chosen[0])) if isinstance(chosen[0], list) else (str(chosen[0]),))
-        return self._choices.get(given, given)
+        return self._choices.get(given := OneClass(ticks[0]), given)
 
     def write(self, answer: OneClass) -> Result:
         if answer.name not in self._listed:
@@ -117,21 +109,11 @@ class Classes:
     def _nested(self) -> bool:
         return self.control.nested
 
-    @property
-    def _leaves_only(self) -> bool:
-        """Among nested choices, ticking a parent ticks all of its children, so it is no answer of its own."""
-        return self._nested and self.control.type == "choices"
-
-    @cached_property
-    def _offered(self) -> list[Choice]:
-        parents = {each.path[:-1] for each in self.control.choices} if self._leaves_only else set()
-        return [each for each in self.control.choices if each.path not in parents]
-
     @cached_property
     def _choices(self) -> dict[OneClass, OneClass]:
         """What each choice of the config means. Many tasks then share one value."""
-        given = [(OneClass(path if self._nested else path[-1:]), none) for path, none, *_ in self._offered]
-        return {each: NONE_FITS if none else each for each, none in given}
+        given = ((OneClass(stored), choice) for stored, choice in self.control.offered.items())
+        return {each: NONE_FITS if choice.means_none else each for each, choice in given}
 
     @cached_property
     def _listed(self) -> dict[str, OneClass]:
@@ -156,4 +138,4 @@ class _Learner(CampaignLearner[Classes]):
             for task, row in rows.items()
             if labels[row]
         }
-        return Lesson(prelabels, len(found.classes), TaskReview(found, rows), found.spread)
+        return Lesson(prelabels, len(found.classes), ClassReview(found, rows), found.spread)

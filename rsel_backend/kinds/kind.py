@@ -1,15 +1,17 @@
 """All that differs between kinds of task. The rest of the product sees only tasks, answers and confidences."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Protocol
 
 from rsel_backend.core.campaign import Selector, Transfer
+from rsel_backend.kinds.claims import Claims
 from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.media.units import Features, Units
 from rsel_backend.studio.form import A, Answer, Form, Prelabel
-from rsel_backend.studio.label_config import Tags
+from rsel_backend.studio.label_config import Markup
 from rsel_backend.views.subject import Studied
+from rsel_backend.views.teaching import Teaching
 
 
 class Use(Enum):
@@ -42,6 +44,30 @@ class Proposal(NamedTuple):
     segments: list[Segment]  # none where tasks are picked whole
 
 
+class Wording(NamedTuple):
+    """What users are told of a kind, where "class" and "right" would mislead."""
+
+    noun: str = "class"
+    plural: str = "classes"
+    right: str = ""  # what makes a label right, in a sentence
+    together: str = "That is for all classes together, not for each."
+    each: str = "That is for each class."
+    in_each: str = "in each class"
+    # Of a control that is not required.
+    empty: str = (
+        "pressing the key of the class that is already chosen clears it, and Submit then saves an empty answer. "
+        'Add required="true" to the <Choices> tag.'
+    )
+
+
+class Skill(NamedTuple):
+    """How well one class is given, going by the chances of the tasks that nobody has answered."""
+
+    precision: float | None
+    recall: float | None
+    threshold: float | None
+
+
 class Lesson(NamedTuple):
     """What a learner has made of its answers. It stays valid while the learner moves on."""
 
@@ -49,6 +75,10 @@ class Lesson(NamedTuple):
     n_classes: int  # that have a label
     review: TaskReview | None  # None for a kind that refuses Use.REVIEW
     spread: float | None = None  # how far the log odds of the confidence may be off, if that is known
+    # The rest is for kinds with aspects.
+    skills: Mapping[str, Skill] = {}
+    doubts: Mapping[str, list[tuple[int, float]]] | None = None  # by claim, the tasks that it is least sure of
+    worst_share: float = 1.0  # of the wrong pre-labels, those that the worst aspect is wrong in
 
 
 class Learner(Protocol):
@@ -60,6 +90,9 @@ class Learner(Protocol):
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         """Replace all earlier answers. Neither those tasks nor the `barred` ones are proposed."""
+
+    def hear(self, claims: Mapping[int, Sequence[str]]) -> None:
+        """Verdicts on tasks that have no answer, oldest first. It comes after `teach`, which forgets them."""
 
     def weigh_groups(self, sizes: Mapping[int, int]) -> None:
         """These tasks each stand for that many images, with their copies. It comes after `follow`."""
@@ -74,13 +107,24 @@ class Kind(Form[A], Protocol[A]):
     """A value, made from a control. Two are equal if they read and write alike."""
 
     name: ClassVar[str]  # in the store
-    tags: ClassVar[tuple[str, ...]]  # the controls that it serves
+    control_tags: ClassVar[tuple[str, ...]]  # the controls that it serves
+    wording: ClassVar[Wording]
     units: ClassVar[Units]  # what is shown, and what is embedded
     refusals: ClassVar[Mapping[Use, str]]  # each with its reason
 
     @classmethod
-    def serving(cls, tags: Tags) -> "Kind[A]":
+    def serving(cls, markup: Markup) -> "Kind[A]":
         """Raises an `InputError` that reads on from the control's description."""
+
+    @property
+    def aspects(self) -> Sequence[str]:
+        """The classes, if an answer can be right about one and wrong about another. Else none."""
+
+    @property
+    def claims(self) -> Claims: ...
+
+    @property
+    def teaching(self) -> Teaching: ...
 
     @property
     def classes(self) -> Sequence[str]:
@@ -99,8 +143,20 @@ class Kind(Form[A], Protocol[A]):
     def agrees(self, prelabel: A, answer: A) -> bool:
         """What an audit counts as right."""
 
-    def from_text(self, text: str) -> A:
-        """The inverse of `to_text`. Text that another kind wrote gives an answer with no listed class."""
+    def faults(self, prelabel: A, answer: A) -> Collection[str]:
+        """The aspects in which they do not agree."""
+
+    def unknown_in(self, answer: A) -> Collection[str]:
+        """The listed classes that it says nothing about."""
+
+    def caption(self, answer: A) -> str:
+        """For people to read."""
+
+    def columns(self, answer: A, *, typed: bool) -> dict[str, object]:
+        """In an export: `label`, and any others. They are all text, unless it is `typed`."""
+
+    def class_called(self, value: str) -> str:
+        """The class that a choice of `control` stands for."""
 
     def learner(self, method: Method, earlier: Learner | None = None) -> Learner:
         """It takes over the pool of the `earlier` one, if that has the same units and method."""

@@ -1,30 +1,111 @@
 """Which kind serves a label config."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.classes import Classes, Clips
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.offline import Offline, OfflineClasses
+from rsel_backend.kinds.tags.kind import Tags
+from rsel_backend.kinds.tags.offline import OfflineTags
 from rsel_backend.kinds.timeline import Timelines
-from rsel_backend.studio.label_config import Tags, find_control
+from rsel_backend.studio.label_config import Markup, find_controls
 
-KINDS: tuple[type[Kind], ...] = (Classes, Clips, Timelines)
+KINDS: tuple[type[Kind], ...] = (Classes, Clips, Timelines, Tags)
+OFFLINE: tuple[Offline, ...] = (OfflineClasses(), OfflineTags())
+
+_DRAWN = {
+    ("rectangle", "rectanglelabels"): "it draws boxes",
+    ("polygon", "polygonlabels", "brush", "brushlabels", "bitmask", "bitmasklabels"): "it draws outlines or masks",
+    ("keypoint", "keypointlabels", "ellipse", "ellipselabels", "vector", "vectorlabels"): "it draws points or shapes",
+    ("videorectangle",): "it follows boxes through a video",
+    ("labels",): "it names regions or spans",
+    ("textarea", "ocrlabels"): "it takes free text",
+}
+_REASONS = {tag: reason for tags, reason in _DRAWN.items() for tag in tags}
 
 
-def read_kind(xml: str, control: str | None = None, none_class: str | None = None) -> Kind:
-    """That of the named control, or else of the only one that we can serve. `none_class` is its "none of these"."""
-    return find_control(xml, control, none_class, _serve)
+def read_kind(
+    xml: str,
+    control: str | None = None,
+    none_class: str | None = None,
+    wanted: str | None = None,
+    usual: str | None = None,
+) -> Kind:
+    """That of the named controls, or else of all that we can serve. `none_class` is their "none of these".
+
+    `wanted` names the kind. `usual` is the one that has served so far, which stays where the config leaves a choice:
+    under another, a project's labels and audits would mean something else.
+    """
+    if wanted not in (None, *(names := [kind.name for kind in KINDS])):
+        raise InputError(f"there is no kind {wanted!r}: choose from {', '.join(names)}")
+    served, refusals = _serve_each(markups := find_controls(xml, control, none_class), wanted)
+    alone = [kinds[0] for kinds in served.values() if not isinstance(kinds[0], Tags)]
+    if len(alone) == 1 and alone[0].name == usual and (control is None or len(markups) == 1):
+        return alone[0]
+    parts = [kind for kinds in served.values() for kind in kinds if isinstance(kind, Tags)]
+    if len(parts) == len(served) and (joined := Tags.joined(parts)):
+        if [joined.control] != [kind.control for kind in alone] or len(joined.controls) > 1:
+            return joined
+        if (most := joined.control.most) != 1 and (most or usual == Tags.name):
+            return joined
+    if not served:
+        raise InputError(f"cannot serve this label config: {'; '.join(refusals.values())}")
+    if len(alone) == 1 and len(served) - len(parts) < 2 and (control is None or len(markups) == 1):
+        return alone[0]
+    listed = " and ".join(markup.description for markup in served)
+    raise InputError(
+        f"the label config has {listed}, which cannot be served as they are: they must be about one image, and not "
+        "be shown by a control that is left out. Name some with `rsel connect --control NAME,NAME`"
+    )
 
 
-def _serve(tags: Tags) -> Kind:
-    """The first kind that takes the control serves it."""
-    if not (fitting := [kind for kind in KINDS if tags.type in map(str.lower, kind.tags)]):
-        served = dict.fromkeys(f"<{tag}>" for kind in KINDS for tag in kind.tags)
-        raise InputError(f"is not supported: use {' or '.join(served)}")
+def offline(name: str = OFFLINE[0].name) -> Offline:
+    if found := next((each for each in OFFLINE if each.name == name.lower()), None):
+        return found
+    raise InputError(f"--kind must be {' or '.join(each.name for each in OFFLINE)}, not {name!r}")
+
+
+def roomier(kind: Kind) -> str | None:
+    """The name of a kind that takes several ticks of the same control, if this one does not, and the control does."""
+    return Tags.name if kind.name == Classes.name and kind.control.most != 1 else None
+
+
+def left_alone(xml: str, kind: Kind) -> list[str]:
+    """A clause for each control that `kind` does not serve, which says why."""
+    own = {control.name for control in kind.controls}
+    served, refusals = _serve_each([each for each in find_controls(xml, None, None) if each.name not in own], None)
+    remedy = "To add it, give `rsel connect` --kind tags, or --control with all the names"
+    return [*refusals.values(), *(f"{each.description} is not among the controls in use. {remedy}" for each in served)]
+
+
+def _serve_each(markups: Sequence[Markup], wanted: str | None) -> tuple[dict[Markup, list[Kind]], dict[Markup, str]]:
+    served, refusals = {}, {}
+    for markup in markups:
+        try:
+            served[markup] = _serve(markup, [kind for kind in KINDS if wanted in (None, kind.name)])
+        except InputError as error:
+            refusals[markup] = f"{markup.description} {error}"
+    return served, refusals
+
+
+def _serve(markup: Markup, kinds: Sequence[type[Kind]]) -> list[Kind]:
+    """Each kind that takes the control on its own."""
+    if not (fitting := [kind for kind in kinds if markup.type in map(str.lower, kind.control_tags)]):
+        tags = dict.fromkeys(f"<{tag}>" for kind in kinds for tag in kind.control_tags)
+        reason = f", since {_REASONS[markup.type]}" if markup.type in _REASONS else ""
+        raise InputError(f"is not supported{reason}: use {' or '.join(tags)}")
     media = dict.fromkeys(f"<{kind.units.medium.title()}>" for kind in fitting)
-    refusal = InputError(f"labels {tags.about}: point its toName at a tag {' or '.join(media)}")
-    for kind in fitting:
-        if kind.units.medium == tags.medium:
-            try:
-                return kind.serving(tags)
-            except InputError as error:
-                refusal = error
-    raise refusal
+    if not (fitting := [kind for kind in fitting if kind.units.medium == markup.medium]):
+        raise InputError(f"labels {markup.about}: point its toName at a tag {' or '.join(media)}")
+    served = []
+    for kind in fitting[:-1]:
+        with suppress(InputError):
+            served.append(kind.serving(markup))
+    try:
+        return [*served, fitting[-1].serving(markup)]
+    except InputError:
+        if not served:
+            raise
+        return served

@@ -1,7 +1,7 @@
-"""A `Review` addressed by task, for kinds that have one row for each."""
+"""What the dashboard may look into after a round, by task."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,19 +19,38 @@ class Reasons(NamedTuple):
     """Why a task has its pre-label."""
 
     novelty: float
-    representative: int
+    representative: int | None
     overruled: bool
     nearest: list[int]  # of the tasks that people have answered or skipped
 
 
 class Suspect(NamedTuple):
     task: int
-    given: str  # the class that it had in this round
-    likelier: str
+    given: str  # the caption of the label that it had in this round
+    likelier: str  # a claim
     score: float
 
 
-class TaskReview:
+class TaskReview(Protocol):
+    def __len__(self) -> int: ...
+
+    def points(self, most: int) -> list[Point]:
+        """Places on a map, of all tasks or a random `most`."""
+
+    def members(self, picks: Iterable[int]) -> dict[int, list[int]]:
+        """The tasks that each pick would stand for once labelled, nearest first."""
+
+    def reasons(self, task: int, answered: Iterable[int], n_nearest: int) -> Reasons | None: ...
+
+    def suspects(self) -> list[Suspect]:
+        """The labels that the others speak against, the most doubtful first."""
+
+    def novel_groups(self) -> list[list[int]]: ...
+
+
+class ClassReview:
+    """A `Review` addressed by task, for kinds that have one row for each."""
+
     def __init__(self, review: Review, rows: Mapping[int, int]) -> None:
         """`rows` holds each task's."""
         self._review, self._rows = review, rows
@@ -42,13 +61,11 @@ class TaskReview:
         return len(self._rows)
 
     def points(self, most: int) -> list[Point]:
-        """Places on a map, of all tasks or a random `most`."""
         shown = np.sort(np.random.default_rng(0).permutation(len(self))[:most])
         rows, (x, y) = self._review.rows[shown], self._review.places()[shown].astype(float).round(3).T.tolist()
         return list(map(Point, self._tasks(rows), x, y, self._review.prelabels.novelty[rows].round(2).tolist()))
 
     def members(self, picks: Iterable[int]) -> dict[int, list[int]]:
-        """The tasks that each pick would stand for once labelled, nearest first."""
         known = [task for task in picks if task in self._rows]
         found = self._review.members([self._rows[task] for task in known])
         return dict(zip(known, map(self._tasks, found), strict=True))
@@ -67,7 +84,6 @@ class TaskReview:
         )
 
     def suspects(self) -> list[Suspect]:
-        """The labels that the others speak against, the most doubtful first."""
         return [
             Suspect(int(self._task_of[row]), self._review.prelabels.labels[row], likelier, score)
             for row, likelier, score in self._review.suspects

@@ -15,11 +15,13 @@ import numpy as np
 from rsel_backend.core.learn.timeline import runs, smooth
 from rsel_backend.core.review import Review
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.campaign_learner import CampaignLearner, Placed
+from rsel_backend.kinds.campaign_learner import CampaignLearner
+from rsel_backend.kinds.follower import Placed
 from rsel_backend.kinds.kind import Learner, Lesson, Method, Segment, Use
+from rsel_backend.kinds.whole import Whole
 from rsel_backend.media.units import SEGMENT_SECONDS, SEGMENTS, Units
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
-from rsel_backend.studio.label_config import Control, Tags
+from rsel_backend.studio.label_config import Control, Markup
 
 DEFAULT_FRAME_RATE = 24.0
 
@@ -40,9 +42,9 @@ class Timeline(Answer):
 
 
 @dataclass(frozen=True)
-class Timelines:
+class Timelines(Whole):
     name: ClassVar[str] = "timeline"
-    tags: ClassVar[tuple[str, ...]] = ("TimelineLabels",)
+    control_tags: ClassVar[tuple[str, ...]] = ("TimelineLabels",)
     units: ClassVar[Units] = SEGMENTS
     refusals: ClassVar[Mapping[Use, str]] = {
         Use.AUDIT: "timelines cannot be audited, since no two people draw the very same ranges",
@@ -54,10 +56,10 @@ class Timelines:
     frame_rate: float
 
     @classmethod
-    def serving(cls, tags: Tags) -> Self:
-        if tags.control.get("choice") == "multiple":
+    def serving(cls, markup: Markup) -> Self:
+        if markup.control.get("choice") == "multiple":
             raise InputError('allows several classes for a range, which is not supported: set choice="single"')
-        return cls(tags.read(), _frame_rate(tags))
+        return cls(markup.read(), _frame_rate(markup))
 
     @cached_property
     def classes(self) -> Sequence[str]:
@@ -155,10 +157,10 @@ def _ranges_in(value: dict[str, Any]) -> Iterator[Range]:
                         yield from (Range(round(min(start, end)), round(max(start, end)), str(name)) for name in labels)
 
 
-def _frame_rate(tags: Tags) -> float:
+def _frame_rate(markup: Markup) -> float:
     """As the editor reads it: 24 unless given, and below 1 it is the seconds that a frame lasts."""
-    if "$" in (given := tags.of_image("frameRate")):
-        raise InputError(f'labels {tags.about}, whose frameRate must be one number for all tasks, such as "25"')
+    if "$" in (given := markup.of_image("frameRate")):
+        raise InputError(f'labels {markup.about}, whose frameRate must be one number for all tasks, such as "25"')
     try:
         rate = float(given)
     except ValueError:

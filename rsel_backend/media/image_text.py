@@ -72,7 +72,10 @@ class ImageTextEncoder:
             self._image_towers = {where: self._tower("SiglipVisionModel").to(where, number_format)}
         batch = torch.from_numpy(np.stack(prepared)).to(where).permute(0, 3, 1, 2) / 127.5 - 1
         with torch.inference_mode():
-            return self._image_towers[where](pixel_values=batch.to(number_format)).pooler_output.float().cpu().numpy()
+            return self._result(self._image_towers[where](pixel_values=batch.to(number_format))).float().cpu().numpy()
+
+    def _result(self, output: Any) -> Any:
+        return output.pooler_output
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         """The tower is loaded for each call: its table of words is large, and is paged in only where it is read."""

@@ -38,7 +38,8 @@ def squashed(image: Image.Image, side: int) -> np.ndarray:
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3))
 
 
-def siglip_session(folder: Path) -> Session:
+def siglip_session(folder: Path, *, pooled: bool = True) -> Session:
+    """It gives (n, d) features; or, unless they are `pooled`, the (n, tokens, d) that the head would take."""
     config, prefix = vision_config(folder), "vision_model."
     side, patch_side, n_layers = config["image_size"], config["patch_size"], config["num_hidden_layers"]
     with safe_open(folder / "model.safetensors", "np") as file:
@@ -50,7 +51,7 @@ def siglip_session(folder: Path) -> Session:
         tokens = graph.embed("patches")
         for layer in range(n_layers):
             tokens = graph.layer(tokens, f"encoder.layers.{layer}")
-        result = graph.all_normed() if normed is None else graph.pool(tokens)
+        result = graph.all_normed() if normed is None else graph.pool(tokens) if pooled else graph.unpooled(tokens)
         return Session(graph.finish(result, side, patch_side), patch_side, _HALF, _HALF)
 
     return session(session(None)([squashed(Image.fromarray(each), side) for each in load_sample_images().images]))
@@ -95,6 +96,9 @@ class _Siglip(Graph):
         pooled = self._exact(self.op("Add", values, biases[2].ravel()), "head.attention.out_proj")
         hidden = self._gelu(self._exact(self._norm(pooled, "head.layernorm"), "head.mlp.fc1"))
         return self.op("Add", pooled, self._exact(hidden, "head.mlp.fc2"))
+
+    def unpooled(self, tokens: str) -> str:
+        return self.op("Unsqueeze", self._norm(tokens, "post_layernorm"), [0])
 
     def all_normed(self) -> str:
         stacked = self.op("Concat", *(self.op("Unsqueeze", each, [1]) for each in self._norm_inputs), axis=1)

@@ -35,17 +35,24 @@ class Top(nn.Module):
         self.layers, self.norm = model.encoder.layer[-N_TUNED_LAYERS:], model.layernorm
         self.width, self._device = model.config.hidden_size, device()
         if tuned:
-            self.load_state_dict(load(tuned.read_bytes()))
+            self.load_state_dict(self._resized(load(tuned.read_bytes())))
         self.to(self._device).eval()
         cuda = self._device == "cuda" and torch.cuda.is_bf16_supported()
         self._in_16_bits = cuda or (self._device == "cpu" and torch.cpu._is_avx512_bf16_supported())
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+    def _resized(self, state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Make room for whatever else the weights hold."""
+        return state
+
+    def patches(self, tokens: torch.Tensor) -> torch.Tensor:
         tokens = tokens.to(self._device).float()
         with torch.autocast(self._device, torch.bfloat16, enabled=self._in_16_bits):
             for layer in self.layers:
                 tokens = layer(tokens)
-        tokens = self.norm(tokens.float())
+        return self.norm(tokens.float())
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        tokens = self.patches(tokens)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
 
     def encode(self, tokens: np.ndarray) -> np.ndarray:
@@ -71,15 +78,20 @@ class Tuner:
         self.top, self.tokens, self._random = top, torch.from_numpy(tokens), torch.Generator().manual_seed(0)
         self._kept_patches, self._learning_rate = kept_patches, learning_rate
         self.n_steps = min(max(N_EPOCHS * len(tokens), LEAST_SEEN), MOST_SEEN) // BATCH_SIZE
-        features = torch.from_numpy(top.encode(tokens)).to(top.norm.weight.device)
-        self.classes, self._centre = torch.from_numpy(classes).to(features.device), features.mean(dim=0)
+        self.classes = torch.from_numpy(classes).to(top.norm.weight.device)
+        self._directions = self._first_directions()
+
+    def _first_directions(self) -> nn.Parameter:
+        features = torch.from_numpy(self.top.encode(self.tokens.numpy())).to(self.classes.device)
+        self._centre = features.mean(dim=0)
         # Each class starts at its mean. From a random start, the first steps would wreck what the layers know.
         means = functional.one_hot(self.classes).float().T @ functional.normalize(features - self._centre)
-        self._directions = nn.Parameter(functional.normalize(means))
+        return nn.Parameter(functional.normalize(means))
 
     def steps(self) -> Iterator[int]:
         """Train, and yield how many of `n_steps` are done."""
-        groups = [{"params": list(self.top.parameters())}, {"params": [self._directions]}]
+        layers = [each for each in self.top.parameters() if each is not self._directions]
+        groups = [{"params": layers}, {"params": [self._directions]}]
         optimiser = torch.optim.Adam(groups, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, [self._learning_rate, CLASS_LEARNING_RATE], self.n_steps, pct_start=0.15, cycle_momentum=False

@@ -35,7 +35,8 @@ class _Defaults(BaseModel):
 class Options(_Defaults):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    control: str | None = None
+    control: str | None = None  # or several, with commas between
+    kind: str | None = None
     none_class: str | None = None
     tab: int | str | None = None
 

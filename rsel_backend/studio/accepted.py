@@ -41,7 +41,8 @@ class AcceptedLabels:
             body = bodies.pop(present["task"], None) if present["model_version"] == version else None
             if body and present["result"] != body["result"]:  # a later audit has blanked it
                 self._client.patch(f"api/predictions/{present['id']}/", body)
-        import_predictions(self._client, self._project_id, list(bodies.values()), in_bulk=self._form.control.takes_bulk)
+        in_bulk = all(control.takes_bulk for control in self._form.controls)
+        import_predictions(self._client, self._project_id, list(bodies.values()), in_bulk=in_bulk)
         tasks = list(labels)
         if self._copy(tasks, version) == len(tasks) and not again:
             return len(tasks)

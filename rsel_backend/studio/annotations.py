@@ -1,6 +1,6 @@
 """Decide what a task's annotations say: people's answer, and why it is no label if it is none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -32,8 +32,12 @@ class Said(NamedTuple):
     votes: tuple[Vote, ...]
 
 
-def read_annotations(annotations: list[dict[str, Any]], form: Form, copied: set[int]) -> Said:
+def read_annotations(
+    annotations: list[dict[str, Any]], form: Form, copied: set[int], added: Mapping[str, datetime] = {}
+) -> Said:
+    """`added` says of some classes that answers which were saved up to then were not asked about them."""
     votes, reason, accepted, saved_at = [], None, None, []
+    names = {control.name for control in form.controls}
     for annotation in annotations:
         if annotation.get("was_cancelled"):
             reason = reason or NoLabel.SKIPPED
@@ -44,10 +48,13 @@ def read_annotations(annotations: list[dict[str, Any]], form: Form, copied: set[
         elif (answer := form.read(annotation.get("result"))) is None:
             reason = NoLabel.EMPTY
         else:
-            own = [item for item in _items(annotation) if item.get("from_name") == form.control.name]
+            own = [item for item in _items(annotation) if str(item.get("from_name")) in names]
             prompted = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
             had_prediction = annotation.get("parent_prediction") is not None
-            sheet, settles = _sheet_mark(annotation, form.to_text(answer))
+            answer, sheet, settles = _sheet_mark(annotation, answer, form)
+            if added:
+                saved = datetime.fromisoformat(annotation["updated_at"])
+                answer = form.unasked(answer, [name for name, at in added.items() if saved <= at])
             at = annotation.get("created_at", "")
             marks = sheet, settles, bool(annotation.get("ground_truth"))
             votes.append(Vote(answer, prompted or bool(sheet), had_prediction, at, annotation["id"], *marks))
@@ -87,37 +94,49 @@ def is_copied(annotation: dict[str, Any]) -> bool:
 
 def marked(answer: Answer, form: Form) -> Result:
     """The result of an accepted label."""
-    return [item | {"id": ACCEPTED_MARK, "meta": {ACCEPTED_MARK: form.to_text(answer)}} for item in form.write(answer)]
+    return _with_mark(form.write(answer), ACCEPTED_MARK, form.to_text(answer))
 
 
 def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
     mark = {"label": form.to_text(answer), "sheet": sheet, "settles": settles}
-    return [item | {"id": SHEET_MARK, "meta": {SHEET_MARK: mark}} for item in form.write(answer)]
+    return _with_mark(form.write(answer), SHEET_MARK, mark)
 
 
-def _sheet_mark(annotation: dict[str, Any], label: str) -> tuple[str | None, bool]:
+def _with_mark(result: Result, key: str, mark: object) -> Result:
+    """The editor would take items with one id for one region."""
+    ids = [key, *(f"{key}-{number}" for number in range(2, len(result) + 1))]
+    return [item | {"id": own, "meta": {key: mark}} for item, own in zip(result, ids, strict=False)]
+
+
+def _mark(annotation: dict[str, Any], key: str) -> Any:
+    """That which all of its items bear, if any."""
+    marks = [item["meta"].get(key) if isinstance(item.get("meta"), dict) else None for item in _items(annotation)]
+    return marks[0] if marks and marks.count(marks[0]) == len(marks) else None
+
+
+def _was_in_editor(annotation: dict[str, Any]) -> bool:
+    return annotation.get("lead_time") is not None or any("origin" in item for item in _items(annotation))
+
+
+def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple[Answer, str | None, bool]:
     """Once it has been saved in the editor, it is a label like any other. It still settles what it did."""
-    match annotation.get("result"):
-        case [{"meta": dict(meta)} as item]:
-            match meta.get(SHEET_MARK):
-                case {"label": given, "sheet": str(sheet), "settles": bool(settles)}:
-                    unchanged = given == label and annotation.get("lead_time") is None and "origin" not in item
-                    return sheet if unchanged else None, settles
-    return None, False
+    match _mark(annotation, SHEET_MARK):
+        case {"label": str(label), "sheet": str(sheet), "settles": bool(settles)}:
+            given = form.from_text(label)
+            if _was_in_editor(annotation) or answer not in (given, form.read(form.write(given) or None)):
+                return answer, None, settles
+            return given, sheet, settles
+    return answer, None, False
 
 
 def accepted_label(annotation: dict[str, Any], form: Form) -> Answer | None:
     """The answer in an annotation that `rsel accept` wrote. Once anyone has saved it again, it is theirs."""
-    match annotation.get("result"):
-        case [{"meta": dict(meta)} as item] if (answer := form.read([item])) and meta.get(
-            ACCEPTED_MARK
-        ) == form.to_text(answer):
-            created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
-            # Label Studio takes the two stamps one after the other.
-            unchanged = annotation.get("lead_time") is None and updated - created < timedelta(seconds=1)
-            if unchanged and "origin" not in item:
-                return answer
-    return None
+    label = _mark(annotation, ACCEPTED_MARK)
+    if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or _was_in_editor(annotation):
+        return None
+    created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
+    # Label Studio takes the two stamps one after the other.
+    return answer if updated - created < timedelta(seconds=1) else None
 
 
 def _items(annotation: dict[str, Any]) -> Result:

@@ -27,11 +27,11 @@ KEYS = [
 MOST_UNSEARCHED = 20
 
 
-def new_config(classes: list[str]) -> str:
-    """For classifying the image in `$image`."""
+def new_config(classes: list[str], choice: str = "single-radio") -> str:
+    """For the image in `$image`. `choice` says how many may be ticked, in Label Studio's words."""
     root = Element("View")
     ElementTree.SubElement(root, "Image", name="image", value="$image", maxHeight="55vh", zoom="true")
-    ElementTree.SubElement(root, "Choices", name="label", toName="image", choice="single-radio", showInline="true")
+    ElementTree.SubElement(root, "Choices", name="label", toName="image", choice=choice, showInline="true")
     none = [] if NONE_NAMES & {name.casefold() for name in classes} else [NONE_OF_THESE]
     return with_classes(ElementTree.tostring(root, encoding="unicode"), "label", classes + none, ours=True)
 
@@ -83,7 +83,8 @@ def _give_keys(root: Element, control: Element, added: list[Element]) -> None:
 def _guard(root: Element, control: Element) -> None:
     if not attribute_of(control, "required"):
         # The key of the class that is already chosen clears it.
-        control.attrib |= {"required": "true", "requiredMessage": "Choose a class, or None of these."}
+        wanted = "Tick all that apply" if control.get("choice") == "multiple" else "Choose a class"
+        control.attrib |= {"required": "true", "requiredMessage": f"{wanted}, or None of these."}
     if len(control) > MOST_UNSEARCHED and root.find(".//Filter") is None:
         name, parent = control.get("name", ""), next(each for each in root.iter() if control in list(each))
         # In a box that had been emptied, a second Enter, or Ctrl+Enter, would choose the very first class.

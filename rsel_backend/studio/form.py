@@ -1,6 +1,6 @@
 """What this package needs to know of a kind of task: how its answers look in Label Studio."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -39,7 +39,12 @@ class NoLabel(StrEnum):
 
 class Form(Protocol[A]):
     @property
-    def control(self) -> Control: ...
+    def control(self) -> Control:
+        """The one that new classes are added to."""
+
+    @property
+    def controls(self) -> Sequence[Control]:
+        """All that it serves. They are about one image."""
 
     def read(self, result: object) -> A | None:
         """The answer in a result, whether or not the config still lists its classes. It never raises."""
@@ -50,8 +55,14 @@ class Form(Protocol[A]):
     def merge(self, answers: Sequence[A]) -> A | None:
         """What one or more annotators say together, or None for a tie."""
 
+    def unasked(self, answer: A, names: Collection[str]) -> A:
+        """As it reads if these classes were not on the form when it was given."""
+
     def no_label(self, answer: A) -> NoLabel | None:
         """NONE_FITS or UNLISTED, for an answer that is no label."""
 
     def to_text(self, answer: A) -> str:
         """Its form in the store, in exports and in the mark of an accepted label."""
+
+    def from_text(self, text: str) -> A:
+        """The inverse of `to_text`. Text that another kind wrote gives an answer with no listed class."""

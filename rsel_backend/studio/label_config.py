@@ -1,9 +1,11 @@
-"""Read which control we serve from a project's label config."""
+"""Read the controls of a project's label config."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -11,12 +13,10 @@ from defusedxml import ElementTree as SafeElementTree
 
 from rsel_backend.errors import InputError
 
-MAX_CHARACTERS, MAX_CONTROLS, MAX_DEPTH = 5_000_000, 1_000, 50
+MAX_CHARACTERS, MAX_CONTROLS, MAX_DEPTH, MAX_RATING = 5_000_000, 1_000, 50, 100
 NONE_OF_THESE = "None of these"
 NONE_NAMES = {NONE_OF_THESE.casefold(), "none of the above"}
 VARIABLE = re.compile(r"\$([\w\[\].{}]+)")
-
-Served = TypeVar("Served")
 
 
 class Choice(NamedTuple):
@@ -24,6 +24,14 @@ class Choice(NamedTuple):
     means_none: bool  # it says "none of these", and so is no class
     text: str = ""  # its own value, which annotators read
     hint: str = ""
+
+
+class Condition(NamedTuple):
+    """What `visibleWhen` asks of the choices that are ticked."""
+
+    control: str | None  # None for any
+    values: tuple[str, ...]  # one of which is meant; with none, any
+    selected: bool
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,28 @@ class Control:
     choices: tuple[Choice, ...]
     nested: bool = False  # a choice is stored as its whole path
     required: bool = False  # the editor refuses an empty answer
+    most: int | None = 1  # how many choices it takes at once; None for any number
+    conditions: tuple[Condition, ...] = ()  # it is shown while they all hold
+
+    @property
+    def leaves_only(self) -> bool:
+        """Among nested choices, ticking a parent ticks all of its children, so it is no answer of its own."""
+        return self.nested and self.type == "choices"
+
+    @cached_property
+    def offered(self) -> dict[tuple[str, ...], Choice]:
+        """The choices that are answers, by how each is stored."""
+        parents = {each.path[:-1] for each in self.choices} if self.leaves_only else set()
+        return {each.path if self.nested else each.path[-1:]: each for each in self.choices if each.path not in parents}
+
+    @cached_property
+    def readings(self) -> dict[tuple[str, ...], list[str]]:
+        """What annotators read on the way to each of those."""
+        texts = {each.path: each.text or each.path[-1] for each in self.choices}
+        return {
+            stored: [texts[each.path[: len(each.path) - up]] for up in reversed(range(len(stored)))]
+            for stored, each in self.offered.items()
+        }
 
     @property
     def takes_bulk(self) -> bool:
@@ -55,13 +85,44 @@ class Control:
         own = [item.get("value") for item in items if item.get("from_name") == self.name]
         return [value for value in own if isinstance(value, dict)]
 
+    def ticks_in(self, result: object) -> list[tuple[str, ...]]:
+        """The choices that a result has ticked, each as it is stored."""
+        values = [value.get(self.type) for value in self.values_in(result)]
+        if self.type == "rating":
+            return [(f"{each:.0f}",) for each in values if isinstance(each, int | float) and 1 <= each <= MAX_RATING]
+        chosen = [each for own in values if isinstance(own, list) for each in own if each not in ("", [])]
+        paths = [tuple(map(str, each)) if isinstance(each, list) else (str(each),) for each in chosen]
+        parents = {path[:-1] for path in paths} if self.leaves_only else set()
+        return [path for path in paths if path not in parents]
 
-class Tags(NamedTuple):
+
+class Markup(NamedTuple):
     """A control's tag, and the one that its toName names. Errors read on from the control's description."""
 
     control: Element
     image: Element | None
     none_class: str | None  # a further choice that means "none of these"
+    views: tuple[Element, ...] = ()  # around the control, which hide it with themselves
+
+    @property
+    def name(self) -> str:
+        return self.control.get("name", "")
+
+    @property
+    def description(self) -> str:
+        return _describe(self.control)
+
+    @property
+    def most(self) -> int | None:
+        """Label Studio lets a taxonomy take any number, unless it is told otherwise."""
+        if self.type != "taxonomy" and self.control.get("choice") != "multiple":
+            return 1
+        limit = attribute_of(self.control, "maxUsages").strip() if self.type == "taxonomy" else ""
+        return (int(limit) or None) if limit.isdecimal() and len(limit) < 10 else None
+
+    @property
+    def needs_region(self) -> bool:
+        return any(attribute_of(tag, "visibleWhen") == "region-selected" for tag in (self.control, *self.views))
 
     @property
     def type(self) -> str:
@@ -93,7 +154,7 @@ class Tags(NamedTuple):
         if not (key := VARIABLE.fullmatch(self.of_image("value").strip())):
             raise InputError(f'labels {self.about}, which needs one image for each task, as in value="$image"')
         none_names = {none_class.casefold()} | NONE_NAMES if none_class else NONE_NAMES
-        choices, seen = [], set()
+        choices, seen = self._stars(), set()
         for choice, path in _paths(tag):
             seen |= (names := {choice.get(attribute, "").strip().casefold() for attribute in ("value", "alias")})
             choices.append(Choice(path, bool(names & none_names), choice.get("value", ""), choice.get("hint", "")))
@@ -102,33 +163,69 @@ class Tags(NamedTuple):
         if all(choice.means_none for choice in choices):
             raise InputError("lists no classes of its own: add a <Choice> or <Label> tag for each")
         nested = self.type == "taxonomy" or self.allows("allowNested")
-        name, image_name = tag.get("name", ""), self.of_image("name")
-        return Control(name, self.type, image_name, key[1], tuple(choices), nested, self.allows("required"))
+        conditions = tuple(filter(None, map(_condition, (tag, *self.views))))
+        rules = nested, self.allows("required"), self.most, conditions
+        return Control(self.name, self.type, self.of_image("name"), key[1], tuple(choices), *rules)
+
+    def _stars(self) -> list[Choice]:
+        if self.type != "rating":
+            return []
+        most = attribute_of(self.control, "maxRating").strip() or "5"
+        if not (most.isdecimal() and len(most) < 10 and 0 < int(most) <= MAX_RATING):
+            raise InputError(f"has maxRating={most!r}: give a whole number from 1 to {MAX_RATING}")
+        return [Choice((str(stars),), False) for stars in range(1, int(most) + 1)]
 
 
-def find_control(xml: str, name: str | None, none_class: str | None, serve: Callable[[Tags], Served]) -> Served:
-    """What `serve` makes of the control called `name`, or else of the only one that it does not refuse."""
+def find_controls(xml: str, names: str | None, none_class: str | None) -> list[Markup]:
+    """All of them, or those that `names` gives, with commas between."""
     root = parse(xml)
     every = [tag for tag in root.iter() if tag.get("toName") and tag.tag != "Filter"]
     if not every:
         raise InputError("the label config has no control: add a <Choices> tag whose toName is an <Image> tag")
     if len(every) > MAX_CONTROLS:
         raise InputError(f"the label config has {len(every):,} controls, and the limit is {MAX_CONTROLS:,}")
-    named = {tag.get("name"): tag for tag in reversed(list(root.iter()))}
-    if not (tags := [tag for tag in every if name in (None, tag.get("name"))]):
-        raise InputError(f"the label config has no control named {name!r}, only {', '.join(map(_describe, every))}")
-    served, refusals = [], []
-    for tag in tags:
-        try:
-            served.append((_describe(tag), serve(Tags(tag, named.get(tag.get("toName")), none_class))))
-        except InputError as error:
-            refusals.append(f"{_describe(tag)} {error}")
-    if not served:
-        raise InputError(f"cannot serve this label config: {'; '.join(refusals)}")
-    if len(served) > 1:
-        names = " and ".join(description for description, _ in served)
-        raise InputError(f"the label config has {names}: name one with `rsel connect --control NAME`")
-    return served[0][1]
+    named, known = {tag.get("name"): tag for tag in reversed(list(root.iter()))}, {tag.get("name") for tag in every}
+    wanted = [] if names is None else [names] if names in known else [each.strip() for each in names.split(",")]
+    if missing := [name for name in wanted if name not in known]:
+        listed = ", ".join(map(_describe, every))
+        raise InputError(f"the label config has no control named {missing[0]!r}, only {listed}")
+    parents = {child: view for view in root.iter() if view.tag.lower() == "view" for child in view}
+    return [
+        Markup(tag, named.get(tag.get("toName")), none_class, tuple(_views_around(tag, parents)))
+        for tag in every
+        if not wanted or tag.get("name") in wanted
+    ]
+
+
+def choice_key(control: str, path: tuple[str, ...] = ()) -> str:
+    """Tells a choice from all others of a config, whichever controls are served."""
+    return ascii([control, *path])
+
+
+def choice_keys(xml: str) -> set[str]:
+    """Of all controls and all their choices."""
+    controls = find_controls(xml, None, None)
+    keys = {choice_key(each.name) for each in controls}
+    for each in controls:
+        with suppress(InputError):
+            keys.update(choice_key(each.name, path) for _, path in _paths(each.control))
+    return keys
+
+
+def _views_around(tag: Element, parents: Mapping[Element, Element]) -> Iterator[Element]:
+    for _ in range(MAX_DEPTH):
+        if tag not in parents:
+            return
+        yield (tag := parents[tag])
+
+
+def _condition(tag: Element) -> Condition | None:
+    """As the editor reads it: with no tag named, it heeds a value only if `visibleWhen` is left out."""
+    when, control, values = (attribute_of(tag, name) for name in ("visibleWhen", "whenTagName", "whenChoiceValue"))
+    if when in ("choice-selected", "choice-unselected"):
+        meant = tuple(values.split(",")) if control and values else ()
+        return Condition(control or None, meant, when == "choice-selected")
+    return Condition(None, (values,), True) if values and not when else None
 
 
 def attribute_of(tag: Element, name: str) -> str:

@@ -49,7 +49,7 @@ class Predictions:
 
     @property
     def takes_bulk(self) -> bool:
-        return self._form.control.takes_bulk
+        return all(control.takes_bulk for control in self._form.controls)
 
     def body(self, task: int, prediction: Prediction) -> dict[str, Any]:
         result = [] if prediction.answer is None else self._form.write(prediction.answer)
@@ -118,7 +118,8 @@ class Predictions:
         current = versions.pop(self._number, {})
         self._ids = {task: each["id"] for task, each in current.items()}
         self.current = {
-            task: Prediction(self._form.read(each["result"]), each["score"] or 0.0) for task, each in current.items()
+            task: Prediction(self._form.read(each["result"]) if each["result"] else None, each["score"] or 0.0)
+            for task, each in current.items()
         }
         self.retired = {number: {task: each["id"] for task, each in own.items()} for number, own in versions.items()}
         self.changed_at = {each["task"]: each["updated_at"] for each in sorted(ours, key=itemgetter("updated_at"))}

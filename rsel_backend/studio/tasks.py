@@ -57,8 +57,12 @@ def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
 
 
 class TaskMirror:
-    def __init__(self, client: StudioClient, project_id: int, form: Form, copied: set[int]) -> None:
-        self._client, self._project_id, self.form = client, project_id, form
+    def __init__(
+        self, client: StudioClient, project_id: int, form: Form, copied: set[int], added: Mapping[str, datetime] = {}
+    ) -> None:
+        self._client, self._project_id, self.form, self._added = client, project_id, form, added
+        self.crowded: set[int] = set()
+        """Tasks that give no answer, since someone has ticked several choices."""
         self.tasks: dict[int, Task] = {}
         self.copied = copied
         """Annotations seen to be copies of predictions. Once those are deleted, nothing else marks them."""
@@ -98,13 +102,24 @@ class TaskMirror:
     def _read(self, task: dict[str, Any]) -> tuple[int, Task]:
         annotations = task.get("annotations") or []
         self.copied.update(annotation["id"] for annotation in annotations if is_copied(annotation))
-        said = read_annotations(annotations, self.form, self.copied)
+        said = read_annotations(annotations, self.form, self.copied, self._added)
+        if said.no_label is NoLabel.EMPTY and any(
+            len(self.form.control.ticks_in(each.get("result"))) > 1 for each in annotations
+        ):
+            self.crowded.add(task["id"])
         found = Task(image_of(task["data"], self.form.control), bool(task["is_labeled"]), *said)
         return task["id"], self._placed(task["id"], found)
 
 
 def _stamp(task: dict[str, Any]) -> datetime:
     return datetime.fromisoformat(task["updated_at"]).astimezone(UTC)
+
+
+def submitted(client: StudioClient, project_id: int, form: Form) -> Iterator[tuple[datetime, Answer | None]]:
+    """Each annotation's answer, with when it was last saved."""
+    for task in list_tasks(client, project_id, FIELDS, fields="all"):
+        for each in task.get("annotations") or []:
+            yield datetime.fromisoformat(each["updated_at"]), form.read(each.get("result"))
 
 
 def drafted_tasks(client: StudioClient, project_id: int) -> set[int]:

@@ -13,13 +13,14 @@ from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.cluster import Cluster
 from rsel_backend.media.image_text import ImageTextEncoder
+from rsel_backend.media.regions import RegionEncoder
 from rsel_backend.media.settings import MediaSettings
 from rsel_backend.media.stem import Stem
 from rsel_backend.views import jobs
 from rsel_backend.views.prompts import TEMPLATES
-from rsel_backend.views.subject import Fetch
 from rsel_backend.views.workshop import Workshop
 
+Fetch = Callable[[], bytes]
 Report = Callable[[str, int, int], None]  # what is being done, and how much of how much. It may raise, to stop it.
 
 FILES_PER_CALL, TEXTS_PER_CALL, TUNED_PER_CALL = 16, 32, 64
@@ -33,6 +34,7 @@ class Encoders:
         self.settings, self.workshop, self._cluster = settings, workshop, cluster
         name = settings.text_model
         self.image_text = None if name.lower() == "none" else ImageTextEncoder(name, portable=bool(cluster))
+        self.regions = self.image_text and RegionEncoder(name, portable=bool(cluster))
         self.stem = Stem(settings.tuned_model)
 
     @contextmanager
@@ -62,13 +64,17 @@ class Encoders:
                 report(len(missing), len(missing))
             return cache.contents() & files.keys()
 
-    def tuned(self, file: Path, contents: Sequence[bytes], report: Callable[[int, int], None]) -> np.ndarray:
+    def tuned(
+        self, school: jobs.School, file: Path, contents: Sequence[bytes], report: Callable[[int, int], None]
+    ) -> np.ndarray:
         """The features by those weights, of images whose tokens are in the cache."""
         with self.cache(tuned_key(file.stem)) as cache:
             missing = sorted(set(contents) - cache.contents())
             for start in range(0, len(missing), TUNED_PER_CALL):
                 part = missing[start : start + TUNED_PER_CALL]
-                vectors = self.workshop.run(jobs.encode_tuned, self.stem.name, self.settings.data_dir, file, part)
+                vectors = self.workshop.run(
+                    jobs.encode_tuned, school, self.stem.name, self.settings.data_dir, file, part
+                )
                 cache.put(dict(zip(part, vectors, strict=True)), [])
                 report(start + len(part), len(missing))
             return np.stack(cache.all_of(contents))

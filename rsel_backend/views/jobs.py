@@ -17,7 +17,10 @@ from rsel_backend.media.image_text import ImageTextEncoder
 from rsel_backend.media.stem import Stem, unpack_tokens
 
 if TYPE_CHECKING:
-    from rsel_backend.media.tuning import Top
+    from rsel_backend.media.tuning import Top, Tuner
+
+# Gives the layers to tune, and what tunes them. It is called in the workshop alone, which spares the caller torch.
+School = Callable[[], "tuple[type[Top], type[Tuner]]"]
 
 STEPS_PER_CALL = 5
 
@@ -48,13 +51,12 @@ def encode_texts(name: str, texts: Sequence[str]) -> np.ndarray:
     return encoder.encode_texts(texts)
 
 
-def start_tuning(stem: str, data_dir: Path, contents: Sequence[bytes], classes: np.ndarray) -> None:
-    from rsel_backend.media.tuning import Top, Tuner
-
+def start_tuning(school: School, stem: str, data_dir: Path, contents: Sequence[bytes], classes: np.ndarray) -> None:
     @lru_cache(maxsize=1)
     def training(_device: str) -> "tuple[Top, Iterator[int], int]":
-        top = Top(Stem(stem).folder)
-        tuner = Tuner(top, tokens(stem, data_dir, contents, top.width), classes)
+        top_type, tuner_type = school()
+        top = top_type(Stem(stem).folder)
+        tuner = tuner_type(top, tokens(stem, data_dir, contents, top.width), classes)
         return top, tuner.steps(), tuner.n_steps
 
     global _training
@@ -77,19 +79,17 @@ def tune_some(file: Path) -> tuple[int, int]:
     return or_cpu(advance)
 
 
-def encode_tuned(stem: str, data_dir: Path, file: Path, contents: Sequence[bytes]) -> np.ndarray:
+def encode_tuned(school: School, stem: str, data_dir: Path, file: Path, contents: Sequence[bytes]) -> np.ndarray:
     def encode() -> np.ndarray:
-        top = _tuned(stem, file, device())
+        top = _tuned(school, stem, file, device())
         return top.encode(tokens(stem, data_dir, contents, top.width))
 
     return or_cpu(encode)
 
 
 @lru_cache(maxsize=2)
-def _tuned(stem: str, file: Path, _device: str) -> "Top":
-    from rsel_backend.media.tuning import Top
-
-    return Top(Stem(stem).folder, file)
+def _tuned(school: School, stem: str, file: Path, _device: str) -> "Top":
+    return school()[0](Stem(stem).folder, file)
 
 
 def tokens(stem: str, data_dir: Path, contents: Sequence[bytes], width: int) -> np.ndarray:

@@ -10,9 +10,9 @@ from rsel_backend.core.overlay import Views, campaign_on, side_by_side
 
 
 def best_blend(
-    blends: Sequence[Sequence[np.ndarray]],
     labels: Mapping[int, str],
     names: Names | None,
+    blends: Sequence[Sequence[np.ndarray]],
     trained: np.ndarray,
     least_lead: float,
 ) -> int:
@@ -25,6 +25,11 @@ def best_blend(
         campaign = campaign_on(Views(side_by_side(blend), names, trained, len(trained)))
         campaign.label(labels.keys(), labels.values())
         table.append(losses(campaign._fit().model.held_out()))
+    return leader(table, least_lead)
+
+
+def leader(table: Sequence[np.ndarray], least_lead: float) -> int:
+    """`table` has each blend's losses on the same labels."""
     gains = table[0] - np.array(table)
     if gains.shape[1] < 2:
         return 0

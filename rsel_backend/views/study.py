@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from rsel_backend.core.learn.names import Names
 from rsel_backend.core.overlay import Views, side_by_side
-from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.errors import RselError, explain
 from rsel_backend.views.encoding import Encoders, Report
 from rsel_backend.views.record import Shelf
 from rsel_backend.views.subject import Studied, Subject
-from rsel_backend.views.weighing import FIRST, IMAGE_TEXT, Choice, Weighing
+from rsel_backend.views.teaching import FIRST, IMAGE_TEXT, Meaning
+from rsel_backend.views.weighing import Choice, Weighing
 
 # A running project gets views of this many images first, and the rest behind them.
 STAGES = (400, 2_000)
@@ -29,21 +28,21 @@ class Study:
 
     def run(self, *, staged: bool = False) -> Iterator[Studied | None]:
         """Yields ever better views, or None where the first encoder's is all. `staged` starts with a few images."""
-        budget, encoder = self._encoders.settings.view_images, self._encoders.image_text
+        budget, encoder = self._encoders.settings.view_images, self._subject.teaching.encoder(self._encoders)
         with self._encoders.cache((encoder or self._encoders.stem).key) as cache:
             have = cache.contents() & self._subject.files.keys()
         if not (wanted := self._by_need(have)[:budget]):
             return
         for size in [size for size in STAGES if staged and encoder and len(have) < size < len(wanted) / 1.5]:
-            contents, table, names = self._untuned(wanted[:size])
+            contents, table, meaning = self._untuned(wanted[:size])
             if IMAGE_TEXT in table:
-                yield self._made(contents, table, names, Choice(table, np.zeros(len(contents), bool), ""))
-        contents, table, names = self._untuned(wanted)
-        weighing = Weighing(self._encoders, self._shelf, self._subject, contents, table, names, self._report)
-        yield self._made(contents, table, names, weighing.standing(self.warnings))
+                yield self._made(contents, table, meaning, Choice(table, np.zeros(len(contents), bool), ""))
+        contents, table, meaning = self._untuned(wanted)
+        weighing = Weighing(self._encoders, self._shelf, self._subject, contents, table, meaning, self._report)
+        yield self._made(contents, table, meaning, weighing.standing(self.warnings))
         try:
             if choice := weighing.renewed():
-                yield self._made(contents, table, names, choice)
+                yield self._made(contents, table, meaning, choice)
         except (RselError, OSError) as error:
             self.warnings.append(f"The encoder was not tuned: {explain(error)} What served before still does.")
 
@@ -59,51 +58,39 @@ class Study:
         by_turns = (content for pair in zip(doubtful, shuffled, strict=True) for content in pair)
         return list(dict.fromkeys([*labelled, *sorted(have), *by_turns]))
 
-    def _untuned(self, wanted: list[bytes]) -> tuple[list[bytes], dict[str, np.ndarray], Names | None]:
-        contents, table, names = sorted(wanted), {}, None
-        if not self.warnings and (encoder := self._encoders.image_text):
+    def _untuned(self, wanted: list[bytes]) -> tuple[list[bytes], dict[str, np.ndarray], Meaning | None]:
+        contents, meaning, subject = sorted(wanted), None, self._subject
+        if not self.warnings and (encoder := subject.teaching.encoder(self._encoders)):
             try:
-                files = {content: self._subject.files[content] for content in wanted}
-                covered = self._encoders.cover(
-                    encoder, files, partial(self._report, "Embedding with the image-text model")
-                )
-                if covered:
-                    with self._encoders.cache(encoder.key) as cache:
-                        vectors = normalise(np.stack(cache.all_of(sorted(covered))))
-                    contents, table, names = sorted(covered), {IMAGE_TEXT: vectors}, self._names(vectors)
+                files = {content: subject.files[content] for content in wanted}
+                report = partial(self._report, "Embedding with the image-text model")
+                if covered := sorted(self._encoders.cover(encoder, files, report)):
+                    meaning = subject.teaching.read(
+                        self._encoders, covered, subject.words, subject.listed, self._report
+                    )
+                    contents = covered
             except (RselError, OSError) as error:
                 self.warnings.append(
                     f"Class names and the second encoder are not in use: {explain(error)} "
                     "Mend that, or set RSEL_TEXT_MODEL to a folder that holds a SigLIP, or to none."
                 )
-        with self._encoders.cache(self._subject.first_key) as cache:
-            return contents, {FIRST: np.stack(cache.all_of(contents))} | table, names
-
-    def _names(self, image_text: np.ndarray) -> Names | None:
-        classes = self._subject.words
-        words = {name: phrase for name in sorted(classes) if (phrase := classes[name])}
-        if len(words) < 2 or self._encoders.image_text is None:
-            return None
-        meanings = self._encoders.meanings(list(words.values()), partial(self._report, "Reading the class names"))
-        return Names(
-            list(words),
-            self._encoders.image_text.sharpness * image_text @ meanings.T,
-            len(classes),
-            self._subject.listed,
-        )
+        with self._encoders.cache(subject.first_key) as cache:
+            table = {FIRST: np.stack(cache.all_of(contents))}
+        return contents, table | ({IMAGE_TEXT: meaning.vectors} if meaning else {}), meaning
 
     def _made(
-        self, contents: list[bytes], table: Mapping[str, np.ndarray], names: Names | None, choice: Choice
+        self, contents: list[bytes], table: Mapping[str, np.ndarray], meaning: Meaning | None, choice: Choice
     ) -> Studied | None:
         if list(choice.views) == [FIRST] and IMAGE_TEXT not in table:
             return None
+        names, regions = (meaning.names, meaning.regions) if meaning else (None, None)
         said = sorted(self._subject.words.items()) if names else None
-        key = hashlib.sha256(b"".join(contents) + ascii([choice.key, said, self._subject.listed]).encode()).hexdigest()[
-            :16
-        ]
+        key = hashlib.sha256(b"".join(contents) + ascii([choice.key, said, self._subject.listed]).encode()).hexdigest()
+        key, chosen = key[:16] + " regions" * (regions is not None), list(choice.views.values())
         untuned = side_by_side(list(table.values())) if choice.trained.any() else None
-        views = Views(
-            side_by_side(list(choice.views.values())), names, choice.trained, len(self._subject.files), untuned
+        widths, n_pool = tuple(view.shape[1] for view in chosen), len(self._subject.files)
+        views = Views(side_by_side(chosen), names, choice.trained, n_pool, untuned, widths, regions)
+        used = [*choice.views, *["regions"] * (regions is not None), *["class names"] * bool(names)]
+        return Studied(
+            key, {content: place for place, content in enumerate(contents)}, views, table.get(IMAGE_TEXT), used
         )
-        places = {content: place for place, content in enumerate(contents)}
-        return Studied(key, places, views, table.get(IMAGE_TEXT), [*choice.views, *["class names"] * bool(names)])

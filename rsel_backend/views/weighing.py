@@ -9,17 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.learn.names import Names
 from rsel_backend.errors import RselError, explain
 from rsel_backend.views import jobs
 from rsel_backend.views.encoding import Encoders, Report, tuned_key
-from rsel_backend.views.judge import best_blend
 from rsel_backend.views.record import Record, Shelf, Version, grouping, n_kept
 from rsel_backend.views.subject import Subject
+from rsel_backend.views.teaching import TUNED, Meaning
 
 logger = logging.getLogger(__name__)
-
-FIRST, IMAGE_TEXT, TUNED = "first encoder", "image-text encoder", "tuned encoder"
 
 # With fewer, too few are held out to tell a better version from a lucky one.
 LEAST_LABELS = 80
@@ -55,15 +52,16 @@ class Weighing:
         subject: Subject,
         contents: list[bytes],
         table: Mapping[str, np.ndarray],
-        names: Names | None,
+        meaning: Meaning | None,
         report: Report,
     ) -> None:
         """`table` holds the untuned views of `contents`."""
         self._encoders, self._shelf, self._subject, self._report = encoders, shelf, subject, report
-        self._contents, self._table, self._names = contents, table, names
+        self._contents, self._table, self._meaning = contents, table, meaning
         self._labels = {content: subject.labels[content] for content in contents if content in subject.labels}
         self._now, self._tune = grouping(self._labels), encoders.settings.tune
-        self._setting = ascii([subject.first_key, encoders.stem.key, encoders.settings.text_model, self._tune])
+        self._teaching, models = subject.teaching, [subject.first_key, encoders.stem.key, encoders.settings.text_model]
+        self._setting = ascii([*models, self._tune, self._teaching.school.__name__])
         # --no-tune leaves the record of another run alone.
         self._record = Record() if self._tune is False else shelf.read()
         if self._record.setting != self._setting:
@@ -102,11 +100,10 @@ class Weighing:
         return choice
 
     def _weigh(self, old: Version | None) -> Candidate:
-        untuned = [(list(self._table), None), *(([view], None) for view in self._table if len(self._table) > 1)]
-        best = self._best(untuned, LEAD_TO_DROP)
+        untuned, blends = self._teaching.blends(list(self._table))
+        best = self._best([(blend, None) for blend in untuned], LEAD_TO_DROP)
         if self._tune is False or (new := self._tuned()) is None:
             return best
-        blends = [[TUNED, IMAGE_TEXT], [TUNED]] if IMAGE_TEXT in self._table else [[TUNED, FIRST], [TUNED]]
         serving: list[Candidate] = [(self._record.blend, old)] if old and not self._tune else []
         tuned = self._best([*serving, *((blend, new) for blend in blends)], 0)
         best = tuned if self._tune else self._best([best, tuned], LEAD_TO_TUNE)
@@ -124,7 +121,8 @@ class Weighing:
         }
         trained = np.any([each.trained for each in choices], axis=0)
         blends = [list(each.views.values()) for each in choices]
-        return candidates[self._encoders.workshop.run(best_blend, blends, labels, self._names, trained, least_lead)]
+        judge = self._teaching.judge(labels, self._meaning)
+        return candidates[self._encoders.workshop.run(judge, blends, trained, least_lead)]
 
     def _tuned(self) -> Version | None:
         stem, settings, workshop = self._encoders.stem, self._encoders.settings, self._encoders.workshop
@@ -132,14 +130,15 @@ class Weighing:
         trained_on = grouping({content: self._labels[content] for content in self._with_tokens(contents)})
         if len(set(trained_on.values())) < 2:
             return None
-        key = hashlib.sha256(ascii([self._subject.scope, stem.key, trained_on]).encode()).hexdigest()[:16]
+        contents = list(map(bytes.fromhex, trained_on))
+        targets = self._teaching.targets([self._labels[content] for content in contents])
+        key = hashlib.sha256(
+            ascii([self._subject.scope, stem.key, trained_on]).encode() + targets.tobytes()
+        ).hexdigest()[:16]
         if not (file := self._shelf.weights(key)).exists():
             with _one_at_a_time:
                 self._report("Tuning the encoder", done := 0, total := 1)
-                classes = np.array(list(trained_on.values()))
-                workshop.run(
-                    jobs.start_tuning, stem.name, settings.data_dir, list(map(bytes.fromhex, trained_on)), classes
-                )
+                workshop.run(jobs.start_tuning, self._teaching.school, stem.name, settings.data_dir, contents, targets)
                 while done < total:
                     done, total = workshop.run(jobs.tune_some, file)
                     self._report("Tuning the encoder", done, total)
@@ -150,7 +149,7 @@ class Weighing:
         if version:
             report = partial(self._report, "Embedding with the tuned encoder")
             known = self._with_tokens(self._contents)
-            vectors = self._encoders.tuned(self._shelf.weights(version.key), known, report)
+            vectors = self._encoders.tuned(self._teaching.school, self._shelf.weights(version.key), known, report)
             # A file that has gone since is taken to be like any other.
             table[TUNED] = np.tile(vectors.mean(axis=0), (len(self._contents), 1))
             table[TUNED][np.isin([each.hex() for each in self._contents], [each.hex() for each in known])] = vectors

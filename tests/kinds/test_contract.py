@@ -11,7 +11,7 @@ from rsel_backend.studio.form import Answer, NoLabel
 from tests.support.data import COLOURS, PixelEncoder
 from tests.support.kinds import SAMPLES
 
-AWKWARD = ["<img src=x onerror=alert(1)>", "=1+1", 'a"b&c', "猫", "a > b", "[1]", "null"]
+AWKWARD = ["<img src=x onerror=alert(1)>", "=1+1", 'a"b&c', "猫", "a > b", "[1]", "null", "a;b\\", "?", "(none)"]
 NAMES = list(COLOURS)
 
 
@@ -48,9 +48,9 @@ def test_an_answer_comes_back_from_label_studio_and_from_text(sample, name):
 @pytest.mark.parametrize(
     "junk", [None, [], "x", [None], [{"from_name": "scene", "value": 3}], [{"from_name": "scene", "value": {}}]]
 )
-def test_what_holds_no_answer_reads_as_none(sample, kind, junk):
-    assert kind.read(junk) is None
-    assert kind.read([item | {"from_name": "another"} for item in sample.result("red")]) is None
+def test_what_holds_nothing_reads_as_no_answer_or_as_one_with_no_class(sample, kind, junk):
+    for result in (junk, [item | {"from_name": "another"} for item in sample.result("red")]):
+        assert kind.read(result) == (kind.from_text("") if kind.aspects and isinstance(result, list) else None)
 
 
 def test_a_class_that_is_gone_is_no_label_until_it_is_renamed(sample, kind):
@@ -70,8 +70,15 @@ def test_another_kinds_text_is_no_label_or_the_same(sample, kind):
 def test_a_majority_wins_and_only_like_answers_agree(sample, kind):
     red, green = (kind.read(sample.result(name)) for name in NAMES[:2])
     assert (kind.merge([red]), kind.merge([red, red]), kind.merge([green, red, red])) == (red, red, red)
-    assert kind.merge([red, green]) in (None, red)
+    tied = kind.merge([red, green])
+    assert tied in (None, red) or (kind.classes_in(tied), set(kind.unknown_in(tied))) == (set(), {"red", "green"})
     assert (kind.agrees(red, red), kind.agrees(red, green)) == (True, False)
+
+
+def test_a_claim_on_a_sheet_holds_of_the_answer_that_it_settles(sample, kind):
+    for claim in kind.claims.options() if Use.REVIEW not in kind.refusals else ():
+        assert kind.claims.holds(claim, kind.claims.settled(claim, kind.read(sample.result("red"))))
+    assert bool(kind.faults(*(kind.read(sample.result(name)) for name in NAMES[:2]))) == bool(kind.aspects)
 
 
 def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind):

@@ -1,6 +1,6 @@
 import pytest
 
-from rsel_backend.kinds.registry import read_kind
+from rsel_backend.kinds.registry import left_alone, read_kind
 from tests.support.real_studio import NESTED
 
 IMAGE = '<Image name="i" value="$url"/>'
@@ -23,12 +23,25 @@ def test_a_taxonomys_class_is_its_whole_path():
     assert kind.write(kind.from_text("a > b"))[0]["value"] == {"taxonomy": [["a", "b"]]}
 
 
-def test_one_of_several_controls_can_be_named():
-    second = CHOICES.replace('name="c"', 'name="d"')
-    xml = f"<View>{IMAGE}{CHOICES}{second}</View>"
+def test_several_controls_are_served_together_unless_some_are_named():
+    second, third = (CHOICES.replace('name="c"', f'name="{name}"') for name in "de")
+    xml = f"<View>{IMAGE}{CHOICES}{second}{third}</View>"
+    assert (read_kind(xml).name, len(read_kind(xml).classes)) == ("tags", 6)
+    assert (read_kind(xml, "d").name, read_kind(xml, "d").control.name) == ("classes", "d")
+    assert read_kind(xml, "c, e").classes == ["c: cat", "c: dog", "e: cat", "e: dog"]
+
+
+def test_controls_of_two_images_need_a_choice():
+    other = (IMAGE + CHOICES).replace('"i"', '"j"').replace('"c"', '"d"')
     with pytest.raises(ValueError, match=r'<Choices name="c"> and <Choices name="d">.*--control'):
-        read_kind(xml)
-    assert read_kind(xml, "d").control.name == "d"
+        read_kind(f"<View>{IMAGE}{CHOICES}{other}</View>")
+
+
+def test_a_project_keeps_the_kind_that_it_has_been_served_as():
+    xml = f'<View>{IMAGE}{CHOICES}<Rating name="r" toName="i"/></View>'
+    assert [read_kind(xml).name, read_kind(xml, wanted="tags", usual="classes").name] == ["tags", "tags"]
+    assert (kind := read_kind(xml, usual="classes")).name == "classes"
+    assert "--kind tags" in left_alone(xml, kind)[0]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +49,8 @@ def test_one_of_several_controls_can_be_named():
     [
         (IMAGE, "has no control"),
         (IMAGE + '<BrushLabels name="b" toName="i"/>', '<BrushLabels name="b"> is not supported'),
-        (IMAGE + CHOICES.replace("<Choices", '<Choices choice="multiple"'), '<Choices name="c"> allows several'),
+        (IMAGE.replace("Image", "Video") + CHOICES.replace("<Choices", '<Choices choice="multiple"'), "allows several"),
+        (IMAGE + '<Rating name="r" toName="i" maxRating="many"/>', "give a whole number"),
         (IMAGE + CHOICES.replace("<Choices", '<Choices perRegion="true"'), "labels regions"),
         (IMAGE + '<Choices name="c" toName="i" value="$options"/>', "lists no classes"),
         ('<Text name="i" value="$text"/>' + CHOICES, 'labels <Text name="i">'),

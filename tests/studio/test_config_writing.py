@@ -39,7 +39,8 @@ def test_the_keys_that_the_editor_gave_stay_put_in_every_control():
 def test_none_of_our_configs_takes_an_empty_answer():
     files = (Path(__file__).parents[2] / "label_studio_config").glob("*.xml")
     ours = [file.read_text() for file in files if "timeline" not in file.name]
-    assert [read_kind(xml).control.required for xml in [*ours, new_config(["a", "b"])]] == [True] * 5
+    kinds = map(read_kind, [*ours, new_config(["a", "b"]), new_config(["a"], "multiple")])
+    assert [any(control.required for control in kind.controls) for kind in kinds] == [True] * 8
 
 
 def test_class_names_stay_text():

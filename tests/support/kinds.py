@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rsel_backend.core.tags.tagging import Tagging
 from rsel_backend.kinds.classes import Classes, Clips
+from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
 from tests.support.data import swatch
 from tests.support.films import film, scenes
-from tests.support.real_studio import config, result, timeline_config, timeline_result
+from tests.support.real_studio import config, result, tags_config, timeline_config, timeline_result
 
 
 class Sample(NamedTuple):
@@ -25,16 +27,24 @@ def _taxonomy_result(name):
     return [result(name)[0] | {"type": "taxonomy", "value": {"taxonomy": [[name]]}}]
 
 
+def _taxonomy(names, attribute=""):
+    return config(names).replace("Choices", "Taxonomy").replace("<Taxonomy", f"<Taxonomy {attribute}")
+
+
 SAMPLES = {
     "choices": Sample(Classes, config, result, swatch),
-    "taxonomy": Sample(Classes, lambda names: config(names).replace("Choices", "Taxonomy"), _taxonomy_result, swatch),
+    "taxonomy": Sample(Classes, _taxonomy, _taxonomy_result, swatch),
     "clips": Sample(Clips, lambda names: config(names).replace("<Image", "<Video"), result, _film),
     "timeline": Sample(Timelines, timeline_config, lambda name: timeline_result([(1, 24, name)]), _film),
+    "tags": Sample(Tags, tags_config, result, swatch),
+    "tags in a taxonomy": Sample(Tags, lambda names: _taxonomy(names, 'maxUsages="3"'), _taxonomy_result, swatch),
 }
 
 
 def an_answer(kind, name):
     """With that one class."""
+    if isinstance(kind, Tags):
+        return kind.from_text(Tagging(frozenset([name])).text)
     if not isinstance(kind, Timelines):
         return kind.from_text(name)
     return kind.read([item | {"from_name": kind.control.name} for item in timeline_result([(1, 9, name)])])

@@ -4,8 +4,11 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.errors import RselError
+from rsel_backend.kinds.tags.teaching import ANYTHING
 from rsel_backend.media.image_text import ImageTextEncoder
+from rsel_backend.media.regions import N_REGIONS, RegionEncoder, pack_regions
 from tests.support.data import COLOURS
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
@@ -59,6 +62,8 @@ def know_colours(monkeypatch):
     """The image-text model then knows the names of `COLOURS`, and nothing else."""
 
     def of_text(text):
+        if any(each in text for each in ANYTHING):
+            return np.array(COLOURS["grey"])
         return next((np.array(rgb) for name, rgb in COLOURS.items() if name in text.lower()), np.array([0, 0, 999]))
 
     def placed(colours):
@@ -72,3 +77,10 @@ def know_colours(monkeypatch):
         "encode_texts": lambda _, texts: placed([of_text(text) for text in texts]),
     }.items():
         monkeypatch.setattr(ImageTextEncoder, name, value)
+
+    def regions(_, prepared):
+        """The whole, and then pixels."""
+        pixels = [np.resize(each.reshape(-1, 3), (N_REGIONS, 3)) for each in prepared]
+        return pack_regions(np.stack([normalise(placed([each.mean(axis=0), *each])) for each in pixels]))
+
+    monkeypatch.setattr(RegionEncoder, "encode", regions)

@@ -24,8 +24,14 @@ def config(classes):
     return f'<View><Image name="shot" value="$photo"/><Choices name="scene" toName="shot">{choices}</Choices></View>'
 
 
-def result(label):
-    return [{"from_name": "scene", "to_name": "shot", "type": "choices", "value": {"choices": [label]}}]
+def tags_config(tags):
+    return config(tags).replace("<Choices", '<Choices choice="multiple"')
+
+
+def result(*labels, control="scene"):
+    """With no label, the editor sends no item."""
+    item = {"from_name": control, "to_name": "shot", "type": "choices", "value": {"choices": list(labels)}}
+    return [item] if labels else []
 
 
 def timeline_config(classes, attribute=""):

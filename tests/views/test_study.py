@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rsel_backend.errors import UnreadableImage
+from rsel_backend.kinds.tags.teaching import SeveralTags
 from rsel_backend.media import tuning
 from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.settings import MediaSettings
@@ -15,7 +16,7 @@ from rsel_backend.views.encoding import Encoders
 from rsel_backend.views.record import Shelf, n_kept, prune_shelves
 from rsel_backend.views.study import Study
 from rsel_backend.views.subject import Subject
-from rsel_backend.views.weighing import FIRST, IMAGE_TEXT, TUNED
+from rsel_backend.views.teaching import FIRST, IMAGE_TEXT, TUNED
 from tests.support.data import COLOURS, swatch
 from tests.support.models import InProcess, know_colours, tiny_dinov2
 
@@ -33,10 +34,11 @@ class Bench:
     def see(self, features):
         FeatureCache(self.folder, "first").put({content: features(content) for content in TRUTH}, [])
 
-    def run(self, labels, staged=False, confidence=None, **settings):
+    def run(self, labels, staged=False, confidence=None, teaching=None, **settings):
         settings = {"view_images": 999, "text_model": "none", "tuned_model": str(self.model)} | settings
         encoders = Encoders(MediaSettings(data_dir=self.folder, **settings), self.workshop)
         subject = Subject("pool", "first", self.files, confidence or {}, labels, {name: name for name in COLOURS})
+        subject = subject._replace(teaching=teaching or subject.teaching)
         study = Study(encoders, subject, lambda *_: None)
         self.workshop.calls.clear()
         self.stages, self.warnings = list(study.run(staged=staged)), study.warnings
@@ -80,6 +82,18 @@ def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, m
     assert (bench.run(first(60)), "start_tuning" in bench.workshop.calls, bench.versions()) == (None, True, 0)
     assert (bench.run(first(60)), bench.workshop.calls) == (None, [])
     assert TUNED in bench.run(first(12), tune=True).used
+
+
+def test_tags_tune_the_encoder_too_and_a_correction_leaves_no_trace(bench):
+    tags = SeveralTags(sorted([*COLOURS, "warm", "never seen"]))
+    labels = {content: label + ";warm" * (label == "red") for content, label in first(100).items()}
+    made = bench.run(labels, teaching=tags)
+    assert (TUNED in made.used, bench.warnings) == (True, [])
+    tuned, red = made.views.features[:, -made.views.widths[-1] :], [TRUTH[each] == "red" for each in made.places]
+    assert (tuned[red] @ tuned[red].T).mean() > (tuned[red] @ tuned[~np.array(red)].T).mean() + 0.1
+    assert (bench.run(labels, teaching=tags).key, bench.workshop.calls) == (made.key, [])
+    assert bench.run(labels | {TRAINED: "(none)"}, teaching=tags).key != made.key
+    assert (bench.run(labels, teaching=tags).key, bench.versions()) == (made.key, 1)
 
 
 def test_no_tune_neither_trains_nor_forgets(bench):

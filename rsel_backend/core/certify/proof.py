@@ -1,7 +1,7 @@
 """How many frozen pre-labels a sample's verdicts prove, whatever a label is."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Real
@@ -67,6 +67,24 @@ class ClassEvidence(NamedTuple):
     n_wrong: int
 
 
+Faults = Mapping[int, Collection[str]]
+"""Where a label has aspects, such as tags: by the place of each wrong one, those that it is wrong in."""
+NO_FAULTS: Faults = {}
+
+
+def by_aspect(verdicts: np.ndarray, faults: Faults, aspects: Collection[str]) -> list[np.ndarray]:
+    """The verdicts as each aspect sees them. Aspects with the same faults share one array."""
+    places: dict[str, list[int]] = {aspect: [] for aspect in aspects}
+    for place in np.flatnonzero(verdicts == Verdict.WRONG).tolist():
+        for aspect in places.keys() & faults.get(place, aspects):
+            places[aspect].append(place)
+    found = []
+    for own in sorted(set(map(tuple, places.values()))):
+        found.append(np.where(verdicts == Verdict.WRONG, Verdict.RIGHT, verdicts))
+        found[-1][list(own)] = Verdict.WRONG
+    return found
+
+
 class Proof(NamedTuple):
     positions: np.ndarray  # of the pre-labels that may be accepted
     n_audited: int
@@ -86,21 +104,31 @@ def draw(confidence: np.ndarray, n: int, rng: np.random.Generator) -> tuple[np.n
 
 
 def prove(
-    verdicts: np.ndarray, free: np.ndarray, classes: Sequence[Collection[str]], promise: Promise, to_answer: str
+    verdicts: np.ndarray,
+    free: np.ndarray,
+    classes: Sequence[Collection[str]],
+    promise: Promise,
+    to_answer: str,
+    faults: Faults = NO_FAULTS,
+    aspects: Collection[str] = (),
 ) -> Proof:
     """For each frozen pre-label in order: its verdict, whether it is still free to be accepted, and its classes.
 
-    `to_answer` says how to get the pending answers, and is the advice where those would help.
+    `to_answer` says how to get the pending answers, and is the advice where those would help. With `aspects`, the
+    promise is proven of each of them, and not of whole labels.
     """
     sampled, wrong, lost = verdicts != Verdict.UNSAMPLED, verdicts == Verdict.WRONG, verdicts == Verdict.LOST
     unanswered, free = lost | (verdicts == Verdict.PENDING), free & ~sampled
     n_audited, n_wrong = int(sampled.sum()), int(wrong.sum())
     bounds = np.array([*most_wrong(len(verdicts), n_audited, promise.precision, promise.risk), np.inf])
+    wrongs = [each == Verdict.WRONG for each in by_aspect(verdicts, faults, aspects)] or [wrong]
 
     def reach(doubted: np.ndarray, free: np.ndarray = free) -> int:
         """The longest run that is proven, if the sampled pre-labels in `doubted` may be wrong."""
-        left = bounds[np.minimum(np.cumsum(doubted), len(bounds) - 1)] - np.cumsum(wrong)
-        proven = free & (left <= (1 - promise.precision) * np.cumsum(free))
+        proven = free.copy()
+        for own in wrongs:
+            left = bounds[np.minimum(np.cumsum(doubted & (own | ~wrong)), len(bounds) - 1)] - np.cumsum(own)
+            proven &= left <= (1 - promise.precision) * np.cumsum(free)
         return int(np.flatnonzero(proven).max(initial=-1)) + 1
 
     # An unanswered one counts as wrong, so neither skipping the hard ones nor asking early can help.
@@ -136,19 +164,29 @@ def prove(
         )
     in_range = np.arange(len(free)) < (end or len(free))
     accepted = free & (np.arange(len(free)) < end)
-    evidence = class_evidence(verdicts, accepted, in_range, classes)
+    evidence = class_evidence(verdicts, accepted, in_range, classes, faults)
     return Proof(np.flatnonzero(accepted), n_audited, n_wrong, int(unanswered.sum()), evidence, advice)
 
 
 def class_evidence(
-    verdicts: np.ndarray, accepted: np.ndarray, in_range: np.ndarray, classes: Sequence[Collection[str]]
+    verdicts: np.ndarray,
+    accepted: np.ndarray,
+    in_range: np.ndarray,
+    classes: Sequence[Collection[str]],
+    faults: Faults = NO_FAULTS,
 ) -> list[ClassEvidence]:
+    """With `faults`, a class counts as audited where it was given or should have been, and as wrong if only one."""
     wrong = verdicts == Verdict.WRONG
+    places = (np.flatnonzero(mask).tolist() for mask in (accepted, in_range & (wrong | (verdicts == Verdict.RIGHT))))
     counts = [
-        Counter(name for position in np.flatnonzero(mask).tolist() for name in classes[position])
-        for mask in (accepted, in_range & (wrong | (verdicts == Verdict.RIGHT)), in_range & wrong)
+        Counter(name for place in next(places) for name in classes[place]),
+        Counter(name for place in next(places) for name in {*classes[place], *faults.get(place, ())}),
+        Counter(
+            name for place in np.flatnonzero(in_range & wrong).tolist() for name in faults.get(place, classes[place])
+        ),
     ]
-    return [ClassEvidence(name, *(count[name] for count in counts)) for name in sorted(set().union(*classes))]
+    names = sorted(set(counts[1]).union(*classes))
+    return [ClassEvidence(name, *(count[name] for count in counts)) for name in names]
 
 
 def overall_risk(tried: Iterable[Collection[Promise]]) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, prove
+from rsel_backend.core.certify.proof import NO_FAULTS, Faults, Promise, Proof, Verdict, by_aspect, class_evidence, prove
 from rsel_backend.core.certify.trial import Trial
 
 # It suits pre-labels with about a third of the errors that are allowed, which is when an audit can stop early.
@@ -22,6 +22,8 @@ class Sample(NamedTuple):
     free: np.ndarray  # whether it could be accepted
     classes: Sequence[Collection[str]]
     drawn: np.ndarray  # the places that were sampled, in their order
+    faults: Faults = NO_FAULTS
+    aspects: Collection[str] = ()  # with any, a promise of each class is one of each of these, over all the labels
 
 
 def prove_on_terms(
@@ -31,16 +33,16 @@ def prove_on_terms(
 
     Once it has `stopped` early it has no such end, since its size has depended on what it found.
     """
-    verdicts, free, classes, _ = sample
-    groups = _groups(classes, each_class)
-    promise = promise.sharing(len(groups) * (1 + stops))
+    sample, groups = _divided(sample, each_class)
+    verdicts, free, classes, _, faults, aspects = sample
+    promise = promise.sharing(_n_promises(sample, groups) * (1 + stops))
     if stops and proves_all(sample, promise, groups):
         accepted, in_range, advice = free, np.ones(len(free), bool), ""
     elif stopped:
         accepted, in_range = np.zeros(len(free), bool), np.ones(len(free), bool)
         advice = "This audit stopped at its own precision, and as things stand it cannot prove this. Start a new one."
     elif len(groups) == 1:
-        return prove(verdicts, free, classes, promise, to_answer)
+        return prove(verdicts, free, classes, promise, to_answer, faults, aspects)
     else:
         accepted, in_range, advice = np.zeros(len(free), bool), np.ones(len(free), bool), ""
         for places in groups:
@@ -52,14 +54,17 @@ def prove_on_terms(
         if not accepted.any():
             advice = advice or "No class has enough right answers of its own. Audit more, or ask for a lower precision."
     n_unanswered = int(np.isin(verdicts, [Verdict.PENDING, Verdict.LOST]).sum())
-    evidence, n_wrong = class_evidence(verdicts, accepted, in_range, classes), int((verdicts == Verdict.WRONG).sum())
+    evidence, n_wrong = (
+        class_evidence(verdicts, accepted, in_range, classes, faults),
+        int((verdicts == Verdict.WRONG).sum()),
+    )
     return Proof(np.flatnonzero(accepted), len(sample.drawn), n_wrong, n_unanswered, evidence, advice)
 
 
 def outlook(sample: Sample, promise: Promise, *, each_class: bool) -> bool | None:
     """Of an audit that stops: True once it has proved all, and False once no answers could make it prove any."""
-    groups = _groups(sample.classes, each_class)
-    if proves_all(sample, promise.sharing(2 * len(groups)), groups, MARGIN):
+    sample, groups = _divided(sample, each_class)
+    if proves_all(sample, promise.sharing(2 * _n_promises(sample, groups)), groups, MARGIN):
         return True
     pending = sample.verdicts == Verdict.PENDING
     at_best = sample._replace(verdicts=np.where(pending, Verdict.RIGHT, sample.verdicts))
@@ -73,13 +78,19 @@ def proves_all(sample: Sample, promise: Promise, groups: list[np.ndarray], share
     verdicts = np.where(answered, sample.verdicts, np.where(kept, Verdict.PENDING, Verdict.LOST))
     trial = Trial.uniform(len(verdicts), sample.drawn, RATE)
     return bool(kept.any()) and all(
-        trial.part(own).evidence(verdicts[own], promise.allowed(int(share * kept[own].sum()))) >= -log(promise.risk)
+        trial.part(own).evidence(seen[own], promise.allowed(int(share * kept[own].sum()))) >= -log(promise.risk)
         for own in groups
+        for seen in by_aspect(verdicts, sample.faults, sample.aspects) or [verdicts]
     )
 
 
-def _groups(classes: Sequence[Collection[str]], each_class: bool) -> list[np.ndarray]:
-    if not each_class:
-        return [np.arange(len(classes))]
-    codes = np.unique([ascii(sorted(own)) for own in classes], return_inverse=True)[1]
-    return [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+def _divided(sample: Sample, each_class: bool) -> tuple[Sample, list[np.ndarray]]:
+    """With only the aspects that are promised, and the places that each promise is about."""
+    if sample.aspects or not each_class:
+        return sample if each_class else sample._replace(aspects=()), [np.arange(len(sample.classes))]
+    codes = np.unique([ascii(sorted(own)) for own in sample.classes], return_inverse=True)[1]
+    return sample, [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+
+
+def _n_promises(sample: Sample, groups: list[np.ndarray]) -> int:
+    return len(sample.aspects) or len(groups)

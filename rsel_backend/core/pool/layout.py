@@ -1,6 +1,6 @@
 """A map of the pool in two dimensions."""
 
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
@@ -13,6 +13,7 @@ N_GUIDES = 5
 LEAST_ROWS = 8
 
 _layouts: WeakKeyDictionary[Pool, np.ndarray] = WeakKeyDictionary()
+_by_identity: dict[int, np.ndarray] = {}
 
 
 def layout(pool: Pool) -> np.ndarray:
@@ -21,6 +22,14 @@ def layout(pool: Pool) -> np.ndarray:
         # Smoothed features alone would draw each class as a thread.
         _layouts[pool] = _place(normalise(pool.smoothed + pool.adapted), np.random.default_rng(0))
     return _layouts[pool]
+
+
+def layout_of(points: np.ndarray) -> np.ndarray:
+    """For features with no pool. It is kept while that very array lives."""
+    if id(points) not in _by_identity:
+        _by_identity[id(points)] = _place(points, np.random.default_rng(0))
+        finalize(points, _by_identity.pop, id(points), None)
+    return _by_identity[id(points)]
 
 
 def _place(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:

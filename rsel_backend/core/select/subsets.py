@@ -1,6 +1,6 @@
 """Choose once, with no annotator: a film's key segments, or a smaller training set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -73,10 +73,20 @@ def reduced_classes(
     features: np.ndarray, labels: np.ndarray, counts: dict[str, int], selector: SubsetSelector, seed: int = 0
 ) -> Iterator[np.ndarray]:
     """For each class in `counts`, that many of its rows, or all that it has."""
-    points = _prepared(as_features(features), selector)
-    for label, k in counts.items():
-        rows = np.flatnonzero(labels == label)
-        yield rows[_choose(points[rows], k, selector, np.random.default_rng(seed))]
+    groups = ((np.flatnonzero(labels == label).tolist(), k) for label, k in counts.items())
+    return reduced_groups(features, groups, selector, seed)
+
+
+def reduced_groups(
+    features: np.ndarray, groups: Iterable[tuple[Sequence[int], int]], selector: SubsetSelector, seed: int = 0
+) -> Iterator[np.ndarray]:
+    """Each group is some rows, and how many to keep. It gets those that the picks of earlier groups leave it short."""
+    points, taken = _prepared(as_features(features), selector), np.zeros(len(features), bool)
+    for members, k in groups:
+        rows, n_short = np.array(members, np.intp)[~taken[members]], k - int(taken[members].sum())
+        picks = rows[_choose(points[rows], n_short, selector, np.random.default_rng(seed))] if n_short > 0 else rows[:0]
+        taken[picks] = True
+        yield picks
 
 
 def _prepared(features: np.ndarray, selector: SubsetSelector) -> np.ndarray:

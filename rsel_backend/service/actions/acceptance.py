@@ -1,14 +1,14 @@
 """Accept the pre-labels that an audit certifies, write them to Label Studio, and take them back."""
 
-from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, overall_risk
-from rsel_backend.core.certify.terms import prove_on_terms
+from rsel_backend.core.certify.terms import Sample, prove_on_terms
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Wording
 from rsel_backend.service.actions.auditing import numbered
 from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
 from rsel_backend.service.actions.standing import Begun, Scene, situation_of
@@ -36,14 +36,12 @@ class Offer(NamedTuple):
     n_spared: int
     whole_set: WholeSet | None = None  # what a plan's attempt proves
 
-    @property
-    def promised(self) -> str:
+    def promised(self, wording: Wording) -> str:
         promise, each_class = self.attempt.promise, self.audit.terms.each_class
         of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
-        scope = "each class" if each_class else "all classes together, not for each"
         return (
             f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of {of} are right. "
-            f"That is for {scope}."
+            + (wording.each if each_class else wording.together)
         )
 
 
@@ -106,7 +104,7 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
     }
     spared = sample.free & np.isin(frozen.tasks, list(others)) & ~drafted & (not audit.is_planned)
     if audit.is_planned:
-        proof, whole_set = _prove_whole(visit, audit, frozen, promise, sample.classes)
+        proof, whole_set = _prove_whole(visit, audit, frozen, promise, sample)
     else:
         proof = prove_on_terms(
             sample._replace(free=sample.free & ~drafted & ~spared),
@@ -149,7 +147,7 @@ def best_offer(visit: Visit, audits: list[Audit], promise: Promise) -> tuple[Off
 
 
 def _prove_whole(
-    visit: Visit, audit: Audit, frozen: Frozen, promise: Promise, classes: Sequence[Collection[str]]
+    visit: Visit, audit: Audit, frozen: Frozen, promise: Promise, sample: Sample
 ) -> tuple[Proof, WholeSet | None]:
     status = visit.store.status(visit.project.id)
     left_out = visit.drafted | visit.outside | {each.task for each in (status.failures if status else ())}
@@ -159,13 +157,15 @@ def _prove_whole(
     # Labels of another certificate are not covered, so the set would not be whole.
     proven = situation.proven and not any(task.accepted for task in visit.tasks.values())
     accepted, sampled = situation.attempt.kept & proven, np.isin(frozen.tasks, list(audit.sample))
+    # The attempt's may be those of one aspect.
     verdicts = situation.attempt.verdicts
+    verdicts = np.where((verdicts == Verdict.RIGHT) & (sample.verdicts == Verdict.WRONG), Verdict.WRONG, verdicts)
     proof = Proof(
         np.flatnonzero(accepted),
         len(audit.sample),
         int((verdicts[sampled] == Verdict.WRONG).sum()),
         int(np.isin(verdicts[sampled], [Verdict.PENDING, Verdict.LOST]).sum()),
-        class_evidence(verdicts, accepted, sampled, classes),
+        class_evidence(verdicts, accepted, sampled, sample.classes, sample.faults),
         ""
         if proven
         else f"The plan's sample does not prove that of today's set. Run `rsel finish {visit.project.id}`.",

@@ -79,6 +79,7 @@ class Certificate(Acceptance):
     excluded_classes: list[str]
     n_overturned: int  # wrong pre-labels that corrected answers have shown since, beyond those that were counted
     n_exported: int
+    covers: str
     tasks: list[int]
 
 
@@ -140,6 +141,7 @@ class Document(BaseModel):
     overall_risk: float
     n_accepted_without_certificate: int
     n_accepted_dropped: int  # since their task's image was replaced
+    n_incomplete: int  # labels that say nothing of some class. No promise covers what they leave unknown.
     renamed_classes: dict[str, str]
     unlisted_classes: dict[str, int]  # exported, though the config no longer lists them
     certificates: list[Certificate]
@@ -148,7 +150,7 @@ class Document(BaseModel):
 
 
 def document(visit: Visit, exported: DataSet) -> Document:
-    ledger, certificates = visit.ledger, []
+    ledger, certificates, wording = visit.ledger, [], visit.kind.wording
     accepted = {
         entry.task: visit.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
     }
@@ -165,6 +167,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
                     excluded_classes=audit.excluded,
                     n_overturned=max(0, len(wrong) - acceptance.n_wrong - acceptance.n_unanswered),
                     n_exported=len(own),
+                    covers=wording.each if audit.terms.each_class else wording.together,
                     tasks=own,
                 )
             )
@@ -175,6 +178,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
         overall_risk=project_risk(ledger.audits),
         n_accepted_without_certificate=len(accepted) - sum(each.n_exported for each in certificates),
         n_accepted_dropped=len(ledger.replaced(visit.tasks)),
+        n_incomplete=exported.n_incomplete,
         renamed_classes=dict(exported.renamed),
         unlisted_classes=exported.unlisted_entries,
         certificates=certificates,

@@ -13,9 +13,10 @@ from PIL import Image
 
 from rsel_backend.errors import RselError, UnreadableImage, explain
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.registry import read_kind
+from rsel_backend.kinds.registry import left_alone
 from rsel_backend.media.cache import FeatureCache
 from rsel_backend.media.encoder import Encoder
+from rsel_backend.service.actions.serving import kind_of
 from rsel_backend.service.listener import DEFAULT_BACKEND_URL
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store, replaced_message
@@ -28,10 +29,6 @@ from rsel_backend.text import count
 
 LEAST_FREE_BYTES = 500 * 10**6
 IMAGES_TRIED = 3
-EMPTY_SUBMIT = (
-    "pressing the key of the class that is already chosen clears it, and Submit then saves an empty answer. "
-    'Add required="true" to the <Choices> tag.'
-)
 
 
 class Finding(NamedTuple):
@@ -135,7 +132,7 @@ class _ProjectCheck:
         if project.state == "ok":
             yield (config := _run("Config", self._check_config))
             if config.state == "ok" and not self._kind.control.required and self._kind.control.type == "choices":
-                yield Finding("Form", "warning", EMPTY_SUBMIT)
+                yield Finding("Form", "warning", self._kind.wording.empty)
             yield _run("Image", self._check_image, config)
             yield (guard := _run("Guard", self._check_guard))
             yield _run("Callback", self._check_callback, guard)
@@ -154,10 +151,13 @@ class _ProjectCheck:
 
     def _check_config(self) -> str:
         options = self._settings.options(self._backend and self._backend["extra_params"])
-        self._kind: Kind = read_kind(self._project.label_config, options.control, options.none_class)
+        self._kind: Kind = kind_of(self._project, options, self._store)
         if options.tab is not None:
             tabs.find_tab(self._client, self._id, options.tab)
-        return f"{self._kind.control.name} has {len(self._kind.classes):,} classes"
+        kind, left = self._kind, left_alone(self._project.label_config, self._kind)
+        names = " and ".join(control.name for control in kind.controls)
+        have = f"{names} {'has' if len(kind.controls) == 1 else 'have'} {len(kind.classes):,} {kind.wording.plural}"
+        return have + f". Left to people: {'; '.join(left)}" * bool(left)
 
     def _check_image(self) -> str:
         query = {"page": 1, "page_size": IMAGES_TRIED, "include": "id,data", "resolve_uri": "false"}

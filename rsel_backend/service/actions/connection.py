@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.actions.serving import kind_of
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio import wiring
@@ -35,7 +35,7 @@ def connect(
     options = parse_params(backend and backend["extra_params"]) | options
     options = {name: value for name, value in options.items() if value is not None}
     checked = settings.options(options)
-    read_kind(project.label_config, checked.control, checked.none_class)
+    kind_of(project, checked, store)
     if checked.tab is not None:  # by its id, which outlasts a new title
         options["tab"] = find_tab(client, project_id, checked.tab)["id"]
     if dry_run:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.studio.form import Answer, NoLabel
@@ -15,10 +16,15 @@ Origin = Literal["person", "sheet", "accepted", "pre-label"]
 class Entry(NamedTuple):
     task: int
     image: str  # as the task gives it
-    label: str
+    answer: Answer
     origin: Origin
     confidence: float | None  # a person's is 1; an accepted label's is the one that was frozen with it
     path: str  # within the folder, for a project of `rsel up`; or else the end of the image's address
+
+    def row(self, kind: Kind, *, typed: bool = False) -> dict[str, object]:
+        """By column."""
+        own, rest = kind.columns(self.answer, typed=typed), self._asdict()
+        return {"label" if name == "answer" else name: value for name, value in rest.items()} | own
 
 
 class DataSet(NamedTuple):
@@ -27,6 +33,7 @@ class DataSet(NamedTuple):
     # By class that the config does not list: the entries that hold it, and people's answers that are left out for it.
     unlisted_entries: Counter[str]
     unlisted_answers: Counter[str]
+    n_incomplete: int
 
 
 def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> DataSet:
@@ -45,13 +52,16 @@ def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> D
                 left_out.update(kind.classes_in(answer))
         elif now.accepted:
             known = visit.ledger.accepted.get(task)
-            found[task] = kind.renamed(now.accepted, names), "accepted", known.confidence if known else None
+            frozen_at = visit.ledger.audits[known.audit - 1].at if known else None
+            later = [name for name, added in visit.added.items() if frozen_at is None or frozen_at < added.at]
+            answer = kind.renamed(kind.unasked(now.accepted, later), names)
+            found[task] = answer, "accepted", known.confidence if known else None
     entries = [
-        Entry(task, image := visit.tasks[task].image, kind.to_text(answer), origin, confidence, image_path(image))
+        Entry(task, image := visit.tasks[task].image, answer, origin, confidence, image_path(image))
         for task, (answer, origin, confidence) in sorted(found.items())
     ]
     unlisted = Counter(name for answer, _, _ in found.values() for name in kind.classes_in(answer) - listed)
-    return DataSet(entries, names, unlisted, left_out)
+    return DataSet(entries, names, unlisted, left_out, sum(bool(kind.unknown_in(entry.answer)) for entry in entries))
 
 
 def _read_renames(visit: Visit, renames: Iterable[str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What people's answers say of an audit's sample, and how to get those that are missing."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.state.audits import Audit, Frozen, Sampled
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.annotations import Vote, merge_votes
-from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.form import Answer, NoLabel
 from rsel_backend.studio.tasks import Task
 
 TASKS_NAMED = 10
@@ -39,6 +39,7 @@ _FOR_GOOD = (Gap.DELETED, Gap.REPLACED, Gap.LATE)
 class Evidence(NamedTuple):
     verdicts: dict[int, Verdict]  # by task
     gaps: dict[Gap, list[int]]
+    faults: dict[int, Collection[str]]  # by task, for a kind with aspects. One that is missing is wrong in all.
 
     def tasks(self, verdict: Verdict) -> list[int]:
         return [task for task, each in self.verdicts.items() if each is verdict]
@@ -56,9 +57,11 @@ class Evidence(NamedTuple):
 
 
 def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
-    verdicts, gaps = {}, defaultdict(list)
+    verdicts, gaps, faults = {}, defaultdict(list), {}
     for task, sampled in audit.sample.items():
-        found = _judge(sampled, tasks.get(task), kind)
+        found, own = _judge(sampled, tasks.get(task), kind)
+        if own and sampled.vouched is not False:
+            faults[task] = own
         # Once an audit has been accepted its pre-labels show, so later answers can only speak against them.
         if sampled.vouched is False and found not in (Verdict.WRONG, *_FOR_GOOD):
             found = Gap.LATE
@@ -66,7 +69,7 @@ def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
             gaps[found].append(task)
             found = Verdict.LOST if found in _FOR_GOOD else Verdict.PENDING
         verdicts[task] = found
-    return Evidence(verdicts, dict(gaps))
+    return Evidence(verdicts, dict(gaps), faults)
 
 
 def sample_of(
@@ -89,10 +92,20 @@ def sample_of(
         np.array(list(map(is_free, frozen.tasks, frozen.labels, frozen.images)), bool),
         [classes[text] for text in frozen.labels],
         np.array([places[task] for task in audit.sample], int),
+        {places[task]: own for task, own in evidence.faults.items()},
+        kind.aspects,
     )
 
 
-def _judge(sampled: Sampled, task: Task | None, kind: Kind) -> Verdict | Gap:
+def _judge(sampled: Sampled, task: Task | None, kind: Kind) -> tuple[Verdict | Gap, Collection[str]]:
+    """With the aspects that are wrong."""
+    if isinstance(answer := _blind_answer(sampled, task, kind), Gap):
+        return answer, ()
+    prelabel = kind.from_text(sampled.prelabel)
+    return Verdict.RIGHT if kind.agrees(prelabel, answer) else Verdict.WRONG, kind.faults(prelabel, answer)
+
+
+def _blind_answer(sampled: Sampled, task: Task | None, kind: Kind) -> Answer | Gap:
     if task is None or checksum(task.image) != sampled.image:
         return Gap.DELETED if task is None else Gap.REPLACED
     if not task.votes:
@@ -101,7 +114,8 @@ def _judge(sampled: Sampled, task: Task | None, kind: Kind) -> Verdict | Gap:
         return Gap.SIGHTED
     if (answer := merge_votes(blind, kind)) is None:
         return Gap.TIED
-    return Verdict.RIGHT if kind.agrees(kind.from_text(sampled.prelabel), answer) else Verdict.WRONG
+    tied = (name for name in kind.unknown_in(answer) if any(name in kind.classes_in(vote.answer) for vote in blind))
+    return Gap.TIED if any(tied) else answer
 
 
 def _is_blind(vote: Vote, sampled: Sampled) -> bool:

@@ -43,10 +43,12 @@ def export(
             n_lost = _write_folders(visit, entries, output, note)
             write_bytes(beside := output / "certificate.json", certificate)
     else:
-        lines = (json.dumps(entry._asdict()) + "\n" for entry in entries)
+        lines = (json.dumps(entry.row(visit.kind, typed=True)) + "\n" for entry in entries)
         # The labels take their place only once their certificate is written too.
         with atomic(output) as partial:
-            partial.write_bytes(csv_bytes(Entry._fields, entries) if form == "csv" else "".join(lines).encode())
+            partial.write_bytes(
+                _csv([entry.row(visit.kind) for entry in entries]) if form == "csv" else "".join(lines).encode()
+            )
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
     if n_left := len(visit.tasks) - len(entries):
         n_more = 0 if prelabels else len(visit.saved.prelabels)
@@ -65,6 +67,11 @@ def _warn(visit: Visit, found: DataSet, proof: Document, note: Say) -> None:
         note(
             f"Warning: the config no longer lists the class {name!r}: {', and '.join(fates)}. "
             f"If it was renamed, give --rename {shlex.quote(f'{name}=NEW')}."
+        )
+    if found.n_incomplete:
+        note(
+            f"Warning: {count(found.n_incomplete, 'label')} say nothing of some {visit.kind.wording.noun}, which was "
+            "added later, left blank or tied. The column `unknown` names those. The dashboard's sheets ask about them."
         )
     if proof.n_accepted_dropped:
         note(f"Warning: dropped {count(proof.n_accepted_dropped, 'accepted label')}, whose task's image was replaced.")
@@ -89,7 +96,7 @@ def _warn(visit: Visit, found: DataSet, proof: Document, note: Say) -> None:
 
 def _write_folders(visit: Visit, found: list[Entry], output: Path, note: Say) -> int:
     """Returns how many images could not be fetched."""
-    folders = folder_names({entry.label for entry in found})
+    folders = folder_names({visit.kind.to_text(entry.answer) for entry in found})
     for folder in folders.values():
         (output / folder).mkdir(parents=True)
 
@@ -99,7 +106,7 @@ def _write_folders(visit: Visit, found: list[Entry], output: Path, note: Say) ->
         except UnreadableImage as error:
             note(f"Task {entry.task}, {entry.path[:200]}: {error}.")
             return ""
-        file = f"{folders[entry.label]}/{entry.task}-{file_name(entry.path, data)}"
+        file = f"{folders[visit.kind.to_text(entry.answer)]}/{entry.task}-{file_name(entry.path, data)}"
         write_bytes(output / file, data, durable=False)
         return file
 
@@ -109,6 +116,10 @@ def _write_folders(visit: Visit, found: list[Entry], output: Path, note: Say) ->
             files = [job.result() for job in tracked("Copying images", [pool.submit(copy, entry) for entry in found])]
         finally:
             pool.shutdown(cancel_futures=True)
-    lines = [(*entry, file) for entry, file in zip(found, files, strict=True)]
-    write_bytes(output / "labels.csv", csv_bytes((*found[0]._fields, "file"), lines))
+    rows = [entry.row(visit.kind) | {"file": file} for entry, file in zip(found, files, strict=True)]
+    write_bytes(output / "labels.csv", _csv(rows))
     return files.count("")
+
+
+def _csv(rows: list[dict[str, object]]) -> bytes:
+    return csv_bytes(list(rows[0]), (list(row.values()) for row in rows))

@@ -4,13 +4,14 @@ import logging
 from pathlib import Path
 
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.registry import read_kind
+from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.registry import offline, read_kind
 from rsel_backend.media.cache import FeatureCache
 from rsel_backend.media.folders import find_images
 from rsel_backend.service.actions.folder_home import Home
 from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.config_writing import new_config, with_classes
+from rsel_backend.studio.config_writing import with_classes
 from rsel_backend.studio.label_config import NONE_OF_THESE
 from rsel_backend.studio.project import Project, ProjectNotFound, read_project
 
@@ -20,8 +21,9 @@ NO_CLASSES = "name at least two classes, as in --labels cat,dog,bird"
 
 
 class FolderProject:
-    def __init__(self, folder: Path, files: Path) -> None:
-        self._folder = folder.resolve()
+    def __init__(self, folder: Path, files: Path, kind: Offline | None = None) -> None:
+        """With no `kind`, a project stays as it is, and a new one is of classes."""
+        self._folder, self._wanted, self.kind = folder.resolve(), kind, kind or offline()
         self._home = Home.of(self._folder, files)
         # Their folder is gone or empty, and may be this one.
         self._orphans = [
@@ -38,7 +40,7 @@ class FolderProject:
         """Create the project or find it again, add new classes and images, and return its id."""
         project = self._find(client, self._home) or self._find_moved(client, cache, images)
         if project:
-            _add_classes(client, project, classes)
+            _add_classes(client, project, classes, self._wanted)
         project = project or self._create(client, classes)
         self._home.link(self._folder)
         if not client.get("api/storages/localfiles/", project=project.id):
@@ -86,13 +88,13 @@ class FolderProject:
 
     def _create(self, client: StudioClient, classes: list[str]) -> Project:
         gone = f"the project for {self._folder} was deleted, or Label Studio's database was lost or replaced"
-        if len(classes) < 2:
+        if len(classes) < self.kind.least_classes:
             restore = f"{gone}: restore the database, or give the classes with --labels to start afresh"
             raise InputError(restore if self._home.project_id else NO_CLASSES)
         if self._home.project_id:
             logger.warning("Starting afresh: %s.", gone)
         fields = {"title": self._title, "description": f"Made by rsel up ({self._home.path.name})"}
-        made = client.post("api/projects/", fields | {"label_config": new_config(classes)})["id"]
+        made = client.post("api/projects/", fields | {"label_config": self.kind.config(classes)})["id"]
         self._home.keep_project(made)
         # Label Studio repeats a request that found its database locked, and an earlier run may have been cut short.
         for other in client.get("api/projects/", title=self._title, page_size=100)["results"]:
@@ -105,7 +107,7 @@ class FolderProject:
         return self._folder.name[:50].strip() if len(self._folder.name) >= 3 else f"Folder {self._folder.name}"
 
 
-def _add_classes(client: StudioClient, project: Project, classes: list[str]) -> None:
+def _add_classes(client: StudioClient, project: Project, classes: list[str], wanted: Offline | None) -> None:
     """This also brings the config of an earlier release up to date."""
     try:
         before = read_kind(project.label_config)
@@ -113,6 +115,11 @@ def _add_classes(client: StudioClient, project: Project, classes: list[str]) -> 
         if classes:
             raise
         return  # it has been edited, and the worker goes by the project's options
+    if wanted and wanted.name != before.name:
+        raise InputError(
+            f"this folder's project is one of {before.name}, not {wanted.name}: leave out --kind to go on with it, "
+            "or give another --data-dir to start afresh"
+        )
     ours = any(choice.text == NONE_OF_THESE for choice in before.control.choices)
     if (config := with_classes(project.label_config, before.control.name, classes, ours=ours)) != project.label_config:
         client.patch(f"api/projects/{project.id}/", {"label_config": config})

@@ -4,9 +4,10 @@ from functools import cached_property
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
-from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.actions.serving import added_classes, kind_of, unasked_until
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.prelabels import Saved, load_prelabels
+from rsel_backend.service.state.records import Added
 from rsel_backend.service.state.store import Store, replaced_message
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import find_backend, read_project
@@ -20,8 +21,8 @@ class Visit:
         self.project = read_project(client, project_id)
         backend = find_backend(client, project_id)
         options = settings.options(backend and backend["extra_params"])
-        self.kind = read_kind(self.project.label_config, control or options.control, options.none_class)
-        self._tab = options.tab
+        self.kind = kind_of(self.project, options, self.store, control)
+        self.options, self._tab, self._as_served = options, options.tab, backend is not None and control is None
         self.book = self.store.audit_book(self.project)
         self.ledger = self.book.ledger()
         """Read before the tasks. A change to the audits is refused if another command has made one since."""
@@ -35,9 +36,15 @@ class Visit:
             raise InputError(replaced_message(self.project.id))
 
     @cached_property
+    def added(self) -> dict[str, Added]:
+        return added_classes(self.client, self.store, self.project, self.kind, save=self._as_served)
+
+    @cached_property
     def written_tasks(self) -> dict[int, Task]:
         """As Label Studio has them."""
-        mirror = TaskMirror(self.client, self.project.id, self.kind, self.store.copied(self.project))
+        mirror = TaskMirror(
+            self.client, self.project.id, self.kind, self.store.copied(self.project), unasked_until(self.added)
+        )
         mirror.read_all()
         return mirror.tasks
 

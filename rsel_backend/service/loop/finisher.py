@@ -83,7 +83,7 @@ class Finisher:
             taught = situation.should_freeze() or bool(planned.checkpoint.copies and not planned.checkpoint.round.picks)
             if not (is_fresh and (waiting or situation.labelled) and taught):
                 return False
-            return self._freeze(reading, planned, scene, situation)
+            return self._freeze(reading, planned, scene, situation, goal)
         if situation.proven:
             return not self._sheets.unwritten() and self._conclude(begun.audit)
         n_drawn, requested = count_untouched(reading.tasks, begun.audit.sample), set(self._planner.requested(reading))
@@ -113,7 +113,8 @@ class Finisher:
         self, reading: Reading, planned: Planned, goal: Goal
     ) -> tuple[Situation, list[int], Scene, Begun | None]:
         left_out = self._drafted | {each.task for each in self._intake.failures}
-        scene = Scene(reading.tasks, reading.kind, planned.lesson.prelabels, left_out, self._sheets.held())
+        lesson = planned.lesson
+        scene = Scene(reading.tasks, reading.kind, lesson.prelabels, left_out, self._sheets.held(), lesson.worst_share)
         if (audit := last_attempt(reading.ledger.audits)) is None:
             return *situation_of(goal, scene, None), scene, None
         if self._frozen is None or self._frozen[0] != audit.number:
@@ -122,9 +123,9 @@ class Finisher:
         over = not audit.state.is_blind or audit.terms.each_class != goal.each_class
         return *situation_of(goal, scene, begun, over=over), scene, begun
 
-    def _freeze(self, reading: Reading, planned: Planned, scene: Scene, situation: Situation) -> bool:
+    def _freeze(self, reading: Reading, planned: Planned, scene: Scene, situation: Situation, goal: Goal) -> bool:
         order = sorted(scene.waiting, key=lambda task: -scene.prelabels[task].confidence)
-        goal, turn = situation.goal, situation.last.number + 1 if situation.last else 0
+        turn = situation.last.number + 1 if situation.last else 0
         number, terms = len(reading.ledger.audits) + 1, Terms(goal.promise, goal.each_class, turn=turn)
         audit = Audit(number, State.DRAWN, now(), planned.checkpoint.round.number, len(order), [], {}, terms=terms)
         self._book.draw(reading.ledger, audit, freeze(order, scene.prelabels, scene.tasks, scene.kind))

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from rsel_backend.copies.search import Groups
 from rsel_backend.copies.sharing import SHARED_CONFIDENCE, group_sizes, originals_of
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method
+from rsel_backend.service.loop.hearer import Hearer
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.matcher import Matcher
 from rsel_backend.service.loop.resources import Resources
@@ -51,7 +52,7 @@ class Planned(NamedTuple):
 class Planner:
     def __init__(self, resources: Resources, project: Project, intake: Intake, studier: Studier) -> None:
         self._store, self._clock, self._project, self._intake = resources.store, resources.clock, project, intake
-        self._studier = studier
+        self._studier, self._hearer = studier, Hearer(resources.store.sheet_book(project))
         self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
         self.checkpoint = self._store.checkpoint(project)
         self.matcher = Matcher(resources, intake, self.checkpoint.copies if self.checkpoint else None)
@@ -60,6 +61,7 @@ class Planner:
         self._unsaved: Planned | None = None
         self._learner: Learner | None = None
         self._source: dict[int, Answer] = {}
+        self._claims: dict[int, list[str]] = {}
         self._changed_at = self._clock()
         self._taught: tuple[Checkpoint, Kind, dict[int, Answer]] | None = None
 
@@ -84,8 +86,9 @@ class Planner:
     def due(self, reading: Reading) -> str | None:
         """Why a round should run now, if it should."""
         options, kind, last = reading.options, reading.kind, self.checkpoint
-        if (source := self._read_source(reading)) != self._source:
-            self._source, self._changed_at = source, self._clock()
+        source, claims = self._read_source(reading), self._hearer.claims(reading)
+        if (source, claims) != (self._source, self._claims):
+            self._source, self._claims, self._changed_at = source, claims, self._clock()
         if last is None:
             return "first batch"
         if reading.n_to_audit > options.batch_size:
@@ -102,7 +105,10 @@ class Planner:
             return "other views"
         if _n_accepted(reading) != last.n_accepted:
             return "labels were accepted or taken back"
-        n_changed = len({task for task, _ in source.items() ^ self._last_source(last, kind).items()})
+        changed = {task for task, _ in source.items() ^ self._last_source(last, kind).items()}
+        n_changed = len(
+            changed | {task for task in {*claims, *last.claims} if claims.get(task) != last.claims.get(task)}
+        )
         if n_changed >= options.batch_size:
             return count(n_changed, "new label")
         if last.round.picks and not self.open_picks(reading):
@@ -148,8 +154,8 @@ class Planner:
         requested = [task for task in self.requested(reading) if task in self._intake.images]
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
-        copies = self.matcher.groups
-        learner, originals = self._taught_learner(reading, current, number - 1, seen, copies)
+        copies, claims = self.matcher.groups, self._hearer.claims(reading)
+        learner, originals = self._taught_learner(reading, current, claims, number - 1, seen, copies)
         picks = learner.propose(
             max(0, n_picks - len(requested)), queued={originals.get(task, task) for task in requested}
         )
@@ -186,6 +192,7 @@ class Planner:
             requested=requested,
             copies=copies,
             merged=options.merge_copies,
+            claims=claims,
         )
         for _ in range(n_requests):
             self._requests.popleft()
@@ -209,7 +216,7 @@ class Planner:
         source = self._last_source(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
         n_rounds, copies = last.round.number - 1, self.matcher.groups
-        learner, originals = self._taught_learner(reading, usable, n_rounds, self._seen(kind), copies)
+        learner, originals = self._taught_learner(reading, usable, last.claims, n_rounds, self._seen(kind), copies)
         lesson = _shared(learner.lesson(), originals)
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
@@ -228,7 +235,13 @@ class Planner:
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
 
     def _taught_learner(
-        self, reading: Reading, answers: Mapping[int, Answer], n_rounds: int, seen: Seen | None, copies: Groups
+        self,
+        reading: Reading,
+        answers: Mapping[int, Answer],
+        claims: Mapping[int, Sequence[str]],
+        n_rounds: int,
+        seen: Seen | None,
+        copies: Groups,
     ) -> tuple[Learner, dict[int, int]]:
         """With the original of each copy."""
         options, copies = reading.options, copies if reading.options.merge_copies else []
@@ -249,11 +262,12 @@ class Planner:
         self._learner.weigh_groups(group_sizes(originals))
         own = {task: answer for task, answer in answers.items() if task in images}
         self._learner.teach(own, barred & images.keys(), n_rounds)
+        self._learner.hear({task: each for task, each in claims.items() if task in images and task not in own})
         return self._learner, originals
 
     def _seen(self, kind: Kind) -> Seen | None:
         """The newest views, without their names if those were of another config."""
-        if (seen := self._studier.seen) is None or kind.words is None:
+        if (seen := self._studier.seen) is None or kind.words is None or seen.kind != kind.name:
             return None
         if seen.words != kind.words:
             views = seen.studied.views._replace(names=None)

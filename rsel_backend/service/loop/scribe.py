@@ -38,16 +38,16 @@ class Scribe:
         for task, slot in sheet.slots.items():
             if slot.decoy or (found := reading.tasks.get(task)) is None or task in drafted:
                 continue
-            wanted = None if slot.verdict is None else kind.from_text(slot.verdict)
-            own = [vote for vote in found.votes if vote.sheet == sheet.id]
-            for vote in own:
-                if vote.answer != wanted:
-                    yield partial(remove_verdict, self._client, vote.annotation)
+            claim, own = slot.verdict, [vote for vote in found.votes if vote.sheet == sheet.id]
+            wrong = [vote for vote in own if claim is None or not kind.claims.holds(claim, vote.answer)]
+            for vote in wrong:
+                yield partial(remove_verdict, self._client, vote.annotation)
+            wanted = None if claim is None else kind.claims.settled(claim, found.answer)
             # Whoever has answered or skipped it since the sheet was dealt has looked more closely.
             overtaken = len(found.votes) - len(own) != slot.n_votes or found.no_label is NoLabel.SKIPPED
             if wanted is None or overtaken or checksum(found.image) != slot.image or kind.no_label(wanted):
                 continue
-            if wanted not in [vote.answer for vote in own]:
+            if wrong == own:
                 result, key = (
                     from_sheet(wanted, kind, sheet.id, slot.n_votes > 0),
                     f"{sheet.id} {task} {sheet.revision}",

@@ -30,6 +30,7 @@ class Seen(NamedTuple):
     contents: Mapping[int, bytes]
     images: Mapping[int, str]  # that the tasks showed then
     words: Mapping[str, str | None]  # that its names were read from
+    kind: str  # that they were made for
 
 
 class _Stopped(Exception):
@@ -98,13 +99,17 @@ class Studier:
                     },
                     labels={contents[task]: label for task, label in labels.items() if task in contents},
                     words=words,
+                    teaching=kind.teaching,
                 )
                 study = Study(resources.encoders, subject, report)
                 for studied in study.run(staged=True):
                     if studied and self.seen and studied.key == self.seen.studied.key:
                         studied = self.seen.studied  # the learner then keeps what it has built on them
                     if studied or not study.warnings:
-                        self.seen, self.has_answered = studied and Seen(studied, contents, images, words), True
+                        self.seen, self.has_answered = (
+                            studied and Seen(studied, contents, images, words, kind.name),
+                            True,
+                        )
                 self._warn(" ".join(study.warnings) or None)
             except _Stopped:
                 pass

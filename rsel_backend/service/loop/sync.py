@@ -1,12 +1,14 @@
 """Read a project from Label Studio and its audits from the store, no more often than is needed."""
 
+import logging
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cached_property
 from typing import Any
 
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.registry import read_kind
+from rsel_backend.kinds.registry import roomier
+from rsel_backend.service.actions.serving import added_classes, keep_kind, kind_of, unasked_until
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.ledger import Ledger
@@ -14,12 +16,16 @@ from rsel_backend.studio.project import Project, find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
 
+logger = logging.getLogger(__name__)
+
 POLL_SECONDS = 10
 # Label Studio tells us of new options before it saves them, so each reading looks at them for this long.
 SAVING_SECONDS = 30
 FULL_READ_SECONDS = 600
 # In a large project, full reads come less often, so that they take at most this share of the time.
 FULL_READ_SHARE = 0.02
+# Fewer tasks with several ticks than these are taken for slips.
+LEAST_CROWDED, LEAST_CROWDED_SHARE = 2, 0.1
 
 
 class Wake(Flag):
@@ -84,6 +90,7 @@ class Sync:
         self._ledger = self._book.ledger()
         self._mirror: TaskMirror | None = None
         self._tab_shape: object = None
+        self._config: object = None  # that the kind was read from
         self._asked = Wake.EVERYTHING
         self._polled_at = self._read_all_due = self._clock()
         self._labelled_at, self._options_until = -float("inf"), self._clock() + SAVING_SECONDS
@@ -122,9 +129,10 @@ class Sync:
         if in_full or Wake.OPTIONS in self._asked or self._clock() < self._options_until:
             self._store.wire(project, self.check_connected())
         options = self._settings.options(self.extra_params)
-        kind = read_kind(project.label_config, options.control, options.none_class)
+        kind = self._kind(options)
         if self._mirror is None or self._mirror.form != kind:
-            self._mirror, in_full = TaskMirror(self._client, project.id, kind, self._store.copied(project)), True
+            added = unasked_until(added_classes(self._client, self._store, project, kind, save=True))
+            self._mirror, in_full = TaskMirror(self._client, project.id, kind, self._store.copied(project), added), True
             self._tab_shape = None
         mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
         if not in_full:
@@ -133,6 +141,11 @@ class Sync:
             started = self._clock()
             mirror.read_all()
             self._read_all_due = started + max(FULL_READ_SECONDS, (self._clock() - started) / FULL_READ_SHARE)
+        if not options.kind and (wider := roomier(kind)) and _is_crowded(mirror):
+            keep_kind(self._store, project, wider)
+            if self._kind(options, anew=True) != kind:
+                logger.info("Project %d: people tick several choices, so it is now one of %s", project.id, wider)
+                return self._read()
         self._follow_tab(mirror, options, stale=in_full or mirror.tasks.keys() != before.keys())
         if in_full or len(mirror.copied) != n_copied:
             self._store.save_copied(project, mirror.copied)
@@ -141,9 +154,21 @@ class Sync:
         tasks = self._ledger.applied(mirror.tasks, kind)
         return Reading(project, options, kind, tasks, self._ledger, in_full, self._labelled_at)
 
+    def _kind(self, options: Options, *, anew: bool = False) -> Kind:
+        if anew or self._config != (self.project.label_config, options) or self._mirror is None:
+            self._read_kind = kind_of(self.project, options, self._store)
+            self._config = self.project.label_config, options
+        return self._read_kind
+
     def _follow_tab(self, mirror: TaskMirror, options: Options, *, stale: bool) -> None:
         tab = None if options.tab is None else find_tab(self._client, self.project.id, options.tab)
         shape = tab and (tab["id"], tab["data"].get("filters"))
         if shape != self._tab_shape or (tab and stale):
             mirror.read_tab(tab["id"] if tab else None)
             self._tab_shape = shape
+
+
+def _is_crowded(mirror: TaskMirror) -> bool:
+    crowded = [task for task in mirror.crowded if task in mirror.tasks and not mirror.tasks[task].votes]
+    n_answered = sum(bool(task.votes) for task in mirror.tasks.values()) if crowded else 0
+    return len(crowded) >= max(LEAST_CROWDED, LEAST_CROWDED_SHARE * (n_answered + len(crowded)))

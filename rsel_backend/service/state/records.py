@@ -1,4 +1,4 @@
-"""What the backend alone writes about a project. These are stored as JSON, so a new field needs a default."""
+"""What the backend writes about a project. These are stored as JSON, so a new field needs a default."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -27,6 +27,22 @@ class Wiring(NamedTuple):
 
     backend_url: str
     settings: dict[str, str]  # sampling and model_version, as the project's owner had them
+
+
+class Added(BaseModel):
+    """When a choice came into the config."""
+
+    at: datetime  # that we first saw it
+    unasked_until: datetime | None  # by Label Studio's clock: answers that were saved up to then say nothing of it
+
+
+class Served(BaseModel):
+    """How a project has been served. Label Studio keeps no history of its config. Choices are known by their keys."""
+
+    kind: str
+    listed: list[str] = []
+    gone: list[str] = []
+    added: dict[str, Added] = {}
 
 
 class Segment(BaseModel):
@@ -68,6 +84,7 @@ class Checkpoint(BaseModel):
     requested: list[int] = []  # the picks that someone queued
     copies: list[list[int]] = []  # groups of tasks
     merged: bool = True  # whether each counted as one
+    claims: dict[int, list[str]] = {}  # from sheets, about tasks with no answer
 
 
 class Failure(BaseModel):

@@ -18,7 +18,7 @@ class Slot(NamedTuple):
     """One image of a sheet."""
 
     image: int  # the checksum of its address
-    shown: str | None  # the label that it was shown under, as text
+    shown: str | None  # the claim that it was shown under
     doubt: float = 0.0  # the chance that this was wrong
     n_votes: int = 0  # that it had. With any, a verdict settles it.
     decoy: bool = False  # it is known to be of another class, and its verdict is only counted
@@ -103,6 +103,21 @@ class SheetBook:
     def mark_written(self, sheet: Sheet) -> None:
         with self._database.transaction(write=True) as db:
             db.execute("UPDATE sheets SET written = ? WHERE id = ?", (sheet.revision, sheet.id))
+
+    def stamp(self) -> object:
+        """It changes with each confirmation and each undo."""
+        query = "SELECT total(revision), max(at) FROM sheets WHERE project = ? AND confirmed"
+        with self._database.transaction() as db:
+            return db.execute(query, (self._key,)).fetchone()
+
+    def verdicts(self) -> list[tuple[int, int, str]]:
+        """Those on tasks that had no answer, oldest first. Each is (task, checksum of its image, claim)."""
+        query = (
+            "SELECT task, image, verdict FROM slots JOIN sheets ON id = sheet "
+            "WHERE project = ? AND confirmed AND NOT (decoy OR n_votes OR verdict IS NULL) ORDER BY at"
+        )
+        with self._database.transaction() as db:
+            return db.execute(query, (self._key,)).fetchall()
 
     def tally(self) -> Tally:
         query = (

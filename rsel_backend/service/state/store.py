@@ -11,7 +11,7 @@ from rsel_backend.errors import RselError
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.locks import Locks
-from rsel_backend.service.state.records import Address, Checkpoint, Round, Status, Wiring
+from rsel_backend.service.state.records import Address, Checkpoint, Round, Served, Status, Wiring
 from rsel_backend.service.state.sheet_book import SheetBook
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.wiring import own_settings
@@ -51,6 +51,14 @@ class Store:
 
     def save_address(self, address: Address) -> None:
         self._write("INSERT OR REPLACE INTO facts VALUES ('address', ?)", address.model_dump_json())
+
+    def served(self, project: Project) -> Served | None:
+        for found in self._records(Served, "SELECT value FROM facts WHERE name = ?", f"served {project.key}"):
+            return found
+        return Served(kind=last.kind) if (last := self.checkpoint(project)) else None
+
+    def save_served(self, project: Project, served: Served) -> None:
+        self._write("INSERT OR REPLACE INTO facts VALUES (?, ?)", f"served {project.key}", served.model_dump_json())
 
     def connected(self) -> list[int]:
         return [

@@ -177,7 +177,8 @@ def _accept(visit: Visit, body: Accept) -> Outcome:
             raise InputError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
         if body.n is None or body.n < len(offer.labels):
             risk = acceptance.project_risk(visit.book.audits())
-            text = f"Accept {count(len(offer.labels), 'label')}, and write them to Label Studio? {offer.promised}"
+            text = f"Accept {count(len(offer.labels), 'label')}, and write them to Label Studio? "
+            text += offer.promised(visit.kind.wording)
             text += f" Over all audits and tries, the risk is {percent(risk)}." * (risk > round(promise.risk, 12))
             return _ask(text, len(offer.labels), body)
         audit = acceptance.accept(visit, offer, to_write=True)

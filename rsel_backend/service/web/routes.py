@@ -97,7 +97,7 @@ def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
         try:
             options = settings.options(body.extra_params)
             if body.label_config is not None:
-                read_kind(body.label_config, options.control, options.none_class)
+                read_kind(body.label_config, options.control, options.none_class, options.kind)
         except InputError as error:
             # Label Studio shows no more than the status code, and sends people to our log.
             if not known and body.extra_params not in (PROBE, json.dumps(PROBE)):

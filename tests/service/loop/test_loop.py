@@ -175,8 +175,8 @@ def test_a_removed_class_is_reported_and_no_longer_prelabelled(rig):
 
 def test_a_config_that_we_cannot_serve_is_named_until_it_is_mended(rig):
     good = rig.studio.project["label_config"]
-    rig.studio.project["label_config"] = good.replace("<Choices", '<Choices choice="multiple"')
-    assert '<Choices name="scene"> allows several classes' in rig.settle().error
+    rig.studio.project["label_config"] = good.replace("<Choices", '<Choices perRegion="true"')
+    assert '<Choices name="scene"> labels regions' in rig.settle().error
     rig.studio.project["label_config"] = good
     assert rig.settle(after=6).error is None
 

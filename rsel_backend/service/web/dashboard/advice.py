@@ -28,8 +28,11 @@ def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list
     if unlabelled and board.status.n_labelled:
         more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
-        if board.review and advice.button != "export":
-            advice.note += f" Look under {'Search and ' * bool(board.status.views)}Like no known class."
+        places = ["Search"] * bool(board.status.views) + ["Like no known class"] * (
+            not board.kind or not board.kind.aspects
+        )
+        if board.review and places and advice.button != "export":
+            advice.note += f" Look under {' and '.join(places)}."
     return advice
 
 
@@ -75,6 +78,7 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
             "accepted labels, and let a plan prove the whole set."
         )
     reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
+    reason = f"{reason} {board.kind.wording.right}".rstrip()
     if not status.n_labelled:
         rests = (
             "So far, the pre-labels rest on the class names alone." if n_prelabels else "Pre-labels appear after it."

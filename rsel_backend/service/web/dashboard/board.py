@@ -35,6 +35,8 @@ class Board:
         self.merged = bool(view.planned and view.planned.checkpoint.merged)
         self.originals = view.planned.originals if view.planned else {}
         self.dismissed = dismissed
+        self.skills = view.planned.lesson.skills if view.planned else {}
+        self.doubts = view.planned.lesson.doubts if view.planned else None
         self._prelabels = view.planned.lesson.prelabels if view.planned else {}
 
     @property
@@ -55,7 +57,7 @@ class Board:
         return None, "audit" if task in self.audited else "none"
 
     def name(self, answer: Answer | None) -> str | None:
-        return ", ".join(sorted(self.kind.classes_in(answer))) if answer and self.kind else None
+        return self.kind.caption(answer) if answer and self.kind else None
 
     def card(self, task: int) -> Card:
         answer, origin = self.answer(task)

@@ -1,6 +1,6 @@
 """The dashboard's views of single images and groups."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import get_args
 
 from rsel_backend.service.actions.served_files import image_path
@@ -28,14 +28,19 @@ def pool_map(board: Board) -> PoolMap:
     points = [point for point in board.review.points(MAX_POINTS) if point.task in board.tasks]
     answers, origins = [board.answer(point.task) for point in points], get_args(Origin)
     places = {name: place for place, name in enumerate(board.classes)}
-    codes = {answer: places.get(board.name(answer) or "", -1) for answer in {answer for answer, _ in answers}}
+    named = {
+        answer: board.kind.classes_in(answer) & places.keys() for answer, _ in set(answers) if answer and board.kind
+    }
+    sizes = Counter(name for answer, _ in answers if answer for name in named[answer])
+    # An answer with several classes takes the colour of its rarest.
+    codes = {answer: places[min(sorted(own), key=sizes.__getitem__)] for answer, own in named.items() if own}
     return PoolMap(
         n_all=len(board.review),
         tasks=[point.task for point in points],
         x=[point.x for point in points],
         y=[point.y for point in points],
         classes=board.classes,
-        labels=[codes[answer] for answer, _ in answers],
+        labels=[codes.get(answer, -1) if answer else -1 for answer, _ in answers],
         origins=[origins.index(origin) for _, origin in answers],
         confidence=[round(each.confidence, 2) if (each := board.prelabel(point.task)) else 0 for point in points],
         novelty=[0 if point.task in board.audited else point.novelty for point in points],
@@ -121,6 +126,7 @@ def explanation(board: Board, task: int) -> Explanation:
         found.original = next(map(board.card, board.showable([board.originals[task]])), None)
     elif reasons := board.review.reasons(task, answered, CARDS_PER_PICK):
         found.novelty, found.overruled = reasons.novelty, reasons.overruled
-        found.representative = next(map(board.card, board.showable([reasons.representative])), None)
+        if reasons.representative is not None:
+            found.representative = next(map(board.card, board.showable([reasons.representative])), None)
         found.nearest = list(map(board.card, board.showable(reasons.nearest)))
     return found

@@ -43,6 +43,19 @@ class ClassCounts(Counts):
     label: str
 
 
+class Aspect(BaseModel):
+    """How one class of a kind with aspects is doing."""
+
+    label: str
+    precision: float | None  # these are the model's own estimates
+    recall: float | None
+    threshold: float | None
+    n_picks: int  # that had it, or were pre-labelled with it
+    n_right: int  # of those, both
+    n_unknown: int  # of people's labels
+    advice: str
+
+
 class Checked(BaseModel):
     """The share of some pre-labels that people's answers bear out, with its exact 95% interval."""
 
@@ -92,6 +105,9 @@ class Summary(Glimpse):
     views: list[str]
     background: str | None
     classes: list[ClassCounts]
+    aspects: list[Aspect]
+    wording: dict[str, str]
+    foldered: bool  # it can be exported to class folders
     n_classless: int
     left_out: dict[str, int]
     n_failures: int

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
-from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.kind import Use, Wording
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.evidence import gather
@@ -16,6 +16,7 @@ from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.records import Round, Status
 from rsel_backend.service.state.sheet_book import Tally
 from rsel_backend.service.web.dashboard.advice import advise
+from rsel_backend.service.web.dashboard.aspects import aspects
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import (
     AuditLine,
@@ -73,6 +74,9 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
             ClassCounts(label=name, labelled=labelled[name], accepted=accepted[name], prelabelled=prelabelled[name])
             for name in board.classes
         ],
+        aspects=aspects(board, rounds, labelled),
+        wording=(board.kind.wording if board.kind else Wording())._asdict(),
+        foldered=board.kind is not None and Use.CLASS_FOLDERS not in board.kind.refusals,
         n_classless=sum(task.no_label is NoLabel.NONE_FITS for task in tasks.values()),
         left_out=status.left_out,
         n_failures=len(status.failures),
@@ -85,7 +89,8 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         plan=plan_status(board.plan, status.plan.stage if status.plan else Stage.TEACHING),
         outlooks=status.outlooks,
         auditable=board.kind is not None and Use.AUDIT not in board.kind.refusals,
-        n_ties=sum(task.no_label is NoLabel.TIED for task in tasks.values()),
+        n_ties=sum(task.no_label is NoLabel.TIED for task in tasks.values())
+        + sum(n for label, n in given[0].items() if board.kind and board.kind.unknown_in(label)),
         sheets=glances(tally, board.all_tasks, board.plan, board.audits),
     )
 

@@ -2,8 +2,9 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -30,12 +31,12 @@ class Purpose(StrEnum):
 class Dealer:
     def __init__(self, board: Board, rounds: list[Round]) -> None:
         assert board.kind is not None
-        self._board, self._kind = board, board.kind
+        self._board, self._kind, self._claims = board, board.kind, board.kind.claims
         self._guesses = {task: text for made in rounds for task, text in made.guesses.items()}
         # Annotators may have these open.
         self._queued = {*board.round.picks, *board.round.reserve} if board.round else set()
         self._labelled = {
-            task: self._kind.to_text(found.label)
+            task: found.label
             for task, found in board.tasks.items()
             if found.label and not found.glanced and task not in board.audited
         }
@@ -43,9 +44,10 @@ class Dealer:
     def chooser(self, purpose: Purpose, member: int | None) -> Callable[[set[int]], dict[int, Slot]]:
         """The slow part is done here, since the chooser runs while the store is locked."""
         if purpose is Purpose.PRELABELS:
-            by_label = self._by_prelabel()
-            return lambda taken: self._most_doubtful(by_label, taken)
+            return partial(self._most_doubtful, self._by_prelabel(), decoys=True)
         tasks = self._board.tasks
+        if self._kind.aspects:
+            return partial(self._most_doubtful, self._by_aspect(purpose), decoys=False)
         if purpose is Purpose.SUSPECTS:
             wanted = {each.task: self._slot(each.task, each.label) for each in suspects(self._board)}
         else:
@@ -57,7 +59,7 @@ class Dealer:
 
     def examples(self, label: str, unless: Iterable[int]) -> list[int]:
         """The earliest, since those were picked for being typical."""
-        own = {task for task, text in self._labelled.items() if text == label}.difference(unless)
+        own = {task for task, answer in self._labelled.items() if self._claims.holds(label, answer)}.difference(unless)
         return sorted(own, key=lambda task: self._board.tasks[task].votes[0].at)[:N_EXAMPLES]
 
     def _slot(self, task: int, shown: str | None, doubt: float = 0.0) -> Slot:
@@ -73,28 +75,55 @@ class Dealer:
         return [task for task in group if task in board.tasks and board.tasks[task].untouched]
 
     def _by_prelabel(self) -> dict[str, list[tuple[int, float]]]:
-        """Each one's tasks with their doubts, the highest first."""
+        """Each claim's tasks with their doubts, the highest first."""
+        board = self._board
+        if board.doubts is not None:
+            free = {task for task, found in board.tasks.items() if found.untouched} - self._queued - board.audited
+            return {claim: [each for each in own if each[0] in free] for claim, own in board.doubts.items()}
         by_label = defaultdict(list)
         for task, found in self._board.tasks.items():
             if found.untouched and task not in self._queued and (each := self._board.prelabel(task)):
                 by_label[self._kind.to_text(each.answer)].append((task, 1 - each.confidence))
         return {label: sorted(own, key=lambda each: -each[1]) for label, own in by_label.items()}
 
-    def _most_doubtful(self, by_label: dict[str, list[tuple[int, float]]], taken: set[int]) -> dict[int, Slot]:
+    def _by_aspect(self, purpose: Purpose) -> dict[str, list[tuple[int, float]]]:
+        """Claims about people's labels: those that are suspect, or that the labels leave open."""
+        board, by_claim = self._board, defaultdict(list)
+        if purpose is Purpose.SUSPECTS:
+            for each in suspects(board):
+                by_claim[self._claims.opposite(each.likelier) or ""].append((each.task, each.score))
+        elif purpose is Purpose.TIES:
+            for claim, own in (board.doubts or {}).items():
+                labels = ((task, doubt, board.tasks[task].label) for task, doubt in own if task in board.tasks)
+                by_claim[claim] = [
+                    (task, doubt)
+                    for task, doubt, label in labels
+                    if label and task not in board.audited and self._claims.holds(claim, label) is None
+                ]
+        return by_claim
+
+    def _most_doubtful(
+        self, by_label: Mapping[str, list[tuple[int, float]]], taken: set[int], *, decoys: bool
+    ) -> dict[int, Slot]:
         tops = {label: top for label, own in by_label.items() if (top := _first(own, taken, SHEET_SIZE))}
         if not tops:
             return {}
         label = max(tops, key=lambda each: sum(doubt for _, doubt in tops[each]))
         slots = [(task, self._slot(task, label, doubt)) for task, doubt in tops[label]]
-        if random.random() < DECOY_CHANCE and (decoy := self._decoy(label, taken)):
+        if decoys and random.random() < DECOY_CHANCE and (decoy := self._decoy(label, taken)):
             slots[SHEET_SIZE - 1 :] = [(decoy, self._slot(decoy, label)._replace(decoy=True))]
         random.shuffle(slots)
         return dict(slots)
 
     def _decoy(self, label: str, taken: set[int]) -> int | None:
         """If possible one that the model once took for this class, since that is how real errors look."""
-        others = [task for task, text in self._labelled.items() if text != label and task not in taken]
-        alike = [task for task in others if self._guesses.get(task) == label]
+        others = [
+            task
+            for task, own in self._labelled.items()
+            if self._claims.holds(label, own) is False and task not in taken
+        ]
+        guessed = ((task, self._kind.from_text(self._guesses[task])) for task in others if task in self._guesses)
+        alike = [task for task, guess in guessed if self._claims.holds(label, guess)]
         return random.choice(alike or others) if others else None
 
 

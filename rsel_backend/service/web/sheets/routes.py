@@ -35,6 +35,7 @@ class Tile(BaseModel):
 class Dealt(BaseModel):
     id: str
     label: str | None  # that all its images share
+    opposite: str | None  # what a mark says, if the sheet asks a question of yes or no
     classes: list[str]
     examples: list[int]
     tiles: list[Tile]
@@ -76,11 +77,12 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
                 return " or ".join(sorted({kind.to_text(vote.answer) or "none" for vote in board.tasks[task].votes}))
             return f"{likelier[task]}?" if task in likelier else ""
 
-        label = next(iter(sheet.slots.values())).shown if body.purpose is Purpose.PRELABELS else None
+        label = next(iter(sheet.slots.values())).shown if body.purpose is Purpose.PRELABELS or kind.aspects else None
         return Dealt(
             id=sheet.id,
             label=label,
-            classes=board.classes,
+            opposite=kind.claims.opposite(label) if label else None,
+            classes=list(kind.claims.options(label)),
             examples=dealer.examples(label, sheet.slots) if label else [],
             tiles=[Tile(task=task, label=slot.shown, note=note(task)) for task, slot in sheet.slots.items()],
         )
@@ -92,9 +94,9 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
     @router.post("/sheets/{sheet_id}/confirm", dependencies=guarded)
     def post_confirm(project_id: int, sheet_id: str, body: Verdicts) -> None:
         _, kind, book = opened(project_id)
-        if set(body.labels.values()) - set(kind.classes):  # it may have been added just now
+        if set(body.labels.values()) - set(kind.claims.options()):  # it may have been added just now
             kind = Visit(resources.settings, resources.client, project_id).kind
-        if unlisted := set(body.labels.values()) - set(kind.classes):
+        if unlisted := set(body.labels.values()) - set(kind.claims.options()):
             raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")
         slots = book.confirm(sheet_id, body.labels).slots
         queued = [task for task in body.queued if task in slots and not slots[task].decoy and not slots[task].verdict]

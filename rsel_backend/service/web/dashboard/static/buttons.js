@@ -61,7 +61,7 @@ function on(id, event, work) {
 }
 
 on("plan", "submit", ({ accuracy, each_class }) => act("plan", { accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked }, {
-  first: `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels${each_class.checked ? " in each class" : ""} are right. ` +
+  first: `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right${each_class.checked ? ` ${shown.wording.in_each}.` : `. ${shown.wording.right}`} ` +
     `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled)}, are accepted and written to Label Studio. That can be taken back.`,
   yes: "Start",
 }));
@@ -78,12 +78,12 @@ on("export", "submit", ({ format }) => act("export", { format: format.value }));
 on("new-class", "submit", ({ name }) => alone(async () => {
   fill("class-note", [await post(`${project.id}/classes`, { name: name.value }).then((added) => {
     name.value = "";
-    return `The project has the class ${added.name}. Reload Label Studio to see it.${added.alike.length ? ` It is all but the same as ${added.alike.join(" and ")}.` : ""}`;
+    return `The project has the ${shown.wording.noun} ${added.name}. Reload Label Studio to see it.${added.alike.length ? ` It is all but the same as ${added.alike.join(" and ")}.` : ""}`;
   }, reason)]);
 }));
 
 function certificate({ number: n, acceptance: { whole_set: whole, ...own } }) {
-  const sure = `with ${exact(own.confidence)} confidence, at least`, each = (whole ?? own).each_class ? ", in each class" : "";
+  const sure = `with ${exact(own.confidence)} confidence, at least`, each = (whole ?? own).each_class ? ` ${shown.wording.in_each}` : "";
   return el("p", { class: "proof" }, whole
     ? `Proven: ${sure} ${exact(whole.accuracy)} of all ${count(whole.n_labels, "label")} are right${each}. By then people had given ${number(whole.n_labels - own.n_accepted)}, and ${number(own.n_accepted)} ${own.n_accepted === 1 ? "was" : "were"} accepted.`
     : `Audit ${n} accepted ${count(own.n_accepted, "label")}: ${sure} ${exact(own.precision)} of them are right${each}.`);
@@ -112,13 +112,14 @@ export function drawAdvice(summary) {
   const visible = {
     plan: advice.button === "plan", stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
     audit: summary.auditable && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
-    review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines,
+    review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines, folders: summary.foldered,
   };
   const focused = document.activeElement;
   for (const [id, wanted] of Object.entries(visible)) byId(id).hidden = !wanted;
   if (focused.closest("[hidden]")) byId("words").focus({ preventScroll: true });
   byId("export").querySelector("button").classList.toggle("primary", advice.button === "export");
-  byId("ties").textContent = `Settle ${count(summary.n_ties, "tie")}`;
+  byId("ties").textContent = summary.aspects.length ? `Complete ${count(summary.n_ties, "label")}` : `Settle ${count(summary.n_ties, "tie")}`;
+  byId("in-each").textContent = summary.wording.in_each;
   byId("glances").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +
     (sheets.n_decoys ? ` There, people missed ${number(sheets.n_missed)} of ${count(sheets.n_decoys, "image")} known to be of another class.` : "") : "";
 }

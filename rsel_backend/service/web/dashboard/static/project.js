@@ -3,7 +3,7 @@ import { drawAdvice } from "./buttons.js";
 import { explain, project } from "./cards.js";
 import { drawBatch, drawFindings } from "./findings.js";
 import { drawMap } from "./map.js";
-import { byId, classColour, count, el, fill, get, isSilence, number, reason, sentence, swatch } from "./page.js";
+import { byId, classColour, count, el, fill, get, isSilence, number, percent, reason, sentence, swatch } from "./page.js";
 import "./search.js";
 
 const POLL_MILLISECONDS = 3000, PATIENCE_MILLISECONDS = 20000;
@@ -46,16 +46,31 @@ function drawTotals({ totals, n_tasks }) {
   ]);
 }
 
-function drawCounts({ classes, left_out }) {
+function drawCounts({ classes, left_out, wording }) {
   const largest = Math.max(...classes.map((each) => each.labelled + each.accepted + each.prelabelled));
   fill("classes", [el("table", {},
-    el("thead", {}, el("tr", {}, el("th", {}, classes.length > 1 ? `${number(classes.length)} classes` : "Class"), origins.map(([, name]) => el("th", {}, name)), el("td"))),
+    el("thead", {}, el("tr", {}, el("th", {}, classes.length > 1 ? `${number(classes.length)} ${wording.plural}` : sentence(wording.noun).slice(0, -1)), origins.map(([, name]) => el("th", {}, name)), el("td"))),
     el("tbody", {}, classes.map((each, code) => el("tr", {},
       el("th", { title: each.label }, swatch(classColour(code)), each.label),
       origins.map(([origin]) => el("td", { class: each[origin] ? "" : "muted" }, number(each[origin]))),
       el("td", {}, bar(each, largest))))))]);
   const unused = Object.entries(left_out).map(([why, n]) => `${count(n, "task")} ${why}`);
   fill("left-out", [unused.length && `Not used: ${unused.join("; ")}.`]);
+}
+
+function drawAspects({ aspects, wording }) {
+  const share = (value) => (value === null ? "–" : percent(value)), adding = byId("new-class");
+  document.body.classList.toggle("aspects", aspects.length > 0);
+  byId("by-aspect").hidden = !aspects.length;
+  adding.elements.name.placeholder = adding.elements.name.ariaLabel = `New ${wording.noun}`;
+  adding.querySelector("button").textContent = `Add ${wording.noun}`;
+  fill("aspects", [el("table", {},
+    el("thead", {}, el("tr", {}, ["Tag", "Precision", "Recall", "Threshold", "Right on picks", "Advice"].map((name) => el("th", {}, name)))),
+    el("tbody", {}, aspects.map((each) => el("tr", {},
+      el("th", { title: each.label }, each.label),
+      [each.precision, each.recall, each.threshold].map((value) => el("td", {}, share(value))),
+      el("td", {}, each.n_picks ? `${number(each.n_right)} of ${number(each.n_picks)}` : "–"),
+      el("td", { class: "muted" }, each.advice)))))]);
 }
 
 function drawUnreadable({ failures, n_failures }) {
@@ -101,6 +116,7 @@ async function refresh() {
   if (changed("advice", summary.advice, summary.audits, summary.overall_risk, summary.n_classless,
     summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_ties)) drawAdvice(summary);
   if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
+  if (changed("aspects", summary.aspects, summary.wording)) drawAspects(summary);
   if (changed("unreadable", summary.failures)) drawUnreadable(summary);
   if (changed("accuracy", summary.rounds, summary.audits)) drawAccuracy(summary);
   const stage = [summary.round, summary.totals.accepted, summary.classes.length, summary.audits.map((each) => each.state)];

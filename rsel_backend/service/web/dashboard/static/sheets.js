@@ -44,7 +44,8 @@ function show(wanted) {
   sheet = wanted;
   focus = 0;
   byId("title").textContent = sheet?.label ?? (sheet ? WORDS[purpose][0] : "Sheets");
-  byId("task").textContent = sheet ? WORDS[purpose][1] : "";
+  byId("task").textContent = sheet?.opposite ? `Mark each image that is ${sheet.opposite}. Only this tag is asked about.` : sheet ? WORDS[purpose][1] : "";
+  byId("other").hidden = !!sheet?.opposite;
   byId("naming").hidden = !sheet || purpose !== "group";
   byId("bar").hidden = !sheet && !done.length;
   fill("examples", (sheet?.examples ?? []).map((task) => el("img", { src: picture(task), alt: "A labelled example", onclick: () => zoom(task) })));
@@ -95,7 +96,7 @@ function mark(given) {
   move(0);
 }
 
-const toggle = () => mark(sheet?.marks.has(sheet.tiles[focus].task) ? null : QUEUE);
+const toggle = () => mark(sheet?.marks.has(sheet.tiles[focus].task) ? null : sheet?.opposite ?? QUEUE);
 
 function zoom(task) {
   fill("zoom", [el("img", { src: picture(task, true), alt: "" })]);

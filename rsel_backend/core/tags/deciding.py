@@ -1,0 +1,82 @@
+"""From each tag's chance to a set of tags, and the chance that the whole set is right."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from rsel_backend.core.learn.confidence import Confidence, confidence
+
+LEAST_THRESHOLD = 0.25
+# With this many labels and no empty one, every image is taken to have a tag.
+LEAST_NEVER_EMPTY = 3
+# For the bias and the slope that correct the product of the tags' chances.
+USUAL_CORRECTION, CORRECTION_DEVIATIONS = np.array([0.0, 1.0]), np.array([0.5, 0.2])
+
+
+class Rules(NamedTuple):
+    """What a form allows."""
+
+    limits: Sequence[tuple[Sequence[str], int, int]] = ()  # some tags, with the least and the most of them
+    hidden: Callable[[frozenset[str]], frozenset[str]] | None = None  # the tags that are not asked about, given some
+
+
+class Decided(NamedTuple):
+    """Each is (rows, tags), but for `sure`."""
+
+    chances: np.ndarray
+    given: np.ndarray
+    asked: np.ndarray
+    sure: np.ndarray  # that all of a row's tags are right, if they err independently
+
+
+def thresholds(chances: np.ndarray) -> np.ndarray:
+    """For each tag. With calibrated chances, F1 is highest at a threshold of half that F1 (Lipton et al., 2014).
+
+    Each goes halfway to that of all tags together. They rise to one half as the model gets good.
+    """
+    found, totals = np.full(chances.shape[1], 0.35), chances.sum(axis=0)
+    for _ in range(3):
+        given = chances > found
+        hits, sizes = (chances * given).sum(axis=0), given.sum(axis=0) + totals + 1e-9
+        found = np.maximum((hits / sizes + hits.sum() / sizes.sum()) / 2, LEAST_THRESHOLD)
+    return found
+
+
+def decide(chances: np.ndarray, cuts: np.ndarray, tags: Sequence[str], rules: Rules, never_empty: bool) -> Decided:
+    chances, given, asked = chances.copy(), chances > cuts, np.ones(chances.shape, bool)
+    places, rows = {name: place for place, name in enumerate(tags)}, np.arange(len(chances))
+    counted = asked.copy()
+    if never_empty and len(tags):
+        given[rows, chances.argmax(axis=1)] |= chances.max(axis=1) > 0
+    for names, least, most in rules.limits:
+        own = np.array([places[name] for name in names])
+        if least:  # exactly one, so the others are wrong only if it is
+            odds = chances[:, own] / (1 - chances[:, own] + 1e-7)
+            chances[:, own] = odds / (odds.sum(axis=1, keepdims=True) + 1e-30)
+        ranks = (-chances[:, own]).argsort(axis=1, kind="stable").argsort(axis=1)
+        given[:, own] = (given[:, own] | ((ranks < least) & (chances[:, own] > 0))) & (ranks < most)
+        counted[:, own] = ranks < 1 if least else True
+    if rules.hidden:
+        sets, codes = distinct_sets(given, tags)
+        asked = np.array([[name not in hidden for name in tags] for hidden in map(rules.hidden, sets)])[codes]
+    sure = np.where(given, chances, 1 - chances).prod(axis=1, where=counted & asked)
+    return Decided(chances * asked, given & asked, asked, sure)
+
+
+def distinct_sets(given: np.ndarray, tags: Sequence[str]) -> tuple[list[frozenset[str]], np.ndarray]:
+    """With each row's place among them."""
+    packed = np.ascontiguousarray(np.packbits(given, axis=1))
+    _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    names = np.array(tags, object)
+    return [frozenset(names[given[row]]) for row in firsts.tolist()], codes
+
+
+def corrected(sure: np.ndarray, held_out: np.ndarray, right: np.ndarray) -> Confidence:
+    """Tags do not err independently. `held_out` is `sure` for some labelled rows, and `right` is how they came out."""
+
+    def evidence(chances: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.ones(len(chances)), logit(np.clip(chances.astype(float), 1e-4, 1 - 1e-4))])
+
+    return confidence(evidence(sure), (evidence(held_out), right), USUAL_CORRECTION, CORRECTION_DEVIATIONS)

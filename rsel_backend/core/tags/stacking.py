@@ -1,0 +1,63 @@
+"""Weigh some witnesses' scores into a calibrated chance for each tag.
+
+It is a logistic model in which each tag has weights of its own, drawn towards those that all tags share. So a tag
+that was seen once or never goes by what the others have shown.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+MOST_STEPS, MOST_HALVINGS = 30, 12
+
+
+class Prior(NamedTuple):
+    """Normal, for the bias and then each witness's weight."""
+
+    usual: np.ndarray
+    shared: np.ndarray  # the deviation of the shared ones from the usual
+    own: np.ndarray  # and of a tag's own from those
+
+
+def stacked(witnesses: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """(rows, tags) log odds."""
+    total = np.tile(weights[:, 0].astype(np.float32), (len(witnesses[0]), 1))
+    for witness, own in zip(witnesses, weights.T[1:].astype(np.float32), strict=True):
+        total += witness * own
+    return total
+
+
+def fit_weights(witnesses: list[np.ndarray], ticked: np.ndarray, known: np.ndarray, prior: Prior) -> np.ndarray:
+    """(tags, 1 + witnesses), by Newton's method. All that is given is (rows, tags)."""
+    scores = np.stack([np.ones(ticked.T.shape), *(each.T for each in witnesses)], axis=2)
+    ticked, known = ticked.T, known.T
+    to_usual, to_shared = prior.shared**-2.0, prior.own**-2.0
+    shared, own = prior.usual.astype(float), np.tile(prior.usual.astype(float), (len(scores), 1))
+
+    def judged(shared: np.ndarray, own: np.ndarray) -> tuple[float, np.ndarray]:
+        odds = (scores @ own[..., None])[..., 0]
+        loss = (np.logaddexp(0, odds) - ticked * odds)[known].sum()
+        return loss + (to_usual @ (shared - prior.usual) ** 2 + ((own - shared) ** 2 @ to_shared).sum()) / 2, odds
+
+    cost, odds = judged(shared, own)
+    for _ in range(MOST_STEPS):
+        chances, pulls = expit(odds), (own - shared) * to_shared
+        slopes = (((ticked - chances) * known)[:, None] @ scores)[:, 0] - pulls
+        curvatures = (scores * (chances * (1 - chances) * known)[..., None]).transpose(0, 2, 1) @ scores
+        # The tags meet only through the shared weights, so each is solved for apart.
+        inverses = np.linalg.inv(curvatures + np.diag(to_shared))
+        passed = to_shared[:, None] * inverses
+        move = np.linalg.solve(
+            np.diag(to_usual + len(own) * to_shared) - (passed * to_shared).sum(axis=0),
+            pulls.sum(axis=0) - to_usual * (shared - prior.usual) + (passed @ slopes[..., None]).sum(axis=0)[:, 0],
+        )
+        moves = (inverses @ (slopes + to_shared * move)[..., None])[..., 0]
+        for _ in range(MOST_HALVINGS):
+            if (tried := judged(shared + move, own + moves))[0] <= cost:
+                break
+            move, moves = move / 2, moves / 2
+        shared, own, (cost, odds) = shared + move, own + moves, tried
+        if np.abs(moves).max(initial=0) < 1e-2:
+            break
+    return own

@@ -1,0 +1,130 @@
+"""Scores for each row and tag, learnt from labels. A labelled row's score is made without its own label."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from rsel_backend.core.pool.geometry import blocks
+
+RIDGE = 1.5
+# For the detector: the deviation of its weights, and how far below the best region another one still counts.
+REACH, SOFTNESS = 4.0, 0.4
+N_STEPS, N_FOLDS, MOST_TRAINED = 12, 4, 400
+STEP, MOMENTUM = 0.6, 0.7
+
+
+class Source(NamedTuple):
+    """What is known of some rows."""
+
+    rows: np.ndarray
+    ticked: np.ndarray  # (rows, tags)
+    known: np.ndarray  # (rows, tags)
+
+    def part(self, kept: np.ndarray) -> "Source":
+        return Source(self.rows[kept], self.ticked[kept], self.known[kept])
+
+
+def ridge_scores(points: np.ndarray, source: Source) -> np.ndarray:
+    """From centred features of whole images. Each tag's have the mean 0 and the deviation 1."""
+    shares = source.ticked.sum(axis=0) / np.maximum(source.known.sum(axis=0), 1)
+    own, wanted = points[source.rows].astype(np.float64), (source.ticked - shares) * source.known
+    weights, leverage = _ridge(own, wanted, source.known)
+    scores = points @ weights.astype(np.float32)
+    scores[source.rows] = (scores[source.rows] - leverage * wanted) / (1 - leverage * source.known)
+    scores -= scores.mean(axis=0)
+    return scores / np.maximum(scores.std(axis=0), 1e-6)
+
+
+def _ridge(points: np.ndarray, wanted: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tag's weights and leverages, from only the rows that know of it.
+
+    One solution serves the rows that know of all. The others are added to it by Woodbury's identity.
+    """
+    always = known.all(axis=1)
+    spread = _spread(points, points[always])
+    weights, leverage = spread.T @ wanted, np.tile((spread * points).sum(axis=1, keepdims=True), known.shape[1])
+    by_rows = defaultdict(list)
+    for tag, own in enumerate(known.T & ~always):
+        by_rows[own.tobytes()].append(tag)
+    for tags in by_rows.values():
+        extra = np.flatnonzero(known[:, tags[0]] & ~always)
+        if len(extra) > points.shape[1]:
+            afresh = _spread(points, points[known[:, tags[0]]])
+            weights[:, tags], leverage[:, tags] = afresh.T @ wanted[:, tags], (afresh * points).sum(axis=1)[:, None]
+        elif len(extra):
+            links = spread[extra] @ points.T
+            solved = np.linalg.solve(np.eye(len(extra)) + links[:, extra], links)
+            weights[:, tags] -= spread[extra].T @ (solved @ wanted[:, tags])
+            leverage[:, tags] -= (links * solved).sum(axis=0)[:, None]
+    return weights, leverage
+
+
+def _spread(points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """`points`, times the inverse of the ridge's matrix for those `fitted`."""
+    if len(fitted) >= fitted.shape[1]:
+        return points @ np.linalg.inv(fitted.T @ fitted + RIDGE * np.eye(fitted.shape[1]))
+    return (
+        points - points @ fitted.T @ np.linalg.solve(fitted @ fitted.T + RIDGE * np.eye(len(fitted)), fitted)
+    ) / RIDGE
+
+
+def region_scores(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.ndarray:
+    """What each image's best region adds to the log odds `so_far`, which are those of the source.
+
+    A label says only that some region shows the tag, so which one is found along the way.
+    """
+    kept = _rarest_first(source)[:MOST_TRAINED]
+    source, so_far = source.part(kept), so_far[kept]
+    own, folds = regions[source.rows].astype(np.float32), np.arange(len(kept)) % N_FOLDS
+    weights = _detector(own, source, so_far)
+    scores = np.concatenate(
+        [
+            _pooled(regions[block].astype(np.float32), weights)[0]
+            for block in blocks(len(regions), regions.shape[1] * max(regions.shape[2], weights.shape[1]))
+        ]
+    )
+    # Each is measured from the typical image, or holding out a rare tag's example would lower its whole fold.
+    scores -= np.median(scores[source.rows], axis=0)
+    for fold in range(min(N_FOLDS, len(kept))):
+        others = folds != fold
+        found = _pooled(own, _detector(own[others], source.part(others), so_far[others]))[0]
+        scores[source.rows[~others]] = (found - np.median(found, axis=0))[~others]
+    return scores
+
+
+def _rarest_first(source: Source) -> np.ndarray:
+    rarity = source.ticked / np.maximum(source.ticked.sum(axis=0), 1)
+    telling = rarity.max(axis=1) + (~source.ticked.any(axis=1)) / max(1, (~source.ticked.any(axis=1)).sum())
+    # Were they taken in plain order, the commonest tags would have no examples left.
+    luck = np.random.default_rng(0).exponential(size=len(telling))
+    kept = np.argsort(luck / telling, kind="stable")[:MOST_TRAINED]
+    return kept[np.lexsort((rarity[kept].argmax(axis=1), -telling[kept]))]
+
+
+def _pooled(regions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A soft maximum over the regions, and each region's part in it."""
+    parts = (regions.reshape(-1, regions.shape[2]) @ (weights / SOFTNESS)).reshape(*regions.shape[:2], weights.shape[1])
+    best = parts.max(axis=1, keepdims=True)
+    parts -= best
+    totals = np.exp(np.maximum(parts, -30, out=parts), out=parts).sum(axis=1, keepdims=True)
+    parts /= totals
+    return SOFTNESS * (best + np.log(totals))[:, 0], parts
+
+
+def _detector(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.ndarray:
+    """(d, tags)"""
+    flat, ticked, known = regions.reshape(-1, regions.shape[2]), source.ticked, source.known.astype(np.float32)
+    weights = np.zeros((regions.shape[2], ticked.shape[1]), np.float32)
+    bias, speed = np.full(ticked.shape[1], -SOFTNESS * np.log(regions.shape[1]), np.float32), np.zeros_like(weights)
+    for _ in range(N_STEPS):
+        scores, parts = _pooled(regions, weights)
+        for turn in range(3):
+            chances = expit(so_far + scores + bias)
+            errors, curvature = (ticked - chances) * known, (chances * (1 - chances) * known).sum(axis=0)
+            bias += np.clip(errors.sum(axis=0) / (curvature + 0.3), -1, 1) * (turn < 2)
+        parts *= errors[:, None]
+        speed = MOMENTUM * speed + flat.T @ parts.reshape(len(flat), len(bias)) - weights / REACH**2
+        weights += STEP * speed / (REACH**-2 + 0.1 + 0.04 * curvature)
+    return weights

@@ -1,0 +1,129 @@
+"""How the commands that need no Label Studio treat a kind. Labels are text here."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rsel_backend.core.campaign import Campaign, Selector, weigh_groups
+from rsel_backend.core.finishing import Plan
+from rsel_backend.core.review import Prelabels
+from rsel_backend.errors import InputError
+from rsel_backend.studio.config_writing import new_config
+from rsel_backend.views.subject import Studied
+from rsel_backend.views.teaching import OneClassEach, Teaching
+
+
+class Picker(Protocol):
+    def propose(self, k: int) -> np.ndarray: ...
+
+    def assign(self, picks: np.ndarray) -> np.ndarray: ...
+
+    def prelabel(self) -> Prelabels: ...
+
+
+class Pupil(Picker, Protocol):
+    @property
+    def labels(self) -> dict[int, str]: ...
+
+    def label(self, rows: Iterable[int], labels: Iterable[str]) -> None: ...
+
+    def unlabel(self, rows: Iterable[int]) -> None: ...
+
+    def skip(self, rows: Iterable[int]) -> None: ...
+
+    def finish(self, accuracy: float) -> Plan: ...
+
+
+class Table(NamedTuple):
+    """The lines of a file of labels."""
+
+    header: list[str]  # as it was written
+    rows: list[list[str]]
+    numbers: list[int]  # of their lines
+
+
+class Offline(Protocol):
+    name: str
+    least_classes: int
+    measure: str  # what a simulation scores, as a title
+    score: str  # and as a word after a percentage
+    columns: str  # that a file of labels needs
+    no_folders: str | None  # why images cannot be put into class folders
+
+    def config(self, classes: list[str]) -> str: ...
+
+    def takes(self, header: Sequence[str]) -> bool:
+        """Whether a line with these cells, one of which is `path`, is a header. They are in lower case."""
+
+    def labels(self, table: Table) -> list[str]:
+        """One for each line, which is empty where the line gives none. An error starts with the line."""
+
+    def join(self, earlier: str, later: str) -> str | None:
+        """Of two lines about one image. None if they cannot both be right."""
+
+    def label_of(self, name: str) -> str:
+        """With that one class."""
+
+    def classes_in(self, label: str) -> Collection[str]: ...
+
+    def teaching(self, classes: Sequence[str]) -> Teaching: ...
+
+    def campaign(
+        self,
+        features: np.ndarray,
+        selector: Selector = "joint",
+        seed: int = 0,
+        classes: Sequence[str] = (),
+        sizes: Mapping[int, int] = {},
+    ) -> Pupil:
+        """`sizes` are as for `weigh_groups`."""
+
+    def seen(self, campaign: Pupil, studied: Studied, contents: Mapping[int, bytes]) -> Picker:
+        """That campaign, through better views."""
+
+
+class OfflineClasses:
+    name, least_classes, columns = "classes", 2, "the columns path and label"
+    measure, score = "Pre-labels that are right", "right"
+    no_folders: str | None = None
+
+    def config(self, classes: list[str]) -> str:
+        return new_config(classes)
+
+    def takes(self, header: Sequence[str]) -> bool:
+        return "label" in header
+
+    def labels(self, table: Table) -> list[str]:
+        header = [name.casefold() for name in table.header]
+        if "unknown" in header and "origin" in header and "task" in header:
+            raise InputError("line 1: this is an export of tags: give --kind tags")
+        return [row[header.index("label")] for row in table.rows]
+
+    def join(self, earlier: str, later: str) -> str | None:
+        return earlier if earlier == later else None
+
+    def label_of(self, name: str) -> str:
+        return name
+
+    def classes_in(self, label: str) -> Collection[str]:
+        return (label,)
+
+    def teaching(self, classes: Sequence[str]) -> Teaching:
+        return OneClassEach()
+
+    def campaign(
+        self,
+        features: np.ndarray,
+        selector: Selector = "joint",
+        seed: int = 0,
+        classes: Sequence[str] = (),
+        sizes: Mapping[int, int] = {},
+    ) -> Pupil:
+        campaign = Campaign(features, selector, seed=seed)
+        weigh_groups(campaign, dict(sizes))
+        return campaign
+
+    def seen(self, campaign: Pupil, studied: Studied, contents: Mapping[int, bytes]) -> Picker:
+        assert isinstance(campaign, Campaign)
+        return studied.over(campaign, contents) or campaign

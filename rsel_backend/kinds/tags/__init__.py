@@ -1,0 +1,1 @@
+"""Several tags for each image, from one control or from many."""

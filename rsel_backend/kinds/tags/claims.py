@@ -1,0 +1,50 @@
+"""A sheet asks about one tag: is the image with it, or without?"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rsel_backend.kinds.tags.form import TagForm, TagSet
+from rsel_backend.studio.form import Answer
+
+_WORDS = {True: "with ", False: "without "}
+
+
+def claim_of(tag: str, applies: bool) -> str:
+    return _WORDS[applies] + tag
+
+
+def read_claim(claim: str) -> tuple[str, bool]:
+    applies = claim.startswith(_WORDS[True])
+    return claim.removeprefix(_WORDS[applies]), applies
+
+
+class TagClaims(NamedTuple):
+    form: TagForm
+
+    def options(self, shown: str | None = None) -> Sequence[str]:
+        tags = self.form.classes if shown is None else [read_claim(shown)[0]]
+        return [claim_of(tag, applies) for tag in tags for applies in _WORDS]
+
+    def opposite(self, claim: str) -> str:
+        tag, applies = read_claim(claim)
+        return claim_of(tag, not applies)
+
+    def holds(self, claim: str, answer: Answer) -> bool | None:
+        assert isinstance(answer, TagSet)
+        tag, applies = read_claim(claim)
+        return None if tag in answer.unknown | self.form.hidden(answer.ticked) else (tag in answer.ticked) == applies
+
+    def settled(self, claim: str, answer: Answer | None) -> TagSet | None:
+        """One tag of an image that nobody has labelled is no answer: the person was not asked about the others."""
+        tag, applies = read_claim(claim)
+        if not isinstance(answer, TagSet) or tag not in self.form.classes:
+            return None
+        ticked, unknown = answer.ticked - {tag}, answer.unknown - {tag}
+        for names, least, most in self.form.limits:
+            if tag in names and applies and most == 1:
+                ticked, unknown = ticked.difference(names), unknown.difference(names)
+            elif tag in names and least and tag in answer.ticked:
+                unknown = unknown.union(names) - {tag}
+        ticked |= {tag} if applies else set()
+        before, hidden = self.form.hidden(answer.ticked), self.form.hidden(ticked)
+        return TagSet(ticked - hidden, (unknown | before) - hidden - ticked)

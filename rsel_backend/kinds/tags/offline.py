@@ -1,0 +1,61 @@
+"""Tags, for the commands that need no Label Studio."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from rsel_backend.core.campaign import Selector
+from rsel_backend.core.tags.tagger import Tagger
+from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.kinds.offline import Picker, Pupil, Table
+from rsel_backend.kinds.tags.table import NO_TAGS, read_table
+from rsel_backend.kinds.tags.teaching import SeveralTags
+from rsel_backend.studio.config_writing import new_config
+from rsel_backend.views.subject import Studied
+from rsel_backend.views.teaching import Teaching
+
+
+class OfflineTags:
+    name, least_classes, columns = "tags", 1, "the column path, and label, tag, or one for each tag"
+    measure, score = "F1 of the pre-labels' tags", "F1"
+    no_folders: str | None = "an image can have many tags, so it fits in no class folder"
+
+    def config(self, classes: list[str]) -> str:
+        return new_config(classes, "multiple")
+
+    def takes(self, header: Sequence[str]) -> bool:
+        return not NO_TAGS.issuperset(header)
+
+    def labels(self, table: Table) -> list[str]:
+        return read_table(table)
+
+    def join(self, earlier: str, later: str) -> str:
+        first, second = Tagging.of(earlier), Tagging.of(later)
+        return Tagging(ticked := first.ticked | second.ticked, (first.unknown | second.unknown) - ticked).text
+
+    def label_of(self, name: str) -> str:
+        return Tagging(frozenset([name])).text
+
+    def classes_in(self, label: str) -> Collection[str]:
+        return sorted(Tagging.of(label).ticked)
+
+    def teaching(self, classes: Sequence[str]) -> Teaching:
+        return SeveralTags(tuple(sorted(classes)))
+
+    def campaign(
+        self,
+        features: np.ndarray,
+        selector: Selector = "joint",
+        seed: int = 0,
+        classes: Sequence[str] = (),
+        sizes: Mapping[int, int] = {},
+    ) -> Pupil:
+        tagger = Tagger(features, selector, seed)
+        tagger.list_tags(sorted(classes))
+        tagger.weigh_groups(sizes)
+        return tagger
+
+    def seen(self, campaign: Pupil, studied: Studied, contents: Mapping[int, bytes]) -> Picker:
+        assert isinstance(campaign, Tagger)
+        campaign.see(studied.of_rows(contents))
+        return campaign

@@ -1,0 +1,71 @@
+"""Tags in a table: joined in one cell, a line for each image and tag, or a column for each tag."""
+
+from collections.abc import Sequence
+
+from rsel_backend.core.tags.tagging import NONE, Tagging
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.offline import Table
+
+JOINED, SINGLE, VALUES = ("label", "labels", "tags"), "tag", ("value", "present", "applies")
+# What our own commands write beside a label.
+NO_TAGS = {"path", "task", "image", "origin", "confidence", "novelty", "file", "rank", "cluster_size", "prelabel", ""}
+_MEANINGS = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x", "✓"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False),
+    **dict.fromkeys(("", "?"), None),
+}
+
+
+def read_table(table: Table) -> list[str]:
+    header = [name.casefold() for name in table.header]
+    if len(named := [name for name in header if name in (*JOINED, SINGLE)]) > 1:
+        raise InputError(f"has the columns {named[0]} and {named[1]}, and either could hold the tags. Keep one.")
+    if not named:
+        return _wide(table, [place for place, name in enumerate(header) if name not in NO_TAGS])
+    cells = [row[header.index(named[0])] for row in table.rows]
+    if value := next((name for name in header if name in VALUES), None):
+        marks = [_meaning(table, line, header.index(value)) if cell else None for line, cell in enumerate(cells)]
+        return [cell and _marked({cell: mark}) for cell, mark in zip(cells, marks, strict=True)]
+    if named == [SINGLE]:
+        return [cell and (NONE if cell.casefold() == NONE else _marked({cell: True})) for cell in cells]
+    unknown = [row[header.index("unknown")] if "unknown" in header else "" for row in table.rows]
+    return [
+        cell and _joined(cell, more, number) for cell, more, number in zip(cells, unknown, table.numbers, strict=True)
+    ]
+
+
+def _joined(cell: str, unknown: str, line: int) -> str:
+    own = Tagging.of(cell)
+    if own.ticked and NONE in [part.strip().casefold() for part in cell.replace("\\;", "").split(";")]:
+        raise InputError(f"line {line}: {cell!r} has tags, and {NONE} too. Keep one or the other.")
+    if not (own.ticked or own.unknown or NONE in cell.casefold()):
+        return ""
+    return Tagging(own.ticked, (own.unknown | Tagging.of(unknown).ticked) - own.ticked).text
+
+
+def _wide(table: Table, columns: Sequence[int]) -> list[str]:
+    """An empty cell is a no, unless the table spells its noes out. An empty line is still to be labelled."""
+    names = [table.header[column] for column in columns]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"has two columns for the tag {twice!r}. Keep one.")
+    lines = [[_meaning(table, line, column) for column in columns] for line in range(len(table.rows))]
+    blank = None if any(False in marks for marks in lines) else False
+    return [
+        _marked({name: blank if not row[at] else mark for name, at, mark in zip(names, columns, marks, strict=True)})
+        if any(mark is not None for mark in marks)
+        else ""
+        for row, marks in zip(table.rows, lines, strict=True)
+    ]
+
+
+def _meaning(table: Table, line: int, column: int) -> bool | None:
+    if (cell := table.rows[line][column]).casefold() not in _MEANINGS:
+        raise InputError(
+            f"line {table.numbers[line]}: the column {table.header[column]!r} holds {cell[:40]!r}, where 1 or 0 would "
+            "say whether a tag applies. Mend the cell, remove the column, or call it label if it lists the tags."
+        )
+    return _MEANINGS[cell.casefold()]
+
+
+def _marked(marks: dict[str, bool | None]) -> str:
+    return Tagging(*(frozenset(name for name in marks if marks[name] is wanted) for wanted in (True, None))).text

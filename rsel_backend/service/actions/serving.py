@@ -1,0 +1,61 @@
+"""Which kind serves a project, and which of its classes came after some of its answers."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.settings import Options
+from rsel_backend.service.state.records import Added, Served, now
+from rsel_backend.service.state.store import Store
+from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.label_config import choice_key, choice_keys
+from rsel_backend.studio.project import Project
+from rsel_backend.studio.tasks import submitted
+
+
+def kind_of(project: Project, options: Options, store: Store | None, control: str | None = None) -> Kind:
+    served = store.served(project) if store else None
+    named = control or options.control
+    return read_kind(project.label_config, named, options.none_class, options.kind, served.kind if served else None)
+
+
+def keep_kind(store: Store, project: Project, name: str) -> None:
+    store.save_served(project, (store.served(project) or Served(kind=name)).model_copy(update={"kind": name}))
+
+
+def added_classes(client: StudioClient, store: Store, project: Project, kind: Kind, *, save: bool) -> dict[str, Added]:
+    """By name. Call it before reading any answer under a config that may have changed."""
+    earlier, listed = store.served(project) or Served(kind=kind.name), choice_keys(project.label_config)
+    keys, added = _keys(kind), {key: each for key, each in earlier.added.items() if key in listed}
+    if new := listed.difference(earlier.listed) if earlier.listed else set():
+        answers = list(submitted(client, project.id, kind)) if kind.aspects else []
+        names, newest = {key: name for name, key in keys.items()}, max((at for at, _ in answers), default=None)
+        for key in new:
+            # It may have come while the backend was stopped. It was there once someone had ticked it.
+            uses = [
+                at
+                for at, each in answers
+                if each and key not in earlier.gone and names.get(key) in kind.classes_in(each)
+            ]
+            until = min(uses) - timedelta(microseconds=1) if uses else newest if kind.aspects else now()
+            added[key] = Added(at=now(), unasked_until=until)
+    gone = sorted({*earlier.gone, *earlier.listed} - listed)
+    served = Served(kind=kind.name, listed=sorted(listed), gone=gone, added=added)
+    if save and served != earlier:
+        store.save_served(project, served)
+    return {name: added[key] for name, key in keys.items() if key in added}
+
+
+def unasked_until(added: Mapping[str, Added]) -> dict[str, datetime]:
+    return {name: each.unasked_until for name, each in added.items() if each.unasked_until}
+
+
+def _keys(kind: Kind) -> dict[str, str]:
+    keys = [
+        choice_key(control.name, () if control.type == "rating" else choice.path)
+        for control in kind.controls
+        for choice in control.offered.values()
+        if not choice.means_none
+    ]
+    return dict(zip(kind.aspects, keys, strict=True)) if kind.aspects else {}

@@ -1,0 +1,81 @@
+import itertools
+from pathlib import Path
+
+import pytest
+
+from rsel_backend.kinds.registry import read_kind
+from tests.support.real_studio import result, tags_config
+
+CONFIGS = Path(__file__).parents[2] / "label_studio_config"
+PLAIN = read_kind(tags_config("abc"))
+MIXED = read_kind((CONFIGS / "class-tags-rating.xml").read_text())
+WEATHER = {"weather: snow", "weather: rain", "weather: sunshine"}
+
+
+def form(place=None, weather=(), stars=None):
+    rating = [{"from_name": "quality", "to_name": "shot", "type": "rating", "value": {"rating": stars}}] * bool(stars)
+    items = [*result(*filter(None, [place]), control="place"), *result(*weather, control="weather"), *rating]
+    return [item | {"to_name": "image"} for item in items]
+
+
+def test_a_class_its_tags_and_a_rating_are_one_answer():
+    given = form("outdoors", ["snow", "rain"], 2)
+    answer = MIXED.read([*given, {"from_name": "notes", "type": "textarea", "value": {"text": ["x"]}}])
+    assert MIXED.to_text(answer) == "place: outdoors;quality: 2;weather: rain;weather: snow"
+    assert MIXED.write(answer) == given
+
+
+def test_a_hidden_control_is_not_read_written_or_learnt_from():
+    answer = MIXED.read(form("indoors", ["snow"], 1))
+    assert (MIXED.write(answer), MIXED.taught(answer).unknown) == (form("indoors", [], 1), WEATHER)
+    assert not MIXED.unknown_in(answer)
+
+
+def test_a_blank_choice_of_one_is_unknown_and_a_blank_form_is_no_answer():
+    assert MIXED.read(form("outdoors")).unknown == {"quality: 1", "quality: 2", "quality: 3"}
+    assert MIXED.read([]) is None
+
+
+@pytest.mark.parametrize(
+    ("attributes", "shown_by"),
+    [
+        ('visibleWhen="choice-selected" whenTagName="first" whenChoiceValue="a,b"', ["a", "b", "ab"]),
+        ('visibleWhen="choice-selected" whenTagName="first" whenChoiceValue="b"', ["b", "ab"]),
+        ('visibleWhen="choice-selected" whenTagName="first"', ["a", "b", "ab"]),
+        ('visibleWhen="choice-unselected" whenTagName="first" whenChoiceValue="a"', ["", "b"]),
+    ],
+)
+@pytest.mark.parametrize("on_a_view", [False, True])
+def test_visible_when(attributes, shown_by, on_a_view):
+    first = '<Choices name="first" toName="i" choice="multiple"><Choice value="a"/><Choice value="b"/></Choices>'
+    second = f'<Choices name="next" toName="i" {attributes * (not on_a_view)}><Choice value="c"/></Choices>'
+    kind = read_kind(f'<View><Image name="i" value="$i"/>{first}<View {attributes * on_a_view}>{second}</View></View>')
+    ticks = {each: frozenset(f"first: {name}" for name in each) for each in ("", "a", "b", "ab")}
+    assert [each for each in ticks if not kind.hidden(ticks[each])] == shown_by
+
+
+def test_none_of_these_is_no_tag_and_a_required_form_needs_it():
+    kind = read_kind((CONFIGS / "tags.xml").read_text())
+    nothing = kind.from_text("(none)")
+    assert kind.write(nothing)[0]["value"] == {"choices": ["None of these"]}
+    assert (kind.read(kind.write(nothing)), kind.read([]), PLAIN.read([])) == (nothing, None, nothing)
+
+
+def test_annotators_merge_tag_by_tag():
+    texts = ["(none)", "a", "a;b", "b;?a", "c;?a;?b"]
+    for answers in itertools.combinations_with_replacement(map(PLAIN.from_text, texts), 3):
+        merged = PLAIN.merge(answers)
+        for tag in "abc":
+            lead = sum(1 if tag in each.ticked else -1 for each in answers if tag not in each.unknown)
+            assert (tag in merged.ticked, tag in merged.unknown) == (lead > 0, lead == 0)
+
+
+def test_a_merge_keeps_to_the_form():
+    merged = MIXED.merge([MIXED.read(each) for each in (form("outdoors", ["snow"], 1), form("indoors", [], 1))])
+    assert MIXED.to_text(merged) == "quality: 1;?place: indoors;?place: outdoors"
+
+
+def test_a_verdict_on_one_choice_of_one_replaces_the_other():
+    answer = MIXED.claims.settled("with place: indoors", MIXED.read(form("outdoors", ["snow"], 1)))
+    assert answer == MIXED.read(form("indoors", [], 1))
+    assert MIXED.claims.settled("with place: outdoors", answer).unknown == WEATHER
