@@ -21,33 +21,13 @@ from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.images import ImageFetcher
-from rsel_backend.studio.predictions import Prediction, Predictions
-from rsel_backend.studio.tasks import TaskMirror
 from tests.support.browser import needs_chromium, start_labelling
 from tests.support.data import encoded, scenery
 from tests.support.processes import backend, background, free_port, project_status, rsel, wait_for, wait_for_round
+from tests.support.real_forms import answers, mirrored, prelabelled
 from tests.support.real_studio import CLASSES, NESTED, RealStudio, config, photo_project, result, true_class
 
 pytestmark = [pytest.mark.studio, pytest.mark.slow]
-
-
-def mirrored(studio, project, xml):
-    mirror = TaskMirror(studio.client, project, read_kind(xml), set())
-    mirror.read_all()
-    return mirror.tasks
-
-
-def prelabelled(studio, xml, label, n_tasks=2):
-    project, kind = studio.create_project(xml), read_kind(xml)
-    studio.upload(project, {f"{number}.png": encoded(scenery(number)) for number in range(n_tasks)})
-    wanted = dict.fromkeys(studio.tasks(project), Prediction(kind.from_text(label), 0.5))
-    Predictions(studio.client, project, kind).create(wanted)
-    studio.client.patch(f"api/projects/{project}/", {"model_version": "rsel-1"})
-    return project
-
-
-def answers(studio, project, xml):
-    return [read_kind(xml).to_text(task.answer) for task in mirrored(studio, project, xml).values() if task.votes]
 
 
 @needs_chromium

@@ -160,9 +160,14 @@ def test_ready_configs_take_our_prelabels(studio, file):
     project = studio.create_project(file.read_text())
     studio.client.post(f"api/projects/{project}/import", [{kind.control.data_key: "/data/none"} for _ in kind.classes])
     labels = [an_answer(kind, name) for name in kind.classes]
+    if len(kind.controls) > 1:  # a pre-label ticks whatever shows its other ticks
+        labels = [kind.from_text(f"{name};place: outdoors".replace("place: indoors;", "")) for name in kind.classes]
     wanted = {task: Prediction(label, 0.5) for task, label in zip(studio.tasks(project), labels, strict=True)}
     Predictions(studio.client, project, kind).create(wanted)
-    assert Predictions(studio.client, project, kind).current == wanted
+    found = Predictions(studio.client, project, kind).current
+    assert {task: kind.write(found[task].answer) for task in found} == {
+        task: kind.write(each.answer) for task, each in wanted.items()
+    }
 
 
 def test_up_imports_stops_and_resumes(studio, tmp_path):

@@ -51,7 +51,9 @@ def read_kind(
         if (most := joined.control.most) != 1 and (most or usual == Tags.name):
             return joined
     if not served:
-        raise InputError(f"cannot serve this label config: {'; '.join(refusals.values())}")
+        tags = dict.fromkeys(f"<{tag}>" for kind in KINDS if wanted in (None, kind.name) for tag in kind.control_tags)
+        remedy = f". Add a {' or '.join(tags)}" * all(f"<{each.type}>" not in map(str.lower, tags) for each in markups)
+        raise InputError(f"cannot serve this label config: {'; '.join(refusals.values())}{remedy}")
     if len(alone) == 1 and len(served) - len(parts) < 2 and (control is None or len(markups) == 1):
         return alone[0]
     listed = " and ".join(markup.description for markup in served)
@@ -93,9 +95,7 @@ def _serve_each(markups: Sequence[Markup], wanted: str | None) -> tuple[dict[Mar
 def _serve(markup: Markup, kinds: Sequence[type[Kind]]) -> list[Kind]:
     """Each kind that takes the control on its own."""
     if not (fitting := [kind for kind in kinds if markup.type in map(str.lower, kind.control_tags)]):
-        tags = dict.fromkeys(f"<{tag}>" for kind in kinds for tag in kind.control_tags)
-        reason = f", since {_REASONS[markup.type]}" if markup.type in _REASONS else ""
-        raise InputError(f"is not supported{reason}: use {' or '.join(tags)}")
+        raise InputError("is not supported" + (f", since {_REASONS[markup.type]}" if markup.type in _REASONS else ""))
     media = dict.fromkeys(f"<{kind.units.medium.title()}>" for kind in fitting)
     if not (fitting := [kind for kind in fitting if kind.units.medium == markup.medium]):
         raise InputError(f"labels {markup.about}: point its toName at a tag {' or '.join(media)}")

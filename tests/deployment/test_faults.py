@@ -17,24 +17,30 @@ from rsel_backend.service.settings import load_settings
 from rsel_backend.service.state.store import Store
 from tests.support.data import photo_crops
 from tests.support.processes import RSEL, answers, background, free_port, rsel, wait_for
-from tests.support.real_studio import CLASSES, config, result
+from tests.support.real_studio import CLASSES, config, result, tags_config
 from tests.support.servers import proxy
 
 pytestmark = [pytest.mark.studio, pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit")]
 
 PHASES = ("embedding images", "training and selecting", "writing pre-labels")
 BATCH_SIZE = 3
+# Each kind's config, and what a person ticks for a photo of a class.
+FORMS = {
+    "classes": (config(CLASSES), result),
+    "tags": (tags_config([*CLASSES, "China"]), lambda name: result(name, *["China"] * (name != "flower"))),
+}
 
 
 class FaultRun:
-    def __init__(self, studio, folder, monkeypatch, stack):
+    def __init__(self, studio, folder, monkeypatch, stack, kind):
+        xml, self.result = FORMS[kind]
         self.studio, self.log, self.port, self._stack = studio, folder / "backend.log", free_port(), stack
         self.rng = random.Random(seed := int(os.environ.get("FAULT_SEED", 0)))
         self.proxy = stack.enter_context(proxy(studio.url, seed=seed))
         settings = {"LABEL_STUDIO_URL": self.proxy.url, "LABEL_STUDIO_API_KEY": studio.token, "RSEL_ENCODER": "fast"}
         for name, value in (settings | {"RSEL_BATCH_SIZE": str(BATCH_SIZE), "RSEL_DEVICE": "cpu"}).items():
             monkeypatch.setenv(name, value)
-        self.project, self._photos = studio.create_project(config(CLASSES)), photo_crops(10_000)
+        self.project, self._photos = studio.create_project(xml), photo_crops(10_000)
         self.truth, self.people, self.kills = {}, {}, Counter()
         self.add_tasks(40)
         self.start()
@@ -71,7 +77,7 @@ class FaultRun:
     def label(self, count):
         for _ in range(count):
             task = self.studio.next_task(self.project)
-            made = self.studio.submit(task, self.truth[task["id"]])
+            made = self.studio.submit_result(task, self.result(self.truth[task["id"]]))
             self.people[made["id"]] = self.stored(made["id"])
 
     def stored(self, annotation):
@@ -120,7 +126,7 @@ class FaultRun:
 
     def check(self):
         """People's work is as it was, nothing is doubled, and the loop goes on."""
-        self.add_tasks(12)
+        self.add_tasks(45)  # by now most are near-copies of earlier ones, and are not picked
         self.rest()
         number = self.status().round
         self.label(BATCH_SIZE)
@@ -131,16 +137,15 @@ class FaultRun:
         assert max(len(task["annotations"]) for task in tasks) == 1
         assert sum(len(task["annotations"]) for task in tasks) == len(self.people) + self.status().n_accepted
         rows = self.studio.current_rows(self.project)
-        assert all(
-            rows[task["id"]]["result"] == result(self.truth[task["id"]]) for task in tasks if not task["annotations"]
-        )
+        waiting = [task["id"] for task in tasks if not task["annotations"]]
+        assert [rows[task]["result"] for task in waiting] == [self.result(self.truth[task]) for task in waiting]
         assert self.studio.token not in self.log.read_text()
         print(f"Killed while: {dict(self.kills)}. Replies dropped: {self.proxy.n_dropped}.")
 
 
-def fault_run(studio, folder, monkeypatch, n_kills, n_accept_kills, restart_studio):
+def fault_run(studio, folder, monkeypatch, n_kills, n_accept_kills, restart_studio, kind="classes"):
     with ExitStack() as stack:
-        run = FaultRun(studio, folder, monkeypatch, stack)
+        run = FaultRun(studio, folder, monkeypatch, stack, kind)
         run.proxy.drop = 0.01
         for number in range(n_kills):
             run.kill_backend(PHASES[number % len(PHASES)])
@@ -167,3 +172,8 @@ def test_a_short_run(studio, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_full_run(studio, tmp_path, monkeypatch):
     fault_run(studio, tmp_path, monkeypatch, n_kills=42, n_accept_kills=10, restart_studio=True)
+
+
+@pytest.mark.slow
+def test_a_run_with_tags(studio, tmp_path, monkeypatch):
+    fault_run(studio, tmp_path, monkeypatch, n_kills=9, n_accept_kills=4, restart_studio=False, kind="tags")

@@ -108,9 +108,12 @@ class RealStudio:
         return self.client.get(f"api/projects/{project}/next/")
 
     def submit(self, task, label):
+        return self.submit_result(task, result(label))
+
+    def submit_result(self, task, items):
         """As the editor does, naming the pre-label that was shown."""
         parent = task["predictions"][0]["id"] if task["predictions"] else None
-        body = {"result": result(label), "lead_time": 1.5, "parent_prediction": parent}
+        body = {"result": items, "lead_time": 1.5, "parent_prediction": parent}
         return self.client.post(f"api/tasks/{task['id']}/annotations/", body)
 
     def tasks(self, project):
