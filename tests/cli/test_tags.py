@@ -19,6 +19,10 @@ TABLES = {
     "joined, with semicolons": ["Path;Tags", *(f'{n}.png;"{"; ".join(tags_of(n)) or "(None)"}"' for n in KNOWN)],
     "long": ["path,tag", *(f"{n}.png,{tag}" for n in KNOWN for tag in tags_of(n) or ["(none)"])],
     "long, with values": ["path,tag,value", *(f"{n}.png,{tag},{tag in tags_of(n)}" for n in KNOWN for tag in TAGS)],
+    "wide, with remarks": [
+        "path,red,green,blue,Remarks",
+        *(",".join([f"{n}.png", *(f"{tag in tags_of(n):.0E}" for tag in TAGS), "seen" * (n % 2)]) for n in KNOWN),
+    ],
     "wide": [
         "A title",
         "path\tred\tgreen\tblue",
@@ -68,7 +72,8 @@ def test_an_awkward_name_survives_a_round_trip(run, name):
     ("lines", "message"),
     [
         (["path,label", "1.png,red;(none)"], r"line 2: .* and \(none\) too"),
-        (["path,red,notes", "1.png,1,blurred"], "line 2: the column 'notes' holds 'blurred'"),
+        (["path,red", "1.png,1", "2.png,a little"], "line 3: the column 'red' holds 'a little'"),
+        (["path,colour", "1.png,red"], "call it label if it lists the tags"),
         (["path,tag,label", "1.png,a,b"], "either could hold the tags"),
         (["path,red,red", "1.png,1,0"], "two columns for the tag 'red'"),
         (["file,label", "1.png,red"], "needs a header row"),

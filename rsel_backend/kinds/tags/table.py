@@ -1,6 +1,8 @@
 """Tags in a table: joined in one cell, a line for each image and tag, or a column for each tag."""
 
+import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 from rsel_backend.core.tags.tagging import NONE, Tagging
 from rsel_backend.errors import InputError
@@ -10,10 +12,12 @@ JOINED, SINGLE, VALUES = ("label", "labels", "tags"), "tag", ("value", "present"
 # What our own commands write beside a label.
 NO_TAGS = {"path", "task", "image", "origin", "confidence", "novelty", "file", "rank", "cluster_size", "prelabel", ""}
 _MEANINGS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x", "✓"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False),
-    **dict.fromkeys(("", "?"), None),
+    **dict.fromkeys(("1", "true", "yes", "y", "x", "✓"), True),
+    **dict.fromkeys(("0", "false", "no", "n"), False),
+    **dict.fromkeys(("", "?", "nan", "na", "n/a"), None),
 }
+
+logger = logging.getLogger(__name__)
 
 
 def read_table(table: Table) -> list[str]:
@@ -45,6 +49,11 @@ def _joined(cell: str, unknown: str, line: int) -> str:
 
 def _wide(table: Table, columns: Sequence[int]) -> list[str]:
     """An empty cell is a no, unless the table spells its noes out. An empty line is still to be labelled."""
+    remarks = [column for column in columns if _is_prose({row[column] for row in table.rows} - {""})]
+    if remarks != columns:
+        for column in remarks:
+            logger.warning("Passed over the column %r, which holds no 1 or 0", table.header[column])
+        columns = [column for column in columns if column not in remarks]
     names = [table.header[column] for column in columns]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"has two columns for the tag {twice!r}. Keep one.")
@@ -59,12 +68,23 @@ def _wide(table: Table, columns: Sequence[int]) -> list[str]:
 
 
 def _meaning(table: Table, line: int, column: int) -> bool | None:
-    if (cell := table.rows[line][column]).casefold() not in _MEANINGS:
+    if _plain(cell := table.rows[line][column]) not in _MEANINGS:
         raise InputError(
             f"line {table.numbers[line]}: the column {table.header[column]!r} holds {cell[:40]!r}, where 1 or 0 would "
             "say whether a tag applies. Mend the cell, remove the column, or call it label if it lists the tags."
         )
-    return _MEANINGS[cell.casefold()]
+    return _MEANINGS[_plain(cell)]
+
+
+def _is_prose(cells: set[str]) -> bool:
+    return bool(cells) and all(_MEANINGS.get(_plain(cell)) is None and cell != "?" for cell in cells)
+
+
+def _plain(cell: str) -> str:
+    """A number in any spelling, such as 1,0 or 1E+00, as its shortest."""
+    with suppress(ValueError):
+        return f"{float(cell.replace(',', '.')):g}"
+    return cell.casefold()
 
 
 def _marked(marks: dict[str, bool | None]) -> str:

@@ -1,0 +1,37 @@
+"""Make a set for tags.py: up to four small objects pasted on each of some scenes, with a long tail of classes."""
+
+import argparse
+import json
+import random
+from pathlib import Path
+
+from PIL import Image
+
+N_IMAGES, CELL, LEAST_SIDE = 700, 112, 60
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("objects", type=Path, help="with a folder for each class")
+    options.add_argument("scenes", type=Path, help="the same")
+    options.add_argument("output", type=Path)
+    options.add_argument("--classes", type=int, default=24)
+    arguments, rng, index = options.parse_args(), random.Random(0), {}
+    folders = rng.sample(sorted(each for each in arguments.objects.iterdir() if each.is_dir()), arguments.classes)
+    objects, scenes = [sorted(each.iterdir()) for each in folders], sorted(arguments.scenes.glob("*/*"))
+    (arguments.output / "images").mkdir(parents=True)
+    for number in range(N_IMAGES):
+        scene, boxes = Image.open(rng.choice(scenes)).convert("RGB").resize((3 * CELL, 3 * CELL)), []
+        for cell in rng.sample(range(9), rng.choice([0, 1, 1, 2, 2, 3, 4])):
+            file = rng.choice(*rng.choices(objects, [1 / (rank + 2) for rank in range(len(objects))]))
+            side = rng.randint(LEAST_SIDE, CELL)
+            x, y = (place * CELL + rng.randint(0, CELL - side) for place in divmod(cell, 3))
+            scene.paste(Image.open(file).convert("RGB").resize((side, side)), (x, y))
+            boxes.append([file.parent.name, x, y, x + side, y + side])
+        scene.save(arguments.output / "images" / f"{number}.jpg", quality=90)
+        index[f"{number}.jpg"] = {"width": scene.width, "height": scene.height, "boxes": boxes}
+    (arguments.output / "boxes.json").write_text(json.dumps(index))
+
+
+if __name__ == "__main__":
+    main()
