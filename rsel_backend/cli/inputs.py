@@ -119,7 +119,8 @@ class ImageSet:
         if len(classes) < (least or self.kind.least_classes):
             found = f"only the class {classes.pop()!r}, and two are needed" if classes else "no labels"
             where = "a folder for each class" if self._arrays is None else "an array called labels"
-            raise InputError(f"{self._location} has {found}: give it {where}, or use --labels")
+            remedy = "give --labels" if self.kind.takes_several else f"give it {where}, or use --labels"
+            raise InputError(f"{self._location} has {found}: {remedy}")
 
 
 def _groups(numbers: np.ndarray) -> list[list[int]]:

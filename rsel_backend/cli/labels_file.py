@@ -61,7 +61,9 @@ def read_labels(file: Path, paths: list[str], folder: Path | None = None, kind: 
             names.setdefault(name, line.number)
     if not people and not accepted:
         note(f"Warning: {file} holds no labels.")
-    _warn_of_names(file, names)
+    warn_of_spellings(file, names)
+    if not kind.takes_several:
+        _warn_of_lists(file, names)
     return Labels(
         {position: line.label for position, line in people.items()},
         {position: (line.label, _confidence(line)) for position, line in accepted.items() if position not in people},
@@ -92,6 +94,7 @@ def _lines(file: Path, kind: Offline) -> Iterator[_Line]:
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{file}, line {line}: more cells than the header has. Quote text that holds {delimiter!r}."
+                    + " Put ; between tags." * (kind.takes_several and delimiter != ";")
                 )
             if "origin" in header and cells[header.index("origin")].casefold() == "pre-label":
                 n_guessed += 1
@@ -126,9 +129,8 @@ def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str,
     raise InputError(f"{file} needs a header row with {kind.columns}")
 
 
-def _warn_of_names(file: Path, first: dict[str, int]) -> None:
+def _warn_of_lists(file: Path, first: dict[str, int]) -> None:
     """`first` has each class, with the line that it is first on."""
-    warn_of_spellings(file, first)
     for label, number in first.items():
         if len(parts := re.split(r"\s*[;,|]\s*", label)) > 1 and any(part in first for part in parts):
             return note(

@@ -59,7 +59,9 @@ def reduce(
     names = sorted(members, key=lambda name: (len(members[name]), name))
     groups = [(members[name], per_class or max(1, round((fraction or 0) * len(members[name])))) for name in names]
     chosen = zip(
-        tracked("Picking in each class", names), reduced_groups(features, groups, selector.value, seed), strict=True
+        tracked(f"Picking for each {image_set.kind.noun}", names),
+        reduced_groups(features, groups, selector.value, seed),
+        strict=True,
     )
     picks = [(positions[row], truth[row]) for _, rows in sorted(chosen, key=itemgetter(0)) for row in rows]
     if output:

@@ -78,11 +78,20 @@ def simulate(
         f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {own.name}, "
         f"batches of {batch_size}, mean of {count(seeds, 'run')}."
     )
+    found = f"{own.name.title()} found"
     headline, savings = _savings(own.score, *curves.values())
-    typer.echo("\n".join([caption, "", *_table(own.measure, *curves.values()), "", *savings]))
+    typer.echo("\n".join([caption, "", *_table(own.measure, found, *curves.values()), "", *savings]))
     write_bytes(table_file, csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
     with atomic(plot_file) as file:
-        draw(curves, n_classes, headline, f"{caption} Bands run from the worst run to the best.", file, own.measure)
+        draw(
+            curves,
+            n_classes,
+            headline,
+            f"{caption} Bands run from the worst run to the best.",
+            file,
+            own.measure,
+            found,
+        )
     note(f"Wrote {table_file} and {plot_file}")
     if finish:
         runs = []
@@ -114,9 +123,9 @@ def _output_files(output: Path) -> tuple[Path, Path]:
     return table_file, Path(f"{stem}.png")
 
 
-def _table(measure: str, ours: "Curve", random: "Curve", plain: "Curve") -> list[str]:
+def _table(measure: str, found: str, ours: "Curve", random: "Curve", plain: "Curve") -> list[str]:
     lines = [
-        f"{'':15}{measure:^32}{'Classes found':>16}",
+        f"{'':15}{measure:^32}{found:>16}",
         f"{'Round':>5}{'Labels':>8}{'rsel':>8}{'Random':>9}{'Random, plain':>16}{'rsel':>8}{'Random':>9}",
     ]
     for step, n_labels in enumerate(ours.n_labels):

@@ -35,6 +35,8 @@ def say(message: str = "") -> None:
 
 def warn_of_spellings(where: object, lines: Mapping[str, int | None]) -> None:
     """`lines` has the class names, each with where it is first given."""
+    if str(where).startswith("--") and len(lines) == 1 and ";" in (only := next(iter(lines))):
+        note(f"Warning: {where} has the one name {only!r}. Put commas between several.")
     for names in list(alike_names(lines))[:MOST_WARNINGS]:
         listed = " and ".join(f"{name!r}" + f" (line {lines[name]})" * bool(lines[name]) for name in names)
         note(f"Warning: {where} has {listed}, which differ only in case, spaces or a letter. They count as separate.")

@@ -28,7 +28,7 @@ LOOK_SECONDS = 5  # between looks for files that have come or gone; longer in a 
 def up(
     folder: Annotated[Path | None, typer.Argument(help="Images, at any depth. Leave it out for a demo.")] = None,
     labels: Annotated[
-        str | None, typer.Option(help="The classes, as in cat,dog,bird. A later run can add more.")
+        str | None, typer.Option(help="The classes or tags, as in cat,dog,bird. A later run can add more.")
     ] = None,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Label Studio's port. [default: 8080, or a free one]")
@@ -107,7 +107,7 @@ def up(
                 say(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
-                    "In a new project, the form is blank until the class names are read or a batch is labelled.\n"
+                    "In a new project, the form is blank until the names are read or a batch is labelled.\n"
                     f"The dashboard is at {address.dashboard(project_id)} - press Finish the set there.\n"
                     "Ctrl-C stops Label Studio and the backend. The same command resumes.\n"
                 )

@@ -13,7 +13,15 @@ COLOURS = {OURS: "#D55E00", RANDOM: "#0072B2", PLAIN: "#777777"}
 NAMES = {OURS: "rsel", RANDOM: "Random picks, rsel's pre-labels", PLAIN: "Random picks, plain classifier"}
 
 
-def draw(curves: Mapping[str, Curve], n_classes: int, headline: str, caption: str, file: Path, measure: str) -> None:
+def draw(
+    curves: Mapping[str, Curve],
+    n_classes: int,
+    headline: str,
+    caption: str,
+    file: Path,
+    measure: str,
+    found: str = "Classes found",
+) -> None:
     """Lines are means over the seeds, and bands run from the worst seed to the best."""
     figure = Figure(figsize=(12.8, 7.2), layout="constrained")
     figure.get_layout_engine().set(w_pad=0.3, h_pad=0.15)  # type: ignore[call-arg, union-attr]
@@ -27,7 +35,7 @@ def draw(curves: Mapping[str, Curve], n_classes: int, headline: str, caption: st
             style = {"linewidth": 3.5, "zorder": 3} if method == OURS else {"linewidth": 2}
             panel.plot(counts, values.mean(axis=0), "o-", color=colour, label=NAMES[method], **style)
             panel.fill_between(counts, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.13, linewidth=0)
-    for panel, title in ((accuracy, measure), (classes, f"Classes found, of {n_classes}")):
+    for panel, title in ((accuracy, measure), (classes, f"{found}, of {n_classes}")):
         panel.set_title(title, loc="left", fontsize=16)
         panel.set_xlabel("Images labelled", fontsize=14)
         panel.tick_params(labelsize=13)

@@ -23,9 +23,7 @@ class Point(NamedTuple):
     method: str
     seed: int
     n_labels: int
-    accuracy: (
-        float  # of the pre-labels on the rows that are still unlabelled; their F1, if a row can have several classes
-    )
+    accuracy: float  # of the pre-labels on rows with no label; their F1, if a row can have several classes
     n_classes: int  # that have a label
 
 
@@ -60,7 +58,8 @@ def simulate(features: np.ndarray, truth: np.ndarray, settings: Replay, seed: in
     features, truth = features[rows], truth[rows]
 
     def point(method: str, source: Sequence[int] | np.ndarray, guessed: np.ndarray) -> Point:
-        pairs = list(zip(np.delete(guessed, source), np.delete(wanted, source), strict=True))
+        scored = np.delete(np.arange(len(truth)), source) if one_each else held_out
+        pairs = list(zip(guessed[scored], wanted[scored], strict=True))
         n_hits, n_all = sum(len(ours & theirs) for ours, theirs in pairs), sum(map(len, chain(*pairs)))
         return Point(method, seed, len(source), 2 * n_hits / n_all if n_all else 1.0, len(set().union(*wanted[source])))
 
@@ -71,10 +70,13 @@ def simulate(features: np.ndarray, truth: np.ndarray, settings: Replay, seed: in
     wanted = as_sets(truth)
     one_each = all(len(each) == 1 for each in wanted)
     campaign = settings.campaign(features, settings.selector, seed=seed)
+    # Picks take the images that have tags. F1 on those that they leave would count that against them.
+    held_out = np.arange(len(truth) if one_each else int(MOST_LABELLED * len(truth)), len(truth))
+    campaign.skip(held_out)
     for result in replay(campaign, truth, settings.batch_size, settings.n_rounds):
         yield point(OURS, list(campaign.labels), as_sets(result.labels))
     campaign.unlabel(campaign.labels)
-    order = rng.permutation(len(truth))
+    order = rng.permutation(len(truth) - len(held_out))
     for count in settings.random_counts:
         source = order[:count]
         campaign.label(source, truth[source])

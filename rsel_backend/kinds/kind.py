@@ -8,7 +8,7 @@ from rsel_backend.core.campaign import Selector, Transfer
 from rsel_backend.kinds.claims import Claims
 from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.media.units import Features, Units
-from rsel_backend.studio.form import A, Answer, Form, Prelabel
+from rsel_backend.studio.form import A, Answer, Form, NoLabel, Prelabel
 from rsel_backend.studio.label_config import Markup
 from rsel_backend.views.subject import Studied
 from rsel_backend.views.teaching import Teaching
@@ -58,6 +58,7 @@ class Wording(NamedTuple):
         "pressing the key of the class that is already chosen clears it, and Submit then saves an empty answer. "
         'Add required="true" to the <Choices> tag.'
     )
+    blank: str = NoLabel.EMPTY.value
 
 
 class Skill(NamedTuple):

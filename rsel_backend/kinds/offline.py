@@ -45,7 +45,9 @@ class Table(NamedTuple):
 
 class Offline(Protocol):
     name: str
+    noun: str
     least_classes: int
+    takes_several: bool  # for one image
     measure: str  # what a simulation scores, as a title
     score: str  # and as a word after a percentage
     columns: str  # that a file of labels needs
@@ -84,7 +86,8 @@ class Offline(Protocol):
 
 
 class OfflineClasses:
-    name, least_classes, columns = "classes", 2, "the columns path and label"
+    name, least_classes, columns = "classes", 2, "the columns path and label. For tags, give --kind tags."
+    noun, takes_several = "class", False
     measure, score = "Pre-labels that are right", "right"
     no_folders: str | None = None
 

@@ -74,6 +74,8 @@ def test_an_awkward_name_survives_a_round_trip(run, name):
         (["path,label", "1.png,red;(none)"], r"line 2: .* and \(none\) too"),
         (["path,red", "1.png,1", "2.png,a little"], "line 3: the column 'red' holds 'a little'"),
         (["path,colour", "1.png,red"], "call it label if it lists the tags"),
+        (["path,label", "1.png,red", '3.png,"red, green"'], "line 3: .* could be one tag or several"),
+        (["path,label", "3.png,red,green"], "Put ; between tags"),
         (["path,tag,label", "1.png,a,b"], "either could hold the tags"),
         (["path,red,red", "1.png,1,0"], "two columns for the tag 'red'"),
         (["file,label", "1.png,red"], "needs a header row"),
@@ -82,6 +84,10 @@ def test_an_awkward_name_survives_a_round_trip(run, name):
 def test_what_is_ambiguous_is_named(run, lines, message):
     with pytest.raises(InputError, match=message):
         run("prelabel", lines)
+
+
+def test_a_name_can_hold_a_comma(run):
+    assert by_number(run("prelabel", ["path,label", "1.png,bird", '2.png,"bird, wild;"']))[2] == {"bird, wild"}
 
 
 @pytest.mark.parametrize("selector", ["joint", "ipm"])

@@ -7,6 +7,7 @@ import pytest
 
 from rsel_backend.errors import RselError
 from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.state import sheet_book
 from rsel_backend.service.web.sheets import dealer
 from rsel_backend.views.encoding import Encoders
 from tests.support.models import InProcess, know_colours
@@ -101,6 +102,19 @@ def test_a_verdict_on_one_tag_changes_the_prelabel_and_makes_no_annotation(rig):
     assert tagged.prelabels()[task] == before
 
 
+def test_an_image_comes_again_for_another_tag_and_never_for_the_same(rig, monkeypatch):
+    monkeypatch.setattr(sheet_book, "READ_BACK_SECONDS", -1)
+    TagRig(rig, 40).label(range(1, 7))
+    rig.set_options(batch_size=200, budget=1)  # so that no round comes between the sheets
+    asked = []
+    while sheet := deal(rig):
+        asked += [(each["task"], sheet["label"].split()[1]) for each in sheet["tiles"]]
+        rig.post(f"sheets/{sheet['id']}/confirm", labels={each["task"]: each["label"] for each in sheet["tiles"]})
+        rig.settle()
+        assert len(asked) == len(set(asked))
+    assert len(asked) > len(dict(asked))
+
+
 def test_a_missing_tag_is_suspected_and_mended_on_a_sheet(rig, tagged):
     tagged.answer(39, {"red", "green"})
     tagged.label(range(40, 80))
@@ -119,6 +133,8 @@ def test_an_audit_judges_whole_sets_or_each_tag(rig):
     with pytest.raises(RselError, match="nothing can be accepted"):
         rig.run("accept", 1, "--yes", "--precision", 0.84)
     tagged.label(rig.audit(200, "--each-tag"))
+    with pytest.raises(RselError, match=r"too many were wrong: \d+ about (red|green|blue)"):
+        rig.run("accept", 1, "--yes", "--precision", 0.97, "--audit", 2)
     assert "each tag" in rig.run("accept", 1, "--yes", "--precision", 0.84).stdout
     rig.settle(Wake.EVERYTHING)
     given, accepted = tagged.exported(), rig.accepted()

@@ -157,6 +157,14 @@ def prove(
             else f"No audit of the {free.sum():,} that are left can prove this much. Label them, or ask"
         )
         advice += " for a lower precision."
+    elif aspects:
+        n_faults = Counter(
+            name for place in np.flatnonzero(wrong).tolist() for name in sorted(faults.get(place, aspects))
+        )
+        listed = ", ".join(f"{n:,} about {name}" for name, n in n_faults.most_common(3))
+        advice = (
+            f"Of {n_audited:,} audited pre-labels, too many were wrong: {listed}. Label more rounds, or audit more."
+        )
     else:
         advice = (
             f"{n_wrong:,} of {n_audited:,} audited pre-labels were wrong, too many of them confident ones. "

@@ -12,7 +12,7 @@ USUAL_ODDS = -2.0
 NAME_SLOPE, NAME_SHIFT = 0.7, -2.2
 # What the labels' witnesses are worth at first: for a tag with a name to go by, and for one without.
 WHOLE_WORTH, REGION_WORTH = (0.5, 1.3), (0.4, 0.7)
-SHARED_DEVIATIONS, OWN_DEVIATIONS = (2.0, 0.4), (1.0, 0.2)
+SHARED_DEVIATIONS, OWN_DEVIATIONS = (2.0, 0.4), (1.0, 0.3)
 
 
 class Sight(NamedTuple):

@@ -8,10 +8,10 @@ from scipy.special import expit
 
 from rsel_backend.core.pool.geometry import blocks
 
-RIDGE = 1.5
+RIDGE = 0.5
 # For the detector: the deviation of its weights, and how far below the best region another one still counts.
 REACH, SOFTNESS = 4.0, 0.4
-N_STEPS, N_FOLDS, MOST_TRAINED = 12, 4, 400
+N_STEPS, N_FOLDS, MOST_TRAINED = 16, 4, 400
 STEP, MOMENTUM = 0.6, 0.7
 
 

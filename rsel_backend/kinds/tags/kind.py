@@ -40,6 +40,7 @@ class Tags(TagForm):
             "a form that is submitted untouched counts as saying that no tag applies. To rule out slips, add "
             '<Choice value="None of these"/> and required="true" to the <Choices> tag.'
         ),
+        blank="submitted blank, where the form asks for a choice",
     )
 
     @classmethod

@@ -17,6 +17,7 @@ from rsel_backend.views.teaching import Teaching
 
 class OfflineTags:
     name, least_classes, columns = "tags", 1, "the column path, and label, tag, or one for each tag"
+    noun, takes_several = "tag", True
     measure, score = "F1 of the pre-labels' tags", "F1"
     no_folders: str | None = "an image can have many tags, so it fits in no class folder"
 

@@ -1,6 +1,8 @@
 """Tags in a table: joined in one cell, a line for each image and tag, or a column for each tag."""
 
 import logging
+import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -32,10 +34,25 @@ def read_table(table: Table) -> list[str]:
         return [cell and _marked({cell: mark}) for cell, mark in zip(cells, marks, strict=True)]
     if named == [SINGLE]:
         return [cell and (NONE if cell.casefold() == NONE else _marked({cell: True})) for cell in cells]
+    if "origin" not in header:  # what we wrote ourselves is plain
+        _check_separator(cells, table.numbers)
     unknown = [row[header.index("unknown")] if "unknown" in header else "" for row in table.rows]
     return [
         cell and _joined(cell, more, number) for cell, more, number in zip(cells, unknown, table.numbers, strict=True)
     ]
+
+
+def _check_separator(cells: list[str], lines: list[int]) -> None:
+    """With no ; anywhere, a comma or a bar between words that come again is likely to be meant as one."""
+    parts = {cell: {each.strip() for each in re.split("[,|]", cell)} for cell in cells}
+    n_cells = Counter(part for own in parts.values() for part in own)
+    if not any(";" in cell for cell in parts):
+        for cell, line in zip(cells, lines, strict=True):
+            if len(parts[cell]) > 1 and any(n_cells[part] > 1 for part in parts[cell] if part):
+                raise InputError(
+                    f"line {line}: {cell[:60]!r} could be one tag or several. Put ; between tags. "
+                    "If it is one, put a ; after it."
+                )
 
 
 def _joined(cell: str, unknown: str, line: int) -> str:

@@ -131,7 +131,8 @@ class _ProjectCheck:
         yield (project := _run(f"Project {self._id}", self._read))
         if project.state == "ok":
             yield (config := _run("Config", self._check_config))
-            if config.state == "ok" and not self._kind.control.required and self._kind.control.type == "choices":
+            controls = self._kind.controls if config.state == "ok" else ()
+            if "choices" in [each.type for each in controls] and not any(each.required for each in controls):
                 yield Finding("Form", "warning", self._kind.wording.empty)
             yield _run("Image", self._check_image, config)
             yield (guard := _run("Guard", self._check_guard))
@@ -155,7 +156,7 @@ class _ProjectCheck:
         if options.tab is not None:
             tabs.find_tab(self._client, self._id, options.tab)
         kind, left = self._kind, left_alone(self._project.label_config, self._kind)
-        names = " and ".join(control.name for control in kind.controls)
+        names = ", ".join(control.name for control in kind.controls)
         have = f"{names} {'has' if len(kind.controls) == 1 else 'have'} {len(kind.classes):,} {kind.wording.plural}"
         return have + f". Left to people: {'; '.join(left)}" * bool(left)
 

@@ -270,7 +270,11 @@ class Planner:
         if (seen := self._studier.seen) is None or kind.words is None or seen.kind != kind.name:
             return None
         if seen.words != kind.words:
-            views = seen.studied.views._replace(names=None)
+            views, names = seen.studied.views, seen.studied.views.names
+            if names and kind.aspects:  # these do not vie with each other, so those that are unchanged still hold
+                kept = [at for at, name in enumerate(names.classes) if seen.words.get(name) == kind.words.get(name)]
+                names = names._replace(classes=[names.classes[at] for at in kept], logits=names.logits[:, kept])
+            views = views._replace(names=names if kind.aspects else None)
             return seen._replace(studied=seen.studied._replace(key=f"{seen.studied.key} unnamed", views=views))
         return seen
 

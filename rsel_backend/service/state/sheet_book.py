@@ -11,6 +11,7 @@ from rsel_backend.service.state.database import Database
 from rsel_backend.studio.project import Project
 
 HOLD_SECONDS = 900
+READ_BACK_SECONDS = 20  # by when the worker has read what it wrote for a sheet
 _HELD = "project = ? AND (at > ? OR written < revision)"
 
 
@@ -60,11 +61,19 @@ class SheetBook:
         with self._database.transaction() as db:
             return held_tasks(db, self._key, seconds)
 
-    def deal(self, person: int, reader: str, choose: Callable[[set[int]], Mapping[int, Slot]]) -> Sheet | None:
-        """`choose` is given the tasks that it may not take: those on other sheets, and those of a blind sample."""
+    def deal(
+        self, person: int, reader: str, choose: Callable[[set[int]], Mapping[int, Slot]], *, again: bool = False
+    ) -> Sheet | None:
+        """`choose` is given the tasks that it may not take: those on other sheets, and those of a blind sample.
+
+        With `again`, there is more to ask of a task than one sheet does, so a confirmed one lets it go sooner.
+        """
         with self._database.transaction(write=True) as db:
             self._forget(db, "at <= ?", time.time() - HOLD_SECONDS)
-            if not (slots := choose(held_tasks(db, self._key) | self._sampled(db))):
+            query = f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD} OR project = ? AND NOT confirmed"
+            since = time.time() - (READ_BACK_SECONDS if again else HOLD_SECONDS)
+            held = {task for (task,) in db.execute(query, (self._key, since, self._key))}
+            if not (slots := choose(held | self._sampled(db))):
                 return None
             sheet = Sheet(secrets.token_hex(8), person, False, 0, dict(slots))
             fields = sheet.id, self._key, person, reader, time.time()

@@ -29,16 +29,19 @@ class Purpose(StrEnum):
 
 
 class Dealer:
-    def __init__(self, board: Board, rounds: list[Round]) -> None:
+    def __init__(self, board: Board, rounds: list[Round], verdicts: Iterable[tuple[int, int, str]]) -> None:
         assert board.kind is not None
         self._board, self._kind, self._claims = board, board.kind, board.kind.claims
         self._guesses = {task: text for made in rounds for task, text in made.guesses.items()}
+        self._said = {(task, each) for task, _, claim in verdicts for each in (claim, self._claims.opposite(claim))}
         # Annotators may have these open.
         self._queued = {*board.round.picks, *board.round.reserve} if board.round else set()
         self._labelled = {
             task: found.label
             for task, found in board.tasks.items()
-            if found.label and not found.glanced and task not in board.audited
+            if found.label and task not in board.audited
+            # A verdict on one aspect leaves the rest of a label as good as it was.
+            if not found.glanced or board.kind.aspects
         }
 
     def chooser(self, purpose: Purpose, member: int | None) -> Callable[[set[int]], dict[int, Slot]]:
@@ -79,7 +82,10 @@ class Dealer:
         board = self._board
         if board.doubts is not None:
             free = {task for task, found in board.tasks.items() if found.untouched} - self._queued - board.audited
-            return {claim: [each for each in own if each[0] in free] for claim, own in board.doubts.items()}
+            return {
+                claim: [each for each in own if each[0] in free and (each[0], claim) not in self._said]
+                for claim, own in board.doubts.items()
+            }
         by_label = defaultdict(list)
         for task, found in self._board.tasks.items():
             if found.untouched and task not in self._queued and (each := self._board.prelabel(task)):

@@ -67,8 +67,9 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
         board, kind, book = opened(project_id)
         if body.person not in [each.id for each in list_people(resources.client)]:
             raise InputError(f"Label Studio has no user {body.person}: choose your name again")
-        dealer = Dealer(board, resources.store.rounds(board.project))
-        if (sheet := book.deal(body.person, body.reader, dealer.chooser(body.purpose, body.member))) is None:
+        dealer = Dealer(board, resources.store.rounds(board.project), book.verdicts() if kind.aspects else [])
+        choose = dealer.chooser(body.purpose, body.member)
+        if (sheet := book.deal(body.person, body.reader, choose, again=bool(kind.aspects))) is None:
             return None
         likelier = {each.task: each.likelier for each in suspects(board)} if body.purpose is Purpose.SUSPECTS else {}
 
