@@ -61,7 +61,7 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
     before, connect = everything(studio, project), ("connect", project, "--backend-url", url, "--batch-size", 3)
 
     with backend(log, port):
-        assert "name one with" in rsel(*connect, check=False).stderr
+        assert "--control NAME" in rsel(*connect, check=False).stderr
         connect += ("--control", "scene", "--tab", "No lakes")
         planned = rsel(*connect, "--dry-run").stdout
         assert "in place of those of 'theirs'" in planned
@@ -165,10 +165,9 @@ def test_doctor_names_each_fault(studio, served, monkeypatch, tmp_path):
     for task in studio.tasks(project):
         studio.client.patch(f"api/tasks/{task}/", {"data": {"photo": "/data/upload/absent.jpg"}})
     check(faults(), Backend="", Callback="", Image="Check that it shows", Queue="sampling is 'Uniform sampling'")
-    studio.client.patch(
-        f"api/projects/{project}/", {"label_config": config(CLASSES).replace("<Choices", '<Choices choice="multiple"')}
-    )
-    assert 'set choice="single"' in faults()["Config"]
+    outlines = config(CLASSES).replace("Choices", "PolygonLabels").replace("Choice", "Label")
+    studio.client.patch(f"api/projects/{project}/", {"label_config": outlines})
+    assert "draws outlines" in faults()["Config"]
 
 
 def test_the_guard_against_private_addresses_is_recognised(studio):

@@ -128,18 +128,19 @@ def test_a_missing_tag_is_suspected_and_mended_on_a_sheet(rig, tagged):
 def test_an_audit_judges_whole_sets_or_each_tag(rig):
     tagged = TagRig(rig, 600)
     tagged.label(range(1, 33))
-    tagged.odd = {task: {TAGS[task % 3]} for task in range(35, 601, 5)}  # a fifth of the sets, a fifteenth of each tag
+    # Three fifths of the sets differ from their picture, and so a fifth of each tag.
+    tagged.odd = {task: {TAGS[place % 3]} for place, task in enumerate(random.Random(0).sample(range(33, 601), 340))}
     tagged.label(rig.audit(150))
     with pytest.raises(RselError, match="nothing can be accepted"):
-        rig.run("accept", 1, "--yes", "--precision", 0.84)
+        rig.run("accept", 1, "--yes", "--precision", 0.62)
     tagged.label(rig.audit(200, "--each-tag"))
     with pytest.raises(RselError, match=r"too many were wrong: \d+ about (red|green|blue)"):
         rig.run("accept", 1, "--yes", "--precision", 0.97, "--audit", 2)
-    assert "each tag" in rig.run("accept", 1, "--yes", "--precision", 0.84).stdout
+    assert "each tag" in rig.run("accept", 1, "--yes", "--precision", 0.62).stdout
     rig.settle(Wake.EVERYTHING)
     given, accepted = tagged.exported(), rig.accepted()
     for tag in TAGS:
-        assert sum(tag in given[task] ^ tagged.truth(task) for task in accepted) <= 0.16 * len(accepted)
+        assert sum(tag in given[task] ^ tagged.truth(task) for task in accepted) <= 0.38 * len(accepted)
     assert "each tag on its own" in rig.certificate["certificates"][0]["covers"]
 
 

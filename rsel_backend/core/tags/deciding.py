@@ -32,7 +32,7 @@ class Decided(NamedTuple):
 
 
 def thresholds(chances: np.ndarray) -> np.ndarray:
-    """For each tag. With calibrated chances, F1 is highest at a threshold of half that F1 (Lipton et al., 2014).
+    """For each tag. With calibrated chances, F1 is highest at a threshold of half that F1.
 
     Each goes halfway to that of all tags together. They rise to one half as the model gets good.
     """
