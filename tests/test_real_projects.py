@@ -88,6 +88,7 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
     assert everything(studio, project) == before
 
 
+@pytest.mark.slow
 def test_doubled_webhooks_bulk_copies_and_deletions(studio, served, monkeypatch):
     (log, port), url = served
     monkeypatch.setenv("RSEL_BATCH_SIZE", "4")
@@ -115,6 +116,7 @@ def test_doubled_webhooks_bulk_copies_and_deletions(studio, served, monkeypatch)
         assert not {copied, deleted, skipped, empty} & set(status["batch"])
 
 
+@pytest.mark.slow
 def test_more_than_a_thousand_uploads_can_be_read(studio):
     project = studio.create_project(config(CLASSES))
     studio.upload(project, {f"{number}.png": b"x" for number in range(1_050)})

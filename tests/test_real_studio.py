@@ -207,6 +207,7 @@ def test_up_imports_stops_and_resumes(studio, tmp_path):
         assert (len(embedded.tasks(afresh)), len(embedded.tasks(other))) == (10, 2)
 
 
+@pytest.mark.slow
 def test_timelines_are_queued_and_prelabelled(studio, served):
     arguments, url = served
     project = studio.create_project(timeline_config(COLOURS, 'frameRate="10"'))
