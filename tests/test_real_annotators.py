@@ -127,7 +127,6 @@ def test_a_request_that_label_studio_repeats_makes_nothing_twice(studio, tmp_pat
     assert (studio.client.get("api/projects/")["count"] - before, len(studio.tasks(project))) == (1, 1)
 
 
-@pytest.mark.slow
 def test_up_follows_a_folder_as_it_changes(studio, tmp_path):
     studio.copy_to(home := tmp_path / "data" / "studio")
     token = json.loads((home / "login.json").read_text())["token"]
