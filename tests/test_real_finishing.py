@@ -13,7 +13,7 @@ from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.verdicts import list_people, write_verdict
 from tests.support.browser import label_one, needs_chromium, start_labelling
 from tests.support.data import photo_crops
-from tests.support.processes import background, free_port, project_status, wait_for
+from tests.support.processes import background, free_port, wait_for
 from tests.support.real_studio import CLASSES, photo_project, result
 
 pytestmark = [pytest.mark.studio, needs_chromium]
@@ -42,9 +42,6 @@ def test_from_a_folder_to_an_export(studio, browser, page, tmp_path):
         start_labelling(editor := annotator.new_page(), tasks_url, login["password"])
         for _ in range(16):
             label_one(editor, truth)
-        # A round that runs once the sheet is dealt may queue its images, and the annotator would then label them too.
-        project, resting = int(dashboard.rpartition("/")[2]), {"n_labelled": 16, "activity": "waiting for labels"}
-        wait_for(lambda: resting.items() <= project_status(project).items())
         page.get_by_role("link", name="Review sheets").click()
         expect(page.locator(".tile")).to_have_count(24)
         label = page.locator("h1").inner_text()

@@ -52,7 +52,8 @@ class Planned(NamedTuple):
 class Planner:
     def __init__(self, resources: Resources, project: Project, intake: Intake, studier: Studier) -> None:
         self._store, self._clock, self._project, self._intake = resources.store, resources.clock, project, intake
-        self._studier, self._hearer = studier, Hearer(resources.store.sheet_book(project))
+        self._studier, self._sheets = studier, resources.store.sheet_book(project)
+        self._hearer = Hearer(self._sheets)
         self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
         self.checkpoint = self._store.checkpoint(project)
         self.matcher = Matcher(resources, intake, self.checkpoint.copies if self.checkpoint else None)
@@ -124,6 +125,12 @@ class Planner:
         if n_changed and self._clock() - self._changed_at >= options.quiet_seconds:
             return "a quiet spell"
         return None
+
+    def is_overtaken(self) -> bool:
+        """Whether a sheet was dealt some of the batch while its round ran. Once a round is saved, none can be."""
+        if (last := self.checkpoint) is None:
+            return False
+        return not self._sheets.under_review().isdisjoint({*last.round.picks, *last.round.reserve} - {*last.requested})
 
     def open_picks(self, reading: Reading) -> list[int]:
         picks = self.checkpoint.round.picks if self.checkpoint else []
@@ -248,6 +255,7 @@ class Planner:
         originals = originals_of(copies, answers, {task for task in answers if reading.kind.no_label(answers[task])})
         images = {task: image for task, image in self._intake.images.items() if task not in originals}
         barred = {task for task in self._intake.images if not reading.tasks[task].untouched}
+        barred |= self._sheets.under_review()
         for group in copies:  # which is picked once, even if it was skipped or fits no class
             if barred.intersection(group) and len({answers[task] for task in group if task in answers}) < 2:
                 barred.update(group)

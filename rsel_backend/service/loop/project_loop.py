@@ -134,7 +134,11 @@ class ProjectLoop:
             if reason := "Start Training was pressed" if self._round_asked else self._planner.due(reading):
                 self._reporter.report(reading, "training and selecting")
                 self._planner.run_round(reading, reason)
+                self._planner.save()
                 self._round_asked = False
+                while self._planner.is_overtaken():
+                    self._planner.run_round(reading, "a sheet took some of the batch")
+                    self._planner.save()
             elif self._planner.must_resume(reading):
                 self._reporter.report(reading, "resuming")
                 self._planner.resume(reading)

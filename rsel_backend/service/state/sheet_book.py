@@ -2,12 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
 from rsel_backend.service.state.database import Database
+from rsel_backend.service.state.records import Round
 from rsel_backend.studio.project import Project
 
 HOLD_SECONDS = 900
@@ -61,10 +62,25 @@ class SheetBook:
         with self._database.transaction() as db:
             return held_tasks(db, self._key, seconds)
 
+    def under_review(self) -> set[int]:
+        """The tasks of the sheets that someone has open, or whose verdicts are yet to be written."""
+        query = (
+            f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD} AND (NOT confirmed OR written < revision)"
+        )
+        with self._database.transaction() as db:
+            return {task for (task,) in db.execute(query, (self._key, time.time() - HOLD_SECONDS))}
+
     def deal(
-        self, person: int, reader: str, choose: Callable[[set[int]], Mapping[int, Slot]], *, again: bool = False
+        self,
+        person: int,
+        reader: str,
+        choose: Callable[[set[int]], Mapping[int, Slot]],
+        untouched: Container[int],
+        *,
+        again: bool = False,
     ) -> Sheet | None:
-        """`choose` is given the tasks that it may not take: those on other sheets, and those of a blind sample.
+        """`choose` is given the tasks that it may not take: those on other sheets, those of a blind sample, and those
+        of the newest batch that are `untouched`, which annotators may have open.
 
         With `again`, there is more to ask of a task than one sheet does, so a confirmed one lets it go sooner.
         """
@@ -73,7 +89,7 @@ class SheetBook:
             query = f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD} OR project = ? AND NOT confirmed"
             since = time.time() - (READ_BACK_SECONDS if again else HOLD_SECONDS)
             held = {task for (task,) in db.execute(query, (self._key, since, self._key))}
-            if not (slots := choose(held | self._sampled(db))):
+            if not (slots := choose(held | self._sampled(db) | set(filter(untouched.__contains__, self._queued(db))))):
                 return None
             sheet = Sheet(secrets.token_hex(8), person, False, 0, dict(slots))
             fields = sheet.id, self._key, person, reader, time.time()
@@ -153,6 +169,11 @@ class SheetBook:
             "WHERE samples.project = ? AND state IN ('drawn', 'open')"
         )
         return {task for (task,) in db.execute(query, (self._key,))}
+
+    def _queued(self, db: Connection) -> list[int]:
+        query = "SELECT round FROM rounds WHERE project = ? ORDER BY number DESC LIMIT 1"
+        rounds = [Round.model_validate_json(text) for (text,) in db.execute(query, (self._key,))]
+        return [task for made in rounds for task in made.picks + made.reserve]
 
     def _forget(self, db: Connection, condition: str, value: object) -> None:
         unused = f"FROM sheets WHERE project = ? AND NOT confirmed AND written = revision AND {condition}"

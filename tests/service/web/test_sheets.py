@@ -189,3 +189,24 @@ def test_images_that_fit_no_class_are_given_a_new_one(rig):
     rig.post("classes", name="pink")
     confirm(rig, sheet, dict.fromkeys(unfit, "pink"))
     assert {task for task, line in rig.export().items() if line["label"] == "pink"} == set(unfit)
+
+
+def test_a_round_leaves_the_images_of_an_open_sheet(rig):
+    held = {task for _ in range(7) for task in tasks_of(deal(rig))}
+    for _ in range(3):
+        rig.label(rig.settle().batch)
+        made = rig.store.rounds(rig.project())[-1]
+        assert made.picks and held.isdisjoint(made.picks + made.reserve)
+
+
+def test_a_sheet_that_is_dealt_during_a_round_keeps_its_images(rig, monkeypatch):
+    planner, held = rig.worker.loop(1)._planner, set()
+    run_round = planner.run_round
+
+    def dealing_meanwhile(*arguments):
+        run_round(*arguments)
+        held.update([] if held else [task for _ in range(7) for task in tasks_of(deal(rig))])
+
+    monkeypatch.setattr(planner, "run_round", dealing_meanwhile)
+    status = rig.label(rig.settle().batch)
+    assert (status.round, len(status.batch), held & set(rig.studio.stream()[:14])) == (4, 4, set())

@@ -34,8 +34,6 @@ class Dealer:
         self._board, self._kind, self._claims = board, board.kind, board.kind.claims
         self._guesses = {task: text for made in rounds for task, text in made.guesses.items()}
         self._said = {(task, each) for task, _, claim in verdicts for each in (claim, self._claims.opposite(claim))}
-        # Annotators may have these open.
-        self._queued = {*board.round.picks, *board.round.reserve} if board.round else set()
         self._labelled = {
             task: found.label
             for task, found in board.tasks.items()
@@ -81,14 +79,14 @@ class Dealer:
         """Each claim's tasks with their doubts, the highest first."""
         board = self._board
         if board.doubts is not None:
-            free = {task for task, found in board.tasks.items() if found.untouched} - self._queued - board.audited
+            free = {task for task, found in board.tasks.items() if found.untouched} - board.audited
             return {
                 claim: [each for each in own if each[0] in free and (each[0], claim) not in self._said]
                 for claim, own in board.doubts.items()
             }
         by_label = defaultdict(list)
         for task, found in self._board.tasks.items():
-            if found.untouched and task not in self._queued and (each := self._board.prelabel(task)):
+            if found.untouched and (each := self._board.prelabel(task)):
                 by_label[self._kind.to_text(each.answer)].append((task, 1 - each.confidence))
         return {label: sorted(own, key=lambda each: -each[1]) for label, own in by_label.items()}
 

@@ -69,7 +69,8 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
             raise InputError(f"Label Studio has no user {body.person}: choose your name again")
         dealer = Dealer(board, resources.store.rounds(board.project), book.verdicts() if kind.aspects else [])
         choose = dealer.chooser(body.purpose, body.member)
-        if (sheet := book.deal(body.person, body.reader, choose, again=bool(kind.aspects))) is None:
+        untouched = {task for task, found in board.tasks.items() if found.untouched}
+        if (sheet := book.deal(body.person, body.reader, choose, untouched, again=bool(kind.aspects))) is None:
             return None
         likelier = {each.task: each.likelier for each in suspects(board)} if body.purpose is Purpose.SUSPECTS else {}
 
