@@ -1,0 +1,137 @@
+"""Read the boxes of a data set, whichever format it is in."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.kinds.boxes.drawing import MAX_BOXES, Box, Drawing
+from rsel_backend.kinds.boxes.files.coco import read_coco
+from rsel_backend.kinds.boxes.files.entries import Contents, Entry, Mark
+from rsel_backend.kinds.boxes.files.frames import drawn_as_stored, in_shares, overhangs
+from rsel_backend.kinds.boxes.files.matching import Matcher
+from rsel_backend.kinds.boxes.files.notes import Notes
+from rsel_backend.kinds.boxes.files.survey import COCO, VOC, YOLO, Survey, survey
+from rsel_backend.kinds.boxes.files.voc import read_voc
+from rsel_backend.kinds.boxes.files.yolo import read_yolo
+from rsel_backend.kinds.layout import Album, Given, Size
+from rsel_backend.text import count
+
+Placed = list[tuple[Box, Mark]]
+
+
+def read_boxes(source: Path, album: Album, *, of_model: bool = False) -> Given:
+    """With `of_model`, the boxes are another model's: scores are kept, and no origin sets an image apart."""
+    notes, matcher = Notes(), Matcher(album)
+    try:
+        found = survey(source, matcher.is_image)
+        entries, classes = _contents(found, notes)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or source}: {error.strerror}") from error
+    if not entries:
+        notes.say(f"{source} lists no images.")
+    matched = matcher.match(entries, notes) if entries else []
+    if found.format == YOLO and (n_missing := len(album.paths) - len({position for position, _ in matched})):
+        meaning = "without candidates" if of_model else "not labelled. An empty file says that there are no objects"
+        notes.say(f"Found no .txt file for {count(n_missing, 'image')}, taken as {meaning}.")
+    if not of_model:
+        matched = _without_guesses(matched, notes)
+    _check_units([entry for _, entry in matched])
+    given = Given({}, list(dict.fromkeys(classes)), {}, [])
+    for position, listings in sorted(_place(matched, album, notes).items()):
+        people = [each for each in listings if of_model or each[0].origin != "accepted"]
+        text = _agreed(people or listings, album.paths[position], of_model, notes).text
+        if people:
+            given.labels[position] = text
+        else:
+            given.accepted[position] = text, listings[0][0].confidence
+    return given._replace(notes=notes.lines)
+
+
+def _contents(found: Survey, notes: Notes) -> Contents:
+    if found.format == COCO:
+        return read_coco(found.files, found.top, notes)
+    if found.format == VOC:
+        return read_voc(found.files, found.top)
+    return read_yolo(found.files, found.top, found.names, notes)
+
+
+def _without_guesses(matched: list[tuple[int, Entry]], notes: Notes) -> list[tuple[int, Entry]]:
+    for _, entry in matched:
+        if entry.origin == "pre-label":
+            notes.tally("pre-label", "Passed over {}", entry.where, "If you checked one, set its origin to person.")
+        elif not entry.origin and any(mark.score is not None and 0 < mark.score < 1 for mark in entry.marks):
+            advice = "They look like a model's boxes, which belong in --candidates. Here they count as people's."
+            notes.tally("image", "Found scores below 1 on {}", entry.where, advice)
+        elif entry.from_studio and not entry.marks:
+            advice = "Label Studio exports a task that nobody has labelled in the same way: leave those out."
+            notes.tally("image", "Took {} with no boxes as having no objects", entry.where, advice)
+    return [(position, entry) for position, entry in matched if entry.origin != "pre-label"]
+
+
+def _check_units(entries: list[Entry]) -> None:
+    foreign = [entry for entry in entries if entry.in_pixels and entry.marks and not entry.origin]
+    if foreign and 0 < max(max(mark.edges) for entry in foreign for mark in entry.marks) < 2:
+        raise InputError(
+            f"{foreign[0].where}: no box reaches past the second pixel, so they look like shares from 0 to 1. "
+            "This format takes pixels: multiply by the image's width and height."
+        )
+
+
+def _place(matched: list[tuple[int, Entry]], album: Album, notes: Notes) -> dict[int, list[tuple[Entry, Placed]]]:
+    sizes: dict[int, Size] = {}
+    for position in dict.fromkeys(position for position, _ in matched):
+        try:
+            sizes[position] = album.size(position)
+        except UnreadableImage as error:
+            notes.tally("image", "Passed over {} that cannot be read", f"{album.paths[position]}: {error}")
+    matched = [(position, entry) for position, entry in matched if position in sizes]
+    as_stored = drawn_as_stored([(entry, sizes[position]) for position, entry in matched], notes)
+    listings = defaultdict(list)
+    for position, entry in matched:
+        placed: Placed = []
+        for mark, edges in zip(entry.marks, in_shares(entry, sizes[position], as_stored, notes), strict=True):
+            if not (box := Box.within(mark.label, *edges)):
+                notes.tally("box", "Dropped {} with no area within the image", entry.where)
+                continue
+            if overhangs(edges, sizes[position]):
+                notes.tally("box", "Cut {} at the edge of the image", entry.where)
+            placed.append((box, mark))
+        listings[position].append((entry, placed))
+    return listings
+
+
+def _agreed(listings: list[tuple[Entry, Placed]], path: str, of_model: bool, notes: Notes) -> Drawing:
+    """One drawing from all the entries that are about one image."""
+    first = listings[0][0]
+    drawings = [_drawing(entry, placed, of_model) for entry, placed in listings]
+    differing = [entry for (entry, _), drawing in zip(listings, drawings, strict=True) if drawing != drawings[0]]
+    if not differing:
+        return drawings[0]
+    for entry in differing:
+        if (entry.file, entry.names) != (first.file, first.names):
+            raise InputError(
+                f"{first.where} and {entry.where} give different boxes for {path!r}. "
+                "Keep one, or give only the file or folder that is about these images."
+            )
+    if first.from_studio:  # each is one annotator's whole answer, so together they would hold every object twice
+        notes.tally("image", "Took the first of several annotations for {}", first.where)
+        return drawings[0]
+    notes.tally("image", "Joined the boxes of {} listed more than once", first.where)
+    joined = first._replace(unknown=frozenset().union(*(entry.unknown for entry, _ in listings)))
+    return _drawing(joined, [each for _, placed in listings for each in placed], of_model)
+
+
+def _drawing(entry: Entry, placed: Placed, of_model: bool) -> Drawing:
+    if len(placed) > MAX_BOXES:
+        raise InputError(
+            f"{entry.where}: {len(placed):,} boxes, and the limit is {MAX_BOXES:,} for an image. "
+            + ("Keep those with the highest scores." if of_model else "Cut the image into tiles.")
+        )
+    single = [(box, 1 if mark.score is None else mark.score) for box, mark in placed if not mark.crowd]
+    drawing = Drawing.of((box for box, _ in single), entry.unknown, (box for box, mark in placed if mark.crowd))
+    if not of_model:
+        return drawing
+    if strays := [score for _, score in single if not 0 <= score <= 1]:
+        raise InputError(f"{entry.where}: a box has the score {strays[0]:g}. Scale the scores to run from 0 to 1.")
+    return replace(drawing, scores=Drawing.scored(single).scores)

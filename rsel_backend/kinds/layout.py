@@ -1,0 +1,55 @@
+"""The files of other tools, for a kind whose labels fit no table."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from rsel_backend.studio.form import Answer
+
+
+class Album(Protocol):
+    """The images that a file is about. Each is known by its position in `paths`."""
+
+    @property
+    def paths(self) -> Sequence[str]:
+        """Within their folder, with forward slashes."""
+
+    def find(self, path: str) -> int:
+        """By a path as a person or a tool wrote it. Raises an `InputError` if no image has it, or several do."""
+
+    def size(self, position: int) -> "Size":
+        """Raises an `UnreadableImage`."""
+
+
+class Size(NamedTuple):
+    """In pixels, upright, as annotators see it."""
+
+    width: int
+    height: int
+    orientation: int = 1  # the EXIF tag that made it upright. From 5 to 8, the stored sides are the other way round.
+
+
+class Given(NamedTuple):
+    """What a file holds."""
+
+    labels: dict[int, str]  # as text, by position
+    classes: list[str]  # all that it lists, in its order
+    accepted: dict[int, tuple[str, float | None]]  # those that our export marked so, each with its confidence
+    notes: list[str]  # for the user: what was passed over, cut or assumed
+
+
+class Item(NamedTuple):
+    """One image of a data set that is to be written."""
+
+    number: int  # its task, or its place from 1
+    file: str  # its path, within the folder of images
+    size: Size
+    answer: Answer
+    origin: str  # person, sheet, accepted or pre-label
+    confidence: float | None
+
+
+class Layout(NamedTuple):
+    title: str
+    # From the items and the listed classes to files, by their path in a folder whose images are under `images/`.
+    files: Callable[[Sequence[Item], Sequence[str]], dict[str, bytes]]
+    alone: bool  # it is one file, which can do without the images beside it
