@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from rsel_backend.core.select.ipm import select_ipm
     from rsel_backend.core.select.joint import select_joint
     from rsel_backend.core.tags.campaign import TagCampaign
+    from rsel_backend.kinds.boxes.campaign import BoxCampaign
     from rsel_backend.media.embedding import embed_images
 
-__all__ = ["Campaign", "TagCampaign", "embed_images", "select_ipm", "select_joint"]
+__all__ = ["BoxCampaign", "Campaign", "TagCampaign", "embed_images", "select_ipm", "select_joint"]
 
 _MODULES = {
+    "BoxCampaign": "kinds.boxes.campaign",
     "Campaign": "core.campaign",
     "TagCampaign": "core.tags.campaign",
     "embed_images": "media.embedding",

@@ -19,13 +19,14 @@ def percent(share: float) -> str:
 
 
 def alike_names(names: Iterable[str]) -> Iterator[list[str]]:
-    """Those that differ only in case, spaces or one letter. A digit or a lone letter differs on purpose."""
+    """Those that differ only in case, spaces or one letter. Digits, lone letters and initials differ on purpose."""
     spellings: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for name in names:
         words = re.split(r"[\s_-]+", name.casefold())
         spellings["".join(words)][name] = None
+        is_initials = name.isupper() and len(name) <= 4
         for place, word in enumerate(words if len(name) <= 100 else ()):
-            for at in (at for at, letter in enumerate(word) if len(word) >= 3 and letter.isalpha()):
+            for at in (at for at, letter in enumerate(word) if len(word) >= 3 and letter.isalpha() and not is_initials):
                 before, after = "".join([*words[:place], word[:at]]), "".join([word[at + 1 :], *words[place + 1 :]])
                 spellings[f"{before}\0{after}"][name] = None
                 if len(word) >= 4:

@@ -9,7 +9,14 @@ import rsel_backend
 
 
 def test_the_public_names():
-    assert rsel_backend.__all__ == ["Campaign", "TagCampaign", "embed_images", "select_ipm", "select_joint"]
+    assert rsel_backend.__all__ == [
+        "BoxCampaign",
+        "Campaign",
+        "TagCampaign",
+        "embed_images",
+        "select_ipm",
+        "select_joint",
+    ]
     assert all(callable(getattr(rsel_backend, name)) for name in rsel_backend.__all__)
 
 

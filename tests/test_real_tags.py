@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import left_alone, read_kind
 from rsel_backend.studio.accepted import AcceptedLabels
-from tests.support.browser import needs_chromium, start_labelling
+from tests.support.browser import needs_chromium, open_editor, submit
 from tests.support.data import photo_crops
 from tests.support.processes import backend, project_status, rsel, wait_for, wait_for_round
 from tests.support.real_forms import answers, mirrored, prelabelled
@@ -24,16 +25,6 @@ TAGS = {"pagoda": ["pagoda", "China"], "lake": ["China", "water;wet"], "flower":
 MIXED = (ROOT / "label_studio_config/class-tags-rating.xml").read_text().replace("$image", "$photo")
 TAXONOMY = """<View><Image name="shot" value="$photo"/><Taxonomy name="scene" toName="shot" maxUsages="3">
 <Choice value="animal"><Choice value="cat"/><Choice value="dog"/></Choice><Choice value="plant"/></Taxonomy></View>"""
-
-
-def open_editor(studio, page, project):
-    start_labelling(page, f"{studio.url}/projects/{project}/data", studio.embedded.password)
-    page.locator("img[alt=image][src]").wait_for(state="attached")
-
-
-def submit(page):
-    with page.expect_response(lambda response: response.request.method == "POST" and "/annotations" in response.url):
-        page.get_by_role("button", name="submit").first.click()
 
 
 @pytest.mark.slow
@@ -131,5 +122,5 @@ def test_the_docs_say_which_templates_are_served_and_each_other_one_gets_a_reaso
             found[template["title"]] = "In part" if reasons else "Yes"
         except InputError as error:
             reasons, found[template["title"]] = [str(error)], "No"
-        assert all("since it" in each or "labels " in each for each in reasons)
+        assert all(re.search("since it|labels |--kind boxes|lists no classes", each) for each in reasons)
     assert said == found

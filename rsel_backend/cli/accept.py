@@ -164,7 +164,7 @@ def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
         lines += [line("All", [sum(column) for column in list(zip(*proof.classes, strict=True))[1:]]), ""]
     if offer.labels:
         lines += [
-            offer.promised(visit.kind.wording),
+            offer.promised(visit),
             *[
                 f"They are the most confident of the {offer.audit.n_frozen - proof.n_audited:,} outside the audit.",
                 "The table leaves out audited tasks whose pre-label was less confident than all of them.",

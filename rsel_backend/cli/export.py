@@ -17,14 +17,23 @@ class Format(StrEnum):
     csv = "csv"
     jsonl = "jsonl"
     folders = "folders"
+    coco = "coco"
+    yolo = "yolo"
 
 
-_SUFFIXES = {".csv": Format.csv, ".jsonl": Format.jsonl, ".ndjson": Format.jsonl, "": Format.folders}
+_SUFFIXES = {
+    ".csv": Format.csv,
+    ".jsonl": Format.jsonl,
+    ".ndjson": Format.jsonl,
+    ".json": Format.coco,
+    "": Format.folders,
+}
+_COCO_START = b'{"info": {"description": "Exported by rsel"}'
 
 
 def export(
     project_id: ProjectId,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv or .jsonl file, or a new folder.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .jsonl or COCO .json file, or a new folder.")],
     form: Annotated[Format | None, typer.Option("--format", help="[default: by the name of --output]")] = None,
     prelabels: Annotated[bool, typer.Option("--prelabels", help="Include pre-labels that are not accepted.")] = False,
     rename: Annotated[
@@ -40,25 +49,26 @@ def export(
 
     if (form := form or (Format.folders if output.is_dir() else _SUFFIXES.get(output.suffix.lower()))) is None:
         raise InputError(f"cannot tell a format from {output.name}: end it in .csv or .jsonl, or give --format")
-    _check_output(output, form, force)
+    _check_output(output, exporting.is_folder(output, form.value), force)
     with visiting(project_id, data_dir, control) as visit:
         written, beside, n_lost = exporting.export(
             visit, output, form.value, note, prelabels=prelabels, renames=rename or ()
         )
     note(f"Wrote {written} to {output}, and the certificate to {beside}")
     if n_lost:
-        raise RselError(f"{count(n_lost, 'image')} could not be fetched: in labels.csv, each has an empty file column")
+        fate = "in labels.csv, each has an empty file column" if form is Format.folders else "they are left out"
+        raise RselError(f"{count(n_lost, 'image')} could not be fetched: {fate}")
 
 
-def _check_output(output: Path, form: Format, force: bool) -> None:
+def _check_output(output: Path, is_folder: bool, force: bool) -> None:
     from rsel_backend.media.class_folders import check_new_folder
 
-    if form is Format.folders:
+    if is_folder:
         check_new_folder(output)
     elif output.is_dir() or not output.absolute().parent.is_dir():
         raise InputError(f"cannot write {output}: give a file name in a folder that exists")
     elif output.exists() and not force:
         with output.open("rb") as earlier:
-            start = earlier.read(16)
-        if start and not start.startswith((b"task,image,", b'{"task":')):
+            start = earlier.read(len(_COCO_START))
+        if start and not start.startswith((b"task,image,", b'{"task":', _COCO_START)):
             raise InputError(f"will not write over {output}, which is no earlier export: give --force or another name")

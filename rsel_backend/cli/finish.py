@@ -30,7 +30,7 @@ def finish(
             return
         start_plan(visit, goal, writes=write)
         status, address = visit.store.status(project_id), visit.store.address()
-        wording = visit.kind.wording
+        wording = visit.kind.worded()
         say(
             f"The queue now follows a plan. When it ends, at least {percent(accuracy)} of the labels"
             f" will be right{f' {wording.in_each}' * each_class}, with {percent(level)} confidence. "

@@ -6,10 +6,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from rsel_backend.cli.album import FolderAlbum
 from rsel_backend.cli.labels_file import Labels, read_labels
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.core.checks import as_features
 from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.kinds.layout import Given
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import offline
 from rsel_backend.media.cache import FeatureCache, digest
@@ -27,6 +29,9 @@ class ImageSet:
         self._location, self.kind = location, kind or offline()
         self.accepted: set[int] = set()
         """The positions whose label, as `labelled` gave it, is an accepted one."""
+        self.listed: list[str] = []
+        """The classes that a file of labels lists, in its order, where it does."""
+        self.suggested_classes: list[str] = []
         self._arrays = _read_archive(location) if location.is_file() else None
         if self._arrays is None:
             self.paths = find_images(location)
@@ -69,11 +74,37 @@ class ImageSet:
             return CopySearch(cache).find(contents, fetch)
 
     def read_labels(self, file: Path | None) -> Labels:
-        return (
-            read_labels(file, self.paths, self._location if self._arrays is None else None, self.kind)
-            if file
-            else Labels({}, {})
-        )
+        if file is None:
+            return Labels({}, {})
+        if self.kind.drawn and file.suffix.lower() != ".csv":
+            given = self._read_drawn(file)
+            self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
+            return Labels(given.labels, given.accepted)
+        if file.is_dir():
+            raise InputError(f"--labels takes a CSV file, and {file} is a folder. For boxes, give --kind boxes.")
+        return read_labels(file, self.paths, self._location if self._arrays is None else None, self.kind)
+
+    def read_candidates(self, file: Path | None) -> dict[int, str]:
+        """Another model's labels, by position."""
+        if file is None:
+            return {}
+        given = self._read_drawn(file, of_model=True)
+        self.suggested_classes = given.classes
+        return given.labels
+
+    def album(self, beside: Path = Path()) -> FolderAlbum:
+        return FolderAlbum(self._location, self.paths, beside)
+
+    def _read_drawn(self, file: Path, *, of_model: bool = False) -> Given:
+        if self.kind.drawn is None:
+            raise InputError("--candidates takes another model's boxes: give --kind boxes too")
+        if self._arrays is not None:
+            raise InputError(f"--kind {self.kind.name} needs the images, and {self._location} holds only features")
+        given = self.kind.drawn.read(file, self.album(file.parent), of_model=of_model)
+        for line in given.notes:
+            note(line)
+        warn_of_spellings(file, dict.fromkeys(given.classes))
+        return given
 
     def labelled(
         self,

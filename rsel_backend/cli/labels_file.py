@@ -38,7 +38,7 @@ class _Line(NamedTuple):
 
 def read_labels(file: Path, paths: list[str], folder: Path | None = None, kind: Offline | None = None) -> Labels:
     """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one."""
-    finder, kind = _PathFinder(paths, folder, file.parent), kind or offline()
+    finder, kind = PathFinder(paths, folder, file.parent), kind or offline()
     people: dict[int, _Line] = {}
     accepted: dict[int, _Line] = {}
     names: dict[str, int] = {}
@@ -139,7 +139,7 @@ def _warn_of_lists(file: Path, first: dict[str, int]) -> None:
             )
 
 
-class _PathFinder:
+class PathFinder:
     """Match a path as a person wrote it: from Windows, absolute, or just the end of one of ours."""
 
     def __init__(self, paths: list[str], folder: Path | None, beside: Path) -> None:

@@ -1,12 +1,14 @@
 """`rsel embed`, `rsel select` and `rsel prelabel`: the loop's steps with no Label Studio."""
 
+import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rsel_backend.cli.options import (
+    Candidates,
     Classes,
     Descriptions,
     EncoderName,
@@ -23,6 +25,10 @@ from rsel_backend.copies.sharing import SHARED_CONFIDENCE
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
 from rsel_backend.text import count
+
+if TYPE_CHECKING:
+    from rsel_backend.cli.inputs import ImageSet
+    from rsel_backend.kinds.offline import Drawn
 
 
 def embed(
@@ -67,6 +73,7 @@ def select(
     tune: Tune = None,
     merge_copies: MergeCopies = None,
     kind: KindName = "classes",
+    candidates: Candidates = None,
 ) -> None:
     """Print the images most worth labelling, best first, as CSV."""
     from rsel_backend.cli.inputs import ImageSet
@@ -76,7 +83,9 @@ def select(
 
     image_set = ImageSet(images, offline(kind))
     known, accepted = image_set.read_labels(labels)
-    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind)
+    suggested, drawn = image_set.read_candidates(candidates), image_set.kind.drawn
+    listed = image_set.listed or ([] if classes else image_set.suggested_classes)
+    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind, listed)
     pool = Pool(image_set, encoder, known, merge_copies)
     source = pool.source
     done = {row for position, row in pool.rows.items() if position in accepted} - source.keys()
@@ -86,15 +95,16 @@ def select(
     )
     campaign = image_set.kind.campaign(pool.features, selector.value, seed, views.classes, pool.sizes)
     campaign.label(source.keys(), source.values())
-    campaign.skip(done)
-    seen = views.over(campaign, pool.paths)
+    campaign.skip([*done, *pool.unshared])
+    seen = views.over(campaign, pool.paths, pool.by_row(suggested), budget)
     picks = seen.propose(budget)
     if len(picks) < budget:
         note(f"The budget is {budget:,}, but only {count(len(picks), 'image')} can be picked")
     sizes, prelabels = Counter(seen.assign(picks)[list(pool.rows.values())].tolist()), seen.prelabel().labels
+    shown = {row: drawn.caption(label) if (label := prelabels[row]) and drawn else label for row in picks.tolist()}
     print_csv(
         ("rank", "path", "cluster_size", "prelabel"),
-        ((rank, pool.paths[row], sizes[row], prelabels[row]) for rank, row in enumerate(picks.tolist(), 1)),
+        ((rank, pool.paths[row], sizes[row], shown[row]) for rank, row in enumerate(picks.tolist(), 1)),
     )
 
 
@@ -108,8 +118,9 @@ def prelabel(
     tune: Tune = None,
     merge_copies: MergeCopies = None,
     kind: KindName = "classes",
+    candidates: Candidates = None,
 ) -> None:
-    """Print a pre-label and its confidence for every image, as CSV."""
+    """Print a pre-label and its confidence for every image, as CSV; or boxes, as COCO JSON."""
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.cli.pool import Pool
     from rsel_backend.cli.views import FolderViews
@@ -117,11 +128,15 @@ def prelabel(
 
     image_set = ImageSet(images, offline(kind))
     known, accepted = image_set.read_labels(labels)
-    if not known and not classes:
+    if image_set.kind.drawn and not (candidates or any(map(image_set.kind.classes_in, known.values()))):
+        raise InputError(f"there is nothing to learn {kind} from: give --labels that hold some, or --candidates")
+    if not (known or classes or candidates):
         remedy = f"label some images in {labels}" if labels else "give --labels"
         raise InputError(f"there is nothing to pre-label from: {remedy}, or name the classes with --classes")
-    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind)
-    if not known:
+    suggested, drawn = image_set.read_candidates(candidates), image_set.kind.drawn
+    listed = image_set.listed or ([] if classes else image_set.suggested_classes)
+    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind, listed)
+    if not (known or drawn):
         views.check_names()
     pool = Pool(image_set, encoder, known, merge_copies)
     source = pool.source
@@ -129,22 +144,40 @@ def prelabel(
         raise InputError(f"none of the images that {labels} labels can be read")
     if not views.classes:
         raise InputError(f"no image in {labels} has any tag: label some that do, or name the tags with --classes")
-    if len(set(source.values())) == 1 and not classes:
+    if len(set(source.values())) == 1 and not (classes or drawn):
         note(f"Warning: {labels} has only one class, so every image gets it. Go by the confidence and novelty.")
     campaign = image_set.kind.campaign(pool.features, seed=seed, classes=views.classes)
     campaign.label(source.keys(), source.values())
-    result = views.over(campaign, pool.paths).prelabel()
+    result = views.over(campaign, pool.paths, pool.by_row(suggested)).prelabel()
     if not any(result.labels):
+        if drawn:
+            raise InputError(f"no box in {candidates} has one of the classes: check --classes")
         raise RselError("the class names could not be read, for the reason above: mend that, or give --labels")
     confidence = result.confidence.round(4)
     confidence[list(source)] = SHARED_CONFIDENCE  # for their copies
-    lines: dict[int, tuple[object, ...]] = {
+    lines: dict[int, tuple[Any, ...]] = {
         position: (result.labels[row], "pre-label", confidence[row], round(result.novelty[row], 4))
         for position, row in pool.rows.items()
     }
     lines |= {position: (label, "accepted", sure, "") for position, (label, sure) in accepted.items()}
     lines |= {position: (label, "person", 1.0, 0.0) for position, label in known.items()}
+    if drawn:
+        return _print_layout(image_set, drawn, lines, views.classes)
     print_csv(
         ("path", "label", "origin", "confidence", "novelty"),
         ((image_set.paths[position], *lines[position]) for position in sorted(lines)),
     )
+
+
+def _print_layout(images: "ImageSet", drawn: "Drawn", lines: dict[int, tuple[Any, ...]], classes: list[str]) -> None:
+    """An image with no pre-label is left out, since it would read as one with no objects."""
+    from rsel_backend.kinds.layout import Item
+
+    album = images.album()
+    items = [
+        Item(position + 1, images.paths[position], album.size(position), drawn.answer(label), origin, confidence)
+        for position, (label, origin, confidence, _) in sorted(lines.items())
+        if label
+    ]
+    sys.stdout.buffer.writelines(drawn.layout.files(items, classes).values())
+    sys.stdout.flush()

@@ -41,7 +41,8 @@ RayAddress = Annotated[
     typer.Option(metavar="ADDRESS", help="Embed on this Ray cluster. [default: RSEL_RAY_ADDRESS]", show_default=False),
 ]
 ControlName = Annotated[str | None, typer.Option(help="Serve only this control, or these: NAME,NAME.")]
-KindName = Annotated[str, typer.Option(metavar="classes|tags", help="One class for each image, or any number of tags.")]
+KINDS, KINDS_HELP = "classes|tags|boxes", "One class for each image, any number of tags, or a box for each object."
+KindName = Annotated[str, typer.Option(metavar=KINDS, help=KINDS_HELP)]
 ProjectId = Annotated[int, typer.Argument(min=1, help="The number after /projects/ in the project's address.")]
 BatchSize = Annotated[
     int | None, typer.Option(help="Picks in a batch. [default: RSEL_BATCH_SIZE, or 20]", show_default=False)
@@ -57,7 +58,12 @@ LabelledImages = Annotated[
 ]
 LabelsFile = Annotated[
     Path | None,
-    typer.Option(exists=True, dir_okay=False, help="A CSV of what is labelled, with the columns path and label."),
+    typer.Option(
+        exists=True, help="A CSV of what is labelled, with the columns path and label. For boxes: COCO, YOLO or VOC."
+    ),
+]
+Candidates = Annotated[
+    Path | None, typer.Option(exists=True, help="Another model's boxes, as COCO or YOLO. They are never changed.")
 ]
 Classes = Annotated[
     str | None, typer.Option(help="The classes, as in cat,dog,bird. Their names count beside any labels.")

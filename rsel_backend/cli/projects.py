@@ -40,7 +40,10 @@ def connect(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
     data_dir: DataDir = None,
     kind: Annotated[
-        str | None, typer.Option(help="classes or tags, where the config could be either. '' leaves it to the backend.")
+        str | None, typer.Option(help="classes, tags or boxes, where the config allows several. '' leaves it to us.")
+    ] = None,
+    iou: Annotated[
+        float | None, typer.Option(help="How far a box must overlap its match to be right. [default: RSEL_IOU, or 0.5]")
     ] = None,
 ) -> None:
     """Wire a project to the backend, and say what changed.
@@ -63,6 +66,7 @@ def connect(
         tab=tab,
         merge_copies=merge_copies,
         kind=kind,
+        iou=iou,
     )
     options |= {
         name: None

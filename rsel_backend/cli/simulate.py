@@ -1,5 +1,6 @@
 """`rsel simulate`."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,7 +17,11 @@ from rsel_backend.progress import Bar
 from rsel_backend.text import count, csv_bytes, percent
 
 if TYPE_CHECKING:
-    from rsel_backend.evaluation.simulation import Curve
+    import numpy as np
+
+    from rsel_backend.evaluation.rehearsal import Teach
+    from rsel_backend.evaluation.simulation import Curve, Replay
+    from rsel_backend.kinds.offline import Offline
 
 SMALL_GAP = 0.02
 CSV_HEADER = ("method", "seed", "labels", "accuracy", "classes_found")
@@ -26,8 +31,12 @@ def simulate(
     images: LabelledImages,
     labels: LabelsFile = None,
     batch_size: Annotated[int, typer.Option(min=1, max=1_000, help="Picks in a batch.")] = 20,
-    rounds: Annotated[int, typer.Option(min=1, max=1_000, help="Batches to label.")] = 8,
-    seeds: Annotated[int, typer.Option(min=1, max=1_000, help="Runs to average.")] = 3,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, max=1_000, help="Batches to label. [default: 8, or 3 for boxes]")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, max=1_000, help="Runs to average. [default: 3, or 1 for boxes]")
+    ] = None,
     pool_size: Annotated[int, typer.Option(min=2, help="Each run draws at most this many images.")] = 5_000,
     selector: Annotated[Selector, typer.Option(help="How to pick.")] = Selector.joint,
     output: Annotated[
@@ -46,10 +55,12 @@ def simulate(
     check_share(accuracy, "accuracy")
     table_file, plot_file = _output_files(output)
     own = offline(kind)
-    features, truth, _ = ImageSet(images, own).labelled(labels, encoder)
+    rounds, seeds = rounds or (3 if own.drawn else 8), seeds or (1 if own.drawn else 3)
+    features, truth, read = (image_set := ImageSet(images, own)).labelled(labels, encoder)
 
     from rsel_backend.evaluation import simulation
     from rsel_backend.evaluation.plot import draw
+    from rsel_backend.evaluation.rehearsal import rehearse
 
     n_classes, pool_size = (
         len({name for label in set(truth) for name in own.classes_in(label)}),
@@ -65,20 +76,26 @@ def simulate(
         rounds = most // batch_size
         note(f"Running {count(rounds, 'round')}, so that a fifth of the images is left to measure accuracy on")
     settings = simulation.Replay(batch_size, rounds, pool_size, selector.value, own.campaign, own.classes_in)
+    run, n_points = partial(simulation.simulate, features, truth, settings), settings.n_points
+    if own.drawn:
+        note(f"This trains {2 * rounds * seeds} detectors, and each takes a minute or two.")
+        teach = _teacher(
+            images, own, [image_set.paths[position] for position in read], features, truth, settings, encoder
+        )
+        run, n_points = partial(rehearse, truth, settings, teach=teach, overlap=own.drawn.overlap), 2 * rounds
     points: list[simulation.Point] = []
     with Bar("Simulating") as bar:
         for seed in range(seeds):
-            for point in simulation.simulate(features, truth, settings, seed):
+            for point in run(seed):
                 points.append(point)
-                bar.update(len(points), seeds * settings.n_points)
-    curves = {
-        method: simulation.Curve.of(points, method) for method in (simulation.OURS, simulation.RANDOM, simulation.PLAIN)
-    }
+                bar.update(len(points), seeds * n_points)
+    curves = {method: simulation.Curve.of(points, method) for method in dict.fromkeys(each.method for each in points)}
+    plural = "classes" if own.drawn else own.name
     caption = (
-        f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {own.name}, "
+        f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {plural}, "
         f"batches of {batch_size}, mean of {count(seeds, 'run')}."
     )
-    found = f"{own.name.title()} found"
+    found = f"{plural.title()} found"
     headline, savings = _savings(own.score, *curves.values())
     typer.echo("\n".join([caption, "", *_table(own.measure, found, *curves.values()), "", *savings]))
     write_bytes(table_file, csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
@@ -93,7 +110,7 @@ def simulate(
             found,
         )
     note(f"Wrote {table_file} and {plot_file}")
-    if finish:
+    if finish and not own.drawn:
         runs = []
         for seed in range(seeds):
             with Bar(f"Finishing the set, run {seed + 1} of {seeds}") as bar:
@@ -106,6 +123,28 @@ def simulate(
             f"labelling all by hand takes {pool_size:,}. "
             f"The worst run ended {min(each.accuracy for each in runs):.1%} right."
         )
+
+
+def _teacher(
+    images: Path,
+    kind: "Offline",
+    paths: list[str],
+    features: "np.ndarray",
+    truth: "np.ndarray",
+    settings: "Replay",
+    encoder: str | None,
+) -> "Teach":
+    from rsel_backend.cli.views import FolderViews
+
+    views = FolderViews(images, None, [], dict(enumerate(truth)), encoder, None, kind)
+
+    def teach(rows: "np.ndarray", labels: Mapping[int, str], barred: Sequence[int], seed: int) -> object:
+        campaign = kind.campaign(features[rows], settings.selector, seed, views.classes)
+        campaign.label(labels.keys(), labels.values())
+        campaign.skip(barred)
+        return views.over(campaign, [paths[row] for row in rows], aside=True)
+
+    return teach
 
 
 def _output_files(output: Path) -> tuple[Path, Path]:
@@ -123,23 +162,29 @@ def _output_files(output: Path) -> tuple[Path, Path]:
     return table_file, Path(f"{stem}.png")
 
 
-def _table(measure: str, found: str, ours: "Curve", random: "Curve", plain: "Curve") -> list[str]:
+def _table(measure: str, found: str, ours: "Curve", random: "Curve", plain: "Curve | None" = None) -> list[str]:
+    title = "Random, plain" if plain else ""
     lines = [
         f"{'':15}{measure:^32}{found:>16}",
-        f"{'Round':>5}{'Labels':>8}{'rsel':>8}{'Random':>9}{'Random, plain':>16}{'rsel':>8}{'Random':>9}",
+        f"{'Round':>5}{'Labels':>8}{'rsel':>8}{'Random':>9}{title:>16}{'rsel':>8}{'Random':>9}",
     ]
     for step, n_labels in enumerate(ours.n_labels):
-        first, second, third = (curve.accuracy[:, step].mean() for curve in (ours, random, plain))
+        first, second = (curve.accuracy[:, step].mean() for curve in (ours, random))
+        third = f"{plain.accuracy[:, step].mean():.1%}" if plain else ""
         found = f"{ours.n_classes[:, step].mean():8.1f}{random.n_classes[:, step].mean():9.1f}"
-        lines.append(f"{step + 1:5}{n_labels:8,}{first:8.1%}{second:9.1%}{third:16.1%}{found}")
+        lines.append(f"{step + 1:5}{n_labels:8,}{first:8.1%}{second:9.1%}{third:>16}{found}")
     return lines
 
 
-def _savings(score: str, ours: "Curve", random: "Curve", plain: "Curve") -> tuple[str, list[str]]:
+def _savings(score: str, ours: "Curve", random: "Curve", plain: "Curve | None" = None) -> tuple[str, list[str]]:
     """A headline for the plot, and the labels saved against each kind of random run."""
     accuracy = ours.accuracy[:, -1].mean()
     budget = ours.labels_to_reach(accuracy) or 0
     lines, needs = [f"rsel reached {accuracy:.1%} with {count(budget, 'label')}."], ""
+    if plain is None:
+        theirs, n_labels = random.accuracy[:, -1].mean(), ours.n_labels[-1]
+        line = f"With {count(n_labels, 'label')}, rsel's picks reached {accuracy:.1%}, and random ones {theirs:.1%}."
+        return f"{accuracy:.0%} {score} from {n_labels:,} labels; random picks give {theirs:.0%}", [line]
     for curve, how in ((random, "rsel's pre-labels"), (plain, "a plain classifier")):
         needed = curve.labels_to_reach(accuracy)
         needs = f"over {curve.n_labels[-1]:,}" if needed is None else f"{needed:,}"

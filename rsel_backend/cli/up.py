@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rsel_backend.cli.options import BatchSize, Budget, DataDir, EncoderName, MergeCopies, SelectorName, given
+from rsel_backend.cli.options import (
+    KINDS,
+    KINDS_HELP,
+    BatchSize,
+    Budget,
+    DataDir,
+    EncoderName,
+    MergeCopies,
+    SelectorName,
+    given,
+)
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
 from rsel_backend.errors import InputError, RselError
@@ -42,12 +52,7 @@ def up(
     merge_copies: MergeCopies = None,
     data_dir: DataDir = None,
     encoder: EncoderName = None,
-    kind: Annotated[
-        str | None,
-        typer.Option(
-            metavar="classes|tags", help="One class for each image, or any number of tags. [default: classes]"
-        ),
-    ] = None,
+    kind: Annotated[str | None, typer.Option(metavar=KINDS, help=f"{KINDS_HELP} [default: classes]")] = None,
 ) -> None:
     """Start Label Studio and the backend on a folder of images.
 
@@ -107,7 +112,7 @@ def up(
                 say(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
-                    "In a new project, the form is blank until the names are read or a batch is labelled.\n"
+                    f"In a new project, the form is blank until {project.kind.blank_until}.\n"
                     f"The dashboard is at {address.dashboard(project_id)} - press Finish the set there.\n"
                     "Ctrl-C stops Label Studio and the backend. The same command resumes.\n"
                 )

@@ -1,21 +1,14 @@
 """Better views of a folder, for `rsel select` and `rsel prelabel`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from rsel_backend.cli.text import note, split_names, warn_of_spellings
-from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.errors import InputError
 from rsel_backend.kinds.offline import Offline, Picker, Pupil
-from rsel_backend.media.cache import digest
-from rsel_backend.media.embedding import Embedder, read_file
-from rsel_backend.progress import Stages
 from rsel_backend.service.settings import load_settings
-from rsel_backend.views.encoding import Encoders
+from rsel_backend.views.folder import folder_study
 from rsel_backend.views.prompts import words_for
-from rsel_backend.views.study import Study
-from rsel_backend.views.subject import Subject
 from rsel_backend.views.workshop import Workshop
 
 # Someone is waiting for the command, so it yields less than a backend's workshop does.
@@ -35,11 +28,17 @@ class FolderViews:
         encoder: str | None,
         tune: bool | None,
         kind: Offline,
+        listed: Sequence[str] = (),
     ) -> None:
+        """`listed` are classes that count as if they had labels."""
         self._location, self._settings = location, load_settings(encoder=encoder, tune=tune)
-        used = [name for label in dict.fromkeys(labels.values()) for name in kind.classes_in(label)]
+        used = [*listed, *(name for label in dict.fromkeys(labels.values()) for name in kind.classes_in(label))]
         self._kind, self._words, self._listed = kind, _class_words(classes, described, used), bool(classes)
-        if classes or described or tune:
+        if kind.drawn and location.is_file():
+            raise InputError(f"--kind {kind.name} needs the images, and {location} holds only features")
+        if kind.drawn and (described or tune is not None):
+            raise InputError(f"--describe and --tune do nothing for {kind.name}: leave them out")
+        if (classes or described or tune) and not kind.drawn:
             if location.is_file():
                 raise InputError(
                     f"--classes, --describe and --tune need the images, and {location} holds only features"
@@ -67,33 +66,42 @@ class FolderViews:
             note(f"Warning: no image gets a class whose name says nothing, such as {empty[0]!r}. {remedy}.")
         note("With no labels, nothing checks that the names suit these images, and the confidence may be far too high.")
 
-    def over(self, campaign: Pupil, paths: Sequence[str]) -> Picker:
-        """`paths` are the campaign's rows. Whatever fails is reported, and the rest goes on without it."""
-        settings, files = self._settings, [self._location / path for path in paths]
-        if not settings.view_images or self._location.is_file():
+    def over(
+        self,
+        campaign: Pupil,
+        paths: Sequence[str],
+        suggested: Mapping[int, str] = {},
+        n_picks: int | None = None,
+        *,
+        aside: bool = False,
+    ) -> Picker:
+        """`paths` are the campaign's rows. Whatever fails is reported, and the rest goes on without it.
+
+        `suggested` and `n_picks` are as in `Subject`. What is learnt `aside` does not replace what the folder has.
+        """
+        settings, kind = self._settings, self._kind
+        if not (settings.view_images or kind.drawn) or self._location.is_file():
             return campaign
-        with closing(Embedder.for_settings(settings)) as embedder, closing(Workshop(NICENESS)) as workshop:
-            known = embedder.cache.contents()
-            contents = {row: content for row, file in enumerate(files) if (content := _content(file)) in known}
+        with folder_study(settings, Workshop(NICENESS), [self._location / path for path in paths]) as folder:
+            contents = folder.contents
             doubts = campaign.prelabel().confidence if len(contents) > settings.view_images else None
-            subject = Subject(
-                scope=str(self._location.resolve()),
-                first_key=embedder.encoder.key,
-                files={content: partial(read_file, files[row]) for row, content in contents.items()},
+            subject = folder.subject(
+                scope=str(self._location.resolve()) + " aside" * aside,
                 confidence={} if doubts is None else {content: doubts[row] for row, content in contents.items()},
-                labels={contents[row]: label for row, label in campaign.labels.items() if row in contents},
+                labels=folder.by_content(campaign.labels),
                 words=self._words,
                 listed=self._listed,
-                teaching=self._kind.teaching(self.classes),
+                teaching=kind.teaching(self.classes),
+                standard={name: getattr(settings, name) for name in kind.drawn.standard} if kind.drawn else {},
+                suggested=folder.by_content(suggested),
+                n_picks=n_picks,
             )
-            with closing(Stages()) as stages:
-                study = Study(Encoders(settings, workshop, embedder.cluster), subject, stages.update)
-                *_, studied = None, *study.run()
-        for warning in study.warnings:
+            studied, warnings = folder.run(kind.study, subject)
+        for warning in warnings:
             note(f"Warning: {warning}")
-        if studied:
-            note(f"In use on {len(studied.places):,} of {len(subject.files):,} images: {', '.join(studied.used)}")
-        return self._kind.seen(campaign, studied, contents) if studied else campaign
+        if studied and not aside:
+            note(f"In use on {studied.n_images:,} of {len(subject.files):,} images: {', '.join(studied.used)}")
+        return kind.seen(campaign, studied, contents) if studied else campaign
 
 
 def _class_words(classes: str | None, described: Sequence[str], used: Sequence[str]) -> dict[str, str | None]:
@@ -116,10 +124,3 @@ def _class_words(classes: str | None, described: Sequence[str], used: Sequence[s
     return {
         name: words_for(name, text) if len(descriptions) <= MAX_CLASSES else None for name, text in descriptions.items()
     }
-
-
-def _content(file: Path) -> bytes:
-    try:
-        return digest(read_file(file))
-    except UnreadableImage:
-        return b""

@@ -11,7 +11,7 @@ from rsel_backend.core.review import Review
 from rsel_backend.kinds.follower import Follower, K, Placed
 from rsel_backend.kinds.kind import Learner, Lesson, Method, Proposal, Segment
 from rsel_backend.studio.form import Answer
-from rsel_backend.views.subject import Studied
+from rsel_backend.views.subject import Learnt, Studied
 
 
 class CampaignLearner(Follower[K, Campaign], ABC):
@@ -36,8 +36,8 @@ class CampaignLearner(Follower[K, Campaign], ABC):
     def begin(self, vectors: np.ndarray) -> Campaign:
         return Campaign(vectors, *self._method)
 
-    def look_through(self, studied: Studied | None, contents: Mapping[int, bytes]) -> None:
-        self._overlay = studied.over(self.campaign, contents) if studied else None
+    def look_through(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
+        self._overlay = studied.over(self.campaign, contents) if isinstance(studied, Studied) else None
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         classless = {task for task, answer in answers.items() if self.kind.no_label(answer)}

@@ -1,17 +1,41 @@
-"""What a person says of an image on a sheet. A claim is text that they can read."""
+"""What a person says of an image on a sheet.
+
+A claim is text. Its subject is the part that people read, and that a whole sheet shares. A claim about a whole image
+is its own subject.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from rsel_backend.studio.form import Answer, Form
+
+Spot = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the image
 
 
 class Claims(Protocol):
     def options(self, shown: str | None = None) -> Sequence[str]:
-        """What can be said of an image that is shown under that claim; with none, of any image."""
+        """The subjects that can be given to an image that is shown under that one; with none, to any image."""
 
-    def opposite(self, claim: str) -> str | None:
-        """Where a sheet asks a question of yes or no."""
+    def opposite(self, subject: str) -> str | None:
+        """What a mark says, where a sheet asks a question of yes or no."""
+
+    def prompt(self, subject: str) -> str:
+        """What to do on its sheet. Empty for the usual."""
+
+    def subject(self, claim: str) -> str: ...
+
+    def spot(self, claim: str) -> Spot | None:
+        """The part of the image that it is about."""
+
+    def about(self, subject: str, shown: str | None) -> str:
+        """The claim that is made by giving that subject to an image that is shown under this claim."""
+
+    def question(self, claim: str) -> object:
+        """It is the same for all the claims that answer one question."""
+
+    def instance(self, subject: str, answer: Answer, truly: bool) -> str | None:
+        """A claim with that subject that the answer bears out, or that it speaks against."""
 
     def holds(self, claim: str, answer: Answer) -> bool | None:
         """None if the answer does not say."""
@@ -20,7 +44,22 @@ class Claims(Protocol):
         """A task's answer, once that is said of it too. None if that makes no whole answer."""
 
 
-class WholeClaims(NamedTuple):
+class OfWholeImage(Claims):
+    def subject(self, claim: str) -> str:
+        return claim
+
+    def spot(self, claim: str) -> None:
+        return None
+
+    def about(self, subject: str, shown: str | None) -> str:
+        return subject
+
+    def instance(self, subject: str, answer: Answer, truly: bool) -> str | None:
+        return subject if self.holds(subject, answer) is truly else None
+
+
+@dataclass(frozen=True)
+class WholeClaims(OfWholeImage):
     """Each names a class, which is the whole answer."""
 
     form: Form
@@ -29,7 +68,13 @@ class WholeClaims(NamedTuple):
     def options(self, shown: str | None = None) -> Sequence[str]:
         return self.classes
 
-    def opposite(self, claim: str) -> None:
+    def opposite(self, subject: str) -> None:
+        return None
+
+    def prompt(self, subject: str) -> str:
+        return ""
+
+    def question(self, claim: str) -> None:
         return None
 
     def holds(self, claim: str, answer: Answer) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rsel_backend.kinds.kind import Kind, Learner, Method
 from rsel_backend.media.units import Features
-from rsel_backend.views.subject import Studied
+from rsel_backend.views.subject import Learnt
 
 
 class Growing(Protocol):
@@ -46,7 +46,7 @@ class Follower(ABC, Generic[K, C]):
         """A campaign on these."""
 
     @abstractmethod
-    def look_through(self, studied: Studied | None, contents: Mapping[int, bytes]) -> None:
+    def look_through(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
         """`contents` are by row."""
 
     @property
@@ -75,7 +75,7 @@ class Follower(ABC, Generic[K, C]):
             for task, each in zip(new, loaded, strict=True):
                 self.placed[task] = Placed(range(start, start := start + len(each.vectors)), images[task], each.seconds)
 
-    def see(self, studied: Studied | None, contents: Mapping[int, bytes]) -> None:
+    def see(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
         by_row = {own.rows.start: contents[task] for task, own in self.placed.items() if task in contents}
         if (seen := studied and (studied.key, by_row)) != self._seen:
             self.look_through(studied, by_row)

@@ -5,12 +5,13 @@ from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Protocol
 
 from rsel_backend.core.campaign import Selector, Transfer
-from rsel_backend.kinds.claims import Claims
+from rsel_backend.kinds.claims import Claims, Spot
+from rsel_backend.kinds.layout import Layout
 from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.media.units import Features, Units
 from rsel_backend.studio.form import A, Answer, Form, NoLabel, Prelabel
 from rsel_backend.studio.label_config import Markup
-from rsel_backend.views.subject import Studied
+from rsel_backend.views.subject import Learnt, Studies
 from rsel_backend.views.teaching import Teaching
 
 
@@ -20,6 +21,8 @@ class Use(Enum):
     AUDIT = auto()
     CLASS_FOLDERS = auto()
     REVIEW = auto()  # the dashboard's map and lists of images
+    SEARCH = auto()  # by a text
+    SHARING = auto()  # of a label among near-copies
 
 
 class Method(NamedTuple):
@@ -59,10 +62,21 @@ class Wording(NamedTuple):
         'Add required="true" to the <Choices> tag.'
     )
     blank: str = NoLabel.EMPTY.value
+    unstudied: str = "Better views were not made"
+    skills: str = ""  # where the figures for each aspect come from
+    # Empty for a kind that has no such groups.
+    novel: str = "Groups far from every label. One may be a class that is missing, or a known one in a new guise."
+
+
+class Outline(NamedTuple):
+    """What is drawn on a thumbnail."""
+
+    label: str
+    spot: Spot
 
 
 class Skill(NamedTuple):
-    """How well one class is given, going by the chances of the tasks that nobody has answered."""
+    """How well one class is given. `Wording.skills` says how that is known."""
 
     precision: float | None
     recall: float | None
@@ -86,7 +100,7 @@ class Learner(Protocol):
     def follow(self, images: Mapping[int, str], load: Callable[[list[int]], Sequence[Features]]) -> None:
         """Make these tasks the pool. `load` gives the features of those that are new, or show a new image."""
 
-    def see(self, studied: Studied | None, contents: Mapping[int, bytes]) -> None:
+    def see(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
         """Use these views from now on, for the tasks whose content they have. It comes after `follow`."""
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
@@ -112,6 +126,8 @@ class Kind(Form[A], Protocol[A]):
     wording: ClassVar[Wording]
     units: ClassVar[Units]  # what is shown, and what is embedded
     refusals: ClassVar[Mapping[Use, str]]  # each with its reason
+    layouts: ClassVar[Mapping[str, Layout]]  # that it can be exported in, beside tables
+    needs_study: ClassVar[bool]  # it has no pre-labels without one
 
     @classmethod
     def serving(cls, markup: Markup) -> "Kind[A]":
@@ -123,6 +139,10 @@ class Kind(Form[A], Protocol[A]):
 
     @property
     def claims(self) -> Claims: ...
+
+    @property
+    def study(self) -> Studies:
+        """The slow work on its pixels."""
 
     @property
     def teaching(self) -> Teaching: ...
@@ -155,6 +175,17 @@ class Kind(Form[A], Protocol[A]):
 
     def columns(self, answer: A, *, typed: bool) -> dict[str, object]:
         """In an export: `label`, and any others. They are all text, unless it is `typed`."""
+
+    def outlines(self, answer: A) -> Sequence[Outline]: ...
+
+    def pledged(self, answer: A) -> A:
+        """As an audit freezes it: `agrees` then holds it to today's standard, whatever the options become."""
+
+    def standard(self, pledged: A | None = None) -> Mapping[str, float]:
+        """The settings that say what is right: today's, or those of a frozen answer."""
+
+    def worded(self, pledged: A | None = None) -> Wording:
+        """`wording`, with that standard filled in."""
 
     def class_called(self, value: str) -> str:
         """The class that a choice of `control` stands for."""

@@ -52,4 +52,4 @@ class Layout(NamedTuple):
     title: str
     # From the items and the listed classes to files, by their path in a folder whose images are under `images/`.
     files: Callable[[Sequence[Item], Sequence[str]], dict[str, bytes]]
-    alone: bool  # it is one file, which can do without the images beside it
+    keeps_origins: bool

@@ -1,16 +1,19 @@
 """How the commands that need no Label Studio treat a kind. Labels are text here."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rsel_backend.core.campaign import Campaign, Selector, weigh_groups
-from rsel_backend.core.finishing import Plan
 from rsel_backend.core.review import Prelabels
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.layout import Album, Given, Layout
 from rsel_backend.studio.config_writing import new_config
-from rsel_backend.views.subject import Studied
+from rsel_backend.studio.form import Answer
+from rsel_backend.views.study import Study
+from rsel_backend.views.subject import Learnt, Studied, Studies
 from rsel_backend.views.teaching import OneClassEach, Teaching
 
 
@@ -32,8 +35,6 @@ class Pupil(Picker, Protocol):
 
     def skip(self, rows: Iterable[int]) -> None: ...
 
-    def finish(self, accuracy: float) -> Plan: ...
-
 
 class Table(NamedTuple):
     """The lines of a file of labels."""
@@ -41,6 +42,30 @@ class Table(NamedTuple):
     header: list[str]  # as it was written
     rows: list[list[str]]
     numbers: list[int]  # of their lines
+
+
+class Drawn(Protocol):
+    """What more there is to a kind whose labels are drawn on the image.
+
+    They fit no table, no copy can share them, and only a study of the pixels gives pre-labels.
+    """
+
+    @property
+    def layout(self) -> Layout:
+        """The one that is printed."""
+
+    @property
+    def standard(self) -> Sequence[str]:
+        """The names of the settings that say what is right."""
+
+    def read(self, source: Path, album: Album, *, of_model: bool = False) -> Given: ...
+
+    def answer(self, label: str) -> Answer: ...
+
+    def caption(self, label: str) -> str: ...
+
+    def overlap(self, guess: str | None, truth: str) -> tuple[int, int]:
+        """How many things the two have in common, and how many they have together."""
 
 
 class Offline(Protocol):
@@ -52,6 +77,11 @@ class Offline(Protocol):
     score: str  # and as a word after a percentage
     columns: str  # that a file of labels needs
     no_folders: str | None  # why images cannot be put into class folders
+    blank_until: str  # when a new project gets pre-labels
+    study: Studies
+
+    @property
+    def drawn(self) -> Drawn | None: ...
 
     def config(self, classes: list[str]) -> str: ...
 
@@ -81,11 +111,17 @@ class Offline(Protocol):
     ) -> Pupil:
         """`sizes` are as for `weigh_groups`."""
 
-    def seen(self, campaign: Pupil, studied: Studied, contents: Mapping[int, bytes]) -> Picker:
+    def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
         """That campaign, through better views."""
 
 
-class OfflineClasses:
+class OfWholeImages:
+    blank_until = "the names are read or a batch is labelled"
+    study: Studies = Study
+    drawn = None
+
+
+class OfflineClasses(OfWholeImages):
     name, least_classes, columns = "classes", 2, "the columns path and label. For tags, give --kind tags."
     noun, takes_several = "class", False
     measure, score = "Pre-labels that are right", "right"
@@ -127,6 +163,6 @@ class OfflineClasses:
         weigh_groups(campaign, dict(sizes))
         return campaign
 
-    def seen(self, campaign: Pupil, studied: Studied, contents: Mapping[int, bytes]) -> Picker:
-        assert isinstance(campaign, Campaign)
+    def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
+        assert isinstance(campaign, Campaign) and isinstance(studied, Studied)
         return studied.over(campaign, contents) or campaign

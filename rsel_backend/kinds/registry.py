@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.boxes.kind import Boxes
+from rsel_backend.kinds.boxes.offline import OfflineBoxes
 from rsel_backend.kinds.classes import Classes, Clips
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.offline import Offline, OfflineClasses
@@ -12,11 +15,11 @@ from rsel_backend.kinds.tags.offline import OfflineTags
 from rsel_backend.kinds.timeline import Timelines
 from rsel_backend.studio.label_config import Markup, find_controls
 
-KINDS: tuple[type[Kind], ...] = (Classes, Clips, Timelines, Tags)
-OFFLINE: tuple[Offline, ...] = (OfflineClasses(), OfflineTags())
+KINDS: tuple[type[Kind], ...] = (Classes, Clips, Timelines, Tags, Boxes)
+OFFLINE: tuple[Offline, ...] = (OfflineClasses(), OfflineTags(), OfflineBoxes())
 
 _DRAWN = {
-    ("rectangle", "rectanglelabels"): "it draws boxes",
+    ("rectangle",): "its boxes take their classes from a <Labels> tag",
     ("polygon", "polygonlabels", "brush", "brushlabels", "bitmask", "bitmasklabels"): "it draws outlines or masks",
     ("keypoint", "keypointlabels", "ellipse", "ellipselabels", "vector", "vectorlabels"): "it draws points or shapes",
     ("videorectangle",): "it follows boxes through a video",
@@ -32,15 +35,25 @@ def read_kind(
     none_class: str | None = None,
     wanted: str | None = None,
     usual: str | None = None,
+    iou: float | None = None,
 ) -> Kind:
     """That of the named controls, or else of all that we can serve. `none_class` is their "none of these".
 
     `wanted` names the kind. `usual` is the one that has served so far, which stays where the config leaves a choice:
-    under another, a project's labels and audits would mean something else.
+    under another, a project's labels and audits would mean something else. `iou` is what a box must reach.
     """
     if wanted not in (None, *(names := [kind.name for kind in KINDS])):
         raise InputError(f"there is no kind {wanted!r}: choose from {', '.join(names)}")
     served, refusals = _serve_each(markups := find_controls(xml, control, none_class), wanted)
+    drawn = {markup: kinds[0] for markup, kinds in served.items() if isinstance(kinds[0], Boxes)}
+    faulty = [refusal for markup, refusal in refusals.items() if markup.type in ("choices", "taxonomy")]
+    if faulty and drawn.keys() == served.keys() and drawn and usual not in (None, Boxes.name) and wanted is None:
+        raise InputError(f"{faulty[0]}. To serve the boxes instead, give `rsel connect` --kind {Boxes.name}")
+    if len(drawn) == 1 and (len(served) == 1 or usual == Boxes.name):
+        [boxes] = drawn.values()
+        return replace(boxes, iou=iou or boxes.iou)
+    # Earlier releases served the choices beside boxes, and left the boxes to people.
+    served = {markup: kinds for markup, kinds in served.items() if markup not in drawn} or served
     alone = [kinds[0] for kinds in served.values() if not isinstance(kinds[0], Tags)]
     if len(alone) == 1 and alone[0].name == usual and (control is None or len(markups) == 1):
         return alone[0]
@@ -51,7 +64,9 @@ def read_kind(
         if (most := joined.control.most) != 1 and (most or usual == Tags.name):
             return joined
     if not served:
-        tags = dict.fromkeys(f"<{tag}>" for kind in KINDS if wanted in (None, kind.name) for tag in kind.control_tags)
+        tags = dict.fromkeys(
+            f"<{tag}>" for kind in KINDS if wanted in (None, kind.name) for tag in kind.control_tags if tag != "Labels"
+        )
         remedy = f". Add a {' or '.join(tags)}" * all(f"<{each.type}>" not in map(str.lower, tags) for each in markups)
         raise InputError(f"cannot serve this label config: {'; '.join(refusals.values())}{remedy}")
     if len(alone) == 1 and len(served) - len(parts) < 2 and (control is None or len(markups) == 1):
@@ -66,7 +81,7 @@ def read_kind(
 def offline(name: str = OFFLINE[0].name) -> Offline:
     if found := next((each for each in OFFLINE if each.name == name.lower()), None):
         return found
-    raise InputError(f"--kind must be {' or '.join(each.name for each in OFFLINE)}, not {name!r}")
+    raise InputError(f"--kind must be one of {', '.join(each.name for each in OFFLINE)}, not {name!r}")
 
 
 def roomier(kind: Kind) -> str | None:
@@ -79,7 +94,14 @@ def left_alone(xml: str, kind: Kind) -> list[str]:
     own = {control.name for control in kind.controls}
     served, refusals = _serve_each([each for each in find_controls(xml, None, None) if each.name not in own], None)
     remedy = "To add it, give `rsel connect` --kind tags, or --control with all the names"
-    return [*refusals.values(), *(f"{each.description} is not among the controls in use. {remedy}" for each in served)]
+    instead = f"To serve it instead, give `rsel connect` --kind {Boxes.name}"
+    return [
+        *refusals.values(),
+        *(
+            f"{each.description} is not among the controls in use. {instead if isinstance(kinds[0], Boxes) else remedy}"
+            for each, kinds in served.items()
+        ),
+    ]
 
 
 def _serve_each(markups: Sequence[Markup], wanted: str | None) -> tuple[dict[Markup, list[Kind]], dict[Markup, str]]:
@@ -94,7 +116,8 @@ def _serve_each(markups: Sequence[Markup], wanted: str | None) -> tuple[dict[Mar
 
 def _serve(markup: Markup, kinds: Sequence[type[Kind]]) -> list[Kind]:
     """Each kind that takes the control on its own."""
-    if not (fitting := [kind for kind in kinds if markup.type in map(str.lower, kind.control_tags)]):
+    fitting = [kind for kind in kinds if markup.type in map(str.lower, kind.control_tags)]
+    if not fitting or (markup.type == "labels" and markup.medium != "image"):
         raise InputError("is not supported" + (f", since {_REASONS[markup.type]}" if markup.type in _REASONS else ""))
     media = dict.fromkeys(f"<{kind.units.medium.title()}>" for kind in fitting)
     if not (fitting := [kind for kind in fitting if kind.units.medium == markup.medium]):

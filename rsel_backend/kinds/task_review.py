@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rsel_backend.core.review import Review
+from rsel_backend.kinds.claims import Spot
 
 
 class Point(NamedTuple):
@@ -29,6 +30,14 @@ class Suspect(NamedTuple):
     given: str  # the caption of the label that it had in this round
     likelier: str  # a claim
     score: float
+    standing: str | None = None  # the claim that it speaks against, unless that is the whole label
+
+
+class Member(NamedTuple):
+    """Of a group."""
+
+    task: int
+    spot: Spot | None = None
 
 
 class TaskReview(Protocol):
@@ -45,7 +54,7 @@ class TaskReview(Protocol):
     def suspects(self) -> list[Suspect]:
         """The labels that the others speak against, the most doubtful first."""
 
-    def novel_groups(self) -> list[list[int]]: ...
+    def novel_groups(self) -> list[list[Member]]: ...
 
 
 class ClassReview:
@@ -89,8 +98,8 @@ class ClassReview:
             for row, likelier, score in self._review.suspects
         ]
 
-    def novel_groups(self) -> list[list[int]]:
-        return list(map(self._tasks, self._review.novel_groups))
+    def novel_groups(self) -> list[list[Member]]:
+        return [list(map(Member, self._tasks(rows))) for rows in self._review.novel_groups]
 
     def _tasks(self, rows: np.ndarray) -> list[int]:
         return self._task_of[rows].tolist()

@@ -5,12 +5,13 @@ from typing import Any, ClassVar, cast
 
 from rsel_backend.kinds.claims import Claims, WholeClaims
 from rsel_backend.kinds.kind import Kind, Wording
+from rsel_backend.kinds.undrawn import Undrawn
 from rsel_backend.studio.form import A, Answer
 from rsel_backend.studio.label_config import Control
 from rsel_backend.views.teaching import OneClassEach, Teaching
 
 
-class Whole:
+class Whole(Undrawn):
     wording: ClassVar[Wording] = Wording()
 
     @property

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pi_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.deep import TIFF_STARTS, eight_bits, read_deep
@@ -35,6 +35,16 @@ def decode_image(data: bytes, least_side: int) -> Image.Image:
         raise UnreadableImage(f"too large: {error}") from error
     except Exception as error:  # decoders raise many kinds on damaged input
         raise UnreadableImage(f"damaged image: {error}") from error
+
+
+def upright_size(data: bytes) -> tuple[int, int, int]:
+    """The width and height as annotators see them, and the EXIF orientation that a JPEG was turned by."""
+    if suffix_of(data) != ".jpg":
+        return *decode_image(data, 2**15).size, 1
+    image = _open(data)
+    turn = image.getexif().get(ExifTags.Base.Orientation)
+    width, height = image.size[::-1] if turn in (5, 6, 7, 8) else image.size
+    return width, height, int(turn) if turn and turn in range(1, 9) else 1
 
 
 def suffix_of(data: bytes) -> str | None:

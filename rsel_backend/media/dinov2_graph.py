@@ -5,7 +5,7 @@ does at the same speed.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,18 @@ def dinov2_session(folder: Path, side: int, n_left_out: int = 0) -> Session:
         tokens = graph.feed_forward(tokens, name)
     result = graph.op("Unsqueeze", tokens, [0]) if n_left_out else graph.norm(tokens, "layernorm")
     return Session(graph.finish(result, side, config["patch_size"]), config["patch_size"], IMAGENET_MEAN, IMAGENET_STD)
+
+
+def dinov2_layers(folder: Path, side: int, depths: Sequence[int]) -> Session:
+    """It gives (tokens, depths * d): what comes out of so many layers, each normalised."""
+    config = json.loads((folder / "config.json").read_bytes())
+    graph = _Dinov2(config, load_file(folder / "model.safetensors"))
+    states = [graph.embed("patches", side)]
+    for name in (f"encoder.layer.{layer}" for layer in range(max(depths))):
+        states.append(graph.feed_forward(graph.attend(states[-1], name, first_only=False), name))
+    read = [graph.op("LayerNormalization", states[depth], np.ones(graph.width), epsilon=1e-6) for depth in depths]
+    whole = graph.finish(graph.op("Concat", *read, axis=1), side, config["patch_size"])
+    return Session(whole, config["patch_size"], IMAGENET_MEAN, IMAGENET_STD)
 
 
 class _Dinov2(Graph):

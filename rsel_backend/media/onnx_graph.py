@@ -102,9 +102,9 @@ class Session:
     def __call__(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         """From (side, side, 3) bytes to the graph's results, one after another."""
         with ThreadPoolExecutor(self._n_cores, "rsel-encode") as pool:
-            return np.concatenate(list(pool.map(self._run, pixels)))
+            return np.concatenate(list(pool.map(self.run, pixels)))
 
-    def _run(self, pixels: np.ndarray) -> np.ndarray:
+    def run(self, pixels: np.ndarray) -> np.ndarray:
         scaled, side = (pixels / np.float32(255) - self._mean) / self._deviation, self._patch_side
         # A row for each patch, in the order of the weights: channel, row, column.
         patches = scaled.reshape(-1, side, len(pixels) // side, side, 3).transpose(0, 2, 4, 1, 3)

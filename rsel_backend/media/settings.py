@@ -18,6 +18,7 @@ class MediaSettings(BaseSettings):
     ray_address: str | None = None
     merge_copies: bool = True
     view_images: int = Field(default=10_000, ge=0)
+    patch_megabytes: int = Field(default=2_000, ge=1_000)
     text_model: str = "google/siglip2-base-patch16-224"
     tuned_model: str = "facebook/dinov2-small"
     # None leaves it to held-out labels.

@@ -34,7 +34,7 @@ def running(settings: Settings, store: Store, embedder: Embedder, listener: sock
         closing(settings.fetcher(client)) as fetcher,
         closing(Workshop()) as workshop,
     ):
-        encoders = Encoders(settings, workshop, embedder.cluster) if settings.view_images else None
+        encoders = Encoders(settings, workshop, embedder.cluster)
         worker = Worker(Resources(settings, store, client, embedder, fetcher, encoders=encoders))
         server = uvicorn.Server(
             uvicorn.Config(create_app(worker, secret), log_config=None, access_log=False, lifespan="off")

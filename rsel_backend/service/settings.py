@@ -30,6 +30,7 @@ class _Defaults(BaseModel):
     quiet_seconds: float = Field(30, gt=0)
     seed: int = Field(0, ge=0)
     merge_copies: bool = True
+    iou: float = Field(0.5, ge=0.1, le=0.95)
 
 
 class Options(_Defaults):

@@ -1,5 +1,6 @@
 """Decide what a task's annotations say: people's answer, and why it is no label if it is none."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ from rsel_backend.studio.form import Answer, Form, NoLabel, Result
 ACCEPTED_MARK = "rsel-accepted"
 # The key in `meta` of a sheet's verdict. It holds the label, the sheet's id, and whether it settles earlier answers.
 SHEET_MARK = "rsel-sheet"
+# Each item bears the mark, so a longer label stands in it as a digest.
+LONGEST_MARK = 300
+_WHOLE_LABEL = "rsel-label"  # in the first item of such a verdict
 
 
 class Vote(NamedTuple):
@@ -94,18 +98,30 @@ def is_copied(annotation: dict[str, Any]) -> bool:
 
 def marked(answer: Answer, form: Form) -> Result:
     """The result of an accepted label."""
-    return _with_mark(form.write(answer), ACCEPTED_MARK, form.to_text(answer))
+    return _with_mark(form.write(answer) or form.bearer, ACCEPTED_MARK, _brief(form.to_text(answer)))
 
 
 def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
-    mark = {"label": form.to_text(answer), "sheet": sheet, "settles": settles}
-    return _with_mark(form.write(answer), SHEET_MARK, mark)
+    text = form.to_text(answer)
+    mark = {"label": _brief(text), "sheet": sheet, "settles": settles}
+    items = _with_mark(form.write(answer) or form.bearer, SHEET_MARK, mark)
+    if items and mark["label"] != text:
+        items[0]["meta"][_WHOLE_LABEL] = text
+    return items
+
+
+def _brief(label: str) -> str:
+    return label if len(label) <= LONGEST_MARK else hashlib.sha256(label.encode(errors="replace")).hexdigest()
 
 
 def _with_mark(result: Result, key: str, mark: object) -> Result:
-    """The editor would take items with one id for one region."""
-    ids = [key, *(f"{key}-{number}" for number in range(2, len(result) + 1))]
-    return [item | {"id": own, "meta": {key: mark}} for item, own in zip(result, ids, strict=False)]
+    """The editor takes items with one id for one region, so only those that shared an id do so still."""
+    numbers: dict[object, int] = {}
+    regions = [numbers.setdefault(item.get("id", place), len(numbers) + 1) for place, item in enumerate(result)]
+    return [
+        item | {"id": key if number == 1 else f"{key}-{number}", "meta": {key: mark}}
+        for item, number in zip(result, regions, strict=True)
+    ]
 
 
 def _mark(annotation: dict[str, Any], key: str) -> Any:
@@ -122,8 +138,8 @@ def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple
     """Once it has been saved in the editor, it is a label like any other. It still settles what it did."""
     match _mark(annotation, SHEET_MARK):
         case {"label": str(label), "sheet": str(sheet), "settles": bool(settles)}:
-            given = form.from_text(label)
-            if _was_in_editor(annotation) or answer not in (given, form.read(form.write(given) or None)):
+            given = form.from_text(str(_items(annotation)[0]["meta"].get(_WHOLE_LABEL, label)))
+            if _was_in_editor(annotation) or answer not in (given, form.read(form.write(given) or form.bearer or None)):
                 return answer, None, settles
             return given, sheet, settles
     return answer, None, False

@@ -36,6 +36,13 @@ def new_config(classes: list[str], choice: str = "single-radio") -> str:
     return with_classes(ElementTree.tostring(root, encoding="unicode"), "label", classes + none, ours=True)
 
 
+def new_boxes_config(classes: list[str]) -> str:
+    root = Element("View")
+    ElementTree.SubElement(root, "RectangleLabels", name="label", toName="image", canRotate="false", strokeWidth="2")
+    ElementTree.SubElement(root, "Image", name="image", value="$image", zoom="true", zoomControl="true")
+    return with_classes(ElementTree.tostring(root, encoding="unicode"), "label", classes, ours=True)
+
+
 def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = False) -> str:
     """With those that the `control` lacks. One of `ours` also refuses an empty answer, and can be searched."""
     for name in classes:

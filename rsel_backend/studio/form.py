@@ -49,8 +49,15 @@ class Form(Protocol[A]):
     def read(self, result: object) -> A | None:
         """The answer in a result, whether or not the config still lists its classes. It never raises."""
 
+    def suggested(self, result: object) -> A | None:
+        """The answer in another model's prediction, if the kind makes use of those."""
+
     def write(self, answer: A) -> Result:
         """With no class that the config lists it is empty, which shows a blank form."""
+
+    @property
+    def bearer(self) -> Result:
+        """What carries a mark of ours, where a label's result is empty."""
 
     def merge(self, answers: Sequence[A]) -> A | None:
         """What one or more annotators say together, or None for a tie."""

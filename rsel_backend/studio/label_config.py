@@ -103,6 +103,7 @@ class Markup(NamedTuple):
     image: Element | None
     none_class: str | None  # a further choice that means "none of these"
     views: tuple[Element, ...] = ()  # around the control, which hide it with themselves
+    beside: tuple[Element, ...] = ()  # the controls about the same image
 
     @property
     def name(self) -> str:
@@ -189,9 +190,14 @@ def find_controls(xml: str, names: str | None, none_class: str | None) -> list[M
     if missing := [name for name in wanted if name not in known]:
         listed = ", ".join(map(_describe, every))
         raise InputError(f"the label config has no control named {missing[0]!r}, only {listed}")
+    about = {
+        name: tuple(tag for tag in every if tag.get("toName") == name) for name in {tag.get("toName") for tag in every}
+    }
     parents = {child: view for view in root.iter() if view.tag.lower() == "view" for child in view}
     return [
-        Markup(tag, named.get(tag.get("toName")), none_class, tuple(_views_around(tag, parents)))
+        Markup(
+            tag, named.get(tag.get("toName")), none_class, tuple(_views_around(tag, parents)), about[tag.get("toName")]
+        )
         for tag in every
         if not wanted or tag.get("name") in wanted
     ]

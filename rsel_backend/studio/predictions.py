@@ -37,6 +37,11 @@ class Predictions:
         self._older: dict[int, list[int]] = {}  # by task, the ids of all others of ours that are not blank
         self.changed_at: dict[int, str] = {}
         """By task, when any prediction of ours was last written, by Label Studio's clock."""
+        self.suggested: dict[int, Answer] = {}
+        """By task, the newest of other models' answers, where the form makes use of those."""
+        nothing = form.read([])
+        self.unseen = None if nothing is None or form.write(nothing) else nothing
+        """The answer, if any, that looks like a blank form, and so is read back as None."""
         self._held_since: datetime | None = None
         self._number = 1
         self.n_in_project = 0
@@ -108,6 +113,12 @@ class Predictions:
         ours = sorted(
             (each for each in found if OUR_VERSIONS.fullmatch(each["model_version"] or "")), key=itemgetter("id")
         )
+        self.suggested = {
+            each["task"]: answer
+            for each in sorted(found, key=itemgetter("id"))
+            if not OUR_VERSIONS.fullmatch(each["model_version"] or "")
+            and (answer := self._form.suggested(each["result"]))
+        }
         for each in ours:
             numbered = VERSION_PATTERN.fullmatch(each["model_version"])
             if numbered and versions[int(numbered[1])].setdefault(each["task"], each) is not each:

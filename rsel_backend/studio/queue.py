@@ -80,7 +80,10 @@ class Publication:
     ) -> None:
         self._predictions = predictions
         current = predictions.current
-        self._wanted = wanted = queue.wanted(tasks, current, audited)
+        self._wanted = wanted = {
+            task: each._replace(answer=None) if each.answer == predictions.unseen else each
+            for task, each in queue.wanted(tasks, current, audited).items()
+        }
         stale = [task for task in wanted if task in current and _differs(current[task], wanted[task])]
         picks = [
             task

@@ -13,12 +13,13 @@ from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.cluster import Cluster
 from rsel_backend.media.image_text import ImageTextEncoder
+from rsel_backend.media.patches import PatchEncoder
 from rsel_backend.media.regions import RegionEncoder
 from rsel_backend.media.settings import MediaSettings
 from rsel_backend.media.stem import Stem
 from rsel_backend.views import jobs
 from rsel_backend.views.prompts import TEMPLATES
-from rsel_backend.views.workshop import Workshop
+from rsel_backend.views.workshop import Shop
 
 Fetch = Callable[[], bytes]
 Report = Callable[[str, int, int], None]  # what is being done, and how much of how much. It may raise, to stop it.
@@ -30,8 +31,8 @@ N_FETCHERS = 2
 class Encoders:
     """Shared by all projects."""
 
-    def __init__(self, settings: MediaSettings, workshop: Workshop, cluster: Cluster | None = None) -> None:
-        self.settings, self.workshop, self._cluster = settings, workshop, cluster
+    def __init__(self, settings: MediaSettings, workshop: Shop, cluster: Cluster | None = None) -> None:
+        self.settings, self.workshop, self.cluster = settings, workshop, cluster
         name = settings.text_model
         self.image_text = None if name.lower() == "none" else ImageTextEncoder(name, portable=bool(cluster))
         self.regions = self.image_text and RegionEncoder(name, portable=bool(cluster))
@@ -49,10 +50,10 @@ class Encoders:
         with self.cache(encoder.key) as cache, ThreadPoolExecutor(N_FETCHERS, "rsel-fetch") as pool:
             have = cache.contents()
             if missing := [content for content in files if content not in have]:
-                _fetch_model(encoder)
-            size = self._cluster.width if self._cluster and missing else FILES_PER_CALL
+                fetch_model(encoder)
+            size = self.cluster.width if self.cluster and missing else FILES_PER_CALL
             parts = [missing[start : start + size] for start in range(0, len(missing), size)]
-            fetches = (pool.map(partial(_fetched, files), part) for part in parts)
+            fetches = (pool.map(partial(fetched, files), part) for part in parts)
             ahead = next(fetches, None)
             for number, part in enumerate(parts):
                 report(number * size, len(missing))
@@ -86,7 +87,7 @@ class Encoders:
         keys = {text: digest(text.encode(errors="replace")) for text in texts}
         with self.cache(self.image_text.text_key) as cache:
             if missing := [text for text, key in keys.items() if cache.by_content(key) is None]:
-                _fetch_model(self.image_text)
+                fetch_model(self.image_text)
             for start in range(0, len(missing), TEXTS_PER_CALL):
                 part = missing[start : start + TEXTS_PER_CALL]
                 vectors = self.workshop.run(jobs.encode_texts, self.image_text.name, part)
@@ -96,9 +97,9 @@ class Encoders:
         return normalise(vectors.reshape(len(phrases), len(TEMPLATES), -1).sum(axis=1))
 
     def _encode(self, encoder: ImageTextEncoder | Stem, files: list[bytes]) -> list[np.ndarray | None]:
-        work = partial(jobs.encode_files, type(encoder), encoder.name, bool(self._cluster))
-        if self._cluster and not self._cluster.lost:
-            return [each for part in self._cluster.map(work, [[data] for data in files]) for each in part]
+        work = partial(jobs.encode_files, type(encoder), encoder.name, bool(self.cluster))
+        if self.cluster and not self.cluster.lost:
+            return [each for part in self.cluster.map(work, [[data] for data in files]) for each in part]
         return self.workshop.run(work, files)
 
 
@@ -106,7 +107,7 @@ def tuned_key(version: str) -> str:
     return f"tuned {version}"
 
 
-def _fetch_model(encoder: ImageTextEncoder | Stem) -> Path:
+def fetch_model(encoder: ImageTextEncoder | Stem | PatchEncoder) -> Path:
     """Here, and not in the workshop, so that the download is announced in our log."""
     try:
         return encoder.folder
@@ -115,7 +116,7 @@ def _fetch_model(encoder: ImageTextEncoder | Stem) -> Path:
         raise RselError(f"cannot get the model {encoder.name!r}: {reason}.") from error
 
 
-def _fetched(files: Mapping[bytes, Fetch], content: bytes) -> bytes | None:
+def fetched(files: Mapping[bytes, Fetch], content: bytes) -> bytes | None:
     try:
         data = files[content]()
     except UnreadableImage:

@@ -49,24 +49,24 @@ class Shelf:
     """The folder of one project, or of one folder of images."""
 
     def __init__(self, data_dir: Path, scope: str) -> None:
-        self._folder = data_dir / "tuned" / _name(scope)
+        self.folder = data_dir / "tuned" / _name(scope)
 
     def read(self) -> Record:
         try:
-            return Record.model_validate_json((self._folder / "record.json").read_bytes())
+            return Record.model_validate_json((self.folder / "record.json").read_bytes())
         except (OSError, ValueError):
             return Record()
 
     def weights(self, key: str) -> Path:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        return self._folder / f"{key}.safetensors"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return self.folder / f"{key}.safetensors"
 
     def write(self, record: Record) -> list[str]:
         """Returns the keys of the versions that this removes."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        write_bytes(self._folder / "record.json", record.model_dump_json().encode())
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_bytes(self.folder / "record.json", record.model_dump_json().encode())
         unused = [
-            file for file in self._folder.glob("*.safetensors") if file.stem != (record.version and record.version.key)
+            file for file in self.folder.glob("*.safetensors") if file.stem != (record.version and record.version.key)
         ]
         for file in unused:
             file.unlink(missing_ok=True)

@@ -24,11 +24,12 @@ class Study:
         self._encoders, self._subject, self._report = encoders, subject, report
         self._shelf = Shelf(encoders.settings.data_dir, subject.scope)
         self.warnings: list[str] = []
-        """What has failed. The rest goes on without it."""
 
     def run(self, *, staged: bool = False) -> Iterator[Studied | None]:
         """Yields ever better views, or None where the first encoder's is all. `staged` starts with a few images."""
         budget, encoder = self._encoders.settings.view_images, self._subject.teaching.encoder(self._encoders)
+        if not budget:
+            return
         with self._encoders.cache((encoder or self._encoders.stem).key) as cache:
             have = cache.contents() & self._subject.files.keys()
         if not (wanted := self._by_need(have)[:budget]):

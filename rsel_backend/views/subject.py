@@ -1,13 +1,13 @@
 """What a study is asked about, and what it gives back. Images are known by their content."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rsel_backend.core.campaign import Campaign
 from rsel_backend.core.overlay import Overlay, Views
-from rsel_backend.views.encoding import Fetch
+from rsel_backend.views.encoding import Encoders, Fetch, Report
 from rsel_backend.views.teaching import OneClassEach, Teaching
 
 
@@ -20,14 +20,51 @@ class Subject(NamedTuple):
     words: Mapping[str, str | None]  # for each listed class, as `words_for` gives them
     listed: bool = True  # those are all the classes, and not only the ones that have labels
     teaching: Teaching = OneClassEach()
+    standard: Mapping[str, float] = {}  # the settings that say what is right
+    suggested: Mapping[bytes, str] = {}  # another model's answers, as text
+    front: Sequence[bytes] = ()  # of the queue
+    n_picks: int | None = None  # if no pre-labels are wanted but those of so many picks
+    is_outdated: Callable[[], bool] = lambda: False  # a new batch has been labelled meanwhile
+
+
+class Learnt(Protocol):
+    """What a study gives."""
+
+    @property
+    def key(self) -> str:
+        """The same findings have the same key."""
+
+    @property
+    def used(self) -> list[str]:
+        """What they are, in words."""
+
+    @property
+    def n_images(self) -> int: ...
+
+
+class Running(Protocol):
+    warnings: list[str]
+    """What has failed. The rest goes on without it."""
+
+    def run(self, *, staged: bool = False) -> Iterator[Learnt | None]:
+        """Yields ever better findings, or None where there are none. `staged` starts with a few images."""
+
+
+Studies = Callable[[Encoders, Subject, Report], Running]
 
 
 class Studied(NamedTuple):
-    key: str  # the same views have the same key
+    """Views of whole images."""
+
+    key: str
     places: Mapping[bytes, int]
     views: Views
     image_text: np.ndarray | None  # of unit length, to search by
-    used: list[str]  # what the views are, in words
+    used: list[str]
+
+    @property
+    def n_images(self) -> int:
+        return len(self.places)
 
     def over(self, campaign: Campaign, contents: Mapping[int, bytes]) -> Overlay | None:
         return Overlay(campaign, *found) if (found := self.of_rows(contents)) else None

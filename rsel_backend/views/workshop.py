@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from rsel_backend.errors import RselError, explain
 
@@ -14,6 +14,22 @@ IDLE_SECONDS = 120
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class Shop(Protocol):
+    def run(self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T: ...
+
+    def close(self) -> None: ...
+
+
+class InPlace:
+    """For callers' own programs, which a new process would run again from the top."""
+
+    def run(self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
+        return work(*arguments, **keywords)
+
+    def close(self) -> None:
+        pass
 
 
 class Workshop:
@@ -81,7 +97,7 @@ def _serve(pipe: Connection, niceness: int) -> None:
             try:
                 outcome = work(*arguments, **keywords), None
             except Exception as error:
-                outcome = None, explain(error).partition("\n")[0] or type(error).__name__
+                outcome = None, explain(error).strip().partition("\n")[0] or type(error).__name__
             pipe.send(outcome)
     except (EOFError, OSError):
         pass

@@ -13,9 +13,11 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
 from rsel_backend.service.state.store import Store
-from tests.support.data import photo_crops
+from tests.support.boxed import MIDDLE, boxes_config, boxes_result
+from tests.support.data import framed_crops, photo_crops
 from tests.support.processes import RSEL, answers, background, free_port, rsel, wait_for
 from tests.support.real_studio import CLASSES, config, result, tags_config
 from tests.support.servers import proxy
@@ -28,6 +30,7 @@ BATCH_SIZE = 3
 FORMS = {
     "classes": (config(CLASSES), result),
     "tags": (tags_config([*CLASSES, "China"]), lambda name: result(name, *["China"] * (name != "flower"))),
+    "boxes": (boxes_config(CLASSES), lambda name: boxes_result([(name, *MIDDLE)])),
 }
 
 
@@ -40,7 +43,8 @@ class FaultRun:
         settings = {"LABEL_STUDIO_URL": self.proxy.url, "LABEL_STUDIO_API_KEY": studio.token, "RSEL_ENCODER": "fast"}
         for name, value in (settings | {"RSEL_BATCH_SIZE": str(BATCH_SIZE), "RSEL_DEVICE": "cpu"}).items():
             monkeypatch.setenv(name, value)
-        self.project, self._photos = studio.create_project(xml), photo_crops(10_000)
+        self.project, self.kind = studio.create_project(xml), read_kind(xml)
+        self._photos = (framed_crops if self.kind.needs_study else photo_crops)(10_000)
         self.truth, self.people, self.kills = {}, {}, Counter()
         self.add_tasks(40)
         self.start()
@@ -64,6 +68,7 @@ class FaultRun:
                 counts == (len(self.truth), len(self.people))
                 and status.activity == "waiting for labels"
                 and not status.error
+                and not (self.kind.needs_study and (status.background or not status.views))
             )
 
         wait_for(at_rest)
@@ -96,7 +101,10 @@ class FaultRun:
         with suppress(AssertionError):
             wait_for(lambda: (now := self.status()) != before and now.activity == phase, 20, 0.005)
         time.sleep(self.rng.random() * 0.25)
-        self.kills[self.status().activity] += 1
+        if self.kind.needs_study and self.rng.random() < 0.5:
+            wait_for(lambda: self.status().background)
+            time.sleep(self.rng.random() * 15)
+        self.kills[(self.status().background or self.status().activity).partition(",")[0]] += 1
         self.backend.kill()
         self.backend.wait()
 
@@ -138,7 +146,11 @@ class FaultRun:
         assert sum(len(task["annotations"]) for task in tasks) == len(self.people) + self.status().n_accepted
         rows = self.studio.current_rows(self.project)
         waiting = [task["id"] for task in tasks if not task["annotations"]]
-        assert [rows[task]["result"] for task in waiting] == [self.result(self.truth[task]) for task in waiting]
+        given, wanted = [rows[task]["result"] for task in waiting], [self.result(self.truth[task]) for task in waiting]
+        if self.kind.needs_study:  # whose boxes are never quite a person's
+            assert all(map(self.kind.agrees, map(self.kind.read, given), map(self.kind.read, wanted)))
+        else:
+            assert given == wanted
         assert self.studio.token not in self.log.read_text()
         print(f"Killed while: {dict(self.kills)}. Replies dropped: {self.proxy.n_dropped}.")
 
@@ -177,3 +189,8 @@ def test_the_full_run(studio, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_run_with_tags(studio, tmp_path, monkeypatch):
     fault_run(studio, tmp_path, monkeypatch, n_kills=9, n_accept_kills=4, restart_studio=False, kind="tags")
+
+
+@pytest.mark.slow
+def test_a_run_with_boxes(studio, tmp_path, monkeypatch):
+    fault_run(studio, tmp_path, monkeypatch, n_kills=6, n_accept_kills=3, restart_studio=False, kind="boxes")

@@ -5,9 +5,12 @@ import pytest
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Method, Use
 from rsel_backend.kinds.registry import KINDS, read_kind
+from rsel_backend.media.cache import digest
 from rsel_backend.media.embedding import Embedder, Job
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.studio.form import Answer, NoLabel
+from rsel_backend.views.subject import Subject
+from tests.support.boxed import see_colours
 from tests.support.data import COLOURS, PixelEncoder
 from tests.support.kinds import SAMPLES
 
@@ -23,6 +26,11 @@ def sample(request):
 @pytest.fixture
 def kind(sample):
     return read_kind(sample.config(NAMES))
+
+
+@pytest.fixture
+def encoders(kind, own_environment, monkeypatch):
+    return see_colours(monkeypatch) if kind.needs_study else None
 
 
 def test_every_kind_has_a_sample_and_a_name_of_its_own():
@@ -50,7 +58,9 @@ def test_an_answer_comes_back_from_label_studio_and_from_text(sample, name):
 )
 def test_what_holds_nothing_reads_as_no_answer_or_as_one_with_no_class(sample, kind, junk):
     for result in (junk, [item | {"from_name": "another"} for item in sample.result("red")]):
-        assert kind.read(result) == (kind.from_text("") if kind.aspects and isinstance(result, list) else None)
+        answer = kind.read(result)
+        assert (answer is not None) == bool(kind.aspects and isinstance(result, list))
+        assert answer is None or not (kind.classes_in(answer) or kind.no_label(answer))
 
 
 def test_a_class_that_is_gone_is_no_label_until_it_is_renamed(sample, kind):
@@ -76,12 +86,16 @@ def test_a_majority_wins_and_only_like_answers_agree(sample, kind):
 
 
 def test_a_claim_on_a_sheet_holds_of_the_answer_that_it_settles(sample, kind):
-    for claim in kind.claims.options() if Use.REVIEW not in kind.refusals else ():
-        assert kind.claims.holds(claim, kind.claims.settled(claim, kind.read(sample.result("red"))))
+    claims, red = kind.claims, kind.read(sample.result("red"))
+    shown = next(filter(None, (claims.instance(subject, red, True) for subject in claims.options())), None)
+    for subject in claims.options(claims.subject(shown)) if Use.REVIEW not in kind.refusals else ():
+        claim = claims.about(subject, shown)
+        assert claims.holds(claim, claims.settled(claim, red))
+        assert (claims.subject(claim), claims.question(claim)) == (subject, claims.question(shown))
     assert bool(kind.faults(*(kind.read(sample.result(name)) for name in NAMES[:2]))) == bool(kind.aspects)
 
 
-def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind):
+def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, encoders):
     truth, loaded = {task: NAMES[task % 3] for task in range(10, 34)}, []
 
     def load(tasks):
@@ -92,6 +106,16 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind):
     def guessed(learner):
         return {task: kind.classes_in(each.answer) for task, each in learner.lesson().prelabels.items()}
 
+    def teach(learner, answers, n_rounds):
+        if kind.needs_study:
+            files = {task: sample.file(name, task) for task, name in truth.items()}
+            labels = {digest(files[task]): kind.to_text(each) for task, each in answers.items()}
+            fetches = {digest(data): lambda data=data: data for data in files.values()}
+            subject = Subject("a test", "", fetches, {}, labels, kind.words, standard=kind.standard())
+            *_, learnt = kind.study(encoders, subject, lambda *_: None).run()
+            learner.see(learnt, {task: digest(data) for task, data in files.items()})
+        learner.teach(answers, [], n_rounds)
+
     learner = kind.learner(Method())
     learner.follow(dict.fromkeys(truth, "image"), load)
     learner.teach({}, [10], 0)
@@ -99,10 +123,10 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind):
     assert ({truth[task] for task in picks}, 10 in picks, guessed(learner)) == (set(NAMES[:3]), False, {})
     assert set(learner.propose(999, queued=picks).tasks) == truth.keys() - {10, *picks}
 
-    learner.teach({task: kind.read(sample.result("grey")) for task in picks}, [], 1)
+    teach(learner, {task: kind.read(sample.result("grey")) for task in picks}, 1)
     earlier = learner.lesson()
     answers = {task: kind.read(sample.result(truth[task])) for task in picks}
-    learner.teach(answers, [], 1)
+    teach(learner, answers, 1)
     assert guessed(learner) == {task: {name} for task, name in truth.items()}
     assert all(0 <= each.confidence <= 1 and kind.write(each.answer) for each in learner.lesson().prelabels.values())
     assert (learner.lesson().review is None) == (Use.REVIEW in kind.refusals)
@@ -112,11 +136,11 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind):
     truth[99] = "red"
     learner = read_kind(sample.config([*NAMES, "pink"])).learner(Method(), learner)
     learner.follow(dict.fromkeys(truth, "image"), load)
-    learner.teach(answers, [], 2)
+    teach(learner, answers, 2)
     assert (guessed(learner), loaded) == ({task: {name} for task, name in truth.items()}, [99])
 
 
-def test_it_goes_through_the_whole_product(sample, kind, rig):
+def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
     studio = rig.studio
     studio.project["label_config"] = sample.config(NAMES)
     studio.files = {data["data"]["photo"]: sample.file(studio.truth(task), task) for task, data in studio.tasks.items()}
@@ -124,12 +148,20 @@ def test_it_goes_through_the_whole_product(sample, kind, rig):
     def label(tasks):
         for task in tasks:
             studio.annotate(task, result=sample.result(studio.truth(task)))
-        return rig.settle(Wake.CHANGES)
+        return rig.studied(Wake.CHANGES)
 
-    status = label(rig.settle().batch)
+    def is_right(task, answer):
+        truth = kind.read(sample.result(studio.truth(task)))
+        return kind.agrees(answer, truth) if kind.needs_study else answer == truth
+
+    if encoders:
+        rig.encoders, studio.backends[0]["extra_params"] = encoders, {"merge_copies": False}
+        rig.restart()
+        rig.worker.setup(1, None)
+    status = label(rig.studied().batch)
     rig.restart()
-    assert (rig.settle(), status.n_prelabelled) == (status, 36)
-    assert all(studio.shown()[task]["result"] == sample.result(studio.truth(task)) for task in status.batch)
+    assert (rig.studied(), status.n_prelabelled) == (status, 36)
+    assert all(is_right(task, kind.read(studio.shown()[task]["result"])) for task in status.batch)
     assert all(rig.get(path) for path in ("summary", "map", "batch", "findings", f"tasks/{status.batch[0]}"))
     if Use.AUDIT in kind.refusals:
         with pytest.raises(InputError, match=kind.refusals[Use.AUDIT]):
@@ -138,7 +170,7 @@ def test_it_goes_through_the_whole_product(sample, kind, rig):
         label(rig.audit(15))
         assert "Wrote 21" in rig.run("accept", 1, "--yes", "--precision", 0.7).stdout
     exported = {task: kind.from_text(line["label"]) for task, line in rig.export("--prelabels").items()}
-    assert exported == {task: kind.read(sample.result(studio.truth(task))) for task in studio.tasks}
+    assert all(is_right(task, exported[task]) for task in studio.tasks)
     if Use.CLASS_FOLDERS in kind.refusals:
         with pytest.raises(InputError, match=kind.refusals[Use.CLASS_FOLDERS]):
             rig.run("export", 1, "-o", rig.folder / "folders")

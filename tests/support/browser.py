@@ -65,3 +65,13 @@ def label_one(page, truth):
     page.get_by_role("button", name="submit").first.click()
     page.locator(f'img[alt=image][src="{shown}"]').wait_for(state="detached")
     return True
+
+
+def open_editor(studio, page, project):
+    start_labelling(page, f"{studio.url}/projects/{project}/data", studio.embedded.password)
+    page.locator("img[alt=image][src]").wait_for(state="attached")
+
+
+def submit(page):
+    with page.expect_response(lambda response: response.request.method == "POST" and "/annotations" in response.url):
+        page.get_by_role("button", name="submit").first.click()

@@ -41,6 +41,13 @@ def photo_crops(count, seed=0):
         yield name, encoded(photo.crop((x, y, x + side, y + side)), "JPEG")
 
 
+def framed_crops(count):
+    """As `photo_crops`, each in the middle of a grey picture twice its size."""
+    for seed, (name, data) in enumerate(photo_crops(count)):
+        (frame := scenery(seed)).paste(Image.open(io.BytesIO(data)).resize((100, 100)), (50, 50))
+        yield name, encoded(frame, "JPEG")
+
+
 def scenery(seed, colour="grey"):
     """Soft shapes on a colour, unlike those of any other seed."""
     shapes = np.random.default_rng(seed).integers(-30, 30, (12, 12, 1)) + np.array(COLOURS[colour])

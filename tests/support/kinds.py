@@ -1,12 +1,16 @@
 """What the contract suite needs to know of each kind. A new kind adds a `Sample` here."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.kinds.boxes.drawing import Box, Drawing
+from rsel_backend.kinds.boxes.kind import Boxes
 from rsel_backend.kinds.classes import Classes, Clips
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
+from tests.support.boxed import MIDDLE, boxes_config, boxes_result, one_square
 from tests.support.data import swatch
 from tests.support.films import film, scenes
 from tests.support.real_studio import config, result, tags_config, timeline_config, timeline_result
@@ -38,11 +42,17 @@ SAMPLES = {
     "timeline": Sample(Timelines, timeline_config, lambda name: timeline_result([(1, 24, name)]), _film),
     "tags": Sample(Tags, tags_config, result, swatch),
     "tags in a taxonomy": Sample(Tags, lambda names: _taxonomy(names, 'maxUsages="3"'), _taxonomy_result, swatch),
+    "boxes": Sample(Boxes, boxes_config, lambda name: boxes_result([(name, *MIDDLE)]), one_square),
+    "boxes with labels apart": Sample(
+        Boxes, partial(boxes_config, pair=True), lambda name: boxes_result([(name, *MIDDLE)], pair=True), one_square
+    ),
 }
 
 
 def an_answer(kind, name):
     """With that one class."""
+    if isinstance(kind, Boxes):
+        return Drawing.of([Box(name, *MIDDLE)])
     if isinstance(kind, Tags):
         return kind.from_text(Tagging(frozenset([name])).text)
     if not isinstance(kind, Timelines):

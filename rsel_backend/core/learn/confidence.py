@@ -64,14 +64,9 @@ def cases(folds: Iterable[Fold]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(found), np.concatenate(right)
 
 
-def confidence(
-    found: np.ndarray,
-    held_out: tuple[np.ndarray, np.ndarray],
-    usual: np.ndarray = WEIGHTS,
-    deviations: np.ndarray = DEVIATIONS,
-) -> Confidence:
-    """From each row's evidence, by Bayesian logistic regression with Laplace's approximation."""
-    (seen, right), weights, prior = held_out, usual.copy(), np.diag(deviations**-2.0)
+def fitted_weights(seen: np.ndarray, right: np.ndarray, usual: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """The likeliest, under a Gaussian prior."""
+    weights, prior = usual.copy(), np.diag(deviations**-2.0)
     # A case adds at most a quarter to the curvature, so these steps never overshoot.
     most_curvature = prior + seen.T @ seen / 4
     for _ in range(MOST_STEPS):
@@ -79,6 +74,17 @@ def confidence(
         weights += step
         if np.abs(step).max() < 1e-4:
             break
+    return weights
+
+
+def confidence(
+    found: np.ndarray,
+    held_out: tuple[np.ndarray, np.ndarray],
+    usual: np.ndarray = WEIGHTS,
+    deviations: np.ndarray = DEVIATIONS,
+) -> Confidence:
+    """From each row's evidence, by Bayesian logistic regression with Laplace's approximation."""
+    seen, weights, prior = held_out[0], fitted_weights(*held_out, usual, deviations), np.diag(deviations**-2.0)
     fitted, chances = expit(seen @ weights), expit(found @ weights)
     slopes = chances * (1 - chances) + 1e-9
     typical = slopes @ found / slopes.sum()

@@ -153,11 +153,7 @@ class Tagger:
 
     def assign(self, picks: Iterable[int]) -> np.ndarray:
         """For each row, the pick or labelled row that is nearest."""
-        chosen, assignment = np.union1d(list(picks), list(self._answers)).astype(np.intp), np.arange(len(self))
-        if len(chosen):
-            slots = nearest(self.space, self.space[self._rows.positions(chosen)], 1)[0][:, 0]
-            assignment[self._rows.numbers], assignment[chosen] = chosen[slots], chosen
-        return assignment
+        return self._rows.assignment(self.space, [*picks, *self._answers])
 
     def prelabel(self) -> Prelabels:
         n, found = len(self), self.guessed

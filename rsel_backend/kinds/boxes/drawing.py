@@ -1,6 +1,7 @@
 """The answer for boxes, and its form as text."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -78,6 +79,10 @@ class Drawing(Answer):
         rest = {"unknown": sorted(self.unknown), "crowds": self.crowds, "size": self.size, "iou": self.iou}
         more = {name: value for name, value in rest.items() if value}
         return json.dumps({"boxes": rows} | more if more else rows, ensure_ascii=False)
+
+    @property
+    def caption(self) -> str:
+        return ", ".join(f"{n} {name}" for name, n in Counter(self.labels).items()) or "no objects"
 
     @property
     def labels(self) -> list[str]:

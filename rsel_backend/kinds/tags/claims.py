@@ -1,8 +1,9 @@
 """A sheet asks about one tag: is the image with it, or without?"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from rsel_backend.kinds.claims import OfWholeImage
 from rsel_backend.kinds.tags.form import TagForm, TagSet
 from rsel_backend.studio.form import Answer
 
@@ -18,16 +19,23 @@ def read_claim(claim: str) -> tuple[str, bool]:
     return claim.removeprefix(_WORDS[applies]), applies
 
 
-class TagClaims(NamedTuple):
+@dataclass(frozen=True)
+class TagClaims(OfWholeImage):
     form: TagForm
 
     def options(self, shown: str | None = None) -> Sequence[str]:
         tags = self.form.classes if shown is None else [read_claim(shown)[0]]
         return [claim_of(tag, applies) for tag in tags for applies in _WORDS]
 
-    def opposite(self, claim: str) -> str:
-        tag, applies = read_claim(claim)
+    def opposite(self, subject: str) -> str:
+        tag, applies = read_claim(subject)
         return claim_of(tag, not applies)
+
+    def prompt(self, subject: str) -> str:
+        return f"Mark each image that is {self.opposite(subject)}. Only this tag is asked about."
+
+    def question(self, claim: str) -> str:
+        return read_claim(claim)[0]
 
     def holds(self, claim: str, answer: Answer) -> bool | None:
         assert isinstance(answer, TagSet)

@@ -15,6 +15,7 @@ from rsel_backend.kinds.tags.claims import TagClaims
 from rsel_backend.kinds.tags.form import TagForm, TagSet
 from rsel_backend.kinds.tags.learner import TagLearner
 from rsel_backend.kinds.tags.teaching import SeveralTags
+from rsel_backend.kinds.undrawn import Undrawn
 from rsel_backend.media.units import WHOLE_IMAGE, Units
 from rsel_backend.studio.label_config import Markup
 from rsel_backend.views.prompts import words_for
@@ -22,7 +23,7 @@ from rsel_backend.views.teaching import Teaching
 
 
 @dataclass(frozen=True)
-class Tags(TagForm):
+class Tags(TagForm, Undrawn):
     name: ClassVar[str] = "tags"
     control_tags: ClassVar[tuple[str, ...]] = ("Choices", "Taxonomy", "Rating")
     units: ClassVar[Units] = WHOLE_IMAGE
@@ -41,6 +42,11 @@ class Tags(TagForm):
             '<Choice value="None of these"/> and required="true" to the <Choices> tag.'
         ),
         blank="submitted blank, where the form asks for a choice",
+        novel="",
+        skills=(
+            "Precision and recall are the model's estimates for the pre-labels. Picks are harder than those: of the "
+            "recent ones that had a tag or were given it, this many had both."
+        ),
     )
 
     @classmethod

@@ -13,7 +13,7 @@ from rsel_backend.kinds.tags.claims import claim_of, read_claim
 from rsel_backend.kinds.tags.form import TagSet
 from rsel_backend.kinds.tags.review import TagReview
 from rsel_backend.studio.form import Answer, Prelabel
-from rsel_backend.views.subject import Studied
+from rsel_backend.views.subject import Learnt, Studied
 
 if TYPE_CHECKING:
     from rsel_backend.kinds.tags.kind import Tags  # noqa: F401
@@ -26,8 +26,8 @@ class TagLearner(Follower["Tags", Tagger]):
     def begin(self, vectors: np.ndarray) -> Tagger:
         return Tagger(vectors, self._method.selector, self._method.seed)
 
-    def look_through(self, studied: Studied | None, contents: Mapping[int, bytes]) -> None:
-        self.campaign.see(studied.of_rows(contents) if studied else None)
+    def look_through(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
+        self.campaign.see(studied.of_rows(contents) if isinstance(studied, Studied) else None)
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         kind, tagger = self.kind, self.campaign

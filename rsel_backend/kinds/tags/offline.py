@@ -7,15 +7,15 @@ import numpy as np
 from rsel_backend.core.campaign import Selector
 from rsel_backend.core.tags.tagger import Tagger
 from rsel_backend.core.tags.tagging import Tagging
-from rsel_backend.kinds.offline import Picker, Pupil, Table
+from rsel_backend.kinds.offline import OfWholeImages, Picker, Pupil, Table
 from rsel_backend.kinds.tags.table import NO_TAGS, read_table
 from rsel_backend.kinds.tags.teaching import SeveralTags
 from rsel_backend.studio.config_writing import new_config
-from rsel_backend.views.subject import Studied
+from rsel_backend.views.subject import Learnt, Studied
 from rsel_backend.views.teaching import Teaching
 
 
-class OfflineTags:
+class OfflineTags(OfWholeImages):
     name, least_classes, columns = "tags", 1, "the column path, and label, tag, or one for each tag"
     noun, takes_several = "tag", True
     measure, score = "F1 of the pre-labels' tags", "F1"
@@ -56,7 +56,7 @@ class OfflineTags:
         tagger.weigh_groups(sizes)
         return tagger
 
-    def seen(self, campaign: Pupil, studied: Studied, contents: Mapping[int, bytes]) -> Picker:
-        assert isinstance(campaign, Tagger)
+    def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
+        assert isinstance(campaign, Tagger) and isinstance(studied, Studied)
         campaign.see(studied.of_rows(contents))
         return campaign

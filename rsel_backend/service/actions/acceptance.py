@@ -8,7 +8,6 @@ from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, overall_risk
 from rsel_backend.core.certify.terms import Sample, prove_on_terms
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.kind import Wording
 from rsel_backend.service.actions.auditing import numbered
 from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
 from rsel_backend.service.actions.standing import Begun, Scene, situation_of
@@ -36,7 +35,8 @@ class Offer(NamedTuple):
     n_spared: int
     whole_set: WholeSet | None = None  # what a plan's attempt proves
 
-    def promised(self, wording: Wording) -> str:
+    def promised(self, visit: Visit) -> str:
+        wording = visit.kind.worded(visit.pledged(self.audit))
         promise, each_class = self.attempt.promise, self.audit.terms.each_class
         of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
         return (

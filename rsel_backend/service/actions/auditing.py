@@ -59,7 +59,7 @@ def start_audit(
 def freeze(order: list[int], prelabels: Mapping[int, Prelabel], tasks: Mapping[int, Task], kind: Kind) -> Frozen:
     return Frozen(
         tasks=order,
-        labels=[kind.to_text(prelabels[task].answer) for task in order],
+        labels=[kind.to_text(kind.pledged(prelabels[task].answer)) for task in order],
         confidence=[round(prelabels[task].confidence, 4) for task in order],
         images=[checksum(tasks[task].image) for task in order],
     )

@@ -80,6 +80,7 @@ class Certificate(Acceptance):
     n_overturned: int  # wrong pre-labels that corrected answers have shown since, beyond those that were counted
     n_exported: int
     covers: str
+    standard: dict[str, float]  # the settings that said what is right, such as the IoU of boxes
     tasks: list[int]
 
 
@@ -150,7 +151,7 @@ class Document(BaseModel):
 
 
 def document(visit: Visit, exported: DataSet) -> Document:
-    ledger, certificates, wording = visit.ledger, [], visit.kind.wording
+    ledger, certificates = visit.ledger, []
     accepted = {
         entry.task: visit.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
     }
@@ -159,6 +160,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
             labels = ledger.labels_of(audit)
             own = [task for task in sorted(labels) if accepted.get(task) == visit.kind.from_text(labels[task].label)]
             wrong = gather(audit, visit.tasks, visit.kind).tasks(Verdict.WRONG)
+            wording = visit.kind.worded(pledged := visit.pledged(audit))
             certificates.append(
                 Certificate(
                     **dict(acceptance),
@@ -168,6 +170,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
                     n_overturned=max(0, len(wrong) - acceptance.n_wrong - acceptance.n_unanswered),
                     n_exported=len(own),
                     covers=wording.each if audit.terms.each_class else wording.together,
+                    standard=dict(visit.kind.standard(pledged)),
                     tasks=own,
                 )
             )

@@ -17,7 +17,7 @@ from rsel_backend.studio.project import Project, ProjectNotFound, read_project
 
 logger = logging.getLogger(__name__)
 
-NO_CLASSES = "name at least two classes, as in --labels cat,dog,bird"
+NO_CLASSES = "name at least two classes, as in --labels cat,dog,bird. Tags and boxes need only one."
 
 
 class FolderProject:

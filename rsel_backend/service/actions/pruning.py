@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from rsel_backend.media.cache import FeatureCache, Usage
+from rsel_backend.media.patch_store import PatchStore
 from rsel_backend.progress import tracked
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.settings import Settings
@@ -22,6 +23,7 @@ def prune(settings: Settings, confirm: Callable[[int, Usage], None]) -> tuple[Us
     with closing(FeatureCache(settings.data_dir)) as cache:
         before = cache.usage()
         cache.prune(addresses, lambda n_unused: confirm(n_unused, before))
+        PatchStore(settings.data_dir, 0).clear()
         prune_shelves(settings.data_dir, live.keys())
         return before, cache.usage()
 

@@ -17,7 +17,8 @@ from rsel_backend.studio.tasks import submitted
 def kind_of(project: Project, options: Options, store: Store | None, control: str | None = None) -> Kind:
     served = store.served(project) if store else None
     named = control or options.control
-    return read_kind(project.label_config, named, options.none_class, options.kind, served.kind if served else None)
+    usual = served.kind if served else None
+    return read_kind(project.label_config, named, options.none_class, options.kind, usual, options.iou)
 
 
 def keep_kind(store: Store, project: Project, name: str) -> None:

@@ -6,10 +6,12 @@ from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.serving import added_classes, kind_of, unasked_until
 from rsel_backend.service.settings import Settings
+from rsel_backend.service.state.audits import Audit
 from rsel_backend.service.state.prelabels import Saved, load_prelabels
 from rsel_backend.service.state.records import Added
 from rsel_backend.service.state.store import Store, replaced_message
 from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.form import Answer
 from rsel_backend.studio.project import find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, drafted_tasks, list_tasks
@@ -34,6 +36,10 @@ class Visit:
     def check_known(self) -> None:
         if self.store.is_stranger(self.project):
             raise InputError(replaced_message(self.project.id))
+
+    def pledged(self, audit: Audit) -> Answer | None:
+        """One of the audit's frozen pre-labels, which holds the standard that it is judged by."""
+        return next(map(self.kind.from_text, self.book.frozen(audit).labels), None) if self.kind.standard() else None
 
     @cached_property
     def added(self) -> dict[str, Added]:

@@ -12,7 +12,7 @@ import numpy as np
 from rsel_backend.copies.search import Groups
 from rsel_backend.copies.sharing import SHARED_CONFIDENCE, group_sizes, originals_of
 from rsel_backend.core.learn.confidence import accuracy_interval
-from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method
+from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method, Use
 from rsel_backend.service.loop.hearer import Hearer
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.matcher import Matcher
@@ -26,6 +26,7 @@ from rsel_backend.studio.form import Answer, Prelabel
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.queue import Queue
 from rsel_backend.text import count
+from rsel_backend.views.subject import Studied
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class Planned(NamedTuple):
     kind: Kind
     images: Mapping[int, str]  # that its tasks showed
     originals: Mapping[int, int]  # by copy. The learner has not seen the copies.
+    views: str  # the key of those that the learner had
 
     @property
     def queue(self) -> Queue:
@@ -81,8 +83,10 @@ class Planner:
         return [task for task in dict.fromkeys(asked) if task in reading.tasks and reading.tasks[task].untouched]
 
     def must_resume(self, reading: Reading) -> bool:
-        """After a restart, or a change of the config that starts no round."""
-        return self.checkpoint is not None and (self.planned is None or self.planned.kind != reading.kind)
+        """After a restart, or a change of the config that starts no round; and once the round's views are back."""
+        if self.checkpoint is None or self.planned is None or self.planned.kind != reading.kind:
+            return self.checkpoint is not None
+        return self.planned.views != self.checkpoint.views == _key(self._seen(reading.kind))
 
     def due(self, reading: Reading) -> str | None:
         """Why a round should run now, if it should."""
@@ -203,7 +207,7 @@ class Planner:
         )
         for _ in range(n_requests):
             self._requests.popleft()
-        self._unsaved = Planned(checkpoint, lesson, kind, dict(self._intake.images), originals)
+        self._unsaved = Planned(checkpoint, lesson, kind, dict(self._intake.images), originals, _key(seen))
         project_id = self._project.id
         logger.info(
             "Project %d: round %d (%s): %s, %s",
@@ -222,15 +226,15 @@ class Planner:
         assert last is not None
         source = self._last_source(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
-        n_rounds, copies = last.round.number - 1, self.matcher.groups
-        learner, originals = self._taught_learner(reading, usable, last.claims, n_rounds, self._seen(kind), copies)
+        n_rounds, copies, seen = last.round.number - 1, self.matcher.groups, self._seen(kind)
+        learner, originals = self._taught_learner(reading, usable, last.claims, n_rounds, seen, copies)
         lesson = _shared(learner.lesson(), originals)
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
             images = {task: reading.tasks[task].image for task in saved.prelabels} | images
             lesson = lesson._replace(prelabels={**lesson.prelabels, **saved.prelabels})
-        self._unsaved = Planned(last, lesson, kind, images, originals)
+        self._unsaved = Planned(last, lesson, kind, images, originals, _key(seen))
 
     def save(self) -> None:
         """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
@@ -253,12 +257,14 @@ class Planner:
         """With the original of each copy."""
         options, copies = reading.options, copies if reading.options.merge_copies else []
         originals = originals_of(copies, answers, {task for task in answers if reading.kind.no_label(answers[task])})
-        images = {task: image for task, image in self._intake.images.items() if task not in originals}
         barred = {task for task in self._intake.images if not reading.tasks[task].untouched}
         barred |= self._sheets.under_review()
         for group in copies:  # which is picked once, even if it was skipped or fits no class
             if barred.intersection(group) and len({answers[task] for task in group if task in answers}) < 2:
                 barred.update(group)
+        if Use.SHARING in reading.kind.refusals:
+            barred, originals = barred | originals.keys(), {}
+        images = {task: image for task, image in self._intake.images.items() if task not in originals}
         self._learner = reading.kind.learner(Method(options.selector, options.transfer, options.seed), self._learner)
         self._learner.follow(images, self._intake.features)
         same = (
@@ -277,7 +283,7 @@ class Planner:
         """The newest views, without their names if those were of another config."""
         if (seen := self._studier.seen) is None or kind.words is None or seen.kind != kind.name:
             return None
-        if seen.words != kind.words:
+        if seen.words != kind.words and isinstance(seen.studied, Studied):
             views, names = seen.studied.views, seen.studied.views.names
             if names and kind.aspects:  # these do not vie with each other, so those that are unchanged still hold
                 kept = [at for at, name in enumerate(names.classes) if seen.words.get(name) == kind.words.get(name)]

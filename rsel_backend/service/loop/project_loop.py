@@ -145,7 +145,8 @@ class ProjectLoop:
             self._planner.save()
         self.publisher.start(planned := self._planner.planned)
         if planned:
-            self.studier.follow(reading, planned.checkpoint.round.number, planned.lesson.prelabels)
+            suggested = self.publisher.predictions(reading).suggested if reading.kind.needs_study else {}
+            self.studier.follow(reading, planned.checkpoint.round, planned.lesson.prelabels, suggested)
 
     def _publish(self, reading: Reading) -> bool:
         batch_queued = self.publisher.write_front(reading)

@@ -115,7 +115,11 @@ class Publisher:
 
     def n_prelabelled(self, reading: Reading) -> int:
         current, tasks = self._predictions.current if self._predictions else {}, reading.tasks
-        return sum(each.answer is not None for task, each in current.items() if task in tasks and tasks[task].untouched)
+        unseen = self._predictions.unseen if self._predictions else None
+        prelabels = self._planned.lesson.prelabels if self._planned and unseen else {}
+        empty = {task for task, each in prelabels.items() if each.answer == unseen} - reading.ledger.audited.keys()
+        waiting = ((task, each) for task, each in current.items() if task in tasks and tasks[task].untouched)
+        return sum(each.answer is not None or task in empty for task, each in waiting)
 
     def prediction(self, task: int) -> dict[str, Any] | None:
         """For `/predict`. Label Studio stores what we give, so one that is not yet written would be doubled."""

@@ -13,20 +13,22 @@ from rsel_backend.progress import Stages
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
-from rsel_backend.studio.form import Prelabel
+from rsel_backend.service.state.records import Round
+from rsel_backend.studio.form import Answer, Prelabel
 from rsel_backend.studio.project import Project
-from rsel_backend.views.study import Study
-from rsel_backend.views.subject import Studied, Subject
+from rsel_backend.views.subject import Learnt, Subject
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 600
+# A study that can give way does so once this many labels have changed, or a whole batch.
+OUTDATING_LABELS = 10
 
 
 class Seen(NamedTuple):
     """Views, with the tasks that they are of."""
 
-    studied: Studied
+    studied: Learnt
     contents: Mapping[int, bytes]
     images: Mapping[int, str]  # that the tasks showed then
     words: Mapping[str, str | None]  # that its names were read from
@@ -48,33 +50,47 @@ class Studier:
         self._thread: threading.Thread | None = None
         self._asked: object = None
         self._asked_at, self._closed = 0.0, False
+        self._labels: dict[int, Answer] = {}  # that the last study was given
+        self._is_outdated, self._compared_in = False, 0
 
     @property
     def busy(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
-    def follow(self, reading: Reading, round_number: int, prelabels: Mapping[int, Prelabel]) -> None:
+    def follow(
+        self, reading: Reading, made: Round, prelabels: Mapping[int, Prelabel], suggested: Mapping[int, Answer]
+    ) -> None:
         """Start a study after each round, unless one is under way."""
         kind, encoders, now = reading.kind, self._resources.encoders, self._resources.clock()
-        if encoders is None or kind.words is None:
+        if encoders is None or kind.words is None or not (encoders.settings.view_images or kind.needs_study):
             self.seen, self.has_answered = None, True
             return
         retry = self.warning and now - self._asked_at > RETRY_SECONDS
-        if self.busy or self._intake.n_waiting or (self._asked == (round_number, kind) and not retry):
+        if self.busy and self._compared_in != made.number:
+            changed = {task for task, _ in self._read_labels(reading).items() ^ self._labels.items()}
+            self._is_outdated = len(changed) >= min(OUTDATING_LABELS, reading.options.batch_size)
+            self._compared_in = made.number
+        if self.busy or self._intake.n_waiting or (self._asked == (made.number, kind, suggested) and not retry):
             return
-        self._asked, self._asked_at = (round_number, kind), now
-        images = dict(self._intake.images)
-        labels = {task: kind.to_text(label) for task in images if (label := reading.tasks[task].label)}
-        self._thread = threading.Thread(
-            target=self._study, args=(kind, images, labels, prelabels), name="rsel-study", daemon=True
-        )
+        self._asked, self._asked_at = (made.number, kind, suggested), now
+        self._labels, self._is_outdated = self._read_labels(reading), False
+        arguments = kind, dict(self._intake.images), prelabels, suggested, made.picks + made.reserve
+        self._thread = threading.Thread(target=self._study, args=arguments, name="rsel-study", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         self._closed = True
 
+    def _read_labels(self, reading: Reading) -> dict[int, Answer]:
+        return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
+
     def _study(
-        self, kind: Kind, images: dict[int, str], labels: dict[int, str], prelabels: Mapping[int, Prelabel]
+        self,
+        kind: Kind,
+        images: dict[int, str],
+        prelabels: Mapping[int, Prelabel],
+        suggested: Mapping[int, Answer],
+        front: list[int],
     ) -> None:
         resources, words = self._resources, kind.words
         assert resources.encoders is not None and words is not None
@@ -88,6 +104,10 @@ class Studier:
 
             try:
                 contents = self._intake.contents(images)
+                labels, others = (
+                    {contents[task]: kind.to_text(each) for task, each in answers.items() if task in contents}
+                    for answers in (self._labels, suggested)
+                )
                 subject = Subject(
                     scope=self._project.key,
                     first_key=resources.embedder.encoder.key,
@@ -97,25 +117,27 @@ class Studier:
                     confidence={
                         each: prelabels[task].confidence for task, each in contents.items() if task in prelabels
                     },
-                    labels={contents[task]: label for task, label in labels.items() if task in contents},
+                    labels=labels,
                     words=words,
                     teaching=kind.teaching,
+                    standard=kind.standard(),
+                    suggested=others,
+                    front=[contents[task] for task in front if task in contents],
+                    is_outdated=lambda: self._is_outdated,
                 )
-                study = Study(resources.encoders, subject, report)
+                study = kind.study(resources.encoders, subject, report)
                 for studied in study.run(staged=True):
                     if studied and self.seen and studied.key == self.seen.studied.key:
                         studied = self.seen.studied  # the learner then keeps what it has built on them
                     if studied or not study.warnings:
-                        self.seen, self.has_answered = (
-                            studied and Seen(studied, contents, images, words, kind.name),
-                            True,
-                        )
+                        self.seen = Seen(studied, contents, images, words, kind.name) if studied else None
+                        self.has_answered = True
                 self._warn(" ".join(study.warnings) or None)
             except _Stopped:
                 pass
             except Exception as error:
                 expected = isinstance(error, RselError | OSError)
-                self._warn(f"Better views were not made: {explain(error)}", trace=not expected)
+                self._warn(f"{kind.wording.unstudied}: {explain(error)}", trace=not expected)
             finally:
                 self.doing, self.has_answered = None, True
 

@@ -105,12 +105,12 @@ class SheetBook:
         with self._database.transaction(write=True) as db:
             self._forget(db, "reader = ?", reader)
 
-    def confirm(self, sheet_id: str, verdicts: Mapping[int, str | None]) -> Sheet:
-        """A sheet that is confirmed already stays as it is."""
+    def confirm(self, sheet_id: str, verdict: Callable[[int, Slot], str | None]) -> Sheet:
+        """`verdict` gives each task's. A sheet that is confirmed already stays as it is."""
         with self._database.transaction(write=True) as db:
             if not (sheet := self._renewed(db, sheet_id)).confirmed:
                 query = "UPDATE slots SET verdict = ? WHERE sheet = ? AND task = ?"
-                db.executemany(query, [(verdicts.get(task), sheet_id, task) for task in sheet.slots])
+                db.executemany(query, [(verdict(task, slot), sheet_id, task) for task, slot in sheet.slots.items()])
                 db.execute("UPDATE sheets SET confirmed = 1, revision = revision + 1 WHERE id = ?", (sheet_id,))
             return self._sheets(db, "id = ?", sheet_id)[0]
 

@@ -178,7 +178,7 @@ def _accept(visit: Visit, body: Accept) -> Outcome:
         if body.n is None or body.n < len(offer.labels):
             risk = acceptance.project_risk(visit.book.audits())
             text = f"Accept {count(len(offer.labels), 'label')}, and write them to Label Studio? "
-            text += offer.promised(visit.kind.wording)
+            text += offer.promised(visit)
             text += f" Over all audits and tries, the risk is {percent(risk)}." * (risk > round(promise.risk, 12))
             return _ask(text, len(offer.labels), body)
         audit = acceptance.accept(visit, offer, to_write=True)
@@ -203,7 +203,7 @@ def _export(visit: Visit, form: exporting.Format, archive: Path) -> Outcome:
     archive.parent.mkdir(exist_ok=True)
     notes: list[str] = []
     with TemporaryDirectory(dir=archive.parent) as folder, atomic(archive, durable=False) as partial:
-        output = Path(folder) if form == "folders" else Path(folder, f"labels.{form}")
+        output = Path(folder) if exporting.is_folder(Path(), form) else Path(folder, f"labels.{form}")
         written, _, n_lost = exporting.export(visit, output, form, notes.append)
         shutil.make_archive(str(partial.with_suffix("")), "zip", folder)
     lost = [f"{count(n_lost, 'image')} could not be fetched."] * bool(n_lost)

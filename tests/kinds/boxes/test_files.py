@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rsel_backend.cli.labels_file import _PathFinder
+from rsel_backend.cli.labels_file import PathFinder
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.kinds.boxes.drawing import MAX_BOXES, Box, Drawing
 from rsel_backend.kinds.boxes.files import parsing
@@ -33,7 +33,7 @@ class Album:
 
     def __init__(self, *paths, sizes=None, folder=None):
         self.paths, self.sizes = list(paths or ("a.jpg", "b.jpg")), sizes or {}
-        self.finder = _PathFinder(self.paths, folder, Path())
+        self.finder = PathFinder(self.paths, folder, Path())
 
     def find(self, path):
         return self.finder.find(path, "")

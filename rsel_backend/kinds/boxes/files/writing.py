@@ -95,4 +95,7 @@ def _drawing(item: Item) -> Drawing:
     return cast(Drawing, item.answer)
 
 
-LAYOUTS: dict[str, Layout] = {"coco": Layout("COCO", _coco, alone=True), "yolo": Layout("YOLO", _yolo, alone=False)}
+LAYOUTS: dict[str, Layout] = {
+    "coco": Layout("COCO", _coco, keeps_origins=True),
+    "yolo": Layout("YOLO", _yolo, keeps_origins=False),
+}

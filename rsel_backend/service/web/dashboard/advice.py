@@ -28,9 +28,8 @@ def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list
     if unlabelled and board.status.n_labelled:
         more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
-        places = ["Search"] * bool(board.status.views) + ["Like no known class"] * (
-            not board.kind or not board.kind.aspects
-        )
+        places = ["Search"] * bool(board.status.views and board.can(Use.SEARCH))
+        places += ["Like no known class"] * bool(board.kind and board.kind.wording.novel)
         if board.review and places and advice.button != "export":
             advice.note += f" Look under {' and '.join(places)}."
     return advice
@@ -78,7 +77,7 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
             "accepted labels, and let a plan prove the whole set."
         )
     reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
-    reason = f"{reason} {board.kind.wording.right}".rstrip()
+    reason = f"{reason} {board.kind.worded().right}".rstrip()
     if not status.n_labelled:
         rests = (
             "So far, the pre-labels rest on the class names alone." if n_prelabels else "Pre-labels appear after it."

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from rsel_backend.kinds.kind import Skill
+from rsel_backend.kinds.kind import Skill, Use
 from rsel_backend.service.state.records import Round
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import Aspect
@@ -20,9 +20,9 @@ def aspects(board: Board, rounds: list[Round], n_labelled: Mapping[str, int]) ->
     n_picks, n_right = Counter[str](), Counter[str]()
     for task, text in {task: text for made in rounds[-RECENT_ROUNDS:] for task, text in made.guesses.items()}.items():
         if task in board.tasks and (answer := board.tasks[task].label):
-            given, wanted = kind.classes_in(kind.from_text(text)), kind.classes_in(answer)
+            given, wanted = kind.classes_in(guess := kind.from_text(text)), kind.classes_in(answer)
             n_picks.update((given | wanted).difference(kind.unknown_in(answer)))
-            n_right.update(given & wanted)
+            n_right.update((given & wanted).difference(kind.faults(guess, answer)))
     return [
         Aspect(
             label=name,
@@ -30,17 +30,18 @@ def aspects(board: Board, rounds: list[Round], n_labelled: Mapping[str, int]) ->
             n_picks=n_picks[name],
             n_right=n_right[name],
             n_unknown=n_unknown[name],
-            advice=_advice(skill, n_labelled[name], n_unknown[name]) if board.status.n_labelled else "",
+            advice=_advice(board, skill, n_labelled[name], n_unknown[name]) if board.status.n_labelled else "",
         )
         for name in kind.aspects
     ]
 
 
-def _advice(skill: Skill, n_labelled: int, n_unknown: int) -> str:
+def _advice(board: Board, skill: Skill, n_labelled: int, n_unknown: int) -> str:
     if n_unknown:
         return f"Unknown in {count(n_unknown, 'label')}: complete them."
     if n_labelled < FEW_EXAMPLES:
-        return f"{'Few examples' if n_labelled else 'No example yet'}: search for some."
+        remedy = "search for some" if board.can(Use.SEARCH) else "label more"
+        return f"{'Few examples' if n_labelled else 'No example yet'}: {remedy}."
     if skill.recall is not None and skill.recall < WEAK:
-        return "Often missed: review its sheets."
+        return f"Often missed: {'review its sheets' if board.can(Use.SEARCH) else 'label more'}."
     return "Often wrong: review its sheets." if skill.precision is not None and skill.precision < WEAK else ""

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 
 from fastapi import HTTPException
 
+from rsel_backend.kinds.claims import Spot
+from rsel_backend.kinds.kind import Use
 from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.service.loop.view import View
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import Audit, Plan
-from rsel_backend.service.web.dashboard.models import Card, Origin
+from rsel_backend.service.web.dashboard.models import Card, Drawn, Origin
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel
 
 _STATES: dict[NoLabel | None, str] = {
@@ -43,6 +45,9 @@ class Board:
     def classes(self) -> list[str]:
         return list(self.kind.classes) if self.kind else []
 
+    def can(self, use: Use) -> bool:
+        return self.kind is not None and use not in self.kind.refusals
+
     def prelabel(self, task: int) -> Prelabel | None:
         return None if task in self.audited else self._prelabels.get(task)
 
@@ -59,9 +64,21 @@ class Board:
     def name(self, answer: Answer | None) -> str | None:
         return self.kind.caption(answer) if answer and self.kind else None
 
-    def card(self, task: int) -> Card:
+    def card(self, task: int, spot: Spot | None = None) -> Card:
+        """With a `spot`, of that part of the image."""
         answer, origin = self.answer(task)
-        return Card(task=task, label=self.name(answer), origin=origin, state=_STATES.get(self.tasks[task].no_label))
+        card = Card(task=task, label=self.name(answer), origin=origin, state=_STATES.get(self.tasks[task].no_label))
+        if spot:
+            card.spot = spot
+        elif drawn := self.drawn(answer):
+            card.drawn = drawn
+        return card
+
+    def drawn(self, answer: Answer | None) -> list[Drawn]:
+        if not (outlines := self.kind.outlines(answer) if answer and self.kind else ()):
+            return []
+        codes = {name: code for code, name in enumerate(self.classes)}
+        return [(codes.get(label, -1), *spot) for label, spot in outlines]
 
     def showable(self, tasks: Iterable[int]) -> list[int]:
         """Of tasks that the model has put together. An audit's would give its pre-label away by its company."""

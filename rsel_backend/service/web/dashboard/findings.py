@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from typing import get_args
 
+from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.task_review import Member
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import (
@@ -76,13 +78,19 @@ def amiss(board: Board) -> Findings:
         return Findings()
 
     def is_split(tasks: list[int]) -> bool:
-        return len({board.tasks[task].answer for task in board.showable(tasks)} - {None}) > 1
+        answers = [answer for task in board.showable(tasks) if (answer := board.tasks[task].answer)]
+        return len(set(map(board.name, answers))) > 1 if not board.can(Use.SHARING) else len(set(answers)) > 1
 
-    def groups(found: list[list[int]]) -> list[Group]:
-        shown = [tasks for tasks in map(board.showable, found) if len(tasks) > 1]
+    def groups(found: list[list[Member]]) -> list[Group]:
+        shown = ([each for each in members if board.showable([each.task])] for members in found)
         return [
-            Group(size=len(tasks), cards=list(map(board.card, tasks[:CARDS_PER_GROUP])), split=is_split(tasks))
-            for tasks in shown
+            Group(
+                size=len(members),
+                cards=[board.card(*each) for each in members[:CARDS_PER_GROUP]],
+                split=is_split([each.task for each in members]),
+            )
+            for members in shown
+            if len(members) > 1
         ]
 
     unfit = classless(board)
@@ -92,16 +100,25 @@ def amiss(board: Board) -> Findings:
         novel=[marked] * bool(unfit) + groups(review.novel_groups()[:MAX_GROUPS]),
         suspects=doubted[:MAX_SUSPECTS],
         merged=board.merged,
+        shared=board.can(Use.SHARING),
         n_suspects=len(doubted),
-        duplicates=groups(duplicates[:MAX_GROUPS]),
+        duplicates=groups([list(map(Member, tasks)) for tasks in duplicates[:MAX_GROUPS]]),
         n_duplicates=len(duplicates),
     )
 
 
 def suspects(board: Board) -> list[SuspectCard]:
+    if not (board.review and board.kind):
+        return []
+    claims = board.kind.claims
     return [
-        SuspectCard(**dict(board.card(task)), likelier=likelier, score=round(score, 2))
-        for task, given, likelier, score in (board.review.suspects() if board.review else ())
+        SuspectCard(
+            **dict(board.card(task, claims.spot(likelier))),
+            likelier=claims.subject(likelier),
+            standing=standing,
+            score=round(score, 2),
+        )
+        for task, given, likelier, score, standing in board.review.suspects()
         # The model's doubt about an audit's answer is its pre-label. Another label may have been mended since.
         if task in board.tasks
         and task not in board.audited

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from rsel_backend.kinds.claims import Spot
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.glances import Glances
 from rsel_backend.service.loop.planner import MOST_REQUESTED
@@ -11,6 +12,7 @@ from rsel_backend.service.state.audits import State
 from rsel_backend.service.state.records import Failure, Outlook, PlanStatus
 
 Origin = Literal["none", "pre-label", "accepted", "person", "audit"]
+Drawn = tuple[int, float, float, float, float]  # a class, as its place among them or -1, and a spot
 
 
 class ProjectLine(BaseModel):
@@ -108,6 +110,8 @@ class Summary(Glimpse):
     aspects: list[Aspect]
     wording: dict[str, str]
     foldered: bool  # it can be exported to class folders
+    layouts: dict[str, str]  # the other forms that it can be exported in, each with its title
+    searchable: bool
     n_classless: int
     left_out: dict[str, int]
     n_failures: int
@@ -146,6 +150,8 @@ class Card(BaseModel):
     origin: Origin
     state: str | None = None  # what people did with it, if they gave no label
     at: float | None = None  # the second of a video to show
+    spot: Spot | None = None  # the part of an image to show
+    drawn: list[Drawn] = []
 
 
 class Found(BaseModel):
@@ -183,6 +189,7 @@ class Group(BaseModel):
 
 class SuspectCard(Card):
     likelier: str
+    standing: str | None = Field(None, exclude=True)  # as in `Suspect`
     score: float
 
 
@@ -193,6 +200,7 @@ class Findings(BaseModel):
     n_duplicates: int = 0
     n_suspects: int = 0
     merged: bool = True  # whether each group of copies counts as one image
+    shared: bool = True  # and then, whether its images share a label
 
 
 class Explanation(Card):

@@ -9,9 +9,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import FileResponse, Response
+from pydantic import Field
 
 from rsel_backend.errors import RselError
 from rsel_backend.hints import completed
+from rsel_backend.kinds.claims import Spot
+from rsel_backend.media.close_up import close_up
 from rsel_backend.media.units import Units
 from rsel_backend.media.video import MAX_SECONDS
 from rsel_backend.service.loop.sync import Wake
@@ -36,11 +39,13 @@ from rsel_backend.service.web.dashboard.summary import glimpse, summary
 from rsel_backend.service.web.guard import PageToken
 from rsel_backend.text import count
 
-THUMBNAIL_SIDE, ZOOM_SIDE = 256, 1_600
+THUMBNAIL_SIDE, ZOOM_SIDE, CLOSE_UP_SIDE = 256, 1_600, 2_000
 N_THUMBNAILS = 4_000
 MAX_SEARCH = 300
 STUCK_SECONDS = 120
 STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def dashboard(worker: Worker, token: PageToken) -> APIRouter:
@@ -57,16 +62,17 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
     def board(project_id: int) -> Board:
         return board_of(worker, project_id)
 
-    def picture(task: int, image: str, units: Units, at: float | None, side: int) -> bytes:
-        pixels, file = units.preview(resources.fetcher.fetch(task, image), side, at), io.BytesIO()
+    def picture(task: int, image: str, units: Units, at: float | None, spot: Spot | None, side: int) -> bytes:
+        data, file = resources.fetcher.fetch(task, image), io.BytesIO()
+        pixels = close_up(units.preview(data, CLOSE_UP_SIDE, at), spot, side) if spot else units.preview(data, side, at)
         pixels.thumbnail((side, side))
         pixels.save(file, "JPEG", quality=80)
         return file.getvalue()
 
     @lru_cache(maxsize=N_THUMBNAILS)
-    def thumbnail(project_key: str, task: int, image: str, units: Units, at: float | None) -> bytes:
+    def thumbnail(project_key: str, task: int, image: str, units: Units, at: float | None, spot: Spot | None) -> bytes:
         """The project's key is part of the cache's, since another database may use the same ids and addresses."""
-        return picture(task, image, units, at, THUMBNAIL_SIDE)
+        return picture(task, image, units, at, spot, THUMBNAIL_SIDE)
 
     @router.get("/token")
     def get_token() -> str:
@@ -155,13 +161,17 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
 
     @router.get("/projects/{project_id}/tasks/{task}/thumbnail")
     def get_thumbnail(
-        project_id: int, task: int, at: Annotated[float | None, Query(ge=0, le=MAX_SECONDS)] = None, large: bool = False
+        project_id: int,
+        task: int,
+        at: Annotated[float | None, Query(ge=0, le=MAX_SECONDS)] = None,
+        large: bool = False,
+        spot: Annotated[tuple[Share, Share, Share, Share] | None, Query()] = None,
     ) -> Response:
         loop = worker.loop(project_id)
         if (reading := loop.sync.reading if loop else None) is None or task not in reading.tasks:
             raise HTTPException(404)
         try:
-            shown = task, reading.tasks[task].image, reading.kind.units, at
+            shown = task, reading.tasks[task].image, reading.kind.units, at, spot
             data = picture(*shown, ZOOM_SIDE) if large else thumbnail(reading.project.key, *shown)
             return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         except RselError as error:

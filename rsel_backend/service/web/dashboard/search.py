@@ -3,21 +3,26 @@
 import numpy as np
 from fastapi import HTTPException
 
+from rsel_backend.kinds.kind import Use
 from rsel_backend.service.loop.studier import Seen
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import Found
 from rsel_backend.views.encoding import Encoders
+from rsel_backend.views.subject import Studied
 
 N_FOUND = 24
 
 
 def search(board: Board, seen: Seen | None, encoders: Encoders | None, text: str) -> Found:
     """Among the tasks that nobody has touched."""
-    if encoders is None or encoders.image_text is None or (board.kind and board.kind.words is None):
+    if board.kind and (refusal := board.kind.refusals.get(Use.SEARCH)):
+        raise HTTPException(409, f"There is no search here: {refusal}.")
+    is_off = encoders is None or encoders.image_text is None or not encoders.settings.view_images
+    if encoders is None or is_off or (board.kind and board.kind.words is None):
         raise HTTPException(
             409, "Search needs a project of images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none."
         )
-    if seen is None or seen.studied.image_text is None:
+    if seen is None or not isinstance(seen.studied, Studied) or seen.studied.image_text is None:
         raise HTTPException(
             409, "The image-text model has not seen these images yet. The top of the page says how far it is."
         )

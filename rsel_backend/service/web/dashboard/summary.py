@@ -75,8 +75,10 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
             for name in board.classes
         ],
         aspects=aspects(board, rounds, labelled),
-        wording=(board.kind.wording if board.kind else Wording())._asdict(),
-        foldered=board.kind is not None and Use.CLASS_FOLDERS not in board.kind.refusals,
+        wording=(board.kind.worded() if board.kind else Wording())._asdict(),
+        foldered=board.can(Use.CLASS_FOLDERS),
+        layouts={name: each.title for name, each in board.kind.layouts.items()} if board.kind else {},
+        searchable=board.can(Use.SEARCH),
         n_classless=sum(task.no_label is NoLabel.NONE_FITS for task in tasks.values()),
         left_out=status.left_out,
         n_failures=len(status.failures),
@@ -88,7 +90,7 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         advice=advise(board, rounds, len(waiting), [name for name in board.classes if not labelled[name]]),
         plan=plan_status(board.plan, status.plan.stage if status.plan else Stage.TEACHING),
         outlooks=status.outlooks,
-        auditable=board.kind is not None and Use.AUDIT not in board.kind.refusals,
+        auditable=board.can(Use.AUDIT),
         n_ties=sum(task.no_label is NoLabel.TIED for task in tasks.values())
         + sum(n for label, n in given[0].items() if board.kind and board.kind.unknown_in(label)),
         sheets=glances(tally, board.all_tasks, board.plan, board.audits),

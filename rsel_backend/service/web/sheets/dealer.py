@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from enum import StrEnum
 from functools import partial
 from itertools import islice
@@ -19,6 +19,7 @@ SHEET_SIZE, N_EXAMPLES = 24, 4
 DECOY_CHANCE = 1 / 3
 
 T = TypeVar("T")
+Doubted = dict[int, tuple[str, float]]  # tasks, the most doubtful first, each with a claim and its doubt
 
 
 class Purpose(StrEnum):
@@ -33,7 +34,7 @@ class Dealer:
         assert board.kind is not None
         self._board, self._kind, self._claims = board, board.kind, board.kind.claims
         self._guesses = {task: text for made in rounds for task, text in made.guesses.items()}
-        self._said = {(task, each) for task, _, claim in verdicts for each in (claim, self._claims.opposite(claim))}
+        self._said = {(task, self._claims.question(claim)) for task, _, claim in verdicts}
         self._labelled = {
             task: found.label
             for task, found in board.tasks.items()
@@ -45,10 +46,10 @@ class Dealer:
     def chooser(self, purpose: Purpose, member: int | None) -> Callable[[set[int]], dict[int, Slot]]:
         """The slow part is done here, since the chooser runs while the store is locked."""
         if purpose is Purpose.PRELABELS:
-            return partial(self._most_doubtful, self._by_prelabel(), decoys=True)
+            return partial(self._most_doubtful, self._by_subject(self._by_prelabel()), decoys=True)
         tasks = self._board.tasks
         if self._kind.aspects:
-            return partial(self._most_doubtful, self._by_aspect(purpose), decoys=False)
+            return partial(self._most_doubtful, self._by_subject(self._by_aspect(purpose)), decoys=False)
         if purpose is Purpose.SUSPECTS:
             wanted = {each.task: self._slot(each.task, each.label) for each in suspects(self._board)}
         else:
@@ -58,10 +59,16 @@ class Dealer:
             }
         return lambda taken: dict(_first(wanted.items(), taken, SHEET_SIZE))
 
-    def examples(self, label: str, unless: Iterable[int]) -> list[int]:
-        """The earliest, since those were picked for being typical."""
-        own = {task for task, answer in self._labelled.items() if self._claims.holds(label, answer)}.difference(unless)
-        return sorted(own, key=lambda task: self._board.tasks[task].votes[0].at)[:N_EXAMPLES]
+    def examples(self, subject: str, unless: Container[int]) -> dict[int, str]:
+        """Tasks, each with a true claim. The earliest, since those were picked for being typical."""
+        own = self._instances(subject, unless, truly=True)
+        return {
+            task: own[task] for task in sorted(own, key=lambda task: self._board.tasks[task].votes[0].at)[:N_EXAMPLES]
+        }
+
+    def _instances(self, subject: str, unless: Container[int], *, truly: bool) -> dict[int, str]:
+        labels = (pair for pair in self._labelled.items() if pair[0] not in unless)
+        return {task: claim for task, label in labels if (claim := self._claims.instance(subject, label, truly))}
 
     def _slot(self, task: int, shown: str | None, doubt: float = 0.0) -> Slot:
         found = self._board.tasks[task]
@@ -71,7 +78,7 @@ class Dealer:
         board = self._board
         if member in (marked := classless(board)):
             return marked
-        groups = board.review.novel_groups() if board.review else []
+        groups = ([each.task for each in own] for own in (board.review.novel_groups() if board.review else ()))
         group = next((each for each in groups if member in each), [])
         return [task for task in group if task in board.tasks and board.tasks[task].untouched]
 
@@ -81,7 +88,11 @@ class Dealer:
         if board.doubts is not None:
             free = {task for task, found in board.tasks.items() if found.untouched} - board.audited
             return {
-                claim: [each for each in own if each[0] in free and (each[0], claim) not in self._said]
+                claim: [
+                    each
+                    for each in own
+                    if each[0] in free and (each[0], self._claims.question(claim)) not in self._said
+                ]
                 for claim, own in board.doubts.items()
             }
         by_label = defaultdict(list)
@@ -95,7 +106,7 @@ class Dealer:
         board, by_claim = self._board, defaultdict(list)
         if purpose is Purpose.SUSPECTS:
             for each in suspects(board):
-                by_claim[self._claims.opposite(each.likelier) or ""].append((each.task, each.score))
+                by_claim[each.standing or ""].append((each.task, each.score))
         elif purpose is Purpose.TIES:
             for claim, own in (board.doubts or {}).items():
                 labels = ((task, doubt, board.tasks[task].label) for task, doubt in own if task in board.tasks)
@@ -106,29 +117,32 @@ class Dealer:
                 ]
         return by_claim
 
-    def _most_doubtful(
-        self, by_label: Mapping[str, list[tuple[int, float]]], taken: set[int], *, decoys: bool
-    ) -> dict[int, Slot]:
-        tops = {label: top for label, own in by_label.items() if (top := _first(own, taken, SHEET_SIZE))}
+    def _by_subject(self, by_claim: Mapping[str, list[tuple[int, float]]]) -> dict[str, Doubted]:
+        """A task is on a sheet once, with its most doubtful claim."""
+        found: defaultdict[str, Doubted] = defaultdict(dict)
+        subjects = {claim: self._claims.subject(claim) for claim in by_claim}
+        every = [(task, doubt, claim) for claim, own in by_claim.items() for task, doubt in own]
+        for task, doubt, claim in sorted(every, key=lambda each: -each[1]):
+            found[subjects[claim]].setdefault(task, (claim, doubt))
+        return found
+
+    def _most_doubtful(self, by_subject: Mapping[str, Doubted], taken: set[int], *, decoys: bool) -> dict[int, Slot]:
+        tops = {subject: top for subject, own in by_subject.items() if (top := _first(own.items(), taken, SHEET_SIZE))}
         if not tops:
             return {}
-        label = max(tops, key=lambda each: sum(doubt for _, doubt in tops[each]))
-        slots = [(task, self._slot(task, label, doubt)) for task, doubt in tops[label]]
-        if decoys and random.random() < DECOY_CHANCE and (decoy := self._decoy(label, taken)):
-            slots[SHEET_SIZE - 1 :] = [(decoy, self._slot(decoy, label)._replace(decoy=True))]
+        subject = max(tops, key=lambda each: sum(doubt for _, (_, doubt) in tops[each]))
+        slots = [(task, self._slot(task, claim, doubt)) for task, (claim, doubt) in tops[subject]]
+        if decoys and random.random() < DECOY_CHANCE and (decoy := self._decoy(subject, taken)):
+            slots[SHEET_SIZE - 1 :] = [(decoy[0], self._slot(*decoy)._replace(decoy=True))]
         random.shuffle(slots)
         return dict(slots)
 
-    def _decoy(self, label: str, taken: set[int]) -> int | None:
+    def _decoy(self, subject: str, taken: set[int]) -> tuple[int, str] | None:
         """If possible one that the model once took for this class, since that is how real errors look."""
-        others = [
-            task
-            for task, own in self._labelled.items()
-            if self._claims.holds(label, own) is False and task not in taken
-        ]
+        others = self._instances(subject, taken, truly=False)
         guessed = ((task, self._kind.from_text(self._guesses[task])) for task in others if task in self._guesses)
-        alike = [task for task, guess in guessed if self._claims.holds(label, guess)]
-        return random.choice(alike or others) if others else None
+        alike = [(task, others[task]) for task, guess in guessed if self._claims.holds(others[task], guess)]
+        return random.choice(alike or list(others.items())) if others else None
 
 
 def _first(pairs: Iterable[tuple[int, T]], taken: set[int], n: int) -> list[tuple[int, T]]:

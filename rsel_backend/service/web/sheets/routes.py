@@ -4,6 +4,7 @@ from fastapi import APIRouter, Depends, HTTPException
 from pydantic import BaseModel, Field
 
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.claims import Spot
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.sync import Wake
@@ -11,6 +12,7 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.sheet_book import SheetBook
 from rsel_backend.service.web.dashboard.board import Board, board_of
 from rsel_backend.service.web.dashboard.findings import suspects
+from rsel_backend.service.web.dashboard.models import Drawn
 from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Dealer, Purpose
 from rsel_backend.studio.verdicts import list_people
@@ -30,14 +32,18 @@ class Tile(BaseModel):
     task: int
     label: str | None  # its verdict unless it is marked
     note: str = ""
+    spot: Spot | None = None
+    drawn: list[Drawn] = []
 
 
 class Dealt(BaseModel):
     id: str
     label: str | None  # that all its images share
     opposite: str | None  # what a mark says, if the sheet asks a question of yes or no
+    prompt: str  # in place of the usual one
     classes: list[str]
     examples: list[int]
+    example_spots: list[Spot | None]
     tiles: list[Tile]
 
 
@@ -76,17 +82,27 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
 
         def note(task: int) -> str:
             if body.purpose is Purpose.TIES:
-                return " or ".join(sorted({kind.to_text(vote.answer) or "none" for vote in board.tasks[task].votes}))
+                return " or ".join(sorted({kind.caption(vote.answer) or "none" for vote in board.tasks[task].votes}))
             return f"{likelier[task]}?" if task in likelier else ""
 
-        label = next(iter(sheet.slots.values())).shown if body.purpose is Purpose.PRELABELS or kind.aspects else None
+        def tile(task: int, shown: str | None) -> Tile:
+            spot = claims.spot(shown) if shown else None
+            drawn = [] if spot else board.drawn(board.tasks[task].label)
+            return Tile(task=task, label=shown and claims.subject(shown), note=note(task), spot=spot, drawn=drawn)
+
+        claims = kind.claims
+        tiles = [tile(task, slot.shown) for task, slot in sheet.slots.items()]
+        label = tiles[0].label if body.purpose is Purpose.PRELABELS or kind.aspects else None
+        examples = dealer.examples(label, sheet.slots) if label else {}
         return Dealt(
             id=sheet.id,
             label=label,
-            opposite=kind.claims.opposite(label) if label else None,
-            classes=list(kind.claims.options(label)),
-            examples=dealer.examples(label, sheet.slots) if label else [],
-            tiles=[Tile(task=task, label=slot.shown, note=note(task)) for task, slot in sheet.slots.items()],
+            opposite=claims.opposite(label) if label else None,
+            prompt=claims.prompt(label) if label else "",
+            classes=list(claims.options(label)),
+            examples=list(examples),
+            example_spots=list(map(claims.spot, examples.values())),
+            tiles=tiles,
         )
 
     @router.post("/sheets/release", dependencies=guarded)
@@ -100,7 +116,10 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
             kind = Visit(resources.settings, resources.client, project_id).kind
         if unlisted := set(body.labels.values()) - set(kind.claims.options()):
             raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")
-        slots = book.confirm(sheet_id, body.labels).slots
+        said, claims = body.labels, kind.claims
+        slots = book.confirm(
+            sheet_id, lambda task, slot: claims.about(said[task], slot.shown) if task in said else None
+        ).slots
         queued = [task for task in body.queued if task in slots and not slots[task].decoy and not slots[task].verdict]
         if loop := worker.loop(project_id):
             loop.request(queued)

@@ -114,6 +114,10 @@ export function drawAdvice(summary) {
     audit: summary.auditable && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
     review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines, folders: summary.foldered,
   };
+  const formats = byId("export").elements.format;
+  for (const [value, title] of Object.entries(summary.layouts).reverse()) {
+    if (![...formats.options].some((each) => each.value === value)) formats.prepend(el("option", { value, selected: "" }, title));
+  }
   const focused = document.activeElement;
   for (const [id, wanted] of Object.entries(visible)) byId(id).hidden = !wanted;
   if (focused.closest("[hidden]")) byId("words").focus({ preventScroll: true });

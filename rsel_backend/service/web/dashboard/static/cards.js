@@ -1,5 +1,5 @@
 // An image with its label, and the dialog that says why it has that label.
-import { address, byId, el, fill, get, percent, reason } from "./page.js";
+import { address, byId, el, fill, framed, get, percent, reason, spotQuery } from "./page.js";
 
 export const project = {
   id: location.pathname.split("/").pop(),
@@ -8,16 +8,16 @@ export const project = {
     el("a", { href: `${project.studio}?task=${task}`, target: "_blank", rel: "noreferrer", title: "Open in Label Studio" }, text),
 };
 
-export const thumbnail = (task, at) =>
-  el("img", { src: address(`${project.id}/tasks/${task}/thumbnail${at ? `?at=${at}` : ""}`), alt: `Task ${task}`, loading: "lazy" });
+export const thumbnail = (task, at, spot) =>
+  el("img", { src: address(`${project.id}/tasks/${task}/thumbnail${at ? `?at=${at}` : spot ? `?${spotQuery(spot)}` : ""}`), alt: `Task ${task}`, loading: "lazy" });
 
-export function card({ task, label, origin, state, at }, { pick = false, note = "" } = {}) {
+export function card({ task, label, origin, state, at, spot, drawn }, { pick = false, note = "" } = {}) {
   return el("figure", { class: pick ? "card pick" : "card" },
-    el("button", { onclick: () => explain(task), title: "Why this label?", class: "picture" }, thumbnail(task, at)),
+    el("button", { onclick: () => explain(task), title: "Why this label?", class: "picture" }, framed(thumbnail(task, at, spot), drawn)),
     el("figcaption", {},
       origin === "audit" && el("span", { class: "audit" }, "In an audit"),
       state && el("span", { class: "state" }, state),
-      label && !state && el("span", { class: origin, title: `${label} (${origin})` }, label),
+      label && !state && !spot && el("span", { class: origin, title: `${label} (${origin})` }, label),
       note && el("span", { class: "doubt", title: note }, note),
       project.link(task)));
 }
@@ -39,7 +39,7 @@ function reasons(found) {
   if (found.original) return [el("h3", {}, `A near-copy of task ${found.original.task}, whose label it shares`), el("div", { class: "cards" }, card(found.original))];
   if (!found.nearest) return [];
   const own = found.representative?.task === found.task;
-  const against = found.nearest.filter((each) => each.origin === "person" && each.label !== found.prelabel).length;
+  const against = found.drawn ? 0 : found.nearest.filter((each) => each.origin === "person" && each.label !== found.prelabel).length;
   return [
     !own && found.representative && [
       el("h3", {}, `Its representative, task ${found.representative.task}`),
@@ -58,7 +58,7 @@ export async function explain(task) {
   try {
     const found = await get(`${project.id}/tasks/${task}`);
     const about = el("div", {}, found.state && el("p", {}, "In Label Studio: ", el("strong", {}, found.state), "."), el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path), project.link(task, "Open in Label Studio"));
-    fill("explanation", [el("div", {}, heading, el("div", { class: "beside subject" }, !found.failure && thumbnail(task), about), reasons(found))]);
+    fill("explanation", [el("div", {}, heading, el("div", { class: "beside subject" }, !found.failure && framed(thumbnail(task), found.drawn), about), reasons(found))]);
   } catch (error) {
     fill("explanation", [el("div", {}, heading, el("p", {}, reason(error)))]);
   }

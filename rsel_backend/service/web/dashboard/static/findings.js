@@ -2,7 +2,7 @@
 import { card, group, project } from "./cards.js";
 import { byId, count, el, fill, get, number, post, reason } from "./page.js";
 
-const GROUPS_AT_FIRST = 6, CARDS_AT_FIRST = 12;
+const GROUPS_AT_FIRST = 6, CARDS_AT_FIRST = 12, QUEUED_OF_GROUP = 5;
 const unfolded = new Set();
 let picks = [], found = null, hasLabels = false;
 
@@ -20,12 +20,18 @@ function showBatch() {
   fill("batch", folded(["batch"], picks, picks[0]?.members ? GROUPS_AT_FIRST : Infinity, draw), "No batch is queued.");
 }
 
+const queueing = (cards) => el("button", {
+  onclick: ({ target }) => post(`${project.id}/queue`, { tasks: [...new Set(cards.map(({ task }) => task))].slice(0, QUEUED_OF_GROUP) })
+    .then(({ n_queued }) => `Queued ${count(n_queued, "image")}`, reason).then((text) => Object.assign(target, { textContent: text, disabled: true })),
+}, "Queue a few");
+
 const groupOf = (list) => ({ size, cards, marked, split }) => group([
-  count(size, "image") + (marked ? " that people found no class for" : ""),
+  count(size, cards[0].spot ? "region" : "image") + (marked ? " that people found no class for" : ""),
   split && list === "duplicates" && el("span", { class: "failed" }, ", labelled differently"),
   cards.length < size && `, of which ${number(cards.length)} are listed`,
   list === "novel" && " · ",
-  list === "novel" && el("a", { href: `../sheets/${project.id}?purpose=group&member=${cards[0].task}` }, `Give ${size === 1 ? "it" : "them"} a class`),
+  list === "novel" && (cards[0].spot || cards[0].drawn ? queueing(cards)
+    : el("a", { href: `../sheets/${project.id}?purpose=group&member=${cards[0].task}` }, `Give ${size === 1 ? "it" : "them"} a class`)),
 ], folded(cards.map(({ task }) => `${list} ${task}`), cards, CARDS_AT_FIRST, (each) => card(each)));
 
 function suspect(each) {
@@ -46,7 +52,8 @@ function showFindings() {
   fill("duplicates", folded(["duplicates"], found.duplicates, GROUPS_AT_FIRST, groupOf("duplicates")), "None found.");
   fill("duplicates-note", [
     "Images that are all but the same. ",
-    found.merged ? "Each group is picked once and shares its label, unless people have labelled its images differently." : "Merging is off, so each counts on its own.",
+    !found.merged ? "Merging is off, so each counts on its own."
+      : found.shared ? "Each group is picked once and shares its label, unless people have labelled its images differently." : "Each group is picked once.",
     found.n_duplicates > found.duplicates.length && ` These are ${found.duplicates.length} of ${number(found.n_duplicates)} groups.`,
   ]);
 }

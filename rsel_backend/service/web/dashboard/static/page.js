@@ -75,4 +75,12 @@ export function classColour(code) {
   return PALETTE[code] ?? `hsl(${Math.round((code * 137.5) % 360)}, 62%, ${[38, 52, 66][code % 3]}%)`;
 }
 
+export const spotQuery = (spot) => (spot ?? []).map((edge) => `spot=${edge}`).join("&");
+
+// An image with outlines on it, each a class's code and its edges as shares.
+export const framed = (image, drawn) => !drawn?.length ? image : el("span", { class: "frame" }, el("span", {}, image,
+  drawn.map(([code, left, top, right, bottom]) => el("i", {
+    style: `inset: ${100 * top}% ${100 - 100 * right}% ${100 - 100 * bottom}% ${100 * left}%; border-color: ${classColour(code)}`,
+  }))));
+
 export const swatch = (colour) => el("span", { class: "swatch", style: `background: ${colour}` });

@@ -62,10 +62,16 @@ function drawAspects({ aspects, wording }) {
   const share = (value) => (value === null ? "–" : percent(value)), adding = byId("new-class");
   document.body.classList.toggle("aspects", aspects.length > 0);
   byId("by-aspect").hidden = !aspects.length;
+  const noun = sentence(wording.noun).slice(0, -1);
+  byId("by-aspect").querySelector("h2").textContent = `${noun} by ${wording.noun}`;
+  byId("by-aspect").querySelector("p").textContent = wording.skills;
+  byId("map-colours").textContent = `An image has the colour of its rarest ${wording.noun}.`;
+  byId("novel-note").textContent = wording.novel;
+  byId("novel").parentElement.hidden = !wording.novel;
   adding.elements.name.placeholder = adding.elements.name.ariaLabel = `New ${wording.noun}`;
   adding.querySelector("button").textContent = `Add ${wording.noun}`;
   fill("aspects", [el("table", {},
-    el("thead", {}, el("tr", {}, ["Tag", "Precision", "Recall", "Threshold", "Right on picks", "Advice"].map((name) => el("th", {}, name)))),
+    el("thead", {}, el("tr", {}, [noun, "Precision", "Recall", "Threshold", "Right on picks", "Advice"].map((name) => el("th", {}, name)))),
     el("tbody", {}, aspects.map((each) => el("tr", {},
       el("th", { title: each.label }, each.label),
       [each.precision, each.recall, each.threshold].map((value) => el("td", {}, share(value))),
@@ -112,6 +118,7 @@ async function refresh() {
   drawTotals(summary);
   if (summary.loading) return;
   document.body.classList.toggle("timelines", summary.timelines);
+  byId("search").closest("section").hidden = !summary.searchable;
   byId("batch").classList.toggle("loose", summary.timelines);
   if (changed("advice", summary.advice, summary.audits, summary.overall_risk, summary.n_classless,
     summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_ties)) drawAdvice(summary);

@@ -1,5 +1,5 @@
 // Review many images at once. A mark is a class, or QUEUE; an image with no mark keeps the label that it came with.
-import { address, byId, count, el, fill, get, post, reason } from "./page.js";
+import { address, byId, count, el, fill, framed, get, post, reason, spotQuery } from "./page.js";
 
 const QUEUE = Symbol(), KEYED_CLASSES = 9;
 const project = `../projects/${location.pathname.split("/").pop()}`, query = new URLSearchParams(location.search);
@@ -12,7 +12,8 @@ const WORDS = {
   suspects: ["Labels that may be wrong", "Give each wrong one its class. The others are confirmed as they are."],
   ties: ["Annotators disagree", "Give each its class. Those that you leave stay tied."],
 };
-const picture = (task, large) => address(`${project}/tasks/${task}/thumbnail${large ? "?large=true" : ""}`);
+const picture = ({ task, spot }, large) =>
+  address(`${project}/tasks/${task}/thumbnail${large || spot ? "?" : ""}${[large && "large=true", spotQuery(spot)].filter(Boolean).join("&")}`);
 
 let sheet = null, ahead = [], done = [], focus = 0, groupClass = null, working = false;
 // Requests go in the order of the keys that made them.
@@ -26,8 +27,9 @@ function showError(error) {
 async function deal() {
   const dealt = await post(`${project}/sheets`, { person: +byId("person").value, reader, purpose, member });
   if (!dealt) return null;
-  const loaded = [...dealt.examples, ...dealt.tiles.map((tile) => tile.task)].map((task) => el("img", { src: picture(task) }));
-  return { ...dealt, loaded, marks: new Map(), earlier: [] };
+  const examples = dealt.examples.map((task, place) => ({ task, spot: dealt.example_spots[place] }));
+  const loaded = [...examples, ...dealt.tiles].map((each) => el("img", { src: picture(each) }));
+  return { ...dealt, examples, loaded, marks: new Map(), earlier: [] };
 }
 
 async function next() {
@@ -44,19 +46,19 @@ function show(wanted) {
   sheet = wanted;
   focus = 0;
   byId("title").textContent = sheet?.label ?? (sheet ? WORDS[purpose][0] : "Sheets");
-  byId("task").textContent = sheet?.opposite ? `Mark each image that is ${sheet.opposite}. Only this tag is asked about.` : sheet ? WORDS[purpose][1] : "";
-  byId("other").hidden = !!sheet?.opposite;
+  byId("task").textContent = sheet ? sheet.prompt || WORDS[purpose][1] : "";
+  byId("other").hidden = !!sheet?.prompt && sheet.classes.length <= 2;
   byId("naming").hidden = !sheet || purpose !== "group";
   byId("bar").hidden = !sheet && !done.length;
-  fill("examples", (sheet?.examples ?? []).map((task) => el("img", { src: picture(task), alt: "A labelled example", onclick: () => zoom(task) })));
+  fill("examples", (sheet?.examples ?? []).map((each) => el("img", { src: picture(each), alt: "A labelled example", onclick: () => zoom(each) })));
   fill("listed", (sheet?.classes ?? []).map((name) => el("option", { value: name })));
   fill("choices", (sheet?.classes ?? []).slice(0, KEYED_CLASSES).map((name, place) =>
     el("button", { onclick: () => mark(name), title: name }, el("kbd", {}, `${place + 1}`), name)));
   fill("tiles", (sheet?.tiles ?? []).map((tile, place) => el("div", { class: "tile" },
     el("button", { class: "picture", onclick: () => { focus = place; toggle(); }, onfocus: () => { focus = place; paint(); } },
-      el("img", { src: picture(tile.task), alt: `Image ${place + 1}` })),
+      framed(el("img", { src: picture(tile), alt: `Image ${place + 1}` }), tile.drawn)),
     el("span", { class: "said" }),
-    el("button", { class: "larger", tabindex: -1, "aria-label": "Zoom", onclick: () => zoom(tile.task) }, "⤢"))),
+    el("button", { class: "larger", tabindex: -1, "aria-label": "Zoom", onclick: () => zoom(tile) }, "⤢"))),
     byId("person").value ? "There is nothing left to review here for now." : "Choose your name. Your verdicts are saved under it in Label Studio.");
   move(0);
   if (sheet && purpose === "group" && !groupClass) byId("naming").elements.name.focus();
@@ -66,7 +68,7 @@ function paint() {
   sheet?.tiles.forEach((tile, place) => {
     const box = byId("tiles").children[place], odd = sheet.marks.has(tile.task), given = verdict(sheet, tile);
     const text = given === QUEUE ? (purpose === "prelabels" ? "To the queue" : "Left out")
-      : odd ? given : sheet.label ? "" : [given, tile.note].filter(Boolean).join(" → ");
+      : odd ? given : sheet.label ? (tile.spot ? tile.note : "") : [given, tile.note].filter(Boolean).join(" → ");
     box.classList.toggle("odd", odd);
     box.classList.toggle("focused", place === focus);
     box.firstChild.setAttribute("aria-pressed", odd);
@@ -98,8 +100,8 @@ function mark(given) {
 
 const toggle = () => mark(sheet?.marks.has(sheet.tiles[focus].task) ? null : sheet?.opposite ?? QUEUE);
 
-function zoom(task) {
-  fill("zoom", [el("img", { src: picture(task, true), alt: "" })]);
+function zoom(tile) {
+  fill("zoom", [framed(el("img", { src: picture(tile, true), alt: "" }), tile.drawn)]);
   if (!byId("zoom").open) byId("zoom").showModal();
 }
 
@@ -159,14 +161,14 @@ addEventListener("keydown", (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[key];
   const work = step ? () => move(step) : name && /^[1-9]$/.test(key) ? () => mark(name) : event.ctrlKey || event.metaKey ? undo : {
     " ": toggle, u: undo, "/": () => byId("other").elements.name.focus(),
-    z: () => (zoomed ? byId("zoom").close() : sheet && zoom(sheet.tiles[focus].task)),
+    z: () => (zoomed ? byId("zoom").close() : sheet && zoom(sheet.tiles[focus])),
     // A key that is held down must not confirm sheets unseen.
     enter: () => (zoomed ? byId("zoom").close() : event.repeat || confirm()),
   }[key.toLowerCase()];
   if (!work) return;
   event.preventDefault();
   work();
-  if (zoomed && step) zoom(sheet.tiles[focus].task);
+  if (zoomed && step) zoom(sheet.tiles[focus]);
 });
 // Or the button in focus would take the space as a click too.
 addEventListener("keyup", (event) => event.key === " " && event.target.matches(".picture") && event.preventDefault());

@@ -1,0 +1,54 @@
+"""Sets with boxes, and how guesses on them are scored.
+
+A folder holds images/ and boxes.json, which has each file's size, and its boxes as [class, x0, y0, x1, y1].
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rsel_backend.evaluation.metrics import calibration_error
+from rsel_backend.kinds.boxes.drawing import Box, Drawing
+from rsel_backend.kinds.boxes.scoring import judged, mean_precision, tally
+
+POOL_SIZE = 1_200
+SCORES = ["F1", "mAP at 0.5", "mAP at 0.5 to 0.95", "Edits for 100 boxes", "Images wholly right", "Calibration error"]
+
+
+class BoxSet:
+    """A fifth of the images is never labelled, and is scored."""
+
+    def __init__(self, folder: Path, seed: int) -> None:
+        index = json.loads((folder / "boxes.json").read_text())
+        names = [sorted(index)[row] for row in np.random.default_rng(seed).permutation(len(index))[:POOL_SIZE]]
+        self.name, self.paths = folder.name, [folder / "images" / name for name in names]
+        self.scored, self.pool = range(len(names) // 5), range(len(names) // 5, len(names))
+        self.sizes = [(index[name]["width"], index[name]["height"]) for name in names]
+        self.boxes = [[box for box in index[name]["boxes"] if box[1] < box[3] and box[2] < box[4]] for name in names]
+        self.classes = sorted({box[0] for boxes in self.boxes for box in boxes})
+
+    def truth(self, row: int) -> Drawing:
+        return Drawing.of(Box.within(box[0], *np.divide(box[1:], self.sizes[row] * 2)) for box in self.boxes[row])
+
+    def f1(self, drawn: Sequence[Drawing]) -> float:
+        n_right, n_drawn, n_true, _ = np.sum(list(map(tally, drawn, map(self.truth, self.scored))), axis=0)
+        return 2 * n_right / (n_drawn + n_true)
+
+    def scores(self, drawn: Sequence[Drawing], candidates: Sequence[Drawing]) -> list[float]:
+        """As `SCORES`, in points. Each has an entry for each scored image, and `candidates` has no threshold."""
+        truths = list(map(self.truth, self.scored))
+        tallies = np.array(list(map(tally, drawn, truths)))
+        *_, n_true, n_edits = tallies.sum(axis=0)
+        precisions = [mean_precision(zip(candidates, truths, strict=True), iou) for iou in np.linspace(0.5, 0.95, 10)]
+        chances, right = zip(
+            *(each for pair in zip(candidates, truths, strict=True) for each in _outcomes(*pair)), strict=True
+        )
+        shares = self.f1(drawn), precisions[0], np.mean(precisions), n_edits / n_true
+        error = calibration_error(np.array(chances), np.array(right))
+        return [100 * each for each in (*shares, np.mean(tallies[:, 3] == 0), error)]
+
+
+def _outcomes(guess: Drawing, truth: Drawing) -> list[tuple[float, bool]]:
+    return list(zip(guess.scores, judged(guess, truth, 0.5)[0] >= 0, strict=True))

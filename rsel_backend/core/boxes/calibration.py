@@ -1,0 +1,127 @@
+"""From a box's scores to its chance of being right, and from those to the boxes that are drawn.
+
+The weights start from usual ones, and move to fit the labelled images that a head was not trained on.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from rsel_backend.core.boxes.geometry import alike, claimed, distinct, ious
+from rsel_backend.core.learn.confidence import fitted_weights
+
+# For a constant, our score's log odds, whether another model has the box, and the log odds of its score.
+WEIGHTS, DEVIATIONS = np.array([0.3, 1.7, 1.5, 0.7]), np.array([1.0, 0.5, 1.5, 0.7])
+CLASS_DEVIATION = 0.7
+# Our score for a box that only another model has: with a detector that missed it, and with none.
+MISSED_SCORE, UNASKED_SCORE = 0.1, 0.26
+# For a constant, and the log odds that every box of an image is rightly drawn or left out.
+IMAGE_WEIGHTS, IMAGE_DEVIATIONS = np.array([-0.3, 0.85]), np.array([1.0, 0.3])
+SAME_OBJECT = 0.45
+# A class's F1 counts as if it had this many more boxes, found as well as all classes' are.
+BORROWED_BOXES, UNTRIED_F1 = 10, 0.5
+
+
+class Candidates(NamedTuple):
+    """Of one image."""
+
+    rects: np.ndarray
+    classes: np.ndarray
+    ours: np.ndarray  # scores
+    theirs: np.ndarray  # 0 where the other model has no such box
+
+    def part(self, rows: np.ndarray) -> "Candidates":
+        return Candidates._make(each[rows] for each in self)
+
+
+class Truth(NamedTuple):
+    rects: np.ndarray
+    classes: np.ndarray
+
+
+def joined(ours: Candidates | None, theirs: Candidates, *, their_edges: bool) -> Candidates:
+    """A box that both have is one, with both scores."""
+    theirs = theirs._replace(ours=np.full(len(theirs.rects), UNASKED_SCORE if ours is None else MISSED_SCORE))
+    if ours is None:
+        return theirs
+    overlaps = ious(ours.rects, theirs.rects) * alike(ours.classes, theirs.classes)
+    twins = claimed(overlaps, ours.ours, SAME_OBJECT)
+    rows, rects, scores = np.flatnonzero(twins >= 0), ours.rects.copy(), np.zeros(len(twins))
+    scores[rows] = theirs.theirs[twins[rows]]
+    if their_edges:
+        rects[rows] = theirs.rects[twins[rows]]
+    rest = theirs.part(np.setdiff1d(np.arange(len(theirs.rects)), twins))
+    return Candidates._make(map(np.concatenate, zip(ours._replace(rects=rects, theirs=scores), rest, strict=True)))
+
+
+def right(found: Candidates, scores: np.ndarray, truth: Truth, iou: float) -> np.ndarray:
+    return claimed(ious(found.rects, truth.rects) * alike(found.classes, truth.classes), scores, iou) >= 0
+
+
+class Calibration(NamedTuple):
+    weights: np.ndarray  # as `WEIGHTS`, and then one for each class
+    thresholds: np.ndarray
+    image_weights: np.ndarray
+    tallies: np.ndarray  # (3, classes), of the held-out images: right boxes, drawn ones and true ones
+
+    @classmethod
+    def fit(cls, found: Sequence[Candidates], truths: Sequence[Truth], n_classes: int, iou: float) -> "Calibration":
+        usual, deviations = (
+            np.append(WEIGHTS, np.zeros(n_classes)),
+            np.append(DEVIATIONS, [CLASS_DEVIATION] * n_classes),
+        )
+        made = cls(usual, np.full(n_classes, 0.5), IMAGE_WEIGHTS, np.zeros((3, n_classes), int))
+        if not found:
+            return made
+        seen = np.concatenate([_evidence(each, n_classes) for each in found])
+        hits = [right(each, made.chances(each), truth, iou) for each, truth in zip(found, truths, strict=True)]
+        made = made._replace(weights=fitted_weights(seen, np.concatenate(hits), usual, deviations))
+        made = made._replace(thresholds=_thresholds(made._tried(found, truths, iou)[0]))
+        tallies, images, whole = made._tried(found, truths, iou)
+        return made._replace(
+            image_weights=fitted_weights(images, whole, IMAGE_WEIGHTS, IMAGE_DEVIATIONS), tallies=tallies
+        )
+
+    def chances(self, found: Candidates) -> np.ndarray:
+        return expit(_evidence(found, 0) @ self.weights[: len(WEIGHTS)] + self.weights[len(WEIGHTS) + found.classes])
+
+    def decide(self, found: Candidates) -> tuple[Candidates, np.ndarray, np.ndarray]:
+        """One candidate for each object, the likeliest first, with its chance and whether it is drawn."""
+        chances = self.chances(found)
+        rows = distinct(found.rects, chances, SAME_OBJECT)
+        return found.part(rows), chances[rows], chances[rows] >= self.thresholds[found.classes[rows]]
+
+    def confidence(self, chances: np.ndarray, drawn: np.ndarray) -> float:
+        """That the image is wholly right."""
+        return float(expit(_image_evidence(chances, drawn) @ self.image_weights))
+
+    def _tried(self, found: Sequence[Candidates], truths: Sequence[Truth], iou: float) -> tuple[np.ndarray, ...]:
+        """The tallies, each image's evidence, and whether it was wholly right."""
+        tallies, images, whole = np.zeros_like(self.tallies), [], []
+        for each, truth in zip(found, truths, strict=True):
+            kept, chances, drawn = self.decide(each)
+            hits = right(given := kept.part(drawn), chances[drawn], truth, iou)
+            for tally, classes in zip(tallies, (given.classes[hits], given.classes, truth.classes), strict=True):
+                np.add.at(tally, classes, 1)
+            images.append(_image_evidence(chances, drawn))
+            whole.append(hits.sum() == len(hits) == len(truth.classes))
+        return tallies, np.array(images), np.array(whole)
+
+
+def _thresholds(tallies: np.ndarray) -> np.ndarray:
+    """Half of F1 gives the best F1. A wrong box takes a person's time, so a class that is found badly needs more."""
+    hits, both = 2 * tallies[0], tallies[1] + tallies[2]
+    overall = (hits.sum() + BORROWED_BOXES * UNTRIED_F1) / (both.sum() + BORROWED_BOXES)
+    f1 = (hits + BORROWED_BOXES * overall) / (both + BORROWED_BOXES)
+    return np.maximum(f1 / 2, 0.65 - 0.3 * f1)
+
+
+def _evidence(found: Candidates, n_classes: int) -> np.ndarray:
+    has, (ours, theirs) = found.theirs > 0, logit(np.clip([found.ours, found.theirs], 0.05, 0.95))
+    return np.column_stack([np.ones(len(has)), ours, has, has * theirs, found.classes[:, None] == np.arange(n_classes)])
+
+
+def _image_evidence(chances: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    return np.array([1, logit(np.clip(np.where(drawn, chances, 1 - chances).prod(), 1e-4, 0.98))])

@@ -1,0 +1,65 @@
+"""Which images to label next: those whose regions add most to the labelled ones, for the work that they take."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.hyperparameters import DEFAULTS
+from rsel_backend.core.pool.geometry import distances, nearest
+from rsel_backend.core.select.facility import Problem, search
+from rsel_backend.core.select.ipm import ipm_picks
+
+MOST_REGIONS, MOST_CLIENTS, MOST_OPENED, MOST_CELLS = 20_000, 5_000, 10_000, 20_000_000
+# The selector finds this many regions for each pick, but only so many more than picks.
+REGIONS_PER_PICK, MOST_SPARE = 5, 150
+
+
+class Target(NamedTuple):
+    """The regions of the images that may be picked. Each image has one at least."""
+
+    points: np.ndarray  # of unit length
+    images: np.ndarray  # numbered from 0
+    weights: np.ndarray
+
+
+def pick_images(
+    target: Target, work: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator, ipm_round: int | None = None
+) -> np.ndarray:
+    """`k` images, best first. `work` is each one's, and `opened` are the source's regions. With `ipm_round`, by IPM."""
+    opened, weights = opened[rng.permutation(len(opened))[:MOST_OPENED]], target.weights / target.weights.max()
+    rows = rng.permutation(len(weights))[:MOST_REGIONS]
+    points, n_regions = target.points[rows], min(REGIONS_PER_PICK * k, k + MOST_SPARE, len(rows))
+    if ipm_round is None:
+        chosen = search(Problem(points, weights=weights[rows], opened=opened), n_regions, rng)[0]
+    else:
+        # A few are enough to span the space, and IPM then starts afresh.
+        known, doubts = opened[: points.shape[1] // 2], weights[rows]
+        chosen = ipm_picks(
+            np.concatenate([points * np.sqrt(doubts)[:, None], known]),
+            n_regions,
+            len(points) + np.arange(len(known)),
+            uncertainty=np.append(doubts, np.zeros(len(known))),
+            alpha=DEFAULTS.ipm_decay**ipm_round,
+        )
+    listed = np.unique(target.images[rows[chosen]])
+    others = np.argsort(-np.bincount(target.images, weights) / work, kind="stable")
+    listed = np.append(listed, others[~np.isin(others, listed)][: max(0, k - len(listed))])
+    clients = rows[: min(MOST_CLIENTS, MOST_CELLS // len(listed))]
+    return _best_first(target, listed, work[listed], clients, opened, k)
+
+
+def _best_first(
+    target: Target, listed: np.ndarray, work: np.ndarray, clients: np.ndarray, opened: np.ndarray, k: int
+) -> np.ndarray:
+    """An image opens all of its regions at once."""
+    points, weights = target.points[clients], target.weights[clients]
+    table = np.stack([distances(target.points[target.images == image], points).min(axis=0) for image in listed])
+    served, gains, order = np.minimum(nearest(points, opened, 1)[1][:, 0], 2), np.full(len(listed), np.inf), list[int]()
+    while len(order) < k:
+        # Gains only fall as images are added, so a stale one is an upper bound.
+        best = int(gains.argmax())
+        gains[best] = np.maximum(served - table[best], 0) @ weights / work[best]
+        if gains.argmax() == best:
+            order.append(best)
+            served, gains[best] = np.minimum(served, table[best]), -np.inf
+    return listed[order]

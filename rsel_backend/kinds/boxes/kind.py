@@ -1,0 +1,132 @@
+"""The kind for boxes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.boxes.claims import BoxClaims
+from rsel_backend.kinds.boxes.drawing import Drawing
+from rsel_backend.kinds.boxes.files.writing import LAYOUTS
+from rsel_backend.kinds.boxes.form import BoxForm
+from rsel_backend.kinds.boxes.learner import BoxLearner
+from rsel_backend.kinds.boxes.scoring import USUAL_IOU, faults
+from rsel_backend.kinds.boxes.survey import Survey
+from rsel_backend.kinds.claims import Claims
+from rsel_backend.kinds.kind import Learner, Method, Outline, Use, Wording
+from rsel_backend.kinds.layout import Layout
+from rsel_backend.media.units import WHOLE_IMAGE, Units
+from rsel_backend.studio.label_config import Markup
+from rsel_backend.views.subject import Studies
+from rsel_backend.views.teaching import OneClassEach, Teaching
+
+REFUSALS = {
+    Use.CLASS_FOLDERS: "an image can have many boxes, so it fits in no class folder: give --format coco or yolo",
+    Use.SEARCH: "a project of boxes does not run the image-text model",
+    Use.SHARING: "in a copy that is cropped or shifted, the boxes lie elsewhere",
+}
+_RIGHT = "An image is right when each box has its match of the same class at IoU {iou:g}, and none is missing or extra."
+
+
+@dataclass(frozen=True)
+class Boxes(BoxForm):
+    name: ClassVar[str] = "boxes"
+    control_tags: ClassVar[tuple[str, ...]] = ("RectangleLabels", "Labels")
+    units: ClassVar[Units] = WHOLE_IMAGE
+    refusals: ClassVar[Mapping[Use, str]] = REFUSALS
+    layouts: ClassVar[Mapping[str, Layout]] = LAYOUTS
+    needs_study: ClassVar[bool] = True
+    wording: ClassVar[Wording] = Wording(
+        right=_RIGHT,
+        together=_RIGHT,
+        each="That is for each class on its own: all of its boxes in an image have their match at IoU {iou:g}.",
+        in_each="about each class",
+        blank="submitted with a box that has no class",
+        unstudied="No new boxes are being drawn",
+        skills=(
+            "Precision and recall are of single boxes, in labelled images that were held out from training. Of the "
+            "recent picks that had a class or were given it, this many had all its boxes right."
+        ),
+        novel="Regions that stand out, and are like no labelled box. One may be a missing class, or background.",
+    )
+
+    iou: float = USUAL_IOU
+
+    @classmethod
+    def serving(cls, markup: Markup) -> Self:
+        shapes = [tag.get("name", "") for tag in markup.beside if tag.tag.lower() == "rectangle"]
+        if markup.type == "labels" and not shapes:
+            raise InputError("is not supported, since it names regions that are no boxes: add a <Rectangle> tag")
+        if markup.control.get("choice") == "multiple":
+            raise InputError('allows several classes for a box, which is not supported: set choice="single"')
+        control = markup.read()
+        shape = replace(control, name=shapes[0], type="rectangle", choices=()) if markup.type == "labels" else None
+        return cls(control, shape)
+
+    @property
+    def aspects(self) -> Sequence[str]:
+        return self.classes
+
+    @property
+    def claims(self) -> Claims:
+        return BoxClaims(self.classes)
+
+    @property
+    def study(self) -> Studies:
+        return Survey
+
+    @property
+    def teaching(self) -> Teaching:
+        return OneClassEach()  # which a survey does not ask for
+
+    @property
+    def words(self) -> Mapping[str, str | None]:
+        return dict.fromkeys(self.classes)
+
+    def classes_in(self, answer: Drawing) -> set[str]:
+        return set(answer.labels)
+
+    def unknown_in(self, answer: Drawing) -> Collection[str]:
+        return answer.unknown & self._listed
+
+    def renamed(self, answer: Drawing, names: Mapping[str, str]) -> Drawing:
+        if names.keys().isdisjoint(answer.labels):
+            return replace(answer, unknown=answer.unknown.difference(names.values()))
+        boxes = [box._replace(label=names.get(box.label, box.label)) for box in answer.boxes]
+        new = Drawing.scored(zip(boxes, answer.scores, strict=True)) if answer.scores else Drawing.of(boxes)
+        return replace(answer, boxes=new.boxes, scores=new.scores, unknown=answer.unknown.difference(names.values()))
+
+    def agrees(self, prelabel: Drawing, answer: Drawing) -> bool:
+        return not self.faults(prelabel, answer)
+
+    def faults(self, prelabel: Drawing, answer: Drawing) -> Collection[str]:
+        return faults(prelabel, answer, prelabel.iou or self.iou)
+
+    def caption(self, answer: Drawing) -> str:
+        return answer.caption
+
+    def columns(self, answer: Drawing, *, typed: bool) -> dict[str, object]:
+        label, unknown = Drawing(answer.boxes).text, sorted(self.unknown_in(answer))
+        if not typed:
+            return {"label": label, "unknown": ";".join(unknown)}
+        scores = [{"score": each} for each in answer.scores] or [{}] * len(answer.boxes)
+        boxes = [box._asdict() | score for box, score in zip(answer.boxes, scores, strict=True)]
+        return {"label": label, "boxes": boxes, "unknown": unknown}
+
+    def outlines(self, answer: Drawing) -> Sequence[Outline]:
+        return [Outline(box.label, box.rect) for box in answer.boxes]
+
+    def pledged(self, answer: Drawing) -> Drawing:
+        return replace(answer, iou=self.iou)
+
+    def standard(self, pledged: Drawing | None = None) -> Mapping[str, float]:
+        return {"iou": (pledged.iou if pledged else None) or self.iou}
+
+    def worded(self, pledged: Drawing | None = None) -> Wording:
+        return Wording._make(each.format_map(self.standard(pledged)) for each in self.wording)
+
+    def class_called(self, value: str) -> str:
+        return value
+
+    def learner(self, method: Method, earlier: Learner | None = None) -> Learner:
+        return BoxLearner(self, method, earlier)

@@ -1,0 +1,94 @@
+"""A `Finder` addressed by task."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from heapq import nlargest
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rsel_backend.kinds.boxes.claims import all_drawn, box_claim, read_claim
+from rsel_backend.kinds.boxes.drawing import Box, Drawing
+from rsel_backend.kinds.boxes.finder import Finder
+from rsel_backend.kinds.boxes.review import BoxReview
+from rsel_backend.kinds.boxes.sighting import Surveyed
+from rsel_backend.kinds.follower import Follower
+from rsel_backend.kinds.kind import Lesson, Proposal
+from rsel_backend.studio.form import Answer, Prelabel
+from rsel_backend.views.subject import Learnt
+
+if TYPE_CHECKING:
+    from rsel_backend.kinds.boxes.kind import Boxes  # noqa: F401
+
+# For sheets: how many boxes are kept for each class, and the least doubt that is worth a look.
+MOST_DOUBTED, LEAST_DOUBT = 500, 0.02
+# The confidence of a whole image is fitted on few, so its log odds may be this far off.
+SPREAD = 1.5
+
+
+class BoxLearner(Follower["Boxes", Finder]):
+    def begin(self, vectors: np.ndarray) -> Finder:
+        return Finder(vectors, self._method.selector, self._method.seed)
+
+    def look_through(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
+        self.campaign.see(studied if isinstance(studied, Surveyed) else None, contents)
+
+    def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
+        finder, kind = self.campaign, self.kind
+        finder.drawings = {
+            self.placed[task].rows.start: each
+            for task, each in answers.items()
+            if isinstance(each, Drawing) and not kind.no_label(each)
+        }
+        finder.skipped, finder.verdicts = set(self._rows({*answers, *barred})), {}
+        finder.classes, finder.n_rounds = kind.classes, n_rounds
+
+    def hear(self, claims: Mapping[int, Sequence[str]]) -> None:
+        said = {task: filter(None, map(read_claim, own)) for task, own in claims.items()}
+        listed = {"", *self.kind.classes}
+        self.campaign.verdicts = {
+            self.placed[task].rows.start: [box for box in own if box.label in listed] for task, own in said.items()
+        }
+
+    def weigh_groups(self, sizes: Mapping[int, int]) -> None:
+        """Copies share no boxes, and so none stands for another."""
+
+    def propose(self, k: int, queued: Iterable[int] = ()) -> Proposal:
+        return Proposal(list(map(self._tasks().__getitem__, self.campaign.propose(k, queued=self._rows(queued)))), [])
+
+    def lesson(self) -> Lesson:
+        finder, tasks = self.campaign, self._tasks()
+        guesses = {tasks[row]: each for row, each in finder.guesses().items()}
+        labels = {tasks[row]: each for row, each in finder.drawings.items()}
+        sightings = {tasks[row]: each for row, each in finder.sightings.items()}
+        # Tasks are placed one after another, so they are in the order of their rows.
+        review = BoxReview(finder.space, np.array(list(self.placed)), labels, sightings, finder.names)
+        doubts = _doubted(
+            {task: each for task, (each, _) in guesses.items() if finder.skipped.isdisjoint(self.placed[task].rows)}
+        )
+        for task, label in labels.items():
+            for name in self.kind.unknown_in(label):
+                doubts[all_drawn(name)].append((task, LEAST_DOUBT))
+        return Lesson(
+            {task: Prelabel(*each) for task, each in guesses.items()},
+            len({name for each in labels.values() for name in each.labels}.intersection(self.kind.classes)),
+            review,
+            SPREAD,
+            finder.surveyed.skills if finder.surveyed else {},
+            dict(doubts),
+        )
+
+    def _tasks(self) -> dict[int, int]:
+        return {own.rows.start: task for task, own in self.placed.items()}
+
+
+def _doubted(drawings: Mapping[int, Drawing]) -> defaultdict[str, list[tuple[int, float]]]:
+    by_class: defaultdict[str, list[tuple[float, int, Box]]] = defaultdict(list)
+    for task, drawing in drawings.items():
+        for box, chance in zip(drawing.boxes, drawing.scores, strict=False):
+            if 1 - chance >= LEAST_DOUBT:
+                by_class[box.label].append((1 - chance, task, box))
+    by_claim = defaultdict(list)
+    for doubt, task, box in (each for own in by_class.values() for each in nlargest(MOST_DOUBTED, own)):
+        by_claim[box_claim(box)].append((task, doubt))
+    return by_claim

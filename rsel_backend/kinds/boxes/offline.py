@@ -1,0 +1,99 @@
+"""Boxes, for the commands that need no Label Studio."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rsel_backend.core.campaign import Selector
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.boxes.drawing import Drawing
+from rsel_backend.kinds.boxes.files.reading import read_boxes
+from rsel_backend.kinds.boxes.files.writing import LAYOUTS
+from rsel_backend.kinds.boxes.finder import Finder
+from rsel_backend.kinds.boxes.scoring import tally
+from rsel_backend.kinds.boxes.sighting import Surveyed
+from rsel_backend.kinds.boxes.survey import Survey
+from rsel_backend.kinds.layout import Album, Given
+from rsel_backend.kinds.offline import Drawn, Picker, Pupil, Table
+from rsel_backend.studio.config_writing import new_boxes_config
+from rsel_backend.views.subject import Learnt, Studies
+from rsel_backend.views.teaching import OneClassEach, Teaching
+
+
+class OfflineBoxes:
+    name, least_classes, columns = "boxes", 1, "the columns path and label, as `rsel export` writes them"
+    noun, takes_several = "class", True
+    measure, score = "F1 of the boxes, at IoU 0.5", "F1"
+    blank_until = "a detector has learnt from the first labels"
+    no_folders: str | None = "an image can have many boxes, so it fits in no class folder"
+    study: Studies = Survey
+
+    @property
+    def drawn(self) -> Drawn | None:
+        return _Drawn()
+
+    def config(self, classes: list[str]) -> str:
+        return new_boxes_config(classes)
+
+    def takes(self, header: Sequence[str]) -> bool:
+        return "label" in header
+
+    def labels(self, table: Table) -> list[str]:
+        header, texts = [name.casefold() for name in table.header], []
+        for number, row in zip(table.numbers, table.rows, strict=True):
+            cells = dict(zip(header, row, strict=False))
+            try:
+                drawing = Drawing.from_text(cells["label"]) if cells["label"] else None
+            except ValueError:
+                raise InputError(f"line {number}: its label is no list of boxes. Give COCO, YOLO or VOC.") from None
+            texts.append(
+                Drawing.of(drawing.boxes, filter(None, cells.get("unknown", "").split(";"))).text if drawing else ""
+            )
+        return texts
+
+    def join(self, earlier: str, later: str) -> str | None:
+        return earlier if earlier == later else None
+
+    def label_of(self, name: str) -> str:
+        raise InputError("a folder's name gives no boxes: give --labels")
+
+    def classes_in(self, label: str) -> Collection[str]:
+        return sorted(set(Drawing.from_text(label).labels))
+
+    def teaching(self, classes: Sequence[str]) -> Teaching:
+        return OneClassEach()  # which a survey does not ask for
+
+    def campaign(
+        self,
+        features: np.ndarray,
+        selector: Selector = "joint",
+        seed: int = 0,
+        classes: Sequence[str] = (),
+        sizes: Mapping[int, int] = {},
+    ) -> Pupil:
+        finder = Finder(features, selector, seed)
+        finder.classes = classes
+        return finder
+
+    def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
+        assert isinstance(campaign, Finder) and isinstance(studied, Surveyed)
+        campaign.see(studied, contents)
+        return campaign
+
+
+class _Drawn:
+    layout, standard = LAYOUTS["coco"], ("iou",)
+
+    def read(self, source: Path, album: Album, *, of_model: bool = False) -> Given:
+        return read_boxes(source, album, of_model=of_model)
+
+    def answer(self, label: str) -> Drawing:
+        return Drawing.from_text(label)
+
+    def caption(self, label: str) -> str:
+        return Drawing.from_text(label).caption
+
+    def overlap(self, guess: str | None, truth: str) -> tuple[int, int]:
+        found = tally(Drawing.from_text(guess or "[]"), Drawing.from_text(truth))
+        return found.n_right, found.n_drawn + found.n_true
