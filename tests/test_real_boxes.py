@@ -1,6 +1,7 @@
 """Boxes in a real Label Studio, and in its editor."""
 
 import io
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -128,7 +129,7 @@ def test_a_box_lies_on_its_object_and_comes_back_as_it_was_edited(studio, page, 
     project, task = prelabelled(studio, kind, xml, photo([box], number), Drawing.scored([(box, 0.8)]))
     open_editor(studio, page, project)
     (drawn,) = drawn_on_page(page)
-    assert np.abs(drawn - red_on_page(page, drawn)).max() < 4
+    assert np.abs(drawn - red_on_page(page, drawn)).max() < 6  # of over 100, with the blur of enlarging
     middle, sides = (drawn[:2] + drawn[2:]) / 2, drawn[2:] - drawn[:2]
     page.mouse.click(*middle)
     page.mouse.down()
@@ -171,7 +172,7 @@ def test_an_image_with_no_object_is_submitted_as_a_label(studio, page):
 def test_an_accepted_label_is_known_as_ours(studio, pair, n_boxes):
     kind = read_kind(xml := boxes_config(CLASSES, pair=pair))
     answer = Drawing.scored([(Box("red", 0, 0, 1, 1), 0.9), (Box("green", 0.2, 0.2, 0.3, 1), 0.6)][:n_boxes])
-    project, task = prelabelled(studio, kind, xml, photo([], 0), answer)
+    project, task = prelabelled(studio, kind, xml, photo([], 0), answer := replace(answer, size=SIZES[0]))
     AcceptedLabels(studio.client, project, kind).write({task: answer}, "rsel-accepted-1", again=False)
     found = mirrored(studio, project, xml)[task]
     assert (found.votes, found.accepted) == ((), answer)

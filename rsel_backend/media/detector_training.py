@@ -11,12 +11,13 @@ from torch.nn import functional
 from rsel_backend.media.detector import CELLS, N_HEADS, Head, Maps, cell_centres, weights_of
 from rsel_backend.media.patches import TILE, PatchMap
 
-LEAST_STEPS, STEPS_PER_BOX, MOST_STEPS = 300, 6, 2_200
+LEAST_STEPS, STEPS_PER_BOX, MOST_STEPS = 300, 8, 2_400
 PATCHES_PER_STEP = 1_150
-LEARNING_RATE, WEIGHT_DECAY, DROPPED_FEATURES = 6e-3, 0.2, 0.3
+LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.1
+DROPPED_FEATURES = 0.6  # with fewer, a head learns which objects people happened to miss
 ON_OBJECTS = 0.6  # of the windows; the rest fall anywhere
 # A centre is a Gaussian whose deviation is this share of the box's side, but at least so many patches.
-SPREAD, LEAST_SPREAD, FAINTEST = 0.1, 0.3, 0.05
+SPREAD, LEAST_SPREAD, FAINTEST = 0.12, 0.3, 0.05
 # A large object's cells together count for no more than this many.
 CELLS_PER_OBJECT = 6
 OVERLAP_WEIGHT, EDGE_WEIGHT, CLASS_WEIGHT = 2.0, 2.0, 0.5
@@ -162,9 +163,8 @@ class _Trainer:
             view.targets[CELLS * y : CELLS * (y + side), CELLS * x : CELLS * (x + side)] for view, x, y in windows
         ]
         affine, examples = np.stack([view.affine for view, _, _ in windows]), [view.example for view, _, _ in windows]
-        affine *= (self._rng.random(affine[:, :1].shape, np.float32) > DROPPED_FEATURES) / np.float32(
-            1 - DROPPED_FEATURES
-        )
+        kept = np.float32(1 - DROPPED_FEATURES)
+        affine *= (self._rng.random(affine[:, :1].shape, np.float32) < kept) / kept
         class_weights = np.array([TURNED_CLASS_WEIGHT if each.is_turned else 1 for each in examples], np.float32)
         arrays = (
             codes,

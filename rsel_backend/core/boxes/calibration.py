@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from rsel_backend.core.boxes.geometry import alike, claimed, distinct, ious
+from rsel_backend.core.boxes.geometry import alike, areas, claimed, distinct, intersections, ious
 from rsel_backend.core.learn.confidence import fitted_weights
 
-# For a constant, our score's log odds, whether another model has the box, and the log odds of its score.
-WEIGHTS, DEVIATIONS = np.array([0.3, 1.7, 1.5, 0.7]), np.array([1.0, 0.5, 1.5, 0.7])
-CLASS_DEVIATION = 0.7
+# For a constant, our score's log odds, whether another model has the box, the log odds of its score, and `_context`.
+WEIGHTS, DEVIATIONS = np.array([-0.25, 1.8, 1.5, 0.7, -0.6, -0.7, -1.0]), np.array([0.6, 0.5, 2, 1, 0.6, 1, 1.5])
+CLASS_DEVIATION = 0.5
+# How far the boxes of one image are right or wrong together. Many in a few images say less than their number.
+CORRELATION = 0.25
 # Our score for a box that only another model has: with a detector that missed it, and with none.
-MISSED_SCORE, UNASKED_SCORE = 0.1, 0.26
+MISSED_SCORE, UNASKED_SCORE = 0.1, 0.34
 # For a constant, and the log odds that every box of an image is rightly drawn or left out.
 IMAGE_WEIGHTS, IMAGE_DEVIATIONS = np.array([-0.3, 0.85]), np.array([1.0, 0.3])
-SAME_OBJECT = 0.45
+SAME_OBJECT, EDGE = 0.45, 0.01
 # A class's F1 counts as if it had this many more boxes, found as well as all classes' are.
 BORROWED_BOXES, UNTRIED_F1 = 10, 0.5
 
@@ -65,6 +67,7 @@ class Calibration(NamedTuple):
     thresholds: np.ndarray
     image_weights: np.ndarray
     tallies: np.ndarray  # (3, classes), of the held-out images: right boxes, drawn ones and true ones
+    usual_context: np.ndarray  # empty, and the context does not count, until images have been held out
 
     @classmethod
     def fit(cls, found: Sequence[Candidates], truths: Sequence[Truth], n_classes: int, iou: float) -> "Calibration":
@@ -72,11 +75,14 @@ class Calibration(NamedTuple):
             np.append(WEIGHTS, np.zeros(n_classes)),
             np.append(DEVIATIONS, [CLASS_DEVIATION] * n_classes),
         )
-        made = cls(usual, np.full(n_classes, 0.5), IMAGE_WEIGHTS, np.zeros((3, n_classes), int))
+        made = cls(usual, np.full(n_classes, 0.5), IMAGE_WEIGHTS, np.zeros((3, n_classes), int), np.empty(0))
         if not found:
             return made
-        seen = np.concatenate([_evidence(each, n_classes) for each in found])
+        if len(contexts := np.concatenate(list(map(_context, found)))):
+            made = made._replace(usual_context=contexts.mean(axis=0))
+        seen = np.concatenate([made._evidence(each, n_classes) for each in found])
         hits = [right(each, made.chances(each), truth, iou) for each, truth in zip(found, truths, strict=True)]
+        deviations /= np.sqrt(1 + CORRELATION * max(len(seen) / len(found) - 1, 0))
         made = made._replace(weights=fitted_weights(seen, np.concatenate(hits), usual, deviations))
         made = made._replace(thresholds=_thresholds(made._tried(found, truths, iou)[0]))
         tallies, images, whole = made._tried(found, truths, iou)
@@ -85,7 +91,9 @@ class Calibration(NamedTuple):
         )
 
     def chances(self, found: Candidates) -> np.ndarray:
-        return expit(_evidence(found, 0) @ self.weights[: len(WEIGHTS)] + self.weights[len(WEIGHTS) + found.classes])
+        return expit(
+            self._evidence(found, 0) @ self.weights[: len(WEIGHTS)] + self.weights[len(WEIGHTS) + found.classes]
+        )
 
     def decide(self, found: Candidates) -> tuple[Candidates, np.ndarray, np.ndarray]:
         """One candidate for each object, the likeliest first, with its chance and whether it is drawn."""
@@ -96,6 +104,12 @@ class Calibration(NamedTuple):
     def confidence(self, chances: np.ndarray, drawn: np.ndarray) -> float:
         """That the image is wholly right."""
         return float(expit(_image_evidence(chances, drawn) @ self.image_weights))
+
+    def _evidence(self, found: Candidates, n_classes: int) -> np.ndarray:
+        has, (ours, theirs) = found.theirs > 0, logit(np.clip([found.ours, found.theirs], 0.05, 0.95))
+        context = _context(found) - self.usual_context if len(self.usual_context) else np.zeros((len(has), 3))
+        classes = found.classes[:, None] == np.arange(n_classes)
+        return np.column_stack([np.ones(len(has)), ours, has, has * theirs, context, classes])
 
     def _tried(self, found: Sequence[Candidates], truths: Sequence[Truth], iou: float) -> tuple[np.ndarray, ...]:
         """The tallies, each image's evidence, and whether it was wholly right."""
@@ -115,12 +129,14 @@ def _thresholds(tallies: np.ndarray) -> np.ndarray:
     hits, both = 2 * tallies[0], tallies[1] + tallies[2]
     overall = (hits.sum() + BORROWED_BOXES * UNTRIED_F1) / (both.sum() + BORROWED_BOXES)
     f1 = (hits + BORROWED_BOXES * overall) / (both + BORROWED_BOXES)
-    return np.maximum(f1 / 2, 0.65 - 0.3 * f1)
+    return np.maximum(f1 / 2, 0.65 - 0.35 * f1)
 
 
-def _evidence(found: Candidates, n_classes: int) -> np.ndarray:
-    has, (ours, theirs) = found.theirs > 0, logit(np.clip([found.ours, found.theirs], 0.05, 0.95))
-    return np.column_stack([np.ones(len(has)), ours, has, has * theirs, found.classes[:, None] == np.arange(n_classes)])
+def _context(found: Candidates) -> np.ndarray:
+    """What makes a box less likely: a crowded image, the image's edge, and other candidates that cover it."""
+    covered = intersections(found.rects, found.rects) @ found.ours / np.maximum(areas(found.rects), 1e-12) - found.ours
+    at_edge = np.minimum(found.rects[:, :2], 1 - found.rects[:, 2:]).min(axis=1) < EDGE
+    return np.column_stack([np.full(len(covered), np.log1p(found.ours.sum())), at_edge, np.clip(covered, 0, 1)])
 
 
 def _image_evidence(chances: np.ndarray, drawn: np.ndarray) -> np.ndarray:

@@ -16,11 +16,12 @@ from rsel_backend.kinds.boxes.claims import with_verdict
 from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.boxes.sighting import NO_CONFIDENCE, Role, Sighting, Surveyed, code_of
 
-# A region's weight is its doubt, but at least this, and less by its class's number of boxes, to this power.
-LEAST_DOUBT, RARITY = 0.2, 0.5
-PLAIN_WEIGHT = 0.2  # where there is a detector
+# A candidate weighs its chance, and up to twice that where it is doubtful. Any more would seek out the images that
+# people label worst. It weighs less by its class's number of boxes, to this power.
+RARITY = 0.4
+PLAIN_WEIGHT = 0.05  # where there is a detector
 # In boxes drawn: what it takes to open an image and look it over.
-WORK_TO_LOOK = 10
+WORK_TO_LOOK = 20
 LEAST_CHOICE = 2  # images for each pick
 
 
@@ -135,7 +136,7 @@ class Finder:
             np.array([(1 + sizes[code]) / (1 + max(sizes.values(), default=0)) for code in codes.tolist()]) ** -RARITY
         )
         chances, is_plain = regions["chance"], regions["role"] == Role.PLAIN
-        doubts = chances * np.maximum(4 * (1 - chances), LEAST_DOUBT) * rarity[places]
+        doubts = chances * np.maximum(2 * (1 - chances), 1) * rarity[places]
         weights = np.where(is_plain, PLAIN_WEIGHT * chances, doubts).astype(np.float32) + 1e-6
         images, middle = np.repeat(np.arange(len(own)), [len(each.vectors) for each in own]), vectors.mean(axis=0)
         work = WORK_TO_LOOK + np.array([_edits(each.regions) for each in own])
