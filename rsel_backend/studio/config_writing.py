@@ -25,6 +25,8 @@ KEYS = [
 ]
 # With more classes than this, there is a box to search them.
 MOST_UNSEARCHED = 20
+# The dashboard's first ones.
+COLOURS = ("#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5", "#1b4f72")
 
 
 def new_config(classes: list[str], choice: str = "single-radio") -> str:
@@ -55,6 +57,9 @@ def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = Fal
     added = [Element(child, value=name) for name in classes if name not in listed]
     if (added or ours) and tag.tag.lower() != "taxonomy":  # whose entries take no keys
         _give_keys(root, tag, added)
+    if tag.tag == "RectangleLabels":  # whose own colours can be all but the same
+        for number, each in enumerate(added, len(tag)):
+            each.attrib |= {"background": COLOURS[number]} if number < len(COLOURS) else {}
     tag.extend(added)
     tag[:] = sorted(tag, key=lambda each: each.get("value") == NONE_OF_THESE)
     if ours and tag.tag == "Choices":

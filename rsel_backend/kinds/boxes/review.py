@@ -19,6 +19,7 @@ SUSPECT_CHANCE = 0.6
 APART = 0.25
 # A region is known once boxes cover this share of it.
 COVERED = 0.4
+SLIVER = 3  # so long for its width, a region is mostly a gap between things
 MOST_SEARCHED = 2_000  # images
 
 
@@ -69,6 +70,8 @@ class BoxReview(PlainReview):
                 each.regions["rect"][np.isin(each.regions["role"], (Role.LABELLED, Role.DRAWN))],
             )
             bare = intersections(regions["rect"], known).sum(axis=1) < COVERED * areas(regions["rect"])
+            sides = (regions["rect"][:, 2:] - regions["rect"][:, :2]) * each.size
+            bare &= sides.max(axis=1) < SLIVER * sides.min(axis=1)
             for row in np.flatnonzero(bare & (regions["role"] == Role.PLAIN)):
                 if box := Box.within("", *regions["rect"][row]):
                     members.append(Member(task, box.rect))
