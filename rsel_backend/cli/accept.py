@@ -157,7 +157,7 @@ def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
         lines.append(line(each.label, each[1:], remark))
     if visit.kind.aspects:
         lines += [
-            "  Each is audited where it was given or should have been, and wrong where only one of those holds.",
+            "  Each is audited where it was given or should have been, and wrong where the two differ about it.",
             "",
         ]
     else:

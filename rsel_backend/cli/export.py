@@ -49,6 +49,8 @@ def export(
 
     if (form := form or (Format.folders if output.is_dir() else _SUFFIXES.get(output.suffix.lower()))) is None:
         raise InputError(f"cannot tell a format from {output.name}: end it in .csv or .jsonl, or give --format")
+    if form is Format.yolo and output.suffix.lower() in _SUFFIXES.keys() - {""}:
+        raise InputError(f"YOLO is a folder of files, and {output.name} is named like one file: give another name")
     _check_output(output, exporting.is_folder(output, form.value), force)
     with visiting(project_id, data_dir, control) as visit:
         written, beside, n_lost = exporting.export(

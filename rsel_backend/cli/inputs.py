@@ -80,8 +80,8 @@ class ImageSet:
             given = self._read_drawn(file)
             self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
             return Labels(given.labels, given.accepted)
-        if file.is_dir():
-            raise InputError(f"--labels takes a CSV file, and {file} is a folder. For boxes, give --kind boxes.")
+        if file.is_dir() or file.suffix.lower() in (".json", ".yaml", ".xml"):
+            raise InputError(f"--labels takes a CSV file, which {file} is not. For boxes, give --kind boxes.")
         return read_labels(file, self.paths, self._location if self._arrays is None else None, self.kind)
 
     def read_candidates(self, file: Path | None) -> dict[int, str]:

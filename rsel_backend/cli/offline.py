@@ -136,6 +136,8 @@ def prelabel(
     suggested, drawn = image_set.read_candidates(candidates), image_set.kind.drawn
     listed = image_set.listed or ([] if classes else image_set.suggested_classes)
     views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind, listed)
+    if unlisted := [name for name in image_set.suggested_classes if name not in views.classes]:
+        note(f"Warning: {candidates} has classes that are not ours, and are not drawn: {', '.join(unlisted[:10])}")
     if not (known or drawn):
         views.check_names()
     pool = Pool(image_set, encoder, known, merge_copies)
@@ -151,7 +153,7 @@ def prelabel(
     result = views.over(campaign, pool.paths, pool.by_row(suggested)).prelabel()
     if not any(result.labels):
         if drawn:
-            raise InputError(f"no box in {candidates} has one of the classes: check --classes")
+            raise InputError(f"no box in {candidates} has one of the classes: give --classes as it names them")
         raise RselError("the class names could not be read, for the reason above: mend that, or give --labels")
     confidence = result.confidence.round(4)
     confidence[list(source)] = SHARED_CONFIDENCE  # for their copies
@@ -173,6 +175,8 @@ def _print_layout(images: "ImageSet", drawn: "Drawn", lines: dict[int, tuple[Any
     """An image with no pre-label is left out, since it would read as one with no objects."""
     from rsel_backend.kinds.layout import Item
 
+    if n_blank := sum(not label for label, *_ in lines.values()):
+        note(f"Left out {count(n_blank, 'image')} with no candidate of the classes. With --labels, none is left out.")
     album = images.album()
     items = [
         Item(position + 1, images.paths[position], album.size(position), drawn.answer(label), origin, confidence)

@@ -88,6 +88,12 @@ def test_pick_label_and_prelabel():
     assert drawings_in(done.stdout, "person").keys() == set(first)
     again = run("prelabel", "--labels", "out.json")
     assert again.stdout == done.stdout and "Passed over 24" in again.stderr
+    # As an export to a folder names them, and with a second file of a labelled image.
+    Path("set.json").write_text(done.stdout.replace('"file_name": "', '"file_name": "7-'))
+    Path("photos/twin.jpg").write_bytes(Path("photos", first[0]).read_bytes())
+    assert drawings_in(run("prelabel", "--labels", "set.json").stdout) == guesses | {
+        "twin.jpg": drawings_in(done.stdout, "person")[first[0]]
+    }
 
 
 def test_another_models_boxes_serve_alone_and_are_never_changed():
@@ -96,6 +102,12 @@ def test_another_models_boxes_serve_alone_and_are_never_changed():
     before = Path(write("theirs.json", theirs)).read_bytes()
     assert drawings_in(run("prelabel", "--candidates", "theirs.json").stdout) == TRUTH
     assert Path("theirs.json").read_bytes() == before
+
+
+def test_what_candidates_leave_out_is_said():
+    write("theirs.json", dict(list(TRUTH.items())[:9]))
+    said = run("prelabel", "--candidates", "theirs.json", "--classes", "red,gren").stderr
+    assert "are not drawn: green" in said and "with no candidate of the classes" in said
 
 
 def test_labels_teach_how_far_to_trust_another_model():
@@ -112,7 +124,8 @@ def test_labels_teach_how_far_to_trust_another_model():
         ((), "nothing to learn boxes from"),
         (("--labels", "empty.json"), "nothing to learn boxes from"),
         (("--labels", "all.json", "--tune"), "do nothing for boxes"),
-        (("--labels", "photos", "--kind", "tags"), "is a folder"),
+        (("--labels", "photos", "--kind", "tags"), "takes a CSV file"),
+        (("--labels", "all.json", "--kind", "classes"), "give --kind boxes"),
         (("--candidates", "all.json", "--kind", "classes"), "give --kind boxes"),
     ],
 )

@@ -59,7 +59,7 @@ def test_an_empty_answer_teaches_and_is_accepted_and_a_skip_does_neither(rig):
     rig.studio.annotate(30, was_cancelled=True, result=[])
     status = label(rig, range(1, 21))
     assert (status.n_labelled, status.n_prelabelled, status.views) == (20, 49, ["regions", "detector"])
-    assert all(KIND.agrees(each, truth(task)) for task, each in shown(rig).items() if task != 30)
+    assert [(each, truth(task)) for task, each in shown(rig).items() if not KIND.agrees(each, truth(task))] == []
     n_requests = len(rig.studio.requests)
     rig.settle(Wake.EVERYTHING)
     assert not [each for each in rig.studio.requests[n_requests:] if "PATCH" in str(each)]

@@ -1,5 +1,6 @@
 """What test_cluster.py runs inside its namespaces."""
 
+import json
 import os
 import signal
 import socket
@@ -14,6 +15,7 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
+from tests.support.data import framed_crops
 from tests.support.models import tiny_siglip
 from tests.support.processes import RSEL, rsel, wait_for
 
@@ -71,6 +73,17 @@ def main(folder):
     views = {"RSEL_VIEW_IMAGES": "20", "RSEL_TEXT_MODEL": str(folder / "siglip"), "RSEL_RAY_ADDRESS": ADDRESS}
     with patch.dict(os.environ, views):
         assert "In use on 20 of" in rsel("prelabel", folder / "images", "--classes", "lake,flower").stderr
+
+    (folder / "few").mkdir()
+    (folder / "yolo").mkdir()
+    for number, (_, data) in enumerate(framed_crops(12)):
+        (folder / "few" / f"{number}.jpg").write_bytes(data)
+    for number in range(3):
+        (folder / "yolo" / f"{number}.txt").write_text(f"{number} 0.5 0.5 0.5 0.5\n")
+    with patch.dict(os.environ, RSEL_RAY_ADDRESS=ADDRESS):
+        drawn = json.loads(rsel("prelabel", folder / "few", "--kind", "boxes", "--labels", folder / "yolo").stdout)
+    assert len(drawn["annotations"]) == 12
+    assert len(list(folder.glob("with/patches/*"))) == 3 * 8  # the labelled images' views; the nodes had the rest
 
     os.environ["RSEL_DATA_DIR"] = str(folder / "without")
     rsel("embed", folder / "images", "-o", folder / "without.npz")

@@ -13,7 +13,7 @@ from rsel_backend.core.boxes.geometry import alike, areas, claimed, distinct, in
 from rsel_backend.core.learn.confidence import fitted_weights
 
 # For a constant, our score's log odds, whether another model has the box, the log odds of its score, and `_context`.
-WEIGHTS, DEVIATIONS = np.array([-0.25, 1.8, 1.5, 0.7, -0.6, -0.7, -1.0]), np.array([0.6, 0.5, 2, 1, 0.6, 1, 1.5])
+WEIGHTS, DEVIATIONS = np.array([-0.25, 1.8, 1.5, 0.7, -0.6, 0, -1.0]), np.array([0.6, 0.5, 2, 1, 0.6, 1, 1.5])
 CLASS_DEVIATION = 0.5
 # How far the boxes of one image are right or wrong together. Many in a few images say less than their number.
 CORRELATION = 0.25
@@ -133,7 +133,7 @@ def _thresholds(tallies: np.ndarray) -> np.ndarray:
 
 
 def _context(found: Candidates) -> np.ndarray:
-    """What makes a box less likely: a crowded image, the image's edge, and other candidates that cover it."""
+    """What may make a box less likely: a crowded image, the image's edge, and other candidates that cover it."""
     covered = intersections(found.rects, found.rects) @ found.ours / np.maximum(areas(found.rects), 1e-12) - found.ours
     at_edge = np.minimum(found.rects[:, :2], 1 - found.rects[:, 2:]).min(axis=1) < EDGE
     return np.column_stack([np.full(len(covered), np.log1p(found.ours.sum())), at_edge, np.clip(covered, 0, 1)])

@@ -147,10 +147,16 @@ class BoxCampaign:
 
 
 def _scored_box(given: Sequence, width: int, height: int) -> tuple[Box, float]:
+    if isinstance(given, str) or len(given) not in (5, 6):
+        raise ValueError(f"it has {given!r} in place of a box")
     label, left, top, right, bottom, score = given if len(given) == 6 else (*given, 1)
     box = Box.within(as_labels([label], 1, "label")[0], left / width, top / height, right / width, bottom / height)
-    if box is None or max(right, bottom) <= 1 or not 0 <= score <= 1:
-        raise ValueError(f"{given!r} is none")
+    if box is None:
+        raise ValueError(f"{given!r} has no area within the image")
+    if max(right, bottom) <= 1:
+        raise ValueError(f"{given!r} looks like shares of the image")
+    if not 0 <= score <= 1:
+        raise ValueError(f"the score of {given!r} is not from 0 to 1")
     return box, score
 
 

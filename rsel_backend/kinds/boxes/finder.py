@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
 
+from rsel_backend.copies.sharing import SHARED_CONFIDENCE
 from rsel_backend.core.boxes.picking import Target, pick_images
 from rsel_backend.core.checks import as_count, as_features, check_choice, check_picks
 from rsel_backend.core.overlay import side_by_side
@@ -105,6 +107,16 @@ class Finder:
             for row, each in self.sightings.items()
             if each.confidence != NO_CONFIDENCE and row not in self.drawings
         }
+        # The very same file has one sighting, and the very same boxes.
+        twins = {id(self.sightings[row]): each for row, each in self.drawings.items() if row in self.sightings}
+        for row, each in self.sightings.items():
+            if (label := twins.get(id(each))) and not label.unknown:
+                found[row] = (
+                    replace(
+                        Drawing.scored((box, 1) for box in label.boxes if box.label in self.classes), size=each.size
+                    ),
+                    SHARED_CONFIDENCE,
+                )
         return found | {row: (each, 1.0) for row, each in self.drawings.items()}
 
     def prelabel(self) -> Prelabels:

@@ -37,7 +37,7 @@ def start_audit(
     if not (prelabels := visit.saved.prelabels):
         raise InputError(
             f"project {project.id} has no pre-labels to audit under {visit.store.folder}. Either no task is left, or "
-            "the backend has yet to read the class names or see a labelled batch: `rsel status` shows which."
+            "the backend has yet to learn enough for any: `rsel status` shows which."
         )
     # A draft holds what its author was shown, so its task could be neither audited blind nor accepted.
     on_sheets = visit.store.sheet_book(project).held()

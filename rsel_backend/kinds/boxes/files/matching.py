@@ -96,7 +96,9 @@ class Matcher:
 
     def _by_name(self, entry: Entry) -> int | None:
         for name in entry.names:
-            for spelling in _loose(name):
+            # Our export to a folder puts the task first. Another tool's number may be part of the name.
+            own = name._replace(path=re.sub(r"^\d+-", "", name.path)) if entry.origin else name
+            for spelling in _loose(own):
                 if found := self._indexes[False].ending_in(spelling) or self._indexes[True].ending_in(spelling):
                     with at(entry.where):
                         return self._one(name, found)

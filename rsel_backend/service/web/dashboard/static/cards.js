@@ -39,7 +39,7 @@ function reasons(found) {
   if (found.original) return [el("h3", {}, `A near-copy of task ${found.original.task}, whose label it shares`), el("div", { class: "cards" }, card(found.original))];
   if (!found.nearest) return [];
   const own = found.representative?.task === found.task;
-  const against = found.drawn ? 0 : found.nearest.filter((each) => each.origin === "person" && each.label !== found.prelabel).length;
+  const against = found.drawn?.length ? 0 : found.nearest.filter((each) => each.origin === "person" && each.label !== found.prelabel).length;
   return [
     !own && found.representative && [
       el("h3", {}, `Its representative, task ${found.representative.task}`),

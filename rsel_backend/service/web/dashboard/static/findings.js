@@ -30,7 +30,7 @@ const groupOf = (list) => ({ size, cards, marked, split }) => group([
   split && list === "duplicates" && el("span", { class: "failed" }, ", labelled differently"),
   cards.length < size && `, of which ${number(cards.length)} are listed`,
   list === "novel" && " · ",
-  list === "novel" && (cards[0].spot || cards[0].drawn ? queueing(cards)
+  list === "novel" && (cards[0].spot || cards[0].drawn?.length ? queueing(cards)
     : el("a", { href: `../sheets/${project.id}?purpose=group&member=${cards[0].task}` }, `Give ${size === 1 ? "it" : "them"} a class`)),
 ], folded(cards.map(({ task }) => `${list} ${task}`), cards, CARDS_AT_FIRST, (each) => card(each)));
 
