@@ -210,7 +210,7 @@ def test_a_class_that_is_missing_shows_as_a_group_and_is_unknown_in_earlier_labe
     paint(rig, with_blue)
     label(rig, range(1, 16), lambda task: [box for box in with_blue(task) if box[0] != "blue"])
     cards = rig.get("findings")["novel"][0]["cards"]
-    assert [each["task"] % 3 for each in cards[:10] if each["spot"]] == [0] * 10
+    assert [each["task"] % 3 for each in cards[:5] if each["spot"]] == [0] * 5  # which the button queues
     rig.post("classes", name="blue")
     label(rig, range(18, 40, 3), with_blue)
     assert all(each.labels == ["blue"] for task, each in shown(rig).items() if task % 3 == 0)
