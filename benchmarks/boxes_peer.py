@@ -5,6 +5,7 @@ many more steps. It gets the threshold that is best on the scored images, which 
 """
 
 import argparse
+import re
 import time
 from pathlib import Path
 
@@ -13,20 +14,45 @@ import torch
 from box_sets import SCORES, BoxSet
 from PIL import Image
 from pools import print_header, print_row
-from transformers import DetrForObjectDetection
+from safetensors.torch import load_file
+from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
 from rsel_backend.kinds.boxes.drawing import Box, Drawing
+from rsel_backend.media.download import model_folder
 from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 
 MODEL, BATCH_SIZE, LEARNING_RATE = "facebook/detr-resnet-50", 2, 1e-4
+# From timm's names for ResNet-50 to those of transformers, since timm would need torchvision.
+RENAMES = {
+    r"^conv1": "embedder.embedder.convolution",
+    r"^bn1": "embedder.embedder.normalization",
+    r"^layer(\d)": lambda found: f"encoder.stages.{int(found[1]) - 1}.layers",
+    r"conv(\d)": lambda found: f"layer.{int(found[1]) - 1}.convolution",
+    r"bn(\d)": lambda found: f"layer.{int(found[1]) - 1}.normalization",
+    r"downsample.0": "shortcut.convolution",
+    r"downsample.1": "shortcut.normalization",
+}
+
+
+def pretrained(n_classes: int) -> DetrForObjectDetection:
+    config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=n_classes)
+    model = DetrForObjectDetection.from_pretrained(
+        folder := model_folder(MODEL), config=config, ignore_mismatched_sizes=True
+    )
+    state = {}
+    for key, value in load_file(folder / "model.safetensors").items():
+        if (name := key.partition("conv_encoder.model.")[2]) and "num_batches" not in name:
+            for old, new in RENAMES.items():
+                name = re.sub(old, new, name)
+            state[name] = value
+    model.model.backbone.model.load_state_dict(state)
+    return model
 
 
 class Peer:
     def __init__(self, images: BoxSet, side: int) -> None:
         self.images, self._side, self._kept = images, side, {}
-        self.model = DetrForObjectDetection.from_pretrained(
-            MODEL, num_labels=len(images.classes), ignore_mismatched_sizes=True
-        )
+        self.model = pretrained(len(images.classes))
         (backbone := self.model.model.backbone).requires_grad_(False)
         run = backbone.forward
         backbone.forward = lambda *given, **named: (
