@@ -13,12 +13,10 @@ from safetensors.torch import load, save
 from torch import nn
 from torch.nn import functional
 
+from rsel_backend.media.detector_shape import CELLS, DILATIONS, LEAST_SCORE, N_HEADS
 from rsel_backend.media.patches import PatchMap
 
-N_HEADS = 2
 WIDTH, FINE_WIDTH = 64, 32
-CELLS = 2  # along a patch's side
-LEAST_SCORE = 0.1
 
 
 class Maps(NamedTuple):
@@ -49,7 +47,7 @@ class Head(nn.Module):
         self.register_buffer("mean", torch.zeros(n_features))
         self.register_buffer("deviation", torch.ones(n_features))
         self.narrow = _block(n_features, WIDTH, 1)
-        self.context = nn.ModuleList(_block(WIDTH, WIDTH, dilation=each) for each in (1, 2))
+        self.context = nn.ModuleList(_block(WIDTH, WIDTH, dilation=each) for each in DILATIONS)
         self.split, self.naming = nn.Conv2d(WIDTH, FINE_WIDTH * CELLS**2, 1), nn.Conv2d(WIDTH, n_classes, 1)
         self.fine = nn.Sequential(_block(FINE_WIDTH, FINE_WIDTH), _block(FINE_WIDTH, FINE_WIDTH))
         self.last = nn.Conv2d(FINE_WIDTH, 5 + n_classes, 1)

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from rsel_backend.media.detector import CELLS, N_HEADS, Head, Maps, cell_centres, weights_of
+from rsel_backend.media.detector import Head, Maps, cell_centres, weights_of
+from rsel_backend.media.detector_shape import CELLS, N_HEADS
 from rsel_backend.media.patches import TILE, PatchMap
 
 LEAST_STEPS, STEPS_PER_BOX, MOST_STEPS = 300, 8, 2_400

@@ -5,9 +5,8 @@ does at the same speed.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -18,38 +17,48 @@ from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 
 def dinov2_session(folder: Path, side: int, n_left_out: int = 0) -> Session:
     """It gives (n, d) features; or, with the last layers left out, the (n, tokens, d) that those would take."""
-    config = json.loads((folder / "config.json").read_bytes())
-    graph, n_layers = _Dinov2(config, load_file(folder / "model.safetensors")), config["num_hidden_layers"]
-    tokens = graph.embed("patches", side)
-    for layer in range(n_layers - n_left_out):
-        name = f"encoder.layer.{layer}"
-        tokens = graph.attend(tokens, name, first_only=layer == n_layers - 1)
-        tokens = graph.feed_forward(tokens, name)
+    graph = Dinov2(folder)
+    tokens = graph.layers(graph.embed("patches", side), range(graph.n_layers - n_left_out), class_token=not n_left_out)
     result = graph.op("Unsqueeze", tokens, [0]) if n_left_out else graph.norm(tokens, "layernorm")
-    return Session(graph.finish(result, side, config["patch_size"]), config["patch_size"], IMAGENET_MEAN, IMAGENET_STD)
+    return Session(graph.finish(result, side, graph.patch_side), graph.patch_side, IMAGENET_MEAN, IMAGENET_STD)
 
 
 def dinov2_layers(folder: Path, side: int, depths: Sequence[int]) -> Session:
-    """It gives (tokens, depths * d): what comes out of so many layers, each normalised."""
-    config = json.loads((folder / "config.json").read_bytes())
-    graph = _Dinov2(config, load_file(folder / "model.safetensors"))
-    states = [graph.embed("patches", side)]
-    for name in (f"encoder.layer.{layer}" for layer in range(max(depths))):
-        states.append(graph.feed_forward(graph.attend(states[-1], name, first_only=False), name))
-    read = [graph.op("LayerNormalization", states[depth], np.ones(graph.width), epsilon=1e-6) for depth in depths]
-    whole = graph.finish(graph.op("Concat", *read, axis=1), side, config["patch_size"])
-    return Session(whole, config["patch_size"], IMAGENET_MEAN, IMAGENET_STD)
+    """It gives what `Dinov2.states` does."""
+    graph = Dinov2(folder)
+    whole = graph.finish(graph.states("patches", side, depths), side, graph.patch_side)
+    return Session(whole, graph.patch_side, IMAGENET_MEAN, IMAGENET_STD)
 
 
-class _Dinov2(Graph):
-    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> None:
-        super().__init__(weights, config["hidden_size"], config["num_attention_heads"])
-        self._config = config
+class Dinov2(Graph):
+    def __init__(self, folder: Path) -> None:
+        self._config = config = json.loads((folder / "config.json").read_bytes())
+        super().__init__(load_file(folder / "model.safetensors"), config["hidden_size"], config["num_attention_heads"])
+        self.n_layers, self.patch_side = config["num_hidden_layers"], config["patch_size"]
+
+    def layers(self, tokens: str, numbers: range, *, class_token: bool = False) -> str:
+        """With `class_token`, the last computes only that."""
+        for number in numbers:
+            name = f"encoder.layer.{number}"
+            tokens = self.feed_forward(
+                self.attend(tokens, name, first_only=class_token and number == numbers[-1]), name
+            )
+        return tokens
+
+    def states(self, patches: str, side: int, depths: Sequence[int]) -> str:
+        """(tokens, depths * d): what comes out of so many layers, each normalised."""
+        states = [self.embed(patches, side)]
+        for number in range(max(depths)):
+            states.append(self.layers(states[-1], range(number, number + 1)))
+        return self.op("Concat", *(self.standardised(states[depth]) for depth in depths), axis=1)
+
+    def standardised(self, tokens: str) -> str:
+        return self.op("LayerNormalization", tokens, np.ones(self.width), epsilon=1e-6)
 
     def embed(self, patches: str, side: int) -> str:
         kernel = self.weights["embeddings.patch_embeddings.projection.weight"].reshape(self.width, -1)
         positions = self.weights["embeddings.position_embeddings"][0]
-        grid = _resize(positions[1:], side // self._config["patch_size"])
+        grid = _resize(positions[1:], side // self.patch_side)
         projected = self.op("MatMul", patches, kernel.T)
         placed = self.op("Add", projected, grid + self.weights["embeddings.patch_embeddings.projection.bias"])
         return self.op("Concat", self.weights["embeddings.cls_token"][0] + positions[:1], placed, axis=0)

@@ -4,39 +4,93 @@ A graph takes one image, because activations are scaled by their own range, and 
 on the rest of its batch.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from joblib import cpu_count
-from onnx import TensorProto, helper, numpy_helper
+from onnx import GraphProto, helper, numpy_helper
 
-# It calls its maker as it is imported, which is too soon for `disable_telemetry_events`.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-import onnxruntime
-
-onnxruntime.disable_telemetry_events()
+from rsel_backend.media.onnx_runtime import one_core_session
 
 # Seven bits: with eight, sums saturate on x86 CPUs that lack VNNI.
 WEIGHT_RANGE = 63
 
 
-class Graph:
-    """Methods add nodes and return the names of their results. The input is `patches`, and tokens are (tokens, d)."""
+class Port(NamedTuple):
+    """An input or an output of a graph."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray], width: int, n_heads: int) -> None:
-        self.weights, self.width, self.n_heads = weights, width, n_heads
+    name: str
+    type: type = np.float32
+    shape: Sequence[int | str] | None = None
+
+
+class Nodes:
+    """Methods add nodes and return the names of their results."""
+
+    def __init__(self, prefix: str = "") -> None:
+        """The names in a graph that lies within another take a `prefix`."""
+        self._prefix = prefix
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
 
+    def within(self, host: "Nodes") -> Self:
+        """From now on, add to that graph."""
+        self._prefix, self._nodes, self._constants = host._prefix, host._nodes, host._constants
+        return self
+
     def op(self, operator: str, *inputs: object, **attributes: Any) -> str:
         """An input is a result's name, or a constant."""
+        return self.ops(operator, 1, *inputs, **attributes)[0]
+
+    def ops(self, operator: str, n_results: int, *inputs: object, **attributes: Any) -> list[str]:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        self._nodes.append(helper.make_node(operator, names, [f"result{len(self._nodes)}"], **attributes))
-        return self._nodes[-1].output[0]
+        results = [f"{self._prefix}result{len(self._nodes)}.{place}" for place in range(n_results)]
+        self._nodes.append(helper.make_node(operator, names, results, **attributes))
+        return results
+
+    def cast(self, values: str, to: type) -> str:
+        return self.op("Cast", values, to=helper.np_dtype_to_tensor_dtype(np.dtype(to)))
+
+    def part(self, values: str, axis: int, start: int, stop: int) -> str:
+        return self.op("Slice", values, [start], [stop], [axis])
+
+    def for_each(self, values: str, body: "Nodes", given: Port, results: Sequence[Port]) -> list[str]:
+        """Run `body` on each entry of the first axis, and stack its results."""
+        return self.ops("Scan", len(results), values, body=body._graph([given], results), num_scan_inputs=1)
+
+    def model(self, given: Port, results: Mapping[str, Port], **facts: str) -> bytes:
+        """`results` are by the name that they get."""
+        self._nodes += [helper.make_node("Identity", [port.name], [name]) for name, port in results.items()]
+        whole = self._graph([given], [port._replace(name=name) for name, port in results.items()])
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
+        helper.set_model_props(model := helper.make_model(whole, opset_imports=opsets, ir_version=9), facts)
+        return model.SerializeToString()
+
+    def _graph(self, *sides: Sequence[Port]) -> GraphProto:
+        inputs, outputs = (
+            [
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(to)), shape)
+                for name, to, shape in side
+            ]
+            for side in sides
+        )
+        return helper.make_graph(self._nodes, f"{self._prefix}graph", inputs, outputs, self._constants)
+
+    def _constant(self, value: object) -> str:
+        array = np.asarray(value)
+        array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+        self._constants.append(numpy_helper.from_array(array, f"{self._prefix}constant{len(self._constants)}"))
+        return self._constants[-1].name
+
+
+class Graph(Nodes):
+    """A transformer. Its input is `patches`, and tokens are (tokens, d)."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], width: int, n_heads: int) -> None:
+        super().__init__()
+        self.weights, self.width, self.n_heads = dict(weights), width, n_heads
 
     def dense(self, name: str) -> np.ndarray:
         """A layer's (outputs, inputs) weights, with its bias as one more column."""
@@ -67,35 +121,18 @@ class Graph:
         return self.op("Reshape", mixed, [-1, self.width])
 
     def rows(self, values: str, start: int, stop: int) -> str:
-        return self.op("Slice", values, [start], [stop], [0])
+        return self.part(values, 0, start, stop)
 
     def finish(self, result: str, side: int, patch_side: int) -> bytes:
         shape = (side // patch_side) ** 2, 3 * patch_side**2
-        whole = helper.make_graph(
-            self._nodes,
-            "encoder",
-            [helper.make_tensor_value_info("patches", TensorProto.FLOAT, shape)],
-            [helper.make_tensor_value_info(result, TensorProto.FLOAT, None)],
-            self._constants,
-        )
-        opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(whole, opset_imports=opsets, ir_version=9).SerializeToString()
-
-    def _constant(self, value: object) -> str:
-        array = np.asarray(value)
-        array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
-        self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
-        return self._constants[-1].name
+        return self.model(Port("patches", shape=shape), {"features": Port(result)})
 
 
 class Session:
     """Each core takes an image of its own, which keeps it busier than a share of one would."""
 
     def __init__(self, graph: bytes, patch_side: int, mean: Sequence[float], deviation: Sequence[float]) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        self._patch_side = patch_side
+        self._session, self._patch_side = one_core_session(graph), patch_side
         self._mean, self._deviation = np.array(mean, np.float32), np.array(deviation, np.float32)
         self._n_cores = cpu_count()  # heeds a container's quota
 
@@ -109,3 +146,19 @@ class Session:
         # A row for each patch, in the order of the weights: channel, row, column.
         patches = scaled.reshape(-1, side, len(pixels) // side, side, 3).transpose(0, 2, 4, 1, 3)
         return self._session.run(None, {"patches": patches.reshape(-1, 3 * side**2)})[0]
+
+
+def resized(graph: Nodes, image: str, sides: object, *, cubic: bool = True) -> str:
+    """From (1, height, width, 3) bytes to (1, 3, *sides) numbers, as Pillow does it."""
+    how = {"mode": "cubic" if cubic else "linear", "antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
+    small = graph.op("Resize", image, "", "", graph.op("Concat", [1], sides, [3], axis=0), **how)
+    return graph.cast(graph.op("Transpose", small, perm=(0, 3, 1, 2)), np.float32)
+
+
+def cut(graph: Nodes, planes: str, grid: object, side: int, mean: Sequence[float], deviation: Sequence[float]) -> str:
+    """What `Session.run` makes of pixels. `grid` has the number of rows, and of columns."""
+    centred = graph.op("Sub", graph.op("Div", planes, 255.0), np.reshape(mean, (3, 1, 1)))
+    rows, columns = graph.ops("Split", 2, grid, [1, 1])
+    shape = graph.op("Concat", [3], rows, [side], columns, [side], axis=0)
+    patches = graph.op("Reshape", graph.op("Div", centred, np.reshape(deviation, (3, 1, 1))), shape)
+    return graph.op("Reshape", graph.op("Transpose", patches, perm=(1, 3, 0, 2, 4)), [-1, 3 * side**2])

@@ -18,6 +18,8 @@ TILE = 16  # patches along a side. Neighbouring tiles share at least one.
 DEPTHS = (1 / 3, 3 / 4)
 MOST_ENLARGED = 1.0
 TILES_PER_BATCH = 64
+# What each patch along a tile's side counts for. One at the edge has seen less of its surroundings.
+RAMP = np.minimum(np.minimum(np.arange(TILE), np.arange(TILE)[::-1]) + 0.5, 3).astype(np.float32)
 
 
 class PatchMap(NamedTuple):
@@ -69,9 +71,7 @@ class PatchEncoder:
         pixels = np.asarray(image.resize((columns * side, rows * side), Image.Resampling.BICUBIC, reducing_gap=3))
         corners = [(y, x) for y in _starts(rows) for x in _starts(columns)]
         tiles = [pixels[y * side : (y + TILE) * side, x * side : (x + TILE) * side] for y, x in corners]
-        # A patch at a tile's edge has seen less of its surroundings.
-        ramp = np.minimum(np.minimum(np.arange(TILE), np.arange(TILE)[::-1]) + 0.5, 3).astype(np.float32)
-        weight, width = (ramp[:, None] * ramp)[..., None], len(DEPTHS) * self._config["hidden_size"]
+        weight, width = (RAMP[:, None] * RAMP)[..., None], len(DEPTHS) * self._config["hidden_size"]
         sums, weights = np.zeros((rows, columns, width), np.float32), np.zeros((rows, columns, 1), np.float32)
         for start in range(0, len(tiles), TILES_PER_BATCH):
             found = self._tokens(tiles[start : start + TILES_PER_BATCH])
@@ -94,7 +94,7 @@ class PatchEncoder:
         with torch.no_grad():
             batch = ((torch.from_numpy(np.stack(tiles)).to(where) / 255 - mean) / std).permute(0, 3, 1, 2)
             states = model(pixel_values=batch, output_hidden_states=True).hidden_states
-            read = [torch.layer_norm(states[depth], states[depth].shape[-1:], eps=1e-6) for depth in self._depths]
+            read = [torch.layer_norm(states[depth], states[depth].shape[-1:], eps=1e-6) for depth in self.depths]
             return torch.cat(read, dim=-1).cpu().numpy()
 
     @cached_property
@@ -102,14 +102,14 @@ class PatchEncoder:
         return json.loads((self.folder / "config.json").read_bytes())
 
     @property
-    def _depths(self) -> list[int]:
+    def depths(self) -> list[int]:
         return [max(1, round(share * self._config["num_hidden_layers"])) for share in DEPTHS]
 
     @cached_property
     def _session(self) -> Any:
         from rsel_backend.media.dinov2_graph import dinov2_layers
 
-        return dinov2_layers(self.folder, TILE * self._config["patch_size"], self._depths)
+        return dinov2_layers(self.folder, TILE * self._config["patch_size"], self.depths)
 
     @cached_property
     def _torch_model(self) -> Any:

@@ -17,7 +17,7 @@ from PIL import Image
 from safetensors import safe_open
 from sklearn.datasets import load_sample_images
 
-from rsel_backend.media.onnx_graph import Graph, Session
+from rsel_backend.media.onnx_graph import Graph, Nodes, Session, cut, resized
 
 # A config leaves out what is as in the base model.
 _BASE = {
@@ -40,21 +40,27 @@ def squashed(image: Image.Image, side: int) -> np.ndarray:
 
 def siglip_session(folder: Path, *, pooled: bool = True) -> Session:
     """It gives (n, d) features; or, unless they are `pooled`, the (n, tokens, d) that the head would take."""
+    graph = _rounded(folder)
+    tokens = graph.layers("patches")
+    return graph.session(graph.pool(tokens) if pooled else graph.unpooled(tokens))
+
+
+def siglip_features(folder: Path, host: Nodes, image: str) -> str:
+    """From (1, height, width, 3) bytes to (1, d), within another graph."""
+    graph = _rounded(folder).within(host)
+    planes = resized(host, image, [graph.side] * 2, cubic=False)
+    patches = cut(host, planes, [graph.side // graph.patch_side] * 2, graph.patch_side, _HALF, _HALF)
+    return graph.pool(graph.layers(patches))
+
+
+def _rounded(folder: Path) -> "_Siglip":
     config, prefix = vision_config(folder), "vision_model."
-    side, patch_side, n_layers = config["image_size"], config["patch_size"], config["num_hidden_layers"]
     with safe_open(folder / "model.safetensors", "np") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118  (it is no dict)
         weights = {name.removeprefix(prefix): file.get_tensor(name).astype(np.float32, copy=False) for name in names}
-
-    def session(normed: np.ndarray | None) -> Session:
-        graph = _Siglip(config, weights, normed)
-        tokens = graph.embed("patches")
-        for layer in range(n_layers):
-            tokens = graph.layer(tokens, f"encoder.layers.{layer}")
-        result = graph.all_normed() if normed is None else graph.pool(tokens) if pooled else graph.unpooled(tokens)
-        return Session(graph.finish(result, side, patch_side), patch_side, _HALF, _HALF)
-
-    return session(session(None)([squashed(Image.fromarray(each), side) for each in load_sample_images().images]))
+    (first := _Siglip(config, weights, None)).layers("patches")
+    samples = [squashed(Image.fromarray(each), first.side) for each in load_sample_images().images]
+    return _Siglip(config, weights, first.session(first.all_normed())(samples))
 
 
 class _Siglip(Graph):
@@ -62,7 +68,18 @@ class _Siglip(Graph):
         """`normed` is (tokens, norms, d): what a first graph, made without it, saw of the sample photos."""
         super().__init__(weights, len(weights["post_layernorm.weight"]), config["num_attention_heads"])
         self._epsilon, self._normed = config["layer_norm_eps"], normed
+        self.side, self.patch_side = config["image_size"], config["patch_size"]
+        self._n_layers = config["num_hidden_layers"]
         self._norm_inputs: list[str] = []
+
+    def session(self, result: str) -> Session:
+        return Session(self.finish(result, self.side, self.patch_side), self.patch_side, _HALF, _HALF)
+
+    def layers(self, patches: str) -> str:
+        tokens = self.embed(patches)
+        for layer in range(self._n_layers):
+            tokens = self.layer(tokens, f"encoder.layers.{layer}")
+        return tokens
 
     def embed(self, patches: str) -> str:
         kernel = self.weights["embeddings.patch_embedding.weight"].reshape(self.width, -1)

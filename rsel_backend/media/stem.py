@@ -1,5 +1,6 @@
 """The part of DINOv2 that tuning leaves alone. Its tokens are kept, so that each new version redoes only the rest."""
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +13,15 @@ from rsel_backend.media.download import model_folder
 from rsel_backend.media.encoder import identity
 from rsel_backend.media.presets import PRESETS
 
-N_TUNED_LAYERS = 4
+SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
+N_BEST_PATCHES = 3  # that a tuned tag is scored by
 
 
 class Stem:
     """It runs on the CPU in 8 bits, so a tuned encoder learns on the very tokens that it will be given."""
 
     def __init__(self, name: str, *, portable: bool = True) -> None:
-        self.name, self.side = name, PRESETS["balanced"].side
+        self.name, self.side = name, SIDE
 
     @property
     def key(self) -> str:
@@ -28,6 +30,12 @@ class Stem:
     @cached_property
     def folder(self) -> Path:
         return model_folder(self.name)
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """Of an image's tokens."""
+        config = json.loads((self.folder / "config.json").read_bytes())
+        return 1 + (self.side // config["patch_size"]) ** 2, config["hidden_size"]
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         return np.asarray(image.resize((self.side, self.side), Image.Resampling.BICUBIC, reducing_gap=3))

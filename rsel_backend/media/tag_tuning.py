@@ -4,9 +4,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from rsel_backend.media.stem import N_BEST_PATCHES
 from rsel_backend.media.tuning import BATCH_SIZE, Top, Tuner
 
-SHARPNESS, N_BEST = 12, 3
+SHARPNESS = 12
 
 
 class TagTop(Top):
@@ -25,21 +26,23 @@ class TagTop(Top):
 
     def logits(self, tokens: torch.Tensor) -> torch.Tensor:
         cosines = functional.normalize(self.patches(tokens) - self.centre, dim=2) @ self.directions[:, :-1].T
-        return SHARPNESS * (cosines.topk(min(N_BEST, cosines.shape[1]), dim=1)[0].mean(dim=1) + self.directions[:, -1])
+        return SHARPNESS * (
+            cosines.topk(min(N_BEST_PATCHES, cosines.shape[1]), dim=1)[0].mean(dim=1) + self.directions[:, -1]
+        )
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         return torch.sigmoid(self.logits(tokens) / 2)
 
 
 class TagTuner(Tuner):
-    """Its `classes` are (n, tags): 1, 0, or -1 for unknown. Every patch is used: a tag may be in just one."""
+    """Its `classes` are (n, tags): a chance, or -1 for unknown. Every patch is used: a tag may be in just one."""
 
     top: TagTop
 
     def _first_directions(self) -> nn.Parameter:
         with torch.no_grad():
             means = torch.cat([self.top.patches(part).mean(dim=1) for part in self.tokens.split(BATCH_SIZE)])
-            ticked, centre = (self.classes > 0).float(), means.mean(dim=0)
+            ticked, centre = self.classes.clamp(min=0).float(), means.mean(dim=0)
             directions = functional.normalize(ticked.T @ (means - centre))
             self.top.begin(functional.pad(directions, (0, 1)), centre)
             shares = (ticked.sum(dim=0) + 0.5) / ((self.classes >= 0).sum(dim=0) + 1)
@@ -50,5 +53,5 @@ class TagTuner(Tuner):
     def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
         wanted = self.classes[rows]
         logits, known = self.top.logits(self.tokens[rows]), (wanted >= 0).float()
-        total = functional.binary_cross_entropy_with_logits(logits, (wanted > 0).float(), known, reduction="sum")
+        total = functional.binary_cross_entropy_with_logits(logits, wanted.clamp(min=0).float(), known, reduction="sum")
         return total / len(rows)

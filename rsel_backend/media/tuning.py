@@ -73,11 +73,12 @@ class Tuner:
         classes: np.ndarray,
         kept_patches: float = KEPT_PATCHES,
         learning_rate: float = LEARNING_RATE,
+        n_seen: int | None = None,
     ) -> None:
-        """`classes` are numbered from 0 with no gaps."""
+        """`classes` are numbered from 0 with no gaps; or are (n, classes), with what each image is worth to each."""
         self.top, self.tokens, self._random = top, torch.from_numpy(tokens), torch.Generator().manual_seed(0)
         self._kept_patches, self._learning_rate = kept_patches, learning_rate
-        self.n_steps = min(max(N_EPOCHS * len(tokens), LEAST_SEEN), MOST_SEEN) // BATCH_SIZE
+        self.n_steps = (n_seen or min(max(N_EPOCHS * len(tokens), LEAST_SEEN), MOST_SEEN)) // BATCH_SIZE
         self.classes = torch.from_numpy(classes).to(top.norm.weight.device)
         self._directions = self._first_directions()
 
@@ -85,7 +86,8 @@ class Tuner:
         features = torch.from_numpy(self.top.encode(self.tokens.numpy())).to(self.classes.device)
         self._centre = features.mean(dim=0)
         # Each class starts at its mean. From a random start, the first steps would wreck what the layers know.
-        means = functional.one_hot(self.classes).float().T @ functional.normalize(features - self._centre)
+        members = self.classes if self.classes.ndim == 2 else functional.one_hot(self.classes).float()
+        means = members.T @ functional.normalize(features - self._centre)
         return nn.Parameter(functional.normalize(means))
 
     def steps(self) -> Iterator[int]:

@@ -14,6 +14,7 @@ from rsel_backend.kinds.boxes import jobs
 from rsel_backend.kinds.boxes.camera import Camera
 from rsel_backend.kinds.boxes.drawing import Drawing, rects_of
 from rsel_backend.kinds.boxes.jobs import TURNS, Shot
+from rsel_backend.media.detector_shape import N_HEADS
 from rsel_backend.views.encoding import Report
 from rsel_backend.views.workshop import Shop
 
@@ -23,7 +24,7 @@ SMALL_SIDE, LARGE_SIDE, MIDDLING_SIDE = 2.2, 24, 2
 # Of all labelled images together; and what turned views may bring that up to.
 MOST_LEARNT, MOST_WITH_TURNS = 600_000, 600_000
 # Each of two heads holds out one image in so many.
-HELD_OUT_ONE_IN, N_HEADS, LEAST_TO_HOLD_OUT = 5, 2, 6
+HELD_OUT_ONE_IN, LEAST_TO_HOLD_OUT = 5, 6
 
 
 class Trained(NamedTuple):
