@@ -13,14 +13,16 @@ if TYPE_CHECKING:
     from rsel_backend.core.tags.campaign import TagCampaign
     from rsel_backend.kinds.boxes.campaign import BoxCampaign
     from rsel_backend.media.embedding import embed_images
+    from rsel_backend.model.running import predict_images
 
-__all__ = ["BoxCampaign", "Campaign", "TagCampaign", "embed_images", "select_ipm", "select_joint"]
+__all__ = ["BoxCampaign", "Campaign", "TagCampaign", "embed_images", "predict_images", "select_ipm", "select_joint"]
 
 _MODULES = {
     "BoxCampaign": "kinds.boxes.campaign",
     "Campaign": "core.campaign",
     "TagCampaign": "core.tags.campaign",
     "embed_images": "media.embedding",
+    "predict_images": "model.running",
     "select_ipm": "core.select.ipm",
     "select_joint": "core.select.joint",
 }

@@ -14,6 +14,7 @@ def test_the_public_names():
         "Campaign",
         "TagCampaign",
         "embed_images",
+        "predict_images",
         "select_ipm",
         "select_joint",
     ]

@@ -8,7 +8,7 @@ import pytest
 
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
-from rsel_backend.studio.accepted import AcceptedLabels
+from rsel_backend.studio.marked import MarkedLabels
 from rsel_backend.studio.tasks import drafted_tasks
 from tests.support.processes import backend, project_status, rsel, wait_for, wait_for_round
 from tests.support.real_studio import CLASSES, config, label_batch, photo_project, result, true_class
@@ -79,8 +79,8 @@ def test_a_write_cut_short_doubles_nothing_and_a_person_who_comes_between_loses_
     project = photo_project(studio, 5)
     first, second, *_ = tasks = sorted(studio.tasks(project))
     kind = read_kind(config(CLASSES))
-    accepted, request = AcceptedLabels(studio.client, project, kind), studio.client.request
-    monkeypatch.setattr("rsel_backend.studio.accepted.TASKS_PER_ACTION", 2)
+    accepted, request = MarkedLabels(studio.client, project, kind), studio.client.request
+    monkeypatch.setattr("rsel_backend.studio.marked.TASKS_PER_ACTION", 2)
 
     def cut(method, path, **options):
         answer = request(method, path, **options)

@@ -15,12 +15,12 @@ from rsel_backend.errors import UnreadableImage
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.media.cache import FeatureCache
 from rsel_backend.service.actions.folder_project import FolderProject
-from rsel_backend.studio.accepted import AcceptedLabels
 from rsel_backend.studio.bulk import act
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.images import ImageFetcher
+from rsel_backend.studio.marked import MarkedLabels
 from tests.support.browser import needs_chromium, start_labelling
 from tests.support.data import encoded, scenery
 from tests.support.processes import backend, background, free_port, project_status, rsel, wait_for, wait_for_round
@@ -71,7 +71,7 @@ def test_nested_choices_are_prelabelled_answered_and_accepted(studio, page):
         wait_for(lambda n=n_answers: len(answers(studio, project, NESTED)) == n, 60)
     assert sorted(answers(studio, project, NESTED)) == ["animal > dog", "plant > fern"]
     labels = dict.fromkeys(studio.tasks(project), kind.from_text("animal > cat"))
-    assert AcceptedLabels(studio.client, project, kind).write(labels, "rsel-accepted-1", again=False) == 1
+    assert MarkedLabels(studio.client, project, kind).write(labels, "rsel-accepted-1", again=False) == 1
 
 
 def test_an_export_that_is_imported_again_keeps_who_said_what(studio):
@@ -80,7 +80,7 @@ def test_an_export_that_is_imported_again_keeps_who_said_what(studio):
     copied, accepted, labelled = sorted(studio.tasks(first))
     act(studio.client, first, "predictions_to_annotations", [copied], model_version="rsel-1")
     kind = read_kind(xml)
-    AcceptedLabels(studio.client, first, kind).write({accepted: kind.from_text("lake")}, "rsel-accepted-1", again=False)
+    MarkedLabels(studio.client, first, kind).write({accepted: kind.from_text("lake")}, "rsel-accepted-1", again=False)
     studio.submit({"id": labelled, "predictions": []}, "lake")
     body = {"result": result("flower"), "ground_truth": True, "lead_time": 1}
     studio.client.post(f"api/tasks/{labelled}/annotations/", body)

@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 
 from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.studio.accepted import AcceptedLabels
+from rsel_backend.studio.marked import MarkedLabels
 from rsel_backend.studio.predictions import Prediction, Predictions
 from tests.support.boxed import boxes_config, boxes_result, painted, scattered
 from tests.support.browser import needs_chromium, open_editor, submit
@@ -173,7 +173,7 @@ def test_an_accepted_label_is_known_as_ours(studio, pair, n_boxes):
     kind = read_kind(xml := boxes_config(CLASSES, pair=pair))
     answer = Drawing.scored([(Box("red", 0, 0, 1, 1), 0.9), (Box("green", 0.2, 0.2, 0.3, 1), 0.6)][:n_boxes])
     project, task = prelabelled(studio, kind, xml, photo([], 0), answer := replace(answer, size=SIZES[0]))
-    AcceptedLabels(studio.client, project, kind).write({task: answer}, "rsel-accepted-1", again=False)
+    MarkedLabels(studio.client, project, kind).write({task: answer}, "rsel-accepted-1", again=False)
     found = mirrored(studio, project, xml)[task]
     assert (found.votes, found.accepted) == ((), answer)
     for form in ("COCO", "YOLO"):  # Label Studio's own exports bear the mark of an empty one

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import left_alone, read_kind
-from rsel_backend.studio.accepted import AcceptedLabels
+from rsel_backend.studio.marked import MarkedLabels
 from tests.support.browser import needs_chromium, open_editor, submit
 from tests.support.data import photo_crops
 from tests.support.processes import backend, project_status, rsel, wait_for, wait_for_round
@@ -104,7 +104,7 @@ def test_a_prelabel_that_is_submitted_untouched_comes_back(studio, page, xml, la
 def test_an_accepted_label_is_known_as_ours(studio, xml, label):
     kind, project = read_kind(xml), prelabelled(studio, xml, label, 1)
     (task,) = studio.tasks(project)
-    AcceptedLabels(studio.client, project, kind).write({task: kind.from_text(label)}, "rsel-accepted-1", again=False)
+    MarkedLabels(studio.client, project, kind).write({task: kind.from_text(label)}, "rsel-accepted-1", again=False)
     found = mirrored(studio, project, xml)[task]
     assert (found.votes, kind.to_text(found.accepted)) == ((), label)
 

@@ -1,19 +1,42 @@
-"""A folder's images, as the files of other tools name them."""
+"""A folder's images, or a project's, as the files of other tools name them."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from rsel_backend.cli.labels_file import PathFinder
+from rsel_backend.copies.kin import contents_of
 from rsel_backend.kinds.layout import Size
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.embedding import read_file
 
 
-class FolderAlbum:
-    def __init__(self, folder: Path, paths: list[str], beside: Path) -> None:
-        self._folder, self.paths, self._finder = folder, paths, PathFinder(paths, folder, beside)
+class FileAlbum:
+    def __init__(
+        self,
+        paths: list[str],
+        fetch: Callable[[int], bytes],
+        beside: Path,
+        folder: Path | None = None,
+        known: Sequence[bytes | None] = (),
+    ) -> None:
+        """`beside` is where the file that names them lies. `known` has their contents, as far as they are known."""
+        self.paths, self.folder, self.finder = paths, folder, PathFinder(paths, folder, beside)
+        self._fetch, self._known = fetch, known or [None] * len(paths)
+
+    @classmethod
+    def of_folder(cls, folder: Path, paths: list[str], beside: Path) -> "FileAlbum":
+        return cls(
+            paths, lambda position: read_file(folder / paths[position]), beside, folder if folder.is_dir() else None
+        )
 
     def find(self, path: str) -> int:
-        return self._finder.find(path, "")
+        return self.finder.find(path, "")
 
     def size(self, position: int) -> Size:
-        return Size(*upright_size(read_file(self._folder / self.paths[position])))
+        return Size(*upright_size(self._fetch(position)))
+
+    def contents(self) -> dict[int, bytes]:
+        """Of those that can be read."""
+        fetches = {position: partial(self._fetch, position) for position in range(len(self.paths))}
+        return contents_of(dict(enumerate(self._known)), fetches, lambda *_: None)

@@ -17,6 +17,7 @@ class Format(StrEnum):
     csv = "csv"
     jsonl = "jsonl"
     folders = "folders"
+    huggingface = "huggingface"
     coco = "coco"
     yolo = "yolo"
 
@@ -43,18 +44,33 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Write over a file that is no earlier export.")] = False,
     control: ControlName = None,
     data_dir: DataDir = None,
+    split: Annotated[str | None, typer.Option(metavar="80,10,10", help="The shares of train, val and test.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="The same seed gives the same split. [default: 0]")] = None,
+    group_by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD", help="Tasks that share this field, or a folder, stay on one side. Can be repeated."
+        ),
+    ] = None,
+    any_labels: Annotated[
+        bool, typer.Option("--any-labels", help="Let val and test hold a model's labels too.")
+    ] = False,
 ) -> None:
     """Write the data set: people's labels and accepted ones, with the certificate."""
     from rsel_backend.service.actions import exporting
+    from rsel_backend.service.actions.splitting import Split
 
+    if split is None and (seed is not None or group_by or any_labels):
+        raise InputError("--seed, --group-by and --any-labels are about a split: give --split 80,10,10 too")
+    sides = None if split is None else Split.of(split, seed or 0, group_by or (), any_labels)
     if (form := form or (Format.folders if output.is_dir() else _SUFFIXES.get(output.suffix.lower()))) is None:
         raise InputError(f"cannot tell a format from {output.name}: end it in .csv or .jsonl, or give --format")
-    if form is Format.yolo and output.suffix.lower() in _SUFFIXES.keys() - {""}:
-        raise InputError(f"YOLO is a folder of files, and {output.name} is named like one file: give another name")
+    if form in (Format.yolo, Format.huggingface) and output.suffix.lower() in _SUFFIXES.keys() - {""}:
+        raise InputError(f"{form} is a folder of files, and {output.name} is named like one file: give another name")
     _check_output(output, exporting.is_folder(output, form.value), force)
     with visiting(project_id, data_dir, control) as visit:
         written, beside, n_lost = exporting.export(
-            visit, output, form.value, note, prelabels=prelabels, renames=rename or ()
+            visit, output, form.value, note, prelabels=prelabels, renames=rename or (), split=sides
         )
     note(f"Wrote {written} to {output}, and the certificate to {beside}")
     if n_lost:

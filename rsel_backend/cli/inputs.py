@@ -6,18 +6,17 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from rsel_backend.cli.album import FolderAlbum
-from rsel_backend.cli.labels_file import Labels, read_labels
-from rsel_backend.cli.text import note, warn_of_spellings
+from rsel_backend.cli.album import FileAlbum
+from rsel_backend.cli.label_sources import Terms, folder_labels, read_source
+from rsel_backend.cli.labels_file import Labels
+from rsel_backend.cli.text import note
 from rsel_backend.core.checks import as_features
 from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.kinds.layout import Given
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import offline
 from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.embedding import embed_images, read_file
 from rsel_backend.media.folders import find_images
-from rsel_backend.media.layouts import read_layout
 from rsel_backend.media.settings import MediaSettings
 from rsel_backend.text import count
 
@@ -76,35 +75,28 @@ class ImageSet:
     def read_labels(self, file: Path | None) -> Labels:
         if file is None:
             return Labels({}, {})
-        if self.kind.drawn and file.suffix.lower() != ".csv":
-            given = self._read_drawn(file)
-            self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
-            return Labels(given.labels, given.accepted)
-        if file.is_dir() or file.suffix.lower() in (".json", ".yaml", ".xml"):
-            raise InputError(f"--labels takes a CSV file, which {file} is not. For boxes, give --kind boxes.")
-        return read_labels(file, self.paths, self._location if self._arrays is None else None, self.kind)
+        self._check_drawable()
+        given = read_source(file, self.album(file.parent), self.kind)
+        self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
+        return Labels(given.labels, given.accepted)
 
     def read_candidates(self, file: Path | None) -> dict[int, str]:
         """Another model's labels, by position."""
         if file is None:
             return {}
-        given = self._read_drawn(file, of_model=True)
+        if self.kind.drawn is None:
+            raise InputError("--candidates takes another model's boxes: give --kind boxes too")
+        self._check_drawable()
+        given = read_source(file, self.album(file.parent), self.kind, Terms(guesses_too=True))
         self.suggested_classes = given.classes
         return given.labels
 
-    def album(self, beside: Path = Path()) -> FolderAlbum:
-        return FolderAlbum(self._location, self.paths, beside)
+    def album(self, beside: Path = Path()) -> FileAlbum:
+        return FileAlbum.of_folder(self._location, self.paths, beside)
 
-    def _read_drawn(self, file: Path, *, of_model: bool = False) -> Given:
-        if self.kind.drawn is None:
-            raise InputError("--candidates takes another model's boxes: give --kind boxes too")
-        if self._arrays is not None:
+    def _check_drawable(self) -> None:
+        if self.kind.drawn and self._arrays is not None:
             raise InputError(f"--kind {self.kind.name} needs the images, and {self._location} holds only features")
-        given = self.kind.drawn.read(file, self.album(file.parent), of_model=of_model)
-        for line in given.notes:
-            note(line)
-        warn_of_spellings(file, dict.fromkeys(given.classes))
-        return given
 
     def labelled(
         self,
@@ -126,7 +118,10 @@ class ImageSet:
             known = _array_labels(self._arrays["labels"], len(self.paths), self._location)
             known = {position: self.kind.join(label, label) or label for position, label in known.items()}
         else:
-            known = {position: self.kind.label_of(name) for position, name in self._labels_from_folders().items()}
+            known = {
+                position: self.kind.label_of(name)
+                for position, name in folder_labels(self._location, self.paths).items()
+            }
         self._check_classes(set(known.values()), least_classes)
         if len(known) < len(self.paths):
             note(f"Left out {count(len(self.paths) - len(known), 'image')} with no label")
@@ -134,16 +129,6 @@ class ImageSet:
         labels = np.array([known[position] for position in read], object)
         self._check_classes(set(labels), least_classes)
         return features, labels, read
-
-    def _labels_from_folders(self) -> dict[int, str]:
-        labels, splits, ambiguous = read_layout(self.paths)
-        if ambiguous and labels:
-            classes = sorted(set(labels.values()))
-            listed = ", ".join(classes[:8]) + f" and {len(classes) - 8:,} more" * (len(classes) > 8)
-            above = f", and {', '.join(splits[:8])} for splits" if splits else ", and not the folders inside them"
-            note(f"Took {listed} for the classes{above}. If that is wrong, give one split, or --labels.")
-        warn_of_spellings(self._location, dict.fromkeys(sorted(set(labels.values()))))
-        return labels
 
     def _check_classes(self, labels: set[str], least: int | None) -> None:
         classes = {name for label in labels for name in self.kind.classes_in(label)}

@@ -6,7 +6,7 @@ import io
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -36,18 +36,33 @@ class _Line(NamedTuple):
     others: dict[str, str]  # the other cells, by column
 
 
+class NoSuchImage(InputError):
+    pass
+
+
 def read_labels(file: Path, paths: list[str], folder: Path | None = None, kind: Offline | None = None) -> Labels:
-    """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one."""
-    finder, kind = PathFinder(paths, folder, file.parent), kind or offline()
+    return read_lines(file, PathFinder(paths, folder, file.parent), kind or offline())
+
+
+def read_lines(
+    file: Path, finder: "PathFinder", kind: Offline, strays: list[str] | None = None, *, guesses_too: bool = False
+) -> Labels:
+    """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one.
+
+    `strays` gets the paths that name no image, which are otherwise an error.
+    """
     people: dict[int, _Line] = {}
     accepted: dict[int, _Line] = {}
     names: dict[str, int] = {}
-    for line in (each for each in _lines(file, kind) if each.label):
+    for line in (each for each in _lines(file, kind, guesses_too) if each.label):
         try:
             if any(unicodedata.category(character) == "Cc" for character in line.label):
                 raise InputError(f"the label {line.label!r} holds a control character. Remove it.")
             position = finder.find(line.path, line.others.get("file", ""))
         except InputError as error:
+            if isinstance(error, NoSuchImage) and strays is not None:
+                strays.append(line.path)
+                continue
             raise InputError(f"{file}, line {line.number}: {error}") from None
         found = accepted if line.others.get("origin", "").casefold() == "accepted" else people
         earlier = found.get(position, line)
@@ -59,7 +74,7 @@ def read_labels(file: Path, paths: list[str], folder: Path | None = None, kind: 
         found[position] = earlier._replace(label=label)
         for name in kind.classes_in(line.label):
             names.setdefault(name, line.number)
-    if not people and not accepted:
+    if not (people or accepted or strays):
         note(f"Warning: {file} holds no labels.")
     warn_of_spellings(file, names)
     if not kind.takes_several:
@@ -78,7 +93,7 @@ def _confidence(line: _Line) -> float | None:
     return confidence if 0 <= confidence <= 1 else None
 
 
-def _lines(file: Path, kind: Offline) -> Iterator[_Line]:
+def _lines(file: Path, kind: Offline, guesses_too: bool) -> Iterator[_Line]:
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -96,7 +111,7 @@ def _lines(file: Path, kind: Offline) -> Iterator[_Line]:
                     f"{file}, line {line}: more cells than the header has. Quote text that holds {delimiter!r}."
                     + " Put ; between tags." * (kind.takes_several and delimiter != ";")
                 )
-            if "origin" in header and cells[header.index("origin")].casefold() == "pre-label":
+            if "origin" in header and cells[header.index("origin")].casefold() == "pre-label" and not guesses_too:
                 n_guessed += 1
             elif [cell.casefold() for cell in cells[: len(header)]] != header:  # two files joined repeat it
                 table.rows.append(cells)
@@ -144,7 +159,8 @@ class PathFinder:
 
     def __init__(self, paths: list[str], folder: Path | None, beside: Path) -> None:
         self._paths, self._folder, self._beside = paths, folder, beside
-        self._exact = {path: position for position, path in enumerate(paths)}
+        n_called = Counter(paths)  # two uploads can have one name
+        self._exact = {path: position for position, path in enumerate(paths) if n_called[path] == 1}
         self._whole: defaultdict[str, list[int]] = defaultdict(list)
         self._endings: defaultdict[str, list[int]] = defaultdict(list)
         for position, path in enumerate(paths):
@@ -165,9 +181,11 @@ class PathFinder:
         positions = self._whole.get(endings[0]) or self._endings.get(endings[0])
         positions = positions or next((self._whole[ending] for ending in endings if ending in self._whole), None)
         if not positions:
-            raise InputError(f"no image has the path {path!r}. Paths look like {self._paths[0]!r}.")
+            raise NoSuchImage(f"no image has the path {path!r}. Paths look like {self._paths[0]!r}.")
         if len(positions) > 1:
             first, second = (self._paths[position] for position in positions[:2])
+            if first == second:
+                raise InputError(f"two tasks have an image called {first!r}. Give class folders, which go by content.")
             raise InputError(f"{path!r} could be {first!r} or {second!r}. Give the whole path.")
         self._check_same(path, self._paths[positions[0]])
         return positions[0]

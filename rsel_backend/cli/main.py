@@ -9,17 +9,22 @@ from rich.logging import RichHandler
 from rsel_backend.cli import (
     accept,
     audit,
+    check,
     doctor,
     export,
     finish,
+    importing,
     offline,
+    predict,
     projects,
     prune,
     reduce,
+    sample,
     serve,
     simulate,
     status,
     summarize,
+    train,
     up,
 )
 from rsel_backend.errors import RselError, explain
@@ -44,7 +49,11 @@ for command in (
     finish.finish,
     audit.audit,
     accept.accept,
+    sample.sample,
     export.export,
+    train.train,
+    predict.predict,
+    check.check,
     offline.embed,
     offline.select,
     offline.prelabel,
@@ -53,6 +62,7 @@ for command in (
     summarize.summarize,
 ):
     app.command()(command)
+app.command("import")(importing.import_labels)
 
 
 def main() -> None:

@@ -20,6 +20,16 @@ class SubsetSelector(StrEnum):
     ipm = "ipm"
 
 
+class Trust(StrEnum):
+    trusted = "trusted"
+    suggestions = "suggestions"
+
+
+ImportAs = Annotated[
+    Trust | None,
+    typer.Option("--as", help="Trusted labels count as people's. Suggestions are pre-labels, to be checked."),
+]
+GoalAccuracy = Annotated[float | None, typer.Option(help="Also start a plan for this, as `rsel finish` does.")]
 DataDir = Annotated[
     Path | None,
     typer.Option(
@@ -59,7 +69,8 @@ LabelledImages = Annotated[
 LabelsFile = Annotated[
     Path | None,
     typer.Option(
-        exists=True, help="A CSV of what is labelled, with the columns path and label. For boxes: COCO, YOLO or VOC."
+        exists=True,
+        help="A CSV of path and label, class folders, or Label Studio's JSON. For boxes: COCO, YOLO or VOC.",
     ),
 ]
 Candidates = Annotated[

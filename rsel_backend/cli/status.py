@@ -56,6 +56,7 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
             + (f" ({count(status.n_unwritten, 'update')} to write)" if status.n_unwritten else ""),
         ),
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
+        ("Suggestions", str(status.suggestions or "")),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
         ("Proven", f"at least {percent(status.proven)} right; `rsel export` writes the set" if status.proven else ""),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),

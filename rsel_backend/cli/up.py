@@ -17,8 +17,11 @@ from rsel_backend.cli.options import (
     Budget,
     DataDir,
     EncoderName,
+    GoalAccuracy,
+    ImportAs,
     MergeCopies,
     SelectorName,
+    Yes,
     given,
 )
 from rsel_backend.cli.serve import until_stopped
@@ -53,6 +56,12 @@ def up(
     data_dir: DataDir = None,
     encoder: EncoderName = None,
     kind: Annotated[str | None, typer.Option(metavar=KINDS, help=f"{KINDS_HELP} [default: classes]")] = None,
+    source: Annotated[
+        Path | None, typer.Option("--import", exists=True, help="Labels that you have, as for `rsel import`.")
+    ] = None,
+    trust: ImportAs = None,
+    accuracy: GoalAccuracy = None,
+    yes: Yes = False,
 ) -> None:
     """Start Label Studio and the backend on a folder of images.
 
@@ -60,12 +69,15 @@ def up(
     """
     from pydantic import SecretStr
 
-    from rsel_backend.cli import demo
+    from rsel_backend.cli import demo, importing
+    from rsel_backend.cli.album import FileAlbum
     from rsel_backend.kinds.registry import offline, read_kind
     from rsel_backend.media.embedding import Embedder
     from rsel_backend.media.folders import find_images
     from rsel_backend.service.actions.connection import connect
     from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
+    from rsel_backend.service.actions.served_files import image_path
+    from rsel_backend.service.actions.visit import Visit
     from rsel_backend.service.listener import listen
     from rsel_backend.service.settings import load_settings
     from rsel_backend.service.state.store import Store
@@ -76,6 +88,9 @@ def up(
     settings = load_settings(data_dir=data_dir, encoder=encoder)
     options = given(batch_size=batch_size, selector=selector, budget=budget, merge_copies=merge_copies)
     settings.options(options)
+    importing.check_flags(source, trust, accuracy)
+    if trust and not source:
+        raise InputError("--as is about imported labels: give --import too")
     classes = split_names(labels or "")
     wanted = offline(kind) if kind else None
     (wanted or offline()).config(classes)
@@ -83,12 +98,18 @@ def up(
     store = Store(settings.data_dir)
     if folder is None:
         folder, classes = demo.write_digits(settings.data_dir / "demo-digits"), demo.CLASSES + classes
-    images = find_images(folder)
+    images, texts = find_images(folder), dict[int, str]()
+    if source:
+        album = FileAlbum.of_folder(folder, images, source.parent)
+        texts, given_classes = importing.read_given(source, album, wanted or offline(), trust)
     with until_stopped(), store.locks.claimed():
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
             studio = EmbeddedStudio(settings.data_dir / "studio", probe.getsockname()[1])
         project = FolderProject(folder, studio.files, wanted)
+        if source and not project.may_exist:  # in one that does, they wait for the user's yes
+            spelt = {name.casefold() for name in classes}
+            classes += [name for name in given_classes if name.casefold() not in spelt]
         if len(classes) < project.kind.least_classes and not project.may_exist:
             raise InputError(NO_CLASSES)
         settings = settings.model_copy(update={"studio_url": studio.url, "studio_token": SecretStr(studio.token)})
@@ -101,6 +122,15 @@ def up(
                 listed = read_kind(read_project(client, project_id).label_config).classes
                 if len(listed) > len(classes):
                     warn_of_spellings("the project", dict.fromkeys(listed))
+            if source:
+                visit, by_path = Visit(settings, client, project_id), {images[at]: each for at, each in texts.items()}
+                if visit.kind.name != project.kind.name:
+                    raise InputError(
+                        f"this folder's project is one of {visit.kind.name}: give --kind {visit.kind.name}"
+                    )
+                paths = {task: image_path(found.image) for task, found in visit.tasks.items()}
+                by_task = {task: by_path[path] for task, path in paths.items() if path in by_path}
+                importing.bring_in(visit, source, by_task, trust, yes=yes)
 
             from rsel_backend.service.server import running
 
@@ -108,13 +138,18 @@ def up(
                 address = store.address()
                 assert address is not None
                 connect(client, store, settings, project_id, address.url, options)
+                if accuracy is not None:
+                    visit = Visit(settings, client, project_id)
+                    if not any(each.accepted for each in visit.tasks.values()):  # or an earlier run has finished it
+                        importing.aim_at(visit, accuracy)
                 _wait_for_batch(studio, worker, project_id)
                 say(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
-                    f"In a new project, the form is blank until {project.kind.blank_until}.\n"
-                    f"The dashboard is at {address.dashboard(project_id)} - press Finish the set there.\n"
-                    "Ctrl-C stops Label Studio and the backend. The same command resumes.\n"
+                    + f"In a new project, the form is blank until {project.kind.blank_until}.\n" * (not source)
+                    + f"The dashboard is at {address.dashboard(project_id)}"
+                    + " - press Finish the set there." * (accuracy is None)
+                    + "\nCtrl-C stops Label Studio and the backend. The same command resumes.\n"
                 )
                 for second in itertools.count(1):
                     studio.check_alive()

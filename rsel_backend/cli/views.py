@@ -33,7 +33,7 @@ class FolderViews:
         """`listed` are classes that count as if they had labels."""
         self._location, self._settings = location, load_settings(encoder=encoder, tune=tune)
         used = [*listed, *(name for label in dict.fromkeys(labels.values()) for name in kind.classes_in(label))]
-        self._kind, self._words, self._listed = kind, _class_words(classes, described, used), bool(classes)
+        self._kind, self._words, self._listed = kind, class_words(classes, described, used), bool(classes)
         if kind.drawn and location.is_file():
             raise InputError(f"--kind {kind.name} needs the images, and {location} holds only features")
         if kind.drawn and (described or tune is not None):
@@ -104,7 +104,7 @@ class FolderViews:
         return kind.seen(campaign, studied, contents) if studied else campaign
 
 
-def _class_words(classes: str | None, described: Sequence[str], used: Sequence[str]) -> dict[str, str | None]:
+def class_words(classes: str | None, described: Sequence[str], used: Sequence[str]) -> dict[str, str | None]:
     """For the classes of --classes and those that have labels."""
     descriptions = dict.fromkeys([*split_names(classes or ""), *used], "")
     if classes and len(descriptions) > MAX_CLASSES:

@@ -60,7 +60,7 @@ class Review:
     ) -> None:
         """`classes` have a label."""
         self.prelabels, self._model, self.rows, self.classes = prelabels, model, rows, classes
-        self.spread, self._witness = spread, witness or Witness(model, rows, classes, lambda: model.pool)
+        self.spread, self.witness = spread, witness or Witness(model, rows, classes, lambda: model.pool)
 
     def probabilities(self, rows: range) -> np.ndarray:
         """(rows, classes), for rows that follow one another."""
@@ -90,7 +90,7 @@ class Review:
     @cached_property
     def suspects(self) -> list[Suspect]:
         """The most doubtful first."""
-        model, rows, classes, pool = self._witness
+        model, rows, classes, pool = self.witness
         odds, likelier = slip_odds(pool(), model.source, model.guesses)
         return [
             Suspect(int(rows[model.source.rows[each]]), classes[likelier[each]], float(odds[each] / (1 + odds[each])))

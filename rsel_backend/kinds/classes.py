@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
+from rsel_backend.core.campaign import review
+from rsel_backend.core.examining import examined
 from rsel_backend.core.review import Review
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.campaign_learner import CampaignLearner
 from rsel_backend.kinds.follower import Placed
-from rsel_backend.kinds.kind import Learner, Lesson, Method, Use
+from rsel_backend.kinds.kind import OF_IMAGES, Learner, Lesson, Method, Use
+from rsel_backend.kinds.suggestions import Weighed
 from rsel_backend.kinds.task_review import ClassReview
 from rsel_backend.kinds.whole import Whole
 from rsel_backend.media.units import WHOLE_CLIP, WHOLE_IMAGE, Units
@@ -123,12 +126,34 @@ class Classes(Whole):
 class Clips(Classes):
     name = "clips"
     units = WHOLE_CLIP
+    refusals: ClassVar[Mapping[Use, str]] = {Use.MODEL: OF_IMAGES}
 
 
 class _Learner(CampaignLearner[Classes]):
     def row_labels(self, answer: Answer, placed: Placed) -> dict[int, str]:
         assert isinstance(answer, OneClass)
         return {placed.rows.start: answer.name}
+
+    def weigh(self, suggestions: Mapping[int, Answer], answers: Mapping[int, Answer]) -> Weighed:
+        """A suggestion that the others speak against gives way to the likelier class."""
+        rows = {task: own.rows.start for task, own in self.placed.items()}
+        if self.memo.get("asked") != (asked := (self._seen, rows, suggestions, self.kind)):
+            self.teach({**suggestions, **answers}, (), 0)
+            reviews = [self._overlay.review()] if self._overlay else []
+            if not reviews or len(reviews[0].witness.rows) < len(rows):
+                reviews.append(review(self.campaign))
+            self.memo.update(asked=asked, learnt=self.gather(reviews[0]).prelabels, found=list(map(examined, reviews)))
+        plain = super().weigh(suggestions, answers)
+        prelabels, chances = {**self.memo["learnt"], **plain.prelabels}, dict(plain.chances)
+        given, true = ({rows[task]: self.kind.to_text(each[task]) for task in each} for each in (suggestions, answers))  # type: ignore[arg-type]
+        for checked in (each.checked(given, true) for each in reversed(self.memo["found"])):
+            for task, row in ((task, rows[task]) for task in suggestions if rows[task] in checked.chances):
+                label, sure = checked.prelabels[row]
+                prelabels[task], chances[task] = Prelabel(self.kind.from_text(label), sure), checked.chances[row]
+        # Those that were answered then were learnt as sure ones, and the answer may have been deleted since.
+        return Weighed(
+            {task: each for task, each in prelabels.items() if task in chances or each.confidence < 1}, chances
+        )
 
     def gather(self, found: Review) -> Lesson:
         rows = {task: own.rows.start for task, own in self.placed.items()}

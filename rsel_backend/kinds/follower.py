@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from rsel_backend.kinds.kind import Kind, Learner, Method
+from rsel_backend.kinds.suggestions import Weighed, as_they_are, usual_chance
 from rsel_backend.media.units import Features
+from rsel_backend.studio.form import Answer
 from rsel_backend.views.subject import Learnt
 
 
@@ -38,8 +40,10 @@ class Follower(ABC, Generic[K, C]):
         self._campaign: C | None = None
         self.placed: dict[int, Placed] = {}
         self._seen: object = None  # what the views in use were made from
+        self.memo: dict[str, Any] = {}  # of slow work, from one round to the next
         if isinstance(earlier, type(self)) and (earlier.kind.units, earlier._method) == (kind.units, method):
             self._campaign, self.placed, self._seen = earlier._campaign, earlier.placed, earlier._seen
+            self.memo = earlier.memo
 
     @abstractmethod
     def begin(self, vectors: np.ndarray) -> C:
@@ -80,6 +84,11 @@ class Follower(ABC, Generic[K, C]):
         if (seen := studied and (studied.key, by_row)) != self._seen:
             self.look_through(studied, by_row)
             self._seen = seen
+
+    def weigh(self, suggestions: Mapping[int, Answer], answers: Mapping[int, Answer]) -> Weighed:
+        """By people's answers alone, so all are as likely."""
+        verdicts = [self.kind.agrees(suggestions[task], answers[task]) for task in suggestions.keys() & answers.keys()]
+        return as_they_are(suggestions, dict.fromkeys(suggestions, usual_chance(verdicts)))
 
     def _rows(self, tasks: Iterable[int]) -> list[int]:
         return sorted(row for task in tasks for row in self.placed[task].rows)

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from rsel_backend.core.campaign import Selector, Transfer
 from rsel_backend.kinds.claims import Claims, Spot
 from rsel_backend.kinds.layout import Layout
+from rsel_backend.kinds.suggestions import Weighed
 from rsel_backend.kinds.task_review import TaskReview
 from rsel_backend.media.units import Features, Units
 from rsel_backend.studio.form import A, Answer, Form, NoLabel, Prelabel
@@ -20,9 +21,13 @@ class Use(Enum):
 
     AUDIT = auto()
     CLASS_FOLDERS = auto()
+    MODEL = auto()  # making one, and importing labels
     REVIEW = auto()  # the dashboard's map and lists of images
     SEARCH = auto()  # by a text
     SHARING = auto()  # of a label among near-copies
+
+
+OF_IMAGES = "models and imports are for projects of images, and this is one of videos"
 
 
 class Method(NamedTuple):
@@ -94,6 +99,7 @@ class Lesson(NamedTuple):
     skills: Mapping[str, Skill] = {}
     doubts: Mapping[str, list[tuple[int, float]]] | None = None  # by claim, the tasks that it is least sure of
     worst_share: float = 1.0  # of the wrong pre-labels, those that the worst aspect is wrong in
+    suggested: Mapping[int, float] = {}  # by task, the chance that its suggestion is right
 
 
 class Learner(Protocol):
@@ -102,6 +108,9 @@ class Learner(Protocol):
 
     def see(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
         """Use these views from now on, for the tasks whose content they have. It comes after `follow`."""
+
+    def weigh(self, suggestions: Mapping[int, Answer], answers: Mapping[int, Answer]) -> Weighed:
+        """It comes before `teach`, since it may use what the learner has been taught for its own ends."""
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         """Replace all earlier answers. Neither those tasks nor the `barred` ones are proposed."""

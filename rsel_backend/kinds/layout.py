@@ -44,12 +44,14 @@ class Item(NamedTuple):
     file: str  # its path, within the folder of images
     size: Size
     answer: Answer
-    origin: str  # person, sheet, accepted or pre-label
+    origin: str  # person, sheet, imported, accepted or pre-label
     confidence: float | None
+    side: str = ""  # of a split
 
 
 class Layout(NamedTuple):
     title: str
-    # From the items and the listed classes to files, by their path in a folder whose images are under `images/`.
+    # From the items and the listed classes to files, by their path in a folder whose images are under `images/`,
+    # and there under their side.
     files: Callable[[Sequence[Item], Sequence[str]], dict[str, bytes]]
     keeps_origins: bool

@@ -6,10 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rsel_backend.core.campaign import Campaign, Selector, weigh_groups
-from rsel_backend.core.review import Prelabels
+from rsel_backend.core.campaign import Campaign, Selector, review, weigh_groups
+from rsel_backend.core.examining import SUSPECT_CHANCE, examined
+from rsel_backend.core.review import Prelabels, Suspect
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.layout import Album, Given, Layout
+from rsel_backend.kinds.trainer import ClassTrainer, Trainer
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import Answer
 from rsel_backend.views.study import Study
@@ -79,6 +81,7 @@ class Offline(Protocol):
     no_folders: str | None  # why images cannot be put into class folders
     blank_until: str  # when a new project gets pre-labels
     study: Studies
+    trainer: Trainer
 
     @property
     def drawn(self) -> Drawn | None: ...
@@ -114,6 +117,9 @@ class Offline(Protocol):
     def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
         """That campaign, through better views."""
 
+    def suspects(self, features: np.ndarray, labels: Mapping[int, str]) -> list[Suspect] | None:
+        """The rows whose labels the others speak against, the most doubtful first. None if features cannot tell."""
+
 
 class OfWholeImages:
     blank_until = "the names are read or a batch is labelled"
@@ -126,6 +132,7 @@ class OfflineClasses(OfWholeImages):
     noun, takes_several = "class", False
     measure, score = "Pre-labels that are right", "right"
     no_folders: str | None = None
+    trainer: Trainer = ClassTrainer()
 
     def config(self, classes: list[str]) -> str:
         return new_config(classes)
@@ -166,3 +173,12 @@ class OfflineClasses(OfWholeImages):
     def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
         assert isinstance(campaign, Campaign) and isinstance(studied, Studied)
         return studied.over(campaign, contents) or campaign
+
+    def suspects(self, features: np.ndarray, labels: Mapping[int, str]) -> list[Suspect]:
+        (campaign := Campaign(features)).label(labels.keys(), labels.values())
+        found = examined(review(campaign)).checked(labels, {})
+        wrong = (row for row in found.prelabels if found.chances[row] < SUSPECT_CHANCE)
+        return [
+            Suspect(row, found.prelabels[row][0], 1 - found.chances[row])
+            for row in sorted(wrong, key=found.chances.__getitem__)
+        ]

@@ -17,7 +17,7 @@ from rsel_backend.core.review import Review
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.campaign_learner import CampaignLearner
 from rsel_backend.kinds.follower import Placed
-from rsel_backend.kinds.kind import Learner, Lesson, Method, Segment, Use
+from rsel_backend.kinds.kind import OF_IMAGES, Learner, Lesson, Method, Segment, Use
 from rsel_backend.kinds.whole import Whole
 from rsel_backend.media.units import SEGMENT_SECONDS, SEGMENTS, Units
 from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
@@ -47,6 +47,7 @@ class Timelines(Whole):
     control_tags: ClassVar[tuple[str, ...]] = ("TimelineLabels",)
     units: ClassVar[Units] = SEGMENTS
     refusals: ClassVar[Mapping[Use, str]] = {
+        Use.MODEL: OF_IMAGES,
         Use.AUDIT: "timelines cannot be audited, since no two people draw the very same ranges",
         Use.CLASS_FOLDERS: "a timeline has many classes, so it fits in no class folder: export to .csv or .jsonl",
         Use.REVIEW: "a timeline has no one place on a map",

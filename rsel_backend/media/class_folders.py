@@ -10,6 +10,7 @@ from rsel_backend.media.decoding import suffix_of
 
 MAX_NAME_BYTES = 100
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\..*)?", re.IGNORECASE)
+_SPLIT_WORD = re.compile(r"(?<![^-._ 0-9])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)(?![^-._ 0-9])")
 
 
 def check_new_folder(folder: Path) -> None:
@@ -19,7 +20,7 @@ def check_new_folder(folder: Path) -> None:
         raise InputError(f"{folder} is in the way: give a new or empty folder, so that no stale image stays in it")
 
 
-def folder_names(classes: Iterable[str]) -> dict[str, str]:
+def folder_names(classes: Iterable[str], *, in_splits: bool = False) -> dict[str, str]:
     """A name for each class that is safe on any system, and distinct even where case is ignored."""
     names: dict[str, str] = {}
     taken = {"labels.csv", "certificate.json"}
@@ -29,9 +30,14 @@ def folder_names(classes: Iterable[str]) -> dict[str, str]:
         while name.casefold() in taken:
             number += 1
             name = f"{_safe(label)} ({number})"
-        names[label] = name
+        names[label] = unlike_a_split(name) if in_splits else name
         taken.add(name.casefold())
     return names
+
+
+def unlike_a_split(name: str) -> str:
+    """Hugging Face's loader would put all that lies under a class called `train` into that split. It heeds case."""
+    return _SPLIT_WORD.sub(lambda found: found[0].capitalize(), name)
 
 
 def file_name(path: str, data: bytes) -> str:

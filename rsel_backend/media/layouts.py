@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -44,6 +45,13 @@ def read_layout(paths: list[str]) -> Layout:
         else:
             ambiguous = bool(splits) or any(map(_telling, inside.values()))
             return Layout({row: parts[0] for row, parts in folders.items()}, splits, ambiguous)
+
+
+def split_of(paths: Sequence[str]) -> dict[int, str]:
+    """By position, where there are several: the first folder on the path that is named like a split."""
+    found = (next(filter(_SPLIT.fullmatch, PurePosixPath(path).parent.parts), None) for path in paths)
+    splits = {row: name for row, name in enumerate(found) if name}
+    return splits if len(set(splits.values())) > 1 else {}
 
 
 def _inside(folders: Folders) -> dict[str, set[str]]:

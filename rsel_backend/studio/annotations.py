@@ -9,11 +9,22 @@ from rsel_backend.studio.form import Answer, Form, NoLabel, Result
 
 # The id of an accepted label's result item, and the key in its `meta` that holds the label as it was accepted.
 ACCEPTED_MARK = "rsel-accepted"
+IMPORTED_MARK = "rsel-imported"  # the same, for a label that was imported as trusted
 # The key in `meta` of a sheet's verdict. It holds the label, the sheet's id, and whether it settles earlier answers.
 SHEET_MARK = "rsel-sheet"
 # Each item bears the mark, so a longer label stands in it as a digest.
 LONGEST_MARK = 300
 _WHOLE_LABEL = "rsel-label"  # in the first item of such a verdict
+
+
+class Mark(NamedTuple):
+    """Of the annotations that we write in bulk."""
+
+    key: str
+    noun: str
+
+
+ACCEPTED, IMPORTED = Mark(ACCEPTED_MARK, "accepted labels"), Mark(IMPORTED_MARK, "imported labels")
 
 
 class Vote(NamedTuple):
@@ -27,6 +38,7 @@ class Vote(NamedTuple):
     sheet: str | None = None  # that it was given on, at a glance
     settles: bool = False
     ground_truth: bool = False
+    imported: bool = False
 
 
 class Said(NamedTuple):
@@ -45,7 +57,7 @@ def read_annotations(
     for annotation in annotations:
         if annotation.get("was_cancelled"):
             reason = reason or NoLabel.SKIPPED
-        elif written := accepted_label(annotation, form):
+        elif written := marked_label(annotation, form):
             reason, accepted = NoLabel.ACCEPTED, written
         elif is_copied(annotation) or (annotation["id"] in copied and annotation.get("lead_time") is None):
             reason = NoLabel.COPIED
@@ -56,12 +68,18 @@ def read_annotations(
             prompted = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
             had_prediction = annotation.get("parent_prediction") is not None
             answer, sheet, settles = _sheet_mark(annotation, answer, form)
+            if imported := marked_label(annotation, form, IMPORTED) is not None:
+                # Only the mark can say which tags it leaves unknown.
+                given = form.from_text(_mark(annotation, IMPORTED_MARK))
+                answer = given if _reads_as(given, answer, form) else answer
             if added:
                 saved = datetime.fromisoformat(annotation["updated_at"])
                 answer = form.unasked(answer, [name for name, at in added.items() if saved <= at])
             at = annotation.get("created_at", "")
-            marks = sheet, settles, bool(annotation.get("ground_truth"))
-            votes.append(Vote(answer, prompted or bool(sheet), had_prediction, at, annotation["id"], *marks))
+            marks = sheet, settles, bool(annotation.get("ground_truth")), imported
+            votes.append(
+                Vote(answer, prompted or bool(sheet) or imported, had_prediction, at, annotation["id"], *marks)
+            )
             saved_at.append(annotation.get("updated_at", ""))
     if not votes:
         return Said(None, reason, accepted if reason is NoLabel.ACCEPTED else None, ())
@@ -78,9 +96,10 @@ def read_annotations(
 def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
     """None for a tie. Votes for classes that the config does not list count only if there are no others.
 
-    Ground truth outranks the rest.
+    Ground truth outranks the rest, and the project's own people outrank an import.
     """
     votes = list(votes)
+    votes = [vote for vote in votes if not vote.imported] or votes
     votes = [vote for vote in votes if form.no_label(vote.answer) is not NoLabel.UNLISTED] or votes
     return form.merge([vote.answer for vote in [vote for vote in votes if vote.ground_truth] or votes])
 
@@ -93,12 +112,13 @@ def is_copied(annotation: dict[str, Any]) -> bool:
     exported = annotation.get("import_id") is not None and not annotation.get("ground_truth")
     if annotation.get("lead_time") is not None or not (exported or annotation.get("parent_prediction") is not None):
         return False
-    return not any("origin" in item or item.get("id") in (ACCEPTED_MARK, SHEET_MARK) for item in _items(annotation))
+    return not any(
+        "origin" in item or item.get("id") in (ACCEPTED_MARK, IMPORTED_MARK, SHEET_MARK) for item in _items(annotation)
+    )
 
 
-def marked(answer: Answer, form: Form) -> Result:
-    """The result of an accepted label."""
-    return _with_mark(form.write(answer) or form.bearer, ACCEPTED_MARK, _brief(form.to_text(answer)))
+def marked(answer: Answer, form: Form, mark: Mark = ACCEPTED) -> Result:
+    return _with_mark(form.write(answer) or form.bearer, mark.key, _brief(form.to_text(answer)))
 
 
 def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
@@ -139,15 +159,19 @@ def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple
     match _mark(annotation, SHEET_MARK):
         case {"label": str(label), "sheet": str(sheet), "settles": bool(settles)}:
             given = form.from_text(str(_items(annotation)[0]["meta"].get(_WHOLE_LABEL, label)))
-            if _was_in_editor(annotation) or answer not in (given, form.read(form.write(given) or form.bearer or None)):
+            if _was_in_editor(annotation) or not _reads_as(given, answer, form):
                 return answer, None, settles
             return given, sheet, settles
     return answer, None, False
 
 
-def accepted_label(annotation: dict[str, Any], form: Form) -> Answer | None:
-    """The answer in an annotation that `rsel accept` wrote. Once anyone has saved it again, it is theirs."""
-    label = _mark(annotation, ACCEPTED_MARK)
+def _reads_as(given: Answer, answer: Answer, form: Form) -> bool:
+    return answer in (given, form.read(form.write(given) or form.bearer or None))
+
+
+def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) -> Answer | None:
+    """The answer in an annotation that we wrote in bulk. Once anyone has saved it again, it is theirs."""
+    label = _mark(annotation, mark.key)
     if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or _was_in_editor(annotation):
         return None
     created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))

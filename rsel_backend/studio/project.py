@@ -12,7 +12,8 @@ from rsel_backend.studio.client import StudioClient, StudioError
 # a project whose version is a backend's title calls that backend for every task.
 BACKEND_TITLE = "rsel"
 VERSION_PATTERN = re.compile(r"rsel-(\d+)")
-OUR_VERSIONS = re.compile(r"rsel-(\d+|held|accepted-[\d-]+)")
+IMPORTED_VERSION = "rsel-imported-"
+OUR_VERSIONS = re.compile(r"rsel-(\d+|held|(accepted|imported)-[\d-]+)")
 QUEUE_SAMPLING = "Uncertainty sampling"
 
 

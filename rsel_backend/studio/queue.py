@@ -49,6 +49,9 @@ class Queue(NamedTuple):
                     wanted[task] = Prediction(prediction.answer, 1.0)
                 elif tasks[task].label is None:
                     wanted[task] = Prediction(None, 1.0)
+            # What it was made from is gone, as when suggestions are taken back.
+            if prediction.answer and not self.prelabels and task in tasks and tasks[task].untouched:
+                wanted[task] = Prediction(None, 1.0)
             if task in tasks and tasks[task].outside and not tasks[task].finished:
                 wanted[task] = Prediction(None, 1.0)
         for least, front in ((PICK_SCORE, self.picks), (RESERVE_SCORE, self.reserve)):

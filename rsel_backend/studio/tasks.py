@@ -43,6 +43,11 @@ class Task(NamedTuple):
         return bool(sheets) and all(sheets)
 
     @property
+    def imported(self) -> bool:
+        """Whether its answer rests on an import alone."""
+        return bool(self.votes) and all(vote.imported for vote in self.votes)
+
+    @property
     def annotated(self) -> bool:
         return self.answer is not None or self.no_label is not None
 

@@ -9,7 +9,7 @@ from rsel_backend.errors import RselError
 from rsel_backend.kinds.tags.teaching import ANYTHING
 from rsel_backend.media.image_text import ImageTextEncoder
 from rsel_backend.media.regions import N_REGIONS, RegionEncoder, pack_regions
-from tests.support.data import COLOURS
+from tests.support.data import COLOURS, PixelEncoder
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
 WORDS = ["<pad>", "<eos>", "<unk>", "this", "is", "a", "photo", "of", ".", *COLOURS, "pagoda", "lake", "flower"]
@@ -33,11 +33,13 @@ def tiny_siglip(folder):
     return model
 
 
-def tiny_dinov2(folder):
+def tiny_dinov2(folder, patch_size=22):
     from transformers import Dinov2Config, Dinov2Model
 
     torch.manual_seed(0)
-    config = Dinov2Config(hidden_size=32, num_attention_heads=2, num_hidden_layers=5, image_size=154, patch_size=22)
+    config = Dinov2Config(
+        hidden_size=32, num_attention_heads=2, num_hidden_layers=5, image_size=154, patch_size=patch_size
+    )
     (model := Dinov2Model(config).eval()).save_pretrained(folder)
     return model
 
@@ -56,6 +58,16 @@ class InProcess:
 
     def close(self):
         pass
+
+
+def small_students(monkeypatch, folder, **sizes):
+    """Models are then made in this process, in a few steps, on a tiny encoder."""
+    tiny_dinov2(folder / "dinov2", **sizes)
+    monkeypatch.setenv("RSEL_TUNED_MODEL", str(folder / "dinov2"))
+    monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
+    monkeypatch.setattr("rsel_backend.model.student.MOST_SEEN", 160)
+    for module in ("views.workshop", "service.web.buttons"):
+        monkeypatch.setattr(f"rsel_backend.{module}.Workshop", InProcess)
 
 
 def know_colours(monkeypatch):

@@ -27,7 +27,7 @@ def slip_odds(pool: Pool, source: Labelled, guesses: Guesses | None) -> tuple[np
     judged = np.flatnonzero(np.bincount(classes)[classes] > 1)
     if n_classes < 2 or not len(judged):
         return odds, likelier
-    signs = _held_out(pool, source, guesses and guesses.among(np.arange(n_classes)), judged)
+    signs = held_out_signs(pool, source, guesses, judged)
     cases = np.random.default_rng(0).permutation(len(judged))[:MOST_CASES]
     table = softmax(signs @ _weights(signs[cases], classes[judged[cases]]), axis=1)
     own = np.arange(len(judged)), classes[judged]
@@ -37,9 +37,10 @@ def slip_odds(pool: Pool, source: Labelled, guesses: Guesses | None) -> tuple[np
     return odds, likelier
 
 
-def _held_out(pool: Pool, source: Labelled, guesses: Guesses | None, judged: np.ndarray) -> np.ndarray:
+def held_out_signs(pool: Pool, source: Labelled, guesses: Guesses | None, judged: np.ndarray) -> np.ndarray:
     """(judged, classes, 3): what a model that lacks each label says of its row."""
     (rows, classes), rng = source, np.random.default_rng(0)
+    guesses = guesses and guesses.among(np.arange(source.n_classes))
     if len(pool.adapted) > len(rows) + 2 * MOST_OTHERS:
         part = np.append(rows, rng.permutation(np.delete(np.arange(len(pool.adapted)), rows))[:MOST_OTHERS])
         pool, guesses = pool.part(part), guesses and guesses._replace(table=guesses.table[part])

@@ -3,17 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import nlargest
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import expit, logit
 
 from rsel_backend.kinds.boxes.claims import all_drawn, box_claim, read_claim
 from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.boxes.finder import Finder
 from rsel_backend.kinds.boxes.review import BoxReview
+from rsel_backend.kinds.boxes.scoring import tally
 from rsel_backend.kinds.boxes.sighting import Surveyed
 from rsel_backend.kinds.follower import Follower
 from rsel_backend.kinds.kind import Lesson, Proposal
+from rsel_backend.kinds.suggestions import Weighed, as_they_are
 from rsel_backend.studio.form import Answer, Prelabel
 from rsel_backend.views.subject import Learnt
 
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
 MOST_DOUBTED, LEAST_DOUBT = 500, 0.02
 # The confidence of a whole image is fitted on few, so its log odds may be this far off.
 SPREAD = 1.5
+GAP_WEIGHT = 4  # in log odds, against a suggestion that shares no box with the detector
 
 
 class BoxLearner(Follower["Boxes", Finder]):
@@ -42,6 +47,21 @@ class BoxLearner(Follower["Boxes", Finder]):
         }
         finder.skipped, finder.verdicts = set(self._rows({*answers, *barred})), {}
         finder.classes, finder.n_rounds = kind.classes, n_rounds
+
+    def weigh(self, suggestions: Mapping[int, Answer], answers: Mapping[int, Answer]) -> Weighed:
+        """The further one is from what the detector finds, the more it is doubted. It learns from people alone."""
+        plain = super().weigh(suggestions, answers)
+        self.teach(answers, (), 0)
+        tasks, gaps = self._tasks(), {}
+        for row, (guess, _) in self.campaign.guesses().items():
+            if isinstance(given := suggestions.get(tasks[row]), Drawing) and tasks[row] not in answers:
+                n_right, n_drawn, n_true, _ = tally(guess, given, self.kind.iou)
+                gaps[tasks[row]] = 1 - (2 * n_right + 1) / (n_drawn + n_true + 1)
+        usual = fmean(gaps.values()) if gaps else 0
+        shifts = {task: GAP_WEIGHT * (usual - gaps.get(task, usual)) for task in suggestions}
+        return as_they_are(
+            suggestions, {task: float(expit(logit(plain.chances[task]) + shifts[task])) for task in shifts}
+        )
 
     def hear(self, claims: Mapping[int, Sequence[str]]) -> None:
         said = {task: filter(None, map(read_claim, own)) for task, own in claims.items()}

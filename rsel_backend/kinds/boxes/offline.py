@@ -14,8 +14,10 @@ from rsel_backend.kinds.boxes.finder import Finder
 from rsel_backend.kinds.boxes.scoring import tally
 from rsel_backend.kinds.boxes.sighting import Surveyed
 from rsel_backend.kinds.boxes.survey import Survey
+from rsel_backend.kinds.boxes.trainer import BoxTrainer
 from rsel_backend.kinds.layout import Album, Given
 from rsel_backend.kinds.offline import Drawn, Picker, Pupil, Table
+from rsel_backend.kinds.trainer import Trainer
 from rsel_backend.studio.config_writing import new_boxes_config
 from rsel_backend.views.subject import Learnt, Studies
 from rsel_backend.views.teaching import OneClassEach, Teaching
@@ -28,6 +30,7 @@ class OfflineBoxes:
     blank_until = "a detector has learnt from the first labels"
     no_folders: str | None = "an image can have many boxes, so it fits in no class folder"
     study: Studies = Survey
+    trainer: Trainer = BoxTrainer()
 
     @property
     def drawn(self) -> Drawn | None:
@@ -80,6 +83,9 @@ class OfflineBoxes:
         assert isinstance(campaign, Finder) and isinstance(studied, Surveyed)
         campaign.see(studied, contents)
         return campaign
+
+    def suspects(self, features: np.ndarray, labels: Mapping[int, str]) -> None:
+        return None
 
 
 class _Drawn:

@@ -78,6 +78,11 @@ class Survey:
                         due = time.monotonic() + (wait := min(GROWTH * wait, MOST_SECONDS))
             yield self._made(kept, found)
 
+    def detector(self) -> tuple[Kept, int]:
+        """Train one, and look at no other image. Also returns the number of patches that it cuts an image into."""
+        camera = Camera(self._encoders, self._subject, schooling.patches_for(self._labels, self._learnt))
+        return self._judged(self._trained(self._read(), camera), camera), camera.lens.n_patches
+
     def _trained(self, kept: Kept, camera: Camera) -> Kept:
         if (key := schooling.key_of(self._labels if self._learnt else {}, self._learnt, camera)) == kept.key:
             return kept

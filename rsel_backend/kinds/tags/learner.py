@@ -9,6 +9,7 @@ from rsel_backend.core.tags.deciding import Rules, distinct_sets
 from rsel_backend.core.tags.tagger import Guessed, Tagger
 from rsel_backend.kinds.follower import Follower
 from rsel_backend.kinds.kind import Lesson, Proposal, Skill
+from rsel_backend.kinds.suggestions import Weighed, as_they_are
 from rsel_backend.kinds.tags.claims import claim_of, read_claim
 from rsel_backend.kinds.tags.form import TagSet
 from rsel_backend.kinds.tags.review import TagReview
@@ -41,6 +42,21 @@ class TagLearner(Follower["Tags", Tagger]):
         tagger.tag({self.placed[task].rows.start: kind.taught(each) for task, each in self._answers.items()})
         tagger.skip(self._rows({*answers, *barred}))
         tagger.n_rounds = n_rounds
+
+    def weigh(self, suggestions: Mapping[int, Answer], answers: Mapping[int, Answer]) -> Weighed:
+        """Each tag of a suggestion is set against what the other images say of it."""
+        slips = 1 - next(iter(super().weigh(suggestions, answers).chances.values()))
+        self.teach({**suggestions, **answers}, (), 0)
+        (rows, ticked, known), odds = self.campaign.guessed.source, self.campaign.guessed.decided.chances
+        chances = np.clip(odds[rows], 1e-3, 1 - 1e-3)
+        # Half of the slips miss a tag, and half add one.
+        missed, added = (min(slips / 2 / max(each.sum(axis=1).mean(), 1), 0.5) for each in (ticked, ~ticked))
+        has, lacks = chances * np.where(ticked, 1 - missed, missed), (1 - chances) * np.where(ticked, added, 1 - added)
+        right = np.where(known, np.where(ticked, has, lacks) / (has + lacks), 1).prod(axis=1)
+        by_task = dict(zip(np.array(list(self.placed))[rows].tolist(), right.tolist(), strict=True))
+        given = as_they_are(suggestions, {task: by_task.get(task, 1 - slips) for task in suggestions})
+        learnt = {task: each for task, each in self.lesson().prelabels.items() if task not in answers}
+        return given._replace(prelabels={**learnt, **given.prelabels})
 
     def hear(self, claims: Mapping[int, Sequence[str]]) -> None:
         self.campaign.hear({self.placed[task].rows.start: dict(map(read_claim, own)) for task, own in claims.items()})

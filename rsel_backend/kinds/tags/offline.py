@@ -5,11 +5,16 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from rsel_backend.core.campaign import Selector
+from rsel_backend.core.review import Suspect
 from rsel_backend.core.tags.tagger import Tagger
 from rsel_backend.core.tags.tagging import Tagging
 from rsel_backend.kinds.offline import OfWholeImages, Picker, Pupil, Table
+from rsel_backend.kinds.tags.claims import read_claim
+from rsel_backend.kinds.tags.review import TagReview
 from rsel_backend.kinds.tags.table import NO_TAGS, read_table
 from rsel_backend.kinds.tags.teaching import SeveralTags
+from rsel_backend.kinds.tags.trainer import TagTrainer
+from rsel_backend.kinds.trainer import Trainer
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.views.subject import Learnt, Studied
 from rsel_backend.views.teaching import Teaching
@@ -20,6 +25,7 @@ class OfflineTags(OfWholeImages):
     noun, takes_several = "tag", True
     measure, score = "F1 of the pre-labels' tags", "F1"
     no_folders: str | None = "an image can have many tags, so it fits in no class folder"
+    trainer: Trainer = TagTrainer()
 
     def config(self, classes: list[str]) -> str:
         return new_config(classes, "multiple")
@@ -60,3 +66,13 @@ class OfflineTags(OfWholeImages):
         assert isinstance(campaign, Tagger) and isinstance(studied, Studied)
         campaign.see(studied.of_rows(contents))
         return campaign
+
+    def suspects(self, features: np.ndarray, labels: Mapping[int, str]) -> list[Suspect]:
+        (tagger := Tagger(features)).label(labels.keys(), labels.values())
+        if not tagger.tags:
+            return []
+        found = TagReview(tagger.guessed, tagger.space, np.arange(len(features)), labels).suspects()
+        return [
+            Suspect(row, Tagging(Tagging.of(given).ticked ^ {read_claim(claim)[0]}).text, score)
+            for row, given, claim, score, _ in found
+        ]

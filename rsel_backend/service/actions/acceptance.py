@@ -16,8 +16,8 @@ from rsel_backend.service.state.audits import Attempt, Audit, Frozen, Outcome, S
 from rsel_backend.service.state.ledger import Accepted
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import now
-from rsel_backend.studio.accepted import AcceptedLabels, Removal
 from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.marked import MarkedLabels, Removal
 from rsel_backend.studio.tasks import count_untouched
 from rsel_backend.text import percent
 
@@ -253,5 +253,5 @@ def undo(visit: Visit) -> Undone:
         return Undone(_annotations(visit).remove(), n_unwritten)
 
 
-def _annotations(visit: Visit) -> AcceptedLabels:
-    return AcceptedLabels(visit.client, visit.project.id, visit.kind)
+def _annotations(visit: Visit) -> MarkedLabels:
+    return MarkedLabels(visit.client, visit.project.id, visit.kind)

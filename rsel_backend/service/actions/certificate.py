@@ -8,18 +8,19 @@ from pydantic import BaseModel
 
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.service.actions.acceptance import project_risk
+from rsel_backend.service.actions.appraisal import appraise
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.glances import Glances, glances
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Attempt, Audit, Outcome, State
-from rsel_backend.service.state.records import now
+from rsel_backend.service.state.records import Appraisal, now
 
 PROMISE = (
     "For each certificate: with probability at least `confidence`, at least `precision` of its `n_accepted` labels "
     "were right when they were accepted, given that the audit's own labels are. It covers all classes together, "
     "unless `each_class` is true. Pre-labels are not covered. With a `whole_set`, at least its `accuracy` of all "
-    "`n_labels` were right, given that people's labels and sheet verdicts are. "
+    "`n_labels` were right, given that people's labels, sheet verdicts and labels imported as trusted are. "
     "Each audit, and each promise tried on one, was another chance to "
     "be misled: `audits` lists them all, and the chance that any certificate is false is at most `overall_risk`."
 )
@@ -148,6 +149,7 @@ class Document(BaseModel):
     certificates: list[Certificate]
     audits: list[AuditEntry]
     sheets: Glances
+    suggestions: Appraisal | None
 
 
 def document(visit: Visit, exported: DataSet) -> Document:
@@ -187,4 +189,5 @@ def document(visit: Visit, exported: DataSet) -> Document:
         certificates=certificates,
         audits=list(map(AuditEntry.of, ledger.audits)),
         sheets=glances(visit.store.sheet_book(visit.project).tally(), visit.tasks, ledger.plan, ledger.audits),
+        suggestions=appraise(visit.suggestions, visit.tasks, ledger, visit.kind),
     )

@@ -10,7 +10,7 @@ from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.studio.form import Answer, NoLabel
 
-Origin = Literal["person", "sheet", "accepted", "pre-label"]
+Origin = Literal["person", "sheet", "imported", "accepted", "pre-label"]
 
 
 class Entry(NamedTuple):
@@ -47,7 +47,7 @@ def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> D
     for task, now in visit.tasks.items():
         if now.answer:
             if (reason := kind.no_label(answer := kind.renamed(now.answer, names))) is None:
-                found[task] = answer, "sheet" if now.glanced else "person", 1.0
+                found[task] = answer, "imported" if now.imported else "sheet" if now.glanced else "person", 1.0
             elif reason is NoLabel.UNLISTED:
                 left_out.update(kind.classes_in(answer))
         elif now.accepted:

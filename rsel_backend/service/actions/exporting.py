@@ -2,84 +2,92 @@
 
 import json
 import shlex
-from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
-from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling, write_bytes
 from rsel_backend.kinds.kind import Use
-from rsel_backend.kinds.layout import Item, Layout, Size
-from rsel_backend.media.class_folders import file_name, folder_names
-from rsel_backend.media.decoding import upright_size
-from rsel_backend.progress import tracked
 from rsel_backend.service.actions.acceptance import unwritten
 from rsel_backend.service.actions.certificate import Document, document
-from rsel_backend.service.actions.data_set import DataSet, Entry, data_set
-from rsel_backend.service.actions.served_files import original_address
+from rsel_backend.service.actions.data_set import DataSet, data_set
+from rsel_backend.service.actions.export_files import Writer, table
+from rsel_backend.service.actions.splitting import Split, divide
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import State
 from rsel_backend.studio.form import NoLabel
-from rsel_backend.text import count, csv_bytes
+from rsel_backend.text import count
 
-Format = Literal["csv", "jsonl", "folders", "coco", "yolo"]
+Format = Literal["csv", "jsonl", "folders", "huggingface", "coco", "yolo"]
 Say = Callable[[str], None]
-T = TypeVar("T")
 
 
 def export(
-    visit: Visit, output: Path, form: Format, note: Say, *, prelabels: bool = False, renames: Iterable[str] = ()
+    visit: Visit,
+    output: Path,
+    form: Format,
+    note: Say,
+    *,
+    prelabels: bool = False,
+    renames: Iterable[str] = (),
+    split: Split | None = None,
 ) -> tuple[str, Path, int]:
     """Returns what was written, in words; where the certificate is; and how many images could not be fetched."""
     if form == "folders":
         visit.check_use(Use.CLASS_FOLDERS)
+    elif form == "huggingface":
+        visit.check_use(Use.MODEL)
     elif form not in ("csv", "jsonl", *visit.kind.layouts):
         raise InputError(
             f"{form.upper()} holds boxes, and this project is one of {visit.kind.name}: export to .csv or .jsonl"
         )
+    if split and form == "coco" and not is_folder(output, form):
+        raise InputError("a split of COCO has a file for each side: give a folder's name, with --format coco")
     found = data_set(visit, prelabels=prelabels, renames=renames)
+    n_unlabelled, sides = len(visit.tasks) - len(found.entries), {}
+    if split and found.entries:
+        sides = divide(visit, found.entries, split, note)
+        found = found._replace(entries=[each for each in found.entries if each.task in sides])
     proof, entries, n_lost = document(visit, found), found.entries, 0
     _warn(visit, found, proof, note)
     if not entries:
         raise InputError(f"project {visit.project.id} has no labels to export yet")
     certificate = json.dumps(proof.model_dump(mode="json"), indent=2).encode() + b"\n"
-    layout = visit.kind.layouts.get(form)
+    layout, writer = visit.kind.layouts.get(form), Writer(visit, entries, sides, note)
     if is_folder(output, form):
         with filling(output):
             if layout:
-                files, n_lost = _laid_out(visit, entries, layout, output, note)
+                files, n_lost = writer.laid_out(layout, output)
                 for name, data in files.items():
                     (output / name).parent.mkdir(parents=True, exist_ok=True)
                     write_bytes(output / name, data, durable=False)
             else:
-                n_lost = _write_folders(visit, entries, output, note)
+                n_lost = writer.class_folders(output) if form == "folders" else writer.described_images(output)
             write_bytes(beside := output / "certificate.json", certificate)
     else:
         if layout:
-            files, n_lost = _laid_out(visit, entries, layout, None, note)
+            files, n_lost = writer.laid_out(layout, None)
             data = b"".join(files.values())
         elif form == "csv":
-            data = _csv([entry.row(visit.kind) for entry in entries])
+            data = table(list(map(writer.row, entries)))
         else:
-            data = "".join(json.dumps(entry.row(visit.kind, typed=True)) + "\n" for entry in entries).encode()
+            data = "".join(json.dumps(writer.row(entry, typed=True)) + "\n" for entry in entries).encode()
         # The labels take their place only once their certificate is written too.
         with atomic(output) as partial:
             partial.write_bytes(data)
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
-    if n_left := len(visit.tasks) - len(entries):
+    if n_unlabelled:
         n_more = 0 if prelabels else len(visit.saved.prelabels)
         more = f" On the command line, --prelabels adds {n_more:,}." * bool(n_more)
-        note(f"Left out {count(n_left, 'task')} with no label.{more}")
+        note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
     origins = ", ".join(f"{number:,} {origin}" for origin, number in proof.origins.items())
     return f"{count(len(entries), 'label')} ({origins})", beside, n_lost
 
 
 def is_folder(output: Path, form: Format) -> bool:
     """COCO is one file where its name says so, and otherwise comes with the images."""
-    return form in ("folders", "yolo") or (form == "coco" and output.suffix.lower() != ".json")
+    return form in ("folders", "huggingface", "yolo") or (form == "coco" and output.suffix.lower() != ".json")
 
 
 def _warn(visit: Visit, found: DataSet, proof: Document, note: Say) -> None:
@@ -116,70 +124,3 @@ def _warn(visit: Visit, found: DataSet, proof: Document, note: Say) -> None:
             f"Warning: corrected answers show {count(each.n_overturned, 'more wrong pre-label')} in audit {each.audit} "
             f"than its certificate rests on. To certify anew, run `{accept} --undo` and then `{accept}`."
         )
-
-
-def _write_folders(visit: Visit, found: list[Entry], output: Path, note: Say) -> int:
-    """Returns how many images could not be fetched."""
-    folders = folder_names({visit.kind.to_text(entry.answer) for entry in found})
-    for folder in folders.values():
-        (output / folder).mkdir(parents=True)
-
-    def copy(entry: Entry, data: bytes) -> str:
-        file = f"{folders[visit.kind.to_text(entry.answer)]}/{entry.task}-{file_name(entry.path, data)}"
-        write_bytes(output / file, data, durable=False)
-        return file
-
-    files = [each or "" for each in _with_images(visit, found, copy, "Copying images", note)]
-    rows = [entry.row(visit.kind) | {"file": file} for entry, file in zip(found, files, strict=True)]
-    write_bytes(output / "labels.csv", _csv(rows))
-    return files.count("")
-
-
-def _laid_out(
-    visit: Visit, found: list[Entry], layout: Layout, output: Path | None, note: Say
-) -> tuple[dict[str, bytes], int]:
-    """The layout's files, and how many images could not be fetched. The images go to `output`, if there is one."""
-    paths = Counter(entry.path for entry in found)
-    if output:
-        (output / "images").mkdir()
-
-    def item(entry: Entry, data: bytes) -> Item:
-        size, file = Size(*upright_size(data)), f"{entry.task}-{file_name(entry.path, data)}"
-        if output:
-            write_bytes(output / "images" / file, data, durable=False)
-        elif entry.path and paths[entry.path] == 1:
-            file = entry.path
-        return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence)
-
-    items = list(
-        filter(None, _with_images(visit, found, item, "Copying images" if output else "Measuring images", note))
-    )
-    if n_turned := sum(each.size.orientation != 1 for each in items):
-        note(f"Boxes lie on the upright image, so your loader must apply the EXIF turn of {count(n_turned, 'image')}.")
-    if not layout.keeps_origins and (n_unchecked := sum(each.origin in ("accepted", "pre-label") for each in items)):
-        note(f"{layout.title} does not say which {n_unchecked:,} of these labels are a model's. COCO does.")
-    return layout.files(items, visit.kind.classes), len(found) - len(items)
-
-
-def _with_images(
-    visit: Visit, found: list[Entry], work: Callable[[Entry, bytes], T], doing: str, note: Say
-) -> list[T | None]:
-    """None for each that cannot be fetched."""
-
-    def one(entry: Entry) -> T | None:
-        try:
-            return work(entry, fetcher.fetch(entry.task, original_address(entry.image)))
-        except UnreadableImage as error:
-            note(f"Task {entry.task}, {entry.path[:200]}: {error}.")
-            return None
-
-    pool = ThreadPoolExecutor(4)
-    with closing(visit.settings.fetcher(visit.client)) as fetcher:
-        try:
-            return [job.result() for job in tracked(doing, [pool.submit(one, entry) for entry in found])]
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _csv(rows: list[dict[str, object]]) -> bytes:
-    return csv_bytes(list(rows[0]), (list(row.values()) for row in rows))

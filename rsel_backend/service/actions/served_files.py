@@ -4,6 +4,7 @@ import re
 from urllib.parse import quote, unquote
 
 _SERVED = re.compile(r"(?P<home>/data/local-files/\?d=[0-9a-f]{12})/(images/(?P<file>.+)|previews/(?P<shown>.+)\.jpg)")
+_UPLOADED = re.compile(r".*upload/\d+/([0-9a-f]{8}-)?")
 
 
 def served_address(home: str, file: str) -> str:
@@ -23,3 +24,10 @@ def image_path(image: str) -> str:
     if "/data/local-files/?d=" in image:
         return unquote(image.partition("?d=")[2])
     return "" if image[:5].lower() == "data:" else unquote(image.partition("?")[0].rpartition("/")[2])
+
+
+def long_path(image: str) -> str:
+    """As `image_path`, but with the folders of an address. An upload loses the mark that it was given."""
+    if "/data/local-files/?d=" in image or image[:5].lower() == "data:":
+        return image_path(image)
+    return _UPLOADED.sub("", unquote(re.sub(r"^\w+://([^/]*@)?", "", image.partition("?")[0])))

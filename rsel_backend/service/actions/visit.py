@@ -4,7 +4,13 @@ from functools import cached_property
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
-from rsel_backend.service.actions.serving import added_classes, kind_of, unasked_until
+from rsel_backend.service.actions.serving import (
+    added_classes,
+    kind_of,
+    read_suggestions,
+    standing_suggestions,
+    unasked_until,
+)
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.audits import Audit
 from rsel_backend.service.state.prelabels import Saved, load_prelabels
@@ -58,6 +64,10 @@ class Visit:
     def tasks(self) -> dict[int, Task]:
         """With the accepted labels that hold, whether or not they were written."""
         return self.ledger.applied(self.written_tasks, self.kind)
+
+    @cached_property
+    def suggestions(self) -> dict[int, Answer]:
+        return standing_suggestions(read_suggestions(self.store.requests(self.project), self.kind), self.tasks)
 
     @cached_property
     def drafted(self) -> set[int]:

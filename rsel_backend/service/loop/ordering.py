@@ -39,7 +39,8 @@ class Ordering:
             (vote.at, task)
             for task, found in after.tasks.items()
             for vote in found.votes[:1]
-            if vote.had_prediction and not vote.sheet and task in before.tasks and before.tasks[task].untouched
+            if vote.had_prediction and not (vote.sheet or vote.imported)
+            if task in before.tasks and before.tasks[task].untouched
         )
         for _, task in answered:
             self._n_strays = 0 if task in queued else self._n_strays + 1

@@ -33,8 +33,10 @@ def _rounded(number: int) -> int:
 
 
 def pace(tasks: Mapping[int, Task]) -> float | None:
-    """Seconds from one label to the next, over all annotators together. Breaks and sheets do not count."""
-    stamps = sorted(vote.at for task in tasks.values() for vote in task.votes if vote.at and not vote.sheet)
+    """Seconds from one label to the next, over all annotators together. Breaks, sheets and imports do not count."""
+    stamps = sorted(
+        vote.at for task in tasks.values() for vote in task.votes if vote.at and not (vote.sheet or vote.imported)
+    )
     gaps = np.diff([datetime.fromisoformat(each).timestamp() for each in stamps[-RECENT_LABELS:]])
     gaps = np.abs(gaps[gaps < BREAK_SECONDS])
     return float(gaps.mean()) if len(gaps) >= LEAST_LABELS else None

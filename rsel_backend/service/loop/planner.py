@@ -18,6 +18,7 @@ from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.matcher import Matcher
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.studier import Seen, Studier
+from rsel_backend.service.loop.suggester import Suggested
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
@@ -80,6 +81,7 @@ class Planner:
     def requested(self, reading: Reading) -> list[int]:
         """Those that are yet to be labelled."""
         asked = [*list(self._requests), *(self.checkpoint.requested if self.checkpoint else ())]
+        asked += reading.asked.sample
         return [task for task in dict.fromkeys(asked) if task in reading.tasks and reading.tasks[task].untouched]
 
     def must_resume(self, reading: Reading) -> bool:
@@ -104,6 +106,8 @@ class Planner:
             return "the label config changed"
         if reading.ledger.plan and last.budget_start is not None:
             return "a plan has taken the budget's place"
+        if last.requests != reading.asked.stamp:
+            return "suggestions or a sample came or went"
         if self._requests:
             return "tasks were queued"
         if self._studier.has_answered and _key(self._seen(kind)) != last.views:
@@ -166,15 +170,15 @@ class Planner:
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
         copies, claims = self.matcher.groups, self._hearer.claims(reading)
-        learner, originals = self._taught_learner(reading, current, claims, number - 1, seen, copies)
-        picks = learner.propose(
-            max(0, n_picks - len(requested)), queued={originals.get(task, task) for task in requested}
+        learner, originals, suggested = self._taught_learner(reading, current, claims, number - 1, seen, copies)
+        picks = suggested.propose(
+            learner, max(0, n_picks - len(requested)), {originals.get(task, task) for task in requested}
         )
         picks = picks._replace(tasks=requested + picks.tasks)
         if left is not None:
             n_reserve = min(n_reserve, left - len(requested))
-        reserve = learner.propose(n_reserve, queued={originals.get(task, task) for task in picks.tasks})
-        lesson = _shared(learner.lesson(), originals)
+        reserve = suggested.propose(learner, n_reserve, {originals.get(task, task) for task in picks.tasks})
+        lesson = _shared(suggested.into(learner.lesson(), answers), originals)
         waiting = [each.confidence for task, each in lesson.prelabels.items() if tasks[task].untouched]
         made = Round(
             number=number,
@@ -204,6 +208,7 @@ class Planner:
             copies=copies,
             merged=options.merge_copies,
             claims=claims,
+            requests=reading.asked.stamp,
         )
         for _ in range(n_requests):
             self._requests.popleft()
@@ -227,8 +232,8 @@ class Planner:
         source = self._last_source(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
         n_rounds, copies, seen = last.round.number - 1, self.matcher.groups, self._seen(kind)
-        learner, originals = self._taught_learner(reading, usable, last.claims, n_rounds, seen, copies)
-        lesson = _shared(learner.lesson(), originals)
+        learner, originals, suggested = self._taught_learner(reading, usable, last.claims, n_rounds, seen, copies)
+        lesson = _shared(suggested.into(learner.lesson(), usable), originals)
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
@@ -253,7 +258,7 @@ class Planner:
         n_rounds: int,
         seen: Seen | None,
         copies: Groups,
-    ) -> tuple[Learner, dict[int, int]]:
+    ) -> tuple[Learner, dict[int, int], Suggested]:
         """With the original of each copy."""
         options, copies = reading.options, copies if reading.options.merge_copies else []
         originals = originals_of(copies, answers, {task for task in answers if reading.kind.no_label(answers[task])})
@@ -275,9 +280,10 @@ class Planner:
         self._learner.see(seen.studied if seen else None, same)
         self._learner.weigh_groups(group_sizes(originals))
         own = {task: answer for task, answer in answers.items() if task in images}
-        self._learner.teach(own, barred & images.keys(), n_rounds)
+        suggested = Suggested.of(reading, self._learner, images, originals, own, barred)
+        self._learner.teach(own, (barred | suggested.doubts.keys()) & images.keys(), n_rounds)
         self._learner.hear({task: each for task, each in claims.items() if task in images and task not in own})
-        return self._learner, originals
+        return self._learner, originals, suggested
 
     def _seen(self, kind: Kind) -> Seen | None:
         """The newest views, without their names if those were of another config."""

@@ -3,15 +3,16 @@
 import logging
 from collections import Counter
 
+from rsel_backend.service.actions.appraisal import appraise
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.ordering import Ordering
-from rsel_backend.service.loop.planner import Planner
+from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.state.audits import Plan, State
-from rsel_backend.service.state.records import PlanStatus, Status
+from rsel_backend.service.state.records import Appraisal, PlanStatus, Status
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project
@@ -48,6 +49,7 @@ class Reporter:
                 update={"activity": "starting", "loading": True, "error": None, "background": None}
             )
         self._saved: Status | None = None
+        self._appraised: tuple[Reading, Planned | None, Appraisal | None] | None = None
 
     def report(self, reading: Reading, activity: str, *, batch_queued: bool = False) -> None:
         tasks, budget, n_left = reading.tasks, reading.budget, self._publisher.n_left
@@ -99,6 +101,7 @@ class Reporter:
             n_to_audit=reading.n_to_audit,
             left_out=left_out,
             failures=self._intake.failures,
+            suggestions=self._appraise(reading),
         )
         if len(status.failures) > len(self.status.failures):
             logger.warning(
@@ -123,6 +126,14 @@ class Reporter:
 
     def report_error(self, message: str) -> None:
         self._save(self.status.model_copy(update={"error": message}))
+
+    def _appraise(self, reading: Reading) -> Appraisal | None:
+        planned, last = self._planner.planned, self._appraised
+        if last is None or last[0] is not reading or last[1] is not planned:
+            chances = planned.lesson.suggested if planned else {}
+            last = reading, planned, appraise(reading.suggestions, reading.tasks, reading.ledger, reading.kind, chances)
+        self._appraised = last
+        return last[2]
 
     def _save(self, status: Status) -> None:
         self.status = status  # first, since the dashboard must show an error of the store itself

@@ -4,14 +4,22 @@ import logging
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import roomier
-from rsel_backend.service.actions.serving import added_classes, keep_kind, kind_of, unasked_until
+from rsel_backend.service.actions.serving import (
+    added_classes,
+    keep_kind,
+    kind_of,
+    read_suggestions,
+    standing_suggestions,
+    unasked_until,
+)
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.ledger import Ledger
+from rsel_backend.studio.form import Answer
 from rsel_backend.studio.project import Project, find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
@@ -46,6 +54,14 @@ class Replaced(Exception):
     """Another project has the id now."""
 
 
+class Asked(NamedTuple):
+    """The store's requests, as one kind reads them."""
+
+    stamp: str
+    suggestions: dict[int, tuple[Answer, int]]
+    sample: list[int]
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """A project at one moment. It never changes, so other threads may hold it."""
@@ -57,6 +73,7 @@ class Reading:
     ledger: Ledger
     in_full: bool  # all tasks were read, since something may have gone without a trace
     labelled_at: float  # when a task was last seen to change
+    asked: Asked
 
     @property
     def budget(self) -> int | None:
@@ -67,6 +84,10 @@ class Reading:
     def served(self) -> dict[int, Task]:
         """The tasks that are not outside the campaign's tab."""
         return {task: found for task, found in self.tasks.items() if not found.outside}
+
+    @cached_property
+    def suggestions(self) -> dict[int, Answer]:
+        return standing_suggestions(self.asked.suggestions, self.tasks)
 
     @cached_property
     def n_to_audit(self) -> int:
@@ -115,6 +136,8 @@ class Sync:
         if self._book.revision() != self._ledger.revision:  # `rsel audit` and `rsel accept` reach us through the store
             self._ledger = self._book.ledger()
             self._asked |= Wake.CHANGES
+        if self.reading and self._store.requests_stamp(self.project) != self.reading.asked.stamp:
+            self._asked |= Wake.CHANGES
         if self.reading is None or self._asked or self._clock() - self._polled_at > POLL_SECONDS:
             self.reading = self._read()
             self._asked, self._polled_at = Wake.NOTHING, self._clock()
@@ -152,7 +175,14 @@ class Sync:
         if before and mirror.tasks != before:
             self._labelled_at = self._clock()
         tasks = self._ledger.applied(mirror.tasks, kind)
-        return Reading(project, options, kind, tasks, self._ledger, in_full, self._labelled_at)
+        return Reading(project, options, kind, tasks, self._ledger, in_full, self._labelled_at, self._requests(kind))
+
+    def _requests(self, kind: Kind) -> Asked:
+        stamp, last = self._store.requests_stamp(self.project), self.reading
+        if last and (last.asked.stamp, last.kind) == (stamp, kind):
+            return last.asked
+        requests = self._store.requests(self.project)
+        return Asked(stamp, read_suggestions(requests, kind), requests.sample)
 
     def _kind(self, options: Options, *, anew: bool = False) -> Kind:
         if anew or self._config != (self.project.label_config, options) or self._mirror is None:

@@ -185,6 +185,14 @@ class AuditBook:
         with self._database.transaction(write=True) as db:
             self._move(db, audit.number, State.WRITTEN)
 
+    def withdraw(self, seen: Ledger, tasks: Collection[int]) -> None:
+        """Some accepted labels, so that people label those tasks. What was proven of the set can only get better."""
+        with self._changing(seen) as db:
+            db.executemany(
+                "UPDATE accepted SET withdrawn = 1 WHERE project = ? AND task = ?",
+                [(self._key, task) for task in tasks],
+            )
+
     def undo(self, seen: Ledger) -> None:
         """Withdraw every acceptance."""
         with self._changing(seen) as db:

@@ -1,11 +1,12 @@
 """What the backend writes about a project. These are stored as JSON, so a new field needs a default."""
 
+import math
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from rsel_backend.text import count
+from rsel_backend.text import count, percent
 
 
 def now() -> datetime:
@@ -43,6 +44,41 @@ class Served(BaseModel):
     listed: list[str] = []
     gone: list[str] = []
     added: dict[str, Added] = {}
+
+
+class Requests(BaseModel):
+    """What commands have asked of a project's queue."""
+
+    suggestions: dict[int, tuple[str, int]] = {}  # by task, each as text, with the checksum of its image
+    sample: list[int] = []  # random tasks, to be labelled first
+
+
+class Appraisal(BaseModel):
+    """How right a project's suggestions are."""
+
+    n: int
+    n_checked: int  # by people
+    n_wrong: int  # of those
+    n_replaced: int  # by an accepted label that differs
+    expected: float | None = None  # the share that is right, by the model
+    proven: tuple[float, float] | None = None  # between what it lies, once the whole set is
+    confidence: float | None = None  # in that
+
+    def __str__(self) -> str:
+        of = f"of the {count(self.n, 'suggested label')} {'is' if self.n == 1 else 'are'} right"
+        people = f"People have checked {self.n_checked:,}, and found {self.n_wrong:,} wrong."
+        if self.proven and self.confidence:
+            low, high = math.floor(1000 * self.proven[0] + 1e-6) / 10, math.ceil(1000 * self.proven[1] - 1e-6) / 10
+            replaced = f" The model replaced {self.n_replaced:,} more." * bool(self.n_replaced)
+            return f"With {percent(self.confidence)} confidence, {low:g}% to {high:g}% {of}. {people}{replaced}"
+        if self.n_checked == self.n:
+            return f"{1 - self.n_wrong / self.n:.1%} {of}. {people}"
+        guess = (
+            f"The model guesses that {self.expected:.0%} {of}."
+            if self.expected is not None
+            else f"It is not yet known how many {of}."
+        )
+        return f"{guess} {people}"
 
 
 class Segment(BaseModel):
@@ -85,6 +121,7 @@ class Checkpoint(BaseModel):
     copies: list[list[int]] = []  # groups of tasks
     merged: bool = True  # whether each counted as one
     claims: dict[int, list[str]] = {}  # from sheets, about tasks with no answer
+    requests: str = ""  # the stamp of those that it heeded
 
 
 class Failure(BaseModel):
@@ -145,3 +182,4 @@ class Status(BaseModel):
     budget_spent: int = 0
     left_out: dict[str, int] = {}  # annotated tasks that give no label, by reason
     failures: list[Failure] = []
+    suggestions: Appraisal | None = None

@@ -1,22 +1,27 @@
 """The backend's own state, in SQLite. People's labels live in Label Studio alone."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from rsel_backend.errors import RselError
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.locks import Locks
-from rsel_backend.service.state.records import Address, Checkpoint, Round, Served, Status, Wiring
+from rsel_backend.service.state.records import Address, Checkpoint, Requests, Round, Served, Status, Wiring
 from rsel_backend.service.state.sheet_book import SheetBook
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.wiring import own_settings
 
 Record = TypeVar("Record", bound=BaseModel)
+
+_FACT, _SET_FACT = "SELECT value FROM facts WHERE name = ?", "INSERT OR REPLACE INTO facts VALUES (?, ?)"
+_SIDES = TypeAdapter(dict[int, tuple[int, int]])
 
 
 def replaced_message(project_id: int) -> str:
@@ -53,12 +58,36 @@ class Store:
         self._write("INSERT OR REPLACE INTO facts VALUES ('address', ?)", address.model_dump_json())
 
     def served(self, project: Project) -> Served | None:
-        for found in self._records(Served, "SELECT value FROM facts WHERE name = ?", f"served {project.key}"):
+        for found in self._records(Served, _FACT, f"served {project.key}"):
             return found
         return Served(kind=last.kind) if (last := self.checkpoint(project)) else None
 
     def save_served(self, project: Project, served: Served) -> None:
-        self._write("INSERT OR REPLACE INTO facts VALUES (?, ?)", f"served {project.key}", served.model_dump_json())
+        self._write(_SET_FACT, f"served {project.key}", served.model_dump_json())
+
+    def requests_stamp(self, project: Project) -> str:
+        """It changes whenever they do, and is quick to read."""
+        return next((each for (each,) in self._read(_FACT, f"stamp {project.key}")), "")
+
+    def requests(self, project: Project) -> Requests:
+        return next(iter(self._records(Requests, _FACT, f"requests {project.key}")), Requests())
+
+    def change_requests(self, project: Project, change: Callable[[Requests], None]) -> None:
+        with self.database.transaction(write=True) as db:
+            saved = db.execute(_FACT, (name := f"requests {project.key}",)).fetchone()
+            change(requests := Requests.model_validate_json(saved[0]) if saved else Requests())
+            text = requests.model_dump_json()
+            db.executemany(
+                _SET_FACT, [(name, text), (f"stamp {project.key}", hashlib.sha256(text.encode()).hexdigest())]
+            )
+
+    @contextmanager
+    def changing_sides(self, project: Project, split: str) -> Iterator[dict[int, tuple[int, int]]]:
+        """By task, its side of that split and the checksum of its image. What the block leaves there is kept."""
+        with self.database.transaction(write=True) as db:
+            saved = db.execute(_FACT, (name := f"sides {project.key} {split}",)).fetchone()
+            yield (sides := _SIDES.validate_json(saved[0]) if saved else {})
+            db.execute(_SET_FACT, (name, _SIDES.dump_json(sides).decode()))
 
     def connected(self) -> list[int]:
         return [

@@ -16,7 +16,7 @@ from rsel_backend.kinds.boxes.files.writing import LAYOUTS
 from rsel_backend.kinds.boxes.scoring import mean_precision, tally
 from rsel_backend.kinds.layout import Item, Size
 from rsel_backend.kinds.registry import left_alone, read_kind
-from rsel_backend.studio.annotations import accepted_label, from_sheet, marked, read_annotations
+from rsel_backend.studio.annotations import from_sheet, marked, marked_label, read_annotations
 from tests.support.boxed import boxes_config, boxes_result
 
 KIND = read_kind(boxes_config(["cat", "dog"]))
@@ -105,7 +105,7 @@ def test_our_marks_come_back_and_stay_small(pair, n_boxes):
         dict.fromkeys(("created_at", "updated_at"), "2026-01-01"),
     )
     result = marked(answer, kind)
-    assert accepted_label({"result": result} | stamps, kind) == answer
+    assert marked_label({"result": result} | stamps, kind) == answer
     assert len({each["id"] for each in result}) == max(n_boxes, 1) and len(json.dumps(result)) < 700 * (n_boxes + 1)
     partial = replace(answer, unknown=frozenset(["dog"]))
     (vote,) = read_annotations([{"id": 1, "result": from_sheet(partial, kind, "s", False)} | stamps], kind, set()).votes

@@ -15,6 +15,15 @@ from rsel_backend.kinds.layout import Item, Layout, Size
 
 def _coco(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=1)
+    return {
+        f"annotations/instances_{side}.json" if side else "annotations.json": _coco_file(
+            [item for item in items if item.side == side], ids
+        )
+        for side in {item.side for item in items} or [""]
+    }
+
+
+def _coco_file(items: Sequence[Item], ids: dict[str, int]) -> bytes:
     records = (record for item in items for record in _annotations(item, ids))
     found = {
         "info": {"description": "Exported by rsel"},
@@ -25,7 +34,7 @@ def _coco(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
         "annotations": [{"id": number} | record for number, record in enumerate(records, 1)],
     }
     # In ASCII, since pycocotools opens the file in the system's encoding.
-    return {"annotations.json": json.dumps(found).encode() + b"\n"}
+    return json.dumps(found).encode() + b"\n"
 
 
 def _image(item: Item) -> dict[str, Any]:
@@ -65,14 +74,15 @@ def _in_pixels(box: Box, size: Size) -> Iterator[tuple[float, float]]:
 def _yolo(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=0)
     texts = {
-        f"labels/{posixpath.splitext(item.file)[0]}.txt": "".join(_line(box, ids) for box in _drawing(item).boxes)
+        posixpath.join("labels", item.side, f"{posixpath.splitext(item.file)[0]}.txt"): "".join(
+            _line(box, ids) for box in _drawing(item).boxes
+        )
         for item in items
     }
     # All names are quoted: parsers differ on which bare words are numbers or truth values.
     quoted = (yaml.safe_dump(name, default_style='"', allow_unicode=True, width=2**30).strip() for name in ids)
-    texts["data.yaml"] = (
-        "train: images\n"
-        "val: images  # the same images: set some apart before you trust a score\n"
+    sides = "".join(f"{side}: images/{side}\n" for side in sorted({item.side for item in items} - {""}))
+    texts["data.yaml"] = (sides or "train: images\nval: images  # the same images: export with --split to score\n") + (
         f"nc: {len(ids)}\n"
         f"names:{'' if ids else ' {}'}\n" + "".join(f"  {number}: {name}\n" for number, name in enumerate(quoted))
     )

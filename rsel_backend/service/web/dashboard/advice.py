@@ -25,7 +25,7 @@ def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list
     """`unlabelled` are the listed classes that no label has."""
     advice = _next_step(board, rounds, n_prelabels)
     advice.command, advice.reason = completed(advice.command), completed(advice.reason)
-    if unlabelled and board.status.n_labelled:
+    if unlabelled and board.status.n_labelled and not board.status.suggestions:
         more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
         places = ["Search"] * bool(board.status.views and board.can(Use.SEARCH))
@@ -79,9 +79,8 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
     reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
     reason = f"{reason} {board.kind.worded().right}".rstrip()
     if not status.n_labelled:
-        rests = (
-            "So far, the pre-labels rest on the class names alone." if n_prelabels else "Pre-labels appear after it."
-        )
+        basis = "suggestions" if status.suggestions else "class names"
+        rests = f"So far, the pre-labels rest on the {basis} alone." if n_prelabels else "Pre-labels appear after it."
         reason += f" Label the first batch for a forecast. {rests}"
     if last and last.state is State.CANCELLED and last.attempts:
         reason = f"Audit {last.number} certified nothing. {reason}"

@@ -112,6 +112,8 @@ class Summary(Glimpse):
     foldered: bool  # it can be exported to class folders
     layouts: dict[str, str]  # the other forms that it can be exported in, each with its title
     searchable: bool
+    trainable: bool
+    suggestions: str  # how right they are, if there are any
     n_classless: int
     left_out: dict[str, int]
     n_failures: int

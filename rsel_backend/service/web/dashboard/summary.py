@@ -79,6 +79,8 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         foldered=board.can(Use.CLASS_FOLDERS),
         layouts={name: each.title for name, each in board.kind.layouts.items()} if board.kind else {},
         searchable=board.can(Use.SEARCH),
+        trainable=board.can(Use.MODEL),
+        suggestions=str(status.suggestions or ""),
         n_classless=sum(task.no_label is NoLabel.NONE_FITS for task in tasks.values()),
         left_out=status.left_out,
         n_failures=len(status.failures),

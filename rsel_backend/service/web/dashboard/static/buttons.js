@@ -74,7 +74,10 @@ on("audit", "submit", ({ size, precision }) => act("audit", { size: +size.value,
 on("cancel", "click", () => act("audit/cancel", {}, { first: "Cancel the audit? Its labels stay, and it will certify nothing.", yes: "Cancel the audit" }));
 on("accept", "click", () => act("accept", {}, { yes: "Accept" }));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
-on("export", "submit", ({ format }) => act("export", { format: format.value }));
+on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null }));
+on("model", "click", () => act("model", {}, {
+  first: "Train a model on today's labels? On a CPU that takes five to twenty minutes. Annotators can go on meanwhile.", yes: "Train",
+}));
 on("new-class", "submit", ({ name }) => alone(async () => {
   fill("class-note", [await post(`${project.id}/classes`, { name: name.value }).then((added) => {
     name.value = "";
@@ -100,6 +103,7 @@ export function drawAdvice(summary) {
   fill("words", [
     el("h2", {}, advice.headline),
     el("p", {}, advice.reason),
+    summary.suggestions && el("p", {}, summary.suggestions),
     advice.note && el("p", {}, advice.note),
     accepted.map(certificate),
     accepted.length && overall_risk > 1e-9 + Math.max(...accepted.map((each) => 1 - each.acceptance.confidence)) && el("p", { class: "muted" },
@@ -113,6 +117,7 @@ export function drawAdvice(summary) {
     plan: advice.button === "plan", stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
     audit: summary.auditable && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
     review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines, folders: summary.foldered,
+    model: summary.trainable && totals.labelled + totals.accepted > 0, described: summary.trainable,
   };
   const formats = byId("export").elements.format;
   for (const [value, title] of Object.entries(summary.layouts).reverse()) {

@@ -1,4 +1,4 @@
-"""Write accepted labels as marked annotations, and take them away again.
+"""Write accepted or imported labels as marked annotations, and take them away again.
 
 Both go through the Data Manager's bulk actions, with filters that Label Studio checks as it acts. So a person who
 annotates a task between our reading and our writing loses nothing.
@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from rsel_backend.progress import tracked
-from rsel_backend.studio.annotations import accepted_label, marked
+from rsel_backend.studio.annotations import ACCEPTED, Mark, marked, marked_label
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Answer, Form
@@ -24,9 +24,9 @@ class Removal(NamedTuple):
     n_left: int  # because someone has begun to edit them
 
 
-class AcceptedLabels:
-    def __init__(self, client: StudioClient, project_id: int, form: Form) -> None:
-        self._client, self._project_id, self._form = client, project_id, form
+class MarkedLabels:
+    def __init__(self, client: StudioClient, project_id: int, form: Form, mark: Mark = ACCEPTED) -> None:
+        self._client, self._project_id, self._form, self._mark = client, project_id, form, mark
 
     def write(self, labels: Mapping[int, Answer], version: str, *, again: bool) -> int:
         """Annotate those tasks that have no annotation or draft, by way of predictions in `version`. Returns how many.
@@ -34,7 +34,7 @@ class AcceptedLabels:
         `again` says that an earlier call with this version may have done part of the work.
         """
         bodies = {
-            task: {"task": task, "result": marked(answer, self._form), "score": 1, "model_version": version}
+            task: {"task": task, "result": marked(answer, self._form, self._mark), "score": 1, "model_version": version}
             for task, answer in labels.items()
         }
         for present in list_predictions(self._client, self._project_id) if again and labels else []:
@@ -60,10 +60,10 @@ class AcceptedLabels:
                 return sum(task["id"] in labels for task, _ in found)
             self._clear(uncounted, n_counted=0)
             self._copy([task["id"] for task in uncounted], version)
-        raise StudioError("Label Studio is too busy to count the accepted labels. Accept again in a while.")
+        raise StudioError(f"Label Studio is too busy to count the {self._mark.noun}. Try again in a while.")
 
     def remove(self, only: Collection[int] | None = None) -> Removal:
-        """Delete the accepted annotations that nobody has edited or begun to edit, of all tasks or `only` these."""
+        """Delete the marked annotations that nobody has edited or begun to edit, of all tasks or `only` these."""
         found = self._find(only)
         alone = [task for task, _ in found if len(task["annotations"]) == 1 and not task["drafts"]]
         n_removed = self._clear(alone, n_counted=1)
@@ -90,7 +90,7 @@ class AcceptedLabels:
     def _clear(self, tasks: list[dict[str, Any]], n_counted: int) -> int:
         """The action takes all of a task's annotations and drafts, so it passes over those that changed since."""
         n_removed = 0
-        for batch in batches("Removing accepted labels", tasks, TASKS_PER_ACTION):
+        for batch in batches(f"Removing {self._mark.noun}", tasks, TASKS_PER_ACTION):
             filters = unchanged_tasks(n_counted, max(datetime.fromisoformat(task["updated_at"]) for task in batch))
             ids = [task["id"] for task in batch]
             answer = act(self._client, self._project_id, "delete_tasks_annotations", ids, filters=filters)
@@ -98,18 +98,20 @@ class AcceptedLabels:
         return n_removed
 
     def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
-        """Each task that has accepted annotations, with their ids. No filter is used, since counts can be wrong."""
+        """Each task that has marked annotations, with their ids. No filter is used, since counts can be wrong."""
         include = f"{FIELDS},total_annotations,drafts,annotation"
         tasks = list_tasks(self._client, self._project_id, include, fields="all")
         return [
             (task, ours)
             for task in tasks
             if (only is None or task["id"] in only)
-            and (ours := sorted(each["id"] for each in task["annotations"] if accepted_label(each, self._form)))
+            and (
+                ours := sorted(each["id"] for each in task["annotations"] if marked_label(each, self._form, self._mark))
+            )
         ]
 
     def _delete_singly(self, annotations: list[int]) -> None:
-        for annotation in tracked("Removing accepted labels one by one", annotations, shown=len(annotations) > 20):
+        for annotation in tracked(f"Removing {self._mark.noun} one by one", annotations, shown=len(annotations) > 20):
             path = f"api/annotations/{annotation}/"
-            if accepted_label(self._client.get(path), self._form):
+            if marked_label(self._client.get(path), self._form, self._mark):
                 self._client.delete(path)

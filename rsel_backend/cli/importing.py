@@ -1,0 +1,146 @@
+"""`rsel import`, and the same step of `rsel up`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rsel_backend.cli.options import DataDir, GoalAccuracy, ImportAs, ProjectId, Trust, Yes
+from rsel_backend.cli.text import note, printable, say
+from rsel_backend.cli.visiting import confirm, visiting
+from rsel_backend.errors import InputError
+from rsel_backend.text import count, percent
+
+if TYPE_CHECKING:
+    from rsel_backend.cli.album import FileAlbum
+    from rsel_backend.kinds.kind import Kind
+    from rsel_backend.kinds.offline import Offline
+    from rsel_backend.service.actions.visit import Visit
+
+NO_TRUST = "say what the labels are: --as trusted, to count them as people's; or --as suggestions, to have them checked"
+
+
+def import_labels(
+    project_id: ProjectId,
+    source: Annotated[
+        Path | None,
+        typer.Argument(exists=True, help="Class folders, a CSV, COCO, YOLO, VOC, or Label Studio's JSON export."),
+    ] = None,
+    trust: ImportAs = None,
+    accuracy: GoalAccuracy = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back every import. People's edits stay.")] = False,
+    yes: Yes = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Bring in labels that you already have. No annotation is overwritten."""
+    if undo == bool(source):
+        raise InputError("give either the labels to import, or --undo")
+    check_flags(source, trust, accuracy)
+    with visiting(project_id, data_dir) as visit:
+        if source is None:
+            return _undo(visit, dry_run, yes)
+        from rsel_backend.kinds.kind import Use
+        from rsel_backend.kinds.registry import offline
+
+        visit.check_use(Use.MODEL)
+        texts = _of_project(visit, source, offline(visit.kind.name), trust)
+        bring_in(visit, source, texts, trust, dry_run=dry_run, yes=yes)
+    if accuracy is not None and not dry_run:
+        with visiting(project_id, data_dir) as visit:
+            aim_at(visit, accuracy)
+
+
+def check_flags(source: Path | None, trust: Trust | None, accuracy: float | None) -> None:
+    from rsel_backend.core.certify.plan import Goal
+
+    if source and not trust:
+        raise InputError(NO_TRUST)
+    if accuracy is not None:
+        Goal.of(accuracy, 0.95)
+
+
+def read_given(
+    source: Path, album: "FileAlbum", kind: "Offline", trust: Trust | None, project: "Kind | None" = None
+) -> tuple[dict[int, str], list[str]]:
+    """By position, with the classes. Only people's labels can be trusted."""
+    from rsel_backend.cli.label_sources import Terms, read_source
+
+    terms = Terms([], trust is Trust.suggestions, project)
+    given = read_source(source, album, kind, terms)
+    texts = dict(given.labels)
+    if terms.guesses_too:
+        texts = {position: text for position, (text, _) in given.accepted.items()} | texts
+    elif given.accepted:
+        note(f"Passed over {count(len(given.accepted), 'accepted label')}: a model's can come in only as suggestions.")
+    like = f"such as {terms.strays[0]!r}. Paths look like {album.paths[0]!r}" if terms.strays else ""
+    if not texts:
+        raise InputError(
+            f"{source} labels only other images, {like}." if like else f"{source} holds no labels to import"
+        )
+    if terms.strays:
+        note(f"Passed over {count(len(terms.strays), 'label')} of other images, {like}.")
+    used = sorted({name for text in set(texts.values()) for name in kind.classes_in(text)})
+    return texts, list(dict.fromkeys([*given.classes, *used]))
+
+
+def bring_in(
+    visit: "Visit", source: Path, texts: dict[int, str], trust: Trust | None, *, dry_run: bool = False, yes: bool
+) -> None:
+    """`texts` are by task."""
+    from rsel_backend.service.actions import importing
+
+    made = importing.preview(visit, texts, trusted=trust is Trust.trusted)
+    headline = f"From {source}:" if made.labels else f"There is nothing to add from {source}:"
+    say("\n  - ".join(map(printable, [headline, *made.lines(visit)])))
+    if dry_run or not made.labels:
+        return
+    confirm("Go ahead?", yes)
+    n_added = importing.carry_out(visit, made)
+    say(f"Imported {count(n_added, 'label')}. `rsel import {visit.project.id} --undo` takes imports back.")
+
+
+def aim_at(visit: "Visit", accuracy: float) -> None:
+    from rsel_backend.core.certify.plan import Goal
+    from rsel_backend.service.actions.finishing import start_plan
+
+    start_plan(visit, Goal.of(accuracy, 0.95))
+    say(
+        f"The queue follows a plan until at least {percent(accuracy)} of the labels are proven right. "
+        "`rsel status` and the dashboard show how far it is, and how right any suggestions were."
+    )
+
+
+def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | None) -> dict[int, str]:
+    from rsel_backend.cli.album import FileAlbum
+    from rsel_backend.service.actions.pictures import pictures_of
+
+    with pictures_of(visit) as (paths, fetches, known):
+        by_image: dict[str, list[int]] = {}
+        for task in paths:
+            by_image.setdefault(visit.tasks[task].image, []).append(task)
+        if not (tasks := list(by_image.values())):
+            raise InputError(f"project {visit.project.id} has no images yet: add them in Label Studio first")
+        album = FileAlbum(
+            [paths[own[0]] for own in tasks],
+            lambda position: fetches[tasks[position][0]](),
+            source.parent,
+            known=[known[own[0]] for own in tasks],
+        )
+        texts = read_given(source, album, kind, trust, visit.kind)[0]
+    return {task: text for position, text in texts.items() for task in tasks[position]}
+
+
+def _undo(visit: "Visit", dry_run: bool, yes: bool) -> None:
+    from rsel_backend.service.actions import importing
+
+    def listed(found: importing.Undone) -> str:
+        return f"{count(found.n_annotations, 'imported annotation')} and {count(found.n_suggestions, 'suggestion')}"
+
+    if not any(found := importing.count_imported(visit)):
+        return say("There is nothing to take back.")
+    say(f"This takes back {listed(found)}. People's annotations and edits stay, and so do classes and accepted labels.")
+    if not dry_run:
+        confirm("Go ahead?", yes)
+        done = importing.undo(visit)
+        say(f"Took back {listed(done)}." + f" Left alone: {done.n_left:,} with someone's draft." * bool(done.n_left))

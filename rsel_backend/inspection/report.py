@@ -1,0 +1,52 @@
+"""What a check finds. Its JSON is an interface, so fields are only ever added."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Finding:
+    path: str
+    detail: str = ""
+    label: str | None = None
+    likelier: str | None = None  # a label
+    group: int | None = None  # of copies, from 1
+
+
+@dataclass
+class ClassSize:
+    label: str
+    n_images: int
+    is_rare: bool
+    by_split: dict[str, int]
+
+
+@dataclass
+class Report:
+    folder: str
+    n_images: int
+    n_labelled: int
+    findings: dict[str, list[Finding]]  # by the keys of `CHECKS`; one that could not be run is missing
+    classes: list[ClassSize] = field(default_factory=list)
+
+
+# Each with its title, and what to do.
+CHECKS = {
+    "unreadable": ("Unreadable files", "Fetch them again, or remove them."),
+    "copies_across_splits": ("Copies across splits", "They make test scores too high. Keep each group on one side."),
+    "copies_with_different_labels": ("Copies with different labels", "At least one label of each group is wrong."),
+    "suspect_labels": (
+        "Suspect labels",
+        "The other labels speak against these. Look at each; the likeliest are first.",
+    ),
+    "copies": ("Exact copies", "Keep one of each group."),
+    "near_copies": (
+        "Near-copies",
+        "They were resized, saved again or slightly cropped, or are a burst. One is enough.",
+    ),
+    "blank": ("Blank images", "Remove them."),
+    "dark": ("Dark images", "Remove them, unless the model will meet such images."),
+    "overexposed": ("Overexposed images", "Remove them, unless the model will meet such images."),
+    "blurred": ("Blurred images", "Remove those that a person could not label."),
+    "tiny": ("Tiny images", "They may be thumbnails: look for the originals."),
+    "outliers": ("Outliers", "They are like no others here. Remove those that do not belong."),
+}

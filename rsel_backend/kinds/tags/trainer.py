@@ -1,0 +1,37 @@
+"""A model for tags. It learns each tag's chance, which says more than the pre-label does."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rsel_backend.core.tags.tagger import Tagger
+from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.kinds.tags.teaching import SeveralTags, tag_school
+from rsel_backend.kinds.trainer import ABSTAINING
+from rsel_backend.model.deciding import AnyOf
+from rsel_backend.model.measuring import Tally
+from rsel_backend.model.student import Course, Made, teach
+
+
+class TagTrainer:
+    takes_prelabels = True
+    outputs = (
+        "`image` takes a batch of any size. For each image, `probabilities` has the chance of each tag, and `chosen` "
+        f"is true at those that apply. {ABSTAINING}"
+    )
+
+    def make(self, course: Course, teacher: object, rows: Mapping[bytes, int]) -> Made:
+        targets, labels = dict[bytes, np.ndarray](), {**course.labels, **course.held_out}
+        if course.prelabels:
+            assert isinstance(teacher, Tagger)
+            chances = teacher.guessed.decided.chances[:, list(map(teacher.tags.index, course.classes))]
+            targets = {content: chances[rows[content]].astype(np.float32) for content in course.prelabels}
+        given = SeveralTags(course.classes).targets([each.text for each in labels.values()])
+        return teach(course, AnyOf(), targets | dict(zip(labels, given.astype(np.float32), strict=True)), tag_school)
+
+    def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
+        given, (true, unknown) = Tagging.of(guess).ticked, Tagging.of(truth)
+        return {
+            name: Tally(int(name in given & true), int(name in given), int(name in true))
+            for name in (given | true) - unknown
+        }

@@ -1,0 +1,99 @@
+"""The model card, in Markdown. Users' names stay text in it."""
+
+import re
+from pathlib import Path
+
+from rsel_backend.model.description import GRAPH, BaseEncoder, Description, Share
+from rsel_backend.text import count
+
+_LICENCES = {
+    r"facebook/dinov2-(with-registers-)?(small|base|large|giant)": "Apache-2.0",
+    r"google/siglip2?-.*": "Apache-2.0",
+}
+_ORIGINS = {
+    "person": "people's labels",
+    "sheet": "people's verdicts on sheets",
+    "imported": "imported labels",
+    "accepted": "accepted labels",
+    "pre-label": "pre-labels, which no person has checked",
+}
+SAMPLES = {
+    "random": "They were a random sample.",
+    "picks": "They were not a random sample: most were picked as hard cases, so it should do better on usual images.",
+    "unknown": "They are not known to be a random sample, so it may do better or worse on usual images.",
+}
+_USAGE = f"""```python
+import json, numpy, onnxruntime
+from PIL import Image, ImageOps
+
+classes = json.load(open("model.json", encoding="utf-8"))["classes"]
+model = onnxruntime.InferenceSession("{GRAPH}")
+image = numpy.asarray(ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB"))
+found = dict(zip([each.name for each in model.get_outputs()], model.run(None, {{"image": image[None]}})))
+```"""
+
+
+def base_encoder(name: str) -> BaseEncoder:
+    """A folder's place on this machine is nobody else's business."""
+    licence = next((own for pattern, own in _LICENCES.items() if re.fullmatch(pattern, name)), None)
+    return BaseEncoder(name=Path(name).name if Path(name).is_dir() else name, licence=licence)
+
+
+def card(model: Description, outputs: str) -> str:
+    """`outputs` says what the graph gives."""
+    taught = "; ".join(f"{n:,} {_ORIGINS[origin]}" for origin, n in model.trained_on.items())
+    bases = ", and ".join(
+        f"{_text(each.name)} ({each.licence or 'see its source for the licence'})" for each in model.encoders
+    )
+    cores = count(model.n_cores or 1, "CPU core")
+    lines = [
+        f"# A model of {model.kind} for {_text(model.source)}",
+        "",
+        f"- **Learnt from:** {taught}.",
+        f"- **Built on:** {bases}.",
+        f"- **Speed:** {model.images_per_second or 0:.3g} images a second on {cores}, where it was trained.",
+        f"- **Accuracy:** {headline(model)}",
+        *(f"- **Note:** {_text(each)}" for each in model.caveats),
+        "",
+        "*Found* is the share of a class's held-out cases that the model gave it to. *Right* is the share of its",
+        "answers with that class that were right. Each has its 95% interval, and its number of cases.",
+        "",
+        "| Class | Labels learnt | Found | Right |",
+        "|---|---|---|---|",
+        *(
+            f"| {_text(each.label)} | {each.n_labels:,} | {_cell(each.recall)} | {_cell(each.precision)} |"
+            for each in model.by_class
+        ),
+        "",
+        "## Running it",
+        "",
+        "It needs only `onnxruntime`, `numpy` and `pillow`.",
+        "",
+        _USAGE,
+        "",
+        outputs,
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def headline(model: Description) -> str:
+    if (found := model.accuracy) is None:
+        return "Not measured, since no label of people's was held out."
+    standard = "".join(f", at {name.replace('iou', 'IoU')} {value:g}" for name, value in model.standard.items())
+    rest = f", and is right on {_span(own)} of the rest" if (own := found.right_if_answered) else ""
+    return (
+        f"{_span(found.right)} of {count(found.right.n, 'image')} wholly right{standard}, by people's labels that it "
+        f"did not learn from. {SAMPLES[found.sample]} It abstains on {1 - found.answered.value:.0%} of them{rest}."
+    )
+
+
+def _span(share: Share) -> str:
+    return f"{share.value:.0%} ({100 * share.low:.0f} to {100 * share.high:.0f})"
+
+
+def _cell(share: Share | None) -> str:
+    return f"{_span(share)} of {share.n:,}" if share else "not measured"
+
+
+def _text(name: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$!#@:]", r"\\\g<0>", " ".join(name.split()))

@@ -1,0 +1,74 @@
+"""`model.json`. Users keep it, so a new field needs a default."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from rsel_backend.errors import InputError
+
+FORMAT_VERSION = 1
+GRAPH, DESCRIPTION, CARD = "model.onnx", "model.json", "model-card.md"
+
+Sample = Literal["random", "picks", "unknown"]
+
+
+class Share(BaseModel):
+    """With a 95% interval."""
+
+    n: int
+    value: float
+    low: float
+    high: float
+
+
+class ClassSkill(BaseModel):
+    label: str
+    n_labels: int  # images with it that the model learnt from, pre-labels aside
+    recall: Share | None
+    precision: Share | None
+
+
+class Accuracy(BaseModel):
+    """On people's labels that neither the model nor its pre-labels learnt from."""
+
+    sample: Sample
+    right: Share
+    answered: Share  # of the images, those that it does not abstain on
+    right_if_answered: Share | None
+    images: list[str]
+
+
+class BaseEncoder(BaseModel):
+    name: str
+    licence: str | None
+
+
+class Description(BaseModel):
+    format: int = FORMAT_VERSION
+    kind: str = "classes"
+    classes: list[str]
+    thresholds: list[float] | None = None  # the chance from which each is given, unless the likeliest one is
+    standard: dict[str, float] = {}  # the settings that say what is right
+    source: str = ""
+    trained_on: dict[str, int] = {}  # images, by the origin of their labels
+    encoders: list[BaseEncoder] = []
+    images_per_second: float | None = None
+    n_cores: int | None = None
+    accuracy: Accuracy | None = None
+    by_class: list[ClassSkill] = []
+    caveats: list[str] = []
+
+
+def read_description(folder: Path) -> Description:
+    if missing := [name for name in (GRAPH, DESCRIPTION) if not (folder / name).is_file()]:
+        raise InputError(f"there is no {folder / missing[0]}: give the folder that `rsel train` wrote, unzipped")
+    try:
+        found = Description.model_validate_json((folder / DESCRIPTION).read_bytes())
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = ": ".join([*map(str, fault["loc"]), fault["msg"]])
+        raise InputError(f"{folder / DESCRIPTION} is not as `rsel train` writes it ({reason}): restore it") from None
+    if found.format > FORMAT_VERSION:
+        raise InputError(f"{folder} was written by a later release: upgrade rsel-backend")
+    return found

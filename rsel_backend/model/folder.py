@@ -1,0 +1,26 @@
+"""A model's folder takes its place only once it is whole."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rsel_backend.errors import InputError
+from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH
+
+FILES = (GRAPH, DESCRIPTION, CARD)
+
+
+@contextmanager
+def replacing(output: Path, force: bool) -> Iterator[Path]:
+    """Yields an empty folder to fill. Files beside an earlier model's are left alone."""
+    parent = output.resolve().parent
+    if not parent.is_dir() or output.is_file():
+        raise InputError(f"cannot write {output}: give the name of a folder, within one that exists")
+    if not force and any((output / name).exists() for name in FILES):
+        raise InputError(f"{output} already holds a model: give --force to replace it, or another --output")
+    with TemporaryDirectory(prefix=".partial-", dir=output if output.is_dir() else parent) as partial:
+        yield Path(partial)
+        output.mkdir(exist_ok=True)
+        for name in FILES:
+            Path(partial, name).replace(output / name)

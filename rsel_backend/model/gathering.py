@@ -1,0 +1,46 @@
+"""From a list of images to a model's material: each content once, with its label and its group."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rsel_backend.copies.kin import contents_of, kin_of
+from rsel_backend.model.material import Label, Material
+from rsel_backend.text import count
+from rsel_backend.views.encoding import Fetch
+
+
+class Picture(NamedTuple):
+    name: str
+    fetch: Fetch
+    label: Label | None
+    content: bytes | None = None  # if it is known without fetching
+    sampled: bool = False
+
+
+def gather(pictures: Sequence[Picture], data_dir: Path, note: Callable[[str], None]) -> Material:
+    """The caller fills in what it is of, and its classes."""
+    names, fetches = ({at: getattr(each, field) for at, each in enumerate(pictures)} for field in ("name", "fetch"))
+    contents = contents_of(
+        {at: each.content for at, each in enumerate(pictures)},
+        fetches,
+        lambda at, reason: note(f"Left out {names[at]}: {reason}"),
+    )
+    given: dict[bytes, list[Label]] = {}
+    for at, content in contents.items():
+        if label := pictures[at].label:
+            given.setdefault(content, []).append(label)
+    ranked = {content: [each for each in own if each.is_peoples] or own for content, own in given.items()}
+    labels = {content: own[0] for content, own in ranked.items() if len({each.text for each in own}) == 1}
+    if n_split := len(given) - len(labels):
+        note(f"Warning: passed over the labels of {count(n_split, 'image')} whose copies disagree. See `rsel check`.")
+    groups = (list(dict.fromkeys(map(contents.__getitem__, own))) for own in kin_of(contents, names, fetches, data_dir))
+    is_whole = all(content in ranked and ranked[content][0].is_peoples for content in contents.values())
+    return Material(
+        {content: fetches[at] for at, content in contents.items()},
+        {content: names[at] for at, content in contents.items()},
+        labels,
+        [own for own in groups if len(own) > 1],
+        "random" if is_whole else "unknown",
+        {content for at, content in contents.items() if pictures[at].sampled},
+    )

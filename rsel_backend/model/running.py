@@ -1,0 +1,96 @@
+"""Run a model on images. It needs no torch, and decides nothing that the graph does not."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from joblib import cpu_count
+
+from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.embedding import read_file
+from rsel_backend.media.onnx_runtime import one_core_session
+from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
+from rsel_backend.progress import Bar
+
+PathT = TypeVar("PathT", bound=str | PathLike[str])
+FULL_SIZE = 2**15
+IMAGES_AHEAD = 512
+
+
+@dataclass(frozen=True)
+class Prediction:
+    labels: list[str]  # its class, its tags, or the class of each box
+    confidence: float  # the chance that all of that is right
+    abstains: bool  # the image is doubtful, or like none that the model learnt from
+    novelty: float | None  # from 0 to 1; None for boxes
+    probabilities: np.ndarray  # for each of the model's classes, or for each box
+    boxes: np.ndarray | None  # (boxes, 4): left, top, right and bottom, in pixels of the upright image
+    size: tuple[int, int]  # that image's width and height
+
+
+@dataclass(frozen=True)
+class Predicted(Generic[PathT]):
+    classes: list[str]
+    predictions: dict[PathT, Prediction]  # in the order given
+    failures: dict[PathT, str]  # the others, each with its reason
+
+
+def predict_images(model: str | PathLike[str], paths: Iterable[PathT], *, progress: bool = True) -> Predicted[PathT]:
+    """Run the folder that `rsel train` wrote on image files. One that cannot be read does not stop the rest."""
+    if isinstance(paths, str | PathLike):
+        raise InputError(f"predict_images takes a list of image files, not the single path {str(paths)!r}")
+    folder, listed = Path(model), list(paths)
+    result = Predicted[PathT](read_description(folder).classes, {}, {})
+    outcomes = Runner(folder, result.classes).run([partial(read_file, Path(path)) for path in listed])
+    with closing(outcomes), Bar("Predicting", shown=progress) as bar:  # type: ignore[type-var]
+        for done, (path, outcome) in enumerate(zip(listed, outcomes, strict=True), 1):
+            if isinstance(outcome, str):
+                result.failures[path] = outcome
+            else:
+                result.predictions[path] = outcome
+            bar.update(done, len(listed))
+    return result
+
+
+class Runner:
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        try:
+            self._session = one_core_session(folder / GRAPH)
+        except Exception as error:  # its errors have no common base
+            raise InputError(f"cannot load {folder / GRAPH}, which may be cut short: copy it again. {error}") from None
+        self._classes, self._names = classes, [each.name for each in self._session.get_outputs()]
+        if self._session.get_modelmeta().custom_metadata_map.get("n_classes") != str(len(classes)):
+            raise InputError(f"{folder / GRAPH} is not for the {len(classes)} classes of {DESCRIPTION}: restore both")
+
+    def run(self, files: Sequence[Callable[[], bytes]]) -> Iterator[Prediction | str]:
+        """Yields each file's prediction, or the reason that it has none, in order."""
+        pool = ThreadPoolExecutor(cpu_count(), "rsel-predict")
+        try:
+            for start in range(0, len(files), IMAGES_AHEAD):
+                yield from pool.map(self._predict, files[start : start + IMAGES_AHEAD])
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _predict(self, fetch: Callable[[], bytes]) -> Prediction | str:
+        try:
+            image = decode_image(fetch(), FULL_SIZE)
+        except UnreadableImage as error:
+            return str(error)
+        results = self._session.run(None, {"image": np.asarray(image)[None]})
+        found: dict[str, Any] = {name: each[0] for name, each in zip(self._names, results, strict=True)}
+        return Prediction(
+            [self._classes[code] for code in (found["classes"] if "boxes" in found else found["chosen"].nonzero()[0])],
+            float(found["confidence"]),
+            bool(found["abstain"]),
+            float(found["novelty"]) if "novelty" in found else None,
+            found["probabilities"],
+            found.get("boxes"),
+            image.size,
+        )

@@ -1,0 +1,129 @@
+"""Teach a small encoder what the labels and the pre-labels say, so that a new image needs no pool."""
+
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.errors import InputError
+from rsel_backend.model import student_jobs as jobs
+from rsel_backend.model.deciding import Cases, Decider, fit_decision
+from rsel_backend.model.material import Label, Material
+from rsel_backend.model.student_graph import Body, whole_graph
+from rsel_backend.views.encoding import FILES_PER_CALL, N_FETCHERS, Encoders, Report, fetch_model, fetched
+
+MOST_TAUGHT = 6_000
+# The model is also shown crops of each image, until it has so many views in all.
+MOST_VIEWS, ENOUGH_VIEWS = 3, 3_000
+N_EPOCHS, LEAST_SEEN, MOST_SEEN = 6, 600, 10_000
+# Images that it does not learn from say how sure it should be.
+TRIAL_SHARE, MOST_TRIED = 0.08, 300
+
+
+class Course(NamedTuple):
+    """What a kind's trainer is given."""
+
+    material: Material
+    encoders: Encoders
+    classes: list[str]
+    labels: Mapping[bytes, Label]  # that it may learn from
+    prelabels: Mapping[bytes, Label]
+    held_out: Mapping[bytes, Label]  # people's. They may say how sure it is, but nothing of what it answers.
+    best: bool
+    seed: int
+    report: Report
+
+
+class Made(NamedTuple):
+    graph: bytes
+    learnt: list[bytes]
+    encoders: list[str]
+    thresholds: list[float] | None = None
+
+
+def teach(course: Course, decider: Decider, targets: Mapping[bytes, np.ndarray], school: jobs.School) -> Made:
+    """`targets` has the chance of each class, or -1, for the labelled, pre-labelled and held-out images."""
+    encoders, rng = course.encoders, np.random.default_rng(course.seed)
+    taught, tried = _divide(course, targets, rng)
+    second = encoders.image_text if course.best else None
+    if course.best and second is None:
+        raise InputError("--best adds the image-text model, and RSEL_TEXT_MODEL is none: unset it")
+    n_views = min(MOST_VIEWS, math.ceil(ENOUGH_VIEWS / len(taught)))
+    with TemporaryDirectory(prefix="training-", dir=encoders.settings.data_dir) as folder:
+        desk = jobs.Desk(fetch_model(encoders.stem), Path(folder), school)
+        views = _take_views(course, desk, [(taught, n_views), ([*tried, *course.held_out], 1)])
+        is_taught = np.isin([each.hex() for each in views], [each.hex() for each in taught])
+        wanted = np.stack([targets[content] for content in views])
+        n_seen = min(max(N_EPOCHS * len(taught), LEAST_SEEN), MOST_SEEN)
+        done, total = 0, encoders.workshop.run(jobs.start, desk, decider.lessons(wanted[is_taught]), n_seen)
+        while done < total:
+            course.report("Teaching the model", done := encoders.workshop.run(jobs.advance, desk), total)
+        parts = []
+        for start in range(0, len(views), jobs.VIEWS_PER_CALL):
+            parts.append(encoders.workshop.run(jobs.describe, desk, start))
+            course.report("Trying the model", sum(map(len, parts)), len(views))
+        body = Body(desk.pretrained, jobs.tuned_weights(desk), fetch_model(second) if second else None)
+    sights = body.split(np.concatenate(parts))
+    if second:
+        files = {content: course.material.files[content] for content in views}
+        covered = encoders.cover(second, files, partial(course.report, "Embedding with the image-text model"))
+        with encoders.cache(second.key) as cache:
+            known = dict(zip(sorted(covered), cache.all_of(sorted(covered)), strict=True))
+        sights = sights._replace(second=np.stack([known.get(each, 0 * known[min(known)]) for each in views]))
+    held_out = np.array([content in course.held_out for content in views])
+    decision = fit_decision(decider, Cases(sights, wanted, is_taught, held_out), course.seed)
+    names = [encoders.stem.name, *([second.name] if second else [])]
+    learnt = list(dict.fromkeys(content for content, own in zip(views, is_taught, strict=True) if own))
+    return Made(whole_graph(body, decider, decision), learnt, names, decider.thresholds(decision))
+
+
+def _divide(
+    course: Course, targets: Mapping[bytes, np.ndarray], rng: np.random.Generator
+) -> tuple[list[bytes], list[bytes]]:
+    """The images to teach, people's first; and those to try it on, which are people's only if others are few."""
+
+    def shuffled(contents: Sequence[bytes]) -> list[bytes]:
+        return [contents[row] for row in rng.permutation(len(contents))]
+
+    people = shuffled(sorted(content for content, each in course.labels.items() if each.is_peoples))
+    others = shuffled(sorted({*course.labels, *course.prelabels}.difference(people)))
+    group_of = {content: group for group in course.material.groups for content in group}
+    left = np.sum([targets[content] > 0.5 for content in people + others], axis=0)
+    wanted, tried, barred = min(TRIAL_SHARE * len(people + others), MOST_TRIED), list[bytes](), set[bytes]()
+    for content in others + people:
+        own = [each for each in group_of.get(content, [content]) if each in course.labels or each in course.prelabels]
+        gone = np.sum([targets[each] > 0.5 for each in own], axis=0)
+        if len(barred) + len(own) <= wanted and content not in barred and (left - gone >= 3)[gone > 0].all():
+            tried.append(content)
+            barred.update(own)
+            left -= gone
+    usable = [content for content in people + others if content not in barred]
+    # Each class takes turns, so that a rare one is not lost to the limit.
+    seen, turns = np.zeros(len(course.classes), int), list[float]()
+    for content in usable:
+        seen += (held := targets[content] > 0.5)
+        turns.append(seen[held].min() if held.any() else len(turns) / len(seen))
+    return [usable[row] for row in np.argsort(turns, kind="stable")[:MOST_TAUGHT]], tried
+
+
+def _take_views(course: Course, desk: jobs.Desk, sets: Sequence[tuple[list[bytes], int]]) -> list[bytes]:
+    """Put their tokens on the desk. Returns the content of each view, since a file may be gone."""
+    views, n_done = list[bytes](), 0
+    with ThreadPoolExecutor(N_FETCHERS, "rsel-fetch") as pool:
+        for contents, n_views in sets:
+            for start in range(0, len(contents), FILES_PER_CALL):
+                part = contents[start : start + FILES_PER_CALL]
+                files = list(pool.map(partial(fetched, course.material.files), part))
+                read = course.encoders.workshop.run(jobs.take_views, desk, files, n_views)
+                views += [
+                    content for content, is_read in zip(part, read, strict=True) if is_read for _ in range(n_views)
+                ]
+                course.report("Preparing the images", n_done := n_done + len(part), sum(len(own) for own, _ in sets))
+    if set(sets[0][0]).isdisjoint(views):
+        raise InputError("none of the labelled images can be read again: check that they are still there")
+    return views

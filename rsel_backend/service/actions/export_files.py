@@ -1,0 +1,128 @@
+"""The files of an export, in each layout."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeVar
+
+from rsel_backend.errors import UnreadableImage
+from rsel_backend.files import write_bytes
+from rsel_backend.kinds.layout import Item, Layout, Size
+from rsel_backend.media.class_folders import file_name, folder_names, unlike_a_split
+from rsel_backend.media.decoding import upright_size
+from rsel_backend.progress import tracked
+from rsel_backend.service.actions.data_set import Entry
+from rsel_backend.service.actions.served_files import original_address
+from rsel_backend.service.actions.splitting import SIDES
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.text import count, csv_bytes
+
+T = TypeVar("T")
+
+
+class Writer(NamedTuple):
+    """Each layout also returns how many images could not be fetched."""
+
+    visit: Visit
+    entries: list[Entry]
+    sides: Mapping[int, str]  # by task; empty with no split
+    note: Callable[[str], None]
+
+    def row(self, entry: Entry, *, typed: bool = False) -> dict[str, object]:
+        kind, suggestions, row = self.visit.kind, self.visit.suggestions, entry.row(self.visit.kind, typed=typed)
+        if suggestions:
+            given = suggestions.get(entry.task)
+            row["suggestion"] = kind.columns(given, typed=False)["label"] if given else ""
+        return row | ({"split": self.sides[entry.task]} if self.sides else {})
+
+    def class_folders(self, output: Path) -> int:
+        kind = self.visit.kind
+        folders = folder_names({kind.to_text(entry.answer) for entry in self.entries}, in_splits=bool(self.sides))
+
+        def copy(entry: Entry, data: bytes) -> str:
+            return self._copy(entry, data, output, self.sides.get(entry.task, ""), folders[kind.to_text(entry.answer)])
+
+        files = [each or "" for each in self._with_images(copy, "Copying images")]
+        rows = [self.row(entry) | {"file": file} for entry, file in zip(self.entries, files, strict=True)]
+        write_bytes(output / "labels.csv", table(rows))
+        return files.count("")
+
+    def described_images(self, output: Path) -> int:
+        """A folder for each side, with `metadata.jsonl`."""
+
+        def copy(entry: Entry, data: bytes) -> str:
+            return self._copy(entry, data, output, self.sides.get(entry.task, SIDES[0]))
+
+        files, lines = self._with_images(copy, "Copying images"), dict[str, list[str]]()
+        for entry, file in zip(self.entries, files, strict=True):
+            if file:
+                side, name = file.split("/")
+                # The loader makes a column called image of its own.
+                row = {key: each for key, each in self.row(entry, typed=True).items() if key not in ("image", "split")}
+                lines.setdefault(side, []).append(json.dumps({"file_name": name} | _plain(row)) + "\n")
+        for side, own in lines.items():
+            write_bytes(output / side / "metadata.jsonl", "".join(own).encode())
+        return files.count(None)
+
+    def laid_out(self, layout: Layout, output: Path | None) -> tuple[dict[str, bytes], int]:
+        """The layout's files. The images go to `output`, if there is one."""
+        paths = Counter(entry.path for entry in self.entries)
+
+        def item(entry: Entry, data: bytes) -> Item:
+            size, file, side = Size(*upright_size(data)), self._name(entry, data), self.sides.get(entry.task, "")
+            if output:
+                self._copy(entry, data, output, "images", side)
+            elif entry.path and paths[entry.path] == 1:
+                file = entry.path
+            return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, side)
+
+        items = list(filter(None, self._with_images(item, "Copying images" if output else "Measuring images")))
+        if n_turned := sum(each.size.orientation != 1 for each in items):
+            turned = count(n_turned, "image")
+            self.note(f"Boxes lie on the upright image, so your loader must apply the EXIF turn of {turned}.")
+        n_unchecked = sum(each.origin in ("accepted", "pre-label") for each in items)
+        if n_unchecked and not layout.keeps_origins:
+            self.note(f"{layout.title} does not say which {n_unchecked:,} of these labels are a model's. COCO does.")
+        return layout.files(items, self.visit.kind.classes), len(self.entries) - len(items)
+
+    def _name(self, entry: Entry, data: bytes) -> str:
+        name = f"{entry.task}-{file_name(entry.path, data)}"
+        return unlike_a_split(name) if self.sides else name
+
+    def _copy(self, entry: Entry, data: bytes, output: Path, *folders: str) -> str:
+        file = PurePosixPath(*folders, self._name(entry, data))
+        (output / file).parent.mkdir(parents=True, exist_ok=True)
+        write_bytes(output / file, data, durable=False)
+        return str(file)
+
+    def _with_images(self, work: Callable[[Entry, bytes], T], doing: str) -> list[T | None]:
+        """None for each that cannot be fetched."""
+
+        def one(entry: Entry) -> T | None:
+            try:
+                return work(entry, fetcher.fetch(entry.task, original_address(entry.image)))
+            except UnreadableImage as error:
+                self.note(f"Task {entry.task}, {entry.path[:200]}: {error}.")
+                return None
+
+        pool = ThreadPoolExecutor(4)
+        with closing(self.visit.settings.fetcher(self.visit.client)) as fetcher:
+            try:
+                return [job.result() for job in tracked(doing, [pool.submit(one, entry) for entry in self.entries])]
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+
+def table(rows: list[dict[str, object]]) -> bytes:
+    return csv_bytes(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def _plain(row: dict[str, object]) -> dict[str, object]:
+    """The loader wants the same types on every side, and cannot tell them from an empty list or a null."""
+    rows = {"unknown": ";".join(unknown)} if isinstance(unknown := row.get("unknown"), list) else {}
+    if isinstance(boxes := row.get("boxes"), list):
+        row = row | {"boxes": [{"score": 1.0} | box for box in boxes]}
+    return row | rows | {"confidence": float("nan") if row["confidence"] is None else row["confidence"]}

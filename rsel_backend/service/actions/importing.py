@@ -1,0 +1,121 @@
+"""Bring labels from elsewhere into a project: as trusted annotations, or as suggestions to check."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions.classes import add_classes
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.records import Requests, now
+from rsel_backend.studio.annotations import IMPORTED
+from rsel_backend.studio.form import Answer
+from rsel_backend.studio.marked import MarkedLabels
+from rsel_backend.studio.predictions import delete_version, list_predictions
+from rsel_backend.studio.project import IMPORTED_VERSION
+from rsel_backend.text import count
+
+MOST_NAMED = 10
+
+
+class Preview(NamedTuple):
+    """What an import would do."""
+
+    trusted: bool
+    labels: dict[int, Answer]  # that are to be added
+    new_classes: list[str]
+    respelt: dict[str, str]
+    others: Counter[str]  # each reads on from "3 tasks"
+
+    def lines(self, visit: Visit) -> list[str]:
+        sizes = Counter(name for each in self.labels.values() for name in visit.kind.classes_in(each))
+        most = ", ".join(f"{n:,} {name}" for name, n in sizes.most_common(MOST_NAMED)) + ", …" * (
+            len(sizes) > MOST_NAMED
+        )
+        what = "an annotation, which counts as a person's label" if self.trusted else "a suggestion, to be checked"
+        return [
+            *[f"{count(len(self.labels), 'task')} will get {what}: {most or 'all are empty'}"] * bool(self.labels),
+            *[f"the label config will gain {', '.join(self.new_classes)}"] * bool(self.new_classes),
+            *(f"{old!r} is taken for {new!r}" for old, new in self.respelt.items()),
+            *(f"{count(n, 'task')} {fate}" for fate, n in self.others.items()),
+        ]
+
+
+class Undone(NamedTuple):
+    n_annotations: int
+    n_suggestions: int
+    n_left: int  # because someone has begun to edit them
+
+
+def preview(visit: Visit, texts: Mapping[int, str], *, trusted: bool) -> Preview:
+    """`texts` are by task."""
+    visit.check_known()
+    kind, tasks = visit.kind, visit.tasks
+    parsed = {text: kind.from_text(text) for text in set(texts.values())}
+    listed = {name.casefold(): name for name in kind.classes}
+    strange = sorted({name for each in parsed.values() for name in kind.classes_in(each)}.difference(kind.classes))
+    respelt = {name: listed[name.casefold()] for name in strange if name.casefold() in listed}
+    # An audit or a sheet is waiting for someone's own answer.
+    busy = {*visit.drafted, *visit.ledger.audited, *visit.store.sheet_book(visit.project).held()} if trusted else set()
+    labels, others = {}, Counter[str]()
+    for task, text in texts.items():
+        answer, found = kind.renamed(parsed[text], respelt), tasks[task]
+        if not trusted:
+            if (earlier := visit.suggestions.get(task)) == answer:
+                others["will keep the same suggestion"] += 1
+                continue
+            labels[task] = answer
+            others["among them will lose an earlier suggestion"] += earlier is not None
+            others["among them will keep a label that outranks it"] += bool(found.answer or found.accepted)
+        elif (present := found.answer or found.accepted) and kind.agrees(answer, present):
+            others["will keep the same label"] += 1
+        elif found.annotated or found.finished:
+            others["will keep an annotation that says otherwise"] += 1
+        elif task in busy:
+            others["will be left to a draft, an audit or a sheet"] += 1
+        else:
+            labels[task] = answer
+    held = {name for each in set(labels.values()) for name in kind.classes_in(each)}
+    new_classes = sorted(held.difference(kind.classes))
+    add_classes(visit, new_classes, dry_run=True)
+    return Preview(trusted, labels, new_classes, respelt, +others)
+
+
+def carry_out(visit: Visit, made: Preview) -> int:
+    """Returns how many tasks got a label. Label Studio itself passes over any that someone has begun meanwhile."""
+    kind = add_classes(visit, made.new_classes)
+    labels = {task: kind.from_text(visit.kind.to_text(each)) for task, each in made.labels.items()}
+    if not made.trusted:
+
+        def add(requests: Requests) -> None:
+            for task, answer in labels.items():
+                requests.suggestions[task] = kind.to_text(answer), checksum(visit.tasks[task].image)
+
+        visit.store.change_requests(visit.project, add)
+        return len(labels)
+    with visit.store.locks.paused(visit.project.id):
+        version = f"{IMPORTED_VERSION}{now():%Y%m%d-%H%M%S-%f}"
+        return MarkedLabels(visit.client, visit.project.id, kind, IMPORTED).write(labels, version, again=False)
+
+
+def count_imported(visit: Visit) -> Undone:
+    n_annotations = sum(vote.imported for found in visit.written_tasks.values() for vote in found.votes)
+    return Undone(n_annotations, len(visit.store.requests(visit.project).suggestions), 0)
+
+
+def undo(visit: Visit) -> Undone:
+    """Of every import. An annotation that someone has saved again is theirs, and stays."""
+    before = count_imported(visit)
+    if before.n_annotations and any(each.whole_set and each.state.is_accepted for each in visit.ledger.audits):
+        raise InputError(
+            "the proof of the whole set counts on the imported labels. "
+            f"Take back what it accepted first, with `rsel accept {visit.project.id} --undo`."
+        )
+    visit.store.change_requests(visit.project, lambda requests: requests.suggestions.clear())
+    with visit.store.locks.paused(visit.project.id):
+        n_removed, n_left = MarkedLabels(visit.client, visit.project.id, visit.kind, IMPORTED).remove()
+        versions = {each["model_version"] or "" for each in list_predictions(visit.client, visit.project.id)}
+        for version in (each for each in versions if each.startswith(IMPORTED_VERSION) and not n_left):
+            delete_version(visit.client, visit.project.id, version)
+    return Undone(n_removed, before.n_suggestions, n_left)

@@ -1,0 +1,171 @@
+"""Give each label of an export a side, so that nothing in the test set has been trained on."""
+
+import json
+import math
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from rsel_backend.copies.kin import contents_of, kin_of
+from rsel_backend.core.splitting import TRAINING, Group, deal
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Use
+from rsel_backend.service.actions.data_set import Entry
+from rsel_backend.service.actions.pictures import pictures_of
+from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.studio.tasks import list_tasks
+from rsel_backend.text import count
+
+SIDES = ("train", "val", "test")
+FOLDER = "folder"
+PEOPLES = ("person", "sheet", "imported")
+MOST_NAMED = 5
+
+
+class Split(NamedTuple):
+    shares: tuple[float, ...]  # in percent, for each of `SIDES`
+    seed: int = 0
+    fields: Sequence[str] = ()
+    any_labels: bool = False
+
+    @classmethod
+    def of(cls, text: str, seed: int = 0, fields: Sequence[str] = (), any_labels: bool = False) -> "Split":
+        try:
+            shares = [float(each) for each in re.split(r"[\s,/:;]+", text.replace("%", "").strip())]
+        except ValueError:
+            shares = []
+        scale = next((100 / whole for whole in (100, 1) if math.isclose(sum(shares), whole)), 0)
+        if not (scale and len(shares) in (2, 3) and min(shares) >= 0 and 0 < shares[0] < sum(shares)):
+            raise InputError(
+                f"--split {text!r} will not do: give the shares of train, val and test, which add up to 100, "
+                "as in 80,10,10 or 80,20"
+            )
+        return cls(tuple(round(scale * each, 6) for each in [*shares, 0][:3]), seed, sorted(set(fields)), any_labels)
+
+    @property
+    def key(self) -> str:
+        """Other shares, or another seed, make a split of its own."""
+        return json.dumps([self.shares, self.seed])
+
+
+def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[[str], None]) -> dict[int, str]:
+    """By task. One that would leak, but may not be tested on, has no side. The sides are kept for later exports."""
+    by_task, tasks, sampled = {each.task: each for each in entries}, visit.tasks, sampled_tasks(visit)
+    members, keys = _groups(visit, split.fields, note)
+
+    def classes(own: list[int], origins: Sequence[str] | None) -> list[set[str]]:
+        found = (by_task[task] for task in own if task in by_task)
+        return [visit.kind.classes_in(each.answer) for each in found if origins is None or each.origin in origins]
+
+    members = [own for own in members if not by_task.keys().isdisjoint(own)]
+    with visit.store.changing_sides(visit.project, split.key) as kept:
+        earlier = {
+            task: side for task, (side, image) in kept.items() if task in tasks and checksum(tasks[task].image) == image
+        }
+        groups = [
+            Group(
+                min(keys[task] for task in own),
+                classes(own, None),
+                classes(own, None if split.any_labels else PEOPLES),
+                {earlier[task] for task in own if task in earlier},
+                any(task in sampled and task in by_task for task in own),
+            )
+            for own in members
+        ]
+        dealt = {
+            task: side
+            for own, side in zip(members, deal(groups, split.shares, split.seed), strict=True)
+            for task in own
+        }
+        kept.update({task: (side, checksum(tasks[task].image)) for task, side in dealt.items()})
+    if n_moved := sum(earlier.get(task, side) != side for task, side in dealt.items()):
+        note(f"Warning: moved {count(n_moved, 'task')} to train, which copies or a field now tie to another side.")
+    if n_grouped := sum(len(own) for own in members if len(own) > 1):
+        note(f"Kept {n_grouped:,} tasks together in {count(sum(len(own) > 1 for own in members), 'group')}.")
+    sides = {
+        task: SIDES[dealt[task]]
+        for task, each in by_task.items()
+        if dealt[task] == TRAINING or split.any_labels or each.origin in PEOPLES
+    }
+    if n_left := len(entries) - len(sides):
+        note(f"Left out {count(n_left, 'label')} by a model, tied to val or test. --any-labels keeps them.")
+    _report(visit, [each for each in entries if each.task in sides], sides, split, sampled, note)
+    return sides
+
+
+def _groups(
+    visit: Visit, fields: Sequence[str], note: Callable[[str], None]
+) -> tuple[list[list[int]], Mapping[int, bytes]]:
+    """Of all tasks, since one that has no label yet can tie others together. With what stands for each task."""
+    with pictures_of(visit) as pictures:
+        paths = {task: pictures.paths.get(task, "") for task in visit.tasks}
+        shared: list[Mapping[int, Hashable]] = [*_values(visit, fields, paths)]
+        shared.append({task: found.image or None for task, found in visit.tasks.items()})
+        # Films are too large to fetch for this, and have no near-copies that we could find.
+        is_still = Use.MODEL not in visit.kind.refusals
+        contents = contents_of(pictures.known, pictures.fetches, pictures.reporting(note)) if is_still else {}
+        groups = kin_of(contents, paths, pictures.fetches, visit.settings.data_dir, [*shared, pictures.known])
+    alone = sorted(visit.tasks.keys() - {task for own in groups for task in own})
+    keys = {task: contents.get(task) or ascii(found.image).encode() for task, found in visit.tasks.items()}
+    return [*groups, *([task] for task in alone)], keys
+
+
+def _values(visit: Visit, fields: Sequence[str], paths: Mapping[int, str]) -> list[Mapping[int, Hashable]]:
+    listed = list_tasks(visit.client, visit.project.id, "id,data") if fields else ()
+    data = {task["id"]: task["data"] for task in listed if task["id"] in paths}
+    names, found = sorted({name for own in data.values() for name in own}), list[Mapping[int, Hashable]]()
+    for field in fields:
+        if field in names:
+            found.append({task: _plain(own.get(field)) for task, own in data.items()})
+        elif field == FOLDER:
+            found.append({task: posixpath.dirname(path) for task, path in paths.items()})
+        else:
+            raise InputError(f"no task has the field {field!r}: --group-by takes {', '.join(names[:20])} or {FOLDER}")
+    return found
+
+
+def _plain(value: object) -> str | None:
+    """One import may have 7 where another has "7" or 7.0."""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()
+    return None if value is None or text in ("", "nan") else text
+
+
+def _report(
+    visit: Visit,
+    entries: Sequence[Entry],
+    sides: Mapping[int, str],
+    split: Split,
+    sampled: set[int],
+    note: Callable[[str], None],
+) -> None:
+    sizes, wanted = (
+        Counter(sides.values()),
+        {side: share for side, share in zip(SIDES, split.shares, strict=True) if share},
+    )
+    note("Split into " + ", ".join(f"{sizes[side]:,} {side} ({sizes[side] / len(sides):.0%})" for side in wanted) + ".")
+    if any(
+        abs(sizes[side] - share * len(sides) / 100) > max(2, 0.3 * min(wanted.values()) * len(sides) / 100)
+        for side, share in wanted.items()
+    ):
+        note("Warning: those are not the shares asked for: people's labels are few, classes small or groups large.")
+    held = {(name, sides[each.task]) for each in entries for name in visit.kind.classes_in(each.answer)}
+    if rare := sorted({name for name, _ in held if any((name, side) not in held for side in wanted)}):
+        named = ", ".join(rare[:MOST_NAMED]) + f" and {len(rare) - MOST_NAMED:,} more" * (len(rare) > MOST_NAMED)
+        note(
+            f"Warning: some side lacks {named}. A loader that numbers class folders, as ImageFolder does, "
+            "will number them differently there: go by their names."
+        )
+    tested = [each for each in entries if sides[each.task] != SIDES[TRAINING]]
+    picked = [each for each in tested if each.task not in sampled and each.origin in ("person", "sheet")]
+    is_whole = all(found.answer for found in visit.tasks.values())
+    if picked and are_ours(tested) and not is_whole:
+        size = max(len(tested), round(len(sides) * (1 - split.shares[TRAINING] / 100)))
+        note(
+            f"{len(picked):,} of the {len(tested):,} labels in val and test are our picks, which are harder than a "
+            f"random sample, so scores on them will be too low. `rsel sample {visit.project.id} --size {size}` queues "
+            "a random one. Tasks keep their sides, so give a new --seed once that is labelled."
+        )

@@ -1,0 +1,49 @@
+"""Make a model of a project."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rsel_backend.kinds import training
+from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.registry import offline
+from rsel_backend.model.description import Description
+from rsel_backend.model.gathering import Picture, gather
+from rsel_backend.model.material import Label
+from rsel_backend.service.actions.data_set import data_set
+from rsel_backend.service.actions.pictures import pictures_of
+from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.views.workshop import Shop
+
+
+def train_project(
+    visit: Visit, recipe: training.Recipe, workshop: Shop, output: Path, note: Callable[[str], None]
+) -> Description:
+    visit.check_use(Use.MODEL)
+    kind, entries, labels = visit.kind, data_set(visit, prelabels=False).entries, {}
+    for task, _, answer, origin, confidence, *_ in entries:
+        if not kind.no_label(answer):
+            text = kind.to_text(answer)
+            labels[task] = Label.accepted(text, confidence) if origin == "accepted" else Label(text, origin)
+    sampled = sampled_tasks(visit)
+    # A pre-label would put an image that fits no class into one.
+    tasks = [
+        task for task, found in visit.tasks.items() if task in labels or not (found.answer or task in visit.outside)
+    ]
+    with pictures_of(visit) as (paths, fetches, known):
+        pictures = [
+            Picture(paths[task] or f"task {task}", fetches[task], labels.get(task), known[task], task in sampled)
+            for task in tasks
+            if task in paths
+        ]
+        material = gather(pictures, visit.settings.data_dir, note)
+        is_picked = material.sample != "random" and are_ours(entries)
+        material = material._replace(
+            sample="picks" if is_picked else material.sample,
+            source=visit.project.title,
+            scope=f"{visit.project.key} model",
+            words=kind.words or {},
+            listed=True,
+            standard=kind.standard(),
+        )
+        return training.train(offline(kind.name), material, recipe, visit.settings, workshop, output, note)

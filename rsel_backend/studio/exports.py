@@ -1,0 +1,82 @@
+"""Label Studio's own JSON export, perhaps of a project whose controls have other names."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rsel_backend.errors import InputError
+from rsel_backend.studio.annotations import Said, read_annotations
+from rsel_backend.studio.form import Form
+
+MAX_BYTES = 500_000_000
+# These hold classes. A box whose class is a <Labels> item has that item's edges too.
+CHOSEN, DRAWN = ("choices", "taxonomy"), ("rectanglelabels", "labels")
+_LONG_AGO = "1970-01-01T00:00:00Z"
+
+Exported = list[dict[str, Any]]
+
+
+def is_export(file: Path) -> bool:
+    """A list of tasks. COCO's results are a list too, but of boxes."""
+    with file.open("rb") as opened:
+        start = opened.read(65_536)
+    return bool(
+        re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", start) and re.search(rb'"(data|annotations|annotation_id)"\s*:', start)
+    )
+
+
+def read_export(file: Path) -> Exported:
+    if (size := file.stat().st_size) > MAX_BYTES:
+        raise InputError(f"{file} has {size:,} bytes, and the limit is {MAX_BYTES:,}. Export it in several parts.")
+    try:
+        tasks = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid JSON: {error}") from None
+    for number, task in enumerate(tasks, 1):
+        if not (isinstance(task, dict) and isinstance(task.get("data"), dict)):
+            raise InputError(f"{file}: task {number} has no data. In Label Studio, export as JSON, and not JSON-MIN.")
+        annotations = task["annotations"] = task.get("annotations") or []
+        if not (isinstance(annotations, list) and all(isinstance(each, dict) for each in annotations)):
+            raise InputError(f"{file}: the annotations of task {number} are no list of objects. Export it again.")
+    return tasks
+
+
+def controls_in(tasks: Exported, types: tuple[str, ...]) -> dict[str, list[str]]:
+    """By name, each with the classes that it was given."""
+    found: dict[str, dict[str, None]] = {}
+    for item in (item for task in tasks for each in task["annotations"] for item in _items(each)):
+        if item.get("type") in types:
+            found.setdefault(str(item.get("from_name")), {}).update(dict.fromkeys(_names(item)))
+    return {name: sorted(own) for name, own in found.items()}
+
+
+def said_in(task: dict[str, Any], form: Form, control: str | None) -> Said:
+    """The items of `control` are read as those of the form's own; with none, the names are the form's already."""
+
+    def moved(item: dict[str, Any]) -> dict[str, Any]:
+        ours, names = form.control, list(_names(item))
+        value = {name: each for name, each in item["value"].items() if name not in (*CHOSEN, *DRAWN)}
+        return (
+            item | ours.items([value | {ours.type: [name.split(" > ") if ours.nested else name for name in names]}])[0]
+        )
+
+    annotations = []
+    for number, each in enumerate(task["annotations"]):
+        result = [moved(item) for item in _items(each) if str(item.get("from_name")) == control]
+        stamps = {key: each.get(key) or _LONG_AGO for key in ("created_at", "updated_at")}
+        annotations.append(each | stamps | {"id": number} | ({} if control is None else {"result": result}))
+    return read_annotations(annotations, form, set())
+
+
+def _items(annotation: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    result = annotation.get("result")
+    found = result if isinstance(result, list) else ()
+    return (item for item in found if isinstance(item, dict) and isinstance(item.get("value"), dict))
+
+
+def _names(item: dict[str, Any]) -> Iterator[str]:
+    given = item["value"].get(str(item.get("type")))
+    own = given if isinstance(given, list) else ()
+    return filter(None, (" > ".join(map(str, each)) if isinstance(each, list) else str(each) for each in own))

@@ -1,0 +1,120 @@
+"""The graphs of a model, against the code that they follow."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from pycocotools.coco import COCO
+from typer.testing import CliRunner
+
+from rsel_backend.cli.main import app
+from rsel_backend.core.boxes.calibration import SAME_OBJECT, Calibration, Candidates
+from rsel_backend.core.boxes.geometry import distinct
+from rsel_backend.kinds.boxes import detector_graph
+from rsel_backend.kinds.boxes.drawing import MAX_BOXES, Box, Drawing
+from rsel_backend.kinds.boxes.files.writing import LAYOUTS
+from rsel_backend.kinds.layout import Item, Size
+from rsel_backend.media import detector_training
+from rsel_backend.media.detector import Detector, Head, weights_of
+from rsel_backend.media.onnx_graph import Nodes, Port, resized
+from rsel_backend.media.onnx_runtime import one_core_session
+from rsel_backend.media.patch_graph import patch_map
+from rsel_backend.media.patches import PatchEncoder, PatchMap
+from rsel_backend.media.stem import Stem
+from rsel_backend.media.tag_tuning import SHARPNESS, TagTop
+from rsel_backend.model.student_graph import Body
+from tests.support.boxed import painted, scattered
+from tests.support.data import scenery
+from tests.support.models import small_students, tiny_dinov2
+
+IMAGE = Port("image", np.uint8, [1, "height", "width", 3])
+
+
+def result_of(graph, result, image):
+    session = one_core_session(graph.model(IMAGE, {"result": Port(result)}))
+    return session.run(None, {"image": np.asarray(image)[None]})[0]
+
+
+@pytest.mark.parametrize("size", [(1, 1), (32, 32), (154, 400), (400, 154), (900, 70)])
+def test_it_resizes_as_pillow_does(size):
+    graph, image = Nodes(), scenery(0, "red").resize(size)
+    ours = result_of(graph, resized(graph, "image", [154, 154]), image)[0].transpose(1, 2, 0)
+    assert np.abs(ours - np.asarray(image.resize((154, 154), Image.Resampling.BICUBIC))).max() <= 1
+
+
+def test_the_tuned_layers_are_those_of_torch(tmp_path):
+    tiny_dinov2(tmp_path)
+    top, stem, image = TagTop(tmp_path), Stem(str(tmp_path)), scenery(1, "green")
+    top.begin(torch.randn(3, top.width + 1) / 6, torch.randn(top.width) / 6)
+    with torch.no_grad():
+        for parameter in top.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+        tokens = stem.encode([stem.prepare(image)]).view("<f2").reshape(1, *stem.shape)
+        wanted = top.logits(torch.from_numpy(tokens)).numpy()
+    body, graph = Body(tmp_path, {name: each.numpy() for name, each in top.state_dict().items()}, None), Nodes()
+    assert np.allclose(SHARPNESS * body.split(body.from_tokens()(tokens)).spotted, wanted, atol=0.2)
+    assert np.allclose(SHARPNESS * result_of(graph, body.of_image(graph, "image").spotted, image), wanted, atol=0.2)
+
+
+@pytest.mark.parametrize("size", [(64, 64), (5, 3), (300, 100), (90, 420), (230, 190), (2000, 30)])
+def test_patches_are_tiled_and_blended_as_the_encoder_does(size, tmp_path):
+    tiny_dinov2(tmp_path, patch_size=4)
+    encoder, graph, image = PatchEncoder(str(tmp_path), portable=True), Nodes(), scenery(2, "blue").resize(size)
+    ours, wanted = result_of(graph, patch_map(graph, "image", encoder, 2048)[0], image), encoder.encode(image, 2048)
+    assert ours.shape == wanted.codes.shape and np.abs(ours - wanted.features).mean() < 0.02
+
+
+@pytest.mark.parametrize(("seed", "bias"), [(0, -1), (1, 0), (2, 1), (3, -20)])
+def test_boxes_are_those_of_the_detector(seed, bias, monkeypatch):
+    torch.manual_seed(seed)
+    heads, rng = [Head(6, 3) for _ in range(2)], np.random.default_rng(seed)
+    patches = PatchMap.of(4 * rng.standard_normal((16, 21, 6)).astype(np.float32), (210, 160))
+    for head in heads:
+        head(torch.from_numpy(patches.features)[None])  # which moves the norms' statistics
+        head.last.bias.data[0] = bias
+        head.last.weight.data *= 20
+    calibration = Calibration.fit([], [], 3, 0.5)
+    calibration = calibration._replace(
+        weights=calibration.weights + rng.normal(0, 0.3, 10), usual_context=np.array([3.0, 0.2, 0.4][: 3 * (seed > 0)])
+    )._replace(thresholds=np.array([0.1, 0.2, 0.3]))
+    found = Detector(weights := weights_of(heads), "cpu").detect(patches, MAX_BOXES)
+    rows = distinct(found.rects, found.scores, SAME_OBJECT)
+    kept, chances, drawn = calibration.decide(Candidates(*found, 0 * found.scores).part(rows))
+
+    def given(graph, image, *_):
+        return graph.op("Identity", patches.features), graph.op("Shape", image)
+
+    monkeypatch.setattr(detector_graph, "patch_map", given)
+    session = one_core_session(detector_graph.detector_graph(None, 0, weights, calibration, [2, 0, 1]))
+    boxes, classes, ours, sure, _ = (each[0] for each in session.run(None, {"image": np.zeros((1, 160, 210, 3), "u1")}))
+    order = np.argsort(-ours, kind="stable")
+    assert drawn.any() == (bias > -20) and np.allclose(ours[order], chances[drawn], atol=1e-3)
+    assert np.allclose(boxes[order], kept.rects[drawn] * (210, 160, 210, 160), atol=0.05)
+    assert classes[order].tolist() == np.array([2, 0, 1])[kept.classes[drawn]].tolist()
+    assert sure == pytest.approx(calibration.confidence(chances, drawn), abs=1e-3)
+
+
+def test_a_model_of_boxes(monkeypatch, tmp_path):
+    small_students(monkeypatch, tmp_path, patch_size=4)
+    for name, value in {"MOST_STEPS": 120, "PATCHES_PER_STEP": 600, "DROPPED_FEATURES": 0}.items():
+        monkeypatch.setattr(detector_training, name, value)
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    items = [
+        Item(n, f"{n}.png", Size(64, 64), Drawing.of(map(Box._make, scattered(n))), "person", 1) for n in range(30)
+    ]
+    for item in items:
+        painted(item.answer.boxes, item.number).save(f"photos/{item.file}")
+    Path("photos/boxes.json").write_bytes(LAYOUTS["coco"].files(items, ["red", "unseen", "green"])["annotations.json"])
+    CliRunner().invoke(app, ["train", "photos", "--kind", "boxes"], catch_exceptions=False)
+    model = json.loads(Path("model/model.json").read_text())
+    assert (model["classes"], model["accuracy"]["right"]["n"]) == (["red", "green"], 4) and "unseen" in model[
+        "caveats"
+    ][0]
+    painted([("green", 0.5, 0.25, 0.7, 0.45)], 99).save("new.png")
+    Path("out.json").write_text(CliRunner().invoke(app, ["predict", "model", "new.png"], catch_exceptions=False).stdout)
+    [box] = (coco := COCO("out.json")).anns.values()
+    assert coco.cats[box["category_id"]]["name"] == "green" and np.allclose(box["bbox"], [32, 16, 13, 13], atol=3)
