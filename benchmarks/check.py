@@ -1,7 +1,7 @@
 """`rsel check` beside cleanvision and cleanlab, on class folders with planted faults. All run with their defaults.
 
-cleanlab gets our features, and their time counts for it as for us. Any finding about an image that has no planted
-fault is a false alarm, though the sets have some faults of their own.
+cleanlab gets our features and a cross-validated logistic probe on them, and their time counts for it as for us. Any
+finding about an image that has no planted fault is a false alarm, though the sets have some faults of their own.
 """
 
 import argparse
@@ -16,8 +16,9 @@ import numpy as np
 from cleanlab import Datalab
 from cleanvision import Imagelab
 from PIL import Image, ImageFilter
-from pools import print_header, print_row
-from trained_model import shuffled
+from pools import print_header, print_row, shuffled
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_predict
 from typer.testing import CliRunner
 
 from rsel_backend import embed_images
@@ -92,11 +93,21 @@ def ours(folder: Path) -> dict[str, set[str]]:
 
 def theirs(folder: Path) -> dict[str, set[str]]:
     files = sorted(folder.glob("*/*"))
+    names = [file.parent.name for file in files]
     features = embed_images(files, cache=False, progress=False).features
     with contextlib.redirect_stdout(io.StringIO()):
         (pixels := Imagelab(data_path=str(folder))).find_issues(verbose=False)
-        labels = Datalab({"label": [file.parent.name for file in files]}, label_name="label", verbosity=0)
-        labels.find_issues(features=features, issue_types={"label": {}, "outlier": {}, "near_duplicate": {}})
+        labels = Datalab({"label": names}, label_name="label", verbosity=0)
+        chances = cross_val_predict(
+            LogisticRegression(C=0.1),
+            features,
+            names,
+            cv=KFold(10, shuffle=True, random_state=0),
+            method="predict_proba",
+        )
+        labels.find_issues(
+            features=features, pred_probs=chances, issue_types={"label": {}, "outlier": {}, "near_duplicate": {}}
+        )
     return {
         column[3:-6]: {Path(each).name for each in table.index[table[column]]}
         for table in (pixels.issues, labels.issues.set_axis(files))
@@ -108,15 +119,14 @@ def theirs(folder: Path) -> dict[str, set[str]]:
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("folders", nargs="+", type=Path)
-    options.add_argument("--strangers", type=Path, required=True, help="class folders from another field")
+    options.add_argument("--strangers", nargs="+", type=Path, required=True, help="such folders, of other fields")
     options.add_argument("--images", type=int, default=700)
     arguments = options.parse_args()
+    strangers = [path for own in zip(*map(shuffled, arguments.strangers), strict=False) for path in own]
     print_header(["Found (false alarms)", *FAULTS, "All", "Seconds"])
     for source in arguments.folders:
         with tempfile.TemporaryDirectory() as folder:
-            planted, originals = plant(
-                shuffled(source)[: arguments.images], shuffled(arguments.strangers), Path(folder)
-            )
+            planted, originals = plant(shuffled(source)[: arguments.images], strangers, Path(folder))
             for side, (name, run) in enumerate({"ours": ours, "rivals": theirs}.items()):
                 started, found = time.monotonic(), run(Path(folder))
                 flagged = {

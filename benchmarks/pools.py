@@ -36,6 +36,11 @@ def pools(file: Path, arguments: argparse.Namespace, size: int = POOL_SIZE) -> I
         yield LabelledPool(seed, features[rows], truth[rows])
 
 
+def shuffled(folder: Path) -> list[Path]:
+    paths = sorted(folder.glob("*/*"))
+    return [paths[row] for row in np.random.default_rng(0).permutation(len(paths))]
+
+
 def print_row(cells: Iterable[object]) -> None:
     print(
         "| " + " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True

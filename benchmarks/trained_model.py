@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from pools import print_header, print_row
+from pools import print_header, print_row, shuffled
 from sklearn.linear_model import LogisticRegression
 from transformers import Dinov2Model
 
@@ -33,11 +33,6 @@ def rsel(*arguments: object) -> list[dict[str, str]]:
     with redirect_stdout(io.TextIOWrapper(printed := io.BytesIO())) as _open:
         app(list(map(str, arguments)), standalone_mode=False)
         return list(csv.DictReader(io.StringIO(printed.getvalue().decode())))
-
-
-def shuffled(folder: Path) -> list[Path]:
-    paths = sorted(folder.glob("*/*"))
-    return [paths[row] for row in np.random.default_rng(0).permutation(len(paths))]
 
 
 def pool_of(paths: list[Path], n_labels: int, home: Path) -> Path:

@@ -4,7 +4,9 @@ import re
 import shlex
 from pathlib import Path
 
-_COMMAND = re.compile(r"\brsel (up|serve|connect|disconnect|status|doctor|prune|finish|audit|accept|export)\b( \d+\b)?")
+_COMMAND = re.compile(
+    r"\brsel (up|serve|connect|disconnect|status|doctor|prune|finish|audit|accept|export|import|sample)\b( \d+\b)?"
+)
 _flag = ""
 
 

@@ -70,6 +70,7 @@ def _of_folder(
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.cli.views import class_words
     from rsel_backend.media.embedding import read_file
+    from rsel_backend.media.layouts import tested_on
     from rsel_backend.model.gathering import Picture, gather
     from rsel_backend.model.material import Label
 
@@ -83,8 +84,9 @@ def _of_folder(
         raise InputError(f"{file or folder} has no labels: give --labels, or a folder for each class")
     used = sorted({name for each in labels.values() for name in kind.classes_in(each.text)})
     words = class_words(classes, described, [*images.listed, *used])
+    reserved = tested_on(images.paths)
     pictures = [
-        Picture(path, partial(read_file, folder / path), labels.get(position))
+        Picture(path, partial(read_file, folder / path), labels.get(position), reserved=position in reserved)
         for position, path in enumerate(images.paths)
     ]
     material = gather(pictures, settings.data_dir, note)

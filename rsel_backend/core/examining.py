@@ -22,7 +22,7 @@ LEAST_SHARPNESS = 0.3
 # The model cannot know a row that is like no other, so no class is ever ruled out.
 BLIND_SHARE = 0.003
 # `rsel check` lists a label that is less likely than this.
-SUSPECT_CHANCE = 0.5
+SUSPECT_CHANCE = 0.7
 
 
 class Checked(NamedTuple):
@@ -30,6 +30,7 @@ class Checked(NamedTuple):
 
     prelabels: dict[int, tuple[str, float]]  # the likeliest class, and its chance
     chances: dict[int, float]  # of the suggested one
+    others: dict[int, str]  # the likeliest class but that
 
 
 class Examined(NamedTuple):
@@ -44,13 +45,15 @@ class Examined(NamedTuple):
         codes = {name: code for code, name in enumerate(self.classes)}
         places = [place for place, row in enumerate(self.rows) if suggestions.get(row) in codes]
         if not places:
-            return Checked({}, {})
+            return Checked({}, {}, {})
         rows, signs = [self.rows[place] for place in places], self.signs[places]
         given, true = (np.array([codes.get(each.get(row, ""), -1) for row in rows]) for each in (suggestions, answers))
         table = _posterior(signs, given, *_fitted(signs, given, true))
         likeliest = zip(map(self.classes.__getitem__, table.argmax(axis=1)), table.max(axis=1).tolist(), strict=True)
         chances = table[np.arange(len(rows)), given].tolist()
-        return Checked(dict(zip(rows, likeliest, strict=True)), dict(zip(rows, chances, strict=True)))
+        table[np.arange(len(rows)), given] = -1
+        others = map(self.classes.__getitem__, table.argmax(axis=1))
+        return Checked._make(dict(zip(rows, each, strict=True)) for each in (likeliest, chances, others))
 
 
 def examined(found: Review) -> Examined:

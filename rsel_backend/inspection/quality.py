@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter, gaussian_gradient_magnitude
 # Larger images are shrunk to this first, so that blur means what one would see on a screen.
 SIDE = 512
 # In levels of 255.
-BLANK_RANGE, DARK_LEVEL, ALWAYS_DARK, BRIGHT_LEVEL = 6, 60, 12, 215
+BLANK_RANGE, DARK_LEVEL, ALWAYS_DARK, BRIGHT_LEVEL = 6, 50, 12, 215
 # The width of the sharpest edges, as a Gaussian's deviation in pixels: at least, and over the set's usual.
 BLUR_WIDTH, BLUR_RATIO, ALWAYS_BLURRED = 1.5, 2.0, 6
 FINE, COARSE = 0.7, 2.0

@@ -179,6 +179,6 @@ class OfflineClasses(OfWholeImages):
         found = examined(review(campaign)).checked(labels, {})
         wrong = (row for row in found.prelabels if found.chances[row] < SUSPECT_CHANCE)
         return [
-            Suspect(row, found.prelabels[row][0], 1 - found.chances[row])
+            Suspect(row, found.others[row], 1 - found.chances[row])
             for row in sorted(wrong, key=found.chances.__getitem__)
         ]

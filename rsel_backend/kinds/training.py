@@ -20,7 +20,7 @@ from rsel_backend.media.settings import MediaSettings
 from rsel_backend.model import measuring
 from rsel_backend.model.card import base_encoder, card
 from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
-from rsel_backend.model.material import HELD_OUT_SHARE, HeldOut, Label, Material, hold_out
+from rsel_backend.model.material import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, Label, Material, hold_out
 from rsel_backend.model.running import Runner
 from rsel_backend.model.student import Course
 from rsel_backend.progress import Stages
@@ -67,7 +67,8 @@ def train(
         prelabels = {content: each for content, each in teacher.prelabels.items() if content not in held_out.barred}
         met = {name for each in (*labels.values(), *prelabels.values()) for name in kind.classes_in(each.text)}
         classes = [name for name in material.words if name in met]
-        measured = {content: material.labels[content] for content in held_out.measured}
+        measured = {content: material.labels[content] for content in held_out.measured[:MOST_HELD_OUT]}
+        measured = {content: each for content, each in measured.items() if met.issuperset(kind.classes_in(each.text))}
         course = Course(
             material, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update
         )
@@ -172,7 +173,8 @@ def _caveats(model: Description, unmet: list[str]) -> list[str]:
         found.append(f"It lacks {count(len(unmet), 'listed name')} that no image had: {', '.join(unmet[:10])}.")
     if model.accuracy and (n_unmeasured := sum(each.recall is None for each in model.by_class)):
         found.append(
-            f"{n_unmeasured:,} of its {len(model.classes):,} classes had no held-out label, and are not measured."
+            f"{n_unmeasured:,} of its {len(model.classes):,} classes had no held-out label. Rare classes keep their "
+            "labels and are likely to do worse, so the accuracy may be too high."
         )
     if model.accuracy and "accepted" in model.trained_on:
         found.append(

@@ -54,6 +54,13 @@ def split_of(paths: Sequence[str]) -> dict[int, str]:
     return splits if len(set(splits.values())) > 1 else {}
 
 
+def tested_on(paths: Sequence[str]) -> set[int]:
+    """The positions in the other splits, where one is for training."""
+    splits = split_of(paths)
+    trained = {row for row, name in splits.items() if "train" in name.casefold()}
+    return splits.keys() - trained if trained else set()
+
+
 def _inside(folders: Folders) -> dict[str, set[str]]:
     inside: defaultdict[str, set[str]] = defaultdict(set)
     for first, *rest in folders.values():

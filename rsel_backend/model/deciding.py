@@ -18,7 +18,7 @@ RIDGE = 0.3
 LEAST_CONFIDENCE = 0.4  # of a pre-label that teaches
 N_CENTRES, VIEWS_PER_CENTRE = 256, 6
 # Of the pool's own images, so many are taken for novel.
-NOVEL_SHARE, LEAST_TRIED = 0.02, 10
+NOVEL_SHARE, LEAST_TRIED = 0.01, 10
 
 
 class Sights(NamedTuple, Generic[T]):

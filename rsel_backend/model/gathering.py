@@ -16,6 +16,7 @@ class Picture(NamedTuple):
     label: Label | None
     content: bytes | None = None  # if it is known without fetching
     sampled: bool = False
+    reserved: bool = False
 
 
 def gather(pictures: Sequence[Picture], data_dir: Path, note: Callable[[str], None]) -> Material:
@@ -43,4 +44,5 @@ def gather(pictures: Sequence[Picture], data_dir: Path, note: Callable[[str], No
         [own for own in groups if len(own) > 1],
         "random" if is_whole else "unknown",
         {content for at, content in contents.items() if pictures[at].sampled},
+        {content for at, content in contents.items() if pictures[at].reserved},
     )

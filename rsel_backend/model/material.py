@@ -9,7 +9,7 @@ import numpy as np
 from rsel_backend.model.description import Sample
 from rsel_backend.views.encoding import Fetch
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 500
+HELD_OUT_SHARE, MOST_HELD_OUT, MOST_RESERVED = 0.15, 500, 2_000
 # A class gives up a label only while it keeps this many, and most of them.
 LEAST_KEPT = 2
 # A random sample of this size measures better alone than with picks beside it.
@@ -41,6 +41,7 @@ class Material(NamedTuple):
     groups: Sequence[Sequence[bytes]]  # that must not be parted: near-copies, and frames of one video
     sample: Sample  # what people's labels are, on the whole
     sampled: Collection[bytes]  # those of them that are known to be a random sample
+    reserved: Collection[bytes] = ()  # that lie in a folder for validation or testing
     source: str = ""  # for people to read
     scope: str = ""  # this and the rest are as in `Subject`
     words: Mapping[str, str | None] = {}
@@ -57,6 +58,10 @@ class HeldOut(NamedTuple):
 def hold_out(material: Material, classes_in: Callable[[str], Collection[str]], share: float, seed: int) -> HeldOut:
     people = {content: classes_in(each.text) for content, each in material.labels.items() if each.is_peoples}
     group_of = {content: group for group in material.groups for content in group}
+    if share and material.reserved:
+        kin = {each for content in material.reserved for each in group_of.get(content, [content])}
+        firsts = {group_of.get(content, [content])[0]: content for content in sorted(people.keys() & material.reserved)}
+        return HeldOut(sorted(firsts.values())[:MOST_RESERVED], kin, "unknown")
     wanted, sampled = min(round(share * len(people)), MOST_HELD_OUT), people.keys() & material.sampled
     if len(sampled) >= ENOUGH_SAMPLED:
         wanted, candidates = wanted and min(max(wanted, ENOUGH_SAMPLED), len(sampled)), sorted(sampled)

@@ -54,7 +54,9 @@ def teach(course: Course, decider: Decider, targets: Mapping[bytes, np.ndarray],
     if course.best and second is None:
         raise InputError("--best adds the image-text model, and RSEL_TEXT_MODEL is none: unset it")
     n_views = min(MOST_VIEWS, math.ceil(ENOUGH_VIEWS / len(taught)))
-    with TemporaryDirectory(prefix="training-", dir=encoders.settings.data_dir) as folder:
+    # There `rsel prune` finds what a killed run leaves.
+    (home := encoders.settings.data_dir / "tuned").mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="training-", dir=home) as folder:
         desk = jobs.Desk(fetch_model(encoders.stem), Path(folder), school)
         views = _take_views(course, desk, [(taught, n_views), ([*tried, *course.held_out], 1)])
         is_taught = np.isin([each.hex() for each in views], [each.hex() for each in taught])

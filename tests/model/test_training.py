@@ -126,6 +126,17 @@ def test_a_model_of_tags_with_the_second_encoder(monkeypatch, tmp_path):
     assert model["accuracy"]["sample"] == "random" and len(model["thresholds"]) == 2
 
 
+def test_a_folders_own_test_split_is_not_learnt_from():
+    for seed, place in enumerate(["train/red", "train/blue"] * 6 + ["test/red", "val/blue", "test/green"]):
+        Path("set", place).mkdir(parents=True, exist_ok=True)
+        scenery(seed % 12, place.split("/")[1]).save(f"set/{place}/{seed}.png")
+    run("train", "set")
+    model = json.loads(Path("model/model.json").read_text())
+    # Two of those for training are copies of ones to test on.
+    assert (model["classes"], model["trained_on"]) == (["blue", "red"], {"person": 10})
+    assert (model["accuracy"]["right"]["n"], model["accuracy"]["right"]["value"]) == (3, 0.6667)
+
+
 def test_class_folders_with_too_few_labels_to_spare():
     for seed, colour in enumerate(["red", "red", "blue"]):
         Path("few", colour).mkdir(parents=True, exist_ok=True)

@@ -81,7 +81,7 @@ class Planner:
     def requested(self, reading: Reading) -> list[int]:
         """Those that are yet to be labelled."""
         asked = [*list(self._requests), *(self.checkpoint.requested if self.checkpoint else ())]
-        asked += reading.asked.sample
+        asked += [task for task in reading.asked.sample if task in self._intake.images]
         return [task for task in dict.fromkeys(asked) if task in reading.tasks and reading.tasks[task].untouched]
 
     def must_resume(self, reading: Reading) -> bool:

@@ -192,6 +192,7 @@ class AuditBook:
                 "UPDATE accepted SET withdrawn = 1 WHERE project = ? AND task = ?",
                 [(self._key, task) for task in tasks],
             )
+            self._revise(db)
 
     def undo(self, seen: Ledger) -> None:
         """Withdraw every acceptance."""

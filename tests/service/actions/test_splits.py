@@ -10,7 +10,6 @@ import yaml
 from pycocotools.coco import COCO
 
 from rsel_backend.errors import InputError
-from rsel_backend.service.loop.sync import Wake
 from tests.support.boxed import boxes_config, boxes_result, scattered
 from tests.support.data import encoded, near_copy, scenery
 from tests.support.models import small_students
@@ -80,14 +79,18 @@ def test_a_random_sample_is_queued_and_then_tested_on(started):
     assert {task for task, side in sides(rig).items() if side != "train"} <= drawn and "our picks" not in rig.said
 
 
-def test_a_sample_of_a_finished_set_takes_back_only_its_own_labels(started):
+@pytest.mark.parametrize("flag", ["--write", "--no-write"])
+def test_a_sample_of_a_finished_set_takes_back_only_its_own_labels(started, flag):
     rig = started
-    rig.run("finish", 1, "--accuracy", 0.8)
+    rig.run("finish", 1, "--accuracy", 0.8, flag)
     n_accepted = rig.work().n_accepted
-    assert rig.run("sample", 1, "--size", 30, answer="n\n").exit_code == 1 and not rig.studio.stream()
+    assert rig.run("sample", 1, "--size", 30, answer="n\n").exit_code == 1
     rig.run("sample", 1, "--size", 30, "--yes")
-    status = rig.settle(Wake.CHANGES)
-    assert 0 < len(status.batch) == n_accepted - status.n_accepted and status.batch == rig.studio.stream()
+    status = rig.settle()
+    assert (
+        0 < len(status.batch) == n_accepted - status.n_accepted
+        and status.batch == rig.studio.batch()[-len(status.batch) :]
+    )
     rig.label(status.batch)
     assert len(rig.export()) == 200 and "Warning" not in rig.said
 
