@@ -69,7 +69,7 @@ def _figure(figure: Element, finding: Finding, folder: Path) -> None:
         _add(figure, "div", "No picture")
     _add(caption := SubElement(figure, "figcaption"), "code", finding.path)
     if finding.label:
-        _add(caption, "strong", finding.label + (f", or else {finding.likelier}" if finding.likelier else ""))
+        _add(caption, "strong", finding.label + (f"; looks like {finding.likelier}" if finding.likelier else ""))
     _add(caption, "span", finding.detail)
 
 

@@ -62,4 +62,4 @@ def flaws(looks: Sequence[Look]) -> Iterator[tuple[int, str, str]]:
         elif look.shadows > bright:
             yield place, "overexposed", f"shadows at {look.shadows:.0f} of 255"
         elif look.blur > blurred:
-            yield place, "blurred", f"edges {look.blur:.1f} pixels wide, where {usual.blur:.1f} is usual"
+            yield place, "blurred", f"edges {look.blur:.1f} pixels wide"
