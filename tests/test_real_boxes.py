@@ -94,7 +94,8 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
             return status["views"] and not status["background"] and status["activity"] == "waiting for labels"
 
         wait_for(lambda: project_status(project)["n_labelled"] == n_labels)
-        wait_for(lambda: all(is_resting() for _ in range(5)))
+        # The detector has the lowest priority, so it takes long beside other tests.
+        wait_for(lambda: all(is_resting() for _ in range(5)), 1_500, pause=5)
 
     with backend(*arguments):
         rsel("connect", project, "--backend-url", url, "--no-merge-copies")

@@ -102,10 +102,10 @@ def test_a_budget_beside_a_project_connected_by_hand(studio, served):
     budgeted, by_hand = photo_project(studio, 24), photo_project(studio, 24)
     refused = studio.create_project(
         '<View><Image name="i" value="$i"/>'
-        '<RectangleLabels name="box" toName="i"><Label value="a"/></RectangleLabels></View>'
+        '<PolygonLabels name="box" toName="i"><Label value="a"/></PolygonLabels></View>'
     )
     with backend(*arguments):
-        assert '<RectangleLabels name="box">' in rsel("connect", refused, "--backend-url", url, check=False).stderr
+        assert '<PolygonLabels name="box">' in rsel("connect", refused, "--backend-url", url, check=False).stderr
         assert (
             "Start `rsel serve`"
             in rsel("connect", budgeted, "--backend-url", f"http://127.0.0.1:{free_port()}", check=False).stderr

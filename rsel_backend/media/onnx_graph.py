@@ -47,7 +47,7 @@ class Nodes:
     def ops(self, operator: str, n_results: int, *inputs: object, **attributes: Any) -> list[str]:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         results = [f"{self._prefix}result{len(self._nodes)}.{place}" for place in range(n_results)]
-        self._nodes.append(helper.make_node(operator, names, results, **attributes))
+        self._nodes.append(helper.make_node(operator, names, results, results[0], **attributes))
         return results
 
     def cast(self, values: str, to: type) -> str:
@@ -62,7 +62,7 @@ class Nodes:
 
     def model(self, given: Port, results: Mapping[str, Port], **facts: str) -> bytes:
         """`results` are by the name that they get."""
-        self._nodes += [helper.make_node("Identity", [port.name], [name]) for name, port in results.items()]
+        self._nodes += [helper.make_node("Identity", [port.name], [name], name) for name, port in results.items()]
         whole = self._graph([given], [port._replace(name=name) for name, port in results.items()])
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
         helper.set_model_props(model := helper.make_model(whole, opset_imports=opsets, ir_version=9), facts)
@@ -151,7 +151,9 @@ class Session:
 def resized(graph: Nodes, image: str, sides: object, *, cubic: bool = True) -> str:
     """From (1, height, width, 3) bytes to (1, 3, *sides) numbers, as Pillow does it."""
     how = {"mode": "cubic" if cubic else "linear", "antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
-    small = graph.op("Resize", image, "", "", graph.op("Concat", [1], sides, [3], axis=0), **how)
+    # ONNX Runtime 1.20 refuses a computed shape whose length it cannot infer.
+    shape = graph.op("Reshape", graph.op("Concat", [1], sides, [3], axis=0), [4])
+    small = graph.op("Resize", image, "", "", shape, **how)
     return graph.cast(graph.op("Transpose", small, perm=(0, 3, 1, 2)), np.float32)
 
 

@@ -124,7 +124,7 @@ def test_labels_teach_how_far_to_trust_another_model():
         ((), "nothing to learn boxes from"),
         (("--labels", "empty.json"), "nothing to learn boxes from"),
         (("--labels", "all.json", "--tune"), "do nothing for boxes"),
-        (("--labels", "photos", "--kind", "tags"), "takes a CSV file"),
+        (("--labels", "photos", "--kind", "tags"), "For boxes, give --kind boxes"),
         (("--labels", "all.json", "--kind", "classes"), "give --kind boxes"),
         (("--candidates", "all.json", "--kind", "classes"), "give --kind boxes"),
     ],

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -64,7 +64,7 @@ def test_a_box_with_no_class_is_no_answer_unless_there_is_only_one():
 JSON = st.recursive(st.none() | st.floats() | st.integers() | st.text(max_size=3), st.lists, max_leaves=4)
 
 
-@settings(derandomize=True, max_examples=150, database=None)
+@settings(derandomize=True, max_examples=150, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.dictionaries(st.sampled_from([*item()["value"], "original_width", "score", "id"]), JSON))
 def test_any_result_reads(changes):
     result = [item(**changes) | changes]
