@@ -60,7 +60,7 @@ def test_from_a_folder_to_an_export(studio, browser, page, tmp_path):
         expect(page.locator("#advice h2")).to_have_text("Done")
         expect(page.locator(".proof")).to_contain_text("at least 80% of all 150 labels are right")
         with page.expect_download() as download:
-            page.get_by_role("button", name="Download").click()
+            page.get_by_role("button", name="Download", exact=True).click()
         archive = zipfile.ZipFile(download.value.path())
 
     lines = list(csv.DictReader(io.TextIOWrapper(archive.open("labels.csv"))))
