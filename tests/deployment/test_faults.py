@@ -118,6 +118,9 @@ class FaultRun:
         resource.prlimit(self.backend.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
     def kill_acceptance(self, n_times):
+        if self.kind.needs_study:  # which has the lowest priority, and gives no pre-labels until it is done
+            wait_for(lambda: (status := self.status()).n_prelabelled and not status.background, 1_500)
+            self.rest()
         rsel("audit", self.project, "--size", 16)
         self.label(16)
         accept = [RSEL, "accept", str(self.project), "--precision", "0.7", "--yes"]
