@@ -146,9 +146,9 @@ def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
     usual = [1 / len(voices)] * len(voices)
     if sights.spotted is not None:
         voices, usual = [*voices, 12 * sights.spotted, np.ones_like(voices[0])], [each / 2 for each in usual] + [0.5, 0]
-    tried = ~taught & ~held_out
-    weights = _weights(decider, np.stack(voices, axis=-1)[tried], wanted[tried], usual)
-    logits = np.stack(voices, axis=-1) @ weights
+    tried, stacked = ~taught & ~held_out, np.stack(voices, axis=-1)
+    weights = _weights(decider, stacked[tried], wanted[tried], usual)
+    logits = stacked @ weights
     threshold = decider.threshold(logits[tried], wanted[tried])
     # With no threshold to cross, a sharper model chooses the same, so held-out labels may have a say in that.
     weights *= 1 if threshold else _weights(decider, logits[~taught, :, None], wanted[~taught], [1.0])[0]

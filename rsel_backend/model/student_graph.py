@@ -101,8 +101,7 @@ def whole_graph(body: Body, decider: Decider, decision: Decision) -> bytes:
     logits = inner.op("Sum", decision.bias[None], *(_voice(inner, sights, each) for each in decision.probes))
     if sights.spotted:
         logits = inner.op("Add", logits, inner.op("Mul", sights.spotted, decision.spotted_weight))
-    known = decision.known
-    likeness = inner.op("MatMul", _joined(inner, sights, known.centres), known.directions)
+    likeness = _voice(inner, sights, decision.known)
     results = [
         Port(inner.op("Squeeze", logits, [0]), shape=[n_classes]),
         Port(inner.op("ReduceMax", likeness, keepdims=0), shape=[]),

@@ -64,8 +64,7 @@ class Survey:
             found = {each: Sighting.unpack(packed) for each in have if (packed := cache.by_content(each)) is not None}
             if (kept := self._read()).judged and staged:
                 yield self._made(kept, found)
-            camera = Camera(self._encoders, self._subject, schooling.patches_for(self._labels, self._learnt))
-            kept = self._judged(self._trained(kept, camera), camera)
+            kept, camera = self._renewed(kept)
             wanted = self._by_need(kept, found, camera)
             found = found if staged else {content: found[content] for content in wanted if content in found}
             due, wait = time.monotonic() + FIRST_SECONDS, FIRST_SECONDS
@@ -80,8 +79,12 @@ class Survey:
 
     def detector(self) -> tuple[Kept, int]:
         """Train one, and look at no other image. Also returns the number of patches that it cuts an image into."""
+        kept, camera = self._renewed(self._read())
+        return kept, camera.lens.n_patches
+
+    def _renewed(self, kept: Kept) -> tuple[Kept, Camera]:
         camera = Camera(self._encoders, self._subject, schooling.patches_for(self._labels, self._learnt))
-        return self._judged(self._trained(self._read(), camera), camera), camera.lens.n_patches
+        return self._judged(self._trained(kept, camera), camera), camera
 
     def _trained(self, kept: Kept, camera: Camera) -> Kept:
         if (key := schooling.key_of(self._labels if self._learnt else {}, self._learnt, camera)) == kept.key:
