@@ -1,9 +1,11 @@
 """The files of other tools, for a kind whose labels fit no table."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from rsel_backend.studio.form import Answer
+
+Origin = Literal["person", "sheet", "imported", "accepted", "pre-label"]
 
 
 class Album(Protocol):
@@ -44,7 +46,7 @@ class Item(NamedTuple):
     file: str  # its path, within the folder of images
     size: Size
     answer: Answer
-    origin: str  # person, sheet, imported, accepted or pre-label
+    origin: Origin
     confidence: float | None
     side: str = ""  # of a split
 

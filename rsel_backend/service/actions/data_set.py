@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.layout import Origin
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.studio.form import Answer, NoLabel
-
-Origin = Literal["person", "sheet", "imported", "accepted", "pre-label"]
 
 
 class Entry(NamedTuple):

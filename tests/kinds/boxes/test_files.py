@@ -315,6 +315,12 @@ def test_origins_keep_a_models_boxes_from_people_s(read):
     assert read(files, album, of_model=True) == (dict.fromkeys(range(4), guess.text), ["cat"], {}, [])
 
 
+@pytest.mark.parametrize("origin", ["person", "sheet", "imported"])
+def test_an_export_of_people_s_boxes_finds_its_images_without_their_task_numbers(read, origin):
+    files = LAYOUTS["coco"].files([Item(7, "7-a.jpg", SIZE, Drawing.of([CAT]), origin, 1)], ["cat"])
+    assert read(files, Album("a.jpg")).labels == ONE_CAT
+
+
 CLASSES = ["no", "007", "a: b #c", '猫 "x"', "1e3", "[", "\\n", "null"]
 FILES = ["a.jpg", "a.jpg.png", "x/a.JPG", "classes.png", "labels/train.jpg", "images/a.jpg", "é 猫.v2.jpg", "val.jpg"]
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.boxes.files.entries import Contents, Edges, Entry, Mark, Name, around
@@ -20,6 +20,7 @@ from rsel_backend.kinds.boxes.files.parsing import (
     shown,
     stated_size,
 )
+from rsel_backend.kinds.layout import Origin
 
 Record = dict[str, Any]
 
@@ -148,7 +149,7 @@ def _with_ours(entry: Entry, record: Record) -> Entry:
     origin, confidence, unknown = (record.get(key) for key in ("origin", "confidence", "unknown"))
     origin = origin.strip().casefold() if isinstance(origin, str) else ""
     return entry._replace(
-        origin=origin if origin in ("person", "sheet", "accepted", "pre-label") else "",
+        origin=origin if origin in get_args(Origin) else "",
         confidence=float(confidence) if isinstance(confidence, int | float) and 0 <= confidence <= 1 else None,
         unknown=frozenset(map(class_name, unknown if isinstance(unknown, list) else ())),
     )
