@@ -1,6 +1,5 @@
 """`rsel embed`, `rsel select` and `rsel prelabel`: the loop's steps with no Label Studio."""
 
-import sys
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,7 +19,7 @@ from rsel_backend.cli.options import (
     Selector,
     Tune,
 )
-from rsel_backend.cli.text import note, print_csv
+from rsel_backend.cli.text import note, print_csv, print_files
 from rsel_backend.copies.sharing import SHARED_CONFIDENCE
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
@@ -183,5 +182,4 @@ def _print_layout(images: "ImageSet", drawn: "Drawn", lines: dict[int, tuple[Any
         for position, (label, origin, confidence, _) in sorted(lines.items())
         if label
     ]
-    sys.stdout.buffer.writelines(drawn.layout.files(items, classes).values())
-    sys.stdout.flush()
+    print_files(drawn.layout.files(items, classes).values())

@@ -1,12 +1,11 @@
 """`rsel predict`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.text import note, print_csv
+from rsel_backend.cli.text import note, print_csv, print_files
 from rsel_backend.errors import InputError
 from rsel_backend.text import count
 
@@ -15,6 +14,9 @@ def predict(
     model: Annotated[Path, typer.Argument(help="The folder that `rsel train` wrote.")],
     images: Annotated[Path, typer.Argument(metavar="FOLDER", help="Images at any depth, or one image.")],
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
+    shrink: Annotated[
+        bool, typer.Option("--shrink", help="Decode large JPEGs smaller: faster, and chances move a little.")
+    ] = False,
 ) -> None:
     """Print a model's label for every image, as CSV; or its boxes, as COCO JSON."""
     from rsel_backend.kinds.layout import Item, Size
@@ -26,7 +28,7 @@ def predict(
     model = model.parent if model.name == GRAPH else model
     text, printed = readout(read_description(model).kind)
     folder, paths = (images.parent, [images.name]) if images.is_file() else (images, find_images(images))
-    result = predict_images(model, [folder / path for path in paths])
+    result = predict_images(model, [folder / path for path in paths], shrink=shrink)
     for file, reason in result.failures.items():
         note(f"Left out {file}: {reason}")
     if not result.predictions:
@@ -40,8 +42,7 @@ def predict(
             Item(number, path, Size(*each.size), answer(each), "pre-label", round(each.confidence, 4))
             for number, (path, each) in enumerate(found, 1)
         ]
-        sys.stdout.buffer.writelines(layout.files(items, result.classes).values())
-        sys.stdout.flush()
+        print_files(layout.files(items, result.classes).values())
         return
     header = ["path", "label", "origin", "confidence", "novelty", "abstain"]
     print_csv(

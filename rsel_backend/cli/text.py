@@ -43,5 +43,9 @@ def warn_of_spellings(where: object, lines: Mapping[str, int | None]) -> None:
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    sys.stdout.buffer.write(csv_bytes(header, rows))
+    print_files([csv_bytes(header, rows)])
+
+
+def print_files(files: Iterable[bytes]) -> None:
+    sys.stdout.buffer.writelines(files)
     sys.stdout.flush()

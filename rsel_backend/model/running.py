@@ -13,7 +13,7 @@ import numpy as np
 from joblib import cpu_count
 
 from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.decoding import decode_image, upright_size
 from rsel_backend.media.embedding import read_file
 from rsel_backend.media.onnx_runtime import one_core_session
 from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
@@ -21,6 +21,7 @@ from rsel_backend.progress import Bar
 
 PathT = TypeVar("PathT", bound=str | PathLike[str])
 FULL_SIZE = 2**15
+SHRUNK_SIZE = 308  # twice what the model sees
 IMAGES_AHEAD = 512
 
 
@@ -42,13 +43,18 @@ class Predicted(Generic[PathT]):
     failures: dict[PathT, str]  # the others, each with its reason
 
 
-def predict_images(model: str | PathLike[str], paths: Iterable[PathT], *, progress: bool = True) -> Predicted[PathT]:
-    """Run the folder that `rsel train` wrote on image files. One that cannot be read does not stop the rest."""
+def predict_images(
+    model: str | PathLike[str], paths: Iterable[PathT], *, shrink: bool = False, progress: bool = True
+) -> Predicted[PathT]:
+    """Run the folder that `rsel train` wrote on image files. One that cannot be read does not stop the rest.
+
+    `shrink` decodes a large JPEG at a part of its size, which is faster, and moves its chances a little.
+    """
     if isinstance(paths, str | PathLike):
         raise InputError(f"predict_images takes a list of image files, not the single path {str(paths)!r}")
     folder, listed = Path(model), list(paths)
     result = Predicted[PathT](read_description(folder).classes, {}, {})
-    outcomes = Runner(folder, result.classes).run([partial(read_file, Path(path)) for path in listed])
+    outcomes = Runner(folder, result.classes, shrink=shrink).run([partial(read_file, Path(path)) for path in listed])
     with closing(outcomes), Bar("Predicting", shown=progress) as bar:  # type: ignore[type-var]
         for done, (path, outcome) in enumerate(zip(listed, outcomes, strict=True), 1):
             if isinstance(outcome, str):
@@ -60,7 +66,7 @@ def predict_images(model: str | PathLike[str], paths: Iterable[PathT], *, progre
 
 
 class Runner:
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+    def __init__(self, folder: Path, classes: Sequence[str], *, shrink: bool = False) -> None:
         try:
             self._session = one_core_session(folder / GRAPH)
         except Exception as error:  # its errors have no common base
@@ -68,6 +74,9 @@ class Runner:
         self._classes, self._names = classes, [each.name for each in self._session.get_outputs()]
         if self._session.get_modelmeta().custom_metadata_map.get("n_classes") != str(len(classes)):
             raise InputError(f"{folder / GRAPH} is not for the {len(classes)} classes of {DESCRIPTION}: restore both")
+        if shrink and "boxes" in self._names:
+            raise InputError("a model of boxes needs an image's detail: leave out --shrink")
+        self._least_side = SHRUNK_SIZE if shrink else FULL_SIZE
 
     def run(self, files: Sequence[Callable[[], bytes]]) -> Iterator[Prediction | str]:
         """Yields each file's prediction, or the reason that it has none, in order."""
@@ -80,7 +89,8 @@ class Runner:
 
     def _predict(self, fetch: Callable[[], bytes]) -> Prediction | str:
         try:
-            image = decode_image(fetch(), FULL_SIZE)
+            image = decode_image(data := fetch(), self._least_side)
+            size = upright_size(data)[:2] if self._least_side <= min(image.size) else image.size
         except UnreadableImage as error:
             return str(error)
         results = self._session.run(None, {"image": np.asarray(image)[None]})
@@ -92,5 +102,5 @@ class Runner:
             float(found["novelty"]) if "novelty" in found else None,
             found["probabilities"],
             found.get("boxes"),
-            image.size,
+            size,
         )

@@ -84,6 +84,12 @@ def test_a_model_of_classes_runs_as_its_card_says():
     assert np.allclose(together[4], alone[0], atol=1e-6) and np.allclose(together.sum(axis=1), 1)
     assert np.isfinite(session.run(["probabilities"], {"image": np.zeros((1, 1, 1, 3), np.uint8)})[0]).all()
 
+    (exif := Image.Exif())[274] = 6
+    Image.open(paths[0]).resize((2_600, 1_400)).transpose(Image.ROTATE_90).save("large.jpg", exif=exif)
+    whole, shrunk = (predict_images("model", ["large.jpg"], shrink=each).predictions["large.jpg"] for each in (0, 1))
+    assert whole.size == shrunk.size == (2_600, 1_400)
+    assert 0 < np.abs(whole.probabilities - shrunk.probabilities).max() < 0.05
+
     Image.open(paths[0]).save("model/photo.jpg")
     program = card.split("```")[1].removeprefix("python") + (
         "import sys; from rsel_backend.cli.main import app; app(['predict', '.', '../new'], standalone_mode=False)\n"
