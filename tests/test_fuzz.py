@@ -10,7 +10,6 @@ from fastapi.testclient import TestClient
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rsel_backend.cli.labels_file import read_labels
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
@@ -20,6 +19,7 @@ from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.tasks import image_of
 from tests.support.kinds import an_answer
+from tests.support.labels_file import read_labels
 from tests.support.real_studio import config, result, timeline_config, timeline_result
 
 fuzz = settings(

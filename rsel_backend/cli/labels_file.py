@@ -14,7 +14,6 @@ from typing import NamedTuple
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.offline import Offline, Table
-from rsel_backend.kinds.registry import offline
 from rsel_backend.text import count, unguard
 
 DELIMITERS = ",;\t|"
@@ -38,10 +37,6 @@ class _Line(NamedTuple):
 
 class NoSuchImage(InputError):
     pass
-
-
-def read_labels(file: Path, paths: list[str], folder: Path | None = None, kind: Offline | None = None) -> Labels:
-    return read_lines(file, PathFinder(paths, folder, file.parent), kind or offline())
 
 
 def read_lines(

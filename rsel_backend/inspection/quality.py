@@ -36,7 +36,7 @@ def look_at(image: Image.Image, size: tuple[int, int]) -> Look:
 
 
 def _edge_width(grey: np.ndarray) -> float:
-    """More blur flattens a sharp edge much, and a soft one little (Zhuo and Sim, 2011)."""
+    """More blur flattens a sharp edge much, and a soft one little."""
     fine, coarse = (gaussian_gradient_magnitude(grey, each).ravel() for each in (FINE, COARSE))
     # A few hundred pixels, since the subject may be small and the rest out of focus on purpose.
     strongest = np.argpartition(fine, -(n := max(1, len(fine) // 200)))[-n:]

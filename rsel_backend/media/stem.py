@@ -14,7 +14,8 @@ from rsel_backend.media.encoder import identity
 from rsel_backend.media.presets import PRESETS
 
 SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
-N_BEST_PATCHES = 3  # that a tuned tag is scored by
+# A tuned tag is scored by its best patches, whose cosines are then sharpened into log odds.
+N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
 
 
 class Stem:

@@ -4,10 +4,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rsel_backend.media.stem import N_BEST_PATCHES
+from rsel_backend.media.stem import N_BEST_PATCHES, TAG_SHARPNESS
 from rsel_backend.media.tuning import BATCH_SIZE, Top, Tuner
-
-SHARPNESS = 12
 
 
 class TagTop(Top):
@@ -26,7 +24,7 @@ class TagTop(Top):
 
     def logits(self, tokens: torch.Tensor) -> torch.Tensor:
         cosines = functional.normalize(self.patches(tokens) - self.centre, dim=2) @ self.directions[:, :-1].T
-        return SHARPNESS * (
+        return TAG_SHARPNESS * (
             cosines.topk(min(N_BEST_PATCHES, cosines.shape[1]), dim=1)[0].mean(dim=1) + self.directions[:, -1]
         )
 
@@ -47,7 +45,7 @@ class TagTuner(Tuner):
             self.top.begin(functional.pad(directions, (0, 1)), centre)
             shares = (ticked.sum(dim=0) + 0.5) / ((self.classes >= 0).sum(dim=0) + 1)
             typical = self.top.logits(self.tokens[: 4 * BATCH_SIZE]).mean(dim=0)
-            self.top.directions[:, -1] = (torch.logit(shares) - typical) / SHARPNESS
+            self.top.directions[:, -1] = (torch.logit(shares) - typical) / TAG_SHARPNESS
         return self.top.directions
 
     def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:

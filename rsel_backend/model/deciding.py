@@ -11,6 +11,7 @@ from sklearn.cluster import MiniBatchKMeans
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.media.onnx_graph import Nodes
+from rsel_backend.media.stem import TAG_SHARPNESS
 
 T = TypeVar("T")
 
@@ -145,7 +146,8 @@ def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
     voices = [probe(sights) + bias for probe, bias in fitted]
     usual = [1 / len(voices)] * len(voices)
     if sights.spotted is not None:
-        voices, usual = [*voices, 12 * sights.spotted, np.ones_like(voices[0])], [each / 2 for each in usual] + [0.5, 0]
+        voices += [TAG_SHARPNESS * sights.spotted, np.ones_like(voices[0])]
+        usual = [each / 2 for each in usual] + [0.5, 0]
     tried, stacked = ~taught & ~held_out, np.stack(voices, axis=-1)
     weights = _weights(decider, stacked[tried], wanted[tried], usual)
     logits = stacked @ weights
@@ -158,7 +160,7 @@ def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
     ]
     bias = weights[: len(fitted)] @ np.stack([own for _, own in fitted])
     spotted_weight, shift = weights[-2:] if sights.spotted is not None else (0.0, 0.0)
-    return Decision(probes, 12 * float(spotted_weight), bias + shift, threshold, *_known(cases, seed))
+    return Decision(probes, TAG_SHARPNESS * float(spotted_weight), bias + shift, threshold, *_known(cases, seed))
 
 
 def _weights(decider: Decider, voices: np.ndarray, wanted: np.ndarray, usual: Sequence[float]) -> np.ndarray:

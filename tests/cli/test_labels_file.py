@@ -1,6 +1,6 @@
 import pytest
 
-from rsel_backend.cli.labels_file import read_labels
+from tests.support.labels_file import read_labels
 
 PATHS = ["cats/1.jpg", "dogs/1.jpg", "dogs/café.jpg", "=1+1.jpg"]
 
