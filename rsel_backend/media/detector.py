@@ -2,6 +2,7 @@
 
 A head gives, for each quarter of a patch, how near it is to an object's centre, the distances to that object's edges,
 and its class. Finding an object is apart from naming it, so all classes share what there is to learn of the first.
+Its narrow layers blur classes that have few boxes, so a linear discriminant on the whole box has a say in the class.
 """
 
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from safetensors.torch import load, save
+from scipy.special import softmax
 from torch import nn
 from torch.nn import functional
 
-from rsel_backend.media.detector_shape import CELLS, DILATIONS, LEAST_SCORE, N_HEADS
+from rsel_backend.media.detector_shape import CELLS, CORE, DILATIONS, LEAST_SCORE, N_HEADS
 from rsel_backend.media.patches import PatchMap
 
 WIDTH, FINE_WIDTH = 64, 32
@@ -41,11 +43,15 @@ def _block(n_in: int, n_out: int, side: int = 3, dilation: int = 1) -> nn.Module
 class Head(nn.Module):
     mean: torch.Tensor
     deviation: torch.Tensor
+    directions: torch.Tensor  # with the next, the discriminant
+    offsets: torch.Tensor
 
     def __init__(self, n_features: int, n_classes: int) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(n_features))
         self.register_buffer("deviation", torch.ones(n_features))
+        self.register_buffer("directions", torch.zeros(n_features, n_classes))
+        self.register_buffer("offsets", torch.zeros(n_classes))
         self.narrow = _block(n_features, WIDTH, 1)
         self.context = nn.ModuleList(_block(WIDTH, WIDTH, dilation=each) for each in DILATIONS)
         self.split, self.naming = nn.Conv2d(WIDTH, FINE_WIDTH * CELLS**2, 1), nn.Conv2d(WIDTH, n_classes, 1)
@@ -68,6 +74,21 @@ class Head(nn.Module):
 def cell_centres(n_rows: int, n_columns: int) -> np.ndarray:
     """(rows, columns, 2): x and y, in patches."""
     return (np.stack(np.meshgrid(np.arange(n_columns), np.arange(n_rows)), axis=-1).astype(np.float32) + 0.5) / CELLS
+
+
+def within(planes: np.ndarray, rects: np.ndarray) -> np.ndarray:
+    """From (rows, columns, d) to each rect's mean over its core, which is at least a patch wide."""
+    sides = np.array(planes.shape[1::-1])
+    middles = (rects[:, :2] + rects[:, 2:]) / 2 * sides
+    halves = np.maximum((rects[:, 2:] - rects[:, :2]) / 2 * sides * CORE, 0.5)
+
+    def shares(axis: int) -> np.ndarray:
+        gaps = np.abs(np.arange(sides[axis]) + 0.5 - middles[:, axis, None])
+        covered = np.clip(halves[:, axis, None] + 0.5 - gaps, 0, 1).astype(np.float32)
+        return covered / covered.sum(axis=1, keepdims=True)
+
+    weights = shares(1)[:, :, None] * shares(0)[:, None]
+    return np.tensordot(weights, planes, 2)
 
 
 def weights_of(heads: Sequence[Head]) -> bytes:
@@ -100,7 +121,9 @@ class Detector:
             return (sums / total).T.cpu().numpy()
 
         rects = at_peaks(torch.cat([places - reaches[:2], places + reaches[2:]])) / (patches.codes.shape[1::-1] * 2)
-        chances = at_peaks(classes)
+        rects, chances = rects.clip(0, 1), at_peaks(classes)
+        named = torch.stack([features[0] @ head.directions + head.offsets for head in heads]).mean(dim=0)
+        chances = softmax(np.log(chances + 1e-9) + within(named.cpu().numpy(), rects), axis=1)
         scores = centres[0, peaks].cpu().numpy() * np.sqrt(chances.max(axis=1))
         best = np.argsort(-scores, kind="stable")[:most]
-        return Detections(rects[best].clip(0, 1), chances.argmax(axis=1)[best], scores[best])
+        return Detections(rects[best], chances.argmax(axis=1)[best], scores[best])

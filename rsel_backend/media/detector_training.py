@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from rsel_backend.media.detector import Head, Maps, cell_centres, weights_of
+from rsel_backend.media.detector import Head, Maps, cell_centres, weights_of, within
 from rsel_backend.media.detector_shape import CELLS, N_HEADS
 from rsel_backend.media.patches import TILE, PatchMap
 
@@ -24,6 +24,10 @@ CELLS_PER_OBJECT = 6
 OVERLAP_WEIGHT, EDGE_WEIGHT, CLASS_WEIGHT = 2.0, 2.0, 0.5
 # Where a class is told by the way that it faces, the true view must outvote the mirrored ones.
 TURNED_CLASS_WEIGHT = 0.5
+# The encoder knows everyday things far less well on their side, so an upright view counts as so many.
+UPRIGHT_VIEWS = 3
+# The discriminant's covariance is drawn this far towards a sphere. It is far too sure, so its logits are scaled down.
+SHRINKAGE, DISCRIMINANT_WEIGHT = 0.5, 0.1
 
 
 class Example(NamedTuple):
@@ -35,6 +39,11 @@ class Example(NamedTuple):
     unknown: np.ndarray  # for each class, whether it may have boxes missing
     held_out: int | None  # from that head
     is_turned: bool
+    is_upright: bool = True  # as a view that is only mirrored still is
+
+    @property
+    def class_weight(self) -> float:
+        return TURNED_CLASS_WEIGHT if self.is_turned else 1
 
 
 class Targets(NamedTuple):
@@ -92,7 +101,19 @@ class _View(NamedTuple):
     affine: np.ndarray  # (2, d): what standardises them
     targets: np.ndarray
     middles: np.ndarray  # of its objects, in patches
+    points: np.ndarray  # their standardised features
     example: Example
+
+
+def discriminant(points: np.ndarray, classes: np.ndarray, weights: np.ndarray, n_classes: int) -> list[np.ndarray]:
+    """Directions and offsets. All classes are taken to be as likely, since the head knows which are common."""
+    members = (classes == np.arange(n_classes)[:, None]) * weights
+    means = members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1e-9)
+    apart, identity = points - means[classes], np.eye(points.shape[1])
+    # With a box of unit spread besides, for when each class has only one.
+    spread = ((apart.T * weights) @ apart + identity) / (weights.sum() + 1)
+    directions = np.linalg.solve((1 - SHRINKAGE) * spread + SHRINKAGE * spread.diagonal().mean() * identity, means.T)
+    return [DISCRIMINANT_WEIGHT * each for each in (directions, -0.5 * (means.T * directions).sum(axis=0))]
 
 
 class Training:
@@ -106,11 +127,13 @@ class Training:
             rects = example.rects * (patches.codes.shape[1::-1] * 2)
             affine = np.stack([patches.middles - mean, patches.steps]) / deviation
             targets = targets_of(example, *patches.codes.shape[:2])
-            views.append(_View(patches.codes, affine, targets, (rects[:, :2] + rects[:, 2:]) / 2, example))
+            points = affine[0] + affine[1] * within(patches.codes, example.rects)
+            views.append(_View(patches.codes, affine, targets, (rects[:, :2] + rects[:, 2:]) / 2, points, example))
             sides += (rects[:, 2:] - rects[:, :2]).max(axis=1).tolist()
-        window = int(np.clip(2 * np.median(sides), 6, min(12, TILE)))
+        window = int(np.clip(2 * np.quantile(sides, 0.75), 6, min(12, TILE)))
         n_boxes = sum(len(each.rects) for each in examples if not each.is_turned)
         self.n_steps, self.n_done = min(LEAST_STEPS + STEPS_PER_BOX * n_boxes, MOST_STEPS), 0
+        views += [view for view in views if view.example.is_upright] * (UPRIGHT_VIEWS - 1)
         self._trainers = []
         for number in range(N_HEADS):
             with torch.random.fork_rng(devices=[]):
@@ -118,6 +141,7 @@ class Training:
                 head = Head(len(mean), len(examples[0].unknown))
             head.mean, head.deviation = torch.from_numpy(mean), torch.from_numpy(deviation)
             own = [view for view in views if view.example.held_out != number]
+            head.directions, head.offsets = (torch.from_numpy(each).float() for each in _discriminant(own))
             self._trainers.append(_Trainer(head.to(where), own, window, self.n_steps, number))
 
     def advance(self, n_steps: int) -> None:
@@ -136,6 +160,12 @@ class Training:
     @property
     def weights(self) -> bytes:
         return weights_of([trainer.head for trainer in self._trainers])
+
+
+def _discriminant(views: Sequence[_View]) -> list[np.ndarray]:
+    parts = [(view.points, view.example.classes, [view.example.class_weight] * len(view.points)) for view in views]
+    points, classes, weights = map(np.concatenate, zip(*parts, strict=True))
+    return discriminant(points, classes, weights.astype(np.float32), len(views[0].example.unknown))
 
 
 class _Trainer:
@@ -166,7 +196,7 @@ class _Trainer:
         affine, examples = np.stack([view.affine for view, _, _ in windows]), [view.example for view, _, _ in windows]
         kept = np.float32(1 - DROPPED_FEATURES)
         affine *= (self._rng.random(affine[:, :1].shape, np.float32) < kept) / kept
-        class_weights = np.array([TURNED_CLASS_WEIGHT if each.is_turned else 1 for each in examples], np.float32)
+        class_weights = np.array([each.class_weight for each in examples], np.float32)
         arrays = (
             codes,
             affine[:, :, None, None],

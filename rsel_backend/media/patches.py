@@ -14,8 +14,8 @@ from rsel_backend.media.encoder import identity
 from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 
 TILE = 16  # patches along a side. Neighbouring tiles share at least one.
-# The layers that are read, as shares of the model's depth: one still knows edges, and the other knows things.
-DEPTHS = (1 / 3, 3 / 4)
+# The layers that are read, as shares of the model's depth: they know edges, parts, and what things are called.
+DEPTHS = (1 / 3, 3 / 4, 1)
 MOST_ENLARGED = 1.0
 TILES_PER_BATCH = 64
 # What each patch along a tile's side counts for. One at the edge has seen less of its surroundings.

@@ -8,7 +8,8 @@ from rsel_backend.kinds.boxes.jobs import TURNS
 from rsel_backend.media import patches
 from rsel_backend.media.close_up import close_up
 from rsel_backend.media.decoding import decode_image, upright_size
-from rsel_backend.media.detector_training import Example, targets_of
+from rsel_backend.media.detector import within
+from rsel_backend.media.detector_training import Example, discriminant, targets_of
 from rsel_backend.media.patch_store import PatchStore
 from rsel_backend.media.patches import PatchEncoder, PatchMap, grid_for
 from tests.support.boxed import painted, see_colours
@@ -23,7 +24,7 @@ def test_the_graph_and_torch_give_the_same_patches(tmp_path, monkeypatch):
     encoder, image = PatchEncoder(str(tmp_path)), painted([("red", *RECT)], 0, (700, 400))
     fast = encoder.encode(image, 1_024).features
     monkeypatch.setattr(encoder, "_tokens", lambda tiles: encoder.tokens_by_torch(tiles, "cpu"))
-    assert fast.shape == (16, 31, 64)
+    assert fast.shape == (16, 31, 96)
     assert np.abs(fast - encoder.encode(image, 1_024).features).mean() < 0.03
 
 
@@ -57,6 +58,26 @@ def test_each_object_has_one_weight_however_small_and_crowds_have_none():
     y, x = np.unravel_index(table[..., 0].argmax(), table.shape[:2])
     assert np.allclose(np.tile([x / 2 + 0.25, y / 2 + 0.25], 2) + table[y, x, 4:] * (-1, -1, 1, 1), (3, 2, 18, 18))
     assert (table[:20, 42:, 2].max(), table[20:30, 42:, 2].min()) == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mean_within_a_box_is_that_of_fine_samples(seed):
+    rng = np.random.default_rng(seed)
+    planes, rects = rng.random((5, 7, 2)), np.sort(rng.random((9, 2, 2)), axis=1).reshape(-1, 4)
+    fine, (y, x) = planes.repeat(100, axis=0).repeat(100, axis=1), np.ogrid[0.5:500, 0.5:700]
+    for rect, found in zip(rects * (700, 500, 700, 500), within(planes, rects), strict=True):
+        middle, half = (rect[:2] + rect[2:]) / 2, np.maximum(0.4 * (rect[2:] - rect[:2]), 50)
+        inside = (abs(x - middle[0]) < half[0]) & (abs(y - middle[1]) < half[1])
+        assert np.allclose(found, fine[inside].mean(axis=0), atol=0.01)
+
+
+@pytest.mark.parametrize("n", [1, 40])
+def test_the_discriminant_names_a_rare_class_and_bears_one_with_no_box(n):
+    classes = np.array([0] * n + [2])
+    points = np.random.default_rng(0).normal(4 * np.eye(5)[classes], 0.3)
+    directions, offsets = discriminant(points, classes, np.ones(n + 1), 3)
+    logits = points @ directions + offsets
+    assert np.array_equal(logits.argmax(axis=1), classes) and np.abs(logits).max() < 100
 
 
 def test_the_store_keeps_what_was_used_last_and_drops_what_is_damaged(tmp_path):

@@ -23,8 +23,8 @@ from rsel_backend.media.onnx_graph import Nodes, Port, resized
 from rsel_backend.media.onnx_runtime import one_core_session
 from rsel_backend.media.patch_graph import patch_map
 from rsel_backend.media.patches import PatchEncoder, PatchMap
-from rsel_backend.media.stem import Stem
-from rsel_backend.media.tag_tuning import SHARPNESS, TagTop
+from rsel_backend.media.stem import TAG_SHARPNESS, Stem
+from rsel_backend.media.tag_tuning import TagTop
 from rsel_backend.model.student_graph import Body
 from tests.support.boxed import painted, scattered
 from tests.support.data import scenery
@@ -55,8 +55,8 @@ def test_the_tuned_layers_are_those_of_torch(tmp_path):
         tokens = stem.encode([stem.prepare(image)]).view("<f2").reshape(1, *stem.shape)
         wanted = top.logits(torch.from_numpy(tokens)).numpy()
     body, graph = Body(tmp_path, {name: each.numpy() for name, each in top.state_dict().items()}, None), Nodes()
-    assert np.allclose(SHARPNESS * body.split(body.from_tokens()(tokens)).spotted, wanted, atol=0.2)
-    assert np.allclose(SHARPNESS * result_of(graph, body.of_image(graph, "image").spotted, image), wanted, atol=0.2)
+    assert np.allclose(TAG_SHARPNESS * body.split(body.from_tokens()(tokens)).spotted, wanted, atol=0.2)
+    assert np.allclose(TAG_SHARPNESS * result_of(graph, body.of_image(graph, "image").spotted, image), wanted, atol=0.2)
 
 
 @pytest.mark.parametrize("size", [(64, 64), (5, 3), (300, 100), (90, 420), (230, 190), (2000, 30)])
@@ -76,6 +76,7 @@ def test_boxes_are_those_of_the_detector(seed, bias, monkeypatch):
         head(torch.from_numpy(patches.features)[None])  # which moves the norms' statistics
         head.last.bias.data[0] = bias
         head.last.weight.data *= 20
+        head.directions.normal_(), head.offsets.normal_()
     calibration = Calibration.fit([], [], 3, 0.5)
     calibration = calibration._replace(
         weights=calibration.weights + rng.normal(0, 0.3, 10), usual_context=np.array([3.0, 0.2, 0.4][: 3 * (seed > 0)])

@@ -62,7 +62,7 @@ def see_colours(monkeypatch, n_steps=120):
 
     def tokens(_, tiles):
         means = np.reshape(tiles, (-1, 16, 2, 16, 2, 3)).mean(axis=(2, 4)) / 64
-        own = np.concatenate([means, gaussian_filter(means, (0, 2, 2, 0))], axis=-1).reshape(-1, 256, 6)
+        own = np.concatenate([means, gaussian_filter(means, (0, 2, 2, 0)), means], axis=-1).reshape(-1, 256, 9)
         return np.concatenate([own[:, :1], own], axis=1).astype(np.float32)
 
     config = {"patch_size": 2, "hidden_size": 3, "num_hidden_layers": 4}

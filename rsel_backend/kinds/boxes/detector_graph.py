@@ -10,7 +10,7 @@ from safetensors.numpy import load
 
 from rsel_backend.core.boxes.calibration import EDGE, SAME_OBJECT, WEIGHTS, Calibration
 from rsel_backend.kinds.boxes.drawing import MAX_BOXES
-from rsel_backend.media.detector_shape import CELLS, DILATIONS, LEAST_SCORE, N_HEADS
+from rsel_backend.media.detector_shape import CELLS, CORE, DILATIONS, LEAST_SCORE, N_HEADS
 from rsel_backend.media.onnx_graph import Nodes, Port
 from rsel_backend.media.patch_graph import patch_map
 from rsel_backend.media.patches import PatchEncoder
@@ -28,7 +28,12 @@ def detector_graph(
     standardised = graph.op("Div", graph.op("Sub", features, state["0.mean"]), state["0.deviation"])
     planes = graph.op("Unsqueeze", graph.op("Transpose", standardised, perm=(2, 0, 1)), [0])
     maps = zip(*(_Head(graph, state, number)(planes) for number in range(N_HEADS)), strict=True)
-    rects, classes, scores = _detections(graph, *(graph.op("Mean", *each) for each in maps))
+    centres, reaches, classes = (graph.op("Mean", *each) for each in maps)
+    directions, offsets = (
+        np.mean([state[f"{number}.{name}"] for number in range(N_HEADS)], axis=0) for name in ("directions", "offsets")
+    )
+    named = graph.op("Add", graph.op("MatMul", standardised, directions), offsets)
+    rects, classes, scores = _detections(graph, centres, reaches, classes, named)
     chances = _chances(graph, rects, classes, scores, calibration)
     drawn = graph.op("GreaterOrEqual", chances, graph.op("Gather", calibration.thresholds, classes))
     sure = graph.op("Where", drawn, chances, graph.op("Sub", 1.0, chances))
@@ -79,7 +84,7 @@ class _Head:
         return graph.op("Relu", graph.op("BatchNormalization", mixed, *norm))
 
 
-def _detections(graph: Nodes, centres: str, reaches: str, classes: str) -> tuple[str, str, str]:
+def _detections(graph: Nodes, centres: str, reaches: str, classes: str, named: str) -> tuple[str, str, str]:
     """Rects as shares of the image, classes and scores: one for each object, the best first."""
     window = {"kernel_shape": [3, 3], "pads": [1] * 4}
     is_top = graph.op("Equal", graph.op("MaxPool", centres, **window), centres)
@@ -102,12 +107,31 @@ def _detections(graph: Nodes, centres: str, reaches: str, classes: str) -> tuple
     edges = graph.op("Add", places, graph.op("Mul", reaches, CELLS * np.reshape([-1.0, -1, 1, 1], (4, 1, 1))))
     sides = graph.cast(graph.op("Concat", *[n_columns, n_rows] * 2, axis=0), np.float32)
     rects, chances = graph.op("Clip", graph.op("Div", at_peaks(edges), sides), 0.0, 1.0), at_peaks(classes)
+    own = graph.op("Log", graph.op("Add", chances, 1e-9))
+    chances = graph.op("Softmax", graph.op("Add", own, _within(graph, named, rects)), axis=1)
     likeliest = graph.op("Sqrt", graph.op("ReduceMax", chances, [1]))
     scores = graph.op("Reshape", graph.op("Mul", picked(centres), likeliest), [-1])
     batch = graph.op("Unsqueeze", rects, [0]), graph.op("Unsqueeze", scores, [0, 1])
     kept = graph.op("Gather", graph.op("NonMaxSuppression", *batch, [MAX_BOXES], [SAME_OBJECT]), 2, axis=1)
     codes = graph.op("Reshape", graph.op("ArgMax", chances, axis=1), [-1])
     return graph.op("Gather", rects, kept), graph.op("Gather", codes, kept), graph.op("Gather", scores, kept)
+
+
+def _within(graph: Nodes, planes: str, rects: str) -> str:
+    def shares(axis: int) -> str:
+        n = graph.op("Gather", graph.op("Shape", planes), 1 - axis)
+        start, end = (
+            graph.op("Mul", graph.part(rects, 1, each, each + 1), graph.cast(n, np.float32))
+            for each in (axis, axis + 2)
+        )
+        half = graph.op("Max", graph.op("Mul", graph.op("Sub", end, start), CORE / 2), 0.5)
+        places = graph.op("Add", graph.cast(graph.op("Range", 0, n, 1), np.float32), 0.5)
+        gaps = graph.op("Abs", graph.op("Sub", places, graph.op("Mean", start, end)))
+        covered = graph.op("Clip", graph.op("Sub", graph.op("Add", half, 0.5), gaps), 0.0, 1.0)
+        return graph.op("Div", covered, graph.op("ReduceSum", covered, [1]))
+
+    across = graph.op("Transpose", graph.op("MatMul", shares(0), planes), perm=(1, 0, 2))
+    return graph.op("ReduceSum", graph.op("Mul", across, graph.op("Unsqueeze", shares(1), [2])), [1], keepdims=0)
 
 
 def _chances(graph: Nodes, rects: str, classes: str, scores: str, calibration: Calibration) -> str:

@@ -34,6 +34,10 @@ class Turn(NamedTuple):
     swaps: bool  # x and y
     mirrors: tuple[bool, bool]  # and then, each of them
 
+    @property
+    def is_upright(self) -> bool:
+        return not self.swaps and not self.mirrors[1]
+
     def of(self, rects: np.ndarray) -> np.ndarray:
         corners = rects.reshape(-1, 2, 2)[..., :: -1 if self.swaps else 1]
         return np.sort(np.where(self.mirrors, 1 - corners, corners), axis=1).reshape(-1, 4)

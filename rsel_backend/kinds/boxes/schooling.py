@@ -111,4 +111,5 @@ def _example(label: Drawing, classes: Sequence[str], turn: int, held_out: int | 
     ignored = [*label.crowds, *(box for box in label.boxes if box.label not in classes)]
     codes, unknown = [classes.index(box.label) for box in listed], [name in label.unknown for name in classes]
     rects = (TURNS[turn].of(rects_of(each)) for each in (listed, ignored))
-    return next(rects), np.array(codes, int), next(rects), np.array(unknown, np.float32), held_out, turn > 0
+    how = held_out, turn > 0, TURNS[turn].is_upright
+    return next(rects), np.array(codes, int), next(rects), np.array(unknown, np.float32), *how
