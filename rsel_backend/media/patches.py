@@ -41,6 +41,11 @@ class PatchMap(NamedTuple):
         return self.middles + self.steps * self.codes
 
     @property
+    def deep(self) -> np.ndarray:
+        """Without the first layer's features, which say more of where a patch lies in its tile than of what it is."""
+        return self.features[..., len(self.steps) // len(DEPTHS) :]
+
+    @property
     def n_patches(self) -> int:
         return self.codes.shape[0] * self.codes.shape[1]
 

@@ -5,7 +5,7 @@ import numpy as np
 from rsel_backend.core.pool.geometry import nearest
 
 GROUP_COSINE, LEAST_GROUP, MOST_GROUPS, MOST_REGIONS = 0.7, 4, 8, 3_000
-LEAST_STRENGTH = 0.5  # about that of a region that stands out no more than its image does on average
+LEAST_STRENGTH = 0.2  # about the middle of what `salient` gives for things that are no object
 
 
 def novel_groups(points: np.ndarray, strengths: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from rsel_backend.core.boxes.geometry import areas
-from rsel_backend.core.pool.geometry import nearest
 
 DIMENSIONS = 64
-N_GROUPS, N_PASSES, MOST_SALIENT = 6, 4, 6
+# Regions grow from the patches that are least like their image, after a blur of so many patches.
+N_SEEDS, N_PASSES, MOST_SALIENT, BLUR, LEAST_COSINE = 14, 3, 6, 0.7, 0.5
+# A region counts half at this many patches, and less for each edge of the image that cuts it.
+SPECK, CUT_WEIGHT = 3, 0.8
 LARGEST = 0.6  # of the image; more is its background
 
 
@@ -29,30 +31,36 @@ def pooled(short: np.ndarray, rects: np.ndarray) -> np.ndarray:
 
 
 def salient(short: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rects of alike patches that lie together, and how far each stands out from the image, from 0 to 1."""
-    points = short.reshape(-1, short.shape[-1])
-    points = points - np.median(points, axis=0)
-    lengths = np.linalg.norm(points, axis=1)
-    # The first group is the image's usual patch, and each next starts far from those before.
-    centres = np.zeros((1, points.shape[1]), points.dtype)
-    while len(centres) < N_GROUPS:
-        gaps = nearest(points, centres, 1)[1][:, 0]
-        centres = np.vstack([centres, points[np.argsort(gaps, kind="stable")[int(0.98 * len(gaps))]]])
-    for _ in range(N_PASSES):
-        members = nearest(points, centres, 1)[0] == np.arange(N_GROUPS)
-        centres = (members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]).astype(points.dtype)
-    rects, strengths = [], []
-    for group in members.T:
-        parts = ndimage.label(group.reshape(short.shape[:2]))[0]
-        sizes, sums = np.bincount(parts.ravel())[1:], np.bincount(parts.ravel(), lengths)[1:]
-        for (down, across), size, total in zip(ndimage.find_objects(parts), sizes, sums, strict=True):
-            if size > 1:
-                rects.append((across.start, down.start, across.stop, down.stop))
-                filled = size / ((across.stop - across.start) * (down.stop - down.start))
-                strengths.append(filled**0.5 * total / (total + (size + 1) * lengths.mean() + 1e-9))
-    found, strength = np.reshape(rects, (-1, 4)) / (short.shape[1::-1] * 2), np.array(strengths)
+    """The rects of alike patches that lie together, and how much each is like an object, from 0 to 1."""
+    points = ndimage.gaussian_filter(short - short.mean(axis=(0, 1)), (BLUR, BLUR, 0))
+    lengths = np.linalg.norm(points, axis=2)
+    rects, strengths, free, usual = [], [], lengths.copy(), np.square(lengths).mean()
+    for _ in range(N_SEEDS):
+        if not free.any():
+            break
+        region = _grown(points, lengths, np.unravel_index(free.argmax(), free.shape))
+        if (size := region.sum()) > 1 and np.count_nonzero(free[region]) > size / 2:
+            [(down, across)] = ndimage.find_objects(region.astype(np.int8))
+            rects.append(rect := np.divide((across.start, down.start, across.stop, down.stop), free.shape[::-1] * 2))
+            apart, n_cut = np.square(points[region].mean(axis=0)).sum(), np.count_nonzero(rect == (0, 0, 1, 1))
+            shape = region[down, across].mean() * size / (size + SPECK) * CUT_WEIGHT**n_cut
+            strengths.append(shape * apart / (apart + usual))
+        free[region] = 0
+    found, strength = np.reshape(rects, (-1, 4)), np.array(strengths)
     best = [row for row in np.argsort(-strength, kind="stable") if areas(found[row]) <= LARGEST][:MOST_SALIENT]
     return found[best], strength[best]
+
+
+def _grown(points: np.ndarray, lengths: np.ndarray, seed: tuple) -> np.ndarray:
+    """The patches that are joined to the seed, and like the mean of them all."""
+    mean = points[seed]
+    for _ in range(N_PASSES):
+        length = np.linalg.norm(mean)  # a faint patch that points the same way is only the blur
+        alike = points @ mean > LEAST_COSINE * length * np.maximum(lengths, length)
+        alike[seed] = True
+        parts = ndimage.label(alike)[0]
+        mean = points[region := parts == parts[seed]].mean(axis=0)
+    return region
 
 
 @cache

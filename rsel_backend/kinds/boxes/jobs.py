@@ -102,7 +102,7 @@ def look(lens: Lens, weights: bytes | None, shots: Sequence[Shot]) -> list[Look 
             found = or_cpu(lambda: _detector(weights, device()).detect(patches, MAX_BOXES, shot.only))
             rows = distinct(found.rects, found.scores, SAME_PEAK)
             rects, classes, scores = (each[rows] for each in found)
-        plain, strengths = salient(short := shortened(patches.features))
+        plain, strengths = salient(short := shortened(patches.deep))
         rects, (width, height) = np.concatenate([rects, shot.rects, plain]), patches.size.tolist()
         return Look((width, height), patches.codes.nbytes, rects, pooled(short, rects), classes, scores, strengths)
 
