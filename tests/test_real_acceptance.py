@@ -26,6 +26,7 @@ def annotations(studio, project):
     }
 
 
+@pytest.mark.slow
 def test_from_audit_to_export_and_back(studio, served, monkeypatch, tmp_path):
     arguments, url = served
     monkeypatch.setenv("RSEL_BATCH_SIZE", "6")

@@ -23,6 +23,7 @@ def truth(address):
     return address.split(".")[-2]
 
 
+@pytest.mark.slow
 def test_from_a_folder_to_an_export(studio, browser, page, tmp_path):
     studio.copy_to(home := tmp_path / "data" / "studio")
     login, log = json.loads((home / "login.json").read_text()), tmp_path / "up.log"

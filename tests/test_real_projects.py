@@ -125,6 +125,7 @@ def test_more_than_a_thousand_uploads_can_be_read(studio):
     assert len(mirror.tasks) == 1_050
 
 
+@pytest.mark.slow
 def test_doctor_names_each_fault(studio, served, monkeypatch, tmp_path):
     (log, port), url = served
     project = photo_project(studio, 3)
