@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from rsel_backend.text import count, unguard
 DELIMITERS = ",;\t|"
 # How far down the header may be, below a title.
 HEADER_LINES = 50
+# What people also call the columns. These count only in a file that has no header in our own words.
+ALIASES = dict.fromkeys(("file", "filename", "file_name", "file name", "image", "image_path"), "path")
+ALIASES |= dict.fromkeys(("class", "category"), "label")
 
 
 class Labels(NamedTuple):
@@ -94,8 +98,9 @@ def _lines(file: Path, kind: Offline, guesses_too: bool) -> Iterator[_Line]:
     except UnicodeDecodeError as error:
         raise InputError(f'{file} is not UTF-8 text (byte {error.start}): save it as "CSV UTF-8"') from error
     lines = io.StringIO(text).readlines()
-    start, delimiter, written = _find_header(file, lines, kind)
-    header, table = [name.casefold() for name in written], Table(written, [], [])
+    start, delimiter, written, named = _find_header(file, lines, kind)
+    header, table = [name.casefold() for name in named], Table(named, [], [])
+    repeated = [name.casefold() for name in written]  # two files that were joined have it twice
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     line, n_guessed = start + 2, 0
     try:
@@ -108,7 +113,7 @@ def _lines(file: Path, kind: Offline, guesses_too: bool) -> Iterator[_Line]:
                 )
             if "origin" in header and cells[header.index("origin")].casefold() == "pre-label" and not guesses_too:
                 n_guessed += 1
-            elif [cell.casefold() for cell in cells[: len(header)]] != header:  # two files joined repeat it
+            elif [cell.casefold() for cell in cells[: len(header)]] != repeated:
                 table.rows.append(cells)
                 table.numbers.append(line)
             line = start + 2 + reader.line_num
@@ -125,17 +130,17 @@ def _lines(file: Path, kind: Offline, guesses_too: bool) -> Iterator[_Line]:
         yield _Line(number, others["path"], unicodedata.normalize("NFC", label), others)
 
 
-def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:HEADER_LINES]):
-        for delimiter in DELIMITERS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
-            header = [cell.strip().casefold() for cell in cells]
-            if "path" in header and kind.takes(header):
-                if max(header.count("path"), header.count("label")) > 1:
-                    raise InputError(
-                        f"{file}, line {number + 1}: the header names path or label twice. Keep one of each."
-                    )
-                return number, delimiter, [unguard(cell.strip()) for cell in cells]
+def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str, list[str], list[str]]:
+    """Its line, its delimiter, its cells, and those with our own words for the columns."""
+    for aliases, (number, line), delimiter in product(({}, ALIASES), enumerate(lines[:HEADER_LINES]), DELIMITERS):
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
+        cells = [unguard(cell.strip()) for cell in cells]
+        lacking = {word: ours for word, ours in aliases.items() if ours not in map(str.casefold, cells)}
+        named = [lacking.get(cell.casefold(), cell) for cell in cells]
+        if "path" in (header := [cell.casefold() for cell in named]) and kind.takes(header):
+            if max(header.count("path"), header.count("label")) > 1:
+                raise InputError(f"{file}, line {number + 1}: the header names path or label twice. Keep one of each.")
+            return number, delimiter, cells, named
     raise InputError(f"{file} needs a header row with {kind.columns}")
 
 

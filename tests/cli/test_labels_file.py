@@ -14,6 +14,8 @@ def read(tmp_path, text, encoding="utf-8"):
     "text",
     [
         "path,label\ncats/1.jpg,cat\ndogs/café.jpg,dog\n",
+        "Filename;Class\ncats/1.jpg;cat\nfilename;class\ndogs/café.jpg;dog\n",
+        "Image, class\nfile,path,class,label\nx,cats/1.jpg,y,cat\nx,dogs/café.jpg,y,dog\n",
         "\ufeffPath;LABEL\r\ncats/1.jpg;cat\r\n;\r\n\r\ndogs/café.jpg;dog",
         "My labels, batch 2\n\nnote\tlabel\tpath\nx\tcat\tcats/1.jpg\n\tdog\tdogs/cafe\u0301.jpg\n",
         'path , label\n "./cats/1.jpg", cat \ncafé.jpg,dog\ndogs/1.jpg,\n',
@@ -32,6 +34,7 @@ def test_our_own_guard_against_formulas_is_taken_off(tmp_path):
     ("text", "message"),
     [
         ("cats/1.jpg,cat\n", "needs a header row"),
+        ("image,file,label\na,b,c\n", "names path or label twice"),
         ("Title\npath,label\n\nbirds/1.jpg,bird\n", "line 4: no image has the path 'birds/1.jpg'"),
         ("path,label\n1.jpg,cat\n", "line 2: '1.jpg' could be 'cats/1.jpg' or 'dogs/1.jpg'"),
         ("path,label\ncats/1.jpg,cat\ncats/1.jpg,dog\n", "line 3: .* 'dog' here but 'cat' on line 2"),

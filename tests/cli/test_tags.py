@@ -78,7 +78,7 @@ def test_an_awkward_name_survives_a_round_trip(run, name):
         (["path,label", "3.png,red,green"], "Put ; between tags"),
         (["path,tag,label", "1.png,a,b"], "either could hold the tags"),
         (["path,red,red", "1.png,1,0"], "two columns for the tag 'red'"),
-        (["file,label", "1.png,red"], "needs a header row"),
+        (["number,label", "1.png,red"], "needs a header row"),
     ],
 )
 def test_what_is_ambiguous_is_named(run, lines, message):
