@@ -63,7 +63,7 @@ def test_one_command_proves_a_bought_set_and_the_dashboard_gives_splits_and_a_mo
         wait_for(lambda: process.poll() is not None or "Password" in log.read_text(), 600)
         tasks_url, dashboard = (re.search(rf"{start} (http\S+)", log.read_text())[1] for start in ("Open", "is at"))
         page.goto(dashboard)
-        expect(page.locator("#advice")).to_contain_text("of the 90 suggested labels are right")
+        expect(page.locator("#advice")).to_contain_text("of the 90 suggested labels were right")
         start_labelling(editor := annotator.new_page(), tasks_url, password)
         for _ in range(5):
             label_one(editor, lambda address: address.split(".")[-2])

@@ -41,7 +41,10 @@ def export(
         list[str] | None,
         typer.Option(metavar="OLD=NEW", help="Carry labels over to a class's new name. Can be repeated."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Write over a file that is no earlier export.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Write over a file that is no earlier export, or among the project's images."),
+    ] = False,
     control: ControlName = None,
     data_dir: DataDir = None,
     split: Annotated[str | None, typer.Option(metavar="80,10,10", help="The shares of train, val and test.")] = None,
@@ -69,6 +72,8 @@ def export(
         raise InputError(f"{form} is a folder of files, and {output.name} is named like one file: give another name")
     _check_output(output, exporting.is_folder(output, form.value), force)
     with visiting(project_id, data_dir, control) as visit:
+        if exporting.is_folder(output, form.value) and not force:
+            _check_apart(output, visit.settings.data_dir)
         written, beside, n_lost = exporting.export(
             visit, output, form.value, note, prelabels=prelabels, renames=rename or (), split=sides
         )
@@ -76,6 +81,17 @@ def export(
     if n_lost:
         fate = "in labels.csv, each has an empty file column" if form is Format.folders else "they are left out"
         raise RselError(f"{count(n_lost, 'image')} could not be fetched: {fate}")
+
+
+def _check_apart(output: Path, data_dir: Path) -> None:
+    from rsel_backend.service.actions.folder_home import Home
+
+    for home in Home.all_in(data_dir / "studio" / "files"):
+        if home.folder and output.resolve().is_relative_to(home.folder):
+            raise InputError(
+                f"{output} is within {home.folder}, so `rsel up` would make a task of each exported image: "
+                "give a folder outside it"
+            )
 
 
 def _check_output(output: Path, is_folder: bool, force: bool) -> None:

@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 from rich.logging import RichHandler
@@ -63,6 +65,19 @@ for command in (
 ):
     app.command()(command)
 app.command("import")(importing.import_labels)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(version("rsel-backend"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -40,7 +40,17 @@ def status(
         say("\n" + "\n".join(printable(line) for line in _describe(each, address)))
 
 
+def _proof(status: "Status") -> str:
+    if not status.proven:
+        return ""
+    n_more = status.n_embedded - status.n_proven - sum(status.left_out.values()) if status.n_proven else 0
+    later = f", but not of the {count(n_more, 'task')} added since" * (n_more > 0)
+    return f"at least {percent(status.proven)} right{later}; `rsel export` writes the set"
+
+
 def _describe(status: "Status", address: "Address | None") -> list[str]:
+    from rsel_backend.service.actions.served_files import shown_address
+
     facts = [
         ("Now", status.activity if address and not status.error else ""),
         ("Error", status.error or ""),
@@ -58,7 +68,7 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
-        ("Proven", f"at least {percent(status.proven)} right; `rsel export` writes the set" if status.proven else ""),
+        ("Proven", _proof(status)),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to label" if status.audit else ""),
         ("Round", f"{status.round}, with {count(len(status.batch), 'pick')} to label" if status.round else "none yet"),
@@ -76,7 +86,8 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
         facts += [("Look at", f"task {task}, at {', '.join(f'{start:g}' for start in starts)} s")] * bool(starts)
     facts += [("Not used", f"{count(n_tasks, 'task')} {reason}") for reason, n_tasks in status.left_out.items()]
     facts += [
-        ("Unreadable", f"task {each.task}, {each.image}: {each.reason}") for each in status.failures[:FAILURES_SHOWN]
+        ("Unreadable", f"task {each.task}, {shown_address(each.image)}: {each.reason}")
+        for each in status.failures[:FAILURES_SHOWN]
     ]
     if len(status.failures) > FAILURES_SHOWN:
         facts.append(("Unreadable", f"{len(status.failures) - FAILURES_SHOWN:,} more, which --json lists"))

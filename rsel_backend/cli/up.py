@@ -140,7 +140,12 @@ def up(
                 connect(client, store, settings, project_id, address.url, options)
                 if accuracy is not None:
                     visit = Visit(settings, client, project_id)
-                    if not any(each.accepted for each in visit.tasks.values()):  # or an earlier run has finished it
+                    if any(each.accepted for each in visit.tasks.values()):
+                        note(
+                            "This project has accepted labels, so --accuracy starts no plan. To prove it anew, "
+                            f"run `rsel accept {project_id} --undo` and `rsel finish {project_id}`."
+                        )
+                    else:
                         importing.aim_at(visit, accuracy)
                 _wait_for_batch(studio, worker, project_id)
                 say(

@@ -43,14 +43,14 @@ def unlike_a_split(name: str) -> str:
 def file_name(path: str, data: bytes) -> str:
     """A safe form of the image's own name. Loaders go by the suffix, so that follows the content."""
     name = PurePosixPath(path)
-    return _safe(name.stem or "image") + (suffix_of(data) or f".{_safe(name.suffix[1:] or 'bin')}")
+    return _safe(name.stem or "image", "image") + (suffix_of(data) or f".{_safe(name.suffix[1:] or 'bin')}")
 
 
-def _safe(name: str) -> str:
+def _safe(name: str, prefix: str = "class") -> str:
     """Letters, digits and mild punctuation, starting with a letter or digit: loaders pass over hidden names."""
     name = "".join(each if _is_mild(each) else "_" for each in unicodedata.normalize("NFC", name))
     name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip(" .")
-    return name if name[:1].isalnum() and not _DEVICE.fullmatch(name) else f"class {name}".rstrip()
+    return name if name[:1].isalnum() and not _DEVICE.fullmatch(name) else f"{prefix} {name}".rstrip()
 
 
 def _is_mild(character: str) -> bool:

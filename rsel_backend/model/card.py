@@ -30,6 +30,7 @@ classes = json.load(open("model.json", encoding="utf-8"))["classes"]
 model = onnxruntime.InferenceSession("{GRAPH}")
 image = numpy.asarray(ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB"))
 found = dict(zip([each.name for each in model.get_outputs()], model.run(None, {{"image": image[None]}})))
+print([classes[at] for at in (found["classes"][0] if "boxes" in found else found["chosen"][0].nonzero()[0])])
 ```"""
 
 
@@ -58,7 +59,7 @@ def card(model: Description, outputs: str) -> str:
         "*Found* is the share of a class's held-out cases that the model gave it to. *Right* is the share of its",
         "answers with that class that were right. Each has its 95% interval, and its number of cases.",
         "",
-        "| Class | Labels learnt | Found | Right |",
+        "| Class | Images learnt | Found | Right |",
         "|---|---|---|---|",
         *(
             f"| {_text(each.label)} | {each.n_labels:,} | {_cell(each.recall)} | {_cell(each.precision)} |"
@@ -84,7 +85,18 @@ def headline(model: Description) -> str:
     return (
         f"{_span(found.right)} of {count(found.right.n, 'image')} wholly right{standard}, by people's labels that it "
         f"did not learn from. {SAMPLES[found.sample]} It abstains on {1 - found.answered.value:.0%} of them{rest}."
-    )
+    ) + _in_parts(model)
+
+
+def _in_parts(model: Description) -> str:
+    """Where an image has many answers, few images are wholly right, and that alone would mislead."""
+    if model.thresholds is None:
+        return ""
+    recalls = [each.recall for each in model.by_class if each.recall]
+    hits, n_true = sum(each.value * each.n for each in recalls), sum(each.n for each in recalls)
+    n_given = sum(each.precision.n for each in model.by_class if each.precision)
+    given = f", and {hits / n_given:.0%} of its own {n_given:,} were right" if n_given else ""
+    return f" Of their {n_true:,} {model.kind} it found {hits / n_true:.0%}{given}." if n_true else ""
 
 
 def _span(share: Share) -> str:

@@ -1,6 +1,7 @@
 """The graphs of a model, against the code that they follow."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +116,7 @@ def test_a_model_of_boxes(monkeypatch, tmp_path):
     assert (model["classes"], model["accuracy"]["right"]["n"]) == (["red", "green"], 4) and "unseen" in model[
         "caveats"
     ][0]
+    assert re.search(r"Of their \d+ boxes it found \d+%", Path("model/model-card.md").read_text())
     painted([("green", 0.5, 0.25, 0.7, 0.45)], 99).save("new.png")
     Path("out.json").write_text(CliRunner().invoke(app, ["predict", "model", "new.png"], catch_exceptions=False).stdout)
     [box] = (coco := COCO("out.json")).anns.values()

@@ -17,7 +17,10 @@ from rsel_backend.studio.project import Project, ProjectNotFound, read_project
 
 logger = logging.getLogger(__name__)
 
-NO_CLASSES = "name at least two classes, as in --labels cat,dog,bird. Tags and boxes need only one."
+NO_CLASSES = (
+    "name at least two classes, as in --labels cat,dog,bird. Tags and boxes need only one. "
+    "If the images are in a folder for each class, give that with --import."
+)
 
 
 class FolderProject:

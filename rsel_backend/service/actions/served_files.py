@@ -26,6 +26,11 @@ def image_path(image: str) -> str:
     return "" if image[:5].lower() == "data:" else unquote(image.partition("?")[0].rpartition("/")[2])
 
 
+def shown_address(image: str) -> str:
+    """People know a file of their folder by its path there."""
+    return image_path(image) if _SERVED.fullmatch(image) else image
+
+
 def long_path(image: str) -> str:
     """As `image_path`, but with the folders of an address. An upload loses the mark that it was given."""
     if "/data/local-files/?d=" in image or image[:5].lower() == "data:":

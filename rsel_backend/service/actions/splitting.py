@@ -164,8 +164,11 @@ def _report(
     is_whole = all(found.answer for found in visit.tasks.values())
     if picked and are_ours(tested) and not is_whole:
         size = max(len(tested), round(len(sides) * (1 - split.shares[TRAINING] / 100)))
+        # A sample's classes and groups never fit the sides exactly, so it takes some more than are missing.
+        size = max(size, len(sampled) + 2 * len(picked)) if sampled else size
         note(
             f"{len(picked):,} of the {len(tested):,} labels in val and test are our picks, which are harder than a "
             f"random sample, so scores on them will be too low. `rsel sample {visit.project.id} --size {size}` queues "
-            "a random one. Tasks keep their sides, so give a new --seed once that is labelled."
+            f"a {'larger' if sampled else 'random'} one. Tasks keep their sides, so once that is labelled, run "
+            f"`rsel export {visit.project.id}` with a new --seed."
         )

@@ -63,6 +63,12 @@ class Reporter:
         loading = (
             self.status.loading and not self._planner.planned and bool(self._intake.images or self._intake.n_waiting)
         )
+        proofs = (
+            (each.acceptance.promise.precision, each.whole_set.n_labels)
+            for each in reading.ledger.audits
+            if each.acceptance and each.whole_set
+        )
+        proven, n_proven = next(proofs, (None, 0))
         status = Status(
             id=self._project.id,
             loading=loading,
@@ -71,14 +77,8 @@ class Reporter:
             version=self._publisher.version,
             notice=self._ordering.notice,
             plan=plan_status(reading.ledger.plan, self._finisher.stage),
-            proven=next(
-                (
-                    each.acceptance.promise.precision
-                    for each in reading.ledger.audits
-                    if each.acceptance and each.whole_set
-                ),
-                None,
-            ),
+            proven=proven,
+            n_proven=n_proven,
             outlooks=self._finisher.outlooks,
             views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
             background=self._studier.doing,

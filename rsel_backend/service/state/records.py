@@ -65,7 +65,7 @@ class Appraisal(BaseModel):
     confidence: float | None = None  # in that
 
     def __str__(self) -> str:
-        of = f"of the {count(self.n, 'suggested label')} {'is' if self.n == 1 else 'are'} right"
+        of = f"of the {count(self.n, 'suggested label')} {'was' if self.n == 1 else 'were'} right as given"
         people = f"People have checked {self.n_checked:,}, and found {self.n_wrong:,} wrong."
         if self.proven and self.confidence:
             low, high = math.floor(1000 * self.proven[0] + 1e-6) / 10, math.ceil(1000 * self.proven[1] - 1e-6) / 10
@@ -168,6 +168,7 @@ class Status(BaseModel):
     n_to_audit: int = 0
     plan: PlanStatus | None = None
     proven: float | None = None  # the accuracy that a plan has proved of the whole set
+    n_proven: int = 0  # the labels that the set had then
     outlooks: list[Outlook] = []  # for the plan's accuracy, and the usual ones
     notice: str | None = None  # what annotators must be told
     views: list[str] = []  # that the last round used, unless the first encoder was the only one

@@ -218,7 +218,7 @@ def _export(visit: Visit, body: Export, archive: Path) -> Outcome:
         output = folder if exporting.is_folder(Path(), form) else folder / f"labels.{form}"
         written, _, n_lost = exporting.export(visit, output, form, notes.append, split=split)
     lost = [f"{count(n_lost, 'image')} could not be fetched."] * bool(n_lost)
-    return Outcome(message=" ".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]]), download=True)
+    return Outcome(message="\n".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]]), download=True)
 
 
 def _train(visit: Visit, archive: Path) -> Outcome:

@@ -108,6 +108,11 @@ def test_suggestions_are_mended_likeliest_first_until_the_set_is_proven(rig):
     assert {task: line["label"] for task, line in lines.items()} == {task: rig.studio.truth(task) for task in given}
     assert {task: line["suggestion"] for task, line in lines.items()} == given
     assert rig.certificate["suggestions"]["proven"] == [low, high] and "With 95% confidence" in rig.run("status").stdout
+    first = rig.get("summary")["rounds"][0]
+    assert first["n_labels"] == 0 and first["picks"]["share"] < 1 and "added since" not in rig.run("status").stdout
+    rig.studio.add_tasks(7)
+    rig.settle(after=600)
+    assert "at least 95% right, but not of the 7 tasks added since" in rig.run("status").stdout
 
 
 def test_suggestions_that_are_all_wrong_alike_are_not_proven_right(rig):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections import Counter
 
@@ -10,6 +11,7 @@ import yaml
 from pycocotools.coco import COCO
 
 from rsel_backend.errors import InputError
+from rsel_backend.service.actions.folder_home import Home
 from tests.support.boxed import boxes_config, boxes_result, scattered
 from tests.support.data import encoded, near_copy, scenery
 from tests.support.models import small_students
@@ -77,6 +79,23 @@ def test_a_random_sample_is_queued_and_then_tested_on(started):
     }
     rig.label(status.batch)
     assert {task for task, side in sides(rig).items() if side != "train"} <= drawn and "our picks" not in rig.said
+
+
+def test_a_sample_that_falls_short_is_advised_to_grow(started):
+    rig = started
+    rig.label(rig.studio.stream()[:100])
+    rig.run("sample", 1, "--size", 20)
+    rig.label(rig.settle().batch)
+    sides(rig)
+    assert int(re.search(r"--size (\d+)` queues a larger", rig.said)[1]) > 20
+
+
+def test_images_are_not_exported_into_a_folder_that_is_followed(started, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    Home.of(photos, started.store.folder / "studio" / "files").link(photos.resolve())
+    with pytest.raises(InputError, match="would make a task of each"):
+        started.run("export", 1, "-o", photos / "out")
+    assert not any(photos.iterdir())
 
 
 @pytest.mark.parametrize("flag", ["--write", "--no-write"])

@@ -11,6 +11,7 @@ from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.glances import glances
+from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.service.loop.reporter import plan_status
 from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.records import Round, Status
@@ -84,9 +85,11 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         n_classless=sum(task.no_label is NoLabel.NONE_FITS for task in tasks.values()),
         left_out=status.left_out,
         n_failures=len(status.failures),
-        failures=status.failures[:FAILURES_SHOWN],
+        failures=[
+            each.model_copy(update={"image": shown_address(each.image)}) for each in status.failures[:FAILURES_SHOWN]
+        ],
         model_error=MODEL_ERROR,
-        rounds=[_round_line(board, made) for made in rounds if made.n_labels or made.interval],
+        rounds=[_round_line(board, made) for made in rounds if made.n_labels or made.interval or made.guesses],
         audits=[_audit_line(board, audit) for audit in board.audits],
         overall_risk=project_risk(board.audits),
         advice=advise(board, rounds, len(waiting), [name for name in board.classes if not labelled[name]]),
