@@ -31,7 +31,7 @@ def test_from_a_wheel_to_a_model_that_needs_only_onnxruntime(tmp_path, monkeypat
     bare = environment(tmp_path / "bare", "onnxruntime==1.20.1", "numpy", "pillow", borrow=False)
     program = (tmp_path / "model-card.md").read_text().split("```")[1].removeprefix("python")
     program += "print(classes[found['probabilities'].argmax()], found['confidence'][0])"
-    label, confidence = subprocess.check_output([bare / "python", "-c", program], text=True).split()
+    label, confidence = subprocess.check_output([bare / "python", "-c", program], text=True).split()[-2:]
     line = rsel("predict", ".", "photo.jpg").stdout.splitlines()[1].split(",")
     assert (label, float(confidence)) == (line[1], pytest.approx(float(line[3]), abs=0.02)) and label == "pagoda"
 
