@@ -1,6 +1,7 @@
 """Point the project at our version, and again whenever a visit to its settings undoes that."""
 
 import logging
+from collections import deque
 from dataclasses import replace
 
 from rsel_backend.service.loop.sync import Reading, Sync
@@ -15,7 +16,8 @@ logger = logging.getLogger(__name__)
 
 # With this many picks waiting, a stream that follows us serves nothing else, but for a task that was already open.
 LEAST_OPEN_PICKS = 4
-MOST_STRAYS = 10
+# Not in a row: in a small project, a shuffled stream often serves a pick by chance.
+MOST_STRAYS, N_WATCHED = 10, 15
 
 
 class Ordering:
@@ -24,7 +26,7 @@ class Ordering:
         self.notice: str | None = None
         """What annotators must be told, if Label Studio will not order its stream."""
         self._queued: dict[int, set[int]] = {}  # by round, for the last two
-        self._n_strays = 0  # answers in a row to other tasks
+        self._strays = deque[bool](maxlen=N_WATCHED)  # whether each of the last answers was to another task
 
     def watch(self, before: Reading, after: Reading, checkpoint: Checkpoint | None) -> None:
         """Label Studio shuffles the stream of a project that has two members, and no route says how many it has."""
@@ -42,9 +44,8 @@ class Ordering:
             if vote.had_prediction and not (vote.sheet or vote.imported)
             if task in before.tasks and before.tasks[task].untouched
         )
-        for _, task in answered:
-            self._n_strays = 0 if task in queued else self._n_strays + 1
-        if self._n_strays >= MOST_STRAYS:
+        self._strays.extend(task not in queued for _, task in answered)
+        if sum(self._strays) >= MOST_STRAYS:
             add_batch_tab(self._client, after.project.id)
             self.notice = SHUFFLED_ADVICE
             logger.warning("Project %d: %s", after.project.id, self.notice)
