@@ -97,7 +97,7 @@ def test_accepted_labels_that_a_locked_database_left_uncounted_are_written_again
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_shuffled_stream_is_noticed_and_the_tab_takes_its_place(started, shuffled):
     for number in range(16):
-        started.studio.submit(started.studio.stream()[90 if shuffled and number % 5 != 4 else 0])
+        started.studio.submit(started.studio.stream()[(5 if number % 5 == 4 else 90) if shuffled else 0])
         status = started.settle(Wake.CHANGES)
     assert ("two or more members" in (status.notice or "")) == shuffled
     assert [tab["data"]["title"] for tab in started.studio.tabs] == [BATCH_TAB] * shuffled
