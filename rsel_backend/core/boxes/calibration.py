@@ -125,11 +125,11 @@ class Calibration(NamedTuple):
 
 
 def _thresholds(tallies: np.ndarray) -> np.ndarray:
-    """Half of F1 gives the best F1. A wrong box takes a person's time, so a class that is found badly needs more."""
+    """Half of F1 gives the best F1. A wrong box takes time to delete, so a class found badly needs up to even odds."""
     hits, both = 2 * tallies[0], tallies[1] + tallies[2]
     overall = (hits.sum() + BORROWED_BOXES * UNTRIED_F1) / (both.sum() + BORROWED_BOXES)
     f1 = (hits + BORROWED_BOXES * overall) / (both + BORROWED_BOXES)
-    return np.maximum(f1 / 2, 0.65 - 0.35 * f1)
+    return np.maximum(f1 / 2, 0.5 - 0.15 * f1)
 
 
 def _context(found: Candidates) -> np.ndarray:

@@ -25,9 +25,9 @@ def test_chances_fit_the_labels_and_a_class_that_is_found_badly_is_drawn_less():
     found, truths = zip(*images(np.random.default_rng(0), chance), strict=True)
     made = Calibration.fit(found, truths, 2, 0.5)
     assert np.mean([np.abs(made.chances(each) - chance(each.classes, each.ours)) for each in found]) < 0.05
-    assert made.thresholds[0] < 0.5 < made.thresholds[1]
+    assert made.thresholds[0] < made.thresholds[1] < 0.5
     n_right, n_drawn, n_true = made.tallies
-    assert n_right[0] > 0.8 * n_drawn[0] > 400 and n_drawn[1] < 0.1 * n_true[1]
+    assert n_right[0] > 0.8 * n_drawn[0] > 400 and n_drawn[1] < n_true[1] / 3
     assert made.tallies[2].sum() == sum(len(each.classes) for each in truths)
 
 
