@@ -37,6 +37,7 @@ def everything(studio, project):
     return [get(f"api/projects/{project}/")[name] for name in settings], annotations, predictions, lists
 
 
+@pytest.mark.slow
 def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, served):
     (log, port), url = served
     project = studio.create_project(TWO_IMAGES)

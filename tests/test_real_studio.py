@@ -170,6 +170,7 @@ def test_ready_configs_take_our_prelabels(studio, file):
     }
 
 
+@pytest.mark.slow
 def test_up_imports_stops_and_resumes(studio, tmp_path):
     studio.copy_to(home := tmp_path / "data" / "studio")
     login = json.loads((home / "login.json").read_text())

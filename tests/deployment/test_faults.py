@@ -180,6 +180,7 @@ def fault_run(studio, folder, monkeypatch, n_kills, n_accept_kills, restart_stud
         run.check()
 
 
+@pytest.mark.slow
 def test_a_short_run(studio, tmp_path, monkeypatch):
     fault_run(studio, tmp_path, monkeypatch, n_kills=3, n_accept_kills=1, restart_studio=False)
 

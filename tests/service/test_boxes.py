@@ -85,6 +85,7 @@ def test_an_audit_keeps_the_iou_that_it_was_drawn_with(rig, at_draw, later, is_p
             rig.run("accept", 1, "--yes", "--precision", 0.7)
 
 
+@pytest.mark.slow
 def test_a_plan_finishes_the_set(rig):
     label(rig, range(1, 21))
     rig.run("finish", 1, "--accuracy", 0.8)
