@@ -72,6 +72,7 @@ def test_an_empty_answer_teaches_and_is_accepted_and_a_skip_does_neither(rig):
 
 
 @pytest.mark.parametrize(("at_draw", "later", "is_proven"), [(0.5, 0.95, True), (0.95, 0.5, False)])
+@pytest.mark.slow
 def test_an_audit_keeps_the_iou_that_it_was_drawn_with(rig, at_draw, later, is_proven):
     rig.set_options(merge_copies=False, iou=at_draw)
     label(rig, range(1, 21))

@@ -176,7 +176,10 @@ class Walk:
         self.check_export()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ORDER_SEEDS", 6))))
+SEEDS = [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, int(os.getenv("ORDER_SEEDS", 6))))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_accepted_label_lacks_a_valid_certificate_and_no_persons_label_changes(started, monkeypatch, seed):
     draws, default_rng = np.random.default_rng(seed), np.random.default_rng
     monkeypatch.setattr(np.random, "default_rng", lambda *given: default_rng(*given) if given else draws)

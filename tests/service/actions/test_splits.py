@@ -157,6 +157,7 @@ def test_shares_that_will_not_do(rig, text):
         rig.export("--split", text)
 
 
+@pytest.mark.slow
 def test_the_dashboard_makes_a_model_and_says_what_it_was_measured_on(rig, monkeypatch, tmp_path):
     small_students(monkeypatch, tmp_path)
     rig.studio.add_tasks(40)
