@@ -15,7 +15,7 @@ def predict(
     images: Annotated[Path, typer.Argument(metavar="FOLDER", help="Images at any depth, or one image.")],
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
     shrink: Annotated[
-        bool, typer.Option("--shrink", help="Decode large JPEGs smaller: faster, and chances move a little.")
+        bool, typer.Option("--shrink", help="Decode large JPEGs smaller: faster, but a doubtful label can change.")
     ] = False,
 ) -> None:
     """Print a model's label for every image, as CSV; or its boxes, as COCO JSON."""

@@ -48,7 +48,7 @@ def predict_images(
 ) -> Predicted[PathT]:
     """Run the folder that `rsel train` wrote on image files. One that cannot be read does not stop the rest.
 
-    `shrink` decodes a large JPEG at a part of its size, which is faster, and moves its chances a little.
+    `shrink` decodes a large JPEG at a part of its size, which is faster, and can change a doubtful label.
     """
     if isinstance(paths, str | PathLike):
         raise InputError(f"predict_images takes a list of image files, not the single path {str(paths)!r}")
