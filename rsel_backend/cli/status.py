@@ -43,8 +43,7 @@ def status(
 def _proof(status: "Status") -> str:
     if not status.proven:
         return ""
-    n_more = status.n_embedded - status.n_proven - sum(status.left_out.values()) if status.n_proven else 0
-    later = f", but not of the {count(n_more, 'task')} added since" * (n_more > 0)
+    later = f", but not of the {count(status.n_unproven, 'task')} with no label yet" * (status.n_unproven > 0)
     return f"at least {percent(status.proven)} right{later}; `rsel export` writes the set"
 
 

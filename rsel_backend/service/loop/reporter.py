@@ -63,12 +63,8 @@ class Reporter:
         loading = (
             self.status.loading and not self._planner.planned and bool(self._intake.images or self._intake.n_waiting)
         )
-        proofs = (
-            (each.acceptance.promise.precision, each.whole_set.n_labels)
-            for each in reading.ledger.audits
-            if each.acceptance and each.whole_set
-        )
-        proven, n_proven = next(proofs, (None, 0))
+        proofs = (each.acceptance for each in reading.ledger.audits if each.whole_set)
+        proven = next((each.promise.precision for each in proofs if each), None)
         status = Status(
             id=self._project.id,
             loading=loading,
@@ -78,7 +74,7 @@ class Reporter:
             notice=self._ordering.notice,
             plan=plan_status(reading.ledger.plan, self._finisher.stage),
             proven=proven,
-            n_proven=n_proven,
+            n_unproven=self._count_unproven(reading) if proven else 0,
             outlooks=self._finisher.outlooks,
             views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
             background=self._studier.doing,
@@ -126,6 +122,14 @@ class Reporter:
 
     def report_error(self, message: str) -> None:
         self._save(self.status.model_copy(update={"error": message}))
+
+    def _count_unproven(self, reading: Reading) -> int:
+        unanswered = (
+            number
+            for number, task in reading.tasks.items()
+            if task.answer is None and not task.no_label and not task.outside  # an accepted one has a `no_label`
+        )
+        return sum(number in self._intake.images for number in unanswered)
 
     def _appraise(self, reading: Reading) -> Appraisal | None:
         planned, last = self._planner.planned, self._appraised

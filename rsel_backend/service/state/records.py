@@ -168,7 +168,7 @@ class Status(BaseModel):
     n_to_audit: int = 0
     plan: PlanStatus | None = None
     proven: float | None = None  # the accuracy that a plan has proved of the whole set
-    n_proven: int = 0  # the labels that the set had then
+    n_unproven: int = 0  # tasks that have no label in spite of that, such as those added since
     outlooks: list[Outlook] = []  # for the plan's accuracy, and the usual ones
     notice: str | None = None  # what annotators must be told
     views: list[str] = []  # that the last round used, unless the first encoder was the only one
