@@ -55,7 +55,8 @@ class Boxes:
         campaign = BoxCampaign(self._images.paths[: self._labelled.stop], progress=False)
         campaign.label(self._labelled, [self._images.boxes[row] for row in self._labelled])
         campaign.prelabel()
-        return self._images.f1([campaign._finder.guesses()[row][0] for row in self._images.scored])
+        guesses = campaign._finder.guesses()
+        return self._images.f1([guesses[row][0] for row in self._images.scored])
 
     def f1(self, labels: list[str], rows) -> float:
         return self._images.f1(list(map(Drawing.from_text, labels)))

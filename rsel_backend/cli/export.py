@@ -85,8 +85,9 @@ def export(
 
 def _check_apart(output: Path, data_dir: Path) -> None:
     from rsel_backend.service.actions.folder_home import Home
+    from rsel_backend.studio.embedded import served_files
 
-    for home in Home.all_in(data_dir / "studio" / "files"):
+    for home in Home.all_in(served_files(data_dir / "studio")):
         if home.folder and output.resolve().is_relative_to(home.folder):
             raise InputError(
                 f"{output} is within {home.folder}, so `rsel up` would make a task of each exported image: "

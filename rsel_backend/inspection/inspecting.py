@@ -19,7 +19,7 @@ from rsel_backend.inspection.quality import BLANK_RANGE, SIDE, Look, flaws, look
 from rsel_backend.inspection.report import CHECKS, ClassSize, Finding, Report
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.media.cache import digest
-from rsel_backend.media.decoding import decode_image, upright_size
+from rsel_backend.media.decoding import decode_with_size
 from rsel_backend.media.embedding import Embedder, Job, read_file
 from rsel_backend.media.layouts import split_of
 from rsel_backend.media.settings import MediaSettings
@@ -88,8 +88,7 @@ def _look(
 ) -> tuple[dict[int, bytes], dict[int, Look]]:
     def one(fetch: Callable[[], bytes]) -> tuple[bytes, Look] | str:
         try:
-            image = decode_image(data := fetch(), SIDE)
-            return digest(data), look_at(image, image.size if min(image.size) < SIDE else upright_size(data)[:2])
+            return digest(data := fetch()), look_at(*decode_with_size(data, SIDE))
         except UnreadableImage as error:
             return str(error)
 

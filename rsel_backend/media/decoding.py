@@ -37,6 +37,13 @@ def decode_image(data: bytes, least_side: int) -> Image.Image:
         raise UnreadableImage(f"damaged image: {error}") from error
 
 
+def decode_with_size(data: bytes, least_side: int) -> tuple[Image.Image, tuple[int, int]]:
+    """As `decode_image`, with the width and height that the image has if it does not shrink."""
+    image = decode_image(data, least_side)
+    may_have_shrunk = min(image.size) >= least_side and suffix_of(data) == ".jpg"
+    return image, upright_size(data)[:2] if may_have_shrunk else image.size
+
+
 def upright_size(data: bytes) -> tuple[int, int, int]:
     """The width and height as annotators see them, and the EXIF orientation that a JPEG was turned by."""
     if suffix_of(data) != ".jpg":

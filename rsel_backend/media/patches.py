@@ -43,7 +43,8 @@ class PatchMap(NamedTuple):
     @property
     def deep(self) -> np.ndarray:
         """Without the first layer's features, which say more of where a patch lies in its tile than of what it is."""
-        return self.features[..., len(self.steps) // len(DEPTHS) :]
+        kept = slice(len(self.steps) // len(DEPTHS), None)
+        return self.middles[kept] + self.steps[kept] * self.codes[..., kept]
 
     @property
     def n_patches(self) -> int:

@@ -13,15 +13,16 @@ import numpy as np
 from joblib import cpu_count
 
 from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.media.decoding import decode_image, upright_size
+from rsel_backend.media.decoding import decode_with_size
 from rsel_backend.media.embedding import read_file
 from rsel_backend.media.onnx_runtime import one_core_session
+from rsel_backend.media.stem import SIDE
 from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
 from rsel_backend.progress import Bar
 
 PathT = TypeVar("PathT", bound=str | PathLike[str])
 FULL_SIZE = 2**15
-SHRUNK_SIZE = 308  # twice what the model sees
+SHRUNK_SIZE = 2 * SIDE
 IMAGES_AHEAD = 512
 
 
@@ -89,8 +90,7 @@ class Runner:
 
     def _predict(self, fetch: Callable[[], bytes]) -> Prediction | str:
         try:
-            image = decode_image(data := fetch(), self._least_side)
-            size = upright_size(data)[:2] if self._least_side <= min(image.size) else image.size
+            image, size = decode_with_size(fetch(), self._least_side)
         except UnreadableImage as error:
             return str(error)
         results = self._session.run(None, {"image": np.asarray(image)[None]})

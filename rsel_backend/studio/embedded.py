@@ -33,6 +33,11 @@ def last_started(folder: Path) -> tuple[str, str] | None:
     return ((folder / "address.txt").read_text(), login["token"]) if login else None
 
 
+def served_files(folder: Path) -> Path:
+    """Label Studio serves local files from under here alone."""
+    return folder / "files"
+
+
 def _read_login(folder: Path) -> dict[str, str] | None:
     """None if there is none yet. One that was cut short before any database was made is as good as none."""
     file = folder / "login.json"
@@ -64,8 +69,7 @@ class EmbeddedStudio:
             )
         self._folder, self._port = folder, port
         self.url = f"http://127.0.0.1:{port}"
-        self.files = folder / "files"
-        """Label Studio serves local files from under here alone."""
+        self.files = served_files(folder)
         self.log = folder / "label-studio.log"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.files.mkdir(exist_ok=True)

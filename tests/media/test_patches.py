@@ -7,7 +7,7 @@ from PIL import Image
 from rsel_backend.kinds.boxes.jobs import TURNS
 from rsel_backend.media import patches
 from rsel_backend.media.close_up import close_up
-from rsel_backend.media.decoding import decode_image, upright_size
+from rsel_backend.media.decoding import decode_image, decode_with_size, upright_size
 from rsel_backend.media.detector import within
 from rsel_backend.media.detector_training import Example, discriminant, targets_of
 from rsel_backend.media.patch_store import PatchStore
@@ -97,7 +97,7 @@ def test_the_store_keeps_what_was_used_last_and_drops_what_is_damaged(tmp_path):
 def test_the_size_is_that_of_the_upright_image(form, turn):
     (exif := Image.Exif())[274] = turn
     data = encoded(Image.new("RGB", (30, 20)), form, exif=exif)
-    assert upright_size(data)[:2] == decode_image(data, 999).size
+    assert upright_size(data)[:2] == decode_image(data, 999).size == decode_with_size(data, 5)[1]
 
 
 @pytest.mark.parametrize("spot", [RECT, (0, 0, 1, 1), (1, 1, 1, 1), (0.9, 0.9, 0.1, 0.1)])

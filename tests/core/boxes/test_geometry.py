@@ -46,5 +46,5 @@ def test_what_stands_out_comes_first():
     short = np.random.default_rng(0).normal(0, 0.05, (16, 20, 8)).astype(np.float32)
     short[4:8, 10:15] += 1
     found, strengths = salient(short)
-    assert np.allclose(found[0], (0.5, 0.25, 0.75, 0.5)) and strengths[0] > 0.5
+    assert np.allclose(found[0], (0.5, 0.25, 0.75, 0.5)) and strengths[0] > 0.7
     assert not len(salient(np.ones((16, 16, 8), np.float32))[0])
