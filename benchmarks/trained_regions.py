@@ -34,7 +34,10 @@ class Tags:
         return self.f1([each["label"] for each in lines], [rows[each["path"]] for each in lines])
 
     def f1(self, labels: list[str], rows) -> float:
-        pairs = [(Tagging.of(text).ticked, self._truth(row)) for text, row in zip(labels, rows, strict=True)]
+        truths = list(map(self._truth, rows))
+        everywhere = frozenset.intersection(*truths)  # which any model gets right
+        given = (Tagging.of(text).ticked - everywhere for text in labels)
+        pairs = [(ours, true - everywhere) for ours, true in zip(given, truths, strict=True)]
         return 2 * sum(len(ours & true) for ours, true in pairs) / sum(len(ours) + len(true) for ours, true in pairs)
 
     def _truth(self, row: int) -> frozenset[str]:
@@ -68,6 +71,7 @@ def main() -> None:
     options.add_argument("folder", type=Path)
     options.add_argument("labels", type=int)
     options.add_argument("--pool", type=int, default=700)
+    options.add_argument("--best", action="store_true")
     arguments = options.parse_args()
     images, name = BoxSet(arguments.folder, 0), arguments.kind
     home = MediaSettings().data_dir / "benchmark" / f"{images.name} {name}"
@@ -76,7 +80,7 @@ def main() -> None:
         shutil.copy(images.paths[row], pool)
     kind = {"tags": Tags, "boxes": Boxes}[name](images, images.pool[: arguments.labels], home)
     prelabelled, new = kind.prelabelled(pool), [images.paths[row] for row in images.scored]
-    rsel("train", pool, "--kind", name, *kind.flags, "-o", home / "model", "--force")
+    rsel("train", pool, "--kind", name, *kind.flags, "-o", home / "model", "--force", *["--best"] * arguments.best)
     found, ours = timed(predict_images, home / "model", new, progress=False)
     theirs, given = timed(embed_images, new, cache=False, progress=False)[1], found.predictions.values()
     f1 = kind.f1(list(map(readout(name).text, given)), images.scored)
