@@ -73,7 +73,7 @@ def export(
     _check_output(output, exporting.is_folder(output, form.value), force)
     with visiting(project_id, data_dir, control) as visit:
         if exporting.is_folder(output, form.value) and not force:
-            _check_apart(output, visit.settings.data_dir)
+            _check_apart(output, visit.settings.studio_dir)
         written, beside, n_lost = exporting.export(
             visit, output, form.value, note, prelabels=prelabels, renames=rename or (), split=sides
         )
@@ -83,11 +83,11 @@ def export(
         raise RselError(f"{count(n_lost, 'image')} could not be fetched: {fate}")
 
 
-def _check_apart(output: Path, data_dir: Path) -> None:
+def _check_apart(output: Path, studio_dir: Path) -> None:
     from rsel_backend.service.actions.folder_home import Home
-    from rsel_backend.studio.embedded import served_files
+    from rsel_backend.studio.embedded import document_root
 
-    for home in Home.all_in(served_files(data_dir / "studio")):
+    for home in Home.all_in(document_root(studio_dir)):
         if home.folder and output.resolve().is_relative_to(home.folder):
             raise InputError(
                 f"{output} is within {home.folder}, so `rsel up` would make a task of each exported image: "

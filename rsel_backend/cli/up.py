@@ -105,7 +105,7 @@ def up(
     with until_stopped(), store.locks.claimed():
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
-            studio = EmbeddedStudio(settings.data_dir / "studio", probe.getsockname()[1])
+            studio = EmbeddedStudio(settings.studio_dir, probe.getsockname()[1])
         project = FolderProject(folder, studio.files, wanted)
         if source and not project.may_exist:  # in one that does, they wait for the user's yes
             spelt = {name.casefold() for name in classes}

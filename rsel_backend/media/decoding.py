@@ -41,13 +41,15 @@ def decode_with_size(data: bytes, least_side: int) -> tuple[Image.Image, tuple[i
     """As `decode_image`, with the width and height that the image has if it does not shrink."""
     image = decode_image(data, least_side)
     may_have_shrunk = min(image.size) >= least_side and suffix_of(data) == ".jpg"
-    return image, upright_size(data)[:2] if may_have_shrunk else image.size
+    return image, _jpeg_size(data)[:2] if may_have_shrunk else image.size
 
 
 def upright_size(data: bytes) -> tuple[int, int, int]:
     """The width and height as annotators see them, and the EXIF orientation that a JPEG was turned by."""
-    if suffix_of(data) != ".jpg":
-        return *decode_image(data, 2**15).size, 1
+    return _jpeg_size(data) if suffix_of(data) == ".jpg" else (*decode_image(data, 2**15).size, 1)
+
+
+def _jpeg_size(data: bytes) -> tuple[int, int, int]:
     image = _open(data)
     turn = image.getexif().get(ExifTags.Base.Orientation)
     width, height = image.size[::-1] if turn in (5, 6, 7, 8) else image.size

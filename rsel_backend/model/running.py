@@ -16,13 +16,13 @@ from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.media.decoding import decode_with_size
 from rsel_backend.media.embedding import read_file
 from rsel_backend.media.onnx_runtime import one_core_session
-from rsel_backend.media.stem import SIDE
+from rsel_backend.media.presets import PRESETS
 from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
 from rsel_backend.progress import Bar
 
 PathT = TypeVar("PathT", bound=str | PathLike[str])
 FULL_SIZE = 2**15
-SHRUNK_SIZE = 2 * SIDE
+SHRUNK_SIZE = 2 * PRESETS["balanced"].side
 IMAGES_AHEAD = 512
 
 

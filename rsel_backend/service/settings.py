@@ -1,6 +1,7 @@
 """Settings for the whole backend, from the environment, and options for one project, from Label Studio."""
 
 import secrets
+from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock
@@ -63,13 +64,18 @@ class Settings(MediaSettings, _Defaults):
             )
         return secret
 
+    @property
+    def studio_dir(self) -> Path:
+        """Where the Label Studio that `rsel up` runs keeps its own."""
+        return self.data_dir / "studio"
+
     def secret_for(self, host: str) -> str | None:
         """What a server on `host` asks for: nothing on loopback, unless a secret was given."""
         return self.read_secret() if self.secret or not is_loopback(host) else None
 
     def or_embedded(self) -> "Settings":
         """With no token given, those of the Label Studio that `rsel up` runs, if there is one."""
-        found = None if self.studio_token.get_secret_value() else last_started(self.data_dir / "studio")
+        found = None if self.studio_token.get_secret_value() else last_started(self.studio_dir)
         return self.model_copy(update={"studio_url": found[0], "studio_token": SecretStr(found[1])}) if found else self
 
     def client(self) -> StudioClient:

@@ -33,7 +33,7 @@ def last_started(folder: Path) -> tuple[str, str] | None:
     return ((folder / "address.txt").read_text(), login["token"]) if login else None
 
 
-def served_files(folder: Path) -> Path:
+def document_root(folder: Path) -> Path:
     """Label Studio serves local files from under here alone."""
     return folder / "files"
 
@@ -69,7 +69,7 @@ class EmbeddedStudio:
             )
         self._folder, self._port = folder, port
         self.url = f"http://127.0.0.1:{port}"
-        self.files = served_files(folder)
+        self.files = document_root(folder)
         self.log = folder / "label-studio.log"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.files.mkdir(exist_ok=True)
