@@ -20,7 +20,7 @@ from rsel_backend.core.learn.names import Names
 from rsel_backend.core.overlay import Overlay, Views, side_by_side
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.tags.tagger import Tagger
-from rsel_backend.kinds.tags.teaching import REGION_DIMENSIONS
+from rsel_backend.kinds.tags.regions import REGION_DIMENSIONS
 from rsel_backend.media.regions import N_REGIONS
 
 N_TAGS, N_VIEWED, N_LABELS, BATCH_SIZE, N_ROUNDS = 80, 10_000, 300, 50, 4

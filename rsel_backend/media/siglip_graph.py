@@ -8,7 +8,7 @@ A smaller image, or merging alike tokens, would be faster still, but costs point
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ _BASE = {
     "layer_norm_eps": 1e-6,
 }
 _HALF = (0.5, 0.5, 0.5)
+# From (tokens, d) to (groups, tokens), with a one where a token is in a group.
+Grouping = Callable[[Nodes, str], str]
 
 
 def vision_config(folder: Path) -> dict[str, Any]:
@@ -45,12 +47,12 @@ def siglip_session(folder: Path, *, pooled: bool = True) -> Session:
     return graph.session(graph.pool(tokens) if pooled else graph.unpooled(tokens))
 
 
-def siglip_features(folder: Path, host: Nodes, image: str) -> str:
-    """From (1, height, width, 3) bytes to (1, d), within another graph."""
+def siglip_features(folder: Path, host: Nodes, image: str, grouping: Grouping | None = None) -> str:
+    """From (1, height, width, 3) bytes to (1, d), or to (groups, d), within another graph."""
     graph = _rounded(folder).within(host)
     planes = resized(host, image, [graph.side] * 2, cubic=False)
     patches = cut(host, planes, [graph.side // graph.patch_side] * 2, graph.patch_side, _HALF, _HALF)
-    return graph.pool(graph.layers(patches))
+    return graph.pool(graph.layers(patches), grouping)
 
 
 def _rounded(folder: Path) -> "_Siglip":
@@ -99,7 +101,7 @@ class _Siglip(Graph):
         scaled = self.op("Mul", self.linear(self.op("Div", hidden, scale), output), scale)
         return self.op("Add", tokens, self.op("Add", scaled, bias))
 
-    def pool(self, tokens: str) -> str:
+    def pool(self, tokens: str, grouping: Grouping | None = None) -> str:
         """The attention head. It has one fixed query, so keys and values need not be made for each token."""
         weights, width, n_heads = self.weights, self.width, self.n_heads
         tokens = self._norm(tokens, "post_layernorm")
@@ -107,9 +109,12 @@ class _Siglip(Graph):
         biases = weights["head.attention.in_proj_bias"].reshape(3, n_heads, -1)
         query = (matrices[0] @ weights["head.probe"][0, 0] + biases[0]) * (width // n_heads) ** -0.5
         scores = self.op("Transpose", self.op("MatMul", tokens, np.einsum("hk,hkd->dh", query, matrices[1])))
-        attention = self.op("Softmax", scores)
-        seen = self.op("Reshape", self.op("MatMul", attention, tokens), [n_heads, 1, width])
-        values = self.op("Reshape", self.op("MatMul", seen, matrices[2].transpose(0, 2, 1)), [1, width])
+        if grouping:
+            barred = self.op("Mul", self.op("Sub", grouping(self, tokens), 1.0), 1e4)
+            scores = self.op("Add", self.op("Unsqueeze", scores, [1]), barred)
+        seen = self.op("Reshape", self.op("MatMul", self.op("Softmax", scores), tokens), [n_heads, -1, width])
+        by_head = self.op("MatMul", seen, matrices[2].transpose(0, 2, 1))
+        values = self.op("Reshape", self.op("Transpose", by_head, perm=(1, 0, 2)), [-1, width])
         pooled = self._exact(self.op("Add", values, biases[2].ravel()), "head.attention.out_proj")
         hidden = self._gelu(self._exact(self._norm(pooled, "head.layernorm"), "head.mlp.fc1"))
         return self.op("Add", pooled, self._exact(hidden, "head.mlp.fc2"))

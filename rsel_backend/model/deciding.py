@@ -20,13 +20,16 @@ LEAST_CONFIDENCE = 0.4  # of a pre-label that teaches
 N_CENTRES, VIEWS_PER_CENTRE = 256, 6
 # Of the pool's own images, so many are taken for novel.
 NOVEL_SHARE, LEAST_TRIED = 0.01, 10
+# The sights that score each tag: what makes log odds of them, and their usual share beside the voices before them.
+SCORES = {"spotted": (TAG_SHARPNESS, 0.5), "regional": (1, 0.5)}
 
 
 class Sights(NamedTuple, Generic[T]):
     plain: T  # before the tuned layers
     tuned: T
     spotted: T | None  # a score for each tag, by its best patches
-    second: T | None  # the image-text encoder's
+    second: T | None = None  # the image-text encoder's
+    regional: T | None = None  # each tag's log odds, by that encoder's regions
 
 
 class Probe(NamedTuple):
@@ -41,7 +44,7 @@ class Probe(NamedTuple):
 
 class Decision(NamedTuple):
     probes: list[Probe]  # their sum, with the next two, is the logits
-    spotted_weight: float
+    score_weights: Mapping[str, float]  # of the sights that score each class
     bias: np.ndarray
     threshold: float
     known: Probe  # the likeness to each of some usual images
@@ -145,9 +148,12 @@ def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
         fitted.append((Probe(centres, directions), bias))
     voices = [probe(sights) + bias for probe, bias in fitted]
     usual = [1 / len(voices)] * len(voices)
-    if sights.spotted is not None:
-        voices += [TAG_SHARPNESS * sights.spotted, np.ones_like(voices[0])]
-        usual = [each / 2 for each in usual] + [0.5, 0]
+    scores = {name: each for name, each in SCORES.items() if getattr(sights, name) is not None}
+    for name, (sharpness, share) in scores.items():
+        voices.append(sharpness * getattr(sights, name))
+        usual = [each * (1 - share) for each in usual] + [share]
+    if scores:
+        voices, usual = [*voices, np.ones_like(voices[0])], [*usual, 0]
     tried, stacked = ~taught & ~held_out, np.stack(voices, axis=-1)
     weights = _weights(decider, stacked[tried], wanted[tried], usual)
     logits = stacked @ weights
@@ -159,8 +165,8 @@ def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
         for (probe, _), weight in zip(fitted, weights, strict=False)
     ]
     bias = weights[: len(fitted)] @ np.stack([own for _, own in fitted])
-    spotted_weight, shift = weights[-2:] if sights.spotted is not None else (0.0, 0.0)
-    return Decision(probes, TAG_SHARPNESS * float(spotted_weight), bias + shift, threshold, *_known(cases, seed))
+    score_weights = {name: scores[name][0] * float(weights[at]) for at, name in enumerate(scores, len(fitted))}
+    return Decision(probes, score_weights, bias + (weights[-1] if scores else 0), threshold, *_known(cases, seed))
 
 
 def _weights(decider: Decider, voices: np.ndarray, wanted: np.ndarray, usual: Sequence[float]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Teach a small encoder what the labels and the pre-labels say, so that a new image needs no pool."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.model import student_jobs as jobs
 from rsel_backend.model.deciding import Cases, Decider, fit_decision
 from rsel_backend.model.material import Label, Material
+from rsel_backend.model.second import Second, Shown, of_whole_images
 from rsel_backend.model.student_graph import Body, whole_graph
 from rsel_backend.views.encoding import FILES_PER_CALL, N_FETCHERS, Encoders, Report, fetch_model, fetched
 
@@ -46,7 +47,13 @@ class Made(NamedTuple):
     thresholds: list[float] | None = None
 
 
-def teach(course: Course, decider: Decider, targets: Mapping[bytes, np.ndarray], school: jobs.School) -> Made:
+def teach(
+    course: Course,
+    decider: Decider,
+    targets: Mapping[bytes, np.ndarray],
+    school: jobs.School,
+    second_sight: Callable[[Shown], Second] = of_whole_images,
+) -> Made:
     """`targets` has the chance of each class, or -1, for the labelled, pre-labelled and held-out images."""
     encoders, rng = course.encoders, np.random.default_rng(course.seed)
     taught, tried = _divide(course, targets, rng)
@@ -69,14 +76,12 @@ def teach(course: Course, decider: Decider, targets: Mapping[bytes, np.ndarray],
         for start in range(0, len(views), jobs.VIEWS_PER_CALL):
             parts.append(encoders.workshop.run(jobs.describe, desk, start))
             course.report("Trying the model", sum(map(len, parts)), len(views))
-        body = Body(desk.pretrained, jobs.tuned_weights(desk), fetch_model(second) if second else None)
+        body = Body(desk.pretrained, jobs.tuned_weights(desk), None)
     sights = body.split(np.concatenate(parts))
     if second:
-        files = {content: course.material.files[content] for content in views}
-        covered = encoders.cover(second, files, partial(course.report, "Embedding with the image-text model"))
-        with encoders.cache(second.key) as cache:
-            known = dict(zip(sorted(covered), cache.all_of(sorted(covered)), strict=True))
-        sights = sights._replace(second=np.stack([known.get(each, 0 * known[min(known)]) for each in views]))
+        lessons = {content: targets[content] for content in taught}
+        added = second_sight(Shown(encoders, course.material.files, views, lessons, course.report))
+        body, sights = body._replace(second=added), sights._replace(**added.sights)
     held_out = np.array([content in course.held_out for content in views])
     decision = fit_decision(decider, Cases(sights, wanted, is_taught, held_out), course.seed)
     names = [encoders.stem.name, *([second.name] if second else [])]

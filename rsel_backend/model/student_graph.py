@@ -15,6 +15,7 @@ from rsel_backend.media.onnx_runtime import one_core_session
 from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 from rsel_backend.media.stem import N_BEST_PATCHES, N_TUNED_LAYERS, SIDE
 from rsel_backend.model.deciding import Decider, Decision, Probe, Sights
+from rsel_backend.model.second import Second
 
 # It abstains where any one of its choices is less likely than this.
 LEAST_CHANCE = 0.6
@@ -32,7 +33,7 @@ class Body(NamedTuple):
 
     pretrained: Path
     tuned: Mapping[str, np.ndarray]  # as `Top` saves them
-    second: Path | None  # a SigLIP
+    second: Second | None
 
     def from_tokens(self) -> Callable[[np.ndarray], np.ndarray]:
         """The first encoder's sights, side by side, from what `Stem` gives."""
@@ -50,7 +51,7 @@ class Body(NamedTuple):
     def split(self, joined: np.ndarray) -> Sights[np.ndarray]:
         width = 2 * len(self.tuned["norm.weight"])
         plain, tuned, spotted = np.split(joined, [width, 2 * width], axis=1)
-        return Sights(plain, tuned, spotted if spotted.size else None, None)
+        return Sights(plain, tuned, spotted if spotted.size else None)
 
     def of_image(self, host: Nodes, image: str) -> Sights[str]:
         """Each of shape (1, d)."""
@@ -58,11 +59,7 @@ class Body(NamedTuple):
         grid = [SIDE // graph.patch_side] * 2
         patches = cut(host, resized(host, image, [SIDE] * 2), grid, graph.patch_side, IMAGENET_MEAN, IMAGENET_STD)
         sights = self._top(graph, graph.layers(graph.embed(patches, SIDE), range(graph.n_layers - N_TUNED_LAYERS)))
-        if self.second is None:
-            return sights
-        from rsel_backend.media.siglip_graph import siglip_features
-
-        return sights._replace(second=siglip_features(self.second, host, image))
+        return sights._replace(**self.second.in_graph(host, image)) if self.second else sights
 
     def _encoder(self) -> Dinov2:
         graph = Dinov2(self.pretrained)
@@ -92,15 +89,15 @@ class Body(NamedTuple):
             cosines = graph.op("MatMul", _unit(graph, last, self.tuned["centre"]), directions[:, :-1].T)
             best = graph.op("ReduceMean", graph.ops("TopK", 2, cosines, [N_BEST_PATCHES], axis=0)[0], [0])
             spotted = graph.op("Add", best, directions[:, -1])
-        return Sights(pooled(graph.standardised(tokens)), pooled(last), spotted, None)
+        return Sights(pooled(graph.standardised(tokens)), pooled(last), spotted)
 
 
 def whole_graph(body: Body, decider: Decider, decision: Decision) -> bytes:
     graph, inner, n_classes = Nodes(), Nodes("each."), len(decision.bias)
     sights = body.of_image(inner, inner.op("Unsqueeze", "one", [0]))
     logits = inner.op("Sum", decision.bias[None], *(_voice(inner, sights, each) for each in decision.probes))
-    if sights.spotted:
-        logits = inner.op("Add", logits, inner.op("Mul", sights.spotted, decision.spotted_weight))
+    for name, weight in decision.score_weights.items():
+        logits = inner.op("Add", logits, inner.op("Mul", getattr(sights, name), weight))
     likeness = _voice(inner, sights, decision.known)
     results = [
         Port(inner.op("Squeeze", logits, [0]), shape=[n_classes]),

@@ -6,7 +6,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.errors import RselError
-from rsel_backend.kinds.tags.teaching import ANYTHING
+from rsel_backend.kinds.tags.regions import ANYTHING
 from rsel_backend.media.image_text import ImageTextEncoder
 from rsel_backend.media.regions import N_REGIONS, RegionEncoder, pack_regions
 from tests.support.data import COLOURS, PixelEncoder

@@ -78,20 +78,21 @@ def region_scores(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np
     kept = _rarest_first(source)[:MOST_TRAINED]
     source, so_far = source.part(kept), so_far[kept]
     own, folds = regions[source.rows].astype(np.float32), np.arange(len(kept)) % N_FOLDS
-    weights = _detector(own, source, so_far)
-    scores = np.concatenate(
-        [
-            _pooled(regions[block].astype(np.float32), weights)[0]
-            for block in blocks(len(regions), regions.shape[1] * max(regions.shape[2], weights.shape[1]))
-        ]
-    )
+    weights = fit_regions(own, source, so_far)
+    scores = best_regions(regions, weights)
     # Each is measured from the typical image, or holding out a rare tag's example would lower its whole fold.
     scores -= np.median(scores[source.rows], axis=0)
     for fold in range(min(N_FOLDS, len(kept))):
         others = folds != fold
-        found = _pooled(own, _detector(own[others], source.part(others), so_far[others]))[0]
+        found = _pooled(own, fit_regions(own[others], source.part(others), so_far[others]))[0]
         scores[source.rows[~others]] = (found - np.median(found, axis=0))[~others]
     return scores
+
+
+def best_regions(regions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(rows, tags), by the `weights` of `fit_regions`."""
+    parts = blocks(len(regions), regions.shape[1] * max(regions.shape[2], weights.shape[1]))
+    return np.concatenate([_pooled(regions[block].astype(np.float32), weights)[0] for block in parts])
 
 
 def _rarest_first(source: Source) -> np.ndarray:
@@ -113,8 +114,8 @@ def _pooled(regions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     return SOFTNESS * (best + np.log(totals))[:, 0], parts
 
 
-def _detector(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.ndarray:
-    """(d, tags)"""
+def fit_regions(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.ndarray:
+    """(d, tags) weights. What is `ticked` may also be a chance."""
     flat, ticked, known = regions.reshape(-1, regions.shape[2]), source.ticked, source.known.astype(np.float32)
     weights = np.zeros((regions.shape[2], ticked.shape[1]), np.float32)
     bias, speed = np.full(ticked.shape[1], -SOFTNESS * np.log(regions.shape[1]), np.float32), np.zeros_like(weights)

@@ -1,22 +1,18 @@
 """Better views for tags: regions, the tags' names looked for in each, and an encoder tuned on patches."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.overlay import side_by_side
-from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.tags.model import Sight, losses, untuned_odds, with_tuned
 from rsel_backend.core.tags.tagging import Tagging
 from rsel_backend.core.tags.witnesses import Source
-from rsel_backend.media.cache import FeatureCache
+from rsel_backend.kinds.tags.regions import RegionReader
 from rsel_backend.media.image_text import ImageTextEncoder
-from rsel_backend.media.regions import unpack_regions
 from rsel_backend.views.encoding import Encoders, Report
 from rsel_backend.views.jobs import School
 from rsel_backend.views.judge import leader
@@ -24,14 +20,6 @@ from rsel_backend.views.teaching import TUNED, Judge, Meaning
 
 if TYPE_CHECKING:
     from rsel_backend.media.tuning import Top, Tuner
-
-# Some regions are like any text at all. So a name is measured against these and the other names.
-ANYTHING = (
-    *("an object", "a thing", "an animal", "a plant", "a building", "a tool", "a machine", "a landscape"),
-    *("food", "furniture", "clothes", "a vehicle", "a wall", "the ground", "the sky", "a pattern"),
-)
-WHOLE_SHARE = 1 / 3  # of a name's logit; the rest is its best region's
-REGION_DIMENSIONS, SAMPLED_IMAGES, IMAGES_PER_CALL = 256, 600, 1_000
 
 
 def tag_school() -> "tuple[type[Top], type[Tuner]]":
@@ -54,21 +42,9 @@ class SeveralTags(NamedTuple):
     def read(
         self, encoders: Encoders, contents: list[bytes], words: Mapping[str, str | None], listed: bool, report: Report
     ) -> Meaning:
-        assert encoders.regions is not None
-        phrases = {name: phrase for name in sorted(words) if (phrase := words[name])}
-        directions = None
-        if phrases:
-            meanings = encoders.meanings([*phrases.values(), *ANYTHING], partial(report, "Reading the tags' names"))
-            directions = encoders.regions.sharpness * (meanings[: len(phrases)] - meanings.mean(axis=0))
-        # A digest's order is a random one.
-        work = partial(_read_some, encoders.settings.data_dir, encoders.regions.key, tuple(contents[:SAMPLED_IMAGES]))
-        parts = []
-        for start in range(0, len(contents), IMAGES_PER_CALL):
-            report("Looking at the regions", start, len(contents))
-            parts.append(encoders.workshop.run(work, contents[start : start + IMAGES_PER_CALL], directions))
-        report("Looking at the regions", len(contents), len(contents))
-        wholes, logits, regions = map(np.concatenate, zip(*parts, strict=True))
-        return Meaning(wholes, Names(list(phrases), logits, len(words), listed) if phrases else None, regions)
+        reader = RegionReader.fit(encoders, contents, words, report)
+        wholes, logits, regions = reader.read(encoders, contents, report)
+        return Meaning(wholes, Names(reader.named, logits, len(words), listed) if reader.named else None, regions)
 
     def targets(self, labels: Sequence[str]) -> np.ndarray:
         table = [
@@ -111,31 +87,3 @@ def _best_blend(
         own = odds if tuned is None else with_tuned(odds, sight._replace(tuned=tuned), source)
         table.append(losses(own, source.part(~trained[rows])))
     return leader(table, least_lead)
-
-
-def _read_some(
-    data_dir: Path, key: str, sample: tuple[bytes, ...], contents: Sequence[bytes], directions: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    regions, (centre, projection) = _regions(data_dir, key, contents), _whitening(data_dir, key, sample)
-    flat, logits = regions.reshape(-1, regions.shape[2]), np.empty((len(regions), 0), np.float32)
-    if directions is not None:
-        table = (flat @ directions.T).reshape(*regions.shape[:2], -1)
-        logits = WHOLE_SHARE * table[:, 0] + (1 - WHOLE_SHARE) * table[:, 1:].max(axis=1)
-    reduced = normalise((flat - centre) @ projection).astype(np.float16)
-    return regions[:, 0].copy(), logits, reduced.reshape(*regions.shape[:2], -1)
-
-
-@lru_cache(maxsize=2)
-def _whitening(data_dir: Path, key: str, sample: tuple[bytes, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Most regions are of backgrounds, whose differences would drown those of small things."""
-    regions = _regions(data_dir, key, sample)
-    flat = regions.reshape(-1, regions.shape[2])
-    centred = flat - (centre := flat.mean(axis=0))
-    sizes, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))
-    scales = np.maximum(sizes[-REGION_DIMENSIONS:], 1e-4 * sizes[-1] + 1e-12) ** -0.5
-    return centre, (axes[:, -REGION_DIMENSIONS:] * scales).astype(np.float32)
-
-
-def _regions(data_dir: Path, key: str, contents: Sequence[bytes]) -> np.ndarray:
-    with closing(FeatureCache(data_dir, key)) as cache:
-        return unpack_regions(cache.all_of(contents))

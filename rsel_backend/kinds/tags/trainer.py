@@ -1,11 +1,13 @@
 """A model for tags. It learns each tag's chance, which says more than the pre-label does."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from rsel_backend.core.tags.tagger import Tagger
 from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.kinds.tags.second import of_regions
 from rsel_backend.kinds.tags.teaching import SeveralTags, tag_school
 from rsel_backend.kinds.trainer import ABSTAINING
 from rsel_backend.model.deciding import AnyOf
@@ -27,7 +29,8 @@ class TagTrainer:
             chances = teacher.guessed.decided.chances[:, list(map(teacher.tags.index, course.classes))]
             targets = {content: chances[rows[content]].astype(np.float32) for content in course.prelabels}
         given = SeveralTags(course.classes).targets([each.text for each in labels.values()])
-        return teach(course, AnyOf(), targets | dict(zip(labels, given.astype(np.float32), strict=True)), tag_school)
+        targets |= dict(zip(labels, given.astype(np.float32), strict=True))
+        return teach(course, AnyOf(), targets, tag_school, partial(of_regions, course.classes, course.material.words))
 
     def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
         given, (true, unknown) = Tagging.of(guess).ticked, Tagging.of(truth)
