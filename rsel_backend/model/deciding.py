@@ -20,8 +20,8 @@ LEAST_CONFIDENCE = 0.4  # of a pre-label that teaches
 N_CENTRES, VIEWS_PER_CENTRE = 256, 6
 # Of the pool's own images, so many are taken for novel.
 NOVEL_SHARE, LEAST_TRIED = 0.01, 10
-# The sights that score each tag: what makes log odds of them, and their usual share beside the voices before them.
-SCORES = {"spotted": (TAG_SHARPNESS, 0.5), "regional": (1, 0.5)}
+# The sights that score each tag, with what makes log odds of them. Each starts as loud as all before it together.
+SCORES = {"spotted": TAG_SHARPNESS, "regional": 1}
 
 
 class Sights(NamedTuple, Generic[T]):
@@ -149,9 +149,9 @@ def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
     voices = [probe(sights) + bias for probe, bias in fitted]
     usual = [1 / len(voices)] * len(voices)
     scores = {name: each for name, each in SCORES.items() if getattr(sights, name) is not None}
-    for name, (sharpness, share) in scores.items():
+    for name, sharpness in scores.items():
         voices.append(sharpness * getattr(sights, name))
-        usual = [each * (1 - share) for each in usual] + [share]
+        usual = [each / 2 for each in usual] + [0.5]
     if scores:
         voices, usual = [*voices, np.ones_like(voices[0])], [*usual, 0]
     tried, stacked = ~taught & ~held_out, np.stack(voices, axis=-1)
@@ -165,7 +165,7 @@ def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
         for (probe, _), weight in zip(fitted, weights, strict=False)
     ]
     bias = weights[: len(fitted)] @ np.stack([own for _, own in fitted])
-    score_weights = {name: scores[name][0] * float(weights[at]) for at, name in enumerate(scores, len(fitted))}
+    score_weights = {name: scores[name] * float(weights[at]) for at, name in enumerate(scores, len(fitted))}
     return Decision(probes, score_weights, bias + (weights[-1] if scores else 0), threshold, *_known(cases, seed))
 
 

@@ -11,6 +11,8 @@ from rsel_backend.media.image_text import ImageTextEncoder
 from rsel_backend.media.onnx_graph import Nodes
 from rsel_backend.views.encoding import Encoders, Fetch, Report, fetch_model
 
+ALL_GONE = "none of the labelled images can be read again: check that they are still there"
+
 
 class Second(NamedTuple):
     """Both give entries of `Sights`, by name."""
@@ -31,7 +33,7 @@ class Shown(NamedTuple):
         files = {content: self.files[content] for content in self.views}
         covered = self.encoders.cover(encoder, files, partial(self.report, "Embedding with the image-text model"))
         if covered.isdisjoint(self.taught):
-            raise InputError("none of the labelled images can be read again: check that they are still there")
+            raise InputError(ALL_GONE)
         return sorted(covered)
 
     def by_view(self, contents: Sequence[bytes], table: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.model import student_jobs as jobs
 from rsel_backend.model.deciding import Cases, Decider, fit_decision
 from rsel_backend.model.material import Label, Material
-from rsel_backend.model.second import Second, Shown, of_whole_images
+from rsel_backend.model.second import ALL_GONE, Second, Shown, of_whole_images
 from rsel_backend.model.student_graph import Body, whole_graph
 from rsel_backend.views.encoding import FILES_PER_CALL, N_FETCHERS, Encoders, Report, fetch_model, fetched
 
@@ -132,5 +132,5 @@ def _take_views(course: Course, desk: jobs.Desk, sets: Sequence[tuple[list[bytes
                 ]
                 course.report("Preparing the images", n_done := n_done + len(part), sum(len(own) for own, _ in sets))
     if set(sets[0][0]).isdisjoint(views):
-        raise InputError("none of the labelled images can be read again: check that they are still there")
+        raise InputError(ALL_GONE)
     return views

@@ -13,6 +13,7 @@ RIDGE = 0.5
 REACH, SOFTNESS = 4.0, 0.4
 N_STEPS, N_FOLDS, MOST_TRAINED = 16, 4, 400
 STEP, MOMENTUM = 0.6, 0.7
+N_BIAS_STEPS = 30
 
 
 class Source(NamedTuple):
@@ -116,16 +117,30 @@ def _pooled(regions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def fit_regions(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.ndarray:
     """(d, tags) weights. What is `ticked` may also be a chance."""
-    flat, ticked, known = regions.reshape(-1, regions.shape[2]), source.ticked, source.known.astype(np.float32)
+    flat, ticked = regions.reshape(-1, regions.shape[2]), source.ticked
     weights = np.zeros((regions.shape[2], ticked.shape[1]), np.float32)
     bias, speed = np.full(ticked.shape[1], -SOFTNESS * np.log(regions.shape[1]), np.float32), np.zeros_like(weights)
     for _ in range(N_STEPS):
         scores, parts = _pooled(regions, weights)
         for turn in range(3):
-            chances = expit(so_far + scores + bias)
-            errors, curvature = (ticked - chances) * known, (chances * (1 - chances) * known).sum(axis=0)
-            bias += np.clip(errors.sum(axis=0) / (curvature + 0.3), -1, 1) * (turn < 2)
+            errors, curvature, move = _misfit(so_far + scores + bias, source)
+            bias += move * (turn < 2)
         parts *= errors[:, None]
         speed = MOMENTUM * speed + flat.T @ parts.reshape(len(flat), len(bias)) - weights / REACH**2
         weights += STEP * speed / (REACH**-2 + 0.1 + 0.04 * curvature)
     return weights
+
+
+def fit_bias(odds: np.ndarray, source: Source) -> np.ndarray:
+    """With which each tag's chances add up to what is ticked."""
+    bias = -odds.mean(axis=0)
+    for _ in range(N_BIAS_STEPS):
+        bias += _misfit(odds + bias, source)[2]
+    return bias
+
+
+def _misfit(odds: np.ndarray, source: Source) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The errors; and for each tag the curvature of its loss, and a careful Newton step for its bias."""
+    chances = expit(odds)
+    errors, curvature = (source.ticked - chances) * source.known, (chances * (1 - chances) * source.known).sum(axis=0)
+    return errors, curvature, np.clip(errors.sum(axis=0) / (curvature + 0.3), -1, 1)

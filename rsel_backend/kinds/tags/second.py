@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from rsel_backend.core.tags.model import NAME_SLOPE
-from rsel_backend.core.tags.witnesses import SOFTNESS, Source, best_regions, fit_regions
+from rsel_backend.core.tags.witnesses import SOFTNESS, Source, best_regions, fit_bias, fit_regions
 from rsel_backend.kinds.tags.regions import WHOLE_SHARE, RegionReader
 from rsel_backend.media.onnx_graph import Nodes
 from rsel_backend.media.regions import N_REGIONS
 from rsel_backend.model.second import Second, Shown
 from rsel_backend.views.encoding import fetch_model
 
-MOST_TAUGHT, N_STEPS = 1_500, 30
+MOST_TAUGHT = 1_500
 
 
 class RegionVoice(NamedTuple):
@@ -30,8 +29,8 @@ class RegionVoice(NamedTuple):
     def fit(cls, slopes: np.ndarray, logits: np.ndarray, regions: np.ndarray, wanted: np.ndarray) -> Self:
         source = Source(np.arange(len(wanted)), wanted.clip(min=0), wanted >= 0)
         by_names, regions = logits @ slopes, regions.astype(np.float32)
-        weights = fit_regions(regions, source, by_names + _bias(by_names, source))
-        return cls(slopes, weights, _bias(by_names + best_regions(regions, weights), source))
+        weights = fit_regions(regions, source, by_names + fit_bias(by_names, source))
+        return cls(slopes, weights, fit_bias(by_names + best_regions(regions, weights), source))
 
     def __call__(self, logits: np.ndarray, regions: np.ndarray) -> np.ndarray:
         return logits @ self.slopes + best_regions(regions, self.weights) + self.bias
@@ -69,14 +68,3 @@ def _in_graph(folder: Path, reader: RegionReader, voice: RegionVoice, graph: Nod
 
     regions = siglip_regions(folder, graph, image)
     return {"second": graph.part(regions, 0, 0, 1), "regional": voice.in_graph(graph, reader, regions)}
-
-
-def _bias(logits: np.ndarray, source: Source) -> np.ndarray:
-    """With which each tag's chances add up to what is wanted."""
-    bias = -logits.mean(axis=0)
-    for _ in range(N_STEPS):
-        chances = expit(logits + bias)
-        errors = ((source.ticked - chances) * source.known).sum(axis=0)
-        curvature = (chances * (1 - chances) * source.known).sum(axis=0)
-        bias += np.clip(errors / (curvature + 0.3), -1, 1)
-    return bias
