@@ -1,6 +1,7 @@
 """Decide what a task's annotations say: people's answer, and why it is no label if it is none."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ IMPORTED_MARK = "rsel-imported"  # the same, for a label that was imported as tr
 SHEET_MARK = "rsel-sheet"
 # Each item bears the mark, so a longer label stands in it as a digest.
 LONGEST_MARK = 300
-_WHOLE_LABEL = "rsel-label"  # in the first item of such a verdict
+_WHOLE_LABEL = "rsel-label"  # the key in the first item's `meta` that then holds a verdict's or an import's label
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 class Mark(NamedTuple):
@@ -69,9 +71,7 @@ def read_annotations(
             had_prediction = annotation.get("parent_prediction") is not None
             answer, sheet, settles = _sheet_mark(annotation, answer, form)
             if imported := marked_label(annotation, form, IMPORTED) is not None:
-                # Only the mark can say which tags it leaves unknown.
-                given = form.from_text(_mark(annotation, IMPORTED_MARK))
-                answer = given if _reads_as(given, answer, form) else answer
+                answer = _as_given(annotation, _mark(annotation, IMPORTED_MARK), answer, form) or answer
             if added:
                 saved = datetime.fromisoformat(annotation["updated_at"])
                 answer = form.unasked(answer, [name for name, at in added.items() if saved <= at])
@@ -118,14 +118,19 @@ def is_copied(annotation: dict[str, Any]) -> bool:
 
 
 def marked(answer: Answer, form: Form, mark: Mark = ACCEPTED) -> Result:
-    return _with_mark(form.write(answer) or form.bearer, mark.key, _brief(form.to_text(answer)))
+    text = form.to_text(answer)
+    items = _with_mark(form.write(answer) or form.bearer, mark.key, _brief(text))
+    return _with_whole_label(items, text) if mark == IMPORTED else items
 
 
 def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
     text = form.to_text(answer)
     mark = {"label": _brief(text), "sheet": sheet, "settles": settles}
-    items = _with_mark(form.write(answer) or form.bearer, SHEET_MARK, mark)
-    if items and mark["label"] != text:
+    return _with_whole_label(_with_mark(form.write(answer) or form.bearer, SHEET_MARK, mark), text)
+
+
+def _with_whole_label(items: Result, text: str) -> Result:
+    if items and len(text) > LONGEST_MARK:
         items[0]["meta"][_WHOLE_LABEL] = text
     return items
 
@@ -158,15 +163,22 @@ def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple
     """Once it has been saved in the editor, it is a label like any other. It still settles what it did."""
     match _mark(annotation, SHEET_MARK):
         case {"label": str(label), "sheet": str(sheet), "settles": bool(settles)}:
-            given = form.from_text(str(_items(annotation)[0]["meta"].get(_WHOLE_LABEL, label)))
-            if _was_in_editor(annotation) or not _reads_as(given, answer, form):
+            if _was_in_editor(annotation) or (given := _as_given(annotation, label, answer, form)) is None:
                 return answer, None, settles
             return given, sheet, settles
     return answer, None, False
 
 
-def _reads_as(given: Answer, answer: Answer, form: Form) -> bool:
-    return answer in (given, form.read(form.write(given) or form.bearer or None))
+def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form) -> Answer | None:
+    """The label that we wrote, with what its items cannot hold: crowds, and unknown tags or classes.
+
+    None if the items, which read as `answer`, no longer agree with it.
+    """
+    text = next((item["meta"][_WHOLE_LABEL] for item in _items(annotation) if _WHOLE_LABEL in item["meta"]), label)
+    if text == label and _DIGEST.fullmatch(label):
+        return answer
+    given = form.from_text(str(text))
+    return given if answer in (given, form.read(form.write(given) or form.bearer or None)) else None
 
 
 def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) -> Answer | None:

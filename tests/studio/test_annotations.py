@@ -1,9 +1,15 @@
+import hashlib
+import json
+
 import pytest
 
+from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.studio.annotations import read_annotations
+from rsel_backend.kinds.tags.form import TagSet
+from rsel_backend.studio.annotations import IMPORTED, LONGEST_MARK, marked, read_annotations
 from rsel_backend.studio.form import NoLabel
-from tests.support.real_studio import config, result
+from tests.support.boxed import boxes_config
+from tests.support.real_studio import config, result, tags_config
 
 
 def said(label, **fields):
@@ -41,3 +47,37 @@ def test_what_annotations_say(annotations, expected):
     kind = read_kind(config(["a", "b", "None of these"]))
     found = read_annotations(annotations, kind, set())
     assert (found.answer and kind.to_text(found.answer), found.no_label) == expected
+
+
+MANY = [f"tag number {n}" for n in range(40)]
+BOXES = [Box.within("a", n / 50, 0.1, n / 50 + 0.01, 0.2) for n in range(40)]
+LONG_IMPORTS = {
+    "crowds": (boxes_config(["a", "b"]), Drawing.of(BOXES, ["b"], [Box("a", 0, 0.5, 1, 1)])),
+    "only crowds": (boxes_config(["a", "b"]), Drawing.of([], crowds=BOXES)),
+    "unknown tags": (tags_config(MANY), TagSet(frozenset(MANY[:2]), frozenset(MANY[3:]))),
+    "only unknown tags": (tags_config(MANY), TagSet(frozenset(), frozenset(MANY[1:]))),
+}
+
+
+def imported(items):
+    at = "2026-01-01T00:00:00+00:00"
+    return [{"id": 1, "result": items, "created_at": at, "updated_at": at, "parent_prediction": 7}]
+
+
+@pytest.mark.parametrize("case", LONG_IMPORTS)
+def test_a_trusted_import_keeps_a_label_of_any_length(case):
+    kind, answer = read_kind(LONG_IMPORTS[case][0]), LONG_IMPORTS[case][1]
+    assert len(kind.to_text(answer)) > LONGEST_MARK
+    items = marked(answer, kind, IMPORTED)
+    [vote] = read_annotations(imported(items), kind, set()).votes
+    assert (vote.answer, vote.imported) == (answer, True)
+    assert sum(len(json.dumps(item["meta"])) > LONGEST_MARK for item in items) == 1
+
+
+@pytest.mark.parametrize("case", LONG_IMPORTS)
+def test_an_import_that_bears_only_a_digest_is_read_from_its_items(case):
+    kind, answer = read_kind(LONG_IMPORTS[case][0]), LONG_IMPORTS[case][1]
+    meta = {"rsel-imported": hashlib.sha256(kind.to_text(answer).encode()).hexdigest()}
+    items = [item | {"meta": meta} for item in marked(answer, kind, IMPORTED)]
+    [vote] = read_annotations(imported(items), kind, set()).votes
+    assert (vote.answer, vote.imported) == (kind.read(items), True)
