@@ -55,7 +55,8 @@ class ImageFetcher:
         studio = self._client.url
         if image.partition("://")[0] in STORAGE_SCHEMES:
             fileuri = base64.urlsafe_b64encode(image.encode()).decode()
-            return studio.join(f"tasks/{task_id}/resolve/").copy_with(params={"fileuri": fileuri})
+            # Label Studio 1.13 has only this route. Later releases serve it with the same view as their `resolve/`.
+            return studio.join(f"tasks/{task_id}/presign/").copy_with(params={"fileuri": fileuri})
         if self._public_url and image.startswith(self._public_url):
             return studio.join(image.removeprefix(self._public_url))
         if stored := _STORED_PATH.fullmatch(image):

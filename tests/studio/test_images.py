@@ -30,8 +30,8 @@ def server():
         ("upload/1/a.png", "/ls/data/upload/1/a.png"),
         ("/old/storage-data/uploaded/?filepath=upload/1/a", "/ls/storage-data/uploaded/?filepath=upload/1/a"),
         ("/data/local-files/?d=x/data/upload/a.png", "/ls/data/local-files/?d=x/data/upload/a.png"),
-        ("azure-spi://b/k", "/ls/tasks/7/resolve/?fileuri=YXp1cmUtc3BpOi8vYi9r"),
-        ("s3://b/k", "/ls/tasks/7/resolve/?fileuri=czM6Ly9iL2s%3D"),
+        ("azure-spi://b/k", "/ls/tasks/7/presign/?fileuri=YXp1cmUtc3BpOi8vYi9r"),
+        ("s3://b/k", "/ls/tasks/7/presign/?fileuri=czM6Ly9iL2s%3D"),
     ],
 )
 def test_label_studios_files_are_fetched_with_the_token(image, path):
