@@ -57,3 +57,7 @@ class Layout(NamedTuple):
     # and there under their side.
     files: Callable[[Sequence[Item], Sequence[str]], dict[str, bytes]]
     keeps_origins: bool
+    # A sentence on how it marks the classes whose objects may lack boxes. None if it cannot, so that a trainer would
+    # take those objects for background.
+    marks_unboxed: str | None
+    plain_images: bool = False  # its trainers read only some images as annotators saw them, so the rest are converted

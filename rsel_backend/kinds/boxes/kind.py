@@ -90,6 +90,8 @@ class Boxes(BoxForm):
         return answer.unknown & self._listed
 
     def renamed(self, answer: Drawing, names: Mapping[str, str]) -> Drawing:
+        crowds = sorted({box._replace(label=names.get(box.label, box.label)) for box in answer.crowds})
+        answer = replace(answer, crowds=tuple(crowds))
         if names.keys().isdisjoint(answer.labels):
             return replace(answer, unknown=answer.unknown.difference(names.values()))
         boxes = [box._replace(label=names.get(box.label, box.label)) for box in answer.boxes]
@@ -106,7 +108,9 @@ class Boxes(BoxForm):
         return answer.caption
 
     def columns(self, answer: Drawing, *, typed: bool) -> dict[str, object]:
-        label, unknown = Drawing(answer.boxes).text, sorted(self.unknown_in(answer))
+        """A table has no place for crowds, so their classes count among those whose boxes may be missing."""
+        unknown = sorted({*self.unknown_in(answer), *(box.label for box in answer.crowds)})
+        label = Drawing(answer.boxes).text
         if not typed:
             return {"label": label, "unknown": ";".join(unknown)}
         scores = [{"score": each} for each in answer.scores] or [{}] * len(answer.boxes)

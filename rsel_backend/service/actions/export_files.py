@@ -13,6 +13,7 @@ from rsel_backend.files import write_bytes
 from rsel_backend.kinds.layout import Item, Layout, Size
 from rsel_backend.media.class_folders import file_name, folder_names, unlike_a_split
 from rsel_backend.media.decoding import upright_size
+from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import tracked
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.served_files import original_address
@@ -70,8 +71,12 @@ class Writer(NamedTuple):
     def laid_out(self, layout: Layout, output: Path | None) -> tuple[dict[str, bytes], int]:
         """The layout's files. The images go to `output`, if there is one."""
         paths = Counter(entry.path for entry in self.entries)
+        converted: list[int] = []
 
         def item(entry: Entry, data: bytes) -> Item:
+            if layout.plain_images and not is_plain(data):
+                data = as_plain(data)
+                converted.append(entry.task)
             size, file, side = Size(*upright_size(data)), self._name(entry, data), self.sides.get(entry.task, "")
             if output:
                 self._copy(entry, data, output, "images", side)
@@ -80,6 +85,11 @@ class Writer(NamedTuple):
             return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, side)
 
         items = list(filter(None, self._with_images(item, "Copying images" if output else "Measuring images")))
+        if converted:
+            self.note(
+                f"Saved {count(len(converted), 'image')} anew, upright and in 8-bit RGB, so that a {layout.title} "
+                f"trainer reads the pixels that annotators saw (first: task {min(converted)})."
+            )
         if n_turned := sum(each.size.orientation != 1 for each in items):
             turned = count(n_turned, "image")
             self.note(f"Boxes lie on the upright image, so your loader must apply the EXIF turn of {turned}.")

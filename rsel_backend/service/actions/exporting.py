@@ -9,6 +9,7 @@ from typing import Literal
 from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling, write_bytes
 from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.layout import Layout
 from rsel_backend.service.actions.acceptance import unwritten
 from rsel_backend.service.actions.certificate import Document, document
 from rsel_backend.service.actions.data_set import DataSet, data_set
@@ -46,15 +47,18 @@ def export(
         raise InputError("a split of COCO has a file for each side: give a folder's name, with --format coco")
     found = data_set(visit, prelabels=prelabels, renames=renames)
     n_unlabelled, sides = len(visit.tasks) - len(found.entries), {}
+    layout = visit.kind.layouts.get(form)
+    if layout and not layout.marks_unboxed:
+        found = _fully_boxed(visit, found, layout, note)
     if split and found.entries:
         sides = divide(visit, found.entries, split, note)
         found = found._replace(entries=[each for each in found.entries if each.task in sides])
     proof, entries, n_lost = document(visit, found), found.entries, 0
-    _warn(visit, found, proof, note)
+    _warn(visit, found, proof, layout, note)
     if not entries:
         raise InputError(f"project {visit.project.id} has no labels to export yet")
     certificate = json.dumps(proof.model_dump(mode="json"), indent=2).encode() + b"\n"
-    layout, writer = visit.kind.layouts.get(form), Writer(visit, entries, sides, note)
+    writer = Writer(visit, entries, sides, note)
     if is_folder(output, form):
         with filling(output):
             if layout:
@@ -90,7 +94,26 @@ def is_folder(output: Path, form: Format) -> bool:
     return form in ("folders", "huggingface", "yolo") or (form == "coco" and output.suffix.lower() != ".json")
 
 
-def _warn(visit: Visit, found: DataSet, proof: Document, note: Say) -> None:
+def _fully_boxed(visit: Visit, found: DataSet, layout: Layout, note: Say) -> DataSet:
+    """Leave out the images in which an object may lack its box, since a trainer would learn it as background."""
+    unboxed = {each.task: names for each in found.entries if (names := each.row(visit.kind)["unknown"])}
+    if not unboxed:
+        return found
+    task, names = next(iter(unboxed.items()))
+    what = (
+        f"{count(len(unboxed), 'labelled image')} in which some objects may have no box, such as {names} in task {task}"
+    )
+    why = (
+        f"The class was added later, annotators tied, or it is in a crowd, and {layout.title} would teach such objects "
+        "as background. Complete the labels on the dashboard's sheets, or export as COCO, which marks them."
+    )
+    if len(unboxed) == len(found.entries):
+        raise InputError(f"project {visit.project.id} has only {what}. {why}")
+    note(f"Warning: left out {what}. {why}")
+    return found._replace(entries=[each for each in found.entries if each.task not in unboxed], n_incomplete=0)
+
+
+def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, note: Say) -> None:
     accept = f"rsel accept {visit.project.id}"
     for name in sorted(found.unlisted_entries | found.unlisted_answers):
         n_kept, n_left = found.unlisted_entries[name], found.unlisted_answers[name]
@@ -101,9 +124,10 @@ def _warn(visit: Visit, found: DataSet, proof: Document, note: Say) -> None:
             f"If it was renamed, give --rename {shlex.quote(f'{name}=NEW')}."
         )
     if found.n_incomplete:
+        marked = layout.marks_unboxed if layout else "The column `unknown` names those."
         note(
             f"Warning: {count(found.n_incomplete, 'label')} say nothing of some {visit.kind.wording.noun}, which was "
-            "added later, left blank or tied. The column `unknown` names those. The dashboard's sheets ask about them."
+            f"added later, left blank or tied. {marked} The dashboard's sheets ask about them."
         )
     if proof.n_accepted_dropped:
         note(f"Warning: dropped {count(proof.n_accepted_dropped, 'accepted label')}, whose task's image was replaced.")

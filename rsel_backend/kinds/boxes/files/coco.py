@@ -58,7 +58,10 @@ def _read(file: Path, top: Path, notes: Notes) -> Contents:
                 notes.say(f'{file} has no "categories", so its classes are named by their numbers.')
             score = None if record.get("score") is None else number(record["score"], "the score")
             crowd = str(record.get("iscrowd")).casefold() in ("1", "1.0", "true")
-            images[image].marks.append(Mark(names[category], _edges(record), score, crowd))
+            entry, mark = images[image], Mark(names[category], _edges(record), score, crowd)
+            # Our export covers the image with a crowd of each class that is unknown there.
+            if not (crowd and mark.label in entry.unknown and mark.edges == (0, 0, *(entry.stated or ()))):
+                entry.marks.append(mark)
     entries = list(images.values())
     spare = _headings(found) - {mark.label for entry in entries for mark in entry.marks}
     return Contents(entries, [name for name in names.values() if name not in spare])

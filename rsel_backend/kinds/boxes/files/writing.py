@@ -51,7 +51,9 @@ def _image(item: Item) -> dict[str, Any]:
 
 def _annotations(item: Item, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
     drawing = _drawing(item)
-    for place, (box, score) in enumerate(zip_longest(drawing.boxes + drawing.crowds, drawing.scores)):
+    # Trainers know nothing of our key `unknown`. A crowd is COCO's own way to say that objects there lack boxes.
+    unsure = tuple(Box(name, 0, 0, 1, 1) for name in sorted(drawing.unknown) if name in ids)
+    for place, (box, score) in enumerate(zip_longest(drawing.boxes + drawing.crowds + unsure, drawing.scores)):
         (left, width), (top, height) = _in_pixels(box, item.size)
         yield {
             "image_id": int(item.number),
@@ -106,6 +108,11 @@ def _drawing(item: Item) -> Drawing:
 
 
 LAYOUTS: dict[str, Layout] = {
-    "coco": Layout("COCO", _coco, keeps_origins=True),
-    "yolo": Layout("YOLO", _yolo, keeps_origins=False),
+    "coco": Layout(
+        "COCO",
+        _coco,
+        keeps_origins=True,
+        marks_unboxed="Each such image lists those under `unknown`, and is covered by an `iscrowd` box of each.",
+    ),
+    "yolo": Layout("YOLO", _yolo, keeps_origins=False, marks_unboxed=None, plain_images=True),
 }
