@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from rsel_backend.cli.labels_file import PathFinder
 from rsel_backend.copies.kin import contents_of
 from rsel_backend.kinds.layout import Size
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.embedding import read_file
+from rsel_backend.media.path_finder import PathFinder
 
 
 class FileAlbum:
@@ -19,9 +19,10 @@ class FileAlbum:
         beside: Path,
         folder: Path | None = None,
         known: Sequence[bytes | None] = (),
+        addresses: Sequence[str] = (),
     ) -> None:
         """`beside` is where the file that names them lies. `known` has their contents, as far as they are known."""
-        self.paths, self.folder, self.finder = paths, folder, PathFinder(paths, folder, beside)
+        self.paths, self.folder, self.finder = paths, folder, PathFinder(paths, folder, beside, addresses)
         self._fetch, self._known = fetch, known or [None] * len(paths)
 
     @classmethod
@@ -29,9 +30,6 @@ class FileAlbum:
         return cls(
             paths, lambda position: read_file(folder / paths[position]), beside, folder if folder.is_dir() else None
         )
-
-    def find(self, path: str) -> int:
-        return self.finder.find(path, "")
 
     def size(self, position: int) -> Size:
         return Size(*upright_size(self._fetch(position)))

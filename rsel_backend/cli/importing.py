@@ -126,6 +126,7 @@ def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | No
             lambda position: fetches[tasks[position][0]](),
             source.parent,
             known=[known[own[0]] for own in tasks],
+            addresses=list(by_image),
         )
         texts = read_given(source, album, kind, trust, visit.kind)[0]
     return {task: text for position, text in texts.items() for task in tasks[position]}

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from rsel_backend.cli.labels_file import NoSuchImage, PathFinder, read_lines
+from rsel_backend.cli.labels_file import read_lines
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.copies.kin import contents_of
 from rsel_backend.errors import InputError
@@ -17,7 +16,8 @@ from rsel_backend.kinds.registry import read_kind
 from rsel_backend.media.embedding import read_file
 from rsel_backend.media.folders import find_images
 from rsel_backend.media.layouts import read_layout
-from rsel_backend.service.actions.served_files import long_path
+from rsel_backend.media.path_finder import Name, NoSuchImage
+from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.studio import exports
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.label_config import NONE_OF_THESE
@@ -25,7 +25,6 @@ from rsel_backend.text import count
 
 
 class Images(Album, Protocol):
-    finder: PathFinder
     folder: Path | None  # that the paths are within, if they are files of this machine
 
     def contents(self) -> dict[int, bytes]: ...
@@ -95,11 +94,16 @@ def _matched(
         holders.setdefault(content, []).append(position)
     fetches = {at: (lambda file=source / paths[at]: read_file(file)) for at in names}
     contents = contents_of(dict.fromkeys(names), fetches, lambda at, reason: note(f"Left out {paths[at]}: {reason}"))
-    n_called = Counter(PurePosixPath(paths[at]).name.casefold() for at in names)
-    for at, content in contents.items():
-        is_unique = n_called[(called := PurePosixPath(paths[at]).name).casefold()] == 1
-        for position in holders.get(content) or _find([paths[at], *[called] * is_unique], images, terms):
-            yield position, names[at]
+    known = {at: holders[content] for at, content in contents.items() if content in holders}
+    yield from ((position, names[at]) for at, positions in known.items() for position in positions)
+    rest, taken = [at for at in contents if at not in known], {each for own in known.values() for each in own}
+    found, said = images.finder.match([[Name(paths[at])] for at in rest], any_folder=not known)
+    for at, each in zip(rest, found, strict=True):
+        if each in taken:
+            each = NoSuchImage(f"no image has the content of {paths[at]!r}, and the one of that name is another file.")
+        yield from ((position, names[at]) for position in _position(each, paths[at], terms, f"{source}: "))
+    if said:
+        note(said)
 
 
 def _from_export(file: Path, images: Images, kind: Offline, terms: Terms) -> Given:
@@ -107,7 +111,9 @@ def _from_export(file: Path, images: Images, kind: Offline, terms: Terms) -> Giv
     controls = exports.controls_in(tasks, exports.DRAWN if kind.drawn else exports.CHOSEN)
     form, control, classes = _form(file, controls, kind, terms.project)
     people, accepted, left_out = [], {}, Counter[str]()
-    for number, task in enumerate(tasks, 1):
+    names = [_names_in(task["data"]) for task in tasks]
+    matches = images.finder.match(names, any_folder=True)
+    for number, (task, own, found) in enumerate(zip(tasks, names, matches.found, strict=True), 1):
         try:
             said = exports.said_in(task, form, control)
         except (ValueError, TypeError) as error:  # from a time that is none
@@ -118,11 +124,13 @@ def _from_export(file: Path, images: Images, kind: Offline, terms: Terms) -> Giv
                 [form.wording.blank if said.no_label is NoLabel.EMPTY else said.no_label] if said.no_label else []
             )
             continue
-        for position in _find(_paths_in(task["data"]), images, terms, f"{file}, task {number}: "):
+        for position in _position(found, own[0].path, terms, f"{file}, task {number}: "):
             if said.accepted:
                 accepted[position] = form.to_text(answer), None
             else:
                 people.append((position, form.to_text(answer)))
+    if matches.note:
+        note(matches.note)
     for reason, n in left_out.items():
         note(f"Passed over {count(n, 'task')} {reason}.")
     return Given(_joined(iter(people), images, kind), classes, dict(accepted), [])
@@ -145,29 +153,22 @@ def _form(
     return read_kind(kind.config(classes), wanted=kind.name), control, classes
 
 
-def _paths_in(data: dict[str, Any]) -> list[str]:
-    """Whatever may name its image: each whole, and then by its file's name."""
+def _names_in(data: dict[str, Any]) -> list[Name]:
+    """Whatever may name its image."""
     texts = [
         each for key in sorted(data, key=lambda key: key not in ("path", "image")) if isinstance(each := data[key], str)
     ]
-    paths = [path for each in texts if "." in each[:2_000] and (path := long_path(each)) and len(path) < 2_000]
-    return [*paths, *(PurePosixPath(path).name for path in paths)]
+    return [Name(shown_address(each)) for each in texts if "." in each and len(each) < 4_000] or [Name("")]
 
 
-def _find(paths: list[str], images: Images, terms: Terms, where: str = "") -> list[int]:
-    """By the first that names any."""
-    for path in paths:
-        try:
-            with suppress(NoSuchImage):
-                return [images.find(path)]
-        except InputError as error:
-            raise InputError(f"{where}{error}") from None
-    if terms.strays is None:
-        raise InputError(
-            f"{where}no image has the path {next(iter(paths), '')!r}. Paths look like {images.paths[0]!r}."
-        )
-    terms.strays.append(next(iter(paths), ""))
-    return []
+def _position(found: int | InputError, path: str, terms: Terms, where: str) -> list[int]:
+    """It is empty for an image that is not ours, where the terms allow that."""
+    if isinstance(found, NoSuchImage) and terms.strays is not None:
+        terms.strays.append(path)
+        return []
+    if isinstance(found, InputError):
+        raise InputError(f"{where}{found}")
+    return [found]
 
 
 def _joined(found: Iterator[tuple[int, str]], images: Images, kind: Offline) -> dict[int, str]:

@@ -1,12 +1,9 @@
 """Read `labels.csv`, as people and spreadsheets save it."""
 
 import csv
-import filecmp
 import io
-import posixpath
 import re
 import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -15,6 +12,7 @@ from typing import NamedTuple
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.offline import Offline, Table
+from rsel_backend.media.path_finder import Name, NoSuchImage, PathFinder
 from rsel_backend.text import count, unguard
 
 DELIMITERS = ",;\t|"
@@ -39,12 +37,8 @@ class _Line(NamedTuple):
     others: dict[str, str]  # the other cells, by column
 
 
-class NoSuchImage(InputError):
-    pass
-
-
 def read_lines(
-    file: Path, finder: "PathFinder", kind: Offline, strays: list[str] | None = None, *, guesses_too: bool = False
+    file: Path, finder: PathFinder, kind: Offline, strays: list[str] | None = None, *, guesses_too: bool = False
 ) -> Labels:
     """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one.
 
@@ -53,16 +47,18 @@ def read_lines(
     people: dict[int, _Line] = {}
     accepted: dict[int, _Line] = {}
     names: dict[str, int] = {}
-    for line in (each for each in _lines(file, kind, guesses_too) if each.label):
-        try:
-            if any(unicodedata.category(character) == "Cc" for character in line.label):
-                raise InputError(f"the label {line.label!r} holds a control character. Remove it.")
-            position = finder.find(line.path, line.others.get("file", ""))
-        except InputError as error:
-            if isinstance(error, NoSuchImage) and strays is not None:
-                strays.append(line.path)
-                continue
-            raise InputError(f"{file}, line {line.number}: {error}") from None
+    lines = [each for each in _lines(file, kind, guesses_too) if each.label]
+    matches = finder.match([[Name(_path_of(line, finder))] for line in lines])
+    for line, position in zip(lines, matches.found, strict=True):
+        if any(unicodedata.category(character) == "Cc" for character in line.label):
+            raise InputError(f"{file}, line {line.number}: the label {line.label!r} holds a control character.")
+        if not _path_of(line, finder):
+            raise InputError(f"{file}, line {line.number}: a label has no path")
+        if isinstance(position, NoSuchImage) and strays is not None:
+            strays.append(line.path)
+            continue
+        if isinstance(position, InputError):
+            raise InputError(f"{file}, line {line.number}: {position}")
         found = accepted if line.others.get("origin", "").casefold() == "accepted" else people
         earlier = found.get(position, line)
         if (label := kind.join(earlier.label, line.label)) is None:
@@ -73,6 +69,8 @@ def read_lines(
         found[position] = earlier._replace(label=label)
         for name in kind.classes_in(line.label):
             names.setdefault(name, line.number)
+    if matches.note:
+        note(matches.note)
     if not (people or accepted or strays):
         note(f"Warning: {file} holds no labels.")
     warn_of_spellings(file, names)
@@ -82,6 +80,12 @@ def read_lines(
         {position: line.label for position, line in people.items()},
         {position: (line.label, _confidence(line)) for position, line in accepted.items() if position not in people},
     )
+
+
+def _path_of(line: _Line, finder: PathFinder) -> str:
+    """The column `file` is where an export to class folders put the image, which may be the folder that we have."""
+    copy = line.others.get("file", "")
+    return copy if finder.has(copy) and not finder.has(line.path) else line.path
 
 
 def _confidence(line: _Line) -> float | None:
@@ -152,57 +156,3 @@ def _warn_of_lists(file: Path, first: dict[str, int]) -> None:
                 f"Warning: {file}, line {number}: {label!r} looks like a list, but counts as one class of that name. "
                 "For several tags, give --kind tags and put ; between them."
             )
-
-
-class PathFinder:
-    """Match a path as a person wrote it: from Windows, absolute, or just the end of one of ours."""
-
-    def __init__(self, paths: list[str], folder: Path | None, beside: Path) -> None:
-        self._paths, self._folder, self._beside = paths, folder, beside
-        n_called = Counter(paths)  # two uploads can have one name
-        self._exact = {path: position for position, path in enumerate(paths) if n_called[path] == 1}
-        self._whole: defaultdict[str, list[int]] = defaultdict(list)
-        self._endings: defaultdict[str, list[int]] = defaultdict(list)
-        for position, path in enumerate(paths):
-            whole, *endings = _endings(path)
-            self._whole[whole].append(position)
-            for ending in endings:
-                self._endings[ending].append(position)
-
-    def find(self, path: str, copy: str) -> int:
-        """`copy` is where an export to class folders put the image, which may be the folder that we were given."""
-        if copy in self._exact and path not in self._exact:
-            return self._exact[copy]
-        if not path:
-            raise InputError("a label has no path")
-        if path in self._exact:
-            return self._exact[path]
-        endings = _endings(path)
-        positions = self._whole.get(endings[0]) or self._endings.get(endings[0])
-        positions = positions or next((self._whole[ending] for ending in endings if ending in self._whole), None)
-        if not positions:
-            raise NoSuchImage(f"no image has the path {path!r}. Paths look like {self._paths[0]!r}.")
-        if len(positions) > 1:
-            first, second = (self._paths[position] for position in positions[:2])
-            if first == second:
-                raise InputError(f"two tasks have an image called {first!r}. Give class folders, which go by content.")
-            raise InputError(f"{path!r} could be {first!r} or {second!r}. Give the whole path.")
-        self._check_same(path, self._paths[positions[0]])
-        return positions[0]
-
-    def _check_same(self, path: str, ours: str) -> None:
-        """A path that leads nowhere may be from another machine. One that leads to another image is not ours."""
-        if self._folder is None:
-            return
-        own, written = self._folder / ours, path.replace("\\", "/")
-        named = [each for base in (self._folder, self._beside, Path()) if (each := base / written).is_file()]
-        if named and not any(each.samefile(own) or filecmp.cmp(each, own, shallow=False) for each in named):
-            raise InputError(
-                f"{path!r} is another file than {ours!r} in {self._folder}. Remove the line, or mend its path."
-            )
-
-
-def _endings(path: str) -> list[str]:
-    """The path in one spelling, and then with one leading folder after another taken off."""
-    parts = posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/").casefold()).split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]

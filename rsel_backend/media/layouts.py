@@ -54,6 +54,11 @@ def split_of(paths: Sequence[str]) -> dict[int, str]:
     return splits if len(set(splits.values())) > 1 else {}
 
 
+def split_named(folders: Sequence[str]) -> str | None:
+    """Which split the first of these that is named like one stands for: `val` and `valid` give the same."""
+    return next((found[2][:3].casefold() for found in map(_SPLIT.fullmatch, folders) if found), None)
+
+
 def tested_on(paths: Sequence[str]) -> set[int]:
     """The positions in the other splits, where one is for training."""
     splits = split_of(paths)

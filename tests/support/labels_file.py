@@ -1,5 +1,6 @@
-from rsel_backend.cli.labels_file import PathFinder, read_lines
+from rsel_backend.cli.labels_file import read_lines
 from rsel_backend.kinds.registry import offline
+from rsel_backend.media.path_finder import PathFinder
 
 
 def read_labels(file, paths, folder=None):

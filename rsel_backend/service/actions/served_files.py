@@ -3,6 +3,8 @@
 import re
 from urllib.parse import quote, unquote
 
+from rsel_backend.media.file_names import path_in
+
 _SERVED = re.compile(r"(?P<home>/data/local-files/\?d=[0-9a-f]{12})/(images/(?P<file>.+)|previews/(?P<shown>.+)\.jpg)")
 _UPLOADED = re.compile(r".*upload/\d+/([0-9a-f]{8}-)?")
 
@@ -35,4 +37,4 @@ def long_path(image: str) -> str:
     """As `image_path`, but with the folders of an address. An upload loses the mark that it was given."""
     if "/data/local-files/?d=" in image or image[:5].lower() == "data:":
         return image_path(image)
-    return _UPLOADED.sub("", unquote(re.sub(r"^\w+://([^/]*@)?", "", image.partition("?")[0])))
+    return _UPLOADED.sub("", path_in(image))

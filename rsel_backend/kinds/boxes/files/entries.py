@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from rsel_backend.media.path_finder import Name
+
 Edges = tuple[float, float, float, float]  # left, top, right, bottom
 
 
@@ -11,14 +13,6 @@ class Mark(NamedTuple):
     edges: Edges
     score: float | None = None
     crowd: bool = False
-
-
-class Name(NamedTuple):
-    """What a file calls an image."""
-
-    path: str
-    bare: bool = False  # it has no suffix
-    homes: tuple[Path, ...] = ()  # where the data set would keep that image
 
 
 class Entry(NamedTuple):
