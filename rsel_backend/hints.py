@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 _COMMAND = re.compile(
-    r"\brsel (up|serve|connect|disconnect|status|doctor|prune|finish|audit|accept|export|import|sample)\b( \d+\b)?"
+    r"\brsel (up|serve|connect|disconnect|status|link|doctor|prune|finish|audit|accept|export|import|sample)\b( \d+\b)?"
 )
 _flag = ""
 

@@ -27,7 +27,9 @@ def test_it_takes_our_options_and_gives_our_prelabels(started, sdk):
     assert sdk.post("/setup", json=asked | {"extra_params": {"batch_size": 4}}).status_code == 200
     task = started.studio.stream()[0]
     params = {"login": None, "password": None, "context": None}
-    answer = sdk.post("/predict", json=asked | {"tasks": [{"id": task, "project": 1}], "params": params}).json
+    asked |= {"tasks": [{"id": task, "project": 1}], "params": params}
+    assert sdk.post("/predict", json=asked).json["results"] == [[]]
+    answer = sdk.post("/predict", json=asked, auth=("rsel", started.settings.read_secret())).json
     assert answer["results"][0]["result"] == started.studio.shown()[task]["result"]
 
 

@@ -51,6 +51,7 @@ def connect(
     Run it again to change the project's options.
     """
     from rsel_backend.service.actions import connection
+    from rsel_backend.service.links import Links
     from rsel_backend.service.settings import load_settings
     from rsel_backend.service.state.store import Store
     from rsel_backend.studio.project import read_project
@@ -96,6 +97,8 @@ def connect(
         )
         if not dry_run:
             say("Start labelling once `rsel status` shows round 1: until then, tasks come in no useful order.")
+    if not dry_run and (address := store.address()):
+        say(f"The dashboard is at {Links(settings.data_dir).link(address.dashboard(project_id))}")
     say(f"`rsel disconnect {project_id}` puts the settings back.")
 
 

@@ -36,6 +36,7 @@ def serve(
     store = Store(settings.data_dir)
     with until_stopped(), closing(settings.client()) as client, store.locks.claimed():
         from rsel_backend.media.embedding import Embedder
+        from rsel_backend.service.links import Links
         from rsel_backend.service.listener import listen
         from rsel_backend.service.server import running
 
@@ -44,8 +45,11 @@ def serve(
             logger.info(
                 "Listening on http://%s:%d for Label Studio at %s", host, listener.getsockname()[1], client.address
             )
-            if (address := store.address()) and address.needs_login and not settings.secret:
-                logger.info("The dashboard's user is rsel, and its password is in %s", store.folder / "secret.txt")
+            # Output that is not a terminal is someone's log, where a token does not belong.
+            if sys.stdout.isatty() and (address := store.address()):
+                typer.echo(f"The dashboard is at {Links(settings.data_dir).link(f'{address.url}/')}")
+            else:
+                logger.info("Run `rsel link` for a link that logs in to the dashboard")
             try:
                 client.get("api/current-user/whoami")
             except RselError as error:

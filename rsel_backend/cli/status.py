@@ -10,7 +10,7 @@ from rsel_backend.cli.text import printable, say
 from rsel_backend.text import count, percent
 
 if TYPE_CHECKING:
-    from rsel_backend.service.state.records import Address, Status
+    from rsel_backend.service.state.records import Status
 
 FAILURES_SHOWN = 20
 
@@ -20,6 +20,7 @@ def status(
     data_dir: DataDir = None,
 ) -> None:
     """Show each project's progress."""
+    from rsel_backend.service.links import Links
     from rsel_backend.service.settings import load_settings
     from rsel_backend.service.state.store import Store
 
@@ -27,17 +28,17 @@ def status(
     store = Store(folder)
     statuses, running = store.statuses(), store.locks.is_claimed()
     address = store.address() if running else None
-    if as_json:
-        projects = [each.model_dump() | {"dashboard": address and address.dashboard(each.id)} for each in statuses]
+    pages = {each.id: address.dashboard(each.id) for each in statuses} if address else {}
+    links = {project_id: Links(folder).link(page) for project_id, page in pages.items()}
+    if as_json:  # which monitors poll and log, so it holds no token
+        projects = [each.model_dump() | {"dashboard": pages.get(each.id)} for each in statuses]
         typer.echo(json.dumps({"running": running, "projects": projects}, indent=2))
         return
     say(f"The backend for {folder} is {'running' if running else 'not running'}.")
-    if address and address.needs_login:
-        say(f"Log in to its dashboard as rsel, with RSEL_SECRET or else the content of {folder / 'secret.txt'}.")
     if not statuses:
         say("No project is connected. Run `rsel up`, or `rsel serve` and `rsel connect`.")
     for each in statuses:
-        say("\n" + "\n".join(printable(line) for line in _describe(each, address)))
+        say("\n" + "\n".join(printable(line) for line in _describe(each, links.get(each.id))))
 
 
 def _proof(status: "Status") -> str:
@@ -47,14 +48,15 @@ def _proof(status: "Status") -> str:
     return f"at least {percent(status.proven)} right{later}; `rsel export` writes the set"
 
 
-def _describe(status: "Status", address: "Address | None") -> list[str]:
+def _describe(status: "Status", link: str | None) -> list[str]:
+    """`link` is the dashboard's, while the backend runs."""
     from rsel_backend.service.actions.served_files import shown_address
 
     facts = [
-        ("Now", status.activity if address and not status.error else ""),
+        ("Now", status.activity if link and not status.error else ""),
         ("Error", status.error or ""),
         ("Note", status.notice or ""),
-        ("Behind that", (status.background or "") if address else ""),
+        ("Behind that", (status.background or "") if link else ""),
         ("Warning", status.warning or ""),
         ("In use", ", ".join(status.views)),
         ("Tasks", f"{status.n_tasks:,}, of which {status.n_embedded:,} embedded"),
@@ -90,5 +92,5 @@ def _describe(status: "Status", address: "Address | None") -> list[str]:
     ]
     if len(status.failures) > FAILURES_SHOWN:
         facts.append(("Unreadable", f"{len(status.failures) - FAILURES_SHOWN:,} more, which --json lists"))
-    facts.append(("Dashboard", address.dashboard(status.id) if address else ""))
+    facts.append(("Dashboard", link or ""))
     return [f"Project {status.id}: {status.title}", *(f"  {name:<14}{value}" for name, value in facts if value)]

@@ -78,6 +78,7 @@ def up(
     from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
     from rsel_backend.service.actions.served_files import image_path
     from rsel_backend.service.actions.visit import Visit
+    from rsel_backend.service.links import Links
     from rsel_backend.service.listener import listen
     from rsel_backend.service.settings import load_settings
     from rsel_backend.service.state.store import Store
@@ -152,7 +153,7 @@ def up(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
                     + f"In a new project, the form is blank until {project.kind.blank_until}.\n" * (not source)
-                    + f"The dashboard is at {address.dashboard(project_id)}"
+                    + f"The dashboard is at {Links(settings.data_dir).link(address.dashboard(project_id))}"
                     + " - press Finish the set there." * (accuracy is None)
                     + "\nCtrl-C stops Label Studio and the backend. The same command resumes.\n"
                 )

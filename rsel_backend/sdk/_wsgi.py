@@ -31,7 +31,7 @@ def main() -> None:
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     settings = load_settings()
     store = Store(settings.data_dir)
-    secret = settings.secret_for(arguments.host)
+    secret = None if settings.is_local(arguments.host) else settings.read_secret()
 
     def guard() -> Any:
         if "Origin" in request.headers:

@@ -10,6 +10,7 @@ from label_studio_ml.model import LabelStudioMLBase
 
 from rsel_backend.service.settings import load_settings
 from rsel_backend.service.state.store import Store
+from rsel_backend.service.web.guard import admits
 from rsel_backend.studio.backend import BACKEND_USER, PROJECT_HEADER
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,10 @@ class RselModel(LabelStudioMLBase):
             _call("/setup", {"project": body.get("project"), "extra_params": body.get("extra_params")})
 
     def predict(self, tasks: list[dict[str, Any]], context: object = None, **kwargs: Any) -> list[Any]:
+        # `_call` adds the secret, so a caller that lacks it must be turned away here.
+        given = request.headers.get("Authorization", "") if has_request_context() else None
+        if given is not None and not admits(given, load_settings().read_secret()):
+            return [[] for _ in tasks]
         project = tasks[0].get("project") if tasks else None
         answer = _call("/predict", {"project": project, "tasks": [{"id": task.get("id")} for task in tasks]})
         return answer["results"] if answer else [[] for _ in tasks]

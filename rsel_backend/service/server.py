@@ -26,9 +26,8 @@ STOP_SECONDS = 5
 def running(settings: Settings, store: Store, embedder: Embedder, listener: socket.socket) -> Iterator[Worker]:
     """Serve on `listener` until the block ends. The caller has claimed the store."""
     host, port = listener.getsockname()[:2]
-    secret = settings.secret_for(host)
     shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
-    store.save_address(Address(url=f"http://{shown}:{port}", needs_login=secret is not None))
+    store.save_address(Address(url=f"http://{shown}:{port}", needs_login=True))
     with (
         closing(settings.client()) as client,
         closing(settings.fetcher(client)) as fetcher,
@@ -36,9 +35,8 @@ def running(settings: Settings, store: Store, embedder: Embedder, listener: sock
     ):
         encoders = Encoders(settings, workshop, embedder.cluster)
         worker = Worker(Resources(settings, store, client, embedder, fetcher, encoders=encoders))
-        server = uvicorn.Server(
-            uvicorn.Config(create_app(worker, secret), log_config=None, access_log=False, lifespan="off")
-        )
+        app = create_app(worker, local=settings.is_local(host))
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off"))
         thread = threading.Thread(target=server.run, args=([listener],), name="rsel-routes", daemon=True)
         thread.start()
         while not server.started:

@@ -53,11 +53,7 @@ class Settings(MediaSettings, _Defaults):
     def read_secret(self) -> str:
         """`RSEL_SECRET`, or else one that is generated on first use and kept in the data folder."""
         file = self.data_dir / "secret.txt"
-        if self.secret is None:
-            with FileLock(self.data_dir / "secret.lock"):  # `rsel serve` and `rsel connect` may start together
-                if not (file.exists() and file.stat().st_size):
-                    write_bytes(file, f"{secrets.token_urlsafe(24)}\n".encode(), private=True)
-        secret = (self.secret.get_secret_value() if self.secret else file.read_text()).strip()
+        secret = self.secret.get_secret_value().strip() if self.secret else generated_secret(file)
         if len(secret) < LEAST_SECRET or not (secret.isascii() and secret.isprintable()):
             raise InputError(
                 f"{'RSEL_SECRET' if self.secret else file} must hold at least {LEAST_SECRET} ASCII characters"
@@ -69,9 +65,9 @@ class Settings(MediaSettings, _Defaults):
         """Where the Label Studio that `rsel up` runs keeps its own."""
         return self.data_dir / "studio"
 
-    def secret_for(self, host: str) -> str | None:
-        """What a server on `host` asks for: nothing on loopback, unless a secret was given."""
-        return self.read_secret() if self.secret or not is_loopback(host) else None
+    def is_local(self, host: str) -> bool:
+        """Whether a server on `host` takes /setup and /webhook with no secret, as a backend added by hand has none."""
+        return is_loopback(host) and not self.secret
 
     def or_embedded(self) -> "Settings":
         """With no token given, those of the Label Studio that `rsel up` runs, if there is one."""
@@ -94,6 +90,14 @@ class Settings(MediaSettings, _Defaults):
             raise InputError(
                 f"bad option: {_explain(error, '')}. The options are {', '.join(Options.model_fields)}."
             ) from None
+
+
+def generated_secret(file: Path) -> str:
+    """The content of a private file, which is filled at random on first use."""
+    with FileLock(file.with_suffix(".lock")):  # `rsel serve` and `rsel connect` may start together
+        if not (file.exists() and file.read_text().strip()):
+            write_bytes(file, f"{secrets.token_urlsafe(24)}\n".encode(), private=True)
+        return file.read_text().strip()
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -1,8 +1,9 @@
 """Write what a person said on a sheet as an annotation of theirs, and take it back."""
 
 import uuid
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rsel_backend.errors import InputError
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Result
 
@@ -10,12 +11,28 @@ from rsel_backend.studio.form import Result
 class Person(NamedTuple):
     id: int
     name: str
+    email: str
 
 
 def list_people(client: StudioClient) -> list[Person]:
     """The members of the token's organisation."""
-    names = ((each, f"{each['first_name']} {each['last_name']}".strip()) for each in client.get("api/users/"))
-    return [Person(each["id"], f"{name} ({each['email']})" if name else each["email"]) for each, name in names]
+    return [_person(each) for each in client.get("api/users/")]
+
+
+def token_owner(client: StudioClient) -> Person:
+    return _person(client.get("api/current-user/whoami"))
+
+
+def find_person(client: StudioClient, email: str) -> Person:
+    for person in list_people(client):
+        if person.email.lower() == email.strip().lower():
+            return person
+    raise InputError(f"Label Studio has no user {email!r}: invite them from its Organization page")
+
+
+def _person(user: dict[str, Any]) -> Person:
+    name = f"{user['first_name']} {user['last_name']}".strip()
+    return Person(user["id"], f"{name} ({user['email']})" if name else user["email"], user["email"])
 
 
 def write_verdict(client: StudioClient, task: int, result: Result, person: int, key: str) -> None:

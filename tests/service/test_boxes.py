@@ -227,7 +227,7 @@ def test_a_class_that_is_missing_shows_as_a_group_and_is_unknown_in_earlier_labe
 def test_the_pages_draw_boxes_and_keep_an_audits_hidden(rig, page):
     rig.studio.project["label_config"] = boxes_config([*CLASSES, MARKUP])
     batch = label(rig, range(1, 13)).batch
-    with served(rig) as url:
+    with served(rig, page) as url:
         page.goto(f"{url}/projects/1")
         expect(page.locator("#aspects tbody tr")).to_have_count(3)
         expect(page.locator("#search")).to_be_hidden()
@@ -237,7 +237,6 @@ def test_the_pages_draw_boxes_and_keep_an_audits_hidden(rig, page):
         image, drawn = page.locator("#batch .pick img").first.bounding_box(), outlines.first.bounding_box()
         assert (drawn["x"] - image["x"]) / image["width"] == pytest.approx(truth(batch[0]).boxes[0].left, abs=0.05)
         page.get_by_role("link", name="Review sheets").click()
-        page.select_option("#person", "1")
         expect(page.locator(".tile img").first).to_have_js_property("naturalWidth", 256)
         page.keyboard.press("Space")
         expect(page.locator(".tile.odd .said")).to_have_text(NO_OBJECT)

@@ -30,17 +30,26 @@ def chromium():
 
 
 @contextmanager
-def served(rig, secret=None):
+def served(rig, *pages, person=None):
+    """Yields the address of the rig's routes. Any `pages`, or browser contexts, are logged in as by `log_in`."""
     listener = listen("127.0.0.1", 0)
-    server = uvicorn.Server(uvicorn.Config(create_app(rig.worker, secret), log_config=None, lifespan="off"))
+    server = uvicorn.Server(uvicorn.Config(create_app(rig.worker), log_config=None, lifespan="off"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     wait_for(lambda: server.started, pause=0.02)
     try:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        for page in pages:
+            log_in(page, rig, url, person)
+        yield url
     finally:
         server.should_exit = True
         thread.join(10)
+
+
+def log_in(page, rig, url, person=None):
+    """Give a page, or a browser context, the cookie of the owner's link or of that of `person`."""
+    assert page.request.post(f"{url}/login", data={"token": rig.token(person)}).ok
 
 
 def start_labelling(page, tasks_url, password):

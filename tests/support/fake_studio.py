@@ -205,7 +205,7 @@ class FakeStudio:
                         annotation["parent_prediction"] = None
                 return {}
             case "GET", "/api/current-user/whoami":
-                return {"email": "admin@example.com"}
+                return self.people[0]
             case "GET", "/api/users/":
                 return self.people
             case "POST", _ if found := re.fullmatch(r"/api/tasks/(\d+)/annotations/", path):

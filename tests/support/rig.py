@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
 from rsel_backend.media.embedding import Embedder
+from rsel_backend.service.links import OWNER, Links
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
@@ -38,7 +39,7 @@ class Rig:
         return read_project(self.new_client(), 1)
 
     def restart(self):
-        client, self.store, self._http = self.new_client(), Store(self.settings.data_dir), None
+        client, self.store, self._http = self.new_client(), Store(self.settings.data_dir), {}
         embedder, fetcher = Embedder(self.encoder, self.settings.data_dir), ImageFetcher(client)
         self.worker = Worker(Resources(self.settings, self.store, client, embedder, fetcher, self.clock, self.encoders))
 
@@ -100,18 +101,25 @@ class Rig:
     def accepted(self, *arguments):
         return {task: line["label"] for task, line in self.export(*arguments).items() if line["origin"] == "accepted"}
 
-    def http(self):
-        """As the dashboard's pages are."""
-        if self._http is None:
-            self._http = TestClient(create_app(self.worker), base_url="http://localhost/projects/1/")
-            self._http.headers["X-Rsel-Token"] = self._http.get("http://localhost/token").json()
-        return self._http
+    def token(self, person=None):
+        """That of the link of a user of the fake Label Studio. User 1 is the owner."""
+        emails = {each["id"]: each["email"] for each in self.studio.people}
+        return Links(self.settings.data_dir).token(OWNER if person in (None, 1) else emails[person])
+
+    def http(self, person=None):
+        """As the dashboard's pages are, once the link of `person` has been opened."""
+        if (token := self.token(person)) not in self._http:
+            app = next(iter(self._http.values())).app if self._http else create_app(self.worker)
+            http = self._http[token] = TestClient(app, base_url="http://localhost/projects/1/")
+            http.post("http://localhost/login", json={"token": token}).raise_for_status()
+            http.headers["X-Rsel-Token"] = http.get("http://localhost/token").json()
+        return self._http[token]
 
     def get(self, path):
         return self.http().get(path).raise_for_status().json()
 
-    def post(self, path, **body):
-        return self.http().post(path, json=body).raise_for_status().json()
+    def post(self, path, person=None, **body):
+        return self.http(person).post(path, json=body).raise_for_status().json()
 
     def press(self, button, **body):
         """Returns the job's outcome, or its error."""

@@ -105,18 +105,18 @@ class SheetBook:
         with self._database.transaction(write=True) as db:
             self._forget(db, "reader = ?", reader)
 
-    def confirm(self, sheet_id: str, verdict: Callable[[int, Slot], str | None]) -> Sheet:
+    def confirm(self, sheet_id: str, person: int, verdict: Callable[[int, Slot], str | None]) -> Sheet:
         """`verdict` gives each task's. A sheet that is confirmed already stays as it is."""
         with self._database.transaction(write=True) as db:
-            if not (sheet := self._renewed(db, sheet_id)).confirmed:
+            if not (sheet := self._renewed(db, sheet_id, person)).confirmed:
                 query = "UPDATE slots SET verdict = ? WHERE sheet = ? AND task = ?"
                 db.executemany(query, [(verdict(task, slot), sheet_id, task) for task, slot in sheet.slots.items()])
                 db.execute("UPDATE sheets SET confirmed = 1, revision = revision + 1 WHERE id = ?", (sheet_id,))
             return self._sheets(db, "id = ?", sheet_id)[0]
 
-    def undo(self, sheet_id: str) -> None:
+    def undo(self, sheet_id: str, person: int) -> None:
         with self._database.transaction(write=True) as db:
-            if self._renewed(db, sheet_id).confirmed:
+            if self._renewed(db, sheet_id, person).confirmed:
                 db.execute("UPDATE slots SET verdict = NULL WHERE sheet = ?", (sheet_id,))
                 db.execute("UPDATE sheets SET confirmed = 0, revision = revision + 1 WHERE id = ?", (sheet_id,))
 
@@ -154,9 +154,11 @@ class SheetBook:
             *counts, doubt = db.execute(query, (self._key,)).fetchone()
         return Tally._make([*map(int, counts), doubt])
 
-    def _renewed(self, db: Connection, sheet_id: str) -> Sheet:
+    def _renewed(self, db: Connection, sheet_id: str, person: int) -> Sheet:
         """One that has lapsed stands only if none of its images has gone to another sheet, or into a sample."""
         found = self._sheets(db, "id = ?", sheet_id)
+        if found and found[0].person != person:
+            raise InputError("This sheet was dealt to someone else, so nothing was saved. Load the page again.")
         held = self._sheets(db, "id = ? AND (at > ? OR written < revision)", sheet_id, time.time() - HOLD_SECONDS)
         if not held and (not found or found[0].slots.keys() & (held_tasks(db, self._key) | self._sampled(db))):
             raise InputError("This sheet was left for too long, and its images have gone to others. Nothing was saved.")

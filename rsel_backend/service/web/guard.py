@@ -5,17 +5,22 @@ import hmac
 import secrets
 from typing import Annotated
 
-from fastapi import Header, HTTPException
-from starlette.datastructures import URL, Headers, MutableHeaders
+from fastapi import Depends, Header, HTTPException, Request
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rsel_backend.service.listener import is_loopback
-from rsel_backend.service.web.refusals import refusal
+from rsel_backend.service.links import Links
+from rsel_backend.service.web.refusals import login_page, refusal
 from rsel_backend.studio.backend import BACKEND_USER
 
 # Retrieve Predictions sends whole tasks, and a task can hold its image.
 MAX_BODY_BYTES = 64 * 2**20
-STUDIO_ROUTES = ("/health", "/setup", "/predict", "/webhook")
+OPEN_ROUTES = ("/health", "/login", "/static/login.js")
+STUDIO_ROUTES = ("/setup", "/predict", "/webhook")
+HOW_TO_LOG_IN = (
+    "Open the link that `rsel up` printed, or run `rsel link` to print it again. "
+    "If someone else runs this backend, ask them for your personal link."
+)
 RESPONSE_HEADERS = {
     # Plotly builds its styles inline and its WebGL code at run time.
     "Content-Security-Policy": "default-src 'none'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
@@ -28,10 +33,14 @@ RESPONSE_HEADERS = {
 
 
 class Guard:
-    """With a `secret`, every route but /health needs it. With none, pages open only under a loopback name."""
+    """Admits the cookie of a link, and the secret. It tells the routes which it found, in the request's state.
 
-    def __init__(self, app: ASGIApp, secret: str | None) -> None:
-        self._app, self._secret = app, secret
+    With `local`, Label Studio's routes need neither. They only wake the worker, and /predict then abstains.
+    """
+
+    def __init__(self, app: ASGIApp, secret: str, links: Links, local: bool) -> None:
+        self._app, self._secret, self._links = app, secret, links
+        self._open = OPEN_ROUTES + STUDIO_ROUTES * local
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         n_received = 0
@@ -50,9 +59,21 @@ class Guard:
             await send(message)
 
         app = self._app
-        if scope["type"] == "http" and (fault := self._refusal(scope)):
-            app = refusal(Headers(scope=scope).get("accept", ""), fault.status_code, fault.detail, fault.headers)
+        if scope["type"] == "http":
+            request = Request(scope)
+            if fault := self._refusal(scope):
+                app = refusal(request.headers.get("accept", ""), fault.status_code, fault.detail, fault.headers)
+            elif not self._identify(request) and scope["path"] not in self._open:
+                app = _ask_to_log_in(request)
         await app(scope, receive_within_limit, send_with_headers)
+
+    def _identify(self, request: Request) -> bool:
+        cookie = request.cookies and request.cookies.get(self._links.cookie_name(request.headers.get("host", "")))
+        request.state.holder = self._links.holder(cookie) if cookie else None
+        request.state.admitted = request.state.holder is not None or admits(
+            request.headers.get("authorization", ""), self._secret
+        )
+        return request.state.admitted
 
     def _refusal(self, scope: Scope) -> HTTPException | None:
         headers = Headers(scope=scope)
@@ -62,13 +83,6 @@ class Guard:
             return HTTPException(403, "a browser may write to this backend only from its own pages")
         if headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not followed_link:
             return HTTPException(403, "another site may not use this backend")
-        if self._secret is None:
-            # A site that points its own name at 127.0.0.1 would otherwise be our origin.
-            if scope["path"] not in STUDIO_ROUTES and not is_loopback(_host(headers)):
-                return HTTPException(403, "open the dashboard at localhost, or set RSEL_SECRET to use another name")
-        elif scope["path"] != "/health" and not admits(headers.get("authorization", ""), self._secret):
-            advice = f"log in as {BACKEND_USER}, with RSEL_SECRET or the content of secret.txt under RSEL_DATA_DIR"
-            return HTTPException(401, advice, {"WWW-Authenticate": 'Basic realm="rsel", charset="UTF-8"'})
         length = headers.get("content-length", "0")
         return _too_large() if not length.isdecimal() or len(length) > 12 or int(length) > MAX_BODY_BYTES else None
 
@@ -84,6 +98,26 @@ class PageToken:
             raise HTTPException(403, "this needs the header X-Rsel-Token, with the value that GET /token gives")
 
 
+def _link_holder(request: Request) -> str:
+    if request.state.holder is None:
+        raise HTTPException(403, f"This needs a link, because the secret does not say who you are. {HOW_TO_LOG_IN}")
+    return request.state.holder
+
+
+# A route that acts in someone's name takes this. The secret is not enough, since a project's members can read it.
+LinkHolder = Annotated[str, Depends(_link_holder)]
+
+
+def _ask_to_log_in(request: Request) -> ASGIApp:
+    accept, advice = request.headers.get("accept", ""), f"You are not logged in. {HOW_TO_LOG_IN}"
+    if "text/html" in accept:
+        return login_page(request.scope["path"], advice)
+    if "accept-language" in request.headers:  # a browser, which would meet a challenge with a password box
+        return refusal(accept, 401, advice)
+    advice = f"log in as {BACKEND_USER}, with RSEL_SECRET or the content of secret.txt under RSEL_DATA_DIR"
+    return refusal(accept, 401, advice, {"WWW-Authenticate": 'Basic realm="rsel", charset="UTF-8"'})
+
+
 def admits(authorization: str, secret: str) -> bool:
     scheme, _, credentials = authorization.partition(" ")
     try:
@@ -97,14 +131,7 @@ def _from_our_page(path: str, headers: Headers) -> bool:
     """Over plain HTTP a browser names the site only on loopback. Elsewhere it is enough that no other site can send
     JSON without asking first, which we never grant."""
     ours = headers.get("sec-fetch-site", "same-origin") == "same-origin"
-    return ours and path.startswith("/projects/") and headers.get("content-type") == "application/json"
-
-
-def _host(headers: Headers) -> str | None:
-    try:
-        return URL(f"//{headers.get('host', '')}").hostname
-    except ValueError:
-        return None
+    return ours and path not in STUDIO_ROUTES and headers.get("content-type") == "application/json"
 
 
 def _too_large() -> HTTPException:

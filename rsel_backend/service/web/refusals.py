@@ -10,7 +10,7 @@ from rsel_backend.hints import completed
 _PAGE = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     '<title>rsel</title><body style="font: 16px system-ui; margin: 3em"><p role="alert">{}</p>'
-    '<a href="/">All projects</a></html>'
+    "{}</html>"
 )
 
 
@@ -19,4 +19,12 @@ def refusal(accept: str, status: int, detail: str, headers: Mapping[str, str] | 
     if "text/html" not in accept:
         return JSONResponse({"detail": completed(detail)}, status, headers)
     words = "There is no such page." if detail == "Not Found" or status == 422 else completed(detail)
-    return HTMLResponse(_PAGE.format(escape(words[:1].upper() + words[1:])), status, headers)
+    return HTMLResponse(
+        _PAGE.format(escape(words[:1].upper() + words[1:]), '<a href="/">All projects</a>'), status, headers
+    )
+
+
+def login_page(path: str, advice: str) -> Response:
+    """Stands in for the page at `path`. If the address has a link's token, its script logs in and loads that page."""
+    script = f'<script type="module" src="{"../" * (path.count("/") - 1)}static/login.js"></script>'
+    return HTMLResponse(_PAGE.format(escape(completed(advice)), script), 401)

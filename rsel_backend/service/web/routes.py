@@ -15,11 +15,13 @@ from starlette.exceptions import HTTPException
 
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.links import Links
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.buttons import buttons
 from rsel_backend.service.web.dashboard.routes import dashboard
 from rsel_backend.service.web.guard import Guard, PageToken
+from rsel_backend.service.web.login import People, login
 from rsel_backend.service.web.refusals import refusal
 from rsel_backend.service.web.sheets.routes import sheets
 from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
@@ -64,14 +66,17 @@ class Event(BaseModel):
     project: ProjectId | None = None
 
 
-def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
+def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
+    """`local` is as in `Guard`."""
     # The interactive docs are off because they load scripts from the internet.
     app = FastAPI(title="rsel-backend", docs_url=None, redoc_url=None)
-    app.add_middleware(Guard, secret=secret)
-    token = PageToken()
-    for router in (dashboard, buttons, sheets):
-        app.include_router(router(worker, token))
-    settings = worker.resources.settings
+    settings, client = worker.resources.settings, worker.resources.client
+    links, people, token = Links(settings.data_dir), People(client), PageToken()
+    app.add_middleware(Guard, secret=settings.read_secret(), links=links, local=local)
+    app.include_router(login(links, client, people, token))
+    app.include_router(dashboard(worker, token))
+    app.include_router(buttons(worker, token))
+    app.include_router(sheets(worker, token, people))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
@@ -106,8 +111,8 @@ def create_app(worker: Worker, secret: str | None = None) -> FastAPI:
         return {"model_version": version}
 
     @app.post("/predict")
-    async def predict(body: Predict) -> JSONResponse:
-        loop = worker.loop(body.project) if body.project else None
+    async def predict(body: Predict, request: Request) -> JSONResponse:
+        loop = worker.loop(body.project) if body.project and request.state.admitted else None
         # An empty list abstains: Label Studio stores nothing, and the pre-label arrives with a later round.
         results: list[Any] = [(loop and task.id and loop.publisher.prediction(task.id)) or [] for task in body.tasks]
         return JSONResponse({"results": results})

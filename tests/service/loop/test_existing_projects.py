@@ -101,6 +101,7 @@ def test_routes_answer_while_the_encoder_is_stuck(rig, monkeypatch):
     worker.start()
     assert entered.wait(60)
     http = TestClient(create_app(rig.worker), base_url="http://localhost")
+    http.auth = "rsel", rig.settings.read_secret()
     bodies = {"/setup": {}, "/webhook": {"action": "ANNOTATION_CREATED"}, "/predict": {"tasks": [{"id": 1}]}}
     answered = [http.post(path, json={"project": 1} | body).is_success for path, body in bodies.items()]
     answered += [http.get(path).is_success for path in ("/health", "/projects/1/summary")]

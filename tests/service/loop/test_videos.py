@@ -1,10 +1,8 @@
 """Clips and timelines go round the same loop as images."""
 
 import pytest
-from fastapi.testclient import TestClient
 
 from rsel_backend.service.loop.sync import Wake
-from rsel_backend.service.web.routes import create_app
 from tests.support.data import COLOURS
 from tests.support.films import film, scenes
 from tests.support.real_studio import config, ranges_in, timeline_config, timeline_result
@@ -43,8 +41,8 @@ def test_ranges_teach_and_whole_timelines_come_back_in_the_tags_frames(rig, attr
         (1, 4 * rate, "green"),
         (4 * rate + 1, round(7.2 * rate), "red"),
     ]
-    http = TestClient(create_app(rig.worker), base_url="http://localhost")
-    assert http.get("/projects/1/summary").json()["classes"][0] == {
+    http = rig.http()
+    assert http.get("summary").json()["classes"][0] == {
         "label": "red",
         "labelled": 1,
         "accepted": 0,

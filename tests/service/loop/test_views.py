@@ -3,10 +3,8 @@
 import threading
 
 import pytest
-from fastapi.testclient import TestClient
 
 from rsel_backend.service.loop.sync import Wake
-from rsel_backend.service.web.routes import create_app
 from rsel_backend.views.encoding import Encoders
 from tests.support.models import InProcess, know_colours
 
@@ -91,5 +89,5 @@ def test_what_a_search_finds_can_be_queued_from_our_page_alone(named):
 
 
 def test_search_says_why_it_is_off(started):
-    answer = TestClient(create_app(started.worker), base_url="http://localhost").get("/projects/1/search?text=a")
+    answer = started.http().get("search?text=a")
     assert (answer.status_code, "RSEL_VIEW_IMAGES" in answer.text) == (409, True)

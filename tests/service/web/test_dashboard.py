@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from rsel_backend.service.loop.project_loop import ProjectLoop
 from rsel_backend.service.loop.sync import Wake
-from tests.support.browser import MARKUP, needs_chromium, served
+from tests.support.browser import MARKUP, log_in, needs_chromium, served
 
 pytestmark = needs_chromium
 
@@ -19,7 +19,7 @@ def test_it_follows_a_project_from_no_labels_and_keeps_names_as_text(rig, page):
     rig.studio.tasks[40]["data"]["photo"] = f"/data/{MARKUP}.png"
     rig.studio.files["/data/upload/1/38.png"] = rig.studio.files["/data/upload/1/34.png"]
     picks = rig.settle().batch
-    with served(rig) as url:
+    with served(rig, page) as url:
         page.goto(url)
         page.get_by_role("link", name=MARKUP).click()
         expect(page.locator("#advice")).to_contain_text("Label the first batch")
@@ -58,17 +58,6 @@ FIRST_POINT = """() => {
 }"""
 
 
-def test_a_login_opens_it(rig, browser):
-    rig.settle()
-    with (
-        served(rig, "the secret") as url,
-        browser.new_context(http_credentials={"username": "rsel", "password": "the secret"}) as context,
-    ):
-        page = context.new_page()
-        page.goto(f"{url}/projects/1")
-        expect(page.locator("#batch .group")).to_have_count(4)
-
-
 class OtherSite(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
@@ -78,7 +67,7 @@ class OtherSite(BaseHTTPRequestHandler):
 
 def test_another_site_can_neither_read_nor_act(rig, page):
     rig.settle()
-    with served(rig) as url, HTTPServer(("127.0.0.1", 0), OtherSite) as other:
+    with served(rig, page) as url, HTTPServer(("127.0.0.1", 0), OtherSite) as other:
         threading.Thread(target=other.serve_forever, daemon=True).start()
         page.goto(f"http://127.0.0.1:{other.server_port}")
         got = page.evaluate(
@@ -102,7 +91,7 @@ def test_an_audit_from_start_to_undo_with_no_terminal(started, page):
         page.get_by_role("button", name=name).dblclick()
         page.get_by_role("dialog").get_by_role("button", name=answer, exact=True).click()
 
-    with served(rig) as url:
+    with served(rig, page) as url:
         page.goto(f"{url}/projects/1")
         page.get_by_label("New class").fill(MARKUP)
         page.get_by_role("button", name="Add class").click()
@@ -132,7 +121,7 @@ def test_through_a_restart_it_shows_how_things_stood(started, page):
         assert (summary["loading"], summary["n_tasks"], summary["round"]) == (True, 200, 2)
         assert summary["totals"] == {"labelled": 4, "accepted": 0, "prelabelled": 196}
         rig.worker._loops[1] = ProjectLoop(rig.worker.resources, 1)
-    with served(rig) as url:
+    with served(rig, page) as url:
         page.goto(f"{url}/projects/1")
         expect(page.locator("#activity")).to_contain_text("200 tasks · round 2 · loading")
         expect(page.locator("#totals")).to_contain_text("196")
@@ -143,6 +132,7 @@ def test_through_a_restart_it_shows_how_things_stood(started, page):
         expect(page.get_by_role("alert")).to_contain_text("at one step for 3 minutes")
         for path, words in (("projects/x", "no such page"), ("projects/7/summary", "Project 7 is not connected")):
             with page.context.browser.new_page() as other:
+                log_in(other, rig, url)
                 other.goto(f"{url}/{path}")
                 expect(other.get_by_role("alert")).to_contain_text(words)
     expect(page.get_by_role("alert")).to_contain_text("The backend is stopped")
@@ -156,7 +146,7 @@ def test_answers_show_at_once_and_the_reader_keeps_their_place(rig, page):
     for task in (1, 2):
         studio.annotate(task, "red")
     rig.label(task for task in range(3, 80) if studio.truth(task) != "grey")
-    with served(rig) as url:
+    with served(rig, page) as url:
         page.goto(f"{url}/projects/1")
         expect(page.locator("#advice")).to_contain_text("Nobody has labelled anything as grey, pink.")
         expect(page.locator("#suspects .card")).to_have_count(2)

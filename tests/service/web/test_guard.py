@@ -4,34 +4,40 @@ from fastapi.testclient import TestClient
 from rsel_backend.service.web import guard
 from rsel_backend.service.web.routes import create_app
 
-SECRET = "a secret of some length"
 PAGES = ["/", "/projects", "/projects/1", "/projects/1/summary", "/projects/1/tasks/1/thumbnail", "/static/plotly.js"]
 
 
-def client(rig, secret=None, host="127.0.0.1:9090"):
+def client(rig, local=True, host="127.0.0.1:9090"):
     rig.settle()
-    return TestClient(create_app(rig.worker, secret), base_url=f"http://{host}")
+    return TestClient(create_app(rig.worker, local=local), base_url=f"http://{host}")
 
 
-def test_with_a_secret_only_health_is_open(rig):
-    http = client(rig, SECRET, "backend.test")
+@pytest.mark.parametrize("local", [True, False])
+def test_every_page_needs_a_link_or_the_secret(rig, local):
+    http, secret = client(rig, local), ("rsel", rig.settings.read_secret())
     assert http.get("/health").is_success
     for auth in (None, ("rsel", "wrong"), ("rsel", "")):
-        assert {http.get(path, auth=auth).status_code for path in [*PAGES, "/openapi.json"]} == {401}
-        assert {http.post(path, json={}, auth=auth).status_code for path in ("/setup", "/predict", "/webhook")} == {401}
-    assert http.get("/", headers={"Authorization": "Basic %"}).status_code == 401
-    assert {http.get(path, auth=("rsel", SECRET)).status_code for path in PAGES} == {200}
+        assert {http.get(path, auth=auth).status_code for path in [*PAGES, "/openapi.json", "/token"]} == {401}
+        answers = {http.post(path, json={}, auth=auth).status_code for path in guard.STUDIO_ROUTES}
+        assert answers == {422 if local else 401}
+    assert http.get("/", headers={"Authorization": "Basic %"}).headers["WWW-Authenticate"].startswith("Basic")
+    assert {http.get(path, auth=secret).status_code for path in PAGES} == {200}
+    http.post("/login", json={"token": rig.token()})
+    assert {http.get(path).status_code for path in PAGES} == {200}
 
 
-def test_with_none_pages_need_a_loopback_name(rig):
-    for host, status in (("localhost:9090", 200), ("127.0.0.1", 200), ("rebound.test:9090", 403)):
-        assert {client(rig, host=host).get(path).status_code for path in PAGES} == {status}
-    assert client(rig, host="host.docker.internal").post("/webhook", json={"action": "x"}).is_success
+def test_a_backend_that_was_added_with_no_secret_works_but_gives_out_no_prelabel(started):
+    http, asked = client(started), {"project": 1, "tasks": [{"id": started.settle().batch[0]}]}
+    assert http.post("/setup", json={"project": 1}).is_success
+    assert http.post("/webhook", json={"action": "x"}).is_success
+    assert http.post("/predict", json=asked).json() == {"results": [[]]}
+    assert http.post("/predict", json=asked, auth=("rsel", started.settings.read_secret())).json()["results"][0]
 
 
 @pytest.mark.parametrize("site", ["cross-site", "same-site"])
 def test_another_site_can_only_link_to_a_page(rig, site):
     http = client(rig)
+    http.post("/login", json={"token": rig.token()})
     for destination, status in (("image", 403), ("empty", 403), ("iframe", 403), ("document", 200)):
         assert (
             http.get("/projects/1", headers={"Sec-Fetch-Site": site, "Sec-Fetch-Dest": destination}).status_code

@@ -7,7 +7,9 @@ from tests.support.real_studio import config, result
 
 @pytest.fixture
 def http(rig):
-    return TestClient(create_app(rig.worker))
+    http = TestClient(create_app(rig.worker))
+    http.auth = "rsel", rig.settings.read_secret()
+    return http
 
 
 def test_routes_answer_without_asking_label_studio(rig, http):

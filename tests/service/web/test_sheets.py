@@ -12,7 +12,8 @@ def without_decoys(started, monkeypatch):
 
 
 def deal(rig, person=1, **options):
-    return rig.post("sheets", person=person, reader=f"tab {person}", **options)
+    sheet = rig.post("sheets", person=person, reader=f"tab {person}", **options)
+    return sheet and sheet | {"person": person}
 
 
 def tasks_of(sheet):
@@ -23,7 +24,7 @@ def confirm(rig, sheet, marks=None, *, settle=True):
     """A mark of None sends the task to the queue."""
     given = {tile["task"]: tile["label"] for tile in sheet["tiles"]} | (marks or {})
     labels = {task: label for task, label in given.items() if label}
-    rig.post(f"sheets/{sheet['id']}/confirm", labels=labels, queued=list(given.keys() - labels.keys()))
+    rig.post(f"sheets/{sheet['id']}/confirm", sheet["person"], labels=labels, queued=list(given.keys() - labels.keys()))
     return settle and rig.settle()
 
 

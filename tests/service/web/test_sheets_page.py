@@ -37,11 +37,10 @@ def until_labelled(rig, number):
 def test_by_keyboard(rig, page):
     rig.studio.set_classes(["red", "green", "blue", "grey", MARKUP])
     rig.settle(Wake.CHANGES)
-    with served(rig) as url:
+    with served(rig, page, person=2) as url:
         page.goto(f"{url}/projects/1")
         page.get_by_role("link", name="Review sheets").click()
-        expect(page.locator("#tiles")).to_contain_text("Choose your name")
-        page.get_by_label("Your name").select_option("annotator2@example.com")
+        expect(page.locator("#person")).to_have_text("Saved as annotator2@example.com")
         first, label = shown(page), page.locator("h1").inner_text()
         for key in ["Space", "ArrowRight", "5", "ArrowDown", "Space", "u", "ArrowRight", "/", *"onerr", "Enter", "z"]:
             page.keyboard.press(key)
@@ -65,8 +64,10 @@ def test_by_keyboard(rig, page):
 
 
 def test_by_touch_on_a_narrow_screen(rig, browser):
-    rig.studio.people.pop()
-    with served(rig) as url, browser.new_context(viewport={"width": 360, "height": 700}, has_touch=True) as context:
+    with (
+        browser.new_context(viewport={"width": 360, "height": 700}, has_touch=True) as context,
+        served(rig, context) as url,
+    ):
         (page := context.new_page()).goto(f"{url}/sheets/1")
         tasks, label = shown(page), page.locator("h1").inner_text()
         other = "red" if label != "red" else "blue"
@@ -81,12 +82,11 @@ def test_by_touch_on_a_narrow_screen(rig, browser):
 
 
 def test_a_group_is_named_as_a_new_class(rig, page):
-    rig.studio.people.pop()
     rig.studio.set_classes(["red", "green", "blue", "grey", "None of these"])
     for task in rig.studio.stream()[:4]:
         rig.studio.annotate(task, result=result("None of these"))
     rig.settle(Wake.CHANGES)
-    with served(rig) as url:
+    with served(rig, page) as url:
         page.goto(f"{url}/projects/1")
         page.get_by_role("link", name="Give them a class").first.click()
         tasks = shown(page)

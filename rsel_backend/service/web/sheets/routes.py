@@ -13,9 +13,9 @@ from rsel_backend.service.state.sheet_book import SheetBook
 from rsel_backend.service.web.dashboard.board import Board, board_of
 from rsel_backend.service.web.dashboard.findings import suspects
 from rsel_backend.service.web.dashboard.models import Drawn
-from rsel_backend.service.web.guard import PageToken
+from rsel_backend.service.web.guard import LinkHolder, PageToken
+from rsel_backend.service.web.login import People
 from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Dealer, Purpose
-from rsel_backend.studio.verdicts import list_people
 
 
 class Reader(BaseModel):
@@ -23,7 +23,6 @@ class Reader(BaseModel):
 
 
 class Deal(Reader):
-    person: int
     purpose: Purpose = Purpose.PRELABELS
     member: int | None = None  # of the group
 
@@ -52,7 +51,7 @@ class Verdicts(BaseModel):
     queued: list[int] = Field([], max_length=SHEET_SIZE)
 
 
-def sheets(worker: Worker, token: PageToken) -> APIRouter:
+def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
     router, resources = APIRouter(prefix="/projects/{project_id}", include_in_schema=False), worker.resources
     guarded = [Depends(token)]
 
@@ -63,20 +62,14 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
             raise HTTPException(409, f"There are no sheets here: {board.kind.refusals[Use.REVIEW]}.")
         return board, board.kind, resources.store.sheet_book(board.project)
 
-    @router.get("/people")
-    def get_people(project_id: int) -> list[dict[str, int | str]]:
-        opened(project_id)
-        return [each._asdict() for each in list_people(resources.client)]
-
     @router.post("/sheets", dependencies=guarded)
-    def post_sheet(project_id: int, body: Deal) -> Dealt | None:
+    def post_sheet(project_id: int, body: Deal, holder: LinkHolder) -> Dealt | None:
         board, kind, book = opened(project_id)
-        if body.person not in [each.id for each in list_people(resources.client)]:
-            raise InputError(f"Label Studio has no user {body.person}: choose your name again")
+        person = people.current(holder)
         dealer = Dealer(board, resources.store.rounds(board.project), book.verdicts() if kind.aspects else [])
         choose = dealer.chooser(body.purpose, body.member)
         untouched = {task for task, found in board.tasks.items() if found.untouched}
-        if (sheet := book.deal(body.person, body.reader, choose, untouched, again=bool(kind.aspects))) is None:
+        if (sheet := book.deal(person.id, body.reader, choose, untouched, again=bool(kind.aspects))) is None:
             return None
         likelier = {each.task: each.likelier for each in suspects(board)} if body.purpose is Purpose.SUSPECTS else {}
 
@@ -110,7 +103,7 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
         opened(project_id)[2].release(body.reader)
 
     @router.post("/sheets/{sheet_id}/confirm", dependencies=guarded)
-    def post_confirm(project_id: int, sheet_id: str, body: Verdicts) -> None:
+    def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> None:
         _, kind, book = opened(project_id)
         if set(body.labels.values()) - set(kind.claims.options()):  # it may have been added just now
             kind = Visit(resources.settings, resources.client, project_id).kind
@@ -118,7 +111,9 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
             raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")
         said, claims = body.labels, kind.claims
         slots = book.confirm(
-            sheet_id, lambda task, slot: claims.about(said[task], slot.shown) if task in said else None
+            sheet_id,
+            people.last_known(holder).id,
+            lambda task, slot: claims.about(said[task], slot.shown) if task in said else None,
         ).slots
         queued = [task for task in body.queued if task in slots and not slots[task].decoy and not slots[task].verdict]
         if loop := worker.loop(project_id):
@@ -126,8 +121,8 @@ def sheets(worker: Worker, token: PageToken) -> APIRouter:
         worker.wake(project_id, Wake.NOTHING)
 
     @router.post("/sheets/{sheet_id}/undo", dependencies=guarded)
-    def post_undo(project_id: int, sheet_id: str) -> None:
-        opened(project_id)[2].undo(sheet_id)
+    def post_undo(project_id: int, sheet_id: str, holder: LinkHolder) -> None:
+        opened(project_id)[2].undo(sheet_id, people.last_known(holder).id)
         worker.wake(project_id, Wake.NOTHING)
 
     return router

@@ -1,4 +1,5 @@
 // Users' text reaches the page through el() alone, as text nodes and attribute values. Plotly is given none of it.
+import "./login.js";
 
 export function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);

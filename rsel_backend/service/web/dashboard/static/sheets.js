@@ -25,7 +25,7 @@ function showError(error) {
 }
 
 async function deal() {
-  const dealt = await post(`${project}/sheets`, { person: +byId("person").value, reader, purpose, member });
+  const dealt = await post(`${project}/sheets`, { reader, purpose, member });
   if (!dealt) return null;
   const examples = dealt.examples.map((task, place) => ({ task, spot: dealt.example_spots[place] }));
   const loaded = [...examples, ...dealt.tiles].map((each) => el("img", { src: picture(each) }));
@@ -59,7 +59,7 @@ function show(wanted) {
       framed(el("img", { src: picture(tile), alt: `Image ${place + 1}` }), tile.drawn)),
     el("span", { class: "said" }),
     el("button", { class: "larger", tabindex: -1, "aria-label": "Zoom", onclick: () => zoom(tile) }, "⤢"))),
-    byId("person").value ? "There is nothing left to review here for now." : "Choose your name. Your verdicts are saved under it in Label Studio.");
+    "There is nothing left to review here for now.");
   move(0);
   if (sheet && purpose === "group" && !groupClass) byId("naming").elements.name.focus();
 }
@@ -199,22 +199,12 @@ byId("naming").addEventListener("submit", async (event) => {
 
 const release = () => post(`${project}/sheets/release`, { reader });
 
-async function begin() {
-  localStorage.setItem("person", byId("person").value);
-  if (sheet) await Promise.all(ahead).then(release).catch(showError);
-  [ahead, done] = [[], []];
-  await (byId("person").value ? next() : show(null));
-}
-
 byId("back").href = address(project);
-byId("person").addEventListener("change", begin);
 addEventListener("pagehide", () => release().catch(() => {}));
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 try {
-  const people = await get(`${project}/people`);
-  byId("person").append(...people.map((each) => el("option", { value: each.id }, each.name)));
-  byId("person").value = (people.length === 1 ? people[0] : people.find((each) => `${each.id}` === localStorage.getItem("person")))?.id ?? "";
-  await begin();
+  byId("person").textContent = `Saved as ${(await get("../me")).name}`;
+  await next();
 } catch (error) {
   showError(error);
 }
