@@ -69,15 +69,18 @@ class Classes(Whole):
             if not choice.means_none
         }
 
+    @property
+    def bearer(self) -> Result:
+        """The choice for "None of these", if the config has one. No pre-label has it, but a sheet's verdict can."""
+        return next((self._ticking(given) for given, meant in self._choices.items() if meant == NONE_FITS), [])
+
     def read(self, result: object) -> OneClass | None:
         if len(ticks := self.control.ticks_in(result)) != 1:
             return None
         return self._choices.get(given := OneClass(ticks[0]), given)
 
     def write(self, answer: OneClass) -> Result:
-        if answer.name not in self._listed:
-            return []
-        return self.control.items([{self.control.type: [list(answer.path) if self._nested else answer.name]}])
+        return self._ticking(answer) if answer.name in self._listed else []
 
     def merge(self, answers: Sequence[OneClass]) -> OneClass | None:
         (first, most), *others = Counter(answers).most_common(2)
@@ -107,6 +110,9 @@ class Classes(Whole):
 
     def learner(self, method: Method, earlier: Learner | None = None) -> Learner:
         return _Learner(self, method, earlier)
+
+    def _ticking(self, choice: OneClass) -> Result:
+        return self.control.items([{self.control.type: [list(choice.path) if self._nested else choice.name]}])
 
     @property
     def _nested(self) -> bool:

@@ -1,4 +1,4 @@
-"""Write a label config for a list of classes, or add classes to one, with a key for each that stays put."""
+"""Write a label config for a list of classes, or change the classes of one, with a key for each that stays put."""
 
 import string
 from xml.etree import ElementTree
@@ -66,6 +66,19 @@ def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = Fal
         _guard(root, tag)
     if ElementTree.tostring(root) == before:
         return xml
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode")
+
+
+def without_class(xml: str, control: str, name: str) -> str:
+    """`name` is the class as it is stored. The others keep their keys."""
+    root = parse(xml, comments=True)
+    tag = next(each for each in root.iter() if each.get("name") == control)
+    if tag.tag.lower() != "taxonomy":
+        _give_keys(root, tag, [])
+    for parent in list(tag.iter()):
+        if parent is tag or parent.tag == "View":
+            parent[:] = [each for each in parent if (each.get("alias") or each.get("value")) != name]
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode")
 
