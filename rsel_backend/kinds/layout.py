@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from rsel_backend.media.path_finder import PathFinder
 from rsel_backend.studio.form import Answer
 
 Origin = Literal["person", "sheet", "imported", "accepted", "pre-label"]
@@ -15,8 +16,9 @@ class Album(Protocol):
     def paths(self) -> Sequence[str]:
         """Within their folder, with forward slashes."""
 
-    def find(self, path: str) -> int:
-        """By a path as a person or a tool wrote it. Raises an `InputError` if no image has it, or several do."""
+    @property
+    def finder(self) -> PathFinder:
+        """Finds them by their paths as a person or a tool wrote those."""
 
     def size(self, position: int) -> "Size":
         """Raises an `UnreadableImage`."""
