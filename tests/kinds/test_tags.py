@@ -61,6 +61,22 @@ def test_none_of_these_is_no_tag_and_a_required_form_needs_it():
     assert (kind.read(kind.write(nothing)), kind.read([]), PLAIN.read([])) == (nothing, None, nothing)
 
 
+@pytest.mark.parametrize(
+    ("prelabel", "ticks", "meant"),
+    [
+        ("a;b", "ab", "(none)"),
+        ("a;b", "a", "(none)"),
+        ("(none)", "a", "a"),
+        ("a", "ab", "(none);?a;?b"),
+        (None, "a", "(none);?a"),
+    ],
+)
+def test_none_of_these_beside_tags_is_read_by_what_the_person_ticked(prelabel, ticks, meant):
+    kind = read_kind(tags_config([*"abc", "None of these"]))
+    (item,) = kind.write(kind.from_text(prelabel)) if prelabel else result("a")
+    assert kind.to_text(kind.read([item | {"value": {"choices": [*ticks, "None of these"]}}])) == meant
+
+
 def test_annotators_merge_tag_by_tag():
     texts = ["(none)", "a", "a;b", "b;?a", "c;?a;?b"]
     for answers in itertools.combinations_with_replacement(map(PLAIN.from_text, texts), 3):

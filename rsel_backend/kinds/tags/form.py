@@ -12,6 +12,8 @@ from rsel_backend.studio.form import Answer, NoLabel, Result
 from rsel_backend.studio.label_config import Condition, Control
 
 Stored = tuple[str, ...]
+# The key in a pre-label's `meta` that lists the tags that it ticks. The editor hands it back with the answer.
+PRETICKED = "rsel-ticked"
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,11 @@ class TagForm:
             {part.prefix + SEPARATOR.join(each) for each in found if not _means_none(part.control, each)}
             for part, found in zip(self._parts, ticks, strict=True)
         ]
+        disputed: set[str] = set()
+        for place, (part, found) in enumerate(zip(self._parts, ticks, strict=True)):
+            if own[place] and any(_means_none(part.control, each) for each in found):
+                own[place], unsettled = _beside_none(own[place], _preticked(part.control, result))
+                disputed |= unsettled
         hidden = self.hidden(ticked := frozenset().union(*own))
         blank = {
             name
@@ -82,7 +89,7 @@ class TagForm:
         }
         if not any(ticks) and blank | hidden >= self._listed:
             return None
-        return TagSet(ticked - hidden, frozenset(blank - hidden))
+        return TagSet(ticked - hidden, frozenset((blank | disputed) - hidden))
 
     def write(self, answer: TagSet) -> Result:
         """With nothing ticked there is still an item, so that it differs from a blank form, and can bear a mark."""
@@ -90,10 +97,12 @@ class TagForm:
             return []
         result, hidden = [], self.hidden(answer.ticked)
         for control, tags, none, _ in (part for part in self._parts if hidden.isdisjoint(part.tags)):
-            ticks = [stored for name, stored in tags.items() if name in answer.ticked]
+            names = [name for name in tags if name in answer.ticked]
+            ticks = [tags[name] for name in names]
             if none and not ticks and not answer.unknown.issuperset(tags):
                 ticks = [none]
-            result += control.items([_value(control, ticks)] if ticks else [])
+            mark = {"meta": {PRETICKED: names}} if none and control.most != 1 else {}
+            result += [item | mark for item in control.items([_value(control, ticks)] if ticks else [])]
         return result or ([] if self.control.type == "rating" else self.control.items([_value(self.control, [])]))
 
     def merge(self, answers: Sequence[TagSet]) -> TagSet:
@@ -163,6 +172,27 @@ class TagForm:
 
 def _means_none(control: Control, stored: Stored) -> bool:
     return stored in control.offered and control.offered[stored].means_none
+
+
+def _preticked(control: Control, result: list[Any]) -> set[str] | None:
+    """The tags that were ticked when the person opened the task. None unless it was our pre-label that ticked them."""
+    for item in result:
+        match item:
+            case {"from_name": control.name, "meta": dict(meta)} if isinstance(meta.get(PRETICKED), list):
+                return set(map(str, meta[PRETICKED]))
+    return None
+
+
+def _beside_none(ticked: set[str], preticked: set[str] | None) -> tuple[set[str], set[str]]:
+    """The tags that apply, and those that are unknown, where "none of these" is ticked beside some.
+
+    The editor lets both stand. What the person ticked outranks what the pre-label did.
+    """
+    if preticked is None:
+        return set(), ticked
+    if not preticked:
+        return ticked, set()
+    return set(), set() if ticked <= preticked else ticked
 
 
 def _value(control: Control, ticks: list[Stored]) -> dict[str, Any]:
