@@ -2,7 +2,6 @@
 
 import json
 import math
-import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -13,15 +12,14 @@ from rsel_backend.core.splitting import TRAINING, Group, deal
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.data_set import Entry
+from rsel_backend.service.actions.group_fields import field_values
 from rsel_backend.service.actions.pictures import pictures_of
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.studio.tasks import list_tasks
 from rsel_backend.text import count
 
 SIDES = ("train", "val", "test")
-FOLDER = "folder"
 PEOPLES = ("person", "sheet", "imported")
 MOST_NAMED = 5
 
@@ -55,12 +53,14 @@ class Split(NamedTuple):
 def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[[str], None]) -> dict[int, str]:
     """By task. One that would leak, but may not be tested on, has no side. The sides are kept for later exports."""
     by_task, tasks, sampled = {each.task: each for each in entries}, visit.tasks, sampled_tasks(visit)
-    members, keys = _groups(visit, split.fields, note)
+    members, keys, lacking = _groups(visit, split.fields, note)
 
     def classes(own: list[int], origins: Sequence[str] | None) -> list[set[str]]:
         found = (by_task[task] for task in own if task in by_task)
         return [visit.kind.classes_in(each.answer) for each in found if origins is None or each.origin in origins]
 
+    for field, own in lacking.items():
+        by_task = _without(by_task, own, field, note)
     members = [own for own in members if not by_task.keys().isdisjoint(own)]
     with visit.store.changing_sides(visit.project, split.key) as kept:
         earlier = {
@@ -91,19 +91,37 @@ def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[
         for task, each in by_task.items()
         if dealt[task] == TRAINING or split.any_labels or each.origin in PEOPLES
     }
-    if n_left := len(entries) - len(sides):
+    if n_left := len(by_task) - len(sides):
         note(f"Left out {count(n_left, 'label')} by a model, tied to val or test. --any-labels keeps them.")
     _report(visit, [each for each in entries if each.task in sides], sides, split, sampled, note)
     return sides
 
 
+def _without(entries: dict[int, Entry], lacking: set[int], field: str, note: Callable[[str], None]) -> dict[int, Entry]:
+    """A task whose group is not known could belong with any other, so even training on it could leak."""
+    if not (left := sorted(lacking & entries.keys())):
+        return entries
+    named = ", ".join(map(str, left[:MOST_NAMED])) + f" and {len(left) - MOST_NAMED:,} more" * (len(left) > MOST_NAMED)
+    remedy = "Give those tasks a value in Label Studio, or export without --group-by."
+    if len(left) == len(entries):
+        raise InputError(f"no labelled task has a value for {field!r}, so none can be given a side. {remedy}")
+    note(
+        f"Warning: left out {len(left):,} of {count(len(entries), 'label')}, whose tasks have no value for {field!r} "
+        f"and could leak across the split: {named}. {remedy}"
+    )
+    return {task: each for task, each in entries.items() if task not in lacking}
+
+
 def _groups(
     visit: Visit, fields: Sequence[str], note: Callable[[str], None]
-) -> tuple[list[list[int]], Mapping[int, bytes]]:
-    """Of all tasks, since one that has no label yet can tie others together. With what stands for each task."""
+) -> tuple[list[list[int]], Mapping[int, bytes], dict[str, set[int]]]:
+    """Of all tasks, since one that has no label yet can tie others together.
+
+    With what stands for each task, and for each field the tasks of the groups in which none has a value for it.
+    """
     with pictures_of(visit) as pictures:
         paths = {task: pictures.paths.get(task, "") for task in visit.tasks}
-        shared: list[Mapping[int, Hashable]] = [*_values(visit, fields, paths)]
+        shared: list[Mapping[int, Hashable]] = [*(values := field_values(visit, fields, paths)).values()]
         shared.append({task: found.image or None for task, found in visit.tasks.items()})
         # Films are too large to fetch for this, and have no near-copies that we could find.
         is_still = Use.MODEL not in visit.kind.refusals
@@ -111,27 +129,12 @@ def _groups(
         groups = kin_of(contents, paths, pictures.fetches, visit.settings.data_dir, [*shared, pictures.known])
     alone = sorted(visit.tasks.keys() - {task for own in groups for task in own})
     keys = {task: contents.get(task) or ascii(found.image).encode() for task, found in visit.tasks.items()}
-    return [*groups, *([task] for task in alone)], keys
-
-
-def _values(visit: Visit, fields: Sequence[str], paths: Mapping[int, str]) -> list[Mapping[int, Hashable]]:
-    listed = list_tasks(visit.client, visit.project.id, "id,data") if fields else ()
-    data = {task["id"]: task["data"] for task in listed if task["id"] in paths}
-    names, found = sorted({name for own in data.values() for name in own}), list[Mapping[int, Hashable]]()
-    for field in fields:
-        if field in names:
-            found.append({task: _plain(own.get(field)) for task, own in data.items()})
-        elif field == FOLDER:
-            found.append({task: posixpath.dirname(path) for task, path in paths.items()})
-        else:
-            raise InputError(f"no task has the field {field!r}: --group-by takes {', '.join(names[:20])} or {FOLDER}")
-    return found
-
-
-def _plain(value: object) -> str | None:
-    """One import may have 7 where another has "7" or 7.0."""
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()
-    return None if value is None or text in ("", "nan") else text
+    groups = [*groups, *([task] for task in alone)]
+    lacking = {
+        field: {task for own in groups if known.keys().isdisjoint(own) for task in own}
+        for field, known in values.items()
+    }
+    return groups, keys, lacking
 
 
 def _report(

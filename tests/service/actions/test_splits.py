@@ -60,6 +60,24 @@ def test_copies_frames_and_shared_fields_stay_together(rig):
         sides(rig, "--group-by", "ward")
 
 
+def test_a_group_does_not_leak_through_tasks_that_lack_its_field_or_spell_it_otherwise(rig):
+    spellings = [
+        lambda n: {"coil": n},
+        lambda n: {"Coil ": f"{n:03}"},
+        lambda n: {"coil": [f"{n}.0"]},
+        lambda n: [{}, {"coil": " "}, {"coil": "N/A"}, {"coil": []}, {"coil": None}][n % 5],
+    ]
+    for task, found in rig.studio.tasks.items():
+        found["data"] |= spellings[(task - 1) % 4]((task - 1) // 4)
+    rig.label(list(rig.studio.tasks))
+    found = sides(rig, "--group-by", "coil", split="40,30,30")
+    assert found.keys() == {task for task in range(1, 41) if task % 4} and len(set(found.values())) == 3
+    assert all(found[task] == found[task + 1] == found[task + 2] for task in range(1, 41, 4))
+    assert "left out 10 of 40 labels, whose tasks have no value for 'coil'" in rig.said
+    with pytest.raises(InputError, match="no labelled task has a value for 'folder'"):
+        sides(rig, "--group-by", "folder")
+
+
 def test_a_models_label_is_left_out_where_its_copy_is_tested_on(rig):
     for task, found in rig.studio.tasks.items():
         found["data"]["pair"] = task % 20

@@ -1,0 +1,57 @@
+"""The values of the fields that `--group-by` names, as they differ from one import of tasks to the next."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.studio.tasks import list_tasks
+
+FOLDER = "folder"
+_NO_VALUE = {"", "-", "?", "nan", "na", "n/a", "#n/a", "<na>", "none", "null", "unknown"}
+
+
+def field_values(visit: Visit, fields: Sequence[str], paths: Mapping[int, str]) -> dict[str, dict[int, str]]:
+    """By field, and then by task. A task that has no value is absent."""
+    listed = list_tasks(visit.client, visit.project.id, "id,data") if fields else ()
+    data = {task["id"]: task["data"] for task in listed if task["id"] in paths}
+    names, found = sorted({name for own in data.values() for name in own}), {}
+    for field in fields:
+        if keys := [name for name in names if _plain(name) == _plain(field)]:
+            found[field] = _linked({task: [*_values([own.get(key) for key in keys])] for task, own in data.items()})
+        elif field == FOLDER:
+            # Label Studio keeps no folder of an upload. A file that it serves may lie in the top one.
+            found[field] = {
+                task: posixpath.dirname(path)
+                for task, path in paths.items()
+                if "/" in path or "/data/local-files/" in visit.tasks[task].image
+            }
+        else:
+            raise InputError(f"no task has the field {field!r}: --group-by takes {', '.join(names[:20])} or {FOLDER}")
+    return found
+
+
+def _values(value: object) -> Iterator[str]:
+    if isinstance(value, list):
+        yield from (each for item in value for each in _values(item))
+    elif value != {} and (text := _plain(str(value))) not in _NO_VALUE:
+        yield text
+
+
+def _plain(text: str) -> str:
+    """One import may have 7 where another has "007" or 7.0. Joining two groups by mistake leaks nothing."""
+    text = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return number[1] if (number := re.fullmatch(r"0*(\d{1,100})(\.0*)?", text)) else text
+
+
+def _linked(values: Mapping[int, list[str]]) -> dict[int, str]:
+    """One value for each task. Values that a task has together count as one."""
+    sets = DisjointSet(each for own in values.values() for each in own)
+    for own in values.values():
+        for each in own[1:]:
+            sets.merge(own[0], each)
+    return {task: sets[own[0]] for task, own in values.items() if own}
