@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsel_backend.errors import RselError
+from rsel_backend.media.decoding import DECODER_VERSION
 
 logger = logging.getLogger(__name__)
 
@@ -179,6 +180,7 @@ class FeatureCache:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = sqlite3.connect(self._path or ":memory:", timeout=60, check_same_thread=False)
             self._db.executescript(_SCHEMA)
+            _drop_outdated(self._db)
         with self._db:
             return work(self._db)
 
@@ -186,6 +188,21 @@ class FeatureCache:
         if self._db:
             self._db.close()
         self._db = None
+
+
+def _drop_outdated(db: sqlite3.Connection) -> None:
+    """Drop all that was made from another decoder's pixels. Which file lies at an address is still true."""
+
+    def is_outdated() -> bool:
+        return db.execute("PRAGMA user_version").fetchone()[0] != DECODER_VERSION
+
+    if is_outdated():
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            if is_outdated():  # another process may have done it while this one waited for the lock
+                for table in ("features", "sketches", "pairs"):
+                    db.execute(f"DELETE FROM {table}")
+                db.execute(f"PRAGMA user_version = {DECODER_VERSION}")
 
 
 def _sealed(data: bytes) -> bytes:

@@ -9,6 +9,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.deep import TIFF_STARTS, eight_bits, read_deep
 
+# Raise this whenever some file comes to be decoded to other pixels, so that all that was cached of it is made again.
+DECODER_VERSION = 2
 MAX_BYTES = 256 * 2**20
 # Naming the formats keeps Pillow from those that run other programs, such as EPS.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO", "TGA")

@@ -105,8 +105,9 @@ class Embedder:
 
     @classmethod
     def for_settings(cls, settings: MediaSettings, *, cache: bool = True) -> "Embedder":
-        cluster = Cluster(settings.ray_address, settings.encoder) if settings.ray_address else None
-        return cls(Encoder(settings.encoder, portable=bool(cluster)), settings.data_dir if cache else None, cluster)
+        encoder = Encoder(settings.encoder, portable=bool(settings.ray_address))
+        cluster = Cluster(settings.ray_address, encoder.pinned) if settings.ray_address else None
+        return cls(encoder, settings.data_dir if cache else None, cluster)
 
     def embed(self, jobs: Iterable[Job]) -> Generator[np.ndarray | str, None, None]:
         """Yield each job's features, or the reason that it has none, in order."""

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from PIL import Image
 
 from rsel_backend.device import device, or_cpu
 from rsel_backend.errors import InputError, RselError
-from rsel_backend.media.download import announce, model_folder
+from rsel_backend.media.download import announce, fetch_pin, model_folder, split_name, version_of
 from rsel_backend.media.presets import PRESETS
 
 Prepared = Any  # an image, as one encoder takes it
@@ -33,11 +34,23 @@ class Encoder:
         self._loaded_on = ""
 
     @cached_property
+    def pinned(self) -> str:
+        """The name by which another process loads the same weights."""
+        if self._preset:
+            return self.name
+        with self._explaining_failure():
+            model = split_name(self.name)[0]
+            if not Path(model).is_dir() and ("/" not in model or model.startswith(("/", ".", "~"))):
+                meant = "".join(f" Did you mean {each}?" for each in get_close_matches(model.lower(), PRESETS, 1))
+                raise InputError(f"there is no preset or folder of that name.{meant}")
+            return fetch_pin(self.name)
+
+    @cached_property
     def key(self) -> str:
         """Names all that shapes the features, so that a cache never mixes two kinds."""
         if self._preset is None:
-            return f"{identity(self.name)} as published {self._number_format}"
-        return f"{self._preset.model} {self._preset.side}px {self._number_format}"
+            return f"{version_of(self.pinned)} as published {self._number_format}"
+        return f"{version_of(fetch_pin(self._preset.model))} {self._preset.side}px {self._number_format}"
 
     @property
     def side(self) -> int:
@@ -78,34 +91,36 @@ class Encoder:
         with self._lock:
             if self._loaded_on != (where := self._device):
                 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-                try:
-                    self._model, self._loaded_on = self._load(where), where
-                except Exception as error:
-                    reason = str(error).partition("\n")[0]
-                    raise RselError(
-                        f"cannot load the encoder {self.name!r}: {reason} Set --encoder or RSEL_ENCODER to "
-                        f"{', '.join(PRESETS)}, the hub id of a vision model, or a folder that holds one."
-                    ) from error
+                pinned = self.pinned
+                with self._explaining_failure():
+                    self._model, self._loaded_on = self._load(pinned, where), where
             return self._model
 
-    def _load(self, where: str) -> Any:
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            reason = str(error).partition("\n")[0]
+            raise RselError(
+                f"cannot load the encoder {self.name!r}: {reason} Set --encoder or RSEL_ENCODER to "
+                f"{', '.join(PRESETS)}, the hub id of a vision model, or a folder that holds one."
+            ) from error
+
+    def _load(self, pinned: str, where: str) -> Any:
         # After a GPU has failed, full precision stands in for half, whose features it all but shares.
         number_format = "float32" if (where, self._number_format) == ("cpu", "float16") else self._number_format
         if self._preset is None:
             from rsel_backend.media.published_model import PublishedModel
 
+            model, revision = split_name(pinned)
+            if Path(model).is_dir():
+                return PublishedModel(str(model_folder(pinned)), None, where, number_format, download=False)
             try:
-                return PublishedModel(self.name, where, number_format, download=False)
+                return PublishedModel(model, revision, where, number_format, download=False)
             except OSError:
-                if Path(self.name).is_dir():
-                    raise
-                if "/" not in self.name or self.name.startswith(("/", ".", "~")):
-                    meant = "".join(
-                        f" Did you mean {each}?" for each in get_close_matches(self.name.lower(), PRESETS, 1)
-                    )
-                    raise InputError(f"there is no preset or folder of that name.{meant}") from None
-                announce(self.name, ["*.json", "*.safetensors"])
-                return PublishedModel(self.name, where, number_format, download=True)
+                announce(model, revision, ["*.json", "*.safetensors"])
+                return PublishedModel(model, revision, where, number_format, download=True)
         if self._number_format == "int8":
             from rsel_backend.media.dinov2_graph import dinov2_session
 
@@ -113,13 +128,3 @@ class Encoder:
         from rsel_backend.media.torch_model import TorchModel
 
         return TorchModel(model_folder(self._preset.model), where, number_format)
-
-
-def identity(name: str) -> str:
-    """A hub id as it is; a folder with the sizes and times of its files, which change when it is retrained."""
-    folder = Path(name)
-    if not folder.is_dir():
-        return name
-    files = [file.stat() for file in folder.iterdir() if file.is_file()]
-    newest = max((file.st_mtime_ns for file in files), default=0)
-    return f"{folder.resolve()} {sum(file.st_size for file in files)} {newest}"

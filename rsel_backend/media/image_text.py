@@ -13,34 +13,34 @@ from safetensors import safe_open
 from rsel_backend.device import device, or_cpu
 from rsel_backend.errors import InputError
 from rsel_backend.media.cache import OF_TEXTS
-from rsel_backend.media.download import WEIGHTS, model_folder
-from rsel_backend.media.encoder import identity
+from rsel_backend.media.download import WEIGHTS, Pretrained, model_folder
 
 TEXT_TOKENS = 64
 
 
-class ImageTextEncoder:
+class ImageTextEncoder(Pretrained):
     """Its images are squashed, as the model was trained. Each tower loads on first use."""
 
     def __init__(self, name: str, *, portable: bool = False) -> None:
-        self.name, self._device = name, "cpu" if portable else device()
+        super().__init__(name)
+        self._device = "cpu" if portable else device()
         self._image_towers: dict[str, Any] = {}  # by device
 
     @property
     def key(self) -> str:
-        return f"{identity(self.name)} {'int8' if self._device == 'cpu' else 'float16'}"
+        return f"{self.version} {'int8' if self._device == 'cpu' else 'float16'}"
 
     @property
     def text_key(self) -> str:
-        return identity(self.name) + OF_TEXTS
+        return self.pinned + OF_TEXTS
 
     @cached_property
     def folder(self) -> Path:
         """Where its files are, once they have been fetched."""
-        model_type = json.loads((model_folder(self.name, WEIGHTS[:1]) / "config.json").read_bytes()).get("model_type")
+        model_type = json.loads((model_folder(self.pinned, WEIGHTS[:1]) / "config.json").read_bytes()).get("model_type")
         if model_type != "siglip":
             raise InputError(f"it is a {model_type}, and only a SigLIP of fixed resolution will do.")
-        return model_folder(self.name, (*WEIGHTS, "tokenizer.json"))
+        return model_folder(self.pinned, (*WEIGHTS, "tokenizer.json"))
 
     @cached_property
     def side(self) -> int:

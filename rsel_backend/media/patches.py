@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image
 
 from rsel_backend.device import device, or_cpu
-from rsel_backend.media.download import model_folder
-from rsel_backend.media.encoder import identity
+from rsel_backend.media.download import Pretrained, model_folder
 from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 
 TILE = 16  # patches along a side. Neighbouring tiles share at least one.
@@ -51,20 +50,21 @@ class PatchMap(NamedTuple):
         return self.codes.shape[0] * self.codes.shape[1]
 
 
-class PatchEncoder:
+class PatchEncoder(Pretrained):
     """A `portable` one stays on the CPU, as a cluster needs."""
 
     def __init__(self, name: str, *, portable: bool = False) -> None:
-        self.name, self._portable = name, portable
+        super().__init__(name)
+        self._portable = portable
 
     @property
     def key(self) -> str:
         """A GPU's features differ from the CPU's by rounding alone, so they share it."""
-        return f"{identity(self.name)} patches {TILE} {DEPTHS} {MOST_ENLARGED}"
+        return f"{self.version} patches {TILE} {DEPTHS} {MOST_ENLARGED}"
 
     @cached_property
     def folder(self) -> Path:
-        return model_folder(self.name)
+        return model_folder(self.pinned)
 
     def load(self) -> object:
         """Now, so that threads do not each do it."""

@@ -24,10 +24,10 @@ _POOLED = ("beit", "data2vec-vision")
 
 
 class PublishedModel:
-    def __init__(self, name: str, device: str, number_format: str, *, download: bool) -> None:
+    def __init__(self, name: str, revision: str | None, device: str, number_format: str, *, download: bool) -> None:
         logging.set_verbosity_error()
         logging.enable_progress_bar() if download else logging.disable_progress_bar()
-        source = {"trust_remote_code": False, "local_files_only": not download}
+        source = {"revision": revision, "trust_remote_code": False, "local_files_only": not download}
         config = AutoConfig.from_pretrained(name, **source)
         if getattr(config, "is_encoder_decoder", False):
             raise InputError(

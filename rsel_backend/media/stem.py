@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rsel_backend.media.download import model_folder
-from rsel_backend.media.encoder import identity
+from rsel_backend.media.download import Pretrained, model_folder
 from rsel_backend.media.presets import PRESETS
 
 SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
@@ -18,19 +17,20 @@ SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
 N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
 
 
-class Stem:
+class Stem(Pretrained):
     """It runs on the CPU in 8 bits, so a tuned encoder learns on the very tokens that it will be given."""
 
     def __init__(self, name: str, *, portable: bool = True) -> None:
-        self.name, self.side = name, SIDE
+        super().__init__(name)
+        self.side = SIDE
 
     @property
     def key(self) -> str:
-        return f"{identity(self.name)} {self.side}px int8 stem"
+        return f"{self.version} {self.side}px int8 stem"
 
     @cached_property
     def folder(self) -> Path:
-        return model_folder(self.name)
+        return model_folder(self.pinned)
 
     @cached_property
     def shape(self) -> tuple[int, int]:

@@ -47,10 +47,11 @@ class Encoders:
         self, encoder: ImageTextEncoder | Stem, files: Mapping[bytes, Fetch], report: Callable[[int, int], None]
     ) -> set[bytes]:
         """Encode the files that the cache lacks. Returns the contents that it then has: a file may be gone."""
-        with self.cache(encoder.key) as cache, ThreadPoolExecutor(N_FETCHERS, "rsel-fetch") as pool:
+        with self.cache(encoder.key) as cache:
             have = cache.contents()
-            if missing := [content for content in files if content not in have]:
-                fetch_model(encoder)
+        if missing := [content for content in files if content not in have]:
+            fetch_model(encoder)  # A first download settles the revision, and so the key.
+        with self.cache(encoder.key) as cache, ThreadPoolExecutor(N_FETCHERS, "rsel-fetch") as pool:
             size = self.cluster.width if self.cluster and missing else FILES_PER_CALL
             parts = [missing[start : start + size] for start in range(0, len(missing), size)]
             fetches = (pool.map(partial(fetched, files), part) for part in parts)
@@ -74,7 +75,7 @@ class Encoders:
             for start in range(0, len(missing), TUNED_PER_CALL):
                 part = missing[start : start + TUNED_PER_CALL]
                 vectors = self.workshop.run(
-                    jobs.encode_tuned, school, self.stem.name, self.settings.data_dir, file, part
+                    jobs.encode_tuned, school, self.stem.pinned, self.settings.data_dir, file, part
                 )
                 cache.put(dict(zip(part, vectors, strict=True)), [])
                 report(start + len(part), len(missing))
@@ -86,18 +87,20 @@ class Encoders:
         texts = [template.format(phrase) for phrase in phrases for template in TEMPLATES]
         keys = {text: digest(text.encode(errors="replace")) for text in texts}
         with self.cache(self.image_text.text_key) as cache:
-            if missing := [text for text, key in keys.items() if cache.by_content(key) is None]:
-                fetch_model(self.image_text)
+            missing = [text for text, key in keys.items() if cache.by_content(key) is None]
+        if missing:
+            fetch_model(self.image_text)
+        with self.cache(self.image_text.text_key) as cache:
             for start in range(0, len(missing), TEXTS_PER_CALL):
                 part = missing[start : start + TEXTS_PER_CALL]
-                vectors = self.workshop.run(jobs.encode_texts, self.image_text.name, part)
+                vectors = self.workshop.run(jobs.encode_texts, self.image_text.pinned, part)
                 cache.put({keys[text]: vector for text, vector in zip(part, vectors, strict=True)}, [])
                 report(start + len(part), len(missing))
             vectors = normalise(np.stack(cache.all_of([keys[text] for text in texts])))
         return normalise(vectors.reshape(len(phrases), len(TEMPLATES), -1).sum(axis=1))
 
     def _encode(self, encoder: ImageTextEncoder | Stem, files: list[bytes]) -> list[np.ndarray | None]:
-        work = partial(jobs.encode_files, type(encoder), encoder.name, bool(self.cluster))
+        work = partial(jobs.encode_files, type(encoder), encoder.pinned, bool(self.cluster))
         if self.cluster and not self.cluster.lost:
             return [each for part in self.cluster.map(work, [[data] for data in files]) for each in part]
         return self.workshop.run(work, files)

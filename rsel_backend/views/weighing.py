@@ -60,7 +60,8 @@ class Weighing:
         self._contents, self._table, self._meaning = contents, table, meaning
         self._labels = {content: subject.labels[content] for content in contents if content in subject.labels}
         self._now, self._tune = grouping(self._labels), encoders.settings.tune
-        self._teaching, models = subject.teaching, [subject.first_key, encoders.stem.key, encoders.settings.text_model]
+        self._teaching = subject.teaching
+        models = [subject.first_key, encoders.stem.key, encoders.image_text and encoders.image_text.version]
         self._setting = ascii([*models, self._tune, self._teaching.school.__name__])
         # --no-tune leaves the record of another run alone.
         self._record = Record() if self._tune is False else shelf.read()
@@ -138,7 +139,9 @@ class Weighing:
         if not (file := self._shelf.weights(key)).exists():
             with _one_at_a_time:
                 self._report("Tuning the encoder", done := 0, total := 1)
-                workshop.run(jobs.start_tuning, self._teaching.school, stem.name, settings.data_dir, contents, targets)
+                workshop.run(
+                    jobs.start_tuning, self._teaching.school, stem.pinned, settings.data_dir, contents, targets
+                )
                 while done < total:
                     done, total = workshop.run(jobs.tune_some, file)
                     self._report("Tuning the encoder", done, total)

@@ -34,7 +34,7 @@ def test_a_folder_runs_at_its_own_size_and_is_keyed_by_its_files(tmp_path):
     (tmp_path / "model" / "preprocessor_config.json").write_text('{"size": {"height": 48, "width": 48}}')
     encoder = Encoder(str(tmp_path / "model"))
     assert (encoder.encode(pixels(encoder, 2)).shape, key := encoder.key) == ((2, 8), key)
-    (tmp_path / "model" / "retrained").write_text("yes")
+    ViTModel(ViTConfig(image_size=48, **sizes)).save_pretrained(tmp_path / "model")
     assert Encoder(str(tmp_path / "model")).key != key
 
 

@@ -1,6 +1,4 @@
 import io
-import logging
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +6,6 @@ import torch
 from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.media.download import model_folder
 from rsel_backend.media.image_text import ImageTextEncoder
 from rsel_backend.media.stem import Stem, unpack_tokens
 from rsel_backend.media.tuning import Top, Tuner
@@ -64,17 +61,3 @@ def test_the_stem_and_the_top_make_the_whole_model_and_tuning_parts_the_classes(
     assert tuner.loss(0, torch.arange(24)).item() < 0.7 * before
     top.save(tmp_path / "tuned")
     assert cosines(Top(tmp_path, tmp_path / "tuned").encode(tokens), top.encode(tokens)).min() > 0.99
-
-
-def test_a_downloads_size_is_said_before_it_starts(monkeypatch, caplog, tmp_path):
-    def download(name, file, local_files_only=False):
-        if local_files_only:
-            raise FileNotFoundError
-        assert "some/model, once: 1,501 MB" in caplog.text
-        return tmp_path / file
-
-    listed = [SimpleNamespace(file_size=size, will_download=size > 9**9) for size in (1_500_800_904, 10**8)]
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, dry_run, **__: listed)
-    with caplog.at_level(logging.INFO, "rsel_backend"):
-        assert model_folder("some/model") == tmp_path

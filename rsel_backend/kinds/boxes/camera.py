@@ -19,9 +19,9 @@ PATCHES_PER_CORE = 6_000  # in one call, which should take a few seconds
 class Camera:
     def __init__(self, encoders: Encoders, subject: Subject, n_patches: int) -> None:
         settings, self._encoders, self._files = encoders.settings, encoders, subject.files
-        fetch_model(encoder := PatchEncoder(settings.tuned_model))
+        fetch_model(encoder := PatchEncoder(encoders.stem.pinned))
         self._store = PatchStore(settings.data_dir, settings.patch_megabytes * 10**6)
-        self.lens = Lens(encoder.name, encoder.key, n_patches, self._store)
+        self.lens = Lens(encoder.pinned, encoder.key, n_patches, self._store)
         self._per_call = cpu_count() * max(1, min(4, PATCHES_PER_CORE // n_patches))
         # A scan that kept every image would push out of the store just what the next one needs first.
         self._room = 0.9 * self._store.most_bytes

@@ -33,7 +33,8 @@ class BoxTrainer:
         kept, n_patches = Survey(course.encoders, subject, course.report).detector()
         judge = kept.judge
         codes = [course.classes.index(each) for each in judge.classes if each in course.classes]
-        graph = detector_graph(PatchEncoder(name), n_patches, kept.weights, judge.calibration, codes)
+        encoder = PatchEncoder(course.encoders.stem.pinned)
+        graph = detector_graph(encoder, n_patches, kept.weights, judge.calibration, codes)
         thresholds = judge.calibration.thresholds[list(map(judge.classes.index, course.classes))]
         return Made(graph, list(map(bytes.fromhex, kept.held_out)), [name], thresholds.round(4).tolist())
 
