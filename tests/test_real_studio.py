@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from rsel_backend.kinds.registry import read_kind
+from rsel_backend.service.settings import load_settings
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.predictions import HELD_VERSION, Prediction, Predictions
 from tests.support.data import COLOURS, photo_crops
@@ -74,11 +75,8 @@ def test_the_whole_loop(studio, served, monkeypatch):
     open_task = studio.next_task(project)
     with backend(*arguments):
         wait_for(lambda: arguments[0].read_text().count("connected") == 2)
-        answer = wait_for(
-            lambda: httpx.post(f"{url}/predict", json={"project": f"{project}.1", "tasks": unlabelled}).json()[
-                "results"
-            ][0]
-        )
+        asked, login = {"project": f"{project}.1", "tasks": unlabelled}, ("rsel", load_settings().read_secret())
+        answer = wait_for(lambda: httpx.post(f"{url}/predict", json=asked, auth=login).json()["results"][0])
         assert answer["result"] == rows[unlabelled[0]["id"]]["result"]
         assert wait_for_round(project, 3)["batch"] == before["batch"]
         assert studio.current_rows(project) == rows

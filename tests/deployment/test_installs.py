@@ -50,10 +50,12 @@ def test_outside_the_checkout_and_with_no_hub(source, studio, tmp_path, monkeypa
         "--backend-port",
         free_port(),
     ):
-        page = wait_for(lambda: re.search(r"dashboard is at (\S+)", log.read_text()))[1]
-        assert httpx.get(f"{page}/summary").json()["round"] == 1
-        for file in re.findall(r'"\.\./(static/\S+?)"', httpx.get(page).text):
-            assert httpx.get(httpx.URL(page).join(f"/{file}")).is_success
+        page, token = wait_for(lambda: re.search(r"dashboard is at (\S+)#token=(\S+)", log.read_text())).groups()
+        with httpx.Client(base_url=httpx.URL(page).join("/")) as http:
+            http.post("/login", json={"token": token})
+            assert http.get(f"{page}/summary").json()["round"] == 1
+            for file in re.findall(r'"\.\./(static/\S+?)"', http.get(page).text):
+                assert http.get(f"/{file}").is_success
 
 
 def test_the_sdks_server_runs_a_batch_and_a_retraining(studio, served, tmp_path, monkeypatch):
