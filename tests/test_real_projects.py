@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from rsel_backend.errors import UnreadableImage
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.studio import tabs
 from rsel_backend.studio.backend import BackendRecord
 from rsel_backend.studio.client import StudioClient, StudioError
+from rsel_backend.studio.hosts import HostPolicy
 from rsel_backend.studio.images import ImageFetcher
 from rsel_backend.studio.tasks import TaskMirror, task_filter
 from tests.support.data import photo_crops
@@ -196,7 +198,7 @@ def test_uploads_and_local_files_load_under_a_prefix_with_either_token_and_after
     with proxy(studio.url, "/tools/studio") as prefixed, echo_server() as other:
         for url, token in ((studio.url, studio.legacy_token), (prefixed.url, studio.token)):
             client = StudioClient(url, token)
-            fetcher = ImageFetcher(client)
+            fetcher = ImageFetcher(client, hosts=HostPolicy(other.url.removeprefix("http://")))
             assert fetcher.fetch(task, found["data"]["photo"]) == photo
             client._access = "no.longer.valid"
             assert fetcher.fetch(task, "/data/local-files/?d=own/b%20c.jpg") == photo
@@ -229,6 +231,10 @@ def test_s3_addresses_load_through_label_studio(studio, photo, presign):
         )
         studio.client.post(f"api/storages/s3/{storage['id']}/sync", {})
         [task] = studio.tasks(project)
-        assert ImageFetcher(studio.client).fetch(task, "s3://photos/día 1/a.jpg") == photo
+        if presign:
+            with pytest.raises(UnreadableImage, match=f"RSEL_IMAGE_HOSTS='public,127.0.0.1:{port}'"):
+                ImageFetcher(studio.client).fetch(task, "s3://photos/día 1/a.jpg")
+        hosts = HostPolicy(f"127.0.0.1:{port}" if presign else None)
+        assert ImageFetcher(studio.client, hosts=hosts).fetch(task, "s3://photos/día 1/a.jpg") == photo
     finally:
         server.stop()

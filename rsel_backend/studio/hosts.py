@@ -1,71 +1,120 @@
 """Which servers an image may be fetched from. Whoever can import tasks chooses their URLs."""
 
+import copy
+import re
 import socket
-from contextlib import suppress
 from fnmatch import fnmatchcase
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import NamedTuple
 
 from rsel_backend.errors import InputError, UnreadableImage
 
-# Where clouds hand out credentials, and addresses that name no one server.
-_NEVER = [
+PUBLIC = "public"
+# Link-local ranges, and the other addresses at which clouds hand out credentials.
+_METADATA = [
     ip_network(each)
-    for each in (
-        "0.0.0.0/8",
-        "169.254.0.0/16",
-        "100.100.100.200/32",
-        "224.0.0.0/3",
-        "::/128",
-        "fe80::/10",
-        "fd00:ec2::/32",
-        "ff00::/8",
-    )
+    for each in ("169.254.0.0/16", "100.100.100.200", "168.63.129.16", "192.0.0.0/24", "fe80::/10", "fd00:ec2::/32")
 ]
+_NAT64, _GLOBAL_UNICAST = ip_network("64:ff9b::/96"), ip_network("2000::/3")
+_WITH_PORT = re.compile(r"(?:\[(?P<bracketed>.+)\]|(?P<plain>[^:]+))(?::(?P<port>[0-9]{1,5}))?")
+
+
+class _Rule(NamedTuple):
+    name: str
+    network: IPv4Network | IPv6Network | None
+    port: int | None
 
 
 class HostPolicy:
-    """`rules` lists names (with * for any part), networks, and the word `public`. With none, any server will do."""
+    """`rules` lists names (with * for any part), addresses, networks, and the word `public`, which is the default."""
 
     def __init__(self, rules: str | None = None) -> None:
-        self._any, self._public = rules is None, False
-        self._names: list[str] = []
-        self._networks: list[IPv4Network | IPv6Network] = []
-        for rule in (rules or "").lower().replace(",", " ").split():
-            try:
-                self._networks.append(ip_network(rule, strict=False))
-            except ValueError:
-                if any(character in rule for character in ":/"):
-                    raise InputError(
-                        f"RSEL_IMAGE_HOSTS holds {rule!r}: give a name with no scheme or port, a network, or public"
-                    ) from None
-                self._public |= rule == "public"
-                self._names.append(rule)
+        self._listed = (rules or "").lower().replace(",", " ").split() or [PUBLIC]
+        self._rules = [_parse(rule) for rule in self._listed if rule != PUBLIC]
 
-    def check_name(self, host: str) -> None:
-        """Before connecting. A name that does not resolve here may do so at a proxy."""
-        if not (self._any or self._public or self._networks or self._is_named(host)):
-            raise _refusal(host)
-        found = []
-        with suppress(OSError):
-            found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-        if not (found or self._any or self._is_named(host)):
+    def also_allowing(self, host: str, port: int) -> "HostPolicy":
+        """For Label Studio itself. The other ports of its machine stay as they were."""
+        wider = copy.copy(self)
+        wider._rules = [*self._rules, _parse(f"[{host}]:{port}")]
+        return wider
+
+    def addresses(self, host: str, port: int) -> list[str]:
+        """The allowed addresses of `host`. Connect to these, because a second look-up of the name may give others."""
+        # Even the look-up of a name tells its owner something, so none is made that cannot succeed.
+        if not (PUBLIC in self._listed or self._is_named(host, port) or any(rule.network for rule in self._rules)):
+            raise self._refusal(host, port, "is not listed")
+        if not (found := _resolve(host)):
             raise UnreadableImage(f"the name {host} cannot be resolved")
-        for *_, (address, *_) in found:
-            self.check_address(host, str(address))
+        if not (allowed := [address for address in found if self.allows(host, port, address)]):
+            raise self._address_refusal(host, port, found[0])
+        return allowed
 
-    def check_address(self, host: str, address: str) -> None:
-        """Also once connected, since a name can give another address the second time that it is asked."""
-        found = ip_address(address)
-        found = (found.ipv4_mapped if isinstance(found, IPv6Address) else None) or found
-        if any(found in network for network in _NEVER):
-            raise UnreadableImage(f"{host} is a link-local or reserved address, which is never fetched from")
-        listed = any(found in network for network in self._networks) or (self._public and found.is_global)
-        if not (self._any or listed or self._is_named(host)):
-            raise _refusal(host)
+    def check_proxied(self, host: str, port: int, *, tls: bool) -> None:
+        """A proxy resolves the name itself. Only a certificate then shows that it reached the right server."""
+        found = _resolve(host)
+        for address in found:
+            if not self.allows(host, port, address):
+                raise self._address_refusal(host, port, address)
+        if not (self._is_named(host, port) or found == [host] or (found and tls)):
+            raise self._refusal(host, port, "is reached through a proxy, which may resolve it to a private address")
 
-    def _is_named(self, host: str) -> bool:
-        return any(fnmatchcase(host.lower().rstrip("."), name) for name in self._names if name != "public")
+    def allows(self, host: str, port: int, address: str) -> bool:
+        found = _unwrapped(address)
+        networks = [rule.network for rule in self._rules if rule.network and rule.port in (None, port)]
+        networks = [network for network in networks if found in network]
+        for metadata in _METADATA:
+            if found in metadata:  # which no name, and no wide network, should allow by accident
+                return any(network.prefixlen >= metadata.prefixlen for network in networks)
+        return bool(networks) or self._is_named(host, port) or (PUBLIC in self._listed and _is_public(found))
+
+    def _is_named(self, host: str, port: int) -> bool:
+        name = host.lower().rstrip(".")
+        return any(fnmatchcase(name, rule.name) and rule.port in (None, port) for rule in self._rules)
+
+    def _address_refusal(self, host: str, port: int, address: str) -> UnreadableImage:
+        found = _unwrapped(address)
+        if any(found in network for network in _METADATA):
+            return self._refusal(str(found), port, f"is a link-local or cloud metadata address, given for {host}")
+        return self._refusal(host, port, "is not listed" if _is_public(found) else f"has the private address {found}")
+
+    def _refusal(self, host: str, port: int, reason: str) -> UnreadableImage:
+        server = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        # The name comes from a task, and the setting is pasted into a shell.
+        if not re.fullmatch(r"[\w.:-]+", host):
+            return UnreadableImage(f"{host!r} is not a valid host name")
+        wanted = ",".join([*self._listed, server])
+        return UnreadableImage(f"{server} {reason}. If you trust it, restart with RSEL_IMAGE_HOSTS='{wanted}'")
 
 
-def _refusal(host: str) -> UnreadableImage:
-    return UnreadableImage(f"{host} is not allowed by RSEL_IMAGE_HOSTS")
+def _parse(rule: str) -> _Rule:
+    parts = _WITH_PORT.fullmatch(rule)
+    name, port = (parts["bracketed"] or parts["plain"], parts["port"]) if parts else (rule, None)
+    try:
+        network = ip_network(name, strict=False)
+    except ValueError:
+        if any(character in name for character in ":/"):
+            raise InputError(
+                f"RSEL_IMAGE_HOSTS holds {rule!r}: give a name with no scheme or path, an address, a network, or public"
+            ) from None
+        network = None
+    return _Rule(name.rstrip("."), network, int(port) if port else None)
+
+
+def _resolve(host: str) -> list[str]:
+    try:
+        return [str(address[0]) for *_, address in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+    except OSError:
+        return []
+
+
+def _unwrapped(address: str) -> IPv4Address | IPv6Address:
+    """An IPv6 address that leads to an IPv4 one is judged as that."""
+    found = ip_address(address)
+    if isinstance(found, IPv4Address):
+        return found
+    return IPv4Address(found.packed[-4:]) if found in _NAT64 else found.ipv4_mapped or found.sixtofour or found
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    # `is_global` also holds for multicast, and for IPv6's site-local and IPv4-compatible ranges.
+    return address.is_global and not address.is_multicast and (address.version == 4 or address in _GLOBAL_UNICAST)

@@ -5,13 +5,13 @@ import re
 import time
 from contextlib import closing
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
 from urllib.request import urlopen
 
 import httpx
 
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.studio.client import StudioClient, StudioError
+from rsel_backend.studio.guarded_transport import GuardedTransport, server_of
 from rsel_backend.studio.hosts import HostPolicy
 from rsel_backend.studio.manners import USER_AGENT, patiently
 
@@ -30,11 +30,15 @@ class ImageFetcher:
     """`public_url` is Label Studio's address in a browser, where that differs from the one that we use."""
 
     def __init__(self, client: StudioClient, public_url: str | None = None, hosts: HostPolicy | None = None) -> None:
-        self._client, self._hosts = client, hosts or HostPolicy()
+        self._client = client
         self._public_url = public_url.rstrip("/") + "/" if public_url else None
-        # Cookies ignore ports, so other servers get a client of their own, which keeps none.
-        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-        self._others = httpx.Client(headers=USER_AGENT, timeout=httpx.Timeout(30, connect=10), cookies=no_cookies)
+        # Cookies ignore ports, so requests without the token get a client of their own, which keeps none.
+        self._others = httpx.Client(
+            headers=USER_AGENT,
+            timeout=httpx.Timeout(30, connect=10),
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            transport=GuardedTransport((hosts or HostPolicy()).also_allowing(*server_of(client.url))),
+        )
 
     def fetch(self, task_id: int, image: str) -> bytes:
         """Raises `UnreadableImage` for a fault of this image, and `StudioError` when Label Studio is down."""
@@ -99,26 +103,12 @@ class ImageFetcher:
             raise UnreadableImage(f"{url.scheme}: addresses are not supported")
         if self._is_studio_file(url):
             return self._client.send(self._client.http.build_request("GET", url), stream=True)
-        host, direct = url.raw_host.decode(), False
-        self._hosts.check_name(host)
-
-        def check_peer(event: str, details: dict[str, Any]) -> None:
-            nonlocal direct
-            if event == "connection.connect_tcp.started":
-                direct = details["host"] == host  # or else it is a proxy
-            elif event == "connection.connect_tcp.complete" and direct:
-                stream = details["return_value"]
-                try:
-                    self._hosts.check_address(host, stream.get_extra_info("server_addr")[0])
-                except UnreadableImage:
-                    stream.close()
-                    raise
-
         # A compressed answer could grow a thousandfold before we had counted it.
-        request = self._others.build_request(
-            "GET", url, headers={"Accept-Encoding": "identity"}, extensions={"trace": check_peer}
-        )
-        return patiently(lambda: self._others.send(request, stream=True))
+        request = self._others.build_request("GET", url, headers={"Accept-Encoding": "identity"})
+        try:
+            return patiently(lambda: self._others.send(request, stream=True))
+        except UnreadableImage as refused:
+            raise UnreadableImage(f"{refused}{self._cause(url)}") from None
 
     def _is_studio_file(self, url: httpx.URL) -> bool:
         studio = self._client.url

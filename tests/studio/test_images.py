@@ -7,6 +7,7 @@ import pytest
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.studio import images
 from rsel_backend.studio.client import StudioClient, StudioError
+from rsel_backend.studio.hosts import HostPolicy
 from tests.support.processes import free_port
 from tests.support.servers import echo_server
 
@@ -43,7 +44,7 @@ def test_label_studios_files_are_fetched_with_the_token(image, path):
 
 def test_no_other_server_or_route_sees_the_token():
     with server() as (studio, at_studio), server() as (other, at_other):
-        fetcher = images.ImageFetcher(StudioClient(studio, "secret"))
+        fetcher = images.ImageFetcher(StudioClient(studio, "secret"), hosts=HostPolicy("127.0.0.1"))
         for image in ("/api/projects/1/next", "/data/../api/x", "/data/%2e%2e/api/x"):
             fetcher.fetch(1, image)
         assert at_studio == []
