@@ -1,36 +1,28 @@
-"""Turn an image file's bytes into the pixels that a person would see."""
+"""Decode image files, with a reason for each that cannot be read. `pixels.py` has the rules."""
 
-import io
-
-import numpy as np
-import pi_heif
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.media.deep import TIFF_STARTS, eight_bits, read_deep
+from rsel_backend.media.pixels import TIFF_STARTS, UnsupportedImage, open_image, orientation, read_oriented
 
 # Raise this whenever some file comes to be decoded to other pixels, so that all that was cached of it is made again.
 DECODER_VERSION = 2
 MAX_BYTES = 256 * 2**20
-# Naming the formats keeps Pillow from those that run other programs, such as EPS.
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO", "TGA")
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2", "HEIF": ".heic"}
-
-pi_heif.register_heif_opener()
 
 
 def decode_image(data: bytes, least_side: int) -> Image.Image:
     """Return the first frame, upright, as RGB on white. A large JPEG may shrink towards `least_side`."""
+    return _decode(data, least_side)[0]
+
+
+def _decode(data: bytes, least_side: int | None) -> tuple[Image.Image, int]:
     if not data:
         raise UnreadableImage("the file is empty")
     try:
-        image = read_deep(data) or _open(data)
-        image.draft(None, (least_side, least_side))
-        if image.format != "WEBP":  # whose turn Chromium ignores, so that annotators see it as it is stored
-            ImageOps.exif_transpose(image, in_place=True)
-        return _to_rgb(image)
-    except UnreadableImage:
-        raise
+        return read_oriented(data, least_side)
+    except UnsupportedImage as error:
+        raise UnreadableImage(str(error)) from error
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"not an image in a known format (it starts with {data[:16]!r})") from error
     except Image.DecompressionBombError as error:
@@ -47,15 +39,17 @@ def decode_with_size(data: bytes, least_side: int) -> tuple[Image.Image, tuple[i
 
 
 def upright_size(data: bytes) -> tuple[int, int, int]:
-    """The width and height as annotators see them, and the EXIF orientation that a JPEG was turned by."""
-    return _jpeg_size(data) if suffix_of(data) == ".jpg" else (*decode_image(data, 2**15).size, 1)
+    """The width and height as annotators see them, and the EXIF orientation that their browser turns it by."""
+    if suffix_of(data) == ".jpg":
+        return _jpeg_size(data)
+    image, turn = _decode(data, None)
+    return *image.size, turn
 
 
 def _jpeg_size(data: bytes) -> tuple[int, int, int]:
-    image = _open(data)
-    turn = image.getexif().get(ExifTags.Base.Orientation)
-    width, height = image.size[::-1] if turn in (5, 6, 7, 8) else image.size
-    return width, height, int(turn) if turn and turn in range(1, 9) else 1
+    turn = orientation(data, image := open_image(data))
+    width, height = image.size[::-1] if turn >= 5 else image.size
+    return width, height, turn
 
 
 def suffix_of(data: bytes) -> str | None:
@@ -63,21 +57,7 @@ def suffix_of(data: bytes) -> str | None:
     if data.startswith(TIFF_STARTS):
         return ".tiff"
     try:
-        kind = _open(data).format or ""
+        kind = open_image(data).format or ""
     except Exception:  # as above
         return None
     return _SUFFIXES.get(kind, f".{kind.lower()}")
-
-
-def _open(data: bytes) -> Image.Image:
-    Image.init()
-    return Image.open(io.BytesIO(data), formats=[name for name in FORMATS if name in Image.OPEN])
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        image = Image.fromarray(eight_bits(np.asarray(image)))
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    return image.convert("RGB")

@@ -1,5 +1,6 @@
-import base64
 import io
+import tracemalloc
+import zlib
 from pathlib import Path
 
 import imagecodecs
@@ -10,9 +11,9 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.media.decoding import decode_image
-from tests.support.browser import needs_chromium
+from rsel_backend.media.decoding import decode_image, suffix_of
 from tests.support.data import encoded
+from tests.support.oriented import PICTURE, chunk, deep_png, png
 
 GREY = Image.fromarray(load_sample_image("flower.jpg")).convert("L").resize((96, 64))
 LEVELS = np.asarray(GREY) / np.asarray(GREY).max()
@@ -88,6 +89,7 @@ def test_a_large_jpeg_is_decoded_small():
         (lambda: b"<html>Sign in</html>", "not an image.*<html>"),
         (lambda: encoded(GREY, "JPEG")[:600], "damaged"),
         (lambda: tiff(np.zeros((9, 9, 8), np.uint8), photometric="minisblack", planarconfig="contig"), "has 8 bands"),
+        (lambda: encoded(GREY, "PNG")[:600], "damaged"),
         (lambda: tiff(LEVELS)[:900], "damaged"),
         (lambda: b"P4 30000 30000 ", "too large"),
     ],
@@ -97,10 +99,15 @@ def test_a_broken_file_has_a_reason(data, reason):
         decode_image(data(), 64)
 
 
-@needs_chromium
-@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "WEBP", "AVIF"])
-def test_we_turn_an_image_as_the_annotators_browser_does(page, image_format):
-    data = turned(6, None, image_format)
-    page.set_content(f'<img src="data:image/{image_format.lower()};base64,{base64.b64encode(data).decode()}">')
-    shown = page.locator("img").evaluate("(image) => [image.naturalWidth, image.naturalHeight]")
-    assert list(decode_image(data, 64).size) == shown
+@pytest.mark.parametrize("where", ["before", "after"])
+@pytest.mark.parametrize(
+    ("kind", "head"), [(b"zTXt", b"Notes\0\0"), (b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0"), (b"iCCP", b"Profile\0\0")]
+)
+def test_a_pngs_large_metadata_is_neither_refused_nor_unpacked(kind, head, where):
+    large = chunk(kind, head + zlib.compress(bytes(20 * 2**20), 1))
+    for plain in (png(), deep_png()):
+        wanted, data = decode_image(plain, 64), png(data=plain, **{where: 4 * large})
+        tracemalloc.start()
+        found, suffix, (_, peak) = decode_image(data, 64), suffix_of(data), tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert found.tobytes() == wanted.tobytes() == PICTURE.tobytes() and suffix == ".png" and peak < 2**20
