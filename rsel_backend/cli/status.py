@@ -41,17 +41,11 @@ def status(
         say("\n" + "\n".join(printable(line) for line in _describe(each, links.get(each.id))))
 
 
-def _proof(status: "Status") -> str:
-    if not status.proven:
-        return ""
-    later = f", but not of the {count(status.n_unproven, 'task')} with no label yet" * (status.n_unproven > 0)
-    return f"at least {percent(status.proven)} right{later}; `rsel export` writes the set"
-
-
 def _describe(status: "Status", link: str | None) -> list[str]:
     """`link` is the dashboard's, while the backend runs."""
     from rsel_backend.service.actions.served_files import shown_address
 
+    proof, shortfalls = status.coverage.proof, status.coverage.shortfalls
     facts = [
         ("Now", status.activity if link and not status.error else ""),
         ("Error", status.error or ""),
@@ -69,7 +63,8 @@ def _describe(status: "Status", link: str | None) -> list[str]:
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
-        ("Proven", _proof(status)),
+        ("Proven" if proof and proof.is_whole else "Proof", str(proof or "")),
+        *(("No label" if each in status.coverage.missing else "Incomplete", str(each)) for each in shortfalls),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to label" if status.audit else ""),
         ("Round", f"{status.round}, with {count(len(status.batch), 'pick')} to label" if status.round else "none yet"),
@@ -85,7 +80,8 @@ def _describe(status: "Status", link: str | None) -> list[str]:
     for task in status.batch:
         starts = sorted(each.start for each in status.segments if each.task == task)
         facts += [("Look at", f"task {task}, at {', '.join(f'{start:g}' for start in starts)} s")] * bool(starts)
-    facts += [("Not used", f"{count(n_tasks, 'task')} {reason}") for reason, n_tasks in status.left_out.items()]
+    told = {each.reason for each in shortfalls}
+    facts += [("Not used", f"{count(n, 'task')} {why}") for why, n in status.left_out.items() if why not in told]
     facts += [
         ("Unreadable", f"task {each.task}, {shown_address(each.image)}: {each.reason}")
         for each in status.failures[:FAILURES_SHOWN]

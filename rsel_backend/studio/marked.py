@@ -14,9 +14,10 @@ from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Answer, Form
 from rsel_backend.studio.predictions import import_predictions, list_predictions
-from rsel_backend.studio.tasks import FIELDS, list_tasks, unchanged_tasks
+from rsel_backend.studio.tasks import FIELDS, drafted_tasks, list_tasks, unchanged_tasks
 
 MOST_TRIES = 4
+SUPERSEDED_AT_ONCE = 20
 
 
 class Removal(NamedTuple):
@@ -78,6 +79,12 @@ class MarkedLabels:
         self._delete_singly(undrafted)
         return Removal(n_removed + len(undrafted), sum(len(ours) for _, ours in left) - len(undrafted))
 
+    def remove_superseded(self, annotations: Mapping[int, list[int]]) -> bool:
+        """Delete a few of these, given by task. Returns whether it tried any. A draft would go with its annotation."""
+        free = sorted(annotations.keys() - drafted_tasks(self._client, self._project_id))
+        self._delete_singly([each for task in free[:SUPERSEDED_AT_ONCE] for each in annotations[task]])
+        return bool(free)
+
     def _copy(self, tasks: list[int], version: str) -> int:
         """Returns how many annotations Label Studio says that it made."""
         fields = {"filters": unchanged_tasks(0), "model_version": version}
@@ -113,5 +120,9 @@ class MarkedLabels:
     def _delete_singly(self, annotations: list[int]) -> None:
         for annotation in tracked(f"Removing {self._mark.noun} one by one", annotations, shown=len(annotations) > 20):
             path = f"api/annotations/{annotation}/"
-            if marked_label(self._client.get(path), self._form, self._mark):
-                self._client.delete(path)
+            try:
+                if marked_label(self._client.get(path), self._form, self._mark):
+                    self._client.delete(path)
+            except StudioError as error:
+                if error.status != 404:  # someone else has just deleted it
+                    raise

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from rsel_backend.studio.annotations import Vote, is_copied, read_annotations
+from rsel_backend.studio.annotations import Vote, is_copied, marked_label, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Answer, Form, NoLabel
 from rsel_backend.studio.label_config import Control
@@ -68,6 +68,8 @@ class TaskMirror:
         self._client, self._project_id, self.form, self._added = client, project_id, form, added
         self.crowded: set[int] = set()
         """Tasks that give no answer, since someone has ticked several choices."""
+        self.superseded: dict[int, list[int]] = {}
+        """By task, the accepted annotations that stand beside a person's answer."""
         self.tasks: dict[int, Task] = {}
         self.copied = copied
         """Annotations seen to be copies of predictions. Once those are deleted, nothing else marks them."""
@@ -112,6 +114,9 @@ class TaskMirror:
             len(self.form.control.ticks_in(each.get("result"))) > 1 for each in annotations
         ):
             self.crowded.add(task["id"])
+        self.superseded.pop(task["id"], None)
+        if said.votes and (ours := [each["id"] for each in annotations if marked_label(each, self.form)]):
+            self.superseded[task["id"]] = ours
         found = Task(image_of(task["data"], self.form.control), bool(task["is_labeled"]), *said)
         return task["id"], self._placed(task["id"], found)
 

@@ -14,7 +14,6 @@ from rsel_backend.service.actions.standing import Begun, Scene, situation_of
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Attempt, Audit, Frozen, Outcome, State, WholeSet
 from rsel_backend.service.state.ledger import Accepted
-from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.marked import MarkedLabels, Removal
@@ -106,14 +105,7 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
     if audit.is_planned:
         proof, whole_set = _prove_whole(visit, audit, frozen, promise, sample)
     else:
-        proof = prove_on_terms(
-            sample._replace(free=sample.free & ~drafted & ~spared),
-            promise,
-            evidence.to_answer,
-            each_class=audit.terms.each_class,
-            stops=audit.terms.promise is not None,
-            stopped=len(audit.sample) < audit.terms.size,
-        )
+        proof = prove_audit(audit, sample._replace(free=sample.free & ~drafted & ~spared), promise, evidence.to_answer)
         drafted, spared = (each & (sample.verdicts == Verdict.UNSAMPLED) for each in (drafted, spared))
     labels = {
         frozen.tasks[place]: Accepted(
@@ -133,6 +125,18 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
     if not audit.is_planned:  # whose proof holds however often we look
         visit.book.attempt(visit.ledger, audit, attempt)
     return Offer(audit, attempt, proof, evidence, labels, int(drafted.sum()), int(spared.sum()), whole_set)
+
+
+def prove_audit(audit: Audit, sample: Sample, promise: Promise, to_answer: str) -> Proof:
+    """For one that is not a plan's."""
+    return prove_on_terms(
+        sample,
+        promise,
+        to_answer,
+        each_class=audit.terms.each_class,
+        stops=audit.terms.promise is not None,
+        stopped=len(audit.sample) < audit.terms.size,
+    )
 
 
 def best_offer(visit: Visit, audits: list[Audit], promise: Promise) -> tuple[Offer, list[Audit]]:
@@ -180,6 +184,12 @@ def usual_promise(audit: Audit) -> Promise:
     return last or audit.terms.promise or Promise(0.95, 0.95)
 
 
+def page_promise(audit: Audit) -> Promise:
+    """The Accept button asks for no figure, so labels that were taken back return with the promise that they had."""
+    undone = (each.promise for each in reversed(audit.attempts) if each.outcome is Outcome.UNDONE)
+    return next(undone, None) or usual_promise(audit)
+
+
 def accept(visit: Visit, made: Offer, *, to_write: bool = False) -> Audit:
     """Returns the audit as it is now. Nothing is written to Label Studio yet, but `to_write` records that it is due."""
     vouched = set(made.evidence.tasks(Verdict.RIGHT))
@@ -205,16 +215,10 @@ def project_risk(audits: list[Audit]) -> float:
 
 
 def unwritten(visit: Visit, audit: Audit) -> Unwritten:
-    tasks, kind = visit.written_tasks, visit.kind
-    bare = {
-        task: each
-        for task, each in visit.ledger.labels_of(audit).items()
-        if task in tasks and tasks[task].untouched and checksum(tasks[task].image) == each.image
-    }
+    bare = visit.ledger.bare(audit, visit.written_tasks)
     drafted, audited = bare.keys() & visit.drafted, bare.keys() & visit.ledger.audited.keys() - visit.drafted
-    left = [task for task in bare if task not in drafted and task not in audited]
-    listed = [task for task in left if not kind.no_label(kind.from_text(bare[task].label))]
-    return Unwritten(listed, len(drafted), len(left) - len(listed), len(audited))
+    listed = [task for task in visit.ledger.writable(audit, visit.written_tasks, visit.kind) if task not in drafted]
+    return Unwritten(listed, len(drafted), len(bare) - len(drafted) - len(audited) - len(listed), len(audited))
 
 
 def write(visit: Visit, audit: Audit, tasks: list[int]) -> int:
@@ -226,6 +230,12 @@ def write(visit: Visit, audit: Audit, tasks: list[int]) -> int:
         n_written = _annotations(visit).write(labels, version, again=audit.may_have_written)
         visit.book.end_writing(audit)
     return n_written
+
+
+def deleted(visit: Visit) -> list[tuple[Audit, list[int]]]:
+    """Each written audit with its tasks whose annotation is gone, and can be written again."""
+    written = (each for each in visit.ledger.audits if each.state is State.WRITTEN)
+    return [(audit, tasks) for audit in written if (tasks := unwritten(visit, audit).tasks)]
 
 
 def outdated(visit: Visit) -> list[int]:

@@ -9,11 +9,13 @@ from pydantic import BaseModel
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.appraisal import appraise
+from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.glances import Glances, glances
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Attempt, Audit, Outcome, State
+from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import Appraisal, now
 
 PROMISE = (
@@ -80,6 +82,7 @@ class Certificate(Acceptance):
     excluded_classes: list[str]
     n_overturned: int  # wrong pre-labels that corrected answers have shown since, beyond those that were counted
     n_exported: int
+    n_superseded: int  # accepted labels that a person's answer has since taken the place of
     covers: str
     standard: dict[str, float]  # the settings that said what is right, such as the IoU of boxes
     tasks: list[int]
@@ -146,6 +149,7 @@ class Document(BaseModel):
     n_incomplete: int  # labels that say nothing of some class. No promise covers what they leave unknown.
     renamed_classes: dict[str, str]
     unlisted_classes: dict[str, int]  # exported, though the config no longer lists them
+    coverage: Coverage  # of the project as it is now, where a certificate is of the day that it was accepted
     certificates: list[Certificate]
     audits: list[AuditEntry]
     sheets: Glances
@@ -171,6 +175,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
                     excluded_classes=audit.excluded,
                     n_overturned=max(0, len(wrong) - acceptance.n_wrong - acceptance.n_unanswered),
                     n_exported=len(own),
+                    n_superseded=sum(bool(visit.tasks[task].votes) for task in labels if task in visit.tasks),
                     covers=wording.each if audit.terms.each_class else wording.together,
                     standard=dict(visit.kind.standard(pledged)),
                     tasks=own,
@@ -186,6 +191,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
         n_incomplete=exported.n_incomplete,
         renamed_classes=dict(exported.renamed),
         unlisted_classes=exported.unlisted_entries,
+        coverage=coverage_of(visit),
         certificates=certificates,
         audits=list(map(AuditEntry.of, ledger.audits)),
         sheets=glances(visit.store.sheet_book(visit.project).tally(), visit.tasks, ledger.plan, ledger.audits),

@@ -12,23 +12,34 @@ from rsel_backend.text import count
 
 def start_plan(visit: Visit, goal: Goal, *, writes: bool = True) -> None:
     """If one is under way, this changes its goal, and the proof so far stands."""
+    _check_start(visit)
+    if n_accepted := sum(task.accepted is not None for task in visit.tasks.values()):
+        raise InputError(
+            f"the project has {count(n_accepted, 'accepted label')}, and a plan must prove the whole set itself. "
+            f"Take them back first, on the dashboard or with `rsel accept {visit.project.id} --undo`."
+        )
+    if visit.ledger.plan != Plan(goal, writes):
+        visit.book.set_plan(visit.ledger, Plan(goal, writes))
+
+
+def start_again(visit: Visit, goal: Goal) -> None:
+    """Take back the accepted labels, and start a plan for the whole set. If none can start, they stay."""
+    _check_start(visit)
+    acceptance.undo(visit)
+    visit.book.set_plan(visit.book.ledger(), Plan(goal, writes=True))
+
+
+def _check_start(visit: Visit) -> None:
     project, ledger = visit.project.id, visit.ledger
     visit.check_known()
     visit.check_use(Use.AUDIT)
     if visit.store.wiring(visit.project) is None:
         raise InputError(f"project {project} is not connected under {visit.store.folder}: run `rsel connect {project}`")
-    if n_accepted := sum(task.accepted is not None for task in visit.tasks.values()):
-        raise InputError(
-            f"the project has {count(n_accepted, 'accepted label')}, and a plan must prove the whole set itself. "
-            f"Take them back first, on the dashboard or with `rsel accept {project} --undo`."
-        )
     if (queued := ledger.queued(visit.tasks)) and not queued.is_planned and count_untouched(visit.tasks, queued.sample):
         raise InputError(
             f"audit {queued.number} is in the queue. Finish it, or cancel it on the dashboard or with "
             f"`rsel audit {project} --cancel`."
         )
-    if ledger.plan != Plan(goal, writes):
-        visit.book.set_plan(ledger, Plan(goal, writes))
 
 
 def stop_plan(visit: Visit) -> bool:

@@ -65,6 +65,21 @@ def added_classes(client: StudioClient, store: Store, project: Project, kind: Ki
     return {name: added[key] for name, key in keys.items() if key in added}
 
 
+def added_at(store: Store, project: Project, kind: Kind) -> dict[str, datetime]:
+    """By name, when `added_classes` first saw each class that came after the others, for a kind of any sort."""
+    added = served.added if (served := store.served(project)) else {}
+    keys = _keys(kind) or {
+        choice.text or choice.path[-1]: choice_key(kind.control.name, choice.path)
+        for choice in kind.control.offered.values()
+        if not choice.means_none
+    }
+    return {name: added[key].at for name, key in keys.items() if key in added}
+
+
+def added_since(added: Mapping[str, datetime], moment: datetime) -> list[str]:
+    return [name for name, at in added.items() if at > moment]
+
+
 def unasked_until(added: Mapping[str, Added]) -> dict[str, datetime]:
     return {name: each.unasked_until for name, each in added.items() if each.unasked_until}
 

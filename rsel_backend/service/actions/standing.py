@@ -39,6 +39,11 @@ class Scene(NamedTuple):
         return [task for task, found in self.tasks.items() if found.untouched and task not in self.left_out]
 
 
+def reopened(tasks: Mapping[int, Task], accepted: Collection[int]) -> dict[int, Task]:
+    """As they would be if those accepted labels were taken back."""
+    return {task: Task(each.image, finished=False) if task in accepted else each for task, each in tasks.items()}
+
+
 def last_attempt(audits: list[Audit]) -> Audit | None:
     """The plan's latest, unless one has been accepted since or nothing was learnt from it."""
     last = next((each for each in reversed(audits) if each.is_planned and not each.unused), None)

@@ -10,10 +10,11 @@ from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import freeze
 from rsel_backend.service.actions.finishing import conclude
-from rsel_backend.service.actions.standing import Begun, Scene, last_attempt, situation_of
+from rsel_backend.service.actions.serving import added_since
+from rsel_backend.service.actions.standing import Begun, Scene, last_attempt, reopened, situation_of
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.intake import Intake
-from rsel_backend.service.loop.outlook import USUAL_GOAL, outlooks
+from rsel_backend.service.loop.outlook import USUAL_GOAL, counted_down, outlooks, pace
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
@@ -38,6 +39,9 @@ class Finisher:
         self._drafted: set[int] = set()  # as of the last try to conclude
         self._acted_on: tuple[Reading, Planned] | None = None
         self._foreseen: object = None
+        self._forecast: list[Outlook] = []
+        self._n_untouched = 0  # when that was made
+        self._counted: Reading | None = None
 
     def advance(self, reading: Reading) -> bool:
         """Returns whether it changed anything."""
@@ -57,13 +61,20 @@ class Finisher:
         return True
 
     def foresee(self, reading: Reading) -> None:
-        """Once for each round, and each step of a proof."""
+        """A forecast is made for each round and each step of a proof. Between those, each answer takes one off."""
         if (planned := self._current(reading)) is None or Use.AUDIT in reading.kind.refusals:
-            self.outlooks = []
-        elif (key := (planned.checkpoint, reading.ledger.revision)) != self._foreseen:
+            self.outlooks, self._counted = [], None
+            return
+        if (key := (planned.checkpoint, reading.ledger.revision)) != self._foreseen:
             plan = reading.ledger.plan
             situation = self._situation(reading, planned, plan.goal if plan else USUAL_GOAL)[0]
-            self.outlooks, self._foreseen = outlooks(situation, reading.tasks), key
+            is_taught = bool(planned.checkpoint.round.n_labels and planned.lesson.prelabels)
+            self._forecast, self._foreseen, self._counted = outlooks(situation, is_taught=is_taught), key, None
+            self._n_untouched = count_untouched(reading.tasks, reading.tasks)
+        if reading is not self._counted:
+            n_made = max(0, self._n_untouched - count_untouched(reading.tasks, reading.tasks))
+            seconds = pace(reading.tasks)
+            self.outlooks, self._counted = [counted_down(each, n_made, seconds) for each in self._forecast], reading
 
     def _current(self, reading: Reading) -> Planned | None:
         planned = self._planner.planned
@@ -71,7 +82,7 @@ class Finisher:
 
     def _advance(self, reading: Reading, planned: Planned, goal: Goal) -> bool:
         situation, strays, scene, begun = self._situation(reading, planned, goal)
-        if begun and begun.audit.state.is_blind and situation.dropped:  # the goal has changed in kind
+        if begun and begun.audit.state.is_blind and situation.dropped:  # the goal or the classes have changed
             return self._go_back(reading, begun.audit)
         if situation.attempt is None or begun is None:
             self.stage = Stage.TEACHING
@@ -113,14 +124,17 @@ class Finisher:
         self, reading: Reading, planned: Planned, goal: Goal
     ) -> tuple[Situation, list[int], Scene, Begun | None]:
         left_out = self._drafted | {each.task for each in self._intake.failures}
-        lesson = planned.lesson
-        scene = Scene(reading.tasks, reading.kind, lesson.prelabels, left_out, self._sheets.held(), lesson.worst_share)
+        lesson, tasks = planned.lesson, reading.tasks
+        if not reading.ledger.plan:  # one would begin by taking back the accepted labels
+            tasks = reopened(tasks, {task for task, each in tasks.items() if each.accepted})
+        scene = Scene(tasks, reading.kind, lesson.prelabels, left_out, self._sheets.held(), lesson.worst_share)
         if (audit := last_attempt(reading.ledger.audits)) is None:
             return *situation_of(goal, scene, None), scene, None
         if self._frozen is None or self._frozen[0] != audit.number:
             self._frozen = audit.number, self._book.frozen(audit)
         begun = Begun(audit, self._frozen[1], self._book.draws(audit))
         over = not audit.state.is_blind or audit.terms.each_class != goal.each_class
+        over |= bool(added_since(reading.added, audit.at))  # no frozen label can have such a class
         return *situation_of(goal, scene, begun, over=over), scene, begun
 
     def _freeze(self, reading: Reading, planned: Planned, scene: Scene, situation: Situation, goal: Goal) -> bool:

@@ -1,11 +1,12 @@
 """What a finished set would still cost, in decisions and in minutes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
-from rsel_backend.core.certify.plan import Forecast, Goal, Situation
+from rsel_backend.core.certify.plan import Goal, Situation
 from rsel_backend.service.state.records import Outlook
 from rsel_backend.studio.tasks import Task
 
@@ -15,21 +16,26 @@ RECENT_LABELS, LEAST_LABELS = 200, 10
 BREAK_SECONDS = 60
 
 
-def outlooks(situation: Situation, tasks: Mapping[int, Task]) -> list[Outlook]:
-    """None before the first label, since nothing has checked the doubts then."""
-    if not situation.labelled or not len(situation.doubts):
-        return []
-    goal, seconds, found = situation.goal, pace(tasks), []
+def outlooks(situation: Situation, *, is_taught: bool) -> list[Outlook]:
+    """Until the model has been taught, nothing has checked its doubts, so only an upper limit can be given."""
+    goal, found = situation.goal, []
     # A forecast for each class is slow where there are many.
-    for accuracy in sorted({goal.promise.precision, *(() if goal.each_class else ACCURACIES)}):
-        forecast = Forecast(*map(_rounded, situation.forecast(accuracy)))
-        minutes = None if seconds is None else round(forecast.decisions * seconds / 60)
-        found.append(Outlook(accuracy=accuracy, minutes=minutes, **forecast._asdict()))
+    accuracies = sorted({goal.promise.precision, *(() if goal.each_class else ACCURACIES)})
+    for accuracy in accuracies if len(situation.doubts) else ():
+        if is_taught:
+            found.append(Outlook(accuracy=accuracy, **situation.forecast(accuracy)._asdict()))
+        else:
+            most = replace(situation, goal=Goal.of(accuracy, goal.promise.level, goal.each_class)).most_taught
+            found.append(Outlook(accuracy=accuracy, decisions=most, low=0, high=most, is_limit=True))
     return found
 
 
-def _rounded(number: int) -> int:
-    return int(float(f"{number:.2g}"))
+def counted_down(outlook: Outlook, n_made: int, seconds: float | None) -> Outlook:
+    """After that many decisions, each of which takes `seconds`. Only a new forecast can say that none is left."""
+    least = min(outlook.decisions, 1)
+    left = {name: max(getattr(outlook, name) - n_made, least) for name in ("decisions", "low", "high")}
+    minutes = None if seconds is None else round(left["decisions"] * seconds / 60)
+    return outlook.model_copy(update=left | {"minutes": minutes})
 
 
 def pace(tasks: Mapping[int, Task]) -> float | None:

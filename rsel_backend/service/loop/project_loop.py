@@ -16,6 +16,7 @@ from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading, Sync, Wake
 from rsel_backend.service.loop.view import View
 from rsel_backend.service.state.records import Status
+from rsel_backend.studio.marked import MarkedLabels
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ EMBED_SECONDS, MATCH_SECONDS = 3, 2
 
 class ProjectLoop:
     def __init__(self, resources: Resources, project_id: int) -> None:
-        self._locks = resources.store.locks
+        self._locks, self._client = resources.store.locks, resources.client
         self.sync = Sync(resources, project_id)
         project = self.sync.project
         self._intake = Intake(resources, project)
@@ -47,6 +48,7 @@ class ProjectLoop:
             self._finisher,
         )
         self._followed: Reading | None = None
+        self._cleared: Reading | None = None
         self._round_asked = False
         logger.info("Project %d (%s): connected", project_id, project.title)
 
@@ -71,6 +73,7 @@ class ProjectLoop:
             self._reporter.report(reading, "writing verdicts from sheets")
             self.sync.ask(Wake.CHANGES)
             return True
+        self._clear_superseded(reading)
         # Before the round too, since drawing more of a sample is quick, and annotators are about to need it.
         if self._finisher.advance(reading):
             return True
@@ -122,6 +125,13 @@ class ProjectLoop:
             stop_early(self._book, reading)
             self._ordering.keep(self.publisher.version)
         return reading
+
+    def _clear_superseded(self, reading: Reading) -> None:
+        """A task that was open while its label was accepted gets a second annotation on Submit. Ours gives way."""
+        if reading.superseded and reading is not self._cleared:
+            self._cleared = reading
+            if MarkedLabels(self._client, reading.project.id, reading.kind).remove_superseded(reading.superseded):
+                self.sync.ask(Wake.CHANGES)
 
     def _match(self, reading: Reading) -> bool:
         self._reporter.report(reading, "looking for copies")

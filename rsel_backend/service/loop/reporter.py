@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 
 from rsel_backend.service.actions.appraisal import appraise
+from rsel_backend.service.actions.coverage import OUTSIDE, coverage
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.ordering import Ordering
@@ -12,6 +13,7 @@ from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.state.audits import Plan, State
+from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import Appraisal, PlanStatus, Status
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.form import NoLabel
@@ -49,6 +51,7 @@ class Reporter:
                 update={"activity": "starting", "loading": True, "error": None, "background": None}
             )
         self._saved: Status | None = None
+        self._covered: tuple[object, Coverage] | None = None
         self._appraised: tuple[Reading, Planned | None, Appraisal | None] | None = None
 
     def report(self, reading: Reading, activity: str, *, batch_queued: bool = False) -> None:
@@ -58,13 +61,14 @@ class Reporter:
             left_out[reading.kind.wording.blank] = n_blank
         if reading.n_replaced:  # also those that were never written
             left_out[NoLabel.REPLACED.value] = reading.n_replaced
+        if n_outside := len(tasks) - len(reading.served):
+            left_out[OUTSIDE] = n_outside
         batch, checkpoint = self._planner.open_picks(reading), self._planner.checkpoint
         audit, seen = reading.ledger.queued(tasks), self._studier.seen
         loading = (
             self.status.loading and not self._planner.planned and bool(self._intake.images or self._intake.n_waiting)
         )
-        proofs = (each.acceptance for each in reading.ledger.audits if each.whole_set)
-        proven = next((each.promise.precision for each in proofs if each), None)
+        covered = self._coverage(reading)
         status = Status(
             id=self._project.id,
             loading=loading,
@@ -73,9 +77,10 @@ class Reporter:
             version=self._publisher.version,
             notice=self._ordering.notice,
             plan=plan_status(reading.ledger.plan, self._finisher.stage),
-            proven=proven,
-            n_unproven=self._count_unproven(reading) if proven else 0,
-            outlooks=self._finisher.outlooks,
+            proven=covered.proof.accuracy if covered.proof else None,
+            n_unproven=covered.n_missing if covered.proof else 0,
+            coverage=covered,
+            outlooks=self._finisher.outlooks if covered.needs_plan else [],
             views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
             background=self._studier.doing,
             warning=self._studier.warning,
@@ -123,13 +128,14 @@ class Reporter:
     def report_error(self, message: str) -> None:
         self._save(self.status.model_copy(update={"error": message}))
 
-    def _count_unproven(self, reading: Reading) -> int:
-        unanswered = (
-            number
-            for number, task in reading.tasks.items()
-            if task.answer is None and not task.no_label and not task.outside  # an accepted one has a `no_label`
-        )
-        return sum(number in self._intake.images for number in unanswered)
+    def _coverage(self, reading: Reading) -> Coverage:
+        """Judging a proof again is slow in a large project, so it is done only when something has changed."""
+        unreadable = {each.task for each in self._intake.failures}
+        key = reading.tasks, reading.kind, reading.ledger.revision, unreadable, reading.added
+        if self._covered is None or self._covered[0] != key:
+            book = self._store.audit_book(self._project)
+            self._covered = key, coverage(reading.tasks, reading.kind, reading.ledger, book, unreadable, reading.added)
+        return self._covered[1]
 
     def _appraise(self, reading: Reading) -> Appraisal | None:
         planned, last = self._planner.planned, self._appraised

@@ -16,6 +16,7 @@ from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.state.records import Round
 from rsel_backend.studio.form import Answer, Prelabel
 from rsel_backend.studio.project import Project
+from rsel_backend.text import count
 from rsel_backend.views.subject import Learnt, Subject
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,8 @@ logger = logging.getLogger(__name__)
 RETRY_SECONDS = 600
 # A study that can give way does so once this many labels have changed, or a whole batch.
 OUTDATING_LABELS = 10
+# A stage's speed is trusted after this long.
+LEAST_TIMED_SECONDS = 3
 
 
 class Seen(NamedTuple):
@@ -37,6 +40,13 @@ class Seen(NamedTuple):
 
 class _Stopped(Exception):
     pass
+
+
+def _time_left(seconds: float, n_done: int, n_left: int) -> str:
+    if seconds < LEAST_TIMED_SECONDS or not n_done or not n_left:
+        return ""
+    minutes = round(seconds / n_done * n_left / 60)
+    return f", about {count(minutes, 'minute')} left" if minutes else ", under a minute left"
 
 
 class Studier:
@@ -76,6 +86,8 @@ class Studier:
         self._labels, self._is_outdated = self._read_labels(reading), False
         arguments = kind, dict(self._intake.images), prelabels, suggested, made.picks + made.reserve
         self._thread = threading.Thread(target=self._study, args=arguments, name="rsel-study", daemon=True)
+        if kind.needs_study:  # its first stage reports only once the encoder is loaded
+            self.doing = "getting the detector ready"
         self._thread.start()
 
     def close(self) -> None:
@@ -95,11 +107,16 @@ class Studier:
         resources, words = self._resources, kind.words
         assert resources.encoders is not None and words is not None
         with closing(Stages(f"Project {self._project.id}: ")) as stages:
+            began: dict[str, tuple[float, int]] = {}  # when the current stage first reported, and how much it had done
 
             def report(stage: str, done: int, total: int) -> None:
                 if self._closed:
                     raise _Stopped
-                self.doing = stage.lower() + f", {done:,} of {total:,}" * (total > 1)
+                if stage not in began or done < began[stage][1]:
+                    began.clear()
+                at, n_before = began.setdefault(stage, (resources.clock(), done))
+                left = _time_left(resources.clock() - at, done - n_before, total - done)
+                self.doing = stage.lower() + f", {done:,} of {total:,}{left}" * (total > 1)
                 stages.update(stage, done, total)
 
             try:

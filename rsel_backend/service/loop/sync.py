@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Flag, auto
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import roomier
 from rsel_backend.service.actions.serving import (
+    added_at,
     added_classes,
     keep_kind,
     kind_of,
@@ -74,6 +76,8 @@ class Reading:
     in_full: bool  # all tasks were read, since something may have gone without a trace
     labelled_at: float  # when a task was last seen to change
     asked: Asked
+    added: dict[str, datetime]  # when classes came into the config
+    superseded: dict[int, list[int]]  # as in `TaskMirror`
 
     @property
     def budget(self) -> int | None:
@@ -175,7 +179,18 @@ class Sync:
         if before and mirror.tasks != before:
             self._labelled_at = self._clock()
         tasks = self._ledger.applied(mirror.tasks, kind)
-        return Reading(project, options, kind, tasks, self._ledger, in_full, self._labelled_at, self._requests(kind))
+        return Reading(
+            project,
+            options,
+            kind,
+            tasks,
+            self._ledger,
+            in_full,
+            self._labelled_at,
+            self._requests(kind),
+            added_at(self._store, project, kind),
+            {task: ours for task, ours in mirror.superseded.items() if task in tasks},
+        )
 
     def _requests(self, kind: Kind) -> Asked:
         stamp, last = self._store.requests_stamp(self.project), self.reading

@@ -41,6 +41,21 @@ class Ledger:
     def labels_of(self, audit: Audit) -> dict[int, Accepted]:
         return {task: each for task, each in self.accepted.items() if each.audit == audit.number and not each.withdrawn}
 
+    def bare(self, audit: Audit, written: Mapping[int, Task]) -> dict[int, Accepted]:
+        """The audit's labels whose tasks still show their image, and have no annotation."""
+        return {
+            task: each
+            for task, each in self.labels_of(audit).items()
+            if task in written and written[task].untouched and checksum(written[task].image) == each.image
+        }
+
+    def writable(self, audit: Audit, written: Mapping[int, Task], kind: Kind) -> list[int]:
+        """Those of them that no later audit has drawn, and whose class is still listed."""
+        bare = self.bare(audit, written).items()
+        return [
+            task for task, each in bare if task not in self.audited and not kind.no_label(kind.from_text(each.label))
+        ]
+
     def replaced(self, tasks: Mapping[int, Task]) -> list[int]:
         """The tasks that show another image than their label was accepted for, and that no person has answered."""
         return [

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
+from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.text import count, percent
 
 
@@ -138,10 +139,13 @@ class Outlook(BaseModel):
     low: int
     high: int
     minutes: int | None = None  # at the pace of the last labels
+    is_limit: bool = False  # the model can tell nothing yet, so this is what it would take with no help
 
     def __str__(self) -> str:
         minutes = "under a minute" if self.minutes == 0 else count(self.minutes or 0, "minute")
         pace = f", {minutes} at your pace" * (self.minutes is not None)
+        if self.is_limit:
+            return f"at most {count(self.decisions, 'more decision')}{pace}"
         return f"about {count(self.decisions, 'more decision')} ({self.low:,} to {self.high:,}){pace}"
 
 
@@ -167,8 +171,9 @@ class Status(BaseModel):
     audit: int | None = None  # the one that is in the queue
     n_to_audit: int = 0
     plan: PlanStatus | None = None
-    proven: float | None = None  # the accuracy that a plan has proved of the whole set
+    proven: float | None = None  # the accuracy that a plan has proved of the labels, while that holds
     n_unproven: int = 0  # tasks that have no label in spite of that, such as those added since
+    coverage: Coverage = Coverage()
     outlooks: list[Outlook] = []  # for the plan's accuracy, and the usual ones
     notice: str | None = None  # what annotators must be told
     views: list[str] = []  # that the last round used, unless the first encoder was the only one

@@ -37,6 +37,7 @@ class Finish(BaseModel):
     accuracy: Share = 0.95
     confidence: Share = 0.95
     each_class: bool = False
+    again: bool = False  # the accepted labels are taken back first
 
 
 class NewAudit(BaseModel):
@@ -121,6 +122,14 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
     def post_accept(project_id: int, body: Accept) -> Job:
         return start(project_id, body, lambda found: _accept(found, body))
 
+    @router.post("/rewrite", dependencies=guarded)
+    def post_rewrite(project_id: int) -> Job:
+        return start(project_id, "rewrite", _rewrite)
+
+    @router.post("/requeue", dependencies=guarded)
+    def post_requeue(project_id: int) -> Job:
+        return start(project_id, "requeue", _requeue)
+
     @router.post("/undo", dependencies=guarded)
     def post_undo(project_id: int, body: Many) -> Job:
         return start(project_id, body, lambda found: _undo(found, body))
@@ -152,7 +161,8 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
 
 
 def _start_plan(visit: Visit, body: Finish) -> Outcome:
-    finishing.start_plan(visit, Goal.of(body.accuracy, body.confidence, body.each_class))
+    start = finishing.start_again if body.again else finishing.start_plan
+    start(visit, Goal.of(body.accuracy, body.confidence, body.each_class))
     return Outcome()
 
 
@@ -184,7 +194,7 @@ def _accept(visit: Visit, body: Accept) -> Outcome:
         if body.n is None or body.n < len(tasks):
             return _ask(f"Write {count(len(tasks), 'label')} to Label Studio? {text}", len(tasks), body)
     else:
-        usual = acceptance.usual_promise(audit)
+        usual = acceptance.page_promise(audit)
         promise = Promise(body.precision or usual.precision, usual.level)
         if not (offer := acceptance.best_offer(visit, audits, promise)[0]).labels:
             raise InputError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
@@ -197,6 +207,18 @@ def _accept(visit: Visit, body: Accept) -> Outcome:
         audit = acceptance.accept(visit, offer, to_write=True)
         tasks = acceptance.unwritten(visit, audit).tasks
     return Outcome(message=f"Wrote {count(acceptance.write(visit, audit, tasks), 'accepted label')} to Label Studio.")
+
+
+def _rewrite(visit: Visit) -> Outcome:
+    n_written = sum(acceptance.write(visit, audit, tasks) for audit, tasks in acceptance.deleted(visit))
+    left = " A task with someone's draft is left alone." * bool(visit.drafted)
+    return Outcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.{left}")
+
+
+def _requeue(visit: Visit) -> Outcome:
+    n_removed, n_left = acceptance.remove(visit, acceptance.outdated(visit))
+    left = f" Left alone: {n_left:,} with someone's draft." * bool(n_left)
+    return Outcome(message=f"Put {count(n_removed, 'task')} back in the queue.{left}")
 
 
 def _undo(visit: Visit, body: Many) -> Outcome:

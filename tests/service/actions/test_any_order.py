@@ -103,6 +103,20 @@ class Walk:
         assert self.rig.settle(Wake.EVERYTHING, after=self.rng.choice([0, 40])).error is None
         hidden = {task for audit in self.book.audits() if audit.state.is_blind for task in audit.sample}
         assert not [each for each in self.studio.predictions.values() if each["task"] in hidden and each["result"]]
+        for data in (each for each in self.studio.tasks.values() if not each["drafts"]):
+            answers = [bool(each["lead_time"]) for each in data["annotations"] if each["result"]]
+            assert len(set(answers)) < 2, "an accepted annotation stands beside a person's"
+        self.check_counts()
+
+    def check_counts(self):
+        """The dashboard, the status and an export count the same labels, and the same tasks with none."""
+        status, totals = self.rig.store.statuses()[0], self.rig.get("summary")["totals"]
+        with suppress(RselError):
+            origins = Counter(line["origin"] for line in self.rig.export().values())
+            assert origins["person"] == status.n_labelled == totals["labelled"]
+            assert origins["accepted"] == status.n_accepted == totals["accepted"]
+            assert origins.total() + status.coverage.n_missing == len(self.studio.tasks)
+            assert self.rig.certificate["coverage"] == status.coverage.model_dump()
 
     def undo(self):
         assert "Removed" in self.run("accept", 1, "--undo", "--yes")

@@ -18,7 +18,7 @@ def refusal(rig, *arguments):
 
 def advice(rig):
     rig.settle(Wake.EVERYTHING)
-    return " ".join(rig.get("summary")["advice"].values())
+    return "{headline} {reason} {note} [{button}]".format(**rig.get("summary")["advice"])
 
 
 def test_an_audit_comes_first_and_stays_blind_through_rounds_and_restarts(started):
@@ -131,7 +131,7 @@ def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
     status = rig.settle()
     assert "Label the first batch" in advice(rig)
     rig.label(status.batch)
-    assert "rsel finish 1" in advice(rig)
+    assert "[plan]" in advice(rig)
     rig.studio.misleading = set(range(0, 1_000, 3))
     rig.run("audit", 1, "--size", 60)
     assert rig.get("summary")["advice"]["headline"] == "Wait for the audit"

@@ -109,10 +109,10 @@ def test_suggestions_are_mended_likeliest_first_until_the_set_is_proven(rig):
     assert {task: line["suggestion"] for task, line in lines.items()} == given
     assert rig.certificate["suggestions"]["proven"] == [low, high] and "With 95% confidence" in rig.run("status").stdout
     first = rig.get("summary")["rounds"][0]
-    assert first["n_labels"] == 0 and first["picks"]["share"] < 1 and "but not of" not in rig.run("status").stdout
+    assert first["n_labels"] == 0 and first["picks"]["share"] < 1 and "The proof covers" not in rig.run("status").stdout
     rig.studio.add_tasks(7)
     rig.settle(after=600)
-    assert "at least 95% right, but not of the 7 tasks with no label yet" in rig.run("status").stdout
+    assert f"The proof covers {len(given)} of the {len(given) + 7} tasks" in rig.run("status").stdout
     for task in list(given)[:7]:
         rig.studio.delete_task(task)
     assert rig.settle(after=600).n_unproven == 7

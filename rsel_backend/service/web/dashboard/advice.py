@@ -2,7 +2,6 @@
 
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
-from rsel_backend.hints import completed
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.state.audits import Audit, Outcome, State
@@ -14,6 +13,7 @@ from rsel_backend.text import count, percent
 
 SETTLED_ROUNDS = 3
 MOST_NAMED = 8
+_AGAIN = "Finishing the set again takes back the accepted labels, and proves the whole set anew."
 _STAGES = {
     Stage.TEACHING: "The picks are teaching the model.",
     Stage.MENDING: "The most doubtful pre-labels are being mended.",
@@ -24,7 +24,6 @@ _STAGES = {
 def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list[str]) -> Advice:
     """`unlabelled` are the listed classes that no label has."""
     advice = _next_step(board, rounds, n_prelabels)
-    advice.command, advice.reason = completed(advice.command), completed(advice.reason)
     if unlabelled and board.status.n_labelled and not board.status.suggestions:
         more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
@@ -50,41 +49,60 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
         return Advice(
             headline="Finish accepting",
             reason="Label Studio may lack some of the accepted labels.",
-            command=f"rsel accept {status.id}",
             button="accept",
         )
     unread = board.ledger and not any(each.state.is_accepted for each in board.ledger.audits)
+    covered = status.coverage
+    unread = unread or (last and last.is_planned and not covered.proof)
     if last and (last.state is State.WRITING or (last.state.is_accepted and unread)):
         return Advice(headline="Proven", reason="The labels are being accepted. It takes a moment.")
-    if not n_left:
-        return Advice(
-            headline="Done",
-            reason="No readable task is waiting for a label.",
-            command=f"rsel export {status.id} -o labels.csv",
-            button="export",
-        )
-    if last and last.state.is_blind and not last.is_planned and (advice := _on_audit(board, last, rounds)):
+    if n_left and last and last.state.is_blind and not last.is_planned and (advice := _on_audit(board, last, rounds)):
         return advice
-    if last and last.state is State.UNDONE:
-        reason = "The accepted labels were taken back. Their proof may still stand."
-        return Advice(headline="Accept again, or keep labelling", reason=reason, button="accept")
+    is_accepted = any(each.state.is_accepted for each in board.audits)
+    if not n_left or (covered.proof and is_accepted):
+        return _at_the_end(board, n_left)
+    if last and last.state is State.UNDONE and covered.can_accept_again:
+        reason = "The accepted labels were taken back. Their proof still stands."
+        return Advice(headline="Accept again, or keep labelling", reason=reason, button="accept", can_finish=True)
     if refusal := board.kind.refusals.get(Use.AUDIT):
         reason = f"{refusal.capitalize()}. Correct each pre-label, and submit it."
         return _keep_labelling(reason if n_prelabels else "Label the first batch. Pre-labels appear after it.")
-    if status.n_accepted:
-        return _keep_labelling(
-            f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label. Label them; or take back the "
-            "accepted labels, and let a plan prove the whole set."
-        )
+    if status.n_accepted and is_accepted:
+        needs = f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label."
+        return Advice(headline="Keep labelling", reason=f"{needs} {_AGAIN}", can_finish=True)
     reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
     reason = f"{reason} {board.kind.worded().right}".rstrip()
     if not status.n_labelled:
         basis = "suggestions" if status.suggestions else "class names"
         rests = f"So far, the pre-labels rest on the {basis} alone." if n_prelabels else "Pre-labels appear after it."
-        reason += f" Label the first batch for a forecast. {rests}"
+        reason += f" Label the first batch for a closer forecast. {rests}"
     if last and last.state is State.CANCELLED and last.attempts:
         reason = f"Audit {last.number} certified nothing. {reason}"
-    return Advice(headline="Finish the set", reason=reason, command=f"rsel finish {status.id}", button="plan")
+    return Advice(headline="Finish the set", reason=reason, button="plan", can_finish=True)
+
+
+def _at_the_end(board: Board, n_left: int) -> Advice:
+    """The queue has run out, or a plan has ended. It is done only if each task has a whole label."""
+    covered = board.status.coverage
+    n_missing, proof = max(covered.n_missing, n_left), covered.proof
+    can_finish, has_changed = covered.needs_plan and board.can(Use.AUDIT), proof is not None and not proof.holds
+    if n_missing:
+        headline = f"{count(n_missing, 'task')} {'has' if n_missing == 1 else 'have'} no label"
+        reason = f"A download would lack {'it' if n_missing == 1 else 'them'}."
+        if n_left and not has_changed:
+            reason += " Label what is in the queue, and the proof will cover that too."
+    elif has_changed:
+        headline, reason = "The set has changed since its proof", "Every task has a label."
+    elif covered.incomplete:
+        headline, reason = "Some labels are incomplete", "Every task has a label."
+    else:
+        return Advice(headline="Done", reason="Every task has a label.", button="export")
+    return Advice(
+        headline=headline,
+        reason=f"{reason} {_AGAIN}" if can_finish else reason,
+        button="plan" if can_finish and has_changed else "",
+        can_finish=can_finish,
+    )
 
 
 def _on_plan(board: Board, accuracy: float) -> Advice:
@@ -101,7 +119,7 @@ def _on_plan(board: Board, accuracy: float) -> Advice:
 def _on_audit(board: Board, audit: Audit, rounds: list[Round]) -> Advice | None:
     """None once the project has moved on from it."""
     assert board.kind is not None
-    accept, size = f"rsel accept {board.status.id}", len(audit.sample)
+    size = len(audit.sample)
     if n_waiting := count_untouched(board.all_tasks, audit.sample):
         if audit.state is State.DRAWN:
             return Advice(
@@ -120,19 +138,18 @@ def _on_audit(board: Board, audit: Audit, rounds: list[Round]) -> Advice | None:
     since = audit.attempts[-1].at if tried else None
     if since and sum(made.at > since for made in rounds) >= SETTLED_ROUNDS:
         return None
+    may_certify = not tried or Outcome.CERTIFIED in tried
     if evidence.to_answer:
         return Advice(
             headline="Finish the audit",
-            reason=f"{evidence.to_answer} Or accept what it certifies without them.",
-            command=accept,
-            button="accept",
+            reason=evidence.to_answer + " Or accept what it certifies without them." * may_certify,
+            button="accept" if may_certify else "",
         )
-    if not tried or Outcome.CERTIFIED in tried:
+    if may_certify:
         reason = "The audit is labelled. Accept shows what it certifies, and asks before writing."
-        return Advice(
-            headline="Accept now", reason=f"{evidence.lost} {reason}".strip(), command=accept, button="accept"
-        )
-    return _keep_labelling(f"Audit {audit.number} certified nothing. Label a few more batches before the next.")
+        return Advice(headline="Accept now", reason=f"{evidence.lost} {reason}".strip(), button="accept")
+    reason = f"Audit {audit.number} certified nothing. Label a few more batches before the next, or finish the set."
+    return Advice(headline="Keep labelling", reason=reason, can_finish=True)
 
 
 def _keep_labelling(reason: str) -> Advice:

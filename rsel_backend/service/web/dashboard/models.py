@@ -25,9 +25,20 @@ class ProjectLine(BaseModel):
 class Advice(BaseModel):
     headline: str
     reason: str
-    command: str = ""
     note: str = ""
     button: Literal["", "plan", "stop", "accept", "export"] = ""  # the one to press next
+    can_finish: bool = False  # a plan can start, and would be of use
+
+
+class Standing(BaseModel):
+    """A project's `Coverage`, as the page shows it."""
+
+    proof: str
+    promised: float | None
+    is_whole: bool
+    shortfalls: list[str]
+    n_deleted: int
+    n_replaced: int
 
 
 class Progress(BaseModel):
@@ -123,6 +134,9 @@ class Summary(Glimpse):
     audits: list[AuditLine]
     overall_risk: float
     advice: Advice
+    standing: Standing
+    detector: str  # what it is doing, if anything
+    budget_spent: bool
     plan: PlanStatus | None
     outlooks: list[Outlook]
     auditable: bool

@@ -14,6 +14,7 @@ from rsel_backend.service.actions.glances import glances
 from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.service.loop.reporter import plan_status
 from rsel_backend.service.state.audits import Audit, State
+from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import Round, Status
 from rsel_backend.service.state.sheet_book import Tally
 from rsel_backend.service.web.dashboard.advice import advise
@@ -27,6 +28,7 @@ from rsel_backend.service.web.dashboard.models import (
     Glimpse,
     Progress,
     RoundLine,
+    Standing,
     Summary,
 )
 from rsel_backend.studio.form import Answer, NoLabel
@@ -56,6 +58,7 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         Counter(each.answer for each in waiting),
     )
     labelled, accepted, prelabelled = (_by_class(board, answers) for answers in given)
+    has_detector = board.kind is not None and board.kind.needs_study
     return Summary(
         id=status.id,
         title=board.project.title,
@@ -67,7 +70,10 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         activity=status.activity,
         error=status.error or status.notice or status.warning,
         views=status.views,
-        background=status.background,
+        background=None if has_detector else status.background,
+        detector=(status.background or "") * has_detector,
+        budget_spent=status.budget is not None and status.budget_spent >= status.budget,
+        standing=_standing(board),
         progress=_progress(status),
         n_tasks=len(tasks),
         totals=Counts(labelled=given[0].total(), accepted=given[1].total(), prelabelled=given[2].total()),
@@ -99,6 +105,21 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         n_ties=sum(task.no_label is NoLabel.TIED for task in tasks.values())
         + sum(n for label, n in given[0].items() if board.kind and board.kind.unknown_in(label)),
         sheets=glances(tally, board.all_tasks, board.plan, board.audits),
+    )
+
+
+def _standing(board: Board) -> Standing:
+    covered = board.status.coverage
+    # The store knows of an undo or a new plan before the loop does.
+    if (proof := covered.proof) and not board.audits[proof.audit - 1].acceptance:
+        covered, proof = Coverage(), None
+    return Standing(
+        proof=str(proof or ""),
+        promised=proof.promised if proof else None,
+        is_whole=proof is not None and proof.is_whole,
+        shortfalls=[] if board.plan else list(map(str, covered.shortfalls)),
+        n_deleted=0 if board.plan else covered.n_deleted,
+        n_replaced=covered.n_replaced,
     )
 
 

@@ -60,8 +60,11 @@ function on(id, event, work) {
   });
 }
 
-on("plan", "submit", ({ accuracy, each_class }) => act("plan", { accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked }, {
-  first: `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right${each_class.checked ? ` ${shown.wording.in_each}.` : `. ${shown.wording.right}`} ` +
+on("plan", "submit", ({ accuracy, each_class }) => act("plan", {
+  accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked, again: shown.totals.accepted > 0,
+}, {
+  first: (shown.totals.accepted ? `This takes back ${count(shown.totals.accepted, "accepted label")}, and their proof. People's labels stay. ` : "") +
+    `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right${each_class.checked ? ` ${shown.wording.in_each}.` : `. ${shown.wording.right}`} ` +
     `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled)}, are accepted and written to Label Studio. That can be taken back.`,
   yes: "Start",
 }));
@@ -73,6 +76,12 @@ on("audit", "submit", ({ size, precision }) => act("audit", { size: +size.value,
 }));
 on("cancel", "click", () => act("audit/cancel", {}, { first: "Cancel the audit? Its labels stay, and it will certify nothing.", yes: "Cancel the audit" }));
 on("accept", "click", () => act("accept", {}, { yes: "Accept" }));
+on("rewrite", "click", () => act("rewrite", {}, {
+  first: `Write ${count(shown.standing.n_deleted, "accepted label")} to Label Studio again? If someone deleted one because it is wrong, label its task instead.`, yes: "Write",
+}));
+on("requeue", "click", () => act("requeue", {}, {
+  first: `Remove ${count(shown.standing.n_replaced, "accepted annotation")} of an image that has since been replaced, so that the new image gets a label?`, yes: "Queue",
+}));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
 on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null }));
 on("model", "click", () => act("model", {}, {
@@ -85,27 +94,29 @@ on("new-class", "submit", ({ name }) => alone(async () => {
   }, reason)]);
 }));
 
-function certificate({ number: n, acceptance: { whole_set: whole, ...own } }) {
-  const sure = `with ${exact(own.confidence)} confidence, at least`, each = (whole ?? own).each_class ? ` ${shown.wording.in_each}` : "";
-  return el("p", { class: "proof" }, whole
-    ? `Proven: ${sure} ${exact(whole.accuracy)} of all ${count(whole.n_labels, "label")} are right${each}. By then people had given ${number(whole.n_labels - own.n_accepted)}, and ${number(own.n_accepted)} ${own.n_accepted === 1 ? "was" : "were"} accepted.`
-    : `Audit ${n} accepted ${count(own.n_accepted, "label")}: ${sure} ${exact(own.precision)} of them are right${each}.`);
+function certificate({ number: n, acceptance: own }) {
+  const each = own.each_class ? ` ${shown.wording.in_each}` : "";
+  return el("p", { class: shown.advice.button === "export" ? "proof" : "" },
+    `Audit ${n} accepted ${count(own.n_accepted, "label")}: with ${exact(own.confidence)} confidence, at least ${exact(own.precision)} of them are right${each}.`);
 }
 
-function outlook({ accuracy, decisions, low, high, minutes }) {
-  return el("div", {}, el("span", { class: "muted" }, `To ${exact(accuracy)}`), el("strong", {}, count(decisions, "more decision")),
-    el("span", { class: "muted" }, `${number(low)} to ${number(high)}`, minutes !== null && ` · ${minutes ? count(minutes, "minute") : "under a minute"}`));
+function outlook({ accuracy, decisions, low, high, minutes, is_limit }) {
+  return el("div", {}, el("span", { class: "muted" }, `To ${exact(accuracy)}`), el("strong", {}, `${is_limit ? "At most" : "About"} ${count(decisions, "more decision")}`),
+    el("span", { class: "muted" }, is_limit ? "With no help from the model" : `${number(low)} to ${number(high)}`,
+      minutes !== null && ` · ${minutes ? count(minutes, "minute") : "under a minute"}`));
 }
 
 export function drawAdvice(summary) {
-  const { advice, audits, overall_risk, n_classless, plan, sheets, totals } = shown = summary;
-  const accepted = audits.filter((audit) => audit.acceptance), planning = ["plan", "stop"].includes(advice.button);
+  const { advice, audits, overall_risk, n_classless, plan, sheets, standing, totals } = shown = summary;
+  const accepted = audits.filter((audit) => audit.acceptance), planning = advice.can_finish || !!plan;
   fill("words", [
     el("h2", {}, advice.headline),
     el("p", {}, advice.reason),
     summary.suggestions && el("p", {}, summary.suggestions),
     advice.note && el("p", {}, advice.note),
-    accepted.map(certificate),
+    standing.shortfalls.length && el("ul", {}, standing.shortfalls.map((each) => el("li", {}, each))),
+    standing.proof && el("p", { class: standing.is_whole ? "proof" : "" }, standing.is_whole && "Proven. ", standing.proof),
+    accepted.filter((each) => !each.by_plan).map(certificate),
     accepted.length && overall_risk > 1e-9 + Math.max(...accepted.map((each) => 1 - each.acceptance.confidence)) && el("p", { class: "muted" },
       `Over all audits and tries, the chance that any certificate is false is at most ${+(100 * overall_risk).toFixed(2)}%.`),
     n_classless && el("p", {}, `People found no class for ${count(n_classless, "task")}. If one is missing, name it under Like no known class.`),
@@ -114,7 +125,8 @@ export function drawAdvice(summary) {
   fill("outlooks", planning ? summary.outlooks.map(outlook) : []);
   const auditing = audits.some((each) => !each.by_plan && ["drawn", "open"].includes(each.state) && each === audits.at(-1));
   const visible = {
-    plan: advice.button === "plan", stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
+    rewrite: standing.n_deleted > 0, requeue: standing.n_replaced > 0,
+    plan: advice.can_finish, stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
     audit: summary.auditable && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
     review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines, folders: summary.foldered,
     model: summary.trainable && totals.labelled + totals.accepted > 0, described: summary.trainable,
@@ -123,6 +135,13 @@ export function drawAdvice(summary) {
   for (const [value, title] of Object.entries(summary.layouts).reverse()) {
     if (![...formats.options].some((each) => each.value === value)) formats.prepend(el("option", { value, selected: "" }, title));
   }
+  const finish = byId("plan").querySelector("button");
+  finish.textContent = totals.accepted ? "Finish the set again" : "Finish the set";
+  finish.classList.toggle("primary", advice.button === "plan");
+  // The default changes the field only until someone has typed in it.
+  if (standing.promised) byId("plan").elements.accuracy.defaultValue = parseFloat(exact(standing.promised));
+  byId("rewrite").textContent = `Write ${count(standing.n_deleted, "deleted label")} again…`;
+  byId("requeue").textContent = `Queue ${count(standing.n_replaced, "replaced image")}…`;
   const focused = document.activeElement;
   for (const [id, wanted] of Object.entries(visible)) byId(id).hidden = !wanted;
   if (focused.closest("[hidden]")) byId("words").focus({ preventScroll: true });

@@ -79,13 +79,18 @@ function drawAspects({ aspects, wording }) {
       el("td", { class: "muted" }, each.advice)))))]);
 }
 
+function drawDetector({ detector }) {
+  byId("detector").hidden = !detector;
+  fill("detector", [el("strong", {}, sentence(detector)), " Pre-labels change once it has been trained and has drawn its boxes. Labelling can go on meanwhile."]);
+}
+
 function drawUnreadable({ failures, n_failures }) {
   byId("unreadable").hidden = !n_failures;
   fill("unreadable", [
     el("h2", {}, count(n_failures, "unreadable image")),
     el("ul", { class: "failures", tabindex: 0 }, failures.map((each) =>
       el("li", {}, project.link(each.task), ` ${each.image}: `, el("span", { class: "muted" }, each.reason)))),
-    n_failures > failures.length && el("p", { class: "muted" }, "rsel status --json lists the rest."),
+    n_failures > failures.length && el("p", { class: "muted" }, `These are the first ${number(failures.length)}. More are listed as these are mended.`),
   ]);
 }
 
@@ -120,8 +125,10 @@ async function refresh() {
   document.body.classList.toggle("timelines", summary.timelines);
   byId("search").closest("section").hidden = !summary.searchable;
   byId("batch").classList.toggle("loose", summary.timelines);
-  if (changed("advice", summary.advice, summary.audits, summary.overall_risk, summary.n_classless,
+  if (changed("advice", summary.advice, summary.standing, summary.audits, summary.overall_risk, summary.n_classless,
     summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_ties)) drawAdvice(summary);
+  drawDetector(summary);
+  document.body.classList.toggle("spent", summary.budget_spent);
   if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
   if (changed("aspects", summary.aspects, summary.wording)) drawAspects(summary);
   if (changed("unreadable", summary.failures)) drawUnreadable(summary);

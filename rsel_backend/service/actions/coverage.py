@@ -1,0 +1,132 @@
+"""Work out which tasks have no label, and judge a finished plan's proof again on today's labels."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from rsel_backend.core.certify.plan import Goal
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.service.actions.acceptance import page_promise, prove_audit
+from rsel_backend.service.actions.evidence import gather, sample_of
+from rsel_backend.service.actions.serving import added_at, added_since
+from rsel_backend.service.actions.standing import Begun, Scene, reopened, situation_of
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.audit_book import AuditBook
+from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.coverage import Coverage, SetProof, Shortfall
+from rsel_backend.service.state.ledger import Ledger
+from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.tasks import Task
+
+WAITING, OUTSIDE, UNREADABLE = "waiting in the queue", "outside the tab", "whose image cannot be read"
+_CLOSED = "that Label Studio counts as finished, with no annotation"
+_REMEDIES: dict[str, str] = {
+    OUTSIDE: "The queue serves only the project's tab. To include more, widen that tab's filter in Label Studio.",
+    UNREADABLE: "Restore the image, or delete the task.",
+    NoLabel.TIED: "Settle ties on a sheet, or add a deciding annotation.",
+    NoLabel.NONE_FITS: "Give a class on a sheet, or delete the task.",
+    NoLabel.UNLISTED: "Put the class back in the label config, or change the label.",
+    NoLabel.WITHDRAWN: "Submit the draft that holds it there, or delete the annotation.",
+    NoLabel.REPLACED: "",
+    WAITING: "",
+}
+_BY_HAND = "Open the task from Label Studio's table, and submit a label."
+
+
+def coverage(
+    tasks: Mapping[int, Task],
+    kind: Kind,
+    ledger: Ledger,
+    book: AuditBook,
+    unreadable: Collection[int],
+    added: Mapping[str, datetime],
+) -> Coverage:
+    """`added` says when classes came into the config."""
+    bare = {
+        task: _reason(each, task in unreadable) for task, each in tasks.items() if not (each.label or each.accepted)
+    }
+    reasons, later = Counter(bare.values()), {each.number: added_since(added, each.at) for each in ledger.audits}
+    accepted = {task: known.audit for task, known in ledger.accepted.items() if task in tasks and tasks[task].accepted}
+    n_unasked = sum(bool(later[number]) for number in accepted.values()) if kind.aspects else 0
+    n_unknown = sum(bool(kind.unknown_in(each.label)) for each in tasks.values() if each.label)
+    unsaid = f"label says nothing of some {kind.wording.noun}"
+    incomplete = [
+        Shortfall(n_tasks=n_unknown, reason=f"whose {unsaid}", remedy="Complete such labels on a sheet."),
+        Shortfall(n_tasks=n_unasked, reason=f"whose accepted {unsaid}"),
+    ]
+    proof, last = None, ledger.audits[-1] if ledger.audits else None
+    if audit := next((each for each in reversed(ledger.audits) if each.whole_set and each.acceptance), None):
+        own = {task for task, number in accepted.items() if number == audit.number}
+        proof = _set_proof(Begun(audit, book.frozen(audit), book.draws(audit)), tasks, own, kind, later[audit.number])
+    return Coverage(
+        missing=[
+            Shortfall(
+                n_tasks=n_tasks,
+                reason=kind.wording.blank if reason == NoLabel.EMPTY else reason,
+                remedy=_REMEDIES.get(reason, _BY_HAND),
+            )
+            for reason, n_tasks in reasons.most_common()
+        ],
+        incomplete=[each for each in incomplete if each.n_tasks],
+        proof=proof,
+        n_waiting=reasons[WAITING],
+        n_deleted=sum(len(ledger.writable(each, tasks, kind)) for each in ledger.audits if each.state is State.WRITTEN),
+        n_replaced=reasons[NoLabel.REPLACED],
+        needs_plan=bool(reasons[WAITING] or n_unasked or (proof and not proof.holds)),
+        can_accept_again=bool(
+            last
+            and last.state is State.UNDONE
+            and not later[last.number]
+            and _proves_any(Begun(last, book.frozen(last), book.draws(last)), tasks, kind, unreadable)
+        ),
+    )
+
+
+def coverage_of(visit: Visit) -> Coverage:
+    outside = {task for task in visit.outside if not visit.tasks[task].annotated}
+    tasks = {task: each._replace(outside=task in outside) for task, each in visit.tasks.items()}
+    status, added = visit.store.status(visit.project.id), added_at(visit.store, visit.project, visit.kind)
+    unreadable = {each.task for each in status.failures} if status else set()
+    return coverage(tasks, visit.kind, visit.ledger, visit.book, unreadable, added)
+
+
+def _reason(task: Task, is_unreadable: bool) -> str:
+    if task.no_label:
+        return task.no_label.value
+    return OUTSIDE if task.outside else UNREADABLE if is_unreadable else _CLOSED if task.finished else WAITING
+
+
+def _set_proof(begun: Begun, tasks: Mapping[int, Task], own: set[int], kind: Kind, later: list[str]) -> SetProof:
+    """The proof may be judged at any time and for any accuracy, so looking again adds no risk."""
+    audit = begun.audit
+    assert audit.acceptance and audit.whole_set
+    promise, each_class = audit.acceptance.promise, audit.terms.each_class
+    n_labels = len(own) + sum(each.label is not None for each in tasks.values())
+    scene = Scene(reopened(tasks, own), kind, {}, tasks.keys() - own)
+    # As many errors as before are a larger share of a smaller set.
+    lower = math.floor(1000 * (1 - audit.whole_set.most_wrong / max(n_labels, 1))) / 1000
+    tried = [] if later else [promise.precision, *[lower] * (0 < lower < promise.precision)]
+    proven = (each for each in tried if situation_of(Goal.of(each, promise.level, each_class), scene, begun)[0].proven)
+    return SetProof(
+        audit=audit.number,
+        promised=promise.precision,
+        accuracy=next(proven, None),
+        confidence=promise.level,
+        each_class=each_class,
+        in_each=kind.wording.in_each,
+        n_tasks=len(tasks),
+        n_labels=n_labels,
+        n_accepted=len(own),
+        later_classes=later,
+    )
+
+
+def _proves_any(begun: Begun, tasks: Mapping[int, Task], kind: Kind, unreadable: Collection[int]) -> bool:
+    """With the promise that it was accepted with before."""
+    audit, promise = begun.audit, page_promise(begun.audit)
+    if audit.is_planned:
+        scene = Scene(tasks, kind, {}, unreadable)
+        return bool(scene.waiting) and situation_of(Goal(promise, audit.terms.each_class), scene, begun)[0].proven
+    sample = sample_of(audit, begun.frozen, gather(audit, tasks, kind), tasks, kind, tasks)
+    return len(prove_audit(audit, sample, promise, "").positions) > 0

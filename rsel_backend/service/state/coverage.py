@@ -1,0 +1,77 @@
+"""Which tasks an export would lack, and what is proven of the rest. The dashboard, status and export all quote it."""
+
+from pydantic import BaseModel
+
+from rsel_backend.text import count, percent
+
+
+class Shortfall(BaseModel):
+    """Tasks that lack a label, or a part of one, for the same reason."""
+
+    n_tasks: int
+    reason: str  # it reads on from "3 tasks"
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        return f"{count(self.n_tasks, 'task')} {self.reason}. {self.remedy}".rstrip()
+
+
+class SetProof(BaseModel):
+    """What a plan's accepted attempt proves of the labels as they are today."""
+
+    audit: int
+    promised: float  # the accuracy that it was accepted with
+    accuracy: float | None  # less if the set has shrunk since, and None if nothing is proven any more
+    confidence: float
+    each_class: bool
+    in_each: str  # the kind's words for that
+    n_tasks: int  # in the project
+    n_labels: int  # people's, and its own accepted ones that still stand
+    n_accepted: int
+    later_classes: list[str]  # that were added after it froze its pre-labels
+
+    @property
+    def holds(self) -> bool:
+        return self.accuracy == self.promised
+
+    @property
+    def is_whole(self) -> bool:
+        return self.holds and self.n_labels == self.n_tasks
+
+    def __str__(self) -> str:
+        if self.accuracy is None:
+            names, verb = ", ".join(self.later_classes), "was" if len(self.later_classes) == 1 else "were"
+            why = f"{names} {verb} added after its pre-labels were made" if names else "labels have changed or gone"
+            return f"The proof of {percent(self.promised)} no longer holds, since {why}."
+        partial = self.n_labels < self.n_tasks
+        sentences = [
+            f"The proof covers {self.n_labels:,} of the {count(self.n_tasks, 'task')}." * partial,
+            f"With {percent(self.confidence)} confidence, at least {percent(self.accuracy)} of "
+            f"{'those' if partial else 'all'} {count(self.n_labels, 'label')} are right"
+            f"{f' {self.in_each}' * self.each_class}.",
+            f"That is less than the {percent(self.promised)} that was proven, since labels have gone."
+            * (not self.holds),
+            f"People gave {self.n_labels - self.n_accepted:,}, and {self.n_accepted:,} "
+            f"{'was' if self.n_accepted == 1 else 'were'} accepted.",
+        ]
+        return " ".join(filter(None, sentences))
+
+
+class Coverage(BaseModel):
+    missing: list[Shortfall] = []  # every task that an export would lack
+    incomplete: list[Shortfall] = []  # labels that say nothing of some class
+    proof: SetProof | None = None
+    n_waiting: int = 0  # of the missing, those that the queue serves
+    n_deleted: int = 0  # of those, the ones whose accepted annotation was deleted, and can be written again
+    n_replaced: int = 0  # tasks that still hold an accepted annotation for an image that they no longer show
+    needs_plan: bool = False  # a plan would give labels that are missing, or prove some that are not proven
+    can_accept_again: bool = False  # the last audit's labels were taken back, and it still proves some
+
+    @property
+    def n_missing(self) -> int:
+        return sum(each.n_tasks for each in self.missing)
+
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        """None while the work is under way, since nobody then takes the set for finished."""
+        return [*self.missing, *self.incomplete] if self.proof or not self.n_waiting else []
