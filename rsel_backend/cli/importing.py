@@ -24,7 +24,7 @@ def import_labels(
     project_id: ProjectId,
     source: Annotated[
         Path | None,
-        typer.Argument(exists=True, help="Class folders, a CSV, COCO, YOLO, VOC, or Label Studio's JSON export."),
+        typer.Argument(exists=True, help="Class folders, a CSV, another tool's boxes, or Label Studio's JSON export."),
     ] = None,
     trust: ImportAs = None,
     accuracy: GoalAccuracy = None,

@@ -70,7 +70,8 @@ LabelsFile = Annotated[
     Path | None,
     typer.Option(
         exists=True,
-        help="A CSV of path and label, class folders, or Label Studio's JSON. For boxes: COCO, YOLO or VOC.",
+        help="A CSV of path and label, class folders, or Label Studio's JSON. "
+        "For boxes: COCO, YOLO, VOC, CVAT or labelme.",
     ),
 ]
 Candidates = Annotated[

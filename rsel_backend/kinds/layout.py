@@ -1,6 +1,7 @@
 """The files of other tools, for a kind whose labels fit no table."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from rsel_backend.media.path_finder import PathFinder
@@ -39,6 +40,15 @@ class Given(NamedTuple):
     classes: list[str]  # all that it lists, in its order
     accepted: dict[int, tuple[str, float | None]]  # those that our export marked so, each with its confidence
     notes: list[str]  # for the user: what was passed over, cut or assumed
+
+
+class KnownClasses(NamedTuple):
+    """What the command knows of the classes, for a file that only numbers them."""
+
+    ordered: Sequence[str] = ()
+    source: str = "--classes"  # of those, for messages
+    labels: Path | None = None  # a file of labels that was read before
+    labelled: Sequence[str] = ()  # its classes
 
 
 class Item(NamedTuple):

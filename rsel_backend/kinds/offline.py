@@ -10,7 +10,7 @@ from rsel_backend.core.campaign import Campaign, Selector, review, weigh_groups
 from rsel_backend.core.examining import SUSPECT_CHANCE, examined
 from rsel_backend.core.review import Prelabels, Suspect
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.layout import Album, Given, Layout
+from rsel_backend.kinds.layout import Album, Given, KnownClasses, Layout
 from rsel_backend.kinds.trainer import ClassTrainer, Trainer
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import Answer
@@ -60,7 +60,7 @@ class Drawn(Protocol):
     def standard(self) -> Sequence[str]:
         """The names of the settings that say what is right."""
 
-    def read(self, source: Path, album: Album, *, of_model: bool = False) -> Given: ...
+    def read(self, source: Path, album: Album, *, of_model: bool, known: KnownClasses | None = None) -> Given: ...
 
     def answer(self, label: str) -> Answer: ...
 

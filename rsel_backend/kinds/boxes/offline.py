@@ -15,7 +15,7 @@ from rsel_backend.kinds.boxes.scoring import tally
 from rsel_backend.kinds.boxes.sighting import Surveyed
 from rsel_backend.kinds.boxes.survey import Survey
 from rsel_backend.kinds.boxes.trainer import BoxTrainer
-from rsel_backend.kinds.layout import Album, Given
+from rsel_backend.kinds.layout import Album, Given, KnownClasses
 from rsel_backend.kinds.offline import Drawn, Picker, Pupil, Table
 from rsel_backend.kinds.trainer import Trainer
 from rsel_backend.studio.config_writing import new_boxes_config
@@ -91,8 +91,8 @@ class OfflineBoxes:
 class _Drawn:
     layout, standard = LAYOUTS["coco"], ("iou",)
 
-    def read(self, source: Path, album: Album, *, of_model: bool = False) -> Given:
-        return read_boxes(source, album, of_model=of_model)
+    def read(self, source: Path, album: Album, *, of_model: bool, known: KnownClasses | None = None) -> Given:
+        return read_boxes(source, album, of_model=of_model, known=known)
 
     def answer(self, label: str) -> Drawing:
         return Drawing.from_text(label)

@@ -14,83 +14,28 @@ from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rsel_backend.cli.labels_file import PathFinder
-from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.errors import InputError
 from rsel_backend.kinds.boxes.drawing import MAX_BOXES, Box, Drawing
 from rsel_backend.kinds.boxes.files import parsing
 from rsel_backend.kinds.boxes.files.reading import read_boxes
 from rsel_backend.kinds.boxes.files.writing import LAYOUTS
 from rsel_backend.kinds.layout import Item, Size
-
-SIZE = Size(200, 100)
-CAT, DOG = Box("cat", 0.1, 0.2, 0.5, 0.8), Box("dog", 0.5, 0.0, 1.0, 0.5)
-CAT_LINE, DOG_LINE, NAMES = "0 0.3 0.5 0.4 0.6\n", "1 0.75 0.25 0.5 0.5\n", "cat\ndog\n"
-ONE_CAT = {0: Drawing.of([CAT]).text}
-
-
-class Album:
-    """A size of None is an image that cannot be read."""
-
-    def __init__(self, *paths, sizes=None, folder=None):
-        self.paths, self.sizes = list(paths or ("a.jpg", "b.jpg")), sizes or {}
-        self.finder = PathFinder(self.paths, folder, Path())
-
-    def find(self, path):
-        return self.finder.find(path, "")
-
-    def size(self, position):
-        if not (size := self.sizes.get(position, SIZE)):
-            raise UnreadableImage("it is cut short")
-        return size
-
-
-@pytest.fixture
-def read(tmp_path):
-    """Write the files, and read `source` among them."""
-
-    def run(files, album=None, source="", **options):
-        for path, content in files.items():
-            (file := tmp_path / "set" / path).parent.mkdir(parents=True, exist_ok=True)
-            text = json.dumps(content) if isinstance(content, dict | list) else content
-            file.write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_boxes(tmp_path / "set" / source, album or Album(), **options)
-
-    return run
-
-
-def image(**changes):
-    return {"id": 1, "file_name": "a.jpg", "width": 200, "height": 100} | changes
-
-
-def box(**changes):
-    return {"image_id": 1, "category_id": 1, "bbox": [20, 20, 80, 60]} | changes
-
-
-def coco(images=None, boxes=None, **rest):
-    categories = [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]
-    found = {
-        "images": images or [image()],
-        "categories": categories,
-        "annotations": [box()] if boxes is None else boxes,
-    }
-    return {"c.json": found | rest}
-
-
-def voc(corners=(21, 21, 100, 80), name="a.jpg", size=(200, 100), inside="", beside=""):
-    edges = "".join(f"<{t}>{v}</{t}>" for t, v in zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=True))
-    return (
-        f"<annotation><filename>{name}</filename><size><width>{size[0]}</width><height>{size[1]}</height></size>"
-        f"{beside}<object>{inside}<name>cat</name><bndbox>{edges}</bndbox></object></annotation>"
-    )
-
-
-def yolo(line, names=NAMES):
-    return {"labels/a.txt": line, "classes.txt": names}
-
-
-def drawn(found, position=0):
-    return Drawing.from_text(found.labels[position])
-
+from tests.support.box_files import (
+    CAT,
+    CAT_LINE,
+    DOG,
+    DOG_LINE,
+    NAMES,
+    ONE_CAT,
+    SIZE,
+    Album,
+    box,
+    coco,
+    drawn,
+    image,
+    voc,
+    yolo,
+)
 
 PART = "<part><name>ear</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></part>"
 STUDIO = {"contributor": "Label Studio"}
@@ -185,7 +130,7 @@ REFUSED = {
     "give different boxes for 'a.jpg'": {"train/a.txt": CAT_LINE, "val/a.txt": DOG_LINE},
     "object 1: <xmin> is missing": {"a.xml": voc(("", 1, 2, 3))},
     "a.xml is not valid XML": {"a.xml": "", "b.xml": voc()},
-    "starts with <annotations>": {"annotations.xml": "<annotations><image/></annotations>"},
+    "starts with <doc>": {"a.xml": "<doc><outputs/></doc>"},
     "limit is 1,000 for an image": yolo(CAT_LINE * (MAX_BOXES + 1)),
     "limit of the JSON": {"c.json": "[" * 100_000},
     "limit of 50 levels.": {"a.xml": "<annotation>" + "<a>" * 100_000},
@@ -210,7 +155,7 @@ def test_no_objects_is_a_label_and_no_entry_is_none(read, files):
 def test_boxes_are_cut_and_crowds_kept_apart(read):
     found = read(coco(boxes=[box(iscrowd="1"), box(category_id=2, bbox=[100, -30, 150, 80])]))
     assert drawn(found) == Drawing.of([DOG], crowds=[CAT])
-    assert found.notes[0].startswith("Cut 1 box at the edge")
+    assert [note[:12] for note in found.notes] == ["Kept 1 crowd", "Cut 1 box at"]
 
 
 def test_classes(read):

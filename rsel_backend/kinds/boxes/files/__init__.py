@@ -1,1 +1,1 @@
-"""The files that other tools keep boxes in: COCO, YOLO and Pascal VOC."""
+"""The files that other tools keep boxes in: COCO, YOLO, Pascal VOC, CVAT and labelme."""

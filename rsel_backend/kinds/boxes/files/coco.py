@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.boxes.files.entries import Contents, Edges, Entry, Mark, Name, around
+from rsel_backend.kinds.boxes.files.entries import Contents, Edges, Entry, Mark, Name, Tool, around
 from rsel_backend.kinds.boxes.files.notes import Notes
 from rsel_backend.kinds.boxes.files.parsing import (
     MAX_JSON_BYTES,
@@ -20,6 +20,7 @@ from rsel_backend.kinds.boxes.files.parsing import (
     shown,
     stated_size,
 )
+from rsel_backend.kinds.boxes.files.shapes import turned
 from rsel_backend.kinds.layout import Origin
 
 Record = dict[str, Any]
@@ -34,13 +35,15 @@ def is_coco(file: Path) -> bool:
 
 def read_coco(files: list[Path], top: Path, notes: Notes) -> Contents:
     parts = [_read(file, top, notes) for file in files]
-    return Contents([each for part in parts for each in part.entries], [n for part in parts for n in part.classes])
+    numbers = parts[0].numbers if all(part.numbers == parts[0].numbers for part in parts) else {}
+    entries = [each for part in parts for each in part.entries]
+    return Contents(entries, [name for part in parts for name in part.classes], numbers)
 
 
 def _read(file: Path, top: Path, notes: Notes) -> Contents:
     found = _data_set(file)
     names, images = _categories(file, found), _images(file, top, found)
-    numbered = not names
+    numbered, masks_as_crowds = not names, _calls_masks_crowds(found)
     if found.get("annotations") is None:
         notes.say(f'{file} has no "annotations", so all its images count as having no objects.')
     for where, record in _records(file, found, "annotations"):
@@ -57,14 +60,49 @@ def _read(file: Path, top: Path, notes: Notes) -> Contents:
                 names[category] = class_name(category)
                 notes.say(f'{file} has no "categories", so its classes are named by their numbers.')
             score = None if record.get("score") is None else number(record["score"], "the score")
-            crowd = str(record.get("iscrowd")).casefold() in ("1", "1.0", "true")
+            crowd = _is_set(record.get("iscrowd"))
+            if crowd and masks_as_crowds and isinstance(record.get("segmentation"), dict) and not _says_crowd(record):
+                advice = f"{masks_as_crowds} sets it because of how the mask is stored."
+                notes.tally("mask", "Took {} with iscrowd 1 for one object each", where, advice)
+                crowd = False
             entry, mark = images[image], Mark(names[category], _edges(record), score, crowd)
             # Our export covers the image with a crowd of each class that is unknown there.
             if not (crowd and mark.label in entry.unknown and mark.edges == (0, 0, *(entry.stated or ()))):
                 entry.marks.append(mark)
     entries = list(images.values())
     spare = _headings(found) - {mark.label for entry in entries for mark in entry.marks}
-    return Contents(entries, [name for name in names.values() if name not in spare])
+    names = {key: name for key, name in names.items() if name not in spare}
+    by_id = sorted(names, key=lambda key: (len(key), key))
+    return Contents(entries, list(names.values()), {} if numbered else dict(enumerate(map(names.__getitem__, by_id))))
+
+
+def _calls_masks_crowds(found: Record) -> str | None:
+    """The tool that wrote the file, if it sets `iscrowd` on any object that it stores as a run-length mask."""
+    if _is_cvat(found):
+        return "CVAT"
+    categories = found.get("categories") or ()
+    # It does so for a mask that has holes or several parts.
+    return "supervision" if {str(each.get("supercategory")) for each in categories} == {"common-objects"} else None
+
+
+def _is_cvat(found: Record) -> bool:
+    """It writes one blank licence, and gives each annotation `attributes` that hold `occluded`."""
+    records = found["annotations"] if isinstance(found.get("annotations"), list) else ()
+    return found.get("licenses") == [{"name": "", "id": 0, "url": ""}] or any(
+        isinstance(each, dict) and "occluded" in _attributes(each) for each in records
+    )
+
+
+def _attributes(record: Record) -> Record:
+    return record["attributes"] if isinstance(record.get("attributes"), dict) else {}
+
+
+def _says_crowd(record: Record) -> bool:
+    return any(_is_set(_attributes(record).get(key)) for key in ("is_crowd", "iscrowd", "crowd"))
+
+
+def _is_set(flag: object) -> bool:
+    return str(flag).casefold() in ("1", "1.0", "true")
 
 
 def _data_set(file: Path) -> Record:
@@ -80,6 +118,8 @@ def _data_set(file: Path) -> Record:
         )
     if "data" in first:
         raise InputError(f"{file} looks like Label Studio's own JSON. Export the project as COCO, YOLO or Pascal VOC.")
+    if "image" in first and "annotations" in first:
+        raise InputError(f"{file} looks like Create ML's JSON. Save the labels as COCO, YOLO or Pascal VOC.")
     raise InputError(
         f'{file} is not a COCO data set: it needs an object with "images", "categories" and "annotations".'
     )
@@ -123,9 +163,10 @@ def _headings(found: Record) -> set[str]:
 
 def _images(file: Path, top: Path, found: Record) -> dict[str, Entry]:
     from_studio = isinstance(info := found.get("info"), dict) and info.get("contributor") == "Label Studio"
+    tool: Tool = "Label Studio" if from_studio else "CVAT" if _is_cvat(found) else ""
     within, split, root = os.path.relpath(file.parent, top), file.stem.rpartition("_")[2], file.absolute().parent.parent
     # As in annotations/instances_val.json, whose images are in val/ or images/val/.
-    folders = [file.parent, file.parent / "images", root / split, root / "images" / split]
+    folders = [file.parent, file.parent / "images", file.parent / "data", root / split, root / "images" / split]
     folders = [each for each in folders if each.is_dir()]
     images: dict[str, Entry] = {}
     for where, record in _records(file, found, "images"):
@@ -139,7 +180,7 @@ def _images(file: Path, top: Path, found: Record) -> dict[str, Entry]:
                 (Name(path if within == "." else posixpath.join(within, path), homes=homes),),
                 [],
                 stated=stated_size(record.get("width"), record.get("height")),
-                from_studio=from_studio,
+                tool=tool,
             )
             key = path if record.get("id") is None else _key(record, "id")
             if (earlier := images.setdefault(key, _with_ours(entry, record))).names != entry.names:
@@ -162,7 +203,9 @@ def _edges(record: Record) -> Edges:
     box, outlines = record.get("bbox"), record.get("segmentation")
     if isinstance(box, list) and len(box) == 4:
         left, top, width, height = (number(each, 'an entry of "bbox"') for each in box)
-        return around([left, top, left + width, top + height])
+        # CVAT gives a box as it was before its turn. One that comes with an outline is already around that.
+        degrees = None if outlines else _attributes(record).get("rotation", record.get("rotation"))
+        return turned(around([left, top, left + width, top + height]), number(degrees or 0, '"rotation"'))
     if not box and isinstance(outlines, list) and all(isinstance(o, list) and len(o) % 2 == 0 for o in outlines):
         points = [number(each, 'an entry of "segmentation"') for outline in outlines for each in outline]
         if points:

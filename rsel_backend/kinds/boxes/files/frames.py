@@ -18,7 +18,7 @@ def drawn_as_stored(sized: Sequence[tuple[Entry, Size]], notes: Notes) -> bool:
     boxes must tell, by fitting only one way round.
     """
     doubtful = [(entry, size) for entry, size in sized if entry.marks and _sideways(entry, size)]
-    doubtful = [(entry, size) for entry, size in doubtful if not entry.from_studio]
+    doubtful = [(entry, size) for entry, size in doubtful if entry.tool != "Label Studio"]
     if not doubtful:
         return False
     stored = all(_fit(entry, *entry.stated) for entry, _ in doubtful if entry.stated)

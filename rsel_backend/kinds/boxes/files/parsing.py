@@ -82,8 +82,8 @@ def read_text(file: Path, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{file} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
 
 
-def read_lines(file: Path) -> list[str]:
-    return [line.strip() for line in io.StringIO(read_text(file), newline=None)]
+def read_lines(file: Path, limit: int = MAX_BYTES) -> list[str]:
+    return [line.strip() for line in io.StringIO(read_text(file, limit), newline=None)]
 
 
 def read_json(file: Path) -> Any:
@@ -112,8 +112,8 @@ def read_yaml(file: Path) -> Any:
     raise InputError(f"{file} is past the limit of {MAX_DEPTH} levels or of {MAX_ALIASES} aliases. Write it plainly.")
 
 
-def read_xml(file: Path) -> Element:
-    events, depth = SafeElementTree.iterparse(io.BytesIO(read_bytes(file)), ("start", "end")), 0
+def read_xml(file: Path, limit: int = MAX_BYTES) -> Element:
+    events, depth = SafeElementTree.iterparse(io.BytesIO(read_bytes(file, limit)), ("start", "end")), 0
     try:
         for event, _ in events:
             if (depth := depth + (1 if event == "start" else -1)) > MAX_DEPTH:
@@ -124,4 +124,4 @@ def read_xml(file: Path) -> Element:
         raise InputError(f"{file} declares XML entities, and the limit is none. Remove its DOCTYPE.") from error
     except (ParseError, ValueError, LookupError) as error:  # the last two from the encoding that it declares
         raise InputError(f"{file} is not valid XML in UTF-8: {error}") from error
-    raise InputError(f"{file} is nested past the limit of {MAX_DEPTH} levels. Pascal VOC needs 5.")
+    raise InputError(f"{file} is nested past the limit of {MAX_DEPTH} levels. No label file needs more than 10.")

@@ -1,31 +1,36 @@
 """Read the boxes of a data set, whichever format it is in."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.kinds.boxes.drawing import MAX_BOXES, Box, Drawing
 from rsel_backend.kinds.boxes.files.coco import read_coco
+from rsel_backend.kinds.boxes.files.cvat import read_cvat
 from rsel_backend.kinds.boxes.files.entries import Contents, Entry, Mark
 from rsel_backend.kinds.boxes.files.frames import drawn_as_stored, in_shares, overhangs
+from rsel_backend.kinds.boxes.files.labelme import read_labelme
 from rsel_backend.kinds.boxes.files.matching import Matcher
 from rsel_backend.kinds.boxes.files.notes import Notes
-from rsel_backend.kinds.boxes.files.survey import COCO, VOC, YOLO, Survey, survey
+from rsel_backend.kinds.boxes.files.survey import COCO, CVAT, LABELME, VOC, YOLO, Survey, survey
 from rsel_backend.kinds.boxes.files.voc import read_voc
 from rsel_backend.kinds.boxes.files.yolo import read_yolo
-from rsel_backend.kinds.layout import Album, Given, Size
+from rsel_backend.kinds.boxes.files.yolo_names import Names
+from rsel_backend.kinds.layout import Album, Given, KnownClasses, Size
 from rsel_backend.text import count
 
 Placed = list[tuple[Box, Mark]]
 
 
-def read_boxes(source: Path, album: Album, *, of_model: bool = False) -> Given:
+def read_boxes(source: Path, album: Album, *, of_model: bool = False, known: KnownClasses | None = None) -> Given:
     """With `of_model`, the boxes are another model's: scores are kept, and no origin sets an image apart."""
     notes, matcher = Notes(), Matcher(album)
     try:
-        found = survey(source, matcher.is_image)
-        entries, classes = _contents(found, notes)
+        found = survey(source, matcher.is_image, notes)
+        entries, classes, _ = _contents(found, notes, of_model, lambda: _names_among(known, source, matcher))
     except OSError as error:
         raise InputError(f"cannot read {error.filename or source}: {error.strerror}") from error
     if not entries:
@@ -48,12 +53,41 @@ def read_boxes(source: Path, album: Album, *, of_model: bool = False) -> Given:
     return given._replace(notes=notes.lines)
 
 
-def _contents(found: Survey, notes: Notes) -> Contents:
+def _contents(found: Survey, notes: Notes, of_model: bool, elsewhere: Callable[[], Names | None]) -> Contents:
     if found.format == COCO:
         return read_coco(found.files, found.top, notes)
     if found.format == VOC:
         return read_voc(found.files, found.top)
-    return read_yolo(found.files, found.top, found.names, notes)
+    if found.format == CVAT:
+        return read_cvat(found.files, found.top, notes)
+    if found.format == LABELME:
+        return read_labelme(found.files, found.top, notes)
+    return read_yolo(found.files, found.top, found.names, elsewhere, notes, of_model=of_model)
+
+
+def _names_among(known: KnownClasses | None, source: Path, matcher: Matcher) -> Names | None:
+    """What the class numbers of YOLO files stand for, where no file of names comes with them."""
+    if known is None or all(name.isdecimal() for name in (*known.ordered, *known.labelled)):
+        return None
+    ordered, form, numbers = dict(enumerate(known.ordered)), None, dict[int, str]()
+    if known.labels:
+        with suppress(InputError):  # a table or an export of Label Studio, which numbers no classes
+            form = (found := survey(known.labels, matcher.is_image, Notes())).format
+            numbers = dict(_contents(found, Notes(), False, lambda: None).numbers)
+    advice = f"Put a classes.txt in {source if source.is_dir() else source.parent}, with a name on each line"
+    if form == YOLO and (clashes := [each for each in ordered if numbers.get(each, ordered[each]) != ordered[each]]):
+        raise InputError(
+            f"{source} has no names of classes, and {clashes[0]} is {ordered[clashes[0]]!r} in {known.source} but "
+            f"{numbers[clashes[0]]!r} in {known.labels}. {advice}, or give both in one order."
+        )
+    if ordered:
+        return Names(known.source, ordered | numbers if form == YOLO else ordered)
+    if not numbers and len(known.labelled) > 1:
+        raise InputError(
+            f"{source} has no names of classes, and {known.labels} does not number its own. "
+            f"{advice}, or give --classes in the order of the numbers."
+        )
+    return Names(known.labels or "", numbers or dict(enumerate(known.labelled)))
 
 
 def _without_guesses(matched: list[tuple[int, Entry]], notes: Notes) -> list[tuple[int, Entry]]:
@@ -63,8 +97,8 @@ def _without_guesses(matched: list[tuple[int, Entry]], notes: Notes) -> list[tup
         elif not entry.origin and any(mark.score is not None and 0 < mark.score < 1 for mark in entry.marks):
             advice = "They look like a model's boxes, which belong in --candidates. Here they count as people's."
             notes.tally("image", "Found scores below 1 on {}", entry.where, advice)
-        elif entry.from_studio and not entry.marks:
-            advice = "Label Studio exports a task that nobody has labelled in the same way: leave those out."
+        elif entry.tool and not entry.marks:
+            advice = f"{entry.tool} exports an image that nobody has labelled in the same way: leave those out."
             notes.tally("image", "Took {} with no boxes as having no objects", entry.where, advice)
     return [(position, entry) for position, entry in matched if entry.origin != "pre-label"]
 
@@ -96,6 +130,9 @@ def _place(matched: list[tuple[int, Entry]], album: Album, notes: Notes) -> dict
                 continue
             if overhangs(edges, sizes[position]):
                 notes.tally("box", "Cut {} at the edge of the image", entry.where)
+            if mark.crowd and not entry.origin:
+                advice = "No model learns from what a crowd covers, or is scored on it."
+                notes.tally("crowd", "Kept {} (iscrowd 1) apart from the boxes", entry.where, advice)
             placed.append((box, mark))
         listings[position].append((entry, placed))
     return listings
@@ -114,7 +151,9 @@ def _agreed(listings: list[tuple[Entry, Placed]], path: str, of_model: bool, not
                 f"{first.where} and {entry.where} give different boxes for {path!r}. "
                 "Keep one, or give only the file or folder that is about these images."
             )
-    if first.from_studio:  # each is one annotator's whole answer, so together they would hold every object twice
+    if (
+        first.tool == "Label Studio"
+    ):  # each is one annotator's whole answer, so together they would hold every object twice
         notes.tally("image", "Took the first of several annotations for {}", first.where)
         return drawings[0]
     notes.tally("image", "Joined the boxes of {} listed more than once", first.where)

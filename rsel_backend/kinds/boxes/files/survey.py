@@ -8,16 +8,27 @@ from typing import Any, NamedTuple
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.boxes.files.coco import is_coco
-from rsel_backend.kinds.boxes.files.parsing import head, read_yaml
+from rsel_backend.kinds.boxes.files.cvat import is_cvat
+from rsel_backend.kinds.boxes.files.labelme import is_labelme
+from rsel_backend.kinds.boxes.files.notes import Notes
+from rsel_backend.kinds.boxes.files.parsing import MAX_YAML_BYTES, head, read_lines, read_yaml
 from rsel_backend.kinds.boxes.files.voc import is_voc
-from rsel_backend.kinds.boxes.files.yolo import is_yolo, twin
+from rsel_backend.kinds.boxes.files.yolo import is_yolo
 from rsel_backend.kinds.boxes.files.yolo_names import LISTS, YAML_SUFFIXES, Names, from_yaml
+from rsel_backend.kinds.boxes.files.yolo_splits import SPLITS, follow
 
-COCO, YOLO, VOC = "COCO", "YOLO", "Pascal VOC"
-_FORMATS = {".json": (COCO, is_coco), ".txt": (YOLO, is_yolo), ".xml": (VOC, is_voc)}
-_WANTED = "Give a COCO .json, a YOLO data.yaml, or a folder of YOLO .txt or Pascal VOC .xml files."
+COCO, YOLO, VOC, CVAT, LABELME = "COCO", "YOLO", "Pascal VOC", "CVAT's XML", "labelme's JSON"
+# By suffix. A file that looks like none of them goes to the first, whose reader can say what is wrong with it.
+_FORMATS = {
+    ".json": {COCO: is_coco, LABELME: is_labelme},
+    ".txt": {YOLO: is_yolo},
+    ".xml": {VOC: is_voc, CVAT: is_cvat},
+}
+_WANTED = "Give a COCO .json, a YOLO data.yaml, CVAT's .xml, or a folder of YOLO, Pascal VOC or labelme files."
 # These lie among the labels, and may share their name with an image.
-_NOT_LABELS = {*LISTS, "train.txt", "val.txt", "valid.txt", "test.txt", "trainval.txt", "readme.txt"}
+_NOT_LABELS = {*LISTS, *(f"{name}.txt" for name in (*SPLITS, "trainval", "readme"))}
+
+IsImage = Callable[[str], bool]
 
 
 class Survey(NamedTuple):
@@ -27,40 +38,45 @@ class Survey(NamedTuple):
     names: Names | None = None
 
 
-def survey(source: Path, is_image: Callable[[str], bool]) -> Survey:
+def survey(source: Path, is_image: IsImage, notes: Notes) -> Survey:
     """`is_image` tells whether an image has that stem. A file named after one is read even if it looks wrong."""
     if source.is_dir():
-        return _of_folder(source, is_image)
+        return _of_folder(source, is_image, notes)
     if not source.exists():
         raise InputError(f"{source} does not exist")
-    if source.is_file() and source.suffix.lower() in YAML_SUFFIXES:
-        return _of_yaml(source, is_image)
-    if source.is_file() and source.suffix.lower() in _FORMATS and source.name.lower() not in _NOT_LABELS:
-        return Survey(_FORMATS[source.suffix.lower()][0], [source], source.parent)
+    suffix = source.suffix.lower() if source.is_file() else ""
+    if suffix in (*YAML_SUFFIXES, ".data"):
+        return _of_settings(source, _darknet(source) if suffix == ".data" else read_yaml(source), is_image, notes)
+    if suffix in _FORMATS and (source.name.lower() not in _NOT_LABELS or is_yolo(source)):
+        fitting = (name for name, fits in _FORMATS[suffix].items() if fits(source))
+        return Survey(next(fitting, next(iter(_FORMATS[suffix]))), [source], source.parent)
     raise InputError(f"{source} is not a file of boxes. {_WANTED}")
 
 
-def _of_folder(folder: Path, is_image: Callable[[str], bool]) -> Survey:
+def _of_folder(folder: Path, is_image: IsImage, notes: Notes) -> Survey:
     files = _walk(folder)
-    sure = {name: list(filter(fits, files[suffix])) for suffix, (name, fits) in _FORMATS.items()}
+    sure = {name: list(filter(fits, files[suffix])) for suffix, own in _FORMATS.items() for name, fits in own.items()}
     held = [name for name in sure if sure[name]]
     if len(held) > 1:
         listed = " and ".join(f"{name} ({sure[name][0]})" for name in held)
         raise InputError(f"{folder} holds boxes as {listed}. Give the file or folder of one of them.")
-    if held == [COCO]:
-        return Survey(COCO, sure[COCO], folder)
-    if held == [VOC]:
-        known = set(sure[VOC])
-        return Survey(VOC, [file for file in files[".xml"] if file in known or is_image(file.stem)], folder)
+    if held in ([COCO], [CVAT]):
+        return Survey(held[0], sure[held[0]], folder)
+    if held in ([VOC], [LABELME]):
+        known, alike = set(sure[held[0]]), files[".xml" if held == [VOC] else ".json"]
+        labels = [file for file in alike if file in known or is_image(file.stem)]
+        _count_others(alike, labels, held[0], notes)
+        return Survey(held[0], labels, folder)
     if labels := _labels(files[".txt"], set(sure[YOLO]), is_image):
+        _count_others(files[".txt"], labels, YOLO, notes)
         return Survey(YOLO, labels, folder)
-    for suffix in (".json", ".xml"):
-        if len(files[suffix]) == 1:  # its reader can say what is wrong with it
-            return Survey(_FORMATS[suffix][0], files[suffix], folder)
+    for suffix, name in (".json", COCO), (".xml", VOC):
+        if len(files[suffix]) == 1:
+            return Survey(name, files[suffix], folder)
     raise InputError(f"{folder} holds no boxes that can be read. {_WANTED}")
 
 
-def _labels(files: list[Path], sure: set[Path], is_image: Callable[[str], bool]) -> list[Path]:
+def _labels(files: list[Path], sure: set[Path], is_image: IsImage) -> list[Path]:
     def counts(file: Path) -> bool:
         among_labels = "labels" in file.parts[:-1]
         if file.name.lower() in _NOT_LABELS:
@@ -70,31 +86,39 @@ def _labels(files: list[Path], sure: set[Path], is_image: Callable[[str], bool])
     return [file for file in files if file in sure or counts(file)]
 
 
-def _of_yaml(file: Path, is_image: Callable[[str], bool]) -> Survey:
-    found = read_yaml(file)
-    if not (names := from_yaml(file, found)):
-        raise InputError(f"{file} is not a YOLO data.yaml: it has no `names`.")
-    top, folders = _splits(file.parent, found)
-    texts = list(dict.fromkeys(each for folder in folders for each in _walk(folder)[".txt"]))
-    if not (labels := _labels(texts, set(filter(is_yolo, texts)), is_image)):
-        raise InputError(f"{file} leads to no YOLO .txt files: looked in {folders[0]}. Mend its `path` and `train`.")
+def _count_others(alike: list[Path], labels: list[Path], form: str, notes: Notes) -> None:
+    """A file that lies among the labels, and has their suffix, may be a damaged one."""
+    known, folders = set(labels), {file.parent for file in labels}
+    for file in alike:
+        is_usual = file.name.lower() in _NOT_LABELS or file.name.lower().startswith("readme")
+        if file not in known and file.parent in folders and not is_usual:
+            notes.tally("file", f"Passed over {{}} with no boxes as {form}, and with no image's name", file)
+
+
+def _darknet(file: Path) -> dict[str, str]:
+    """A .data file's settings, under the keys of a data.yaml."""
+    lines = (line.partition("=") for line in read_lines(file, MAX_YAML_BYTES))
+    return {key.strip().replace("classes", "nc"): value.strip() for key, _, value in lines}
+
+
+def _of_settings(file: Path, found: Any, is_image: IsImage, notes: Notes) -> Survey:
+    names = from_yaml(file, found, notes)
+    if not (names or (isinstance(found, dict) and found.keys() & set(SPLITS))):
+        raise InputError(f"{file} does not describe a YOLO data set: it has no `names`, `nc` or `train`.")
+    texts: dict[Path, None] = {}
+    read: set[Path] = set()
+
+    def labels_in(folder: Path) -> list[Path]:
+        own = _walk(folder)[".txt"] if _is_folder(folder) else []
+        texts.update(dict.fromkeys(own))
+        read.update(labels := _labels(own, set(filter(is_yolo, own)), is_image))
+        return labels
+
+    top, labels = follow(file, found, labels_in, notes)
+    if not labels:
+        raise InputError(f"{file} leads to no YOLO .txt files: looked in {top}. Mend its `path` and `train`.")
+    _count_others([each for each in texts if each not in read], labels, YOLO, notes)
     return Survey(YOLO, labels, top, names)
-
-
-def _splits(beside: Path, found: dict[str, Any]) -> tuple[Path, list[Path]]:
-    """The data set's root and its folders of labels. Its paths are often those of another machine."""
-    given = [found.get(key) for key in ("train", "val", "valid", "test")]
-    listed = [each for value in given for each in (value if isinstance(value, list) else [value])]
-    splits = [each.replace("\\", "/") for each in listed if isinstance(each, str) and each]
-    path = found["path"].replace("\\", "/") if isinstance(found.get("path"), str) else ""
-    roots = [root for root in (beside / path, beside / ".." / path) if path and _is_folder(root)] + [beside]
-    for root in roots:
-        # Roboflow writes ../train/images for a folder that is beside the file.
-        tries = [[twin(root / each, "images", "labels") for each in (s.removeprefix("../"), s)] for s in splits]
-        folders = [next(filter(_is_folder, each), None) for each in tries]
-        if any(folders):
-            return root, list(filter(None, folders))
-    return next(((root, [root / "labels"]) for root in roots if _is_folder(root / "labels")), (beside, [beside]))
 
 
 def _is_folder(path: Path) -> bool:

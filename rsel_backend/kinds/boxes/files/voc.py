@@ -1,14 +1,14 @@
 """Read Pascal VOC's XML: a file for each image."""
 
-import os
-import posixpath
+import math
 import re
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.boxes.files.entries import Contents, Entry, Mark, Name, around
+from rsel_backend.kinds.boxes.files.entries import Contents, Edges, Entry, Mark, around, names_of_pair
 from rsel_backend.kinds.boxes.files.parsing import at, class_name, head, number, read_xml, stated_size
+from rsel_backend.kinds.boxes.files.shapes import turned
 
 
 def is_voc(file: Path) -> bool:
@@ -24,40 +24,47 @@ def _read(file: Path, top: Path) -> Entry:
     root = read_xml(file)
     if root.tag != "annotation":
         raise InputError(f"{file} is not Pascal VOC: it starts with <{root.tag}>, not <annotation>.")
-    from_studio = _text(root, "owner/name") == "Label Studio"
-    marks = []
-    for place, element in enumerate(root.findall("object"), 1):
+    entry = Entry(file, str(file), names_of_pair(file, top, _text(root, "filename")), [])
+    if _text(root, "owner/name") == "Label Studio":
+        entry = entry._replace(tool="Label Studio")
+    elif _text(root, "source/image") == "Unknown" or root.find("object/attributes/attribute") is not None:
+        entry = entry._replace(tool="CVAT")
+    for place, element in enumerate(root.iter("object"), 1):
         with at(f"{file}, object {place}"):
-            marks.append(_mark(element, first_pixel=0 if from_studio else 1))
+            entry.marks.extend(_marks(element, first_pixel=0 if entry.tool else 1))
+    if not entry.marks and root.find(".//bndbox") is not None:
+        raise InputError(f"{file} has a <bndbox> that is in no <object>. Put each in one, beside its <name>.")
     with at(file):
-        stated = stated_size(_text(root, "size/width"), _text(root, "size/height"))
-    return Entry(file, str(file), _names(file, top, _text(root, "filename")), marks, True, stated, from_studio)
+        return entry._replace(stated=stated_size(_text(root, "size/width"), _text(root, "size/height")))
 
 
-def _names(file: Path, top: Path, written: str | None) -> tuple[Name, ...]:
-    """The file's own name comes first: people rename a pair of files, and `<filename>` stays as it was."""
-    stem, root = os.path.relpath(file.with_suffix(""), top), file.absolute().parent.parent
-    homes = tuple(folder / file.stem for folder in (file.parent, root / "JPEGImages", root / "images"))
-    own = Name(stem, True, homes)
-    if not written:
-        return (own,)
-    inner, suffix = posixpath.splitext(posixpath.basename(written.replace("\\", "/")))
-    if inner == file.stem and suffix:  # it tells a.jpg from a.png
-        return Name(stem + suffix, False, tuple(home.parent / (inner + suffix) for home in homes)), own
-    return own, Name(written, bare=not suffix)
-
-
-def _mark(element: Element, first_pixel: int) -> Mark:
+def _marks(element: Element, first_pixel: int) -> list[Mark]:
     """Only the object's own children are read, since a `<part>` has a name and a box too."""
-    if element.find("bndbox") is None:
+    degrees = _text(element, "attributes/attribute[name='rotation']/value") or _text(element, "rotation")
+    boxes = [_upright(each, first_pixel) for each in element.findall("bndbox")]
+    boxes = [turned(each, number(degrees or 0, "the rotation")) for each in boxes]
+    if not (boxes := [_turned(each) for each in element.findall("robndbox")] or boxes):
         raise InputError("it has no <bndbox>. Give it one, or remove the object.")
-    corners = [number(_text(element, f"bndbox/{tag}"), f"<{tag}>") for tag in ("xmin", "ymin", "xmax", "ymax")]
-    left, top, right, bottom = around(corners)
-    if left < right and top < bottom:  # or else it is a stray click, and stays without area
-        left, top = left - first_pixel, top - first_pixel
     score = _text(element, "score") or _text(element, "confidence")
     label = class_name(_text(element, "name"))
-    return Mark(label, (left, top, right, bottom), number(score, "the score") if score else None)
+    return [Mark(label, each, number(score, "the score") if score else None) for each in boxes]
+
+
+def _upright(box: Element, first_pixel: int) -> Edges:
+    left, top, right, bottom = around(_numbers(box, "xmin", "ymin", "xmax", "ymax"))
+    if left < right and top < bottom:  # or else it is a stray click, and stays without area
+        left, top = left - first_pixel, top - first_pixel
+    return left, top, right, bottom
+
+
+def _turned(box: Element) -> Edges:
+    """As roLabelImg writes it."""
+    x, y, width, height, radians = _numbers(box, "cx", "cy", "w", "h", "angle")
+    return turned(around([x - width / 2, y - height / 2, x + width / 2, y + height / 2]), math.degrees(radians))
+
+
+def _numbers(box: Element, *tags: str) -> list[float]:
+    return [number(_text(box, tag), f"<{tag}>") for tag in tags]
 
 
 def _text(element: Element, path: str) -> str | None:

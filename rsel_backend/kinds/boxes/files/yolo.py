@@ -2,61 +2,78 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.boxes.files.entries import Contents, Entry, Mark, Name, around
+from rsel_backend.kinds.boxes.files.entries import Contents, Entry, Mark
 from rsel_backend.kinds.boxes.files.notes import Notes
 from rsel_backend.kinds.boxes.files.parsing import at, head, number, read_lines, shown
+from rsel_backend.kinds.boxes.files.yolo_lines import Line, objects_in
 from rsel_backend.kinds.boxes.files.yolo_names import Names, class_number, names_in
+from rsel_backend.kinds.boxes.files.yolo_splits import twin
+from rsel_backend.media.path_finder import Name
 
-# A box may hang over the edge, but not by a whole image.
-MAX_SHARE = 2
-_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d[\d.e+]*([ \t]+[-+.\d][-+.\deE]*){4}")
+_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*+(?:#.*+\s++)*+\d[\d.e+]*([ \t]+[-+.\d][-+.\deE]*){4}")
 
 
 def is_yolo(file: Path) -> bool:
     return bool(_LINE.match(head(file)))
 
 
-def twin(path: Path, old: str, new: str) -> Path:
-    """YOLO goes between images and their labels by changing the last folder of that name."""
-    parts = list(path.parts)
-    if places := [place for place, part in enumerate(parts) if part.casefold() == old]:
-        parts[places[-1]] = new
-    return Path(*parts)
-
-
-def read_yolo(files: list[Path], top: Path, given: Names | None, notes: Notes) -> Contents:
+def read_yolo(
+    files: list[Path],
+    top: Path,
+    given: Names | None,
+    elsewhere: Callable[[], Names | None],
+    notes: Notes,
+    *,
+    of_model: bool,
+) -> Contents:
+    """`elsewhere` gives the names of the classes where the data set has none."""
     labels, ceiling = set(files), _ceiling(top)
 
     @cache
     def nearest(folder: Path) -> Names | None:
-        if (found := names_in(folder, labels, notes)) and not folder.is_relative_to(top):
-            notes.say(f"Took the names of the classes from {found.file}.")
-        if found or folder == ceiling:
+        found = names_in(folder, labels, notes)
+        if found and found.by_number and not folder.is_relative_to(top):
+            notes.say(f"Took the names of the classes from {found.source}.")
+        if (found and found.by_number) or folder == ceiling:
             return found
-        return nearest(folder.parent if folder.name not in ("", "..") else folder / "..")
+        return _completed(found, nearest(folder.parent if folder.name not in ("", "..") else folder / ".."))
 
-    entries, classes = [], {}
-    used: dict[Path | None, dict[int, str]] = {}  # for each file of names, where each number is first met
+    data_sets: dict[Path | str, tuple[Names, list[Path]]] = {}
     for file in files:
-        names = given or nearest(file.parent)
-        source = names.file if names else None
-        classes[source] = names.by_number if names else {}
-        marks = _marks(file, names, used.setdefault(source, {}))
-        stem = Path(os.path.relpath(file.with_suffix(""), top))
-        stem = Path(*stem.parts[1:]) if len(stem.parts) > 1 and stem.parts[0] == "labels" else stem
-        homes = (twin(file.absolute().parent, "labels", "images") / file.stem, file.parent / file.stem)
-        entries.append(Entry(file, str(file), (Name(stem.as_posix(), True, homes),), marks, in_pixels=False))
-    for source, numbers in used.items():
-        if source:
-            _check_numbers(source, classes[source], numbers)
-        elif numbers:
-            classes[None] = {each: str(each) for each in sorted(numbers)}
-            notes.say(f"Found no data.yaml, classes.txt or .names file for {top}, so classes are named by number.")
-    return Contents(entries, [name for names in classes.values() for name in names.values()])
+        names = given if given and given.by_number else _completed(given, nearest(file.parent))
+        names = names or Names("", {})
+        data_sets.setdefault(names.source, (names, []))[1].append(file)
+    entries = {file: _entry(file, top) for file in files}
+    classes: list[str] = []
+    for names, own in data_sets.values():
+        numbered = [each for file in own for each in _lines(file)]
+        objects = objects_in([line for _, line in numbered], names.declared, notes, of_model=of_model)
+        used = dict(reversed(numbered))  # where each number is first met
+        by_number = _by_number(names, used, elsewhere, top, notes)
+        classes += by_number.values()
+        for (own_class, line), (edges, score) in zip(numbered, objects, strict=True):
+            entries[line.file].marks.append(Mark(by_number[own_class], edges, score))
+    lists = [names.by_number for names, _ in data_sets.values()]
+    return Contents(list(entries.values()), classes, lists[0] if lists.count(lists[0]) == len(lists) else {})
+
+
+def _completed(nameless: Names | None, other: Names | None) -> Names | None:
+    """A data.yaml with no names may still say what the lines hold."""
+    if not (nameless and other and other.by_number):
+        return nameless or other
+    return other._replace(declared=nameless.declared) if any(nameless.declared) else other
+
+
+def _entry(file: Path, top: Path) -> Entry:
+    stem = Path(os.path.relpath(file.with_suffix(""), top))
+    stem = Path(*stem.parts[1:]) if len(stem.parts) > 1 and stem.parts[0] == "labels" else stem
+    homes = (twin(file.absolute().parent, "labels", "images") / file.stem, file.parent / file.stem)
+    return Entry(file, str(file), (Name(stem.as_posix(), True, homes),), [], in_pixels=False)
 
 
 def _ceiling(top: Path) -> Path:
@@ -67,45 +84,46 @@ def _ceiling(top: Path) -> Path:
     return ceiling
 
 
-def _marks(file: Path, names: Names | None, used: dict[int, str]) -> list[Mark]:
-    marks = []
+def _lines(file: Path) -> list[tuple[int, Line]]:
+    """Each with its class."""
+    lines = []
     for place, line in enumerate(read_lines(file), 1):
         if line and not line.startswith("#"):
-            with at(where := f"{file}, line {place}"):
+            with at(f"{file}, line {place}"):
                 first, *rest = line.split()
                 if len(rest) < 4:
                     raise InputError(f"{shown(line)} is no box. Write class, x, y, width and height, between spaces.")
-                used.setdefault(own := class_number(first), where)
-                label = names.by_number.get(own, "") if names else str(own)
-                marks.append(_mark(label, [number(each, "a value") for each in rest], bool(names and names.poses)))
-    return marks
+                lines.append((class_number(first), Line(file, place, [number(each, "a value") for each in rest])))
+    return lines
 
 
-def _mark(label: str, values: list[float], poses: bool) -> Mark:
-    if len(values) > 5 and (poses or _has_key_points(values)):
-        values = values[:4]
-    score = values.pop() if len(values) % 2 else None
-    if (largest := max(values)) > MAX_SHARE:
+def _by_number(
+    names: Names, used: dict[int, Line], elsewhere: Callable[[], Names | None], top: Path, notes: Notes
+) -> dict[int, str]:
+    if names.by_number or not used:
+        _check_numbers(names, used)
+        return names.by_number
+    lacking = f"Found no names of classes for {top}, in a data.yaml, classes.txt or .names file"
+    if not (other := elsewhere()):
+        notes.say(f"{lacking}, so they are named by number.")
+        return {each: str(each) for each in sorted(used)}
+    if names.n_classes not in (None, len(other.by_number)):
         raise InputError(
-            f"{largest:g} looks like pixels, but YOLO takes shares from 0 to 1. Divide by the image's width and height."
+            f"{names.source} has no names and `nc: {names.n_classes}`, but {other.source} lists "
+            f"{len(other.by_number):,}. Add `names` to it, in the order of the class numbers."
         )
-    if len(values) == 4:
-        x, y, width, height = values
-        values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    return Mark(label, around(values), score)
+    _check_numbers(other, used)
+    meanings = ", ".join(f"{each} is {other.by_number[each]!r}" for each in sorted(used)[:10])
+    notes.say(f"{lacking}, so took them from {other.source}: {meanings}{', …' * (len(used) > 10)}.")
+    return other.by_number
 
 
-def _has_key_points(values: list[float]) -> bool:
-    """Each is x, y and 0, 1 or 2 for how well it is seen. No outline has a 2, or nothing but zeros."""
-    seen = set(values[6::3])
-    return len(values) % 3 == 1 and seen <= {0, 1, 2} and (2 in seen or not any(values[4:]))
-
-
-def _check_numbers(source: Path, names: dict[int, str], used: dict[int, str]) -> None:
-    if strays := [each for each in used if each not in names]:
-        from_one = all(each - 1 in names for each in used)
+def _check_numbers(names: Names, used: dict[int, Line]) -> None:
+    if strays := sorted(each for each in used if each not in names.by_number):
+        from_one = all(each - 1 in names.by_number for each in used)
         raise InputError(
-            f"{used[strays[0]]}: class {strays[0]} has no name in {source}, which lists {len(names):,}. "
+            f"{used[strays[0]].where}: class {strays[0]} has no name in {names.source}, which lists "
+            f"{len(names.by_number):,}. "
             + "The numbers seem to run from 1, but YOLO's run from 0. If so, put a spare name first. If not, "
             * from_one
             + ("add its name." if from_one else "Add its name.")

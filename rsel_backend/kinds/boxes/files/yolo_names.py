@@ -17,15 +17,20 @@ from rsel_backend.kinds.boxes.files.parsing import (
     read_yaml,
     shown,
 )
+from rsel_backend.kinds.boxes.files.yolo_lines import Declared
+from rsel_backend.kinds.boxes.files.yolo_splits import file_at
 
 YAML_SUFFIXES = (".yaml", ".yml")
 LISTS = ("classes.txt", "labels.txt", "_darknet.labels")
+_KEYS = ("names", "nc", "kpt_shape", "task")
+_KEY = re.compile(rb"\b(names|nc|kpt_shape)\W*:|\btask\W*:\W*(segment|obb)")
 
 
 class Names(NamedTuple):
-    file: Path
-    by_number: dict[int, str]
-    poses: bool = False  # key points follow the box on each line
+    source: Path | str  # the file or option that gives them
+    by_number: dict[int, str]  # it is empty where a data.yaml has no names
+    declared: Declared = Declared()
+    n_classes: int | None = None  # from `nc`
 
 
 def class_number(text: object) -> int:
@@ -34,32 +39,49 @@ def class_number(text: object) -> int:
     return int(found)
 
 
-def from_yaml(file: Path, found: Any) -> Names | None:
-    if not isinstance(found, dict) or "names" not in found:
+def from_yaml(file: Path, found: Any, notes: Notes) -> Names | None:
+    """Also from the settings of a Darknet .data file. None if they say nothing of classes or lines."""
+    if not isinstance(found, dict) or found.keys().isdisjoint(_KEYS):
         return None
-    with at(f"{file}, names"):
-        if not isinstance(names := found["names"], list | dict):
-            raise InputError(f"{shown(names)} is no list. Write it like [cat, dog].")
-        pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        by_number = {class_number(key): class_name(name) for key, name in pairs}
-    return Names(file, dict(sorted(by_number.items())), "kpt_shape" in found)
+    names = found.get("names") or []
+    if isinstance(names, str) and (listing := file_at(names, [file.parent])):
+        by_number = _from_list(listing, notes).by_number
+    else:
+        with at(f"{file}, names"):
+            if not isinstance(names, list | dict):
+                raise InputError(f"{shown(names)} is neither a list nor a file. Write it like [cat, dog].")
+            pairs = names.items() if isinstance(names, dict) else enumerate(names)
+            by_number = {class_number(key): class_name(name) for key, name in pairs}
+    with at(file):
+        n_classes = None if by_number or not found.get("nc") else int(number(found["nc"], "`nc`"))
+        return Names(file, dict(sorted(by_number.items())), _declared(found), n_classes)
+
+
+def _declared(found: dict[str, Any]) -> Declared:
+    if not (shape := found.get("kpt_shape")):
+        return Declared(polygons=found.get("task") in ("segment", "obb"))
+    if not (isinstance(shape, list) and len(shape) == 2 and shape[1] in ("2", "3") and str(shape[0]).isdecimal()):
+        raise InputError(f"`kpt_shape` is {shown(shape)}. Write how many points and values there are, like [17, 3].")
+    return Declared(key_points=int(number(shape[0], "`kpt_shape`")) * int(shape[1]))
 
 
 def names_in(folder: Path, labels: set[Path], notes: Notes) -> Names | None:
     """`labels` are the files of boxes, one of which may be about an image called `classes`."""
-    found: list[Names | None] = []
+    settings: list[Names] = []
+    listings: list[Names] = []
     for file in sorted(folder.glob("[!.]*")):
         suffix = file.suffix.lower()
-        if suffix in YAML_SUFFIXES and file.is_file() and re.search(rb"\bnames\W*:", head(file, MAX_YAML_BYTES)):
-            found.insert(0, from_yaml(file, read_yaml(file)))
+        if suffix in YAML_SUFFIXES and file.is_file() and _KEY.search(head(file, MAX_YAML_BYTES)):
+            settings += filter(None, [from_yaml(file, read_yaml(file), notes)])
         elif (suffix == ".names" or file.name.lower() in LISTS) and file not in labels and file.is_file():
-            found.append(_from_list(file, notes))
-    lists = [each for each in found if each and each.by_number]
-    if others := [each.file for each in lists if each.by_number != lists[0].by_number]:
+            listings.append(_from_list(file, notes))
+    named = [each for each in settings + listings if each.by_number]
+    if others := [each.source for each in named if each.by_number != named[0].by_number]:
         raise InputError(
-            f"{lists[0].file} and {others[0]} name the classes differently. Remove one, or give the YAML file itself."
+            f"{named[0].source} and {others[0]} name the classes differently. Remove one, or give the YAML file itself."
         )
-    return lists[0] if lists else None
+    declared = next((each.declared for each in settings if any(each.declared)), Declared())
+    return next((each._replace(declared=declared) for each in named + settings), None)
 
 
 def _from_list(file: Path, notes: Notes) -> Names:
