@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rsel_backend.errors import InputError
+from rsel_backend.hints import option_remedy
 from rsel_backend.kinds.boxes.kind import Boxes
 from rsel_backend.kinds.boxes.offline import OfflineBoxes
 from rsel_backend.kinds.classes import Classes, Clips
@@ -48,7 +49,8 @@ def read_kind(
     drawn = {markup: kinds[0] for markup, kinds in served.items() if isinstance(kinds[0], Boxes)}
     faulty = [refusal for markup, refusal in refusals.items() if markup.type in ("choices", "taxonomy")]
     if faulty and drawn.keys() == served.keys() and drawn and usual not in (None, Boxes.name) and wanted is None:
-        raise InputError(f"{faulty[0]}. To serve the boxes instead, give `rsel connect` --kind {Boxes.name}")
+        remedy = option_remedy(f"give `rsel connect` --kind {Boxes.name}", f'set "kind" to "{Boxes.name}"')
+        raise InputError(f"{faulty[0]}. To serve the boxes instead, {remedy}")
     if len(drawn) == 1 and (len(served) == 1 or usual == Boxes.name):
         [boxes] = drawn.values()
         return replace(boxes, iou=iou or boxes.iou)
@@ -74,7 +76,8 @@ def read_kind(
     listed = " and ".join(markup.description for markup in served)
     raise InputError(
         f"the label config has {listed}, which cannot be served as they are: they must be about one image, and not "
-        "be shown by a control that is left out. Name some with `rsel connect --control NAME,NAME`"
+        "be shown by a control that is left out. "
+        + option_remedy("Name some with `rsel connect --control NAME,NAME`", 'Name some as "control"')
     )
 
 

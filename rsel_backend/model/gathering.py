@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rsel_backend.copies.kin import contents_of, kin_of
+from rsel_backend.hints import worded
 from rsel_backend.model.material import Label, Material
 from rsel_backend.text import count
 from rsel_backend.views.encoding import Fetch
@@ -34,7 +35,8 @@ def gather(pictures: Sequence[Picture], data_dir: Path, note: Callable[[str], No
     ranked = {content: [each for each in own if each.is_peoples] or own for content, own in given.items()}
     labels = {content: own[0] for content, own in ranked.items() if len({each.text for each in own}) == 1}
     if n_split := len(given) - len(labels):
-        note(f"Warning: passed over the labels of {count(n_split, 'image')} whose copies disagree. See `rsel check`.")
+        where = worded("See `rsel check`.", "They are listed under Near-copies.")
+        note(f"Warning: passed over the labels of {count(n_split, 'image')} whose copies disagree. {where}")
     groups = (list(dict.fromkeys(map(contents.__getitem__, own))) for own in kin_of(contents, names, fetches, data_dir))
     is_whole = all(content in ranked and ranked[content][0].is_peoples for content in contents.values())
     return Material(

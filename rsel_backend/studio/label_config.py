@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import ElementTree as SafeElementTree
 
 from rsel_backend.errors import InputError
+from rsel_backend.hints import option_remedy
 
 MAX_CHARACTERS, MAX_CONTROLS, MAX_DEPTH, MAX_RATING = 5_000_000, 1_000, 50, 100
 NONE_OF_THESE = "None of these"
@@ -160,7 +161,8 @@ class Markup(NamedTuple):
             seen |= (names := {choice.get(attribute, "").strip().casefold() for attribute in ("value", "alias")})
             choices.append(Choice(path, bool(names & none_names), choice.get("value", ""), choice.get("hint", "")))
         if none_class and none_class.casefold() not in seen:
-            raise InputError(f"has no choice {none_class!r}: add it, or give `rsel connect` another --none-class")
+            remedy = option_remedy("give `rsel connect` another --none-class", 'change "none_class"')
+            raise InputError(f"has no choice {none_class!r}: add it, or {remedy}")
         if all(choice.means_none for choice in choices):
             raise InputError("lists no classes of its own: add a <Choice> or <Label> tag for each")
         nested = self.type == "taxonomy" or self.allows("allowNested")

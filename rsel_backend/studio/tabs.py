@@ -3,6 +3,7 @@
 from typing import Any
 
 from rsel_backend.errors import InputError
+from rsel_backend.hints import option_remedy
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.queue import RESERVE_SCORE
 from rsel_backend.studio.tasks import task_filter
@@ -25,9 +26,9 @@ def find_tab(client: StudioClient, project_id: int, name: str | int) -> dict[str
     found = [tab for tab in tabs if _title(tab) == name] or [tab for tab in tabs if str(tab["id"]) == str(name)]
     if len(found) != 1:
         listed = ", ".join(f"{_title(tab)!r} ({tab['id']})" for tab in tabs) or "none"
+        remedy = option_remedy("give `rsel connect` another --tab, or --no-tab", 'change or remove "tab"')
         raise InputError(
-            f"the project has {'several tabs' if found else 'no tab'} {name!r}: give `rsel connect` another --tab, "
-            f"or --no-tab. Its tabs are: {listed}."
+            f"the project has {'several tabs' if found else 'no tab'} {name!r}: {remedy}. Its tabs are: {listed}."
         )
     return found[0]
 

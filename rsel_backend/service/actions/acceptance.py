@@ -8,6 +8,7 @@ from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, overall_risk
 from rsel_backend.core.certify.terms import Sample, prove_on_terms
 from rsel_backend.errors import InputError
+from rsel_backend.hints import worded
 from rsel_backend.service.actions.auditing import numbered
 from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
 from rsel_backend.service.actions.standing import Begun, Scene, situation_of
@@ -63,14 +64,15 @@ def candidates(visit: Visit, number: int | None) -> list[Audit]:
     audits, project = visit.ledger.audits, visit.project.id
     if visit.ledger.plan:
         raise InputError(
-            f"project {project} is being finished, and its labels are accepted as soon as they are proven. "
-            f"`rsel status` says how far that is, and `rsel finish {project} --stop` stops it."
+            f"project {project} is being finished, and its labels are accepted as soon as they are proven."
+            + worded(f" `rsel status` says how far that is, and `rsel finish {project} --stop` stops it.")
         )
     if not audits:
         visit.check_known()
         raise InputError(
-            f"project {project} has no audit under {visit.store.folder}: "
-            f"run `rsel audit {project}`, and label its tasks"
+            f"project {project} has no audit"
+            + worded(f" under {visit.store.folder}: run `rsel audit {project}`", ": press Start an audit")
+            + ", and label its tasks"
         )
     among = audits if number is None else [numbered(audits, number)]
     if cut_short := [audit for audit in among if audit.state is State.WRITING]:
@@ -83,7 +85,7 @@ def candidates(visit: Visit, number: int | None) -> list[Audit]:
         return accepted[-1:]
     raise InputError(
         f"audit {among[-1].number} was cancelled, so it certifies nothing: its pre-labels have shown since. "
-        f"Start a new one with `rsel audit {project}`."
+        f"Start a new one{worded(f' with `rsel audit {project}`')}."
     )
 
 
@@ -164,15 +166,14 @@ def _prove_whole(
     # The attempt's may be those of one aspect.
     verdicts = situation.attempt.verdicts
     verdicts = np.where((verdicts == Verdict.RIGHT) & (sample.verdicts == Verdict.WRONG), Verdict.WRONG, verdicts)
+    remedy = worded(f"Run `rsel finish {visit.project.id}`.", "Press Finish the set.")
     proof = Proof(
         np.flatnonzero(accepted),
         len(audit.sample),
         int((verdicts[sampled] == Verdict.WRONG).sum()),
         int(np.isin(verdicts[sampled], [Verdict.PENDING, Verdict.LOST]).sum()),
         class_evidence(verdicts, accepted, sampled, sample.classes, sample.faults),
-        ""
-        if proven
-        else f"The plan's sample does not prove that of today's set. Run `rsel finish {visit.project.id}`.",
+        "" if proven else f"The plan's sample does not prove that of today's set. {remedy}",
     )
     n_labels = situation.labelled.total() + len(proof.positions)
     return proof, WholeSet(n_labels, situation.most_wrong) if proven else None

@@ -8,6 +8,7 @@ import numpy as np
 from rsel_backend.core.certify.proof import Promise, draw
 from rsel_backend.core.checks import known_classes
 from rsel_backend.errors import InputError
+from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Audit, Frozen, State, Terms
@@ -32,12 +33,12 @@ def start_audit(
     if (queued := visit.ledger.queued(visit.tasks)) and (n_left := count_untouched(visit.tasks, queued.sample)):
         raise InputError(
             f"audit {queued.number} still has {n_left:,} of {len(queued.sample):,} tasks to label. "
-            f"Finish it, or drop it with `rsel audit {project.id} --cancel`."
+            + worded(f"Finish it, or drop it with `rsel audit {project.id} --cancel`.", "Finish it, or cancel it.")
         )
     if not (prelabels := visit.saved.prelabels):
         raise InputError(
-            f"project {project.id} has no pre-labels to audit under {visit.store.folder}. Either no task is left, or "
-            "the backend has yet to learn enough for any: `rsel status` shows which."
+            f"project {project.id} has no pre-labels to audit{worded(f' under {visit.store.folder}')}. Either no task "
+            f"is left, or the backend has yet to learn enough for any{worded(': `rsel status` shows which')}."
         )
     # A draft holds what its author was shown, so its task could be neither audited blind nor accepted.
     on_sheets = visit.store.sheet_book(project).held()
@@ -97,7 +98,7 @@ def _check_no_plan(visit: Visit) -> None:
     if visit.ledger.plan:
         raise InputError(
             "the project is being finished, and its plan audits for itself. "
-            f"Stop that first, on the dashboard or with `rsel finish {visit.project.id} --stop`."
+            + worded(f"Stop that first, with `rsel finish {visit.project.id} --stop`.", "Press Stop the plan first.")
         )
 
 

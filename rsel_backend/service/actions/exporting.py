@@ -8,6 +8,7 @@ from typing import Literal
 
 from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling, write_bytes
+from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.kinds.layout import Layout
 from rsel_backend.service.actions.acceptance import unwritten
@@ -83,7 +84,7 @@ def export(
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
     if n_unlabelled:
         n_more = 0 if prelabels else len(visit.saved.prelabels)
-        more = f" On the command line, --prelabels adds {n_more:,}." * bool(n_more)
+        more = worded(f" --prelabels adds {n_more:,}.") * bool(n_more)
         note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
     origins = ", ".join(f"{number:,} {origin}" for origin, number in proof.origins.items())
     return f"{count(len(entries), 'label')} ({origins})", beside, n_lost
@@ -121,7 +122,10 @@ def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, 
         fates += [f"{count(n_left, 'label')} by people left out"] * bool(n_left)
         note(
             f"Warning: the config no longer lists the class {name!r}: {', and '.join(fates)}. "
-            f"If it was renamed, give --rename {shlex.quote(f'{name}=NEW')}."
+            + worded(
+                f"If it was renamed, give --rename {shlex.quote(f'{name}=NEW')}.",
+                "If it was renamed, put the old name back in the label config, and download again.",
+            )
         )
     if found.n_incomplete:
         marked = layout.marks_unboxed if layout else "The column `unknown` names those."
@@ -141,10 +145,16 @@ def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, 
         if gone := unwritten(visit, audit).tasks:
             note(
                 f"Warning: left out {count(len(gone), 'accepted label')} gone from Label Studio. "
-                f"`{accept} --audit {audit.number}` offers to write them again."
+                + worded(
+                    f"`{accept} --audit {audit.number}` offers to write them again.",
+                    "A button on this page writes them again.",
+                )
             )
     for each in (each for each in proof.certificates if each.n_overturned):
         note(
             f"Warning: corrected answers show {count(each.n_overturned, 'more wrong pre-label')} in audit {each.audit} "
-            f"than its certificate rests on. To certify anew, run `{accept} --undo` and then `{accept}`."
+            f"than its certificate rests on. To certify anew, "
+            + worded(f"run `{accept} --undo` and then `{accept}`.", "take back the accepted labels first.")
         )
+    if (whole := proof.coverage.proof) and not whole.holds:
+        note(f"Warning: {whole}")

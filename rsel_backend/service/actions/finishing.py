@@ -2,6 +2,7 @@
 
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.errors import InputError
+from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.visit import Visit
@@ -16,7 +17,9 @@ def start_plan(visit: Visit, goal: Goal, *, writes: bool = True) -> None:
     if n_accepted := sum(task.accepted is not None for task in visit.tasks.values()):
         raise InputError(
             f"the project has {count(n_accepted, 'accepted label')}, and a plan must prove the whole set itself. "
-            f"Take them back first, on the dashboard or with `rsel accept {visit.project.id} --undo`."
+            + worded(
+                f"Take them back first, with `rsel accept {visit.project.id} --undo`.", "Press Finish the set again."
+            )
         )
     if visit.ledger.plan != Plan(goal, writes):
         visit.book.set_plan(visit.ledger, Plan(goal, writes))
@@ -37,8 +40,8 @@ def _check_start(visit: Visit) -> None:
         raise InputError(f"project {project} is not connected under {visit.store.folder}: run `rsel connect {project}`")
     if (queued := ledger.queued(visit.tasks)) and not queued.is_planned and count_untouched(visit.tasks, queued.sample):
         raise InputError(
-            f"audit {queued.number} is in the queue. Finish it, or cancel it on the dashboard or with "
-            f"`rsel audit {project} --cancel`."
+            f"audit {queued.number} is in the queue. Finish it, or "
+            + worded(f"cancel it with `rsel audit {project} --cancel`.", "press Cancel the audit.")
         )
 
 

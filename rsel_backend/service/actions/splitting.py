@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rsel_backend.copies.kin import contents_of, kin_of
 from rsel_backend.core.splitting import TRAINING, Group, deal
 from rsel_backend.errors import InputError
+from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.group_fields import field_values
@@ -92,7 +93,8 @@ def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[
         if dealt[task] == TRAINING or split.any_labels or each.origin in PEOPLES
     }
     if n_left := len(by_task) - len(sides):
-        note(f"Left out {count(n_left, 'label')} by a model, tied to val or test. --any-labels keeps them.")
+        remedy = worded("--any-labels keeps them.", "A download with no split has them.")
+        note(f"Left out {count(n_left, 'label')} by a model, tied to val or test. {remedy}")
     _report(visit, [each for each in entries if each.task in sides], sides, split, sampled, note)
     return sides
 
@@ -171,7 +173,10 @@ def _report(
         size = max(size, len(sampled) + 2 * len(picked)) if sampled else size
         note(
             f"{len(picked):,} of the {len(tested):,} labels in val and test are our picks, which are harder than a "
-            f"random sample, so scores on them will be too low. `rsel sample {visit.project.id} --size {size}` queues "
-            f"a {'larger' if sampled else 'random'} one. Tasks keep their sides, so once that is labelled, run "
-            f"`rsel export {visit.project.id}` with a new --seed."
+            f"random sample, so scores on them will be too low."
+            + worded(
+                f" `rsel sample {visit.project.id} --size {size}` queues a {'larger' if sampled else 'random'} one. "
+                f"Tasks keep their sides, so once that is labelled, run `rsel export {visit.project.id}` with a new "
+                "--seed."
+            )
         )

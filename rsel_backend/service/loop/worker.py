@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from rsel_backend.errors import RselError, explain
+from rsel_backend.hints import on_page
 from rsel_backend.service.loop.project_loop import ProjectLoop
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Disconnected, Replaced, Wake
@@ -116,6 +117,7 @@ class Worker:
 
     def _step(self, project_id: int) -> bool:
         self._began[project_id] = self._clock()
+        on_page.set(True)
         try:
             if project_id not in self._loops:
                 self._loops[project_id] = ProjectLoop(self.resources, project_id)

@@ -9,6 +9,7 @@ from fastapi import HTTPException
 from pydantic import BaseModel
 
 from rsel_backend.errors import RselError, explain
+from rsel_backend.hints import on_page
 from rsel_backend.progress import watcher
 
 logger = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ def _run(job: Job, work: Callable[[], Outcome]) -> None:
         job.doing, job.done, job.total = doing, done, total
 
     watcher.set(tell)
+    on_page.set(True)
     try:
         job.outcome = work()
     except (RselError, OSError) as error:

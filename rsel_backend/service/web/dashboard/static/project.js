@@ -95,6 +95,8 @@ function drawUnreadable({ failures, n_failures }) {
 }
 
 function showError(message) {
+  // A few faults, such as a lost database, are beyond any button.
+  if (message?.includes("`rsel ")) message += " That is for whoever runs the backend, at its terminal.";
   Object.assign(byId("error"), { textContent: message ?? "", hidden: !message });
 }
 
