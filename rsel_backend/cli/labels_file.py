@@ -1,26 +1,17 @@
-"""Read `labels.csv`, as people and spreadsheets save it."""
+"""Give the labels in a table to the images that its rows name."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.offline import Offline, Table
+from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.tables.table import Table
+from rsel_backend.media.file_names import parts_of
 from rsel_backend.media.path_finder import Name, NoSuchImage, PathFinder
-from rsel_backend.text import count, unguard
-
-DELIMITERS = ",;\t|"
-# How far down the header may be, below a title.
-HEADER_LINES = 50
-# What people also call the columns. These count only in a file that has no header in our own words.
-ALIASES = dict.fromkeys(("file", "filename", "file_name", "file name", "image", "image_path"), "path")
-ALIASES |= dict.fromkeys(("class", "category"), "label")
+from rsel_backend.text import count
 
 
 class Labels(NamedTuple):
@@ -38,7 +29,13 @@ class _Line(NamedTuple):
 
 
 def read_lines(
-    file: Path, finder: PathFinder, kind: Offline, strays: list[str] | None = None, *, guesses_too: bool = False
+    file: Path,
+    table: Table,
+    finder: PathFinder,
+    kind: Offline,
+    strays: list[str] | None = None,
+    *,
+    guesses_too: bool = False,
 ) -> Labels:
     """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one.
 
@@ -47,7 +44,7 @@ def read_lines(
     people: dict[int, _Line] = {}
     accepted: dict[int, _Line] = {}
     names: dict[str, int] = {}
-    lines = [each for each in _lines(file, kind, guesses_too) if each.label]
+    lines = _labelled(file, table if guesses_too else _without_prelabels(file, table), kind)
     matches = finder.match([[Name(_path_of(line, finder))] for line in lines])
     for line, position in zip(lines, matches.found, strict=True):
         if any(unicodedata.category(character) == "Cc" for character in line.label):
@@ -60,13 +57,7 @@ def read_lines(
         if isinstance(position, InputError):
             raise InputError(f"{file}, line {line.number}: {position}")
         found = accepted if line.others.get("origin", "").casefold() == "accepted" else people
-        earlier = found.get(position, line)
-        if (label := kind.join(earlier.label, line.label)) is None:
-            raise InputError(
-                f"{file}, line {line.number}: {line.path!r} is {line.label!r} here but {earlier.label!r} on line "
-                f"{earlier.number}. Keep one, or give --kind tags if both apply."
-            )
-        found[position] = earlier._replace(label=label)
+        found[position] = _joined(file, found.get(position, line), line, kind)
         for name in kind.classes_in(line.label):
             names.setdefault(name, line.number)
     if matches.note:
@@ -80,6 +71,48 @@ def read_lines(
         {position: line.label for position, line in people.items()},
         {position: (line.label, _confidence(line)) for position, line in accepted.items() if position not in people},
     )
+
+
+def _without_prelabels(file: Path, table: Table) -> Table:
+    origins = table.column("origin") if "origin" in table.names else []
+    if not (guessed := {line for line, origin in enumerate(origins) if origin.casefold() == "pre-label"}):
+        return table
+    note(f"Passed over {count(len(guessed), 'pre-label')} in {file}. If you checked one, set its origin to person.")
+    kept = [line for line in range(len(table.rows)) if line not in guessed]
+    return table._replace(rows=[table.rows[line] for line in kept], numbers=[table.numbers[line] for line in kept])
+
+
+def _labelled(file: Path, table: Table, kind: Offline) -> list[_Line]:
+    try:
+        labels = kind.labels(table)
+    except InputError as error:
+        raise InputError(f"{file}{',' * str(error).startswith('line')} {error}") from None
+    for line in table.notes:
+        note(f"{file}: {line}")
+    if blank := [number for number, label in zip(table.numbers, labels, strict=True) if not label]:
+        note(f"Passed over {count(len(blank), 'row')} with no label in {file}, the first on line {blank[0]}.")
+    names, lines = table.names, []
+    for number, cells, label in zip(table.numbers, table.rows, labels, strict=True):
+        if label:
+            others = dict(zip(names, cells, strict=True))
+            lines.append(_Line(number, others["path"], unicodedata.normalize("NFC", label), others))
+    return lines
+
+
+def _joined(file: Path, earlier: _Line, line: _Line, kind: Offline) -> _Line:
+    """Two lines about one image. Tags add up only under one path, since two paths may have meant two images."""
+    label = kind.join(earlier.label, line.label)
+    if earlier.label != line.label and parts_of(earlier.path) != parts_of(line.path):
+        raise InputError(
+            f"{file}, line {line.number}: {line.path!r} fits the same image as {earlier.path!r} on line "
+            f"{earlier.number}, but has another label. Keep the one that is about this image."
+        )
+    if label is None:
+        raise InputError(
+            f"{file}, line {line.number}: {line.path!r} is {line.label!r} here but {earlier.label!r} on line "
+            f"{earlier.number}. Keep one, or give --kind tags if both apply."
+        )
+    return earlier._replace(label=label)
 
 
 def _path_of(line: _Line, finder: PathFinder) -> str:
@@ -96,62 +129,11 @@ def _confidence(line: _Line) -> float | None:
     return confidence if 0 <= confidence <= 1 else None
 
 
-def _lines(file: Path, kind: Offline, guesses_too: bool) -> Iterator[_Line]:
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f'{file} is not UTF-8 text (byte {error.start}): save it as "CSV UTF-8"') from error
-    lines = io.StringIO(text).readlines()
-    start, delimiter, written, named = _find_header(file, lines, kind)
-    header, table = [name.casefold() for name in named], Table(named, [], [])
-    repeated = [name.casefold() for name in written]  # two files that were joined have it twice
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line, n_guessed = start + 2, 0
-    try:
-        for record in reader:
-            cells = [unguard(cell.strip()) for cell in record] + [""] * len(header)
-            if any(cells[len(header) :]):
-                raise InputError(
-                    f"{file}, line {line}: more cells than the header has. Quote text that holds {delimiter!r}."
-                    + " Put ; between tags." * (kind.takes_several and delimiter != ";")
-                )
-            if "origin" in header and cells[header.index("origin")].casefold() == "pre-label" and not guesses_too:
-                n_guessed += 1
-            elif [cell.casefold() for cell in cells[: len(header)]] != repeated:
-                table.rows.append(cells)
-                table.numbers.append(line)
-            line = start + 2 + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{file}, line {line}: {error}. Check its quotes.") from error
-    if n_guessed:
-        note(f"Passed over {count(n_guessed, 'pre-label')} in {file}. If you checked one, set its origin to person.")
-    try:
-        labels = kind.labels(table)
-    except InputError as error:
-        raise InputError(f"{file}{',' * str(error).startswith('line')} {error}") from None
-    for number, cells, label in zip(table.numbers, table.rows, labels, strict=True):
-        others = dict(zip(header, cells, strict=False))
-        yield _Line(number, others["path"], unicodedata.normalize("NFC", label), others)
-
-
-def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str, list[str], list[str]]:
-    """Its line, its delimiter, its cells, and those with our own words for the columns."""
-    for aliases, (number, line), delimiter in product(({}, ALIASES), enumerate(lines[:HEADER_LINES]), DELIMITERS):
-        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
-        cells = [unguard(cell.strip()) for cell in cells]
-        lacking = {word: ours for word, ours in aliases.items() if ours not in map(str.casefold, cells)}
-        named = [lacking.get(cell.casefold(), cell) for cell in cells]
-        if "path" in (header := [cell.casefold() for cell in named]) and kind.takes(header):
-            if max(header.count("path"), header.count("label")) > 1:
-                raise InputError(f"{file}, line {number + 1}: the header names path or label twice. Keep one of each.")
-            return number, delimiter, cells, named
-    raise InputError(f"{file} needs a header row with {kind.columns}")
-
-
 def _warn_of_lists(file: Path, first: dict[str, int]) -> None:
     """`first` has each class, with the line that it is first on."""
     for label, number in first.items():
-        if len(parts := re.split(r"\s*[;,|]\s*", label)) > 1 and any(part in first for part in parts):
+        parts, words = re.split(r"\s*[;,|]\s*", label), label.split()
+        if (len(parts) > 1 and any(part in first for part in parts)) or (len(words) > 1 and first.keys() >= {*words}):
             return note(
                 f"Warning: {file}, line {number}: {label!r} looks like a list, but counts as one class of that name. "
                 "For several tags, give --kind tags and put ; between them."

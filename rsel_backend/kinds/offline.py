@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from rsel_backend.core.campaign import Campaign, Selector, review, weigh_groups
 from rsel_backend.core.examining import SUSPECT_CHANCE, examined
 from rsel_backend.core.review import Prelabels, Suspect
-from rsel_backend.errors import InputError
 from rsel_backend.kinds.layout import Album, Given, KnownClasses, Layout
+from rsel_backend.kinds.tables.classes import read_classes
+from rsel_backend.kinds.tables.table import Table, is_bookkeeping
 from rsel_backend.kinds.trainer import ClassTrainer, Trainer
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import Answer
@@ -36,14 +37,6 @@ class Pupil(Picker, Protocol):
     def unlabel(self, rows: Iterable[int]) -> None: ...
 
     def skip(self, rows: Iterable[int]) -> None: ...
-
-
-class Table(NamedTuple):
-    """The lines of a file of labels."""
-
-    header: list[str]  # as it was written
-    rows: list[list[str]]
-    numbers: list[int]  # of their lines
 
 
 class Drawn(Protocol):
@@ -128,7 +121,11 @@ class OfWholeImages:
 
 
 class OfflineClasses(OfWholeImages):
-    name, least_classes, columns = "classes", 2, "the columns path and label. For tags, give --kind tags."
+    name, least_classes, columns = (
+        "classes",
+        2,
+        "the column path, and label or one for each class. For tags, give --kind tags.",
+    )
     noun, takes_several = "class", False
     measure, score = "Pre-labels that are right", "right"
     no_folders: str | None = None
@@ -138,13 +135,10 @@ class OfflineClasses(OfWholeImages):
         return new_config(classes)
 
     def takes(self, header: Sequence[str]) -> bool:
-        return "label" in header
+        return not all(map(is_bookkeeping, header))
 
     def labels(self, table: Table) -> list[str]:
-        header = [name.casefold() for name in table.header]
-        if "unknown" in header and "origin" in header and "task" in header:
-            raise InputError("line 1: this is an export of tags: give --kind tags")
-        return [row[header.index("label")] for row in table.rows]
+        return read_classes(table)
 
     def join(self, earlier: str, later: str) -> str | None:
         return earlier if earlier == later else None

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from rsel_backend.studio.form import Form
 MAX_BYTES = 500_000_000
 # These hold classes. A box whose class is a <Labels> item has that item's edges too.
 CHOSEN, DRAWN = ("choices", "taxonomy"), ("rectanglelabels", "labels")
+_SHAPES = {"polygonlabels", "brushlabels", "ellipselabels", "polygon", "brush", "ellipse"}
 _LONG_AGO = "1970-01-01T00:00:00Z"
 
 Exported = list[dict[str, Any]]
@@ -68,6 +69,18 @@ def said_in(task: dict[str, Any], form: Form, control: str | None) -> Said:
         stamps = {key: each.get(key) or _LONG_AGO for key in ("created_at", "updated_at")}
         annotations.append(each | stamps | {"id": number} | ({} if control is None else {"result": result}))
     return read_annotations(annotations, form, set())
+
+
+def drawn_on(task: dict[str, Any]) -> set[str]:
+    """The names of the tags that its results are about."""
+    return {str(item.get("to_name")) for each in task["annotations"] for item in _items(each)}
+
+
+def other_shape(task: dict[str, Any], controls: Collection[str]) -> str | None:
+    """The type of an object that is no box of these controls. Without it, the task's boxes are not all its objects."""
+    items = (item for each in task["annotations"] if not each.get("was_cancelled") for item in _items(each))
+    types = (str(item.get("type")) for item in items if str(item.get("from_name")) not in controls)
+    return next((each for each in types if each in _SHAPES), None)
 
 
 def _items(annotation: dict[str, Any]) -> Iterator[dict[str, Any]]:

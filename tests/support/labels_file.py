@@ -1,7 +1,9 @@
-from rsel_backend.cli.labels_file import read_lines
+from rsel_backend.cli.album import FileAlbum
+from rsel_backend.cli.label_sources import read_source
+from rsel_backend.cli.labels_file import Labels
 from rsel_backend.kinds.registry import offline
-from rsel_backend.media.path_finder import PathFinder
 
 
-def read_labels(file, paths, folder=None):
-    return read_lines(file, PathFinder(paths, folder, file.parent), offline())
+def read_labels(file, paths, folder=None, kind=None):
+    given = read_source(file, FileAlbum(paths, lambda _: b"", file.parent, folder), offline(kind or "classes"))
+    return Labels(given.labels, given.accepted)

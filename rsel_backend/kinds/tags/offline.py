@@ -8,10 +8,11 @@ from rsel_backend.core.campaign import Selector
 from rsel_backend.core.review import Suspect
 from rsel_backend.core.tags.tagger import Tagger
 from rsel_backend.core.tags.tagging import Tagging
-from rsel_backend.kinds.offline import OfWholeImages, Picker, Pupil, Table
+from rsel_backend.kinds.offline import OfWholeImages, Picker, Pupil
+from rsel_backend.kinds.tables.table import Table, is_bookkeeping
 from rsel_backend.kinds.tags.claims import read_claim
 from rsel_backend.kinds.tags.review import TagReview
-from rsel_backend.kinds.tags.table import NO_TAGS, read_table
+from rsel_backend.kinds.tags.table import read_table
 from rsel_backend.kinds.tags.teaching import SeveralTags
 from rsel_backend.kinds.tags.trainer import TagTrainer
 from rsel_backend.kinds.trainer import Trainer
@@ -31,7 +32,7 @@ class OfflineTags(OfWholeImages):
         return new_config(classes, "multiple")
 
     def takes(self, header: Sequence[str]) -> bool:
-        return not NO_TAGS.issuperset(header)
+        return not all(map(is_bookkeeping, header))
 
     def labels(self, table: Table) -> list[str]:
         return read_table(table)

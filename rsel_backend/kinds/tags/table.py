@@ -1,108 +1,114 @@
 """Tags in a table: joined in one cell, a line for each image and tag, or a column for each tag."""
 
-import logging
 import re
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from rsel_backend.core.tags.tagging import NONE, Tagging
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.offline import Table
+from rsel_backend.kinds.tables.cells import label_cells
+from rsel_backend.kinds.tables.marks import Mark, marks_by_class, presence
+from rsel_backend.kinds.tables.table import Table
+from rsel_backend.media.file_names import Parts, parts_of
+from rsel_backend.studio.label_config import NONE_NAMES
+from rsel_backend.text import count
 
-JOINED, SINGLE, VALUES = ("label", "labels", "tags"), "tag", ("value", "present", "applies")
-# What our own commands write beside a label.
-NO_TAGS = {"path", "task", "image", "origin", "confidence", "novelty", "file", "rank", "cluster_size", "prelabel", ""}
-_MEANINGS = {
-    **dict.fromkeys(("1", "true", "yes", "y", "x", "✓"), True),
-    **dict.fromkeys(("0", "false", "no", "n"), False),
-    **dict.fromkeys(("", "?", "nan", "na", "n/a"), None),
-}
-
-logger = logging.getLogger(__name__)
+JOINED, SINGLE = ("label", "labels", "tags"), "tag"
+# Of an image and a tag. Each that a file of verdicts leaves out is written down as unknown.
+MOST_PAIRS = 20_000_000
 
 
 def read_table(table: Table) -> list[str]:
-    header = [name.casefold() for name in table.header]
-    if len(named := [name for name in header if name in (*JOINED, SINGLE)]) > 1:
+    if len(named := [name for name in table.names if name in (*JOINED, SINGLE)]) > 1:
         raise InputError(f"has the columns {named[0]} and {named[1]}, and either could hold the tags. Keep one.")
     if not named:
-        return _wide(table, [place for place, name in enumerate(header) if name not in NO_TAGS])
-    cells = [row[header.index(named[0])] for row in table.rows]
-    if value := next((name for name in header if name in VALUES), None):
-        marks = [_meaning(table, line, header.index(value)) if cell else None for line, cell in enumerate(cells)]
-        return [cell and _marked({cell: mark}) for cell, mark in zip(cells, marks, strict=True)]
+        return [_marked(marks).text if marks else "" for marks in marks_by_class(table)]
+    cells = label_cells(table, named[0])
+    marks = presence(table, [cell != "" for cell in cells], of_tags=True)
+    images = [parts_of(path) for path in table.column("path")]
     if named == [SINGLE]:
-        return [cell and (NONE if cell.casefold() == NONE else _marked({cell: True})) for cell in cells]
-    if "origin" not in header:  # what we wrote ourselves is plain
-        _check_separator(cells, table.numbers)
-    unknown = [row[header.index("unknown")] if "unknown" in header else "" for row in table.rows]
-    return [
-        cell and _joined(cell, more, number) for cell, more, number in zip(cells, unknown, table.numbers, strict=True)
-    ]
+        cells = [[cell] if cell and isinstance(cell, str) else cell for cell in cells]
+    elif not table.is_ours:
+        is_long = marks is not None or len(set(zip(images, map(str, cells), strict=True))) > len(set(images))
+        cells = _separated(table, cells, is_long)
+    unknown = table.column("unknown") if "unknown" in table.names else [""] * len(cells)
+    rows = [_tagging(*each) for each in zip(cells, unknown, table.numbers, strict=True)]
+    if marks is not None:
+        return _verdicts(table, images, rows, marks)
+    return [each.text if each else "" for each in rows]
 
 
-def _check_separator(cells: list[str], lines: list[int]) -> None:
-    """With no ; anywhere, a comma or a bar between words that come again is likely to be meant as one."""
-    parts = {cell: {each.strip() for each in re.split("[,|]", cell)} for cell in cells}
-    n_cells = Counter(part for own in parts.values() for part in own)
-    if not any(";" in cell for cell in parts):
-        for cell, line in zip(cells, lines, strict=True):
-            if len(parts[cell]) > 1 and any(n_cells[part] > 1 for part in parts[cell] if part):
+def _separated(table: Table, cells: list[str | list[str]], is_long: bool) -> list[str | list[str]]:
+    """With no ; anywhere, another character may stand between the tags. `is_long` says that images have many rows."""
+    texts = {cell: line for cell, line in zip(cells[::-1], table.numbers[::-1], strict=True) if isinstance(cell, str)}
+    if any(";" in cell for cell in texts) or any(isinstance(cell, list) for cell in cells):
+        return cells
+    for pattern, noun in [(r"\s*\|\s*", "bars"), (r"\s*,\s*", "commas"), (r"\s+", "spaces")][: 2 if is_long else 3]:
+        parts = {cell: [each for each in re.split(pattern, cell) if each] for cell in texts if cell}
+        parts = {cell: own for cell, own in parts.items() if cell.casefold() not in NONE_NAMES}
+        if not (several := sorted((cell for cell in parts if len(parts[cell]) > 1), key=texts.__getitem__)):
+            continue
+        if noun == "bars" or _are_tags([parts[cell] for cell in several], set(parts), noun == "spaces"):
+            table.notes.append(f"Took the {noun} in cells such as {several[0][:60]!r} to stand between tags.")
+            return [parts.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
+        n_cells = Counter(part for own in parts.values() for part in set(own))
+        for cell in several:
+            if (noun == "commas" and not is_long) or any(n_cells[part] > 1 for part in parts[cell]):
                 raise InputError(
-                    f"line {line}: {cell[:60]!r} could be one tag or several. Put ; between tags. "
+                    f"line {texts[cell]}: {cell[:60]!r} could be one tag or several. Put ; between tags. "
                     "If it is one, put a ; after it."
                 )
+    return cells
 
 
-def _joined(cell: str, unknown: str, line: int) -> str:
-    own = Tagging.of(cell)
-    if own.ticked and NONE in [part.strip().casefold() for part in cell.replace("\\;", "").split(";")]:
-        raise InputError(f"line {line}: {cell!r} has tags, and {NONE} too. Keep one or the other.")
-    if not (own.ticked or own.unknown or NONE in cell.casefold()):
-        return ""
-    return Tagging(own.ticked, (own.unknown | Tagging.of(unknown).ticked) - own.ticked).text
+def _are_tags(lists: list[list[str]], cells: set[str], by_spaces: bool) -> bool:
+    """Whether the parts of these cells are surely tags of their own. One cell alone could be a name such as hot dog."""
+    parts = {part for own in lists for part in own}
+    if all(part.isdecimal() for part in parts):
+        return True
+    # Whoever writes bare_ground keeps spaces for between the tags.
+    is_snake_case = by_spaces and any(re.search(r"[^\W\d]_[^\W\d]", part) for part in parts)
+    return len(lists) > 1 and (parts <= cells or is_snake_case)
 
 
-def _wide(table: Table, columns: Sequence[int]) -> list[str]:
-    """An empty cell is a no, unless the table spells its noes out. An empty line is still to be labelled."""
-    remarks = [column for column in columns if _is_prose({row[column] for row in table.rows} - {""})]
-    if remarks != columns:
-        for column in remarks:
-            logger.warning("Passed over the column %r, which holds no 1 or 0", table.header[column])
-        columns = [column for column in columns if column not in remarks]
-    names = [table.header[column] for column in columns]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f"has two columns for the tag {twice!r}. Keep one.")
-    lines = [[_meaning(table, line, column) for column in columns] for line in range(len(table.rows))]
-    blank = None if any(False in marks for marks in lines) else False
-    return [
-        _marked({name: blank if not row[at] else mark for name, at, mark in zip(names, columns, marks, strict=True)})
-        if any(mark is not None for mark in marks)
-        else ""
-        for row, marks in zip(table.rows, lines, strict=True)
-    ]
+def _tagging(cell: str | list[str], unknown: str, line: int) -> Tagging | None:
+    if isinstance(cell, list):
+        names, own = cell, Tagging(frozenset(name for name in cell if name.casefold() != NONE))
+    else:
+        names, own = [part.strip() for part in cell.replace("\\;", "").split(";")], Tagging.of(cell)
+    nones = {name for name in names if name.casefold() in (NONE, *NONE_NAMES)}
+    if nones and (own.ticked - {name for name in nones if name.casefold() != NONE}):
+        raise InputError(f"line {line}: {cell!r} has tags, and {min(nones).lower()} too. Keep one or the other.")
+    if not (own.ticked or own.unknown or nones or cell == []):
+        return None
+    ticked = frozenset() if nones else own.ticked
+    return Tagging(ticked, (own.unknown | Tagging.of(unknown).ticked) - ticked)
 
 
-def _meaning(table: Table, line: int, column: int) -> bool | None:
-    if _plain(cell := table.rows[line][column]) not in _MEANINGS:
+def _verdicts(table: Table, images: list[Parts], rows: list[Tagging | None], marks: list[Mark]) -> list[str]:
+    """Each row gets all that is said of its image. A file that spells its noes out is silent on what it leaves out."""
+    said: defaultdict[Parts, defaultdict[str, set[Mark]]] = defaultdict(lambda: defaultdict(set))
+    for image, row, mark in zip(images, rows, marks, strict=True):
+        for name in row.ticked if row else ():
+            said[image][name] |= {mark} - {None}
+    present = {name for own in said.values() for name in own if True in own[name]} if False in marks else set()
+    if len(present) * len(said) > MOST_PAIRS:
         raise InputError(
-            f"line {table.numbers[line]}: the column {table.header[column]!r} holds {cell[:40]!r}, where 1 or 0 would "
-            "say whether a tag applies. Mend the cell, remove the column, or call it label if it lists the tags."
+            f"has {len(said):,} images and {len(present):,} tags, and the limit is {MOST_PAIRS:,} pairs of them. "
+            "Keep the rows of the images and tags that you need."
         )
-    return _MEANINGS[_plain(cell)]
+    if n_disputed := sum(len(each) > 1 for own in said.values() for each in own.values()):
+        table.notes.append(f"Took {count(n_disputed, 'tag')} as unknown where an image's rows say both yes and no.")
+    if n_silent := sum(not present <= own.keys() for own in said.values()):
+        table.notes.append(f"For {count(n_silent, 'image')}, the tags that have no row are unknown.")
+    texts = {
+        image: _marked(
+            dict.fromkeys(present) | {name: any(own[name]) if len(own[name]) == 1 else None for name in own}
+        ).text
+        for image, own in said.items()
+    }
+    return [texts.get(image, row.text) if row else "" for image, row in zip(images, rows, strict=True)]
 
 
-def _is_prose(cells: set[str]) -> bool:
-    return bool(cells) and all(_MEANINGS.get(_plain(cell)) is None and cell != "?" for cell in cells)
-
-
-def _plain(cell: str) -> str:
-    """A number in any spelling, such as 1,0 or 1E+00, as its shortest."""
-    with suppress(ValueError):
-        return f"{float(cell.replace(',', '.')):g}"
-    return cell.casefold()
-
-
-def _marked(marks: dict[str, bool | None]) -> str:
-    return Tagging(*(frozenset(name for name in marks if marks[name] is wanted) for wanted in (True, None))).text
+def _marked(marks: Mapping[str, Mark]) -> Tagging:
+    return Tagging(*(frozenset(name for name in marks if marks[name] is wanted) for wanted in (True, None)))

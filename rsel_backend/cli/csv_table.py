@@ -1,0 +1,107 @@
+"""Find the header and the rows of a CSV file, as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+from itertools import product
+from pathlib import Path
+
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.tables.table import Table, plain_name
+from rsel_backend.media.folders import SUFFIXES
+from rsel_backend.studio.csv_export import is_csv_export
+from rsel_backend.text import count, unguard
+
+DELIMITERS = ",;\t|"
+# How far down the header may be, below a title.
+HEADER_LINES = 50
+# What the columns are called, as `plain_name` gives it. A later pattern counts only where no earlier one is found.
+_PATH_NAMES = [
+    re.compile(pattern)
+    for pattern in (
+        "path",
+        "file|filename|image|imagepath",
+        "filepaths?|(image|img|photo|picture)(name|file|filename|path|index)?|fname|filenames|images",
+        "(image|img|photo|file)(id|url)|url|idcode",
+        "id",
+        "name",
+    )
+]
+_LABEL_NAMES = [
+    re.compile(pattern) for pattern in ("label", "class|category", "labels|(label|class|category)name|classes")
+]
+_TAG_NAMES = {"tag", "tags"}
+_IMAGE_FILE = re.compile(rf"\w({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.IGNORECASE)
+
+
+def read_csv(file: Path, kind: Offline) -> Table:
+    """Each row has a cell for each column. Empty rows, and the header where it comes again, are left out."""
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{file} is not UTF-8 text (byte {error.start}): save it as "CSV UTF-8"') from error
+    lines = io.StringIO(text).readlines()
+    start, delimiter, written, named = _find_header(file, lines, kind)
+    table, width = Table(named, [], [], []), len(named)
+    if n_above := sum(bool(_IMAGE_FILE.search(line)) for line in lines[:start]):
+        table.notes.append(f"Passed over {count(n_above, 'line')} with an image's name above the header.")
+    repeated = [name.casefold() for name in written]  # two files that were joined have it twice
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = start + 2
+    try:
+        for record in reader:
+            cells = [unguard(cell.strip()) for cell in record] + [""] * (width - len(record))
+            if any(cells[width:]):
+                raise InputError(
+                    f"{file}, line {line}: more cells than the header has. Quote text that holds {delimiter!r}."
+                    + " Put ; between tags." * (kind.takes_several and delimiter != ";")
+                )
+            if any(cells) and [cell.casefold() for cell in cells[:width]] != repeated:
+                table.rows.append(cells[:width])
+                table.numbers.append(line)
+            line = start + 2 + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{file}, line {line}: {error}. Check its quotes.") from error
+    return table if is_csv_export(written) else _with_file_names(table, written)
+
+
+def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str, list[str], list[str]]:
+    """Its line, its delimiter, its cells, and those with our own words for the columns."""
+    found = []
+    for (number, line), delimiter in product(enumerate(lines[:HEADER_LINES]), DELIMITERS):
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
+        cells = [unguard(cell.strip()) for cell in cells]
+        if is_csv_export(cells):
+            return number, delimiter, cells, cells
+        rank, named = _renamed(cells, _PATH_NAMES, "path")
+        has_tags = kind.takes_several and not _TAG_NAMES.isdisjoint(map(str.casefold, cells))
+        named = _renamed(named, _LABEL_NAMES[: 1 if has_tags else None], "label")[1]
+        if "path" in named and kind.takes([name.casefold() for name in named]):
+            found.append((not (has_tags or "label" in named), rank, number, delimiter, cells, named))
+    if not found:
+        raise InputError(f"{file} needs a header row with {kind.columns}")
+    # A title can hold one of our words too, but seldom both.
+    _, _, number, delimiter, cells, named = min(found, key=lambda each: each[:3])
+    if max(named.count("path"), named.count("label")) > 1:
+        raise InputError(f"{file}, line {number + 1}: the header names path or label twice. Keep one of each.")
+    return number, delimiter, cells, named
+
+
+def _renamed(cells: list[str], patterns: list[re.Pattern[str]], ours: str) -> tuple[int, list[str]]:
+    """The first pattern that fits any cell, and the cells with our word for those that it fits."""
+    for rank, pattern in enumerate(patterns):
+        if any(fits := [pattern.fullmatch(plain_name(cell)) for cell in cells]):
+            return rank, [ours if fit else cell for cell, fit in zip(cells, fits, strict=True)]
+    return len(patterns), cells
+
+
+def _with_file_names(table: Table, written: list[str]) -> Table:
+    """An `id` may only number the rows, and would then find 1.jpg. A column of files' names outranks it."""
+    own = table.header.index("path")
+    files = [
+        place for place in range(len(written)) if all(_IMAGE_FILE.search(row[place]) for row in table.rows if row[own])
+    ]
+    if table.rows and len(files) == 1 and plain_name(written[own]).endswith("id") and files != [own]:
+        table.header[own], table.header[files[0]] = written[own], "path"
+    return table

@@ -1,0 +1,123 @@
+"""Labels from an export of Label Studio, as JSON or as CSV."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from rsel_backend.cli.label_matching import Images, Terms, joined, position_of
+from rsel_backend.cli.text import note
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.layout import Given
+from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.registry import read_kind
+from rsel_backend.kinds.tables.table import Table
+from rsel_backend.media.file_names import is_url, parts_of, path_in, split_suffix
+from rsel_backend.media.path_finder import Name
+from rsel_backend.service.actions.served_files import shown_address
+from rsel_backend.studio import csv_export, exports
+from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.label_config import NONE_OF_THESE, Control
+from rsel_backend.text import count
+
+_LONGEST_NAME = 4_000
+
+
+def csv_tasks(file: Path, table: Table, terms: Terms) -> exports.Exported:
+    """Those of Label Studio's CSV export."""
+    try:
+        tasks = csv_export.tasks_in(table.header, table.rows, [each.name for each in _controls(terms)])
+    except InputError as error:
+        raise InputError(f"{file} {error}") from None
+    for line in table.notes:
+        note(f"{file}: {line}")
+    if not terms.guesses_too and (n_bulk := csv_export.drop_bulk_annotations(tasks)):
+        note(
+            f"Passed over {count(n_bulk, 'annotation')} with no lead time, which nobody made in the editor. "
+            "Export as JSON, which tells imported labels from a model's."
+        )
+    return tasks
+
+
+def _controls(terms: Terms) -> Sequence[Control]:
+    return terms.project.controls if terms.project else ()
+
+
+def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offline, terms: Terms) -> Given:
+    types = exports.DRAWN if kind.drawn else exports.CHOSEN
+    form, control, classes = _form(file, exports.controls_in(tasks, types), kind, terms.project)
+    read = [control] if control is not None else [each.name for each in form.controls]
+    answers: list[tuple[int, list[Name], str, bool]] = []
+    left_out = Counter[str]()
+    for number, task in enumerate(tasks, 1):
+        try:
+            said = exports.said_in(task, form, control)
+        except (ValueError, TypeError) as error:  # from a time that is none
+            raise InputError(f"{file}, task {number}: {error}. Export it again.") from None
+        answer = said.accepted or (said.answer if said.no_label in (None, NoLabel.UNLISTED) else None)
+        if answer is None:
+            left_out[
+                form.wording.blank if said.no_label is NoLabel.EMPTY else said.no_label or "with no annotation"
+            ] += 1
+        elif kind.drawn and (shape := exports.other_shape(task, read)):
+            left_out[f"with objects that are drawn as {shape}, and not as boxes"] += 1
+        else:
+            try:
+                texts = _image_names(task, [each.data_key for each in _controls(terms)])
+            except InputError as error:
+                raise InputError(f"{file}, task {number}: {error}") from None
+            names = [Name(shown_address(each)) for each in texts or [""]]
+            answers.append((number, names, form.to_text(answer), bool(said.accepted)))
+    matches = images.finder.match([names for _, names, _, _ in answers], any_folder=True)
+    people: list[tuple[int, str]] = []
+    accepted: list[tuple[int, str]] = []
+    for (number, names, text, is_accepted), found in zip(answers, matches.found, strict=True):
+        for position in position_of(found, names[0].path, terms, f"{file}, task {number}: "):
+            (accepted if is_accepted else people).append((position, text))
+    if matches.note:
+        note(matches.note)
+    for reason, n in left_out.items():
+        note(f"Passed over {count(n, 'task')} {reason}.")
+    # Each task's answer is a whole one, so the tags of two tasks about one image do not add up.
+    labels, others = (
+        joined(each, images, lambda one, other: one if one == other else None) for each in (people, accepted)
+    )
+    return Given(labels, classes, {position: (others[position], None) for position in others.keys() - labels}, [])
+
+
+def _form(
+    file: Path, controls: dict[str, list[str]], kind: Offline, project: Kind | None
+) -> tuple[Kind, str | None, list[str]]:
+    """What reads the export, the control of it to read unless it is the project's own, and the classes."""
+    if project and controls.keys() & {each.name for each in project.controls}:
+        return project, None, []
+    if len(controls) != 1:
+        hint = "For choices, leave out --kind boxes." if kind.drawn else "For boxes, give --kind boxes."
+        found = (
+            f"the controls {', '.join(controls)}, and only one can be read: import it into a project that has those."
+        )
+        raise InputError(f"{file} has {found if controls else f'no annotations of {kind.name}. {hint}'}")
+    [(control, names)] = controls.items()
+    classes = [name for name in names if name != NONE_OF_THESE]
+    return read_kind(kind.config(classes), wanted=kind.name), control, classes
+
+
+def _image_names(task: dict[str, Any], keys: Collection[str]) -> list[str]:
+    """The values in a task's data that name its image. `keys` are those that the project's own config shows."""
+    texts = {
+        key: each
+        for key, each in task["data"].items()
+        if isinstance(each, str) and len(each) < _LONGEST_NAME and not each.startswith("data:")
+    }
+    endings = {key: split_suffix(parts_of(path_in(each))[-1]) for key, each in texts.items()}
+    files = {key: texts[key] for key, (_, suffix) in endings.items() if suffix}
+    # The tag that the results are about usually has the name of its field.
+    for wanted in exports.drawn_on(task), keys, ["image"], ["path"]:
+        if own := [each for key, each in files.items() if key in wanted]:
+            return [*own, files["path"]] if "path" in files else own
+    if len({endings[key][0] for key in files}) > 1:
+        raise InputError(
+            f"the fields {' and '.join(map(repr, files))} name different images. Call the labelled one image."
+        )
+    return [*files.values()] or [each for each in texts.values() if "." in each or is_url(each)]
