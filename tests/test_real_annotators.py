@@ -13,8 +13,9 @@ from playwright.sync_api import expect
 
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.media.cache import FeatureCache
+from rsel_backend.media.embedding import Embedder
 from rsel_backend.service.actions.folder_project import FolderProject
+from rsel_backend.service.state.store import Store
 from rsel_backend.studio.bulk import act
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.config_writing import new_config
@@ -22,7 +23,7 @@ from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.images import ImageFetcher
 from rsel_backend.studio.marked import MarkedLabels
 from tests.support.browser import needs_chromium, start_labelling
-from tests.support.data import encoded, scenery
+from tests.support.data import PixelEncoder, encoded, scenery
 from tests.support.processes import backend, background, free_port, project_status, rsel, wait_for, wait_for_round
 from tests.support.real_forms import answers, mirrored, prelabelled
 from tests.support.real_studio import CLASSES, NESTED, RealStudio, config, photo_project, result, true_class
@@ -123,7 +124,8 @@ def test_a_request_that_label_studio_repeats_makes_nothing_twice(studio, tmp_pat
     (tmp_path / "0.png").write_bytes(encoded(scenery(0)))
     post, before = studio.client.post, studio.client.get("api/projects/")["count"]
     monkeypatch.setattr(studio.client, "post", lambda *asked: [post(*asked), post(*asked)][1])
-    project = FolderProject(tmp_path, studio.embedded.files).open(studio.client, FeatureCache(None), CLASSES, ["0.png"])
+    folder, store = FolderProject(tmp_path, studio.embedded.files), Store(tmp_path / "data")
+    project = folder.open(studio.client, store, Embedder(PixelEncoder(), None), CLASSES, ["0.png"])
     assert (studio.client.get("api/projects/")["count"] - before, len(studio.tasks(project))) == (1, 1)
 
 

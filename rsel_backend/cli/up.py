@@ -118,7 +118,7 @@ def up(
         with studio, closing(settings.client()) as client:
             note("Starting Label Studio. Its first start takes a minute or two.")
             _embed_until_ready(studio, embedder, [folder / image for image in images])
-            project_id = project.open(client, embedder.cache, list(dict.fromkeys(classes)), images)
+            project_id = project.open(client, store, embedder, list(dict.fromkeys(classes)), images)
             if classes:
                 listed = read_kind(read_project(client, project_id).label_config).classes
                 if len(listed) > len(classes):

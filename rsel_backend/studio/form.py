@@ -34,6 +34,7 @@ class NoLabel(StrEnum):
     NONE_FITS = "marked as none of the classes"
     ACCEPTED = "accepted under a certificate"
     REPLACED = "whose accepted label was dropped, since the image was replaced"
+    OVERWRITTEN = "whose file now holds another image"
     WITHDRAWN = "whose accepted label was taken back, but is still in Label Studio"
 
 

@@ -19,6 +19,8 @@ FIELDS = (
 )
 # A change is stamped before it is committed, so one can appear behind the newest that we have seen.
 OVERLAP = timedelta(seconds=5)
+# `rsel up` adds this key to the data of a task whose file was overwritten. Its annotations are of another image.
+REPLACED_KEY = "rsel_replaced"
 _NEWEST_FIRST = {"ordering": ["-tasks:updated_at"]}
 
 
@@ -100,6 +102,8 @@ class TaskMirror:
         self.tasks = {task: self._placed(task, found) for task, found in self.tasks.items()}
 
     def _placed(self, task: int, found: Task) -> Task:
+        if found.no_label is NoLabel.OVERWRITTEN:
+            return found._replace(outside=True)
         # A label teaches wherever it is: a tab of unannotated tasks loses each one as it is labelled.
         return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not found.annotated)
 
@@ -118,6 +122,8 @@ class TaskMirror:
         if said.votes and (ours := [each["id"] for each in annotations if marked_label(each, self.form)]):
             self.superseded[task["id"]] = ours
         found = Task(image_of(task["data"], self.form.control), bool(task["is_labeled"]), *said)
+        if isinstance(task["data"], dict) and REPLACED_KEY in task["data"]:
+            found = Task(found.image, found.finished, no_label=NoLabel.OVERWRITTEN)
         return task["id"], self._placed(task["id"], found)
 
 

@@ -47,7 +47,7 @@ def export(
     if split and form == "coco" and not is_folder(output, form):
         raise InputError("a split of COCO has a file for each side: give a folder's name, with --format coco")
     found = data_set(visit, prelabels=prelabels, renames=renames)
-    n_unlabelled, sides = len(visit.tasks) - len(found.entries), {}
+    n_unlabelled, sides = len(visit.tasks) - len(found.entries) - _n_overwritten(visit), {}
     layout = visit.kind.layouts.get(form)
     if layout and not layout.marks_unboxed:
         found = _fully_boxed(visit, found, layout, note)
@@ -114,6 +114,10 @@ def _fully_boxed(visit: Visit, found: DataSet, layout: Layout, note: Say) -> Dat
     return found._replace(entries=[each for each in found.entries if each.task not in unboxed], n_incomplete=0)
 
 
+def _n_overwritten(visit: Visit) -> int:
+    return sum(task.no_label is NoLabel.OVERWRITTEN for task in visit.tasks.values())
+
+
 def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, note: Say) -> None:
     accept = f"rsel accept {visit.project.id}"
     for name in sorted(found.unlisted_entries | found.unlisted_answers):
@@ -135,6 +139,8 @@ def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, 
         )
     if proof.n_accepted_dropped:
         note(f"Warning: dropped {count(proof.n_accepted_dropped, 'accepted label')}, whose task's image was replaced.")
+    if n_overwritten := _n_overwritten(visit):
+        note(f"Warning: left out {count(n_overwritten, 'task')} {NoLabel.OVERWRITTEN}.")
     if n_withdrawn := sum(task.no_label is NoLabel.WITHDRAWN for task in visit.tasks.values()):
         note(f"Warning: left out {count(n_withdrawn, 'accepted annotation')} taken back but still in Label Studio.")
     if n_uncertified := proof.n_accepted_without_certificate:

@@ -12,7 +12,7 @@ from rsel_backend.files import atomic, write_bytes
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.media.embedding import read_file
 from rsel_backend.media.folders import BROWSER_SUFFIXES
-from rsel_backend.service.actions.served_files import served_address
+from rsel_backend.service.actions.served_files import served_address, served_file
 
 PREVIEW_SIDE = 2_048
 
@@ -24,6 +24,7 @@ class Home:
         self.path, self._link = path, path / "images"
         self._record = path.parent.with_name(f"project-{path.name}.txt")
         self._imported = path.parent.with_name(f"imported-{path.name}.json")
+        self.contents_file = path.parent.with_name(f"contents-{path.name}.json")
 
     @classmethod
     def of(cls, folder: Path, files: Path) -> "Home":
@@ -47,6 +48,7 @@ class Home:
 
     def keep_project(self, project_id: int) -> None:
         self._imported.unlink(missing_ok=True)
+        self.contents_file.unlink(missing_ok=True)
         write_bytes(self._record, str(project_id).encode())
 
     def link(self, folder: Path) -> None:
@@ -64,6 +66,9 @@ class Home:
 
     def keep_imported(self, images: set[str]) -> None:
         write_bytes(self._imported, json.dumps(sorted(images)).encode())
+
+    def file(self, address: str) -> Path:
+        return self.path / served_file(address)
 
     def address(self, image: str) -> str:
         served = f"images/{image}"

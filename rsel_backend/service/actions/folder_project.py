@@ -6,10 +6,12 @@ from pathlib import Path
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import offline, read_kind
-from rsel_backend.media.cache import FeatureCache
+from rsel_backend.media.embedding import Embedder
 from rsel_backend.media.folders import find_images
+from rsel_backend.service.actions.folder_contents import Stamp, read_stamps
 from rsel_backend.service.actions.folder_home import Home
 from rsel_backend.service.actions.folder_tasks import FolderTasks
+from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.config_writing import with_classes
 from rsel_backend.studio.label_config import NONE_OF_THESE
@@ -17,6 +19,8 @@ from rsel_backend.studio.project import Project, ProjectNotFound, read_project
 
 logger = logging.getLogger(__name__)
 
+# A file that is written again and again, such as a camera's latest frame, holds up the others for this many looks.
+MOST_WAITS = 12
 NO_CLASSES = (
     "name at least two classes, as in --labels cat,dog,bird. Tags and boxes need only one. "
     "If the images are in a folder for each class, give that with --import."
@@ -39,9 +43,12 @@ class FolderProject:
     def may_exist(self) -> bool:
         return bool(self._home.project_id or self._orphans)
 
-    def open(self, client: StudioClient, cache: FeatureCache, classes: list[str], images: list[str]) -> int:
+    def open(
+        self, client: StudioClient, store: Store, embedder: Embedder, classes: list[str], images: list[str]
+    ) -> int:
         """Create the project or find it again, add new classes and images, and return its id."""
-        project = self._find(client, self._home) or self._find_moved(client, cache, images)
+        stamps = read_stamps(self._folder, images)
+        project = self._find(client, self._home) or self._find_moved(client, store, embedder, stamps)
         if project:
             _add_classes(client, project, classes, self._wanted)
         project = project or self._create(client, classes)
@@ -50,21 +57,23 @@ class FolderProject:
             # The storage is never synced: it only permits Label Studio to serve these files.
             storage = {"project": project.id, "path": str(self._home.path), "title": "Served for rsel up; do not sync"}
             client.post("api/storages/localfiles/", storage)
-        self._tasks = FolderTasks(client, project, self._home, cache)
-        self._tasks.follow(self._folder, images)
-        self._followed = self._seen = images
+        self._tasks = FolderTasks(client, project, self._home, embedder, store)
+        self._tasks.follow(self._folder, stamps)
+        self._followed = self._seen = stamps
+        self._n_waits = 0
         return project.id
 
     def look_again(self) -> None:
         """Follow the folder once it is the same at two looks, since files may be on their way in."""
         try:
-            images = find_images(self._folder, quiet=True)
+            stamps = read_stamps(self._folder, find_images(self._folder, quiet=True))
         except InputError:  # the folder itself has moved, or its disk is away
             return
-        if self._followed != images == self._seen:
-            self._tasks.follow(self._folder, images)
-            self._followed = images
-        self._seen = images
+        self._n_waits = self._n_waits + 1 if stamps.keys() == self._seen.keys() and stamps != self._followed else 0
+        if self._n_waits and (stamps == self._seen or self._n_waits > MOST_WAITS):
+            self._tasks.follow(self._folder, stamps)
+            self._followed, self._n_waits = stamps, 0
+        self._seen = stamps
 
     def _find(self, client: StudioClient, home: Home) -> Project | None:
         """After a database is lost, its ids are given out again, perhaps to another folder's project."""
@@ -77,10 +86,12 @@ class FolderProject:
         homes = [Path(each["path"]).name for each in client.get("api/storages/localfiles/", project=project.id)]
         return project if home.path.name in homes or (not homes and project.title == self._title) else None
 
-    def _find_moved(self, client: StudioClient, cache: FeatureCache, images: list[str]) -> Project | None:
+    def _find_moved(
+        self, client: StudioClient, store: Store, embedder: Embedder, stamps: dict[str, Stamp]
+    ) -> Project | None:
         for home in self._orphans:
-            if (project := self._find(client, home)) and FolderTasks(client, project, home, cache).are_of(
-                self._folder, images
+            if (project := self._find(client, home)) and FolderTasks(client, project, home, embedder, store).are_of(
+                self._folder, stamps
             ):
                 logger.info(
                     "These are the images of project %d, which were in %s. Carrying on.", project.id, home.folder

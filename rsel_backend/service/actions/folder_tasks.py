@@ -1,114 +1,229 @@
-"""Keep a project's tasks in line with its folder, as files come, go and move."""
+"""Keep a project's tasks in line with its folder. A task belongs to an image's content, wherever its file goes."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.media.cache import FeatureCache, digest
-from rsel_backend.media.embedding import read_file
+from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.embedding import Embedder, read_file
+from rsel_backend.media.sketch import SIDE, draw_sketch
 from rsel_backend.media.units import WHOLE_IMAGE
 from rsel_backend.progress import tracked
+from rsel_backend.service.actions.folder_contents import Contents, Stamp, file_digest
 from rsel_backend.service.actions.folder_home import Home
+from rsel_backend.service.actions.folder_matching import FileTask, match, name_and_content
+from rsel_backend.service.actions.served_files import original_address, served_address, with_checksum
+from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.store import Store
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import Project
-from rsel_backend.studio.tasks import list_tasks, unchanged_tasks
+from rsel_backend.studio.tasks import REPLACED_KEY, list_tasks, unchanged_tasks
 from rsel_backend.text import count
 
 logger = logging.getLogger(__name__)
-
-N_COMPARED = 20
 
 Listed = dict[str, Any]
 
 
 class FolderTasks:
-    def __init__(self, client: StudioClient, project: Project, home: Home, cache: FeatureCache) -> None:
-        self._client, self._project, self._home, self._cache = client, project, home, cache
+    def __init__(self, client: StudioClient, project: Project, home: Home, embedder: Embedder, store: Store) -> None:
+        self._client, self._project, self._home, self._store = client, project, home, store
+        self._cache, self._encoder = embedder.cache, embedder.encoder
+        self._contents = Contents.load(home.contents_file)
 
-    def are_of(self, folder: Path, images: list[str]) -> bool:
-        """Whether the folder holds most of the project's images, by path, and by content where we know it."""
-        tasks, paths = self._list(), set(images)
-        same = [task for task in tasks if _path(task) in paths]
-        known = ((task, content) for task in same if (content := self._content(task)) and not _is_preview(task))
-        compared = [
-            _digest(folder / _path(task)) == content
-            for _, (task, content) in zip(range(N_COMPARED), known, strict=False)
-        ]
-        return len(same) > len(tasks) / 2 and sum(compared) >= len(compared) / 2
+    def are_of(self, folder: Path, stamps: Mapping[str, Stamp]) -> bool:
+        """Whether the folder holds most of the project's images, by content, or by path where we know no more."""
+        files = self._contents.scan(folder, {path: stamp for path, stamp in stamps.items() if _is_utf8(path)})
+        tasks, contents = self._list().values(), set(files.values())
+        found = [content in contents if (content := self._content(task)) else _path(task) in files for task in tasks]
+        return sum(found) > len(found) / 2
 
-    def follow(self, folder: Path, images: list[str]) -> None:
-        tasks, present, before = self._list(), set(images), self._home.imported()
-        listed = set(map(_path, tasks))
-        if n_deleted := len((before & present) - listed):
+    def follow(self, folder: Path, stamps: Mapping[str, Stamp]) -> None:
+        """Each step can be cut short: the next call goes by content again, and carries on."""
+        earlier = {path: content for path, (_, content) in self._contents.files.items()}
+        files = self._contents.scan(folder, {path: stamp for path, stamp in stamps.items() if _servable(path)})
+        if not self._contents.tasks:
+            self._restore_checksums()
+        tasks = self._list()
+        deleted = self._deleted(tasks, files, earlier)
+        placed = self._place(tasks, files)
+        # Until the end, a path counts as imported only if nothing here will take its task away.
+        self._home.keep_imported(deleted | {path for task, path in placed.items() if _path(tasks[task]) == path})
+        self._let_go({task: each for task, each in tasks.items() if task not in placed}, files)
+        moved = [task for task, path in placed.items() if _path(tasks[task]) != path or _is_replaced(tasks[task])]
+        for task in tracked("Following files that have moved", moved, shown=bool(moved)):
+            self._move(tasks[task], self._home.address(placed[task]), placed[task], _first_checksum(tasks[task]))
+        new = sorted(files.keys() - deleted - set(placed.values()))
+        for batch in batches("Importing images", new):
+            rows = [{"data": {"image": self._new_address(path, files[path]), "path": path}} for path in batch]
+            self._client.post(f"api/projects/{self._project.id}/import", rows)
+        self._home.keep_imported(set(files))
+        if new:  # a busy Label Studio may have imported some twice
+            tasks = self._list()
+            self._delete(tasks, tasks.keys() - self._place(tasks, files).keys())
+
+    def _restore_checksums(self) -> None:
+        """Migrate a project that has no record of contents, in which a move voided a task's part in an audit."""
+        ledger, stored = self._store.audit_book(self._project).ledger(), dict[int, int]()
+        for audit in ledger.audits:  # the latest word on a task holds
+            stored |= {task: each.image for task, each in (*audit.sample.items(), *ledger.labels_of(audit).items())}
+        for task, each in self._list().items() if stored else ():
+            if task in stored and not _is_replaced(each) and stored[task] != _first_checksum(each):
+                self._move(each, _address(each), _path(each), stored[task])
+
+    def _deleted(self, tasks: Mapping[int, Listed], files: Mapping[str, str], earlier: Mapping[str, str]) -> set[str]:
+        """The files whose task someone deleted in Label Studio. One that keeps its name stays out when it moves."""
+        imported = self._home.imported()
+        deleted = imported - {_path(task) for task in tasks.values() if not _is_replaced(task)}
+        gone = {name_and_content(path, earlier[path]) for path in deleted - files.keys() if earlier.get(path)}
+        deleted |= {path for path in files.keys() - imported if name_and_content(path, files[path]) in gone}
+        if deleted := deleted & files.keys():
             logger.info(
-                "Left out %s deleted in Label Studio. Rename a file to bring it back.", count(n_deleted, "image")
+                "Left out %s deleted in Label Studio. Rename a file to bring it back.", count(len(deleted), "image")
             )
-        new = [image for image in images if image not in listed and image not in before and _servable(image)]
-        moved = self._follow_moves(folder, [task for task in tasks if _path(task) not in present], new)
-        for batch in batches("Importing images", [image for image in new if image not in moved]):
-            self._client.post(f"api/projects/{self._project.id}/import", [{"data": self._data(each)} for each in batch])
-        self._home.keep_imported(before | listed | set(new))
-        self._drop(self._list() if new else tasks, present)
+        return deleted
 
-    def _drop(self, tasks: list[Listed], present: set[str]) -> None:
-        """Those whose file is gone, or that a busy Label Studio imported twice. No annotation or draft is deleted."""
-        first = {_path(task): task["id"] for task in sorted(tasks, key=lambda task: (_is_touched(task), -task["id"]))}
-        idle = [task for task in tasks if not _is_touched(task)]
-        unwanted = [task["id"] for task in idle if _path(task) not in present or first[_path(task)] != task["id"]]
-        self._home.keep_imported(self._home.imported() & present)
-        for batch in batches("Removing tasks", unwanted, TASKS_PER_ACTION):
+    def _place(self, tasks: Mapping[int, Listed], files: Mapping[str, str]) -> dict[int, str]:
+        """Find each task's file, and record the content that each task is for."""
+        record, contents = self._contents, self._contents_of(tasks, files)
+        recorded = {record.tasks[_key(task)] for task in tasks.values() if _key(task) in record.tasks}
+        fresh = {task for task, each in tasks.items() if _key(each) not in record.tasks and contents[task] in recorded}
+        record.later_copies = (record.later_copies & tasks.keys()) | fresh
+        found = [
+            FileTask(task, _path(each), contents[task], _is_touched(each), task in record.later_copies)
+            for task, each in tasks.items()
+        ]
+        placed = match(found, files)
+        free = files.keys() - set(placed.values())
+        changed = {task.path: task.id for task in found if task.id not in placed and task.path in free}
+        compared = tracked("Comparing changed files", list(changed), shown=bool(changed))
+        if resaved := [path for path in compared if self._looks_the_same(tasks[changed[path]])]:
+            logger.info(
+                "Kept the labels of %s saved again with the same picture, such as %a",
+                count(len(resaved), "file"),
+                resaved[0],
+            )
+            placed |= {changed[path]: path for path in resaved}
+            contents |= {changed[path]: files[path] for path in resaved}
+        record.tasks = {_key(tasks[task]): content for task, content in contents.items() if content}
+        record.save(self._home.contents_file)
+        return placed
+
+    def _contents_of(self, tasks: Mapping[int, Listed], files: Mapping[str, str]) -> dict[int, str]:
+        """A task of which nothing is recorded is for the file at its path, or else for the one with its preview."""
+        contents = {task: self._content(each) or files.get(_path(each), "") for task, each in tasks.items()}
+        if unknown := [task for task, content in contents.items() if not content and _is_preview(tasks[task])]:
+            shown = {task: file_digest(self._home.file(_address(tasks[task]))) for task in unknown}
+            new = sorted(files.keys() - set(map(_path, tasks.values())))
+            by_preview = {file_digest(self._home.file(self._home.address(path))): files[path] for path in new}
+            contents |= {task: by_preview.get(preview, "") for task, preview in shown.items() if preview}
+        return contents
+
+    def _content(self, task: Listed) -> str:
+        fetched = None if _is_preview(task) or _key(task) in self._contents.tasks else self._fetched(_address(task))
+        return fetched.hex() if fetched else self._contents.tasks.get(_key(task), "")
+
+    def _looks_the_same(self, task: Listed) -> bool:
+        """Photo managers write tags into a file, which changes its bytes and none of its pixels."""
+        if (content := self._fetched(_address(task))) and (sketch := self._cache.sketch(content)):
+            with suppress(UnreadableImage):
+                data = read_file(self._home.file(self._home.address(_path(task))))
+                return sketch == draw_sketch(decode_image(data, max(self._encoder.side, SIDE)))
+        return False
+
+    def _let_go(self, lost: Mapping[int, Listed], files: Mapping[str, str]) -> None:
+        """Of tasks whose image is gone. One that has work on it stays, but must not show what has taken its path."""
+        n_before = len(lost)
+        if self._delete(lost, set(lost)):
+            lost = {task: each for task, each in self._list().items() if task in lost}
+        if n_removed := n_before - len(lost):
+            logger.info("Removed %s whose file was deleted or replaced", count(n_removed, "task"))
+        lost = {task: each for task, each in lost.items() if not _is_replaced(each)}
+        if missing := [_path(task) for task in lost.values() if _path(task) not in files]:
+            logger.warning("Kept %s whose file is gone, such as %a", count(len(missing), "annotated task"), missing[0])
+        replaced = [each for each in lost.values() if files.get(_path(each), "") not in ("", self._content(each))]
+        for task in tracked("Setting aside the tasks of replaced files", replaced, shown=bool(replaced)):
+            nowhere = served_address(self._home.path.name, f"replaced/{_path(task)}")
+            self._patch(task, task["data"] | {"image": nowhere, REPLACED_KEY: _first_checksum(task)})
+        if replaced:
+            logger.warning(
+                "Set aside the labels of %s whose file now holds another image, such as %a. The new image needs a "
+                "label of its own. Put the earlier file back, under any name, to use them again.",
+                count(len(replaced), "task"),
+                _path(replaced[0]),
+            )
+
+    def _delete(self, tasks: Mapping[int, Listed], unwanted: set[int]) -> bool:
+        """Never an annotation or a draft. Returns whether it tried to delete any."""
+        idle = sorted(task for task in unwanted if not _is_touched(tasks[task]))
+        for batch in batches("Removing tasks", idle, TASKS_PER_ACTION):
             act(self._client, self._project.id, "delete_tasks", batch, filters=unchanged_tasks(0))
-        if n_gone := sum(_path(task) not in present for task in idle):
-            logger.info("Removed %s whose file was deleted or moved", count(n_gone, "unlabelled task"))
-        if kept := [_path(task) for task in tasks if _is_touched(task) and _path(task) not in present]:
-            logger.warning("Kept %s whose file is gone, such as %a", count(len(kept), "annotated task"), kept[0])
+        return bool(idle)
 
-    def _follow_moves(self, folder: Path, orphans: list[Listed], new: list[str]) -> set[str]:
-        """Point labelled tasks at their files' new paths, and return those."""
-        sought = {content: task for task in orphans if _is_touched(task) and (content := self._content(task))}
-        moved = set()
-        for image in tracked("Looking for images that have moved", new if sought else [], shown=bool(sought and new)):
-            if task := sought.pop(_digest(folder / image), None):
-                self._client.patch(f"api/tasks/{task['id']}/", {"data": task["data"] | self._data(image)})
-                moved.add(image)
-        return moved
+    def _move(self, task: Listed, address: str, path: str, first_checksum: int) -> None:
+        address = with_checksum(address, first_checksum)
+        if content := self._fetched(_address(task)):  # so that the worker need not fetch it again
+            self._cache.put({}, [(WHOLE_IMAGE.address(self._project.key, address), content)])
+        kept = {key: value for key, value in task["data"].items() if key != REPLACED_KEY}
+        self._patch(task, kept | {"image": address, "path": path})
 
-    def _list(self) -> list[Listed]:
+    def _new_address(self, path: str, content: str) -> str:
+        """Caches know a file by its address, so one that has shown another image is not used again."""
+        address = self._home.address(path)
+        return with_checksum(address, checksum(address + content)) if self._fetched(address) else address
+
+    def _patch(self, task: Listed, data: dict[str, Any]) -> None:
+        self._client.patch(f"api/tasks/{task['id']}/", {"data": data})
+
+    def _list(self) -> dict[int, Listed]:
         """Those that we imported. People may have uploaded others."""
         tasks = list_tasks(self._client, self._project.id, "id,data,total_annotations,cancelled_annotations")
-        own = f"/data/local-files/?d={self._home.path.name}/"
-        return [task for task in tasks if _path(task) and str(task["data"].get("image")).startswith(own)]
+        own = served_address(self._home.path.name, "")
+        return {task["id"]: task for task in tasks if _path(task) and _address(task).startswith(own)}
 
-    def _data(self, image: str) -> dict[str, str]:
-        return {"image": self._home.address(image), "path": image}
-
-    def _content(self, task: Listed) -> bytes | None:
-        return self._cache.content_at(WHOLE_IMAGE.address(self._project.key, task["data"]["image"]))
+    def _fetched(self, address: str) -> bytes | None:
+        """The digest of what the worker found there."""
+        return self._cache.content_at(WHOLE_IMAGE.address(self._project.key, address))
 
 
 def _path(task: Listed) -> str:
     return str(task["data"].get("path", ""))
 
 
+def _address(task: Listed) -> str:
+    return str(task["data"].get("image"))
+
+
+def _first_checksum(task: Listed) -> int:
+    return task["data"][REPLACED_KEY] if _is_replaced(task) else checksum(_address(task))
+
+
+def _key(task: Listed) -> str:
+    """A database that is restored from a backup gives ids out again."""
+    return f"{task['id']} {_first_checksum(task)}"
+
+
 def _is_preview(task: Listed) -> bool:
-    return task["data"]["image"].partition("?d=")[2].split("/")[1] == "previews"
+    return original_address(_address(task)) != _address(task)
+
+
+def _is_replaced(task: Listed) -> bool:
+    return REPLACED_KEY in task["data"]
 
 
 def _is_touched(task: Listed) -> bool:
     return bool(task["total_annotations"] or task["cancelled_annotations"])
 
 
-def _digest(file: Path) -> bytes:
-    with suppress(UnreadableImage):
-        return digest(read_file(file))
-    return b""
+def _is_utf8(image: str) -> bool:
+    return not any("\udc80" <= character <= "\udcff" for character in image)
 
 
 def _servable(image: str) -> bool:
-    if any("\udc80" <= character <= "\udcff" for character in image):
+    if not _is_utf8(image):
         logger.warning("Left out %a: Label Studio cannot serve a file whose name is not UTF-8. Rename it.", image)
-        return False
-    return True
+    return _is_utf8(image)

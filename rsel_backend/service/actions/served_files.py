@@ -4,13 +4,33 @@ import re
 from urllib.parse import quote, unquote
 
 from rsel_backend.media.file_names import path_in
+from rsel_backend.service.state.prelabels import checksum
 
-_SERVED = re.compile(r"(?P<home>/data/local-files/\?d=[0-9a-f]{12})/(images/(?P<file>.+)|previews/(?P<shown>.+)\.jpg)")
+_SERVED = re.compile(
+    r"(?P<home>/data/local-files/\?d=[0-9a-f]{12})(/id-[0-9a-f]{8}/\.\.)?"
+    r"/(?P<within>images/(?P<file>.+)|previews/(?P<shown>.+)\.jpg)"
+)
 _UPLOADED = re.compile(r".*upload/\d+/([0-9a-f]{8}-)?")
 
 
 def served_address(home: str, file: str) -> str:
     return f"/data/local-files/?d={quote(f'{home}/{file}')}"
+
+
+def with_checksum(address: str, wanted: int) -> str:
+    """An address of the same file whose `checksum` is `wanted`.
+
+    It is stated in a folder that `..` cancels. Label Studio would take a second parameter for part of the file's name
+    when it exports images.
+    """
+    served = _SERVED.fullmatch(address)
+    assert served, address
+    return address if checksum(address) == wanted else f"{served['home']}/id-{wanted:08x}/../{served['within']}"
+
+
+def served_file(address: str) -> str:
+    """The inverse of `served_address`."""
+    return unquote(served["within"]) if (served := _SERVED.fullmatch(address)) else ""
 
 
 def original_address(image: str) -> str:

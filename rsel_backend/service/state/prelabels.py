@@ -1,6 +1,7 @@
 """The last round's pre-labels on disk: for the commands that run beside the backend, and for its next start."""
 
 import hashlib
+import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import Task
 
 FORMAT_VERSION = 1
+_STATED_CHECKSUM = re.compile(r"/data/local-files/\?d=[0-9a-f]{12}/id-([0-9a-f]{8})/")
 
 
 class Saved(NamedTuple):
@@ -24,8 +26,12 @@ class Saved(NamedTuple):
 
 
 def checksum(image: str) -> int:
-    """Of an address. A pre-label is void once its task shows another image."""
-    return zlib.crc32(image.encode(errors="surrogatepass"))
+    """Names the image at an address. Whatever we store about a task is void once this changes.
+
+    When `rsel up` follows a file to another path, the new address states the checksum that the first one had.
+    """
+    stated = _STATED_CHECKSUM.match(image)
+    return int(stated[1], 16) if stated else zlib.crc32(image.encode(errors="surrogatepass"))
 
 
 def save_prelabels(folder: Path, project: Project, kind: Kind, saved: Saved, images: Mapping[int, str]) -> None:

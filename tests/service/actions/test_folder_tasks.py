@@ -1,0 +1,194 @@
+"""A folder's files are renamed, moved and overwritten, under the real worker and on a fake Label Studio."""
+
+import io
+import os
+import re
+import shutil
+
+import httpx
+import pytest
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from rsel_backend.media.folders import find_images
+from rsel_backend.service.actions.folder_contents import read_stamps
+from rsel_backend.service.actions.folder_home import Home
+from rsel_backend.service.actions.folder_matching import FileTask, match
+from rsel_backend.service.actions.folder_tasks import FolderTasks
+from rsel_backend.service.loop.sync import Wake
+from tests.support.data import COLOURS, swatch
+from tests.support.fake_studio import FakeStudio, _now
+
+
+class FolderStudio(FakeStudio):
+    """It imports and edits tasks, and serves local files. A file's name begins with its class."""
+
+    def __init__(self, files):
+        super().__init__(n_tasks=0)
+        self.root, self.project["label_config"] = files, self.project["label_config"].replace("$photo", "$image")
+
+    def truth(self, task):
+        return self.tasks[task]["data"]["path"].rpartition("/")[2].partition(" ")[0]
+
+    def __call__(self, request):
+        if request.url.path != "/data/local-files/":
+            return super().__call__(request)
+        file = self.root / os.path.normpath(request.url.params["d"])
+        return httpx.Response(200, content=file.read_bytes()) if file.exists() else httpx.Response(404)
+
+    def _answer(self, method, path, query, body):
+        if (method, path) == ("POST", "/api/projects/1/import"):
+            for row in body:
+                self.add_tasks(1)
+                self.tasks[max(self.tasks)].update(row)
+            return {}
+        if method == "PATCH" and (found := re.fullmatch(r"/api/tasks/(\d+)/", path)):
+            self.tasks[int(found[1])].update(body, updated_at=_now())
+            return {}
+        return super()._answer(method, path, query, body)
+
+
+@pytest.fixture
+def folder(rig, tmp_path):
+    """120 images in the subfolders a and b, a few of which need a preview. `rig.follow()` is a look by `rsel up`."""
+    folder, files = tmp_path / "photos", tmp_path / "studio" / "files"
+    for number in range(120):
+        colour = list(COLOURS)[number % 4]
+        file = folder / "ab"[number // 60] / f"{colour} {number}.{'tif' if number % 7 == 0 else 'png'}"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.open(io.BytesIO(swatch(colour, number))).save(file)
+    rig.studio, rig.home = FolderStudio(files), Home.of(folder, files)
+    rig.home.link(folder)
+
+    def tasks():
+        return FolderTasks(rig.new_client(), rig.project(), rig.home, rig.worker.resources.embedder, rig.store)
+
+    def follow():
+        tasks().follow(folder, read_stamps(folder, find_images(folder)))
+        return rig.settle(Wake.EVERYTHING)
+
+    rig.follow, rig.folder_tasks = follow, tasks
+    rig.label(follow().batch)
+    return folder
+
+
+def finish(rig, *flags):
+    rig.set_options(batch_size=10)
+    rig.run("finish", 1, "--accuracy", 0.8, *flags)
+    assert rig.work().n_accepted > 50
+
+
+def exported(rig, *flags):
+    """All but where the files are."""
+    lines = {task: line | {"image": "", "path": ""} for task, line in rig.export(*flags).items()}
+    return lines, rig.certificate | {"exported_at": ""}
+
+
+def paths(rig):
+    return {each["data"]["path"]: task for task, each in rig.studio.tasks.items()}
+
+
+@pytest.mark.parametrize("written", ["--write", "--no-write"])
+def test_a_finished_set_survives_any_renaming(rig, folder, written):
+    finish(rig, written)
+    before, first = exported(rig, "--split", "80,10,10"), paths(rig)
+    assert len(before[0]) == 120
+
+    (folder / "a").rename(folder / "é & #c")
+    assert rig.follow().n_embedded == 120
+    assert exported(rig, "--split", "80,10,10") == before
+    assert {line["path"]: task for task, line in rig.export().items()} == {
+        path.replace("a/", "é & #c/"): task for path, task in first.items()
+    }
+
+    rig.restart()
+    one, other = folder / "b" / "red 60.png", folder / "b" / "green 61.png"
+    for source, target in ((one, folder / "spare"), (other, one), (folder / "spare", other)):
+        source.rename(target)
+    shutil.copytree(folder / "é & #c", folder / "a")
+    rig.follow()
+    shutil.rmtree(folder / "é & #c")
+    status = rig.follow()
+    assert exported(rig, "--split", "80,10,10") == before
+    assert paths(rig) == first | {"b/red 60.png": first["b/green 61.png"], "b/green 61.png": first["b/red 60.png"]}
+    assert (status.failures, rig.get("summary")["advice"]["headline"]) == ([], "Done")
+
+
+def test_suggestions_and_an_open_audit_survive_a_rename(rig, folder, tmp_path):
+    rows = [f"{path},{rig.studio.truth(task)}" for path, task in paths(rig).items()]
+    (given := tmp_path / "given.csv").write_text("\n".join(["path,label", *rows]))
+    rig.run("import", 1, given, "--as", "suggestions", "--yes")
+    rig.settle(Wake.CHANGES)
+    sample, suggested = rig.audit(40), rig.worker.loop(1).sync.reading.suggestions
+    rig.label(sample[:20])
+    (folder / "b").rename(folder / "c")
+    assert rig.follow().n_to_audit == 20
+    assert rig.worker.loop(1).sync.reading.suggestions == suggested != {}
+    rig.label(sample[20:])
+    rig.run("accept", 1, "--yes", "--precision", 0.9)
+    assert len(rig.export()) == 120
+
+
+def test_a_file_with_another_image_loses_its_label_until_it_is_put_back(rig, folder, caplog):
+    finish(rig)
+    lines, before = rig.export(), exported(rig)
+    chosen = [
+        next(line for line in lines.values() if line["origin"] == origin and line["path"].endswith(suffix))
+        for origin in ("person", "accepted")
+        for suffix in ("png", "tif")
+    ]
+    files = {folder / line["path"]: (folder / line["path"]).read_bytes() for line in chosen}
+    for number, file in enumerate(files):
+        status = file.stat()
+        Image.open(io.BytesIO(swatch("grey", 500 + number))).save(file)
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    status = rig.follow()
+    assert "Set aside the labels of 4 tasks" in caplog.text
+    assert (status.n_tasks, status.failures, len(rig.studio.stream())) == (120, [], 4)
+    assert {rig.studio.prelabels()[task] for task in rig.studio.stream()} == {"grey"}
+    assert rig.export().keys() == lines.keys() - {int(line["task"]) for line in chosen}
+    assert "4 tasks whose file now holds another image" in rig.said
+    assert rig.get("summary")["advice"]["headline"] != "Done"
+
+    for file, data in files.items():
+        file.write_bytes(data)
+    rig.follow()
+    assert (exported(rig), len(rig.studio.tasks)) == (before, 120)
+
+
+def test_new_metadata_is_not_a_new_image_and_a_deleted_task_stays_deleted(rig, folder):
+    tagged, deleted = "a/green 1.png", "b/green 61.png"
+    rig.studio.annotate(task := paths(rig)[tagged])
+    rig.studio.delete_task(paths(rig)[deleted])
+    (info := PngInfo()).add_text("Rating", "5")
+    Image.open(folder / tagged).save(folder / tagged, pnginfo=info)
+    (folder / "b").rename(folder / "c")
+    rig.follow()
+    assert (rig.export()[task]["path"], len(rig.studio.tasks)) == (tagged, 119)
+    (folder / "c" / "green 61.png").rename(folder / "c" / "green again.png")
+    assert rig.follow().n_tasks == 120
+
+
+def test_a_project_with_no_record_of_contents_is_followed_and_gets_dropped_labels_back(rig, folder):
+    finish(rig)
+    before = exported(rig)
+    # This is how a release that went by addresses followed a rename.
+    (folder / "a").rename(folder / "c")
+    for task in rig.studio.tasks.values():
+        if (path := task["data"]["path"].replace("a/", "c/")).startswith("c/"):
+            task.update(data={"image": rig.home.address(path), "path": path}, updated_at=_now())
+    rig.home.contents_file.unlink()
+    rig.settle(Wake.EVERYTHING)
+    assert len(rig.export()) < 120
+
+    (folder / "b").rename(folder / "d")
+    assert rig.folder_tasks().are_of(folder, read_stamps(folder, find_images(folder)))
+    rig.follow()
+    assert exported(rig) == before
+
+
+def test_identical_files_keep_their_own_tasks():
+    tasks = [FileTask(1, "a/y", "same", False), FileTask(2, "a/x", "same", False), FileTask(3, "z", "same", False)]
+    assert match(tasks, dict.fromkeys(["b/x", "b/y", "z"], "same")) == {1: "b/y", 2: "b/x", 3: "z"}
+    assert match(tasks, {"z": "same"}) == {3: "z"}
+    assert match(tasks, {"z": ""}) == {3: "z"}  # a file that cannot be read just now
