@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rsel_backend.studio.form import Answer, Form
+from rsel_backend.studio.label_config import NONE_OF_THESE
 
 Spot = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the image
 
@@ -60,13 +61,14 @@ class OfWholeImage(Claims):
 
 @dataclass(frozen=True)
 class WholeClaims(OfWholeImage):
-    """Each names a class, which is the whole answer."""
+    """Each names a class, or says that none fits. That is the whole answer."""
 
     form: Form
     classes: Sequence[str]
 
     def options(self, shown: str | None = None) -> Sequence[str]:
-        return self.classes
+        # The bearer of a kind of classes is its choice for "None of these", if the config has one.
+        return [*self.classes, NONE_OF_THESE] if self.form.bearer else self.classes
 
     def opposite(self, subject: str) -> None:
         return None
@@ -78,7 +80,12 @@ class WholeClaims(OfWholeImage):
         return None
 
     def holds(self, claim: str, answer: Answer) -> bool:
-        return self.form.to_text(answer) == claim
+        return self.form.to_text(answer) == _text(claim)
 
     def settled(self, claim: str, answer: Answer | None) -> Answer:
-        return self.form.from_text(claim)
+        return self.form.from_text(_text(claim))
+
+
+def _text(claim: str) -> str:
+    """The answer that no class fits is stored as the empty text."""
+    return "" if claim == NONE_OF_THESE else claim

@@ -1,6 +1,7 @@
 """A project of boxes, through the worker, the commands and the dashboard."""
 
 import json
+import re
 import zipfile
 from io import BytesIO
 
@@ -241,3 +242,32 @@ def test_the_pages_draw_boxes_and_keep_an_audits_hidden(rig, page):
         page.keyboard.press("Space")
         expect(page.locator(".tile.odd .said")).to_have_text(NO_OBJECT)
     assert not any(rig.get(f"tasks/{task}").get("drawn") for task in rig.audit(10))
+
+
+@needs_chromium
+def test_crops_take_a_new_class_and_labels_that_lack_its_boxes_are_opened(rig, sheet):
+    label(rig, range(1, 9))
+    page = sheet.page
+    tasks = sheet.open()
+    sheet.select(0, 1)
+    sheet.press("/", *"blue", "Enter")
+    page.get_by_role("button", name="Add blue").click()
+    sheet.expect_marks("blue", "blue")
+    sheet.select(2)
+    page.reload()
+    sheet.expect_marks("blue", "blue", NO_OBJECT)
+    sheet.confirm()
+    sheet.saved()
+    rig.studied(after=60)
+    assert ["blue" in str(rig.studio.shown()[task]["result"]) for task in tasks[:3]] == [True, True, False]
+
+    lacking, *whole = sheet.open("ties")
+    assert (sheet.label(), len(whole)) == ("every blue has a box", 7)
+    sheet.select(0)
+    sheet.expect_marks("Lacks a box")
+    address = re.compile(rf"/projects/1/data\?task={lacking}$")
+    expect(page.locator(".tile").first.get_by_role("link")).to_have_attribute("href", address)
+    sheet.confirm()
+    sheet.saved()
+    expect(sheet.notices.get_by_role("link")).to_have_attribute("href", address)
+    assert [task for task, line in rig.export().items() if line["unknown"]] == [lacking]

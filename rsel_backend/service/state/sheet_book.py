@@ -2,18 +2,43 @@
 
 import secrets
 import time
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from enum import StrEnum
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.claims import Claims
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.records import Round
 from rsel_backend.studio.project import Project
 
 HOLD_SECONDS = 900
+# A plan cannot end while a task that it needs is on a sheet, so it waits less long for a page that nobody is using.
+PLAN_HOLD_SECONDS = 60
+# A browser can still have marks for a sheet whose hold has ended, so the sheet is kept much longer.
+KEEP_SECONDS = 30 * 86_400
 READ_BACK_SECONDS = 20  # by when the worker has read what it wrote for a sheet
 _HELD = "project = ? AND (at > ? OR written < revision)"
+_NOTES = "'sheet ' || sheets.id"  # the name of a sheet's notes among the facts
+
+
+class Left(StrEnum):
+    """Why a sheet leaves an image as it is."""
+
+    ANSWERED = "answered"
+    SKIPPED = "skipped"
+    DRAFTED = "drafted"
+    CHANGED = "changed"  # the task was deleted, or has another image
+    SAMPLED = "sampled"
+    UNLISTED = "unlisted"  # the config has lost the class
+
+
+class Notes(BaseModel):
+    queued: list[int] = []  # for the front of Label Studio's queue
+    left: dict[int, Left] = {}
 
 
 class Slot(NamedTuple):
@@ -33,6 +58,22 @@ class Sheet(NamedTuple):
     confirmed: bool
     revision: int  # rises with each confirmation and each undo
     slots: dict[int, Slot]
+    written: bool = True  # Label Studio is in line with this revision
+    left: Mapping[int, Left] = {}
+
+    def has_had(self, revision: int | None, *, confirmed: bool) -> bool:
+        """A page numbers its confirmations and undos, so that one which comes twice or late changes nothing."""
+        return self.confirmed == confirmed if revision is None else revision <= self.revision
+
+
+class Taken(NamedTuple):
+    """The tasks that are in use when a sheet is dealt."""
+
+    reserved: set[int]  # by a hold, or by the newest batch, which annotators may have open
+    open: set[int]  # on a sheet that someone has open
+    sampled: set[int]  # in a blind sample
+    seen: set[int]  # on the other sheets of the page that asks
+    judged: dict[int, int]  # a moment ago, so the worker may not have read it back. Each with the votes it had before.
 
 
 class Tally(NamedTuple):
@@ -62,34 +103,52 @@ class SheetBook:
         with self._database.transaction() as db:
             return held_tasks(db, self._key, seconds)
 
-    def under_review(self) -> set[int]:
-        """The tasks of the sheets that someone has open, or whose verdicts are yet to be written."""
+    def under_review(self, seconds: float | None = None) -> set[int]:
+        """The tasks of the sheets that someone has open, or whose verdicts are yet to be written.
+
+        With `seconds`, an open sheet counts only if its page was in use within them.
+        """
+        with self._database.transaction() as db:
+            return self._under_review(db, HOLD_SECONDS if seconds is None else seconds)
+
+    def queued(self) -> list[int]:
+        """The tasks that confirmed sheets have sent to the queue, from the newest sheet first."""
         query = (
-            f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD} AND (NOT confirmed OR written < revision)"
+            f"SELECT task.value FROM sheets JOIN facts ON name = {_NOTES}, json_each(facts.value, '$.queued') AS task "
+            "WHERE project = ? AND confirmed ORDER BY at DESC, task.key"
         )
         with self._database.transaction() as db:
-            return {task for (task,) in db.execute(query, (self._key, time.time() - HOLD_SECONDS))}
+            return [task for (task,) in db.execute(query, (self._key,))]
 
     def deal(
         self,
         person: int,
         reader: str,
-        choose: Callable[[set[int]], Mapping[int, Slot]],
+        choose: Callable[[Taken], Mapping[int, Slot]],
         untouched: Container[int],
         *,
         again: bool = False,
+        besides: Iterable[str] = (),
     ) -> Sheet | None:
-        """`choose` is given the tasks that it may not take: those on other sheets, those of a blind sample, and those
-        of the newest batch that are `untouched`, which annotators may have open.
+        """`besides` names the sheets that the page has been dealt before.
 
         With `again`, there is more to ask of a task than one sheet does, so a confirmed one lets it go sooner.
         """
         with self._database.transaction(write=True) as db:
-            self._forget(db, "at <= ?", time.time() - HOLD_SECONDS)
-            query = f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD} OR project = ? AND NOT confirmed"
-            since = time.time() - (READ_BACK_SECONDS if again else HOLD_SECONDS)
-            held = {task for (task,) in db.execute(query, (self._key, since, self._key))}
-            if not (slots := choose(held | self._sampled(db) | set(filter(untouched.__contains__, self._queued(db))))):
+            self._forget(db)
+            under_review, batch = self._under_review(db, HOLD_SECONDS), filter(untouched.__contains__, self._batch(db))
+            held = held_tasks(db, self._key, READ_BACK_SECONDS if again else HOLD_SECONDS)
+            seen = {
+                task
+                for sheet_id in besides
+                for sheet in self._sheets(db, "id = ?", sheet_id)
+                for task, slot in sheet.slots.items()
+                if not (again and slot.verdict) or task in sheet.left
+            }
+            query = f"SELECT task, n_votes FROM slots JOIN sheets ON id = sheet WHERE {_HELD} AND verdict NOT NULL"
+            judged = dict(db.execute(f"{query} AND NOT decoy", (self._key, time.time() - READ_BACK_SECONDS)))
+            taken = Taken({*held, *under_review, *batch}, under_review, self._sampled(db), seen, judged)
+            if not (slots := choose(taken)):
                 return None
             sheet = Sheet(secrets.token_hex(8), person, False, 0, dict(slots))
             fields = sheet.id, self._key, person, reader, time.time()
@@ -100,34 +159,65 @@ class SheetBook:
             )
         return sheet
 
-    def release(self, reader: str) -> None:
-        """Give up the sheets that a page has not confirmed."""
-        with self._database.transaction(write=True) as db:
-            self._forget(db, "reader = ?", reader)
+    def sheet(self, sheet_id: str) -> Sheet | None:
+        with self._database.transaction() as db:
+            return next(iter(self._sheets(db, "id = ?", sheet_id)), None)
 
-    def confirm(self, sheet_id: str, person: int, verdict: Callable[[int, Slot], str | None]) -> Sheet:
-        """`verdict` gives each task's. A sheet that is confirmed already stays as it is."""
+    def hold(self, sheet_id: str, reader: str | None, claims: Claims) -> Sheet:
+        """An open sheet, with the images that have gone to others. A `reader` starts its hold afresh."""
         with self._database.transaction(write=True) as db:
-            if not (sheet := self._renewed(db, sheet_id, person)).confirmed:
-                query = "UPDATE slots SET verdict = ? WHERE sheet = ? AND task = ?"
-                db.executemany(query, [(verdict(task, slot), sheet_id, task) for task, slot in sheet.slots.items()])
-                db.execute("UPDATE sheets SET confirmed = 1, revision = revision + 1 WHERE id = ?", (sheet_id,))
-            return self._sheets(db, "id = ?", sheet_id)[0]
+            if (sheet := self._sheet(db, sheet_id)).confirmed:
+                return sheet
+            if reader:
+                sheet = self._renewed(db, sheet)
+                db.execute("UPDATE sheets SET reader = ? WHERE id = ?", (reader, sheet_id))
+            return sheet._replace(left={**sheet.left, **self._judged_elsewhere(db, sheet, claims)})
 
-    def undo(self, sheet_id: str, person: int) -> None:
+    def release(self, reader: str, keep: Collection[str] = ()) -> None:
+        """End the holds of a page's open sheets. They can be held again, and confirmed."""
+        query = "SELECT id FROM sheets WHERE project = ? AND reader = ? AND NOT confirmed"
         with self._database.transaction(write=True) as db:
-            if self._renewed(db, sheet_id, person).confirmed:
-                db.execute("UPDATE slots SET verdict = NULL WHERE sheet = ?", (sheet_id,))
-                db.execute("UPDATE sheets SET confirmed = 0, revision = revision + 1 WHERE id = ?", (sheet_id,))
+            ended = [own for (own,) in db.execute(query, (self._key, reader)) if own not in keep]
+            db.executemany(
+                "UPDATE sheets SET at = ? WHERE id = ?", [(time.time() - HOLD_SECONDS, own) for own in ended]
+            )
+
+    def confirm(
+        self,
+        sheet_id: str,
+        subjects: Mapping[int, str],
+        queued: Iterable[int],
+        claims: Claims,
+        revision: int | None = None,
+    ) -> Sheet:
+        """Each task gets the verdict that its subject makes. Of two sheets with one image, the first counts."""
+        with self._database.transaction(write=True) as db:
+            if (sheet := self._sheet(db, sheet_id)).has_had(revision, confirmed=True):
+                return sheet
+            sheet = self._renewed(db, sheet)
+            left = self._judged_elsewhere(db, sheet, claims)
+            slots = {task: slot for task, slot in sheet.slots.items() if task not in left}
+            verdicts = {task: claims.about(subjects[task], slots[task].shown) for task in slots.keys() & subjects}
+            queued = [task for task in queued if task in slots and task not in verdicts and not slots[task].decoy]
+            return self._revise(db, sheet, verdicts, Notes(queued=queued, left=left), revision)
+
+    def undo(self, sheet_id: str, revision: int | None = None) -> Sheet:
+        with self._database.transaction(write=True) as db:
+            if (sheet := self._sheet(db, sheet_id)).has_had(revision, confirmed=False):
+                return sheet
+            return self._revise(db, self._renewed(db, sheet), None, Notes(), revision)
 
     def unwritten(self) -> list[Sheet]:
         """Those that Label Studio is yet to be brought into line with."""
         with self._database.transaction() as db:
             return self._sheets(db, "written < revision")
 
-    def mark_written(self, sheet: Sheet) -> None:
+    def mark_written(self, sheet: Sheet, left: Mapping[int, Left]) -> None:
+        """`left` has the tasks that could not be brought into line, for the page to tell of."""
         with self._database.transaction(write=True) as db:
             db.execute("UPDATE sheets SET written = ? WHERE id = ?", (sheet.revision, sheet.id))
+            if left and self._sheet(db, sheet.id).revision == sheet.revision:
+                _note_left(db, sheet.id, left)
 
     def stamp(self) -> object:
         """It changes with each confirmation and each undo."""
@@ -154,16 +244,45 @@ class SheetBook:
             *counts, doubt = db.execute(query, (self._key,)).fetchone()
         return Tally._make([*map(int, counts), doubt])
 
-    def _renewed(self, db: Connection, sheet_id: str, person: int) -> Sheet:
-        """One that has lapsed stands only if none of its images has gone to another sheet, or into a sample."""
-        found = self._sheets(db, "id = ?", sheet_id)
-        if found and found[0].person != person:
-            raise InputError("This sheet was dealt to someone else, so nothing was saved. Load the page again.")
-        held = self._sheets(db, "id = ? AND (at > ? OR written < revision)", sheet_id, time.time() - HOLD_SECONDS)
-        if not held and (not found or found[0].slots.keys() & (held_tasks(db, self._key) | self._sampled(db))):
-            raise InputError("This sheet was left for too long, and its images have gone to others. Nothing was saved.")
-        db.execute("UPDATE sheets SET at = ? WHERE id = ?", (time.time(), sheet_id))
-        return found[0]
+    def _revise(
+        self, db: Connection, sheet: Sheet, verdicts: Mapping[int, str] | None, notes: Notes, revision: int | None
+    ) -> Sheet:
+        """With no `verdicts`, the sheet is open again."""
+        rows = [((verdicts or {}).get(task), sheet.id, task) for task in sheet.slots]
+        db.executemany("UPDATE slots SET verdict = ? WHERE sheet = ? AND task = ?", rows)
+        fields = verdicts is not None, revision or sheet.revision + 1, sheet.id
+        db.execute("UPDATE sheets SET confirmed = ?, revision = ? WHERE id = ?", fields)
+        notes.left |= {task: why for task, why in sheet.left.items() if task not in sheet.slots}
+        _save_notes(db, sheet.id, notes)
+        return self._sheet(db, sheet.id)
+
+    def _renewed(self, db: Connection, sheet: Sheet) -> Sheet:
+        """It loses the images that a sample has drawn while it was not held, since those must be labelled blind."""
+        db.execute("UPDATE sheets SET at = ? WHERE id = ?", (time.time(), sheet.id))
+        if drawn := [task for task in self._sampled(db) & sheet.slots.keys() if not sheet.slots[task].n_votes]:
+            db.executemany("DELETE FROM slots WHERE sheet = ? AND task = ?", [(sheet.id, task) for task in drawn])
+            _note_left(db, sheet.id, dict.fromkeys(drawn, Left.SAMPLED))
+        return self._sheet(db, sheet.id)
+
+    def _judged_elsewhere(self, db: Connection, sheet: Sheet, claims: Claims) -> dict[int, Left]:
+        """By verdicts that Label Studio does not show: those on their way there, and those that only the store has."""
+        query = (
+            "SELECT task, image, n_votes, verdict, at > ? OR written < revision FROM slots JOIN sheets ON id = sheet "
+            f"WHERE project = ? AND id != ? AND verdict NOT NULL AND NOT decoy AND task IN ({_places(sheet.slots)})"
+        )
+        values, judged = (time.time() - READ_BACK_SECONDS, self._key, sheet.id, *sheet.slots), {}
+        for task, image, n_votes, claim, is_recent in db.execute(query, values):
+            slot, stays_here = sheet.slots[task], not n_votes and claims.settled(claim, None) is None
+            clashes = claims.question(claim) == claims.question(slot.shown or "") if stays_here else is_recent
+            if clashes and (image, n_votes, False) == (slot.image, slot.n_votes, slot.decoy):
+                judged[task] = Left.ANSWERED
+        return judged
+
+    def _under_review(self, db: Connection, seconds: float) -> set[int]:
+        query = (
+            f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD} AND (NOT confirmed OR written < revision)"
+        )
+        return {task for (task,) in db.execute(query, (self._key, time.time() - seconds))}
 
     def _sampled(self, db: Connection) -> set[int]:
         query = (
@@ -172,23 +291,52 @@ class SheetBook:
         )
         return {task for (task,) in db.execute(query, (self._key,))}
 
-    def _queued(self, db: Connection) -> list[int]:
+    def _batch(self, db: Connection) -> list[int]:
         query = "SELECT round FROM rounds WHERE project = ? ORDER BY number DESC LIMIT 1"
         rounds = [Round.model_validate_json(text) for (text,) in db.execute(query, (self._key,))]
         return [task for made in rounds for task in made.picks + made.reserve]
 
-    def _forget(self, db: Connection, condition: str, value: object) -> None:
-        unused = f"FROM sheets WHERE project = ? AND NOT confirmed AND written = revision AND {condition}"
-        db.execute(f"DELETE FROM slots WHERE sheet IN (SELECT id {unused})", (self._key, value))
-        db.execute(f"DELETE {unused}", (self._key, value))
+    def _forget(self, db: Connection) -> None:
+        unused = "FROM sheets WHERE project = ? AND NOT confirmed AND written = revision AND at < ?"
+        values = self._key, time.time() - KEEP_SECONDS
+        db.execute(f"DELETE FROM slots WHERE sheet IN (SELECT id {unused})", values)
+        db.execute(f"DELETE FROM facts WHERE name IN (SELECT {_NOTES} {unused})", values)
+        db.execute(f"DELETE {unused}", values)
+
+    def _sheet(self, db: Connection, sheet_id: str) -> Sheet:
+        if not (found := self._sheets(db, "id = ?", sheet_id)):
+            raise InputError("the backend no longer has this sheet, so it cannot be saved")
+        return found[0]
 
     def _sheets(self, db: Connection, condition: str, *values: object) -> list[Sheet]:
-        query = f"SELECT id, person, confirmed, revision FROM sheets WHERE project = ? AND {condition} ORDER BY at"
+        query = f"SELECT id, person, confirmed, revision, written FROM sheets WHERE project = ? AND {condition}"
+        rows = db.execute(f"{query} ORDER BY at", (self._key, *values)).fetchall()
         return [
-            Sheet(own, person, bool(confirmed), revision, self._slots(db, own))
-            for own, person, confirmed, revision in db.execute(query, (self._key, *values)).fetchall()
+            Sheet(
+                own, person, bool(confirmed), revision, self._slots(db, own), written == revision, _notes(db, own).left
+            )
+            for own, person, confirmed, revision, written in rows
         ]
 
     def _slots(self, db: Connection, sheet_id: str) -> dict[int, Slot]:
         found = db.execute("SELECT * FROM slots WHERE sheet = ? ORDER BY rowid", (sheet_id,))
         return {task: Slot(*fields) for _, task, *fields in found}
+
+
+def _places(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _notes(db: Connection, sheet_id: str) -> Notes:
+    saved = db.execute("SELECT value FROM facts WHERE name = ?", (f"sheet {sheet_id}",)).fetchone()
+    return Notes.model_validate_json(saved[0]) if saved else Notes()
+
+
+def _save_notes(db: Connection, sheet_id: str, notes: Notes) -> None:
+    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (f"sheet {sheet_id}", notes.model_dump_json()))
+
+
+def _note_left(db: Connection, sheet_id: str, left: Mapping[int, Left]) -> None:
+    notes = _notes(db, sheet_id)
+    notes.left |= left
+    _save_notes(db, sheet_id, notes)

@@ -157,10 +157,14 @@ class Store:
 
     def dismissed(self, project: Project) -> dict[int, str]:
         """By task, the label that someone has said is right, though it was suspect."""
-        return dict(self._read("SELECT task, label FROM dismissed WHERE project = ?", project.key))
+        return dict(self._read("SELECT task, label FROM dismissed WHERE project = ? ORDER BY rowid", project.key))
 
     def dismiss(self, project: Project, task: int, label: str) -> None:
         self._write("INSERT OR REPLACE INTO dismissed VALUES (?, ?, ?)", project.key, task, label)
+
+    def restore(self, project: Project, task: int) -> None:
+        """Undo `dismiss`."""
+        self._write("DELETE FROM dismissed WHERE project = ? AND task = ?", project.key, task)
 
     def statuses(self) -> list[Status]:
         """One for each connected id."""

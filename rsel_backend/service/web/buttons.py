@@ -18,7 +18,6 @@ from rsel_backend.files import atomic
 from rsel_backend.kinds.training import Recipe
 from rsel_backend.model.card import headline
 from rsel_backend.service.actions import acceptance, auditing, exporting, finishing
-from rsel_backend.service.actions.classes import add_class
 from rsel_backend.service.actions.splitting import Split
 from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.actions.visit import Visit
@@ -27,7 +26,7 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import State
 from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.jobs import Job, Jobs, Outcome, Question
-from rsel_backend.text import alike_names, count, percent
+from rsel_backend.text import count, percent
 from rsel_backend.views.workshop import Workshop
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -58,14 +57,6 @@ class Accept(Many):
 class Export(BaseModel):
     format: exporting.Format = "csv"
     split: str | None = Field(None, max_length=100)
-
-
-class NewClass(BaseModel):
-    name: str = Field(max_length=200, pattern=r"\S")
-
-
-class Added(NewClass):
-    alike: list[str]  # other classes, spelt all but the same
 
 
 def buttons(worker: Worker, token: PageToken) -> APIRouter:
@@ -148,14 +139,6 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
         if not (job := jobs.last(project_id)) or not job.outcome or not job.outcome.download:
             raise HTTPException(404, "There is no export to download: press Download on the dashboard.")
         return FileResponse(archives[project_id], filename=archives[project_id].name)
-
-    @router.post("/classes", dependencies=guarded)
-    def post_class(project_id: int, body: NewClass) -> Added:
-        check_served(project_id)
-        name = add_class(found := visit(project_id), body.name)
-        worker.wake(project_id, Wake.CHANGES)
-        groups = (own for own in alike_names([*found.kind.classes, name]) if name in own)
-        return Added(name=name, alike=[each for own in groups for each in own if each != name])
 
     return router
 

@@ -16,6 +16,7 @@ class Login(BaseModel):
 
 
 class Me(BaseModel):
+    id: int
     name: str
     is_owner: bool
 
@@ -61,7 +62,8 @@ def login(links: Links, client: StudioClient, people: People, token: PageToken) 
 
     @router.get("/me")
     def get_me(holder: LinkHolder) -> Me:
-        return Me(name=people.last_known(holder).name, is_owner=holder == OWNER)
+        person = people.last_known(holder)
+        return Me(id=person.id, name=person.name, is_owner=holder == OWNER)
 
     @router.post("/links", dependencies=[Depends(token)])
     def post_links(holder: LinkHolder) -> list[PersonalToken]:

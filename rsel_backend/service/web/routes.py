@@ -19,6 +19,7 @@ from rsel_backend.service.links import Links
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.buttons import buttons
+from rsel_backend.service.web.classes import classes
 from rsel_backend.service.web.dashboard.routes import dashboard
 from rsel_backend.service.web.guard import Guard, PageToken
 from rsel_backend.service.web.login import People, login
@@ -75,6 +76,7 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     app.add_middleware(Guard, secret=settings.read_secret(), links=links, local=local)
     app.include_router(login(links, client, people, token))
     app.include_router(dashboard(worker, token))
+    app.include_router(classes(worker, token))
     app.include_router(buttons(worker, token))
     app.include_router(sheets(worker, token, people))
 

@@ -26,7 +26,7 @@ def test_a_cookie_outlasts_a_restart_until_links_are_revoked(rig):
     (first := visitor(rig)).post("/login", json={"token": rig.run("link").stdout.strip().partition("#token=")[2]})
     rig.restart()
     (second := visitor(rig)).cookies = first.cookies
-    assert second.get("/me").json() == {"name": "annotator1@example.com", "is_owner": True}
+    assert second.get("/me").json() == {"id": 1, "name": "annotator1@example.com", "is_owner": True}
     old = rig.token()
     link = rig.run("link", "Annotator2@example.com", "--revoke-all", "--url", "https://rsel.test/").stdout
     assert (second.get("/me").status_code, second.post("/login", json={"token": old}).status_code) == (401, 403)

@@ -59,14 +59,28 @@ def test_two_people_never_get_the_same_images(rig):
     assert set(tasks_of(deal(rig, 2))) <= {task for tasks in dealt[::2] for task in tasks}
 
 
-def test_a_sheet_that_lapsed_is_refused_once_its_images_have_gone_on(rig, monkeypatch):
-    first = deal(rig)
+@pytest.mark.parametrize("settle", [False, True])
+def test_of_two_sheets_with_the_same_images_the_first_to_be_confirmed_counts(rig, monkeypatch, settle):
+    lapsed = deal(rig)
     with monkeypatch.context() as patched:
         patched.setattr(sheet_book, "HOLD_SECONDS", -1)
         second = deal(rig, 2)
-    assert set(tasks_of(first)) == set(tasks_of(second))
-    refused = rig.http().post(f"sheets/{first['id']}/confirm", json={"labels": {}})
-    assert (refused.status_code, "left for too long" in refused.text) == (409, True)
+    assert set(tasks_of(lapsed)) == set(tasks_of(second))
+    confirm(rig, lapsed, settle=settle)
+    monkeypatch.setattr(sheet_book, "READ_BACK_SECONDS", 0)
+    confirm(rig, second)
+    assert [written(rig, task) for task in tasks_of(second)] == [[(lapsed["label"], 1)]] * 24
+    told = rig.post(f"sheets/{second['id']}/confirm", 2, labels={})["left"]
+    assert told == {str(task): "answered" for task in tasks_of(second)}
+
+
+def test_a_sheet_that_lapsed_gives_up_the_images_that_a_sample_has_drawn(rig):
+    sheet = deal(rig)
+    rig.post("sheets/release", reader="tab 1")
+    drawn = set(rig.audit(100)) & set(tasks_of(sheet))
+    assert rig.post(f"sheets/{sheet['id']}/hold", reader="tab 1")["left"] == {str(task): "sampled" for task in drawn}
+    confirm(rig, sheet)
+    assert drawn and {task for task in tasks_of(sheet) if not written(rig, task)} == drawn
 
 
 def test_the_work_of_others_is_never_written_over(rig):
@@ -185,7 +199,7 @@ def test_images_that_fit_no_class_are_given_a_new_one(rig):
     for task in unfit:
         rig.studio.annotate(task, result=result("None of these"))
     rig.settle(Wake.CHANGES)
-    sheet = deal(rig, purpose="group", member=unfit[0])
+    sheet = deal(rig, purpose="group", tasks=unfit)
     assert rig.http().post(f"sheets/{sheet['id']}/confirm", json={"labels": {unfit[0]: "pink"}}).status_code == 409
     rig.post("classes", name="pink")
     confirm(rig, sheet, dict.fromkeys(unfit, "pink"))
@@ -211,3 +225,26 @@ def test_a_sheet_that_is_dealt_during_a_round_keeps_its_images(rig, monkeypatch)
     monkeypatch.setattr(planner, "run_round", dealing_meanwhile)
     status = rig.label(rig.settle().batch)
     assert (status.round, len(status.batch), held & set(rig.studio.stream()[:14])) == (4, 4, set())
+
+
+def test_a_label_that_is_edited_meanwhile_is_not_put_back(rig):
+    wrong, *others = rig.studio.stream()[:30]
+    rig.studio.annotate(wrong, "red" if rig.studio.truth(wrong) != "red" else "blue")
+    rig.label(others)
+    sheet = deal(rig, purpose="suspects")
+    rig.studio.edit(wrong, rig.studio.truth(wrong))
+    confirm(rig, sheet)
+    assert wrong in tasks_of(sheet)
+    assert rig.export()[wrong]["label"] == rig.studio.truth(wrong)
+
+
+def test_a_group_opens_whoever_holds_its_images(rig):
+    rig.studio.set_classes(["red", "green", "blue", "grey", "None of these"])
+    batch, held = rig.settle(Wake.CHANGES).batch, tasks_of(deal(rig, 2))
+    unfit, waiting, *_ = rig.audit(20)
+    rig.studio.annotate(unfit, "None of these")
+    rig.settle(Wake.CHANGES)
+    group = [batch[0], held[0], unfit, waiting]
+    sheet = deal(rig, purpose="group", tasks=group)
+    assert set(tasks_of(sheet)) == set(group) - {waiting}  # which must still be labelled blind
+    assert deal(rig, purpose="group", tasks=group, besides=[sheet["id"]]) is None

@@ -22,6 +22,7 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.dashboard import findings
 from rsel_backend.service.web.dashboard.board import Board, board_of
 from rsel_backend.service.web.dashboard.models import (
+    Card,
     Dismissal,
     Explanation,
     Findings,
@@ -152,6 +153,18 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
         if task not in (found := board(project_id)).tasks or found.card(task).label != body.label:
             raise HTTPException(409, f"Task {task} no longer has that label.")
         resources.store.dismiss(found.project, task, body.label)
+
+    @router.post("/projects/{project_id}/tasks/{task}/restore", dependencies=[Depends(token)])
+    def post_restore(project_id: int, task: int) -> None:
+        if task in (found := board(project_id)).tasks:
+            resources.store.restore(found.project, task)
+
+    @router.get("/projects/{project_id}/dismissed", response_model_exclude_unset=True)
+    def get_dismissed(project_id: int) -> list[Card]:
+        """The newest first, of those that still have the label."""
+        found = board(project_id)
+        cards = (found.card(task) for task in reversed(list(found.dismissed)) if task in found.tasks)
+        return [card for card in cards if card.label == found.dismissed[card.task]][: findings.MAX_SUSPECTS]
 
     @router.get("/projects/{project_id}/tasks/{task}", response_model_exclude_unset=True)
     def get_explanation(project_id: int, task: int) -> Explanation:

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import partial
 from itertools import islice
@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import Round
-from rsel_backend.service.state.sheet_book import Slot
+from rsel_backend.service.state.sheet_book import Slot, Taken
 from rsel_backend.service.web.dashboard.board import Board
-from rsel_backend.service.web.dashboard.findings import classless, suspects
+from rsel_backend.service.web.dashboard.findings import suspects
 from rsel_backend.studio.form import NoLabel
 
 SHEET_SIZE, N_EXAMPLES = 24, 4
@@ -43,21 +43,27 @@ class Dealer:
             if not found.glanced or board.kind.aspects
         }
 
-    def chooser(self, purpose: Purpose, member: int | None) -> Callable[[set[int]], dict[int, Slot]]:
+    def chooser(self, purpose: Purpose, group: Sequence[int]) -> Callable[[Taken], dict[int, Slot]]:
         """The slow part is done here, since the chooser runs while the store is locked."""
-        if purpose is Purpose.PRELABELS:
-            return partial(self._most_doubtful, self._by_subject(self._by_prelabel()), decoys=True)
         tasks = self._board.tasks
+        if purpose is Purpose.PRELABELS:
+            by_subject = self._by_subject(self._by_prelabel())
+            return lambda taken: self._most_doubtful(
+                by_subject, taken.reserved | taken.sampled | taken.seen, decoys=True
+            )
         if self._kind.aspects:
-            return partial(self._most_doubtful, self._by_subject(self._by_aspect(purpose)), decoys=False)
+            choose = partial(self._most_doubtful, self._by_subject(self._by_aspect(purpose)), decoys=False)
+            return lambda taken: choose((barred := self._barred(taken)) | taken.open) or choose(barred)
         if purpose is Purpose.SUSPECTS:
             wanted = {each.task: self._slot(each.task, each.label) for each in suspects(self._board)}
+        elif purpose is Purpose.TIES:
+            wanted = {task: self._slot(task, None) for task, found in tasks.items() if found.no_label is NoLabel.TIED}
         else:
-            tied = (task for task, found in tasks.items() if found.no_label is NoLabel.TIED)
-            wanted = {
-                task: self._slot(task, None) for task in (tied if purpose is Purpose.TIES else self._group(member))
-            }
-        return lambda taken: dict(_first(wanted.items(), taken, SHEET_SIZE))
+            wanted = {task: self._slot(task, None) for task in group if task in tasks and not tasks[task].label}
+        # The dashboard lists these, so they are dealt even if they are in the batch or on someone else's sheet.
+        return lambda taken: dict(
+            _first(sorted(wanted.items(), key=lambda each: each[0] in taken.open), self._barred(taken), SHEET_SIZE)
+        )
 
     def examples(self, subject: str, unless: Container[int]) -> dict[int, str]:
         """Tasks, each with a true claim. The earliest, since those were picked for being typical."""
@@ -74,13 +80,11 @@ class Dealer:
         found = self._board.tasks[task]
         return Slot(checksum(found.image), shown, doubt, len(found.votes))
 
-    def _group(self, member: int | None) -> list[int]:
-        board = self._board
-        if member in (marked := classless(board)):
-            return marked
-        groups = ([each.task for each in own] for own in (board.review.novel_groups() if board.review else ()))
-        group = next((each for each in groups if member in each), [])
-        return [task for task in group if task in board.tasks and board.tasks[task].untouched]
+    def _barred(self, taken: Taken) -> set[int]:
+        """A sample's task may be settled once it has an answer, since an audit reads only the answers given blind."""
+        tasks = self._board.tasks
+        unread = {task for task, n_votes in taken.judged.items() if task in tasks and len(tasks[task].votes) == n_votes}
+        return taken.seen | unread | {task for task in taken.sampled if task in tasks and not tasks[task].votes}
 
     def _by_prelabel(self) -> dict[str, list[tuple[int, float]]]:
         """Each claim's tasks with their doubts, the highest first."""

@@ -4,18 +4,20 @@ from fastapi import APIRouter, Depends, HTTPException
 from pydantic import BaseModel, Field
 
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.claims import Spot
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
-from rsel_backend.service.state.sheet_book import SheetBook
+from rsel_backend.service.state.sheet_book import Sheet, SheetBook
 from rsel_backend.service.web.dashboard.board import Board, board_of
-from rsel_backend.service.web.dashboard.findings import suspects
-from rsel_backend.service.web.dashboard.models import Drawn
+from rsel_backend.service.web.dashboard.findings import CARDS_PER_GROUP
 from rsel_backend.service.web.guard import LinkHolder, PageToken
 from rsel_backend.service.web.login import People
 from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Dealer, Purpose
+from rsel_backend.service.web.sheets.replies import Dealt, Progress, Standing, dealt, progress, standing
+
+MOST_NAMED_SHEETS = 500
+NOT_YOURS = "Since this page was opened, someone else has logged in. Open your own link again."
 
 
 class Reader(BaseModel):
@@ -23,106 +25,92 @@ class Reader(BaseModel):
 
 
 class Deal(Reader):
+    opened_for: int | None = None  # the person who was logged in when the page was loaded
     purpose: Purpose = Purpose.PRELABELS
-    member: int | None = None  # of the group
+    tasks: list[int] = Field([], max_length=CARDS_PER_GROUP)  # of the group
+    besides: list[str] = Field([], max_length=MOST_NAMED_SHEETS)  # the sheets that the page has had
 
 
-class Tile(BaseModel):
-    task: int
-    label: str | None  # its verdict unless it is marked
-    note: str = ""
-    spot: Spot | None = None
-    drawn: list[Drawn] = []
+class Hold(BaseModel):
+    reader: str | None = Field(None, max_length=64)  # with none, the page only asks how the sheet stands
 
 
-class Dealt(BaseModel):
-    id: str
-    label: str | None  # that all its images share
-    opposite: str | None  # what a mark says, if the sheet asks a question of yes or no
-    prompt: str  # in place of the usual one
-    classes: list[str]
-    examples: list[int]
-    example_spots: list[Spot | None]
-    tiles: list[Tile]
+class Release(Reader):
+    keep: list[str] = Field([], max_length=MOST_NAMED_SHEETS)
 
 
-class Verdicts(BaseModel):
+class Revision(BaseModel):
+    revision: int | None = Field(None, ge=1, lt=2**31)  # by the page's count of its confirmations and undos
+
+
+class Verdicts(Revision):
     labels: dict[int, str] = Field(max_length=SHEET_SIZE)
     queued: list[int] = Field([], max_length=SHEET_SIZE)
 
 
 def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
-    router, resources = APIRouter(prefix="/projects/{project_id}", include_in_schema=False), worker.resources
-    guarded = [Depends(token)]
+    router = APIRouter(prefix="/projects/{project_id}/sheets", dependencies=[Depends(token)], include_in_schema=False)
+    resources = worker.resources
+    studio_url = (resources.settings.studio_public_url or resources.client.address).rstrip("/")
 
     def opened(project_id: int) -> tuple[Board, Kind, SheetBook]:
         if (board := board_of(worker, project_id)).kind is None:
-            raise HTTPException(409, "The backend is still reading this project. Try again in a moment.")
+            raise HTTPException(503, "The backend is still reading this project.")
         if Use.REVIEW in board.kind.refusals:
             raise HTTPException(409, f"There are no sheets here: {board.kind.refusals[Use.REVIEW]}.")
         return board, board.kind, resources.store.sheet_book(board.project)
 
-    @router.post("/sheets", dependencies=guarded)
+    def own_sheet(book: SheetBook, sheet_id: str, holder: str) -> Sheet:
+        if (sheet := book.sheet(sheet_id)) is None:
+            raise HTTPException(410, "The backend no longer has it.")
+        if sheet.person != people.last_known(holder).id:
+            raise HTTPException(403, NOT_YOURS)
+        return sheet
+
+    @router.post("")
     def post_sheet(project_id: int, body: Deal, holder: LinkHolder) -> Dealt | None:
         board, kind, book = opened(project_id)
-        person = people.current(holder)
+        if body.opened_for not in (None, person := people.current(holder).id):
+            raise HTTPException(403, NOT_YOURS)
         dealer = Dealer(board, resources.store.rounds(board.project), book.verdicts() if kind.aspects else [])
-        choose = dealer.chooser(body.purpose, body.member)
+        choose = dealer.chooser(body.purpose, body.tasks)
         untouched = {task for task, found in board.tasks.items() if found.untouched}
-        if (sheet := book.deal(person.id, body.reader, choose, untouched, again=bool(kind.aspects))) is None:
-            return None
-        likelier = {each.task: each.likelier for each in suspects(board)} if body.purpose is Purpose.SUSPECTS else {}
+        if sheet := book.deal(person, body.reader, choose, untouched, again=bool(kind.aspects), besides=body.besides):
+            return dealt(board, kind, dealer, body.purpose, sheet, f"{studio_url}/projects/{project_id}/data")
+        if board.round is None and body.purpose is not Purpose.GROUP:  # as after a change of the classes
+            raise HTTPException(503, "The model is learning from the labels, and the images follow when it is done.")
+        return None
 
-        def note(task: int) -> str:
-            if body.purpose is Purpose.TIES:
-                return " or ".join(sorted({kind.caption(vote.answer) or "none" for vote in board.tasks[task].votes}))
-            return f"{likelier[task]}?" if task in likelier else ""
+    @router.post("/release")
+    def post_release(project_id: int, body: Release) -> None:
+        opened(project_id)[2].release(body.reader, body.keep)
 
-        def tile(task: int, shown: str | None) -> Tile:
-            spot = claims.spot(shown) if shown else None
-            drawn = [] if spot else board.drawn(board.tasks[task].label)
-            return Tile(task=task, label=shown and claims.subject(shown), note=note(task), spot=spot, drawn=drawn)
+    @router.post("/{sheet_id}/hold")
+    def post_hold(project_id: int, sheet_id: str, body: Hold, holder: LinkHolder) -> Standing:
+        board, kind, book = opened(project_id)
+        own_sheet(book, sheet_id, holder)
+        return standing(board, kind, book.hold(sheet_id, body.reader, kind.claims))
 
-        claims = kind.claims
-        tiles = [tile(task, slot.shown) for task, slot in sheet.slots.items()]
-        label = tiles[0].label if body.purpose is Purpose.PRELABELS or kind.aspects else None
-        examples = dealer.examples(label, sheet.slots) if label else {}
-        return Dealt(
-            id=sheet.id,
-            label=label,
-            opposite=claims.opposite(label) if label else None,
-            prompt=claims.prompt(label) if label else "",
-            classes=list(claims.options(label)),
-            examples=list(examples),
-            example_spots=list(map(claims.spot, examples.values())),
-            tiles=tiles,
-        )
-
-    @router.post("/sheets/release", dependencies=guarded)
-    def post_release(project_id: int, body: Reader) -> None:
-        opened(project_id)[2].release(body.reader)
-
-    @router.post("/sheets/{sheet_id}/confirm", dependencies=guarded)
-    def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> None:
+    @router.post("/{sheet_id}/confirm")
+    def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> Progress:
         _, kind, book = opened(project_id)
+        if (sheet := own_sheet(book, sheet_id, holder)).has_had(body.revision, confirmed=True):
+            return progress(sheet)
         if set(body.labels.values()) - set(kind.claims.options()):  # it may have been added just now
             kind = Visit(resources.settings, resources.client, project_id).kind
         if unlisted := set(body.labels.values()) - set(kind.claims.options()):
             raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")
-        said, claims = body.labels, kind.claims
-        slots = book.confirm(
-            sheet_id,
-            people.last_known(holder).id,
-            lambda task, slot: claims.about(said[task], slot.shown) if task in said else None,
-        ).slots
-        queued = [task for task in body.queued if task in slots and not slots[task].decoy and not slots[task].verdict]
+        sheet = book.confirm(sheet_id, body.labels, body.queued, kind.claims, body.revision)
         if loop := worker.loop(project_id):
-            loop.request(queued)
+            loop.request([task for task in book.queued() if task in sheet.slots])
         worker.wake(project_id, Wake.NOTHING)
+        return progress(sheet)
 
-    @router.post("/sheets/{sheet_id}/undo", dependencies=guarded)
-    def post_undo(project_id: int, sheet_id: str, holder: LinkHolder) -> None:
-        opened(project_id)[2].undo(sheet_id, people.last_known(holder).id)
+    @router.post("/{sheet_id}/undo")
+    def post_undo(project_id: int, sheet_id: str, holder: LinkHolder, body: Revision) -> Progress:
+        own_sheet(book := opened(project_id)[2], sheet_id, holder)
+        sheet = book.undo(sheet_id, body.revision)
         worker.wake(project_id, Wake.NOTHING)
+        return progress(sheet)
 
     return router

@@ -1,5 +1,7 @@
 // The advice, and all that can be started from the page.
 import { project } from "./cards.js";
+import { addClass, editClasses } from "./classes.js";
+import { ask } from "./dialog.js";
 import { address, byId, count, el, fill, get, number, post, reason, sentence } from "./page.js";
 
 const JOB_MILLISECONDS = 400;
@@ -11,15 +13,7 @@ function say(children, failed = false) {
   byId("job").classList.toggle("failed", failed);
 }
 
-function confirmed(text, yes) {
-  const dialog = byId("question");
-  const close = (answer) => () => dialog.close(answer);
-  fill("question", [el("div", {}, el("p", {}, text), el("div", { class: "row" },
-    el("button", { class: "primary", onclick: close("yes") }, yes), el("button", { onclick: close(""), autofocus: "" }, "Not now")))]);
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
-}
+const confirmed = async (text, yes) => (await ask(text, [yes])) !== null;
 
 async function follow(job) {
   while (job?.running) {
@@ -88,11 +82,13 @@ on("model", "click", () => act("model", {}, {
   first: "Train a model on today's labels? On a CPU that takes five to twenty minutes. Annotators can go on meanwhile.", yes: "Train",
 }));
 on("new-class", "submit", ({ name }) => alone(async () => {
-  fill("class-note", [await post(`${project.id}/classes`, { name: name.value }).then((added) => {
+  fill("class-note", [await addClass(project.id, name.value, shown.wording.noun).then((meant) => {
+    if (meant === null) return "";
     name.value = "";
-    return `The project has the ${shown.wording.noun} ${added.name}. Reload Label Studio to see it.${added.alike.length ? ` It is all but the same as ${added.alike.join(" and ")}.` : ""}`;
+    return `The project has the ${shown.wording.noun} ${meant}. Reload Label Studio to see it.`;
   }, reason)]);
 }));
+on("remove-class", "click", () => editClasses(project.id, shown.wording.noun, () => fill("class-note", [])));
 
 function certificate({ number: n, acceptance: own }) {
   const each = own.each_class ? ` ${shown.wording.in_each}` : "";

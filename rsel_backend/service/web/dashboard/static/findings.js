@@ -1,5 +1,6 @@
 // The current batch, and the lists of images that a lead may want to look into.
 import { card, group, project } from "./cards.js";
+import { cardButton, drawDismissed } from "./dismissed.js";
 import { byId, count, el, fill, get, number, post, reason } from "./page.js";
 
 const GROUPS_AT_FIRST = 6, CARDS_AT_FIRST = 12, QUEUED_OF_GROUP = 5;
@@ -31,16 +32,13 @@ const groupOf = (list) => ({ size, cards, marked, split }) => group([
   cards.length < size && `, of which ${number(cards.length)} are listed`,
   list === "novel" && " · ",
   list === "novel" && (cards[0].spot || cards[0].drawn?.length ? queueing(cards)
-    : el("a", { href: `../sheets/${project.id}?purpose=group&member=${cards[0].task}` }, `Give ${size === 1 ? "it" : "them"} a class`)),
+    : el("a", { href: `../sheets/${project.id}?purpose=group#tasks=${cards.map(({ task }) => task)}` }, `Give ${size === 1 ? "it" : "them"} a class`)),
 ], folded(cards.map(({ task }) => `${list} ${task}`), cards, CARDS_AT_FIRST, (each) => card(each)));
 
-function suspect(each) {
-  const dismiss = () => post(`${project.id}/tasks/${each.task}/dismiss`, { label: each.label })
-    .then(() => drawFindings(hasLabels), (error) => fill("suspects-note", [reason(error)]));
-  const shown = card(each, { note: `→ ${each.likelier}?` });
-  shown.append(el("button", { class: "dismiss", onclick: dismiss, "aria-label": `Task ${each.task} is right` }, "It is right"));
-  return shown;
-}
+const redraw = () => drawFindings(hasLabels);
+const suspect = (each) => cardButton(card(each, { note: `→ ${each.likelier}?` }), {
+  words: "It is right", label: `Task ${each.task} is right`, path: `${project.id}/tasks/${each.task}/dismiss`, body: { label: each.label }, then: redraw,
+});
 
 function showFindings() {
   if (!found) return;
@@ -66,6 +64,7 @@ export async function drawBatch() {
 export async function drawFindings(labelled) {
   [found, hasLabels] = [await get(`${project.id}/findings`), labelled];
   showFindings();
+  await drawDismissed(redraw);
 }
 
 for (const id of ["batch", "novel", "suspects", "duplicates"]) fill(id, [], "Looking…");

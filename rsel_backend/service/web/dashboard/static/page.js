@@ -44,7 +44,7 @@ async function answer(response) {
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));
     if (!detail && [502, 503, 504].includes(response.status)) throw new TypeError();  // a proxy answers for it
-    throw new Error(typeof detail === "string" ? detail : `The backend answered ${response.status}.`);
+    throw Object.assign(new Error(typeof detail === "string" ? detail : `The backend answered ${response.status}.`), { status: response.status });
   }
   return response.json();
 }

@@ -1,210 +1,267 @@
-// Review many images at once. A mark is a class, or QUEUE; an image with no mark keeps the label that it came with.
-import { address, byId, count, el, fill, framed, get, post, reason, spotQuery } from "./page.js";
+// Review many images at once. This joins the parts: the store has the sheets and their marks, the supply deals them,
+// the watch says which images were seen, and the outbox saves what is confirmed.
+import { addClass, addNoneChoice, editClasses } from "./classes.js";
+import { address, byId, count, el, fill, reason } from "./page.js";
+import { KEYED_CLASSES, listenToKeys } from "./sheet-keys.js";
+import { asideWords, isOdd, toggled, undone, verdictsOf, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
+import { openStore } from "./sheet-notices.js";
+import { isUnsaved, MOST_CONFIRMED } from "./sheet-store.js";
+import { Supply } from "./sheet-supply.js";
+import { drawSheet, drawZoom, examplesOf, paintTiles, picture, tileBox } from "./sheet-view.js";
+import { Watch } from "./sheet-watch.js";
 
-const QUEUE = Symbol(), KEYED_CLASSES = 9;
-const project = `../projects/${location.pathname.split("/").pop()}`, query = new URLSearchParams(location.search);
-const purpose = query.get("purpose") ?? "prelabels", member = +query.get("member") || null;
-// Names this page, so that it can give up its sheets when it closes.
-const reader = crypto.getRandomValues(new Uint32Array(2)).join("-");
-const WORDS = {
-  prelabels: ["", "Mark any image that is not this. The small ones are labelled examples."],
-  group: ["Give this group a class", "Name it, and mark any image that does not belong."],
-  suspects: ["Labels that may be wrong", "Give each wrong one its class. The others are confirmed as they are."],
-  ties: ["Annotators disagree", "Give each its class. Those that you leave stay tied."],
-};
-const picture = ({ task, spot }, large) =>
-  address(`${project}/tasks/${task}/thumbnail${large || spot ? "?" : ""}${[large && "large=true", spotQuery(spot)].filter(Boolean).join("&")}`);
-
-let sheet = null, ahead = [], done = [], focus = 0, groupClass = null, working = false;
-// Requests go in the order of the keys that made them.
-let sent = Promise.resolve();
-const inTurn = (send) => (sent = sent.catch(() => {}).then(send));
+const NONE = "None of these";
+// A press of Confirm that follows another this soon is part of a double click, or of drumming on the key.
+const DOUBLE_MILLISECONDS = 500;
+const projectId = location.pathname.split("/").pop(), project = `../projects/${projectId}`;
+const purpose = new URLSearchParams(location.search).get("purpose") ?? "prelabels";
+const group = purpose === "group" ? new URLSearchParams(location.hash.slice(1)).get("tasks")?.match(/\d+/g)?.map(Number) ?? [] : [];
+const source = `?purpose=${purpose}${group.length ? `#tasks=${group}` : ""}`;
 
 function showError(error) {
   Object.assign(byId("error"), { textContent: error ? reason(error) : "", hidden: !error });
 }
 
-async function deal() {
-  const dealt = await post(`${project}/sheets`, { reader, purpose, member });
-  if (!dealt) return null;
-  const examples = dealt.examples.map((task, place) => ({ task, spot: dealt.example_spots[place] }));
-  const loaded = [...examples, ...dealt.tiles].map((each) => el("img", { src: picture(each) }));
-  return { ...dealt, examples, loaded, marks: new Map(), earlier: [] };
+byId("back").href = address(project);
+addEventListener("hashchange", ({ newURL }) => newURL.includes("#tasks=") && location.reload());
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+const { store, person } = await openStore(projectId, "notices", { isShown: (each) => each.source === source, onFault: showError });
+showError(null);
+byId("person").textContent = `Saved as ${person.name}`;
+
+const supply = new Supply(store, project, source, { purpose, tasks: group, opened_for: person.id });
+const watch = new Watch(document.querySelector("main"), paint);
+// By name, whether the project has a class that this page has added or removed. The backend may take a while to notice.
+const edited = new Map();
+let sheet = null, focus = 0, example = null, nAdding = 0, pressedAt = -Infinity, lastGroupClass = null, preloaded = {};
+
+const standing = () => supply.standings.get(sheet.id) ?? sheet;
+const left = () => standing().left;
+const isZoomed = () => byId("zoom").open;
+const isExampleZoomed = () => isZoomed() && !!example;
+const hasNone = () => standing().none_fits || edited.get(NONE);
+
+function classes() {
+  const added = sheet.takes_classes ? [...edited.keys()].filter((name) => name !== NONE) : [];
+  return [...new Set([...standing().classes, ...added])].filter((name) => edited.get(name) !== false);
 }
 
-async function next() {
-  working = true;
-  const coming = ahead.shift();
-  show(await Promise.resolve(coming).catch(() => null) ?? await deal().catch(showError));
-  working = false;
-  if (sheet && !ahead.length) ahead.push(deal().catch(() => null));
+// The places of the images that the sheet still asks about, by their state.
+const byState = () => Object.groupBy(sheet.tiles.keys(), (place) => (sheet.tiles[place].task in left() ? "left" : watch.state(place)));
+
+// An image that did not load is saved only if the person marked it earlier, when it had.
+function savable() {
+  const { left: gone = [], failed = [] } = byState();
+  return sheet.tiles.filter((tile, place) => !gone.includes(place) && (!failed.includes(place) || isOdd(sheet, tile)));
 }
 
-const verdict = (own, tile) => own.marks.get(tile.task) ?? tile.label ?? groupClass;
-
-function show(wanted) {
-  sheet = wanted;
-  focus = 0;
-  byId("title").textContent = sheet?.label ?? (sheet ? WORDS[purpose][0] : "Sheets");
-  byId("task").textContent = sheet ? sheet.prompt || WORDS[purpose][1] : "";
-  byId("other").hidden = !!sheet?.prompt && sheet.classes.length <= 2;
-  byId("naming").hidden = !sheet || purpose !== "group";
-  byId("bar").hidden = !sheet && !done.length;
-  fill("examples", (sheet?.examples ?? []).map((each) => el("img", { src: picture(each), alt: "A labelled example", onclick: () => zoom(each) })));
-  fill("listed", (sheet?.classes ?? []).map((name) => el("option", { value: name })));
-  fill("choices", (sheet?.classes ?? []).slice(0, KEYED_CLASSES).map((name, place) =>
-    el("button", { onclick: () => mark(name), title: name }, el("kbd", {}, `${place + 1}`), name)));
-  fill("tiles", (sheet?.tiles ?? []).map((tile, place) => el("div", { class: "tile" },
-    el("button", { class: "picture", onclick: () => { focus = place; toggle(); }, onfocus: () => { focus = place; paint(); } },
-      framed(el("img", { src: picture(tile), alt: `Image ${place + 1}` }), tile.drawn)),
-    el("span", { class: "said" }),
-    el("button", { class: "larger", tabindex: -1, "aria-label": "Zoom", onclick: () => zoom(tile) }, "⤢"))),
-    "There is nothing left to review here for now.");
-  move(0);
-  if (sheet && purpose === "group" && !groupClass) byId("naming").elements.name.focus();
-}
-
-function paint() {
-  sheet?.tiles.forEach((tile, place) => {
-    const box = byId("tiles").children[place], odd = sheet.marks.has(tile.task), given = verdict(sheet, tile);
-    const text = given === QUEUE ? (purpose === "prelabels" ? "To the queue" : "Left out")
-      : odd ? given : sheet.label ? (tile.spot ? tile.note : "") : [given, tile.note].filter(Boolean).join(" → ");
-    box.classList.toggle("odd", odd);
-    box.classList.toggle("focused", place === focus);
-    box.firstChild.setAttribute("aria-pressed", odd);
-    Object.assign(box.querySelector(".said"), { textContent: text, hidden: !text });
-  });
-  const n = sheet?.tiles.filter((tile) => typeof verdict(sheet, tile) === "string").length ?? 0;
-  fill("confirm", [`Confirm ${n}`, " ", el("kbd", {}, "Enter")]);
-  byId("confirm").disabled = !sheet;
-  byId("undo").disabled = !sheet?.earlier.length && !done.length;
-  byId("tally").textContent = done.length ? `${count(done.length, "sheet")} done` : "";
-}
-
-function move(by) {
-  if (sheet) {
-    focus = Math.min(Math.max(focus + by, 0), sheet.tiles.length - 1);
-    byId("tiles").children[focus].firstChild.focus();
+// Reads the store again. The sheet on screen stays for as long as it is open, unless `first` is to take its place.
+function refresh(first = sheet?.id) {
+  const open = supply.open(), earlier = sheet?.id;
+  sheet = open.find((each) => each.id === first) ?? open[0] ?? null;
+  if (sheet && !sheet.marks.earlier.length) sheet.marks.groupClass ??= lastGroupClass;
+  if (sheet?.id !== earlier) {
+    byId("zoom").close();
+    focus = 0;
+    watch.start(drawSheet(project, purpose, sheet, {
+      press: (place) => { focus = place; toggle(); },
+      focus: (place) => { focus = place; paint(); },
+      zoom: (place) => { focus = place; zoom(); },
+      example: zoom,
+    }));
+    if (sheet) (purpose === "group" && !sheet.marks.groupClass ? byId("naming").elements.name : tileBox(0).firstChild).focus({ preventScroll: true });
+  }
+  const next = open.find((each) => each !== sheet);
+  if (next && preloaded.id !== next.id) {
+    preloaded = { id: next.id, images: [...examplesOf(next), ...next.tiles].map((each) => el("img", { src: picture(project, each) })) };
   }
   paint();
 }
 
-function mark(given) {
+function paint() {
+  const nDone = supply.confirmed().length, nUnsaved = store.all().filter(isUnsaved).length;
+  byId("tally").textContent = nDone ? `${nDone >= MOST_CONFIRMED ? "At least " : ""}${count(nDone, "sheet")} done` : "";
+  byId("saving").textContent = nUnsaved ? "Saving…" : nDone ? "All saved" : "";
+  byId("undo").disabled = !sheet?.marks.earlier.length && !nDone;
+  for (const id of ["choices", "confirm", "other", "edit", "hint"]) byId(id).hidden = !sheet;
+  byId("empty").hidden = !!sheet;
+  byId("empty").textContent = supply.fault ? `${reason(supply.fault)} This page keeps trying.`
+    : supply.exhausted ? "There is nothing left to review here for now. This page keeps looking." : "Looking for images…";
   if (!sheet) return;
-  const tile = sheet.tiles[focus];
-  sheet.earlier.push(new Map(sheet.marks));
-  if (given === null || given === (tile.label ?? groupClass)) sheet.marks.delete(tile.task);
-  else sheet.marks.set(tile.task, given);
+  paintTiles(sheet, focus, left(), watch);
+  paintChoices();
+  paintConfirm();
+  if (isZoomed()) drawZoom(project, sheet, example ?? sheet.tiles[focus], left()[sheet.tiles[focus].task]);
+}
+
+function paintChoices() {
+  const button = (key, name, onclick) => el("button", { onclick, title: name }, el("kbd", {}, key), name);
+  fill("listed", classes().map((name) => el("option", { value: name })));
+  fill("choices", [
+    classes().slice(0, KEYED_CLASSES).map((name, place) => button(`${place + 1}`, name, () => give(name))),
+    sheet.none_fits !== null && button("N", NONE, giveNone),
+    !sheet.opposite && button("Q", asideWords(sheet), () => give(null)),
+  ]);
+  byId("other").hidden = !sheet.takes_classes;
+  byId("edit").textContent = `Add or remove a ${sheet.noun}…`;
+}
+
+function paintConfirm() {
+  const { left: gone, failed, loading, showing, outside } = byState(), nSelected = sheet.marks.selected.length;
+  const words = outside ? `Show ${outside.length} more` : `Confirm ${Object.keys(verdictsOf(sheet, savable()).labels).length}`;
+  byId("confirm").firstChild.textContent = words;
+  byId("confirm").setAttribute("aria-disabled", !outside && !!(loading || showing));
+  byId("hint").textContent = [
+    nSelected && `${nSelected} selected.${sheet.takes_classes ? " A class goes to all of them." : ""}`,
+    loading && `Loading ${count(loading.length, "image")}…`,
+    failed && `${count(failed.length, "image")} did not load, and will be left out unless marked.`,
+    gone && `${count(gone.length, "image")} went elsewhere meanwhile, and will be left as ${gone.length === 1 ? "it is" : "they are"}.`,
+  ].filter(Boolean).join(" ");
+}
+
+function move(by) {
+  if (!sheet) return;
+  focus = Math.min(Math.max(focus + by, 0), sheet.tiles.length - 1);
+  example = null;
+  tileBox(focus).firstChild.focus();
+  paint();
+}
+
+// Another tab may have changed the sheet a moment ago. An action meant for one sheet never goes to the next.
+function act(work) {
+  const id = sheet?.id;
+  refresh();
+  if (!sheet || sheet.id !== id) return;
+  try {
+    showError(null);
+    work();
+  } catch (error) {
+    showError(error);
+  }
+}
+
+function mark(marks) {
+  store.write("marks", sheet.id, marks);
+  refresh();
   move(0);
 }
 
-const toggle = () => mark(sheet?.marks.has(sheet.tiles[focus].task) ? null : sheet?.opposite ?? QUEUE);
+const canMark = (place) => !(sheet.tiles[place].task in left()) && !["loading", "failed"].includes(watch.state(place));
 
-function zoom(tile) {
-  fill("zoom", [framed(el("img", { src: picture(tile, true), alt: "" }), tile.drawn)]);
-  if (!byId("zoom").open) byId("zoom").showModal();
+// Those that a class goes to: all that are selected, and with none, or in the zoomed view, the one in focus.
+function meantTiles() {
+  const selected = isZoomed() ? [] : sheet.tiles.filter((tile) => sheet.marks.selected.includes(tile.task));
+  return selected.length || isExampleZoomed() || !canMark(focus) ? selected : [sheet.tiles[focus]];
 }
 
-function putBack(earlier) {
-  if (sheet) ahead.unshift(sheet);
-  show(earlier);
-}
-
-async function confirm() {
-  if (!sheet || working) return;
-  if (purpose === "group" && !groupClass) return showError(new Error("give the group a class first"));
-  const own = sheet, given = own.tiles.map((tile) => [tile.task, verdict(own, tile)]);
-  const body = {
-    labels: Object.fromEntries(given.filter(([, each]) => typeof each === "string")),
-    queued: given.filter(([, each]) => each === QUEUE && purpose === "prelabels").map(([task]) => task),
-  };
-  showError(null);
-  done.push(own);
-  const shown = next();
-  try {
-    await inTurn(() => post(`${project}/sheets/${own.id}/confirm`, body));
-  } catch (error) {
-    await shown;
-    done = done.filter((each) => each !== own);
-    // One that the backend never got can be confirmed again. One that it refused cannot.
-    if (error instanceof TypeError) putBack(own);
-    showError(error instanceof TypeError ? new Error("the backend does not answer, so this sheet is not saved. Confirm it again") : error);
-    paint();
-  }
-}
-
-async function undo() {
-  if (sheet?.earlier.length) {
-    sheet.marks = sheet.earlier.pop();
-    return paint();
-  }
-  if (working || !done.length) return;
-  working = true;
-  try {
-    const last = done.at(-1);
-    await inTurn(() => post(`${project}/sheets/${last.id}/undo`));
-    done.pop();
-    putBack(last);
-    showError(null);
-  } catch (error) {
-    showError(error);
-  }
-  working = false;
-}
-
-addEventListener("keydown", (event) => {
-  const { key, target } = event, zoomed = byId("zoom").open;
-  if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
-  if (target.matches("input, select")) return key === "Escape" && move(0);
-  if (["Enter", " "].includes(key) && target.matches("a, footer button, form button")) return;
-  const across = getComputedStyle(byId("tiles")).gridTemplateColumns.split(" ").length, name = sheet?.classes[key - 1];
-  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[key];
-  const work = step ? () => move(step) : name && /^[1-9]$/.test(key) ? () => mark(name) : event.ctrlKey || event.metaKey ? undo : {
-    " ": toggle, u: undo, "/": () => byId("other").elements.name.focus(),
-    z: () => (zoomed ? byId("zoom").close() : sheet && zoom(sheet.tiles[focus])),
-    // A key that is held down must not confirm sheets unseen.
-    enter: () => (zoomed ? byId("zoom").close() : event.repeat || confirm()),
-  }[key.toLowerCase()];
-  if (!work) return;
-  event.preventDefault();
-  work();
-  if (zoomed && step) zoom(sheet.tiles[focus]);
+const toggle = () => act(() => {
+  if (!isExampleZoomed() && (canMark(focus) || isOdd(sheet, sheet.tiles[focus]))) mark(toggled(sheet, sheet.tiles[focus]));
 });
-// Or the button in focus would take the space as a click too.
-addEventListener("keyup", (event) => event.key === " " && event.target.matches(".picture") && event.preventDefault());
+
+const give = (name) => act(() => meantTiles().length && mark(withClass(sheet, meantTiles(), name)));
+
+// The class goes to the images that were meant when it was asked for, whatever the person does while it is being added.
+async function giveOnceAdded(adding) {
+  const { id } = sheet, meant = meantTiles(), name = await whileAdding(adding);
+  if (name) markSheet(id, (own) => withClass(own, meant, name));
+}
+
+// Confirm waits meanwhile, or the images would be saved without the class.
+async function whileAdding(adding) {
+  nAdding += 1;
+  byId("adding").hidden = false;
+  const name = await adding.catch(showError);
+  byId("adding").hidden = !(nAdding -= 1);
+  if (name) edited.set(name, true);
+  return name;
+}
+
+function markSheet(id, change) {
+  const own = store.get(id);
+  if (own && !own.confirmed) store.write("marks", id, change(own));
+  refresh();
+  move(0);
+}
+
+function giveNone() {
+  if (!sheet || sheet.none_fits === null || isExampleZoomed()) return;
+  if (hasNone()) give(NONE);
+  else giveOnceAdded(addNoneChoice(project).then((added) => added && NONE));
+}
+
+function zoom(anExample = null) {
+  example = anExample;
+  byId("zoom").showModal();
+  paint();
+}
+
+function confirm() {
+  const isDouble = performance.now() - pressedAt < DOUBLE_MILLISECONDS;
+  pressedAt = performance.now();
+  if (isDouble || nAdding) return;
+  act(() => {
+    const { loading, showing, outside } = byState();
+    if (outside) return tileBox(outside[0]).scrollIntoView({ block: "start" });
+    if (loading || showing) return;
+    if (purpose === "group" && !sheet.marks.groupClass && !Object.keys(sheet.marks.given).length) throw new Error("give the group a class first");
+    lastGroupClass = sheet.marks.groupClass;
+    store.write("marks", sheet.id, { ...sheet.marks, earlier: [] });
+    store.revise(sheet.id, verdictsOf(sheet, savable()));
+    supply.exhausted = false;
+    refresh();
+    supply.refill();
+  });
+}
+
+function undo() {
+  refresh();
+  if (sheet?.marks.earlier.length) return act(() => mark(undone(sheet)));
+  const last = supply.confirmed().at(-1);
+  if (!last) return;
+  showError(null);
+  store.revise(last.id);
+  refresh(last.id);
+}
+
+listenToKeys({
+  move, toggle, undo, giveNone,
+  giveNth: (place) => sheet && place < classes().length && give(classes()[place]),
+  setAside: () => sheet && !sheet.opposite && give(null),
+  type: () => { byId("zoom").close(); byId("other").elements.name.focus(); },
+  zoom: () => (isZoomed() ? byId("zoom").close() : sheet && zoom()),
+  enter: () => (isZoomed() ? byId("zoom").close() : confirm()),
+});
 
 byId("zoom").addEventListener("click", () => byId("zoom").close());
-byId("zoom").addEventListener("close", () => sheet && byId("tiles").children[focus].firstChild.focus());
+byId("zoom").addEventListener("close", () => isZoomed() || document.activeElement.matches("input") || move(0));
 byId("confirm").addEventListener("click", confirm);
-byId("undo").addEventListener("click", undo);
+// The second click of a double click would take back more than the person has seen.
+byId("undo").addEventListener("click", ({ detail }) => detail > 1 || undo());
+byId("edit").addEventListener("click", () => editClasses(project, sheet.noun, (name, isListed) => {
+  edited.set(name, isListed);
+  if (!isListed && lastGroupClass === name) lastGroupClass = null;
+  if (!isListed) for (const each of supply.open()) store.write("marks", each.id, withoutClass(each, name));
+  paint();
+}).addEventListener("close", () => move(0)));
+
 byId("other").addEventListener("submit", (event) => {
   event.preventDefault();
-  const typed = event.target.elements.name.value.trim().toLowerCase(), names = sheet?.classes ?? [];
-  const found = [names.filter((name) => name.toLowerCase() === typed), names.filter((name) => name.toLowerCase().includes(typed))].find((each) => each.length);
-  showError(found?.length === 1 ? null : new Error(found ? `${found.length} classes match that: type more` : "no class matches that"));
-  if (found?.length !== 1) return;
+  const typed = event.target.elements.name.value.trim(), names = [...classes(), ...(sheet.none_fits === null ? [] : [NONE])];
+  const matching = (test) => names.filter((name) => test(name.toLowerCase(), typed.toLowerCase()));
+  const found = [matching((name, part) => name === part), matching((name, part) => name !== NONE.toLowerCase() && name.includes(part))].find((each) => each.length);
+  if (found?.length > 1) return showError(new Error(`${found.length} classes match that: type more`));
   event.target.reset();
-  mark(found[0]);
+  if (!found) giveOnceAdded(addClass(project, typed, sheet.noun, { alwaysAsk: true }));
+  else if (found[0] === NONE) giveNone();
+  else give(found[0]);
 });
+
 byId("naming").addEventListener("submit", async (event) => {
   event.preventDefault();
-  try {
-    groupClass = (await post(`${project}/classes`, { name: event.target.elements.name.value })).name;
-    showError(null);
-    move(0);
-  } catch (error) {
-    showError(error);
-  }
+  showError(null);
+  const { id, noun } = sheet, name = await whileAdding(addClass(project, event.target.elements.name.value, noun));
+  if (name) markSheet(id, (own) => withGroupClass(own, name));
 });
 
-const release = () => post(`${project}/sheets/release`, { reader });
-
-byId("back").href = address(project);
-addEventListener("pagehide", () => release().catch(() => {}));
-addEventListener("pageshow", (event) => event.persisted && location.reload());
-try {
-  byId("person").textContent = `Saved as ${(await get("../me")).name}`;
-  await next();
-} catch (error) {
-  showError(error);
-}
+for (const each of [store, supply]) each.addEventListener("change", () => refresh());
+refresh();

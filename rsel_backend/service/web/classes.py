@@ -1,0 +1,59 @@
+"""Add classes to a project's label config from its pages, and remove those that no label has."""
+
+from fastapi import APIRouter, Depends
+from pydantic import BaseModel, Field
+
+from rsel_backend.service.actions import classes as actions
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.web.dashboard.board import board_of
+from rsel_backend.service.web.guard import PageToken
+from rsel_backend.text import alike_names
+
+
+class Named(BaseModel):
+    name: str = Field(max_length=200, pattern=r"\S")
+
+
+class NewClass(Named):
+    dry_run: bool = False  # so that the page can ask first
+
+
+class Added(BaseModel):
+    name: str
+    listed: bool  # it was there already
+    alike: list[str]  # other classes, spelt all but the same
+
+
+def classes(worker: Worker, token: PageToken) -> APIRouter:
+    router, resources = APIRouter(prefix="/projects/{project_id}/classes", include_in_schema=False), worker.resources
+    guarded = [Depends(token)]
+
+    def visit(project_id: int) -> Visit:
+        board_of(worker, project_id)  # which refuses a project that is not served
+        return Visit(resources.settings, resources.client, project_id)
+
+    @router.post("", dependencies=guarded)
+    def post_class(project_id: int, body: NewClass) -> Added:
+        name = actions.add_class(found := visit(project_id), body.name, dry_run=body.dry_run)
+        worker.wake(project_id, Wake.CHANGES)
+        alike = (each for own in alike_names([*found.kind.classes, name]) if name in own for each in own)
+        return Added(name=name, listed=name in found.kind.classes, alike=sorted(set(alike) - {name}))
+
+    @router.post("/none", dependencies=guarded)
+    def post_none(project_id: int) -> None:
+        actions.add_none_choice(visit(project_id))
+        worker.wake(project_id, Wake.CHANGES)
+
+    @router.get("/unused")
+    def get_unused(project_id: int) -> list[str]:
+        """The worker's tasks are quick to read. Removing a class reads them afresh."""
+        return actions.unused_classes(visit(project_id), board_of(worker, project_id).all_tasks.values())
+
+    @router.post("/remove", dependencies=guarded)
+    def post_remove(project_id: int, body: Named) -> None:
+        actions.remove_class(visit(project_id), body.name)
+        worker.wake(project_id, Wake.CHANGES)
+
+    return router
