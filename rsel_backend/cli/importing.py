@@ -1,5 +1,6 @@
 """`rsel import`, and the same step of `rsel up`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,12 +62,24 @@ def check_flags(source: Path | None, trust: Trust | None, accuracy: float | None
 
 
 def read_given(
-    source: Path, album: "FileAlbum", kind: "Offline", trust: Trust | None, project: "Kind | None" = None
+    source: Path,
+    album: "FileAlbum",
+    kind: "Offline",
+    trust: Trust | None,
+    project: "Kind | None" = None,
+    classes: Sequence[str] = (),
 ) -> tuple[dict[int, str], list[str]]:
-    """By position, with the classes. Only people's labels can be trusted."""
-    from rsel_backend.cli.label_sources import Terms, read_source
+    """By position, with the classes. Only people's labels can be trusted.
 
-    terms = Terms([], trust is Trust.suggestions, project)
+    `classes` are those that `rsel up` was given, for a project that may not exist yet.
+    """
+    from rsel_backend.cli.label_sources import Terms, read_source
+    from rsel_backend.kinds.layout import KnownClasses
+
+    known = (
+        KnownClasses(project.classes, "the project's label config") if project else KnownClasses(classes, "--labels")
+    )
+    terms = Terms([], trust is Trust.suggestions, project, known)
     given = read_source(source, album, kind, terms)
     texts = dict(given.labels)
     if terms.guesses_too:

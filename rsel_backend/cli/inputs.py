@@ -9,9 +9,10 @@ import numpy as np
 from rsel_backend.cli.album import FileAlbum
 from rsel_backend.cli.label_sources import Terms, folder_labels, read_source
 from rsel_backend.cli.labels_file import Labels
-from rsel_backend.cli.text import note
+from rsel_backend.cli.text import note, split_names
 from rsel_backend.core.checks import as_features
 from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.kinds.layout import KnownClasses
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import offline
 from rsel_backend.media.cache import FeatureCache, digest
@@ -24,8 +25,10 @@ from rsel_backend.text import count
 class ImageSet:
     """Paths are known at once, so that other input can be checked before the slow embedding."""
 
-    def __init__(self, location: Path, kind: Offline | None = None) -> None:
+    def __init__(self, location: Path, kind: Offline | None = None, classes: str | None = None) -> None:
+        """`classes` is the text of --classes."""
         self._location, self.kind = location, kind or offline()
+        self._known = KnownClasses(split_names(classes or ""))
         self.accepted: set[int] = set()
         """The positions whose label, as `labelled` gave it, is an accepted one."""
         self.listed: list[str] = []
@@ -76,7 +79,9 @@ class ImageSet:
         if file is None:
             return Labels({}, {})
         self._check_drawable()
-        given = read_source(file, self.album(file.parent), self.kind)
+        given = read_source(file, self.album(file.parent), self.kind, Terms(classes=self._known))
+        used = {name for label in set(given.labels.values()) for name in self.kind.classes_in(label)}
+        self._known = self._known._replace(labels=file, labelled=given.classes or sorted(used))
         self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
         return Labels(given.labels, given.accepted)
 
@@ -87,7 +92,7 @@ class ImageSet:
         if self.kind.drawn is None:
             raise InputError("--candidates takes another model's boxes: give --kind boxes too")
         self._check_drawable()
-        given = read_source(file, self.album(file.parent), self.kind, Terms(guesses_too=True))
+        given = read_source(file, self.album(file.parent), self.kind, Terms(guesses_too=True, classes=self._known))
         self.suggested_classes = given.classes
         return given.labels
 

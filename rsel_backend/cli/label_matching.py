@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.layout import Album
+from rsel_backend.kinds.layout import Album, KnownClasses
 from rsel_backend.media.path_finder import NoSuchImage
 from rsel_backend.text import count
 
@@ -22,6 +22,7 @@ class Terms(NamedTuple):
     strays: list[str] | None = None  # gets the paths that name none of the images. With none, they are an error.
     guesses_too: bool = False  # pre-labels count as labels
     project: Kind | None = None  # whose own exports may use several controls
+    classes: KnownClasses | None = None  # what names the classes of a file that only numbers them
 
 
 def position_of(found: int | InputError, path: str, terms: Terms, where: str) -> list[int]:

@@ -26,7 +26,7 @@ def read_source(source: Path, images: Images, kind: Offline, terms: Terms = Term
     if (source / "certificate.json").is_file() and (source / "labels.csv").is_file():
         source /= "labels.csv"  # our own class folders, where only that says which labels are people's
     if kind.drawn and source.suffix.lower() != ".csv":
-        given = kind.drawn.read(source, images, of_model=terms.guesses_too)
+        given = kind.drawn.read(source, images, of_model=terms.guesses_too, known=terms.classes)
         for line in given.notes:
             note(line)
         warn_of_spellings(source, dict.fromkeys(given.classes))

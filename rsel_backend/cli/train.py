@@ -76,7 +76,7 @@ def _of_folder(
 
     if folder.is_file():
         raise InputError(f"{folder} is a file, and a model learns from pixels: give a folder of images")
-    images = ImageSet(folder, kind)
+    images = ImageSet(folder, kind, classes)
     people, accepted = images.read_labels(file or folder)
     labels = {position: Label.accepted(*each) for position, each in accepted.items()}
     labels |= {position: Label(text) for position, text in people.items()}

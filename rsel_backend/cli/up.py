@@ -102,7 +102,7 @@ def up(
     images, texts = find_images(folder), dict[int, str]()
     if source:
         album = FileAlbum.of_folder(folder, images, source.parent)
-        texts, given_classes = importing.read_given(source, album, wanted or offline(), trust)
+        texts, given_classes = importing.read_given(source, album, wanted or offline(), trust, classes=classes)
     with until_stopped(), store.locks.claimed():
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:

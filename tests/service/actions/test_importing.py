@@ -172,10 +172,10 @@ def test_tags_keep_what_they_leave_unknown_and_odd_ones_are_asked_about_first(ri
     assert [(lines[task]["label"], lines[task]["unknown"]) for task in (1, 8)] == [("red", "blue"), ("(none)", "")]
 
 
-@pytest.mark.parametrize("form", ["coco", "yolo", "export"])
+@pytest.mark.parametrize("form", ["coco", "yolo", "yolo with no names", "export"])
 @pytest.mark.parametrize("trust", ["trusted", "suggestions"])
 def test_boxes(rig, tmp_path, form, trust):
-    rig.studio.project["label_config"] = boxes_config(["red"])
+    rig.studio.project["label_config"] = boxes_config(["red", "green"] if "no names" in form else ["red"])
     truth = {task: Drawing.of(map(Box._make, scattered(task))) for task in range(1, 13)}
     items = [Item(task, f"{task}.png", Size(4, 4), each, "person", 1) for task, each in truth.items()]
     if form == "export":
@@ -188,7 +188,9 @@ def test_boxes(rig, tmp_path, form, trust):
         ]
         (source := tmp_path / "export.json").write_text(json.dumps(tasks))
     else:
-        for name, data in LAYOUTS[form].files(items, ["red", "green"]).items():
+        for name, data in LAYOUTS[form.split()[0]].files(items, ["red", "green"]).items():
+            if "no names" in form and not name.startswith("labels/"):
+                continue
             (file := (source := tmp_path / form) / name).parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(data)
     bring(rig, source, trust)
