@@ -44,7 +44,7 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
         classes = model.beliefs.probabilities.argmax(axis=1)
         right = np.array(campaign._classes(campaign.labels.values()), object)[classes] == truth
         found, labelled = evidence(model.beliefs, model.novelty, model.source, classes), model.source.rows
-        return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), cases(model.held_out()))
+        return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), cases(model.held_out())[:2])
 
     for number in range(1, N_ROUNDS + 1):
         picks = campaign.propose(min(max(len(set(truth)), 10), 50 if len(rows) == POOL_SIZE else 20))
@@ -99,7 +99,7 @@ def scores(prior: tuple[np.ndarray, np.ndarray], found: list[Sample]) -> list[fl
     """The error with the weights as they are and as learnt; how often the interval holds the truth; its width."""
     table = []
     for rows, right, held_out in found:
-        fixed, learnt = (confidence(rows, each, *prior) for each in (cases(()), held_out))
+        fixed, learnt = (confidence(rows, each, *prior) for each in (cases(())[:2], held_out))
         low, high = accuracy_interval(*learnt)
         errors = [calibration_error(each.chances, right) for each in (fixed, learnt)]
         table.append([*errors, low <= right.mean() <= high, high - low])

@@ -20,7 +20,6 @@ from rsel_backend.cli.options import (
     Tune,
 )
 from rsel_backend.cli.text import note, print_csv, print_files
-from rsel_backend.copies.sharing import SHARED_CONFIDENCE
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
 from rsel_backend.text import count
@@ -99,7 +98,8 @@ def select(
     picks = seen.propose(budget)
     if len(picks) < budget:
         note(f"The budget is {budget:,}, but only {count(len(picks), 'image')} can be picked")
-    sizes, prelabels = Counter(seen.assign(picks)[list(pool.rows.values())].tolist()), seen.prelabel().labels
+    members = [pool.unshared.get(row, row) for row in pool.rows.values()]
+    sizes, prelabels = Counter(seen.assign(picks)[members].tolist()), seen.prelabel().labels
     shown = {row: drawn.caption(label) if (label := prelabels[row]) and drawn else label for row in picks.tolist()}
     print_csv(
         ("rank", "path", "cluster_size", "prelabel"),
@@ -154,10 +154,12 @@ def prelabel(
         if drawn:
             raise InputError(f"no box in {candidates} has one of the classes: give --classes as it names them")
         raise RselError("the class names could not be read, for the reason above: mend that, or give --labels")
-    confidence = result.confidence.round(4)
-    confidence[list(source)] = SHARED_CONFIDENCE  # for their copies
+    confidence = {
+        position: round(min(result.confidence[row], pool.chances.get(position, 1)), 4)
+        for position, row in pool.rows.items()
+    }
     lines: dict[int, tuple[Any, ...]] = {
-        position: (result.labels[row], "pre-label", confidence[row], round(result.novelty[row], 4))
+        position: (result.labels[row], "pre-label", confidence[position], round(result.novelty[row], 4))
         for position, row in pool.rows.items()
     }
     lines |= {position: (label, "accepted", sure, "") for position, (label, sure) in accepted.items()}

@@ -1,16 +1,59 @@
-"""Which image of a group the model sees. The others are its copies, and get its label."""
+"""Which images share the label of another, and so are hidden from the model.
 
-from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Mapping
+Two near-copies can differ by the very detail that is being labelled. So they share a label only once people have given
+the same answer to enough such pairs. Files with the same content always do.
+"""
 
-# The chance that a copy's label is right, where a person has labelled its original.
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from rsel_backend.core.learn.duplicates import Agreement
+
+# The chance that a label is right for another file with the same content, since a person can slip.
 SHARED_CONFIDENCE = 0.99
 
 
-def originals_of(
-    groups: Iterable[list[int]], answers: Mapping[int, Hashable], classless: Container[int] = ()
+class Sharing(NamedTuple):
+    originals: dict[int, int]  # by copy: the image whose label it gets
+    chances: dict[int, float]  # by copy: that its original's label is right for it too
+    unpicked: dict[int, int]  # by copy that has a pre-label of its own: the image that is picked in its place
+
+
+def sharing_of(
+    groups: Sequence[list[int]],
+    contents: Mapping[int, Hashable],
+    answers: Mapping[int, Hashable],
+    classless: Container[int] = (),
+    *,
+    can_share: bool = True,
+) -> Sharing:
+    """`contents` are equal for identical images. The answers of the `classless` images are no label."""
+    originals = _originals(groups, answers, classless)
+    if not can_share:
+        return Sharing({}, {}, originals)
+    agreement = _agreement(groups, contents, answers)
+    identical = [part for group in groups for part in _by_content(group, contents)]
+    shared = _originals(identical, answers, classless) | (originals if agreement.is_shown else {})
+    chances = {
+        copy: SHARED_CONFIDENCE if contents[copy] == contents[original] else min(agreement.chance, SHARED_CONFIDENCE)
+        for copy, original in shared.items()
+    }
+    # A group is picked once. When it has a label, its other images can be picked to learn whether copies agree.
+    unpicked = {copy: first for copy, first in originals.items() if copy not in shared and first not in answers}
+    return Sharing(shared, chances, unpicked)
+
+
+def group_sizes(originals: Mapping[int, int]) -> dict[int, int]:
+    """By original, which counts too."""
+    return {original: n_copies + 1 for original, n_copies in Counter(originals.values()).items()}
+
+
+def _originals(
+    groups: Iterable[list[int]], answers: Mapping[int, Hashable], classless: Container[int]
 ) -> dict[int, int]:
-    """By copy. A group shares nothing if people have told its images apart, or their answer is no label."""
+    """By copy. A group has no original if people have told its images apart, or their answer is no label."""
     originals: dict[int, int] = {}
     for group in groups:
         answered = [each for each in group if each in answers]
@@ -20,6 +63,17 @@ def originals_of(
     return originals
 
 
-def group_sizes(originals: Mapping[int, int]) -> dict[int, int]:
-    """By original, which counts too."""
-    return {original: n_copies + 1 for original, n_copies in Counter(originals.values()).items()}
+def _agreement(
+    groups: Iterable[list[int]], contents: Mapping[int, Hashable], answers: Mapping[int, Hashable]
+) -> Agreement:
+    """Identical images would agree whatever is labelled, so they count once."""
+    answered = ({contents[each]: answers[each] for each in group if each in answers} for group in groups)
+    agreeing = [first == second for own in answered for first, second in pairwise(own.values())]
+    return Agreement(len(agreeing), sum(agreeing))
+
+
+def _by_content(group: list[int], contents: Mapping[int, Hashable]) -> Iterable[list[int]]:
+    parts = defaultdict(list)
+    for each in group:
+        parts[contents[each]].append(each)
+    return parts.values()

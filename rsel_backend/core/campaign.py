@@ -85,6 +85,7 @@ class Campaign:
         self._names: Names | None = None  # these are for `Overlay` and `weigh_groups` to set
         self._sizes: dict[int, int] = {}
         self._trained: np.ndarray = np.empty(0, np.intp)
+        self._first_features: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self._rows.n_ever
@@ -113,14 +114,16 @@ class Campaign:
         # The like of a row that fits no class is uncertain, but asking would get the same answer.
         model, novel = self._fit(none_as_class=None in self._answers.values())
         rng = np.random.default_rng([self._seed, len(self._answers), 1])
-        opened = np.append(model.source.rows, self._rows.positions(waiting))
+        checks = model.duplicates.picks(targets, 0 if len(waiting) or self._selector == "paper" else k)
+        opened = np.concatenate([model.source.rows, self._rows.positions(waiting), checks])
+        targets, k = np.setdiff1d(targets, checks), k - len(checks)
         if self._selector == "ipm":
             picks = selectors.ipm_batch(model, targets, opened, k, self.n_rounds)
         elif self._selector == "paper" and not len(waiting) and len(novel) == k:
             picks = selectors.best_first(model, targets, opened, novel, rng)
         else:
             picks = selectors.joint_batch(model, targets, opened, k, rng)
-        return self._rows.numbers[picks]
+        return self._rows.numbers[np.append(picks, checks)]
 
     def label(self, rows: Iterable[int], labels: Iterable[str]) -> None:
         """Record people's labels. Labelling a row again corrects it."""
@@ -312,7 +315,7 @@ class Campaign:
             if self._names:
                 known = self._classes(self._answers[row] or "" for row in rows)
                 fit.model.guesses = self._names.guesses(self._rows.numbers, known)
-            fit.model.trained = self._rows.positions(self._trained)
+            fit.model.trained, fit.model.first_features = self._rows.positions(self._trained), self._first_features
             fit.model.sizes = dict(
                 zip(self._rows.positions(list(self._sizes)).tolist(), self._sizes.values(), strict=True)
             )

@@ -62,6 +62,8 @@ class Overlay:
         self._first, self._rows, self._views = campaign, rows, views
         self._own, self._places = campaign_on(views, campaign), {row: place for place, row in enumerate(rows.tolist())}
         self._whole = len(rows) == len(campaign._rows)
+        # Near-duplicates are told by one encoder, whichever views are in use.
+        self._own._first_features = campaign._rows.features[campaign._rows.positions(rows)]
 
     def propose(self, k: int, *, queued: Iterable[int] = ()) -> np.ndarray:
         queued = list(queued)

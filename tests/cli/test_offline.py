@@ -81,15 +81,19 @@ def test_a_bad_archive_gets_one_clear_line(tmp_path, arrays, message):
     assert message in done.stderr
 
 
-def test_near_copies_are_picked_once_and_share_a_label(tmp_path, monkeypatch):
+def test_near_copies_are_picked_once_and_share_a_label_once_people_show_that_they_agree(tmp_path, monkeypatch):
     monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(PixelEncoder, "side", 8)  # so that no two copies have the very same features
     (tmp_path / "set").mkdir()
     for number in range(20):
         (tmp_path / f"set/copy-{number}.jpg").write_bytes(near_copy(scenery(0, "red"), number))
     for number, colour in enumerate(["red", "red", "blue", "green"], 1):
         scenery(number, colour).save(tmp_path / f"set/other-{number}.png")
-    (tmp_path / "labels.csv").write_text("path,label\ncopy-7.jpg,odd\nother-1.png,red\nother-2.png,red\n")
+    (tmp_path / "set/same.jpg").write_bytes((tmp_path / "set/copy-7.jpg").read_bytes())
+    one = "path,label\ncopy-7.jpg,odd\nother-1.png,red\nother-2.png,red\n"
+    (tmp_path / "one.csv").write_text(one)
+    (tmp_path / "six.csv").write_text(one + "".join(f"copy-{number}.jpg,odd\n" for number in range(5)))
 
     def printed(*arguments):
         return list(csv.DictReader(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout.splitlines()))
@@ -97,10 +101,14 @@ def test_near_copies_are_picked_once_and_share_a_label(tmp_path, monkeypatch):
     printed("embed", "set")
     for images in ("set", "features.npz"):
         picks = printed("select", images, "--budget", "9")
-        assert sorted(int(line["cluster_size"]) for line in picks) == [1, 1, 1, 1, 20]
-        lines = [line for line in printed("prelabel", images, "--labels", "labels.csv") if "copy" in line["path"]]
+        assert sorted(int(line["cluster_size"]) for line in picks) == [1, 1, 1, 1, 21]
+        lines = {line["path"]: line for line in printed("prelabel", images, "--labels", "one.csv")}
+        assert (lines["same.jpg"]["label"], lines["same.jpg"]["confidence"]) == ("odd", "0.99")
+        assert max(float(lines[f"copy-{number}.jpg"]["confidence"]) for number in range(20) if number != 7) < 0.7
+        lines = [line for line in printed("prelabel", images, "--labels", "six.csv") if "copy" in line["path"]]
+        # Five pairs agree, out of five.
         assert Counter((line["label"], line["confidence"]) for line in lines) == {
-            ("odd", "0.99"): 19,
-            ("odd", "1.0"): 1,
+            ("odd", "0.9167"): 14,
+            ("odd", "1.0"): 6,
         }
     assert len(printed("select", "set", "--budget", "9", "--no-merge-copies")) == 9

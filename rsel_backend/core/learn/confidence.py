@@ -23,6 +23,7 @@ DEVIATIONS = np.array([0.27, 0.16, 0.09, 1.54, 0.17, 0.66, 0.17])
 # In log odds: how far held-out labels may be from speaking for the other rows. It shrinks as they come.
 SLACK, HALVING_CASES = 0.6, 100
 MOST_STEPS = 200
+USUAL_BLINDNESS = 0.05
 
 
 class Confidence(NamedTuple):
@@ -54,17 +55,54 @@ def evidence(beliefs: Beliefs, novel: np.ndarray, source: Labelled, classes: np.
     return np.column_stack(np.broadcast_arrays(*columns))
 
 
-def cases(folds: Iterable[Fold]) -> tuple[np.ndarray, np.ndarray]:
-    """The evidence for each held-out label's pre-label, and whether that was right."""
-    found, right = [np.empty((0, len(WEIGHTS)))], [np.empty(0, bool)]
-    for pool, source, beliefs, rows, classes in folds:
+class Cases(NamedTuple):
+    """Held-out labels, each pre-labelled from the others."""
+
+    evidence: np.ndarray
+    right: np.ndarray
+    rows: np.ndarray
+    by_chance: np.ndarray  # how likely a blind guess of that pre-label was to be right; NaN if the class had no label
+
+
+def cases(folds: Iterable[Fold]) -> Cases:
+    parts = [Cases(np.empty((0, len(WEIGHTS))), np.empty(0, bool), np.empty(0, np.intp), np.empty(0))]
+    for pool, source, beliefs, rows, classes, origins in folds:
         likeliest = beliefs.probabilities.argmax(axis=1)
-        found.append(evidence(beliefs, novelty(pool, source, beliefs), source, likeliest)[rows])
-        right.append(likeliest[rows] == classes)
-    return np.concatenate(found), np.concatenate(right)
+        found = evidence(beliefs, novelty(pool, source, beliefs), source, likeliest)[rows]
+        by_chance = np.where(classes >= 0, class_shares(beliefs, source)[likeliest[rows]], np.nan)
+        parts.append(Cases(found, likeliest[rows] == classes, origins, by_chance))
+    return Cases(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def fitted_weights(seen: np.ndarray, right: np.ndarray, usual: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+def class_shares(beliefs: Beliefs, source: Labelled) -> np.ndarray:
+    """Each class's share of the labels, with Laplace's smoothing."""
+    sizes = np.bincount(source.classes, minlength=beliefs.scores.shape[1]) + 1
+    return sizes / sizes.sum()
+
+
+def blindness(held_out: Cases) -> float:
+    """The probability that the features do not show what tells the classes apart, as with a small part of a scene.
+
+    The weights would take hundreds of labels to learn that. So they are compared with the hypothesis that pre-labels
+    are right only by chance, by the marginal likelihood of the held-out labels in Laplace's approximation.
+    """
+    seen, right, _, by_chance = (each[~np.isnan(held_out.by_chance)] for each in held_out)
+    weights = fitted_weights(seen, right)
+    fitted, scaled = expit(seen @ weights), seen * DEVIATIONS
+    blind, sighted = (np.log(np.maximum(np.where(right, each, 1 - each), 1e-4)).sum() for each in (by_chance, fitted))
+    curvature = np.eye(len(weights)) + (scaled.T * (fitted * (1 - fitted))) @ scaled
+    sighted -= (np.square((weights - WEIGHTS) / DEVIATIONS).sum() + np.linalg.slogdet(curvature)[1]) / 2
+    return float(expit(logit(USUAL_BLINDNESS) + blind - sighted))
+
+
+def discounted(chances: np.ndarray, by_chance: np.ndarray | float, blind: float) -> np.ndarray:
+    """`chances`, where the model may be `blind`, and then be right only `by_chance`."""
+    return chances - blind * np.maximum(chances - by_chance, 0)
+
+
+def fitted_weights(
+    seen: np.ndarray, right: np.ndarray, usual: np.ndarray = WEIGHTS, deviations: np.ndarray = DEVIATIONS
+) -> np.ndarray:
     """The likeliest, under a Gaussian prior."""
     weights, prior = usual.copy(), np.diag(deviations**-2.0)
     # A case adds at most a quarter to the curvature, so these steps never overshoot.
@@ -90,6 +128,17 @@ def confidence(
     typical = slopes @ found / slopes.sum()
     variance = typical @ np.linalg.solve(prior + (seen.T * (fitted * (1 - fitted))) @ seen, typical)
     return Confidence(chances, 1.96 * float(np.sqrt(variance + SLACK**2 / (1 + len(seen) / HALVING_CASES))))
+
+
+def recalibrated(
+    chances: np.ndarray, held_out: np.ndarray, right: np.ndarray, usual: np.ndarray, deviations: np.ndarray
+) -> Confidence:
+    """Platt scaling of `chances`, fitted to those of `held_out` labels. The prior is on its bias and its slope."""
+
+    def columns(values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.ones(len(values)), logit(np.clip(values.astype(float), 1e-4, 1 - 1e-4))])
+
+    return confidence(columns(chances), (columns(held_out), right), usual, deviations)
 
 
 def accuracy_interval(chances: np.ndarray, spread: float) -> tuple[float, float]:

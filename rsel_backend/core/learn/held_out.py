@@ -23,6 +23,7 @@ class Fold(NamedTuple):
     beliefs: Beliefs
     rows: np.ndarray  # those whose labels were held out
     classes: np.ndarray  # their classes; -1 for one that this model does not know
+    origins: np.ndarray  # their rows in the whole pool
 
 
 def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.ndarray) -> Iterator[Fold]:
@@ -34,14 +35,7 @@ def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.nda
     rows, classes = source.rows[kept], source.classes[kept]
     if not len(cases) or len(rows) < 2:
         return
-    if len(pool.adapted) > len(rows) + 2 * MOST_OTHERS:
-        others = rng.permutation(np.delete(np.arange(len(pool.adapted)), rows))[:MOST_OTHERS]
-        part = np.append(rows, others)
-        pool, guesses, rows = (
-            pool.part(part),
-            guesses and guesses._replace(table=guesses.table[part]),
-            np.arange(len(rows)),
-        )
+    pool, guesses, rows = part_around(pool, guesses, rows, rng)
     # Each fold takes at most a fifth of all the labels, and as few as it can of each class.
     cases = cases[np.argsort(classes[cases], kind="stable")]
     n_folds = min(len(cases), max(2, round(N_FOLDS * len(cases) / len(rows))))
@@ -53,7 +47,17 @@ def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.nda
         rest, places = Labelled(np.delete(rows, held), codes), np.full(max(source.n_classes, len(known)), -1)
         places[known] = np.arange(len(known))
         beliefs = refine(pool, pool.smoothed, rest, rng, guesses and guesses.among(known), hyper)
-        yield Fold(pool, rest, beliefs, rows[held], places[classes[held]])
+        yield Fold(pool, rest, beliefs, rows[held], places[classes[held]], source.rows[kept[held]])
+
+
+def part_around(
+    pool: Pool, guesses: Guesses | None, rows: np.ndarray, rng: np.random.Generator
+) -> tuple[Pool, Guesses | None, np.ndarray]:
+    """A pool that is quick to fit on: `rows` and a sample of the others. Also returns where `rows` are in it."""
+    if len(pool.adapted) <= len(rows) + 2 * MOST_OTHERS:
+        return pool, guesses, rows
+    part = np.append(rows, rng.permutation(np.delete(np.arange(len(pool.adapted)), rows))[:MOST_OTHERS])
+    return pool.part(part), guesses and guesses._replace(table=guesses.table[part]), np.arange(len(rows))
 
 
 def losses(found: Iterator[Fold]) -> np.ndarray:

@@ -9,11 +9,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from rsel_backend.core.learn import triplets
-from rsel_backend.core.learn.confidence import Confidence, cases, confidence, evidence
+from rsel_backend.core.learn.confidence import (
+    Cases,
+    Confidence,
+    blindness,
+    cases,
+    class_shares,
+    confidence,
+    discounted,
+    evidence,
+    fitted_weights,
+)
+from rsel_backend.core.learn.duplicates import NearDuplicates
 from rsel_backend.core.learn.head import Head, Triplets
-from rsel_backend.core.learn.held_out import Fold, folds
+from rsel_backend.core.learn.held_out import Fold, folds, part_around
 from rsel_backend.core.learn.names import Guesses
 from rsel_backend.core.learn.novelty import novelty
 from rsel_backend.core.learn.transfer import Beliefs, Labelled, refine
@@ -35,6 +47,7 @@ class Model:
     guesses: Guesses | None = None
     trained: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # rows that the features were tuned on
     sizes: dict[int, int] = field(default_factory=dict)  # of the groups of copies that rows stand for
+    first_features: np.ndarray | None = None  # the first encoder's, where the pool has other features
 
     @classmethod
     def around_source(cls, pool: Pool, source: Labelled, rng: np.random.Generator) -> "Model":
@@ -78,6 +91,11 @@ class Model:
         weights[list(self.sizes)] *= 2 - 1 / np.array(list(self.sizes.values()))
         return weights
 
+    @cached_property
+    def duplicates(self) -> NearDuplicates:
+        features = self.pool.features if self.first_features is None else self.first_features
+        return NearDuplicates.find(features, *self.source)
+
     def held_out(self) -> Iterator[Fold]:
         return folds(self.pool, self.source, self.guesses, self.trained)
 
@@ -90,12 +108,38 @@ class Model:
         if self.guesses is not None and not len(self.source.rows):
             mixed = (self.guesses.table + self.pool.average(self.guesses.table, 0.4)) / 2
             mixed += UNCHECKED_SHARE * (self.beliefs.probabilities - mixed)
-            return classes, Confidence(mixed[np.arange(len(classes)), classes].astype(float), UNCHECKED_SPREAD)
-        return classes, confidence(evidence(self.beliefs, self.novelty, self.source, classes), self._cases)
+            chances = mixed[np.arange(len(classes)), classes].astype(float)
+            by_chance = self.guesses.table.sum(axis=1) / self.guesses.table.shape[1]
+            return classes, Confidence(discounted(chances, by_chance, 1 - self.guesses.understood), UNCHECKED_SPREAD)
+        found, withheld = evidence(self.beliefs, self.novelty, self.source, classes), np.empty(0, np.intp)
+        if method == "refined":
+            for rows, own_classes, own_evidence in self._without_duplicates():
+                classes[rows], found[rows], withheld = own_classes, own_evidence, np.append(withheld, rows)
+        if not self.pool.hyper.learn_confidence:
+            return classes, confidence(found, cases(())[:2])
+        seen, right, rows, _ = self._cases
+        (chances, spread), held_out = confidence(found, (seen, right)), expit(seen @ fitted_weights(seen, right))
+        chances = discounted(chances, class_shares(self.beliefs, self.source)[classes], blindness(self._cases))
+        return classes, self.duplicates.corrected(Confidence(chances, spread), withheld, rows, held_out, right)
+
+    def _without_duplicates(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yields rows, with the classes and the evidence that they get without their near-duplicate's label."""
+        labelled, classes = self.source
+        # A class's only label cannot be spared, and tuned features would remember one that was held out.
+        removable = (np.bincount(classes)[classes] > 1) & ~np.isin(labelled, self.trained)
+        rng = np.random.default_rng(0)
+        for held, rows in self.duplicates.folds(removable):
+            pool, guesses, places = part_around(
+                self.pool, self.guesses, np.append(np.delete(labelled, held), rows), rng
+            )
+            rest, judged = Labelled(places[: -len(rows)], np.delete(classes, held)), places[-len(rows) :]
+            beliefs = refine(pool, pool.smoothed, rest, rng, guesses)
+            likeliest = beliefs.probabilities.argmax(axis=1)
+            yield rows, likeliest[judged], evidence(beliefs, novelty(pool, rest, beliefs), rest, likeliest)[judged]
 
     @cached_property
-    def _cases(self) -> tuple[np.ndarray, np.ndarray]:
-        return cases(self.held_out() if self.pool.hyper.learn_confidence else ())
+    def _cases(self) -> Cases:
+        return cases(self.held_out())
 
 
 def _member_triplets(space: np.ndarray, source: Labelled, rng: np.random.Generator) -> Triplets:

@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 # A text model favours some names whatever the image. Taking all of that away would make the classes equally large, and
 # ruin a long tail, so a class's share goes only part of the way.
 EVENING, N_EVENING_PASSES = 0.33, 20
+# The logits of names that the model understands vary from image to image with a deviation of 2 or more. Those of
+# made-up words, or of a field that it does not know, vary by about 1 or less. `benchmarks/names.py` measures both.
+LEAST_DEVIATION, STEEPNESS = 1.6, 6
 
 
 class Guesses(NamedTuple):
     table: np.ndarray  # (rows, classes) probabilities; classes with no label come last
     complete: bool
+    understood: float = 1  # the chance that the model understands the names
 
     def among(self, classes: np.ndarray) -> "Guesses":
         """As if those were all that had names."""
@@ -35,4 +39,16 @@ class Names(NamedTuple):
         places = {name: place for place, name in enumerate(classes)}
         table = np.zeros((len(rows), len(classes)), np.float32)
         table[:, [places[name] for name in self.classes]] = softmax(logits + bias, axis=1)
-        return Guesses(table * np.float32(len(self.classes) / self.n_listed), self.complete)
+        return Guesses(table * np.float32(len(self.classes) / self.n_listed), self.complete, understanding(logits))
+
+
+def understanding(logits: np.ndarray, *, exclusive: bool = True) -> float:
+    """The chance that names tell these images apart, from (rows, classes) logits and no label.
+
+    A model prefers some name for any image, and prefers the same one for similar images, so neither shows that it
+    understands them. What does is how far its preferences move from one image to the next.
+    """
+    moves = logits - logits.mean(axis=0)
+    # Between classes that exclude each other, a move that all names share decides nothing.
+    deviation = np.sqrt(moves.var(axis=1, ddof=1).mean() if exclusive else moves.var())
+    return float(expit(STEEPNESS * (deviation - LEAST_DEVIATION)))

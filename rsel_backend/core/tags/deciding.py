@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
-from rsel_backend.core.learn.confidence import Confidence, confidence
+from rsel_backend.core.learn.confidence import Confidence, recalibrated
 
 LEAST_THRESHOLD = 0.25
 # With this many labels and no empty one, every image is taken to have a tag.
@@ -75,8 +74,4 @@ def distinct_sets(given: np.ndarray, tags: Sequence[str]) -> tuple[list[frozense
 
 def corrected(sure: np.ndarray, held_out: np.ndarray, right: np.ndarray) -> Confidence:
     """Tags do not err independently. `held_out` is `sure` for some labelled rows, and `right` is how they came out."""
-
-    def evidence(chances: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.ones(len(chances)), logit(np.clip(chances.astype(float), 1e-4, 1 - 1e-4))])
-
-    return confidence(evidence(sure), (evidence(held_out), right), USUAL_CORRECTION, CORRECTION_DEVIATIONS)
+    return recalibrated(sure, held_out, right, USUAL_CORRECTION, CORRECTION_DEVIATIONS)

@@ -11,6 +11,9 @@ from scipy.special import expit
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.checks import as_count, as_features, as_rows, check_choice, check_picks, check_size
 from rsel_backend.core.finishing import Frozen, Plan
+from rsel_backend.core.learn.confidence import discounted
+from rsel_backend.core.learn.duplicates import NearDuplicates
+from rsel_backend.core.learn.names import understanding
 from rsel_backend.core.overlay import MOST_GROWTH, Views, side_by_side
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.review import Prelabels
@@ -42,6 +45,7 @@ class Guessed(NamedTuple):
     thresholds: np.ndarray
     confidence: np.ndarray
     spread: float
+    duplicates: NearDuplicates
 
 
 class Tagger:
@@ -138,6 +142,8 @@ class Tagger:
             viewed = self._rows.positions(self._views[0])
             among, space = (viewed, self._views[1].features) if free[viewed].sum() >= k else (among, None)
         found, rows = self.guessed, numbers[among]
+        checks = found.duplicates.picks(np.flatnonzero(free), 0 if len(waiting) else k)
+        free[checks], waiting = False, np.append(waiting, numbers[checks])
         picks = pick_rows(
             self.space if space is None else space,
             found.decided.chances[among] if found.has_any[among].all() else None,
@@ -145,11 +151,11 @@ class Tagger:
             np.array([self._sizes.get(row, 1) for row in rows.tolist()]),
             np.flatnonzero(free[among]),
             np.flatnonzero(np.isin(rows, waiting)),
-            k,
+            k - len(checks),
             np.random.default_rng([self._seed, len(self._answers), 1]),
             self.n_rounds if self._selector == "ipm" else None,
         )
-        return rows[picks]
+        return np.append(rows[picks], numbers[checks])
 
     def assign(self, picks: Iterable[int]) -> np.ndarray:
         """For each row, the pick or labelled row that is nearest."""
@@ -175,6 +181,12 @@ class Tagger:
         tags, rows = self.tags, self._rows.numbers
         source, answered = self._source(tags), self._rows.positions(sorted(self._taggings))
         odds, has_any = self._log_odds(tags, source)
+        codes = np.unique(np.array([self._answers[row] for row in sorted(self._taggings)], object), return_inverse=True)
+        duplicates = NearDuplicates.find(self._rows.features, answered, codes[1])
+        withheld = np.empty(0, np.intp)
+        for held, judged in duplicates.folds(self._removable(source, answered)):
+            odds[judged] = self._log_odds(tags, source.part(~np.isin(source.rows, answered[held])))[0][judged]
+            withheld = np.append(withheld, judged)
         chances, unanswered = expit(odds), ~np.isin(np.arange(len(rows)), answered)
         heard = source.part(unanswered[source.rows])
         chances[heard.rows] = np.where(heard.known, heard.ticked, chances[heard.rows])
@@ -184,8 +196,18 @@ class Tagger:
         decided = decide(chances, cuts, tags, self._rules, never_empty)
         right = ((decided.given[own.rows] == own.ticked) | ~own.known).all(axis=1)
         whole = (own.known | ~decided.asked[own.rows]).all(axis=1) | ~right
-        confidence, spread = corrected(decided.sure, decided.sure[own.rows[whole]], right[whole])
-        return Guessed(rows, tags, source, answered, has_any, decided, cuts, confidence, spread)
+        cases, right = own.rows[whole], right[whole]
+        usual = corrected(decided.sure, decided.sure[cases], right)
+        confidence, spread = duplicates.corrected(usual, withheld, cases, usual.chances[cases], right)
+        if not len(source.rows) and self._views and (names := self._views[1].names):
+            confidence = discounted(confidence, 0.5 ** len(tags), 1 - understanding(names.logits, exclusive=False))
+        return Guessed(rows, tags, source, answered, has_any, decided, cuts, confidence, spread, duplicates)
+
+    def _removable(self, source: Source, answered: np.ndarray) -> np.ndarray:
+        """The labels that can be held out: no tag's only example, and none that tuned features would remember."""
+        alone = (source.ticked & (source.ticked.sum(axis=0) == 1)).any(axis=1)
+        trained = self._rows.positions(self._views[0][self._views[1].trained]) if self._views else answered[:0]
+        return ~np.isin(answered, np.append(source.rows[alone], trained)) & (len(answered) > 1)
 
     def _source(self, tags: Sequence[str]) -> Source:
         rows, places = sorted({*self._taggings, *self._verdicts}), {name: place for place, name in enumerate(tags)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.copies.search import Groups
-from rsel_backend.copies.sharing import SHARED_CONFIDENCE, group_sizes, originals_of
+from rsel_backend.copies.sharing import Sharing, group_sizes, sharing_of
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method, Use
 from rsel_backend.service.loop.hearer import Hearer
@@ -170,7 +170,8 @@ class Planner:
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
         copies, claims = self.matcher.groups, self._hearer.claims(reading)
-        learner, originals, suggested = self._taught_learner(reading, current, claims, number - 1, seen, copies)
+        learner, sharing, suggested = self._taught_learner(reading, current, claims, number - 1, seen, copies)
+        originals = sharing.originals
         picks = suggested.propose(
             learner, max(0, n_picks - len(requested)), {originals.get(task, task) for task in requested}
         )
@@ -178,7 +179,7 @@ class Planner:
         if left is not None:
             n_reserve = min(n_reserve, left - len(requested))
         reserve = suggested.propose(learner, n_reserve, {originals.get(task, task) for task in picks.tasks})
-        lesson = _shared(suggested.into(learner.lesson(), answers), originals)
+        lesson = _shared(suggested.into(learner.lesson(), answers), sharing)
         waiting = [each.confidence for task, each in lesson.prelabels.items() if tasks[task].untouched]
         made = Round(
             number=number,
@@ -232,14 +233,14 @@ class Planner:
         source = self._last_source(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
         n_rounds, copies, seen = last.round.number - 1, self.matcher.groups, self._seen(kind)
-        learner, originals, suggested = self._taught_learner(reading, usable, last.claims, n_rounds, seen, copies)
-        lesson = _shared(suggested.into(learner.lesson(), usable), originals)
+        learner, sharing, suggested = self._taught_learner(reading, usable, last.claims, n_rounds, seen, copies)
+        lesson = _shared(suggested.into(learner.lesson(), usable), sharing)
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
             images = {task: reading.tasks[task].image for task in saved.prelabels} | images
             lesson = lesson._replace(prelabels={**lesson.prelabels, **saved.prelabels})
-        self._unsaved = Planned(last, lesson, kind, images, originals, _key(seen))
+        self._unsaved = Planned(last, lesson, kind, images, sharing.originals, _key(seen))
 
     def save(self) -> None:
         """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
@@ -258,17 +259,21 @@ class Planner:
         n_rounds: int,
         seen: Seen | None,
         copies: Groups,
-    ) -> tuple[Learner, dict[int, int], Suggested]:
-        """With the original of each copy."""
+    ) -> tuple[Learner, Sharing, Suggested]:
         options, copies = reading.options, copies if reading.options.merge_copies else []
-        originals = originals_of(copies, answers, {task for task in answers if reading.kind.no_label(answers[task])})
-        barred = {task for task in self._intake.images if not reading.tasks[task].untouched}
+        known = self._intake.contents(self._intake.images) if copies else {}
+        contents = {task: known.get(task, task) for group in copies for task in group}
+        classless = {task for task in answers if reading.kind.no_label(answers[task])}
+        sharing = sharing_of(copies, contents, answers, classless, can_share=Use.SHARING not in reading.kind.refusals)
+        originals, barred = (
+            sharing.originals,
+            {task for task in self._intake.images if not reading.tasks[task].untouched},
+        )
         barred |= self._sheets.under_review()
-        for group in copies:  # which is picked once, even if it was skipped or fits no class
-            if barred.intersection(group) and len({answers[task] for task in group if task in answers}) < 2:
+        for group in copies:  # one that was skipped, or fits no class, is not asked about again
+            if barred.intersection(group) and all(task in classless for task in group if task in answers):
                 barred.update(group)
-        if Use.SHARING in reading.kind.refusals:
-            barred, originals = barred | originals.keys(), {}
+        barred |= sharing.unpicked.keys()
         images = {task: image for task, image in self._intake.images.items() if task not in originals}
         self._learner = reading.kind.learner(Method(options.selector, options.transfer, options.seed), self._learner)
         self._learner.follow(images, self._intake.features)
@@ -283,7 +288,7 @@ class Planner:
         suggested = Suggested.of(reading, self._learner, images, originals, own, barred)
         self._learner.teach(own, (barred | suggested.doubts.keys()) & images.keys(), n_rounds)
         self._learner.hear({task: each for task, each in claims.items() if task in images and task not in own})
-        return self._learner, originals, suggested
+        return self._learner, sharing, suggested
 
     def _seen(self, kind: Kind) -> Seen | None:
         """The newest views, without their names if those were of another config."""
@@ -311,11 +316,11 @@ class Planner:
         return hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest()
 
 
-def _shared(lesson: Lesson, originals: Mapping[int, int]) -> Lesson:
+def _shared(lesson: Lesson, sharing: Sharing) -> Lesson:
     known = lesson.prelabels
     shared = {
-        task: Prelabel(known[original].answer, min(known[original].confidence, SHARED_CONFIDENCE))
-        for task, original in originals.items()
+        task: Prelabel(known[original].answer, min(known[original].confidence, sharing.chances[task]))
+        for task, original in sharing.originals.items()
         if original in known
     }
     return lesson._replace(prelabels={**known, **shared})

@@ -21,17 +21,22 @@ def queued(rig):
     return {task for task, shown in rig.studio.shown().items() if shown["score"] < 0.11} & {*rig.studio.stream()}
 
 
-def test_a_group_is_picked_once_and_shares_its_label(copied):
+def test_a_group_is_picked_once_and_shares_its_label_once_people_show_that_copies_agree(copied):
     rig = copied
     rig.settle()
     (original,) = COPIES & queued(rig)
     rig.label([original, 1, 2, 3])
     rig.studio.edit(original, "blue")
+    asked = set(sorted(COPIES.intersection(rig.set_options(batch_size=90).batch))[:5])
+    assert len(asked) == 5
+    assert "original" not in rig.get(f"tasks/{max(COPIES - asked - {original})}")
+    for task in asked:
+        rig.studio.annotate(task, "blue")
     rig.settle(Wake.ROUND | Wake.CHANGES)
-    assert {rig.studio.prelabels()[task] for task in COPIES - {original}} == {"blue"}
+    assert {rig.studio.prelabels()[task] for task in COPIES - {original} - asked} == {"blue"}
     assert not COPIES & queued(rig)
     assert [{card["task"] for card in group["cards"]} for group in rig.get("findings")["duplicates"]] == [COPIES]
-    assert rig.get("tasks/100")["original"]["task"] == original
+    assert rig.get(f"tasks/{max(COPIES - asked - {original})}")["original"]["task"] == min(original, *asked)
 
     number = rig.settle().round
     rig.restart()

@@ -1,0 +1,124 @@
+"""Rows whose features are almost those of a labelled row.
+
+Any model gives such a row its neighbour's label, and is sure of it. That is right for two shots of one thing, and
+wrong for two frames that differ by the very detail that is being labelled. Only labelled rows that are as near to
+each other can tell the two cases apart, and picks avoid each other, so there may be none.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.learn.confidence import Confidence, recalibrated
+from rsel_backend.core.pool.geometry import blocks, normalise
+
+# A cosine of centred features. Rows that are exactly equal are one image, and not near-duplicates.
+NEAR = 0.9
+LEAST_PAIRS, LEAST_AGREEMENT = 5, 0.85
+# The bias and the slope that map a near-duplicate's log odds. With no labels to go by, they leave about even odds.
+USUAL_MAP, MAP_DEVIATIONS = np.array([0.0, 0.1]), np.array([2.0, 0.6])
+# Labels are spent on finding out only if this share of the pool waits for the answer.
+LEAST_WAITING_SHARE = 0.05
+# So many near-duplicates of one label are a cluster. That label is the best guess for them, though not a sure one.
+LEAST_CLUSTER = 10
+N_FOLDS = 5
+
+
+class Agreement(NamedTuple):
+    """How often people gave two near-duplicates the same answer."""
+
+    n_pairs: int
+    n_agreeing: float
+
+    @property
+    def chance(self) -> float:
+        """That the next pair agrees, under Jeffreys' prior."""
+        return (self.n_agreeing + 0.5) / (self.n_pairs + 1)
+
+    @property
+    def is_shown(self) -> bool:
+        return self.n_pairs >= LEAST_PAIRS and self.chance >= LEAST_AGREEMENT
+
+
+class NearDuplicates(NamedTuple):
+    labelled: np.ndarray  # rows
+    answers: np.ndarray  # for each of those, a number that equal answers share
+    counts: np.ndarray  # for each row, how many labelled rows are its near-duplicates
+    nearest: np.ndarray  # for each row, the nearest of those, as a position in `labelled`
+    cosines: np.ndarray  # for each row, to that one
+    agreement: Agreement
+
+    @classmethod
+    def find(cls, features: np.ndarray, labelled: np.ndarray, answers: np.ndarray) -> "NearDuplicates":
+        """It costs one product of the (n, d) `features` with those of the `labelled` rows, in blocks."""
+        counts, nearest = np.zeros((2, len(features)), np.intp)
+        cosines, centre = np.zeros(len(features), np.float32), features.mean(axis=0, dtype=np.float32)
+        own, numbers = normalise(features[labelled] - centre), dict[bytes, int]()
+        images = np.array([numbers.setdefault(features[row].tobytes(), len(numbers)) for row in labelled], np.intp)
+        for block in blocks(len(features) if len(own) else 0, max(own.shape)):
+            table = normalise(features[block] - centre) @ own.T
+            nearest[block], cosines[block] = table.argmax(axis=1), table.max(axis=1)
+            counts[block] = np.count_nonzero(table >= NEAR, axis=1)
+        own_counts = np.maximum(counts[labelled] - np.bincount(images)[images], 0)
+        counts[[row for row in np.flatnonzero(cosines > 0.999) if features[row].tobytes() in numbers]] = 0
+        counts[labelled] = own_counts
+        distinct = np.unique(images, return_index=True)[1]
+        paired = distinct[own_counts[distinct] > 0]
+        return cls(labelled, answers, counts, nearest, cosines, _agreement(own[paired], answers[paired]))
+
+    def folds(self, removable: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields labels to hold out, as positions in `labelled`, and the rows to pre-label without them.
+
+        Those rows have one labelled near-duplicate, whose answer is not yet known to carry over. `removable` says
+        which labels a model can do without.
+        """
+        if self.agreement.is_shown:
+            return
+        rows = np.setdiff1d(np.flatnonzero(self.counts == 1), self.labelled)
+        sizes = np.bincount(self.nearest[rows], minlength=len(self.labelled))
+        rows = rows[(removable & (sizes < LEAST_CLUSTER))[self.nearest[rows]]]
+        held = np.unique(self.nearest[rows])
+        # Dealt out by answer, so that no fold takes all the labels of a class.
+        held = held[np.argsort(self.answers[held], kind="stable")]
+        n_folds = min(len(held), max(2, round(N_FOLDS * len(held) / max(len(self.labelled), 1))))
+        for fold in range(n_folds):
+            yield held[fold::n_folds], rows[np.isin(self.nearest[rows], held[fold::n_folds])]
+
+    def corrected(
+        self, usual: Confidence, withheld: np.ndarray, cases: np.ndarray, chances: np.ndarray, right: np.ndarray
+    ) -> Confidence:
+        """Near-duplicates of labels get no more confidence than held-out labels that are as near bear out.
+
+        The `withheld` rows were pre-labelled without their neighbour, so they keep theirs. `cases` are the held-out
+        rows, with the `chances` that their pre-labels were given, and whether those were `right`.
+        """
+        unlabelled = np.delete(np.arange(len(self.counts)), self.labelled)
+        rows = np.setdiff1d(unlabelled[self.counts[unlabelled] > 0], withheld)
+        if not len(rows):
+            return usual
+        as_near, result = self.counts[cases] > 0, usual.chances.copy()
+        near = recalibrated(result[rows], chances[as_near], right[as_near], USUAL_MAP, MAP_DEVIATIONS)
+        result[rows] = np.minimum(result[rows], near.chances)
+        return Confidence(result, max(usual.spread, near.spread * len(rows) / len(unlabelled)))
+
+    def picks(self, targets: np.ndarray, k: int) -> np.ndarray:
+        """Up to a quarter of a batch of `k`, to learn whether near-duplicates agree."""
+        rows = targets[self.counts[targets] > 0]
+        if len(rows) < max(LEAST_WAITING_SHARE * len(targets), 2 * LEAST_PAIRS):
+            return rows[:0]
+        # The least alike are the likeliest to differ. Each label gives one before any gives a second.
+        rows = rows[np.lexsort((self.cosines[rows], self.nearest[rows]))]
+        turns = np.arange(len(rows)) - np.searchsorted(self.nearest[rows], self.nearest[rows])
+        return rows[np.argsort(turns, kind="stable")[: max(0, min(k // 4, LEAST_PAIRS - self.agreement.n_pairs))]]
+
+
+def _agreement(points: np.ndarray, answers: np.ndarray) -> Agreement:
+    """Each row is compared with its near-duplicates before it, so a group of n counts as n - 1 pairs."""
+    n_pairs, n_agreeing, order = 0, 0.0, np.arange(len(points))
+    for block in blocks(len(points), len(points)):
+        near = (points[block] @ points.T >= NEAR) & (order < order[block, None])
+        sizes = near.sum(axis=1)
+        n_pairs += int(np.count_nonzero(sizes))
+        n_agreeing += float(((near & (answers == answers[block, None])).sum(axis=1) / np.maximum(sizes, 1)).sum())
+    return Agreement(n_pairs, n_agreeing)
