@@ -27,7 +27,7 @@ def running(settings: Settings, store: Store, embedder: Embedder, listener: sock
     """Serve on `listener` until the block ends. The caller has claimed the store."""
     host, port = listener.getsockname()[:2]
     shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
-    store.save_address(Address(url=f"http://{shown}:{port}", needs_login=True))
+    store.save_address(Address(url=f"http://{shown}:{port}"))
     with (
         closing(settings.client()) as client,
         closing(settings.fetcher(client)) as fetcher,

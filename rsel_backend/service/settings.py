@@ -1,6 +1,7 @@
 """Settings for the whole backend, from the environment, and options for one project, from Label Studio."""
 
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -94,10 +95,19 @@ class Settings(MediaSettings, _Defaults):
 
 def generated_secret(file: Path) -> str:
     """The content of a private file, which is filled at random on first use."""
+
+    def read() -> str:
+        with suppress(FileNotFoundError):
+            return file.read_text().strip()
+        return ""
+
+    if secret := read():  # each request comes here, so it takes no lock
+        return secret
     with FileLock(file.with_suffix(".lock")):  # `rsel serve` and `rsel connect` may start together
-        if not (file.exists() and file.read_text().strip()):
-            write_bytes(file, f"{secrets.token_urlsafe(24)}\n".encode(), private=True)
-        return file.read_text().strip()
+        if not (secret := read()):
+            secret = secrets.token_urlsafe(24)
+            write_bytes(file, f"{secret}\n".encode(), private=True)
+    return secret
 
 
 def load_settings(**flags: Any) -> Settings:

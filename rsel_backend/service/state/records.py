@@ -18,7 +18,6 @@ class Address(BaseModel):
     """Where the backend last listened."""
 
     url: str
-    needs_login: bool
 
     def dashboard(self, project_id: int) -> str:
         return f"{self.url}/projects/{project_id}"
