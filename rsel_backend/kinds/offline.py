@@ -121,11 +121,8 @@ class OfWholeImages:
 
 
 class OfflineClasses(OfWholeImages):
-    name, least_classes, columns = (
-        "classes",
-        2,
-        "the column path, and label or one for each class. For tags, give --kind tags.",
-    )
+    name, least_classes = "classes", 2
+    columns = "the column path, and label or one for each class. For tags, give --kind tags."
     noun, takes_several = "class", False
     measure, score = "Pre-labels that are right", "right"
     no_folders: str | None = None

@@ -37,6 +37,9 @@ class Whole(Undrawn):
     def unasked(self, answer: A, names: Collection[str]) -> A:
         return answer
 
+    def unseen(self, answer: A, names: Collection[str]) -> A:
+        return answer
+
     def faults(self, prelabel: Answer, answer: Answer) -> Collection[str]:
         return ()
 

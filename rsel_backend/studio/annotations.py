@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -51,9 +51,12 @@ class Said(NamedTuple):
 
 
 def read_annotations(
-    annotations: list[dict[str, Any]], form: Form, copied: set[int], added: Mapping[str, datetime] = {}
+    annotations: list[dict[str, Any]],
+    form: Form,
+    copied: set[int],
+    as_asked: Callable[[Answer, dict[str, Any]], Answer] | None = None,
 ) -> Said:
-    """`added` says of some classes that answers which were saved up to then were not asked about them."""
+    """`as_asked` makes the classes unknown that an annotation was not asked about."""
     votes, reason, accepted, saved_at = [], None, None, []
     names = {control.name for control in form.controls}
     for annotation in annotations:
@@ -66,15 +69,14 @@ def read_annotations(
         elif (answer := form.read(annotation.get("result"))) is None:
             reason = NoLabel.EMPTY
         else:
-            own = [item for item in _items(annotation) if str(item.get("from_name")) in names]
+            own = [item for item in items_of(annotation) if str(item.get("from_name")) in names]
             prompted = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
             had_prediction = annotation.get("parent_prediction") is not None
             answer, sheet, settles = _sheet_mark(annotation, answer, form)
             if imported := marked_label(annotation, form, IMPORTED) is not None:
                 answer = _as_given(annotation, _mark(annotation, IMPORTED_MARK), answer, form) or answer
-            if added:
-                saved = datetime.fromisoformat(annotation["updated_at"])
-                answer = form.unasked(answer, [name for name, at in added.items() if saved <= at])
+            if as_asked:
+                answer = as_asked(answer, annotation)
             at = annotation.get("created_at", "")
             marks = sheet, settles, bool(annotation.get("ground_truth")), imported
             votes.append(
@@ -113,7 +115,8 @@ def is_copied(annotation: dict[str, Any]) -> bool:
     if annotation.get("lead_time") is not None or not (exported or annotation.get("parent_prediction") is not None):
         return False
     return not any(
-        "origin" in item or item.get("id") in (ACCEPTED_MARK, IMPORTED_MARK, SHEET_MARK) for item in _items(annotation)
+        "origin" in item or item.get("id") in (ACCEPTED_MARK, IMPORTED_MARK, SHEET_MARK)
+        for item in items_of(annotation)
     )
 
 
@@ -151,19 +154,19 @@ def _with_mark(result: Result, key: str, mark: object) -> Result:
 
 def _mark(annotation: dict[str, Any], key: str) -> Any:
     """That which all of its items bear, if any."""
-    marks = [item["meta"].get(key) if isinstance(item.get("meta"), dict) else None for item in _items(annotation)]
+    marks = [item["meta"].get(key) if isinstance(item.get("meta"), dict) else None for item in items_of(annotation)]
     return marks[0] if marks and marks.count(marks[0]) == len(marks) else None
 
 
-def _was_in_editor(annotation: dict[str, Any]) -> bool:
-    return annotation.get("lead_time") is not None or any("origin" in item for item in _items(annotation))
+def was_in_editor(annotation: dict[str, Any]) -> bool:
+    return annotation.get("lead_time") is not None or any("origin" in item for item in items_of(annotation))
 
 
 def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple[Answer, str | None, bool]:
     """Once it has been saved in the editor, it is a label like any other. It still settles what it did."""
     match _mark(annotation, SHEET_MARK):
         case {"label": str(label), "sheet": str(sheet), "settles": bool(settles)}:
-            if _was_in_editor(annotation) or (given := _as_given(annotation, label, answer, form)) is None:
+            if was_in_editor(annotation) or (given := _as_given(annotation, label, answer, form)) is None:
                 return answer, None, settles
             return given, sheet, settles
     return answer, None, False
@@ -174,7 +177,7 @@ def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form
 
     None if the items, which read as `answer`, no longer agree with it.
     """
-    text = next((item["meta"][_WHOLE_LABEL] for item in _items(annotation) if _WHOLE_LABEL in item["meta"]), label)
+    text = next((item["meta"][_WHOLE_LABEL] for item in items_of(annotation) if _WHOLE_LABEL in item["meta"]), label)
     if text == label and _DIGEST.fullmatch(label):
         return answer
     given = form.from_text(str(text))
@@ -184,13 +187,13 @@ def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form
 def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) -> Answer | None:
     """The answer in an annotation that we wrote in bulk. Once anyone has saved it again, it is theirs."""
     label = _mark(annotation, mark.key)
-    if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or _was_in_editor(annotation):
+    if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or was_in_editor(annotation):
         return None
     created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
     # Label Studio takes the two stamps one after the other.
     return answer if updated - created < timedelta(seconds=1) else None
 
 
-def _items(annotation: dict[str, Any]) -> Result:
+def items_of(annotation: dict[str, Any]) -> Result:
     result = annotation.get("result")
     return [item for item in result if isinstance(item, dict)] if isinstance(result, list) else []

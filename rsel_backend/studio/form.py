@@ -66,6 +66,12 @@ class Form(Protocol[A]):
     def unasked(self, answer: A, names: Collection[str]) -> A:
         """As it reads if these classes were not on the form when it was given."""
 
+    def unseen(self, answer: A, names: Collection[str]) -> A:
+        """The same, where the form began from a pre-label that could already have these classes."""
+
+    def classes_in(self, answer: A) -> set[str]:
+        """Whether or not the config still lists them."""
+
     def no_label(self, answer: A) -> NoLabel | None:
         """NONE_FITS or UNLISTED, for an answer that is no label."""
 

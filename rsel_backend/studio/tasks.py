@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from rsel_backend.studio.additions import Addition, Additions
 from rsel_backend.studio.annotations import Vote, is_copied, marked_label, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Answer, Form, NoLabel
@@ -65,9 +66,10 @@ def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
 
 class TaskMirror:
     def __init__(
-        self, client: StudioClient, project_id: int, form: Form, copied: set[int], added: Mapping[str, datetime] = {}
+        self, client: StudioClient, project_id: int, form: Form, copied: set[int], added: Mapping[str, Addition] = {}
     ) -> None:
-        self._client, self._project_id, self.form, self._added = client, project_id, form, added
+        self._client, self._project_id, self.form = client, project_id, form
+        self._additions = Additions(form, added)
         self.crowded: set[int] = set()
         """Tasks that give no answer, since someone has ticked several choices."""
         self.superseded: dict[int, list[int]] = {}
@@ -107,13 +109,19 @@ class TaskMirror:
         # A label teaches wherever it is: a tab of unannotated tasks loses each one as it is labelled.
         return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not found.annotated)
 
-    def _list(self, **query: str) -> Iterator[dict[str, Any]]:
-        return list_tasks(self._client, self._project_id, FIELDS, fields="all", **query)
+    def _list(self, **query: str) -> Iterable[dict[str, Any]]:
+        if not self._additions:
+            return list_tasks(self._client, self._project_id, FIELDS, fields="all", **query)
+        found = list(list_tasks(self._client, self._project_id, f"{FIELDS},updated_by", fields="all", **query))
+        self._additions.learn(each for task in found for each in task.get("annotations") or [])
+        return found
 
     def _read(self, task: dict[str, Any]) -> tuple[int, Task]:
         annotations = task.get("annotations") or []
         self.copied.update(annotation["id"] for annotation in annotations if is_copied(annotation))
-        said = read_annotations(annotations, self.form, self.copied, self._added)
+        said = read_annotations(
+            annotations, self.form, self.copied, self._additions.as_asked if self._additions else None
+        )
         if said.no_label is NoLabel.EMPTY and any(
             len(self.form.control.ticks_in(each.get("result"))) > 1 for each in annotations
         ):

@@ -87,6 +87,10 @@ class BoxForm:
     def unasked(self, answer: Drawing, names: Collection[str]) -> Drawing:
         return replace(answer, unknown=answer.unknown | set(names).difference(answer.labels))
 
+    def unseen(self, answer: Drawing, names: Collection[str]) -> Drawing:
+        """The pre-label's boxes were shown, but nobody could add those that it missed."""
+        return replace(answer, unknown=answer.unknown.union(names))
+
     def no_label(self, answer: Drawing) -> NoLabel | None:
         return NoLabel.UNLISTED if answer.boxes and self._listed.isdisjoint(answer.labels) else None
 

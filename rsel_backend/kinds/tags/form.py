@@ -124,6 +124,10 @@ class TagForm:
         later = self._listed.intersection(names) - answer.ticked - self.hidden(answer.ticked)
         return TagSet(answer.ticked, answer.unknown | later) if later else answer
 
+    def unseen(self, answer: TagSet, names: Collection[str]) -> TagSet:
+        """The editor submits a pre-label's tick even where it had no box to show it in."""
+        return self.unasked(TagSet(answer.ticked.difference(names), answer.unknown), names)
+
     def no_label(self, answer: TagSet) -> NoLabel | None:
         return NoLabel.UNLISTED if answer.ticked and answer.ticked.isdisjoint(self._listed) else None
 

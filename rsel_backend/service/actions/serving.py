@@ -9,6 +9,7 @@ from rsel_backend.service.settings import Options
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import Added, Requests, Served, now
 from rsel_backend.service.state.store import Store
+from rsel_backend.studio.additions import Addition
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.form import Answer
 from rsel_backend.studio.label_config import choice_key, choice_keys
@@ -49,6 +50,7 @@ def added_classes(client: StudioClient, store: Store, project: Project, kind: Ki
     if new := listed.difference(earlier.listed) if earlier.listed else set():
         answers = list(submitted(client, project.id, kind)) if kind.aspects else []
         names, newest = {key: name for name, key in keys.items()}, max((at for at, _ in answers), default=None)
+        seen_at = now()
         for key in new:
             # It may have come while the backend was stopped. It was there once someone had ticked it.
             uses = [
@@ -57,7 +59,7 @@ def added_classes(client: StudioClient, store: Store, project: Project, kind: Ki
                 if each and key not in earlier.gone and names.get(key) in kind.classes_in(each)
             ]
             until = min(uses) - timedelta(microseconds=1) if uses else newest if kind.aspects else now()
-            added[key] = Added(at=now(), unasked_until=until)
+            added[key] = Added(at=seen_at, unasked_until=until)
     gone = sorted({*earlier.gone, *earlier.listed} - listed)
     served = Served(kind=kind.name, listed=sorted(listed), gone=gone, added=added)
     if save and served != earlier:
@@ -80,8 +82,8 @@ def added_since(added: Mapping[str, datetime], moment: datetime) -> list[str]:
     return [name for name, at in added.items() if at > moment]
 
 
-def unasked_until(added: Mapping[str, Added]) -> dict[str, datetime]:
-    return {name: each.unasked_until for name, each in added.items() if each.unasked_until}
+def additions(added: Mapping[str, Added]) -> dict[str, Addition]:
+    return {name: Addition(each.at, each.unasked_until) for name, each in added.items()}
 
 
 def _keys(kind: Kind) -> dict[str, str]:

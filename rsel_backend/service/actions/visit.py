@@ -6,10 +6,10 @@ from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.serving import (
     added_classes,
+    additions,
     kind_of,
     read_suggestions,
     standing_suggestions,
-    unasked_until,
 )
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.audits import Audit
@@ -55,7 +55,7 @@ class Visit:
     def written_tasks(self) -> dict[int, Task]:
         """As Label Studio has them."""
         mirror = TaskMirror(
-            self.client, self.project.id, self.kind, self.store.copied(self.project), unasked_until(self.added)
+            self.client, self.project.id, self.kind, self.store.copied(self.project), additions(self.added)
         )
         mirror.read_all()
         return mirror.tasks

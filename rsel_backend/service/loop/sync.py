@@ -12,11 +12,11 @@ from rsel_backend.kinds.registry import roomier
 from rsel_backend.service.actions.serving import (
     added_at,
     added_classes,
+    additions,
     keep_kind,
     kind_of,
     read_suggestions,
     standing_suggestions,
-    unasked_until,
 )
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.settings import Options
@@ -158,7 +158,7 @@ class Sync:
         options = self._settings.options(self.extra_params)
         kind = self._kind(options)
         if self._mirror is None or self._mirror.form != kind:
-            added = unasked_until(added_classes(self._client, self._store, project, kind, save=True))
+            added = additions(added_classes(self._client, self._store, project, kind, save=True))
             self._mirror, in_full = TaskMirror(self._client, project.id, kind, self._store.copied(project), added), True
             self._tab_shape = None
         mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
