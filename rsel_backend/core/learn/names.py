@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 # ruin a long tail, so a class's share goes only part of the way.
 EVENING, N_EVENING_PASSES = 0.33, 20
 # The logits of names that the model understands vary from image to image with a deviation of 2 or more. Those of
-# made-up words, or of a field that it does not know, vary by about 1 or less. `benchmarks/names.py` measures both.
+# made-up words, or of a field that it does not know, vary by about 1 or less.
 LEAST_DEVIATION, STEEPNESS = 1.6, 6
 
 
