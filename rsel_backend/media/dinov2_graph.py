@@ -4,37 +4,76 @@ Its last layer computes the class token alone. Merging or dropping patches loses
 does at the same speed.
 """
 
-import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors.numpy import load_file
 
+from rsel_backend.media.dinov2_config import WITH_REGISTERS, dinov2_config, n_registers
+from rsel_backend.media.graph_check import Checked, checked
 from rsel_backend.media.onnx_graph import Graph, Session
 from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 
-
-def dinov2_session(folder: Path, side: int, n_left_out: int = 0) -> Session:
-    """It gives (n, d) features; or, with the last layers left out, the (n, tokens, d) that those would take."""
-    graph = Dinov2(folder)
-    tokens = graph.layers(graph.embed("patches", side), range(graph.n_layers - n_left_out), class_token=not n_left_out)
-    result = graph.op("Unsqueeze", tokens, [0]) if n_left_out else graph.norm(tokens, "layernorm")
-    return Session(graph.finish(result, side, graph.patch_side), graph.patch_side, IMAGENET_MEAN, IMAGENET_STD)
+if TYPE_CHECKING:
+    from rsel_backend.media.torch_model import TorchModel
 
 
-def dinov2_layers(folder: Path, side: int, depths: Sequence[int]) -> Session:
-    """It gives what `Dinov2.states` does."""
-    graph = Dinov2(folder)
-    whole = graph.finish(graph.states("patches", side, depths), side, graph.patch_side)
-    return Session(whole, graph.patch_side, IMAGENET_MEAN, IMAGENET_STD)
+def dinov2_features(folder: Path, side: int) -> Checked:
+    """It gives the (n, d) class tokens."""
+
+    def build(in_8_bits: bool) -> Session:
+        graph = Dinov2(folder, in_8_bits)
+        token = graph.layers(graph.embed("patches", side), range(graph.n_layers), class_token=True)
+        return graph.session(graph.norm(token, "layernorm"), side)
+
+    return checked(folder, side, build, lambda: _stock(folder))
+
+
+def dinov2_tokens(folder: Path, side: int, depth: int) -> Checked:
+    """It gives the (n, tokens, d) that come out of so many layers, registers included."""
+
+    def build(in_8_bits: bool) -> Session:
+        graph = Dinov2(folder, in_8_bits)
+        return graph.session(graph.op("Unsqueeze", graph.layers(graph.embed("patches", side), range(depth)), [0]), side)
+
+    return checked(folder, side, build, lambda: partial(_stock(folder).tokens, depth=depth))
+
+
+def dinov2_states(folder: Path, side: int, depths: Sequence[int]) -> Checked:
+    """It gives what `Dinov2.states` does, for each image."""
+
+    def build(in_8_bits: bool) -> Session:
+        graph = Dinov2(folder, in_8_bits)
+        return graph.session(graph.op("Unsqueeze", graph.states("patches", side, depths), [0]), side)
+
+    return checked(folder, side, build, lambda: partial(_stock(folder).states, depths=depths))
+
+
+def _stock(folder: Path) -> "TorchModel":
+    from rsel_backend.media.torch_model import TorchModel
+
+    return TorchModel(folder, "cpu", "float32")
 
 
 class Dinov2(Graph):
-    def __init__(self, folder: Path) -> None:
-        self._config = config = json.loads((folder / "config.json").read_bytes())
-        super().__init__(load_file(folder / "model.safetensors"), config["hidden_size"], config["num_attention_heads"])
+    """Its tokens are the class token, any registers, and then the patches."""
+
+    def __init__(self, folder: Path, in_8_bits: bool) -> None:
+        self._config = config = dinov2_config(folder)
+        # A classifier's checkpoint has the model's type before each name.
+        weights = {
+            name.removeprefix(f"{config['model_type']}."): each.astype(np.float32, copy=False)
+            for name, each in load_file(folder / "model.safetensors").items()
+        }
+        super().__init__(weights, config["hidden_size"], config["num_attention_heads"], in_8_bits)
         self.n_layers, self.patch_side = config["num_hidden_layers"], config["patch_size"]
+        self._n_registers = n_registers(config)
+
+    def session(self, result: str, side: int) -> Session:
+        return Session(self.finish(result, side, self.patch_side), self.patch_side, IMAGENET_MEAN, IMAGENET_STD)
 
     def layers(self, tokens: str, numbers: range, *, class_token: bool = False) -> str:
         """With `class_token`, the last computes only that."""
@@ -46,11 +85,16 @@ class Dinov2(Graph):
         return tokens
 
     def states(self, patches: str, side: int, depths: Sequence[int]) -> str:
-        """(tokens, depths * d): what comes out of so many layers, each normalised."""
+        """(1 + patches, depths * d): what comes out of so many layers, each normalised."""
         states = [self.embed(patches, side)]
         for number in range(max(depths)):
             states.append(self.layers(states[-1], range(number, number + 1)))
-        return self.op("Concat", *(self.standardised(states[depth]) for depth in depths), axis=1)
+        return self.without_registers(self.op("Concat", *(self.standardised(states[each]) for each in depths), axis=1))
+
+    def without_registers(self, tokens: str) -> str:
+        if not self._n_registers:
+            return tokens
+        return self.op("Concat", self.rows(tokens, 0, 1), self.rows(tokens, 1 + self._n_registers, 2**31), axis=0)
 
     def standardised(self, tokens: str) -> str:
         return self.op("LayerNormalization", tokens, np.ones(self.width), epsilon=1e-6)
@@ -58,10 +102,13 @@ class Dinov2(Graph):
     def embed(self, patches: str, side: int) -> str:
         kernel = self.weights["embeddings.patch_embeddings.projection.weight"].reshape(self.width, -1)
         positions = self.weights["embeddings.position_embeddings"][0]
-        grid = _resize(positions[1:], side // self.patch_side)
+        grid = _resize(positions[1:], side // self.patch_side, antialias=self._config["model_type"] == WITH_REGISTERS)
         projected = self.op("MatMul", patches, kernel.T)
         placed = self.op("Add", projected, grid + self.weights["embeddings.patch_embeddings.projection.bias"])
-        return self.op("Concat", self.weights["embeddings.cls_token"][0] + positions[:1], placed, axis=0)
+        first = self.weights["embeddings.cls_token"][0] + positions[:1]
+        if self._n_registers:  # which have no position
+            first = np.vstack([first, self.weights["embeddings.register_tokens"][0]])
+        return self.op("Concat", first, placed, axis=0)
 
     def attend(self, tokens: str, layer: str, *, first_only: bool) -> str:
         parts = [self.dense(f"{layer}.attention.attention.{part}") for part in ("query", "key", "value")]
@@ -89,13 +136,21 @@ class Dinov2(Graph):
         return self.linear(normed, np.column_stack([matrix / gain, bias]))
 
 
-def _resize(positions: np.ndarray, n_across: int) -> np.ndarray:
-    """Resample a square grid of position vectors as torch's bicubic interpolation does, which Pillow's does not."""
+def _resize(positions: np.ndarray, n_across: int, *, antialias: bool) -> np.ndarray:
+    """Resample a square grid of position vectors as torch's bicubic interpolation does."""
+
+    def cubic(gaps: np.ndarray, a: float) -> np.ndarray:
+        near, far = ((a + 2) * gaps - (a + 3)) * gaps**2 + 1, a * (((gaps - 5) * gaps + 8) * gaps - 4)
+        return np.select([gaps <= 1, gaps < 2], [near, far])
+
     n_before = round(len(positions) ** 0.5)
-    centres = (np.arange(n_across) + 0.5) * n_before / n_across - 0.5
-    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-    gaps, a = np.abs(taps - centres[:, None]), -0.75
-    cubic = np.where(gaps <= 1, ((a + 2) * gaps - (a + 3)) * gaps**2 + 1, a * (((gaps - 5) * gaps + 8) * gaps - 4))
-    blend = np.einsum("it,itj->ij", cubic, np.eye(n_before)[np.clip(taps, 0, n_before - 1).astype(int)])
+    centres = (np.arange(n_across)[:, None] + 0.5) * n_before / n_across - 0.5
+    if antialias:  # The kernel then widens as the grid shrinks, has another constant, and is cut off at the edges.
+        blend = cubic(np.abs(np.arange(n_before) - centres) / max(n_before / n_across, 1), -0.5)
+        blend /= blend.sum(axis=1, keepdims=True)
+    else:
+        taps = np.floor(centres) + np.arange(-1, 3)
+        sources = np.eye(n_before)[np.clip(taps, 0, n_before - 1).astype(int)]
+        blend = np.einsum("it,itj->ij", cubic(np.abs(taps - centres), -0.75), sources)
     grid = np.einsum("ia,jb,abd->ijd", blend, blend, positions.reshape(n_before, n_before, -1), optimize=True)
     return grid.reshape(n_across**2, -1).astype(np.float32)

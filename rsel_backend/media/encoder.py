@@ -122,9 +122,9 @@ class Encoder:
                 announce(model, revision, ["*.json", "*.safetensors"])
                 return PublishedModel(model, revision, where, number_format, download=True)
         if self._number_format == "int8":
-            from rsel_backend.media.dinov2_graph import dinov2_session
+            from rsel_backend.media.dinov2_graph import dinov2_features
 
-            return dinov2_session(model_folder(self._preset.model), self._preset.side)
+            return dinov2_features(model_folder(self._preset.model), self._preset.side).run
         from rsel_backend.media.torch_model import TorchModel
 
         return TorchModel(model_folder(self._preset.model), where, number_format)

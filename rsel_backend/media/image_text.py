@@ -21,6 +21,8 @@ TEXT_TOKENS = 64
 class ImageTextEncoder(Pretrained):
     """Its images are squashed, as the model was trained. Each tower loads on first use."""
 
+    _pooled = True  # or else the image tower gives the tokens that its head would take
+
     def __init__(self, name: str, *, portable: bool = False) -> None:
         super().__init__(name)
         self._device = "cpu" if portable else device()
@@ -61,29 +63,25 @@ class ImageTextEncoder(Pretrained):
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         if self._device == "cpu":
-            return self._session(prepared)
+            return self._graph.run(prepared)
         return or_cpu(lambda: self._encode_on(device(), prepared))
 
     def _encode_on(self, where: str, prepared: Sequence[np.ndarray]) -> np.ndarray:
-        import torch
+        from rsel_backend.media.torch_model import SiglipTower
 
-        number_format = torch.float32 if where == "cpu" else torch.float16
         if where not in self._image_towers:
-            self._image_towers = {where: self._tower("SiglipVisionModel").to(where, number_format)}
-        batch = torch.from_numpy(np.stack(prepared)).to(where).permute(0, 3, 1, 2) / 127.5 - 1
-        with torch.inference_mode():
-            return self._result(self._image_towers[where](pixel_values=batch.to(number_format))).float().cpu().numpy()
-
-    def _result(self, output: Any) -> Any:
-        return output.pooler_output
+            self._image_towers = {where: SiglipTower(self.folder, where, pooled=self._pooled)}
+        return self._image_towers[where](prepared)
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         """The tower is loaded for each call: its table of words is large, and is paged in only where it is read."""
         import torch
 
+        from rsel_backend.media.torch_model import load_stock
+
         # It was trained on lower case, and reads the last place, so the padding is part of the text.
         ids = torch.tensor([each.ids for each in self._tokenizer.encode_batch([text.lower() for text in texts])])
-        tower = self._tower("SiglipTextModel")
+        tower = load_stock("SiglipTextModel", self.folder)
         with torch.inference_mode():
             return torch.cat([tower(input_ids=part).pooler_output for part in ids.split(16)]).float().numpy()
 
@@ -98,14 +96,7 @@ class ImageTextEncoder(Pretrained):
         return tokenizer
 
     @cached_property
-    def _session(self) -> Any:
-        from rsel_backend.media.siglip_graph import siglip_session
+    def _graph(self) -> Any:
+        from rsel_backend.media.siglip_graph import siglip_tower
 
-        return siglip_session(self.folder)
-
-    def _tower(self, name: str) -> Any:
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        return getattr(transformers, name).from_pretrained(self.folder).eval()
+        return siglip_tower(self.folder, pooled=self._pooled)

@@ -1,9 +1,10 @@
-"""Write a transformer as an ONNX graph with 8-bit matrix products, and run it on a CPU.
+"""Write a transformer as an ONNX graph with 8-bit or float matrix products, and run it on a CPU.
 
 A graph takes one image, because activations are scaled by their own range, and an image's features must not depend
 on the rest of its batch.
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
@@ -88,8 +89,9 @@ class Nodes:
 class Graph(Nodes):
     """A transformer. Its input is `patches`, and tokens are (tokens, d)."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray], width: int, n_heads: int) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], width: int, n_heads: int, in_8_bits: bool) -> None:
         super().__init__()
+        self._in_8_bits = in_8_bits
         self.weights, self.width, self.n_heads = dict(weights), width, n_heads
 
     def dense(self, name: str) -> np.ndarray:
@@ -103,6 +105,8 @@ class Graph(Nodes):
 
     def linear(self, inputs: str, dense: np.ndarray) -> str:
         matrix, bias = dense[:, :-1].T, dense[:, -1]
+        if not self._in_8_bits:
+            return self.op("Add", self.op("MatMul", inputs, matrix), bias)
         steps = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / WEIGHT_RANGE
         rounded = np.rint(matrix / steps).astype(np.int8)
         return self.op("DynamicQuantizeMatMul", inputs, rounded, steps, "", bias, domain="com.microsoft")
@@ -133,16 +137,21 @@ class Session:
 
     def __init__(self, graph: bytes, patch_side: int, mean: Sequence[float], deviation: Sequence[float]) -> None:
         self._session, self._patch_side = one_core_session(graph), patch_side
+        self.digest = hashlib.sha256(graph).hexdigest()
         self._mean, self._deviation = np.array(mean, np.float32), np.array(deviation, np.float32)
         self._n_cores = cpu_count()  # heeds a container's quota
 
     def __call__(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         """From (side, side, 3) bytes to the graph's results, one after another."""
+        if len(pixels) == 1:
+            return self._run(pixels[0])
         with ThreadPoolExecutor(self._n_cores, "rsel-encode") as pool:
-            return np.concatenate(list(pool.map(self.run, pixels)))
+            return np.concatenate(list(pool.map(self._run, pixels)))
 
-    def run(self, pixels: np.ndarray) -> np.ndarray:
-        scaled, side = (pixels / np.float32(255) - self._mean) / self._deviation, self._patch_side
+    def _run(self, pixels: np.ndarray) -> np.ndarray:
+        side = self._patch_side
+        covered = len(pixels) // side * side  # A convolution leaves out an edge that fills no whole patch.
+        scaled = (pixels[:covered, :covered] / np.float32(255) - self._mean) / self._deviation
         # A row for each patch, in the order of the weights: channel, row, column.
         patches = scaled.reshape(-1, side, len(pixels) // side, side, 3).transpose(0, 2, 4, 1, 3)
         return self._session.run(None, {"patches": patches.reshape(-1, 3 * side**2)})[0]
@@ -158,7 +167,7 @@ def resized(graph: Nodes, image: str, sides: object, *, cubic: bool = True) -> s
 
 
 def cut(graph: Nodes, planes: str, grid: object, side: int, mean: Sequence[float], deviation: Sequence[float]) -> str:
-    """What `Session.run` makes of pixels. `grid` has the number of rows, and of columns."""
+    """What `Session` makes of pixels. `grid` has the number of rows, and of columns."""
     centred = graph.op("Sub", graph.op("Div", planes, 255.0), np.reshape(mean, (3, 1, 1)))
     rows, columns = graph.ops("Split", 2, grid, [1, 1])
     shape = graph.op("Concat", [3], rows, [side], columns, [side], axis=0)

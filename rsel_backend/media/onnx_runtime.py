@@ -11,6 +11,8 @@ import onnxruntime
 
 onnxruntime.disable_telemetry_events()
 
+RUNTIME_VERSION: str = onnxruntime.__version__
+
 
 def one_core_session(graph: bytes | Path) -> Any:
     """Several threads may run it at once."""

@@ -11,7 +11,8 @@ from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 def patch_map(graph: Nodes, image: str, encoder: PatchEncoder, n_patches: int) -> tuple[str, str]:
     """The (rows, columns, d) features of a batch of one image, and that batch's shape."""
     inner = Nodes("tile.")
-    model, shape = Dinov2(encoder.folder).within(inner), graph.op("Shape", image)
+    model = Dinov2(encoder.folder, encoder.graph.exports_in_8_bits()).within(inner)
+    shape = graph.op("Shape", image)
     side, width = model.patch_side, model.width * len(encoder.depths)
     grid = _grid(graph, graph.part(shape, 0, 1, 3), n_patches, side)
     patches = cut(graph, resized(graph, image, graph.op("Mul", grid, side)), grid, side, IMAGENET_MEAN, IMAGENET_STD)

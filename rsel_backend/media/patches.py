@@ -1,16 +1,19 @@
 """DINOv2's features of every patch of an image, at any size. By tiles, so the cost grows with the area."""
 
-import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from rsel_backend.device import device, or_cpu
+from rsel_backend.media.dinov2_config import dinov2_config
 from rsel_backend.media.download import Pretrained, model_folder
-from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
+
+if TYPE_CHECKING:
+    from rsel_backend.media.graph_check import Checked
+    from rsel_backend.media.torch_model import TorchModel
 
 TILE = 16  # patches along a side. Neighbouring tiles share at least one.
 # The layers that are read, as shares of the model's depth: they know edges, parts, and what things are called.
@@ -56,6 +59,7 @@ class PatchEncoder(Pretrained):
     def __init__(self, name: str, *, portable: bool = False) -> None:
         super().__init__(name)
         self._portable = portable
+        self._torch_models: dict[str, TorchModel] = {}  # by device
 
     @property
     def key(self) -> str:
@@ -68,7 +72,7 @@ class PatchEncoder(Pretrained):
 
     def load(self) -> object:
         """Now, so that threads do not each do it."""
-        return self._session if self._portable or device() == "cpu" else self._torch_model
+        return self.graph if self._portable or device() == "cpu" else or_cpu(lambda: self._torch_model(device()))
 
     def encode(self, image: Image.Image, n_patches: int, share: float = 1) -> PatchMap:
         """Into about that many, or fewer if the image is small; or into a `share` of those."""
@@ -88,40 +92,35 @@ class PatchEncoder(Pretrained):
 
     def _tokens(self, tiles: list[np.ndarray]) -> Any:
         def work() -> Any:
-            on_cpu = self._portable or device() == "cpu"
-            return map(self._session.run, tiles) if on_cpu else self.tokens_by_torch(tiles, device())
+            if self._portable or device() == "cpu":  # One at a time, since callers run an image on each core.
+                return (self.graph.run([tile])[0] for tile in tiles)
+            return self.tokens_by_torch(tiles, device())
 
         return work() if self._portable else or_cpu(work)
 
     def tokens_by_torch(self, tiles: list[np.ndarray], where: str) -> np.ndarray:
-        import torch
-
-        model, (mean, std) = self._torch_model.to(where), torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=where)
-        with torch.no_grad():
-            batch = ((torch.from_numpy(np.stack(tiles)).to(where) / 255 - mean) / std).permute(0, 3, 1, 2)
-            states = model(pixel_values=batch, output_hidden_states=True).hidden_states
-            read = [torch.layer_norm(states[depth], states[depth].shape[-1:], eps=1e-6) for depth in self.depths]
-            return torch.cat(read, dim=-1).cpu().numpy()
+        return self._torch_model(where).states(tiles, self.depths)
 
     @cached_property
     def _config(self) -> dict[str, Any]:
-        return json.loads((self.folder / "config.json").read_bytes())
+        return dinov2_config(self.folder)
 
     @property
     def depths(self) -> list[int]:
         return [max(1, round(share * self._config["num_hidden_layers"])) for share in DEPTHS]
 
     @cached_property
-    def _session(self) -> Any:
-        from rsel_backend.media.dinov2_graph import dinov2_layers
+    def graph(self) -> "Checked":
+        from rsel_backend.media.dinov2_graph import dinov2_states
 
-        return dinov2_layers(self.folder, TILE * self._config["patch_size"], self.depths)
+        return dinov2_states(self.folder, TILE * self._config["patch_size"], self.depths)
 
-    @cached_property
-    def _torch_model(self) -> Any:
-        from transformers import Dinov2Model
+    def _torch_model(self, where: str) -> "TorchModel":
+        from rsel_backend.media.torch_model import TorchModel
 
-        return Dinov2Model.from_pretrained(self.folder).eval()
+        if where not in self._torch_models:
+            self._torch_models[where] = TorchModel(self.folder, where, "float32")
+        return self._torch_models[where]
 
 
 def grid_for(size: tuple[int, int], n_patches: float, patch_side: float) -> tuple[int, int]:

@@ -4,7 +4,7 @@ A region is a group of alike patches, so a small thing that stands out gets one 
 head pools each, which costs next to nothing beside the layers below.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +14,13 @@ from safetensors import safe_open
 from rsel_backend.media.image_text import ImageTextEncoder
 
 N_REGIONS, N_PASSES = 20, 5
+_ACTIVATION = "gelu_pytorch_tanh"  # the only one that `_Head` has
 
 
 class RegionEncoder(ImageTextEncoder):
     """It gives (1 + N_REGIONS, d) for each image, the whole first: in half precision, as `unpack_regions` reads."""
+
+    _pooled = False
 
     @property
     def key(self) -> str:
@@ -29,18 +32,13 @@ class RegionEncoder(ImageTextEncoder):
         return pack_regions(found)
 
     @cached_property
-    def _session(self) -> Any:
-        from rsel_backend.media.siglip_graph import siglip_session
-
-        return siglip_session(self.folder, pooled=False)
-
-    def _result(self, output: Any) -> Any:
-        return output.last_hidden_state
-
-    @cached_property
-    def _head(self) -> "_Head":
+    def _head(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         from rsel_backend.media.siglip_graph import vision_config
 
+        if vision_config(self.folder).get("hidden_act", _ACTIVATION) != _ACTIVATION:
+            from rsel_backend.media.torch_model import SiglipTower
+
+            return SiglipTower(self.folder, "cpu", pooled=False).pool
         prefix = "vision_model.head."
         with safe_open(self.folder / "model.safetensors", "np") as file:
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118  (it is no dict)

@@ -17,6 +17,7 @@ from PIL import Image
 from safetensors import safe_open
 from sklearn.datasets import load_sample_images
 
+from rsel_backend.media.graph_check import Checked, Run, checked
 from rsel_backend.media.onnx_graph import Graph, Nodes, Session, cut, resized
 
 # A config leaves out what is as in the base model.
@@ -40,35 +41,51 @@ def squashed(image: Image.Image, side: int) -> np.ndarray:
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3))
 
 
-def siglip_session(folder: Path, *, pooled: bool = True) -> Session:
+def siglip_tower(folder: Path, *, pooled: bool = True) -> Checked:
     """It gives (n, d) features; or, unless they are `pooled`, the (n, tokens, d) that the head would take."""
-    graph = _rounded(folder)
-    tokens = graph.layers("patches")
-    return graph.session(graph.pool(tokens) if pooled else graph.unpooled(tokens))
+
+    def build(in_8_bits: bool) -> Session:
+        graph = _siglip(folder, in_8_bits)
+        tokens = graph.layers("patches")
+        return graph.session(graph.pool(tokens) if pooled else graph.unpooled(tokens))
+
+    def load_stock() -> Run:
+        from rsel_backend.media.torch_model import SiglipTower
+
+        return SiglipTower(folder, "cpu", pooled=pooled)
+
+    return checked(folder, vision_config(folder)["image_size"], build, load_stock)
 
 
 def siglip_features(folder: Path, host: Nodes, image: str, grouping: Grouping | None = None) -> str:
     """From (1, height, width, 3) bytes to (1, d), or to (groups, d), within another graph."""
-    graph = _rounded(folder).within(host)
+    graph = _siglip(folder, siglip_tower(folder, pooled=grouping is None).exports_in_8_bits()).within(host)
     planes = resized(host, image, [graph.side] * 2, cubic=False)
-    patches = cut(host, planes, [graph.side // graph.patch_side] * 2, graph.patch_side, _HALF, _HALF)
+    n_across = graph.side // graph.patch_side  # 384 pixels hold 27 patches of 14, and the rest is left out
+    planes = host.op("Slice", planes, [0, 0], [n_across * graph.patch_side] * 2, [2, 3])
+    patches = cut(host, planes, [n_across] * 2, graph.patch_side, _HALF, _HALF)
     return graph.pool(graph.layers(patches), grouping)
 
 
-def _rounded(folder: Path) -> "_Siglip":
+def _siglip(folder: Path, in_8_bits: bool) -> "_Siglip":
     config, prefix = vision_config(folder), "vision_model."
     with safe_open(folder / "model.safetensors", "np") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118  (it is no dict)
         weights = {name.removeprefix(prefix): file.get_tensor(name).astype(np.float32, copy=False) for name in names}
-    (first := _Siglip(config, weights, None)).layers("patches")
+    first = _Siglip(config, weights, in_8_bits, None)
+    if not in_8_bits:
+        return first
+    first.layers("patches")
     samples = [squashed(Image.fromarray(each), first.side) for each in load_sample_images().images]
-    return _Siglip(config, weights, first.session(first.all_normed())(samples))
+    return _Siglip(config, weights, in_8_bits, first.session(first.all_normed())(samples))
 
 
 class _Siglip(Graph):
-    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, np.ndarray], normed: np.ndarray | None) -> None:
+    def __init__(
+        self, config: Mapping[str, Any], weights: Mapping[str, np.ndarray], in_8_bits: bool, normed: np.ndarray | None
+    ) -> None:
         """`normed` is (tokens, norms, d): what a first graph, made without it, saw of the sample photos."""
-        super().__init__(weights, len(weights["post_layernorm.weight"]), config["num_attention_heads"])
+        super().__init__(weights, len(weights["post_layernorm.weight"]), config["num_attention_heads"], in_8_bits)
         self._epsilon, self._normed = config["layer_norm_eps"], normed
         self.side, self.patch_side = config["image_size"], config["patch_size"]
         self._n_layers = config["num_hidden_layers"]

@@ -8,12 +8,12 @@ import torch
 from safetensors.torch import load, save
 from torch import nn
 from torch.nn import functional
-from transformers import Dinov2Model
-from transformers.utils import logging
 
 from rsel_backend.device import device
 from rsel_backend.files import write_bytes
+from rsel_backend.media.dinov2_config import dinov2_config, n_registers
 from rsel_backend.media.stem import N_TUNED_LAYERS
+from rsel_backend.media.torch_model import load_stock, without_registers
 
 N_EPOCHS, BATCH_SIZE = 8, 16
 # Images seen in all: the budget of time.
@@ -27,31 +27,35 @@ SHARPNESS, LABEL_SMOOTHING = 16, 0.1
 class Top(nn.Module):
     """From (n, tokens, d) to (n, 2 * d): the class token, and the mean of the patches."""
 
-    def __init__(self, pretrained: Path, tuned: Path | None = None) -> None:
+    def __init__(self, pretrained: Path, tuned: Path | None = None, *, exact: bool = False) -> None:
+        """An `exact` one runs in float32 on the CPU, so that a graph can be checked against it."""
         super().__init__()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        model = Dinov2Model.from_pretrained(pretrained)
+        self.n_registers = n_registers(dinov2_config(pretrained))
+        model = load_stock("AutoModel", pretrained)
         self.layers, self.norm = model.encoder.layer[-N_TUNED_LAYERS:], model.layernorm
-        self.width, self._device = model.config.hidden_size, device()
+        self.width, self._device = model.config.hidden_size, "cpu" if exact else device()
         if tuned:
             self.load_state_dict(self._resized(load(tuned.read_bytes())))
         self.to(self._device).eval()
         cuda = self._device == "cuda" and torch.cuda.is_bf16_supported()
-        self._in_16_bits = cuda or (self._device == "cpu" and torch.cpu._is_avx512_bf16_supported())
+        self._in_16_bits = not exact and (cuda or (self._device == "cpu" and torch.cpu._is_avx512_bf16_supported()))
 
     def _resized(self, state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """Make room for whatever else the weights hold."""
         return state
 
     def patches(self, tokens: torch.Tensor) -> torch.Tensor:
+        """The class token and the patches that come out of the last layer."""
         tokens = tokens.to(self._device).float()
         with torch.autocast(self._device, torch.bfloat16, enabled=self._in_16_bits):
             for layer in self.layers:
                 tokens = layer(tokens)
-        return self.norm(tokens.float())
+        return self.norm(without_registers(tokens, self.n_registers).float())
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.pooled(tokens)
+
+    def pooled(self, tokens: torch.Tensor) -> torch.Tensor:
         tokens = self.patches(tokens)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
 
@@ -116,8 +120,9 @@ class Tuner:
         return functional.cross_entropy(SHARPNESS * cosines, self.classes[rows], label_smoothing=LABEL_SMOOTHING)
 
     def glimpse(self, tokens: torch.Tensor) -> torch.Tensor:
-        """Features of unit length, from the class token and a random part of the patches."""
+        """Features of unit length, from the class token, any registers, and a random part of the patches."""
         draws = torch.rand(tokens.shape[:2], generator=self._random)
-        draws[:, 0] = -1
-        kept = draws.argsort(dim=1)[:, : 1 + round(self._kept_patches * (tokens.shape[1] - 1))]
+        n_first = 1 + self.top.n_registers
+        draws[:, :n_first] = torch.arange(-n_first, 0)  # They are always kept, and in their order.
+        kept = draws.argsort(dim=1)[:, : n_first + round(self._kept_patches * (tokens.shape[1] - n_first))]
         return functional.normalize(self.top(tokens.take_along_dim(kept[..., None], dim=1)) - self._centre)

@@ -72,11 +72,11 @@ def teach(
         done, total = 0, encoders.workshop.run(jobs.start, desk, decider.lessons(wanted[is_taught]), n_seen)
         while done < total:
             course.report("Teaching the model", done := encoders.workshop.run(jobs.advance, desk), total)
-        parts = []
+        parts, in_8_bits = [], encoders.workshop.run(jobs.exports_in_8_bits, desk)
         for start in range(0, len(views), jobs.VIEWS_PER_CALL):
-            parts.append(encoders.workshop.run(jobs.describe, desk, start))
+            parts.append(encoders.workshop.run(jobs.describe, desk, start, in_8_bits))
             course.report("Trying the model", sum(map(len, parts)), len(views))
-        body = Body(desk.pretrained, jobs.tuned_weights(desk), None)
+        body = Body(desk.pretrained, jobs.tuned_weights(desk), None, in_8_bits)
     sights = body.split(np.concatenate(parts))
     if second:
         lessons = {content: targets[content] for content in taught}

@@ -10,7 +10,7 @@ from joblib import cpu_count
 
 from rsel_backend.errors import RselError
 from rsel_backend.media.dinov2_graph import Dinov2
-from rsel_backend.media.onnx_graph import Nodes, Port, cut, resized
+from rsel_backend.media.onnx_graph import Nodes, Port, Session, cut, resized
 from rsel_backend.media.onnx_runtime import one_core_session
 from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
 from rsel_backend.media.stem import N_BEST_PATCHES, N_TUNED_LAYERS, SIDE
@@ -34,6 +34,7 @@ class Body(NamedTuple):
     pretrained: Path
     tuned: Mapping[str, np.ndarray]  # as `Top` saves them
     second: Second | None
+    in_8_bits: bool = True
 
     def from_tokens(self) -> Callable[[np.ndarray], np.ndarray]:
         """The first encoder's sights, side by side, from what `Stem` gives."""
@@ -48,6 +49,11 @@ class Body(NamedTuple):
 
         return run
 
+    def session(self) -> Session:
+        """From pixels to the tuned encoder's features, by the same layers as `of_image`."""
+        graph = self._encoder()
+        return graph.session(self._sights(graph, "patches").tuned, SIDE)
+
     def split(self, joined: np.ndarray) -> Sights[np.ndarray]:
         width = 2 * len(self.tuned["norm.weight"])
         plain, tuned, spotted = np.split(joined, [width, 2 * width], axis=1)
@@ -58,11 +64,11 @@ class Body(NamedTuple):
         graph = self._encoder().within(host)
         grid = [SIDE // graph.patch_side] * 2
         patches = cut(host, resized(host, image, [SIDE] * 2), grid, graph.patch_side, IMAGENET_MEAN, IMAGENET_STD)
-        sights = self._top(graph, graph.layers(graph.embed(patches, SIDE), range(graph.n_layers - N_TUNED_LAYERS)))
+        sights = self._sights(graph, patches)
         return sights._replace(**self.second.in_graph(host, image)) if self.second else sights
 
     def _encoder(self) -> Dinov2:
-        graph = Dinov2(self.pretrained)
+        graph = Dinov2(self.pretrained, self.in_8_bits)
         for name, value in self.tuned.items():
             match name.split("."):
                 case ["layers", number, *parts]:
@@ -77,19 +83,23 @@ class Body(NamedTuple):
             graph.weights[published] = value
         return graph
 
+    def _sights(self, graph: Dinov2, patches: str) -> Sights[str]:
+        return self._top(graph, graph.layers(graph.embed(patches, SIDE), range(graph.n_layers - N_TUNED_LAYERS)))
+
     def _top(self, graph: Dinov2, tokens: str) -> Sights[str]:
         def pooled(values: str) -> str:
             mean = graph.op("ReduceMean", graph.rows(values, 1, 2**31), [0])
             return graph.op("Concat", graph.rows(values, 0, 1), mean, axis=1)
 
-        last = graph.norm(graph.layers(tokens, range(graph.n_layers)[-N_TUNED_LAYERS:]), "layernorm")
+        last = graph.without_registers(graph.layers(tokens, range(graph.n_layers)[-N_TUNED_LAYERS:]))
+        last = graph.norm(last, "layernorm")
         spotted = None
         if "directions" in self.tuned:  # as `TagTop.logits`
             directions = self.tuned["directions"]
             cosines = graph.op("MatMul", _unit(graph, last, self.tuned["centre"]), directions[:, :-1].T)
             best = graph.op("ReduceMean", graph.ops("TopK", 2, cosines, [N_BEST_PATCHES], axis=0)[0], [0])
             spotted = graph.op("Add", best, directions[:, -1])
-        return Sights(pooled(graph.standardised(tokens)), pooled(last), spotted)
+        return Sights(pooled(graph.standardised(graph.without_registers(tokens))), pooled(last), spotted)
 
 
 def whole_graph(body: Body, decider: Decider, decision: Decision) -> bytes:

@@ -14,7 +14,10 @@ from safetensors.numpy import load_file
 from rsel_backend.device import device, or_cpu
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import decode_image
-from rsel_backend.media.stem import Stem
+from rsel_backend.media.dinov2_config import dinov2_config
+from rsel_backend.media.graph_check import Run, checked
+from rsel_backend.media.onnx_graph import Session
+from rsel_backend.media.stem import N_TUNED_LAYERS, SIDE, Stem
 from rsel_backend.model.student_graph import Body
 from rsel_backend.views.jobs import STEPS_PER_CALL, School
 
@@ -40,6 +43,7 @@ class Desk(NamedTuple):
 def take_views(desk: Desk, files: Sequence[bytes | None], n_views: int) -> list[bool]:
     """The first of each is the whole image. Returns which could be read."""
     stem, read, prepared = _stem(desk.pretrained), [], []
+    stem.graph.exports_in_8_bits()  # which refuses, before the slow work, a model that cannot be exported
     for data in files:
         try:
             image = decode_image(data or b"", 2 * stem.side)
@@ -75,9 +79,29 @@ def tuned_weights(desk: Desk) -> dict[str, np.ndarray]:
     return {name: each.astype(np.float32) for name, each in load_file(desk.folder / "tuned.safetensors").items()}
 
 
-def describe(desk: Desk, first: int) -> np.ndarray:
-    """Some views, by the very 8-bit layers that the model will have."""
-    return _top(desk)(desk.tokens[first : first + VIEWS_PER_CALL])
+def exports_in_8_bits(desk: Desk) -> bool:
+    """Check the graph of the tuned encoder against torch. Returns whether it bears rounding."""
+    weights, may_round = tuned_weights(desk), _stem(desk.pretrained).graph.exports_in_8_bits()
+
+    def load_stock() -> Run:
+        import torch
+
+        from rsel_backend.media.torch_model import TorchModel
+
+        model = TorchModel(desk.pretrained, "cpu", "float32")
+        top = desk.school()[0](desk.pretrained, desk.folder / "tuned.safetensors", exact=True)
+        depth = dinov2_config(desk.pretrained)["num_hidden_layers"] - N_TUNED_LAYERS
+        return torch.no_grad()(lambda pixels: top.pooled(torch.from_numpy(model.tokens(pixels, depth))).numpy())
+
+    def build(in_8_bits: bool) -> Session:
+        return Body(desk.pretrained, weights, None, in_8_bits).session()
+
+    return checked(desk.pretrained, SIDE, build, load_stock).exports_in_8_bits() and may_round
+
+
+def describe(desk: Desk, first: int, in_8_bits: bool) -> np.ndarray:
+    """Some views, by the very layers that the model will have."""
+    return _top(desk, in_8_bits)(desk.tokens[first : first + VIEWS_PER_CALL])
 
 
 @lru_cache(maxsize=1)  # by device, so that it starts again on the CPU if the GPU fails
@@ -89,8 +113,8 @@ def _training(desk: Desk, _device: str) -> "tuple[Top, Iterator[int], int]":
 
 
 @lru_cache(maxsize=1)
-def _top(desk: Desk) -> Callable[[np.ndarray], np.ndarray]:
-    return Body(desk.pretrained, tuned_weights(desk), None).from_tokens()
+def _top(desk: Desk, in_8_bits: bool) -> Callable[[np.ndarray], np.ndarray]:
+    return Body(desk.pretrained, tuned_weights(desk), None, in_8_bits).from_tokens()
 
 
 @lru_cache(maxsize=1)

@@ -15,11 +15,11 @@ SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
 WORDS = ["<pad>", "<eos>", "<unk>", "this", "is", "a", "photo", "of", ".", *COLOURS, "pagoda", "lake", "flower"]
 
 
-def tiny_siglip(folder):
+def tiny_siglip(folder, **options):
     from transformers import SiglipConfig, SiglipModel
 
     torch.manual_seed(0)
-    vision = SIZES | {"num_hidden_layers": 2, "image_size": 32, "patch_size": 8}
+    vision = SIZES | {"num_hidden_layers": 2, "image_size": 32, "patch_size": 8} | options
     text = SIZES | {"num_hidden_layers": 1, "vocab_size": len(WORDS), "bos_token_id": 2, "eos_token_id": 1}
     model = SiglipModel(SiglipConfig(vision_config=vision, text_config=text)).eval()
     with torch.no_grad():
@@ -33,14 +33,19 @@ def tiny_siglip(folder):
     return model
 
 
-def tiny_dinov2(folder, patch_size=22):
-    from transformers import Dinov2Config, Dinov2Model
+def tiny_dinov2(folder, patch_size=22, n_registers=0, **options):
+    from transformers import AutoModel, Dinov2Config, Dinov2WithRegistersConfig
 
     torch.manual_seed(0)
-    config = Dinov2Config(
-        hidden_size=32, num_attention_heads=2, num_hidden_layers=5, image_size=154, patch_size=patch_size
-    )
-    (model := Dinov2Model(config).eval()).save_pretrained(folder)
+    options = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 5, "image_size": 154} | options
+    if n_registers:
+        config = Dinov2WithRegistersConfig(patch_size=patch_size, num_register_tokens=n_registers, **options)
+    else:
+        config = Dinov2Config(patch_size=patch_size, **options)
+    model = AutoModel.from_config(config).eval()
+    if n_registers:  # which start as zeros, and would hide a fault
+        torch.nn.init.normal_(model.embeddings.register_tokens)
+    model.save_pretrained(folder)
     return model
 
 
