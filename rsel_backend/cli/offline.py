@@ -79,7 +79,7 @@ def select(
     from rsel_backend.cli.views import FolderViews
     from rsel_backend.kinds.registry import offline
 
-    image_set = ImageSet(images, offline(kind))
+    image_set = ImageSet(images, offline(kind), classes)
     known, accepted = image_set.read_labels(labels)
     suggested, drawn = image_set.read_candidates(candidates), image_set.kind.drawn
     listed = image_set.listed or ([] if classes else image_set.suggested_classes)
@@ -125,7 +125,7 @@ def prelabel(
     from rsel_backend.cli.views import FolderViews
     from rsel_backend.kinds.registry import offline
 
-    image_set = ImageSet(images, offline(kind))
+    image_set = ImageSet(images, offline(kind), classes)
     known, accepted = image_set.read_labels(labels)
     if image_set.kind.drawn and not (candidates or any(map(image_set.kind.classes_in, known.values()))):
         raise InputError(f"there is nothing to learn {kind} from: give --labels that hold some, or --candidates")

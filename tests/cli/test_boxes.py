@@ -104,6 +104,19 @@ def test_another_models_boxes_serve_alone_and_are_never_changed():
     assert Path("theirs.json").read_bytes() == before
 
 
+@pytest.mark.parametrize("flags", [("--classes", "red,green"), ("--labels", "people/data.yaml")])
+def test_a_yolo_models_numbers_take_their_names_from_the_other_options(flags):
+    items = [Item(1, name, Size(1, 1), each, "person", 1) for name, each in TRUTH.items()]
+    for folder, own in ("people", items[:2]), ("runs/predict", items):
+        for path, data in LAYOUTS["yolo"].files(own, ["red", "green"]).items():
+            if folder == "people" or path.startswith("labels/"):
+                Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, path).write_bytes(data)
+    done = run("prelabel", "--candidates", "runs/predict/labels", *flags)
+    assert "0 is 'red', 1 is 'green'" in done.stderr and "not drawn" not in done.stderr
+    assert f1(drawings_in(done.stdout)) > 0.9
+
+
 def test_what_candidates_leave_out_is_said():
     write("theirs.json", dict(list(TRUTH.items())[:9]))
     said = run("prelabel", "--candidates", "theirs.json", "--classes", "red,gren").stderr

@@ -2,7 +2,6 @@
 
 import json
 import random
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -329,18 +328,23 @@ def changes(*keys):
 
 
 def check(read, files, source=""):
+    """Each file is about one image, which must get a sound label, a note, or a refusal that names the file."""
     for of_model in False, True:
-        with suppress(InputError):
+        try:
             found = read(files, Album(sizes={0: Size(100, 200, 6)} if of_model else {}), source, of_model=of_model)
-            for text in found.labels.values():
-                assert Drawing.from_text(text).text == text
-                assert set(Drawing.from_text(text).labels) <= set(found.classes)
+        except InputError as error:
+            assert any(name in str(error) for name in files)
+            continue
+        assert found.labels or found.accepted or found.notes
+        for text in found.labels.values():
+            assert Drawing.from_text(text).text == text
+            assert set(Drawing.from_text(text).labels) <= set(found.classes)
 
 
 @fuzz
 @given(
     changes("id", "file_name", "width", "height", "origin", "confidence", "unknown"),
-    changes("image_id", "category_id", "bbox", "segmentation", "score", "iscrowd"),
+    changes("image_id", "category_id", "bbox", "segmentation", "score", "iscrowd", "attributes", "rotation"),
     changes("images", "annotations", "categories", "info", "licenses"),
 )
 def test_any_coco(read, of_image, of_box, of_all):
@@ -366,3 +370,33 @@ def test_any_yolo(read, lines, start, rest):
 )
 def test_any_voc(read, start, numbers, name, inside):
     check(read, {"a.xml": start + voc(numbers[:4], name, numbers[4:], inside)})
+
+
+@fuzz
+@given(st.lists(st.lists(st.sampled_from([0, 1, 2, 7, -1, 0.3, 0.5, 0.95]), min_size=4, max_size=17), max_size=3))
+def test_any_numbers_on_yolo_lines(read, lines):
+    check(read, {"a.txt": "".join(f"0 {' '.join(map(str, each))}\n" for each in lines)}, "a.txt")
+
+
+@fuzz
+@given(changes("shapes", "imagePath", "imageWidth"), changes("label", "points", "shape_type", "group_id", "score"))
+def test_any_labelme(read, of_file, of_shape):
+    shape = {"label": "cat", "points": [[20, 20], [100, 80]], "shape_type": "circle"}
+    check(read, {"a.json": {"shapes": [shape, shape | of_shape], "imagePath": "a.jpg"} | of_file}, "a.json")
+
+
+@fuzz
+@given(
+    st.sampled_from(["box", "ellipse", "mask", "polygon", "cuboid", "tag", "x"]),
+    st.dictionaries(
+        st.sampled_from(["label", "name", "subset", "xtl", "rx", "width", "points", "rotation", "group_id", "score"]),
+        pieces("1,2;", "-", "1e14", "nan", "../", "x" * 300),
+        max_size=2,
+    ),
+)
+def test_any_cvat(read, tag, changed):
+    numbers = dict.fromkeys(["xtl", "ytl", "cx", "cy", "left", "top"], "20")
+    numbers |= dict.fromkeys(["xbr", "ybr", "rx", "ry", "width", "height"], "50")
+    own = " ".join(f'{key}="{value}"' for key, value in (numbers | {"label": "cat", "name": "a.jpg"} | changed).items())
+    own = own.replace('width="50" height="50"', 'width="200" height="100"')
+    check(read, {"a.xml": f"<annotations><image {own}><{tag} {own}/></image></annotations>"})

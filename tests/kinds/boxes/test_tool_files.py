@@ -228,6 +228,8 @@ def test_lines_that_only_some_shapes_fill(read):
     assert drawn(read(yolo(f"{CAT_LINE}{DOG_LINE.strip()} 3"))).boxes == (CAT, DOG)
     assert drawn(read(yolo(f"{CAT_LINE}1 0.5 0 1 0 1 0.5 0.7 0.2"))).boxes == (CAT, DOG)
     assert drawn(read(yolo("0 0.1 0.9 0.3 0.5 0.5 1 0.2 1"))).boxes == (Box("cat", 0.1, 0.5, 0.5, 1),)
+    for corners in "0.2 0.2 0.8 0.2 0.5 1", "0.2 0.6 0.5 0.2 0.8 0.6 0.5 1":
+        assert drawn(read(yolo(f"0 {corners}"))).boxes == (Box("cat", 0.2, 0.2, 0.8, 1),)
 
 
 def test_a_data_yaml_settles_what_lines_are(read):

@@ -144,8 +144,12 @@ def _may_end_in_first_id(line: Line) -> bool:
     *values, last = line.values
     if len(values) % 2 == 0:
         return last in (0, 1)
-    # Or else its last corner lies on the bottom edge, which it seldom does far from all the others.
-    return last == 1 and (len(values) == 5 or max(values[1::2]) < 0.9)
+    if len(values) == 5:  # a box and its score, or else a triangle
+        return last == 1 and _is_in_image(values)
+    # The other reading is a last corner on the bottom edge, which would seldom lie far from all the others.
+    *xs, x = values[::2]
+    is_near = max(values[1::2]) >= 0.9 and min(xs) - 0.1 <= x <= max(xs) + 0.1
+    return last == 1 and (_is_parallelogram(values) or not is_near) and not _is_parallelogram(line.values)
 
 
 def _check_ids(lines: list[Line], of_model: bool) -> None:
@@ -202,12 +206,16 @@ def _key_points(lines: list[Line], of_model: bool) -> int | None:
 
 def _share_inside(values: list[float], size: int) -> float:
     """Of the key points, if each has `size` values: those in or near the box. 0 if that is not within the image."""
-    left, top, right, bottom = _box(values)
-    if min(left, top) < -0.05 or max(right, bottom) > 1.05:
+    if not _is_in_image(values):
         return 0
     points = np.reshape(values[4 : 4 + (len(values) - 4) // size * size], (-1, size))[:, :2]
     points = points[points.any(axis=1)]  # one that is not seen lies at 0, 0
     return float(_near(points, values).mean()) if len(points) else 1
+
+
+def _is_in_image(values: list[float]) -> bool:
+    left, top, right, bottom = _box(values)
+    return min(left, top) >= -0.05 and max(right, bottom) <= 1.05
 
 
 def _near(points: np.ndarray, values: list[float]) -> np.ndarray:
