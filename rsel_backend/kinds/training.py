@@ -1,5 +1,6 @@
 """Make a model of any kind: hold labels out, pre-label the rest, teach, measure, and write the folder."""
 
+import inspect
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -15,11 +16,13 @@ from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.readout import readout
+from rsel_backend.media import pixels
 from rsel_backend.media.embedding import Embedder, Job
 from rsel_backend.media.settings import MediaSettings
 from rsel_backend.model import measuring
 from rsel_backend.model.card import base_encoder, card
 from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
+from rsel_backend.model.folder import READER
 from rsel_backend.model.material import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, Label, Material, hold_out
 from rsel_backend.model.running import Runner
 from rsel_backend.model.student import Course
@@ -92,6 +95,7 @@ def train(
         )
         description.caveats = _caveats(description, [name for name in material.words if name not in met])
         write_bytes(output / DESCRIPTION, description.model_dump_json(indent=2, ensure_ascii=True).encode() + b"\n")
+        write_bytes(output / READER, inspect.getsource(pixels).encode())
         write_bytes(output / CARD, card(description, trainer.outputs).encode())
     return description
 

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 from rsel_backend.errors import InputError
 from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH
 
-FILES = (GRAPH, DESCRIPTION, CARD)
+READER = "rsel_pixels.py"  # a copy of `media/pixels.py`, so that the model gets the same pixels wherever it runs
+FILES = (GRAPH, DESCRIPTION, CARD, READER)
 
 
 @contextmanager

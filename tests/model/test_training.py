@@ -58,7 +58,12 @@ def photos(own_environment, monkeypatch, tmp_path):
 def test_a_model_of_classes_runs_as_its_card_says():
     before = sorted(Path("pool").iterdir())
     said = run("train", "pool", "--labels", "labels.csv").stderr
-    assert sorted(each.name for each in Path("model").iterdir()) == ["model-card.md", "model.json", "model.onnx"]
+    assert sorted(each.name for each in Path("model").iterdir()) == [
+        "model-card.md",
+        "model.json",
+        "model.onnx",
+        "rsel_pixels.py",
+    ]
     assert sorted(Path("pool").iterdir()) == before and "not known to be a random sample" in said
     onnx.checker.check_model("model/model.onnx")
     model, card = json.loads(Path("model/model.json").read_text()), Path("model/model-card.md").read_text()
