@@ -70,7 +70,8 @@ class FolderTasks:
         """Migrate a project that has no record of contents, in which a move voided a task's part in an audit."""
         ledger, stored = self._store.audit_book(self._project).ledger(), dict[int, int]()
         for audit in ledger.audits:  # the latest word on a task holds
-            stored |= {task: each.image for task, each in (*audit.sample.items(), *ledger.labels_of(audit).items())}
+            stored |= {task: each.image for task, each in audit.sample.items()}
+            stored |= {task: each.image for task, each in ledger.labels_of(audit).items()}
         for task, each in self._list().items() if stored else ():
             if task in stored and not _is_replaced(each) and stored[task] != _first_checksum(each):
                 self._move(each, _address(each), _path(each), stored[task])

@@ -22,7 +22,7 @@ def test_a_token_that_we_did_not_make_is_refused(rig):
 
 
 def test_a_cookie_outlasts_a_restart_until_links_are_revoked(rig):
-    rig.store.save_address(Address(url="http://localhost", needs_login=True))
+    rig.store.save_address(Address(url="http://localhost"))
     (first := visitor(rig)).post("/login", json={"token": rig.run("link").stdout.strip().partition("#token=")[2]})
     rig.restart()
     (second := visitor(rig)).cookies = first.cookies
