@@ -138,7 +138,10 @@ def _undo(visit: "Visit", yes: bool) -> None:
 
 
 def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
+    from rsel_backend.service.actions.certificate import right_by_class
+
     proof, promise = offer.proof, offer.attempt.promise
+    right = right_by_class(proof.classes, offer.audit)
     width = max([5, *(len(each.label) for each in proof.classes)])
 
     def line(name: str, cells: Sequence[object], remark: str = "") -> str:
@@ -154,7 +157,8 @@ def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
     for each in proof.classes:
         doubtful = each.n_wrong > max(1, (1 - promise.precision) * each.n_audited) or 2 * each.n_wrong > each.n_audited
         remark = "often wrong" if doubtful else "never audited" if each.n_accepted and not each.n_audited else ""
-        lines.append(line(each.label, each[1:], remark))
+        measured = f"{right[each.label].span} right" if each.label in right else ""
+        lines.append(line(each.label, each[1:], ", ".join(filter(None, [measured, remark]))))
     if visit.kind.aspects:
         lines += [
             "  Each is audited where it was given or should have been, and wrong where the two differ about it.",

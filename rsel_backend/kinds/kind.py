@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Protocol
 
 from rsel_backend.core.campaign import Selector, Transfer
+from rsel_backend.core.intervals import Share
 from rsel_backend.kinds.claims import Claims, Spot
 from rsel_backend.kinds.layout import Layout
 from rsel_backend.kinds.suggestions import Weighed
@@ -83,8 +84,8 @@ class Outline(NamedTuple):
 class Skill(NamedTuple):
     """How well one class is given. `Wording.skills` says how that is known."""
 
-    precision: float | None
-    recall: float | None
+    precision: Share | None
+    recall: Share | None
     threshold: float | None
 
 

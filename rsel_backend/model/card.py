@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from rsel_backend.model.description import GRAPH, BaseEncoder, Description, Share
+from rsel_backend.core.intervals import Share
+from rsel_backend.model.description import GRAPH, Accuracy, BaseEncoder, Description
 from rsel_backend.text import count
 
 _LICENCES = {
@@ -58,6 +59,7 @@ def card(model: Description, outputs: str) -> str:
         "",
         "*Found* is the share of a class's held-out cases that the model gave it to. *Right* is the share of its",
         "answers with that class that were right. Each has its 95% interval, and its number of cases.",
+        "The interval allows for the fact that the boxes of one image tend to be right or wrong together.",
         "",
         "| Class | Images learnt | Found | Right |",
         "|---|---|---|---|",
@@ -81,30 +83,23 @@ def headline(model: Description) -> str:
     if (found := model.accuracy) is None:
         return "Not measured, since no label of people's was held out."
     standard = "".join(f", at {name.replace('iou', 'IoU')} {value:g}" for name, value in model.standard.items())
-    rest = f", and is right on {_span(own)} of the rest" if (own := found.right_if_answered) else ""
+    rest = f", and is right on {own.span} of the other {own.n:,}" if (own := found.right_if_answered) else ""
+    answered = found.answered
+    abstains = Share(answered.n, 1 - answered.value, 1 - answered.high, 1 - answered.low)
     return (
-        f"{_span(found.right)} of {count(found.right.n, 'image')} wholly right{standard}, by people's labels that it "
-        f"did not learn from. {SAMPLES[found.sample]} It abstains on {1 - found.answered.value:.0%} of them{rest}."
-    ) + _in_parts(model)
+        f"{found.right.span} of {count(found.right.n, 'image')} wholly right{standard}, by people's labels that it "
+        f"did not learn from. {SAMPLES[found.sample]} It abstains on {abstains.span} of them{rest}."
+    ) + (_in_parts(found, model.kind) if model.thresholds is not None else "")
 
 
-def _in_parts(model: Description) -> str:
+def _in_parts(found: Accuracy, kind: str) -> str:
     """Where an image has many answers, few images are wholly right, and that alone would mislead."""
-    if model.thresholds is None:
-        return ""
-    recalls = [each.recall for each in model.by_class if each.recall]
-    hits, n_true = sum(each.value * each.n for each in recalls), sum(each.n for each in recalls)
-    n_given = sum(each.precision.n for each in model.by_class if each.precision)
-    given = f", and {hits / n_given:.0%} of its own {n_given:,} were right" if n_given else ""
-    return f" Of their {n_true:,} {model.kind} it found {hits / n_true:.0%}{given}." if n_true else ""
-
-
-def _span(share: Share) -> str:
-    return f"{share.value:.0%} ({100 * share.low:.0f} to {100 * share.high:.0f})"
+    given = f", and the precision is {found.precision}" if found.precision else ""
+    return f" For single {kind}, the recall is {found.recall}{given}." if found.recall else ""
 
 
 def _cell(share: Share | None) -> str:
-    return f"{_span(share)} of {share.n:,}" if share else "not measured"
+    return str(share) if share else "not measured"
 
 
 def _text(name: str) -> str:

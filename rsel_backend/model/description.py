@@ -5,21 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from rsel_backend.core.intervals import Share
 from rsel_backend.errors import InputError
 
 FORMAT_VERSION = 1
 GRAPH, DESCRIPTION, CARD = "model.onnx", "model.json", "model-card.md"
 
 Sample = Literal["random", "picks", "unknown"]
-
-
-class Share(BaseModel):
-    """With a 95% interval."""
-
-    n: int
-    value: float
-    low: float
-    high: float
 
 
 class ClassSkill(BaseModel):
@@ -37,6 +29,8 @@ class Accuracy(BaseModel):
     answered: Share  # of the images, those that it does not abstain on
     right_if_answered: Share | None
     images: list[str]
+    recall: Share | None = None  # of all classes together
+    precision: Share | None = None
 
 
 class BaseEncoder(BaseModel):

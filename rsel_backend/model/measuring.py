@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binomtest
 
-from rsel_backend.model.description import Accuracy, ClassSkill, Sample, Share
+from rsel_backend.core.intervals import Share, clustered_share, share
+from rsel_backend.model.description import Accuracy, ClassSkill, Sample
 
 
 class Tally(NamedTuple):
@@ -33,27 +33,27 @@ def accuracy(outcomes: Sequence[Outcome], sample: Sample) -> Accuracy | None:
     right = share(sum(each.is_right for each in outcomes), len(outcomes))
     if right is None or (n_answered := share(len(answered), len(outcomes))) is None:
         return None
+    totals = [Tally(*np.reshape(list(each.tallies.values()), (-1, 3)).sum(axis=0)) for each in outcomes]
+    recall, precision = _recall_and_precision(totals)
     return Accuracy(
         sample=sample,
         right=right,
         answered=n_answered,
         right_if_answered=share(sum(answered), len(answered)),
         images=sorted(each.image for each in outcomes),
+        recall=recall,
+        precision=precision,
     )
 
 
 def by_class(outcomes: Sequence[Outcome], classes: Sequence[str], n_labels: Counter[str]) -> list[ClassSkill]:
-    totals = {name: np.zeros(3, int) for name in classes}
-    for name, tally in (pair for each in outcomes for pair in each.tallies.items()):
-        totals.get(name, np.zeros(3, int))[:] += tally
-    return [
-        ClassSkill(label=name, n_labels=n_labels[name], recall=share(hits, n_true), precision=share(hits, n_given))
-        for name, (hits, n_given, n_true) in totals.items()
-    ]
+    skills = []
+    for name in classes:
+        recall, precision = _recall_and_precision([each.tallies[name] for each in outcomes if name in each.tallies])
+        skills.append(ClassSkill(label=name, n_labels=n_labels[name], recall=recall, precision=precision))
+    return skills
 
 
-def share(n_right: int, n: int) -> Share | None:
-    if not n:
-        return None
-    low, high = binomtest(int(n_right), int(n)).proportion_ci()
-    return Share(n=int(n), value=round(n_right / n, 4), low=round(low, 4), high=round(high, 4))
+def _recall_and_precision(images: Sequence[Tally]) -> tuple[Share | None, Share | None]:
+    n_right, n_given, n_true = np.reshape(images, (-1, 3)).T
+    return clustered_share(n_right, n_true), clustered_share(n_right, n_given)

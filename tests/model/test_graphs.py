@@ -116,7 +116,9 @@ def test_a_model_of_boxes(monkeypatch, tmp_path):
     assert (model["classes"], model["accuracy"]["right"]["n"]) == (["red", "green"], 4) and "unseen" in model[
         "caveats"
     ][0]
-    assert re.search(r"Of their \d+ boxes it found \d+%", Path("model/model-card.md").read_text())
+    assert re.search(
+        r"the recall is \d+% \(\d+ to \d+\) of \d+ in [1-4] image", Path("model/model-card.md").read_text()
+    )
     painted([("green", 0.5, 0.25, 0.7, 0.45)], 99).save("new.png")
     Path("out.json").write_text(CliRunner().invoke(app, ["predict", "model", "new.png"], catch_exceptions=False).stdout)
     [box] = (coco := COCO("out.json")).anns.values()

@@ -120,28 +120,53 @@ def test_a_missing_tag_is_suspected_and_mended_on_a_sheet(rig, tagged):
     tagged.label(range(40, 80))
     assert [(each["task"], each["likelier"]) for each in rig.get("findings")["suspects"]] == [(39, "with blue")]
     rows = rig.get("summary")["aspects"]
-    assert [(each["label"], each["recall"] > 0.9) for each in rows] == [(tag, True) for tag in TAGS]
+    assert [(each["label"], each["recall"]["value"] > 0.9) for each in rows] == [(tag, True) for tag in TAGS]
     confirm(rig, deal(rig, purpose="suspects"), {39: "with blue"})
     assert (tagged.exported()[39], rig.get("findings")["suspects"]) == (set(TAGS), [])
 
 
+def test_a_tag_is_measured_on_the_labels_that_know_of_it(rig):
+    tagged = TagRig(rig, 60)
+    tagged.label([*range(8, 60, 8), *range(1, 60, 8), *range(2, 60, 8), 4, 12])
+    red, _, blue = rig.get("summary")["aspects"]
+    assert (red["recall"]["value"], red["recall"]["n"], blue["recall"]["n"]) == (1, 8, 2)
+    assert red["recall"]["low"] == pytest.approx(0.025 ** (1 / 8)) and blue["recall"]["low"] < 0.16
+
+
 def test_an_audit_judges_whole_sets_or_each_tag(rig):
-    tagged = TagRig(rig, 600)
+    tagged = TagRig(rig, 1_000)
     tagged.label(range(1, 33))
-    # Three fifths of the sets differ from their picture, and so a fifth of each tag.
-    tagged.odd = {task: {TAGS[place % 3]} for place, task in enumerate(random.Random(0).sample(range(33, 601), 340))}
+    # A fifth of the sets differ from their picture, and so a fifteenth of each tag.
+    tagged.odd = {task: {TAGS[task % 3]} for task in range(35, 1_001, 5)}
     tagged.label(rig.audit(150))
     with pytest.raises(RselError, match="nothing can be accepted"):
-        rig.run("accept", 1, "--yes", "--precision", 0.62)
-    tagged.label(rig.audit(200, "--each-tag"))
+        rig.run("accept", 1, "--yes", "--precision", 0.84)
+    tagged.label(rig.audit(400, "--each-tag"))
     with pytest.raises(RselError, match=r"too many were wrong: \d+ about (red|green|blue)"):
         rig.run("accept", 1, "--yes", "--precision", 0.97, "--audit", 2)
-    assert "each tag" in rig.run("accept", 1, "--yes", "--precision", 0.62).stdout
+    assert "each tag" in rig.run("accept", 1, "--yes", "--precision", 0.84).stdout
     rig.settle(Wake.EVERYTHING)
     given, accepted = tagged.exported(), rig.accepted()
-    for tag in TAGS:
-        assert sum(tag in given[task] ^ tagged.truth(task) for task in accepted) <= 0.38 * len(accepted)
-    assert "each tag on its own" in rig.certificate["certificates"][0]["covers"]
+    assert len(accepted) == 1_000 - 32 - 150 - 400
+    assert {task: given[task] for task in accepted} == {task: tags_of(task) for task in accepted}
+    [certificate] = rig.certificate["certificates"]
+    assert "each tag on its own" in certificate["covers"]
+    for counts in certificate["classes"]:
+        right = certificate["right_by_class"][counts["label"]]
+        assert (
+            right["low"] < right["value"] == (counts["n_audited"] - counts["n_wrong"]) / right["n"] < right["high"] < 1
+        )
+
+
+def test_good_tags_do_not_make_up_for_a_bad_one(rig):
+    """Three in ten of one tag are wrong, which is one in ten of all tags together."""
+    tagged = TagRig(rig, 400)
+    tagged.label(range(1, 33))
+    tagged.odd = {task: {"green"} for task in range(33, 401) if task % 10 < 3}
+    tagged.label(rig.audit(200, "--each-tag"))
+    with pytest.raises(RselError, match=r"too many were wrong: \d+ about green\."):
+        rig.run("accept", 1, "--yes", "--precision", 0.8)
+    assert rig.accepted() == {}
 
 
 @pytest.mark.parametrize("arguments", [[], ["--each-tag"]])

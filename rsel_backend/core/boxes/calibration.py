@@ -10,13 +10,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 from rsel_backend.core.boxes.geometry import alike, areas, claimed, distinct, intersections, ious
+from rsel_backend.core.intervals import Share, clustered_share
 from rsel_backend.core.learn.confidence import fitted_weights
 
 # For a constant, our score's log odds, whether another model has the box, the log odds of its score, and `_context`.
 WEIGHTS, DEVIATIONS = np.array([-0.25, 1.8, 1.5, 0.7, -0.6, 0, -1.0]), np.array([0.6, 0.5, 2, 1, 0.6, 1, 1.5])
 CLASS_DEVIATION = 0.5
 # How far the boxes of one image are right or wrong together. Many in a few images say less than their number.
-CORRELATION = 0.25
+# It is measured on the held-out images, beside this usual value, which counts as so many images.
+USUAL_CORRELATION, USUAL_IMAGES = 0.25, 8
 # Our score for a box that only another model has: with a detector that missed it, and with none.
 MISSED_SCORE, UNASKED_SCORE = 0.1, 0.34
 # For a constant, and the log odds that every box of an image is rightly drawn or left out.
@@ -68,6 +70,7 @@ class Calibration(NamedTuple):
     image_weights: np.ndarray
     tallies: np.ndarray  # (3, classes), of the held-out images: right boxes, drawn ones and true ones
     usual_context: np.ndarray  # empty, and the context does not count, until images have been held out
+    by_image: np.ndarray = np.empty(0, int)  # for each class in each held-out image: the class, and its tallies
 
     @classmethod
     def fit(cls, found: Sequence[Candidates], truths: Sequence[Truth], n_classes: int, iou: float) -> "Calibration":
@@ -82,13 +85,26 @@ class Calibration(NamedTuple):
             made = made._replace(usual_context=contexts.mean(axis=0))
         seen = np.concatenate([made._evidence(each, n_classes) for each in found])
         hits = [right(each, made.chances(each), truth, iou) for each, truth in zip(found, truths, strict=True)]
-        deviations /= np.sqrt(1 + CORRELATION * max(len(seen) / len(found) - 1, 0))
+        loose = made._replace(weights=fitted_weights(seen, np.concatenate(hits), usual, deviations))
+        correlation = _correlation([own - loose.chances(each) for own, each in zip(hits, found, strict=True)])
+        # Classes that plainly differ by more than usual are not drawn together as hard.
+        deviations[len(WEIGHTS) :] = max(CLASS_DEVIATION, loose.weights[len(WEIGHTS) :].std())
+        deviations /= np.sqrt(1 + correlation * max(len(seen) / len(found) - 1, 0))
         made = made._replace(weights=fitted_weights(seen, np.concatenate(hits), usual, deviations))
-        made = made._replace(thresholds=_thresholds(made._tried(found, truths, iou)[0]))
+        made = made._replace(thresholds=_thresholds(made._tried(found, truths, iou)[0].sum(axis=0)))
         tallies, images, whole = made._tried(found, truths, iou)
+        rows, classes = np.nonzero(tallies.any(axis=1))
         return made._replace(
-            image_weights=fitted_weights(images, whole, IMAGE_WEIGHTS, IMAGE_DEVIATIONS), tallies=tallies
+            image_weights=fitted_weights(images, whole, IMAGE_WEIGHTS, IMAGE_DEVIATIONS),
+            tallies=tallies.sum(axis=0),
+            by_image=np.column_stack([classes, tallies[rows, :, classes]]),
         )
+
+    def measured(self, number: int) -> tuple[Share | None, Share | None]:
+        """The precision and the recall of one class, in the held-out images."""
+        rows = self.by_image.reshape(-1, 4)
+        _, n_right, n_drawn, n_true = rows[rows[:, 0] == number].T
+        return clustered_share(n_right, n_drawn), clustered_share(n_right, n_true)
 
     def chances(self, found: Candidates) -> np.ndarray:
         return expit(
@@ -112,16 +128,25 @@ class Calibration(NamedTuple):
         return np.column_stack([np.ones(len(has)), ours, has, has * theirs, context, classes])
 
     def _tried(self, found: Sequence[Candidates], truths: Sequence[Truth], iou: float) -> tuple[np.ndarray, ...]:
-        """The tallies, each image's evidence, and whether it was wholly right."""
-        tallies, images, whole = np.zeros_like(self.tallies), [], []
-        for each, truth in zip(found, truths, strict=True):
+        """Each image's tallies, its evidence, and whether it was wholly right."""
+        tallies, images, whole = np.zeros((len(found), *self.tallies.shape), int), [], []
+        for each, truth, own in zip(found, truths, tallies, strict=True):
             kept, chances, drawn = self.decide(each)
             hits = right(given := kept.part(drawn), chances[drawn], truth, iou)
-            for tally, classes in zip(tallies, (given.classes[hits], given.classes, truth.classes), strict=True):
+            for tally, classes in zip(own, (given.classes[hits], given.classes, truth.classes), strict=True):
                 np.add.at(tally, classes, 1)
             images.append(_image_evidence(chances, drawn))
             whole.append(hits.sum() == len(hits) == len(truth.classes))
         return tallies, np.array(images), np.array(whole)
+
+
+def _correlation(residuals: Sequence[np.ndarray]) -> float:
+    """The intraclass correlation of the errors of the chances, given those of each image."""
+    several = [each for each in residuals if len(each) > 1]
+    products = sum(each.sum() ** 2 - each @ each for each in several)
+    most = sum((len(each) - 1) * (each @ each) for each in several)
+    measured = max(products / most, 0) if most else 0
+    return (len(several) * measured + USUAL_IMAGES * USUAL_CORRELATION) / (len(several) + USUAL_IMAGES)
 
 
 def _thresholds(tallies: np.ndarray) -> np.ndarray:

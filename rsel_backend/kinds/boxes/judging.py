@@ -60,11 +60,8 @@ class Judge(NamedTuple):
 
     @property
     def skills(self) -> Mapping[str, Skill]:
-        columns = self.classes, *self.calibration.tallies.tolist(), self.calibration.thresholds.tolist()
-        return {
-            name: Skill(hits / n_drawn if n_drawn else None, hits / n_true if n_true else None, threshold)
-            for name, hits, n_drawn, n_true, threshold in zip(*columns, strict=True)
-        }
+        thresholds = self.calibration.thresholds.tolist()
+        return {name: Skill(*self.calibration.measured(at), thresholds[at]) for at, name in enumerate(self.classes)}
 
     def sighting(self, look: Look, known: Known, detector: int, unbiased: Sighting | None = None) -> Sighting:
         """A detector repeats the slips of an image that it learnt from, so the boxes of an `unbiased` look stay."""

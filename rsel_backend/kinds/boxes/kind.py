@@ -44,8 +44,8 @@ class Boxes(BoxForm):
         blank="submitted with a box that has no class",
         unstudied="No new boxes are being drawn",
         skills=(
-            "Precision and recall are of single boxes, in labelled images that were held out from training. Of the "
-            "recent picks that had a class or were given it, this many had all its boxes right."
+            "Precision and recall are of single boxes, in labelled images that were held out from training. Right on "
+            "picks is the share with all of a class's boxes right, of the recent picks that had it or were given it."
         ),
         novel="Regions that stand out, and are like no labelled box. One may be a missing class, or background.",
     )

@@ -42,9 +42,7 @@ class Kept(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
 
     @property
     def judge(self) -> Judge:
-        return Judge(
-            self.classes, bool(self.weights), Calibration._make(map(np.array, self.calibration)), self.their_edges
-        )
+        return Judge(self.classes, bool(self.weights), Calibration(*map(np.array, self.calibration)), self.their_edges)
 
 
 class Survey:
@@ -101,7 +99,8 @@ class Survey:
             self._subject.standard["iou"],
         )
         tried = [bytes.fromhex(content) for content, head in kept.held_out.items() if head is not None]
-        judged = _digest([kept.key, classes, iou, [self._known(content).code for content in tried]])
+        codes = [self._known(content).code for content in tried]
+        judged = _digest([kept.key, classes, iou, codes, Calibration._fields])  # one of another layout is fitted again
         if judged == kept.judged:
             return kept
         parts = camera.look([self._shot(kept, content) for content in tried], kept.weights)

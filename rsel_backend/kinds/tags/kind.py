@@ -44,8 +44,9 @@ class Tags(TagForm, Undrawn):
         blank="submitted blank, where the form asks for a choice",
         novel="",
         skills=(
-            "Precision and recall are the model's estimates for the pre-labels. Picks are harder than those: of the "
-            "recent ones that had a tag or were given it, this many had both."
+            "Precision and recall are measured on the labelled images, each tagged without its own label. Picks are "
+            "harder than the other images, which pulls them down. Right on picks is of the recent picks that had a "
+            "tag or were given it."
         ),
     )
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rsel_backend.core.intervals import share
 from rsel_backend.core.tags.deciding import Rules, distinct_sets
 from rsel_backend.core.tags.tagger import Guessed, Tagger
 from rsel_backend.kinds.follower import Follower
@@ -85,7 +86,7 @@ class TagLearner(Follower["Tags", Tagger]):
             int(found.source.ticked.any(axis=0).sum()),
             TagReview(found, self.campaign.space, tasks, captions),
             found.spread,
-            _skills(found, waiting),
+            _skills(found),
             self._doubted(found, doubts, tasks, waiting),
             float(np.clip(worst, 1e-3, 1)),
         )
@@ -111,11 +112,12 @@ class TagLearner(Follower["Tags", Tagger]):
         return by_claim
 
 
-def _skills(found: Guessed, waiting: np.ndarray) -> dict[str, Skill]:
-    chances, given = found.decided.chances[waiting], found.decided.given[waiting]
-    columns = (each.sum(axis=0).tolist() for each in (chances * given, given, chances))
+def _skills(found: Guessed) -> dict[str, Skill]:
+    """Measured on the labelled images, each of which is tagged without its own label."""
+    rows, ticked, known = found.source.part(np.isin(found.source.rows, found.answered))
+    given = found.decided.given[rows] & known
+    columns = (each.sum(axis=0).tolist() for each in (given & ticked, given, ticked))
     return {
-        tag: Skill(hits / n_given if n_given else None, hits / n_true if n_true >= 0.5 else None, cut)
-        for tag, cut, hits, n_given, n_true in zip(found.tags, found.thresholds.tolist(), *columns, strict=True)
-        if waiting.any()
+        tag: Skill(share(n_right, n_given), share(n_right, n_true), cut)
+        for tag, cut, n_right, n_given, n_true in zip(found.tags, found.thresholds.tolist(), *columns, strict=True)
     }

@@ -1,12 +1,14 @@
 """The document that goes with an export: what is promised of its labels, and every audit behind that."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
 
-from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.core.certify.proof import ClassEvidence, Verdict
+from rsel_backend.core.intervals import Share, share
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.appraisal import appraise
 from rsel_backend.service.actions.coverage import coverage_of
@@ -42,6 +44,12 @@ class WholeSet(BaseModel):
     most_wrong: int
 
 
+def right_by_class(classes: Iterable[ClassEvidence], audit: Audit) -> dict[str, Share]:
+    """The share of each class's audited pre-labels that was right. A plan's sample is not uniform, so it gives none."""
+    found = ((each.label, share(each.n_audited - each.n_wrong, each.n_audited)) for each in classes)
+    return {} if audit.is_planned else {label: right for label, right in found if right}
+
+
 class Acceptance(BaseModel):
     at: datetime
     precision: float
@@ -51,6 +59,7 @@ class Acceptance(BaseModel):
     n_wrong: int
     n_unanswered: int
     classes: list[ClassCounts]
+    right_by_class: dict[str, Share]
     written: Literal["no", "partly", "yes"]  # to Label Studio
     each_class: bool
     whole_set: WholeSet | None
@@ -72,6 +81,7 @@ class Acceptance(BaseModel):
             n_wrong=attempt.n_wrong,
             n_unanswered=attempt.n_unanswered,
             classes=[ClassCounts(**each._asdict()) for each in attempt.classes],
+            right_by_class=right_by_class(attempt.classes, audit),
             written="yes" if audit.state is State.WRITTEN else "partly" if audit.state is State.WRITING else "no",
         )
 

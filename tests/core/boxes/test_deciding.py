@@ -24,10 +24,10 @@ def test_chances_fit_the_labels_and_a_class_that_is_found_badly_is_drawn_less():
 
     found, truths = zip(*images(np.random.default_rng(0), chance), strict=True)
     made = Calibration.fit(found, truths, 2, 0.5)
-    assert np.mean([np.abs(made.chances(each) - chance(each.classes, each.ours)) for each in found]) < 0.05
+    assert np.mean([np.abs(made.chances(each) - chance(each.classes, each.ours)) for each in found]) < 0.03
     assert made.thresholds[0] < made.thresholds[1] < 0.5
     n_right, n_drawn, n_true = made.tallies
-    assert n_right[0] > 0.8 * n_drawn[0] > 400 and n_drawn[1] < n_true[1] / 3
+    assert n_right[0] > 0.8 * n_drawn[0] > 400 and n_drawn[1] < 0.1 * n_true[1]
     assert made.tallies[2].sum() == sum(len(each.classes) for each in truths)
 
 
@@ -60,3 +60,10 @@ def test_regions_like_no_labelled_box_make_groups():
     points = np.vstack([cluster(rng, axis, n) for axis, n in enumerate((20, 10, 6, 2))])
     groups = novel_groups(points, np.repeat([1, 0.6, 0.9, 1], (20, 10, 6, 2)), cluster(rng, 0, 3))
     assert [sorted(each) for each in groups] == [list(range(30, 36)), list(range(20, 30))]
+
+
+def test_a_class_found_in_two_images_is_not_called_sure():
+    found = [Candidates(ROW, np.zeros(10, int), np.full(10, 0.9), np.zeros(10))] * 2
+    made = Calibration.fit(found, [Truth(ROW, np.zeros(10, int))] * 2, 2, 0.5)
+    assert list(map(str, made.measured(0))) == ["100% (16 to 100) of 20 in 2 images"] * 2
+    assert made.measured(1) == Calibration(*made[:-1]).measured(0) == (None, None)

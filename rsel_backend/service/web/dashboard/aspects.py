@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from rsel_backend.core.intervals import share
 from rsel_backend.kinds.kind import Skill, Use
 from rsel_backend.service.state.records import Round
 from rsel_backend.service.web.dashboard.board import Board
@@ -10,6 +11,7 @@ from rsel_backend.service.web.dashboard.models import Aspect
 from rsel_backend.text import count
 
 FEW_EXAMPLES, WEAK = 5, 0.7
+VAGUE = 0.5  # an interval wider than this cannot tell a good class from a weak one
 RECENT_ROUNDS = 10
 
 
@@ -29,6 +31,7 @@ def aspects(board: Board, rounds: list[Round], n_labelled: Mapping[str, int]) ->
             **(skill := board.skills.get(name, Skill(None, None, None)))._asdict(),
             n_picks=n_picks[name],
             n_right=n_right[name],
+            on_picks=share(n_right[name], n_picks[name]),
             n_unknown=n_unknown[name],
             advice=_advice(board, skill, n_labelled[name], n_unknown[name]) if board.status.n_labelled else "",
         )
@@ -42,6 +45,9 @@ def _advice(board: Board, skill: Skill, n_labelled: int, n_unknown: int) -> str:
     if n_labelled < FEW_EXAMPLES:
         remedy = "search for some" if board.can(Use.SEARCH) else "label more"
         return f"{'Few examples' if n_labelled else 'No example yet'}: {remedy}."
-    if skill.recall is not None and skill.recall < WEAK:
+    if skill.recall is not None and skill.recall.value < WEAK:
         return f"Often missed: {'review its sheets' if board.can(Use.SEARCH) else 'label more'}."
-    return "Often wrong: review its sheets." if skill.precision is not None and skill.precision < WEAK else ""
+    if skill.precision is not None and skill.precision.value < WEAK:
+        return "Often wrong: review its sheets."
+    is_vague = any(each is None or each.high - each.low > VAGUE for each in (skill.precision, skill.recall))
+    return "Too few images to tell: label more." if is_vague else ""

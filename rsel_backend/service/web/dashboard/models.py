@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from rsel_backend.core.intervals import Share
 from rsel_backend.kinds.claims import Spot
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.glances import Glances
@@ -60,11 +61,12 @@ class Aspect(BaseModel):
     """How one class of a kind with aspects is doing."""
 
     label: str
-    precision: float | None  # these are the model's own estimates
-    recall: float | None
+    precision: Share | None
+    recall: Share | None
     threshold: float | None
     n_picks: int  # that had it, or were pre-labelled with it
     n_right: int  # of those, both
+    on_picks: Share | None
     n_unknown: int  # of people's labels
     advice: str
 

@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-from scipy.stats import binomtest
-
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.core.intervals import share
 from rsel_backend.kinds.kind import Use, Wording
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.certificate import Acceptance
@@ -165,10 +164,8 @@ def _audit_line(board: Board, audit: Audit) -> AuditLine:
 
 
 def _checked(n_right: int, n: int) -> Checked | None:
-    if not n:
-        return None
-    low, high = binomtest(n_right, n).proportion_ci()
-    return Checked(n=n, share=n_right / n, low=low, high=high)
+    found = share(n_right, n)
+    return Checked(n=n, share=found.value, low=found.low, high=found.high) if found else None
 
 
 def _progress(status: Status) -> Progress | None:

@@ -58,13 +58,20 @@ function drawCounts({ classes, left_out, wording }) {
   fill("left-out", [unused.length && `Not used: ${unused.join("; ")}.`]);
 }
 
+// A measured share is never shown without its interval and its counts.
+function measuredCell(share) {
+  if (!share) return el("td", {}, "–");
+  const counts = `${share.n === share.n_images ? "" : `${number(share.n)} in `}${count(share.n_images, "image")}`;
+  return el("td", {}, `${percent(share.value)} (${Math.round(100 * share.low)} to ${Math.round(100 * share.high)})`, el("div", { class: "muted" }, `of ${counts}`));
+}
+
 function drawAspects({ aspects, wording }) {
-  const share = (value) => (value === null ? "–" : percent(value)), adding = byId("new-class");
+  const adding = byId("new-class");
   document.body.classList.toggle("aspects", aspects.length > 0);
   byId("by-aspect").hidden = !aspects.length;
   const noun = sentence(wording.noun).slice(0, -1);
   byId("by-aspect").querySelector("h2").textContent = `${noun} by ${wording.noun}`;
-  byId("by-aspect").querySelector("p").textContent = wording.skills;
+  byId("by-aspect").querySelector("p").textContent = `${wording.skills} The 95% intervals are in brackets.`;
   byId("map-colours").textContent = `An image has the colour of its rarest ${wording.noun}.`;
   byId("novel-note").textContent = wording.novel;
   byId("novel").parentElement.hidden = !wording.novel;
@@ -74,8 +81,9 @@ function drawAspects({ aspects, wording }) {
     el("thead", {}, el("tr", {}, [noun, "Precision", "Recall", "Threshold", "Right on picks", "Advice"].map((name) => el("th", {}, name)))),
     el("tbody", {}, aspects.map((each) => el("tr", {},
       el("th", { title: each.label }, each.label),
-      [each.precision, each.recall, each.threshold].map((value) => el("td", {}, share(value))),
-      el("td", {}, each.n_picks ? `${number(each.n_right)} of ${number(each.n_picks)}` : "–"),
+      [each.precision, each.recall].map(measuredCell),
+      el("td", {}, each.threshold === null ? "–" : percent(each.threshold)),
+      measuredCell(each.on_picks),
       el("td", { class: "muted" }, each.advice)))))]);
 }
 
