@@ -10,6 +10,7 @@ _COMMAND = re.compile(
 )
 _flag = ""
 
+IN_SETTINGS = "in the extra params, under the project's Settings > Model in Label Studio"
 # Set on the threads whose messages the dashboard shows.
 on_page: ContextVar[bool] = ContextVar("on_page", default=False)
 
@@ -27,7 +28,7 @@ def worded(command: str, page: str = "") -> str:
 
 def option_remedy(command: str, change: str) -> str:
     """For a project's option, which Label Studio's settings can change too."""
-    return worded(command, f"{change} in the extra params, under the project's Settings > Model in Label Studio")
+    return worded(command, f"{change} {IN_SETTINGS}")
 
 
 def completed(text: str) -> str:

@@ -3,6 +3,7 @@
 It keeps no state, so a campaign and a project can each store theirs in their own way.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -240,24 +241,47 @@ class Situation:
         return Correction(last.doubts[seen], last.verdicts[seen] == Verdict.WRONG, weight)
 
     def _route(self, part: _Part, deviations: float = 0) -> Route:
+        attempt, trial = self.attempt, part.trial
+        assert attempt is not None
+        doubts, askable = self._correction(attempt.doubts[part.places], deviations), attempt.askable[part.places]
+        route = cheapest(doubts[askable & trial.waiting], self._standing(part, doubts, trial.now))
+        return route._replace(decisions=route.decisions + len(self._coming(part)))
+
+    def _coming(self, part: _Part) -> np.ndarray:
+        """When each label that awaits an answer left the draw, earliest first."""
+        assert self.attempt is not None
+        awaited = (self.attempt.kept & self.attempt.askable & ~self.attempt.skipped)[part.places]
+        return np.sort(part.trial.times[awaited & ~part.trial.waiting])
+
+    def _standing(self, part: _Part, doubts: np.ndarray, at: float) -> Standing:
         """Answers that are on their way count as they are expected to, and those that will not come as wrong."""
         attempt, trial = self.attempt, part.trial
         assert attempt is not None
         verdicts, askable, kept = (each[part.places] for each in (attempt.verdicts, attempt.askable, attempt.kept))
-        doubts, scores = self._correction(attempt.doubts[part.places], deviations), trial.scores(trial.now)
+        scores = trial.scores(at)
         stuck = attempt.skipped[part.places]
         coming = kept & ~stuck & ~(askable & trial.waiting)
         scored = scores[(verdicts == Verdict.WRONG) | stuck].sum() + scores[coming] @ doubts[coming]
         scored += np.minimum(scores[verdicts == Verdict.LOST], 0).sum()
-        standing = Standing(part.needed, part.allowed + 1 - stuck.sum(), trial.now, scored)
-        route = cheapest(doubts[askable & trial.waiting], standing)
-        return route._replace(decisions=route.decisions + (coming & askable).sum())
+        return Standing(part.needed, part.allowed + 1 - stuck.sum(), at, scored)
+
+    def _decisions(self, part: _Part, deviations: float) -> float:
+        """A project draws ahead so that nobody waits, and the first few of those answers may be enough."""
+        assert self.attempt is not None
+        doubts, times = self._correction(self.attempt.doubts[part.places], deviations), self._coming(part)
+
+        def is_enough(at: float) -> bool:
+            needed, n_errors, _, scored = self._standing(part, doubts, at)
+            return scored + n_errors * at >= needed
+
+        first = bisect_left(times.tolist(), True, key=is_enough)
+        return first + 1 if first < len(times) else self._route(part, deviations).decisions
 
     def _going_on(self, goal: Goal, deviations: float = 0) -> float:
         parts = (
             self._unproven if goal is self.goal else [each for each in self._parts(goal) if not self._is_proven(each)]
         )
-        return self.n_strays + sum(self._route(part, deviations).decisions for part in parts)
+        return self.n_strays + sum(self._decisions(part, deviations) for part in parts)
 
     def _afresh(self, goal: Goal, deviations: float = 0) -> tuple[float, float]:
         """The decisions of a new attempt: to teach the model first, and then to prove."""

@@ -14,7 +14,7 @@ from rsel_backend.service.actions.serving import added_since
 from rsel_backend.service.actions.standing import Begun, Scene, last_attempt, reopened, situation_of
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.intake import Intake
-from rsel_backend.service.loop.outlook import USUAL_GOAL, counted_down, outlooks, pace
+from rsel_backend.service.loop.outlook import counted_down, outlooks, pace, usual_goal
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
@@ -40,7 +40,8 @@ class Finisher:
         self._acted_on: tuple[Reading, Planned] | None = None
         self._foreseen: object = None
         self._forecast: list[Outlook] = []
-        self._n_untouched = 0  # when that was made
+        self._goal: Goal | None = None  # that it is for
+        self._n_open = 0  # tasks that no person had answered then
         self._counted: Reading | None = None
 
     def advance(self, reading: Reading) -> bool:
@@ -60,21 +61,27 @@ class Finisher:
             return changed
         return True
 
-    def foresee(self, reading: Reading) -> None:
-        """A forecast is made for each round and each step of a proof. Between those, each answer takes one off."""
+    def foresee(self, reading: Reading, *, is_idle: bool) -> None:
+        """Forecast for each round and each step of a proof. Between those, each answer takes one off.
+
+        Unless the loop `is_idle`, annotators come first, and the forecast is made anew only once it is of no more use.
+        """
         if (planned := self._current(reading)) is None or Use.AUDIT in reading.kind.refusals:
             self.outlooks, self._counted = [], None
             return
-        if (key := (planned.checkpoint, reading.ledger.revision)) != self._foreseen:
-            plan = reading.ledger.plan
-            situation = self._situation(reading, planned, plan.goal if plan else USUAL_GOAL)[0]
+        key = planned.checkpoint, reading.ledger.revision
+        if reading is self._counted and key == self._foreseen and self.outlooks:
+            return
+        n_open = sum(each.untouched or bool(each.accepted) for each in reading.tasks.values())
+        goal, n_made = usual_goal(reading.ledger), self._n_open - n_open
+        is_outworn = goal != self._goal or n_made >= reading.options.batch_size
+        if is_outworn or (is_idle and (key != self._foreseen or n_made < 0)):
             is_taught = bool(planned.checkpoint.round.n_labels and planned.lesson.prelabels)
-            self._forecast, self._foreseen, self._counted = outlooks(situation, is_taught=is_taught), key, None
-            self._n_untouched = count_untouched(reading.tasks, reading.tasks)
-        if reading is not self._counted:
-            n_made = max(0, self._n_untouched - count_untouched(reading.tasks, reading.tasks))
-            seconds = pace(reading.tasks)
-            self.outlooks, self._counted = [counted_down(each, n_made, seconds) for each in self._forecast], reading
+            self._forecast = outlooks(self._situation(reading, planned, goal)[0], is_taught=is_taught)
+            self._foreseen, self._goal, self._n_open, n_made = key, goal, n_open, 0
+        seconds, self._counted = pace(reading.tasks), reading
+        # With more tasks than it was made for, it is wrong.
+        self.outlooks = [counted_down(each, n_made, seconds) for each in self._forecast if n_made >= 0]
 
     def _current(self, reading: Reading) -> Planned | None:
         planned = self._planner.planned

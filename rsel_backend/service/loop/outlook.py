@@ -7,6 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from rsel_backend.core.certify.plan import Goal, Situation
+from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.service.state.records import Outlook
 from rsel_backend.studio.tasks import Task
 
@@ -14,6 +15,14 @@ USUAL_GOAL = Goal.of(0.95, 0.95)
 ACCURACIES = (0.9, 0.95, 0.98)
 RECENT_LABELS, LEAST_LABELS = 200, 10
 BREAK_SECONDS = 60
+
+
+def usual_goal(ledger: Ledger) -> Goal:
+    """The plan's, or that of the last one to be accepted, which Finish the set again starts from."""
+    if ledger.plan:
+        return ledger.plan.goal
+    proven = (each.acceptance.promise for each in reversed(ledger.audits) if each.whole_set and each.acceptance)
+    return next(map(Goal, proven), USUAL_GOAL)
 
 
 def outlooks(situation: Situation, *, is_taught: bool) -> list[Outlook]:

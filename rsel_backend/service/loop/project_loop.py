@@ -63,6 +63,7 @@ class ProjectLoop:
         if self._locks.is_paused(self.sync.project.id):
             return False
         reading = self._read(retry_images=Wake.ROUND in wake)
+        self._finisher.foresee(reading, is_idle=False)
         if self._blinder.hide_some(reading):
             self._ordering.keep(self.publisher.version)
             self._reporter.report(reading, "hiding the audit's pre-labels")
@@ -84,8 +85,7 @@ class ProjectLoop:
         if self._finisher.advance(reading):
             return True
         more_to_write = self.publisher.busy and self._publish(reading)
-        if self._reporter.is_queued():
-            self._finisher.foresee(reading)
+        self._finisher.foresee(reading, is_idle=self._reporter.is_queued())
         if self._intake.busy:
             self._reporter.report(reading, "embedding images")
             self._intake.embed_some(EMBED_SECONDS)

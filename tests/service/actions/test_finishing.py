@@ -60,11 +60,29 @@ def test_undo_finds_annotations_that_label_studio_has_not_counted(planned):
 
 
 def test_the_forecast_is_for_three_accuracies_at_the_annotators_pace(planned):
-    status = planned.work(until=lambda status: status.n_labelled > 20)
-    assert [(each.accuracy, each.minutes) for each in status.outlooks] == [(0.9, 0), (0.95, 0), (0.98, 0)]
+    planned.work(until=lambda status: status.n_labelled > 20)
+    annotations = (each for task in planned.studio.tasks.values() for each in task["annotations"])
+    for number, each in enumerate(annotations):
+        each["created_at"] = f"2020-01-01T00:{number // 2:02}:{number % 2 * 30:02}Z"
+    status = planned.settle(Wake.EVERYTHING)
+    assert [each.accuracy for each in status.outlooks] == [0.9, 0.95, 0.98]
+    assert [each.minutes for each in status.outlooks] == [round(each.decisions / 2) for each in status.outlooks]
     assert status.outlooks[0].decisions < status.outlooks[2].decisions
     assert "more decisions" in planned.get("summary")["advice"]["headline"]
     assert "to 90%, now teaching" in planned.run("status").stdout
+
+
+def test_the_forecast_runs_down_to_the_end_though_more_is_drawn_than_is_needed(planned):
+    rig, told = planned, []
+    rig.set_options(batch_size=20)
+    rig.work(until=proving, size=20)
+
+    def answer(task):
+        told.append(rig.store.statuses()[0].outlooks[0].decisions)
+        rig.studio.submit(task)
+
+    rig.work(answer=answer, size=1)
+    assert told[0] > 15 and told[-1] <= 3, told
 
 
 def test_a_restart_goes_on_with_the_same_sample(planned):

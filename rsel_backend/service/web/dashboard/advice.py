@@ -91,6 +91,9 @@ def _at_the_end(board: Board, n_left: int) -> Advice:
         reason = f"A download would lack {'it' if n_missing == 1 else 'them'}."
         if n_left and not has_changed:
             reason += " Label what is in the queue, and the proof will cover that too."
+            again = (each.decisions for each in board.status.outlooks if proof and each.accuracy == proof.promised)
+            if n_left <= next(again, 0):
+                reason += " That is quicker than finishing the set again."
     elif has_changed:
         headline, reason = "The set has changed since its proof", "Every task has a label."
     elif covered.incomplete:

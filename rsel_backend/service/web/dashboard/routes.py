@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse, Response
 from pydantic import Field
 
 from rsel_backend.errors import RselError
-from rsel_backend.hints import completed
+from rsel_backend.hints import IN_SETTINGS, completed
 from rsel_backend.kinds.claims import Spot
 from rsel_backend.media.close_up import close_up
 from rsel_backend.media.units import Units
@@ -141,7 +141,7 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
     def post_queue(project_id: int, body: Request) -> Queued:
         found, loop = board(project_id), worker.loop(project_id)
         if found.status.budget is not None and found.status.budget_spent >= found.status.budget:
-            raise HTTPException(409, f"The budget is spent. Raise it with `rsel connect {project_id} --budget N`.")
+            raise HTTPException(409, f'The budget is spent. Raise "budget" {IN_SETTINGS}.')
         tasks = [task for task in found.showable(dict.fromkeys(body.tasks)) if found.tasks[task].untouched]
         if loop:
             loop.request(tasks)
