@@ -165,9 +165,6 @@ class Kind(Form[A], Protocol[A]):
     def words(self) -> Mapping[str, str | None] | None:
         """What to ask an image-text model about each class. None for a kind that takes no views but the first."""
 
-    def classes_in(self, answer: A) -> set[str]:
-        """Whether or not the config still lists them."""
-
     def renamed(self, answer: A, names: Mapping[str, str]) -> A:
         """With each class that is a key of `names` replaced by its value, which the config lists."""
 
