@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,12 +17,12 @@ _ITEM_TYPE = re.compile(r"choices|taxonomy|rating|\w*labels")
 
 
 def is_csv_export(header: Sequence[str]) -> bool:
-    return {"annotation_id", "annotator", "lead_time"}.issubset(name.casefold() for name in header)
+    return {"annotation_id", "annotator", "lead_time"}.issubset(map(_own_name, header))
 
 
 def tasks_in(header: Sequence[str], rows: Sequence[Sequence[str]], controls: Collection[str]) -> Exported:
     """`controls` are the names of the project's own, if there is a project."""
-    names = [name.casefold() if name.casefold() in _OWN_COLUMNS else name for name in header]
+    names = [_own_name(name) if _own_name(name) in _OWN_COLUMNS else name for name in header]
     records = [dict(zip(names, row, strict=True)) for row in rows]
     cells = {name: {each[name] for each in records} - {""} for name in names if name not in _OWN_COLUMNS}
     images = [name for name, own in cells.items() if own and all(map(_IMAGE.match, own))]
@@ -32,7 +33,7 @@ def tasks_in(header: Sequence[str], rows: Sequence[Sequence[str]], controls: Col
     for each in records:
         data = {name.casefold(): each[name] for name in images}
         task = tasks.setdefault((each.get("id", ""), *data.values()), {"data": data, "annotations": []})
-        result = [item for name in answers for item in _items(name, each[name])]
+        result = [item for name in answers for item in _items(name, unicodedata.normalize("NFC", each[name]))]
         if each["annotation_id"] or result:
             task["annotations"].append({"result": result, "lead_time": each["lead_time"] or None})
     return list(tasks.values())
@@ -49,6 +50,10 @@ def drop_bulk_annotations(tasks: Exported) -> int:
     for task in tasks:
         task["annotations"] = [each for each in task["annotations"] if each["lead_time"]]
     return times.count(None)
+
+
+def _own_name(name: str) -> str:
+    return name.casefold().replace(" ", "_")
 
 
 def _answer_columns(cells: dict[str, set[str]], controls: Collection[str]) -> list[str]:

@@ -116,6 +116,11 @@ def test_a_taxonomy_in_a_cell(read):
     assert read(exported((0, cell, 1)), "tags") == read(column(cell), "tags") == {0: "animal > cat;plant"}
 
 
+def test_annotators_agree_in_any_unicode_form_and_under_a_tidied_header(read):
+    text = exported((0, "café", 1), (0, "cafe\u0301", 1)).replace("lead_time", "Lead Time")
+    assert read(text) == {0: "café"}
+
+
 def test_boxes_in_label_studios_csv(read):
     box = {"x": 10, "y": 20, "width": 40, "height": 60, "rectanglelabels": ["cat"], "original_width": 9}
     found = read(exported((0, json.dumps([box]), 1), (1, "", 1)), "boxes")
