@@ -18,6 +18,7 @@ from rsel_backend.service.loop.outlook import counted_down, outlooks, pace, usua
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.audit_book import Overtaken
 from rsel_backend.service.state.audits import Audit, Draw, Frozen, State, Terms
 from rsel_backend.service.state.records import Outlook, now
@@ -25,8 +26,6 @@ from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import count_untouched
 
 logger = logging.getLogger(__name__)
-
-SHEET_PATIENCE_SECONDS = 60
 
 
 class Finisher:
@@ -113,7 +112,7 @@ class Finisher:
             return self._go_back(reading, begun.audit)
         tasks, attempt = np.array(begun.frozen.tasks, int), situation.attempt
         # Each that has left the draw with no answer uses up one of the errors allowed, so it is asked for soon.
-        passed = {*requested, *begun.audit.sample, *self._sheets.held(SHEET_PATIENCE_SECONDS)}
+        passed = {*requested, *begun.audit.sample, *self._sheets.held(sheet_book.PLAN_HOLD_SECONDS)}
         owed = [*strays, *tasks[attempt.kept & ~attempt.trial.waiting].tolist()]
         if self._request([task for task in owed if task not in passed], reading):
             return True

@@ -21,6 +21,7 @@ from rsel_backend.service.loop.studier import Seen, Studier
 from rsel_backend.service.loop.suggester import Suggested
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.settings import Options
+from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
 from rsel_backend.service.state.records import Checkpoint, Round, Segment
 from rsel_backend.studio.form import Answer, Prelabel
@@ -78,11 +79,14 @@ class Planner:
         """Put these before the picks, until they are labelled."""
         self._requests.extend(tasks)
 
-    def requested(self, reading: Reading) -> list[int]:
-        """Those that are yet to be labelled."""
-        asked = [*list(self._requests), *(self.checkpoint.requested if self.checkpoint else ())]
+    def requested(self, reading: Reading, from_sheets: Sequence[int] | None = None) -> list[int]:
+        """Those that are yet to be labelled. Some may be waiting for an open sheet to let them go."""
+        asked = [*list(self._requests), *(self._sheets.queued() if from_sheets is None else from_sheets)]
+        if last := self.checkpoint:
+            undoable = set(last.from_sheets)
+            asked += [task for task in last.requested + last.deferred if task not in undoable]
         asked += [task for task in reading.asked.sample if task in self._intake.images]
-        return [task for task in dict.fromkeys(asked) if task in reading.tasks and reading.tasks[task].untouched]
+        return _untouched(reading, asked)
 
     def must_resume(self, reading: Reading) -> bool:
         """After a restart, or a change of the config that starts no round; and once the round's views are back."""
@@ -110,6 +114,12 @@ class Planner:
             return "suggestions or a sample came or went"
         if self._requests:
             return "tasks were queued"
+        if set(_untouched(reading, self._sheets.queued())) != set(_untouched(reading, last.from_sheets)):
+            return "a sheet queued tasks, or was undone"
+        if (deferred := _untouched(reading, last.deferred)) and not self._held_back(reading).issuperset(deferred):
+            return "a sheet let queued tasks go"
+        if self.is_overtaken(reading):
+            return "a sheet took some of the batch"
         if self._studier.has_answered and _key(self._seen(kind)) != last.views:
             return "other views"
         if _n_accepted(reading) != last.n_accepted:
@@ -134,15 +144,15 @@ class Planner:
             return "a quiet spell"
         return None
 
-    def is_overtaken(self) -> bool:
-        """Whether a sheet was dealt some of the batch while its round ran. Once a round is saved, none can be."""
+    def is_overtaken(self, reading: Reading) -> bool:
+        """Whether an open sheet has some of the batch: it was dealt while the round ran, or its page has come back."""
         if (last := self.checkpoint) is None:
             return False
-        return not self._sheets.under_review().isdisjoint({*last.round.picks, *last.round.reserve} - {*last.requested})
+        taken = self._sheets.under_review().intersection(_untouched(reading, last.round.picks + last.round.reserve))
+        return bool(taken) and bool(taken.difference(last.requested) or taken & self._held_back(reading))
 
     def open_picks(self, reading: Reading) -> list[int]:
-        picks = self.checkpoint.round.picks if self.checkpoint else []
-        return [task for task in picks if task in reading.tasks and reading.tasks[task].untouched]
+        return _untouched(reading, self.checkpoint.round.picks if self.checkpoint else [])
 
     def budget_left(self, reading: Reading) -> int | None:
         """A budget counts the labels made since it was set."""
@@ -166,7 +176,9 @@ class Planner:
         added_class = last and set(kind.classes) - set(last.classes)
         outdated = classless if added_class else classless & set(last.outdated if last else ())
         seen, n_requests = self._seen(kind), len(self._requests)
-        requested = [task for task in self.requested(reading) if task in self._intake.images]
+        from_sheets, held = _untouched(reading, self._sheets.queued()), self._held_back(reading)
+        asked = [task for task in self.requested(reading, from_sheets) if task in self._intake.images]
+        requested = [task for task in asked if task not in held]
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
         copies, claims = self.matcher.groups, self._hearer.claims(reading)
@@ -206,6 +218,8 @@ class Planner:
             n_accepted=_n_accepted(reading),
             views=_key(seen),
             requested=requested,
+            deferred=[task for task in asked if task in held],
+            from_sheets=from_sheets,
             copies=copies,
             merged=options.merge_copies,
             claims=claims,
@@ -250,6 +264,10 @@ class Planner:
         save_prelabels(self._store.folder, self._project, planned.kind, saved, planned.images)
         self._store.save_checkpoint(self._project, planned.checkpoint)
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
+
+    def _held_back(self, reading: Reading) -> set[int]:
+        """The tasks that stay out of the queue even if they are asked for, since they are on an open sheet."""
+        return self._sheets.under_review(sheet_book.PLAN_HOLD_SECONDS if reading.ledger.plan else None)
 
     def _taught_learner(
         self,
@@ -324,6 +342,10 @@ def _shared(lesson: Lesson, sharing: Sharing) -> Lesson:
         if original in known
     }
     return lesson._replace(prelabels={**known, **shared})
+
+
+def _untouched(reading: Reading, tasks: Iterable[int]) -> list[int]:
+    return [task for task in dict.fromkeys(tasks) if task in reading.tasks and reading.tasks[task].untouched]
 
 
 def _key(seen: Seen | None) -> str:

@@ -146,7 +146,7 @@ class ProjectLoop:
                 self._planner.run_round(reading, reason)
                 self._planner.save()
                 self._round_asked = False
-                while self._planner.is_overtaken():
+                while self._planner.is_overtaken(reading):
                     self._planner.run_round(reading, "a sheet took some of the batch")
                     self._planner.save()
             elif self._planner.must_resume(reading):

@@ -118,6 +118,8 @@ class Checkpoint(BaseModel):
     outdated: list[int] = []
     views: str = ""  # their key
     requested: list[int] = []  # the picks that someone queued
+    deferred: list[int] = []  # tasks that someone queued, and that an open sheet held
+    from_sheets: list[int] = []  # tasks that confirmed sheets had queued. An undo takes them off again.
     copies: list[list[int]] = []  # groups of tasks
     merged: bool = True  # whether each counted as one
     claims: dict[int, list[str]] = {}  # from sheets, about tasks with no answer

@@ -195,7 +195,8 @@ class SheetBook:
             if (sheet := self._sheet(db, sheet_id)).has_had(revision, confirmed=True):
                 return sheet
             sheet = self._renewed(db, sheet)
-            left = self._judged_elsewhere(db, sheet, claims)
+            options, left = set(claims.options()), self._judged_elsewhere(db, sheet, claims)
+            left |= {task: Left.UNLISTED for task in sheet.slots.keys() & subjects if subjects[task] not in options}
             slots = {task: slot for task, slot in sheet.slots.items() if task not in left}
             verdicts = {task: claims.about(subjects[task], slots[task].shown) for task in slots.keys() & subjects}
             queued = [task for task in queued if task in slots and task not in verdicts and not slots[task].decoy]

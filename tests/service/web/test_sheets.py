@@ -144,7 +144,7 @@ def test_a_plan_draws_round_open_sheets_and_counts_their_verdicts(rig):
 
 
 def test_sheets_that_are_left_open_cost_a_plan_no_more_than_their_images(rig, monkeypatch):
-    monkeypatch.setattr("rsel_backend.service.loop.finisher.SHEET_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sheet_book, "PLAN_HOLD_SECONDS", 0)
     rig.studio.add_tasks(400)
     rig.settle(Wake.EVERYTHING)
     left_open = {task for _ in range(2) for task in tasks_of(deal(rig))}
@@ -248,3 +248,35 @@ def test_a_group_opens_whoever_holds_its_images(rig):
     sheet = deal(rig, purpose="group", tasks=group)
     assert set(tasks_of(sheet)) == set(group) - {waiting}  # which must still be labelled blind
     assert deal(rig, purpose="group", tasks=group, besides=[sheet["id"]]) is None
+
+
+def test_marks_are_saved_though_the_class_of_the_sheet_was_removed(rig):
+    sheet = deal(rig)
+    marked, *rest = tasks_of(sheet)
+    rig.studio.set_classes(others := [name for name in sheet["classes"] if name != sheet["label"]])
+    rig.settle(Wake.CHANGES)
+    confirm(rig, sheet, {marked: others[0]})
+    assert [written(rig, task) for task in (marked, *rest)] == [[(others[0], 1)], *[[]] * 23]
+    assert rig.post(f"sheets/{sheet['id']}/confirm", labels={})["left"] == {str(task): "unlisted" for task in rest}
+
+
+def test_a_task_that_is_asked_for_waits_for_the_open_sheet_that_holds_it(rig):
+    task = tasks_of(sheet := deal(rig))[0]
+    rig.post("queue", tasks=[task])
+    assert task not in rig.settle().batch
+    rig.post("sheets/release", reader="tab 1")
+    assert rig.settle().batch[0] == task
+    rig.post(f"sheets/{sheet['id']}/hold", reader="the page, loaded again")
+    rig.settle()
+    assert set(rig.studio.stream()[:14]).isdisjoint(tasks_of(sheet))
+
+
+def test_what_a_sheet_queues_outlives_a_restart_but_not_an_undo(rig):
+    task = tasks_of(sheet := deal(rig))[0]
+    confirm(rig, sheet, {task: None}, settle=False)
+    rig.restart()
+    assert rig.settle().batch[0] == task
+    rig.post(f"sheets/{sheet['id']}/undo")
+    rig.post("sheets/release", reader="tab 1")
+    rig.settle()
+    assert rig.store.checkpoint(rig.project()).requested == []

@@ -98,11 +98,14 @@ def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
             return progress(sheet)
         if set(body.labels.values()) - set(kind.claims.options()):  # it may have been added just now
             kind = Visit(resources.settings, resources.client, project_id).kind
-        if unlisted := set(body.labels.values()) - set(kind.claims.options()):
+        # An image that was shown under a class which has since been removed cannot be put right, and is left out.
+        options, claims = set(kind.claims.options()), kind.claims
+        outdated = {
+            task for task, slot in sheet.slots.items() if slot.shown and claims.subject(slot.shown) not in options
+        }
+        if unlisted := {name for task, name in body.labels.items() if task not in outdated} - options:
             raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")
         sheet = book.confirm(sheet_id, body.labels, body.queued, kind.claims, body.revision)
-        if loop := worker.loop(project_id):
-            loop.request([task for task in book.queued() if task in sheet.slots])
         worker.wake(project_id, Wake.NOTHING)
         return progress(sheet)
 

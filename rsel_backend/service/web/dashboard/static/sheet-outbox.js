@@ -23,6 +23,8 @@ export class Outbox extends EventTarget {
     super();
     [this.#store, this.#project] = [store, project];
     store.addEventListener("change", () => this.fault || this.#sendAll(isUnsent));
+    // A request outlives its page, so these need not wait for their turn or for the next visit.
+    addEventListener("pagehide", () => store.all().filter(isUnsent).forEach(({ id }) => this.#send(id).catch(() => {})));
     setInterval(() => this.#sendAll(isUnsaved), RETRY_MILLISECONDS);
     this.#sendAll(isUnsaved);
   }

@@ -2,7 +2,7 @@
 const SEEN_MILLISECONDS = 1000, TICK_MILLISECONDS = 100, RETRY_MILLISECONDS = 3000;
 // An image that takes longer is left out, so that it does not hold up the sheet.
 const LOAD_MILLISECONDS = 10_000;
-const LEAST_SHARE_IN_VIEW = 0.6;
+const LEAST_SHARE_IN_VIEW = 0.85;
 
 export class Watch {
   #frame;

@@ -4,7 +4,7 @@ import { addClass, addNoneChoice, editClasses } from "./classes.js";
 import { address, byId, count, el, fill, reason } from "./page.js";
 import { KEYED_CLASSES, listenToKeys } from "./sheet-keys.js";
 import { asideWords, isOdd, toggled, undone, verdictsOf, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
-import { openStore } from "./sheet-notices.js";
+import { newsOf, openStore } from "./sheet-notices.js";
 import { isUnsaved, MOST_CONFIRMED } from "./sheet-store.js";
 import { Supply } from "./sheet-supply.js";
 import { drawSheet, drawZoom, examplesOf, paintTiles, picture, tileBox } from "./sheet-view.js";
@@ -79,9 +79,9 @@ function refresh(first = sheet?.id) {
 }
 
 function paint() {
-  const nDone = supply.confirmed().length, nUnsaved = store.all().filter(isUnsaved).length;
+  const nDone = supply.confirmed().length, sheets = store.all();
   byId("tally").textContent = nDone ? `${nDone >= MOST_CONFIRMED ? "At least " : ""}${count(nDone, "sheet")} done` : "";
-  byId("saving").textContent = nUnsaved ? "Saving…" : nDone ? "All saved" : "";
+  byId("saving").textContent = sheets.some(isUnsaved) ? "Saving…" : nDone && !sheets.some((each) => newsOf(each).length) ? "All saved" : "";
   byId("undo").disabled = !sheet?.marks.earlier.length && !nDone;
   for (const id of ["choices", "confirm", "other", "edit", "hint"]) byId(id).hidden = !sheet;
   byId("empty").hidden = !!sheet;
@@ -115,7 +115,7 @@ function paintConfirm() {
     nSelected && `${nSelected} selected.${sheet.takes_classes ? " A class goes to all of them." : ""}`,
     loading && `Loading ${count(loading.length, "image")}…`,
     failed && `${count(failed.length, "image")} did not load, and will be left out unless marked.`,
-    gone && `${count(gone.length, "image")} went elsewhere meanwhile, and will be left as ${gone.length === 1 ? "it is" : "they are"}.`,
+    gone && `${count(gone.length, "image")} changed elsewhere meanwhile, and will be left as ${gone.length === 1 ? "it is" : "they are"}.`,
   ].filter(Boolean).join(" ");
 }
 
@@ -123,7 +123,8 @@ function move(by) {
   if (!sheet) return;
   focus = Math.min(Math.max(focus + by, 0), sheet.tiles.length - 1);
   example = null;
-  tileBox(focus).firstChild.focus();
+  tileBox(focus).firstChild.focus({ preventScroll: true });
+  tileBox(focus).firstChild.scrollIntoView({ block: "nearest" });
   paint();
 }
 
