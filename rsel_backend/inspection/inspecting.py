@@ -116,10 +116,11 @@ def _shown(doing: str, outcomes: Iterable[T], total: int) -> Iterable[T]:
             yield each
 
 
-def _sizes(labels: Mapping[int, str], splits: Mapping[int, str], kind: Offline) -> list[ClassSize]:
+def _sizes(labels: Mapping[int, str], splits: Mapping[int, str], kind: Offline) -> dict[str, ClassSize]:
     held = [(name, splits.get(at)) for at, label in labels.items() for name in kind.classes_in(label)]
     sizes, parts, sides = Counter(name for name, _ in held), Counter(held), sorted(set(splits.values()))
     least = max(LEAST_IMAGES, RARE_SHARE * median(sizes.values())) if sizes else 0
-    return [
-        ClassSize(name, n, n < least, {side: parts[name, side] for side in sides}) for name, n in sizes.most_common()
-    ]
+    return {
+        name: ClassSize(name, n, n < least, {side: parts[name, side] for side in sides})
+        for name, n in sizes.most_common()
+    }

@@ -39,7 +39,7 @@ def page(report: Report, folder: Path) -> bytes:
         if found:
             _section(SubElement(body, "section", id=check), name, advice, found, folder)
     if report.classes:
-        _balance(SubElement(body, "section", id="classes"), report.classes)
+        _balance(SubElement(body, "section", id="classes"), list(report.classes.values()))
     return b"<!doctype html>\n" + tostring(root, "unicode", method="html").encode(errors="backslashreplace")
 
 

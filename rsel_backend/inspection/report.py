@@ -1,4 +1,4 @@
-"""What a check finds. Its JSON is an interface, so fields are only ever added."""
+"""What a check finds. Programs read its JSON, which docs/check.md describes."""
 
 from dataclasses import dataclass, field
 
@@ -26,7 +26,7 @@ class Report:
     n_images: int
     n_labelled: int
     findings: dict[str, list[Finding]]  # by the keys of `CHECKS`; one that could not be run is missing
-    classes: list[ClassSize] = field(default_factory=list)
+    classes: dict[str, ClassSize] = field(default_factory=dict)  # by name, the largest first
 
 
 # Each with its title, and what to do.

@@ -67,7 +67,7 @@ def test_each_fault_is_found_and_nothing_else():
         "blurred": {"soft"},
         "tiny": {"tiny"},
     }
-    assert report["classes"][-1] == {
+    assert report["classes"][ODD] == {
         "label": ODD,
         "n_images": 20,
         "is_rare": False,
