@@ -90,11 +90,11 @@ class NearDuplicates(NamedTuple):
     ) -> Confidence:
         """Near-duplicates of labels get no more confidence than held-out labels that are as near bear out.
 
-        The `withheld` rows were pre-labelled without their neighbour, so they keep theirs. `cases` are the held-out
+        Rows marked `withheld` were pre-labelled without their neighbour, so they keep theirs. `cases` are the held-out
         rows, with the `chances` that their pre-labels were given, and whether those were `right`.
         """
         unlabelled = np.delete(np.arange(len(self.counts)), self.labelled)
-        rows = np.setdiff1d(unlabelled[self.counts[unlabelled] > 0], withheld)
+        rows = unlabelled[(self.counts > 0)[unlabelled] & ~withheld[unlabelled]]
         if not len(rows):
             return usual
         as_near, result = self.counts[cases] > 0, usual.chances.copy()

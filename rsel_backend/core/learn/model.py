@@ -111,10 +111,11 @@ class Model:
             chances = mixed[np.arange(len(classes)), classes].astype(float)
             by_chance = self.guesses.table.sum(axis=1) / self.guesses.table.shape[1]
             return classes, Confidence(discounted(chances, by_chance, 1 - self.guesses.understood), UNCHECKED_SPREAD)
-        found, withheld = evidence(self.beliefs, self.novelty, self.source, classes), np.empty(0, np.intp)
+        found = evidence(self.beliefs, self.novelty, self.source, classes)
+        withheld = np.zeros(len(classes), bool)
         if method == "refined":
             for rows, own_classes, own_evidence in self._without_duplicates():
-                classes[rows], found[rows], withheld = own_classes, own_evidence, np.append(withheld, rows)
+                classes[rows], found[rows], withheld[rows] = own_classes, own_evidence, True
         if not self.pool.hyper.learn_confidence:
             return classes, confidence(found, cases(())[:2])
         seen, right, rows, _ = self._cases

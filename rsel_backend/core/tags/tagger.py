@@ -183,10 +183,10 @@ class Tagger:
         odds, has_any = self._log_odds(tags, source)
         codes = np.unique(np.array([self._answers[row] for row in sorted(self._taggings)], object), return_inverse=True)
         duplicates = NearDuplicates.find(self._rows.features, answered, codes[1])
-        withheld = np.empty(0, np.intp)
+        withheld = np.zeros(len(rows), bool)
         for held, judged in duplicates.folds(self._removable(source, answered)):
             odds[judged] = self._log_odds(tags, source.part(~np.isin(source.rows, answered[held])))[0][judged]
-            withheld = np.append(withheld, judged)
+            withheld[judged] = True
         chances, unanswered = expit(odds), ~np.isin(np.arange(len(rows)), answered)
         heard = source.part(unanswered[source.rows])
         chances[heard.rows] = np.where(heard.known, heard.ticked, chances[heard.rows])
