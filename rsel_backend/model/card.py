@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rsel_backend.core.intervals import Share
 from rsel_backend.model.description import GRAPH, Accuracy, BaseEncoder, Description
+from rsel_backend.model.folder import READER
 from rsel_backend.text import count
 
 _LICENCES = {
@@ -25,11 +26,11 @@ SAMPLES = {
 }
 _USAGE = f"""```python
 import json, numpy, onnxruntime
-from PIL import Image, ImageOps
+from {Path(READER).stem} import read_image
 
 classes = json.load(open("model.json", encoding="utf-8"))["classes"]
 model = onnxruntime.InferenceSession("{GRAPH}")
-image = numpy.asarray(ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB"))
+image = numpy.asarray(read_image(open("photo.jpg", "rb").read()))
 found = dict(zip([each.name for each in model.get_outputs()], model.run(None, {{"image": image[None]}})))
 print([classes[at] for at in (found["classes"][0] if "boxes" in found else found["chosen"][0].nonzero()[0])])
 ```"""
@@ -70,7 +71,8 @@ def card(model: Description, outputs: str) -> str:
         "",
         "## Running it",
         "",
-        "It needs only `onnxruntime`, `numpy` and `pillow`.",
+        "Run this in the model's folder. It needs only `onnxruntime`, `numpy` and `pillow`. TIFFs and 16-bit colour",
+        "PNGs also need `tifffile` and `imagecodecs`, and HEIC needs `pi-heif`.",
         "",
         _USAGE,
         "",

@@ -46,8 +46,9 @@ def test_it_resizes_as_pillow_does(size):
     assert np.abs(ours - np.asarray(image.resize((154, 154), Image.Resampling.BICUBIC))).max() <= 1
 
 
-def test_the_tuned_layers_are_those_of_torch(tmp_path):
-    tiny_dinov2(tmp_path)
+@pytest.mark.parametrize("n_registers", [0, 3])
+def test_the_tuned_layers_are_those_of_torch(n_registers, tmp_path):
+    tiny_dinov2(tmp_path, n_registers=n_registers)
     top, stem, image = TagTop(tmp_path), Stem(str(tmp_path)), scenery(1, "green")
     top.begin(torch.randn(3, top.width + 1) / 6, torch.randn(top.width) / 6)
     with torch.no_grad():
@@ -55,14 +56,14 @@ def test_the_tuned_layers_are_those_of_torch(tmp_path):
             parameter += 0.05 * torch.randn_like(parameter)
         tokens = stem.encode([stem.prepare(image)]).view("<f2").reshape(1, *stem.shape)
         wanted = top.logits(torch.from_numpy(tokens)).numpy()
-    body, graph = Body(tmp_path, {name: each.numpy() for name, each in top.state_dict().items()}, None), Nodes()
+    body, graph = Body(tmp_path, {name: each.numpy() for name, each in top.state_dict().items()}, None, True), Nodes()
     assert np.allclose(TAG_SHARPNESS * body.split(body.from_tokens()(tokens)).spotted, wanted, atol=0.2)
     assert np.allclose(TAG_SHARPNESS * result_of(graph, body.of_image(graph, "image").spotted, image), wanted, atol=0.2)
 
 
 @pytest.mark.parametrize("size", [(64, 64), (5, 3), (300, 100), (90, 420), (230, 190), (2000, 30)])
 def test_patches_are_tiled_and_blended_as_the_encoder_does(size, tmp_path):
-    tiny_dinov2(tmp_path, patch_size=4)
+    tiny_dinov2(tmp_path, patch_size=4, n_registers=3 * (size == (300, 100)))
     encoder, graph, image = PatchEncoder(str(tmp_path), portable=True), Nodes(), scenery(2, "blue").resize(size)
     ours, wanted = result_of(graph, patch_map(graph, "image", encoder, 2048)[0], image), encoder.encode(image, 2048)
     assert ours.shape == wanted.codes.shape and np.abs(ours - wanted.features).mean() < 0.02
