@@ -85,7 +85,7 @@ class CopySearch:
         return read_sketch(data) if (data := self._cache.sketch(content)) else None
 
     def _draw(self, content: bytes, key: int, fetch: Callable[[int], bytes]) -> bytes | None:
-        """For an image that was embedded on a cluster, or by an earlier release."""
+        """For an image whose features are cached without a sketch, as those from a cluster are."""
         try:
             if digest(data := fetch(key)) != content:
                 return None

@@ -54,7 +54,7 @@ def read_kind(
     if len(drawn) == 1 and (len(served) == 1 or usual == Boxes.name):
         [boxes] = drawn.values()
         return replace(boxes, iou=iou or boxes.iou)
-    # Earlier releases served the choices beside boxes, and left the boxes to people.
+    # Where a config has both, the choices are served and the boxes are left to people, unless boxes are asked for.
     served = {markup: kinds for markup, kinds in served.items() if markup not in drawn} or served
     alone = [kinds[0] for kinds in served.values() if not isinstance(kinds[0], Tags)]
     if len(alone) == 1 and alone[0].name == usual and (control is None or len(markups) == 1):

@@ -123,7 +123,7 @@ class AuditEntry(BaseModel):
     by_plan: bool
     outcome: str  # cancelled, not tried, or the best of its attempts
     attempts: list[AttemptEntry]
-    attempts_known: bool  # false if it was drawn by a release that kept only the accepted one
+    attempts_known: bool  # false for one from a store of format 1, which holds only the accepted attempt
 
     @classmethod
     def of(cls, audit: Audit) -> "AuditEntry":

@@ -122,7 +122,7 @@ class FolderProject:
 
 
 def _add_classes(client: StudioClient, project: Project, classes: list[str], wanted: Offline | None) -> None:
-    """This also brings the config of an earlier release up to date."""
+    """A config that we made also gets any hotkeys that it lacks, and its guard against empty answers."""
     try:
         before = read_kind(project.label_config)
     except InputError:

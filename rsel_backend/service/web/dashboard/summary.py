@@ -32,7 +32,7 @@ from rsel_backend.service.web.dashboard.models import (
 )
 from rsel_backend.studio.form import Answer, NoLabel
 
-# For rounds that have no interval of their own: those of timelines, and of earlier releases.
+# For rounds that have no interval of their own, such as those of timelines.
 MODEL_ERROR = 0.06
 FAILURES_SHOWN = 200
 
