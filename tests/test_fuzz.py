@@ -1,7 +1,8 @@
 """The parsers that we wrote give a result or a clear error, whatever they are fed."""
 
+import csv
+import re
 from collections import Counter
-from contextlib import suppress
 from html import escape
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from rsel_backend.service.web.routes import create_app
 from rsel_backend.studio.annotations import read_annotations
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.label_config import NONE_NAMES
 from rsel_backend.studio.tasks import image_of
 from tests.support.kinds import an_answer
 from tests.support.labels_file import read_labels
@@ -68,8 +70,12 @@ XML = st.recursive(
     )
 )
 def test_label_configs(xml):
-    with suppress(InputError):
-        check_round_trip(read_kind(xml))
+    try:
+        kind = read_kind(xml)
+    except InputError as error:
+        assert re.search("config|XML", str(error))
+    else:
+        check_round_trip(kind)
 
 
 def check_round_trip(kind):
@@ -119,11 +125,21 @@ def test_a_config_past_a_limit_is_refused(body):
         read_kind(config("a").replace("</Choices>", f"{body}</Choices>"))
 
 
+PRINTABLE = st.text(st.characters(categories=["L", "N", "P", "S"], exclude_characters="$") | st.just(" "), min_size=1)
+CLASS_NAMES = PRINTABLE.filter(lambda name: name == name.strip() and name.casefold() not in NONE_NAMES)
+
+
 @fuzz
-@given(st.lists(st.text(min_size=1), min_size=1, unique=True))
-def test_any_class_name_comes_back_as_it_went_in(names):
-    with suppress(InputError):
-        assert list(read_kind(new_config(names)).classes) == names
+@given(st.lists(CLASS_NAMES, min_size=1, unique=True))
+def test_any_printable_class_name_comes_back_as_it_went_in(names):
+    assert list(read_kind(new_config(names)).classes) == names
+
+
+@fuzz
+@given(CLASS_NAMES, st.characters(categories=["Cc", "Cs", "Zl"]) | st.just("$x"))
+def test_a_class_name_that_cannot_be_shown_is_refused_by_name(start, fault):
+    with pytest.raises(InputError, match=re.escape(repr(start + fault))):
+        new_config(["a", start + fault])
 
 
 @fuzz
@@ -204,5 +220,27 @@ def test_request_bodies():
 )
 def test_labels_files(tmp_path, header, text, junk):
     (tmp_path / "labels.csv").write_bytes((header + text).encode() + junk)
-    with suppress(InputError):
-        assert read_labels(tmp_path / "labels.csv", ["a.jpg", "b/c.jpg"]).people.keys() <= {0, 1}
+    try:
+        found = read_labels(tmp_path / "labels.csv", ["a.jpg", "b/c.jpg"]).people
+    except InputError as error:
+        assert "labels.csv" in str(error)
+    else:
+        assert all(("a.jpg", "c.jpg")[position] in text and label for position, label in found.items())
+
+
+@fuzz
+@given(
+    st.dictionaries(st.sampled_from([0, 1]), st.text('ab ,;"猫', max_size=4).map("x{}y".format), min_size=1),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([1, -1]),
+)
+def test_valid_labels_files(tmp_path, labels, separator, line_end, encoding, quoting, order):
+    paths = ["a.jpg", "b/c.jpg"]
+    rows = [("path", "label"), *((paths[position], label) for position, label in labels.items())]
+    with (tmp_path / "labels.csv").open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(file, delimiter=separator, lineterminator=line_end, quoting=quoting)
+        writer.writerows(row[::order] for row in rows)
+    assert read_labels(tmp_path / "labels.csv", paths).people == labels
