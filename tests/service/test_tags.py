@@ -74,7 +74,7 @@ def test_older_answers_say_nothing_of_a_tag_that_is_added(rig, is_running):
         tagged.answer(task)
     rig.restart()
     rig.settle(Wake.EVERYTHING)
-    assert sum(own == tags_of(task) for task, own in tagged.prelabels().items()) >= 95
+    assert tagged.prelabels() == {task: tags_of(task) for task in rig.studio.stream()}
     lines = rig.export()
     assert ({task for task in lines if lines[task]["unknown"]}, rig.certificate["n_incomplete"]) == (
         {*range(1, 81)},

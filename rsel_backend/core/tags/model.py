@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from rsel_backend.core.tags.stacking import Prior, fit_weights, stacked
 from rsel_backend.core.tags.witnesses import Source, region_scores, ridge_scores
@@ -38,13 +39,14 @@ def untuned_odds(sight: Sight, source: Source) -> np.ndarray:
     witnesses = [np.where(named, NAME_SLOPE * logits + NAME_SHIFT, np.float32(0))]
     if not len(source.rows):
         return witnesses[0] + np.float32(USUAL_ODDS)
+    n_ticked, n_known = source.ticked.sum(axis=0), source.known.sum(axis=0)
+    witnesses[0] += np.where(named, 0, _head_start(n_ticked, n_known)).astype(np.float32)
     if sight.regions is not None:
         so_far = stacked([witnesses[0][source.rows]], _weights(witnesses, source))
         witnesses.append(region_scores(sight.regions, source, so_far) * _worth(named, REGION_WORTH))
     worth = _worth(named, WHOLE_WORTH) / (len(witnesses) - 1 + len(sight.wholes)) ** 0.7
     witnesses += [ridge_scores(points, source) * worth for points in sight.wholes]
     # Without its only example, nothing can be said of a tag. That says nothing of how the example will serve.
-    n_ticked, n_known = source.ticked.sum(axis=0), source.known.sum(axis=0)
     lone = np.where(source.ticked, n_ticked, n_known - n_ticked) == 1
     odds = stacked(witnesses, _weights(witnesses, source._replace(known=source.known & ~(lone & ~named))))
     unmet = ~named & (n_ticked == 0)
@@ -65,6 +67,15 @@ def losses(odds: np.ndarray, source: Source) -> np.ndarray:
     """The log loss of each row of the source."""
     own = odds[source.rows]
     return ((np.logaddexp(0, own) - source.ticked * own) * source.known).sum(axis=1)
+
+
+def _head_start(n_ticked: np.ndarray, n_known: np.ndarray) -> np.ndarray:
+    """Log odds for a common tag that fewer labels know of, such as one that was added late.
+
+    The other tags set the shared bias, and its own few labels cannot move it from there if they separate it cleanly.
+    """
+    commonness = logit((n_ticked + expit(USUAL_ODDS)) / (n_known + 1)) - USUAL_ODDS
+    return np.maximum(commonness, 0) * (1 - n_known / n_known.max(initial=1))
 
 
 def _worth(named: np.ndarray, worths: tuple[float, float]) -> np.ndarray:

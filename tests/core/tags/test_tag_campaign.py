@@ -51,7 +51,7 @@ def test_labels_from_before_a_tag_was_added_do_not_teach_that_it_is_absent():
         label(campaign, truth, range(150, 180))
         given = campaign.prelabel().labels
         recalls.append(np.mean(["tag 0" in given[row] for row in range(180, 400) if "tag 0" in truth[row]]))
-    assert recalls[0] + 0.3 < recalls[1] > 0.8
+    assert recalls[0] < 0.5 < 0.95 < recalls[1]
 
 
 def test_rows_come_and_go():
