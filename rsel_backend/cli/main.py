@@ -1,6 +1,7 @@
 """The entry point, and the list of commands."""
 
 import logging
+import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -84,6 +85,8 @@ def _options(
 
 def main() -> None:
     _start_logging()
+    # By default this signal ends the process on the spot, and leaves partial files behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (RselError, OSError) as error:
