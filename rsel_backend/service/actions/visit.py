@@ -11,6 +11,7 @@ from rsel_backend.service.actions.serving import (
     read_suggestions,
     standing_suggestions,
 )
+from rsel_backend.service.actions.verdicts import writing
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.audits import Audit
 from rsel_backend.service.state.prelabels import Saved, load_prelabels
@@ -53,11 +54,17 @@ class Visit:
 
     @cached_property
     def written_tasks(self) -> dict[int, Task]:
-        """As Label Studio has them."""
+        """As Label Studio has them, once it has the verdicts of every confirmed sheet."""
         mirror = TaskMirror(
             self.client, self.project.id, self.kind, self.store.copied(self.project), additions(self.added)
         )
+        book = self.store.sheet_book(self.project)
+        sheets = book.unwritten() if self._as_served else []
         mirror.read_all()
+        if sheets:  # the backend has not got to them yet, or is stopped
+            tasks = self.ledger.applied(mirror.tasks, self.kind)
+            list(writing(self.client, book, self.project.id, sheets, self.kind, tasks))
+            mirror.read_all()
         return mirror.tasks
 
     @cached_property

@@ -1,33 +1,21 @@
 """What the dashboard's buttons do. Each calls the action that its command does."""
 
-import shutil
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Depends
 from pydantic import BaseModel, Field
 
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
-from rsel_backend.files import atomic
-from rsel_backend.kinds.training import Recipe
-from rsel_backend.model.card import headline
-from rsel_backend.service.actions import acceptance, auditing, exporting, finishing
-from rsel_backend.service.actions.splitting import Split
-from rsel_backend.service.actions.training import train_project
+from rsel_backend.service.actions import acceptance, auditing, finishing
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import State
+from rsel_backend.service.web.downloads import downloads
 from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.jobs import Job, Jobs, Outcome, Question
 from rsel_backend.text import count, percent
-from rsel_backend.views.workshop import Workshop
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -54,40 +42,10 @@ class Accept(Many):
     precision: Share | None = None
 
 
-class Export(BaseModel):
-    format: exporting.Format = "csv"
-    split: str | None = Field(None, max_length=100)
-
-
 def buttons(worker: Worker, token: PageToken) -> APIRouter:
-    router, jobs, resources = (
-        APIRouter(prefix="/projects/{project_id}", include_in_schema=False),
-        Jobs(),
-        worker.resources,
-    )
-    guarded, archives = [Depends(token)], dict[int, Path]()
-
-    def visit(project_id: int) -> Visit:
-        return Visit(resources.settings, resources.client, project_id)
-
-    def check_served(project_id: int) -> None:
-        if worker.loop(project_id) is None:
-            raise HTTPException(404, f"Project {project_id} is not connected to this backend.")
-
-    def start(project_id: int, asked: object, work: Callable[[Visit], Outcome]) -> Job:
-        def run() -> Outcome:
-            try:
-                return work(visit(project_id))
-            finally:
-                worker.wake(project_id, Wake.CHANGES)
-
-        check_served(project_id)
-        return jobs.start(project_id, repr(asked), run)
-
-    def archive(project_id: int, suffix: str = "") -> Path:
-        """The one that the job which calls this makes for the page to download."""
-        archives[project_id] = resources.store.folder / "downloads" / f"project-{project_id}{suffix}.zip"
-        return archives[project_id]
+    router, jobs = APIRouter(prefix="/projects/{project_id}", include_in_schema=False), Jobs(worker)
+    router.include_router(downloads(worker, token, jobs))
+    guarded, start = [Depends(token)], jobs.start
 
     @router.get("/job")
     def get_job(project_id: int) -> Job | None:
@@ -124,21 +82,6 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
     @router.post("/undo", dependencies=guarded)
     def post_undo(project_id: int, body: Many) -> Job:
         return start(project_id, body, lambda found: _undo(found, body))
-
-    @router.post("/export", dependencies=guarded)
-    def post_export(project_id: int, body: Export) -> Job:
-        return start(project_id, body, lambda found: _export(found, body, archive(project_id)))
-
-    @router.post("/model", dependencies=guarded)
-    def post_model(project_id: int) -> Job:
-        return start(project_id, "model", lambda found: _train(found, archive(project_id, "-model")))
-
-    @router.get("/export")
-    def get_export(project_id: int) -> FileResponse:
-        check_served(project_id)
-        if not (job := jobs.last(project_id)) or not job.outcome or not job.outcome.download:
-            raise HTTPException(404, "There is no export to download: press Download on the dashboard.")
-        return FileResponse(archives[project_id], filename=archives[project_id].name)
 
     return router
 
@@ -215,30 +158,3 @@ def _undo(visit: Visit, body: Many) -> Outcome:
 
 def _ask(text: str, n_tasks: int, body: Many) -> Outcome:
     return Outcome(question=Question(text=text, body=body.model_dump(exclude_none=True) | {"n": n_tasks}))
-
-
-def _export(visit: Visit, body: Export, archive: Path) -> Outcome:
-    notes, form, split = list[str](), body.format, Split.of(body.split) if body.split else None
-    with _zipping(archive) as folder:
-        output = folder if exporting.is_folder(Path(), form) else folder / f"labels.{form}"
-        written, _, n_lost = exporting.export(visit, output, form, notes.append, split=split)
-    lost = [f"{count(n_lost, 'image')} could not be fetched."] * bool(n_lost)
-    return Outcome(message="\n".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]]), download=True)
-
-
-def _train(visit: Visit, archive: Path) -> Outcome:
-    """In a workshop of its own, so that the project's views do not wait for it."""
-    notes: list[str] = []
-    with _zipping(archive) as folder, closing(Workshop()) as workshop:
-        model = train_project(visit, Recipe(), workshop, folder, notes.append)
-    return Outcome(
-        message=" ".join([f"The model is ready. {headline(model)}", *model.caveats, *notes[:5]]), download=True
-    )
-
-
-@contextmanager
-def _zipping(archive: Path) -> Iterator[Path]:
-    archive.parent.mkdir(exist_ok=True)
-    with TemporaryDirectory(dir=archive.parent) as folder, atomic(archive, durable=False) as partial:
-        yield Path(folder)
-        shutil.make_archive(str(partial.with_suffix("")), "zip", folder)

@@ -11,6 +11,10 @@ from pydantic import BaseModel
 from rsel_backend.errors import RselError, explain
 from rsel_backend.hints import on_page
 from rsel_backend.progress import watcher
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.loop.project_loop import ProjectLoop
+from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.loop.worker import Worker
 
 logger = logging.getLogger(__name__)
 
@@ -25,13 +29,14 @@ class Question(BaseModel):
 class Outcome(BaseModel):
     message: str = ""
     question: Question | None = None
-    download: bool = False
+    download: str = ""  # the name of a file that the page is to fetch
 
 
 class Job(BaseModel):
     number: int
     asked: str  # the action, with its arguments
     running: bool = True
+    cancelled: bool = False
     doing: str = "Reading the project"
     done: int = 0
     total: int = 0
@@ -39,36 +44,74 @@ class Job(BaseModel):
     outcome: Outcome | None = None
 
 
+class _Cancelled(BaseException):
+    """It is no `Exception`, so that work which carries on after a failed part does not catch it."""
+
+
 class Jobs:
-    def __init__(self) -> None:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
         self._last: dict[int, Job] = {}
+        self._interrupts: dict[int, Callable[[], None]] = {}
         self._lock, self._numbers = threading.Lock(), itertools.count(1)
+
+    def served(self, project_id: int) -> ProjectLoop:
+        if (loop := self._worker.loop(project_id)) is None:
+            raise HTTPException(404, f"Project {project_id} is not connected to this backend.")
+        return loop
 
     def last(self, project_id: int) -> Job | None:
         return self._last.get(project_id)
 
-    def start(self, project_id: int, asked: str, work: Callable[[], Outcome]) -> Job:
-        """Asking again for the job that is running joins it."""
+    def start(
+        self,
+        project_id: int,
+        asked: object,
+        work: Callable[[Visit], Outcome],
+        interrupt: Callable[[], None] = lambda: None,
+    ) -> Job:
+        """Asking again for the job that is running joins it. `interrupt` ends what the work may be waiting for."""
+        resources = self._worker.resources
+
+        def visit() -> Outcome:
+            try:
+                return work(Visit(resources.settings, resources.client, project_id))
+            finally:
+                self._worker.wake(project_id, Wake.CHANGES)
+
+        self.served(project_id)
         with self._lock:
             if (last := self.last(project_id)) and last.running:
-                if last.asked != asked:
+                if last.asked != repr(asked) or last.cancelled:
                     raise HTTPException(409, f"Wait for what is under way: {last.doing.lower()}.")
                 return last
-            self._last[project_id] = job = Job(number=next(self._numbers), asked=asked)
-        threading.Thread(target=_run, args=(job, work), name="rsel-job", daemon=True).start()
+            self._last[project_id] = job = Job(number=next(self._numbers), asked=repr(asked))
+            self._interrupts[project_id] = interrupt
+        threading.Thread(target=_run, args=(job, visit), name="rsel-job", daemon=True).start()
         return job
+
+    def cancel(self, project_id: int) -> None:
+        """The job ends when it next reports its progress, if not sooner."""
+        with self._lock:
+            if (job := self.last(project_id)) and job.running:
+                job.cancelled = True
+                self._interrupts[project_id]()
 
 
 def _run(job: Job, work: Callable[[], Outcome]) -> None:
     def tell(doing: str, done: int, total: int) -> None:
+        if job.cancelled:
+            raise _Cancelled
         job.doing, job.done, job.total = doing, done, total
 
     watcher.set(tell)
     on_page.set(True)
     try:
         job.outcome = work()
+    except _Cancelled:
+        pass
     except (RselError, OSError) as error:
-        job.error = explain(error)
+        job.error = None if job.cancelled else explain(error)
     except Exception as error:
         logger.exception("A job from the dashboard failed")
         job.error = f"unexpected {type(error).__name__}: the backend's log has more"

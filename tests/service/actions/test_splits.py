@@ -176,13 +176,12 @@ def test_shares_that_will_not_do(rig, text):
 
 
 @pytest.mark.slow
-def test_the_dashboard_makes_a_model_and_says_what_it_was_measured_on(rig, monkeypatch, tmp_path):
+def test_a_model_of_a_project_says_what_it_was_measured_on(rig, monkeypatch, tmp_path):
     small_students(monkeypatch, tmp_path)
     rig.studio.add_tasks(40)
     rig.label(range(1, 41))
-    assert "not a random sample" in rig.press("model")["message"]
-    archive = zipfile.ZipFile(io.BytesIO(rig.http().get("export").content))
-    model = json.loads(archive.read("model.json"))
+    assert "not a random sample" in rig.run("train", 1, "-o", tmp_path / "first").stderr
+    model = json.loads((tmp_path / "first/model.json").read_text())
     assert (model["classes"], model["accuracy"]["right"]["value"]) == (["red", "green", "blue", "grey"], 1)
     rig.run("sample", 1, "--size", 25)
     rig.label(rig.settle().batch)

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from rsel_backend.kinds.claims import Spot, WholeClaims
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.service.loop.scribe import overtaken
+from rsel_backend.service.actions.verdicts import overtaken
 from rsel_backend.service.state.sheet_book import Left, Sheet, Slot
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.findings import suspects

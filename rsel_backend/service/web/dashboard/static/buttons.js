@@ -2,6 +2,7 @@
 import { project } from "./cards.js";
 import { addClass, editClasses } from "./classes.js";
 import { ask } from "./dialog.js";
+import "./downloads.js";
 import { address, byId, count, el, fill, get, number, post, reason, sentence } from "./page.js";
 
 const JOB_MILLISECONDS = 400;
@@ -78,9 +79,6 @@ on("requeue", "click", () => act("requeue", {}, {
 }));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
 on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null }));
-on("model", "click", () => act("model", {}, {
-  first: "Train a model on today's labels? On a CPU that takes five to twenty minutes. Annotators can go on meanwhile.", yes: "Train",
-}));
 on("new-class", "submit", ({ name }) => alone(async () => {
   fill("class-note", [await addClass(project.id, name.value, shown.wording.noun).then((meant) => {
     if (meant === null) return "";

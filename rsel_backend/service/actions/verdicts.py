@@ -1,0 +1,82 @@
+"""Bring Label Studio into line with the sheets that were confirmed or undone."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from rsel_backend.kinds.claims import Claims
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.sheet_book import Left, Sheet, SheetBook
+from rsel_backend.studio.annotations import from_sheet
+from rsel_backend.studio.client import StudioClient
+from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.tasks import Task, drafted_tasks
+from rsel_backend.studio.verdicts import remove_verdict, write_verdict
+
+
+def writing(
+    client: StudioClient, book: SheetBook, project_id: int, sheets: list[Sheet], kind: Kind, tasks: Mapping[int, Task]
+) -> Iterator[None]:
+    """Yields after each change, so that the caller can stop. `tasks` were read after the sheets were.
+
+    It works from what Label Studio has, and each verdict has a key. So neither a crash nor a second writer, such as a
+    command beside the backend, loses a verdict or doubles one.
+    """
+    drafted = drafted_tasks(client, project_id)
+    for sheet in sheets:
+        left: dict[int, Left] = {}
+        for change in _changes(client, sheet, kind, tasks, drafted, left):
+            change()
+            yield
+        book.mark_written(sheet, left)
+
+
+def _changes(
+    client: StudioClient, sheet: Sheet, kind: Kind, tasks: Mapping[int, Task], drafted: set[int], left: dict[int, Left]
+) -> Iterator[Callable[[], None]]:
+    """The tasks that must stay as they are go into `left`."""
+    gone = overtaken(sheet, tasks, kind.claims)
+    for task, slot in sheet.slots.items():
+        if slot.decoy:
+            continue
+        found, claim = tasks.get(task) or Task("", False), slot.verdict
+        own = [vote for vote in found.votes if vote.sheet == sheet.id]
+        wrong = [vote for vote in own if claim is None or not kind.claims.holds(claim, vote.answer)]
+        wanted = None if claim is None else kind.claims.settled(claim, found.answer)
+        if task in drafted and (wrong or (wanted and not own)):
+            left[task] = Left.DRAFTED
+            continue
+        for vote in wrong:
+            yield partial(remove_verdict, client, vote.annotation)
+        if claim is None or wrong != own:
+            continue
+        if task in gone:
+            left[task] = gone[task]
+        elif wanted and kind.no_label(wanted) is NoLabel.UNLISTED:
+            left[task] = Left.UNLISTED
+        elif wanted:
+            result, key = (
+                from_sheet(wanted, kind, sheet.id, slot.n_votes > 0),
+                f"{sheet.id} {task} {sheet.revision}",
+            )
+            yield partial(write_verdict, client, task, result, sheet.person, key)
+
+
+def overtaken(sheet: Sheet, tasks: Mapping[int, Task], claims: Claims) -> dict[int, Left]:
+    """The tasks that have changed since the sheet was dealt. Whoever changed one has looked more closely."""
+    left = {}
+    for task, slot in sheet.slots.items():
+        if (found := tasks.get(task)) is None or checksum(found.image) != slot.image:
+            left[task] = Left.CHANGED
+            continue
+        n_own = sum(vote.sheet == sheet.id for vote in found.votes)
+        if slot.shown is None:  # it was dealt for having no class, which is also a reason to skip an image
+            is_edited, is_skipped = found.label is not None, False
+        else:
+            is_edited = found.answer is not None and claims.holds(slot.shown, found.answer) is False
+            is_skipped = found.no_label is NoLabel.SKIPPED
+        if len(found.votes) - n_own != slot.n_votes or (is_edited and not n_own and not slot.decoy):
+            left[task] = Left.ANSWERED
+        elif is_skipped:
+            left[task] = Left.SKIPPED
+    return left

@@ -1,0 +1,140 @@
+"""The dashboard's downloads: the labels, and a model, which is trained beside the other jobs and then waits on disk."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZipFile
+
+from fastapi import APIRouter, Depends, HTTPException
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from rsel_backend.files import atomic
+from rsel_backend.kinds.training import Recipe
+from rsel_backend.model.card import headline
+from rsel_backend.progress import Bar
+from rsel_backend.service.actions import exporting
+from rsel_backend.service.actions.splitting import Split
+from rsel_backend.service.actions.training import train_project
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.web.guard import PageToken
+from rsel_backend.service.web.jobs import Job, Jobs, Outcome
+from rsel_backend.text import count
+from rsel_backend.views.workshop import Workshop
+
+LABELS, MODEL = "labels.zip", "model.zip"
+UNFINISHED = ".partial-"
+MOST_COMMENT = 10_000  # characters, so that their bytes fit in a zip file's comment
+
+
+class Export(BaseModel):
+    format: exporting.Format = "csv"
+    split: str | None = Field(None, max_length=100)
+
+
+class Trained(BaseModel):
+    at: datetime
+    message: str
+
+
+class ModelState(BaseModel):
+    job: Job | None  # the last since the backend started
+    trained: Trained | None  # the last that was finished
+
+
+def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
+    """An export takes its turn among the `jobs`, so that it never sees half of an acceptance."""
+    router, trainings, guarded = APIRouter(), Jobs(worker), [Depends(token)]
+    root = worker.resources.settings.data_dir / "downloads"
+    for left_by_a_kill in root.glob(f"*/{UNFINISHED}*"):
+        shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
+
+    def folder(project_id: int) -> Path:
+        """It goes by the project's key, since a new database can give the id to another project."""
+        key = jobs.served(project_id).sync.project.key
+        return root / f"{project_id}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+
+    @router.post("/export", dependencies=guarded)
+    def post_export(project_id: int, body: Export) -> Job:
+        archive = folder(project_id) / LABELS
+        return jobs.start(project_id, body, lambda visit: _export(visit, body, archive))
+
+    @router.get("/export")
+    def get_export(project_id: int) -> FileResponse:
+        archive = folder(project_id) / LABELS
+        if not (job := jobs.last(project_id)) or not job.outcome or not job.outcome.download:
+            raise HTTPException(404, "There is no export to download: press Download on the dashboard.")
+        return FileResponse(archive, filename=job.outcome.download)
+
+    @router.post("/model", dependencies=guarded)
+    def post_model(project_id: int) -> Job:
+        # It has a workshop of its own, so that the project's views do not wait for it, and a cancel can end it at once.
+        archive, workshop = folder(project_id) / MODEL, Workshop()
+        return trainings.start(project_id, "model", lambda visit: _train(visit, workshop, archive), workshop.close)
+
+    @router.post("/model/cancel", dependencies=guarded)
+    def post_cancel(project_id: int) -> None:
+        trainings.cancel(project_id)
+
+    @router.get("/model")
+    def get_model(project_id: int) -> ModelState:
+        # The job is copied first, so that one which has ended always comes with its model.
+        job = trainings.last(project_id)
+        return ModelState(job=job.model_copy() if job else None, trained=_trained(folder(project_id) / MODEL))
+
+    @router.get("/model.zip")
+    def get_model_file(project_id: int) -> FileResponse:
+        if not (archive := folder(project_id) / MODEL).is_file():
+            raise HTTPException(404, "No model has been trained yet: press Download a model on the dashboard.")
+        return FileResponse(archive, filename=f"project-{project_id}-model.zip")
+
+    return router
+
+
+def _export(visit: Visit, body: Export, archive: Path) -> Outcome:
+    form, split = body.format, Split.of(body.split) if body.split else None
+
+    def write(folder: Path) -> str:
+        notes, output = list[str](), folder if exporting.is_folder(Path(), form) else folder / f"labels.{form}"
+        written, _, n_lost = exporting.export(visit, output, form, notes.append, split=split)
+        lost = [f"{count(n_lost, 'image')} could not be fetched."] * bool(n_lost)
+        return "\n".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]])
+
+    name = f"project-{visit.project.id}-{form}{'-split' * bool(split)}.zip"
+    return Outcome(message=_pack(archive, write), download=name)
+
+
+def _train(visit: Visit, workshop: Workshop, archive: Path) -> Outcome:
+    def write(folder: Path) -> str:
+        notes: list[str] = []
+        with closing(workshop):
+            model = train_project(visit, Recipe(), workshop, folder, notes.append)
+        return " ".join([headline(model), *model.caveats, *notes[:5]])
+
+    return Outcome(message=_pack(archive, write))
+
+
+def _pack(archive: Path, write: Callable[[Path], str]) -> str:
+    """`write` fills a folder, and returns a message. That is kept as the archive's comment, so the two never part."""
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=UNFINISHED, dir=archive.parent) as folder:
+        message = write(Path(folder))
+        with atomic(archive) as partial, Bar("Packing the files") as bar:
+            bar.update(0, 1)
+            shutil.make_archive(str(partial.with_suffix("")), "zip", folder)
+            with ZipFile(partial, "a") as packed:
+                packed.comment = message[:MOST_COMMENT].encode(errors="replace")
+            bar.update(1, 1)
+    return message
+
+
+def _trained(archive: Path) -> Trained | None:
+    if not archive.is_file():
+        return None
+    with ZipFile(archive) as packed:
+        return Trained(at=datetime.fromtimestamp(archive.stat().st_mtime, UTC), message=packed.comment.decode())
