@@ -63,7 +63,7 @@ def _describe(status: "Status", link: str | None) -> list[str]:
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
-        ("Proven" if proof and proof.is_whole else "Proof", str(proof or "")),
+        ("Proven" if status.coverage.is_whole else "Proof", str(proof or "")),
         *(("No label" if each in status.coverage.missing else "Incomplete", str(each)) for each in shortfalls),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to label" if status.audit else ""),

@@ -34,10 +34,6 @@ class SetProof(BaseModel):
     def holds(self) -> bool:
         return self.accuracy == self.promised
 
-    @property
-    def is_whole(self) -> bool:
-        return self.holds and self.n_labels == self.n_tasks
-
     def __str__(self) -> str:
         if self.accuracy is None:
             names, verb = ", ".join(self.later_classes), "was" if len(self.later_classes) == 1 else "were"
@@ -66,6 +62,12 @@ class Coverage(BaseModel):
     n_replaced: int = 0  # tasks that still hold an accepted annotation for an image that they no longer show
     needs_plan: bool = False  # a plan would give labels that are missing, or prove some that are not proven
     can_accept_again: bool = False  # the last audit's labels were taken back, and it still proves some
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every task has a complete label, and the proof holds for them all."""
+        proof = self.proof
+        return proof is not None and proof.holds and proof.n_labels == proof.n_tasks and not self.incomplete
 
     @property
     def n_missing(self) -> int:

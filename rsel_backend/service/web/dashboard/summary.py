@@ -115,7 +115,7 @@ def _standing(board: Board) -> Standing:
     return Standing(
         proof=str(proof or ""),
         promised=proof.promised if proof else None,
-        is_whole=proof is not None and proof.is_whole,
+        is_whole=covered.is_whole,
         shortfalls=[] if board.plan else list(map(str, covered.shortfalls)),
         n_deleted=0 if board.plan else covered.n_deleted,
         n_replaced=covered.n_replaced,
