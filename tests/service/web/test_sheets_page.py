@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from rsel_backend.service.loop.sync import Wake
 from tests.support.browser import MARKUP, log_in, needs_chromium
+from tests.support.real_studio import tags_config
 from tests.support.sheet_page import labels
 from tests.support.tagged import TagRig
 
@@ -166,3 +167,11 @@ def test_marks_on_a_tag_survive_a_reload_and_a_double_click_saves_one_sheet(rig,
     rig.settle(after=600)
     assert sorted(task for task, _, _ in rig.store.sheet_book(rig.project()).verdicts()) == sorted(tasks)
     assert {task for task in tasks if tag in tagged.prelabels()[task] ^ before[task]} == set(tasks[:2])
+
+
+def test_labels_of_a_tag_that_is_gone_get_no_link_to_an_empty_sheet(rig, sheet):
+    TagRig(rig, 40).label(range(1, 7))
+    rig.studio.project["label_config"] = tags_config(["red", "green"])
+    rig.settle(Wake.CHANGES)
+    sheet.page.goto(sheet.dashboard)
+    expect(sheet.page.locator("#novel h3")).to_have_text(re.compile("^1 image .* Open each in Label Studio$"))

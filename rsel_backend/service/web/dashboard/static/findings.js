@@ -32,6 +32,8 @@ const groupOf = (list) => ({ size, cards, marked, split }) => group([
   cards.length < size && `, of which ${number(cards.length)} are listed`,
   list === "novel" && " · ",
   list === "novel" && (cards[0].spot || cards[0].drawn?.length ? queueing(cards)
+    // A sheet asks about one tag or box, so it cannot replace a whole label of those.
+    : document.body.classList.contains("aspects") ? "Open each in Label Studio"
     : el("a", { href: `../sheets/${project.id}?purpose=group#tasks=${cards.map(({ task }) => task)}` }, `Give ${size === 1 ? "it" : "them"} a class`)),
 ], folded(cards.map(({ task }) => `${list} ${task}`), cards, CARDS_AT_FIRST, (each) => card(each)));
 
