@@ -48,10 +48,7 @@ def test_ranges_teach_and_whole_timelines_come_back_in_the_tags_frames(rig, attr
         "accepted": 0,
         "prelabelled": 7,
     }
-    assert all(
-        http.get(f"/projects/1/{path}").is_success
-        for path in ("map", "batch", "findings", "tasks/8", "tasks/8/thumbnail?at=6")
-    )
+    assert all(http.get(path).is_success for path in ("map", "batch", "findings", "tasks/8", "tasks/8/thumbnail?at=6"))
 
     rig.studio.annotate(8, result=timeline_result([(5 * rate + 1, 9 * rate, "blue")]))
     after = rig.settle(Wake.CHANGES)
