@@ -51,9 +51,9 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
             reason="Label Studio may lack some of the accepted labels.",
             button="accept",
         )
-    unread = board.ledger and not any(each.state.is_accepted for each in board.ledger.audits)
+    unread = board.ledger is not None and not any(each.state.is_accepted for each in board.ledger.audits)
     covered = status.coverage
-    unread = unread or (last and last.is_planned and not covered.proof)
+    unread = unread or (last is not None and last.is_planned and not covered.proof)
     if last and (last.state is State.WRITING or (last.state.is_accepted and unread)):
         return Advice(headline="Proven", reason="The labels are being accepted. It takes a moment.")
     if n_left and last and last.state.is_blind and not last.is_planned and (advice := _on_audit(board, last, rounds)):
