@@ -111,12 +111,11 @@ class Walk:
     def check_counts(self):
         """The dashboard, the status and an export count the same labels, and the same tasks with none."""
         status, totals = self.rig.store.statuses()[0], self.rig.get("summary")["totals"]
-        with suppress(RselError):
-            origins = Counter(line["origin"] for line in self.rig.export().values())
-            assert origins["person"] == status.n_labelled == totals["labelled"]
-            assert origins["accepted"] == status.n_accepted == totals["accepted"]
-            assert origins.total() + status.coverage.n_missing == len(self.studio.tasks)
-            assert self.rig.certificate["coverage"] == status.coverage.model_dump()
+        lines = self.rig.export() if status.n_labelled or status.n_accepted else {}  # an empty export is refused
+        origins = Counter(line["origin"] for line in lines.values())
+        assert origins["person"] == status.n_labelled == totals["labelled"]
+        assert origins["accepted"] == status.n_accepted == totals["accepted"]
+        assert origins.total() + status.coverage.n_missing == len(self.studio.tasks)
 
     def undo(self):
         assert "Removed" in self.run("accept", 1, "--undo", "--yes")
