@@ -78,7 +78,11 @@ class Appraisal(BaseModel):
             if self.expected is not None
             else f"It is not yet known how many {of}."
         )
-        return f"{guess} {people}"
+        if not self.n_checked:
+            return f"{guess} {people}"
+        # People check the hard ones first, so their share bounds nothing beyond themselves.
+        low, high = 100 * (self.n_checked - self.n_wrong) // self.n, 100 - 100 * self.n_wrong // self.n
+        return f"{guess} {people} So far, that proves only that {low}% to {high}% were right."
 
 
 class Segment(BaseModel):

@@ -10,6 +10,7 @@ from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.boxes.files.writing import LAYOUTS
 from rsel_backend.kinds.layout import Item, Size
 from rsel_backend.service.loop.sync import Wake
+from rsel_backend.service.state.records import Appraisal
 from tests.support.boxed import boxes_config, boxes_result, scattered
 from tests.support.browser import MARKUP
 from tests.support.data import COLOURS
@@ -206,3 +207,8 @@ def test_what_is_refused(rig):
     with pytest.raises(InputError, match="cannot show the class"):
         bring(rig, table(rig, {1: "red", 2: "$price"}))
     assert not rig.studio.tasks[1]["annotations"]
+
+
+def test_a_guess_about_suggestions_comes_with_what_is_known():
+    said = str(Appraisal(n=200, n_checked=40, n_wrong=5, n_replaced=0, expected=0.9))
+    assert "guesses that 90% of the 200" in said and "only that 17% to 98% were right" in said
