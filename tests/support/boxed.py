@@ -51,7 +51,7 @@ def scattered(seed, names=("red", "green"), counts=(0, 1, 2, 2, 3)):
     """Boxes that do not touch."""
     rng, boxes = np.random.default_rng(seed), []
     for cell in rng.permutation(9)[: rng.choice(counts)]:
-        left, top = (np.array(divmod(cell, 3)) * 20 + rng.integers(3, 8, 2)).tolist()
+        left, top = (np.array(divmod(cell, 3)) * 21 + rng.integers(0, 5, 2)).tolist()
         edges = left, top, left + int(rng.integers(11, 15)), top + int(rng.integers(11, 15))
         boxes.append((str(rng.choice(names)), *(round(each / 64, 4) for each in edges)))
     return boxes
