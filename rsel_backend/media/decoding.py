@@ -1,5 +1,7 @@
 """Decode image files, with a reason for each that cannot be read. `pixels.py` has the rules."""
 
+import re
+
 from PIL import Image, UnidentifiedImageError
 
 from rsel_backend.errors import UnreadableImage
@@ -9,6 +11,11 @@ from rsel_backend.media.pixels import TIFF_STARTS, UnsupportedImage, open_image,
 DECODER_VERSION = 2
 MAX_BYTES = 256 * 2**20
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2", "HEIF": ".heic"}
+HEAD_BYTES = 32
+# How a JPEG, PNG, GIF, BMP, WebP, ICO or AVIF starts. An AVIF may name its brand after a more general one.
+_FOR_BROWSERS = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|BM|RIFF....WEBP|\0\0\x01\0(?!\0\0)|....ftyp(....)*avi[fs]", re.DOTALL
+)
 
 
 def decode_image(data: bytes, least_side: int) -> Image.Image:
@@ -61,3 +68,8 @@ def suffix_of(data: bytes) -> str | None:
     except Exception:  # as above
         return None
     return _SUFFIXES.get(kind, f".{kind.lower()}")
+
+
+def is_for_browsers(head: bytes) -> bool:
+    """Whether browsers show a file whose first `HEAD_BYTES` are these."""
+    return bool(_FOR_BROWSERS.match(head))

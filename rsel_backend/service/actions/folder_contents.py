@@ -23,6 +23,7 @@ class Contents(BaseModel):
     files: dict[str, tuple[Stamp, str]] = {}  # by path, so that a file is read again only once it has been touched
     tasks: dict[str, str] = {}
     later_copies: set[int] = set()  # tasks that were made for an image that already had one
+    decoder: int = 0  # the version of the decoder that drew the tasks' previews
 
     @classmethod
     def load(cls, file: Path) -> "Contents":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import atomic, write_bytes
-from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.decoding import HEAD_BYTES, decode_image, is_for_browsers
 from rsel_backend.media.embedding import read_file
 from rsel_backend.media.folders import BROWSER_SUFFIXES
 from rsel_backend.service.actions.served_files import served_address, served_file
@@ -70,9 +70,20 @@ class Home:
     def file(self, address: str) -> Path:
         return self.path / served_file(address)
 
-    def address(self, image: str) -> str:
-        served = f"images/{image}"
+    def needs_preview(self, image: str) -> bool:
+        """The suffix decides the type that a file is served as, but a TIFF or a HEIC may be named .jpg."""
         if Path(image).suffix.lower() not in BROWSER_SUFFIXES:
+            return True
+        with suppress(OSError):
+            if (self._link / image).is_file():  # opening a pipe would wait for ever
+                with (self._link / image).open("rb") as file:
+                    return not is_for_browsers(file.read(HEAD_BYTES))
+        return False
+
+    def address(self, image: str) -> str:
+        """Draws the image's preview, if it needs one."""
+        served = f"images/{image}"
+        if self.needs_preview(image):
             # Annotators see a preview. A file that cannot be decoded goes in as it is, for the worker to report.
             with suppress(UnreadableImage):
                 pixels = decode_image(read_file(self._link / image), PREVIEW_SIDE)

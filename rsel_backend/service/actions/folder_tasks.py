@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.decoding import DECODER_VERSION, decode_image
 from rsel_backend.media.embedding import Embedder, read_file
 from rsel_backend.media.sketch import SIDE, draw_sketch
 from rsel_backend.media.units import WHOLE_IMAGE
@@ -15,7 +15,7 @@ from rsel_backend.progress import tracked
 from rsel_backend.service.actions.folder_contents import Contents, Stamp, file_digest
 from rsel_backend.service.actions.folder_home import Home
 from rsel_backend.service.actions.folder_matching import FileTask, match, name_and_content
-from rsel_backend.service.actions.served_files import original_address, served_address, with_checksum
+from rsel_backend.service.actions.served_files import original_address, served_address, served_file, with_checksum
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
@@ -54,9 +54,14 @@ class FolderTasks:
         # Until the end, a path counts as imported only if nothing here will take its task away.
         self._home.keep_imported(deleted | {path for task, path in placed.items() if _path(tasks[task]) == path})
         self._let_go({task: each for task, each in tasks.items() if task not in placed}, files)
+        if self._contents.decoder != DECODER_VERSION:
+            self._redraw(tasks, placed)
         moved = [task for task, path in placed.items() if _path(tasks[task]) != path or _is_replaced(tasks[task])]
         for task in tracked("Following files that have moved", moved, shown=bool(moved)):
             self._move(tasks[task], self._home.address(placed[task]), placed[task], _first_checksum(tasks[task]))
+        if self._contents.decoder != DECODER_VERSION:
+            self._contents.decoder = DECODER_VERSION
+            self._contents.save(self._home.contents_file)
         new = sorted(files.keys() - deleted - set(placed.values()))
         for batch in batches("Importing images", new):
             rows = [{"data": {"image": self._new_address(path, files[path]), "path": path}} for path in batch]
@@ -65,6 +70,31 @@ class FolderTasks:
         if new:  # a busy Label Studio may have imported some twice
             tasks = self._list()
             self._delete(tasks, tasks.keys() - self._place(tasks, files).keys())
+
+    def _redraw(self, tasks: Mapping[int, Listed], placed: Mapping[int, str]) -> None:
+        """Annotators must see the pixels that models and exports get, which are those of today's decoder."""
+        changed = []
+        previewed = [task for task, path in placed.items() if self._home.needs_preview(path)]
+        for task in tracked("Drawing previews again", previewed, shown=bool(previewed)):
+            each, path = tasks[task], placed[task]
+            earlier = file_digest(self._home.file(_address(each))) if _is_preview(each) else ""
+            address = self._home.address(path)
+            drawn = file_digest(self._home.file(address))
+            if earlier and earlier != drawn and each["total_annotations"]:
+                changed.append(path)
+            if _path(each) != path or _is_replaced(each):
+                continue  # it is about to be moved
+            if served_file(address) != served_file(_address(each)):
+                self._move(each, address, path, _first_checksum(each))
+            elif drawn and self._fetched(_address(each)):
+                self._cache.put({}, [(WHOLE_IMAGE.address(self._project.key, _address(each)), bytes.fromhex(drawn))])
+        if changed:
+            logger.warning(
+                "The preview has changed for %s, such as %a, since the file is now decoded differently. The labels "
+                "are kept, but were given on the earlier preview: check them.",
+                count(len(changed), "annotated task"),
+                changed[0],
+            )
 
     def _restore_checksums(self) -> None:
         """Migrate a project that has no record of contents, in which a move voided a task's part in an audit."""

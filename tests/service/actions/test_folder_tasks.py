@@ -1,6 +1,7 @@
 """A folder's files are renamed, moved and overwritten, under the real worker and on a fake Label Studio."""
 
 import io
+import json
 import os
 import re
 import shutil
@@ -192,3 +193,39 @@ def test_identical_files_keep_their_own_tasks():
     assert match(tasks, dict.fromkeys(["b/x", "b/y", "z"], "same")) == {1: "b/y", 2: "b/x", 3: "z"}
     assert match(tasks, {"z": "same"}) == {3: "z"}
     assert match(tasks, {"z": ""}) == {3: "z"}  # a file that cannot be read just now
+
+
+@pytest.mark.parametrize("form", ["TIFF", "JPEG2000", "PPM", "TGA", "JPEG", "PNG", "WEBP", "GIF", "BMP", "AVIF", "ICO"])
+def test_a_file_gets_a_preview_by_what_it_holds(tmp_path, form):
+    (folder := tmp_path / "photos").mkdir()
+    Image.new("RGB", (16, 16), "red").save(folder / "a.jpg", form)
+    (home := Home.of(folder, tmp_path / "files")).link(folder)
+    with Image.open(home.file(home.address("a.jpg"))) as shown:
+        assert shown.format == ("JPEG" if form in ("TIFF", "JPEG2000", "PPM", "TGA") else form)
+
+
+def test_an_earlier_decoders_previews_are_drawn_again(rig, folder, monkeypatch, caplog):
+    Image.open(io.BytesIO(swatch("red", 900))).save(folder / "red 900.jpg", "TIFF")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("rsel_backend.service.actions.folder_home.is_for_browsers", lambda head: True)
+        rig.follow()
+    misnamed, labelled = paths(rig)["red 900.jpg"], paths(rig)["a/red 0.tif"]
+    for task in misnamed, labelled:
+        if not rig.studio.tasks[task]["annotations"]:
+            rig.studio.annotate(task)
+    rig.settle(Wake.EVERYTHING)
+    before, preview = exported(rig), rig.home.file(rig.studio.tasks[labelled]["data"]["image"])
+    right = preview.read_bytes()
+    Image.new("RGB", (6, 6)).save(preview)
+    record = json.loads(rig.home.contents_file.read_bytes())
+    rig.home.contents_file.write_text(json.dumps({key: record[key] for key in record.keys() - {"decoder"}}))
+
+    assert rig.follow().failures == []
+    assert preview.read_bytes() == right
+    assert "1 annotated task" in caplog.text and "a/red 0.tif" in caplog.text
+    assert rig.home.file(rig.studio.tasks[misnamed]["data"]["image"]).read_bytes().startswith(b"\xff\xd8")
+    assert exported(rig) == before
+
+    drawn_at = preview.stat().st_mtime_ns
+    rig.follow()
+    assert preview.stat().st_mtime_ns == drawn_at
