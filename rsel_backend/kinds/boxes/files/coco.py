@@ -20,7 +20,7 @@ from rsel_backend.kinds.boxes.files.parsing import (
     shown,
     stated_size,
 )
-from rsel_backend.kinds.boxes.files.shapes import turned
+from rsel_backend.kinds.boxes.files.shapes import is_set, says_crowd, turned
 from rsel_backend.kinds.layout import Origin
 
 Record = dict[str, Any]
@@ -60,9 +60,11 @@ def _read(file: Path, top: Path, notes: Notes) -> Contents:
                 names[category] = class_name(category)
                 notes.say(f'{file} has no "categories", so its classes are named by their numbers.')
             score = None if record.get("score") is None else number(record["score"], "the score")
-            crowd = _is_set(record.get("iscrowd"))
-            if crowd and masks_as_crowds and isinstance(record.get("segmentation"), dict) and not _says_crowd(record):
+            crowd, is_mask = is_set(record.get("iscrowd")), isinstance(record.get("segmentation"), dict)
+            if crowd and is_mask and masks_as_crowds and not says_crowd(_attributes(record)):
                 advice = f"{masks_as_crowds} sets it because of how the mask is stored."
+                if masks_as_crowds == "CVAT":  # its exporter leaves is_crowd out of the attributes
+                    advice += ' If you marked crowds with is_crowd, export as "CVAT for images", which keeps them.'
                 notes.tally("mask", "Took {} with iscrowd 1 for one object each", where, advice)
                 crowd = False
             entry, mark = images[image], Mark(names[category], _edges(record), score, crowd)
@@ -95,14 +97,6 @@ def _is_cvat(found: Record) -> bool:
 
 def _attributes(record: Record) -> Record:
     return record["attributes"] if isinstance(record.get("attributes"), dict) else {}
-
-
-def _says_crowd(record: Record) -> bool:
-    return any(_is_set(_attributes(record).get(key)) for key in ("is_crowd", "iscrowd", "crowd"))
-
-
-def _is_set(flag: object) -> bool:
-    return str(flag).casefold() in ("1", "1.0", "true")
 
 
 def _data_set(file: Path) -> Record:

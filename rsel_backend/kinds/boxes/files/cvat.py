@@ -11,7 +11,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.kinds.boxes.files.entries import Contents, Edges, Entry, around
 from rsel_backend.kinds.boxes.files.notes import Notes
 from rsel_backend.kinds.boxes.files.parsing import at, class_name, head, number, read_xml, shown, stated_size
-from rsel_backend.kinds.boxes.files.shapes import Shape, boxed, turned
+from rsel_backend.kinds.boxes.files.shapes import Shape, boxed, says_crowd, turned
 from rsel_backend.media.folders import SUFFIXES
 from rsel_backend.media.path_finder import Name
 
@@ -76,6 +76,7 @@ def _shape(element: Element) -> Shape:
         _edges(element),
         group,
         number(score, "the score") if score else None,
+        says_crowd({each.get("name", ""): each.text for each in element.iterfind("attribute")}),
     )
 
 

@@ -1,7 +1,7 @@
 """The upright box around whatever shape a drawing tool has."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
@@ -15,6 +15,7 @@ class Shape(NamedTuple):
     edges: Edges | None  # None if it outlines no area, as a point, a line or a tag of the whole image
     group: str | None = None
     score: float | None = None
+    crowd: bool = False
 
 
 def turned(edges: Edges, degrees: float, *, ellipse: bool = False) -> Edges:
@@ -71,5 +72,14 @@ def _marks(entry: Entry, shapes: list[Shape], notes: Notes) -> list[Mark]:
         if len(parts) > 1 and sum(shape.type in ("box", "rectangle") for shape, _ in parts) < 2:
             notes.tally("group", "Took {} of shapes for one object each", entry.where)
             parts = [(parts[0][0], around([each for _, edges in parts for each in edges]))]
-        marks += [Mark(shape.label, edges, shape.score) for shape, edges in parts]
+        marks += [Mark(shape.label, edges, shape.score, shape.crowd) for shape, edges in parts]
     return marks
+
+
+def is_set(flag: object) -> bool:
+    return str(flag).strip().casefold() in ("1", "1.0", "true")
+
+
+def says_crowd(attributes: Mapping[str, object]) -> bool:
+    """Whether a person has ticked an attribute that marks the shape as a crowd."""
+    return any(is_set(attributes.get(name)) for name in ("is_crowd", "iscrowd", "crowd"))

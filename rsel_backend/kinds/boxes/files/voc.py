@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.boxes.files.entries import Contents, Edges, Entry, Mark, around, names_of_pair
 from rsel_backend.kinds.boxes.files.parsing import at, class_name, head, number, read_xml, stated_size
-from rsel_backend.kinds.boxes.files.shapes import turned
+from rsel_backend.kinds.boxes.files.shapes import says_crowd, turned
 
 
 def is_voc(file: Path) -> bool:
@@ -47,7 +47,9 @@ def _marks(element: Element, first_pixel: int) -> list[Mark]:
         raise InputError("it has no <bndbox>. Give it one, or remove the object.")
     score = _text(element, "score") or _text(element, "confidence")
     label = class_name(_text(element, "name"))
-    return [Mark(label, each, number(score, "the score") if score else None) for each in boxes]
+    attributes = element.iterfind("attributes/attribute")
+    crowd = says_crowd({_text(each, "name") or "": _text(each, "value") for each in attributes})
+    return [Mark(label, each, number(score, "the score") if score else None, crowd) for each in boxes]
 
 
 def _upright(box: Element, first_pixel: int) -> Edges:
