@@ -43,7 +43,7 @@ def read_csv(file: Path, kind: Offline) -> Table:
         raise InputError(f'{file} is not UTF-8 text (byte {error.start}): save it as "CSV UTF-8"') from error
     lines = io.StringIO(text).readlines()
     start, delimiter, written, named = _find_header(file, lines, kind)
-    table, width = Table(named, [], [], []), len(named)
+    table, width = Table(named, [], [], [], set()), len(named)
     if n_above := sum(bool(_IMAGE_FILE.search(line)) for line in lines[:start]):
         table.notes.append(f"Passed over {count(n_above, 'line')} with an image's name above the header.")
     repeated = [name.casefold() for name in written]  # two files that were joined have it twice

@@ -1,8 +1,8 @@
 """`rsel import`, and the same step of `rsel up`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from rsel_backend.service.actions.visit import Visit
 
 NO_TRUST = "say what the labels are: --as trusted, to count them as people's; or --as suggestions, to have them checked"
+
+
+class SourceLabels(NamedTuple):
+    texts: dict[int, str]
+    classes: list[str]  # those that the source lists or uses
+    named: Collection[str]  # those, and the tags that it only denies
 
 
 def import_labels(
@@ -45,8 +51,8 @@ def import_labels(
         from rsel_backend.kinds.registry import offline
 
         visit.check_use(Use.MODEL)
-        texts = _of_project(visit, source, offline(visit.kind.name), trust)
-        bring_in(visit, source, texts, trust, dry_run=dry_run, yes=yes)
+        given = _of_project(visit, source, offline(visit.kind.name), trust)
+        bring_in(visit, source, given, trust, dry_run=dry_run, yes=yes)
     if accuracy is not None and not dry_run:
         with visiting(project_id, data_dir) as visit:
             aim_at(visit, accuracy)
@@ -68,8 +74,8 @@ def read_given(
     trust: Trust | None,
     project: "Kind | None" = None,
     classes: Sequence[str] = (),
-) -> tuple[dict[int, str], list[str]]:
-    """By position, with the classes. Only people's labels can be trusted.
+) -> SourceLabels:
+    """The texts are by position. Only people's labels can be trusted.
 
     `classes` are those that `rsel up` was given, for a project that may not exist yet.
     """
@@ -94,16 +100,16 @@ def read_given(
     if terms.strays:
         note(f"Passed over {count(len(terms.strays), 'label')} of other images, {like}.")
     used = sorted({name for text in set(texts.values()) for name in kind.classes_in(text)})
-    return texts, list(dict.fromkeys([*given.classes, *used]))
+    return SourceLabels(texts, list(dict.fromkeys([*given.classes, *used])), {*given.classes, *used, *given.named})
 
 
 def bring_in(
-    visit: "Visit", source: Path, texts: dict[int, str], trust: Trust | None, *, dry_run: bool = False, yes: bool
+    visit: "Visit", source: Path, given: SourceLabels, trust: Trust | None, *, dry_run: bool = False, yes: bool
 ) -> None:
-    """`texts` are by task."""
+    """The texts are by task."""
     from rsel_backend.service.actions import importing
 
-    made = importing.preview(visit, texts, trusted=trust is Trust.trusted)
+    made = importing.preview(visit, given.texts, given.named, trusted=trust is Trust.trusted)
     headline = f"From {source}:" if made.labels else f"There is nothing to add from {source}:"
     say("\n  - ".join(map(printable, [headline, *made.lines(visit)])))
     if dry_run or not made.labels:
@@ -124,7 +130,7 @@ def aim_at(visit: "Visit", accuracy: float) -> None:
     )
 
 
-def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | None) -> dict[int, str]:
+def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | None) -> SourceLabels:
     from rsel_backend.cli.album import FileAlbum
     from rsel_backend.service.actions.pictures import pictures_of
 
@@ -141,8 +147,8 @@ def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | No
             known=[known[own[0]] for own in tasks],
             addresses=list(by_image),
         )
-        texts = read_given(source, album, kind, trust, visit.kind)[0]
-    return {task: text for position, text in texts.items() for task in tasks[position]}
+        given = read_given(source, album, kind, trust, visit.kind)
+    return given._replace(texts={task: text for position, text in given.texts.items() for task in tasks[position]})
 
 
 def _undo(visit: "Visit", dry_run: bool, yes: bool) -> None:

@@ -1,5 +1,6 @@
 """Labels as people have them: class folders, a CSV, another tool's boxes, or an export of Label Studio."""
 
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def read_source(source: Path, images: Images, kind: Offline, terms: Terms = Term
     if csv_export.is_csv_export(table.header):
         return from_export(source, csv_tasks(source, table, terms), images, kind, terms)
     people, accepted = read_lines(source, table, images.finder, kind, terms.strays, guesses_too=terms.guesses_too)
-    return Given(people, [], accepted, [])
+    return Given(people, [], accepted, [], {unicodedata.normalize("NFC", name) for name in table.named})
 
 
 def folder_labels(location: Path, paths: list[str]) -> dict[int, str]:

@@ -99,10 +99,10 @@ def up(
     store = Store(settings.data_dir)
     if folder is None:
         folder, classes = demo.write_digits(settings.data_dir / "demo-digits"), demo.CLASSES + classes
-    images, texts = find_images(folder), dict[int, str]()
+    images = find_images(folder)
     if source:
         album = FileAlbum.of_folder(folder, images, source.parent)
-        texts, given_classes = importing.read_given(source, album, wanted or offline(), trust, classes=classes)
+        brought = importing.read_given(source, album, wanted or offline(), trust, classes=classes)
     with until_stopped(), store.locks.claimed():
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
@@ -110,7 +110,7 @@ def up(
         project = FolderProject(folder, studio.files, wanted)
         if source and not project.may_exist:  # in one that does, they wait for the user's yes
             spelt = {name.casefold() for name in classes}
-            classes += [name for name in given_classes if name.casefold() not in spelt]
+            classes += [name for name in brought.classes if name.casefold() not in spelt]
         if len(classes) < project.kind.least_classes and not project.may_exist:
             raise InputError(NO_CLASSES)
         settings = settings.model_copy(update={"studio_url": studio.url, "studio_token": SecretStr(studio.token)})
@@ -124,14 +124,15 @@ def up(
                 if len(listed) > len(classes):
                     warn_of_spellings("the project", dict.fromkeys(listed))
             if source:
-                visit, by_path = Visit(settings, client, project_id), {images[at]: each for at, each in texts.items()}
+                visit = Visit(settings, client, project_id)
+                by_path = {images[at]: each for at, each in brought.texts.items()}
                 if visit.kind.name != project.kind.name:
                     raise InputError(
                         f"this folder's project is one of {visit.kind.name}: give --kind {visit.kind.name}"
                     )
                 paths = {task: image_path(found.image) for task, found in visit.tasks.items()}
                 by_task = {task: by_path[path] for task, path in paths.items() if path in by_path}
-                importing.bring_in(visit, source, by_task, trust, yes=yes)
+                importing.bring_in(visit, source, brought._replace(texts=by_task), trust, yes=yes)
 
             from rsel_backend.service.server import running
 

@@ -199,3 +199,8 @@ class Kind(Form[A], Protocol[A]):
 
     def learner(self, method: Method, earlier: Learner | None = None) -> Learner:
         """It takes over the pool of the `earlier` one, if that has the same units and method."""
+
+
+def unknown_once_renamed(unknown: frozenset[str], names: Mapping[str, str]) -> frozenset[str]:
+    """A class is unknown under its new name just where it was under its old one."""
+    return frozenset(names.get(name, name) for name in unknown.difference(names.values()))

@@ -1,6 +1,6 @@
 """The files of other tools, for a kind whose labels fit no table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -40,6 +40,7 @@ class Given(NamedTuple):
     classes: list[str]  # all that it lists, in its order
     accepted: dict[int, tuple[str, float | None]]  # those that our export marked so, each with its confidence
     notes: list[str]  # for the user: what was passed over, cut or assumed
+    named: Collection[str] = ()  # the tags that a table speaks of, which may apply to no image
 
 
 class KnownClasses(NamedTuple):

@@ -13,7 +13,7 @@ from rsel_backend.kinds.boxes.learner import BoxLearner
 from rsel_backend.kinds.boxes.scoring import USUAL_IOU, faults
 from rsel_backend.kinds.boxes.survey import Survey
 from rsel_backend.kinds.claims import Claims
-from rsel_backend.kinds.kind import Learner, Method, Outline, Use, Wording
+from rsel_backend.kinds.kind import Learner, Method, Outline, Use, Wording, unknown_once_renamed
 from rsel_backend.kinds.layout import Layout
 from rsel_backend.media.units import WHOLE_IMAGE, Units
 from rsel_backend.studio.label_config import Markup
@@ -91,12 +91,12 @@ class Boxes(BoxForm):
 
     def renamed(self, answer: Drawing, names: Mapping[str, str]) -> Drawing:
         crowds = sorted({box._replace(label=names.get(box.label, box.label)) for box in answer.crowds})
-        answer = replace(answer, crowds=tuple(crowds))
+        answer = replace(answer, crowds=tuple(crowds), unknown=unknown_once_renamed(answer.unknown, names))
         if names.keys().isdisjoint(answer.labels):
-            return replace(answer, unknown=answer.unknown.difference(names.values()))
+            return answer
         boxes = [box._replace(label=names.get(box.label, box.label)) for box in answer.boxes]
         new = Drawing.scored(zip(boxes, answer.scores, strict=True)) if answer.scores else Drawing.of(boxes)
-        return replace(answer, boxes=new.boxes, scores=new.scores, unknown=answer.unknown.difference(names.values()))
+        return replace(answer, boxes=new.boxes, scores=new.scores)
 
     def agrees(self, prelabel: Drawing, answer: Drawing) -> bool:
         return not self.faults(prelabel, answer)

@@ -16,6 +16,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
     numbers: list[int]  # of their lines
     notes: list[str]  # for the user. A reader adds what it passed over or assumed.
+    named: set[str]  # a reader adds the tags that the table speaks of, even if only to deny them
 
     @property
     def names(self) -> list[str]:

@@ -10,7 +10,7 @@ from rsel_backend.core.tags.tagging import NONE, joined
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.claims import Claims
 from rsel_backend.kinds.classes import SEPARATOR
-from rsel_backend.kinds.kind import Learner, Method, Use, Wording
+from rsel_backend.kinds.kind import Learner, Method, Use, Wording, unknown_once_renamed
 from rsel_backend.kinds.tags.claims import TagClaims
 from rsel_backend.kinds.tags.form import TagForm, TagSet
 from rsel_backend.kinds.tags.learner import TagLearner
@@ -102,9 +102,8 @@ class Tags(TagForm, Undrawn):
         return answer.unknown & self._listed
 
     def renamed(self, answer: TagSet, names: Mapping[str, str]) -> TagSet:
-        """An answer that was asked about the old name has then been asked about the new one."""
         ticked = frozenset(names.get(name, name) for name in answer.ticked)
-        return TagSet(ticked, answer.unknown.difference(names.values()))
+        return TagSet(ticked, unknown_once_renamed(answer.unknown, names) - ticked)
 
     def agrees(self, prelabel: TagSet, answer: TagSet) -> bool:
         return prelabel.ticked == answer.ticked

@@ -22,7 +22,9 @@ def read_table(table: Table) -> list[str]:
     if len(named := [name for name in table.names if name in (*JOINED, SINGLE)]) > 1:
         raise InputError(f"has the columns {named[0]} and {named[1]}, and either could hold the tags. Keep one.")
     if not named:
-        return [_marked(marks).text if marks else "" for marks in marks_by_class(table)]
+        by_tag = marks_by_class(table)
+        table.named.update(*by_tag)
+        return [_marked(marks).text if marks else "" for marks in by_tag]
     cells = label_cells(table, named[0])
     marks = presence(table, [cell != "" for cell in cells], of_tags=True)
     images = [parts_of(path) for path in table.column("path")]
@@ -33,6 +35,7 @@ def read_table(table: Table) -> list[str]:
         cells = _separated(table, cells, is_long)
     unknown = table.column("unknown") if "unknown" in table.names else [""] * len(cells)
     rows = [_tagging(*each) for each in zip(cells, unknown, table.numbers, strict=True)]
+    table.named.update(name for row in rows if row for name in (*row.ticked, *row.unknown))
     if marks is not None:
         return _verdicts(table, images, rows, marks)
     return [each.text if each else "" for each in rows]
@@ -91,19 +94,19 @@ def _verdicts(table: Table, images: list[Parts], rows: list[Tagging | None], mar
     for image, row, mark in zip(images, rows, marks, strict=True):
         for name in row.ticked if row else ():
             said[image][name] |= {mark} - {None}
-    present = {name for own in said.values() for name in own if True in own[name]} if False in marks else set()
-    if len(present) * len(said) > MOST_PAIRS:
+    judged = {name for own in said.values() for name in own} if False in marks else set()
+    if len(judged) * len(said) > MOST_PAIRS:
         raise InputError(
-            f"has {len(said):,} images and {len(present):,} tags, and the limit is {MOST_PAIRS:,} pairs of them. "
+            f"has {len(said):,} images and {len(judged):,} tags, and the limit is {MOST_PAIRS:,} pairs of them. "
             "Keep the rows of the images and tags that you need."
         )
     if n_disputed := sum(len(each) > 1 for own in said.values() for each in own.values()):
         table.notes.append(f"Took {count(n_disputed, 'tag')} as unknown where an image's rows say both yes and no.")
-    if n_silent := sum(not present <= own.keys() for own in said.values()):
+    if n_silent := sum(not judged <= own.keys() for own in said.values()):
         table.notes.append(f"For {count(n_silent, 'image')}, the tags that have no row are unknown.")
     texts = {
         image: _marked(
-            dict.fromkeys(present) | {name: any(own[name]) if len(own[name]) == 1 else None for name in own}
+            dict.fromkeys(judged) | {name: any(own[name]) if len(own[name]) == 1 else None for name in own}
         ).text
         for image, own in said.items()
     }

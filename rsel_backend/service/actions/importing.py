@@ -1,7 +1,7 @@
 """Bring labels from elsewhere into a project: as trusted annotations, or as suggestions to check."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
@@ -26,6 +26,7 @@ class Preview(NamedTuple):
     labels: dict[int, Answer]  # that are to be added
     new_classes: list[str]
     respelt: dict[str, str]
+    unnamed: list[str]  # the project's classes that the source never names, and that its labels leave unknown
     others: Counter[str]  # each reads on from "3 tasks"
 
     def lines(self, visit: Visit) -> list[str]:
@@ -34,9 +35,11 @@ class Preview(NamedTuple):
             len(sizes) > MOST_NAMED
         )
         what = "an annotation, which counts as a person's label" if self.trusted else "a suggestion, to be checked"
+        unnamed = ", ".join(self.unnamed[:MOST_NAMED]) + ", …" * (len(self.unnamed) > MOST_NAMED)
         return [
             *[f"{count(len(self.labels), 'task')} will get {what}: {most or 'all are empty'}"] * bool(self.labels),
             *[f"the label config will gain {', '.join(self.new_classes)}"] * bool(self.new_classes),
+            *[f"the source never names {unnamed}, which its labels will leave unknown"] * bool(self.unnamed),
             *(f"{old!r} is taken for {new!r}" for old, new in self.respelt.items()),
             *(f"{count(n, 'task')} {fate}" for fate, n in self.others.items()),
         ]
@@ -48,19 +51,22 @@ class Undone(NamedTuple):
     n_left: int  # because someone has begun to edit them
 
 
-def preview(visit: Visit, texts: Mapping[int, str], *, trusted: bool) -> Preview:
-    """`texts` are by task."""
+def preview(visit: Visit, texts: Mapping[int, str], named: Collection[str], *, trusted: bool) -> Preview:
+    """`texts` are by task. `named` are all the classes that their source speaks of."""
     visit.check_known()
     kind, tasks = visit.kind, visit.tasks
     parsed = {text: kind.from_text(text) for text in set(texts.values())}
     listed = {name.casefold(): name for name in kind.classes}
-    strange = sorted({name for each in parsed.values() for name in kind.classes_in(each)}.difference(kind.classes))
+    strange = sorted(set(named).difference(kind.classes))
     respelt = {name: listed[name.casefold()] for name in strange if name.casefold() in listed}
+    # Whoever made the labels was not asked about these. A suggestion needs no such care, since it is checked whole.
+    unnamed = set(kind.classes).difference(named, respelt.values()) if trusted else set()
+    answers = {text: kind.unasked(kind.renamed(each, respelt), unnamed) for text, each in parsed.items()}
     # An audit or a sheet is waiting for someone's own answer.
     busy = {*visit.drafted, *visit.ledger.audited, *visit.store.sheet_book(visit.project).held()} if trusted else set()
     labels, others = {}, Counter[str]()
     for task, text in texts.items():
-        answer, found = kind.renamed(parsed[text], respelt), tasks[task]
+        answer, found = answers[text], tasks[task]
         if not trusted:
             if (earlier := visit.suggestions.get(task)) == answer:
                 others["will keep the same suggestion"] += 1
@@ -79,7 +85,8 @@ def preview(visit: Visit, texts: Mapping[int, str], *, trusted: bool) -> Preview
     held = {name for each in set(labels.values()) for name in kind.classes_in(each)}
     new_classes = sorted(held.difference(kind.classes))
     add_classes(visit, new_classes, dry_run=True)
-    return Preview(trusted, labels, new_classes, respelt, +others)
+    unknown = {name for each in set(labels.values()) for name in kind.unknown_in(each)}
+    return Preview(trusted, labels, new_classes, respelt, sorted(unnamed & unknown), +others)
 
 
 def carry_out(visit: Visit, made: Preview) -> int:

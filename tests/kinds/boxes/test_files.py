@@ -211,7 +211,7 @@ def test_roboflow(read, tmp_path):
         "train/a.jpg": "one",
         "valid/a.jpg": "other",
     }
-    assert read(files, Album("train/a.jpg", "valid/a.jpg")) == (ONE_CAT | {1: "[]"}, ["cat"], {}, [])
+    assert read(files, Album("train/a.jpg", "valid/a.jpg")) == (ONE_CAT | {1: "[]"}, ["cat"], {}, [], ())
     assert read(files, Album("a.jpg", folder=tmp_path / "set/train")).labels == ONE_CAT
 
 
@@ -256,7 +256,7 @@ def test_origins_keep_a_models_boxes_from_people_s(read):
     found = read(files, album)
     assert (found.labels, found.accepted) == (dict.fromkeys([0, 1], ONE_CAT[0]), {2: (ONE_CAT[0], 0.9)})
     assert [note[:23] for note in found.notes] == ["Passed over 1 pre-label"]
-    assert read(files, album, of_model=True) == (dict.fromkeys(range(4), guess.text), ["cat"], {}, [])
+    assert read(files, album, of_model=True) == (dict.fromkeys(range(4), guess.text), ["cat"], {}, [], ())
 
 
 @pytest.mark.parametrize("origin", ["person", "sheet", "imported"])
@@ -287,7 +287,7 @@ def test_round_trip(read, layout, source):
     album = Album(*FILES, sizes={place: item.size for place, item in enumerate(items)})
     found = read(LAYOUTS[layout].files(items, CLASSES[:3]), album, source)
     labels = {place: item.answer.text for place, item in enumerate(items)}
-    assert found == (labels, CLASSES[:3] + sorted(CLASSES[3:]), {}, [])
+    assert found == (labels, CLASSES[:3] + sorted(CLASSES[3:]), {}, [], ())
 
 
 def test_yolo_files():

@@ -109,6 +109,17 @@ def test_a_mask_is_a_crowd_only_where_its_tool_means_one(read, files, is_crowd):
     assert found.notes[0].startswith("Kept 1 crowd" if is_crowd else "Took 1 mask")
 
 
+@pytest.mark.parametrize("ticked", ["true", "false"])
+@pytest.mark.parametrize("form", ["CVAT", "VOC"])
+def test_cvats_xml_keeps_the_crowds_that_its_coco_export_cannot_tell(read, form, ticked):
+    files = cvat(CAT_BOX.replace("/>", f'><attribute name="is_crowd">{ticked}</attribute></box>'))
+    if form == "VOC":
+        files = {
+            "a.xml": voc((20, 20, 100, 80), inside=ROTATION.replace("rotation", "is_crowd").format(ticked.title()))
+        }
+    assert drawn(read(files)) == (Drawing.of([], crowds=[CAT]) if ticked == "true" else Drawing.of([CAT]))
+
+
 def test_shapes_with_no_area_are_counted_and_their_objects_are_not_background(read):
     others = '<tag label="night"/><points label="cat" points="5,5"/><polyline label="dog" points="1,1;9,9"/>'
     more = f'<image name="b.jpg">{others}</image><image name="c.jpg"/>'
@@ -280,7 +291,7 @@ def test_darknet(read, source):
         "obj_train_data/a.txt": CAT_LINE,
         "obj_train_data/b.txt": "",
     }
-    assert read(files, source=source) == (ONE_CAT | {1: "[]"}, ["cat", "dog"], {}, [])
+    assert read(files, source=source) == (ONE_CAT | {1: "[]"}, ["cat", "dog"], {}, [], ())
 
 
 @pytest.fixture

@@ -170,7 +170,8 @@ def test_tags_keep_what_they_leave_unknown_and_odd_ones_are_asked_about_first(ri
     assert set(rig.settle().batch[:2]) == odd.keys()
     bring(rig, table(rig, {1: "red;?blue", 8: "(none)"}))
     lines = rig.export()
-    assert [(lines[task]["label"], lines[task]["unknown"]) for task in (1, 8)] == [("red", "blue"), ("(none)", "")]
+    found = [(lines[task]["label"], lines[task]["unknown"]) for task in (1, 8)]
+    assert found == [("red", "blue;green"), ("(none)", "green")]
 
 
 @pytest.mark.parametrize("form", ["coco", "yolo", "yolo with no names", "export"])
