@@ -8,6 +8,8 @@ from rsel_backend.media.path_finder import PathFinder
 from rsel_backend.studio.form import Answer
 
 Origin = Literal["person", "sheet", "imported", "accepted", "pre-label"]
+# Of an image and a class, in a file that judges only some classes in each image. Each other is written down as unknown.
+MOST_PAIRS = 20_000_000
 
 
 class Album(Protocol):

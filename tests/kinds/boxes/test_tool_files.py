@@ -235,6 +235,28 @@ def test_a_single_line(read, line, score):
     assert (found.boxes, found.scores) == ((CAT,), (score,))
 
 
+def test_the_only_track_may_have_no_id_in_some_frames(read):
+    found = drawn(read(yolo(f"{CAT_TEXT} 0.91 1\n{DOG_LINE.strip()} 0.8"), of_model=True))
+    assert (found.boxes, found.scores) == ((CAT, DOG), (0.91, 0.8))
+
+
+def test_labelmes_flags(read):
+    crowd = labelme(RECTANGLE | {"flags": {"iscrowd": True}})
+    assert drawn(read(crowd)) == Drawing.of([], crowds=[CAT])
+    with pytest.raises(InputError, match="'cat' is of the type 'tag', which outlines no area"):
+        read({"a.json": labelme()["a.json"] | {"flags": {"cat": True, "dog": False}}})
+
+
+def test_lvis_leaves_unknown_the_classes_that_were_not_checked(read):
+    names = [{"id": number, "name": name} for number, name in enumerate(["cat", "dog", "fox", "owl"], 1)]
+    image = {"id": 1, "file_name": "a.jpg", "neg_category_ids": [2], "not_exhaustive_category_ids": []}
+    boxes = [box(image_id=1, category_id=1)]
+    files = {"a.json": {"images": [image], "categories": names, "annotations": boxes}}
+    assert drawn(read(files)) == Drawing.of([CAT], ["fox", "owl"])
+    image["not_exhaustive_category_ids"] = [1]
+    assert drawn(read(files)) == Drawing.of([CAT], ["cat", "fox", "owl"])
+
+
 def test_lines_that_only_some_shapes_fill(read):
     assert drawn(read(yolo(f"{CAT_LINE}{DOG_LINE.strip()} 3"))).boxes == (CAT, DOG)
     assert drawn(read(yolo(f"{CAT_LINE}1 0.5 0 1 0 1 0.5 0.7 0.2"))).boxes == (CAT, DOG)

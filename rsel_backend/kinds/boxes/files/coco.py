@@ -21,7 +21,7 @@ from rsel_backend.kinds.boxes.files.parsing import (
     stated_size,
 )
 from rsel_backend.kinds.boxes.files.shapes import is_set, says_crowd, turned
-from rsel_backend.kinds.layout import Origin
+from rsel_backend.kinds.layout import MOST_PAIRS, Origin
 
 Record = dict[str, Any]
 
@@ -71,11 +71,35 @@ def _read(file: Path, top: Path, notes: Notes) -> Contents:
             # Our export covers the image with a crowd of each class that is unknown there.
             if not (crowd and mark.label in entry.unknown and mark.edges == (0, 0, *(entry.stated or ()))):
                 entry.marks.append(mark)
-    entries = list(images.values())
+    entries = list((images | _federated(file, found, names, images, notes)).values())
     spare = _headings(found) - {mark.label for entry in entries for mark in entry.marks}
     names = {key: name for key, name in names.items() if name not in spare}
     by_id = sorted(names, key=lambda key: (len(key), key))
     return Contents(entries, list(names.values()), {} if numbered else dict(enumerate(map(names.__getitem__, by_id))))
+
+
+def _federated(
+    file: Path, found: Record, names: dict[str, str], images: dict[str, Entry], notes: Notes
+) -> dict[str, Entry]:
+    """LVIS checks only a few classes in each image, and lists those that are absent or only partly drawn."""
+    records = [each for each in _records(file, found, "images") if "neg_category_ids" in each[1] and "id" in each[1]]
+    if len(records) * len(names) > MOST_PAIRS:
+        raise InputError(
+            f"{file} has {len(records):,} images and {len(names):,} classes, each checked in only some images, and the "
+            f"limit is {MOST_PAIRS:,} pairs of them. Keep the images and categories that you need."
+        )
+    entries, every = {}, frozenset(names.values())
+    for where, record in records:
+        with at(where):
+            entry = images[key := _key(record, "id")]
+        absent, partial = (
+            {names[str(each)] for each in ids if str(each) in names} if isinstance(ids, list) else set()
+            for ids in (record["neg_category_ids"], record.get("not_exhaustive_category_ids"))
+        )
+        entries[key] = entry._replace(unknown=every - absent - {mark.label for mark in entry.marks} | partial)
+        if entries[key].unknown:
+            notes.tally("image", "Left unknown the classes that were not fully checked in {}", where)
+    return entries
 
 
 def _calls_masks_crowds(found: Record) -> str | None:

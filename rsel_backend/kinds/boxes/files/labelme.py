@@ -16,7 +16,7 @@ from rsel_backend.kinds.boxes.files.parsing import (
     shown,
     stated_size,
 )
-from rsel_backend.kinds.boxes.files.shapes import Shape, boxed
+from rsel_backend.kinds.boxes.files.shapes import Shape, boxed, is_set, says_crowd
 
 # X-AnyLabeling writes the same files, and calls an oriented rectangle a rotation.
 _OUTLINES = ("rectangle", "polygon", "oriented_rectangle", "rotation", "quadrilateral")
@@ -45,6 +45,7 @@ def _read(file: Path, top: Path, notes: Notes) -> tuple[Entry, list[Shape]]:
             else:
                 shapes.append(shape)
     with at(file):
+        shapes += [Shape(class_name(name), "tag", None) for name, flag in _flags(found).items() if is_set(flag)]
         stated = stated_size(found.get("imageWidth"), found.get("imageHeight"))
     written = found["imagePath"] if isinstance(found.get("imagePath"), str) else None
     return Entry(file, str(file), names_of_pair(file, top, written), [], stated=stated), shapes
@@ -63,7 +64,13 @@ def _shape(record: object) -> Shape:
         _edges(kind, [number(each, 'an entry of "points"') for point in points for each in point]),
         None if group is None else str(group),
         None if score is None else number(score, "the score"),
+        says_crowd(_flags(record)),
     )
+
+
+def _flags(record: dict[str, object]) -> dict[str, object]:
+    """The tick boxes of an image or of a shape."""
+    return flags if isinstance(flags := record.get("flags"), dict) else {}
 
 
 def _edges(kind: str, points: list[float]) -> Edges | None:

@@ -125,9 +125,12 @@ def _without_track_ids(lines: Sequence[Line], notes: Notes, of_model: bool) -> S
     """CVAT gives an id only to the shapes of a track, and counts from 0. Ultralytics counts from 1."""
     long = [line for line in lines if len(line.values) > 4]
     sure = [line for line in long if line.values[-1].is_integer() and line.values[-1] > 1]
-    if not sure and not (long and all(map(_may_end_in_first_id, long))):
+    # A tracker gives no id to a box that it has not yet confirmed, so that line ends with its score.
+    are_scored = any(len(line.values) == 5 and not line.values[-1].is_integer() for line in long)
+    others = [line for line in long if len(line.values) > 5 or not are_scored]
+    if not sure and not (others and all(map(_may_end_in_first_id, others))):
         return lines
-    parities = {len(line.values) % 2 for line in sure or long}
+    parities = {len(line.values) % 2 for line in sure or others}
 
     def has_id(values: list[float]) -> bool:
         return len(values) > 4 and values[-1].is_integer() and values[-1] >= 0 and len(values) % 2 in parities
