@@ -73,7 +73,7 @@ def test_an_awkward_name_survives_a_round_trip(run, name):
     [
         (["path,label", "1.png,red;(none)"], r"line 2: .* and \(none\) too"),
         (["path,red", "1.png,1", "2.png,a little"], "line 3: the column 'red' holds 'a little'"),
-        (["path,colour", "1.png,red"], "call it label if it lists the tags"),
+        (["path,colour,shape", "1.png,red,round"], "call it label if it lists the tags"),
         (["path,label", "1.png,red", '3.png,"red, green"'], "line 3: .* could be one tag or several"),
         (["path,label", "3.png,red,green"], "Put ; between tags"),
         (["path,tag,label", "1.png,a,b"], "either could hold the tags"),

@@ -3,7 +3,7 @@
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.tables.cells import label_cells
 from rsel_backend.kinds.tables.marks import marks_by_class, presence
-from rsel_backend.kinds.tables.table import Table, is_bookkeeping
+from rsel_backend.kinds.tables.table import Table
 
 
 def read_classes(table: Table) -> list[str]:
@@ -13,11 +13,10 @@ def read_classes(table: Table) -> list[str]:
     if "label" not in names:
         if "tags" in names or "tag" in names:
             raise InputError("has a column of tags: give --kind tags, or call it label if each image has one class")
-        if len(others := [name for name in table.header if not is_bookkeeping(name)]) > 1:
+        if len(others := table.other_columns) > 1:
             rows = ([name for name, mark in marks.items() if mark] for marks in _one_hot(table))
             return [_only(own, line) for own, line in zip(rows, table.numbers, strict=True)]
-        table.notes.append(f"Took the column {others[0]!r} for the label.")
-        table = table._replace(header=["label" if name == others[0] else name for name in table.header])
+        table = table.with_label_in(others[0])
     cells = zip(label_cells(table, "label"), table.numbers, strict=True)
     labels = [cell if isinstance(cell, str) else _only(cell, line) for cell, line in cells]
     if marks := presence(table, list(map(bool, labels)), of_tags=False):

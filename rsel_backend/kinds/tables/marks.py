@@ -53,6 +53,12 @@ def marks_by_class(table: Table) -> list[dict[str, Mark]]:
     return found
 
 
+def holds_names(cells: list[str]) -> bool:
+    """Whether most of a column's cells say neither yes nor no. A few such cells are slips."""
+    meanings, filled = _meanings(set(cells)), [cell for cell in cells if cell]
+    return sum(cell not in meanings for cell in filled) > len(filled) / 2
+
+
 def presence(table: Table, labelled: list[bool], *, of_tags: bool) -> list[Mark] | None:
     """Whether each row's label applies, if a column says so. One that might say so, but not plainly, is refused."""
     if table.is_ours and not any(_PRESENT.fullmatch(plain_name(name)) for name in table.header):

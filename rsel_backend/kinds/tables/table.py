@@ -27,6 +27,15 @@ class Table(NamedTuple):
         return [row[place] for row in self.rows]
 
     @property
+    def other_columns(self) -> list[str]:
+        """Those that may hold labels."""
+        return [name for name in self.header if not is_bookkeeping(name)]
+
+    def with_label_in(self, column: str) -> "Table":
+        self.notes.append(f"Took the column {column!r} for the label.")
+        return self._replace(header=["label" if name == column else name for name in self.header])
+
+    @property
     def is_ours(self) -> bool:
         """One of our commands wrote it, so its cells mean just what they say."""
         return "origin" in self.names and any(cell.casefold() in get_args(Origin) for cell in self.column("origin"))

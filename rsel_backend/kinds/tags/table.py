@@ -6,21 +6,26 @@ from collections.abc import Mapping
 
 from rsel_backend.core.tags.tagging import NONE, Tagging
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.layout import MOST_PAIRS
 from rsel_backend.kinds.tables.cells import label_cells
-from rsel_backend.kinds.tables.marks import Mark, marks_by_class, presence
-from rsel_backend.kinds.tables.table import Table
+from rsel_backend.kinds.tables.marks import Mark, holds_names, marks_by_class, presence
+from rsel_backend.kinds.tables.table import Table, plain_name
 from rsel_backend.media.file_names import Parts, parts_of
 from rsel_backend.studio.label_config import NONE_NAMES
 from rsel_backend.text import count
 
 JOINED, SINGLE = ("label", "labels", "tags"), "tag"
-# Of an image and a tag. Each that a file of verdicts leaves out is written down as unknown.
-MOST_PAIRS = 20_000_000
+# Columns that would hold further tags, as `plain_name` gives them.
+_MORE_TAGS = re.compile(r"(label|tag)s?\d+|(secondary|other|extra|additional)(label|tag)s?")
 
 
 def read_table(table: Table) -> list[str]:
     if len(named := [name for name in table.names if name in (*JOINED, SINGLE)]) > 1:
         raise InputError(f"has the columns {named[0]} and {named[1]}, and either could hold the tags. Keep one.")
+    if named and (more := [name for name in table.names if _MORE_TAGS.fullmatch(plain_name(name))]):
+        raise InputError(f"has tags in the columns {named[0]} and {more[0]}. Join them in one, with ; between tags.")
+    if not named and len(others := table.other_columns) == 1 and holds_names(table.column(others[0].casefold())):
+        table, named = table.with_label_in(others[0]), ["label"]
     if not named:
         by_tag = marks_by_class(table)
         table.named.update(*by_tag)
