@@ -63,6 +63,21 @@ def test_images_that_are_slow_or_broken_are_not_saved(rig, sheet):
         route.abort()
 
 
+def test_a_sheet_that_is_undone_while_images_cannot_load_keeps_its_verdicts(rig, sheet):
+    tasks, label, other = sheet.open(), sheet.label(), sheet.other_class()
+    sheet.give(other, 1)
+    sheet.confirm()
+    sheet.saved()
+    sheet.page.route("**/thumbnail*", lambda route: route.abort())
+    sheet.page.reload()
+    sheet.loaded()
+    sheet.press("u")
+    assert sheet.look() == tasks
+    sheet.press("Enter")
+    sheet.saved()
+    assert labels(rig, tasks) == [label, other, *[label] * 22]
+
+
 def test_time_in_a_hidden_tab_or_behind_the_zoom_does_not_count(sheet):
     tasks = sheet.open()
     sheet.page.evaluate("Object.defineProperty(document, 'hidden', { value: true, configurable: true })")

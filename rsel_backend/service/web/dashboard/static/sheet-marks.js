@@ -6,6 +6,8 @@ const ASIDE = { queue: "To the queue", draw: "Lacks a box", leave: "Left out" };
 
 export const asideWords = (sheet) => sheet.opposite ?? ASIDE[sheet.aside];
 export const isOdd = ({ marks }, { task }) => task in marks.given || marks.selected.includes(task);
+// Whether the person has already judged an image: by a mark, or on a sheet that they confirmed and then undid.
+export const wasJudged = (sheet, tile) => isOdd(sheet, tile) || tile.task in (sheet.verdicts?.labels ?? {});
 
 // A class, or null for an image that gets none.
 export function verdictOf(sheet, tile) {

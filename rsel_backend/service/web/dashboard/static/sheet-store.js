@@ -38,10 +38,12 @@ export class SheetStore extends EventTarget {
     this.write("sheet", dealt.id, { ...dealt, source, confirmed: false, revision: 0, at: Date.now(), place: this.#places().last });
   }
 
-  // With `verdicts` the sheet is confirmed, and with none it is open again and first in line.
+  // With `verdicts` the sheet is confirmed, and with none it is open again and first in line, and remembers its last ones.
   revise(id, verdicts = null) {
     const sheet = this.#read("sheet", id), { first, last } = this.#places();
-    this.write("sheet", id, { ...sheet, verdicts, confirmed: !!verdicts, revision: sheet.revision + 1, at: Date.now(), place: verdicts ? last : first });
+    this.write("sheet", id, {
+      ...sheet, verdicts: verdicts ?? sheet.verdicts, confirmed: !!verdicts, revision: sheet.revision + 1, at: Date.now(), place: verdicts ? last : first,
+    });
   }
 
   write(part, id, value) {

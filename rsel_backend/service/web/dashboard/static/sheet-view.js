@@ -1,6 +1,6 @@
 // Draws a sheet: its heading, its tiles, and the zoomed image.
 import { address, byId, el, fill, framed, spotQuery } from "./page.js";
-import { captionOf, isOdd, verdictOf } from "./sheet-marks.js";
+import { captionOf, isOdd, verdictOf, wasJudged } from "./sheet-marks.js";
 import { taskLink, WHY_LEFT } from "./sheet-notices.js";
 
 const WORDS = {
@@ -41,7 +41,7 @@ export function drawSheet(project, purpose, sheet, on) {
 // `why` it is left as it is, if it is, and its `state` as the watch has it.
 function wordsFor(sheet, tile, why, state) {
   if (why) return isOdd(sheet, tile) ? `${WHY_LEFT[why]}. You said ${captionOf(sheet, tile)}` : WHY_LEFT[why];
-  return state === "failed" && !isOdd(sheet, tile) ? "Not loaded" : captionOf(sheet, tile);
+  return state === "failed" && !wasJudged(sheet, tile) ? "Not loaded" : captionOf(sheet, tile);
 }
 
 export function paintTiles(sheet, focus, left, watch) {

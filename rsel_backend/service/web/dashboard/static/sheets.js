@@ -3,7 +3,7 @@
 import { addClass, addNoneChoice, editClasses } from "./classes.js";
 import { address, byId, count, el, fill, reason } from "./page.js";
 import { KEYED_CLASSES, listenToKeys } from "./sheet-keys.js";
-import { asideWords, isOdd, toggled, undone, verdictsOf, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
+import { asideWords, isOdd, toggled, undone, verdictsOf, wasJudged, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
 import { newsOf, openStore } from "./sheet-notices.js";
 import { isUnsaved, MOST_CONFIRMED } from "./sheet-store.js";
 import { Supply } from "./sheet-supply.js";
@@ -46,14 +46,16 @@ function classes() {
   return [...new Set([...standing().classes, ...added])].filter((name) => edited.get(name) !== false);
 }
 
-// The places of the images that the sheet still asks about, by their state.
-const byState = () => Object.groupBy(sheet.tiles.keys(), (place) => (sheet.tiles[place].task in left() ? "left" : watch.state(place)));
-
-// An image that did not load is saved only if the person marked it earlier, when it had.
-function savable() {
-  const { left: gone = [], failed = [] } = byState();
-  return sheet.tiles.filter((tile, place) => !gone.includes(place) && (!failed.includes(place) || isOdd(sheet, tile)));
+// An image that does not load now still counts as seen if the person judged it earlier, when it had loaded.
+function stateOf(place) {
+  const tile = sheet.tiles[place], state = watch.state(place);
+  return tile.task in left() ? "left" : state === "failed" && wasJudged(sheet, tile) ? "seen" : state;
 }
+
+// The places of the sheet's images, by their state.
+const byState = () => Object.groupBy(sheet.tiles.keys(), stateOf);
+
+const savable = () => sheet.tiles.filter((_, place) => !["left", "failed"].includes(stateOf(place)));
 
 // Reads the store again. The sheet on screen stays for as long as it is open, unless `first` is to take its place.
 function refresh(first = sheet?.id) {
@@ -114,7 +116,7 @@ function paintConfirm() {
   byId("hint").textContent = [
     nSelected && `${nSelected} selected.${sheet.takes_classes ? " A class goes to all of them." : ""}`,
     loading && `Loading ${count(loading.length, "image")}…`,
-    failed && `${count(failed.length, "image")} did not load, and will be left out unless marked.`,
+    failed && `${count(failed.length, "image")} did not load, and will be left out.`,
     gone && `${count(gone.length, "image")} changed elsewhere meanwhile, and will be left as ${gone.length === 1 ? "it is" : "they are"}.`,
   ].filter(Boolean).join(" ");
 }
