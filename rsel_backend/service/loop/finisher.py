@@ -73,7 +73,10 @@ class Finisher:
             return
         n_open = sum(each.untouched or bool(each.accepted) for each in reading.tasks.values())
         goal, n_made = usual_goal(reading.ledger), self._n_open - n_open
-        is_outworn = goal != self._goal or n_made >= reading.options.batch_size
+        is_used_up = any(
+            0 < each.decisions <= n_made for each in self._forecast if each.accuracy == goal.promise.precision
+        )
+        is_outworn = goal != self._goal or n_made >= reading.options.batch_size or is_used_up
         if is_outworn or (is_idle and (key != self._foreseen or n_made < 0)):
             is_taught = bool(planned.checkpoint.round.n_labels and planned.lesson.prelabels)
             self._forecast = outlooks(self._situation(reading, planned, goal)[0], is_taught=is_taught)
