@@ -123,6 +123,7 @@ def test_added_tasks_are_not_called_proven_and_one_button_proves_them(project):
 
     project.add(40)
     project.look("40 tasks have no label", "covers 100 of the 140 tasks", "40 tasks waiting in the queue")
+    expect(project.page.locator("#words")).to_contain_text("Or finish the set again, for the decisions forecast below")
     expect(project.page.locator(".proof")).to_have_count(0)
     project.expect_buttons("Finish the set again", "Take back")
     expect(project.page.get_by_label("At least")).to_have_value("80")

@@ -13,7 +13,8 @@ from rsel_backend.text import count, percent
 
 SETTLED_ROUNDS = 3
 MOST_NAMED = 8
-_AGAIN = "Finishing the set again takes back the accepted labels, and proves the whole set anew."
+_AGAIN = "takes back the accepted labels, and proves the whole set anew."
+_OR_AGAIN = f"Or finish the set again, for the decisions forecast below. That {_AGAIN}"
 _STAGES = {
     Stage.TEACHING: "The picks are teaching the model.",
     Stage.MENDING: "The most doubtful pre-labels are being mended.",
@@ -69,7 +70,7 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
         return _keep_labelling(reason if n_prelabels else "Label the first batch. Pre-labels appear after it.")
     if status.n_accepted and is_accepted:
         needs = f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label."
-        return Advice(headline="Keep labelling", reason=f"{needs} {_AGAIN}", can_finish=True)
+        return Advice(headline="Keep labelling", reason=f"{needs} {_OR_AGAIN}", can_finish=True)
     reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
     reason = f"{reason} {board.kind.worded().right}".rstrip()
     if not status.n_labelled:
@@ -86,13 +87,14 @@ def _at_the_end(board: Board, n_left: int) -> Advice:
     covered = board.status.coverage
     n_missing, proof = max(covered.n_missing, n_left), covered.proof
     can_finish, has_changed = covered.needs_plan and board.can(Use.AUDIT), proof is not None and not proof.holds
+    again = f"Finishing the set again {_AGAIN}"
     if n_missing:
         headline = f"{count(n_missing, 'task')} {'has' if n_missing == 1 else 'have'} no label"
         reason = f"A download would lack {'it' if n_missing == 1 else 'them'}."
         if n_left and not has_changed:
             reason += " Label what is in the queue, and the proof will cover that too."
-            again = (each.decisions for each in board.status.outlooks if proof and each.accuracy == proof.promised)
-            if n_left <= next(again, 0):
+            again, outlooks = _OR_AGAIN, board.status.outlooks
+            if any(proof and each.accuracy == proof.promised and n_left <= each.decisions for each in outlooks):
                 reason += " That is quicker than finishing the set again."
     elif has_changed:
         headline, reason = "The set has changed since its proof", "Every task has a label."
@@ -102,7 +104,7 @@ def _at_the_end(board: Board, n_left: int) -> Advice:
         return Advice(headline="Done", reason="Every task has a label.", button="export")
     return Advice(
         headline=headline,
-        reason=f"{reason} {_AGAIN}" if can_finish else reason,
+        reason=f"{reason} {again}" if can_finish else reason,
         button="plan" if can_finish and has_changed else "",
         can_finish=can_finish,
     )
