@@ -105,6 +105,12 @@ def test_a_page_that_opens_just_after_a_class_was_added_recovers(started, sheet)
     sheet.until(lambda: sheet.page.locator(".tile").count() == 24)
 
 
+def test_the_last_images_of_a_set_are_said_to_be_in_the_queue(started, sheet):
+    started.label(started.studio.stream()[:-3])
+    sheet.page.goto(sheet.url)
+    expect(sheet.page.locator("#empty")).to_contain_text("at the front of Label Studio's queue")
+
+
 def test_a_group_is_named_as_a_new_class_though_a_sheet_has_just_had_it(started, sheet):
     rig, page = started, sheet.page
     rig.studio.set_classes([*COLOURS, NONE])

@@ -17,6 +17,9 @@ const projectId = location.pathname.split("/").pop(), project = `../projects/${p
 const purpose = new URLSearchParams(location.search).get("purpose") ?? "prelabels";
 const group = purpose === "group" ? new URLSearchParams(location.hash.slice(1)).get("tasks")?.match(/\d+/g)?.map(Number) ?? [] : [];
 const source = `?purpose=${purpose}${group.length ? `#tasks=${group}` : ""}`;
+const NO_MORE = purpose === "prelabels"
+  ? "There is nothing left for a sheet for now. Any images that still need a label are on other sheets, or at the front of Label Studio's queue: label those there."
+  : "There is nothing left to review here for now.";
 
 function showError(error) {
   Object.assign(byId("error"), { textContent: error ? reason(error) : "", hidden: !error });
@@ -88,7 +91,7 @@ function paint() {
   for (const id of ["choices", "confirm", "other", "edit", "hint"]) byId(id).hidden = !sheet;
   byId("empty").hidden = !!sheet;
   byId("empty").textContent = supply.fault ? `${reason(supply.fault)} This page keeps trying.`
-    : supply.exhausted ? "There is nothing left to review here for now. This page keeps looking." : "Looking for images…";
+    : supply.exhausted ? `${NO_MORE} This page keeps looking.` : "Looking for images…";
   if (!sheet) return;
   paintTiles(sheet, focus, left(), watch);
   paintChoices();
