@@ -30,6 +30,7 @@ def deal(groups: Sequence[Group], shares: Sequence[float], seed: int) -> list[in
     n_left = Counter(name for each in groups for name in each.counts(TRAINING))  # groups that have no side yet
     had: Mapping[str, np.ndarray] = {name: np.zeros(len(parts)) for name in totals}
     room, sides = parts * sum(len(each.teaching) for each in groups), {}
+    sampled = {name for each in groups if each.is_sampled for name in each.counts(1)}
 
     def give(place: int, side: int) -> None:
         sides[place] = side
@@ -56,5 +57,7 @@ def deal(groups: Sequence[Group], shares: Sequence[float], seed: int) -> list[in
             open_sides = lacking & (np.arange(len(parts)) == TRAINING) if lacking[TRAINING] else lacking
         elif group.is_sampled and (wanting := (needs >= size / 2) & (np.arange(len(parts)) != TRAINING)).any():
             open_sides = wanting
+        elif name in sampled and open_sides[TRAINING] and (needs[1:] < size / 2).all():
+            open_sides = np.arange(len(parts)) == TRAINING  # a rounding remainder is no reason to test on a pick
         give(place, max(np.flatnonzero(open_sides).tolist(), key=lambda side: (round(needs[side], 6), room[side])))
     return [sides[place] for place in range(len(groups))]
