@@ -1,9 +1,10 @@
 """`model.json`. Users keep it, so a new field needs a default."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from rsel_backend.core.intervals import Share
 from rsel_backend.errors import InputError
@@ -14,23 +15,30 @@ GRAPH, DESCRIPTION, CARD = "model.onnx", "model.json", "model-card.md"
 Sample = Literal["random", "picks", "unknown"]
 
 
+def _rounded(share: Share) -> Share:
+    return replace(share, value=round(share.value, 4), low=round(share.low, 4), high=round(share.high, 4))
+
+
+RoundedShare = Annotated[Share, AfterValidator(_rounded)]
+
+
 class ClassSkill(BaseModel):
     label: str
     n_labels: int  # images with it that the model learnt from, pre-labels aside
-    recall: Share | None
-    precision: Share | None
+    recall: RoundedShare | None
+    precision: RoundedShare | None
 
 
 class Accuracy(BaseModel):
     """On people's labels that neither the model nor its pre-labels learnt from."""
 
     sample: Sample
-    right: Share
-    answered: Share  # of the images, those that it does not abstain on
-    right_if_answered: Share | None
+    right: RoundedShare
+    answered: RoundedShare  # of the images, those that it does not abstain on
+    right_if_answered: RoundedShare | None
     images: list[str]
-    recall: Share | None = None  # of all classes together
-    precision: Share | None = None
+    recall: RoundedShare | None = None  # of all classes together
+    precision: RoundedShare | None = None
 
 
 class BaseEncoder(BaseModel):
