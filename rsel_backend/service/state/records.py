@@ -151,7 +151,8 @@ class Outlook(BaseModel):
         pace = f", {minutes} at your pace" * (self.minutes is not None)
         if self.is_limit:
             return f"at most {count(self.decisions, 'more decision')}{pace}"
-        return f"about {count(self.decisions, 'more decision')} ({self.low:,} to {self.high:,}){pace}"
+        span = f" ({self.low:,} to {self.high:,})" * (self.low < self.high)
+        return f"about {count(self.decisions, 'more decision')}{span}{pace}"
 
 
 class PlanStatus(BaseModel):

@@ -96,7 +96,7 @@ function certificate({ number: n, acceptance: own }) {
 
 function outlook({ accuracy, decisions, low, high, minutes, is_limit }) {
   return el("div", {}, el("span", { class: "muted" }, `To ${exact(accuracy)}`), el("strong", {}, `${is_limit ? "At most" : "About"} ${count(decisions, "more decision")}`),
-    el("span", { class: "muted" }, is_limit ? "With no help from the model" : `${number(low)} to ${number(high)}`,
+    el("span", { class: "muted" }, is_limit ? "With no help from the model" : low < high ? `${number(low)} to ${number(high)}` : "More if it finds an error",
       minutes !== null && ` · ${minutes ? count(minutes, "minute") : "under a minute"}`));
 }
 
