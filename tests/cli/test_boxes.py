@@ -123,6 +123,14 @@ def test_what_candidates_leave_out_is_said():
     assert "are not drawn: green" in said and "with no candidate of the classes" in said
 
 
+def test_a_detector_that_was_never_tried_does_not_overrule_another_model():
+    unseen = Box("red", 0.9, 0.9, 1, 1)
+    write("theirs.json", {name: Drawing.scored([(unseen, 0.9)]) for name in list(TRUTH)[1:]})
+    write("labels.json", dict(list(TRUTH.items())[:1]))
+    guesses = drawings_in(run("prelabel", "--candidates", "theirs.json", "--labels", "labels.json").stdout)
+    assert sum(any(box.rect[0] > 0.89 for box in each.boxes) for each in guesses.values()) == len(TRUTH) - 1
+
+
 def test_labels_teach_how_far_to_trust_another_model():
     stray = Box("red", 0.9, 0.9, 1, 1)
     write("theirs.json", {name: Drawing.scored([(stray, 0.95)]) for name in TRUTH})

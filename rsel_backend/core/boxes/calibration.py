@@ -45,9 +45,10 @@ class Truth(NamedTuple):
     classes: np.ndarray
 
 
-def joined(ours: Candidates | None, theirs: Candidates, *, their_edges: bool) -> Candidates:
-    """A box that both have is one, with both scores."""
-    theirs = theirs._replace(ours=np.full(len(theirs.rects), UNASKED_SCORE if ours is None else MISSED_SCORE))
+def joined(ours: Candidates | None, theirs: Candidates, *, their_edges: bool, is_tried: bool = True) -> Candidates:
+    """A box that both have is one, with both scores. Until our detector `is_tried`, its misses say nothing."""
+    score = MISSED_SCORE if ours is not None and is_tried else UNASKED_SCORE
+    theirs = theirs._replace(ours=np.full(len(theirs.rects), score))
     if ours is None:
         return theirs
     overlaps = ious(ours.rects, theirs.rects) * alike(ours.classes, theirs.classes)

@@ -12,6 +12,8 @@ from rsel_backend.kinds.boxes.jobs import Look
 from rsel_backend.kinds.boxes.sighting import MOST_VECTORS, NO_CONFIDENCE, REGION, Role, Sighting, code_of
 from rsel_backend.kinds.kind import Skill
 
+# A detector must have been tried on this many held-out images before it can overrule another model.
+LEAST_TRIED = 5
 LEAST_CHANCE = 0.1
 NOTHING = Drawing()
 
@@ -39,12 +41,13 @@ class Judge(NamedTuple):
     has_detector: bool
     calibration: Calibration
     their_edges: bool  # another model's lie closer to people's than ours do
+    n_tried: int  # held-out images
 
     @classmethod
     def fit(
         cls, classes: Sequence[str], has_detector: bool, cases: Sequence[tuple[Look, Known]], iou: float
     ) -> "Judge":
-        judge = cls(classes, has_detector, Calibration.fit([], [], len(classes), iou), True)
+        judge = cls(classes, has_detector, Calibration.fit([], [], len(classes), iou), True, len(cases))
         truths = [judge._truth(known.label or NOTHING) for _, known in cases]
 
         def closeness(each: Judge) -> float:
@@ -100,7 +103,8 @@ class Judge(NamedTuple):
             [score for box, score in zip(suggested.boxes, suggested.scores, strict=True) if box.label in self.classes]
         )
         theirs = Candidates(*self._truth(suggested), scores, np.maximum(scores, 1e-3))
-        return joined(ours if self.has_detector else None, theirs, their_edges=self.their_edges)
+        is_tried = self.n_tried >= LEAST_TRIED
+        return joined(ours if self.has_detector else None, theirs, their_edges=self.their_edges, is_tried=is_tried)
 
     def _answerable(self, look: Look, known: Known) -> Candidates:
         """Without those that the label neither bears out nor speaks against."""

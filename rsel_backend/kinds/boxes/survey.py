@@ -39,10 +39,12 @@ class Kept(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
     classes: list[str] = []
     calibration: list[list] = []  # its arrays
     their_edges: bool = True
+    n_tried: int = 0
 
     @property
     def judge(self) -> Judge:
-        return Judge(self.classes, bool(self.weights), Calibration(*map(np.array, self.calibration)), self.their_edges)
+        calibration = Calibration(*map(np.array, self.calibration))
+        return Judge(self.classes, bool(self.weights), calibration, self.their_edges, self.n_tried)
 
 
 class Survey:
@@ -107,7 +109,7 @@ class Survey:
         cases = [(look, self._known(shot.content)) for shot, look in chain.from_iterable(parts) if look]
         judge = Judge.fit(classes, bool(kept.weights), cases, iou)
         fitted = {"calibration": [each.tolist() for each in judge.calibration], "their_edges": judge.their_edges}
-        kept = kept.model_copy(update={"judged": judged, "classes": classes} | fitted)
+        kept = kept.model_copy(update={"judged": judged, "classes": classes, "n_tried": judge.n_tried} | fitted)
         self._file.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(self._file, kept.model_dump_json().encode())
         return kept
