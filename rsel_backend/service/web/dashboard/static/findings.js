@@ -53,7 +53,7 @@ function showFindings() {
   fill("duplicates-note", [
     "Images that are all but the same. ",
     !found.merged ? "Merging is off, so each counts on its own."
-      : found.shared ? "Each group is picked once and shares its label, unless people have labelled its images differently." : "Each group is picked once.",
+      : found.shared ? "Each group is picked once. It shares a label only when your labels show that near-copies agree." : "Each group is picked once.",
     found.n_duplicates > found.duplicates.length && ` These are ${found.duplicates.length} of ${number(found.n_duplicates)} groups.`,
   ]);
 }
