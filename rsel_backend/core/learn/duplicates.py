@@ -105,6 +105,8 @@ class NearDuplicates(NamedTuple):
     def picks(self, targets: np.ndarray, k: int) -> np.ndarray:
         """Up to a quarter of a batch of `k`, to learn whether near-duplicates agree."""
         rows = targets[self.counts[targets] > 0]
+        # While most answers have been given only once, a pick is better spent on finding another class.
+        rows = rows[np.bincount(self.answers)[self.answers[self.nearest[rows]]] > 1]
         if len(rows) < max(LEAST_WAITING_SHARE * len(targets), 2 * LEAST_PAIRS):
             return rows[:0]
         # The least alike are the likeliest to differ. Each label gives one before any gives a second.
