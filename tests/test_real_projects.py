@@ -74,7 +74,11 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
         ]
         status = wait_for_round(project, 1)
 
-        assert status["left_out"] == {"marked as none of the classes": 1, "with annotators evenly split": 1}
+        assert status["left_out"] == {
+            "marked as none of the classes": 1,
+            "with annotators evenly split": 1,
+            "outside the tab": 8,
+        }
         names, rows = (
             {task: found["data"]["name"] for task, found in studio.tasks(project).items()},
             studio.current_rows(project),

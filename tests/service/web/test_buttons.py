@@ -10,10 +10,18 @@ from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.web.routes import create_app
 
 
+def posted_paths(router, prefix=""):
+    for route in router.routes:
+        if included := getattr(route, "original_router", None):
+            yield from posted_paths(included, prefix + getattr(router, "prefix", ""))
+        elif "POST" in route.methods:
+            yield prefix + route.path
+
+
 def test_every_route_that_writes_needs_the_token(started):
     app, http = create_app(started.worker), started.http()
-    routes = [each for own in app.routes for each in getattr(getattr(own, "original_router", own), "routes", [own])]
-    paths = [each.path for each in routes if "POST" in each.methods and each.path.startswith("/projects")]
+    paths = [path for path in posted_paths(app) if path.startswith("/projects")]
+    assert any("model" in path for path in paths)
     assert len(paths) > 10
     for path in paths:
         url = "http://localhost" + path.format(project_id=1, sheet_id="a", task=1)
