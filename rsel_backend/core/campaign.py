@@ -114,7 +114,9 @@ class Campaign:
         # The like of a row that fits no class is uncertain, but asking would get the same answer.
         model, novel = self._fit(none_as_class=None in self._answers.values())
         rng = np.random.default_rng([self._seed, len(self._answers), 1])
-        checks = model.duplicates.picks(targets, 0 if len(waiting) or self._selector == "paper" else k)
+        # An answer of "none of these" says that a class may be missing, and finding that comes first.
+        can_check = not (len(waiting) or self._selector == "paper" or None in self._answers.values())
+        checks = model.duplicates.picks(targets, k if can_check else 0)
         opened = np.concatenate([model.source.rows, self._rows.positions(waiting), checks])
         targets, k = np.setdiff1d(targets, checks), k - len(checks)
         if self._selector == "ipm":
