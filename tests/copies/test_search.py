@@ -3,7 +3,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from sklearn.datasets import load_sample_image
 
 from rsel_backend.copies.search import CopySearch
-from rsel_backend.copies.sharing import originals_of
+from rsel_backend.copies.sharing import sharing_of
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.cache import FeatureCache, digest
 from tests.support.data import encoded, near_copy, scenery
@@ -63,4 +63,4 @@ def test_blank_tiny_and_unreadable_images_harm_nothing():
     [({}, {2: 1, 3: 1}), ({2: "a"}, {1: 2, 3: 2}), ({2: "a", 3: "a"}, {1: 2, 3: 2}), ({1: "a", 3: "b"}, {})],
 )
 def test_a_labelled_image_stands_for_its_group_unless_people_disagree(answers, expected):
-    assert originals_of([[1, 2, 3]], answers) == expected
+    assert sharing_of([[1, 2, 3]], dict.fromkeys([1, 2, 3], b"one file"), answers).originals == expected
