@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from rsel_backend.evaluation.metrics import calibration_error
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
-from rsel_backend.kinds.boxes.scoring import judged, mean_precision, tally
+from rsel_backend.labels.object_scores import judged, mean_precision, tally
+from rsel_backend.labels.objects import Box, Objects
 
 POOL_SIZE = 1_200
 SCORES = ["F1", "mAP at 0.5", "mAP at 0.5 to 0.95", "Edits for 100 boxes", "Images wholly right", "Calibration error"]
@@ -29,14 +29,14 @@ class BoxSet:
         self.boxes = [[box for box in index[name]["boxes"] if box[1] < box[3] and box[2] < box[4]] for name in names]
         self.classes = sorted({box[0] for boxes in self.boxes for box in boxes})
 
-    def truth(self, row: int) -> Drawing:
-        return Drawing.of(Box.within(box[0], *np.divide(box[1:], self.sizes[row] * 2)) for box in self.boxes[row])
+    def truth(self, row: int) -> Objects:
+        return Objects.of(Box.within(box[0], *np.divide(box[1:], self.sizes[row] * 2)) for box in self.boxes[row])
 
-    def f1(self, drawn: Sequence[Drawing]) -> float:
+    def f1(self, drawn: Sequence[Objects]) -> float:
         n_right, n_drawn, n_true, _ = np.sum(list(map(tally, drawn, map(self.truth, self.scored))), axis=0)
         return 2 * n_right / (n_drawn + n_true)
 
-    def scores(self, drawn: Sequence[Drawing], candidates: Sequence[Drawing]) -> list[float]:
+    def scores(self, drawn: Sequence[Objects], candidates: Sequence[Objects]) -> list[float]:
         """As `SCORES`, in points. Each has an entry for each scored image, and `candidates` has no threshold."""
         truths = list(map(self.truth, self.scored))
         tallies = np.array(list(map(tally, drawn, truths)))
@@ -50,5 +50,5 @@ class BoxSet:
         return [100 * each for each in (*shares, np.mean(tallies[:, 3] == 0), error)]
 
 
-def _outcomes(guess: Drawing, truth: Drawing) -> list[tuple[float, bool]]:
+def _outcomes(guess: Objects, truth: Objects) -> list[tuple[float, bool]]:
     return list(zip(guess.scores, judged(guess, truth, 0.5)[0] >= 0, strict=True))

@@ -12,8 +12,8 @@ from box_sets import SCORES, BoxSet
 from pools import print_header, print_row
 
 from rsel_backend import BoxCampaign
-from rsel_backend.kinds.boxes.drawing import Drawing
-from rsel_backend.kinds.boxes.sighting import Role
+from rsel_backend.detection.detections import Role
+from rsel_backend.labels.objects import Objects
 
 
 def run(images: BoxSet, selector: str, n_labels: int, n_rounds: int, seed: int) -> list[float]:
@@ -28,7 +28,7 @@ def run(images: BoxSet, selector: str, n_labels: int, n_rounds: int, seed: int) 
     campaign.prelabel()
     seconds, finder = time.monotonic() - started, campaign._finder
     found = [finder.sightings[row] for row in images.scored]
-    candidates = [Drawing.scored(each.boxes(finder.names, Role.DRAWN, Role.DOUBTED)) for each in found]
+    candidates = [Objects.scored(each.boxes(finder.names, Role.DRAWN, Role.DOUBTED)) for each in found]
     return [*images.scores([each.drawing(finder.names) for each in found], candidates), seconds]
 
 

@@ -17,9 +17,9 @@ from pools import print_header, print_row
 from safetensors.torch import load_file
 from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
-from rsel_backend.media.download import model_folder
-from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
+from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
+from rsel_backend.encoders.pretrained.download import model_folder
+from rsel_backend.labels.objects import Box, Objects
 
 MODEL, BATCH_SIZE, LEARNING_RATE = "facebook/detr-resnet-50", 2, 1e-4
 # From timm's names for ResNet-50 to those of transformers, since timm would need torchvision.
@@ -115,9 +115,9 @@ def main() -> None:
     peer = Peer(images := BoxSet(arguments.folder, arguments.seed), arguments.side)
     n_seen = peer.train(images.pool[: arguments.labels], arguments.seconds, np.random.default_rng(arguments.seed))
     found = list(map(peer.candidates, images.scored))
-    every = list(map(Drawing.scored, found))
+    every = list(map(Objects.scored, found))
     cuts = (
-        [Drawing.scored(each for each in own if each[1] >= cut) for own in found] for cut in np.arange(0.1, 1, 0.05)
+        [Objects.scored(each for each in own if each[1] >= cut) for own in found] for cut in np.arange(0.1, 1, 0.05)
     )
     drawn = max(cuts, key=images.f1)
     print_header([f"{images.name}, {arguments.labels} labels", *SCORES, "Images seen"])

@@ -11,7 +11,7 @@ from box_sets import BoxSet
 from PIL import Image
 
 from rsel_backend import BoxCampaign
-from rsel_backend.media.settings import MediaSettings
+from rsel_backend.encoders.settings import MediaSettings
 
 
 def crop(images: BoxSet, side: int, file: Path, rng: np.random.Generator) -> list[tuple]:

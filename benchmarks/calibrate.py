@@ -13,7 +13,7 @@ from pools import N_ROUNDS, POOL_SIZE, parser, print_header, print_row
 
 from rsel_backend.core.learn.confidence import DEVIATIONS, WEIGHTS, accuracy_interval, cases, confidence, evidence
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Views, campaign_on
+from rsel_backend.core.overlay import Embeddings, campaign_on
 from rsel_backend.evaluation.metrics import calibration_error
 
 SCORED_ROUNDS, RANDOM_LABELS = (1, 2, 3, 4, 6, 8), (30, 60, 120, 300)
@@ -37,7 +37,7 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
         names = None
         if "names" in archive:
             names = Names(archive["names"].tolist(), archive["name_logits"][rows], len(archive["names"]))
-    campaign = campaign_on(Views(features, names, np.zeros(len(rows), bool), len(rows)))
+    campaign = campaign_on(Embeddings(features, names, np.zeros(len(rows), bool), len(rows)))
 
     def sample() -> Sample:
         model = campaign._fit().model

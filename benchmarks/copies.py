@@ -14,10 +14,10 @@ from PIL import Image, ImageEnhance
 from pools import print_header, print_row
 
 from rsel_backend.copies.search import CopySearch
-from rsel_backend.media.cache import FeatureCache, digest
+from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.media.folders import find_images
-from rsel_backend.media.sketch import SIDE, draw_sketch
+from rsel_backend.media.thumbnails import SIDE, draw_sketch
 
 WAYS = ("re-saved", "resized", "cropped", "burst")
 

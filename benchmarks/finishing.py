@@ -14,7 +14,7 @@ from photos import Photos
 from pools import print_header, print_row
 
 from rsel_backend import Campaign
-from rsel_backend.views.workshop import Workshop
+from rsel_backend.jobs.worker import WorkerProcess
 
 ACCURACY = 0.95
 
@@ -50,9 +50,9 @@ def main() -> None:
     print_header(
         ["", "Rows", "Decisions", "Least right", "Forecast over the truth", "Within a quarter", "In the interval"]
     )
-    with closing(Workshop(0)) as workshop:
+    with closing(WorkerProcess(0)) as executor:
         for path in arguments.sources:
-            source = Photos(path, workshop) if path.is_dir() else path
+            source = Photos(path, executor) if path.is_dir() else path
             runs = np.array([run(source, arguments.rows, seed) for seed in range(arguments.seeds)])
             n_rows, decisions, right, middle, low, high = runs.T
             counts = (f"{each.sum()} of {len(each)}" for each in (abs(middle - 1) <= 0.25, (low <= 1) & (high >= 1)))

@@ -14,9 +14,9 @@ from pools import print_header, print_row
 from transformers import SiglipImageProcessorPil, SiglipVisionModel
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.media.image_text import ImageTextEncoder
-from rsel_backend.media.settings import MediaSettings
-from rsel_backend.views.prompts import TEMPLATES, words_for
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.encoders.settings import MediaSettings
+from rsel_backend.jobs.prompts import TEMPLATES, words_for
 
 
 def main() -> None:

@@ -17,15 +17,15 @@ from pools import print_header, print_row
 from rsel_backend import Campaign, embed_images
 from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.overlay import Overlay
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.encoder import Encoder
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.evaluation.metrics import calibration_error
-from rsel_backend.media.cache import digest
-from rsel_backend.media.encoder import Encoder
-from rsel_backend.media.settings import MediaSettings
-from rsel_backend.views.encoding import Encoders
-from rsel_backend.views.prompts import words_for
-from rsel_backend.views.study import Study
-from rsel_backend.views.subject import Studied, Subject
-from rsel_backend.views.workshop import Workshop
+from rsel_backend.jobs.embedding_job import EmbeddingJob
+from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.job import EmbeddingResult, JobInput
+from rsel_backend.jobs.prompts import words_for
+from rsel_backend.jobs.worker import WorkerProcess
 
 POOL_SIZE, N_BATCHES, BATCH_SIZE = 1_500, 15, 20
 # Each adds to the one before: the settings, whether names are read, and the hyperparameters.
@@ -38,19 +38,21 @@ PARTS = {
 
 
 class Photos:
-    def __init__(self, folder: Path, workshop: Workshop) -> None:
+    def __init__(self, folder: Path, executor: WorkerProcess) -> None:
         paths = sorted(folder.glob("*/*"))
         self.paths = [paths[row] for row in np.random.default_rng(0).permutation(len(paths))[:POOL_SIZE]]
-        self.name, self._workshop = folder.name, workshop
+        self.name, self._executor = folder.name, executor
         self.truth = np.array([path.parent.name for path in self.paths], object)
         self.features = embed_images(self.paths).features
         self.contents = {row: digest(path.read_bytes()) for row, path in enumerate(self.paths)}
 
     def encoders(self, **settings: object) -> Encoders:
-        return Encoders(MediaSettings(**settings), self._workshop)
+        return Encoders(MediaSettings(**settings), self._executor)
 
-    def study(self, labels: dict[int, str], scope: str, named: bool = True, **settings: object) -> Studied | None:
-        subject = Subject(
+    def study(
+        self, labels: dict[int, str], scope: str, named: bool = True, **settings: object
+    ) -> EmbeddingResult | None:
+        subject = JobInput(
             scope=scope,
             first_key=Encoder(MediaSettings().encoder).key,
             files={content: partial(Path.read_bytes, self.paths[row]) for row, content in self.contents.items()},
@@ -58,7 +60,7 @@ class Photos:
             labels={self.contents[row]: label for row, label in labels.items()},
             words={name: words_for(name) if named else None for name in set(self.truth)},
         )
-        study = Study(self.encoders(**settings), subject, lambda *_: None)
+        study = EmbeddingJob(self.encoders(**settings), subject, lambda *_: None)
         *_, studied = None, *study.run()
         if study.warnings:
             raise SystemExit(study.warnings[0])
@@ -99,8 +101,8 @@ def main() -> None:
     options.add_argument("--labels", nargs="+", type=int, default=[60, 300])
     options.add_argument("--archives", type=Path, help="only write each set's views here, for calibrate.py")
     arguments = options.parse_args()
-    with closing(Workshop(0)) as workshop:
-        sets = [Photos(folder, workshop) for folder in arguments.folders]
+    with closing(WorkerProcess(0)) as executor:
+        sets = [Photos(folder, executor) for folder in arguments.folders]
         if arguments.archives:
             for photos in sets:
                 studied = photos.study({}, "")

@@ -13,10 +13,10 @@ from typing import Any
 import httpx
 import numpy as np
 
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.embedding import Embedder
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.media.cache import digest
-from rsel_backend.media.embedding import Embedder
-from rsel_backend.media.settings import MediaSettings
 from rsel_backend.service.listener import listen
 from rsel_backend.service.state.records import Status
 from rsel_backend.service.state.store import Store

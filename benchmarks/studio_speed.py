@@ -13,15 +13,15 @@ from PIL import Image
 from pools import print_header, print_row
 from studio_rig import RESTING, Rig, servers, timed, wait_for
 
-from rsel_backend.media.cache import digest
-from rsel_backend.media.settings import MediaSettings
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.settings import MediaSettings
+from rsel_backend.jobs.embedding_job import EmbeddingJob
+from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.job import JobInput
+from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.studio.client import StudioError
 from rsel_backend.studio.predictions import Predictions
 from rsel_backend.studio.tasks import TaskMirror
-from rsel_backend.views.encoding import Encoders
-from rsel_backend.views.study import Study
-from rsel_backend.views.subject import Subject
-from rsel_backend.views.workshop import Workshop
 
 BATCH_SIZE, N_BATCHES, N_AT_REST, N_STUDIED, AUDIT_SIZE = 20, 7, 30, 200, 70
 THINKING_SECONDS = 0.8
@@ -79,11 +79,11 @@ def study() -> None:
         Image.fromarray(rng.integers(256, size=(224, 224, 3), dtype=np.uint8)).save(file := io.BytesIO(), "JPEG")
         files[digest(file.getvalue())] = file.getvalue
     settings, labels = MediaSettings(view_images=N_STUDIED, tune=True), {each: str(each[0] % 4) for each in files}
-    with closing(Workshop()) as workshop:
-        encoders = Encoders(settings, workshop)
+    with closing(WorkerProcess()) as executor:
+        encoders = Encoders(settings, executor)
         with encoders.cache("noise") as cache:
             cache.put({each: rng.random(8, np.float32) for each in files}, [])
-        made = Study(encoders, Subject("noise", "noise", files, {}, labels, {}), lambda *_: None)
+        made = EmbeddingJob(encoders, JobInput("noise", "noise", files, {}, labels, {}), lambda *_: None)
         assert list(made.run())[-1] and not made.warnings
 
 

@@ -14,7 +14,7 @@ from pools import print_header, print_row
 from rsel_backend import Campaign
 from rsel_backend.core.examining import examined
 from rsel_backend.core.review import Prelabels
-from rsel_backend.views.workshop import Workshop
+from rsel_backend.jobs.worker import WorkerProcess
 
 BATCH_SIZE = 20
 
@@ -55,8 +55,8 @@ def main() -> None:
     arguments = options.parse_args()
     photos.POOL_SIZE = arguments.images
     print_header(["", "Right at the start", "Decisions", "Least right at the end", "Decisions with no labels"])
-    with closing(Workshop(0)) as workshop:
-        for pool in (photos.Photos(folder, workshop) for folder in arguments.folders):
+    with closing(WorkerProcess(0)) as executor:
+        for pool in (photos.Photos(folder, executor) for folder in arguments.folders):
             studied, classes, table = pool.study({}, "", named=False), sorted(set(pool.truth)), []
             for seed in range(arguments.seeds):
                 rng, given = np.random.default_rng(seed), dict(enumerate(pool.truth))

@@ -19,8 +19,8 @@ from PIL import Image
 from pools import print_header, print_row
 
 from rsel_backend.core.select.subsets import SubsetSelector, key_rows
+from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.evaluation.metrics import class_recall
-from rsel_backend.media.encoder import Encoder
 from rsel_backend.media.folders import find_images
 
 N_FILMS, N_SCENES, SEGMENT_SECONDS = 16, 6, 2

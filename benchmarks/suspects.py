@@ -12,7 +12,7 @@ from photos import Photos
 from pools import print_header, print_row
 
 from rsel_backend import Campaign
-from rsel_backend.views.workshop import Workshop
+from rsel_backend.jobs.worker import WorkerProcess
 
 N_LABELS, BATCH_SIZE, N_FLIPPED, N_RUNS = 260, 20, 13, 5
 
@@ -39,9 +39,9 @@ def main():
     options.add_argument("folders", nargs="+", type=Path)
     print_header(["", "Our picks: right ones listed", "Flipped ones", "Random labels: right ones", "Flipped ones"])
     table = []
-    with closing(Workshop(0)) as workshop:
+    with closing(WorkerProcess(0)) as executor:
         for folder in options.parse_args().folders:
-            photos = Photos(folder, workshop)
+            photos = Photos(folder, executor)
             seen = photos.seen(campaign := Campaign(photos.features), "", tune=False)
             while len(campaign.labels) < N_LABELS:
                 campaign.label(picks := seen.propose(BATCH_SIZE), photos.truth[picks])

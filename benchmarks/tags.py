@@ -15,18 +15,18 @@ import numpy as np
 from pools import print_header, print_row
 
 from rsel_backend import embed_images
-from rsel_backend.core.tags.tagger import Tagger
-from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.encoder import Encoder
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.evaluation.metrics import calibration_error
-from rsel_backend.kinds.tags.teaching import SeveralTags
-from rsel_backend.media.cache import digest
-from rsel_backend.media.encoder import Encoder
-from rsel_backend.media.settings import MediaSettings
-from rsel_backend.views.encoding import Encoders
-from rsel_backend.views.prompts import words_for
-from rsel_backend.views.study import Study
-from rsel_backend.views.subject import Subject
-from rsel_backend.views.workshop import Workshop
+from rsel_backend.jobs.embedding_job import EmbeddingJob
+from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.job import JobInput
+from rsel_backend.jobs.prompts import words_for
+from rsel_backend.jobs.worker import WorkerProcess
+from rsel_backend.kinds.tags.estimator import Tagger
+from rsel_backend.kinds.tags.objective import TagObjective
+from rsel_backend.labels.tags import Tagging
 
 POOL_SIZE, N_ROUNDS = 1_200, 4
 # The selector, or None for random labels; and what is left out of the views.
@@ -41,27 +41,27 @@ RUNS = {
 
 
 class Scenes:
-    def __init__(self, folder: Path, workshop: Workshop, tune: bool | None) -> None:
+    def __init__(self, folder: Path, executor: WorkerProcess, tune: bool | None) -> None:
         index = json.loads((folder / "boxes.json").read_text())
         names = [sorted(index)[row] for row in np.random.default_rng(0).permutation(len(index))[:POOL_SIZE]]
         self.name, self.paths = folder.name, [folder / "images" / name for name in names]
         self.truth = [frozenset(box[0] for box in index[name]["boxes"]) for name in names]
         self.tags = sorted(frozenset().union(*self.truth) - frozenset.intersection(*self.truth))
-        self.features, self._encoders = embed_images(self.paths).features, Encoders(MediaSettings(tune=tune), workshop)
+        self.features, self._encoders = embed_images(self.paths).features, Encoders(MediaSettings(tune=tune), executor)
         self.contents = {row: digest(path.read_bytes()) for row, path in enumerate(self.paths)}
         self._untuned = None if tune is not False else self._study({}, "")
 
     def _study(self, labels: dict[int, str], scope: str) -> tuple:
-        subject = Subject(
+        subject = JobInput(
             scope=scope,
             first_key=Encoder(MediaSettings().encoder).key,
             files={content: partial(Path.read_bytes, self.paths[row]) for row, content in self.contents.items()},
             confidence={},
             labels={self.contents[row]: label for row, label in labels.items()},
             words={name: words_for(name) for name in self.tags},
-            teaching=SeveralTags(self.tags),
+            teaching=TagObjective(self.tags),
         )
-        *_, studied = (study := Study(self._encoders, subject, lambda *_: None)).run()
+        *_, studied = (study := EmbeddingJob(self._encoders, subject, lambda *_: None)).run()
         if study.warnings:
             raise SystemExit(study.warnings[0])
         return studied.of_rows(self.contents)
@@ -99,8 +99,8 @@ def main() -> None:
     options.add_argument("--tune", action="store_true", help="tune as the product does, which takes minutes a run")
     options.add_argument("--runs", nargs="+", type=int, default=range(len(RUNS)), help="the lines to run, from 0")
     arguments = options.parse_args()
-    with closing(Workshop(0)) as workshop:
-        sets = [Scenes(folder, workshop, None if arguments.tune else False) for folder in arguments.folders]
+    with closing(WorkerProcess(0)) as executor:
+        sets = [Scenes(folder, executor, None if arguments.tune else False) for folder in arguments.folders]
         print_header(["F1 ± its deviation; sets right (calibration error)", *(each.name for each in sets)])
         for name in map(list(RUNS).__getitem__, arguments.runs):
             tables = [

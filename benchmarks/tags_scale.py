@@ -17,11 +17,11 @@ from pools import print_header, print_row
 
 from rsel_backend import Campaign
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Overlay, Views, side_by_side
+from rsel_backend.core.overlay import Embeddings, Overlay, side_by_side
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.core.tags.tagger import Tagger
+from rsel_backend.encoders.pretrained.regions import N_REGIONS
+from rsel_backend.kinds.tags.estimator import Tagger
 from rsel_backend.kinds.tags.regions import REGION_DIMENSIONS
-from rsel_backend.media.regions import N_REGIONS
 
 N_TAGS, N_VIEWED, N_LABELS, BATCH_SIZE, N_ROUNDS = 80, 10_000, 300, 50, 4
 NAMES = np.array([f"name {number}" for number in range(N_TAGS)])
@@ -39,7 +39,7 @@ def run(files: list[Path], n_rows: int, is_tags: bool, has_views: bool) -> tuple
         logits = rng.standard_normal((len(rows), N_TAGS), np.float32)
         logits[rows[:, None], codes[parts[rows]]] += 4
         both = side_by_side([features[rows], features[rows] @ rng.standard_normal((units.shape[1], 768), np.float32)])
-        views = Views(both, Names(NAMES.tolist(), logits, N_TAGS), rows < 0, n_rows, None, (units.shape[1], 768))
+        views = Embeddings(both, Names(NAMES.tolist(), logits, N_TAGS), rows < 0, n_rows, None, (units.shape[1], 768))
         if is_tags:
             shown = np.column_stack([parts[rows], rng.integers(len(rows), size=(len(rows), N_REGIONS - 2))])
             regions = normalise(units[:, :REGION_DIMENSIONS]).astype(np.float16)[shown]

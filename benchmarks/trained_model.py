@@ -21,10 +21,10 @@ from transformers import Dinov2Model
 
 from rsel_backend import embed_images, predict_images
 from rsel_backend.cli.main import app
+from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
+from rsel_backend.encoders.pretrained.download import model_folder
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.evaluation.metrics import calibration_error
-from rsel_backend.media.download import model_folder
-from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.media.settings import MediaSettings
 
 COLUMNS = ["Pre-labels", "Model", "Stock probe", "Calibration error", "Abstains", "Right on the rest"]
 

@@ -13,12 +13,12 @@ from pools import print_header, print_row
 from trained_model import rsel, timed
 
 from rsel_backend import BoxCampaign, embed_images, predict_images
-from rsel_backend.core.tags.tagging import Tagging
-from rsel_backend.kinds.boxes.drawing import Drawing
-from rsel_backend.kinds.boxes.files.writing import LAYOUTS
-from rsel_backend.kinds.layout import Item, Size
+from rsel_backend.encoders.settings import MediaSettings
+from rsel_backend.formats.layout import Item, Size
+from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.kinds.readout import readout
-from rsel_backend.media.settings import MediaSettings
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.tags import Tagging
 from rsel_backend.text import csv_bytes
 
 
@@ -62,7 +62,7 @@ class Boxes:
         return self._images.f1([guesses[row][0] for row in self._images.scored])
 
     def f1(self, labels: list[str], rows) -> float:
-        return self._images.f1(list(map(Drawing.from_text, labels)))
+        return self._images.f1(list(map(Objects.from_text, labels)))
 
 
 def main() -> None:

@@ -17,9 +17,9 @@ from torch.nn import functional
 from rsel_backend import Campaign, select_joint
 from rsel_backend.core.learn import triplets
 from rsel_backend.core.pool.geometry import distances, nearest, normalise
-from rsel_backend.media.tuning import BATCH_SIZE, KEPT_PATCHES, LEARNING_RATE, Top, Tuner
-from rsel_backend.views import jobs
-from rsel_backend.views.workshop import Workshop
+from rsel_backend.encoders.tuning import BATCH_SIZE, KEPT_PATCHES, LEARNING_RATE, Top, Tuner
+from rsel_backend.jobs import calls
+from rsel_backend.jobs.worker import WorkerProcess
 
 N_LABELS, N_TARGETS, N_SELECTIONS = 300, 300, 4
 MARGIN, REPRESENTATIVES_PER_CLASS = 0.5, 2.5
@@ -71,7 +71,7 @@ def scores(photos: Photos, **options: float) -> list[float]:
         {each: partial(Path.read_bytes, path) for each, path in zip(contents, photos.paths, strict=True)},
         lambda *_: None,
     )
-    tokens = jobs.tokens(stem.name, encoders.settings.data_dir, contents, Top(stem.folder).width)
+    tokens = calls.tokens(stem.name, encoders.settings.data_dir, contents, Top(stem.folder).width)
     tuners = [
         lambda top: None,
         lambda top: Tuner(top, tokens[:N_LABELS], classes, **options),
@@ -97,9 +97,9 @@ def main() -> None:
     options.add_argument("--learning-rate", type=float, default=LEARNING_RATE)
     arguments = vars(options.parse_args())
     print_header(["", "Untuned", "Cross-entropy", "Triplets", "Both"])
-    with closing(Workshop(0)) as workshop:
+    with closing(WorkerProcess(0)) as executor:
         for folder in arguments.pop("folders"):
-            print_row([folder.name, *scores(Photos(folder, workshop), **arguments)])
+            print_row([folder.name, *scores(Photos(folder, executor), **arguments)])
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ import numpy as np
 import psutil
 from pools import print_header, print_row
 
-from rsel_backend.media.cache import digest
-from rsel_backend.media.embedding import Embedder
-from rsel_backend.media.settings import MediaSettings
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.embedding import Embedder
+from rsel_backend.encoders.settings import MediaSettings
 
 N_LABELS = 300
 

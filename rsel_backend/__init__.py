@@ -7,21 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rsel_backend.api.boxes import BoxCampaign
+    from rsel_backend.api.tags import TagCampaign
     from rsel_backend.core.campaign import Campaign
     from rsel_backend.core.select.ipm import select_ipm
     from rsel_backend.core.select.joint import select_joint
-    from rsel_backend.core.tags.campaign import TagCampaign
-    from rsel_backend.kinds.boxes.campaign import BoxCampaign
-    from rsel_backend.media.embedding import embed_images
+    from rsel_backend.encoders.embedding import embed_images
     from rsel_backend.model.running import predict_images
 
 __all__ = ["BoxCampaign", "Campaign", "TagCampaign", "embed_images", "predict_images", "select_ipm", "select_joint"]
 
 _MODULES = {
-    "BoxCampaign": "kinds.boxes.campaign",
+    "BoxCampaign": "api.boxes",
     "Campaign": "core.campaign",
-    "TagCampaign": "core.tags.campaign",
-    "embed_images": "media.embedding",
+    "TagCampaign": "api.tags",
+    "embed_images": "encoders.embedding",
     "predict_images": "model.running",
     "select_ipm": "core.select.ipm",
     "select_joint": "core.select.joint",

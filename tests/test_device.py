@@ -6,8 +6,8 @@ import torch
 
 from rsel_backend import device
 from rsel_backend.core.pool import neighbours
-from rsel_backend.media import torch_model
-from rsel_backend.media.encoder import Encoder
+from rsel_backend.encoders.encoder import Encoder
+from rsel_backend.encoders.pretrained import torch_model
 
 TOO_OLD = RuntimeError("CUDA error: no kernel image is available for execution on the device")
 FULL = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB")
@@ -48,7 +48,7 @@ def test_an_encoder_that_runs_out_of_memory_goes_on_under_the_same_key(monkeypat
         return raising(FULL)() if at_load else raising(FULL)
 
     monkeypatch.setattr(torch_model, "TorchModel", model)
-    monkeypatch.setattr("rsel_backend.media.encoder.model_folder", str)
+    monkeypatch.setattr("rsel_backend.encoders.encoder.model_folder", str)
     encoder = Encoder("fast")
     key = encoder.key
     assert [len(encoder.encode([0] * n)) for n in (3, 1)] == [3, 1]

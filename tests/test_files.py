@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from rsel_backend import Campaign
 from rsel_backend.cli.main import app
+from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.errors import RselError
 from rsel_backend.files import atomic, filling, write_bytes
-from rsel_backend.media.cache import FeatureCache
 from rsel_backend.studio.embedded import EmbeddedStudio, last_started
 from tests.support.data import PixelEncoder, blobs, swatch
 
@@ -80,8 +80,8 @@ def test_an_earlier_campaign_outlasts_a_full_disk(tmp_path):
     "arguments", [("embed", "-o", "out/features.npz"), ("reduce", "--per-class", "2", "-o", "out/small")]
 )
 def test_a_commands_earlier_output_outlasts_a_full_disk(tmp_path, monkeypatch, arguments):
-    monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
-    monkeypatch.setattr("rsel_backend.media.embedding.FeatureCache", lambda _, key: FeatureCache(None, key))
+    monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
+    monkeypatch.setattr("rsel_backend.encoders.embedding.FeatureCache", lambda _, key: FeatureCache(None, key))
     monkeypatch.setattr("rsel_backend.cli.inputs.FeatureCache", lambda _: FeatureCache(None))
     monkeypatch.chdir(tmp_path)
     for folder in ("out", "photos/red"):

@@ -1,8 +1,8 @@
 import pytest
 
+from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.errors import RselError
 from rsel_backend.hints import completed
-from rsel_backend.media.encoder import Encoder
 
 
 def test_a_hint_repeats_the_data_dir_only_if_it_was_given(started):

@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
+from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.media.embedding import Embedder
 from rsel_backend.service.actions.folder_project import FolderProject
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.bulk import act

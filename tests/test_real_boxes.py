@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.registry import read_kind
+from rsel_backend.labels.objects import Box, Objects
 from rsel_backend.studio.marked import MarkedLabels
-from rsel_backend.studio.predictions import Prediction, Predictions
+from rsel_backend.studio.predictions import Predictions, StudioPrediction
 from tests.support.boxed import boxes_config, boxes_result, painted, scattered
 from tests.support.browser import needs_chromium, open_editor, submit
 from tests.support.data import encoded
@@ -67,7 +67,7 @@ def prelabelled(studio, kind, xml, data, answer):
     project = studio.create_project(xml)
     studio.upload(project, {"one.jpg": data})
     (task,) = studio.tasks(project)
-    (predictions := Predictions(studio.client, project, kind)).create({task: Prediction(answer, 0.5)})
+    (predictions := Predictions(studio.client, project, kind)).create({task: StudioPrediction(answer, 0.5)})
     studio.client.patch(f"api/projects/{project}/", {"model_version": predictions.version})
     return project, task
 
@@ -117,7 +117,7 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
         for each in coco.imgToAnns[task]:
             x, y, width, height = np.divide(each["bbox"], SIZES[number % 4] * 2)
             boxes.append(Box.within(coco.cats[each["category_id"]]["name"], x, y, x + width, y + height))
-        right[number] = KIND.agrees(Drawing.of(boxes), KIND.read(boxes_result(truth[number])))
+        right[number] = KIND.agrees(Objects.of(boxes), KIND.read(boxes_result(truth[number])))
     assert len(right) == 72 and sum(right.values()) >= 70
     assert "Removed 30" in rsel("accept", project, "--undo", "--yes").stdout
 
@@ -127,7 +127,7 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
 @pytest.mark.parametrize(("number", "pair"), [(1, False), (2, True), (3, False)], ids=["wide", "tall", "turned"])
 def test_a_box_lies_on_its_object_and_comes_back_as_it_was_edited(studio, page, number, pair):
     kind, box = read_kind(xml := boxes_config(CLASSES, pair=pair)), Box("red", 0.1, 0.15, 0.4, 0.35)
-    project, task = prelabelled(studio, kind, xml, photo([box], number), Drawing.scored([(box, 0.8)]))
+    project, task = prelabelled(studio, kind, xml, photo([box], number), Objects.scored([(box, 0.8)]))
     open_editor(studio, page, project)
     (drawn,) = drawn_on_page(page)
     assert np.abs(drawn - red_on_page(page, drawn)).max() < 6  # of over 100, with the blur of enlarging
@@ -146,7 +146,7 @@ def test_a_box_lies_on_its_object_and_comes_back_as_it_was_edited(studio, page, 
 @needs_chromium
 def test_a_turned_box_is_read_as_the_editor_draws_it(studio, page):
     xml, box = boxes_config(CLASSES), Box("red", 0.4, 0.2, 0.7, 0.4)
-    project, task = prelabelled(studio, KIND, xml, photo([], 1), Drawing.of([box]))
+    project, task = prelabelled(studio, KIND, xml, photo([], 1), Objects.of([box]))
     open_editor(studio, page, project)
     (before,) = drawn_on_page(page)
     page.evaluate(
@@ -162,17 +162,17 @@ def test_a_turned_box_is_read_as_the_editor_draws_it(studio, page):
 @pytest.mark.slow
 @needs_chromium
 def test_an_image_with_no_object_is_submitted_as_a_label(studio, page):
-    project, task = prelabelled(studio, KIND, xml := boxes_config(CLASSES), photo([], 0), Drawing())
+    project, task = prelabelled(studio, KIND, xml := boxes_config(CLASSES), photo([], 0), Objects())
     open_editor(studio, page, project)
     submit(page)
-    assert mirrored(studio, project, xml)[task].label == Drawing()
+    assert mirrored(studio, project, xml)[task].label == Objects()
 
 
 @pytest.mark.parametrize("pair", [False, True])
 @pytest.mark.parametrize("n_boxes", [0, 2])
 def test_an_accepted_label_is_known_as_ours(studio, pair, n_boxes):
     kind = read_kind(xml := boxes_config(CLASSES, pair=pair))
-    answer = Drawing.scored([(Box("red", 0, 0, 1, 1), 0.9), (Box("green", 0.2, 0.2, 0.3, 1), 0.6)][:n_boxes])
+    answer = Objects.scored([(Box("red", 0, 0, 1, 1), 0.9), (Box("green", 0.2, 0.2, 0.3, 1), 0.6)][:n_boxes])
     project, task = prelabelled(studio, kind, xml, photo([], 0), answer := replace(answer, size=SIZES[0]))
     MarkedLabels(studio.client, project, kind).write({task: answer}, "rsel-accepted-1", again=False)
     found = mirrored(studio, project, xml)[task]

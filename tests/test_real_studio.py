@@ -12,7 +12,7 @@ from PIL import Image
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.settings import load_settings
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.predictions import HELD_VERSION, Prediction, Predictions
+from rsel_backend.studio.predictions import HELD_VERSION, Predictions, StudioPrediction
 from tests.support.data import COLOURS, photo_crops
 from tests.support.films import film, scenes
 from tests.support.kinds import an_answer
@@ -140,9 +140,11 @@ def test_an_open_task_can_be_submitted_after_its_version_is_deleted(studio):
     first, *others = sorted(studio.tasks(project))
     kind = read_kind(config(CLASSES))
     predictions = Predictions(studio.client, project, kind)
-    predictions.create({task: Prediction(kind.from_text("lake"), 0.5) for task in (first, *others)})
+    predictions.create({task: StudioPrediction(kind.from_text("lake"), 0.5) for task in (first, *others)})
     shown = {"id": first, "predictions": [row for row in studio.predictions(project) if row["task"] == first]}
-    predictions.create({task: Prediction(kind.from_text("flower"), 0.5) for task in (first, *others)}, new_version=True)
+    predictions.create(
+        {task: StudioPrediction(kind.from_text("flower"), 0.5) for task in (first, *others)}, new_version=True
+    )
 
     predictions.delete_retired({first})
 
@@ -160,7 +162,7 @@ def test_ready_configs_take_our_prelabels(studio, file):
     labels = [an_answer(kind, name) for name in kind.classes]
     if len(kind.controls) > 1:  # a pre-label ticks whatever shows its other ticks
         labels = [kind.from_text(f"{name};place: outdoors".replace("place: indoors;", "")) for name in kind.classes]
-    wanted = {task: Prediction(label, 0.5) for task, label in zip(studio.tasks(project), labels, strict=True)}
+    wanted = {task: StudioPrediction(label, 0.5) for task, label in zip(studio.tasks(project), labels, strict=True)}
     Predictions(studio.client, project, kind).create(wanted)
     found = Predictions(studio.client, project, kind).current
     assert {task: kind.write(found[task].answer) for task in found} == {

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from rsel_backend.copies.kin import contents_of
-from rsel_backend.kinds.layout import Size
+from rsel_backend.copies.related import contents_of
+from rsel_backend.encoders.embedding import read_file
+from rsel_backend.formats.layout import Size
+from rsel_backend.formats.path_finder import PathFinder
 from rsel_backend.media.decoding import upright_size
-from rsel_backend.media.embedding import read_file
-from rsel_backend.media.path_finder import PathFinder
 
 
 class FileAlbum:

@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 
 from rsel_backend.errors import InputError
+from rsel_backend.formats.tables.table import Table, plain_name
 from rsel_backend.kinds.offline import Offline
-from rsel_backend.kinds.tables.table import Table, plain_name
 from rsel_backend.media.folders import SUFFIXES
 from rsel_backend.studio.csv_export import is_csv_export
 from rsel_backend.text import count, unguard

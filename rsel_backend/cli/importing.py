@@ -79,13 +79,13 @@ def read_given(
 
     `classes` are those that `rsel up` was given, for a project that may not exist yet.
     """
-    from rsel_backend.cli.label_sources import Terms, read_source
-    from rsel_backend.kinds.layout import KnownClasses
+    from rsel_backend.cli.label_sources import MatchingRules, read_source
+    from rsel_backend.formats.layout import KnownClasses
 
     known = (
         KnownClasses(project.classes, "the project's label config") if project else KnownClasses(classes, "--labels")
     )
-    terms = Terms([], trust is Trust.suggestions, project, known)
+    terms = MatchingRules([], trust is Trust.suggestions, project, known)
     given = read_source(source, album, kind, terms)
     texts = dict(given.labels)
     if terms.guesses_too:
@@ -154,7 +154,7 @@ def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | No
 def _undo(visit: "Visit", dry_run: bool, yes: bool) -> None:
     from rsel_backend.service.actions import importing
 
-    def listed(found: importing.Undone) -> str:
+    def listed(found: importing.ImportUndone) -> str:
         return f"{count(found.n_annotations, 'imported annotation')} and {count(found.n_suggestions, 'suggestion')}"
 
     if not any(found := importing.count_imported(visit)):

@@ -7,18 +7,18 @@ from zipfile import BadZipFile
 import numpy as np
 
 from rsel_backend.cli.album import FileAlbum
-from rsel_backend.cli.label_sources import Terms, folder_labels, read_source
+from rsel_backend.cli.label_sources import MatchingRules, folder_labels, read_source
 from rsel_backend.cli.labels_file import Labels
 from rsel_backend.cli.text import note, split_names
 from rsel_backend.core.checks import as_features
+from rsel_backend.encoders.cache import FeatureCache, digest
+from rsel_backend.encoders.embedding import embed_images, read_file
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.kinds.layout import KnownClasses
+from rsel_backend.formats.layout import KnownClasses
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import offline
-from rsel_backend.media.cache import FeatureCache, digest
-from rsel_backend.media.embedding import embed_images, read_file
 from rsel_backend.media.folders import find_images
-from rsel_backend.media.settings import MediaSettings
 from rsel_backend.text import count
 
 
@@ -79,7 +79,7 @@ class ImageSet:
         if file is None:
             return Labels({}, {})
         self._check_drawable()
-        given = read_source(file, self.album(file.parent), self.kind, Terms(classes=self._known))
+        given = read_source(file, self.album(file.parent), self.kind, MatchingRules(classes=self._known))
         used = {name for label in set(given.labels.values()) for name in self.kind.classes_in(label)}
         self._known = self._known._replace(labels=file, labelled=given.classes or sorted(used))
         self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
@@ -92,7 +92,9 @@ class ImageSet:
         if self.kind.drawn is None:
             raise InputError("--candidates takes another model's boxes: give --kind boxes too")
         self._check_drawable()
-        given = read_source(file, self.album(file.parent), self.kind, Terms(guesses_too=True, classes=self._known))
+        given = read_source(
+            file, self.album(file.parent), self.kind, MatchingRules(guesses_too=True, classes=self._known)
+        )
         self.suggested_classes = given.classes
         return given.labels
 

@@ -5,16 +5,16 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from rsel_backend.cli.label_matching import Images, Terms, joined, position_of
+from rsel_backend.cli.label_matching import Images, MatchingRules, joined, position_of
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
+from rsel_backend.formats.file_names import is_url, parts_of, path_in, split_suffix
+from rsel_backend.formats.layout import Given
+from rsel_backend.formats.path_finder import Name
+from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.layout import Given
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.kinds.tables.table import Table
-from rsel_backend.media.file_names import is_url, parts_of, path_in, split_suffix
-from rsel_backend.media.path_finder import Name
 from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.studio import csv_export, exports
 from rsel_backend.studio.form import NoLabel
@@ -24,7 +24,7 @@ from rsel_backend.text import count
 _LONGEST_NAME = 4_000
 
 
-def csv_tasks(file: Path, table: Table, terms: Terms) -> exports.Exported:
+def csv_tasks(file: Path, table: Table, terms: MatchingRules) -> exports.Exported:
     """Those of Label Studio's CSV export."""
     try:
         tasks = csv_export.tasks_in(table.header, table.rows, [each.name for each in _controls(terms)])
@@ -40,11 +40,11 @@ def csv_tasks(file: Path, table: Table, terms: Terms) -> exports.Exported:
     return tasks
 
 
-def _controls(terms: Terms) -> Sequence[Control]:
+def _controls(terms: MatchingRules) -> Sequence[Control]:
     return terms.project.controls if terms.project else ()
 
 
-def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offline, terms: Terms) -> Given:
+def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offline, terms: MatchingRules) -> Given:
     types = exports.DRAWN if kind.drawn else exports.CHOSEN
     form, control, classes = _form(file, exports.controls_in(tasks, types), kind, terms.project)
     read = [control] if control is not None else [each.name for each in form.controls]

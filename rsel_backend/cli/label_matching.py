@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
+from rsel_backend.formats.layout import Album, KnownClasses
+from rsel_backend.formats.path_finder import NoSuchImage
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.layout import Album, KnownClasses
-from rsel_backend.media.path_finder import NoSuchImage
 from rsel_backend.text import count
 
 
@@ -18,14 +18,14 @@ class Images(Album, Protocol):
     def contents(self) -> dict[int, bytes]: ...
 
 
-class Terms(NamedTuple):
+class MatchingRules(NamedTuple):
     strays: list[str] | None = None  # gets the paths that name none of the images. With none, they are an error.
     guesses_too: bool = False  # pre-labels count as labels
     project: Kind | None = None  # whose own exports may use several controls
     classes: KnownClasses | None = None  # what names the classes of a file that only numbers them
 
 
-def position_of(found: int | InputError, path: str, terms: Terms, where: str) -> list[int]:
+def position_of(found: int | InputError, path: str, terms: MatchingRules, where: str) -> list[int]:
     """It is empty for an image that is not ours, where the terms allow that."""
     if isinstance(found, NoSuchImage) and terms.strays is not None:
         terms.strays.append(path)

@@ -6,22 +6,22 @@ from pathlib import Path
 
 from rsel_backend.cli.csv_table import read_csv
 from rsel_backend.cli.label_exports import csv_tasks, from_export
-from rsel_backend.cli.label_matching import Images, Terms, joined, position_of
+from rsel_backend.cli.label_matching import Images, MatchingRules, joined, position_of
 from rsel_backend.cli.labels_file import read_lines
 from rsel_backend.cli.text import note, warn_of_spellings
-from rsel_backend.copies.kin import contents_of
+from rsel_backend.copies.related import contents_of
+from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.layout import Given
+from rsel_backend.formats.folder_classes import read_layout
+from rsel_backend.formats.layout import Given
+from rsel_backend.formats.path_finder import Name, NoSuchImage
 from rsel_backend.kinds.offline import Offline
-from rsel_backend.media.embedding import read_file
 from rsel_backend.media.folders import find_images
-from rsel_backend.media.layouts import read_layout
-from rsel_backend.media.path_finder import Name, NoSuchImage
 from rsel_backend.studio import csv_export, exports
 from rsel_backend.text import count
 
 
-def read_source(source: Path, images: Images, kind: Offline, terms: Terms = Terms()) -> Given:  # noqa: B008
+def read_source(source: Path, images: Images, kind: Offline, terms: MatchingRules = MatchingRules()) -> Given:  # noqa: B008
     if source.is_file() and exports.is_export(source):
         return from_export(source, exports.read_export(source), images, kind, terms)
     if (source / "certificate.json").is_file() and (source / "labels.csv").is_file():
@@ -56,7 +56,7 @@ def folder_labels(location: Path, paths: list[str]) -> dict[int, str]:
     return labels
 
 
-def _from_folders(source: Path, images: Images, kind: Offline, terms: Terms) -> Given:
+def _from_folders(source: Path, images: Images, kind: Offline, terms: MatchingRules) -> Given:
     is_own = images.folder is not None and images.folder.samefile(source)
     paths = list(images.paths) if is_own else find_images(source)
     names = folder_labels(source, paths)
@@ -72,7 +72,7 @@ def _from_folders(source: Path, images: Images, kind: Offline, terms: Terms) -> 
 
 
 def _matched(
-    source: Path, paths: list[str], names: dict[int, str], images: Images, terms: Terms
+    source: Path, paths: list[str], names: dict[int, str], images: Images, terms: MatchingRules
 ) -> Iterator[tuple[int, str]]:
     """By path where all are the same. Otherwise by content, since sorting and uploading both rename files."""
     own = {path: position for position, path in enumerate(images.paths)}

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
+from rsel_backend.formats.file_names import parts_of
+from rsel_backend.formats.path_finder import Name, NoSuchImage, PathFinder
+from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.offline import Offline
-from rsel_backend.kinds.tables.table import Table
-from rsel_backend.media.file_names import parts_of
-from rsel_backend.media.path_finder import Name, NoSuchImage, PathFinder
 from rsel_backend.text import count
 
 

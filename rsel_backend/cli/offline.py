@@ -41,7 +41,7 @@ def embed(
     import numpy as np
 
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.media.settings import MediaSettings
+    from rsel_backend.encoders.settings import MediaSettings
 
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a folder of images")
@@ -174,7 +174,7 @@ def prelabel(
 
 def _print_layout(images: "ImageSet", drawn: "Drawn", lines: dict[int, tuple[Any, ...]], classes: list[str]) -> None:
     """An image with no pre-label is left out, since it would read as one with no objects."""
-    from rsel_backend.kinds.layout import Item
+    from rsel_backend.formats.layout import Item
 
     if n_blank := sum(not label for label, *_ in lines.values()):
         note(f"Left out {count(n_blank, 'image')} with no candidate of the classes. With --labels, none is left out.")

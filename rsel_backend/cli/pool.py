@@ -3,7 +3,7 @@
 from rsel_backend.cli.inputs import ImageSet
 from rsel_backend.cli.text import note
 from rsel_backend.copies.sharing import group_sizes, sharing_of
-from rsel_backend.media.settings import MediaSettings
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.text import count
 
 

@@ -19,7 +19,7 @@ def predict(
     ] = False,
 ) -> None:
     """Print a model's label for every image, as CSV; or its boxes, as COCO JSON."""
-    from rsel_backend.kinds.layout import Item, Size
+    from rsel_backend.formats.layout import Item, Size
     from rsel_backend.kinds.readout import readout
     from rsel_backend.media.folders import find_images
     from rsel_backend.model.description import GRAPH, read_description

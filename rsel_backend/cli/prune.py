@@ -8,7 +8,7 @@ from rsel_backend.cli.visiting import confirm
 from rsel_backend.text import count
 
 if TYPE_CHECKING:
-    from rsel_backend.media.cache import Usage
+    from rsel_backend.encoders.cache import Usage
 
 
 def prune(yes: Yes = False, data_dir: DataDir = None) -> None:

@@ -31,8 +31,8 @@ def reduce(
 ) -> None:
     """Shrink a labelled set to the images that best stand for each class, and print them as CSV."""
     from rsel_backend.cli.inputs import ImageSet
+    from rsel_backend.formats.class_folders import check_new_folder, folder_names
     from rsel_backend.kinds.registry import offline
-    from rsel_backend.media.class_folders import check_new_folder, folder_names
 
     if (per_class is None) == (fraction is None):
         raise InputError("give either --per-class or --fraction")

@@ -35,7 +35,7 @@ def serve(
     settings = load_settings(data_dir=data_dir, encoder=encoder, ray_address=ray)
     store = Store(settings.data_dir)
     with until_stopped(), closing(settings.client()) as client, store.locks.claimed():
-        from rsel_backend.media.embedding import Embedder
+        from rsel_backend.encoders.embedding import Embedder
         from rsel_backend.service.links import Links
         from rsel_backend.service.listener import listen
         from rsel_backend.service.server import running

@@ -83,7 +83,7 @@ def simulate(
             images, own, [image_set.paths[position] for position in read], features, truth, settings, encoder
         )
         run, n_points = partial(rehearse, truth, settings, teach=teach, overlap=own.drawn.overlap), 2 * rounds
-    points: list[simulation.Point] = []
+    points: list[simulation.CurvePoint] = []
     with Bar("Simulating") as bar:
         for seed in range(seeds):
             for point in run(seed):

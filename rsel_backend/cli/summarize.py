@@ -35,10 +35,10 @@ def summarize(
     import numpy as np
 
     from rsel_backend.core.select.subsets import key_rows
+    from rsel_backend.encoders.encoder import Encoder
+    from rsel_backend.encoders.settings import MediaSettings
+    from rsel_backend.encoders.units import segment_features
     from rsel_backend.media import highlights
-    from rsel_backend.media.encoder import Encoder
-    from rsel_backend.media.settings import MediaSettings
-    from rsel_backend.media.units import segment_features
     from rsel_backend.media.video import Video
 
     _check_outputs(film, sheet, frames, short_film)
@@ -76,7 +76,7 @@ def summarize(
 
 
 def _check_outputs(film: Path, sheet: Path | None, frames: Path | None, short_film: Path | None) -> None:
-    from rsel_backend.media.class_folders import check_new_folder
+    from rsel_backend.formats.class_folders import check_new_folder
 
     for file, suffixes in ((sheet, PICTURE_SUFFIXES), (short_film, FILM_SUFFIXES)):
         if file and (file.suffix.lower() not in suffixes or file.is_dir()):

@@ -38,6 +38,7 @@ def train(
 ) -> None:
     """Write a model that runs with onnxruntime alone, with its card."""
     from rsel_backend.cli.views import NICENESS
+    from rsel_backend.jobs.worker import WorkerProcess
     from rsel_backend.kinds import training
     from rsel_backend.kinds.registry import offline
     from rsel_backend.model.card import headline
@@ -45,20 +46,19 @@ def train(
     from rsel_backend.model.folder import replacing
     from rsel_backend.service.actions.training import train_project
     from rsel_backend.service.settings import load_settings
-    from rsel_backend.views.workshop import Workshop
 
     recipe = training.Recipe(best, held_out, seed)
-    with replacing(output, force) as folder, closing(Workshop(NICENESS)) as workshop:
+    with replacing(output, force) as folder, closing(WorkerProcess(NICENESS)) as executor:
         if source.isdecimal() and not Path(source).is_dir():
             if labels or kind or classes or described or sampled:
                 raise InputError("a project has its own labels, kind and classes: leave out the flags that give those")
             with visiting(int(source), data_dir) as visit:
-                model = train_project(visit, recipe, workshop, folder, note)
+                model = train_project(visit, recipe, executor, folder, note)
         else:
             settings, own = load_settings(data_dir=data_dir), offline(kind or "classes")
             material = _of_folder(Path(source), own, labels, classes, described or [], settings)
             material = material._replace(sample="random") if sampled else material
-            model = training.train(own, material, recipe, settings, workshop, folder, note)
+            model = training.train(own, material, recipe, settings, executor, folder, note)
     for line in [f"Accuracy: {headline(model)}", *model.caveats]:
         note(line)
     note(f"Wrote a model of {model.kind} to {output}. {CARD} there says how to run it.")
@@ -69,8 +69,8 @@ def _of_folder(
 ) -> "Material":
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.cli.views import class_words
-    from rsel_backend.media.embedding import read_file
-    from rsel_backend.media.layouts import tested_on
+    from rsel_backend.encoders.embedding import read_file
+    from rsel_backend.formats.folder_classes import tested_on
     from rsel_backend.model.gathering import Picture, gather
     from rsel_backend.model.material import Label
 

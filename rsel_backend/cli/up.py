@@ -30,7 +30,7 @@ from rsel_backend.errors import InputError, RselError
 from rsel_backend.progress import Bar
 
 if TYPE_CHECKING:
-    from rsel_backend.media.embedding import Embedder
+    from rsel_backend.encoders.embedding import Embedder
     from rsel_backend.service.loop.worker import Worker
     from rsel_backend.studio.embedded import EmbeddedStudio
 
@@ -71,8 +71,8 @@ def up(
 
     from rsel_backend.cli import demo, importing
     from rsel_backend.cli.album import FileAlbum
+    from rsel_backend.encoders.embedding import Embedder
     from rsel_backend.kinds.registry import offline, read_kind
-    from rsel_backend.media.embedding import Embedder
     from rsel_backend.media.folders import find_images
     from rsel_backend.service.actions.connection import connect
     from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
@@ -168,12 +168,12 @@ def up(
 
 def _embed_until_ready(studio: "EmbeddedStudio", embedder: "Embedder", files: list[Path]) -> None:
     """Spend the wait on filling the cache. The worker finds the features there, and reports unreadable images."""
-    from rsel_backend.media.embedding import BATCH_SIZE, Job, read_file
+    from rsel_backend.encoders.embedding import BATCH_SIZE, ImageRequest, read_file
 
     deadline = time.monotonic() + START_SECONDS
     random.Random(0).shuffle(files)  # an early batch must be drawn from a fair sample
     with (
-        closing(embedder.embed(Job(partial(read_file, file)) for file in files)) as outcomes,
+        closing(embedder.embed(ImageRequest(partial(read_file, file)) for file in files)) as outcomes,
         Bar("Embedding images while it starts") as bar,
     ):
         for done, _ in enumerate(outcomes, 1):

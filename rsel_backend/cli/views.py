@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rsel_backend.cli.text import note, split_names, warn_of_spellings
 from rsel_backend.errors import InputError
+from rsel_backend.jobs.folder import folder_jobs
+from rsel_backend.jobs.prompts import words_for
+from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.kinds.offline import Offline, Picker, Pupil
 from rsel_backend.service.settings import load_settings
-from rsel_backend.views.folder import folder_study
-from rsel_backend.views.prompts import words_for
-from rsel_backend.views.workshop import Workshop
 
 # Someone is waiting for the command, so it yields less than a backend's workshop does.
 NICENESS = 5
@@ -82,7 +82,7 @@ class FolderViews:
         settings, kind = self._settings, self._kind
         if not (settings.view_images or kind.drawn) or self._location.is_file():
             return campaign
-        with folder_study(settings, Workshop(NICENESS), [self._location / path for path in paths]) as folder:
+        with folder_jobs(settings, WorkerProcess(NICENESS), [self._location / path for path in paths]) as folder:
             contents = folder.contents
             doubts = campaign.prelabel().confidence if len(contents) > settings.view_images else None
             subject = folder.subject(

@@ -9,10 +9,10 @@ from PIL import Image
 
 from rsel_backend.copies.comparing import are_copies
 from rsel_backend.core.pool.neighbours import Neighbours
+from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.media.cache import FeatureCache, digest
 from rsel_backend.media.decoding import decode_image
-from rsel_backend.media.sketch import SIDE, draw_sketch, outline, read_sketch
+from rsel_backend.media.thumbnails import SIDE, draw_sketch, outline, read_sketch
 from rsel_backend.progress import Bar
 
 LEAST_LIKENESS = 0.85

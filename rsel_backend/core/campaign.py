@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rsel_backend.core.certify.audit import Attempt, Audit, Certificate
+from rsel_backend.core.certify.audit import AuditSample, Certificate, PromiseCheck
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.checks import (
@@ -79,8 +79,8 @@ class Campaign:
         self._pool: Pool | None = None
         self._pool_rows = np.empty(0, np.intp)  # those that it was last brought up to date with
         self._fits: dict[bool, _Fit] = {}  # by whether "none of these" counts as a class
-        self._audit: Audit | None = None
-        self._attempts: list[list[Attempt]] = []  # for each audit so far
+        self._audit: AuditSample | None = None
+        self._attempts: list[list[PromiseCheck]] = []  # for each audit so far
         self._frozen: Frozen | None = None
         self._names: Names | None = None  # these are for `Overlay` and `weigh_groups` to set
         self._sizes: dict[int, int] = {}
@@ -205,7 +205,7 @@ class Campaign:
         excluded = known_classes(exclude, labels.values())
         rows = rows[np.array([label not in excluded for label in result.labels[rows]], bool)]
         rng = np.random.default_rng([self._seed, len(labels), 2, len(self._attempts)])
-        self._audit = Audit.draw(rows, result.labels[rows], result.confidence[rows], n, rng)
+        self._audit = AuditSample.draw(rows, result.labels[rows], result.confidence[rows], n, rng)
         self._attempts.append([])
         return self._audit.sample.copy()
 
@@ -220,7 +220,7 @@ class Campaign:
             raise InputError("there is no audit to certify by: call audit(), and label the rows that it returns")
         dropped = audit.rows[~self._rows.are_live(audit.rows)]
         certificate = audit.certify(self._answers, Promise(precision, confidence), self._skipped, dropped)
-        attempt = Attempt(float(precision), float(confidence), len(certificate.rows))
+        attempt = PromiseCheck(float(precision), float(confidence), len(certificate.rows))
         self._attempts[-1] = list({each[:2]: each for each in [*self._attempts[-1], attempt]}.values())
         return replace(certificate, audits=[list(each) for each in self._attempts])
 
@@ -264,13 +264,15 @@ class Campaign:
         campaign._rows = Rows(campaign._rows.features, arrays["rows"], state["n_rows"])
         campaign._answers, campaign._skipped = dict(state["answers"]), set(state["skipped"])
         campaign.n_rounds, campaign._batch_size, campaign._proposed = state["progress"]
-        campaign._attempts = [[Attempt(*each) for each in own] for own in state["attempts"]]
+        campaign._attempts = [[PromiseCheck(*each) for each in own] for own in state["attempts"]]
         if "pool_rows" in arrays:
             # If rows have come or gone since, the pool is brought up to date before these features are used.
             campaign._pool = Pool.from_arrays(campaign._rows.features, arrays, campaign._hyper)
             campaign._pool_rows = arrays["pool_rows"]
         if audit := state.get("audit"):
-            campaign._audit = Audit(arrays["audit_rows"], np.array(audit["labels"], object), arrays["audit_sample"])
+            campaign._audit = AuditSample(
+                arrays["audit_rows"], np.array(audit["labels"], object), arrays["audit_sample"]
+            )
         if plan := state.get("plan"):
             campaign._frozen = Frozen.loaded(plan, arrays)
         return campaign

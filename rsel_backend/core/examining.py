@@ -25,7 +25,7 @@ BLIND_SHARE = 0.003
 SUSPECT_CHANCE = 0.7
 
 
-class Checked(NamedTuple):
+class LabelChecks(NamedTuple):
     """By row."""
 
     prelabels: dict[int, tuple[str, float]]  # the likeliest class, and its chance
@@ -40,12 +40,12 @@ class Examined(NamedTuple):
     classes: list[str]
     signs: np.ndarray  # as `held_out_signs` gives them
 
-    def checked(self, suggestions: Mapping[int, str], answers: Mapping[int, str]) -> Checked:
+    def checked(self, suggestions: Mapping[int, str], answers: Mapping[int, str]) -> LabelChecks:
         """Of the rows that could be examined."""
         codes = {name: code for code, name in enumerate(self.classes)}
         places = [place for place, row in enumerate(self.rows) if suggestions.get(row) in codes]
         if not places:
-            return Checked({}, {}, {})
+            return LabelChecks({}, {}, {})
         rows, signs = [self.rows[place] for place in places], self.signs[places]
         given, true = (np.array([codes.get(each.get(row, ""), -1) for row in rows]) for each in (suggestions, answers))
         table = _posterior(signs, given, *_fitted(signs, given, true))
@@ -53,7 +53,7 @@ class Examined(NamedTuple):
         chances = table[np.arange(len(rows)), given].tolist()
         table[np.arange(len(rows)), given] = -1
         others = map(self.classes.__getitem__, table.argmax(axis=1))
-        return Checked._make(dict(zip(rows, each, strict=True)) for each in (likeliest, chances, others))
+        return LabelChecks._make(dict(zip(rows, each, strict=True)) for each in (likeliest, chances, others))
 
 
 def examined(found: Review) -> Examined:

@@ -1,6 +1,7 @@
 """A measured share, with its counts and its 95% interval. See docs/method.md."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,3 +53,11 @@ def clustered_share(n_right: ArrayLike, n_cases: ArrayLike) -> Share | None:
     low = betaincinv(value * size, (1 - value) * size + 1, TAIL) if value > 0 else 0
     high = betaincinv(value * size + 1, (1 - value) * size, 1 - TAIL) if value < 1 else 1
     return Share(int(n), float(value), float(low), float(high), int(np.count_nonzero(sizes)))
+
+
+class ClassScore(NamedTuple):
+    """The precision and recall of one class's pre-labels, and the probability from which the class is given."""
+
+    precision: Share | None
+    recall: Share | None
+    threshold: float | None

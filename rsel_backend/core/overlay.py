@@ -20,7 +20,7 @@ MOST_GROWTH = 1.25
 MOST_TEACHERS = 2_000
 
 
-class Views(NamedTuple):
+class Embeddings(NamedTuple):
     """Of the same rows, in one order."""
 
     features: np.ndarray  # as `side_by_side` gives them
@@ -31,11 +31,11 @@ class Views(NamedTuple):
     widths: tuple[int, ...] = ()  # of the views in `features`
     regions: np.ndarray | None = None  # (rows, regions, d), for kinds that look at parts of an image
 
-    def of(self, kept: np.ndarray) -> "Views":
+    def of(self, kept: np.ndarray) -> "Embeddings":
         names = self.names and self.names._replace(logits=self.names.logits[kept])
         untuned = None if self.untuned is None else self.untuned[kept]
         regions = None if self.regions is None else self.regions[kept]
-        return Views(self.features[kept], names, self.trained[kept], self.n_pool, untuned, self.widths, regions)
+        return Embeddings(self.features[kept], names, self.trained[kept], self.n_pool, untuned, self.widths, regions)
 
 
 def side_by_side(views: Sequence[np.ndarray]) -> np.ndarray:
@@ -43,7 +43,7 @@ def side_by_side(views: Sequence[np.ndarray]) -> np.ndarray:
     return np.hstack([normalise(view - view.mean(axis=0)) for view in views])
 
 
-def campaign_on(views: Views, like: Campaign | None = None) -> Campaign:
+def campaign_on(views: Embeddings, like: Campaign | None = None) -> Campaign:
     options = (
         {"selector": like._selector, "transfer": like._transfer, "seed": like._seed, "_hyper": like._hyper}
         if like
@@ -57,7 +57,7 @@ def campaign_on(views: Views, like: Campaign | None = None) -> Campaign:
 class Overlay:
     """It only reads `campaign`, whose answers may change between calls. If rows come or go, make another."""
 
-    def __init__(self, campaign: Campaign, rows: np.ndarray, views: Views) -> None:
+    def __init__(self, campaign: Campaign, rows: np.ndarray, views: Embeddings) -> None:
         """`views` are those of `rows`, which rise."""
         self._first, self._rows, self._views = campaign, rows, views
         self._own, self._places = campaign_on(views, campaign), {row: place for place, row in enumerate(rows.tolist())}

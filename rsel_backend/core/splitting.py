@@ -10,7 +10,7 @@ import numpy as np
 TRAINING = 0
 
 
-class Group(NamedTuple):
+class SplitGroup(NamedTuple):
     """Items that stay together."""
 
     key: bytes  # its own, wherever it stands in the list
@@ -24,7 +24,7 @@ class Group(NamedTuple):
         return Counter(name for own in (self.testing if side else self.teaching) for name in own or [""])
 
 
-def deal(groups: Sequence[Group], shares: Sequence[float], seed: int) -> list[int]:
+def deal(groups: Sequence[SplitGroup], shares: Sequence[float], seed: int) -> list[int]:
     """A side for each. One whose items were on several goes to training, which spoils no earlier test."""
     parts, totals = np.divide(shares, sum(shares)), sum((each.counts(TRAINING) for each in groups), Counter[str]())
     n_left = Counter(name for each in groups for name in each.counts(TRAINING))  # groups that have no side yet
@@ -39,7 +39,7 @@ def deal(groups: Sequence[Group], shares: Sequence[float], seed: int) -> list[in
         for name, n in groups[place].counts(side).items():
             had[name][side] += n
 
-    def rarest(group: Group) -> tuple[int, str]:
+    def rarest(group: SplitGroup) -> tuple[int, str]:
         return min((totals[name], name) for name in group.counts(1))
 
     def turn(place: int) -> tuple:

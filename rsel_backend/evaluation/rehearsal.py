@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rsel_backend.evaluation.simulation import MOST_LABELLED, OURS, RANDOM, Point, Replay
+from rsel_backend.evaluation.simulation import MOST_LABELLED, OURS, RANDOM, CurvePoint, Replay
 
 # From the pool's rows, the labels by place among them, and the places that may not be picked; to what picks and
 # pre-labels. Its last argument is the seed.
@@ -13,7 +13,7 @@ Teach = Callable[[np.ndarray, Mapping[int, str], Sequence[int], int], Any]
 Overlap = Callable[[str | None, str], tuple[int, int]]
 
 
-def rehearse(truth: np.ndarray, settings: Replay, seed: int, teach: Teach, overlap: Overlap) -> Iterator[Point]:
+def rehearse(truth: np.ndarray, settings: Replay, seed: int, teach: Teach, overlap: Overlap) -> Iterator[CurvePoint]:
     """One run of our picks and one of random ones, each scored on a fifth of the pool that neither may pick."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(truth))[: settings.pool_size]
@@ -29,4 +29,4 @@ def rehearse(truth: np.ndarray, settings: Replay, seed: int, teach: Teach, overl
             guessed = taught.prelabel().labels
             n_common, n_all = np.sum([overlap(guessed[row], truth[row]) for row in held_out], axis=0).tolist()
             found = {name for row in source for name in settings.classes_in(truth[row])}
-            yield Point(method, seed, len(source), 2 * n_common / n_all if n_all else 1.0, len(found))
+            yield CurvePoint(method, seed, len(source), 2 * n_common / n_all if n_all else 1.0, len(found))

@@ -19,7 +19,7 @@ RANDOM_GROWTH, RANDOM_STEPS = 2**0.5, 8
 MOST_LABELLED = 0.8  # of the pool; accuracy is measured on the rest
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     method: str
     seed: int
     n_labels: int
@@ -51,17 +51,19 @@ class Replay:
         return self.n_rounds + 2 * len(self.random_counts)
 
 
-def simulate(features: np.ndarray, truth: np.ndarray, settings: Replay, seed: int) -> Iterator[Point]:
+def simulate(features: np.ndarray, truth: np.ndarray, settings: Replay, seed: int) -> Iterator[CurvePoint]:
     """One run of each method, on a pool drawn from `features` (n, d) whose labels are `truth` (n,)."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(truth))[: settings.pool_size]
     features, truth = features[rows], truth[rows]
 
-    def point(method: str, source: Sequence[int] | np.ndarray, guessed: np.ndarray) -> Point:
+    def point(method: str, source: Sequence[int] | np.ndarray, guessed: np.ndarray) -> CurvePoint:
         scored = np.delete(np.arange(len(truth)), source) if one_each else held_out
         pairs = list(zip(guessed[scored], wanted[scored], strict=True))
         n_hits, n_all = sum(len(ours & theirs) for ours, theirs in pairs), sum(map(len, chain(*pairs)))
-        return Point(method, seed, len(source), 2 * n_hits / n_all if n_all else 1.0, len(set().union(*wanted[source])))
+        return CurvePoint(
+            method, seed, len(source), 2 * n_hits / n_all if n_all else 1.0, len(set().union(*wanted[source]))
+        )
 
     def as_sets(labels: np.ndarray) -> np.ndarray:
         sets = {label: frozenset(settings.classes_in(label) if label else ()) for label in set(labels.tolist())}
@@ -138,11 +140,11 @@ class Curve(NamedTuple):
     n_classes: np.ndarray  # (seeds, counts)
 
     @classmethod
-    def of(cls, points: Sequence[Point], method: str) -> "Curve":
+    def of(cls, points: Sequence[CurvePoint], method: str) -> "Curve":
         own = sorted(point for point in points if point.method == method)
         counts = np.unique([point.n_labels for point in own])
 
-        def table(value: Callable[[Point], float]) -> np.ndarray:
+        def table(value: Callable[[CurvePoint], float]) -> np.ndarray:
             return np.reshape([value(point) for point in own], (-1, len(counts)))
 
         return cls(counts, table(lambda point: point.accuracy), table(lambda point: point.n_classes))

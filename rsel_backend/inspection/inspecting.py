@@ -13,16 +13,16 @@ import numpy as np
 from joblib import cpu_count
 
 from rsel_backend.copies.search import CopySearch
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.embedding import Embedder, ImageRequest, read_file
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import UnreadableImage
+from rsel_backend.formats.folder_classes import split_of
 from rsel_backend.inspection.outliers import outliers
-from rsel_backend.inspection.quality import BLANK_RANGE, SIDE, Look, flaws, look_at
+from rsel_backend.inspection.quality import BLANK_RANGE, SIDE, ImageStats, flaws, look_at
 from rsel_backend.inspection.report import CHECKS, ClassSize, Finding, Report
 from rsel_backend.kinds.offline import Offline
-from rsel_backend.media.cache import digest
 from rsel_backend.media.decoding import decode_with_size
-from rsel_backend.media.embedding import Embedder, Job, read_file
-from rsel_backend.media.layouts import split_of
-from rsel_backend.media.settings import MediaSettings
 from rsel_backend.progress import Bar
 
 # A class is rare with fewer images than this, or than this share of the median class's.
@@ -85,8 +85,8 @@ def inspect(
 
 def _look(
     fetches: Sequence[Callable[[], bytes]], on_failure: Callable[[int, str], None]
-) -> tuple[dict[int, bytes], dict[int, Look]]:
-    def one(fetch: Callable[[], bytes]) -> tuple[bytes, Look] | str:
+) -> tuple[dict[int, bytes], dict[int, ImageStats]]:
+    def one(fetch: Callable[[], bytes]) -> tuple[bytes, ImageStats] | str:
         try:
             return digest(data := fetch()), look_at(*decode_with_size(data, SIDE))
         except UnreadableImage as error:
@@ -105,7 +105,7 @@ def _look(
 
 
 def _embed(embedder: Embedder, fetches: Mapping[int, Callable[[], bytes]]) -> dict[int, np.ndarray]:
-    outcomes = _shown("Embedding images", embedder.embed(map(Job, fetches.values())), len(fetches))
+    outcomes = _shown("Embedding images", embedder.embed(map(ImageRequest, fetches.values())), len(fetches))
     return {at: each for each, at in zip(outcomes, fetches, strict=True) if not isinstance(each, str)}
 
 

@@ -17,7 +17,7 @@ FINE, COARSE = 0.7, 2.0
 TINY_SIDE, TINY_RATIO, ALWAYS_TINY = 64, 0.3, 8
 
 
-class Look(NamedTuple):
+class ImageStats(NamedTuple):
     width: int
     height: int
     shadows: float  # the level that nearly all pixels are above
@@ -26,13 +26,13 @@ class Look(NamedTuple):
     blur: float
 
 
-def look_at(image: Image.Image, size: tuple[int, int]) -> Look:
+def look_at(image: Image.Image, size: tuple[int, int]) -> ImageStats:
     """`size` is the file's own, which the image may have been decoded below."""
     (small := image.copy()).thumbnail((SIDE, SIDE), Image.Resampling.BICUBIC)
     grey, colours = np.asarray(small.convert("L"), np.float32), np.asarray(small.reduce(2))
     span = np.ptp(gaussian_filter(colours.astype(np.float32), (1, 1, 0)), axis=(0, 1)).max()
     shadows, highlights = np.quantile(colours.min(axis=2), 0.002), np.quantile(colours.max(axis=2), 0.995)
-    return Look(*size, float(shadows), float(highlights), float(span), _edge_width(grey))
+    return ImageStats(*size, float(shadows), float(highlights), float(span), _edge_width(grey))
 
 
 def _edge_width(grey: np.ndarray) -> float:
@@ -44,10 +44,10 @@ def _edge_width(grey: np.ndarray) -> float:
     return max((COARSE**2 - ratio * FINE**2) / (ratio - 1), 0) ** 0.5
 
 
-def flaws(looks: Sequence[Look]) -> Iterator[tuple[int, str, str]]:
+def flaws(looks: Sequence[ImageStats]) -> Iterator[tuple[int, str, str]]:
     """Each flawed image's place, its worst flaw, and what was measured."""
-    table = Look._make(np.array(looks).T)
-    sides, usual = np.sqrt(np.multiply(table.width, table.height)), Look._make(np.median(looks, axis=0))
+    table = ImageStats._make(np.array(looks).T)
+    sides, usual = np.sqrt(np.multiply(table.width, table.height)), ImageStats._make(np.median(looks, axis=0))
     tiny = max(min(TINY_SIDE, TINY_RATIO * np.median(sides)), ALWAYS_TINY)
     dark = max(min(DARK_LEVEL, usual.highlights / 3), ALWAYS_DARK)
     bright = max(BRIGHT_LEVEL, 255 - (255 - usual.shadows) / 3)

@@ -8,10 +8,10 @@ import numpy as np
 from rsel_backend.core.campaign import Campaign, review, weigh_groups
 from rsel_backend.core.overlay import Overlay
 from rsel_backend.core.review import Review
+from rsel_backend.jobs.job import EmbeddingResult, JobResult
 from rsel_backend.kinds.follower import Follower, K, Placed
-from rsel_backend.kinds.kind import Learner, Lesson, Method, Proposal, Segment
-from rsel_backend.studio.form import Answer
-from rsel_backend.views.subject import Learnt, Studied
+from rsel_backend.kinds.kind import Estimate, Learner, Method, Proposal, Segment
+from rsel_backend.labels.answer import Answer
 
 
 class CampaignLearner(Follower[K, Campaign], ABC):
@@ -26,7 +26,7 @@ class CampaignLearner(Follower[K, Campaign], ABC):
         """What a task's label teaches about its rows."""
 
     @abstractmethod
-    def gather(self, found: Review) -> Lesson:
+    def gather(self, found: Review) -> Estimate:
         """Join the rows' pre-labels into one for each task."""
 
     def segments(self, picks: list[tuple[int, int]]) -> list[Segment]:
@@ -36,8 +36,8 @@ class CampaignLearner(Follower[K, Campaign], ABC):
     def begin(self, vectors: np.ndarray) -> Campaign:
         return Campaign(vectors, *self._method)
 
-    def look_through(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
-        self._overlay = studied.over(self.campaign, contents) if isinstance(studied, Studied) else None
+    def look_through(self, studied: JobResult | None, contents: Mapping[int, bytes]) -> None:
+        self._overlay = studied.over(self.campaign, contents) if isinstance(studied, EmbeddingResult) else None
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         classless = {task for task, answer in answers.items() if self.kind.no_label(answer)}
@@ -63,5 +63,5 @@ class CampaignLearner(Follower[K, Campaign], ABC):
         picks = [(tasks[place], row) for place, row in zip(places.tolist(), rows.tolist(), strict=True)]
         return Proposal(list(dict.fromkeys(task for task, _ in picks)), self.segments(picks))
 
-    def lesson(self) -> Lesson:
+    def estimate(self) -> Estimate:
         return self.gather(self._overlay.review() if self._overlay else review(self.campaign))

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from rsel_backend.studio.form import Answer, Form
+from rsel_backend.labels.answer import Answer
+from rsel_backend.studio.form import Form
 from rsel_backend.studio.label_config import NONE_OF_THESE
 
 Spot = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the image
@@ -68,7 +69,7 @@ class WholeClaims(OfWholeImage):
 
     def options(self, shown: str | None = None) -> Sequence[str]:
         # The bearer of a kind of classes is its choice for "None of these", if the config has one.
-        return [*self.classes, NONE_OF_THESE] if self.form.bearer else self.classes
+        return [*self.classes, NONE_OF_THESE] if self.form.placeholder_result else self.classes
 
     def opposite(self, subject: str) -> None:
         return None

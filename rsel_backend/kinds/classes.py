@@ -9,17 +9,18 @@ from typing import ClassVar, Self
 from rsel_backend.core.campaign import review
 from rsel_backend.core.examining import examined
 from rsel_backend.core.review import Review
+from rsel_backend.encoders.units import WHOLE_CLIP, WHOLE_IMAGE, Units
 from rsel_backend.errors import InputError
+from rsel_backend.jobs.prompts import words_for
 from rsel_backend.kinds.campaign_learner import CampaignLearner
 from rsel_backend.kinds.follower import Placed
-from rsel_backend.kinds.kind import OF_IMAGES, Learner, Lesson, Method, Use
+from rsel_backend.kinds.kind import OF_IMAGES, Estimate, Learner, Method, Use
 from rsel_backend.kinds.suggestions import Weighed
 from rsel_backend.kinds.task_review import ClassReview
 from rsel_backend.kinds.whole import Whole
-from rsel_backend.media.units import WHOLE_CLIP, WHOLE_IMAGE, Units
-from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
+from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.studio.form import NoLabel, Result
 from rsel_backend.studio.label_config import Control, Markup
-from rsel_backend.views.prompts import words_for
 
 SEPARATOR = " > "
 
@@ -70,7 +71,7 @@ class Classes(Whole):
         }
 
     @property
-    def bearer(self) -> Result:
+    def placeholder_result(self) -> Result:
         """The choice for "None of these", if the config has one. No pre-label has it, but a sheet's verdict can."""
         return next((self._ticking(given) for given, meant in self._choices.items() if meant == NONE_FITS), [])
 
@@ -161,7 +162,7 @@ class _Learner(CampaignLearner[Classes]):
             {task: each for task, each in prelabels.items() if task in chances or each.confidence < 1}, chances
         )
 
-    def gather(self, found: Review) -> Lesson:
+    def gather(self, found: Review) -> Estimate:
         rows = {task: own.rows.start for task, own in self.placed.items()}
         labels, confidence = found.prelabels.labels.tolist(), found.prelabels.confidence.tolist()
         prelabels = {
@@ -169,4 +170,4 @@ class _Learner(CampaignLearner[Classes]):
             for task, row in rows.items()
             if labels[row]
         }
-        return Lesson(prelabels, len(found.classes), ClassReview(found, rows), found.spread)
+        return Estimate(prelabels, len(found.classes), ClassReview(found, rows), found.spread)

@@ -6,11 +6,11 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from rsel_backend.encoders.units import Features
+from rsel_backend.jobs.job import JobResult
 from rsel_backend.kinds.kind import Kind, Learner, Method
 from rsel_backend.kinds.suggestions import Weighed, as_they_are, usual_chance
-from rsel_backend.media.units import Features
-from rsel_backend.studio.form import Answer
-from rsel_backend.views.subject import Learnt
+from rsel_backend.labels.answer import Answer
 
 
 class Growing(Protocol):
@@ -50,7 +50,7 @@ class Follower(ABC, Generic[K, C]):
         """A campaign on these."""
 
     @abstractmethod
-    def look_through(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
+    def look_through(self, studied: JobResult | None, contents: Mapping[int, bytes]) -> None:
         """`contents` are by row."""
 
     @property
@@ -79,7 +79,7 @@ class Follower(ABC, Generic[K, C]):
             for task, each in zip(new, loaded, strict=True):
                 self.placed[task] = Placed(range(start, start := start + len(each.vectors)), images[task], each.seconds)
 
-    def see(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
+    def see(self, studied: JobResult | None, contents: Mapping[int, bytes]) -> None:
         by_row = {own.rows.start: contents[task] for task, own in self.placed.items() if task in contents}
         if (seen := studied and (studied.key, by_row)) != self._seen:
             self.look_through(studied, by_row)

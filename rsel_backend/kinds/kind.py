@@ -5,16 +5,17 @@ from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Protocol
 
 from rsel_backend.core.campaign import Selector, Transfer
-from rsel_backend.core.intervals import Share
+from rsel_backend.core.intervals import ClassScore
+from rsel_backend.encoders.units import Features, Units
+from rsel_backend.formats.layout import Layout
+from rsel_backend.jobs.job import JobResult, JobType
+from rsel_backend.jobs.objective import Objective
 from rsel_backend.kinds.claims import Claims, Spot
-from rsel_backend.kinds.layout import Layout
 from rsel_backend.kinds.suggestions import Weighed
 from rsel_backend.kinds.task_review import TaskReview
-from rsel_backend.media.units import Features, Units
-from rsel_backend.studio.form import A, Answer, Form, NoLabel, Prelabel
+from rsel_backend.labels.answer import A, Answer, Prelabel
+from rsel_backend.studio.form import Form, NoLabel
 from rsel_backend.studio.label_config import Markup
-from rsel_backend.views.subject import Learnt, Studies
-from rsel_backend.views.teaching import Teaching
 
 
 class Use(Enum):
@@ -81,15 +82,7 @@ class Outline(NamedTuple):
     spot: Spot
 
 
-class Skill(NamedTuple):
-    """How well one class is given. `Wording.skills` says how that is known."""
-
-    precision: Share | None
-    recall: Share | None
-    threshold: float | None
-
-
-class Lesson(NamedTuple):
+class Estimate(NamedTuple):
     """What a learner has made of its answers. It stays valid while the learner moves on."""
 
     prelabels: Mapping[int, Prelabel]  # empty until there are labels or names
@@ -97,7 +90,7 @@ class Lesson(NamedTuple):
     review: TaskReview | None  # None for a kind that refuses Use.REVIEW
     spread: float | None = None  # how far the log odds of the confidence may be off, if that is known
     # The rest is for kinds with aspects.
-    skills: Mapping[str, Skill] = {}
+    skills: Mapping[str, ClassScore] = {}
     doubts: Mapping[str, list[tuple[int, float]]] | None = None  # by claim, the tasks that it is least sure of
     worst_share: float = 1.0  # of the wrong pre-labels, those that the worst aspect is wrong in
     suggested: Mapping[int, float] = {}  # by task, the chance that its suggestion is right
@@ -107,7 +100,7 @@ class Learner(Protocol):
     def follow(self, images: Mapping[int, str], load: Callable[[list[int]], Sequence[Features]]) -> None:
         """Make these tasks the pool. `load` gives the features of those that are new, or show a new image."""
 
-    def see(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
+    def see(self, studied: JobResult | None, contents: Mapping[int, bytes]) -> None:
         """Use these views from now on, for the tasks whose content they have. It comes after `follow`."""
 
     def weigh(self, suggestions: Mapping[int, Answer], answers: Mapping[int, Answer]) -> Weighed:
@@ -125,7 +118,7 @@ class Learner(Protocol):
     def propose(self, k: int, queued: Iterable[int] = ()) -> Proposal:
         """The tasks that hold the `k` units most worth labelling, given that those `queued` are about to be."""
 
-    def lesson(self) -> Lesson: ...
+    def estimate(self) -> Estimate: ...
 
 
 class Kind(Form[A], Protocol[A]):
@@ -137,7 +130,7 @@ class Kind(Form[A], Protocol[A]):
     units: ClassVar[Units]  # what is shown, and what is embedded
     refusals: ClassVar[Mapping[Use, str]]  # each with its reason
     layouts: ClassVar[Mapping[str, Layout]]  # that it can be exported in, beside tables
-    needs_study: ClassVar[bool]  # it has no pre-labels without one
+    needs_job: ClassVar[bool]  # it has no pre-labels without one
 
     @classmethod
     def serving(cls, markup: Markup) -> "Kind[A]":
@@ -151,11 +144,11 @@ class Kind(Form[A], Protocol[A]):
     def claims(self) -> Claims: ...
 
     @property
-    def study(self) -> Studies:
+    def study(self) -> JobType:
         """The slow work on its pixels."""
 
     @property
-    def teaching(self) -> Teaching: ...
+    def teaching(self) -> Objective: ...
 
     @property
     def classes(self) -> Sequence[str]:

@@ -9,15 +9,15 @@ import numpy as np
 from rsel_backend.core.campaign import Campaign, Selector, review, weigh_groups
 from rsel_backend.core.examining import SUSPECT_CHANCE, examined
 from rsel_backend.core.review import Prelabels, Suspect
-from rsel_backend.kinds.layout import Album, Given, KnownClasses, Layout
-from rsel_backend.kinds.tables.classes import read_classes
-from rsel_backend.kinds.tables.table import Table, is_bookkeeping
+from rsel_backend.formats.layout import Album, Given, KnownClasses, Layout
+from rsel_backend.formats.tables.classes import read_classes
+from rsel_backend.formats.tables.table import Table, is_bookkeeping
+from rsel_backend.jobs.embedding_job import EmbeddingJob
+from rsel_backend.jobs.job import EmbeddingResult, JobResult, JobType
+from rsel_backend.jobs.objective import ClassObjective, Objective
 from rsel_backend.kinds.trainer import ClassTrainer, Trainer
+from rsel_backend.labels.answer import Answer
 from rsel_backend.studio.config_writing import new_config
-from rsel_backend.studio.form import Answer
-from rsel_backend.views.study import Study
-from rsel_backend.views.subject import Learnt, Studied, Studies
-from rsel_backend.views.teaching import OneClassEach, Teaching
 
 
 class Picker(Protocol):
@@ -73,7 +73,7 @@ class Offline(Protocol):
     columns: str  # that a file of labels needs
     no_folders: str | None  # why images cannot be put into class folders
     blank_until: str  # when a new project gets pre-labels
-    study: Studies
+    study: JobType
     trainer: Trainer
 
     @property
@@ -95,7 +95,7 @@ class Offline(Protocol):
 
     def classes_in(self, label: str) -> Collection[str]: ...
 
-    def teaching(self, classes: Sequence[str]) -> Teaching: ...
+    def teaching(self, classes: Sequence[str]) -> Objective: ...
 
     def campaign(
         self,
@@ -107,7 +107,7 @@ class Offline(Protocol):
     ) -> Pupil:
         """`sizes` are as for `weigh_groups`."""
 
-    def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
+    def seen(self, campaign: Pupil, studied: JobResult, contents: Mapping[int, bytes]) -> Picker:
         """That campaign, through better views."""
 
     def suspects(self, features: np.ndarray, labels: Mapping[int, str]) -> list[Suspect] | None:
@@ -116,7 +116,7 @@ class Offline(Protocol):
 
 class OfWholeImages:
     blank_until = "the names are read or a batch is labelled"
-    study: Studies = Study
+    study: JobType = EmbeddingJob
     drawn = None
 
 
@@ -146,8 +146,8 @@ class OfflineClasses(OfWholeImages):
     def classes_in(self, label: str) -> Collection[str]:
         return (label,)
 
-    def teaching(self, classes: Sequence[str]) -> Teaching:
-        return OneClassEach()
+    def teaching(self, classes: Sequence[str]) -> Objective:
+        return ClassObjective()
 
     def campaign(
         self,
@@ -161,8 +161,8 @@ class OfflineClasses(OfWholeImages):
         weigh_groups(campaign, dict(sizes))
         return campaign
 
-    def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
-        assert isinstance(campaign, Campaign) and isinstance(studied, Studied)
+    def seen(self, campaign: Pupil, studied: JobResult, contents: Mapping[int, bytes]) -> Picker:
+        assert isinstance(campaign, Campaign) and isinstance(studied, EmbeddingResult)
         return studied.over(campaign, contents) or campaign
 
     def suspects(self, features: np.ndarray, labels: Mapping[int, str]) -> list[Suspect]:

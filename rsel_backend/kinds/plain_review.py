@@ -7,7 +7,7 @@ import numpy as np
 
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.pool.layout import layout_of
-from rsel_backend.core.tags.tagger import novelty
+from rsel_backend.kinds.tags.estimator import novelty
 from rsel_backend.kinds.task_review import Point, Reasons
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rsel_backend.core.tags.tagging import Tagging
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
-from rsel_backend.kinds.boxes.files.writing import LAYOUTS
-from rsel_backend.kinds.layout import Layout
+from rsel_backend.formats.layout import Layout
+from rsel_backend.formats.objects.writing import LAYOUTS
+from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.tags import Tagging
 from rsel_backend.model.running import Prediction
-from rsel_backend.studio.form import Answer
 
 
 class Readout(NamedTuple):
@@ -18,10 +18,10 @@ class Readout(NamedTuple):
     printed: tuple[Layout, Callable[[Prediction], Answer]] | None = None
 
 
-def _drawing(prediction: Prediction) -> Drawing:
+def _drawing(prediction: Prediction) -> Objects:
     assert prediction.boxes is not None
     found = zip(prediction.labels, prediction.boxes / (prediction.size * 2), prediction.probabilities, strict=True)
-    return Drawing.scored((Box.within(name, *rect), chance) for name, rect, chance in found)
+    return Objects.scored((Box.within(name, *rect), chance) for name, rect, chance in found)
 
 
 _READOUTS = {

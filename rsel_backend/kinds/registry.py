@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from rsel_backend.errors import InputError
 from rsel_backend.hints import option_remedy
-from rsel_backend.kinds.boxes.kind import Boxes
-from rsel_backend.kinds.boxes.offline import OfflineBoxes
 from rsel_backend.kinds.classes import Classes, Clips
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.objects.kind import Boxes
+from rsel_backend.kinds.objects.offline import OfflineBoxes
 from rsel_backend.kinds.offline import Offline, OfflineClasses
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.tags.offline import OfflineTags

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rsel_backend.studio.form import Answer, Prelabel
+from rsel_backend.labels.answer import Answer, Prelabel
 
 # Until people's answers say otherwise; and how many answers that belief is worth.
 USUAL_RIGHT, WORTH = 0.9, 20

@@ -14,13 +14,14 @@ import numpy as np
 
 from rsel_backend.core.learn.timeline import runs, smooth
 from rsel_backend.core.review import Review
+from rsel_backend.encoders.units import SEGMENT_SECONDS, SEGMENTS, Units
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.campaign_learner import CampaignLearner
 from rsel_backend.kinds.follower import Placed
-from rsel_backend.kinds.kind import OF_IMAGES, Learner, Lesson, Method, Segment, Use
+from rsel_backend.kinds.kind import OF_IMAGES, Estimate, Learner, Method, Segment, Use
 from rsel_backend.kinds.whole import Whole
-from rsel_backend.media.units import SEGMENT_SECONDS, SEGMENTS, Units
-from rsel_backend.studio.form import Answer, NoLabel, Prelabel, Result
+from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.studio.form import NoLabel, Result
 from rsel_backend.studio.label_config import Control, Markup
 
 DEFAULT_FRAME_RATE = 24.0
@@ -122,7 +123,7 @@ class _Learner(CampaignLearner[Timelines]):
                 claims.setdefault(placed.rows[segment], set()).add(label)
         return {row: min(own) for row, own in claims.items() if len(own) == 1 and min(own) in self.kind.classes}
 
-    def gather(self, found: Review) -> Lesson:
+    def gather(self, found: Review) -> Estimate:
         prelabels, rate = {}, self.kind.frame_rate
         for task, own in self.placed.items() if found.classes else ():
             classes, ranges = smooth(found.probabilities(own.rows)), []
@@ -131,7 +132,7 @@ class _Learner(CampaignLearner[Timelines]):
                 ranges.append(Range(round(begins * rate) + 1, round(ends * rate), found.classes[classes[start]]))
             if (timeline := Timeline.of(ranges)).ranges:
                 prelabels[task] = Prelabel(timeline, float(found.prelabels.confidence[own.rows].mean()))
-        return Lesson(prelabels, len(found.classes), None)
+        return Estimate(prelabels, len(found.classes), None)
 
     def segments(self, picks: list[tuple[int, int]]) -> list[Segment]:
         segments, labels = [], self.campaign.prelabel().labels

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from rsel_backend.jobs.objective import class_tuner
 from rsel_backend.model.deciding import OneOf
 from rsel_backend.model.measuring import Tally
 from rsel_backend.model.student import Course, Made, teach
-from rsel_backend.views.teaching import class_school
 
 ABSTAINING = (
     "`confidence` is the chance that the whole answer is right. `novelty` is above one half for an image that is like "
@@ -38,7 +38,7 @@ class ClassTrainer:
         for content, label in {**course.prelabels, **course.labels, **course.held_out}.items():
             targets[content] = np.zeros(len(places), np.float32)
             targets[content][places[label.text]] = max(label.confidence, 1e-3)
-        return teach(course, OneOf(), targets, class_school)
+        return teach(course, OneOf(), targets, class_tuner)
 
     def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
         return {name: Tally(int(guess == truth), int(name == guess), int(name == truth)) for name in (guess, truth)}

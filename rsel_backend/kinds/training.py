@@ -12,13 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from joblib import cpu_count
 
+from rsel_backend.encoders.embedding import Embedder, ImageRequest
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
+from rsel_backend.jobs.encoding import Encoders, Report
+from rsel_backend.jobs.job import JobInput
+from rsel_backend.jobs.worker import Executor
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.readout import readout
 from rsel_backend.media import pixels
-from rsel_backend.media.embedding import Embedder, Job
-from rsel_backend.media.settings import MediaSettings
 from rsel_backend.model import measuring
 from rsel_backend.model.card import base_encoder, card
 from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
@@ -28,9 +31,6 @@ from rsel_backend.model.running import Runner
 from rsel_backend.model.student import Course
 from rsel_backend.progress import Stages
 from rsel_backend.text import count
-from rsel_backend.views.encoding import Encoders, Report
-from rsel_backend.views.subject import Subject
-from rsel_backend.views.workshop import Shop
 
 MOST_PRELABELLED = 10_000
 MAX_CLASSES = 2_000
@@ -54,7 +54,7 @@ def train(
     material: Material,
     recipe: Recipe,
     settings: MediaSettings,
-    workshop: Shop,
+    executor: Executor,
     output: Path,
     note: Callable[[str], None],
 ) -> Description:
@@ -63,7 +63,7 @@ def train(
     labels = {content: each for content, each in material.labels.items() if content not in held_out.barred}
     _check(kind, material, labels)
     with closing(Embedder.for_settings(settings)) as embedder, closing(Stages()) as stages:
-        encoders, trainer = Encoders(settings, workshop, embedder.cluster), kind.trainer
+        encoders, trainer = Encoders(settings, executor, embedder.cluster), kind.trainer
         teacher = _Teacher(None, {}, {})
         if trainer.takes_prelabels and len(material.files) > len(held_out.barred | labels.keys()):
             teacher = _prelabel(kind, material, labels, embedder, encoders, recipe.seed, stages.update, note)
@@ -130,7 +130,7 @@ def _prelabel(
     campaign = kind.campaign(np.stack(list(features.values())), seed=seed, classes=classes)
     campaign.label(map(rows.__getitem__, people), people.values())
     files = {content: material.files[content] for content in rows}
-    subject = Subject(
+    subject = JobInput(
         material.scope, embedder.encoder.key, files, {}, people, material.words, material.listed, kind.teaching(classes)
     )
     study = kind.study(encoders, subject, report)
@@ -149,14 +149,14 @@ def _prelabel(
 
 def _features(embedder: Embedder, material: Material, contents: list[bytes], report: Report) -> dict[bytes, np.ndarray]:
     missing = sorted(set(contents) - embedder.cache.contents())
-    for done, _ in enumerate(embedder.embed(Job(material.files[content]) for content in missing), 1):
+    for done, _ in enumerate(embedder.embed(ImageRequest(material.files[content]) for content in missing), 1):
         report("Embedding images", done, len(missing))
     return {content: vector for content in contents if (vector := embedder.cache.by_content(content)) is not None}
 
 
 def _measure(
     kind: Offline, material: Material, held_out: HeldOut, runner: Runner, report: Report
-) -> tuple[list[measuring.Outcome], float]:
+) -> tuple[list[measuring.ImageScore], float]:
     """With the images that it takes a second."""
     contents = list(
         dict.fromkeys([*held_out.measured, *islice(material.files, max(0, LEAST_TIMED - len(held_out.measured)))])
@@ -166,7 +166,7 @@ def _measure(
         if done < len(held_out.measured) and not isinstance(found, str):
             truth, name = material.labels[contents[done]].text, material.names[contents[done]]
             tallies = kind.trainer.tallies(readout(kind.name).text(found), truth, material.standard)
-            outcomes.append(measuring.Outcome(name.encode(errors="replace").decode(), tallies, found.abstains))
+            outcomes.append(measuring.ImageScore(name.encode(errors="replace").decode(), tallies, found.abstains))
         report("Measuring the model", done + 1, len(contents))
     return outcomes, len(contents) / (time.perf_counter() - started)
 

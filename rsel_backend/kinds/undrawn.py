@@ -3,24 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from rsel_backend.formats.layout import Layout
+from rsel_backend.jobs.embedding_job import EmbeddingJob
+from rsel_backend.jobs.job import JobType
 from rsel_backend.kinds.kind import Outline, Wording
-from rsel_backend.kinds.layout import Layout
-from rsel_backend.studio.form import A, Answer, Result
-from rsel_backend.views.study import Study
-from rsel_backend.views.subject import Studies
+from rsel_backend.labels.answer import A, Answer
+from rsel_backend.studio.form import Result
 
 
 class Undrawn:
     wording: ClassVar[Wording]
     layouts: ClassVar[Mapping[str, Layout]] = {}
-    needs_study: ClassVar[bool] = False
+    needs_job: ClassVar[bool] = False
 
     @property
-    def study(self) -> Studies:
-        return Study
+    def study(self) -> JobType:
+        return EmbeddingJob
 
     @property
-    def bearer(self) -> Result:
+    def placeholder_result(self) -> Result:
         return []
 
     def outlines(self, answer: Answer) -> Sequence[Outline]:

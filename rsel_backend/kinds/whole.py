@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, cast
 
+from rsel_backend.jobs.objective import ClassObjective, Objective
 from rsel_backend.kinds.claims import Claims, WholeClaims
 from rsel_backend.kinds.kind import Kind, Wording
 from rsel_backend.kinds.undrawn import Undrawn
-from rsel_backend.studio.form import A, Answer
+from rsel_backend.labels.answer import A, Answer
 from rsel_backend.studio.label_config import Control
-from rsel_backend.views.teaching import OneClassEach, Teaching
 
 
 class Whole(Undrawn):
@@ -31,8 +31,8 @@ class Whole(Undrawn):
         return WholeClaims(self._kind, self._kind.classes)
 
     @property
-    def teaching(self) -> Teaching:
-        return OneClassEach()
+    def teaching(self) -> Objective:
+        return ClassObjective()
 
     def unasked(self, answer: A, names: Collection[str]) -> A:
         return answer

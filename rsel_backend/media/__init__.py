@@ -1,1 +1,1 @@
-"""Bytes to pixels to features."""
+"""From bytes to pixels: finding, decoding and saving images and videos."""

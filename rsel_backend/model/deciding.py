@@ -10,8 +10,8 @@ from scipy.special import expit, log_softmax
 from sklearn.cluster import MiniBatchKMeans
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.media.onnx_graph import Nodes
-from rsel_backend.media.stem import TAG_SHARPNESS
+from rsel_backend.encoders.graphs.onnx_graph import Nodes
+from rsel_backend.encoders.pretrained.stem import TAG_SHARPNESS
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class Decision(NamedTuple):
     steepness: float
 
 
-class Cases(NamedTuple):
+class HeldOutScores(NamedTuple):
     """An entry for each view."""
 
     sights: Sights[np.ndarray]
@@ -139,7 +139,7 @@ class AnyOf:
         return probabilities, chosen, whole, weakest
 
 
-def fit_decision(decider: Decider, cases: Cases, seed: int) -> Decision:
+def fit_decision(decider: Decider, cases: HeldOutScores, seed: int) -> Decision:
     sights, wanted, taught, held_out = cases
     fitted = []
     for names in [("plain", "tuned"), *[("second",)] * (sights.second is not None)]:
@@ -179,7 +179,7 @@ def _weights(decider: Decider, voices: np.ndarray, wanted: np.ndarray, usual: Se
     return minimize(cost, usual, bounds=bounds).x if len(voices) else np.array(usual)
 
 
-def _known(cases: Cases, seed: int) -> tuple[Probe, float, float]:
+def _known(cases: HeldOutScores, seed: int) -> tuple[Probe, float, float]:
     centres = _centres(cases.sights, ("plain", "tuned"), cases.taught)
     points = _joined(cases.sights, centres) / np.sqrt(len(centres), dtype=np.float32)
     own = np.unique(points[cases.taught], axis=0)

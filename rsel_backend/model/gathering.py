@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rsel_backend.copies.kin import contents_of, kin_of
+from rsel_backend.copies.related import contents_of, kin_of
 from rsel_backend.hints import worded
+from rsel_backend.jobs.encoding import Fetch
 from rsel_backend.model.material import Label, Material
 from rsel_backend.text import count
-from rsel_backend.views.encoding import Fetch
 
 
 class Picture(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsel_backend.jobs.encoding import Fetch
 from rsel_backend.model.description import Sample
-from rsel_backend.views.encoding import Fetch
 
 HELD_OUT_SHARE, MOST_HELD_OUT, MOST_RESERVED = 0.15, 500, 2_000
 # A class gives up a label only while it keeps this many, and most of them.

@@ -18,7 +18,7 @@ class Tally(NamedTuple):
     n_true: int
 
 
-class Outcome(NamedTuple):
+class ImageScore(NamedTuple):
     image: str
     tallies: Mapping[str, Tally]
     abstains: bool
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
         return all(len(set(each)) == 1 for each in self.tallies.values())
 
 
-def accuracy(outcomes: Sequence[Outcome], sample: Sample) -> Accuracy | None:
+def accuracy(outcomes: Sequence[ImageScore], sample: Sample) -> Accuracy | None:
     answered = [each.is_right for each in outcomes if not each.abstains]
     right = share(sum(each.is_right for each in outcomes), len(outcomes))
     if right is None or (n_answered := share(len(answered), len(outcomes))) is None:
@@ -46,7 +46,7 @@ def accuracy(outcomes: Sequence[Outcome], sample: Sample) -> Accuracy | None:
     )
 
 
-def by_class(outcomes: Sequence[Outcome], classes: Sequence[str], n_labels: Counter[str]) -> list[ClassSkill]:
+def by_class(outcomes: Sequence[ImageScore], classes: Sequence[str], n_labels: Counter[str]) -> list[ClassSkill]:
     skills = []
     for name in classes:
         recall, precision = _recall_and_precision([each.tallies[name] for each in outcomes if name in each.tallies])

@@ -12,11 +12,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from joblib import cpu_count
 
+from rsel_backend.encoders.embedding import read_file
+from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
+from rsel_backend.encoders.presets import PRESETS
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.media.decoding import decode_with_size
-from rsel_backend.media.embedding import read_file
-from rsel_backend.media.onnx_runtime import one_core_session
-from rsel_backend.media.presets import PRESETS
 from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
 from rsel_backend.progress import Bar
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsel_backend.encoders.graphs.onnx_graph import Nodes
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.errors import InputError
-from rsel_backend.media.image_text import ImageTextEncoder
-from rsel_backend.media.onnx_graph import Nodes
-from rsel_backend.views.encoding import Encoders, Fetch, Report, fetch_model
+from rsel_backend.jobs.encoding import Encoders, Fetch, Report, fetch_model
 
 ALL_GONE = "none of the labelled images can be read again: check that they are still there"
 
@@ -43,7 +43,7 @@ class Shown(NamedTuple):
 
 
 def of_whole_images(shown: Shown) -> Second:
-    from rsel_backend.media.siglip_graph import siglip_features
+    from rsel_backend.encoders.graphs.siglip_graph import siglip_features
 
     encoder = shown.encoders.image_text
     assert encoder is not None

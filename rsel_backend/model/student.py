@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.errors import InputError
+from rsel_backend.jobs.encoding import FILES_PER_CALL, N_FETCHERS, Encoders, Report, fetch_model, fetched
 from rsel_backend.model import student_jobs as jobs
-from rsel_backend.model.deciding import Cases, Decider, fit_decision
+from rsel_backend.model.deciding import Decider, HeldOutScores, fit_decision
 from rsel_backend.model.material import Label, Material
 from rsel_backend.model.second import ALL_GONE, Second, Shown, of_whole_images
 from rsel_backend.model.student_graph import Body, whole_graph
-from rsel_backend.views.encoding import FILES_PER_CALL, N_FETCHERS, Encoders, Report, fetch_model, fetched
 
 MOST_TAUGHT = 6_000
 # The model is also shown crops of each image, until it has so many views in all.
@@ -51,7 +51,7 @@ def teach(
     course: Course,
     decider: Decider,
     targets: Mapping[bytes, np.ndarray],
-    school: jobs.School,
+    tuner_factory: jobs.TunerFactory,
     second_sight: Callable[[Shown], Second] = of_whole_images,
 ) -> Made:
     """`targets` has the chance of each class, or -1, for the labelled, pre-labelled and held-out images."""
@@ -64,17 +64,17 @@ def teach(
     # There `rsel prune` finds what a killed run leaves.
     (home := encoders.settings.data_dir / "tuned").mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="training-", dir=home) as folder:
-        desk = jobs.Desk(fetch_model(encoders.stem), Path(folder), school)
+        desk = jobs.Desk(fetch_model(encoders.stem), Path(folder), tuner_factory)
         views = _take_views(course, desk, [(taught, n_views), ([*tried, *course.held_out], 1)])
         is_taught = np.isin([each.hex() for each in views], [each.hex() for each in taught])
         wanted = np.stack([targets[content] for content in views])
         n_seen = min(max(N_EPOCHS * len(taught), LEAST_SEEN), MOST_SEEN)
-        done, total = 0, encoders.workshop.run(jobs.start, desk, decider.lessons(wanted[is_taught]), n_seen)
+        done, total = 0, encoders.executor.run(jobs.start, desk, decider.lessons(wanted[is_taught]), n_seen)
         while done < total:
-            course.report("Teaching the model", done := encoders.workshop.run(jobs.advance, desk), total)
-        parts, in_8_bits = [], encoders.workshop.run(jobs.exports_in_8_bits, desk)
+            course.report("Teaching the model", done := encoders.executor.run(jobs.advance, desk), total)
+        parts, in_8_bits = [], encoders.executor.run(jobs.exports_in_8_bits, desk)
         for start in range(0, len(views), jobs.VIEWS_PER_CALL):
-            parts.append(encoders.workshop.run(jobs.describe, desk, start, in_8_bits))
+            parts.append(encoders.executor.run(jobs.describe, desk, start, in_8_bits))
             course.report("Trying the model", sum(map(len, parts)), len(views))
         body = Body(desk.pretrained, jobs.tuned_weights(desk), None, in_8_bits)
     sights = body.split(np.concatenate(parts))
@@ -83,7 +83,7 @@ def teach(
         added = second_sight(Shown(encoders, course.material.files, views, lessons, course.report))
         body, sights = body._replace(second=added), sights._replace(**added.sights)
     held_out = np.array([content in course.held_out for content in views])
-    decision = fit_decision(decider, Cases(sights, wanted, is_taught, held_out), course.seed)
+    decision = fit_decision(decider, HeldOutScores(sights, wanted, is_taught, held_out), course.seed)
     names = [encoders.stem.name, *([second.name] if second else [])]
     learnt = list(dict.fromkeys(content for content, own in zip(views, is_taught, strict=True) if own))
     return Made(whole_graph(body, decider, decision), learnt, names, decider.thresholds(decision))
@@ -126,7 +126,7 @@ def _take_views(course: Course, desk: jobs.Desk, sets: Sequence[tuple[list[bytes
             for start in range(0, len(contents), FILES_PER_CALL):
                 part = contents[start : start + FILES_PER_CALL]
                 files = list(pool.map(partial(fetched, course.material.files), part))
-                read = course.encoders.workshop.run(jobs.take_views, desk, files, n_views)
+                read = course.encoders.executor.run(jobs.take_views, desk, files, n_views)
                 views += [
                     content for content, is_read in zip(part, read, strict=True) if is_read for _ in range(n_views)
                 ]

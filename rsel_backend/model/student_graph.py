@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from joblib import cpu_count
 
+from rsel_backend.encoders.graphs.dinov2_graph import Dinov2
+from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port, Session, cut, resized
+from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
+from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
+from rsel_backend.encoders.pretrained.stem import N_BEST_PATCHES, N_TUNED_LAYERS, SIDE
 from rsel_backend.errors import RselError
-from rsel_backend.media.dinov2_graph import Dinov2
-from rsel_backend.media.onnx_graph import Nodes, Port, Session, cut, resized
-from rsel_backend.media.onnx_runtime import one_core_session
-from rsel_backend.media.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.media.stem import N_BEST_PATCHES, N_TUNED_LAYERS, SIDE
 from rsel_backend.model.deciding import Decider, Decision, Probe, Sights
 from rsel_backend.model.second import Second
 

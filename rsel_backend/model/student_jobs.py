@@ -12,17 +12,17 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from rsel_backend.device import device, or_cpu
+from rsel_backend.encoders.graphs.graph_check import Run, checked
+from rsel_backend.encoders.graphs.onnx_graph import Session
+from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config
+from rsel_backend.encoders.pretrained.stem import N_TUNED_LAYERS, SIDE, Stem
 from rsel_backend.errors import UnreadableImage
+from rsel_backend.jobs.calls import STEPS_PER_CALL, TunerFactory
 from rsel_backend.media.decoding import decode_image
-from rsel_backend.media.dinov2_config import dinov2_config
-from rsel_backend.media.graph_check import Run, checked
-from rsel_backend.media.onnx_graph import Session
-from rsel_backend.media.stem import N_TUNED_LAYERS, SIDE, Stem
 from rsel_backend.model.student_graph import Body
-from rsel_backend.views.jobs import STEPS_PER_CALL, School
 
 if TYPE_CHECKING:
-    from rsel_backend.media.tuning import Top
+    from rsel_backend.encoders.tuning import Top
 
 VIEWS_PER_CALL = 128
 # Of each side. Nothing is mirrored: a class may be told by the way that it faces.
@@ -32,7 +32,7 @@ LEAST_CROP = 0.65
 class Desk(NamedTuple):
     pretrained: Path
     folder: Path
-    school: School
+    tuner_factory: TunerFactory
 
     @property
     def tokens(self) -> np.ndarray:
@@ -86,10 +86,10 @@ def exports_in_8_bits(desk: Desk) -> bool:
     def load_stock() -> Run:
         import torch
 
-        from rsel_backend.media.torch_model import TorchModel
+        from rsel_backend.encoders.pretrained.torch_model import TorchModel
 
         model = TorchModel(desk.pretrained, "cpu", "float32")
-        top = desk.school()[0](desk.pretrained, desk.folder / "tuned.safetensors", exact=True)
+        top = desk.tuner_factory()[0](desk.pretrained, desk.folder / "tuned.safetensors", exact=True)
         depth = dinov2_config(desk.pretrained)["num_hidden_layers"] - N_TUNED_LAYERS
         return torch.no_grad()(lambda pixels: top.pooled(torch.from_numpy(model.tokens(pixels, depth))).numpy())
 
@@ -106,7 +106,7 @@ def describe(desk: Desk, first: int, in_8_bits: bool) -> np.ndarray:
 
 @lru_cache(maxsize=1)  # by device, so that it starts again on the CPU if the GPU fails
 def _training(desk: Desk, _device: str) -> "tuple[Top, Iterator[int], int]":
-    (top_type, tuner_type), kept = desk.school(), np.load(desk.folder / "lessons.npz")
+    (top_type, tuner_type), kept = desk.tuner_factory(), np.load(desk.folder / "lessons.npz")
     top, lessons = top_type(desk.pretrained), kept["lessons"]
     tuner = tuner_type(top, desk.tokens[: len(lessons)], lessons, n_seen=int(kept["n_seen"]))
     return top, tuner.steps(), tuner.n_steps

@@ -12,8 +12,8 @@ from typing import Any
 from flask import request
 
 from rsel_backend.cli.serve import until_stopped
+from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import RselError
-from rsel_backend.media.embedding import Embedder
 from rsel_backend.service.listener import listen
 from rsel_backend.service.server import running
 from rsel_backend.service.settings import load_settings

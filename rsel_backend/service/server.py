@@ -8,16 +8,16 @@ from contextlib import closing, contextmanager
 
 import uvicorn
 
+from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import RselError
-from rsel_backend.media.embedding import Embedder
+from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.records import Address
 from rsel_backend.service.state.store import Store
 from rsel_backend.service.web.routes import create_app
-from rsel_backend.views.encoding import Encoders
-from rsel_backend.views.workshop import Workshop
 
 STOP_SECONDS = 5
 
@@ -31,9 +31,9 @@ def running(settings: Settings, store: Store, embedder: Embedder, listener: sock
     with (
         closing(settings.client()) as client,
         closing(settings.fetcher(client)) as fetcher,
-        closing(Workshop()) as workshop,
+        closing(WorkerProcess()) as executor,
     ):
-        encoders = Encoders(settings, workshop, embedder.cluster)
+        encoders = Encoders(settings, executor, embedder.cluster)
         worker = Worker(Resources(settings, store, client, embedder, fetcher, encoders=encoders))
         app = create_app(worker, local=settings.is_local(host))
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off"))

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
-from rsel_backend.media.settings import MediaSettings
 from rsel_backend.service.listener import is_loopback
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.embedded import last_started

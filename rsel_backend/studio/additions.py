@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from rsel_backend.labels.answer import Answer
 from rsel_backend.studio.annotations import items_of, was_in_editor
-from rsel_backend.studio.form import Answer, Form, Result
+from rsel_backend.studio.form import Form, Result
 
 # By default Label Studio ends a login after this long, and logging in loads the page again.
 LONGEST_LOGIN = timedelta(days=14)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from rsel_backend.studio.form import Answer, Form, NoLabel, Result
+from rsel_backend.labels.answer import Answer
+from rsel_backend.studio.form import Form, NoLabel, Result
 
 # The id of an accepted label's result item, and the key in its `meta` that holds the label as it was accepted.
 ACCEPTED_MARK = "rsel-accepted"
@@ -122,14 +123,14 @@ def is_copied(annotation: dict[str, Any]) -> bool:
 
 def marked(answer: Answer, form: Form, mark: Mark = ACCEPTED) -> Result:
     text = form.to_text(answer)
-    items = _with_mark(form.write(answer) or form.bearer, mark.key, _brief(text))
+    items = _with_mark(form.write(answer) or form.placeholder_result, mark.key, _brief(text))
     return _with_whole_label(items, text) if mark == IMPORTED else items
 
 
 def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
     text = form.to_text(answer)
     mark = {"label": _brief(text), "sheet": sheet, "settles": settles}
-    return _with_whole_label(_with_mark(form.write(answer) or form.bearer, SHEET_MARK, mark), text)
+    return _with_whole_label(_with_mark(form.write(answer) or form.placeholder_result, SHEET_MARK, mark), text)
 
 
 def _with_whole_label(items: Result, text: str) -> Result:
@@ -181,7 +182,7 @@ def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form
     if text == label and _DIGEST.fullmatch(label):
         return answer
     given = form.from_text(str(text))
-    return given if answer in (given, form.read(form.write(given) or form.bearer or None)) else None
+    return given if answer in (given, form.read(form.write(given) or form.placeholder_result or None)) else None
 
 
 def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) -> Answer | None:

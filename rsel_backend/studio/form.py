@@ -2,25 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol
 
+from rsel_backend.labels.answer import A
 from rsel_backend.studio.label_config import Control
 
 Result = list[dict[str, Any]]
-
-
-class Answer:
-    """What a person or a model says of a task. Each kind has a frozen subclass, and only the kind looks inside."""
-
-    __slots__ = ()
-
-
-A = TypeVar("A", bound=Answer)
-
-
-class Prelabel(NamedTuple):
-    answer: Answer
-    confidence: float  # the chance that it is right
 
 
 class NoLabel(StrEnum):
@@ -57,7 +44,7 @@ class Form(Protocol[A]):
         """With no class that the config lists it is empty, which shows a blank form."""
 
     @property
-    def bearer(self) -> Result:
+    def placeholder_result(self) -> Result:
         """What carries a mark of ours, where a label's result is empty."""
 
     def merge(self, answers: Sequence[A]) -> A | None:

@@ -8,11 +8,12 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from rsel_backend.labels.answer import Answer
 from rsel_backend.progress import tracked
 from rsel_backend.studio.annotations import ACCEPTED, Mark, marked, marked_label
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient, StudioError
-from rsel_backend.studio.form import Answer, Form
+from rsel_backend.studio.form import Form
 from rsel_backend.studio.predictions import import_predictions, list_predictions
 from rsel_backend.studio.tasks import FIELDS, drafted_tasks, list_tasks, unchanged_tasks
 

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from rsel_backend.labels.answer import Answer
 from rsel_backend.progress import tracked
 from rsel_backend.studio.bulk import BULK_TIMEOUT, batches, see_through
 from rsel_backend.studio.client import StudioClient, StudioError
-from rsel_backend.studio.form import Answer, Form
+from rsel_backend.studio.form import Form
 from rsel_backend.studio.project import OUR_VERSIONS, VERSION_PATTERN, read_project, version_name
 
 # Deleting a prediction that an annotator has open makes their Submit fail, so such ones are moved to this version.
@@ -20,7 +21,7 @@ MOST_DELETED = 4_000
 THINNING_SECONDS = 10
 
 
-class Prediction(NamedTuple):
+class StudioPrediction(NamedTuple):
     answer: Answer | None  # None shows a blank form
     score: float
 
@@ -31,7 +32,7 @@ class Predictions:
     def __init__(self, client: StudioClient, project_id: int, form: Form) -> None:
         self._client, self._project_id, self._form = client, project_id, form
         self.seconds_per_write = 0.05
-        self.current: dict[int, Prediction] = {}
+        self.current: dict[int, StudioPrediction] = {}
         self._ids: dict[int, int] = {}
         self.retired: dict[int, dict[int, int]] = {}  # for each older version, its predictions' ids by task
         self._older: dict[int, list[int]] = {}  # by task, the ids of all others of ours that are not blank
@@ -56,11 +57,11 @@ class Predictions:
     def takes_bulk(self) -> bool:
         return all(control.takes_bulk for control in self._form.controls)
 
-    def body(self, task: int, prediction: Prediction) -> dict[str, Any]:
+    def body(self, task: int, prediction: StudioPrediction) -> dict[str, Any]:
         result = [] if prediction.answer is None else self._form.write(prediction.answer)
         return {"task": task, "result": result, "score": prediction.score, "model_version": self.version}
 
-    def write(self, task: int, prediction: Prediction) -> None:
+    def write(self, task: int, prediction: StudioPrediction) -> None:
         """Create a task's prediction, or change it in place."""
         started = time.monotonic()
         if task in self._ids:
@@ -77,7 +78,7 @@ class Predictions:
             self.changed_at[task] = self._client.patch(f"api/predictions/{ids[-1]}/", {"result": []})["updated_at"]
             ids.pop()
 
-    def create(self, predictions: dict[int, Prediction], *, new_version: bool = False) -> None:
+    def create(self, predictions: dict[int, StudioPrediction], *, new_version: bool = False) -> None:
         """Create predictions in bulk."""
         self._number += new_version
         bodies = [self.body(task, prediction) for task, prediction in predictions.items()]
@@ -129,7 +130,7 @@ class Predictions:
         current = versions.pop(self._number, {})
         self._ids = {task: each["id"] for task, each in current.items()}
         self.current = {
-            task: Prediction(self._form.read(each["result"]) if each["result"] else None, each["score"] or 0.0)
+            task: StudioPrediction(self._form.read(each["result"]) if each["result"] else None, each["score"] or 0.0)
             for task, each in current.items()
         }
         self.retired = {number: {task: each["id"] for task, each in own.items()} for number, own in versions.items()}

@@ -8,8 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rsel_backend.studio.form import Prelabel
-from rsel_backend.studio.predictions import Prediction, Predictions
+from rsel_backend.labels.answer import Prelabel
+from rsel_backend.studio.predictions import Predictions, StudioPrediction
 from rsel_backend.studio.tasks import Task
 
 PICK_SCORE = 0.02
@@ -34,11 +34,11 @@ class Queue(NamedTuple):
     prelabels: Mapping[int, Prelabel]  # empty until there are labels
 
     def wanted(
-        self, tasks: Mapping[int, Task], current: Mapping[int, Prediction], audited: Mapping[int, int]
-    ) -> dict[int, Prediction]:
+        self, tasks: Mapping[int, Task], current: Mapping[int, StudioPrediction], audited: Mapping[int, int]
+    ) -> dict[int, StudioPrediction]:
         """The prediction that each task should have, given the `current` ones. `audited` tasks come with their rank."""
         wanted = {
-            task: Prediction(answer, max(round(confidence, 4), LEAST_CONFIDENCE))
+            task: StudioPrediction(answer, max(round(confidence, 4), LEAST_CONFIDENCE))
             for task, (answer, confidence) in self.prelabels.items()
             if task in tasks and tasks[task].label is None and not tasks[task].finished
         }
@@ -46,29 +46,29 @@ class Queue(NamedTuple):
         for task, prediction in current.items():
             if prediction.score < LEAST_CONFIDENCE and task in tasks and task not in wanted:
                 if tasks[task].finished:
-                    wanted[task] = Prediction(prediction.answer, 1.0)
+                    wanted[task] = StudioPrediction(prediction.answer, 1.0)
                 elif tasks[task].label is None:
-                    wanted[task] = Prediction(None, 1.0)
+                    wanted[task] = StudioPrediction(None, 1.0)
             # What it was made from is gone, as when suggestions are taken back.
             if prediction.answer and not self.prelabels and task in tasks and tasks[task].untouched:
-                wanted[task] = Prediction(None, 1.0)
+                wanted[task] = StudioPrediction(None, 1.0)
             if task in tasks and tasks[task].outside and not tasks[task].finished:
-                wanted[task] = Prediction(None, 1.0)
+                wanted[task] = StudioPrediction(None, 1.0)
         for least, front in ((PICK_SCORE, self.picks), (RESERVE_SCORE, self.reserve)):
             for rank, task in enumerate(front, 1):
                 if task in tasks and tasks[task].untouched:
                     answer = self.prelabels[task].answer if task in self.prelabels else None
-                    wanted[task] = Prediction(answer, round(least + rank * RANK_STEP, 6))
+                    wanted[task] = StudioPrediction(answer, round(least + rank * RANK_STEP, 6))
         for task, rank in audited.items():
             if task in tasks and (blind := blinded(tasks[task], rank, wanted.get(task))):
                 wanted[task] = blind
         return wanted
 
 
-def blinded(task: Task, rank: int, otherwise: Prediction | None) -> Prediction | None:
+def blinded(task: Task, rank: int, otherwise: StudioPrediction | None) -> StudioPrediction | None:
     """The prediction for an audit's task: always blank, and served first until the task has a label."""
     if task.label is None and not task.finished:
-        return Prediction(None, round(rank * RANK_STEP, 6))
+        return StudioPrediction(None, round(rank * RANK_STEP, 6))
     return otherwise and otherwise._replace(answer=None)
 
 
@@ -108,7 +108,7 @@ class Publication:
         stale, self._missing = stale + sorted(singly), [task for task in self._missing if task not in singly]
 
         def urgency(task: int) -> tuple[bool, bool, float]:
-            now = current.get(task, Prediction(None, 1.0))
+            now = current.get(task, StudioPrediction(None, 1.0))
             soonest = min(now.score, wanted[task].score)
             return tasks[task].finished, soonest >= LEAST_CONFIDENCE and now.answer == wanted[task].answer, soonest
 
@@ -151,7 +151,7 @@ class Publication:
         )
 
 
-def _differs(now: Prediction, wanted: Prediction) -> bool:
+def _differs(now: StudioPrediction, wanted: StudioPrediction) -> bool:
     if min(now.score, wanted.score) < LEAST_CONFIDENCE:
         return now != wanted
     return now.answer != wanted.answer or abs(now.score - wanted.score) > SCORE_TOLERANCE

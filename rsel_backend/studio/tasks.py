@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from rsel_backend.labels.answer import Answer
 from rsel_backend.studio.additions import Addition, Additions
 from rsel_backend.studio.annotations import Vote, is_copied, marked_label, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
-from rsel_backend.studio.form import Answer, Form, NoLabel
+from rsel_backend.studio.form import Form, NoLabel
 from rsel_backend.studio.label_config import Control
 
 # On SQLite, Label Studio fails on a page that holds a thousand uploaded files.

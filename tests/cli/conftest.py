@@ -1,6 +1,6 @@
 import pytest
 
-from rsel_backend.media import embedding
+from rsel_backend.encoders import embedding
 from tests.support.data import COLOURS, PixelEncoder, swatch
 
 

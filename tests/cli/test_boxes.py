@@ -12,22 +12,22 @@ from typer.testing import CliRunner
 from rsel_backend import BoxCampaign
 from rsel_backend.cli.main import app
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
-from rsel_backend.kinds.boxes.files.writing import LAYOUTS
-from rsel_backend.kinds.boxes.scoring import tally
-from rsel_backend.kinds.layout import Item, Size
+from rsel_backend.formats.layout import Item, Size
+from rsel_backend.formats.objects.writing import LAYOUTS
+from rsel_backend.labels.object_scores import tally
+from rsel_backend.labels.objects import Box, Objects
 from tests.support.boxed import painted, scattered, see_colours
 from tests.support.data import PixelEncoder
 
 SIZES = [(64, 64), (80, 56), (56, 80)]
-TRUTH = {f"{number:02}.jpg": Drawing.of(map(Box._make, scattered(number))) for number in range(36)}
+TRUTH = {f"{number:02}.jpg": Objects.of(map(Box._make, scattered(number))) for number in range(36)}
 
 
 @pytest.fixture(autouse=True)
 def photos(own_environment, monkeypatch, tmp_path):
     """Every third is tall, and stored on its side."""
     see_colours(monkeypatch)
-    monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
+    monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
     monkeypatch.setenv("RSEL_MERGE_COPIES", "false")
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
@@ -60,7 +60,7 @@ def drawings_in(text, origin="pre-label"):
             (coco.cats[each["category_id"]]["name"], *each["bbox"], each["score"])
             for each in coco.imgToAnns[image["id"]]
         )
-        found[image["file_name"]] = Drawing.scored(
+        found[image["file_name"]] = Objects.scored(
             (Box.within(name, x / w, y / h, (x + across) / w, (y + down) / h), score)
             for name, x, y, across, down, score in boxes
         )
@@ -98,7 +98,7 @@ def test_pick_label_and_prelabel():
 
 def test_another_models_boxes_serve_alone_and_are_never_changed():
     stray = Box("red", 0.9, 0.9, 1, 1)
-    theirs = {name: Drawing.scored([(stray, 0.2), *((box, 0.9) for box in each.boxes)]) for name, each in TRUTH.items()}
+    theirs = {name: Objects.scored([(stray, 0.2), *((box, 0.9) for box in each.boxes)]) for name, each in TRUTH.items()}
     before = Path(write("theirs.json", theirs)).read_bytes()
     assert drawings_in(run("prelabel", "--candidates", "theirs.json").stdout) == TRUTH
     assert Path("theirs.json").read_bytes() == before
@@ -125,7 +125,7 @@ def test_what_candidates_leave_out_is_said():
 
 def test_a_detector_that_was_never_tried_does_not_overrule_another_model():
     unseen = Box("red", 0.9, 0.9, 1, 1)
-    write("theirs.json", {name: Drawing.scored([(unseen, 0.9)]) for name in list(TRUTH)[1:]})
+    write("theirs.json", {name: Objects.scored([(unseen, 0.9)]) for name in list(TRUTH)[1:]})
     write("labels.json", dict(list(TRUTH.items())[:1]))
     guesses = drawings_in(run("prelabel", "--candidates", "theirs.json", "--labels", "labels.json").stdout)
     assert sum(any(box.rect[0] > 0.89 for box in each.boxes) for each in guesses.values()) == len(TRUTH) - 1
@@ -133,7 +133,7 @@ def test_a_detector_that_was_never_tried_does_not_overrule_another_model():
 
 def test_labels_teach_how_far_to_trust_another_model():
     stray = Box("red", 0.9, 0.9, 1, 1)
-    write("theirs.json", {name: Drawing.scored([(stray, 0.95)]) for name in TRUTH})
+    write("theirs.json", {name: Objects.scored([(stray, 0.95)]) for name in TRUTH})
     write("labels.json", dict(list(TRUTH.items())[:20]))
     guesses = drawings_in(run("prelabel", "--candidates", "theirs.json", "--labels", "labels.json").stdout)
     assert f1(guesses) > 0.9 and not any(stray in each.boxes for each in guesses.values())
@@ -151,7 +151,7 @@ def test_labels_teach_how_far_to_trust_another_model():
     ],
 )
 def test_what_cannot_be_done_says_why(flags, cause):
-    write("empty.json", {"00.jpg": Drawing()}), write("all.json", TRUTH)
+    write("empty.json", {"00.jpg": Objects()}), write("all.json", TRUTH)
     with pytest.raises(InputError, match=cause):
         run("prelabel", *flags)
 
@@ -177,7 +177,7 @@ def test_the_python_loop():
     campaign.label(picks, map(in_pixels, picks))
     result, rest = campaign.prelabel(), sorted(set(range(36)) - set(picks))
     guesses = {
-        f"{row:02}.jpg": Drawing.of(
+        f"{row:02}.jpg": Objects.of(
             Box.within(box.label, *map(float.__truediv__, box[1:5], SIZES[row % 3] * 2)) for box in result.boxes[row]
         )
         for row in rest

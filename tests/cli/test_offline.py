@@ -82,7 +82,7 @@ def test_a_bad_archive_gets_one_clear_line(tmp_path, arrays, message):
 
 
 def test_near_copies_are_picked_once_and_share_a_label_once_people_show_that_they_agree(tmp_path, monkeypatch):
-    monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
+    monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(PixelEncoder, "side", 8)  # so that no two copies have the very same features
     (tmp_path / "set").mkdir()

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
 from rsel_backend.errors import InputError
-from rsel_backend.media.layouts import read_layout
+from rsel_backend.formats.folder_classes import read_layout
 from tests.support.data import blobs
 
 

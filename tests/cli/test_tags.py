@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
-from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.encoders import embedding
 from rsel_backend.errors import InputError
-from rsel_backend.media import embedding
+from rsel_backend.labels.tags import Tagging
 from rsel_backend.text import unguard
 from tests.support.data import PixelEncoder
 from tests.support.models import InProcess, know_colours
@@ -99,7 +99,7 @@ def test_select_passes_over_what_is_labelled(run, selector):
 
 def test_names_alone_prelabel(run, monkeypatch):
     know_colours(monkeypatch)
-    monkeypatch.setattr("rsel_backend.cli.views.Workshop", InProcess)
+    monkeypatch.setattr("rsel_backend.cli.views.WorkerProcess", InProcess)
     monkeypatch.setenv("RSEL_VIEW_IMAGES", "100")
     found = by_number(run("prelabel", [], "--classes", "red,green,blue"))
     assert [found[number] for number in (1, 2, 4)] == [{"red"}, {"green"}, {"blue"}]

@@ -4,8 +4,8 @@ from sklearn.datasets import load_sample_image
 
 from rsel_backend.copies.search import CopySearch
 from rsel_backend.copies.sharing import sharing_of
+from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.media.cache import FeatureCache, digest
 from tests.support.data import encoded, near_copy, scenery
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg"))

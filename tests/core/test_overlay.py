@@ -10,7 +10,7 @@ from rsel_backend.core.campaign import review
 from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Overlay, Views, campaign_on
+from rsel_backend.core.overlay import Embeddings, Overlay, campaign_on
 from tests.support.data import blobs
 
 
@@ -22,7 +22,7 @@ def views(features, truth=None, shift=0, trained=()):
         noise = np.random.default_rng(1).standard_normal((len(codes), len(classes)))
         logits = 2 * (2.2 * np.eye(len(classes))[(codes + shift) % len(classes)] + noise)
         names = Names(classes.tolist(), logits.astype(np.float32), len(classes))
-    return Views(features, names, np.isin(np.arange(len(features)), trained), len(features))
+    return Embeddings(features, names, np.isin(np.arange(len(features)), trained), len(features))
 
 
 def accuracy(campaign, truth):

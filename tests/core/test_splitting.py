@@ -3,12 +3,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from rsel_backend.copies.kin import video_of
-from rsel_backend.core.splitting import Group, deal
+from rsel_backend.copies.related import video_of
+from rsel_backend.core.splitting import SplitGroup, deal
 
 
 def singles(names, start=0, **fields):
-    return [Group(bytes(str(start + at), "ascii"), [{name}], [{name}], **fields) for at, name in enumerate(names)]
+    return [SplitGroup(bytes(str(start + at), "ascii"), [{name}], [{name}], **fields) for at, name in enumerate(names)]
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -38,7 +38,7 @@ def test_sides_stay_and_shares_hold_as_items_come(seed):
 
 def test_what_must_train_and_what_is_best_to_test_on():
     guessed = [each._replace(testing=[]) for each in singles("a" * 50)]
-    bridged = [Group(b"both", [{"a"}] * 2, [{"a"}] * 2, {1, 2})]
+    bridged = [SplitGroup(b"both", [{"a"}] * 2, [{"a"}] * 2, {1, 2})]
     sides = deal([*guessed, *bridged, *singles("a" * 28, 100), *singles("a" * 20, 200, is_sampled=True)], (8, 1, 1), 0)
     assert set(sides[:79]) == {0} and Counter(sides[79:]) == {1: 10, 2: 10}
 

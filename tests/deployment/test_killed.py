@@ -15,7 +15,7 @@ from tests.support.servers import serving
 
 SERVE = """
 from rsel_backend.cli.main import main
-from rsel_backend.media import embedding
+from rsel_backend.encoders import embedding
 from tests.support.data import PixelEncoder
 
 embedding.Encoder = PixelEncoder

@@ -1,13 +1,13 @@
 import numpy as np
 
-from rsel_backend.evaluation.simulation import OURS, PLAIN, RANDOM, Curve, Point, Replay, simulate
+from rsel_backend.evaluation.simulation import OURS, PLAIN, RANDOM, Curve, CurvePoint, Replay, simulate
 from tests.support.data import blobs
 
 
 def test_labels_to_reach_interpolates_the_mean_over_seeds():
     table = {10: (0.4, 0.6), 20: (0.6, 0.8), 40: (0.9, 0.9)}
-    points = [Point(RANDOM, seed, n, both[seed], 2) for n, both in table.items() for seed in (1, 0)]
-    curve = Curve.of([*points, Point(OURS, 0, 10, 1.0, 2)], RANDOM)
+    points = [CurvePoint(RANDOM, seed, n, both[seed], 2) for n, both in table.items() for seed in (1, 0)]
+    curve = Curve.of([*points, CurvePoint(OURS, 0, 10, 1.0, 2)], RANDOM)
     assert [curve.labels_to_reach(accuracy) for accuracy in (0.1, 0.6, 0.8, 0.9, 0.95)] == [10, 15, 30, 40, None]
 
 

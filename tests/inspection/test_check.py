@@ -32,7 +32,7 @@ def check(*flags, folder="set"):
 
 @pytest.fixture(autouse=True)
 def messy(own_environment, monkeypatch, tmp_path):
-    monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
+    monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
     monkeypatch.setattr(PixelEncoder, "encode", lambda _, pixels: np.mean(pixels, axis=(1, 2), dtype=np.float32) / 255)
     monkeypatch.chdir(tmp_path)
     for seed in range(60):

@@ -2,14 +2,15 @@
 
 import pytest
 
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.embedding import Embedder, ImageRequest
 from rsel_backend.errors import InputError
+from rsel_backend.jobs.job import JobInput
 from rsel_backend.kinds.kind import Method, Use
 from rsel_backend.kinds.registry import KINDS, read_kind
-from rsel_backend.media.cache import digest
-from rsel_backend.media.embedding import Embedder, Job
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.loop.sync import Wake
-from rsel_backend.studio.form import Answer, NoLabel
-from rsel_backend.views.subject import Subject
+from rsel_backend.studio.form import NoLabel
 from tests.support.boxed import see_colours
 from tests.support.data import COLOURS, PixelEncoder
 from tests.support.kinds import SAMPLES
@@ -30,7 +31,7 @@ def kind(sample):
 
 @pytest.fixture
 def encoders(kind, own_environment, monkeypatch):
-    return see_colours(monkeypatch) if kind.needs_study else None
+    return see_colours(monkeypatch) if kind.needs_job else None
 
 
 def test_every_kind_has_a_sample_and_a_name_of_its_own():
@@ -100,18 +101,18 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, enco
 
     def load(tasks):
         loaded.extend(tasks)
-        jobs = [Job(lambda task=task: sample.file(truth[task], task), units=kind.units) for task in tasks]
+        jobs = [ImageRequest(lambda task=task: sample.file(truth[task], task), units=kind.units) for task in tasks]
         return list(map(kind.units.unpack, Embedder(PixelEncoder(), None).embed(jobs)))
 
     def guessed(learner):
-        return {task: kind.classes_in(each.answer) for task, each in learner.lesson().prelabels.items()}
+        return {task: kind.classes_in(each.answer) for task, each in learner.estimate().prelabels.items()}
 
     def teach(learner, answers, n_rounds):
-        if kind.needs_study:
+        if kind.needs_job:
             files = {task: sample.file(name, task) for task, name in truth.items()}
             labels = {digest(files[task]): kind.to_text(each) for task, each in answers.items()}
             fetches = {digest(data): lambda data=data: data for data in files.values()}
-            subject = Subject("a test", "", fetches, {}, labels, kind.words, standard=kind.standard())
+            subject = JobInput("a test", "", fetches, {}, labels, kind.words, standard=kind.standard())
             *_, learnt = kind.study(encoders, subject, lambda *_: None).run()
             learner.see(learnt, {task: digest(data) for task, data in files.items()})
         learner.teach(answers, [], n_rounds)
@@ -124,12 +125,12 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, enco
     assert set(learner.propose(999, queued=picks).tasks) == truth.keys() - {10, *picks}
 
     teach(learner, {task: kind.read(sample.result("grey")) for task in picks}, 1)
-    earlier = learner.lesson()
+    earlier = learner.estimate()
     answers = {task: kind.read(sample.result(truth[task])) for task in picks}
     teach(learner, answers, 1)
     assert guessed(learner) == {task: {name} for task, name in truth.items()}
-    assert all(0 <= each.confidence <= 1 and kind.write(each.answer) for each in learner.lesson().prelabels.values())
-    assert (learner.lesson().review is None) == (Use.REVIEW in kind.refusals)
+    assert all(0 <= each.confidence <= 1 and kind.write(each.answer) for each in learner.estimate().prelabels.values())
+    assert (learner.estimate().review is None) == (Use.REVIEW in kind.refusals)
     assert {name for each in earlier.prelabels.values() for name in kind.classes_in(each.answer)} == {"grey"}
 
     del truth[10], loaded[:]
@@ -152,7 +153,7 @@ def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
 
     def is_right(task, answer):
         truth = kind.read(sample.result(studio.truth(task)))
-        return kind.agrees(answer, truth) if kind.needs_study else answer == truth
+        return kind.agrees(answer, truth) if kind.needs_job else answer == truth
 
     if encoders:
         rig.encoders, studio.backends[0]["extra_params"] = encoders, {"merge_copies": False}

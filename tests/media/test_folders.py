@@ -2,9 +2,9 @@ import logging
 
 import pytest
 
-from rsel_backend.media.class_folders import folder_names
+from rsel_backend.formats.class_folders import folder_names
+from rsel_backend.formats.folder_classes import read_layout
 from rsel_backend.media.folders import find_images
-from rsel_backend.media.layouts import read_layout
 
 
 def test_what_a_nas_or_a_system_adds_is_passed_over_and_counted(tmp_path, caplog):

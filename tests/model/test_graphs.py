@@ -14,18 +14,17 @@ from typer.testing import CliRunner
 from rsel_backend.cli.main import app
 from rsel_backend.core.boxes.calibration import SAME_OBJECT, Calibration, Candidates
 from rsel_backend.core.boxes.geometry import distinct
-from rsel_backend.kinds.boxes import detector_graph
-from rsel_backend.kinds.boxes.drawing import MAX_BOXES, Box, Drawing
-from rsel_backend.kinds.boxes.files.writing import LAYOUTS
-from rsel_backend.kinds.layout import Item, Size
-from rsel_backend.media import detector_training
-from rsel_backend.media.detector import Detector, Head, weights_of
-from rsel_backend.media.onnx_graph import Nodes, Port, resized
-from rsel_backend.media.onnx_runtime import one_core_session
-from rsel_backend.media.patch_graph import patch_map
-from rsel_backend.media.patches import PatchEncoder, PatchMap
-from rsel_backend.media.stem import TAG_SHARPNESS, Stem
-from rsel_backend.media.tag_tuning import TagTop
+from rsel_backend.detection import graph, training
+from rsel_backend.detection.network import DetectionHead, Detector, weights_of
+from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port, resized
+from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
+from rsel_backend.encoders.graphs.patch_graph import patch_map
+from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
+from rsel_backend.encoders.pretrained.stem import TAG_SHARPNESS, Stem
+from rsel_backend.encoders.tag_tuning import TagTop
+from rsel_backend.formats.layout import Item, Size
+from rsel_backend.formats.objects.writing import LAYOUTS
+from rsel_backend.labels.objects import MAX_BOXES, Box, Objects
 from rsel_backend.model.student_graph import Body
 from tests.support.boxed import painted, scattered
 from tests.support.data import scenery
@@ -72,7 +71,7 @@ def test_patches_are_tiled_and_blended_as_the_encoder_does(size, tmp_path):
 @pytest.mark.parametrize(("seed", "bias"), [(0, -1), (1, 0), (2, 1), (3, -20)])
 def test_boxes_are_those_of_the_detector(seed, bias, monkeypatch):
     torch.manual_seed(seed)
-    heads, rng = [Head(6, 3) for _ in range(2)], np.random.default_rng(seed)
+    heads, rng = [DetectionHead(6, 3) for _ in range(2)], np.random.default_rng(seed)
     patches = PatchMap.of(4 * rng.standard_normal((16, 21, 6)).astype(np.float32), (210, 160))
     for head in heads:
         head(torch.from_numpy(patches.features)[None])  # which moves the norms' statistics
@@ -90,8 +89,8 @@ def test_boxes_are_those_of_the_detector(seed, bias, monkeypatch):
     def given(graph, image, *_):
         return graph.op("Identity", patches.features), graph.op("Shape", image)
 
-    monkeypatch.setattr(detector_graph, "patch_map", given)
-    session = one_core_session(detector_graph.detector_graph(None, 0, weights, calibration, [2, 0, 1]))
+    monkeypatch.setattr(graph, "patch_map", given)
+    session = one_core_session(graph.detector_graph(None, 0, weights, calibration, [2, 0, 1]))
     boxes, classes, ours, sure, _ = (each[0] for each in session.run(None, {"image": np.zeros((1, 160, 210, 3), "u1")}))
     order = np.argsort(-ours, kind="stable")
     assert drawn.any() == (bias > -20) and np.allclose(ours[order], chances[drawn], atol=1e-3)
@@ -103,11 +102,11 @@ def test_boxes_are_those_of_the_detector(seed, bias, monkeypatch):
 def test_a_model_of_boxes(monkeypatch, tmp_path):
     small_students(monkeypatch, tmp_path, patch_size=4)
     for name, value in {"MOST_STEPS": 120, "PATCHES_PER_STEP": 600, "DROPPED_FEATURES": 0}.items():
-        monkeypatch.setattr(detector_training, name, value)
+        monkeypatch.setattr(training, name, value)
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
     items = [
-        Item(n, f"{n}.png", Size(64, 64), Drawing.of(map(Box._make, scattered(n))), "person", 1) for n in range(30)
+        Item(n, f"{n}.png", Size(64, 64), Objects.of(map(Box._make, scattered(n))), "person", 1) for n in range(30)
     ]
     for item in items:
         painted(item.answer.boxes, item.number).save(f"photos/{item.file}")

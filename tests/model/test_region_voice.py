@@ -4,11 +4,11 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port
+from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
+from rsel_backend.encoders.pretrained.regions import N_REGIONS
 from rsel_backend.kinds.tags import regions as reading
 from rsel_backend.kinds.tags.second import RegionVoice
-from rsel_backend.media.onnx_graph import Nodes, Port
-from rsel_backend.media.onnx_runtime import one_core_session
-from rsel_backend.media.regions import N_REGIONS
 
 
 @pytest.mark.parametrize("n_named", [0, 1])

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 from rsel_backend import predict_images
 from rsel_backend.cli.main import app
+from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.errors import InputError, RselError
-from rsel_backend.media.onnx_runtime import one_core_session
 from rsel_backend.model import student
 from rsel_backend.model.material import Label, Material, hold_out
 from tests.support.browser import MARKUP

@@ -10,9 +10,9 @@ from PIL import Image
 from playwright.sync_api import expect
 from pycocotools.coco import COCO
 
+from rsel_backend.detection import job
 from rsel_backend.errors import RselError
-from rsel_backend.kinds.boxes import survey
-from rsel_backend.kinds.boxes.claims import NO_OBJECT
+from rsel_backend.kinds.objects.claims import NO_OBJECT
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.web.sheets import dealer
@@ -132,32 +132,32 @@ def test_another_models_predictions_are_candidates_and_stay_as_they_are(rig):
 
 def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_the_pool(rig, monkeypatch):
     rig.studied()
-    looked, sighting = [], survey.Survey._shot
+    looked, sighting = [], job.DetectionJob._shot
     monkeypatch.setattr(
-        survey.Survey, "_shot", lambda own, kept, content: looked.append(content) or sighting(own, kept, content)
+        job.DetectionJob, "_shot", lambda own, kept, content: looked.append(content) or sighting(own, kept, content)
     )
-    study, fronts = survey.Survey.__init__, []
+    study, fronts = job.DetectionJob.__init__, []
 
     def outdated(own, encoders, subject, report):
         fronts.append(subject.front)
         study(own, encoders, subject._replace(is_outdated=lambda: True), report)
 
-    monkeypatch.setattr(survey.Survey, "__init__", outdated)
+    monkeypatch.setattr(job.DetectionJob, "__init__", outdated)
     for task in rig.settle().batch:
         rig.studio.annotate(task, result=boxes_result(scattered(task)))
     rig.settle(Wake.CHANGES)
-    (studier := rig.worker.loop(1).studier)._thread.join()
-    found = studier.seen.studied
+    (job_runner := rig.worker.loop(1).job_runner)._thread.join()
+    found = job_runner.seen.studied
     assert (
         looked[:14] == fronts[0] and 14 < sum(each.detector == found.newest for each in found.sightings.values()) < 70
     )
 
 
 def test_a_failed_detector_is_reported_and_the_loop_goes_on(rig):
-    rig.encoders.workshop.fails.add("train_some")
+    rig.encoders.executor.fails.add("train_some")
     status = label(rig, rig.studied().batch)
     assert (len(status.batch), status.warning[:28]) == (4, "No new boxes are being drawn")
-    rig.encoders.workshop.fails.clear()
+    rig.encoders.executor.fails.clear()
     status = rig.studied(after=700)
     assert (status.warning, status.n_prelabelled) == (None, 66)
 

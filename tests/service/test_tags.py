@@ -6,10 +6,10 @@ import random
 import pytest
 
 from rsel_backend.errors import RselError
+from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.state import sheet_book
 from rsel_backend.service.web.sheets import dealer
-from rsel_backend.views.encoding import Encoders
 from tests.support.models import InProcess, know_colours
 from tests.support.real_studio import config, result, tags_config
 from tests.support.tagged import TAGS, TagRig, tags_of

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.kinds.tags.form import TagSet
+from rsel_backend.labels.objects import Box, Objects
 from rsel_backend.studio.annotations import IMPORTED, LONGEST_MARK, marked, read_annotations
 from rsel_backend.studio.form import NoLabel
 from tests.support.boxed import boxes_config
@@ -52,8 +52,8 @@ def test_what_annotations_say(annotations, expected):
 MANY = [f"tag number {n}" for n in range(40)]
 BOXES = [Box.within("a", n / 50, 0.1, n / 50 + 0.01, 0.2) for n in range(40)]
 LONG_IMPORTS = {
-    "crowds": (boxes_config(["a", "b"]), Drawing.of(BOXES, ["b"], [Box("a", 0, 0.5, 1, 1)])),
-    "only crowds": (boxes_config(["a", "b"]), Drawing.of([], crowds=BOXES)),
+    "crowds": (boxes_config(["a", "b"]), Objects.of(BOXES, ["b"], [Box("a", 0, 0.5, 1, 1)])),
+    "only crowds": (boxes_config(["a", "b"]), Objects.of([], crowds=BOXES)),
     "unknown tags": (tags_config(MANY), TagSet(frozenset(MANY[:2]), frozenset(MANY[3:]))),
     "only unknown tags": (tags_config(MANY), TagSet(frozenset(), frozenset(MANY[1:]))),
 }

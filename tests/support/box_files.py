@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
-from rsel_backend.kinds.layout import Size
-from rsel_backend.media.path_finder import PathFinder
+from rsel_backend.formats.layout import Size
+from rsel_backend.formats.path_finder import PathFinder
+from rsel_backend.labels.objects import Box, Objects
 
 SIZE = Size(200, 100)
 CAT, DOG = Box("cat", 0.1, 0.2, 0.5, 0.8), Box("dog", 0.5, 0.0, 1.0, 0.5)
 CAT_LINE, DOG_LINE, NAMES = "0 0.3 0.5 0.4 0.6\n", "1 0.75 0.25 0.5 0.5\n", "cat\ndog\n"
-ONE_CAT = {0: Drawing.of([CAT]).text}
+ONE_CAT = {0: Objects.of([CAT]).text}
 
 
 class Album:
@@ -57,4 +57,4 @@ def yolo(line, names=NAMES):
 
 
 def drawn(found, position=0):
-    return Drawing.from_text(found.labels[position])
+    return Objects.from_text(found.labels[position])

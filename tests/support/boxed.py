@@ -6,11 +6,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
-from rsel_backend.kinds.boxes import jobs, schooling
-from rsel_backend.media import detector_training
-from rsel_backend.media.patches import PatchEncoder
-from rsel_backend.media.settings import MediaSettings
-from rsel_backend.views.encoding import Encoders
+from rsel_backend.detection import calls, training, training_set
+from rsel_backend.encoders.pretrained.patches import PatchEncoder
+from rsel_backend.encoders.settings import MediaSettings
+from rsel_backend.jobs.encoding import Encoders
 from tests.support.data import COLOURS, encoded
 from tests.support.models import InProcess
 
@@ -68,8 +67,8 @@ def see_colours(monkeypatch, n_steps=120):
     config = {"patch_size": 2, "hidden_size": 3, "num_hidden_layers": 4}
     for name, value in {"folder": None, "_config": config, "_tokens": tokens, "load": lambda _: None}.items():
         monkeypatch.setattr(PatchEncoder, name, value)
-    monkeypatch.setattr(schooling, "TURNS", jobs.TURNS[:3])
+    monkeypatch.setattr(training_set, "TURNS", calls.TURNS[:3])
     for name, value in {"MOST_STEPS": n_steps, "PATCHES_PER_STEP": 600, "DROPPED_FEATURES": 0}.items():
-        monkeypatch.setattr(detector_training, name, value)
-    monkeypatch.setattr("rsel_backend.cli.views.Workshop", InProcess)
+        monkeypatch.setattr(training, name, value)
+    monkeypatch.setattr("rsel_backend.cli.views.WorkerProcess", InProcess)
     return Encoders(MediaSettings(), InProcess())

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from rsel_backend.core.tags.tagging import Tagging
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
-from rsel_backend.kinds.boxes.kind import Boxes
 from rsel_backend.kinds.classes import Classes, Clips
+from rsel_backend.kinds.objects.kind import Boxes
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
+from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.tags import Tagging
 from tests.support.boxed import MIDDLE, boxes_config, boxes_result, one_square
 from tests.support.data import swatch
 from tests.support.films import film, scenes
@@ -52,7 +52,7 @@ SAMPLES = {
 def an_answer(kind, name):
     """With that one class."""
     if isinstance(kind, Boxes):
-        return Drawing.of([Box(name, *MIDDLE)])
+        return Objects.of([Box(name, *MIDDLE)])
     if isinstance(kind, Tags):
         return kind.from_text(Tagging(frozenset([name])).text)
     if not isinstance(kind, Timelines):

@@ -5,10 +5,10 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.encoders.pretrained.regions import N_REGIONS, RegionEncoder, pack_regions
 from rsel_backend.errors import RselError
 from rsel_backend.kinds.tags.regions import ANYTHING
-from rsel_backend.media.image_text import ImageTextEncoder
-from rsel_backend.media.regions import N_REGIONS, RegionEncoder, pack_regions
 from tests.support.data import COLOURS, PixelEncoder
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
@@ -69,7 +69,7 @@ def small_students(monkeypatch, folder, **sizes):
     """Models are then made in this process, in a few steps, on a tiny encoder."""
     tiny_dinov2(folder / "dinov2", **sizes)
     monkeypatch.setenv("RSEL_TUNED_MODEL", str(folder / "dinov2"))
-    monkeypatch.setattr("rsel_backend.media.embedding.Encoder", PixelEncoder)
+    monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
     monkeypatch.setattr("rsel_backend.model.student.MOST_SEEN", 160)
     for module in ("views.workshop", "service.web.downloads"):
         monkeypatch.setattr(f"rsel_backend.{module}.Workshop", InProcess)

@@ -1,7 +1,7 @@
 """Projects of any config in a real Label Studio, with no backend."""
 
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.studio.predictions import Prediction, Predictions
+from rsel_backend.studio.predictions import Predictions, StudioPrediction
 from rsel_backend.studio.tasks import TaskMirror
 from tests.support.data import encoded, scenery
 
@@ -15,7 +15,7 @@ def mirrored(studio, project, xml):
 def prelabelled(studio, xml, label, n_tasks=2):
     project, kind = studio.create_project(xml), read_kind(xml)
     studio.upload(project, {f"{number}.png": encoded(scenery(number)) for number in range(n_tasks)})
-    wanted = dict.fromkeys(studio.tasks(project), Prediction(kind.from_text(label), 0.5))
+    wanted = dict.fromkeys(studio.tasks(project), StudioPrediction(kind.from_text(label), 0.5))
     Predictions(studio.client, project, kind).create(wanted)
     studio.client.patch(f"api/projects/{project}/", {"model_version": "rsel-1"})
     return project

@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
-from rsel_backend.media.embedding import Embedder
+from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.service.links import OWNER, Links
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Wake
@@ -61,9 +61,9 @@ class Rig:
     def studied(self, wake=Wake.NOTHING, after=0):
         """Settle, with the background work too."""
         status = None
-        while status != (status := self.settle(wake, after)) or self.worker.loop(1).studier.busy:
+        while status != (status := self.settle(wake, after)) or self.worker.loop(1).job_runner.busy:
             wake, after = Wake.NOTHING, 0
-            while self.worker.loop(1).studier.busy:
+            while self.worker.loop(1).job_runner.busy:
                 time.sleep(0.01)
         return self.settle()
 

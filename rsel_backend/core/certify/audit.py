@@ -9,7 +9,7 @@ import numpy as np
 from rsel_backend.core.certify.proof import ClassEvidence, Promise, Verdict, draw, overall_risk, prove
 
 
-class Attempt(NamedTuple):
+class PromiseCheck(NamedTuple):
     """One promise that was asked of an audit, and what it last gave."""
 
     precision: float
@@ -30,7 +30,7 @@ class Certificate:
     n_unanswered: int  # of those, skipped, dropped or not yet labelled
     classes: list[ClassEvidence]
     advice: str  # what would certify more; never empty when `rows` is
-    audits: list[list[Attempt]] = field(default_factory=list)  # every audit so far, oldest first
+    audits: list[list[PromiseCheck]] = field(default_factory=list)  # every audit so far, oldest first
 
     @property
     def overall_risk(self) -> float:
@@ -39,7 +39,7 @@ class Certificate:
 
 
 @dataclass(frozen=True)
-class Audit:
+class AuditSample:
     rows: np.ndarray  # the frozen rows, most confident first
     labels: np.ndarray  # their pre-labels
     sample: np.ndarray  # the rows to label, in a random order
@@ -47,7 +47,7 @@ class Audit:
     @classmethod
     def draw(
         cls, rows: np.ndarray, labels: np.ndarray, confidence: np.ndarray, n: int, rng: np.random.Generator
-    ) -> "Audit":
+    ) -> "AuditSample":
         order, sample = draw(confidence, n, rng)
         return cls(rows[order], labels[order], rows[order][sample])
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from rsel_backend.core.tags.base_models import Source, region_scores, ridge_scores
 from rsel_backend.core.tags.stacking import Prior, fit_weights, stacked
-from rsel_backend.core.tags.witnesses import Source, region_scores, ridge_scores
 
 USUAL_ODDS = -2.0
 # From an image-text model's logit to log odds beyond the usual.

@@ -5,7 +5,7 @@ import numpy as np
 from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.select.facility import SMALL_POOL, Problem, search
 from rsel_backend.core.select.ipm import ipm_picks
-from rsel_backend.core.tags.witnesses import Source
+from rsel_backend.core.tags.base_models import Source
 
 # The search is among the most doubtful: this many for each pick, or this share of the pool.
 CANDIDATES_PER_PICK, CANDIDATE_SHARE = 4, 0.1

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rsel_backend.kinds.claims import OfWholeImage
 from rsel_backend.kinds.tags.form import TagForm, TagSet
-from rsel_backend.studio.form import Answer
+from rsel_backend.labels.answer import Answer
 
 _WORDS = {True: "with ", False: "without "}
 

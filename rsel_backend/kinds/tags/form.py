@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from rsel_backend.core.tags.tagging import Tagging
 from rsel_backend.kinds.classes import SEPARATOR
-from rsel_backend.studio.form import Answer, NoLabel, Result
+from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.tags import Tagging
+from rsel_backend.studio.form import NoLabel, Result
 from rsel_backend.studio.label_config import Condition, Control
 
 Stored = tuple[str, ...]
@@ -22,7 +23,7 @@ class TagSet(Answer):
     unknown: frozenset[str] = frozenset()  # not asked about, left blank in a control for one choice, or tied
 
 
-class _Part(NamedTuple):
+class _TagControl(NamedTuple):
     control: Control
     tags: dict[str, Stored]
     none: Stored | None  # its choice for "none of these"
@@ -146,18 +147,18 @@ class TagForm:
         return frozenset(self.classes)
 
     @cached_property
-    def _parts(self) -> list[_Part]:
+    def _parts(self) -> list[_TagControl]:
         parts = []
         for control in self.controls:
             prefix, offered = f"{control.name}: " * (len(self.controls) > 1), control.offered
             tags = {prefix + SEPARATOR.join(stored): stored for stored in offered if not offered[stored].means_none}
             parts.append(
-                _Part(control, tags, next((each for each in offered if offered[each].means_none), None), prefix)
+                _TagControl(control, tags, next((each for each in offered if offered[each].means_none), None), prefix)
             )
         return parts
 
-    def _holds(self, condition: Condition, ticked: frozenset[str], asker: _Part) -> bool:
-        def is_met(part: _Part) -> bool:
+    def _holds(self, condition: Condition, ticked: frozenset[str], asker: _TagControl) -> bool:
+        def is_met(part: _TagControl) -> bool:
             chosen: Iterable[Stored] = [stored for name, stored in part.tags.items() if name in ticked]
             return any(
                 not condition.values or {stored[-1], part.control.offered[stored].text} & set(condition.values)

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
-from rsel_backend.core.tags.tagging import NONE, joined
+from rsel_backend.encoders.units import WHOLE_IMAGE, Units
 from rsel_backend.errors import InputError
+from rsel_backend.jobs.objective import Objective
+from rsel_backend.jobs.prompts import words_for
 from rsel_backend.kinds.claims import Claims
 from rsel_backend.kinds.classes import SEPARATOR
 from rsel_backend.kinds.kind import Learner, Method, Use, Wording, unknown_once_renamed
 from rsel_backend.kinds.tags.claims import TagClaims
 from rsel_backend.kinds.tags.form import TagForm, TagSet
 from rsel_backend.kinds.tags.learner import TagLearner
-from rsel_backend.kinds.tags.teaching import SeveralTags
+from rsel_backend.kinds.tags.objective import TagObjective
 from rsel_backend.kinds.undrawn import Undrawn
-from rsel_backend.media.units import WHOLE_IMAGE, Units
+from rsel_backend.labels.tags import NONE, joined
 from rsel_backend.studio.label_config import Markup
-from rsel_backend.views.prompts import words_for
-from rsel_backend.views.teaching import Teaching
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ class Tags(TagForm, Undrawn):
         return TagClaims(self)
 
     @property
-    def teaching(self) -> Teaching:
-        return SeveralTags(tuple(self.classes), lambda text: self.taught(self.from_text(text)))
+    def teaching(self) -> Objective:
+        return TagObjective(tuple(self.classes), lambda text: self.taught(self.from_text(text)))
 
     @cached_property
     def words(self) -> Mapping[str, str | None]:

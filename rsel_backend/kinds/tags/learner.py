@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rsel_backend.core.intervals import share
+from rsel_backend.core.intervals import ClassScore, share
 from rsel_backend.core.tags.deciding import Rules, distinct_sets
-from rsel_backend.core.tags.tagger import Guessed, Tagger
+from rsel_backend.jobs.job import EmbeddingResult, JobResult
 from rsel_backend.kinds.follower import Follower
-from rsel_backend.kinds.kind import Lesson, Proposal, Skill
+from rsel_backend.kinds.kind import Estimate, Proposal
 from rsel_backend.kinds.suggestions import Weighed, as_they_are
 from rsel_backend.kinds.tags.claims import claim_of, read_claim
+from rsel_backend.kinds.tags.estimator import Guessed, Tagger
 from rsel_backend.kinds.tags.form import TagSet
 from rsel_backend.kinds.tags.review import TagReview
-from rsel_backend.studio.form import Answer, Prelabel
-from rsel_backend.views.subject import Learnt, Studied
+from rsel_backend.labels.answer import Answer, Prelabel
 
 if TYPE_CHECKING:
     from rsel_backend.kinds.tags.kind import Tags  # noqa: F401
@@ -28,8 +28,8 @@ class TagLearner(Follower["Tags", Tagger]):
     def begin(self, vectors: np.ndarray) -> Tagger:
         return Tagger(vectors, self._method.selector, self._method.seed)
 
-    def look_through(self, studied: Learnt | None, contents: Mapping[int, bytes]) -> None:
-        self.campaign.see(studied.of_rows(contents) if isinstance(studied, Studied) else None)
+    def look_through(self, studied: JobResult | None, contents: Mapping[int, bytes]) -> None:
+        self.campaign.see(studied.of_rows(contents) if isinstance(studied, EmbeddingResult) else None)
 
     def teach(self, answers: Mapping[int, Answer], barred: Iterable[int], n_rounds: int) -> None:
         kind, tagger = self.kind, self.campaign
@@ -56,7 +56,7 @@ class TagLearner(Follower["Tags", Tagger]):
         right = np.where(known, np.where(ticked, has, lacks) / (has + lacks), 1).prod(axis=1)
         by_task = dict(zip(np.array(list(self.placed))[rows].tolist(), right.tolist(), strict=True))
         given = as_they_are(suggestions, {task: by_task.get(task, 1 - slips) for task in suggestions})
-        learnt = {task: each for task, each in self.lesson().prelabels.items() if task not in answers}
+        learnt = {task: each for task, each in self.estimate().prelabels.items() if task not in answers}
         return given._replace(prelabels={**learnt, **given.prelabels})
 
     def hear(self, claims: Mapping[int, Sequence[str]]) -> None:
@@ -69,7 +69,7 @@ class TagLearner(Follower["Tags", Tagger]):
         tasks = {own.rows.start: task for task, own in self.placed.items()}
         return Proposal([tasks[row] for row in self.campaign.propose(k, queued=self._rows(queued)).tolist()], [])
 
-    def lesson(self) -> Lesson:
+    def estimate(self) -> Estimate:
         # Tasks are placed one after another, so they are in the order of their rows.
         found, tasks = self.campaign.guessed, np.array(list(self.placed))
         sets, codes = distinct_sets(found.decided.given, found.tags)
@@ -81,7 +81,7 @@ class TagLearner(Follower["Tags", Tagger]):
         doubts = np.abs(found.decided.given - found.decided.chances) * kept[:, None]
         waiting = kept & ~np.isin(tasks, list(self._answers))
         worst = doubts[waiting].sum(axis=0).max() / max((1 - found.confidence[waiting]).sum(), 1e-9)
-        return Lesson(
+        return Estimate(
             prelabels,
             int(found.source.ticked.any(axis=0).sum()),
             TagReview(found, self.campaign.space, tasks, captions),
@@ -112,12 +112,12 @@ class TagLearner(Follower["Tags", Tagger]):
         return by_claim
 
 
-def _skills(found: Guessed) -> dict[str, Skill]:
+def _skills(found: Guessed) -> dict[str, ClassScore]:
     """Measured on the labelled images, each of which is tagged without its own label."""
     rows, ticked, known = found.source.part(np.isin(found.source.rows, found.answered))
     given = found.decided.given[rows] & known
     columns = (each.sum(axis=0).tolist() for each in (given & ticked, given, ticked))
     return {
-        tag: Skill(share(n_right, n_given), share(n_right, n_true), cut)
+        tag: ClassScore(share(n_right, n_given), share(n_right, n_true), cut)
         for tag, cut, n_right, n_given, n_true in zip(found.tags, found.thresholds.tolist(), *columns, strict=True)
     }

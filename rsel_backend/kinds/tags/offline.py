@@ -6,19 +6,19 @@ import numpy as np
 
 from rsel_backend.core.campaign import Selector
 from rsel_backend.core.review import Suspect
-from rsel_backend.core.tags.tagger import Tagger
-from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.formats.tables.table import Table, is_bookkeeping
+from rsel_backend.formats.tables.tags import read_table
+from rsel_backend.jobs.job import EmbeddingResult, JobResult
+from rsel_backend.jobs.objective import Objective
 from rsel_backend.kinds.offline import OfWholeImages, Picker, Pupil
-from rsel_backend.kinds.tables.table import Table, is_bookkeeping
 from rsel_backend.kinds.tags.claims import read_claim
+from rsel_backend.kinds.tags.estimator import Tagger
+from rsel_backend.kinds.tags.objective import TagObjective
 from rsel_backend.kinds.tags.review import TagReview
-from rsel_backend.kinds.tags.table import read_table
-from rsel_backend.kinds.tags.teaching import SeveralTags
 from rsel_backend.kinds.tags.trainer import TagTrainer
 from rsel_backend.kinds.trainer import Trainer
+from rsel_backend.labels.tags import Tagging
 from rsel_backend.studio.config_writing import new_config
-from rsel_backend.views.subject import Learnt, Studied
-from rsel_backend.views.teaching import Teaching
 
 
 class OfflineTags(OfWholeImages):
@@ -47,8 +47,8 @@ class OfflineTags(OfWholeImages):
     def classes_in(self, label: str) -> Collection[str]:
         return sorted(Tagging.of(label).ticked)
 
-    def teaching(self, classes: Sequence[str]) -> Teaching:
-        return SeveralTags(tuple(sorted(classes)))
+    def teaching(self, classes: Sequence[str]) -> Objective:
+        return TagObjective(tuple(sorted(classes)))
 
     def campaign(
         self,
@@ -63,8 +63,8 @@ class OfflineTags(OfWholeImages):
         tagger.weigh_groups(sizes)
         return tagger
 
-    def seen(self, campaign: Pupil, studied: Learnt, contents: Mapping[int, bytes]) -> Picker:
-        assert isinstance(campaign, Tagger) and isinstance(studied, Studied)
+    def seen(self, campaign: Pupil, studied: JobResult, contents: Mapping[int, bytes]) -> Picker:
+        assert isinstance(campaign, Tagger) and isinstance(studied, EmbeddingResult)
         campaign.see(studied.of_rows(contents))
         return campaign
 

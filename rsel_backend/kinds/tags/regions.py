@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.media.cache import FeatureCache
-from rsel_backend.media.regions import unpack_regions
-from rsel_backend.views.encoding import Encoders, Report
+from rsel_backend.encoders.cache import FeatureCache
+from rsel_backend.encoders.pretrained.regions import unpack_regions
+from rsel_backend.jobs.encoding import Encoders, Report
 
 # Some regions are like any text at all. So a name is measured against these and the other names.
 ANYTHING = (
@@ -37,7 +37,7 @@ class RegionReader(NamedTuple):
         """`contents` are sorted, which for digests is a random order."""
         assert encoders.regions is not None
         phrases = {name: phrase for name in sorted(words) if (phrase := words[name])}
-        centre, projection = encoders.workshop.run(
+        centre, projection = encoders.executor.run(
             _whitening, encoders.settings.data_dir, encoders.regions.key, tuple(contents[:SAMPLED_IMAGES])
         )
         directions = np.empty((0, len(centre)), np.float32)
@@ -52,7 +52,7 @@ class RegionReader(NamedTuple):
         work, parts = partial(_read_some, self, encoders.settings.data_dir, encoders.regions.key), []
         for start in range(0, len(contents), IMAGES_PER_CALL):
             report("Looking at the regions", start, len(contents))
-            parts.append(encoders.workshop.run(work, contents[start : start + IMAGES_PER_CALL]))
+            parts.append(encoders.executor.run(work, contents[start : start + IMAGES_PER_CALL]))
         report("Looking at the regions", len(contents), len(contents))
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 

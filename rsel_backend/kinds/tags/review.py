@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rsel_backend.core.tags.tagger import Guessed
 from rsel_backend.kinds.plain_review import PlainReview
 from rsel_backend.kinds.tags.claims import claim_of
+from rsel_backend.kinds.tags.estimator import Guessed
 from rsel_backend.kinds.task_review import Member, Suspect
 
 # People miss a tag far more often than they make one up, so it takes more to doubt one that is ticked.

@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rsel_backend.core.tags.base_models import SOFTNESS, Source, best_regions, fit_bias, fit_regions
 from rsel_backend.core.tags.model import NAME_SLOPE
-from rsel_backend.core.tags.witnesses import SOFTNESS, Source, best_regions, fit_bias, fit_regions
+from rsel_backend.encoders.graphs.onnx_graph import Nodes
+from rsel_backend.encoders.pretrained.regions import N_REGIONS
+from rsel_backend.jobs.encoding import fetch_model
 from rsel_backend.kinds.tags.regions import WHOLE_SHARE, RegionReader
-from rsel_backend.media.onnx_graph import Nodes
-from rsel_backend.media.regions import N_REGIONS
 from rsel_backend.model.second import Second, Shown
-from rsel_backend.views.encoding import fetch_model
 
 MOST_TAUGHT = 1_500
 
@@ -56,7 +56,7 @@ def of_regions(tags: Sequence[str], words: Mapping[str, str | None], shown: Show
     taught = [rows[content] for content in shown.taught if content in rows][:MOST_TAUGHT]
     slopes = NAME_SLOPE * np.array([name == tag for name in reader.named for tag in tags], np.float32)
     wanted = np.stack([shown.taught[contents[row]] for row in taught])
-    voice = encoders.workshop.run(
+    voice = encoders.executor.run(
         RegionVoice.fit, slopes.reshape(-1, len(tags)), logits[taught], regions[taught], wanted
     )
     sights = {"second": shown.by_view(contents, wholes), "regional": shown.by_view(contents, voice(logits, regions))}
@@ -64,7 +64,7 @@ def of_regions(tags: Sequence[str], words: Mapping[str, str | None], shown: Show
 
 
 def _in_graph(folder: Path, reader: RegionReader, voice: RegionVoice, graph: Nodes, image: str) -> dict[str, str]:
-    from rsel_backend.media.region_graph import siglip_regions
+    from rsel_backend.encoders.graphs.region_graph import siglip_regions
 
     regions = siglip_regions(folder, graph, image)
     return {"second": graph.part(regions, 0, 0, 1), "regional": voice.in_graph(graph, reader, regions)}

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from rsel_backend.core.tags.tagger import Tagger
-from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.kinds.tags.estimator import Tagger
+from rsel_backend.kinds.tags.objective import TagObjective, tag_tuner
 from rsel_backend.kinds.tags.second import of_regions
-from rsel_backend.kinds.tags.teaching import SeveralTags, tag_school
 from rsel_backend.kinds.trainer import ABSTAINING
+from rsel_backend.labels.tags import Tagging
 from rsel_backend.model.deciding import AnyOf
 from rsel_backend.model.measuring import Tally
 from rsel_backend.model.student import Course, Made, teach
@@ -28,9 +28,9 @@ class TagTrainer:
             assert isinstance(teacher, Tagger)
             chances = teacher.guessed.decided.chances[:, list(map(teacher.tags.index, course.classes))]
             targets = {content: chances[rows[content]].astype(np.float32) for content in course.prelabels}
-        given = SeveralTags(course.classes).targets([each.text for each in labels.values()])
+        given = TagObjective(course.classes).targets([each.text for each in labels.values()])
         targets |= dict(zip(labels, given.astype(np.float32), strict=True))
-        return teach(course, AnyOf(), targets, tag_school, partial(of_regions, course.classes, course.material.words))
+        return teach(course, AnyOf(), targets, tag_tuner, partial(of_regions, course.classes, course.material.words))
 
     def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
         given, (true, unknown) = Tagging.of(guess).ticked, Tagging.of(truth)

@@ -13,7 +13,7 @@ from rsel_backend.service.actions.auditing import numbered
 from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
 from rsel_backend.service.actions.standing import Begun, Scene, situation_of
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Attempt, Audit, Frozen, Outcome, State, WholeSet
+from rsel_backend.service.state.audits import Audit, AuditCheck, FrozenPrelabels, Outcome, State, WholeSet
 from rsel_backend.service.state.ledger import Accepted
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.form import NoLabel
@@ -26,7 +26,7 @@ class Offer(NamedTuple):
     """What an audit certifies as things stand."""
 
     audit: Audit
-    attempt: Attempt
+    attempt: AuditCheck
     proof: Proof
     evidence: Evidence
     labels: dict[int, Accepted]
@@ -115,7 +115,7 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
         )
         for place in proof.positions.tolist()
     }
-    attempt = Attempt(
+    attempt = AuditCheck(
         at=now(),
         promise=promise,
         outcome=Outcome.CERTIFIED if labels else Outcome.FAILED,
@@ -153,7 +153,7 @@ def best_offer(visit: Visit, audits: list[Audit], promise: Promise) -> tuple[Off
 
 
 def _prove_whole(
-    visit: Visit, audit: Audit, frozen: Frozen, promise: Promise, sample: Sample
+    visit: Visit, audit: Audit, frozen: FrozenPrelabels, promise: Promise, sample: Sample
 ) -> tuple[Proof, WholeSet | None]:
     status = visit.store.status(visit.project.id)
     left_out = visit.drafted | visit.outside | {each.task for each in (status.failures if status else ())}

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.service.state.records import Appraisal
-from rsel_backend.studio.form import Answer
 from rsel_backend.studio.tasks import Task
 
 

@@ -10,11 +10,11 @@ from rsel_backend.core.checks import known_classes
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Kind, Use
+from rsel_backend.labels.answer import Prelabel
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Audit, Frozen, State, Terms
+from rsel_backend.service.state.audits import Audit, FrozenPrelabels, State, Terms
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import now
-from rsel_backend.studio.form import Prelabel
 from rsel_backend.studio.tasks import Task, count_untouched
 
 # The backend is given up on once it has hidden no task for this long. A large pool's round can take minutes.
@@ -57,8 +57,10 @@ def start_audit(
     return audit
 
 
-def freeze(order: list[int], prelabels: Mapping[int, Prelabel], tasks: Mapping[int, Task], kind: Kind) -> Frozen:
-    return Frozen(
+def freeze(
+    order: list[int], prelabels: Mapping[int, Prelabel], tasks: Mapping[int, Task], kind: Kind
+) -> FrozenPrelabels:
+    return FrozenPrelabels(
         tasks=order,
         labels=[kind.to_text(kind.pledged(prelabels[task].answer)) for task in order],
         confidence=[round(prelabels[task].confidence, 4) for task in order],

@@ -16,7 +16,7 @@ from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.glances import Glances, glances
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Attempt, Audit, Outcome, State
+from rsel_backend.service.state.audits import Audit, AuditCheck, Outcome, State
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import Appraisal, now
 
@@ -30,14 +30,14 @@ PROMISE = (
 )
 
 
-class ClassCounts(BaseModel):
+class ClassSection(BaseModel):
     label: str
     n_accepted: int
     n_audited: int
     n_wrong: int
 
 
-class WholeSet(BaseModel):
+class WholeSetSection(BaseModel):
     accuracy: float
     each_class: bool
     n_labels: int
@@ -58,11 +58,11 @@ class Acceptance(BaseModel):
     n_audited: int
     n_wrong: int
     n_unanswered: int
-    classes: list[ClassCounts]
+    classes: list[ClassSection]
     right_by_class: dict[str, Share]
     written: Literal["no", "partly", "yes"]  # to Label Studio
     each_class: bool
-    whole_set: WholeSet | None
+    whole_set: WholeSetSection | None
 
     @classmethod
     def of(cls, audit: Audit) -> "Acceptance | None":
@@ -74,19 +74,20 @@ class Acceptance(BaseModel):
             # A plan's accuracy counts people's labels too, so the accepted ones alone are promised less.
             precision=(1 - whole.most_wrong / max(attempt.n_certified, 1)) if whole else precision,
             each_class=audit.terms.each_class and not whole,
-            whole_set=whole and WholeSet(accuracy=precision, each_class=audit.terms.each_class, **whole._asdict()),
+            whole_set=whole
+            and WholeSetSection(accuracy=precision, each_class=audit.terms.each_class, **whole._asdict()),
             confidence=attempt.promise.level,
             n_accepted=attempt.n_certified,
             n_audited=len(audit.sample),
             n_wrong=attempt.n_wrong,
             n_unanswered=attempt.n_unanswered,
-            classes=[ClassCounts(**each._asdict()) for each in attempt.classes],
+            classes=[ClassSection(**each._asdict()) for each in attempt.classes],
             right_by_class=right_by_class(attempt.classes, audit),
             written="yes" if audit.state is State.WRITTEN else "partly" if audit.state is State.WRITING else "no",
         )
 
 
-class Certificate(Acceptance):
+class CertificateDocument(Acceptance):
     audit: int
     frozen_at: str
     excluded_classes: list[str]
@@ -108,7 +109,7 @@ class AttemptEntry(BaseModel):
     n_unanswered: int
 
     @classmethod
-    def of(cls, attempt: Attempt) -> "AttemptEntry":
+    def of(cls, attempt: AuditCheck) -> "AttemptEntry":
         promise = attempt.promise
         return cls(
             precision=promise.precision, confidence=promise.level, **attempt.model_dump(exclude={"promise", "classes"})
@@ -160,7 +161,7 @@ class Document(BaseModel):
     renamed_classes: dict[str, str]
     unlisted_classes: dict[str, int]  # exported, though the config no longer lists them
     coverage: Coverage  # of the project as it is now, where a certificate is of the day that it was accepted
-    certificates: list[Certificate]
+    certificates: list[CertificateDocument]
     audits: list[AuditEntry]
     sheets: Glances
     suggestions: Appraisal | None
@@ -178,7 +179,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
             wrong = gather(audit, visit.tasks, visit.kind).tasks(Verdict.WRONG)
             wording = visit.kind.worded(pledged := visit.pledged(audit))
             certificates.append(
-                Certificate(
+                CertificateDocument(
                     **dict(acceptance),
                     audit=audit.number,
                     frozen_at=audit.at.isoformat(),

@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple
 import httpx
 from PIL import Image
 
+from rsel_backend.encoders.cache import FeatureCache
+from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.errors import RselError, UnreadableImage, explain
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import left_alone
-from rsel_backend.media.cache import FeatureCache
-from rsel_backend.media.encoder import Encoder
 from rsel_backend.service.actions.serving import kind_of
 from rsel_backend.service.listener import DEFAULT_BACKEND_URL
 from rsel_backend.service.settings import Settings
@@ -31,13 +31,13 @@ LEAST_FREE_BYTES = 500 * 10**6
 IMAGES_TRIED = 3
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     subject: str
     state: Literal["ok", "warning", "FAILED", "skipped"]
     text: str
 
 
-def check_up(settings: Settings, project_ids: list[int], backend_url: str | None) -> Iterator[Finding]:
+def check_up(settings: Settings, project_ids: list[int], backend_url: str | None) -> Iterator[CheckResult]:
     """With no `project_ids`, the connected projects are checked. It changes nothing in Label Studio."""
     yield (disk := _run("Disk", partial(_check_disk, settings)))
     yield _run("Model", partial(_check_model, settings))
@@ -50,20 +50,20 @@ def check_up(settings: Settings, project_ids: list[int], backend_url: str | None
     project_ids = project_ids or (store.connected() if store else [])
     if token.state != "ok" or not project_ids:
         reason = "mend the above first" if token.state != "ok" else "none is connected: name one, as in `rsel doctor 1`"
-        yield Finding("Projects", "skipped", reason)
+        yield CheckResult("Projects", "skipped", reason)
         return
     with closing(settings.client()) as client:
         for project_id in project_ids:
             yield from _ProjectCheck(settings, store, client, project_id, backend_url).run()
 
 
-def _run(subject: str, check: Callable[[], str], *needs: Finding) -> Finding:
+def _run(subject: str, check: Callable[[], str], *needs: CheckResult) -> CheckResult:
     if failed := [each.subject for each in needs if each.state != "ok"]:
-        return Finding(subject, "skipped", f"mend {failed[0]} first")
+        return CheckResult(subject, "skipped", f"mend {failed[0]} first")
     try:
-        return Finding(subject, "ok", check())
+        return CheckResult(subject, "ok", check())
     except (RselError, OSError) as error:
-        return Finding(subject, "FAILED", explain(error))
+        return CheckResult(subject, "FAILED", explain(error))
 
 
 def _check_disk(settings: Settings) -> str:
@@ -127,13 +127,13 @@ class _ProjectCheck:
         self._store = store
         self._settings, self._client, self._id, self._given_url = settings, client, project_id, backend_url
 
-    def run(self) -> Iterator[Finding]:
+    def run(self) -> Iterator[CheckResult]:
         yield (project := _run(f"Project {self._id}", self._read))
         if project.state == "ok":
             yield (config := _run("Config", self._check_config))
             controls = self._kind.controls if config.state == "ok" else ()
             if "choices" in [each.type for each in controls] and not any(each.required for each in controls):
-                yield Finding("Form", "warning", self._kind.wording.empty)
+                yield CheckResult("Form", "warning", self._kind.wording.empty)
             yield _run("Image", self._check_image, config)
             yield (guard := _run("Guard", self._check_guard))
             yield _run("Callback", self._check_callback, guard)

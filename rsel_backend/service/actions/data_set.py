@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
+from rsel_backend.formats.layout import Origin
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.layout import Origin
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.studio.form import Answer, NoLabel
+from rsel_backend.studio.form import NoLabel
 
 
 class Entry(NamedTuple):

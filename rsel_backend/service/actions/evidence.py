@@ -11,10 +11,11 @@ import numpy as np
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.certify.terms import Sample
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.service.state.audits import Audit, Frozen, Sampled
+from rsel_backend.labels.answer import Answer
+from rsel_backend.service.state.audits import Audit, FrozenPrelabels, Sampled
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.annotations import Vote, merge_votes
-from rsel_backend.studio.form import Answer, NoLabel
+from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.tasks import Task
 
 TASKS_NAMED = 10
@@ -73,7 +74,12 @@ def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
 
 
 def sample_of(
-    audit: Audit, frozen: Frozen, evidence: Evidence, tasks: Mapping[int, Task], kind: Kind, written: Mapping[int, Task]
+    audit: Audit,
+    frozen: FrozenPrelabels,
+    evidence: Evidence,
+    tasks: Mapping[int, Task],
+    kind: Kind,
+    written: Mapping[int, Task],
 ) -> Sample:
     """`written` are the tasks as Label Studio has them."""
     answers = {text: kind.from_text(text) for text in set(frozen.labels)}

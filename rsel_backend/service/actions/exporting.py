@@ -8,9 +8,9 @@ from typing import Literal
 
 from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling, write_bytes
+from rsel_backend.formats.layout import Layout
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
-from rsel_backend.kinds.layout import Layout
 from rsel_backend.service.actions.acceptance import unwritten
 from rsel_backend.service.actions.certificate import Document, document
 from rsel_backend.service.actions.data_set import DataSet, data_set

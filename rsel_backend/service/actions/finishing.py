@@ -6,7 +6,7 @@ from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Audit, Plan
+from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.studio.tasks import count_untouched
 from rsel_backend.text import count
 
@@ -21,15 +21,15 @@ def start_plan(visit: Visit, goal: Goal, *, writes: bool = True) -> None:
                 f"Take them back first, with `rsel accept {visit.project.id} --undo`.", "Press Finish the set again."
             )
         )
-    if visit.ledger.plan != Plan(goal, writes):
-        visit.book.set_plan(visit.ledger, Plan(goal, writes))
+    if visit.ledger.plan != StoredPlan(goal, writes):
+        visit.book.set_plan(visit.ledger, StoredPlan(goal, writes))
 
 
 def start_again(visit: Visit, goal: Goal) -> None:
     """Take back the accepted labels, and start a plan for the whole set. If none can start, they stay."""
     _check_start(visit)
     acceptance.undo(visit)
-    visit.book.set_plan(visit.book.ledger(), Plan(goal, writes=True))
+    visit.book.set_plan(visit.book.ledger(), StoredPlan(goal, writes=True))
 
 
 def _check_start(visit: Visit) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import write_bytes
-from rsel_backend.media.cache import digest
-from rsel_backend.media.embedding import read_file
 from rsel_backend.progress import Bar
 
 N_READERS = 4
@@ -19,14 +19,14 @@ N_READERS = 4
 Stamp = tuple[int, int, int]
 
 
-class Contents(BaseModel):
+class FolderContents(BaseModel):
     files: dict[str, tuple[Stamp, str]] = {}  # by path, so that a file is read again only once it has been touched
     tasks: dict[str, str] = {}
     later_copies: set[int] = set()  # tasks that were made for an image that already had one
     decoder: int = 0  # the version of the decoder that drew the tasks' previews
 
     @classmethod
-    def load(cls, file: Path) -> "Contents":
+    def load(cls, file: Path) -> "FolderContents":
         """If the file is lost, its content is found again from the feature cache and the folder."""
         with suppress(FileNotFoundError, ValueError):
             return cls.model_validate_json(file.read_bytes())

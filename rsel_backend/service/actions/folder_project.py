@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
+from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import offline, read_kind
-from rsel_backend.media.embedding import Embedder
 from rsel_backend.media.folders import find_images
 from rsel_backend.service.actions.folder_contents import Stamp, read_stamps
 from rsel_backend.service.actions.folder_home import Home

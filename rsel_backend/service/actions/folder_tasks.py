@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rsel_backend.encoders.embedding import Embedder, read_file
+from rsel_backend.encoders.units import WHOLE_IMAGE
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import DECODER_VERSION, decode_image
-from rsel_backend.media.embedding import Embedder, read_file
-from rsel_backend.media.sketch import SIDE, draw_sketch
-from rsel_backend.media.units import WHOLE_IMAGE
+from rsel_backend.media.thumbnails import SIDE, draw_sketch
 from rsel_backend.progress import tracked
-from rsel_backend.service.actions.folder_contents import Contents, Stamp, file_digest
+from rsel_backend.service.actions.folder_contents import FolderContents, Stamp, file_digest
 from rsel_backend.service.actions.folder_home import Home
 from rsel_backend.service.actions.folder_matching import FileTask, match, name_and_content
 from rsel_backend.service.actions.served_files import original_address, served_address, served_file, with_checksum
@@ -33,7 +33,7 @@ class FolderTasks:
     def __init__(self, client: StudioClient, project: Project, home: Home, embedder: Embedder, store: Store) -> None:
         self._client, self._project, self._home, self._store = client, project, home, store
         self._cache, self._encoder = embedder.cache, embedder.encoder
-        self._contents = Contents.load(home.contents_file)
+        self._contents = FolderContents.load(home.contents_file)
 
     def are_of(self, folder: Path, stamps: Mapping[str, Stamp]) -> bool:
         """Whether the folder holds most of the project's images, by content, or by path where we know no more."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from rsel_backend.service.state.audits import Audit, Plan
-from rsel_backend.service.state.sheet_book import Tally
+from rsel_backend.service.state.audits import Audit, StoredPlan
+from rsel_backend.service.state.sheet_book import SheetCounts
 from rsel_backend.studio.tasks import Task
 from rsel_backend.text import count, percent
 
@@ -23,7 +23,7 @@ class Glances(BaseModel):
     warning: str | None
 
 
-def glances(tally: Tally, tasks: Mapping[int, Task], plan: Plan | None, audits: list[Audit]) -> Glances:
+def glances(tally: SheetCounts, tasks: Mapping[int, Task], plan: StoredPlan | None, audits: list[Audit]) -> Glances:
     n_verdicts = sum(task.glanced and task.label is not None for task in tasks.values())
     share = tally.n_missed / tally.n_decoys if tally.n_decoys else None
     expected, warning = None, None

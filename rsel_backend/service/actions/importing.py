@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.classes import add_classes
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import Requests, now
 from rsel_backend.studio.annotations import IMPORTED
-from rsel_backend.studio.form import Answer
 from rsel_backend.studio.marked import MarkedLabels
 from rsel_backend.studio.predictions import delete_version, list_predictions
 from rsel_backend.studio.project import IMPORTED_VERSION
@@ -45,7 +45,7 @@ class Preview(NamedTuple):
         ]
 
 
-class Undone(NamedTuple):
+class ImportUndone(NamedTuple):
     n_annotations: int
     n_suggestions: int
     n_left: int  # because someone has begun to edit them
@@ -106,12 +106,12 @@ def carry_out(visit: Visit, made: Preview) -> int:
         return MarkedLabels(visit.client, visit.project.id, kind, IMPORTED).write(labels, version, again=False)
 
 
-def count_imported(visit: Visit) -> Undone:
+def count_imported(visit: Visit) -> ImportUndone:
     n_annotations = sum(vote.imported for found in visit.written_tasks.values() for vote in found.votes)
-    return Undone(n_annotations, len(visit.store.requests(visit.project).suggestions), 0)
+    return ImportUndone(n_annotations, len(visit.store.requests(visit.project).suggestions), 0)
 
 
-def undo(visit: Visit) -> Undone:
+def undo(visit: Visit) -> ImportUndone:
     """Of every import. An annotation that someone has saved again is theirs, and stays."""
     before = count_imported(visit)
     if before.n_annotations and any(each.whole_set and each.state.is_accepted for each in visit.ledger.audits):
@@ -125,4 +125,4 @@ def undo(visit: Visit) -> Undone:
         versions = {each["model_version"] or "" for each in list_predictions(visit.client, visit.project.id)}
         for version in (each for each in versions if each.startswith(IMPORTED_VERSION) and not n_left):
             delete_version(visit.client, visit.project.id, version)
-    return Undone(n_removed, before.n_suggestions, n_left)
+    return ImportUndone(n_removed, before.n_suggestions, n_left)

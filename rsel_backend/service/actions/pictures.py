@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from rsel_backend.copies.kin import Fetches
-from rsel_backend.media.cache import FeatureCache
+from rsel_backend.copies.related import Fetches
+from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.service.actions.served_files import long_path
 from rsel_backend.service.actions.visit import Visit
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from rsel_backend.media.cache import FeatureCache, Usage
-from rsel_backend.media.patch_store import PatchStore
+from rsel_backend.encoders.cache import FeatureCache, Usage
+from rsel_backend.encoders.pretrained.patch_store import PatchStore
+from rsel_backend.jobs.tuning_record import prune_tuning_folders
 from rsel_backend.progress import tracked
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.project import ProjectNotFound
-from rsel_backend.views.record import prune_shelves
 
 
 def prune(settings: Settings, confirm: Callable[[int, Usage], None]) -> tuple[Usage, Usage]:
@@ -24,7 +24,7 @@ def prune(settings: Settings, confirm: Callable[[int, Usage], None]) -> tuple[Us
         before = cache.usage()
         cache.prune(addresses, lambda n_unused: confirm(n_unused, before))
         PatchStore(settings.data_dir, 0).clear()
-        prune_shelves(settings.data_dir, live.keys())
+        prune_tuning_folders(settings.data_dir, live.keys())
         return before, cache.usage()
 
 

@@ -12,7 +12,7 @@ from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.records import Requests
 
 
-class Drawn(NamedTuple):
+class TestSample(NamedTuple):
     tasks: list[int]
     accepted: list[int]  # those of them whose accepted label must give way to a person's
     n_to_label: int
@@ -30,7 +30,7 @@ def are_ours(entries: Iterable[Entry]) -> bool:
     return origins.count("person") + origins.count("sheet") > origins.count("imported")
 
 
-def draw_sample(visit: Visit, size: int) -> Drawn:
+def draw_sample(visit: Visit, size: int) -> TestSample:
     """It extends the earlier one. Tasks that people have labelled are drawn as often as any, and cost nothing."""
     visit.check_known()
     if visit.store.wiring(visit.project) is None:
@@ -40,10 +40,10 @@ def draw_sample(visit: Visit, size: int) -> Drawn:
     others = np.random.default_rng().permutation(sorted(tasks.keys() - visit.outside - set(earlier))).tolist()
     drawn = earlier + others[: max(0, size - len(earlier))]
     accepted = [task for task in drawn if tasks[task].accepted]
-    return Drawn(drawn, accepted, len(accepted) + sum(tasks[task].untouched for task in drawn))
+    return TestSample(drawn, accepted, len(accepted) + sum(tasks[task].untouched for task in drawn))
 
 
-def queue_sample(visit: Visit, drawn: Drawn) -> None:
+def queue_sample(visit: Visit, drawn: TestSample) -> None:
     def extend(requests: Requests) -> None:
         requests.sample = list(dict.fromkeys([*requests.sample, *drawn.tasks]))
 

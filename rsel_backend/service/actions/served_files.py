@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote, unquote
 
-from rsel_backend.media.file_names import path_in
+from rsel_backend.formats.file_names import path_in
 from rsel_backend.service.state.prelabels import checksum
 
 _SERVED = re.compile(

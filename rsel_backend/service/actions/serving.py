@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import read_kind
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import Added, Requests, Served, now
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.additions import Addition
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.form import Answer
 from rsel_backend.studio.label_config import choice_key, choice_keys
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import Task, submitted

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from rsel_backend.copies.kin import contents_of, kin_of
-from rsel_backend.core.splitting import TRAINING, Group, deal
+from rsel_backend.copies.related import contents_of, kin_of
+from rsel_backend.core.splitting import TRAINING, SplitGroup, deal
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
@@ -68,7 +68,7 @@ def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[
             task: side for task, (side, image) in kept.items() if task in tasks and checksum(tasks[task].image) == image
         }
         groups = [
-            Group(
+            SplitGroup(
                 min(keys[task] for task in own),
                 classes(own, None),
                 classes(own, None if split.any_labels else PEOPLES),

@@ -10,10 +10,10 @@ from rsel_backend.core.certify.plan import Attempt, Goal, Situation, doubts_abou
 from rsel_backend.core.certify.proof import Faults, Verdict, by_aspect
 from rsel_backend.core.certify.trial import Trial
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.labels.answer import Prelabel
 from rsel_backend.service.actions.evidence import gather
-from rsel_backend.service.state.audits import Audit, Draw, Frozen
+from rsel_backend.service.state.audits import Audit, Draw, FrozenPrelabels
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.studio.form import Prelabel
 from rsel_backend.studio.tasks import Task
 
 
@@ -21,7 +21,7 @@ class Begun(NamedTuple):
     """A plan's attempt, as the store has it."""
 
     audit: Audit
-    frozen: Frozen
+    frozen: FrozenPrelabels
     draws: Mapping[int, Draw]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from rsel_backend.jobs.worker import Executor
 from rsel_backend.kinds import training
 from rsel_backend.kinds.kind import Use
 from rsel_backend.kinds.registry import offline
@@ -13,11 +14,10 @@ from rsel_backend.service.actions.data_set import data_set
 from rsel_backend.service.actions.pictures import pictures_of
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.views.workshop import Shop
 
 
 def train_project(
-    visit: Visit, recipe: training.Recipe, workshop: Shop, output: Path, note: Callable[[str], None]
+    visit: Visit, recipe: training.Recipe, executor: Executor, output: Path, note: Callable[[str], None]
 ) -> Description:
     visit.check_use(Use.MODEL)
     kind, entries, labels = visit.kind, data_set(visit, prelabels=False).entries, {}
@@ -46,4 +46,4 @@ def train_project(
             listed=True,
             standard=kind.standard(),
         )
-        return training.train(offline(kind.name), material, recipe, visit.settings, workshop, output, note)
+        return training.train(offline(kind.name), material, recipe, visit.settings, executor, output, note)

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.serving import (
     added_classes,
     additions,
@@ -18,7 +19,6 @@ from rsel_backend.service.state.prelabels import Saved, load_prelabels
 from rsel_backend.service.state.records import Added
 from rsel_backend.service.state.store import Store, replaced_message
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.form import Answer
 from rsel_backend.studio.project import find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, drafted_tasks, list_tasks

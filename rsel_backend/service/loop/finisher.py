@@ -20,7 +20,7 @@ from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.audit_book import Overtaken
-from rsel_backend.service.state.audits import Audit, Draw, Frozen, State, Terms
+from rsel_backend.service.state.audits import Audit, Draw, FrozenPrelabels, State, Terms
 from rsel_backend.service.state.records import Outlook, now
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import count_untouched
@@ -34,7 +34,7 @@ class Finisher:
         self._book, self._sheets = resources.store.audit_book(project), resources.store.sheet_book(project)
         self.stage = Stage.TEACHING
         self.outlooks: list[Outlook] = []
-        self._frozen: tuple[int, Frozen] | None = None
+        self._frozen: tuple[int, FrozenPrelabels] | None = None
         self._drafted: set[int] = set()  # as of the last try to conclude
         self._acted_on: tuple[Reading, Planned] | None = None
         self._foreseen: object = None
@@ -78,7 +78,7 @@ class Finisher:
         )
         is_outworn = goal != self._goal or n_made >= reading.options.batch_size or is_used_up
         if is_outworn or (is_idle and (key != self._foreseen or n_made < 0)):
-            is_taught = bool(planned.checkpoint.round.n_labels and planned.lesson.prelabels)
+            is_taught = bool(planned.checkpoint.round.n_labels and planned.estimate.prelabels)
             self._forecast = outlooks(self._situation(reading, planned, goal)[0], is_taught=is_taught)
             self._foreseen, self._goal, self._n_open, n_made = key, goal, n_open, 0
         seconds, self._counted = pace(reading.tasks), reading
@@ -133,10 +133,10 @@ class Finisher:
         self, reading: Reading, planned: Planned, goal: Goal
     ) -> tuple[Situation, list[int], Scene, Begun | None]:
         left_out = self._drafted | {each.task for each in self._intake.failures}
-        lesson, tasks = planned.lesson, reading.tasks
+        estimate, tasks = planned.estimate, reading.tasks
         if not reading.ledger.plan:  # one would begin by taking back the accepted labels
             tasks = reopened(tasks, {task for task, each in tasks.items() if each.accepted})
-        scene = Scene(tasks, reading.kind, lesson.prelabels, left_out, self._sheets.held(), lesson.worst_share)
+        scene = Scene(tasks, reading.kind, estimate.prelabels, left_out, self._sheets.held(), estimate.worst_share)
         if (audit := last_attempt(reading.ledger.audits)) is None:
             return *situation_of(goal, scene, None), scene, None
         if self._frozen is None or self._frozen[0] != audit.number:

@@ -7,9 +7,9 @@ from contextlib import closing
 from functools import partial
 from itertools import takewhile
 
+from rsel_backend.encoders.embedding import ImageRequest
+from rsel_backend.encoders.units import WHOLE_IMAGE, Features, Units
 from rsel_backend.errors import RselError
-from rsel_backend.media.embedding import Job
-from rsel_backend.media.units import WHOLE_IMAGE, Features, Units
 from rsel_backend.progress import Bar
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.state.records import Failure
@@ -86,7 +86,7 @@ class Intake:
         waiting = list(reversed(self._waiting.items()))[: self._units.most_at_once]
         # The jobs stop at the deadline, and those already under way are finished.
         jobs = (
-            Job(partial(self._fetcher.fetch, task, image), self._address(image), self._units)
+            ImageRequest(partial(self._fetcher.fetch, task, image), self._address(image), self._units)
             for task, image in takewhile(lambda _: self._clock() < deadline, waiting)
         )
         with closing(self._embedder.embed(jobs)) as outcomes:

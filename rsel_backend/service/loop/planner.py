@@ -12,23 +12,23 @@ import numpy as np
 from rsel_backend.copies.search import Groups
 from rsel_backend.copies.sharing import Sharing, group_sizes, sharing_of
 from rsel_backend.core.learn.confidence import accuracy_interval
-from rsel_backend.kinds.kind import Kind, Learner, Lesson, Method, Use
+from rsel_backend.jobs.job import EmbeddingResult
+from rsel_backend.kinds.kind import Estimate, Kind, Learner, Method, Use
+from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.service.loop.copy_finder import CopyFinder
 from rsel_backend.service.loop.hearer import Hearer
 from rsel_backend.service.loop.intake import Intake
-from rsel_backend.service.loop.matcher import Matcher
+from rsel_backend.service.loop.job_runner import JobOutput, JobRunner
 from rsel_backend.service.loop.resources import Resources
-from rsel_backend.service.loop.studier import Seen, Studier
 from rsel_backend.service.loop.suggester import Suggested
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
 from rsel_backend.service.state.records import Checkpoint, Round, Segment
-from rsel_backend.studio.form import Answer, Prelabel
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.queue import Queue
 from rsel_backend.text import count
-from rsel_backend.views.subject import Studied
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Planned(NamedTuple):
     """All that a round made. It never changes."""
 
     checkpoint: Checkpoint
-    lesson: Lesson
+    estimate: Estimate
     kind: Kind
     images: Mapping[int, str]  # that its tasks showed
     originals: Mapping[int, int]  # by copy. The learner has not seen the copies.
@@ -50,17 +50,17 @@ class Planned(NamedTuple):
 
     @property
     def queue(self) -> Queue:
-        return Queue(self.checkpoint.round.picks, self.checkpoint.round.reserve, self.lesson.prelabels)
+        return Queue(self.checkpoint.round.picks, self.checkpoint.round.reserve, self.estimate.prelabels)
 
 
 class Planner:
-    def __init__(self, resources: Resources, project: Project, intake: Intake, studier: Studier) -> None:
+    def __init__(self, resources: Resources, project: Project, intake: Intake, job_runner: JobRunner) -> None:
         self._store, self._clock, self._project, self._intake = resources.store, resources.clock, project, intake
-        self._studier, self._sheets = studier, resources.store.sheet_book(project)
+        self._job_runner, self._sheets = job_runner, resources.store.sheet_book(project)
         self._hearer = Hearer(self._sheets)
         self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
         self.checkpoint = self._store.checkpoint(project)
-        self.matcher = Matcher(resources, intake, self.checkpoint.copies if self.checkpoint else None)
+        self.matcher = CopyFinder(resources, intake, self.checkpoint.copies if self.checkpoint else None)
         self.planned: Planned | None = None
         """The last round, once it has run or been resumed, and been saved."""
         self._unsaved: Planned | None = None
@@ -120,7 +120,7 @@ class Planner:
             return "a sheet let queued tasks go"
         if self.is_overtaken(reading):
             return "a sheet took some of the batch"
-        if self._studier.has_answered and _key(self._seen(kind)) != last.views:
+        if self._job_runner.has_answered and _key(self._seen(kind)) != last.views:
             return "other views"
         if _n_accepted(reading) != last.n_accepted:
             return "labels were accepted or taken back"
@@ -191,19 +191,21 @@ class Planner:
         if left is not None:
             n_reserve = min(n_reserve, left - len(requested))
         reserve = suggested.propose(learner, n_reserve, {originals.get(task, task) for task in picks.tasks})
-        lesson = _shared(suggested.into(learner.lesson(), answers), sharing)
-        waiting = [each.confidence for task, each in lesson.prelabels.items() if tasks[task].untouched]
+        estimate = _shared(suggested.into(learner.estimate(), answers), sharing)
+        waiting = [each.confidence for task, each in estimate.prelabels.items() if tasks[task].untouched]
         made = Round(
             number=number,
             n_labels=len(source),
-            n_classes=lesson.n_classes,
+            n_classes=estimate.n_classes,
             picks=picks.tasks,
             reserve=reserve.tasks,
             guesses={
-                task: kind.to_text(lesson.prelabels[task].answer) for task in picks.tasks if task in lesson.prelabels
+                task: kind.to_text(estimate.prelabels[task].answer)
+                for task in picks.tasks
+                if task in estimate.prelabels
             },
             mean_confidence=fmean(waiting) if waiting else None,
-            interval=accuracy_interval(np.array(waiting), lesson.spread) if waiting and lesson.spread else None,
+            interval=accuracy_interval(np.array(waiting), estimate.spread) if waiting and estimate.spread else None,
             segments=[Segment(**each._asdict()) for each in picks.segments],
         )
         checkpoint = Checkpoint(
@@ -227,7 +229,7 @@ class Planner:
         )
         for _ in range(n_requests):
             self._requests.popleft()
-        self._unsaved = Planned(checkpoint, lesson, kind, dict(self._intake.images), originals, _key(seen))
+        self._unsaved = Planned(checkpoint, estimate, kind, dict(self._intake.images), originals, _key(seen))
         project_id = self._project.id
         logger.info(
             "Project %d: round %d (%s): %s, %s",
@@ -248,19 +250,19 @@ class Planner:
         usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
         n_rounds, copies, seen = last.round.number - 1, self.matcher.groups, self._seen(kind)
         learner, sharing, suggested = self._taught_learner(reading, usable, last.claims, n_rounds, seen, copies)
-        lesson = _shared(suggested.into(learner.lesson(), usable), sharing)
+        estimate = _shared(suggested.into(learner.estimate(), usable), sharing)
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
             images = {task: reading.tasks[task].image for task in saved.prelabels} | images
-            lesson = lesson._replace(prelabels={**lesson.prelabels, **saved.prelabels})
-        self._unsaved = Planned(last, lesson, kind, images, sharing.originals, _key(seen))
+            estimate = estimate._replace(prelabels={**estimate.prelabels, **saved.prelabels})
+        self._unsaved = Planned(last, estimate, kind, images, sharing.originals, _key(seen))
 
     def save(self) -> None:
         """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
         if (planned := self._unsaved) is None:
             return
-        saved = Saved(planned.checkpoint.round.number, dict(planned.lesson.prelabels))
+        saved = Saved(planned.checkpoint.round.number, dict(planned.estimate.prelabels))
         save_prelabels(self._store.folder, self._project, planned.kind, saved, planned.images)
         self._store.save_checkpoint(self._project, planned.checkpoint)
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
@@ -275,7 +277,7 @@ class Planner:
         answers: Mapping[int, Answer],
         claims: Mapping[int, Sequence[str]],
         n_rounds: int,
-        seen: Seen | None,
+        seen: JobOutput | None,
         copies: Groups,
     ) -> tuple[Learner, Sharing, Suggested]:
         options, copies = reading.options, copies if reading.options.merge_copies else []
@@ -308,11 +310,11 @@ class Planner:
         self._learner.hear({task: each for task, each in claims.items() if task in images and task not in own})
         return self._learner, sharing, suggested
 
-    def _seen(self, kind: Kind) -> Seen | None:
+    def _seen(self, kind: Kind) -> JobOutput | None:
         """The newest views, without their names if those were of another config."""
-        if (seen := self._studier.seen) is None or kind.words is None or seen.kind != kind.name:
+        if (seen := self._job_runner.seen) is None or kind.words is None or seen.kind != kind.name:
             return None
-        if seen.words != kind.words and isinstance(seen.studied, Studied):
+        if seen.words != kind.words and isinstance(seen.studied, EmbeddingResult):
             views, names = seen.studied.views, seen.studied.views.names
             if names and kind.aspects:  # these do not vie with each other, so those that are unchanged still hold
                 kept = [at for at, name in enumerate(names.classes) if seen.words.get(name) == kind.words.get(name)]
@@ -334,21 +336,21 @@ class Planner:
         return hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest()
 
 
-def _shared(lesson: Lesson, sharing: Sharing) -> Lesson:
-    known = lesson.prelabels
+def _shared(estimate: Estimate, sharing: Sharing) -> Estimate:
+    known = estimate.prelabels
     shared = {
         task: Prelabel(known[original].answer, min(known[original].confidence, sharing.chances[task]))
         for task, original in sharing.originals.items()
         if original in known
     }
-    return lesson._replace(prelabels={**known, **shared})
+    return estimate._replace(prelabels={**known, **shared})
 
 
 def _untouched(reading: Reading, tasks: Iterable[int]) -> list[int]:
     return [task for task in dict.fromkeys(tasks) if task in reading.tasks and reading.tasks[task].untouched]
 
 
-def _key(seen: Seen | None) -> str:
+def _key(seen: JobOutput | None) -> str:
     return seen.studied.key if seen else ""
 
 

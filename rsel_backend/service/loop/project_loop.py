@@ -5,16 +5,16 @@ import logging
 from rsel_backend.service.loop.blinder import Blinder
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.job_runner import JobRunner
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.scribe import Scribe
+from rsel_backend.service.loop.snapshot import Snapshot
 from rsel_backend.service.loop.stopper import stop_early
-from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading, Sync, Wake
-from rsel_backend.service.loop.view import View
 from rsel_backend.service.state.records import Status
 from rsel_backend.studio.marked import MarkedLabels
 
@@ -29,8 +29,8 @@ class ProjectLoop:
         self.sync = Sync(resources, project_id)
         project = self.sync.project
         self._intake = Intake(resources, project)
-        self.studier = Studier(resources, project, self._intake)
-        self._planner = Planner(resources, project, self._intake, self.studier)
+        self.job_runner = JobRunner(resources, project, self._intake)
+        self._planner = Planner(resources, project, self._intake, self.job_runner)
         self.publisher = Publisher(resources)
         self._blinder = Blinder(resources, self.publisher)
         self._ordering = Ordering(resources.client, self.sync)
@@ -42,7 +42,7 @@ class ProjectLoop:
             project,
             self._intake,
             self._planner,
-            self.studier,
+            self.job_runner,
             self.publisher,
             self._ordering,
             self._finisher,
@@ -98,10 +98,10 @@ class ProjectLoop:
             self._reporter.report_rest(self._tidy(reading))
         return more_to_write
 
-    def view(self) -> View:
+    def view(self) -> Snapshot:
         reading, planned = self.sync.reading, self._planner.planned
         current = planned if reading and planned and planned.kind == reading.kind else None
-        return View(self.sync.project, self.status, reading, current)
+        return Snapshot(self.sync.project, self.status, reading, current)
 
     def request(self, tasks: list[int]) -> None:
         self._planner.request(tasks)
@@ -114,7 +114,7 @@ class ProjectLoop:
 
     def close(self) -> None:
         self._intake.close()
-        self.studier.close()
+        self.job_runner.close()
 
     def _read(self, *, retry_images: bool = False) -> Reading:
         if (reading := self.sync.read()) is not self._followed:
@@ -155,8 +155,8 @@ class ProjectLoop:
             self._planner.save()
         self.publisher.start(planned := self._planner.planned)
         if planned:
-            suggested = self.publisher.predictions(reading).suggested if reading.kind.needs_study else {}
-            self.studier.follow(reading, planned.checkpoint.round, planned.lesson.prelabels, suggested)
+            suggested = self.publisher.predictions(reading).suggested if reading.kind.needs_job else {}
+            self.job_runner.follow(reading, planned.checkpoint.round, planned.estimate.prelabels, suggested)
 
     def _publish(self, reading: Reading) -> bool:
         batch_queued = self.publisher.write_front(reading)

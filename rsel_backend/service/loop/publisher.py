@@ -116,7 +116,7 @@ class Publisher:
     def n_prelabelled(self, reading: Reading) -> int:
         current, tasks = self._predictions.current if self._predictions else {}, reading.tasks
         unseen = self._predictions.unseen if self._predictions else None
-        prelabels = self._planned.lesson.prelabels if self._planned and unseen else {}
+        prelabels = self._planned.estimate.prelabels if self._planned and unseen else {}
         empty = {task for task, each in prelabels.items() if each.answer == unseen} - reading.ledger.audited.keys()
         waiting = ((task, each) for task, each in current.items() if task in tasks and tasks[task].untouched)
         return sum(each.answer is not None or task in empty for task, each in waiting)

@@ -7,12 +7,12 @@ from rsel_backend.service.actions.appraisal import appraise
 from rsel_backend.service.actions.coverage import OUTSIDE, coverage
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.job_runner import JobRunner
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
-from rsel_backend.service.loop.studier import Studier
 from rsel_backend.service.loop.sync import Reading
-from rsel_backend.service.state.audits import Plan, State
+from rsel_backend.service.state.audits import State, StoredPlan
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import Appraisal, PlanStatus, Status
 from rsel_backend.service.state.store import Store
@@ -22,7 +22,7 @@ from rsel_backend.studio.project import Project
 logger = logging.getLogger(__name__)
 
 
-def plan_status(plan: Plan | None, stage: str) -> PlanStatus | None:
+def plan_status(plan: StoredPlan | None, stage: str) -> PlanStatus | None:
     if plan is None:
         return None
     promise = plan.goal.promise
@@ -38,12 +38,12 @@ class Reporter:
         project: Project,
         intake: Intake,
         planner: Planner,
-        studier: Studier,
+        job_runner: JobRunner,
         publisher: Publisher,
         ordering: Ordering,
         finisher: Finisher,
     ) -> None:
-        self._store, self._project, self._studier, self._finisher = store, project, studier, finisher
+        self._store, self._project, self._job_runner, self._finisher = store, project, job_runner, finisher
         self._intake, self._planner, self._publisher, self._ordering = intake, planner, publisher, ordering
         self.status = Status(id=project.id, title=project.title)
         if planner.checkpoint and (last := store.status(project.id)):
@@ -64,7 +64,7 @@ class Reporter:
         if n_outside := len(tasks) - len(reading.served):
             left_out[OUTSIDE] = n_outside
         batch, checkpoint = self._planner.open_picks(reading), self._planner.checkpoint
-        audit, seen = reading.ledger.queued(tasks), self._studier.seen
+        audit, seen = reading.ledger.queued(tasks), self._job_runner.seen
         loading = (
             self.status.loading and not self._planner.planned and bool(self._intake.images or self._intake.n_waiting)
         )
@@ -82,8 +82,8 @@ class Reporter:
             coverage=covered,
             outlooks=self._finisher.outlooks if covered.needs_plan else [],
             views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
-            background=self._studier.doing,
-            warning=self._studier.warning,
+            background=self._job_runner.doing,
+            warning=self._job_runner.warning,
             n_tasks=len(reading.served),
             n_embedded=len(self._intake.images),
             n_labelled=sum(task.label is not None for task in tasks.values()),
@@ -140,7 +140,7 @@ class Reporter:
     def _appraise(self, reading: Reading) -> Appraisal | None:
         planned, last = self._planner.planned, self._appraised
         if last is None or last[0] is not reading or last[1] is not planned:
-            chances = planned.lesson.suggested if planned else {}
+            chances = planned.estimate.suggested if planned else {}
             last = reading, planned, appraise(reading.suggestions, reading.tasks, reading.ledger, reading.kind, chances)
         self._appraised = last
         return last[2]

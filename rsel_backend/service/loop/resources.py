@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rsel_backend.media.embedding import Embedder
+from rsel_backend.encoders.embedding import Embedder
+from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.images import ImageFetcher
-from rsel_backend.views.encoding import Encoders
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rsel_backend.core.certify.terms import outlook
 from rsel_backend.service.actions.evidence import gather, sample_of
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.state.audit_book import AuditBook, Overtaken
-from rsel_backend.service.state.audits import Attempt, Outcome, State
+from rsel_backend.service.state.audits import AuditCheck, Outcome, State
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.tasks import count_untouched
 
@@ -34,7 +34,7 @@ def stop_early(book: AuditBook, reading: Reading) -> None:
                 logger.info("Project %d: audit %d has proved its point, and stops", reading.project.id, audit.number)
         elif proven is not None:
             counts = {"n_wrong": len(evidence.tasks(Verdict.WRONG)), "n_unanswered": len(audit.sample) - len(answered)}
-            failed = Attempt(at=now(), promise=promise, outcome=Outcome.FAILED, n_certified=0, classes=[], **counts)
+            failed = AuditCheck(at=now(), promise=promise, outcome=Outcome.FAILED, n_certified=0, classes=[], **counts)
             book.attempt(ledger, audit, failed)
             book.cancel(ledger, audit, unused=False)
             logger.info(

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Container, Mapping
 from typing import NamedTuple
 
-from rsel_backend.kinds.kind import Learner, Lesson, Proposal
+from rsel_backend.kinds.kind import Estimate, Learner, Proposal
 from rsel_backend.kinds.suggestions import Weighed
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.loop.sync import Reading
-from rsel_backend.studio.form import Answer
 
 
 class Suggested(NamedTuple):
@@ -46,12 +46,12 @@ class Suggested(NamedTuple):
         others = learner.propose(k - n_own, queued=queued)
         return others._replace(tasks=waiting[: k - len(others.tasks)] + others.tasks) if waiting else others
 
-    def into(self, lesson: Lesson, answered: Container[int]) -> Lesson:
-        known, chances = lesson.prelabels, self.weighed.chances
+    def into(self, estimate: Estimate, answered: Container[int]) -> Estimate:
+        known, chances = estimate.prelabels, self.weighed.chances
         better = {
             task: each
             for task, each in self.weighed.prelabels.items()
             if task not in answered
             and (task in chances or task not in known or known[task].confidence < each.confidence)
         }
-        return lesson._replace(prelabels={**known, **better}, suggested=chances) if chances else lesson
+        return estimate._replace(prelabels={**known, **better}, suggested=chances) if chances else estimate

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import roomier
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.serving import (
     added_at,
     added_classes,
@@ -21,7 +22,6 @@ from rsel_backend.service.actions.serving import (
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.ledger import Ledger
-from rsel_backend.studio.form import Answer
 from rsel_backend.studio.project import Project, find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
@@ -56,7 +56,7 @@ class Replaced(Exception):
     """Another project has the id now."""
 
 
-class Asked(NamedTuple):
+class QueueRequests(NamedTuple):
     """The store's requests, as one kind reads them."""
 
     stamp: str
@@ -75,7 +75,7 @@ class Reading:
     ledger: Ledger
     in_full: bool  # all tasks were read, since something may have gone without a trace
     labelled_at: float  # when a task was last seen to change
-    asked: Asked
+    asked: QueueRequests
     added: dict[str, datetime]  # when classes came into the config
     superseded: dict[int, list[int]]  # as in `TaskMirror`
 
@@ -192,12 +192,12 @@ class Sync:
             {task: ours for task, ours in mirror.superseded.items() if task in tasks},
         )
 
-    def _requests(self, kind: Kind) -> Asked:
+    def _requests(self, kind: Kind) -> QueueRequests:
         stamp, last = self._store.requests_stamp(self.project), self.reading
         if last and (last.asked.stamp, last.kind) == (stamp, kind):
             return last.asked
         requests = self._store.requests(self.project)
-        return Asked(stamp, read_suggestions(requests, kind), requests.sample)
+        return QueueRequests(stamp, read_suggestions(requests, kind), requests.sample)
 
     def _kind(self, options: Options, *, anew: bool = False) -> Kind:
         if anew or self._config != (self.project.label_config, options) or self._mirror is None:

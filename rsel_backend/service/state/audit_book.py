@@ -11,14 +11,14 @@ from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import RselError
 from rsel_backend.service.state.audits import (
     MOVES,
-    Attempt,
     Audit,
+    AuditCheck,
     Draw,
-    Frozen,
+    FrozenPrelabels,
     Outcome,
-    Plan,
     Sampled,
     State,
+    StoredPlan,
     Terms,
     WholeSet,
 )
@@ -47,7 +47,7 @@ class AuditBook:
         with self._database.transaction() as db:
             return self._audits(db)
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> StoredPlan | None:
         with self._database.transaction() as db:
             return self._plan(db)
 
@@ -57,17 +57,17 @@ class AuditBook:
             accepted = {task: Accepted(*fields) for task, *fields in db.execute(query, (self._key,))}
             return Ledger(self._revision(db), self._audits(db), accepted, self._plan(db))
 
-    def frozen(self, audit: Audit) -> Frozen:
+    def frozen(self, audit: Audit) -> FrozenPrelabels:
         with self._database.transaction() as db:
             found = db.execute("SELECT frozen FROM frozen WHERE project = ? AND audit = ?", (self._key, audit.number))
-            return Frozen.model_validate_json(found.fetchone()[0])
+            return FrozenPrelabels.model_validate_json(found.fetchone()[0])
 
     def draws(self, audit: Audit) -> dict[int, Draw]:
         with self._database.transaction() as db:
             query = "SELECT task, time, rate, doubt FROM draws WHERE project = ? AND audit = ?"
             return {task: Draw(*fields) for task, *fields in db.execute(query, (self._key, audit.number))}
 
-    def set_plan(self, seen: Ledger, plan: Plan | None) -> None:
+    def set_plan(self, seen: Ledger, plan: StoredPlan | None) -> None:
         with self._changing(seen) as db:
             db.execute("DELETE FROM plans WHERE project = ?", (self._key,))
             if plan:
@@ -75,7 +75,7 @@ class AuditBook:
                 db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?)", (self._key, *fields))
             self._revise(db)
 
-    def draw(self, seen: Ledger, audit: Audit, frozen: Frozen, on_sheets: Collection[int] = ()) -> None:
+    def draw(self, seen: Ledger, audit: Audit, frozen: FrozenPrelabels, on_sheets: Collection[int] = ()) -> None:
         """The tasks `on_sheets` were kept out of the sample."""
         own, fields = (self._key, audit.number), (audit.at.isoformat(), audit.round, audit.n_frozen)
         promise, *others = audit.terms
@@ -143,7 +143,7 @@ class AuditBook:
                 "UPDATE audits SET unused = ? WHERE project = ? AND number = ?", (unused, self._key, audit.number)
             )
 
-    def attempt(self, seen: Ledger, audit: Audit, attempt: Attempt) -> None:
+    def attempt(self, seen: Ledger, audit: Audit, attempt: AuditCheck) -> None:
         """Record a look at what the audit certifies."""
         with self._changing(seen) as db:
             self._record(db, audit, attempt)
@@ -152,7 +152,7 @@ class AuditBook:
         self,
         seen: Ledger,
         audit: Audit,
-        attempt: Attempt,
+        attempt: AuditCheck,
         labels: Mapping[int, Accepted],
         vouched: Collection[int],
         whole_set: WholeSet | None = None,
@@ -232,9 +232,9 @@ class AuditBook:
             [(self._key, number, task, rank, *each) for rank, (task, each) in enumerate(sample.items(), first_rank)],
         )
 
-    def _plan(self, db: Connection) -> Plan | None:
+    def _plan(self, db: Connection) -> StoredPlan | None:
         for _, accuracy, level, each_class, writes in db.execute("SELECT * FROM plans WHERE project = ?", (self._key,)):
-            return Plan(Goal.of(accuracy, level, each_class), bool(writes))
+            return StoredPlan(Goal.of(accuracy, level, each_class), bool(writes))
         return None
 
     def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:
@@ -250,7 +250,7 @@ class AuditBook:
         db.execute("UPDATE audits SET state = ? WHERE project = ? AND number = ?", (to, self._key, number))
         self._revise(db)
 
-    def _record(self, db: Connection, audit: Audit, attempt: Attempt) -> None:
+    def _record(self, db: Connection, audit: Audit, attempt: AuditCheck) -> None:
         """Looking again with the same promise is the same draw, so it takes the earlier look's place."""
         own = self._key, audit.number, attempt.promise.precision, attempt.promise.level
         db.execute(
@@ -302,10 +302,10 @@ class AuditBook:
             for _, _, task, _, prelabel, image, hidden_at, vouched in db.execute(query, (self._key, number))
         }
 
-    def _attempts(self, db: Connection, number: int) -> tuple[Attempt, ...]:
+    def _attempts(self, db: Connection, number: int) -> tuple[AuditCheck, ...]:
         found = db.execute("SELECT * FROM attempts WHERE project = ? AND audit = ? ORDER BY id", (self._key, number))
         return tuple(
-            Attempt(
+            AuditCheck(
                 at=at,
                 promise=Promise(precision, level),
                 outcome=outcome,

@@ -56,7 +56,7 @@ class Outcome(StrEnum):
     UNDONE = "undone"
 
 
-class Attempt(BaseModel, frozen=True):
+class AuditCheck(BaseModel, frozen=True):
     """One promise that was asked of an audit, and what came of it."""
 
     at: datetime
@@ -76,7 +76,7 @@ class Sampled(NamedTuple):
     vouched: bool | None = None
 
 
-class Frozen(BaseModel, frozen=True):
+class FrozenPrelabels(BaseModel, frozen=True):
     """An audit's tasks, most confident first. It is written once."""
 
     tasks: list[int]
@@ -88,7 +88,7 @@ class Frozen(BaseModel, frozen=True):
         return {self.tasks[place]: Sampled(self.labels[place], self.images[place]) for place in places}
 
 
-class Plan(NamedTuple):
+class StoredPlan(NamedTuple):
     """A project has one while it is being finished."""
 
     goal: Goal
@@ -128,7 +128,7 @@ class Audit:
     n_frozen: int
     excluded: list[str]
     sample: dict[int, Sampled]  # by task, in the order that they are served
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[AuditCheck, ...] = ()
     attempts_known: bool = True  # format 1 kept only the one that was accepted
     unused: bool = False  # it was cancelled before any answer, so nobody learnt anything from it
     terms: Terms = field(default_factory=Terms)
@@ -139,7 +139,7 @@ class Audit:
         return self.terms.turn is not None
 
     @property
-    def acceptance(self) -> Attempt | None:
+    def acceptance(self) -> AuditCheck | None:
         return next((each for each in self.attempts if each.outcome is Outcome.ACCEPTED), None)
 
     @property

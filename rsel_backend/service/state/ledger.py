@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.service.state.audits import Audit, Plan, State
+from rsel_backend.service.state.audits import Audit, State, StoredPlan
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.tasks import Task, count_untouched
@@ -25,7 +25,7 @@ class Ledger:
     revision: int
     audits: list[Audit]  # oldest first
     accepted: Mapping[int, Accepted]  # by task
-    plan: Plan | None = None
+    plan: StoredPlan | None = None
 
     @cached_property
     def audited(self) -> dict[int, int]:

@@ -12,7 +12,7 @@ import numpy as np
 from rsel_backend.core.snapshot import read_snapshot, write_snapshot
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.studio.form import Answer, Prelabel
+from rsel_backend.labels.answer import Answer, Prelabel
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import Task
 

@@ -36,7 +36,7 @@ class Left(StrEnum):
     UNLISTED = "unlisted"  # the config has lost the class
 
 
-class Notes(BaseModel):
+class SheetNotes(BaseModel):
     queued: list[int] = []  # for the front of Label Studio's queue
     left: dict[int, Left] = {}
 
@@ -76,7 +76,7 @@ class Taken(NamedTuple):
     judged: dict[int, int]  # a moment ago, so the worker may not have read it back. Each with the votes it had before.
 
 
-class Tally(NamedTuple):
+class SheetCounts(NamedTuple):
     """Of the confirmed sheets."""
 
     n_decoys: int
@@ -200,13 +200,13 @@ class SheetBook:
             slots = {task: slot for task, slot in sheet.slots.items() if task not in left}
             verdicts = {task: claims.about(subjects[task], slots[task].shown) for task in slots.keys() & subjects}
             queued = [task for task in queued if task in slots and task not in verdicts and not slots[task].decoy]
-            return self._revise(db, sheet, verdicts, Notes(queued=queued, left=left), revision)
+            return self._revise(db, sheet, verdicts, SheetNotes(queued=queued, left=left), revision)
 
     def undo(self, sheet_id: str, revision: int | None = None) -> Sheet:
         with self._database.transaction(write=True) as db:
             if (sheet := self._sheet(db, sheet_id)).has_had(revision, confirmed=False):
                 return sheet
-            return self._revise(db, self._renewed(db, sheet), None, Notes(), revision)
+            return self._revise(db, self._renewed(db, sheet), None, SheetNotes(), revision)
 
     def unwritten(self) -> list[Sheet]:
         """Those that Label Studio is yet to be brought into line with."""
@@ -235,7 +235,7 @@ class SheetBook:
         with self._database.transaction() as db:
             return db.execute(query, (self._key,)).fetchall()
 
-    def tally(self) -> Tally:
+    def tally(self) -> SheetCounts:
         query = (
             "SELECT total(decoy), total(decoy AND verdict IS shown), "
             "total(NOT (decoy OR n_votes) AND verdict != shown), total(doubt) "
@@ -243,10 +243,10 @@ class SheetBook:
         )
         with self._database.transaction() as db:
             *counts, doubt = db.execute(query, (self._key,)).fetchone()
-        return Tally._make([*map(int, counts), doubt])
+        return SheetCounts._make([*map(int, counts), doubt])
 
     def _revise(
-        self, db: Connection, sheet: Sheet, verdicts: Mapping[int, str] | None, notes: Notes, revision: int | None
+        self, db: Connection, sheet: Sheet, verdicts: Mapping[int, str] | None, notes: SheetNotes, revision: int | None
     ) -> Sheet:
         """With no `verdicts`, the sheet is open again."""
         rows = [((verdicts or {}).get(task), sheet.id, task) for task in sheet.slots]
@@ -328,12 +328,12 @@ def _places(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def _notes(db: Connection, sheet_id: str) -> Notes:
+def _notes(db: Connection, sheet_id: str) -> SheetNotes:
     saved = db.execute("SELECT value FROM facts WHERE name = ?", (f"sheet {sheet_id}",)).fetchone()
-    return Notes.model_validate_json(saved[0]) if saved else Notes()
+    return SheetNotes.model_validate_json(saved[0]) if saved else SheetNotes()
 
 
-def _save_notes(db: Connection, sheet_id: str, notes: Notes) -> None:
+def _save_notes(db: Connection, sheet_id: str, notes: SheetNotes) -> None:
     db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (f"sheet {sheet_id}", notes.model_dump_json()))
 
 

@@ -14,7 +14,7 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import State
 from rsel_backend.service.web.downloads import downloads
 from rsel_backend.service.web.guard import PageToken
-from rsel_backend.service.web.jobs import Job, Jobs, Outcome, Question
+from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob, Question
 from rsel_backend.text import count, percent
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -48,67 +48,67 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
     guarded, start = [Depends(token)], jobs.start
 
     @router.get("/job")
-    def get_job(project_id: int) -> Job | None:
+    def get_job(project_id: int) -> PageJob | None:
         return jobs.last(project_id)
 
     @router.post("/plan", dependencies=guarded)
-    def post_plan(project_id: int, body: Finish) -> Job:
+    def post_plan(project_id: int, body: Finish) -> PageJob:
         return start(project_id, body, lambda found: _start_plan(found, body))
 
     @router.post("/plan/stop", dependencies=guarded)
-    def post_stop(project_id: int) -> Job:
+    def post_stop(project_id: int) -> PageJob:
         return start(project_id, "stop", _stop_plan)
 
     @router.post("/audit", dependencies=guarded)
-    def post_audit(project_id: int, body: NewAudit) -> Job:
+    def post_audit(project_id: int, body: NewAudit) -> PageJob:
         return start(project_id, body, lambda found: _start_audit(found, body))
 
     @router.post("/audit/cancel", dependencies=guarded)
-    def post_cancel(project_id: int) -> Job:
+    def post_cancel(project_id: int) -> PageJob:
         return start(project_id, "cancel", _cancel_audit)
 
     @router.post("/accept", dependencies=guarded)
-    def post_accept(project_id: int, body: Accept) -> Job:
+    def post_accept(project_id: int, body: Accept) -> PageJob:
         return start(project_id, body, lambda found: _accept(found, body))
 
     @router.post("/rewrite", dependencies=guarded)
-    def post_rewrite(project_id: int) -> Job:
+    def post_rewrite(project_id: int) -> PageJob:
         return start(project_id, "rewrite", _rewrite)
 
     @router.post("/requeue", dependencies=guarded)
-    def post_requeue(project_id: int) -> Job:
+    def post_requeue(project_id: int) -> PageJob:
         return start(project_id, "requeue", _requeue)
 
     @router.post("/undo", dependencies=guarded)
-    def post_undo(project_id: int, body: Many) -> Job:
+    def post_undo(project_id: int, body: Many) -> PageJob:
         return start(project_id, body, lambda found: _undo(found, body))
 
     return router
 
 
-def _start_plan(visit: Visit, body: Finish) -> Outcome:
+def _start_plan(visit: Visit, body: Finish) -> JobOutcome:
     start = finishing.start_again if body.again else finishing.start_plan
     start(visit, Goal.of(body.accuracy, body.confidence, body.each_class))
-    return Outcome()
+    return JobOutcome()
 
 
-def _stop_plan(visit: Visit) -> Outcome:
+def _stop_plan(visit: Visit) -> JobOutcome:
     finishing.stop_plan(visit)
-    return Outcome(message="The plan is stopped. Its labels stay.")
+    return JobOutcome(message="The plan is stopped. Its labels stay.")
 
 
-def _start_audit(visit: Visit, body: NewAudit) -> Outcome:
+def _start_audit(visit: Visit, body: NewAudit) -> JobOutcome:
     promise = None if body.precision is None else Promise(body.precision, 0.95)
     audit = auditing.start_audit(visit, body.size, (), promise)
-    return Outcome(message=f"Audit {audit.number} has drawn {count(len(audit.sample), 'task')}.")
+    return JobOutcome(message=f"Audit {audit.number} has drawn {count(len(audit.sample), 'task')}.")
 
 
-def _cancel_audit(visit: Visit) -> Outcome:
+def _cancel_audit(visit: Visit) -> JobOutcome:
     audit = auditing.cancel_audit(visit)
-    return Outcome(message=f"Audit {audit.number} is cancelled." if audit else "No audit is in the queue.")
+    return JobOutcome(message=f"Audit {audit.number} is cancelled." if audit else "No audit is in the queue.")
 
 
-def _accept(visit: Visit, body: Accept) -> Outcome:
+def _accept(visit: Visit, body: Accept) -> JobOutcome:
     audits = acceptance.candidates(visit, None)
     if (audit := audits[0]).acceptance:
         tasks, text = (
@@ -116,7 +116,7 @@ def _accept(visit: Visit, body: Accept) -> Outcome:
             "They were accepted before, and Label Studio lacks them.",
         )
         if not tasks and audit.state is State.WRITTEN:
-            return Outcome(message=f"Audit {audit.number} is accepted already.")
+            return JobOutcome(message=f"Audit {audit.number} is accepted already.")
         if body.n is None or body.n < len(tasks):
             return _ask(f"Write {count(len(tasks), 'label')} to Label Studio? {text}", len(tasks), body)
     else:
@@ -132,29 +132,31 @@ def _accept(visit: Visit, body: Accept) -> Outcome:
             return _ask(text, len(offer.labels), body)
         audit = acceptance.accept(visit, offer, to_write=True)
         tasks = acceptance.unwritten(visit, audit).tasks
-    return Outcome(message=f"Wrote {count(acceptance.write(visit, audit, tasks), 'accepted label')} to Label Studio.")
+    return JobOutcome(
+        message=f"Wrote {count(acceptance.write(visit, audit, tasks), 'accepted label')} to Label Studio."
+    )
 
 
-def _rewrite(visit: Visit) -> Outcome:
+def _rewrite(visit: Visit) -> JobOutcome:
     n_written = sum(acceptance.write(visit, audit, tasks) for audit, tasks in acceptance.deleted(visit))
     left = " A task with someone's draft is left alone." * bool(visit.drafted)
-    return Outcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.{left}")
+    return JobOutcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.{left}")
 
 
-def _requeue(visit: Visit) -> Outcome:
+def _requeue(visit: Visit) -> JobOutcome:
     n_removed, n_left = acceptance.remove(visit, acceptance.outdated(visit))
     left = f" Left alone: {n_left:,} with someone's draft." * bool(n_left)
-    return Outcome(message=f"Put {count(n_removed, 'task')} back in the queue.{left}")
+    return JobOutcome(message=f"Put {count(n_removed, 'task')} back in the queue.{left}")
 
 
-def _undo(visit: Visit, body: Many) -> Outcome:
+def _undo(visit: Visit, body: Many) -> JobOutcome:
     if (n_accepted := acceptance.count_accepted(visit)) > (body.n or 0):
         text = f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay."
         return _ask(text, n_accepted, body)
     (n_removed, n_left), n_unwritten = acceptance.undo(visit)
     left = f" Left alone: {n_left:,} with someone's draft." * bool(n_left)
-    return Outcome(message=f"Took back {count(n_removed + n_unwritten, 'accepted label')}.{left}")
+    return JobOutcome(message=f"Took back {count(n_removed + n_unwritten, 'accepted label')}.{left}")
 
 
-def _ask(text: str, n_tasks: int, body: Many) -> Outcome:
-    return Outcome(question=Question(text=text, body=body.model_dump(exclude_none=True) | {"n": n_tasks}))
+def _ask(text: str, n_tasks: int, body: Many) -> JobOutcome:
+    return JobOutcome(question=Question(text=text, body=body.model_dump(exclude_none=True) | {"n": n_tasks}))

@@ -20,7 +20,7 @@ class NewClass(Named):
     dry_run: bool = False  # so that the page can ask first
 
 
-class Added(BaseModel):
+class AddedClass(BaseModel):
     name: str
     listed: bool  # it was there already
     alike: list[str]  # other classes, spelt all but the same
@@ -35,11 +35,11 @@ def classes(worker: Worker, token: PageToken) -> APIRouter:
         return Visit(resources.settings, resources.client, project_id)
 
     @router.post("", dependencies=guarded)
-    def post_class(project_id: int, body: NewClass) -> Added:
+    def post_class(project_id: int, body: NewClass) -> AddedClass:
         name = actions.add_class(found := visit(project_id), body.name, dry_run=body.dry_run)
         worker.wake(project_id, Wake.CHANGES)
         alike = (each for own in alike_names([*found.kind.classes, name]) if name in own for each in own)
-        return Added(name=name, listed=name in found.kind.classes, alike=sorted(set(alike) - {name}))
+        return AddedClass(name=name, listed=name in found.kind.classes, alike=sorted(set(alike) - {name}))
 
     @router.post("/none", dependencies=guarded)
     def post_none(project_id: int) -> None:

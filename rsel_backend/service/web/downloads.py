@@ -14,6 +14,7 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
 from rsel_backend.files import atomic
+from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.kinds.training import Recipe
 from rsel_backend.model.card import headline
 from rsel_backend.progress import Bar
@@ -23,9 +24,8 @@ from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.guard import PageToken
-from rsel_backend.service.web.jobs import Job, Jobs, Outcome
+from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob
 from rsel_backend.text import count
-from rsel_backend.views.workshop import Workshop
 
 LABELS, MODEL = "labels.zip", "model.zip"
 UNFINISHED = ".partial-"
@@ -37,14 +37,14 @@ class Export(BaseModel):
     split: str | None = Field(None, max_length=100)
 
 
-class Trained(BaseModel):
+class TrainedModel(BaseModel):
     at: datetime
     message: str
 
 
 class ModelState(BaseModel):
-    job: Job | None  # the last since the backend started
-    trained: Trained | None  # the last that was finished
+    job: PageJob | None  # the last since the backend started
+    trained: TrainedModel | None  # the last that was finished
 
 
 def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
@@ -60,7 +60,7 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
         return root / f"{project_id}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
     @router.post("/export", dependencies=guarded)
-    def post_export(project_id: int, body: Export) -> Job:
+    def post_export(project_id: int, body: Export) -> PageJob:
         archive = folder(project_id) / LABELS
         return jobs.start(project_id, body, lambda visit: _export(visit, body, archive))
 
@@ -72,10 +72,10 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
         return FileResponse(archive, filename=job.outcome.download)
 
     @router.post("/model", dependencies=guarded)
-    def post_model(project_id: int) -> Job:
+    def post_model(project_id: int) -> PageJob:
         # It has a workshop of its own, so that the project's views do not wait for it, and a cancel can end it at once.
-        archive, workshop = folder(project_id) / MODEL, Workshop()
-        return trainings.start(project_id, "model", lambda visit: _train(visit, workshop, archive), workshop.close)
+        archive, executor = folder(project_id) / MODEL, WorkerProcess()
+        return trainings.start(project_id, "model", lambda visit: _train(visit, executor, archive), executor.close)
 
     @router.post("/model/cancel", dependencies=guarded)
     def post_cancel(project_id: int) -> None:
@@ -96,7 +96,7 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
     return router
 
 
-def _export(visit: Visit, body: Export, archive: Path) -> Outcome:
+def _export(visit: Visit, body: Export, archive: Path) -> JobOutcome:
     form, split = body.format, Split.of(body.split) if body.split else None
 
     def write(folder: Path) -> str:
@@ -106,17 +106,17 @@ def _export(visit: Visit, body: Export, archive: Path) -> Outcome:
         return "\n".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]])
 
     name = f"project-{visit.project.id}-{form}{'-split' * bool(split)}.zip"
-    return Outcome(message=_pack(archive, write), download=name)
+    return JobOutcome(message=_pack(archive, write), download=name)
 
 
-def _train(visit: Visit, workshop: Workshop, archive: Path) -> Outcome:
+def _train(visit: Visit, executor: WorkerProcess, archive: Path) -> JobOutcome:
     def write(folder: Path) -> str:
         notes: list[str] = []
-        with closing(workshop):
-            model = train_project(visit, Recipe(), workshop, folder, notes.append)
+        with closing(executor):
+            model = train_project(visit, Recipe(), executor, folder, notes.append)
         return " ".join([headline(model), *model.caveats, *notes[:5]])
 
-    return Outcome(message=_pack(archive, write))
+    return JobOutcome(message=_pack(archive, write))
 
 
 def _pack(archive: Path, write: Callable[[Path], str]) -> str:
@@ -133,8 +133,8 @@ def _pack(archive: Path, write: Callable[[Path], str]) -> str:
     return message
 
 
-def _trained(archive: Path) -> Trained | None:
+def _trained(archive: Path) -> TrainedModel | None:
     if not archive.is_file():
         return None
     with ZipFile(archive) as packed:
-        return Trained(at=datetime.fromtimestamp(archive.stat().st_mtime, UTC), message=packed.comment.decode())
+        return TrainedModel(at=datetime.fromtimestamp(archive.stat().st_mtime, UTC), message=packed.comment.decode())

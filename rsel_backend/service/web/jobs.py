@@ -26,13 +26,13 @@ class Question(BaseModel):
     body: dict[str, int | float]
 
 
-class Outcome(BaseModel):
+class JobOutcome(BaseModel):
     message: str = ""
     question: Question | None = None
     download: str = ""  # the name of a file that the page is to fetch
 
 
-class Job(BaseModel):
+class PageJob(BaseModel):
     number: int
     asked: str  # the action, with its arguments
     running: bool = True
@@ -41,7 +41,7 @@ class Job(BaseModel):
     done: int = 0
     total: int = 0
     error: str | None = None
-    outcome: Outcome | None = None
+    outcome: JobOutcome | None = None
 
 
 class _Cancelled(BaseException):
@@ -51,7 +51,7 @@ class _Cancelled(BaseException):
 class Jobs:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._last: dict[int, Job] = {}
+        self._last: dict[int, PageJob] = {}
         self._interrupts: dict[int, Callable[[], None]] = {}
         self._lock, self._numbers = threading.Lock(), itertools.count(1)
 
@@ -60,20 +60,20 @@ class Jobs:
             raise HTTPException(404, f"Project {project_id} is not connected to this backend.")
         return loop
 
-    def last(self, project_id: int) -> Job | None:
+    def last(self, project_id: int) -> PageJob | None:
         return self._last.get(project_id)
 
     def start(
         self,
         project_id: int,
         asked: object,
-        work: Callable[[Visit], Outcome],
+        work: Callable[[Visit], JobOutcome],
         interrupt: Callable[[], None] = lambda: None,
-    ) -> Job:
+    ) -> PageJob:
         """Asking again for the job that is running joins it. `interrupt` ends what the work may be waiting for."""
         resources = self._worker.resources
 
-        def visit() -> Outcome:
+        def visit() -> JobOutcome:
             try:
                 return work(Visit(resources.settings, resources.client, project_id))
             finally:
@@ -85,7 +85,7 @@ class Jobs:
                 if last.asked != repr(asked) or last.cancelled:
                     raise HTTPException(409, f"Wait for what is under way: {last.doing.lower()}.")
                 return last
-            self._last[project_id] = job = Job(number=next(self._numbers), asked=repr(asked))
+            self._last[project_id] = job = PageJob(number=next(self._numbers), asked=repr(asked))
             self._interrupts[project_id] = interrupt
         threading.Thread(target=_run, args=(job, visit), name="rsel-job", daemon=True).start()
         return job
@@ -98,7 +98,7 @@ class Jobs:
                 self._interrupts[project_id]()
 
 
-def _run(job: Job, work: Callable[[], Outcome]) -> None:
+def _run(job: PageJob, work: Callable[[], JobOutcome]) -> None:
     def tell(doing: str, done: int, total: int) -> None:
         if job.cancelled:
             raise _Cancelled

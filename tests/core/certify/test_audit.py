@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 from rsel_backend import Campaign
-from rsel_backend.core.certify.audit import Audit
+from rsel_backend.core.certify.audit import AuditSample
 from rsel_backend.core.certify.bound import failure_chance, least_sample, most_wrong
 from rsel_backend.core.certify.proof import Promise
 from tests.support.data import blobs
@@ -33,7 +33,7 @@ POOLS = {
 
 def draw(wrong, seed, n=300):
     rows = np.arange(len(wrong))
-    audit = Audit.draw(rows, np.full(len(rows), "said", object), -rows, n, np.random.default_rng(seed))
+    audit = AuditSample.draw(rows, np.full(len(rows), "said", object), -rows, n, np.random.default_rng(seed))
     return audit, {row: "other" if wrong[row] else "said" for row in audit.sample.tolist()}
 
 

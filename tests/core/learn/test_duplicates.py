@@ -6,8 +6,8 @@ import pytest
 from rsel_backend import Campaign, TagCampaign
 from rsel_backend.core.learn.duplicates import NEAR, NearDuplicates
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Overlay, Views, campaign_on
-from rsel_backend.core.tags.tagger import Tagger
+from rsel_backend.core.overlay import Embeddings, Overlay, campaign_on
+from rsel_backend.kinds.tags.estimator import Tagger
 from tests.support.data import blobs
 
 COLOURS = np.array(["red", "green"], object)
@@ -90,7 +90,7 @@ def test_tuned_features_remember_a_label_so_its_near_duplicate_gets_little_confi
     codes = np.arange(80) // 2 % 2
     tuned = np.hstack([0.2 * first, 3 * np.eye(2, dtype=np.float32)[codes]])
     (campaign := Campaign(first)).label(labelled, COLOURS[codes[labelled]])
-    views = Views(tuned, None, np.isin(np.arange(80), labelled[:32]), 80)
+    views = Embeddings(tuned, None, np.isin(np.arange(80), labelled[:32]), 80)
     assert Overlay(campaign, np.arange(80), views).prelabel().confidence[1:64:2].max() < 0.7
 
 
@@ -119,7 +119,7 @@ def test_names_earn_confidence_only_if_their_logits_move_from_image_to_image(dev
     features, truth = blobs(4, spread=0.3)
     moves = (truth[:, None] == np.unique(truth)) * 2 * deviation
     names = Names(list("abcd"), (moves + np.array([3, 0, 1, 0])).astype(np.float32), 4)
-    views = Views(features, names, np.zeros(len(truth), bool), len(truth), widths=(features.shape[1],))
+    views = Embeddings(features, names, np.zeros(len(truth), bool), len(truth), widths=(features.shape[1],))
     assert least < campaign_on(views).prelabel().confidence.mean() < most
 
 
@@ -128,6 +128,6 @@ def test_tags_whose_names_say_nothing_are_not_surely_absent():
     logits = np.random.default_rng(0).standard_normal((len(features), 2)).astype(np.float32)
     tagger = Tagger(features)
     tagger.list_tags(["a", "b"])
-    views = Views(features, Names(["a", "b"], logits, 2), np.zeros(160, bool), 160, widths=(features.shape[1],))
+    views = Embeddings(features, Names(["a", "b"], logits, 2), np.zeros(160, bool), 160, widths=(features.shape[1],))
     tagger.see((np.arange(160), views))
     assert tagger.prelabel().confidence.max() < 0.3

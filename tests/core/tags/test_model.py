@@ -7,11 +7,11 @@ from scipy.special import expit
 
 from rsel_backend.core.overlay import side_by_side
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.core.tags import witnesses
+from rsel_backend.core.tags import base_models
+from rsel_backend.core.tags.base_models import Source
 from rsel_backend.core.tags.deciding import Rules, decide, thresholds
 from rsel_backend.core.tags.model import Sight, log_odds
 from rsel_backend.core.tags.stacking import Prior, fit_weights
-from rsel_backend.core.tags.witnesses import Source
 
 
 def source_of(ticked, n):
@@ -44,10 +44,12 @@ def test_a_rows_score_is_that_of_a_fit_on_the_others_that_know_of_the_tag(dimens
     for row, tag in np.ndindex(scores.shape):
         kept = (np.arange(20) != row) & known[:, tag]
         own, wanted = points[:20][kept], ticked[kept, tag] - ticked[:, tag].sum() / max(1, known[:, tag].sum())
-        matrix = own.T @ own + witnesses.RIDGE * np.eye(dimensions)
+        matrix = own.T @ own + base_models.RIDGE * np.eye(dimensions)
         scores[row, tag] = points[row] @ np.linalg.solve(matrix, own.T @ wanted)
     wanted = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-6)
-    np.testing.assert_allclose(witnesses.ridge_scores(points, Source(np.arange(20), ticked, known)), wanted, atol=1e-3)
+    np.testing.assert_allclose(
+        base_models.ridge_scores(points, Source(np.arange(20), ticked, known)), wanted, atol=1e-3
+    )
 
 
 def test_regions_find_a_small_thing_that_the_whole_image_drowns():

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rsel_backend.core.tags.tagging import Tagging
+from rsel_backend.labels.tags import Tagging
 
 
 def test_any_names_come_back_from_text():

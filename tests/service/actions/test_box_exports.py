@@ -9,8 +9,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rsel_backend.kinds.boxes.drawing import Box, Drawing
 from rsel_backend.kinds.registry import read_kind
+from rsel_backend.labels.objects import Box, Objects
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.studio.annotations import IMPORTED, marked
 from tests.support.boxed import boxes_config, boxes_result, see_colours
@@ -70,7 +70,7 @@ def incomplete(rig, monkeypatch):
     rig.studio.annotate(1, result=boxes_result([RED]))
     rig.studio.annotate(2, result=boxes_result([RED, GREEN]))
     rig.studio.annotate(2, result=boxes_result([RED, ("red", *GREEN[1:])]))
-    crowded = marked(Drawing.of([Box(*RED)], crowds=[Box(*GREEN)]), read_kind(CONFIG), IMPORTED)
+    crowded = marked(Objects.of([Box(*RED)], crowds=[Box(*GREEN)]), read_kind(CONFIG), IMPORTED)
     rig.studio.annotate(3, result=crowded, lead_time=None)
     rig.settle()
     return rig
@@ -99,5 +99,5 @@ def test_a_table_names_the_classes_whose_objects_may_lack_boxes(incomplete):
 
 
 def test_a_crowd_follows_its_class_to_a_new_name():
-    renamed = read_kind(CONFIG).renamed(Drawing.of([], crowds=[Box("Green", *GREEN[1:])]), {"Green": "green"})
+    renamed = read_kind(CONFIG).renamed(Objects.of([], crowds=[Box("Green", *GREEN[1:])]), {"Green": "green"})
     assert renamed.crowds == (Box(*GREEN),)

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.service.loop.sync import Wake
-from rsel_backend.views.encoding import Encoders
 from tests.support.models import InProcess, know_colours
 
 
@@ -20,8 +20,8 @@ def named(rig, monkeypatch):
 
 
 def test_rounds_do_not_wait_and_names_prelabel_before_any_label(named, monkeypatch):
-    rig, released, run = named, threading.Event(), named.encoders.workshop.run
-    monkeypatch.setattr(rig.encoders.workshop, "run", lambda *arguments: released.wait() and run(*arguments))
+    rig, released, run = named, threading.Event(), named.encoders.executor.run
+    monkeypatch.setattr(rig.encoders.executor, "run", lambda *arguments: released.wait() and run(*arguments))
     status = rig.settle()
     assert (status.round, len(status.batch), status.n_prelabelled, status.views) == (1, 4, 0, [])
 
@@ -39,9 +39,9 @@ def test_rounds_do_not_wait_and_names_prelabel_before_any_label(named, monkeypat
     rig.label(status.batch)
     rig.studied()
     assert "features of 0 files" in rig.run("prune", "--yes").stdout
-    before, n_calls = rig.studied(), len(rig.encoders.workshop.calls)
+    before, n_calls = rig.studied(), len(rig.encoders.executor.calls)
     rig.restart()
-    assert (before.round, rig.studied(), len(rig.encoders.workshop.calls)) == (3, before, n_calls)
+    assert (before.round, rig.studied(), len(rig.encoders.executor.calls)) == (3, before, n_calls)
 
 
 def test_a_class_that_is_added_or_removed_is_named_afresh(named):
@@ -55,12 +55,12 @@ def test_a_class_that_is_added_or_removed_is_named_afresh(named):
 
 
 def test_a_failure_is_shown_and_tried_again_while_the_loop_goes_on(named):
-    named.encoders.workshop.fails = {"encode_files"}
+    named.encoders.executor.fails = {"encode_files"}
     named.label(named.studied().batch)
     status = named.studied()
     assert (status.round, status.error, status.n_prelabelled, "was killed" in status.warning) == (2, None, 36, True)
     assert "was killed" in named.get("summary")["error"]
-    named.encoders.workshop.fails = set()
+    named.encoders.executor.fails = set()
     status = named.studied(after=700)
     assert (status.round, status.warning, len(status.views)) == (3, None, 3)
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from rsel_backend.kinds.boxes import schooling
+from rsel_backend.detection import training_set
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.loop.sync import Wake
 from tests.support.boxed import boxes_config, boxes_result, painted, scattered, see_colours
@@ -271,7 +271,7 @@ def test_it_says_that_the_detector_is_training_and_for_how_long(project, monkeyp
         go.wait(120)
         raise OSError("stopped")
 
-    monkeypatch.setattr(schooling, "train", train)
+    monkeypatch.setattr(training_set, "train", train)
     for task in project.studio.stream()[:20]:
         project.studio.annotate(task, result=project.truth(task))
     try:

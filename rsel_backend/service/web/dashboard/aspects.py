@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from rsel_backend.core.intervals import share
-from rsel_backend.kinds.kind import Skill, Use
+from rsel_backend.core.intervals import ClassScore, share
+from rsel_backend.kinds.kind import Use
 from rsel_backend.service.state.records import Round
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import Aspect
@@ -28,7 +28,7 @@ def aspects(board: Board, rounds: list[Round], n_labelled: Mapping[str, int]) ->
     return [
         Aspect(
             label=name,
-            **(skill := board.skills.get(name, Skill(None, None, None)))._asdict(),
+            **(skill := board.skills.get(name, ClassScore(None, None, None)))._asdict(),
             n_picks=n_picks[name],
             n_right=n_right[name],
             on_picks=share(n_right[name], n_picks[name]),
@@ -39,7 +39,7 @@ def aspects(board: Board, rounds: list[Round], n_labelled: Mapping[str, int]) ->
     ]
 
 
-def _advice(board: Board, skill: Skill, n_labelled: int, n_unknown: int) -> str:
+def _advice(board: Board, skill: ClassScore, n_labelled: int, n_unknown: int) -> str:
     if n_unknown:
         return f"Unknown in {count(n_unknown, 'label')}: complete them."
     if n_labelled < FEW_EXAMPLES:

@@ -7,11 +7,12 @@ from fastapi import HTTPException
 from rsel_backend.kinds.claims import Spot
 from rsel_backend.kinds.kind import Use
 from rsel_backend.kinds.task_review import TaskReview
-from rsel_backend.service.loop.view import View
+from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.service.loop.snapshot import Snapshot
 from rsel_backend.service.loop.worker import Worker
-from rsel_backend.service.state.audits import Audit, Plan
+from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.service.web.dashboard.models import Card, Drawn, Origin
-from rsel_backend.studio.form import Answer, NoLabel, Prelabel
+from rsel_backend.studio.form import NoLabel
 
 _STATES: dict[NoLabel | None, str] = {
     NoLabel.SKIPPED: "Skipped",
@@ -23,7 +24,9 @@ _STATES: dict[NoLabel | None, str] = {
 
 
 class Board:
-    def __init__(self, view: View, audits: list[Audit], plan: Plan | None, dismissed: Mapping[int, str]) -> None:
+    def __init__(
+        self, view: Snapshot, audits: list[Audit], plan: StoredPlan | None, dismissed: Mapping[int, str]
+    ) -> None:
         """These come straight from the store: the loop may be busy, and not know of the newest yet."""
         self.project, self.status, self.audits, self.plan = view.project, view.status, audits, plan
         self.ledger = view.reading.ledger if view.reading else None  # as the loop last read it
@@ -31,15 +34,15 @@ class Board:
         self.all_tasks = view.reading.tasks if view.reading else {}
         self.tasks = view.reading.served if view.reading else {}
         self.round = view.planned.checkpoint.round if view.planned else None
-        self.review: TaskReview | None = view.planned.lesson.review if view.planned else None
+        self.review: TaskReview | None = view.planned.estimate.review if view.planned else None
         self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
         self.copies = view.planned.checkpoint.copies if view.planned else []
         self.merged = bool(view.planned and view.planned.checkpoint.merged)
         self.originals = view.planned.originals if view.planned else {}
         self.dismissed = dismissed
-        self.skills = view.planned.lesson.skills if view.planned else {}
-        self.doubts = view.planned.lesson.doubts if view.planned else None
-        self._prelabels = view.planned.lesson.prelabels if view.planned else {}
+        self.skills = view.planned.estimate.skills if view.planned else {}
+        self.doubts = view.planned.estimate.doubts if view.planned else None
+        self._prelabels = view.planned.estimate.prelabels if view.planned else {}
 
     @property
     def classes(self) -> list[str]:

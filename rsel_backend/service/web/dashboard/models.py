@@ -31,7 +31,7 @@ class Advice(BaseModel):
     can_finish: bool = False  # a plan can start, and would be of use
 
 
-class Standing(BaseModel):
+class CoverageSummary(BaseModel):
     """A project's `Coverage`, as the page shows it."""
 
     proof: str
@@ -136,7 +136,7 @@ class Summary(Glimpse):
     audits: list[AuditLine]
     overall_risk: float
     advice: Advice
-    standing: Standing
+    standing: CoverageSummary
     detector: str  # what it is doing, if anything
     budget_spent: bool
     plan: PlanStatus | None

@@ -11,11 +11,11 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 from pydantic import Field
 
+from rsel_backend.encoders.units import Units
 from rsel_backend.errors import RselError
 from rsel_backend.hints import IN_SETTINGS, completed
 from rsel_backend.kinds.claims import Spot
 from rsel_backend.media.close_up import close_up
-from rsel_backend.media.units import Units
 from rsel_backend.media.video import MAX_SECONDS
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
@@ -135,7 +135,7 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
     @router.get("/projects/{project_id}/search", response_model_exclude_unset=True)
     def get_search(project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")]) -> Found:
         found, loop = board(project_id), worker.loop(project_id)
-        return search(found, loop.studier.seen if loop else None, resources.encoders, text.strip())
+        return search(found, loop.job_runner.seen if loop else None, resources.encoders, text.strip())
 
     @router.post("/projects/{project_id}/queue", dependencies=[Depends(token)])
     def post_queue(project_id: int, body: Request) -> Queued:

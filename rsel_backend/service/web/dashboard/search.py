@@ -3,17 +3,17 @@
 import numpy as np
 from fastapi import HTTPException
 
+from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.job import EmbeddingResult
 from rsel_backend.kinds.kind import Use
-from rsel_backend.service.loop.studier import Seen
+from rsel_backend.service.loop.job_runner import JobOutput
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import Found
-from rsel_backend.views.encoding import Encoders
-from rsel_backend.views.subject import Studied
 
 N_FOUND = 24
 
 
-def search(board: Board, seen: Seen | None, encoders: Encoders | None, text: str) -> Found:
+def search(board: Board, seen: JobOutput | None, encoders: Encoders | None, text: str) -> Found:
     """Among the tasks that nobody has touched."""
     if board.kind and (refusal := board.kind.refusals.get(Use.SEARCH)):
         raise HTTPException(409, f"There is no search here: {refusal}.")
@@ -22,7 +22,7 @@ def search(board: Board, seen: Seen | None, encoders: Encoders | None, text: str
         raise HTTPException(
             409, "Search needs a project of images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none."
         )
-    if seen is None or not isinstance(seen.studied, Studied) or seen.studied.image_text is None:
+    if seen is None or not isinstance(seen.studied, EmbeddingResult) or seen.studied.image_text is None:
         raise HTTPException(
             409, "The image-text model has not seen these images yet. The top of the page says how far it is."
         )

@@ -6,6 +6,7 @@ from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.intervals import share
 from rsel_backend.kinds.kind import Use, Wording
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.evidence import gather
@@ -15,7 +16,7 @@ from rsel_backend.service.loop.reporter import plan_status
 from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import Round, Status
-from rsel_backend.service.state.sheet_book import Tally
+from rsel_backend.service.state.sheet_book import SheetCounts
 from rsel_backend.service.web.dashboard.advice import advise
 from rsel_backend.service.web.dashboard.aspects import aspects
 from rsel_backend.service.web.dashboard.board import Board
@@ -24,13 +25,13 @@ from rsel_backend.service.web.dashboard.models import (
     Checked,
     ClassCounts,
     Counts,
+    CoverageSummary,
     Glimpse,
     Progress,
     RoundLine,
-    Standing,
     Summary,
 )
-from rsel_backend.studio.form import Answer, NoLabel
+from rsel_backend.studio.form import NoLabel
 
 # For rounds that have no interval of their own, such as those of timelines.
 MODEL_ERROR = 0.06
@@ -48,7 +49,7 @@ def glimpse(status: Status, studio_url: str) -> Glimpse:
     )
 
 
-def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) -> Summary:
+def summary(board: Board, rounds: list[Round], tally: SheetCounts, studio_url: str) -> Summary:
     tasks, status = board.tasks, board.status
     waiting = [each for task, found in tasks.items() if found.untouched and (each := board.prelabel(task))]
     given = (
@@ -57,7 +58,7 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
         Counter(each.answer for each in waiting),
     )
     labelled, accepted, prelabelled = (_by_class(board, answers) for answers in given)
-    has_detector = board.kind is not None and board.kind.needs_study
+    has_detector = board.kind is not None and board.kind.needs_job
     return Summary(
         id=status.id,
         title=board.project.title,
@@ -107,12 +108,12 @@ def summary(board: Board, rounds: list[Round], tally: Tally, studio_url: str) ->
     )
 
 
-def _standing(board: Board) -> Standing:
+def _standing(board: Board) -> CoverageSummary:
     covered = board.status.coverage
     # The store knows of an undo or a new plan before the loop does.
     if (proof := covered.proof) and not board.audits[proof.audit - 1].acceptance:
         covered, proof = Coverage(), None
-    return Standing(
+    return CoverageSummary(
         proof=str(proof or ""),
         promised=proof.promised if proof else None,
         is_whole=covered.is_whole,

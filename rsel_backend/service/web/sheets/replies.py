@@ -15,13 +15,13 @@ from rsel_backend.service.web.sheets.dealer import Dealer, Purpose
 from rsel_backend.studio.label_config import NONE_OF_THESE
 
 
-class Progress(BaseModel):
+class SheetProgress(BaseModel):
     revision: int
     written: bool  # Label Studio is in line with that revision
     left: dict[int, Left]  # the tasks that the sheet leaves as they are
 
 
-class Standing(Progress):
+class SheetState(SheetProgress):
     """All that can change while a sheet is open."""
 
     classes: list[str]  # that its images can be given
@@ -37,7 +37,7 @@ class Tile(BaseModel):
     drawn: list[Drawn] = []
 
 
-class Dealt(Standing):
+class Dealt(SheetState):
     id: str
     label: str | None  # that all its images share
     opposite: str | None  # what a mark says, if the sheet asks a question of yes or no
@@ -51,15 +51,15 @@ class Dealt(Standing):
     studio: str  # the address of the project's tasks in Label Studio
 
 
-def progress(sheet: Sheet) -> Progress:
-    return Progress(revision=sheet.revision, written=sheet.written, left=dict(sheet.left))
+def progress(sheet: Sheet) -> SheetProgress:
+    return SheetProgress(revision=sheet.revision, written=sheet.written, left=dict(sheet.left))
 
 
-def standing(board: Board, kind: Kind, sheet: Sheet) -> Standing:
+def standing(board: Board, kind: Kind, sheet: Sheet) -> SheetState:
     claims, shown = kind.claims, next((slot.shown for slot in sheet.slots.values()), None)
     options = claims.options(shown and claims.subject(shown))
     changed = overtaken(sheet, board.all_tasks, claims)
-    return Standing(
+    return SheetState(
         revision=sheet.revision,
         written=sheet.written,
         left={**changed, **sheet.left},

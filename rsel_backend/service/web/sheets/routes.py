@@ -14,7 +14,7 @@ from rsel_backend.service.web.dashboard.findings import CARDS_PER_GROUP
 from rsel_backend.service.web.guard import LinkHolder, PageToken
 from rsel_backend.service.web.login import People
 from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Dealer, Purpose
-from rsel_backend.service.web.sheets.replies import Dealt, Progress, Standing, dealt, progress, standing
+from rsel_backend.service.web.sheets.replies import Dealt, SheetProgress, SheetState, dealt, progress, standing
 
 MOST_NAMED_SHEETS = 500
 NOT_YOURS = "Since this page was opened, someone else has logged in. Open your own link again."
@@ -86,13 +86,13 @@ def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
         opened(project_id)[2].release(body.reader, body.keep)
 
     @router.post("/{sheet_id}/hold")
-    def post_hold(project_id: int, sheet_id: str, body: Hold, holder: LinkHolder) -> Standing:
+    def post_hold(project_id: int, sheet_id: str, body: Hold, holder: LinkHolder) -> SheetState:
         board, kind, book = opened(project_id)
         own_sheet(book, sheet_id, holder)
         return standing(board, kind, book.hold(sheet_id, body.reader, kind.claims))
 
     @router.post("/{sheet_id}/confirm")
-    def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> Progress:
+    def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> SheetProgress:
         _, kind, book = opened(project_id)
         if (sheet := own_sheet(book, sheet_id, holder)).has_had(body.revision, confirmed=True):
             return progress(sheet)
@@ -110,7 +110,7 @@ def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
         return progress(sheet)
 
     @router.post("/{sheet_id}/undo")
-    def post_undo(project_id: int, sheet_id: str, holder: LinkHolder, body: Revision) -> Progress:
+    def post_undo(project_id: int, sheet_id: str, holder: LinkHolder, body: Revision) -> SheetProgress:
         own_sheet(book := opened(project_id)[2], sheet_id, holder)
         sheet = book.undo(sheet_id, body.revision)
         worker.wake(project_id, Wake.NOTHING)

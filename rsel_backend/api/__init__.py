@@ -1,0 +1,1 @@
+"""The public campaigns, which check a caller's arguments and pass them to the one labelling loop."""

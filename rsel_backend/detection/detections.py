@@ -1,0 +1,84 @@
+"""What a survey keeps of an image: a few kilobytes, where its patches take a megabyte."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.boxes.regions import DIMENSIONS
+from rsel_backend.core.intervals import ClassScore
+from rsel_backend.labels.objects import Box, Objects
+
+MOST_VECTORS = 48
+NO_CONFIDENCE = -1.0
+
+
+class Role(IntEnum):
+    LABELLED = 0
+    PLAIN = 1  # of no class: it stands out, or another model has a name for it that the project lacks
+    DRAWN = 2
+    DOUBTED = 3  # short of its class's threshold
+
+
+REGION = np.dtype([("rect", "<f4", 4), ("label", "<u4"), ("chance", "<f4"), ("role", "<u4")])
+_HEADER = np.dtype([("stamps", "<u4", 2), ("size", "<u4", 2), ("n_regions", "<u4"), ("confidence", "<f4")])
+
+
+def code_of(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+class Detections(NamedTuple):
+    detector: int  # the code of its key and its calibration
+    given: int  # the code of the image's label, and of another model's boxes
+    size: tuple[int, int]
+    confidence: float  # that the drawn boxes are wholly right; NO_CONFIDENCE if nothing could draw any
+    regions: np.ndarray  # of `REGION`, with each class as the code of its name
+    vectors: np.ndarray  # of the first few regions, which are those that matter to picks
+
+    @classmethod
+    def unpack(cls, packed: np.ndarray) -> "Detections":
+        stamps, size, n_regions, confidence = np.frombuffer(packed, _HEADER, 1)[0]
+        regions = np.frombuffer(packed, REGION, n_regions, _HEADER.itemsize)
+        vectors = np.frombuffer(packed, "<f2", offset=_HEADER.itemsize + regions.nbytes).reshape(-1, DIMENSIONS)
+        return cls(int(stamps[0]), int(stamps[1]), (int(size[0]), int(size[1])), float(confidence), regions, vectors)
+
+    def pack(self) -> np.ndarray:
+        """As float32, which is what the cache holds."""
+        header = np.array([((self.detector, self.given), self.size, len(self.regions), self.confidence)], _HEADER)
+        return np.frombuffer(header.tobytes() + self.regions.tobytes() + self.vectors.astype("<f2").tobytes(), "<f4")
+
+    @property
+    def described(self) -> np.ndarray:
+        """The regions that have a vector."""
+        return self.regions[: len(self.vectors)]
+
+    def boxes(self, names: Mapping[int, str], *roles: Role) -> list[tuple[Box, float]]:
+        """Those of the classes in `names`, each with its chance."""
+        own = self.regions[np.isin(self.regions["role"], roles)]
+        columns = (own[field].tolist() for field in ("rect", "label", "chance"))
+        return [
+            (box, chance)
+            for rect, code, chance in zip(*columns, strict=True)
+            if code in names and (box := Box.within(names[code], *rect))
+        ]
+
+    def drawing(self, names: Mapping[int, str]) -> Objects:
+        return replace(Objects.scored(self.boxes(names, Role.DRAWN)), size=self.size)
+
+
+class DetectionResult(NamedTuple):
+    """What a survey has found so far."""
+
+    key: str
+    used: list[str]
+    sightings: Mapping[bytes, Detections]
+    newest: int  # the `detector` of those that are up to date
+    skills: Mapping[str, ClassScore]
+
+    @property
+    def n_images(self) -> int:
+        return len(self.sightings)

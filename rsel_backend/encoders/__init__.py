@@ -1,0 +1,1 @@
+"""From pixels to embeddings, with a cache so that no image is embedded twice."""

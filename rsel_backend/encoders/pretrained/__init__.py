@@ -1,0 +1,1 @@
+"""The pretrained models: DINOv2, SigLIP and any other `transformers` vision model."""

@@ -1,0 +1,37 @@
+"""Let held-out labels choose between views."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rsel_backend.core.learn.held_out import losses
+from rsel_backend.core.learn.names import Names
+from rsel_backend.core.overlay import Embeddings, campaign_on, side_by_side
+
+
+def best_blend(
+    labels: Mapping[int, str],
+    names: Names | None,
+    blends: Sequence[Sequence[np.ndarray]],
+    trained: np.ndarray,
+    least_lead: float,
+) -> int:
+    """The place of the best. The first stays unless another leads it by `least_lead` standard errors.
+
+    Each is scored by the whole transfer, on the labels that none of them was `trained` on.
+    """
+    table = []
+    for blend in blends:
+        campaign = campaign_on(Embeddings(side_by_side(blend), names, trained, len(trained)))
+        campaign.label(labels.keys(), labels.values())
+        table.append(losses(campaign._fit().model.held_out()))
+    return leader(table, least_lead)
+
+
+def leader(table: Sequence[np.ndarray], least_lead: float) -> int:
+    """`table` has each blend's losses on the same labels."""
+    gains = table[0] - np.array(table)
+    if gains.shape[1] < 2:
+        return 0
+    leads = gains.mean(axis=1) - least_lead * gains.std(axis=1) / np.sqrt(gains.shape[1] - 1)
+    return int(leads.argmax())

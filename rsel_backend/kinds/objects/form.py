@@ -1,0 +1,161 @@
+"""How boxes look in Label Studio: in percent, turned about their top left corner, as one item or two."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rsel_backend.core.boxes.geometry import ious, pairs
+from rsel_backend.labels.objects import Box, Objects, rects_of
+from rsel_backend.studio.form import NoLabel, Result
+from rsel_backend.studio.label_config import Control
+
+# Two annotators' boxes are of one object from this overlap on.
+SAME_OBJECT = 0.4
+MAX_NUMBER = 1e9
+
+
+@dataclass(frozen=True)
+class BoxForm:
+    control: Control  # RectangleLabels, or Labels
+    shape: Control | None  # the Rectangle that goes with Labels
+
+    @property
+    def controls(self) -> Sequence[Control]:
+        return (self.control, self.shape) if self.shape else (self.control,)
+
+    @cached_property
+    def classes(self) -> Sequence[str]:
+        return [stored[-1] for stored, choice in self.control.offered.items() if not choice.means_none]
+
+    def read(self, result: object) -> Objects | None:
+        """None if a box has no class, where there are several that it could have."""
+        if not isinstance(result, list):
+            return None
+        found = self._regions(result)
+        if any(not box.label for box, _, _ in found):
+            return None
+        return replace(Objects.of(box for box, _, _ in found), size=next((size for *_, size in found if size), None))
+
+    def suggested(self, result: object) -> Objects | None:
+        """A box with no score counts as a sure one."""
+        found = self._regions(result)
+        return Objects.scored((box, score) for box, score, _ in found) if found else None
+
+    def write(self, answer: Objects) -> Result:
+        items = []
+        for place, box in enumerate(answer.boxes):
+            if box.label in self._listed:
+                score = {"score": answer.scores[place]} if answer.scores else {}
+                items += [item | score for item in self._items(f"box-{place + 1}", box, [box.label], answer.size)]
+        return items
+
+    @property
+    def placeholder_result(self) -> Result:
+        """A box of no size and no class, which is no object."""
+        return self._items("box-0", Box("", 0, 0, 0, 0), [], None)
+
+    def merge(self, answers: Sequence[Objects]) -> Objects:
+        """An object stands if half of them drew it, since people miss more than they make up.
+
+        Where they are evenly split about its class, it is left out, and those classes become unknown.
+        """
+        if len(answers) == 1:
+            return answers[0]
+        objects: list[list[Box]] = []
+        for answer in sorted(answers, key=lambda each: each.boxes):
+            rows, columns = pairs(ious(answer.rects, rects_of([own[0] for own in objects])), SAME_OBJECT)
+            for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+                objects[column].append(answer.boxes[row])
+            objects += [[answer.boxes[row]] for row in np.setdiff1d(np.arange(len(answer.boxes)), rows)]
+        boxes, unknown = [], set(frozenset.intersection(*(each.unknown for each in answers)))
+        for own in objects:
+            votes = Counter(box.label for box in own)
+            leaders = sorted(name for name, n in votes.items() if n == max(votes.values()))
+            if 2 * len(own) < sum(leaders[0] not in each.unknown for each in answers):
+                continue
+            if len(leaders) > 1:
+                unknown.update(leaders)
+            else:
+                boxes.append(Box.within(leaders[0], *np.median(rects_of(own), axis=0)))
+        return replace(Objects.of(boxes, unknown), size=next(filter(None, (each.size for each in answers)), None))
+
+    def unasked(self, answer: Objects, names: Collection[str]) -> Objects:
+        return replace(answer, unknown=answer.unknown | set(names).difference(answer.labels))
+
+    def unseen(self, answer: Objects, names: Collection[str]) -> Objects:
+        """The pre-label's boxes were shown, but nobody could add those that it missed."""
+        return replace(answer, unknown=answer.unknown.union(names))
+
+    def no_label(self, answer: Objects) -> NoLabel | None:
+        return NoLabel.UNLISTED if answer.boxes and self._listed.isdisjoint(answer.labels) else None
+
+    def to_text(self, answer: Objects) -> str:
+        return answer.text
+
+    def from_text(self, text: str) -> Objects:
+        try:
+            return Objects.from_text(text)
+        except ValueError:
+            return Objects((Box("", 0, 0, 1, 1),))
+
+    @cached_property
+    def _listed(self) -> frozenset[str]:
+        return frozenset(self.classes)
+
+    def _regions(self, result: object) -> list[tuple[Box, float, tuple[int, int] | None]]:
+        """Each box, with its score and the image's size. One with no class has the config's only one, or none."""
+        names, only = [each.name for each in self.controls], self.classes[0] if len(self.classes) == 1 else ""
+        regions: dict[object, list[dict[str, Any]]] = {}
+        for place, item in enumerate(result if isinstance(result, list) else ()):
+            if isinstance(item, dict) and item.get("from_name") in names and isinstance(item.get("value"), dict):
+                # Only a box and its label share an id on purpose.
+                shared = self.shape and isinstance(item.get("id"), str)
+                regions.setdefault(item["id"] if shared else place, []).append(item)
+        found = []
+        for items in regions.values():
+            ticks = [each for item in items if isinstance(each := item["value"].get(self.control.type), list) and each]
+            score = next((item["score"] for item in items if _is_number(item.get("score"))), 1)
+            if box := next(filter(None, (_enclosing(item["value"], _size(item)) for item in items)), None):
+                label = str(ticks[0][0]) if ticks else only
+                found.append((box._replace(label=label), min(max(score, 0), 1), _size(items[0])))
+        return found
+
+    def _items(self, region: str, box: Box, labels: list[str], size: tuple[int, int] | None) -> Result:
+        shares = {"x": box.left, "y": box.top, "width": box.right - box.left, "height": box.bottom - box.top}
+        value = {name: round(100 * share, 3) for name, share in shares.items()} | {"rotation": 0}
+        items = [
+            *(self.shape.items([value]) if self.shape else ()),
+            *self.control.items([value | {self.control.type: labels}]),
+        ]
+        # Label Studio's own exports leave out a box that lacks the image's size.
+        sides = {"original_width": size[0], "original_height": size[1], "image_rotation": 0} if size else {}
+        return [item | {"id": region} | sides for item in items]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < MAX_NUMBER
+
+
+def _size(item: dict[str, Any]) -> tuple[int, int] | None:
+    width, height = item.get("original_width", 0), item.get("original_height", 0)
+    return (int(width), int(height)) if _is_number(width) and _is_number(height) and min(width, height) >= 1 else None
+
+
+def _enclosing(value: dict[str, Any], size: tuple[int, int] | None) -> Box | None:
+    """The upright box around one that may be turned. The turn is in pixels, so it takes the image's shape."""
+    numbers: list[Any] = [*map(value.get, ("x", "y", "width", "height")), value.get("rotation") or 0]
+    if not all(map(_is_number, numbers)):
+        return None
+    (x, y, width, height), turn = (each / 100 for each in numbers[:4]), math.radians(numbers[4])
+    if not (width and height):
+        return None
+    cos, sin, aspect = math.cos(turn), math.sin(turn), size[0] / size[1] if size else 1
+    corners = [(across, down) for across in (0, width) for down in (0, height)]
+    xs = [x + across * cos - down * sin / aspect for across, down in corners]
+    ys = [y + across * sin * aspect + down * cos for across, down in corners]
+    return Box.within("", min(xs), min(ys), max(xs), max(ys))

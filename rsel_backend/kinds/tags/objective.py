@@ -1,0 +1,91 @@
+"""Better views for tags: regions, the tags' names looked for in each, and an encoder tuned on patches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.learn.names import Names
+from rsel_backend.core.overlay import side_by_side
+from rsel_backend.core.tags.base_models import Source
+from rsel_backend.core.tags.model import Sight, losses, untuned_odds, with_tuned
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.jobs.calls import TunerFactory
+from rsel_backend.jobs.comparison import leader
+from rsel_backend.jobs.encoding import Encoders, Report
+from rsel_backend.jobs.objective import TUNED, ImageTextFeatures, Judge
+from rsel_backend.kinds.tags.regions import RegionReader
+from rsel_backend.labels.tags import Tagging
+
+if TYPE_CHECKING:
+    from rsel_backend.encoders.tuning import Top, Tuner
+
+
+def tag_tuner() -> "tuple[type[Top], type[Tuner]]":
+    from rsel_backend.encoders.tag_tuning import TagTop, TagTuner
+
+    return TagTop, TagTuner
+
+
+class TagObjective(NamedTuple):
+    tags: Sequence[str]
+    taught: Callable[[str], Tagging] = Tagging.of
+
+    @property
+    def tuner_factory(self) -> TunerFactory:
+        return tag_tuner
+
+    def encoder(self, encoders: Encoders) -> ImageTextEncoder | None:
+        return encoders.regions
+
+    def read(
+        self, encoders: Encoders, contents: list[bytes], words: Mapping[str, str | None], listed: bool, report: Report
+    ) -> ImageTextFeatures:
+        reader = RegionReader.fit(encoders, contents, words, report)
+        wholes, logits, regions = reader.read(encoders, contents, report)
+        return ImageTextFeatures(
+            wholes, Names(reader.named, logits, len(words), listed) if reader.named else None, regions
+        )
+
+    def targets(self, labels: Sequence[str]) -> np.ndarray:
+        table = [
+            [-1 if name in each.unknown else name in each.ticked for name in self.tags]
+            for each in map(self.taught, labels)
+        ]
+        return np.array(table, np.int8)
+
+    def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
+        """The model weighs the untuned views for itself."""
+        return [untuned], [[*untuned, TUNED]]
+
+    def judge(self, labels: Mapping[int, str], meaning: ImageTextFeatures | None) -> Judge:
+        rows, targets = np.array(list(labels)), self.targets(list(labels.values()))
+        names, regions = np.full(targets.shape, np.nan, np.float32), None
+        if meaning and meaning.regions is not None:
+            regions = meaning.regions[rows]
+            for place, name in enumerate(meaning.names.classes if meaning.names else ()):
+                assert meaning.names is not None
+                names[:, self.tags.index(name)] = meaning.names.logits[rows, place]
+        return partial(_best_blend, rows, targets, names, regions, 1 + (meaning is not None))
+
+
+def _best_blend(
+    rows: np.ndarray,
+    targets: np.ndarray,
+    names: np.ndarray,
+    regions: np.ndarray | None,
+    n_untuned: int,
+    blends: Sequence[Sequence[np.ndarray]],
+    trained: np.ndarray,
+    least_lead: float,
+) -> int:
+    """The blends differ only in their tuned view."""
+    source = Source(np.arange(len(rows)), targets > 0, targets >= 0)
+    sight = Sight([side_by_side([view])[rows] for view in blends[0][:n_untuned]], names, regions, None, trained[rows])
+    odds, table = untuned_odds(sight, source), []
+    for blend in blends:
+        tuned = side_by_side(blend[n_untuned:])[rows] if blend[n_untuned:] else None
+        own = odds if tuned is None else with_tuned(odds, sight._replace(tuned=tuned), source)
+        table.append(losses(own, source.part(~trained[rows])))
+    return leader(table, least_lead)

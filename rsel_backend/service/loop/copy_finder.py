@@ -1,0 +1,56 @@
+"""Look for copies among a project's images, a slice at a time."""
+
+from collections.abc import Generator
+
+from rsel_backend.copies.search import CopySearch, Groups
+from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.resources import Resources
+
+# A first batch waits no longer than this for the search.
+MOST_WAIT_SECONDS = 8
+
+
+class CopyFinder:
+    def __init__(self, resources: Resources, intake: Intake, earlier: Groups | None) -> None:
+        """The `earlier` groups, those of the last round before a restart, serve until a search has ended."""
+        self._intake, self._clock, self._fetcher = intake, resources.clock, resources.fetcher
+        self._search = CopySearch(resources.embedder.cache)
+        self._groups, self._images = earlier or [], dict[int, str]()
+        self._searched: dict[int, str] = {}
+        self._steps: Generator[object, None, Groups] | None = None
+        self._waited = 0.0 if earlier is None else float("inf")
+
+    @property
+    def groups(self) -> Groups:
+        """Of the tasks that still show the image that was compared."""
+        now, then = self._intake.images, self._images
+        kept = (
+            [task for task in own if task in now and then.get(task, now[task]) == now[task]] for own in self._groups
+        )
+        return [own for own in kept if len(own) > 1]
+
+    @property
+    def busy(self) -> bool:
+        if self._steps:
+            return True
+        return self._searched != self._intake.images and not (self._searched and self._intake.n_waiting)
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.busy and self._waited < MOST_WAIT_SECONDS
+
+    def match_some(self, seconds: float) -> None:
+        started = self._clock()
+        if self._steps is None:
+            self._searched = images = dict(self._intake.images)
+            contents = self._intake.contents(images) if self._intake.has_pictures else {}
+            self._steps = self._search.steps(contents, lambda task: self._fetcher.fetch(task, images[task]))
+        try:
+            while self._clock() < started + seconds:
+                next(self._steps)
+            self._waited += self._clock() - started
+        except StopIteration as end:
+            self._groups, self._images, self._steps, self._waited = end.value, self._searched, None, float("inf")
+        except Exception:
+            self._searched, self._steps = {}, None
+            raise

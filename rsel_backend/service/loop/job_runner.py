@@ -1,0 +1,164 @@
+"""Keep better views of one project coming, on a thread of its own. Rounds take what is ready, and never wait."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from rsel_backend.errors import RselError, explain
+from rsel_backend.jobs.job import JobInput, JobResult
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.progress import Stages
+from rsel_backend.service.loop.intake import Intake
+from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.state.records import Round
+from rsel_backend.studio.project import Project
+from rsel_backend.text import count
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 600
+# A study that can give way does so once this many labels have changed, or a whole batch.
+OUTDATING_LABELS = 10
+# A stage's speed is trusted after this long.
+LEAST_TIMED_SECONDS = 3
+
+
+class JobOutput(NamedTuple):
+    """Views, with the tasks that they are of."""
+
+    studied: JobResult
+    contents: Mapping[int, bytes]
+    images: Mapping[int, str]  # that the tasks showed then
+    words: Mapping[str, str | None]  # that its names were read from
+    kind: str  # that they were made for
+
+
+class _Stopped(Exception):
+    pass
+
+
+def _time_left(seconds: float, n_done: int, n_left: int) -> str:
+    if seconds < LEAST_TIMED_SECONDS or not n_done or not n_left:
+        return ""
+    minutes = round(seconds / n_done * n_left / 60)
+    return f", about {count(minutes, 'minute')} left" if minutes else ", under a minute left"
+
+
+class JobRunner:
+    def __init__(self, resources: Resources, project: Project, intake: Intake) -> None:
+        self._resources, self._project, self._intake = resources, project, intake
+        self.seen: JobOutput | None = None
+        self.doing: str | None = None
+        self.warning: str | None = None
+        self.has_answered = False
+        """Whether `seen` says anything yet. After a restart, it takes a moment to read the views back."""
+        self._thread: threading.Thread | None = None
+        self._asked: object = None
+        self._asked_at, self._closed = 0.0, False
+        self._labels: dict[int, Answer] = {}  # that the last study was given
+        self._is_outdated, self._compared_in = False, 0
+
+    @property
+    def busy(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def follow(
+        self, reading: Reading, made: Round, prelabels: Mapping[int, Prelabel], suggested: Mapping[int, Answer]
+    ) -> None:
+        """Start a study after each round, unless one is under way."""
+        kind, encoders, now = reading.kind, self._resources.encoders, self._resources.clock()
+        if encoders is None or kind.words is None or not (encoders.settings.view_images or kind.needs_job):
+            self.seen, self.has_answered = None, True
+            return
+        retry = self.warning and now - self._asked_at > RETRY_SECONDS
+        if self.busy and self._compared_in != made.number:
+            changed = {task for task, _ in self._read_labels(reading).items() ^ self._labels.items()}
+            self._is_outdated = len(changed) >= min(OUTDATING_LABELS, reading.options.batch_size)
+            self._compared_in = made.number
+        if self.busy or self._intake.n_waiting or (self._asked == (made.number, kind, suggested) and not retry):
+            return
+        self._asked, self._asked_at = (made.number, kind, suggested), now
+        self._labels, self._is_outdated = self._read_labels(reading), False
+        arguments = kind, dict(self._intake.images), prelabels, suggested, made.picks + made.reserve
+        self._thread = threading.Thread(target=self._study, args=arguments, name="rsel-study", daemon=True)
+        if kind.needs_job:  # its first stage reports only once the encoder is loaded
+            self.doing = "getting the detector ready"
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _read_labels(self, reading: Reading) -> dict[int, Answer]:
+        return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
+
+    def _study(
+        self,
+        kind: Kind,
+        images: dict[int, str],
+        prelabels: Mapping[int, Prelabel],
+        suggested: Mapping[int, Answer],
+        front: list[int],
+    ) -> None:
+        resources, words = self._resources, kind.words
+        assert resources.encoders is not None and words is not None
+        with closing(Stages(f"Project {self._project.id}: ")) as stages:
+            began: dict[str, tuple[float, int]] = {}  # when the current stage first reported, and how much it had done
+
+            def report(stage: str, done: int, total: int) -> None:
+                if self._closed:
+                    raise _Stopped
+                if stage not in began or done < began[stage][1]:
+                    began.clear()
+                at, n_before = began.setdefault(stage, (resources.clock(), done))
+                left = _time_left(resources.clock() - at, done - n_before, total - done)
+                self.doing = stage.lower() + f", {done:,} of {total:,}{left}" * (total > 1)
+                stages.update(stage, done, total)
+
+            try:
+                contents = self._intake.contents(images)
+                labels, others = (
+                    {contents[task]: kind.to_text(each) for task, each in answers.items() if task in contents}
+                    for answers in (self._labels, suggested)
+                )
+                subject = JobInput(
+                    scope=self._project.key,
+                    first_key=resources.embedder.encoder.key,
+                    files={
+                        each: partial(resources.fetcher.fetch, task, images[task]) for task, each in contents.items()
+                    },
+                    confidence={
+                        each: prelabels[task].confidence for task, each in contents.items() if task in prelabels
+                    },
+                    labels=labels,
+                    words=words,
+                    teaching=kind.teaching,
+                    standard=kind.standard(),
+                    suggested=others,
+                    front=[contents[task] for task in front if task in contents],
+                    is_outdated=lambda: self._is_outdated,
+                )
+                study = kind.study(resources.encoders, subject, report)
+                for studied in study.run(staged=True):
+                    if studied and self.seen and studied.key == self.seen.studied.key:
+                        studied = self.seen.studied  # the learner then keeps what it has built on them
+                    if studied or not study.warnings:
+                        self.seen = JobOutput(studied, contents, images, words, kind.name) if studied else None
+                        self.has_answered = True
+                self._warn(" ".join(study.warnings) or None)
+            except _Stopped:
+                pass
+            except Exception as error:
+                expected = isinstance(error, RselError | OSError)
+                self._warn(f"{kind.wording.unstudied}: {explain(error)}", trace=not expected)
+            finally:
+                self.doing, self.has_answered = None, True
+
+    def _warn(self, message: str | None, *, trace: bool = False) -> None:
+        if message and message != self.warning and not self._closed:
+            logger.warning("Project %d: %s", self._project.id, message, exc_info=trace)
+        self.warning = message

@@ -1,0 +1,63 @@
+import io
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.encoders.pretrained.stem import Stem, unpack_tokens
+from rsel_backend.encoders.tuning import Top, Tuner
+from tests.support.data import photo_crops
+from tests.support.models import WORDS, tiny_dinov2, tiny_siglip
+
+
+def photos(count):
+    return [Image.open(io.BytesIO(data)) for _, data in photo_crops(count)]
+
+
+def cosines(ours, theirs):
+    """About their mean, which is most of a random model's features."""
+    centre = theirs.mean(axis=0)
+    return (normalise(ours - centre) * normalise(theirs - centre)).sum(axis=1)
+
+
+def test_both_towers_agree_with_transformers(tmp_path):
+    model, encoder = tiny_siglip(tmp_path), ImageTextEncoder(str(tmp_path), portable=True)
+    pixels = [encoder.prepare(each) for each in photos(6)]
+    with torch.no_grad():
+        images = model.get_image_features(torch.tensor(np.stack(pixels)).permute(0, 3, 1, 2) / 127.5 - 1).pooler_output
+        ids = [WORDS.index(word) for word in ("a", "red", "lake", "<eos>")]
+        text = model.get_text_features(torch.tensor([ids + [0] * 60])).pooler_output
+    ours = encoder.encode(pixels)
+    assert cosines(ours, images.numpy()).min() > 0.99
+    np.testing.assert_array_equal(encoder.encode(pixels[2:3]), ours[2:3])
+    np.testing.assert_allclose(encoder.encode_texts(["A Red lake", "red " * 500])[:1], text, atol=1e-4)
+    assert encoder.sharpness == pytest.approx(model.logit_scale.exp().item())
+
+
+def test_another_kind_of_model_is_refused(tmp_path):
+    tiny_dinov2(tmp_path)
+    with pytest.raises(ValueError, match="a dinov2, and only a SigLIP"):
+        _ = ImageTextEncoder(str(tmp_path)).folder
+
+
+def test_the_stem_and_the_top_make_the_whole_model_and_tuning_parts_the_classes(tmp_path):
+    model, stem = tiny_dinov2(tmp_path), Stem(str(tmp_path))
+    pixels = [stem.prepare(each) for each in photos(24)]
+    tokens, top = unpack_tokens(stem.encode(pixels), 32), Top(tmp_path)
+    scaled = (torch.tensor(np.stack(pixels)) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
+        [0.229, 0.224, 0.225]
+    )
+    with torch.no_grad():
+        whole = model(scaled.permute(0, 3, 1, 2)).pooler_output.numpy()
+    assert cosines(top.encode(tokens)[:, :32], whole).min() > 0.95
+
+    classes = np.arange(24) % 3
+    tuner = Tuner(top, tokens, classes)
+    before = tuner.loss(0, torch.arange(24)).item()
+    assert list(tuner.steps())[-1] == tuner.n_steps
+    assert tuner.loss(0, torch.arange(24)).item() < 0.7 * before
+    top.save(tmp_path / "tuned")
+    assert cosines(Top(tmp_path, tmp_path / "tuned").encode(tokens), top.encode(tokens)).min() > 0.99

@@ -1,0 +1,171 @@
+"""Tuning's versions. The first encoder here is blind to the classes, so a tuned one is plainly better."""
+
+import errno
+from functools import partial
+
+import numpy as np
+import pytest
+
+from rsel_backend.encoders import tuning
+from rsel_backend.encoders.cache import FeatureCache, digest
+from rsel_backend.encoders.settings import MediaSettings
+from rsel_backend.errors import UnreadableImage
+from rsel_backend.jobs import model_selection
+from rsel_backend.jobs.embedding_job import EmbeddingJob
+from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.job import JobInput
+from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, TUNED
+from rsel_backend.jobs.tuning_record import TuningFolder, n_kept, prune_tuning_folders
+from rsel_backend.kinds.tags.objective import TagObjective
+from tests.support.data import COLOURS, swatch
+from tests.support.models import InProcess, know_colours, tiny_dinov2
+
+FILES = {swatch(colour, seed): colour for seed in range(30) for colour in COLOURS}
+TRUTH = {digest(data): colour for data, colour in FILES.items()}
+TRAINED = next(content for content in TRUTH if content[-1] % model_selection.HELD_OUT_OF)
+
+
+class Bench:
+    def __init__(self, folder, model):
+        self.folder, self.model, self.executor, self.stages = folder, model, InProcess(), []
+        self.files = {digest(data): partial(bytes, data) for data in FILES}
+        self.see(lambda content: np.random.default_rng(content[0] * content[1]).standard_normal(8))
+
+    def see(self, features):
+        FeatureCache(self.folder, "first").put({content: features(content) for content in TRUTH}, [])
+
+    def run(self, labels, staged=False, confidence=None, teaching=None, **settings):
+        settings = {"view_images": 999, "text_model": "none", "tuned_model": str(self.model)} | settings
+        encoders = Encoders(MediaSettings(data_dir=self.folder, **settings), self.executor)
+        subject = JobInput("pool", "first", self.files, confidence or {}, labels, {name: name for name in COLOURS})
+        subject = subject._replace(teaching=teaching or subject.teaching)
+        study = EmbeddingJob(encoders, subject, lambda *_: None)
+        self.executor.calls.clear()
+        self.stages, self.warnings = list(study.run(staged=staged)), study.warnings
+        return self.stages[-1]
+
+    def versions(self):
+        return len(list(self.folder.glob("tuned/*/*.safetensors")))
+
+
+@pytest.fixture
+def bench(tmp_path_factory, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_selection, "LEAST_LABELS", 40)
+    monkeypatch.setattr(tuning, "MOST_SEEN", 96)
+    tiny_dinov2(model := tmp_path_factory.mktemp("model"))
+    return Bench(tmp_path, model)
+
+
+def first(n, **renames):
+    return {content: renames.get(label, label) for content, label in list(TRUTH.items())[:n]}
+
+
+def test_a_version_is_made_when_due_and_reused_until_then(bench):
+    assert (bench.run(first(39)), bench.executor.calls) == (None, [])
+    made = bench.run(first(60))
+    assert (TUNED in made.used, bench.stages[0], 36 < made.views.trained.sum() < 58) == (True, None, True)
+    for labels in (first(60), first(66), first(60, red="scarlet", blue="red")):
+        assert (bench.run(labels).key, bench.executor.calls) == (made.key, [])
+    assert bench.run(first(100)) is not None
+    assert ("start_tuning" in bench.executor.calls, bench.stages[0].key, bench.versions()) == (True, made.key, 1)
+    prune_tuning_folders(bench.folder, ["pool"])
+    assert bench.versions() == 1
+    prune_tuning_folders(bench.folder, [])
+    assert bench.versions() == 0
+
+
+def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, monkeypatch):
+    bench.see(lambda content: np.array(COLOURS[TRUTH[content]]) + np.random.default_rng(content[0]).random(3))
+    monkeypatch.setattr(
+        tuning.Top, "encode", lambda _, tokens: np.random.default_rng(0).random((len(tokens), 64), np.float32)
+    )
+    assert (bench.run(first(60)), "start_tuning" in bench.executor.calls, bench.versions()) == (None, True, 0)
+    assert (bench.run(first(60)), bench.executor.calls) == (None, [])
+    assert TUNED in bench.run(first(12), tune=True).used
+
+
+def test_tags_tune_the_encoder_too_and_a_correction_leaves_no_trace(bench):
+    tags = TagObjective(sorted([*COLOURS, "warm", "never seen"]))
+    labels = {content: label + ";warm" * (label == "red") for content, label in first(100).items()}
+    made = bench.run(labels, teaching=tags)
+    assert (TUNED in made.used, bench.warnings) == (True, [])
+    tuned, red = made.views.features[:, -made.views.widths[-1] :], [TRUTH[each] == "red" for each in made.places]
+    assert (tuned[red] @ tuned[red].T).mean() > (tuned[red] @ tuned[~np.array(red)].T).mean() + 0.1
+    assert (bench.run(labels, teaching=tags).key, bench.executor.calls) == (made.key, [])
+    assert bench.run(labels | {TRAINED: "(none)"}, teaching=tags).key != made.key
+    assert (bench.run(labels, teaching=tags).key, bench.versions()) == (made.key, 1)
+
+
+def test_no_tune_neither_trains_nor_forgets(bench):
+    made = bench.run(first(60))
+    assert (bench.run(first(60), tune=False), bench.executor.calls) == (None, [])
+    assert (bench.run(first(60)).key, bench.executor.calls) == (made.key, [])
+
+
+def test_a_corrected_label_leaves_no_trace(bench, tmp_path_factory):
+    clean = Bench(tmp_path_factory.mktemp("clean"), bench.model).run(first(60))
+    misled = bench.run(first(60) | {TRAINED: "grey" if TRUTH[TRAINED] == "red" else "red"})
+    mended = bench.run(first(60))
+    assert misled.key != mended.key == clean.key
+    np.testing.assert_allclose(mended.views.features, clean.views.features, atol=1e-5)
+    assert (bench.run({}), bench.stages, bench.versions()) == (None, [None, None], 0)
+
+
+@pytest.mark.parametrize("fault", ["tune_some", "encode_tuned", "best_blend", "full disk"])
+def test_the_last_good_version_serves_through_a_failure(bench, fault, monkeypatch):
+    made = bench.run(first(60))
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patched:
+        bench.executor.fails = {fault}
+        if fault == "full disk":
+            patched.setattr("rsel_backend.files.os.fsync", full)
+        assert bench.run(first(100)).key == made.key
+    assert "was not tuned" in bench.warnings[0]
+    bench.executor.fails = set()
+    assert (TUNED in bench.run(first(100)).used, bench.warnings, bench.versions()) == (True, [], 1)
+
+
+@pytest.mark.parametrize("damaged", ["record.json", "*.safetensors"])
+def test_a_damaged_shelf_is_made_again(bench, damaged):
+    made = bench.run(first(60))
+    next(bench.folder.glob(f"tuned/*/{damaged}")).write_text("{")
+    (bench.folder / "features.sqlite3").rename(bench.folder / "old")
+    for each in bench.folder.glob("features.sqlite3-*"):
+        each.unlink()
+    assert Bench(bench.folder, bench.model).run(first(60)).key == made.key
+    assert TuningFolder(bench.folder, "pool").read().version
+
+
+def test_tuning_goes_on_without_an_image_text_model(bench):
+    assert TUNED in bench.run(first(60), text_model=str(bench.model)).used
+    assert "only a SigLIP" in bench.warnings[0]
+
+
+def test_a_budget_goes_to_labelled_and_doubtful_images_in_stages_and_passes_over_lost_files(bench, monkeypatch):
+    def gone():
+        raise UnreadableImage("no such file")
+
+    know_colours(monkeypatch)
+    monkeypatch.setattr("rsel_backend.jobs.embedding_job.STAGES", (20,))
+    *_, lost, changed, doubtful = TRUTH
+    bench.files |= {lost: gone, changed: partial(swatch, "red", 99)}
+    confidence = dict.fromkeys(TRUTH, 0.9) | dict.fromkeys([lost, changed, doubtful], 0.1)
+    made = bench.run(first(10), staged=True, confidence=confidence, view_images=50, text_model="colours")
+    assert [len(each.places) for each in bench.stages] == [18, 48]
+    assert {*first(10), doubtful} <= bench.stages[0].places.keys() <= made.places.keys()
+    assert made.used == [FIRST, IMAGE_TEXT, "class names"]
+
+
+def test_held_out_labels_drop_a_view_that_harms(bench, monkeypatch):
+    know_colours(monkeypatch)
+    bench.see(lambda content: np.eye(12)[content[0] % 12] + np.random.default_rng(content[1]).random(12) / 9)
+    assert bench.run(first(40), text_model="colours", tune=False).used == [IMAGE_TEXT, "class names"]
+
+
+def test_labels_stand_through_a_rename_but_not_a_merge_or_a_split():
+    earlier = {"a": 0, "b": 0, "c": 1, "d": 2}
+    nows = [[2, 2, 0, 1], [0, 0, 0, 1], [0, 3, 1, 2], [0, 0, 1]]
+    assert [n_kept(earlier, dict(zip("abcd", now, strict=False))) for now in nows] == [4, 3, 3, 3]
