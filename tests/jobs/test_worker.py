@@ -26,7 +26,7 @@ def test_work_runs_apart_at_low_priority_and_a_kill_costs_one_call():
 
 
 def test_it_does_not_outlive_a_parent_that_is_killed():
-    program = "import os; from rsel_backend.jobs.worker import Workshop as W; w = W(); "
+    program = "import os; from rsel_backend.jobs.worker import WorkerProcess as W; w = W(); "
     program += "print(w.run(os.getpid), flush=True); os.kill(os.getpid(), 9)"
     child = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True, timeout=100).stdout
     state = ["ps", "-o", "stat=", "-p", str(int(child))]

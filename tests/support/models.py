@@ -72,7 +72,7 @@ def small_students(monkeypatch, folder, **sizes):
     monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
     monkeypatch.setattr("rsel_backend.model.student.MOST_SEEN", 160)
     for module in ("views.workshop", "service.web.downloads"):
-        monkeypatch.setattr(f"rsel_backend.{module}.Workshop", InProcess)
+        monkeypatch.setattr(f"rsel_backend.{module}.WorkerProcess", InProcess)
 
 
 def know_colours(monkeypatch):
