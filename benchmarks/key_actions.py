@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from papers.baselines.dictionary import llr_sds, smrs
+from papers.baselines.features import cross_entropy_features, triplet_features
+from papers.baselines.kdpp import KDpp
+from papers.baselines.medoids import ds3a, k_medoids
 from pools import parser, print_header, print_row
 from sklearn.decomposition import PCA
 
 from rsel_backend import select_joint
 from rsel_backend.core.pool.geometry import nearest
-from rsel_backend.evaluation.baselines.dictionary import llr_sds, smrs
-from rsel_backend.evaluation.baselines.features import cross_entropy_features, triplet_features
-from rsel_backend.evaluation.baselines.kdpp import KDpp
-from rsel_backend.evaluation.baselines.medoids import ds3a, k_medoids
 from rsel_backend.evaluation.metrics import assignment_accuracy, class_recall
 from rsel_backend.progress import tracked
 

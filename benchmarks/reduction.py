@@ -7,12 +7,12 @@ from the whole of each file with no labels.
 from collections.abc import Callable
 
 import numpy as np
+from papers.baselines.ds3 import ds3
+from papers.baselines.medoids import k_medoids
 from pools import LabelledPool, parser, pools, print_header, print_row
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.select.subsets import SubsetSelector, reduced_classes
-from rsel_backend.evaluation.baselines.ds3 import ds3
-from rsel_backend.evaluation.baselines.medoids import k_medoids
 from rsel_backend.evaluation.simulation import plain_probe
 
 MAX_PER_CLASS, COUNTS, EVEN_COUNTS = 100, range(1, 11), (40, 80)

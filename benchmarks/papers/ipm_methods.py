@@ -5,12 +5,12 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from baselines.dictionary import smrs
+from baselines.ds3 import ds3
+from baselines.medoids import k_medoids
 from report import BLUE, GREEN, GREY, ORANGE, RED
 
 from rsel_backend import select_ipm
-from rsel_backend.evaluation.baselines.dictionary import smrs
-from rsel_backend.evaluation.baselines.ds3 import ds3
-from rsel_backend.evaluation.baselines.medoids import k_medoids
 from rsel_backend.evaluation.metrics import projection_error
 
 COLOURS = {"Random": GREY, "k-medoids": BLUE, "SMRS": ORANGE, "DS3": GREEN, "IPM": RED}

@@ -3,13 +3,13 @@
 from functools import partial
 
 import numpy as np
+from baselines.best_swap import best_swap_search
 from protocol import N_TARGETS, TITLES, Experiment, Split, middle_count, parser
 from report import BLUE, GREY, RED, panels, print_table, save
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.select.facility import Problem, Solution
 from rsel_backend.core.select.joint import MAX_EPOCHS, MIN_HARD_TRIPLETS, JointRun
-from rsel_backend.evaluation.baselines.best_swap import best_swap_search
 from rsel_backend.progress import tracked
 
 PAPER_EPOCHS, MARGIN = 32, 0.5

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from baselines.dictionary import llr_sds, smrs
+from baselines.features import cross_entropy_features, triplet_features
+from baselines.kdpp import KDpp
+from baselines.medoids import ds3a, k_medoids
 from protocol import N_TARGETS, SOURCE_CLASSES, TITLES, Experiment, Split, middle_count
 from report import panels, print_table, save
 
 from rsel_backend import select_joint
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.evaluation.baselines.dictionary import llr_sds, smrs
-from rsel_backend.evaluation.baselines.features import cross_entropy_features, triplet_features
-from rsel_backend.evaluation.baselines.kdpp import KDpp
-from rsel_backend.evaluation.baselines.medoids import ds3a, k_medoids
 from rsel_backend.progress import tracked
 
 TUNED = Path(__file__).with_name("tuned.json")

@@ -1,1 +1,1 @@
-"""The simulated annotator, the measures, and the papers' baselines."""
+"""Simulated annotators, and the metrics that score a selection or a model."""

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse.linalg import svds
 
 from rsel_backend.core.pool.geometry import distances, nearest
-from rsel_backend.evaluation.baselines.row_sparse import solve_row_sparse
+
+from .row_sparse import solve_row_sparse
 
 MAX_HALVINGS = 6
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from benchmarks.papers.baselines.features import cross_entropy_features, triplet_features
 from rsel_backend import select_joint
-from rsel_backend.evaluation.baselines.features import cross_entropy_features, triplet_features
 from tests.support.data import blobs
 
 

@@ -7,13 +7,13 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
+from benchmarks.papers.baselines.best_swap import best_swap_search
+from benchmarks.papers.baselines.dictionary import llr_sds, local_weights, smrs
+from benchmarks.papers.baselines.ds3 import Ds3Solver, ds3
+from benchmarks.papers.baselines.kdpp import KDpp
+from benchmarks.papers.baselines.medoids import ds3a, k_medoids
+from benchmarks.papers.baselines.row_sparse import solve_row_sparse
 from rsel_backend.core.select.facility import Problem, evaluate
-from rsel_backend.evaluation.baselines.best_swap import best_swap_search
-from rsel_backend.evaluation.baselines.dictionary import llr_sds, local_weights, smrs
-from rsel_backend.evaluation.baselines.ds3 import Ds3Solver, ds3
-from rsel_backend.evaluation.baselines.kdpp import KDpp
-from rsel_backend.evaluation.baselines.medoids import ds3a, k_medoids
-from rsel_backend.evaluation.baselines.row_sparse import solve_row_sparse
 from tests.support.data import blobs
 
 SELECTORS = {
