@@ -28,8 +28,8 @@ def run(images: BoxSet, selector: str, n_labels: int, n_rounds: int, seed: int) 
     campaign.prelabel()
     seconds, finder = time.monotonic() - started, campaign._finder
     found = [finder.sightings[row] for row in images.scored]
-    candidates = [Objects.scored(each.boxes(finder.names, Role.DRAWN, Role.DOUBTED)) for each in found]
-    return [*images.scores([each.drawing(finder.names) for each in found], candidates), seconds]
+    candidates = [Objects.scored(each.boxes(finder.names, Role.PREDICTED, Role.UNCERTAIN)) for each in found]
+    return [*images.scores([each.objects(finder.names) for each in found], candidates), seconds]
 
 
 def main() -> None:

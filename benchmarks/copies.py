@@ -17,7 +17,7 @@ from rsel_backend.copies.search import CopySearch
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.media.folders import find_images
-from rsel_backend.media.thumbnails import SIDE, draw_sketch
+from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 
 WAYS = ("re-saved", "resized", "cropped", "burst")
 
@@ -72,7 +72,7 @@ def measure(folder, n_copies, defects):
         twins = with_twins(folder, files, n_copies, Path(work), rng) if defects else {}
         data, cache = [file.read_bytes() for file in [*files, *made, *twins]], FeatureCache(None)
     contents = dict(enumerate(map(digest, data)))
-    cache.put_sketches({contents[row]: draw_sketch(decode_image(each, SIDE)) for row, each in enumerate(data)})
+    cache.put_thumbnails({contents[row]: make_thumbnail(decode_image(each, SIDE)) for row, each in enumerate(data)})
     started = time.process_time()
     groups = CopySearch(cache).find(contents, data.__getitem__)
     seconds, first = time.process_time() - started, {row: group[0] for group in groups for row in group}

@@ -17,7 +17,7 @@ from torch.nn import functional
 from rsel_backend import Campaign, select_joint
 from rsel_backend.core.learn import triplets
 from rsel_backend.core.pool.geometry import distances, nearest, normalise
-from rsel_backend.encoders.tuning import BATCH_SIZE, KEPT_PATCHES, LEARNING_RATE, Top, Tuner
+from rsel_backend.encoders.tuning import BATCH_SIZE, KEPT_PATCHES, LEARNING_RATE, TunedLayers, Tuner
 from rsel_backend.jobs import calls
 from rsel_backend.jobs.worker import WorkerProcess
 
@@ -29,7 +29,7 @@ class Alternating(Tuner):
     """Select representatives in today's features, train on the three kinds of triplet, and select again."""
 
     def __init__(
-        self, top: Top, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool, **options: float
+        self, top: TunedLayers, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool, **options: float
     ) -> None:
         """`tokens` are those of the source, and then of the target."""
         super().__init__(top, tokens[: len(classes)], classes, **options)
@@ -65,13 +65,13 @@ class Alternating(Tuner):
 
 def scores(photos: Photos, **options: float) -> list[float]:
     encoders, contents = photos.encoders(), list(photos.contents.values())
-    stem, classes = encoders.stem, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
-    encoders.cover(
+    stem, classes = encoders.frozen_layers, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
+    encoders.embed_missing(
         stem,
         {each: partial(Path.read_bytes, path) for each, path in zip(contents, photos.paths, strict=True)},
         lambda *_: None,
     )
-    tokens = calls.tokens(stem.name, encoders.settings.data_dir, contents, Top(stem.folder).width)
+    tokens = calls.tokens(stem.name, encoders.settings.data_dir, contents, TunedLayers(stem.folder).width)
     tuners = [
         lambda top: None,
         lambda top: Tuner(top, tokens[:N_LABELS], classes, **options),
@@ -82,7 +82,7 @@ def scores(photos: Photos, **options: float) -> list[float]:
     ]
     found = []
     for make in tuners:
-        if tuner := make(top := Top(stem.folder)):
+        if tuner := make(top := TunedLayers(stem.folder)):
             list(tuner.steps())
         campaign = Campaign(top.encode(tokens))
         campaign.label(range(N_LABELS), photos.truth[:N_LABELS])

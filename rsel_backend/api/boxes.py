@@ -102,7 +102,7 @@ class BoxCampaign:
 
     def prelabel(self) -> BoxPrelabels:
         """Draw every row's boxes. After new labels, this or `propose` first trains a detector, for a minute or two."""
-        skills = self._survey(None).skills
+        skills = self._survey(None).class_scores
         result = BoxPrelabels([None] * len(self), np.zeros(len(self)), {})
         for row, (drawing, confidence) in self._finder.guesses().items():
             result.boxes[row], result.confidence[row] = _in_pixels(drawing), confidence

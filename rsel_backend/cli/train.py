@@ -14,7 +14,7 @@ from rsel_backend.errors import InputError
 
 if TYPE_CHECKING:
     from rsel_backend.kinds.offline import Offline
-    from rsel_backend.model.material import Material
+    from rsel_backend.model.training_set import TrainingSet
     from rsel_backend.service.settings import Settings
 
 
@@ -66,13 +66,13 @@ def train(
 
 def _of_folder(
     folder: Path, kind: "Offline", file: Path | None, classes: str | None, described: list[str], settings: "Settings"
-) -> "Material":
+) -> "TrainingSet":
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.cli.views import class_words
     from rsel_backend.encoders.embedding import read_file
     from rsel_backend.formats.folder_classes import tested_on
-    from rsel_backend.model.gathering import Picture, gather
-    from rsel_backend.model.material import Label
+    from rsel_backend.model.gathering import SourceImage, gather
+    from rsel_backend.model.training_set import Label
 
     if folder.is_file():
         raise InputError(f"{folder} is a file, and a model learns from pixels: give a folder of images")
@@ -86,7 +86,7 @@ def _of_folder(
     words = class_words(classes, described, [*images.listed, *used])
     reserved = tested_on(images.paths)
     pictures = [
-        Picture(path, partial(read_file, folder / path), labels.get(position), reserved=position in reserved)
+        SourceImage(path, partial(read_file, folder / path), labels.get(position), reserved=position in reserved)
         for position, path in enumerate(images.paths)
     ]
     material = gather(pictures, settings.data_dir, note)

@@ -12,7 +12,7 @@ from rsel_backend.core.pool.neighbours import Neighbours
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import decode_image
-from rsel_backend.media.thumbnails import SIDE, draw_sketch, outline, read_sketch
+from rsel_backend.media.thumbnails import SIDE, fingerprint, make_thumbnail, read_thumbnail
 from rsel_backend.progress import Bar
 
 LEAST_LIKENESS = 0.85
@@ -46,9 +46,9 @@ class CopySearch:
             keys[contents[key]].append(key)
         for done, (content, (key, *_)) in enumerate(keys.items()):
             if content not in self._outlines and (
-                data := self._cache.sketch(content) or self._draw(content, key, fetch)
+                data := self._cache.thumbnail(content) or self._draw(content, key, fetch)
             ):
-                self._outlines[content] = outline(data)
+                self._outlines[content] = fingerprint(data)
             yield done, 2 * len(keys)
         drawn = [content for content in keys if content in self._outlines]
         for done, (first, *others) in self._groups(drawn):
@@ -82,17 +82,17 @@ class CopySearch:
         return self._cache.compared(*pair, compare)
 
     def _read(self, content: bytes) -> Image.Image | None:
-        return read_sketch(data) if (data := self._cache.sketch(content)) else None
+        return read_thumbnail(data) if (data := self._cache.thumbnail(content)) else None
 
     def _draw(self, content: bytes, key: int, fetch: Callable[[int], bytes]) -> bytes | None:
         """For an image whose features are cached without a sketch, as those from a cluster are."""
         try:
             if digest(data := fetch(key)) != content:
                 return None
-            sketch = draw_sketch(decode_image(data, SIDE))
+            sketch = make_thumbnail(decode_image(data, SIDE))
         except UnreadableImage:
             return None
-        self._cache.put_sketches({content: sketch})
+        self._cache.put_thumbnails({content: sketch})
         return sketch
 
 

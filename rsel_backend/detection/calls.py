@@ -26,7 +26,7 @@ STEPS_PER_CALL = 50
 SAME_PEAK = 0.45
 
 
-class Turn(NamedTuple):
+class Augmentation(NamedTuple):
     """A view of an image. Its size varies too, so that objects fall on the patches in another way."""
 
     transpose: Transpose | None
@@ -43,19 +43,19 @@ class Turn(NamedTuple):
         return np.sort(np.where(self.mirrors, 1 - corners, corners), axis=1).reshape(-1, 4)
 
 
-TURNS = (
-    Turn(None, 1, False, (False, False)),
-    Turn(Transpose.FLIP_LEFT_RIGHT, 0.82, False, (True, False)),
-    Turn(Transpose.ROTATE_90, 0.74, True, (False, True)),
-    Turn(Transpose.TRANSVERSE, 1, True, (True, True)),
-    Turn(Transpose.ROTATE_180, 0.78, False, (True, True)),
-    Turn(Transpose.TRANSPOSE, 0.82, True, (False, False)),
-    Turn(Transpose.FLIP_TOP_BOTTOM, 1, False, (False, True)),
-    Turn(Transpose.ROTATE_270, 0.78, True, (True, False)),
+AUGMENTATIONS = (
+    Augmentation(None, 1, False, (False, False)),
+    Augmentation(Transpose.FLIP_LEFT_RIGHT, 0.82, False, (True, False)),
+    Augmentation(Transpose.ROTATE_90, 0.74, True, (False, True)),
+    Augmentation(Transpose.TRANSVERSE, 1, True, (True, True)),
+    Augmentation(Transpose.ROTATE_180, 0.78, False, (True, True)),
+    Augmentation(Transpose.TRANSPOSE, 0.82, True, (False, False)),
+    Augmentation(Transpose.FLIP_TOP_BOTTOM, 1, False, (False, True)),
+    Augmentation(Transpose.ROTATE_270, 0.78, True, (True, False)),
 )
 
 
-class Lens(NamedTuple):
+class PatchSettings(NamedTuple):
     """How images become patches."""
 
     model: str
@@ -67,7 +67,7 @@ class Lens(NamedTuple):
         return f"{self.model_key} {self.n_patches} {content.hex()} {turn}"
 
 
-class Shot(NamedTuple):
+class PatchRequest(NamedTuple):
     content: bytes
     turn: int = 0
     data: bytes | None = None  # None if its patches are in the store
@@ -76,7 +76,7 @@ class Shot(NamedTuple):
     rects: np.ndarray = np.empty((0, 4))  # to describe, beside what is found
 
 
-class Look(NamedTuple):
+class RawDetections(NamedTuple):
     size: tuple[int, int]
     n_bytes: int  # of its patches
     rects: np.ndarray  # of the detections, of the shot, and of the salient regions
@@ -90,13 +90,13 @@ T = TypeVar("T")
 _trainings: dict[str, Callable[[str], "Training"]] = {}
 
 
-def keep_patches(lens: Lens, shots: Sequence[Shot]) -> list[tuple[int, int]]:
+def keep_patches(lens: PatchSettings, shots: Sequence[PatchRequest]) -> list[tuple[int, int]]:
     """How many each has, and their bytes; none for a file that cannot be read."""
     return [each or (0, 0) for each in _for_each(lens, shots, lambda found, _: (found.n_patches, found.codes.nbytes))]
 
 
-def look(lens: Lens, weights: bytes | None, shots: Sequence[Shot]) -> list[Look | None]:
-    def at(patches: PatchMap, shot: Shot) -> Look:
+def look(lens: PatchSettings, weights: bytes | None, shots: Sequence[PatchRequest]) -> list[RawDetections | None]:
+    def at(patches: PatchMap, shot: PatchRequest) -> RawDetections:
         rects, classes, scores = np.empty((0, 4)), np.empty(0, int), np.empty(0)
         if weights:
             found = or_cpu(lambda: _detector(weights, device()).detect(patches, MAX_BOXES, shot.only))
@@ -104,12 +104,14 @@ def look(lens: Lens, weights: bytes | None, shots: Sequence[Shot]) -> list[Look 
             rects, classes, scores = (each[rows] for each in found)
         plain, strengths = salient(short := shortened(patches.deep))
         rects, (width, height) = np.concatenate([rects, shot.rects, plain]), patches.size.tolist()
-        return Look((width, height), patches.codes.nbytes, rects, pooled(short, rects), classes, scores, strengths)
+        return RawDetections(
+            (width, height), patches.codes.nbytes, rects, pooled(short, rects), classes, scores, strengths
+        )
 
     return _for_each(lens, shots, at)
 
 
-def start_training(name: str, lens: Lens, views: Sequence[tuple[Shot, tuple]]) -> None:
+def start_training(name: str, lens: PatchSettings, views: Sequence[tuple[PatchRequest, tuple]]) -> None:
     """Each view comes with the fields of its `Example`, since that class would load torch in the caller."""
 
     @lru_cache(maxsize=1)  # by device, so that it starts again on the CPU if the GPU fails
@@ -138,8 +140,10 @@ def train_some(name: str) -> tuple[int, int, bytes | None]:
     return or_cpu(advance)
 
 
-def _for_each(lens: Lens, shots: Sequence[Shot], work: Callable[[PatchMap, Shot], T]) -> list[T | None]:
-    def one(shot: Shot) -> T | None:
+def _for_each(
+    lens: PatchSettings, shots: Sequence[PatchRequest], work: Callable[[PatchMap, PatchRequest], T]
+) -> list[T | None]:
+    def one(shot: PatchRequest) -> T | None:
         return work(patches, shot) if (patches := _patches(lens, shot)) else None
 
     if any(shot.data for shot in shots):
@@ -151,8 +155,8 @@ def _for_each(lens: Lens, shots: Sequence[Shot], work: Callable[[PatchMap, Shot]
     return results
 
 
-def _patches(lens: Lens, shot: Shot) -> PatchMap | None:
-    key, turn = lens.key(shot.content, shot.turn), TURNS[shot.turn]
+def _patches(lens: PatchSettings, shot: PatchRequest) -> PatchMap | None:
+    key, turn = lens.key(shot.content, shot.turn), AUGMENTATIONS[shot.turn]
     if shot.data is None:
         return lens.store.get(key) if lens.store else None
     try:

@@ -18,16 +18,16 @@ NO_CONFIDENCE = -1.0
 
 class Role(IntEnum):
     LABELLED = 0
-    PLAIN = 1  # of no class: it stands out, or another model has a name for it that the project lacks
-    DRAWN = 2
-    DOUBTED = 3  # short of its class's threshold
+    UNNAMED = 1  # of no class: it stands out, or another model has a name for it that the project lacks
+    PREDICTED = 2
+    UNCERTAIN = 3  # short of its class's threshold
 
 
-REGION = np.dtype([("rect", "<f4", 4), ("label", "<u4"), ("chance", "<f4"), ("role", "<u4")])
+REGION = np.dtype([("rect", "<f4", 4), ("label", "<u4"), ("probability", "<f4"), ("role", "<u4")])
 _HEADER = np.dtype([("stamps", "<u4", 2), ("size", "<u4", 2), ("n_regions", "<u4"), ("confidence", "<f4")])
 
 
-def code_of(text: str) -> int:
+def checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
 
 
@@ -59,15 +59,15 @@ class Detections(NamedTuple):
     def boxes(self, names: Mapping[int, str], *roles: Role) -> list[tuple[Box, float]]:
         """Those of the classes in `names`, each with its chance."""
         own = self.regions[np.isin(self.regions["role"], roles)]
-        columns = (own[field].tolist() for field in ("rect", "label", "chance"))
+        columns = (own[field].tolist() for field in ("rect", "label", "probability"))
         return [
             (box, chance)
             for rect, code, chance in zip(*columns, strict=True)
             if code in names and (box := Box.within(names[code], *rect))
         ]
 
-    def drawing(self, names: Mapping[int, str]) -> Objects:
-        return replace(Objects.scored(self.boxes(names, Role.DRAWN)), size=self.size)
+    def objects(self, names: Mapping[int, str]) -> Objects:
+        return replace(Objects.scored(self.boxes(names, Role.PREDICTED)), size=self.size)
 
 
 class DetectionResult(NamedTuple):
@@ -75,10 +75,10 @@ class DetectionResult(NamedTuple):
 
     key: str
     used: list[str]
-    sightings: Mapping[bytes, Detections]
+    detections: Mapping[bytes, Detections]
     newest: int  # the `detector` of those that are up to date
-    skills: Mapping[str, ClassScore]
+    class_scores: Mapping[str, ClassScore]
 
     @property
     def n_images(self) -> int:
-        return len(self.sightings)
+        return len(self.detections)

@@ -11,10 +11,10 @@ from pydantic import BaseModel
 
 from rsel_backend.core.boxes.calibration import Calibration
 from rsel_backend.detection import training_set
-from rsel_backend.detection.calls import Shot
-from rsel_backend.detection.detections import DetectionResult, Detections, code_of
-from rsel_backend.detection.patch_source import Camera
-from rsel_backend.detection.postprocessing import Judge, Known
+from rsel_backend.detection.calls import PatchRequest
+from rsel_backend.detection.detections import DetectionResult, Detections, checksum
+from rsel_backend.detection.patch_source import PatchSource
+from rsel_backend.detection.postprocessing import GivenObjects, Postprocessor
 from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.files import write_bytes
 from rsel_backend.jobs.encoding import Encoders, Report
@@ -29,7 +29,7 @@ MOST_CANDIDATES, CANDIDATES_PATCHES, LEAST_CANDIDATES = 600, 600_000, 100
 N_REVISITED = 150
 
 
-class Kept(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+class TrainedDetector(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
     """The newest detector of a pool. All of it can be made again, so a damaged one is none."""
 
     key: str = ""
@@ -42,9 +42,9 @@ class Kept(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
     n_tried: int = 0
 
     @property
-    def judge(self) -> Judge:
+    def postprocessor(self) -> Postprocessor:
         calibration = Calibration(*map(np.array, self.calibration))
-        return Judge(self.classes, bool(self.weights), calibration, self.their_edges, self.n_tried)
+        return Postprocessor(self.classes, bool(self.weights), calibration, self.their_edges, self.n_tried)
 
 
 class DetectionJob:
@@ -77,25 +77,27 @@ class DetectionJob:
                         due = time.monotonic() + (wait := min(GROWTH * wait, MOST_SECONDS))
             yield self._made(kept, found)
 
-    def detector(self) -> tuple[Kept, int]:
+    def detector(self) -> tuple[TrainedDetector, int]:
         """Train one, and look at no other image. Also returns the number of patches that it cuts an image into."""
         kept, camera = self._renewed(self._read())
         return kept, camera.lens.n_patches
 
-    def _renewed(self, kept: Kept) -> tuple[Kept, Camera]:
-        camera = Camera(self._encoders, self._subject, training_set.patches_for(self._labels, self._learnt))
+    def _renewed(self, kept: TrainedDetector) -> tuple[TrainedDetector, PatchSource]:
+        camera = PatchSource(self._encoders, self._subject, training_set.patches_for(self._labels, self._learnt))
         return self._judged(self._trained(kept, camera), camera), camera
 
-    def _trained(self, kept: Kept, camera: Camera) -> Kept:
+    def _trained(self, kept: TrainedDetector, camera: PatchSource) -> TrainedDetector:
         if (key := training_set.key_of(self._labels if self._learnt else {}, self._learnt, camera)) == kept.key:
             return kept
         if not self._learnt:
-            return Kept(key=key)
+            return TrainedDetector(key=key)
         executor, name = self._encoders.executor, self._subject.scope
         weights, held_out = training_set.train(self._labels, self._learnt, camera, executor, name, self._report)
-        return Kept(key=key, weights=weights, held_out={content.hex(): head for content, head in held_out.items()})
+        return TrainedDetector(
+            key=key, weights=weights, held_out={content.hex(): head for content, head in held_out.items()}
+        )
 
-    def _judged(self, kept: Kept, camera: Camera) -> Kept:
+    def _judged(self, kept: TrainedDetector, camera: PatchSource) -> TrainedDetector:
         classes, iou = (
             [*self._learnt, *sorted(self._subject.words.keys() - self._learnt)],
             self._subject.standard["iou"],
@@ -107,14 +109,14 @@ class DetectionJob:
             return kept
         parts = camera.look([self._shot(kept, content) for content in tried], kept.weights)
         cases = [(look, self._known(shot.content)) for shot, look in chain.from_iterable(parts) if look]
-        judge = Judge.fit(classes, bool(kept.weights), cases, iou)
+        judge = Postprocessor.fit(classes, bool(kept.weights), cases, iou)
         fitted = {"calibration": [each.tolist() for each in judge.calibration], "their_edges": judge.their_edges}
         kept = kept.model_copy(update={"judged": judged, "classes": classes, "n_tried": judge.n_tried} | fitted)
         self._file.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(self._file, kept.model_dump_json().encode())
         return kept
 
-    def _by_need(self, kept: Kept, found: Mapping[bytes, Detections], camera: Camera) -> list[bytes]:
+    def _by_need(self, kept: TrainedDetector, found: Mapping[bytes, Detections], camera: PatchSource) -> list[bytes]:
         """The head of the queue and the source; then by turns the doubtful and the unseen; then the rest of each."""
         subject = self._subject
         source = list(map(bytes.fromhex, kept.held_out)) or sorted(self._labels)[:LEAST_CANDIDATES]
@@ -131,10 +133,15 @@ class DetectionJob:
         return list(dict.fromkeys([*subject.front, *source, *by_turns, *seen, *sorted(self._labels)]))
 
     def _scan(
-        self, kept: Kept, wanted: list[bytes], found: dict[bytes, Detections], camera: Camera, cache: FeatureCache
+        self,
+        kept: TrainedDetector,
+        wanted: list[bytes],
+        found: dict[bytes, Detections],
+        camera: PatchSource,
+        cache: FeatureCache,
     ) -> Iterator[int]:
         """Bring `found` up to date, and yield how many that has taken so far."""
-        newest, judge, n_done = code_of(kept.judged), kept.judge, 0
+        newest, judge, n_done = checksum(kept.judged), kept.postprocessor, 0
         stale = [each for each in wanted if each not in found or found[each][:2] != (newest, self._known(each).code)]
         learnt = {each: found.get(each) for each in stale if kept.held_out.get(each.hex(), 0) is None}
         for part in camera.look([self._shot(kept, content) for content in stale], kept.weights):
@@ -154,22 +161,24 @@ class DetectionJob:
                 f"The detector could not get {n_lost:,} of the images. It tries again after the next batch."
             )
 
-    def _known(self, content: bytes) -> Known:
-        return Known(self._labels.get(content), self._suggested.get(content))
+    def _known(self, content: bytes) -> GivenObjects:
+        return GivenObjects(self._labels.get(content), self._suggested.get(content))
 
-    def _shot(self, kept: Kept, content: bytes) -> Shot:
-        return Shot(content, only=kept.held_out.get(content.hex()), rects=self._known(content).rects)
+    def _shot(self, kept: TrainedDetector, content: bytes) -> PatchRequest:
+        return PatchRequest(content, only=kept.held_out.get(content.hex()), rects=self._known(content).rects)
 
-    def _made(self, kept: Kept, found: Mapping[bytes, Detections]) -> DetectionResult:
+    def _made(self, kept: TrainedDetector, found: Mapping[bytes, Detections]) -> DetectionResult:
         key = _digest([kept.judged, sorted((content, each.detector, each.given) for content, each in found.items())])
         used = ["regions", *["detector"] * bool(kept.weights), *["another model's boxes"] * bool(self._suggested)]
-        return DetectionResult(key, used, dict(found), code_of(kept.judged), kept.judge.skills if kept.weights else {})
+        return DetectionResult(
+            key, used, dict(found), checksum(kept.judged), kept.postprocessor.skills if kept.weights else {}
+        )
 
-    def _read(self) -> Kept:
+    def _read(self) -> TrainedDetector:
         try:
-            return Kept.model_validate_json(self._file.read_bytes())
+            return TrainedDetector.model_validate_json(self._file.read_bytes())
         except (OSError, ValueError):
-            return Kept()
+            return TrainedDetector()
 
 
 def _scored(drawing: Objects) -> Objects:

@@ -8,8 +8,8 @@ import numpy as np
 from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, joined, right
 from rsel_backend.core.boxes.geometry import alike, areas, intersections, ious
 from rsel_backend.core.intervals import ClassScore
-from rsel_backend.detection.calls import Look
-from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGION, Detections, Role, code_of
+from rsel_backend.detection.calls import RawDetections
+from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGION, Detections, Role, checksum
 from rsel_backend.labels.objects import MAX_BOXES, Objects, rects_of
 
 # A detector must have been tried on this many held-out images before it can overrule another model.
@@ -18,7 +18,7 @@ LEAST_CHANCE = 0.1
 NOTHING = Objects()
 
 
-class Known(NamedTuple):
+class GivenObjects(NamedTuple):
     """Of one image."""
 
     label: Objects | None
@@ -31,10 +31,10 @@ class Known(NamedTuple):
     @property
     def code(self) -> int:
         label, suggested = self.label or NOTHING, self.suggested or NOTHING
-        return code_of(ascii([label.boxes, suggested.boxes, suggested.scores]))
+        return checksum(ascii([label.boxes, suggested.boxes, suggested.scores]))
 
 
-class Judge(NamedTuple):
+class Postprocessor(NamedTuple):
     """Classes are numbered by their place in `classes`, where the detector's come first."""
 
     classes: Sequence[str]
@@ -45,12 +45,12 @@ class Judge(NamedTuple):
 
     @classmethod
     def fit(
-        cls, classes: Sequence[str], has_detector: bool, cases: Sequence[tuple[Look, Known]], iou: float
-    ) -> "Judge":
+        cls, classes: Sequence[str], has_detector: bool, cases: Sequence[tuple[RawDetections, GivenObjects]], iou: float
+    ) -> "Postprocessor":
         judge = cls(classes, has_detector, Calibration.fit([], [], len(classes), iou), True, len(cases))
         truths = [judge._truth(known.label or NOTHING) for _, known in cases]
 
-        def closeness(each: Judge) -> float:
+        def closeness(each: Postprocessor) -> float:
             found = zip((each._answerable(*case) for case in cases), truths, strict=True)
             return sum(
                 (ious(own.rects, truth.rects) * alike(own.classes, truth.classes)).max(axis=1, initial=0).sum()
@@ -68,37 +68,39 @@ class Judge(NamedTuple):
             name: ClassScore(*self.calibration.measured(at), thresholds[at]) for at, name in enumerate(self.classes)
         }
 
-    def sighting(self, look: Look, known: Known, detector: int, unbiased: Detections | None = None) -> Detections:
+    def sighting(
+        self, look: RawDetections, known: GivenObjects, detector: int, unbiased: Detections | None = None
+    ) -> Detections:
         """A detector repeats the slips of an image that it learnt from, so the boxes of an `unbiased` look stay."""
         found, chances, drawn = self.calibration.decide(self._candidates(look, known))
         drawn[np.flatnonzero(drawn)[MAX_BOXES:]] = False
         can_draw = self.has_detector or len(found.rects)
         confidence = self.calibration.confidence(chances, drawn) if can_draw else NO_CONFIDENCE
         label, suggested, n_plain = known.label or NOTHING, known.suggested or NOTHING, len(look.strengths)
-        rows = [(box.rect, code_of(box.label), 1.0, Role.LABELLED) for box in label.boxes]
+        rows = [(box.rect, checksum(box.label), 1.0, Role.LABELLED) for box in label.boxes]
         plain = zip(look.rects[len(look.rects) - n_plain :], look.strengths, strict=True)
-        rows += [(rect, 0, strength, Role.PLAIN) for rect, strength in plain]
+        rows += [(rect, 0, strength, Role.UNNAMED) for rect, strength in plain]
         scored = zip(suggested.boxes, suggested.scores, strict=True)
-        rows += [(box.rect, 0, score, Role.PLAIN) for box, score in scored if box.label not in self.classes]
+        rows += [(box.rect, 0, score, Role.UNNAMED) for box, score in scored if box.label not in self.classes]
         rows += [
             (
                 found.rects[row],
-                code_of(self.classes[found.classes[row]]),
+                checksum(self.classes[found.classes[row]]),
                 chances[row],
-                Role.DRAWN if drawn[row] else Role.DOUBTED,
+                Role.PREDICTED if drawn[row] else Role.UNCERTAIN,
             )
             for row in np.argsort(np.abs(chances - 0.5), kind="stable")
             if chances[row] >= LEAST_CHANCE
         ]
         regions = np.array(rows, REGION)
         if unbiased and unbiased.confidence != NO_CONFIDENCE:
-            earlier = unbiased.regions[unbiased.regions["role"] == Role.DRAWN]
-            regions = np.concatenate([regions[regions["role"] < Role.DRAWN], earlier])
+            earlier = unbiased.regions[unbiased.regions["role"] == Role.PREDICTED]
+            regions = np.concatenate([regions[regions["role"] < Role.PREDICTED], earlier])
         first = regions["rect"][:MOST_VECTORS]
         vectors = look.vectors[ious(first, look.rects).argmax(axis=1)] if len(first) else look.vectors[:0]
         return Detections(detector, known.code, look.size, confidence, regions, vectors.astype(np.float16))
 
-    def _candidates(self, look: Look, known: Known) -> Candidates:
+    def _candidates(self, look: RawDetections, known: GivenObjects) -> Candidates:
         n_found, suggested = len(look.scores), known.suggested or NOTHING
         ours = Candidates(look.rects[:n_found], look.classes, look.scores, np.zeros(n_found))
         scores = np.array(
@@ -108,7 +110,7 @@ class Judge(NamedTuple):
         is_tried = self.n_tried >= LEAST_TRIED
         return joined(ours if self.has_detector else None, theirs, their_edges=self.their_edges, is_tried=is_tried)
 
-    def _answerable(self, look: Look, known: Known) -> Candidates:
+    def _answerable(self, look: RawDetections, known: GivenObjects) -> Candidates:
         """Without those that the label neither bears out nor speaks against."""
         found, label = self._candidates(look, known), known.label or NOTHING
         ignored = rects_of([*label.crowds, *(box for box in label.boxes if box.label not in self.classes)])

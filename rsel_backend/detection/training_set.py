@@ -10,9 +10,9 @@ import numpy as np
 
 from rsel_backend.core.boxes.geometry import areas
 from rsel_backend.detection import calls
-from rsel_backend.detection.calls import TURNS, Shot
+from rsel_backend.detection.calls import AUGMENTATIONS, PatchRequest
 from rsel_backend.detection.network_shape import N_HEADS
-from rsel_backend.detection.patch_source import Camera
+from rsel_backend.detection.patch_source import PatchSource
 from rsel_backend.errors import RselError
 from rsel_backend.jobs.encoding import Report
 from rsel_backend.jobs.worker import Executor
@@ -43,7 +43,7 @@ def patches_for(labels: Mapping[bytes, Objects], classes: Sequence[str]) -> int:
     return int(np.clip(2 ** np.round(2 * np.log2(min(SMALL_SIDE / smallest, most))), LEAST_PATCHES, MOST_PATCHES))
 
 
-def key_of(labels: Mapping[bytes, Objects], classes: Sequence[str], camera: Camera) -> str:
+def key_of(labels: Mapping[bytes, Objects], classes: Sequence[str], camera: PatchSource) -> str:
     said = [(content, each.boxes, each.crowds, sorted(each.unknown & {*classes})) for content, each in labels.items()]
     return hashlib.sha256(ascii([sorted(said), classes, camera.lens.model_key]).encode()).hexdigest()[:16]
 
@@ -51,7 +51,7 @@ def key_of(labels: Mapping[bytes, Objects], classes: Sequence[str], camera: Came
 def train(
     labels: Mapping[bytes, Objects],
     classes: Sequence[str],
-    camera: Camera,
+    camera: PatchSource,
     executor: Executor,
     name: str,
     report: Report,
@@ -78,8 +78,12 @@ def _rarest_first(labels: Mapping[bytes, Objects]) -> list[bytes]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _views(contents: list[bytes], camera: Camera, report: "partial[None]") -> list[Shot]:
-    shots, views, total = [Shot(content, turn) for turn in range(len(TURNS)) for content in contents], [], 0
+def _views(contents: list[bytes], camera: PatchSource, report: "partial[None]") -> list[PatchRequest]:
+    shots, views, total = (
+        [PatchRequest(content, turn) for turn in range(len(AUGMENTATIONS)) for content in contents],
+        [],
+        0,
+    )
     for shot, n_patches in camera.keep(shots):
         views.append(shot)
         total += n_patches
@@ -91,7 +95,7 @@ def _views(contents: list[bytes], camera: Camera, report: "partial[None]") -> li
 
 
 def _expected(n_images: int, each: float) -> int:
-    return int(max(min(n_images, MOST_LEARNT / each), min(len(TURNS) * n_images, MOST_WITH_TURNS / each)))
+    return int(max(min(n_images, MOST_LEARNT / each), min(len(AUGMENTATIONS) * n_images, MOST_WITH_TURNS / each)))
 
 
 def _held_out(labels: Mapping[bytes, Objects]) -> dict[bytes, int | None]:
@@ -115,6 +119,6 @@ def _example(label: Objects, classes: Sequence[str], turn: int, held_out: int | 
     listed = [box for box in label.boxes if box.label in classes]
     ignored = [*label.crowds, *(box for box in label.boxes if box.label not in classes)]
     codes, unknown = [classes.index(box.label) for box in listed], [name in label.unknown for name in classes]
-    rects = (TURNS[turn].of(rects_of(each)) for each in (listed, ignored))
-    how = held_out, turn > 0, TURNS[turn].is_upright
+    rects = (AUGMENTATIONS[turn].of(rects_of(each)) for each in (listed, ignored))
+    how = held_out, turn > 0, AUGMENTATIONS[turn].is_upright
     return next(rects), np.array(codes, int), next(rects), np.array(unknown, np.float32), *how

@@ -61,10 +61,10 @@ class FeatureCache:
         query = "SELECT content FROM addresses WHERE address = ?"
         return self._use(lambda db: db.execute(query, (_address_key(address),)).fetchone() or (None,))[0]
 
-    def sketch(self, content: bytes) -> bytes | None:
+    def thumbnail(self, content: bytes) -> bytes | None:
         return self._blob("SELECT sketch FROM sketches WHERE content = ?", content)
 
-    def put_sketches(self, sketches: dict[bytes, bytes]) -> None:
+    def put_thumbnails(self, sketches: dict[bytes, bytes]) -> None:
         sealed = [(content, _sealed(sketch)) for content, sketch in sketches.items()]
         self._use(lambda db: db.executemany("INSERT OR REPLACE INTO sketches VALUES (?, ?)", sealed))
 

@@ -20,7 +20,7 @@ from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.units import WHOLE_IMAGE, Units
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.media.decoding import MAX_BYTES, decode_image
-from rsel_backend.media.thumbnails import SIDE, draw_sketch
+from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import Bar
 
 BATCH_SIZE = 32
@@ -140,7 +140,7 @@ class Embedder:
             if self.cluster:
                 return _Prepared(self.cluster.encode(data), content, job.address, fresh=True)
             image = decode_image(data, max(self.encoder.side, SIDE))
-            return _Prepared(None, content, job.address, self.encoder.prepare(image), sketch=draw_sketch(image))
+            return _Prepared(None, content, job.address, self.encoder.prepare(image), sketch=make_thumbnail(image))
         except UnreadableImage as error:
             return _Prepared(str(error))
 
@@ -153,6 +153,6 @@ class Embedder:
         pixels = {item.content: item.pixels for item in batch if item.outcome is None and item.pixels is not None}
         vectors = dict(zip(pixels, self.encoder.encode(list(pixels.values())), strict=True)) if pixels else {}
         vectors |= {item.content: item.outcome for item in batch if item.fresh and isinstance(item.outcome, np.ndarray)}
-        self.cache.put_sketches({item.content: item.sketch for item in batch if item.sketch})
+        self.cache.put_thumbnails({item.content: item.sketch for item in batch if item.sketch})
         self.cache.put(vectors, [(item.address, item.content) for item in batch if item.address])
         return [vectors[item.content] if item.outcome is None else item.outcome for item in batch]

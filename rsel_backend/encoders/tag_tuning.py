@@ -4,11 +4,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rsel_backend.encoders.pretrained.stem import N_BEST_PATCHES, TAG_SHARPNESS
-from rsel_backend.encoders.tuning import BATCH_SIZE, Top, Tuner
+from rsel_backend.encoders.pretrained.frozen_layers import N_BEST_PATCHES, TAG_SHARPNESS
+from rsel_backend.encoders.tuning import BATCH_SIZE, TunedLayers, Tuner
 
 
-class TagTop(Top):
+class TunedTagLayers(TunedLayers):
     """From (n, tokens, d) to a score for each tag."""
 
     directions: nn.Parameter  # (tags, d + 1); the last is a bias
@@ -35,7 +35,7 @@ class TagTop(Top):
 class TagTuner(Tuner):
     """Its `classes` are (n, tags): a chance, or -1 for unknown. Every patch is used: a tag may be in just one."""
 
-    top: TagTop
+    top: TunedTagLayers
 
     def _first_directions(self) -> nn.Parameter:
         with torch.no_grad():

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from rsel_backend.device import device
 from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config, n_registers
-from rsel_backend.encoders.pretrained.stem import N_TUNED_LAYERS
+from rsel_backend.encoders.pretrained.frozen_layers import N_TUNED_LAYERS
 from rsel_backend.encoders.pretrained.torch_model import load_stock, without_registers
 from rsel_backend.files import write_bytes
 
@@ -24,7 +24,7 @@ KEPT_PATCHES = 0.5
 SHARPNESS, LABEL_SMOOTHING = 16, 0.1
 
 
-class Top(nn.Module):
+class TunedLayers(nn.Module):
     """From (n, tokens, d) to (n, 2 * d): the class token, and the mean of the patches."""
 
     def __init__(self, pretrained: Path, tuned: Path | None = None, *, exact: bool = False) -> None:
@@ -72,7 +72,7 @@ class Tuner:
 
     def __init__(
         self,
-        top: Top,
+        top: TunedLayers,
         tokens: np.ndarray,
         classes: np.ndarray,
         kept_patches: float = KEPT_PATCHES,

@@ -11,25 +11,25 @@ import numpy as np
 
 from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.cache import FeatureCache
+from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers, unpack_tokens
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
-from rsel_backend.encoders.pretrained.stem import Stem, unpack_tokens
 from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.media.decoding import decode_image
 
 if TYPE_CHECKING:
-    from rsel_backend.encoders.tuning import Top, Tuner
+    from rsel_backend.encoders.tuning import TunedLayers, Tuner
 
 # Gives the layers to tune, and what tunes them. It is called in the workshop alone, which spares the caller torch.
-TunerFactory = Callable[[], "tuple[type[Top], type[Tuner]]"]
+TunerFactory = Callable[[], "tuple[type[TunedLayers], type[Tuner]]"]
 
 STEPS_PER_CALL = 5
 
 # By device, so that it starts again on the CPU if the GPU fails.
-_training: "Callable[[str], tuple[Top, Iterator[int], int]] | None" = None
+_training: "Callable[[str], tuple[TunedLayers, Iterator[int], int]] | None" = None
 
 
 @cache
-def _encoder(kind: type, name: str, portable: bool) -> ImageTextEncoder | Stem:
+def _encoder(kind: type, name: str, portable: bool) -> ImageTextEncoder | FrozenLayers:
     return kind(name, portable=portable)
 
 
@@ -55,9 +55,9 @@ def start_tuning(
     tuner_factory: TunerFactory, stem: str, data_dir: Path, contents: Sequence[bytes], classes: np.ndarray
 ) -> None:
     @lru_cache(maxsize=1)
-    def training(_device: str) -> "tuple[Top, Iterator[int], int]":
+    def training(_device: str) -> "tuple[TunedLayers, Iterator[int], int]":
         top_type, tuner_type = tuner_factory()
-        top = top_type(Stem(stem).folder)
+        top = top_type(FrozenLayers(stem).folder)
         tuner = tuner_type(top, tokens(stem, data_dir, contents, top.width), classes)
         return top, tuner.steps(), tuner.n_steps
 
@@ -92,10 +92,10 @@ def encode_tuned(
 
 
 @lru_cache(maxsize=2)
-def _tuned(tuner_factory: TunerFactory, stem: str, file: Path, _device: str) -> "Top":
-    return tuner_factory()[0](Stem(stem).folder, file)
+def _tuned(tuner_factory: TunerFactory, stem: str, file: Path, _device: str) -> "TunedLayers":
+    return tuner_factory()[0](FrozenLayers(stem).folder, file)
 
 
 def tokens(stem: str, data_dir: Path, contents: Sequence[bytes], width: int) -> np.ndarray:
-    with closing(FeatureCache(data_dir, Stem(stem).key)) as kept:
+    with closing(FeatureCache(data_dir, FrozenLayers(stem).key)) as kept:
         return unpack_tokens(kept.all_of(contents), width)

@@ -30,7 +30,7 @@ class EmbeddingJob:
         budget, encoder = self._encoders.settings.view_images, self._subject.teaching.encoder(self._encoders)
         if not budget:
             return
-        with self._encoders.cache((encoder or self._encoders.stem).key) as cache:
+        with self._encoders.cache((encoder or self._encoders.frozen_layers).key) as cache:
             have = cache.contents() & self._subject.files.keys()
         if not (wanted := self._by_need(have)[:budget]):
             return
@@ -65,7 +65,7 @@ class EmbeddingJob:
             try:
                 files = {content: subject.files[content] for content in wanted}
                 report = partial(self._report, "Embedding with the image-text model")
-                if covered := sorted(self._encoders.cover(encoder, files, report)):
+                if covered := sorted(self._encoders.embed_missing(encoder, files, report)):
                     meaning = subject.teaching.read(
                         self._encoders, covered, subject.words, subject.listed, self._report
                     )

@@ -11,10 +11,10 @@ import numpy as np
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.encoders.cluster import Cluster
+from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.encoders.pretrained.regions import RegionEncoder
-from rsel_backend.encoders.pretrained.stem import Stem
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.jobs import calls
@@ -36,15 +36,15 @@ class Encoders:
         name = settings.text_model
         self.image_text = None if name.lower() == "none" else ImageTextEncoder(name, portable=bool(cluster))
         self.regions = self.image_text and RegionEncoder(name, portable=bool(cluster))
-        self.stem = Stem(settings.tuned_model)
+        self.frozen_layers = FrozenLayers(settings.tuned_model)
 
     @contextmanager
     def cache(self, key: str) -> Iterator[FeatureCache]:
         with closing(FeatureCache(self.settings.data_dir, key)) as cache:
             yield cache
 
-    def cover(
-        self, encoder: ImageTextEncoder | Stem, files: Mapping[bytes, Fetch], report: Callable[[int, int], None]
+    def embed_missing(
+        self, encoder: ImageTextEncoder | FrozenLayers, files: Mapping[bytes, Fetch], report: Callable[[int, int], None]
     ) -> set[bytes]:
         """Encode the files that the cache lacks. Returns the contents that it then has: a file may be gone."""
         with self.cache(encoder.key) as cache:
@@ -79,13 +79,13 @@ class Encoders:
             for start in range(0, len(missing), TUNED_PER_CALL):
                 part = missing[start : start + TUNED_PER_CALL]
                 vectors = self.executor.run(
-                    calls.encode_tuned, tuner_factory, self.stem.pinned, self.settings.data_dir, file, part
+                    calls.encode_tuned, tuner_factory, self.frozen_layers.pinned, self.settings.data_dir, file, part
                 )
                 cache.put(dict(zip(part, vectors, strict=True)), [])
                 report(start + len(part), len(missing))
             return np.stack(cache.all_of(contents))
 
-    def meanings(self, phrases: Sequence[str], report: Callable[[int, int], None] = lambda *_: None) -> np.ndarray:
+    def embed_phrases(self, phrases: Sequence[str], report: Callable[[int, int], None] = lambda *_: None) -> np.ndarray:
         """(phrases, d), of unit length, in the space of the image-text model."""
         assert self.image_text is not None
         texts = [template.format(phrase) for phrase in phrases for template in TEMPLATES]
@@ -103,7 +103,7 @@ class Encoders:
             vectors = normalise(np.stack(cache.all_of([keys[text] for text in texts])))
         return normalise(vectors.reshape(len(phrases), len(TEMPLATES), -1).sum(axis=1))
 
-    def _encode(self, encoder: ImageTextEncoder | Stem, files: list[bytes]) -> list[np.ndarray | None]:
+    def _encode(self, encoder: ImageTextEncoder | FrozenLayers, files: list[bytes]) -> list[np.ndarray | None]:
         work = partial(calls.encode_files, type(encoder), encoder.pinned, bool(self.cluster))
         if self.cluster and not self.cluster.lost:
             return [each for part in self.cluster.map(work, [[data] for data in files]) for each in part]
@@ -114,7 +114,7 @@ def tuned_key(version: str) -> str:
     return f"tuned {version}"
 
 
-def fetch_model(encoder: ImageTextEncoder | Stem | PatchEncoder) -> Path:
+def fetch_model(encoder: ImageTextEncoder | FrozenLayers | PatchEncoder) -> Path:
     """Here, and not in the workshop, so that the download is announced in our log."""
     try:
         return encoder.folder

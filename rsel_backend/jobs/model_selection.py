@@ -61,7 +61,7 @@ class ModelSelection:
         self._labels = {content: subject.labels[content] for content in contents if content in subject.labels}
         self._now, self._tune = grouping(self._labels), encoders.settings.tune
         self._teaching = subject.teaching
-        models = [subject.first_key, encoders.stem.key, encoders.image_text and encoders.image_text.version]
+        models = [subject.first_key, encoders.frozen_layers.key, encoders.image_text and encoders.image_text.version]
         self._setting = ascii([*models, self._tune, self._teaching.tuner_factory.__name__])
         # --no-tune leaves the record of another run alone.
         self._record = Record() if self._tune is False else shelf.read()
@@ -126,7 +126,7 @@ class ModelSelection:
         return candidates[self._encoders.executor.run(judge, blends, trained, least_lead)]
 
     def _tuned(self) -> Version | None:
-        stem, settings, executor = self._encoders.stem, self._encoders.settings, self._encoders.executor
+        stem, settings, executor = self._encoders.frozen_layers, self._encoders.settings, self._encoders.executor
         contents = [content for content in sorted(self._labels) if content[-1] % HELD_OUT_OF][:MOST_TRAINED]
         trained_on = grouping({content: self._labels[content] for content in self._with_tokens(contents)})
         if len(set(trained_on.values())) < 2:
@@ -164,7 +164,9 @@ class ModelSelection:
 
     def _with_tokens(self, contents: list[bytes]) -> list[bytes]:
         files, report = self._subject.files, partial(self._report, "Preparing images for tuning")
-        covered = self._encoders.cover(self._encoders.stem, {each: files[each] for each in contents}, report)
+        covered = self._encoders.embed_missing(
+            self._encoders.frozen_layers, {each: files[each] for each in contents}, report
+        )
         if contents and not covered:
             raise RselError("none of the images can be fetched again.")
         return [content for content in contents if content in covered]

@@ -14,7 +14,7 @@ from rsel_backend.jobs.comparison import best_blend
 from rsel_backend.jobs.encoding import Encoders, Report
 
 if TYPE_CHECKING:
-    from rsel_backend.encoders.tuning import Top, Tuner
+    from rsel_backend.encoders.tuning import TunedLayers, Tuner
 
 FIRST, IMAGE_TEXT, TUNED = "first encoder", "image-text encoder", "tuned encoder"
 
@@ -54,10 +54,10 @@ class Objective(Protocol):
         """It is run in the workshop."""
 
 
-def class_tuner() -> "tuple[type[Top], type[Tuner]]":
-    from rsel_backend.encoders.tuning import Top, Tuner
+def class_tuner() -> "tuple[type[TunedLayers], type[Tuner]]":
+    from rsel_backend.encoders.tuning import TunedLayers, Tuner
 
-    return Top, Tuner
+    return TunedLayers, Tuner
 
 
 class ClassObjective:
@@ -75,7 +75,7 @@ class ClassObjective:
         phrases = {name: phrase for name in sorted(words) if (phrase := words[name])}
         if len(phrases) < 2:
             return ImageTextFeatures(vectors, None)
-        meanings = encoders.meanings(list(phrases.values()), partial(report, "Reading the class names"))
+        meanings = encoders.embed_phrases(list(phrases.values()), partial(report, "Reading the class names"))
         logits = encoders.image_text.sharpness * vectors @ meanings.T
         return ImageTextFeatures(vectors, Names(list(phrases), logits, len(words), listed))
 

@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from rsel_backend.jobs.objective import class_tuner
-from rsel_backend.model.deciding import OneOf
+from rsel_backend.model.classifier import SingleLabel
 from rsel_backend.model.measuring import Tally
-from rsel_backend.model.student import Course, Made, teach
+from rsel_backend.model.student import ExportedModel, TrainingInput, train_student
 
 ABSTAINING = (
     "`confidence` is the chance that the whole answer is right. `novelty` is above one half for an image that is like "
@@ -20,7 +20,7 @@ class Trainer(Protocol):
     outputs: str  # of the graph, for the card
     takes_prelabels: bool
 
-    def make(self, course: Course, teacher: object, rows: Mapping[bytes, int]) -> Made:
+    def make(self, course: TrainingInput, teacher: object, rows: Mapping[bytes, int]) -> ExportedModel:
         """`teacher` gave the pre-labels, and has the images in those `rows`."""
 
     def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]: ...
@@ -33,12 +33,12 @@ class ClassTrainer:
         f"is true at the likeliest. {ABSTAINING}"
     )
 
-    def make(self, course: Course, teacher: object, rows: Mapping[bytes, int]) -> Made:
+    def make(self, course: TrainingInput, teacher: object, rows: Mapping[bytes, int]) -> ExportedModel:
         places, targets = {name: place for place, name in enumerate(course.classes)}, {}
         for content, label in {**course.prelabels, **course.labels, **course.held_out}.items():
             targets[content] = np.zeros(len(places), np.float32)
             targets[content][places[label.text]] = max(label.confidence, 1e-3)
-        return teach(course, OneOf(), targets, class_tuner)
+        return train_student(course, SingleLabel(), targets, class_tuner)
 
     def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
         return {name: Tally(int(guess == truth), int(name == guess), int(name == truth)) for name in (guess, truth)}

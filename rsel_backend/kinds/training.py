@@ -26,9 +26,9 @@ from rsel_backend.model import measuring
 from rsel_backend.model.card import base_encoder, card
 from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
 from rsel_backend.model.folder import READER
-from rsel_backend.model.material import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, Label, Material, hold_out
 from rsel_backend.model.running import Runner
-from rsel_backend.model.student import Course
+from rsel_backend.model.student import TrainingInput
+from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, Label, TrainingSet, hold_out
 from rsel_backend.progress import Stages
 from rsel_backend.text import count
 
@@ -51,7 +51,7 @@ class _Teacher(NamedTuple):
 
 def train(
     kind: Offline,
-    material: Material,
+    material: TrainingSet,
     recipe: Recipe,
     settings: MediaSettings,
     executor: Executor,
@@ -72,7 +72,7 @@ def train(
         classes = [name for name in material.words if name in met]
         measured = {content: material.labels[content] for content in held_out.measured[:MOST_HELD_OUT]}
         measured = {content: each for content, each in measured.items() if met.issuperset(kind.classes_in(each.text))}
-        course = Course(
+        course = TrainingInput(
             material, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update
         )
         made = trainer.make(course, teacher.pupil, teacher.rows)
@@ -100,7 +100,7 @@ def train(
     return description
 
 
-def _check(kind: Offline, material: Material, labels: Mapping[bytes, Label]) -> None:
+def _check(kind: Offline, material: TrainingSet, labels: Mapping[bytes, Label]) -> None:
     if len(material.words) > MAX_CLASSES:
         raise InputError(f"there are {len(material.words):,} classes, and a model can have {MAX_CLASSES:,}")
     met = {name for each in labels.values() for name in kind.classes_in(each.text)}
@@ -112,7 +112,7 @@ def _check(kind: Offline, material: Material, labels: Mapping[bytes, Label]) -> 
 
 def _prelabel(
     kind: Offline,
-    material: Material,
+    material: TrainingSet,
     labels: Mapping[bytes, Label],
     embedder: Embedder,
     encoders: Encoders,
@@ -147,7 +147,9 @@ def _prelabel(
     return _Teacher(teacher, rows, prelabels)
 
 
-def _features(embedder: Embedder, material: Material, contents: list[bytes], report: Report) -> dict[bytes, np.ndarray]:
+def _features(
+    embedder: Embedder, material: TrainingSet, contents: list[bytes], report: Report
+) -> dict[bytes, np.ndarray]:
     missing = sorted(set(contents) - embedder.cache.contents())
     for done, _ in enumerate(embedder.embed(ImageRequest(material.files[content]) for content in missing), 1):
         report("Embedding images", done, len(missing))
@@ -155,7 +157,7 @@ def _features(embedder: Embedder, material: Material, contents: list[bytes], rep
 
 
 def _measure(
-    kind: Offline, material: Material, held_out: HeldOut, runner: Runner, report: Report
+    kind: Offline, material: TrainingSet, held_out: HeldOut, runner: Runner, report: Report
 ) -> tuple[list[measuring.ImageScore], float]:
     """With the images that it takes a second."""
     contents = list(

@@ -8,7 +8,7 @@ from PIL import Image
 SIDE = 128
 
 
-def draw_sketch(image: Image.Image) -> bytes:
+def make_thumbnail(image: Image.Image) -> bytes:
     """Squashed to a square, of SIDE or of the image's shorter side."""
     side, file = min(SIDE, *image.size), io.BytesIO()
     small = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=2)
@@ -16,13 +16,13 @@ def draw_sketch(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def read_sketch(data: bytes) -> Image.Image:
+def read_thumbnail(data: bytes) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=["JPEG"])
 
 
-def outline(data: bytes) -> np.ndarray:
+def fingerprint(data: bytes) -> np.ndarray:
     """A few numbers, of unit length, that a slight crop or a change of light hardly moves."""
-    pixels = read_sketch(data)
+    pixels = read_thumbnail(data)
     pixels.draft("L", (16, 16))
     grey = np.asarray(pixels.convert("L").resize((8, 8), Image.Resampling.BILINEAR), np.float32).ravel()
     grey -= grey.mean()

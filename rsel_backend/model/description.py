@@ -22,7 +22,7 @@ def _rounded(share: Share) -> Share:
 RoundedShare = Annotated[Share, AfterValidator(_rounded)]
 
 
-class ClassSkill(BaseModel):
+class ClassAccuracy(BaseModel):
     label: str
     n_labels: int  # images with it that the model learnt from, pre-labels aside
     recall: RoundedShare | None
@@ -58,7 +58,7 @@ class Description(BaseModel):
     images_per_second: float | None = None
     n_cores: int | None = None
     accuracy: Accuracy | None = None
-    by_class: list[ClassSkill] = []
+    by_class: list[ClassAccuracy] = []
     caveats: list[str] = []
 
 

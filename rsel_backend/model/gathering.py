@@ -7,11 +7,11 @@ from typing import NamedTuple
 from rsel_backend.copies.related import contents_of, kin_of
 from rsel_backend.hints import worded
 from rsel_backend.jobs.encoding import Fetch
-from rsel_backend.model.material import Label, Material
+from rsel_backend.model.training_set import Label, TrainingSet
 from rsel_backend.text import count
 
 
-class Picture(NamedTuple):
+class SourceImage(NamedTuple):
     name: str
     fetch: Fetch
     label: Label | None
@@ -20,7 +20,7 @@ class Picture(NamedTuple):
     reserved: bool = False
 
 
-def gather(pictures: Sequence[Picture], data_dir: Path, note: Callable[[str], None]) -> Material:
+def gather(pictures: Sequence[SourceImage], data_dir: Path, note: Callable[[str], None]) -> TrainingSet:
     """The caller fills in what it is of, and its classes."""
     names, fetches = ({at: getattr(each, field) for at, each in enumerate(pictures)} for field in ("name", "fetch"))
     contents = contents_of(
@@ -39,7 +39,7 @@ def gather(pictures: Sequence[Picture], data_dir: Path, note: Callable[[str], No
         note(f"Warning: passed over the labels of {count(n_split, 'image')} whose copies disagree. {where}")
     groups = (list(dict.fromkeys(map(contents.__getitem__, own))) for own in kin_of(contents, names, fetches, data_dir))
     is_whole = all(content in ranked and ranked[content][0].is_peoples for content in contents.values())
-    return Material(
+    return TrainingSet(
         {content: fetches[at] for at, content in contents.items()},
         {content: names[at] for at, content in contents.items()},
         labels,

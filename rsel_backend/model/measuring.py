@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.core.intervals import Share, clustered_share, share
-from rsel_backend.model.description import Accuracy, ClassSkill, Sample
+from rsel_backend.model.description import Accuracy, ClassAccuracy, Sample
 
 
 class Tally(NamedTuple):
@@ -46,11 +46,11 @@ def accuracy(outcomes: Sequence[ImageScore], sample: Sample) -> Accuracy | None:
     )
 
 
-def by_class(outcomes: Sequence[ImageScore], classes: Sequence[str], n_labels: Counter[str]) -> list[ClassSkill]:
+def by_class(outcomes: Sequence[ImageScore], classes: Sequence[str], n_labels: Counter[str]) -> list[ClassAccuracy]:
     skills = []
     for name in classes:
         recall, precision = _recall_and_precision([each.tallies[name] for each in outcomes if name in each.tallies])
-        skills.append(ClassSkill(label=name, n_labels=n_labels[name], recall=recall, precision=precision))
+        skills.append(ClassAccuracy(label=name, n_labels=n_labels[name], recall=recall, precision=precision))
     return skills
 
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from rsel_backend.errors import InputError
 from rsel_backend.jobs.encoding import FILES_PER_CALL, N_FETCHERS, Encoders, Report, fetch_model, fetched
-from rsel_backend.model import student_jobs as jobs
-from rsel_backend.model.deciding import Decider, HeldOutScores, fit_decision
-from rsel_backend.model.material import Label, Material
-from rsel_backend.model.second import ALL_GONE, Second, Shown, of_whole_images
-from rsel_backend.model.student_graph import Body, whole_graph
+from rsel_backend.model import student_calls as jobs
+from rsel_backend.model.classifier import Examples, HeadType, fit_classifier
+from rsel_backend.model.image_text_branch import ALL_GONE, BranchInput, ImageTextBranch, whole_image_branch
+from rsel_backend.model.student_graph import Backbone, student_graph
+from rsel_backend.model.training_set import Label, TrainingSet
 
 MOST_TAUGHT = 6_000
 # The model is also shown crops of each image, until it has so many views in all.
@@ -26,10 +26,10 @@ N_EPOCHS, LEAST_SEEN, MOST_SEEN = 6, 600, 10_000
 TRIAL_SHARE, MOST_TRIED = 0.08, 300
 
 
-class Course(NamedTuple):
+class TrainingInput(NamedTuple):
     """What a kind's trainer is given."""
 
-    material: Material
+    material: TrainingSet
     encoders: Encoders
     classes: list[str]
     labels: Mapping[bytes, Label]  # that it may learn from
@@ -40,20 +40,20 @@ class Course(NamedTuple):
     report: Report
 
 
-class Made(NamedTuple):
+class ExportedModel(NamedTuple):
     graph: bytes
     learnt: list[bytes]
     encoders: list[str]
     thresholds: list[float] | None = None
 
 
-def teach(
-    course: Course,
-    decider: Decider,
+def train_student(
+    course: TrainingInput,
+    decider: HeadType,
     targets: Mapping[bytes, np.ndarray],
     tuner_factory: jobs.TunerFactory,
-    second_sight: Callable[[Shown], Second] = of_whole_images,
-) -> Made:
+    second_sight: Callable[[BranchInput], ImageTextBranch] = whole_image_branch,
+) -> ExportedModel:
     """`targets` has the chance of each class, or -1, for the labelled, pre-labelled and held-out images."""
     encoders, rng = course.encoders, np.random.default_rng(course.seed)
     taught, tried = _divide(course, targets, rng)
@@ -64,7 +64,7 @@ def teach(
     # There `rsel prune` finds what a killed run leaves.
     (home := encoders.settings.data_dir / "tuned").mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="training-", dir=home) as folder:
-        desk = jobs.Desk(fetch_model(encoders.stem), Path(folder), tuner_factory)
+        desk = jobs.Desk(fetch_model(encoders.frozen_layers), Path(folder), tuner_factory)
         views = _take_views(course, desk, [(taught, n_views), ([*tried, *course.held_out], 1)])
         is_taught = np.isin([each.hex() for each in views], [each.hex() for each in taught])
         wanted = np.stack([targets[content] for content in views])
@@ -76,21 +76,21 @@ def teach(
         for start in range(0, len(views), jobs.VIEWS_PER_CALL):
             parts.append(encoders.executor.run(jobs.describe, desk, start, in_8_bits))
             course.report("Trying the model", sum(map(len, parts)), len(views))
-        body = Body(desk.pretrained, jobs.tuned_weights(desk), None, in_8_bits)
+        body = Backbone(desk.pretrained, jobs.tuned_weights(desk), None, in_8_bits)
     sights = body.split(np.concatenate(parts))
     if second:
         lessons = {content: targets[content] for content in taught}
-        added = second_sight(Shown(encoders, course.material.files, views, lessons, course.report))
+        added = second_sight(BranchInput(encoders, course.material.files, views, lessons, course.report))
         body, sights = body._replace(second=added), sights._replace(**added.sights)
     held_out = np.array([content in course.held_out for content in views])
-    decision = fit_decision(decider, HeldOutScores(sights, wanted, is_taught, held_out), course.seed)
-    names = [encoders.stem.name, *([second.name] if second else [])]
+    decision = fit_classifier(decider, Examples(sights, wanted, is_taught, held_out), course.seed)
+    names = [encoders.frozen_layers.name, *([second.name] if second else [])]
     learnt = list(dict.fromkeys(content for content, own in zip(views, is_taught, strict=True) if own))
-    return Made(whole_graph(body, decider, decision), learnt, names, decider.thresholds(decision))
+    return ExportedModel(student_graph(body, decider, decision), learnt, names, decider.thresholds(decision))
 
 
 def _divide(
-    course: Course, targets: Mapping[bytes, np.ndarray], rng: np.random.Generator
+    course: TrainingInput, targets: Mapping[bytes, np.ndarray], rng: np.random.Generator
 ) -> tuple[list[bytes], list[bytes]]:
     """The images to teach, people's first; and those to try it on, which are people's only if others are few."""
 
@@ -118,7 +118,7 @@ def _divide(
     return [usable[row] for row in np.argsort(turns, kind="stable")[:MOST_TAUGHT]], tried
 
 
-def _take_views(course: Course, desk: jobs.Desk, sets: Sequence[tuple[list[bytes], int]]) -> list[bytes]:
+def _take_views(course: TrainingInput, desk: jobs.Desk, sets: Sequence[tuple[list[bytes], int]]) -> list[bytes]:
     """Put their tokens on the desk. Returns the content of each view, since a file may be gone."""
     views, n_done = list[bytes](), 0
     with ThreadPoolExecutor(N_FETCHERS, "rsel-fetch") as pool:

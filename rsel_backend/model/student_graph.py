@@ -12,10 +12,10 @@ from rsel_backend.encoders.graphs.dinov2_graph import Dinov2
 from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port, Session, cut, resized
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.encoders.pretrained.stem import N_BEST_PATCHES, N_TUNED_LAYERS, SIDE
+from rsel_backend.encoders.pretrained.frozen_layers import N_BEST_PATCHES, N_TUNED_LAYERS, SIDE
 from rsel_backend.errors import RselError
-from rsel_backend.model.deciding import Decider, Decision, Probe, Sights
-from rsel_backend.model.second import Second
+from rsel_backend.model.classifier import Classifier, HeadType, Probe, StudentFeatures
+from rsel_backend.model.image_text_branch import ImageTextBranch
 
 # It abstains where any one of its choices is less likely than this.
 LEAST_CHANCE = 0.6
@@ -28,12 +28,12 @@ _PUBLISHED = {
 }
 
 
-class Body(NamedTuple):
-    """From an image to its `Sights`."""
+class Backbone(NamedTuple):
+    """From an image to its `StudentFeatures`."""
 
     pretrained: Path
     tuned: Mapping[str, np.ndarray]  # as `Top` saves them
-    second: Second | None
+    second: ImageTextBranch | None
     in_8_bits: bool = True
 
     def from_tokens(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -54,12 +54,12 @@ class Body(NamedTuple):
         graph = self._encoder()
         return graph.session(self._sights(graph, "patches").tuned, SIDE)
 
-    def split(self, joined: np.ndarray) -> Sights[np.ndarray]:
+    def split(self, joined: np.ndarray) -> StudentFeatures[np.ndarray]:
         width = 2 * len(self.tuned["norm.weight"])
         plain, tuned, spotted = np.split(joined, [width, 2 * width], axis=1)
-        return Sights(plain, tuned, spotted if spotted.size else None)
+        return StudentFeatures(plain, tuned, spotted if spotted.size else None)
 
-    def of_image(self, host: Nodes, image: str) -> Sights[str]:
+    def of_image(self, host: Nodes, image: str) -> StudentFeatures[str]:
         """Each of shape (1, d)."""
         graph = self._encoder().within(host)
         grid = [SIDE // graph.patch_side] * 2
@@ -83,10 +83,10 @@ class Body(NamedTuple):
             graph.weights[published] = value
         return graph
 
-    def _sights(self, graph: Dinov2, patches: str) -> Sights[str]:
+    def _sights(self, graph: Dinov2, patches: str) -> StudentFeatures[str]:
         return self._top(graph, graph.layers(graph.embed(patches, SIDE), range(graph.n_layers - N_TUNED_LAYERS)))
 
-    def _top(self, graph: Dinov2, tokens: str) -> Sights[str]:
+    def _top(self, graph: Dinov2, tokens: str) -> StudentFeatures[str]:
         def pooled(values: str) -> str:
             mean = graph.op("ReduceMean", graph.rows(values, 1, 2**31), [0])
             return graph.op("Concat", graph.rows(values, 0, 1), mean, axis=1)
@@ -99,10 +99,10 @@ class Body(NamedTuple):
             cosines = graph.op("MatMul", _unit(graph, last, self.tuned["centre"]), directions[:, :-1].T)
             best = graph.op("ReduceMean", graph.ops("TopK", 2, cosines, [N_BEST_PATCHES], axis=0)[0], [0])
             spotted = graph.op("Add", best, directions[:, -1])
-        return Sights(pooled(graph.standardised(graph.without_registers(tokens))), pooled(last), spotted)
+        return StudentFeatures(pooled(graph.standardised(graph.without_registers(tokens))), pooled(last), spotted)
 
 
-def whole_graph(body: Body, decider: Decider, decision: Decision) -> bytes:
+def student_graph(body: Backbone, decider: HeadType, decision: Classifier) -> bytes:
     graph, inner, n_classes = Nodes(), Nodes("each."), len(decision.bias)
     sights = body.of_image(inner, inner.op("Unsqueeze", "one", [0]))
     logits = inner.op("Sum", decision.bias[None], *(_voice(inner, sights, each) for each in decision.probes))
@@ -129,11 +129,11 @@ def whole_graph(body: Body, decider: Decider, decision: Decision) -> bytes:
     return graph.model(Port("image", np.uint8, ["n", "height", "width", 3]), outputs, n_classes=str(n_classes))
 
 
-def _voice(graph: Nodes, sights: Sights[str], probe: Probe) -> str:
+def _voice(graph: Nodes, sights: StudentFeatures[str], probe: Probe) -> str:
     return graph.op("MatMul", _joined(graph, sights, probe.centres), probe.directions)
 
 
-def _joined(graph: Nodes, sights: Sights[str], centres: Mapping[str, np.ndarray]) -> str:
+def _joined(graph: Nodes, sights: StudentFeatures[str], centres: Mapping[str, np.ndarray]) -> str:
     return graph.op("Concat", *(_unit(graph, getattr(sights, name), each) for name, each in centres.items()), axis=1)
 
 

@@ -15,14 +15,14 @@ from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.graphs.patch_graph import patch_map
 from rsel_backend.encoders.graphs.siglip_graph import siglip_features
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
+from rsel_backend.encoders.pretrained.frozen_layers import SIDE, FrozenLayers, unpack_tokens
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.encoders.pretrained.regions import RegionEncoder, unpack_regions
-from rsel_backend.encoders.pretrained.stem import SIDE, Stem, unpack_tokens
-from rsel_backend.encoders.tuning import Top, Tuner
+from rsel_backend.encoders.tuning import TunedLayers, Tuner
 from rsel_backend.errors import InputError
-from rsel_backend.model import student_jobs
-from rsel_backend.model.student_graph import Body
+from rsel_backend.model import student_calls
+from rsel_backend.model.student_graph import Backbone
 from tests.support.data import COLOURS, scenery
 from tests.support.models import tiny_dinov2, tiny_siglip
 
@@ -82,13 +82,13 @@ DINOV2S = {
 @pytest.mark.parametrize("case", DINOV2S)
 def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
     make, n_registers, form = DINOV2S[case]
-    model, stem, patches = make(tmp_path), Stem(str(tmp_path)), PatchEncoder(str(tmp_path), portable=True)
+    model, stem, patches = make(tmp_path), FrozenLayers(str(tmp_path)), PatchEncoder(str(tmp_path), portable=True)
     pixels, whole = [stem.prepare(each) for each in IMAGES], dinov2_features(tmp_path, SIDE)
     assert (whole.form, stem.graph.form, patches.graph.form) == (form,) * 3
 
     last = stock(model, pixels).last_hidden_state
     assert least_cosine(whole.run(pixels), last[:, 0]) > 0.999
-    tokens, top = unpack_tokens(stem.encode(pixels), 32), Top(tmp_path, exact=True)
+    tokens, top = unpack_tokens(stem.encode(pixels), 32), TunedLayers(tmp_path, exact=True)
     pooled = torch.cat([last[:, 0], last[:, 1 + n_registers :].mean(dim=1)], dim=1)
     assert tokens.shape[1:] == stem.shape and least_cosine(top.encode(tokens), pooled) > 0.999
 
@@ -110,11 +110,11 @@ def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
 )
 def test_an_exported_encoder_is_rounded_only_if_its_tuned_layers_bear_it(make, in_8_bits, tmp_path):
     make(pretrained := tmp_path / "model")
-    stem, top = Stem(str(pretrained)), Top(pretrained, exact=True)
+    stem, top = FrozenLayers(str(pretrained)), TunedLayers(pretrained, exact=True)
     top.save(tmp_path / "tuned.safetensors")
-    desk, pixels = student_jobs.Desk(pretrained, tmp_path, lambda: (Top, Tuner)), stem.prepare(IMAGES[0])
-    assert (stem.graph.form, student_jobs.exports_in_8_bits(desk)) == (INT8, in_8_bits)
-    body = Body(pretrained, student_jobs.tuned_weights(desk), None, in_8_bits)
+    desk, pixels = student_calls.Workspace(pretrained, tmp_path, lambda: (TunedLayers, Tuner)), stem.prepare(IMAGES[0])
+    assert (stem.graph.form, student_calls.exports_in_8_bits(desk)) == (INT8, in_8_bits)
+    body = Backbone(pretrained, student_calls.tuned_weights(desk), None, in_8_bits)
     found = exported(lambda graph, image: body.of_image(graph, image).tuned, pixels)
     assert least_cosine(found, top.encode(unpack_tokens(stem.encode([pixels]), 32))) > 0.999
 
@@ -122,7 +122,7 @@ def test_an_exported_encoder_is_rounded_only_if_its_tuned_layers_bear_it(make, i
 def test_tuning_drops_patches_but_never_a_register(tmp_path):
     tiny_dinov2(tmp_path, n_registers=3)
     tokens = np.arange(53, dtype=np.float32)[None, :, None] + np.zeros((4, 1, 32), np.float32)
-    tuner, seen = Tuner(Top(tmp_path), tokens, np.arange(4) % 2), []
+    tuner, seen = Tuner(TunedLayers(tmp_path), tokens, np.arange(4) % 2), []
     tuner.top.register_forward_pre_hook(lambda _, given: seen.append(given[0][..., 0]))
     tuner.glimpse(tuner.tokens)
     assert seen[0].shape == (4, 4 + 24) and (seen[0][:, :4] == torch.arange(4)).all()
@@ -155,6 +155,10 @@ def test_every_use_of_a_siglip_agrees_with_transformers(options, form, tmp_path)
 
 def test_a_tuned_model_that_is_no_dinov2_is_refused(tmp_path):
     tiny_siglip(tmp_path)
-    for use in (Stem(str(tmp_path)).encode, lambda _: PatchEncoder(str(tmp_path)).load(), lambda _: Top(tmp_path)):
+    for use in (
+        FrozenLayers(str(tmp_path)).encode,
+        lambda _: PatchEncoder(str(tmp_path)).load(),
+        lambda _: TunedLayers(tmp_path),
+    ):
         with pytest.raises(InputError, match=r"is a siglip\. Set RSEL_TUNED_MODEL"):
             use([])

@@ -6,9 +6,9 @@ import torch
 from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers, unpack_tokens
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
-from rsel_backend.encoders.pretrained.stem import Stem, unpack_tokens
-from rsel_backend.encoders.tuning import Top, Tuner
+from rsel_backend.encoders.tuning import TunedLayers, Tuner
 from tests.support.data import photo_crops
 from tests.support.models import WORDS, tiny_dinov2, tiny_siglip
 
@@ -44,9 +44,9 @@ def test_another_kind_of_model_is_refused(tmp_path):
 
 
 def test_the_stem_and_the_top_make_the_whole_model_and_tuning_parts_the_classes(tmp_path):
-    model, stem = tiny_dinov2(tmp_path), Stem(str(tmp_path))
+    model, stem = tiny_dinov2(tmp_path), FrozenLayers(str(tmp_path))
     pixels = [stem.prepare(each) for each in photos(24)]
-    tokens, top = unpack_tokens(stem.encode(pixels), 32), Top(tmp_path)
+    tokens, top = unpack_tokens(stem.encode(pixels), 32), TunedLayers(tmp_path)
     scaled = (torch.tensor(np.stack(pixels)) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
         [0.229, 0.224, 0.225]
     )
@@ -60,4 +60,4 @@ def test_the_stem_and_the_top_make_the_whole_model_and_tuning_parts_the_classes(
     assert list(tuner.steps())[-1] == tuner.n_steps
     assert tuner.loss(0, torch.arange(24)).item() < 0.7 * before
     top.save(tmp_path / "tuned")
-    assert cosines(Top(tmp_path, tmp_path / "tuned").encode(tokens), top.encode(tokens)).min() > 0.99
+    assert cosines(TunedLayers(tmp_path, tmp_path / "tuned").encode(tokens), top.encode(tokens)).min() > 0.99

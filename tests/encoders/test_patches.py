@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rsel_backend.detection.calls import TURNS
+from rsel_backend.detection.calls import AUGMENTATIONS
 from rsel_backend.detection.network import within
 from rsel_backend.detection.training import Example, discriminant, targets_of
 from rsel_backend.encoders.pretrained import patches
@@ -44,7 +44,7 @@ def test_an_image_gets_no_more_patches_than_it_has_detail_for(size, grid):
     assert grid_for(size, 4_096, 14) == grid
 
 
-@pytest.mark.parametrize("turn", TURNS[1:])
+@pytest.mark.parametrize("turn", AUGMENTATIONS[1:])
 def test_a_box_turns_with_its_image(turn):
     turned = painted([("red", *RECT)], 0, (80, 40)).transpose(turn.transpose)
     edges = turned.getchannel("R").point(lambda value: value > 100).getbbox()

@@ -16,17 +16,17 @@ from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.encoders.presets import PRESETS, REVISIONS
 from rsel_backend.encoders.pretrained import download
 from rsel_backend.encoders.pretrained.download import model_folder
+from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.encoders.pretrained.regions import RegionEncoder
-from rsel_backend.encoders.pretrained.stem import Stem
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
 from rsel_backend.jobs.encoding import Encoders
 from tests.support.data import encoded, scenery
 from tests.support.models import InProcess, tiny_dinov2
 
-ENCODERS = (Encoder, Stem, PatchEncoder, ImageTextEncoder, RegionEncoder)
+ENCODERS = (Encoder, FrozenLayers, PatchEncoder, ImageTextEncoder, RegionEncoder)
 OLD, NEW = "a" * 40, "b" * 40
 
 
@@ -58,7 +58,7 @@ def hub(monkeypatch, tmp_path):
 def test_the_default_models_are_fetched_at_their_commits(hub):
     settings = MediaSettings()
     for name in {settings.text_model, settings.tuned_model, *(each.model for each in PRESETS.values())}:
-        assert REVISIONS[name] in Stem(name).key
+        assert REVISIONS[name] in FrozenLayers(name).key
         assert model_folder(name).name == REVISIONS[name]
     assert set(hub.asked) == set(REVISIONS.values())
     assert all(REVISIONS[preset.model] in Encoder(name).key for name, preset in PRESETS.items())
@@ -79,8 +79,8 @@ def test_a_hub_id_is_keyed_by_its_commit_and_a_run_keeps_to_it(hub, kind):
 def test_features_from_a_first_download_are_kept_under_its_commit(hub):
     tiny_dinov2(hub.files)
     data, encoders = encoded(scenery(0, "red")), Encoders(MediaSettings(tuned_model="some/model"), InProcess())
-    encoders.cover(encoders.stem, {digest(data): lambda: data}, lambda *_: None)
-    with encoders.cache(key := Stem("some/model").key) as cache:
+    encoders.embed_missing(encoders.frozen_layers, {digest(data): lambda: data}, lambda *_: None)
+    with encoders.cache(key := FrozenLayers("some/model").key) as cache:
         assert OLD in key and cache.contents() == {digest(data)}
 
 
@@ -116,12 +116,12 @@ def test_every_key_names_the_decoder(kind, monkeypatch):
 def test_a_cache_from_another_decoder_keeps_only_its_addresses(tmp_path):
     with closing(FeatureCache(tmp_path, "key")) as cache:
         cache.put({b"content": np.ones(2)}, [("address", b"content")])
-        cache.put_sketches({b"content": b"sketch"})
+        cache.put_thumbnails({b"content": b"sketch"})
         cache.compared(b"content", b"other", lambda: True)
     with closing(FeatureCache(tmp_path, "key")) as cache:
         assert cache.contents() == {b"content"}
     with closing(sqlite3.connect(tmp_path / "features.sqlite3")) as db:
         db.execute("PRAGMA user_version = 0")
     with closing(FeatureCache(tmp_path, "key")) as cache:
-        assert (cache.contents(), cache.sketch(b"content"), cache.content_at("address")) == (set(), None, b"content")
+        assert (cache.contents(), cache.thumbnail(b"content"), cache.content_at("address")) == (set(), None, b"content")
         assert not cache.compared(b"content", b"other", lambda: False)

@@ -77,7 +77,7 @@ def test_a_version_is_made_when_due_and_reused_until_then(bench):
 def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, monkeypatch):
     bench.see(lambda content: np.array(COLOURS[TRUTH[content]]) + np.random.default_rng(content[0]).random(3))
     monkeypatch.setattr(
-        tuning.Top, "encode", lambda _, tokens: np.random.default_rng(0).random((len(tokens), 64), np.float32)
+        tuning.TunedLayers, "encode", lambda _, tokens: np.random.default_rng(0).random((len(tokens), 64), np.float32)
     )
     assert (bench.run(first(60)), "start_tuning" in bench.executor.calls, bench.versions()) == (None, True, 0)
     assert (bench.run(first(60)), bench.executor.calls) == (None, [])

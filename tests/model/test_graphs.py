@@ -19,13 +19,13 @@ from rsel_backend.detection.network import DetectionHead, Detector, weights_of
 from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port, resized
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.graphs.patch_graph import patch_map
+from rsel_backend.encoders.pretrained.frozen_layers import TAG_SHARPNESS, FrozenLayers
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
-from rsel_backend.encoders.pretrained.stem import TAG_SHARPNESS, Stem
-from rsel_backend.encoders.tag_tuning import TagTop
+from rsel_backend.encoders.tag_tuning import TunedTagLayers
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.labels.objects import MAX_BOXES, Box, Objects
-from rsel_backend.model.student_graph import Body
+from rsel_backend.model.student_graph import Backbone
 from tests.support.boxed import painted, scattered
 from tests.support.data import scenery
 from tests.support.models import small_students, tiny_dinov2
@@ -48,14 +48,17 @@ def test_it_resizes_as_pillow_does(size):
 @pytest.mark.parametrize("n_registers", [0, 3])
 def test_the_tuned_layers_are_those_of_torch(n_registers, tmp_path):
     tiny_dinov2(tmp_path, n_registers=n_registers)
-    top, stem, image = TagTop(tmp_path), Stem(str(tmp_path)), scenery(1, "green")
+    top, stem, image = TunedTagLayers(tmp_path), FrozenLayers(str(tmp_path)), scenery(1, "green")
     top.begin(torch.randn(3, top.width + 1) / 6, torch.randn(top.width) / 6)
     with torch.no_grad():
         for parameter in top.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
         tokens = stem.encode([stem.prepare(image)]).view("<f2").reshape(1, *stem.shape)
         wanted = top.logits(torch.from_numpy(tokens)).numpy()
-    body, graph = Body(tmp_path, {name: each.numpy() for name, each in top.state_dict().items()}, None, True), Nodes()
+    body, graph = (
+        Backbone(tmp_path, {name: each.numpy() for name, each in top.state_dict().items()}, None, True),
+        Nodes(),
+    )
     assert np.allclose(TAG_SHARPNESS * body.split(body.from_tokens()(tokens)).spotted, wanted, atol=0.2)
     assert np.allclose(TAG_SHARPNESS * result_of(graph, body.of_image(graph, "image").spotted, image), wanted, atol=0.2)
 

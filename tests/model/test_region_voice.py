@@ -8,7 +8,7 @@ from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.pretrained.regions import N_REGIONS
 from rsel_backend.kinds.tags import regions as reading
-from rsel_backend.kinds.tags.second import RegionVoice
+from rsel_backend.kinds.tags.region_classifier import RegionClassifier
 
 
 @pytest.mark.parametrize("n_named", [0, 1])
@@ -26,7 +26,7 @@ def test_it_learns_tags_that_are_in_one_region_and_its_graph_agrees(n_named, mon
     wanted = truth[:200].astype(np.float32)
     wanted[::2, 2] = -1
 
-    voice = RegionVoice.fit(np.eye(n_named, 3, dtype=np.float32), logits[:200], reduced[:200], wanted)
+    voice = RegionClassifier.fit(np.eye(n_named, 3, dtype=np.float32), logits[:200], reduced[:200], wanted)
     odds, truth = voice(logits, reduced)[200:], truth[200:]
     assert ((odds > 0) == truth)[:, 1:].mean() > 0.95
     assert np.allclose(expit(odds).mean(axis=0)[1:], truth.mean(axis=0)[1:], atol=0.06)

@@ -18,7 +18,7 @@ from rsel_backend.cli.main import app
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.model import student
-from rsel_backend.model.material import Label, Material, hold_out
+from rsel_backend.model.training_set import Label, TrainingSet, hold_out
 from tests.support.browser import MARKUP
 from tests.support.data import COLOURS, scenery
 from tests.support.models import small_students, tiny_siglip
@@ -188,7 +188,7 @@ def test_what_is_held_out(seed):
         [contents[start : start + 3] for start in range(0, 60, 3)],
         set(contents[:: 4 if seed % 2 else 99]),
     )
-    found = hold_out(Material({}, {}, labels, groups, "picks", sampled), lambda text: [text], 0.15, seed)
+    found = hold_out(TrainingSet({}, {}, labels, groups, "picks", sampled), lambda text: [text], 0.15, seed)
     assert 15 < len(found.measured) < 30 and all(labels[each].is_peoples for each in found.measured)
     assert all(found.barred.issuperset(own) or found.barred.isdisjoint(own) for own in groups)
     kept = {label.text for each, label in labels.items() if each not in found.barred and label.is_peoples}

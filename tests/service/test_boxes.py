@@ -149,7 +149,7 @@ def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_
     (job_runner := rig.worker.loop(1).job_runner)._thread.join()
     found = job_runner.seen.studied
     assert (
-        looked[:14] == fronts[0] and 14 < sum(each.detector == found.newest for each in found.sightings.values()) < 70
+        looked[:14] == fronts[0] and 14 < sum(each.detector == found.newest for each in found.detections.values()) < 70
     )
 
 

@@ -67,7 +67,7 @@ def see_colours(monkeypatch, n_steps=120):
     config = {"patch_size": 2, "hidden_size": 3, "num_hidden_layers": 4}
     for name, value in {"folder": None, "_config": config, "_tokens": tokens, "load": lambda _: None}.items():
         monkeypatch.setattr(PatchEncoder, name, value)
-    monkeypatch.setattr(training_set, "TURNS", calls.TURNS[:3])
+    monkeypatch.setattr(training_set, "AUGMENTATIONS", calls.AUGMENTATIONS[:3])
     for name, value in {"MOST_STEPS": n_steps, "PATCHES_PER_STEP": 600, "DROPPED_FEATURES": 0}.items():
         monkeypatch.setattr(training, name, value)
     monkeypatch.setattr("rsel_backend.cli.views.WorkerProcess", InProcess)

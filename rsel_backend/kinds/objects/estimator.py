@@ -14,7 +14,7 @@ from rsel_backend.core.overlay import side_by_side
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.review import Prelabels
 from rsel_backend.core.rows import Rows
-from rsel_backend.detection.detections import NO_CONFIDENCE, DetectionResult, Detections, Role, code_of
+from rsel_backend.detection.detections import NO_CONFIDENCE, DetectionResult, Detections, Role, checksum
 from rsel_backend.kinds.objects.claims import with_verdict
 from rsel_backend.labels.objects import Box, Objects
 
@@ -50,7 +50,7 @@ class Finder:
 
     @property
     def names(self) -> dict[int, str]:
-        return {code_of(name): name for name in self.classes}
+        return {checksum(name): name for name in self.classes}
 
     @cached_property
     def space(self) -> np.ndarray:
@@ -79,7 +79,7 @@ class Finder:
 
     def see(self, surveyed: DetectionResult | None, contents: Mapping[int, bytes]) -> None:
         """`contents` are by row."""
-        self.surveyed, found = surveyed, surveyed.sightings if surveyed else {}
+        self.surveyed, found = surveyed, surveyed.detections if surveyed else {}
         self.sightings = {row: found[content] for row, content in contents.items() if content in found}
 
     def propose(self, k: int, *, queued: Iterable[int] = ()) -> np.ndarray:
@@ -103,7 +103,7 @@ class Finder:
         """For the rows that have a label or a pre-label, that and its chance of being wholly right."""
         names = self.names
         found = {
-            row: (reduce(with_verdict, self.verdicts.get(row, ()), each.drawing(names)), each.confidence)
+            row: (reduce(with_verdict, self.verdicts.get(row, ()), each.objects(names)), each.confidence)
             for row, each in self.sightings.items()
             if each.confidence != NO_CONFIDENCE and row not in self.drawings
         }
@@ -142,12 +142,12 @@ class Finder:
         source = np.concatenate(
             [vectors[:0], *(self.sightings[row].vectors for row in opened if row in self.sightings)]
         )
-        sizes = Counter(code_of(name) for each in self.drawings.values() for name in each.labels)
+        sizes = Counter(checksum(name) for each in self.drawings.values() for name in each.labels)
         codes, places = np.unique(regions["label"], return_inverse=True)
         rarity = (
             np.array([(1 + sizes[code]) / (1 + max(sizes.values(), default=0)) for code in codes.tolist()]) ** -RARITY
         )
-        chances, is_plain = regions["chance"], regions["role"] == Role.PLAIN
+        chances, is_plain = regions["probability"], regions["role"] == Role.UNNAMED
         doubts = chances * np.maximum(2 * (1 - chances), 1) * rarity[places]
         weights = np.where(is_plain, PLAIN_WEIGHT * chances, doubts).astype(np.float32) + 1e-6
         images, middle = np.repeat(np.arange(len(own)), [len(each.vectors) for each in own]), vectors.mean(axis=0)
@@ -157,5 +157,5 @@ class Finder:
 
 def _edits(regions: np.ndarray) -> float:
     """How many boxes a person can expect to mend or add."""
-    chances, roles = regions["chance"], regions["role"]
-    return float((1 - chances[roles == Role.DRAWN]).sum() + chances[roles == Role.DOUBTED].sum())
+    chances, roles = regions["probability"], regions["role"]
+    return float((1 - chances[roles == Role.PREDICTED]).sum() + chances[roles == Role.UNCERTAIN].sum())

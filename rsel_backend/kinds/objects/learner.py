@@ -94,7 +94,7 @@ class BoxLearner(Follower["Boxes", Finder]):
             len({name for each in labels.values() for name in each.labels}.intersection(self.kind.classes)),
             review,
             SPREAD,
-            finder.surveyed.skills if finder.surveyed else {},
+            finder.surveyed.class_scores if finder.surveyed else {},
             dict(doubts),
         )
 

@@ -52,7 +52,7 @@ class BoxReview(PlainReview):
 
     def _doubts(self, task: int) -> Iterator[tuple[float, int, Box, Box]]:
         label = self._labels[task]
-        for box, chance in self._sightings[task].boxes(self._names, Role.DRAWN):
+        for box, chance in self._sightings[task].boxes(self._names, Role.PREDICTED):
             overlaps = ious(rects_of([box]), label.rects)[0]
             named = [label.boxes[row] for row in np.argsort(-overlaps) if overlaps[row] >= SAME_BOX]
             if chance >= SUSPECT_CHANCE and overlaps.max(initial=0) < APART:
@@ -67,16 +67,16 @@ class BoxReview(PlainReview):
         for task, each in list(self._sightings.items())[:MOST_SEARCHED]:
             regions, known = (
                 each.described,
-                each.regions["rect"][np.isin(each.regions["role"], (Role.LABELLED, Role.DRAWN))],
+                each.regions["rect"][np.isin(each.regions["role"], (Role.LABELLED, Role.PREDICTED))],
             )
             bare = intersections(regions["rect"], known).sum(axis=1) < COVERED * areas(regions["rect"])
             sides = (regions["rect"][:, 2:] - regions["rect"][:, :2]) * each.size
             bare &= sides.max(axis=1) < SLIVER * sides.min(axis=1)
-            for row in np.flatnonzero(bare & (regions["role"] == Role.PLAIN)):
+            for row in np.flatnonzero(bare & (regions["role"] == Role.UNNAMED)):
                 if box := Box.within("", *regions["rect"][row]):
                     members.append(Member(task, box.rect))
                     vectors.append(each.vectors[row])
-                    strengths.append(regions["chance"][row])
+                    strengths.append(regions["probability"][row])
         if not (members and sum(map(len, boxes))):
             return []
         middle = np.concatenate([each.vectors for each in self._sightings.values()]).mean(axis=0, dtype=np.float32)

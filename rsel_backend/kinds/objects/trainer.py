@@ -13,7 +13,7 @@ from rsel_backend.jobs.job import JobInput
 from rsel_backend.labels.object_scores import judged
 from rsel_backend.labels.objects import Objects
 from rsel_backend.model.measuring import Tally
-from rsel_backend.model.student import Course, Made
+from rsel_backend.model.student import ExportedModel, TrainingInput
 
 
 class BoxTrainer:
@@ -24,19 +24,19 @@ class BoxTrainer:
         "chance that the whole image is right. `abstain` is true if the model is unsure of most of its boxes."
     )
 
-    def make(self, course: Course, teacher: object, rows: Mapping[bytes, int]) -> Made:
+    def make(self, course: TrainingInput, teacher: object, rows: Mapping[bytes, int]) -> ExportedModel:
         if course.best:
             raise InputError("there is only one model for boxes: leave out --best")
         material, name = course.material, course.encoders.settings.tuned_model
         labels = {content: each.text for content, each in course.labels.items()}
         subject = JobInput(material.scope, "", material.files, {}, labels, material.words, standard=material.standard)
         kept, n_patches = DetectionJob(course.encoders, subject, course.report).detector()
-        judge = kept.judge
+        judge = kept.postprocessor
         codes = [course.classes.index(each) for each in judge.classes if each in course.classes]
-        encoder = PatchEncoder(course.encoders.stem.pinned)
+        encoder = PatchEncoder(course.encoders.frozen_layers.pinned)
         graph = detector_graph(encoder, n_patches, kept.weights, judge.calibration, codes)
         thresholds = judge.calibration.thresholds[list(map(judge.classes.index, course.classes))]
-        return Made(graph, list(map(bytes.fromhex, kept.held_out)), [name], thresholds.round(4).tolist())
+        return ExportedModel(graph, list(map(bytes.fromhex, kept.held_out)), [name], thresholds.round(4).tolist())
 
     def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
         given, true = Objects.from_text(guess), Objects.from_text(truth)

@@ -19,13 +19,13 @@ from rsel_backend.kinds.tags.regions import RegionReader
 from rsel_backend.labels.tags import Tagging
 
 if TYPE_CHECKING:
-    from rsel_backend.encoders.tuning import Top, Tuner
+    from rsel_backend.encoders.tuning import TunedLayers, Tuner
 
 
-def tag_tuner() -> "tuple[type[Top], type[Tuner]]":
-    from rsel_backend.encoders.tag_tuning import TagTop, TagTuner
+def tag_tuner() -> "tuple[type[TunedLayers], type[Tuner]]":
+    from rsel_backend.encoders.tag_tuning import TagTuner, TunedTagLayers
 
-    return TagTop, TagTuner
+    return TunedTagLayers, TagTuner
 
 
 class TagObjective(NamedTuple):

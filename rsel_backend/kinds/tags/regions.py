@@ -42,7 +42,9 @@ class RegionReader(NamedTuple):
         )
         directions = np.empty((0, len(centre)), np.float32)
         if phrases:
-            meanings = encoders.meanings([*phrases.values(), *ANYTHING], partial(report, "Reading the tags' names"))
+            meanings = encoders.embed_phrases(
+                [*phrases.values(), *ANYTHING], partial(report, "Reading the tags' names")
+            )
             directions = encoders.regions.sharpness * (meanings[: len(phrases)] - meanings.mean(axis=0))
         return cls(list(phrases), directions, centre, projection)
 

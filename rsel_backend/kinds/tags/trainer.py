@@ -7,12 +7,12 @@ import numpy as np
 
 from rsel_backend.kinds.tags.estimator import Tagger
 from rsel_backend.kinds.tags.objective import TagObjective, tag_tuner
-from rsel_backend.kinds.tags.second import of_regions
+from rsel_backend.kinds.tags.region_classifier import region_branch
 from rsel_backend.kinds.trainer import ABSTAINING
 from rsel_backend.labels.tags import Tagging
-from rsel_backend.model.deciding import AnyOf
+from rsel_backend.model.classifier import MultiLabel
 from rsel_backend.model.measuring import Tally
-from rsel_backend.model.student import Course, Made, teach
+from rsel_backend.model.student import ExportedModel, TrainingInput, train_student
 
 
 class TagTrainer:
@@ -22,7 +22,7 @@ class TagTrainer:
         f"is true at those that apply. {ABSTAINING}"
     )
 
-    def make(self, course: Course, teacher: object, rows: Mapping[bytes, int]) -> Made:
+    def make(self, course: TrainingInput, teacher: object, rows: Mapping[bytes, int]) -> ExportedModel:
         targets, labels = dict[bytes, np.ndarray](), {**course.labels, **course.held_out}
         if course.prelabels:
             assert isinstance(teacher, Tagger)
@@ -30,7 +30,9 @@ class TagTrainer:
             targets = {content: chances[rows[content]].astype(np.float32) for content in course.prelabels}
         given = TagObjective(course.classes).targets([each.text for each in labels.values()])
         targets |= dict(zip(labels, given.astype(np.float32), strict=True))
-        return teach(course, AnyOf(), targets, tag_tuner, partial(of_regions, course.classes, course.material.words))
+        return train_student(
+            course, MultiLabel(), targets, tag_tuner, partial(region_branch, course.classes, course.material.words)
+        )
 
     def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
         given, (true, unknown) = Tagging.of(guess).ticked, Tagging.of(truth)

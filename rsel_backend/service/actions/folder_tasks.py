@@ -10,7 +10,7 @@ from rsel_backend.encoders.embedding import Embedder, read_file
 from rsel_backend.encoders.units import WHOLE_IMAGE
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import DECODER_VERSION, decode_image
-from rsel_backend.media.thumbnails import SIDE, draw_sketch
+from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import tracked
 from rsel_backend.service.actions.folder_contents import FolderContents, Stamp, file_digest
 from rsel_backend.service.actions.folder_home import Home
@@ -160,10 +160,10 @@ class FolderTasks:
 
     def _looks_the_same(self, task: Listed) -> bool:
         """Photo managers write tags into a file, which changes its bytes and none of its pixels."""
-        if (content := self._fetched(_address(task))) and (sketch := self._cache.sketch(content)):
+        if (content := self._fetched(_address(task))) and (sketch := self._cache.thumbnail(content)):
             with suppress(UnreadableImage):
                 data = read_file(self._home.file(self._home.address(_path(task))))
-                return sketch == draw_sketch(decode_image(data, max(self._encoder.side, SIDE)))
+                return sketch == make_thumbnail(decode_image(data, max(self._encoder.side, SIDE)))
         return False
 
     def _let_go(self, lost: Mapping[int, Listed], files: Mapping[str, str]) -> None:

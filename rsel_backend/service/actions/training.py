@@ -8,8 +8,8 @@ from rsel_backend.kinds import training
 from rsel_backend.kinds.kind import Use
 from rsel_backend.kinds.registry import offline
 from rsel_backend.model.description import Description
-from rsel_backend.model.gathering import Picture, gather
-from rsel_backend.model.material import Label
+from rsel_backend.model.gathering import SourceImage, gather
+from rsel_backend.model.training_set import Label
 from rsel_backend.service.actions.data_set import data_set
 from rsel_backend.service.actions.pictures import pictures_of
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
@@ -32,7 +32,7 @@ def train_project(
     ]
     with pictures_of(visit) as (paths, fetches, known):
         pictures = [
-            Picture(paths[task] or f"task {task}", fetches[task], labels.get(task), known[task], task in sampled)
+            SourceImage(paths[task] or f"task {task}", fetches[task], labels.get(task), known[task], task in sampled)
             for task in tasks
             if task in paths
         ]

@@ -26,7 +26,7 @@ def search(board: Board, seen: JobOutput | None, encoders: Encoders | None, text
         raise HTTPException(
             409, "The image-text model has not seen these images yet. The top of the page says how far it is."
         )
-    likeness, places = seen.studied.image_text @ encoders.meanings([text])[0], seen.studied.places
+    likeness, places = seen.studied.image_text @ encoders.embed_phrases([text])[0], seen.studied.places
     scores = {
         task: likeness[places[seen.contents[task]]]
         for task in board.showable(seen.contents)

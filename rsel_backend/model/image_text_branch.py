@@ -14,24 +14,26 @@ from rsel_backend.jobs.encoding import Encoders, Fetch, Report, fetch_model
 ALL_GONE = "none of the labelled images can be read again: check that they are still there"
 
 
-class Second(NamedTuple):
+class ImageTextBranch(NamedTuple):
     """Both give entries of `Sights`, by name."""
 
     sights: Mapping[str, np.ndarray]  # a row for each view
     in_graph: Callable[[Nodes, str], Mapping[str, str]]  # from an image
 
 
-class Shown(NamedTuple):
+class BranchInput(NamedTuple):
     encoders: Encoders
     files: Mapping[bytes, Fetch]
     views: Sequence[bytes]  # the content of each
     taught: Mapping[bytes, np.ndarray]  # the chance of each class, or -1. Rare classes come early.
     report: Report
 
-    def cover(self, encoder: ImageTextEncoder) -> list[bytes]:
+    def embed_missing(self, encoder: ImageTextEncoder) -> list[bytes]:
         """The contents that it has encoded, sorted. A file may be gone."""
         files = {content: self.files[content] for content in self.views}
-        covered = self.encoders.cover(encoder, files, partial(self.report, "Embedding with the image-text model"))
+        covered = self.encoders.embed_missing(
+            encoder, files, partial(self.report, "Embedding with the image-text model")
+        )
         if covered.isdisjoint(self.taught):
             raise InputError(ALL_GONE)
         return sorted(covered)
@@ -42,12 +44,12 @@ class Shown(NamedTuple):
         return np.vstack([table, table.mean(axis=0)])[[rows.get(content, -1) for content in self.views]]
 
 
-def of_whole_images(shown: Shown) -> Second:
+def whole_image_branch(shown: BranchInput) -> ImageTextBranch:
     from rsel_backend.encoders.graphs.siglip_graph import siglip_features
 
     encoder = shown.encoders.image_text
     assert encoder is not None
-    contents, folder = shown.cover(encoder), fetch_model(encoder)
+    contents, folder = shown.embed_missing(encoder), fetch_model(encoder)
     with shown.encoders.cache(encoder.key) as cache:
         features = shown.by_view(contents, np.stack(cache.all_of(contents)))
-    return Second({"second": features}, lambda graph, image: {"second": siglip_features(folder, graph, image)})
+    return ImageTextBranch({"second": features}, lambda graph, image: {"second": siglip_features(folder, graph, image)})

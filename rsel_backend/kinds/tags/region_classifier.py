@@ -13,12 +13,12 @@ from rsel_backend.encoders.graphs.onnx_graph import Nodes
 from rsel_backend.encoders.pretrained.regions import N_REGIONS
 from rsel_backend.jobs.encoding import fetch_model
 from rsel_backend.kinds.tags.regions import WHOLE_SHARE, RegionReader
-from rsel_backend.model.second import Second, Shown
+from rsel_backend.model.image_text_branch import BranchInput, ImageTextBranch
 
 MOST_TAUGHT = 1_500
 
 
-class RegionVoice(NamedTuple):
+class RegionClassifier(NamedTuple):
     """From what a `RegionReader` reads to each tag's log odds."""
 
     slopes: np.ndarray  # (named, tags)
@@ -46,10 +46,10 @@ class RegionVoice(NamedTuple):
         return graph.op("Sum", *by_names, by_labels, self.bias[None])
 
 
-def of_regions(tags: Sequence[str], words: Mapping[str, str | None], shown: Shown) -> Second:
+def region_branch(tags: Sequence[str], words: Mapping[str, str | None], shown: BranchInput) -> ImageTextBranch:
     encoders, encoder = shown.encoders, shown.encoders.regions
     assert encoder is not None
-    contents = shown.cover(encoder)
+    contents = shown.embed_missing(encoder)
     reader = RegionReader.fit(encoders, contents, words, shown.report)
     wholes, logits, regions = reader.read(encoders, contents, shown.report)
     rows = {content: row for row, content in enumerate(contents)}
@@ -57,13 +57,13 @@ def of_regions(tags: Sequence[str], words: Mapping[str, str | None], shown: Show
     slopes = NAME_SLOPE * np.array([name == tag for name in reader.named for tag in tags], np.float32)
     wanted = np.stack([shown.taught[contents[row]] for row in taught])
     voice = encoders.executor.run(
-        RegionVoice.fit, slopes.reshape(-1, len(tags)), logits[taught], regions[taught], wanted
+        RegionClassifier.fit, slopes.reshape(-1, len(tags)), logits[taught], regions[taught], wanted
     )
     sights = {"second": shown.by_view(contents, wholes), "regional": shown.by_view(contents, voice(logits, regions))}
-    return Second(sights, partial(_in_graph, fetch_model(encoder), reader, voice))
+    return ImageTextBranch(sights, partial(_in_graph, fetch_model(encoder), reader, voice))
 
 
-def _in_graph(folder: Path, reader: RegionReader, voice: RegionVoice, graph: Nodes, image: str) -> dict[str, str]:
+def _in_graph(folder: Path, reader: RegionReader, voice: RegionClassifier, graph: Nodes, image: str) -> dict[str, str]:
     from rsel_backend.encoders.graphs.region_graph import siglip_regions
 
     regions = siglip_regions(folder, graph, image)

@@ -32,7 +32,7 @@ class Label(NamedTuple):
         return self.origin not in ("accepted", "pre-label")
 
 
-class Material(NamedTuple):
+class TrainingSet(NamedTuple):
     """Images are known by their content."""
 
     files: Mapping[bytes, Fetch]
@@ -55,7 +55,7 @@ class HeldOut(NamedTuple):
     sample: Sample
 
 
-def hold_out(material: Material, classes_in: Callable[[str], Collection[str]], share: float, seed: int) -> HeldOut:
+def hold_out(material: TrainingSet, classes_in: Callable[[str], Collection[str]], share: float, seed: int) -> HeldOut:
     people = {content: classes_in(each.text) for content, each in material.labels.items() if each.is_peoples}
     group_of = {content: group for group in material.groups for content in group}
     if share and material.reserved:

@@ -15,21 +15,21 @@ from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.graphs.graph_check import Run, checked
 from rsel_backend.encoders.graphs.onnx_graph import Session
 from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config
-from rsel_backend.encoders.pretrained.stem import N_TUNED_LAYERS, SIDE, Stem
+from rsel_backend.encoders.pretrained.frozen_layers import N_TUNED_LAYERS, SIDE, FrozenLayers
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.jobs.calls import STEPS_PER_CALL, TunerFactory
 from rsel_backend.media.decoding import decode_image
-from rsel_backend.model.student_graph import Body
+from rsel_backend.model.student_graph import Backbone
 
 if TYPE_CHECKING:
-    from rsel_backend.encoders.tuning import Top
+    from rsel_backend.encoders.tuning import TunedLayers
 
 VIEWS_PER_CALL = 128
 # Of each side. Nothing is mirrored: a class may be told by the way that it faces.
 LEAST_CROP = 0.65
 
 
-class Desk(NamedTuple):
+class Workspace(NamedTuple):
     pretrained: Path
     folder: Path
     tuner_factory: TunerFactory
@@ -40,7 +40,7 @@ class Desk(NamedTuple):
         return np.memmap(self.folder / "tokens", "<f2", "c").reshape(-1, *shape)
 
 
-def take_views(desk: Desk, files: Sequence[bytes | None], n_views: int) -> list[bool]:
+def take_views(desk: Workspace, files: Sequence[bytes | None], n_views: int) -> list[bool]:
     """The first of each is the whole image. Returns which could be read."""
     stem, read, prepared = _stem(desk.pretrained), [], []
     stem.graph.exports_in_8_bits()  # which refuses, before the slow work, a model that cannot be exported
@@ -58,13 +58,13 @@ def take_views(desk: Desk, files: Sequence[bytes | None], n_views: int) -> list[
     return read
 
 
-def start(desk: Desk, lessons: np.ndarray, n_seen: int) -> int:
+def start(desk: Workspace, lessons: np.ndarray, n_seen: int) -> int:
     """On the first views, one for each of `lessons`. Returns how many steps it will take."""
     np.savez(desk.folder / "lessons.npz", lessons=lessons, n_seen=n_seen)
     return or_cpu(lambda: _training(desk, device())[2])
 
 
-def advance(desk: Desk) -> int:
+def advance(desk: Workspace) -> int:
     def work() -> int:
         top, steps, n_steps = _training(desk, device())
         if (done := max(islice(steps, STEPS_PER_CALL))) == n_steps:
@@ -75,11 +75,11 @@ def advance(desk: Desk) -> int:
     return or_cpu(work)
 
 
-def tuned_weights(desk: Desk) -> dict[str, np.ndarray]:
+def tuned_weights(desk: Workspace) -> dict[str, np.ndarray]:
     return {name: each.astype(np.float32) for name, each in load_file(desk.folder / "tuned.safetensors").items()}
 
 
-def exports_in_8_bits(desk: Desk) -> bool:
+def exports_in_8_bits(desk: Workspace) -> bool:
     """Check the graph of the tuned encoder against torch. Returns whether it bears rounding."""
     weights, may_round = tuned_weights(desk), _stem(desk.pretrained).graph.exports_in_8_bits()
 
@@ -94,18 +94,18 @@ def exports_in_8_bits(desk: Desk) -> bool:
         return torch.no_grad()(lambda pixels: top.pooled(torch.from_numpy(model.tokens(pixels, depth))).numpy())
 
     def build(in_8_bits: bool) -> Session:
-        return Body(desk.pretrained, weights, None, in_8_bits).session()
+        return Backbone(desk.pretrained, weights, None, in_8_bits).session()
 
     return checked(desk.pretrained, SIDE, build, load_stock).exports_in_8_bits() and may_round
 
 
-def describe(desk: Desk, first: int, in_8_bits: bool) -> np.ndarray:
+def describe(desk: Workspace, first: int, in_8_bits: bool) -> np.ndarray:
     """Some views, by the very layers that the model will have."""
     return _top(desk, in_8_bits)(desk.tokens[first : first + VIEWS_PER_CALL])
 
 
 @lru_cache(maxsize=1)  # by device, so that it starts again on the CPU if the GPU fails
-def _training(desk: Desk, _device: str) -> "tuple[Top, Iterator[int], int]":
+def _training(desk: Workspace, _device: str) -> "tuple[TunedLayers, Iterator[int], int]":
     (top_type, tuner_type), kept = desk.tuner_factory(), np.load(desk.folder / "lessons.npz")
     top, lessons = top_type(desk.pretrained), kept["lessons"]
     tuner = tuner_type(top, desk.tokens[: len(lessons)], lessons, n_seen=int(kept["n_seen"]))
@@ -113,13 +113,13 @@ def _training(desk: Desk, _device: str) -> "tuple[Top, Iterator[int], int]":
 
 
 @lru_cache(maxsize=1)
-def _top(desk: Desk, in_8_bits: bool) -> Callable[[np.ndarray], np.ndarray]:
-    return Body(desk.pretrained, tuned_weights(desk), None, in_8_bits).from_tokens()
+def _top(desk: Workspace, in_8_bits: bool) -> Callable[[np.ndarray], np.ndarray]:
+    return Backbone(desk.pretrained, tuned_weights(desk), None, in_8_bits).from_tokens()
 
 
 @lru_cache(maxsize=1)
-def _stem(pretrained: Path) -> Stem:
-    return Stem(str(pretrained))
+def _stem(pretrained: Path) -> FrozenLayers:
+    return FrozenLayers(str(pretrained))
 
 
 def _crop(image: Image.Image, rng: np.random.Generator) -> Image.Image:

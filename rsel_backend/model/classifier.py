@@ -11,7 +11,7 @@ from sklearn.cluster import MiniBatchKMeans
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.graphs.onnx_graph import Nodes
-from rsel_backend.encoders.pretrained.stem import TAG_SHARPNESS
+from rsel_backend.encoders.pretrained.frozen_layers import TAG_SHARPNESS
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ NOVEL_SHARE, LEAST_TRIED = 0.01, 10
 SCORES = {"spotted": TAG_SHARPNESS, "regional": 1}
 
 
-class Sights(NamedTuple, Generic[T]):
+class StudentFeatures(NamedTuple, Generic[T]):
     plain: T  # before the tuned layers
     tuned: T
     spotted: T | None  # a score for each tag, by its best patches
@@ -38,11 +38,11 @@ class Probe(NamedTuple):
     centres: Mapping[str, np.ndarray]
     directions: np.ndarray
 
-    def __call__(self, sights: Sights[np.ndarray]) -> np.ndarray:
+    def __call__(self, sights: StudentFeatures[np.ndarray]) -> np.ndarray:
         return _joined(sights, self.centres) @ self.directions
 
 
-class Decision(NamedTuple):
+class Classifier(NamedTuple):
     probes: list[Probe]  # their sum, with the next two, is the logits
     score_weights: Mapping[str, float]  # of the sights that score each class
     bias: np.ndarray
@@ -52,16 +52,16 @@ class Decision(NamedTuple):
     steepness: float
 
 
-class HeldOutScores(NamedTuple):
+class Examples(NamedTuple):
     """An entry for each view."""
 
-    sights: Sights[np.ndarray]
+    sights: StudentFeatures[np.ndarray]
     wanted: np.ndarray  # the chance of each class, or -1
     taught: np.ndarray
     held_out: np.ndarray
 
 
-class Decider(Protocol):
+class HeadType(Protocol):
     """What differs between one class for an image, and any number."""
 
     def lessons(self, wanted: np.ndarray) -> np.ndarray:
@@ -74,13 +74,13 @@ class Decider(Protocol):
 
     def threshold(self, logits: np.ndarray, wanted: np.ndarray) -> float: ...
 
-    def thresholds(self, decision: Decision) -> list[float] | None: ...
+    def thresholds(self, decision: Classifier) -> list[float] | None: ...
 
-    def decide(self, graph: Nodes, logits: str, decision: Decision) -> tuple[str, str, str, str]:
+    def decide(self, graph: Nodes, logits: str, decision: Classifier) -> tuple[str, str, str, str]:
         """The probabilities, the choices, the chance that all those are right, and that of the least sure."""
 
 
-class OneOf:
+class SingleLabel:
     def lessons(self, wanted: np.ndarray) -> np.ndarray:
         return np.where(wanted >= LEAST_CONFIDENCE, wanted, np.float32(0))
 
@@ -98,16 +98,16 @@ class OneOf:
     def threshold(self, logits: np.ndarray, wanted: np.ndarray) -> float:
         return 0.0
 
-    def thresholds(self, decision: Decision) -> None:
+    def thresholds(self, decision: Classifier) -> None:
         return None
 
-    def decide(self, graph: Nodes, logits: str, decision: Decision) -> tuple[str, str, str, str]:
+    def decide(self, graph: Nodes, logits: str, decision: Classifier) -> tuple[str, str, str, str]:
         probabilities = graph.op("Softmax", logits)
         best = graph.op("ReduceMax", probabilities, [1], keepdims=0)
         return probabilities, graph.cast(graph.op("Hardmax", probabilities), np.bool_), best, best
 
 
-class AnyOf:
+class MultiLabel:
     def lessons(self, wanted: np.ndarray) -> np.ndarray:
         return wanted
 
@@ -128,10 +128,10 @@ class AnyOf:
         f1 = (2 * truth[chances > 0.5].sum() + 1) / ((chances > 0.5).sum() + truth.sum() + 1)
         return float(np.clip(f1 / 2, 0.3, 0.5))
 
-    def thresholds(self, decision: Decision) -> list[float]:
+    def thresholds(self, decision: Classifier) -> list[float]:
         return [decision.threshold] * len(decision.bias)
 
-    def decide(self, graph: Nodes, logits: str, decision: Decision) -> tuple[str, str, str, str]:
+    def decide(self, graph: Nodes, logits: str, decision: Classifier) -> tuple[str, str, str, str]:
         probabilities = graph.op("Sigmoid", logits)
         chosen = graph.op("GreaterOrEqual", probabilities, decision.threshold)
         each = graph.op("Where", chosen, probabilities, graph.op("Sub", 1.0, probabilities))
@@ -139,7 +139,7 @@ class AnyOf:
         return probabilities, chosen, whole, weakest
 
 
-def fit_decision(decider: Decider, cases: HeldOutScores, seed: int) -> Decision:
+def fit_classifier(decider: HeadType, cases: Examples, seed: int) -> Classifier:
     sights, wanted, taught, held_out = cases
     fitted = []
     for names in [("plain", "tuned"), *[("second",)] * (sights.second is not None)]:
@@ -166,10 +166,10 @@ def fit_decision(decider: Decider, cases: HeldOutScores, seed: int) -> Decision:
     ]
     bias = weights[: len(fitted)] @ np.stack([own for _, own in fitted])
     score_weights = {name: scores[name] * float(weights[at]) for at, name in enumerate(scores, len(fitted))}
-    return Decision(probes, score_weights, bias + (weights[-1] if scores else 0), threshold, *_known(cases, seed))
+    return Classifier(probes, score_weights, bias + (weights[-1] if scores else 0), threshold, *_known(cases, seed))
 
 
-def _weights(decider: Decider, voices: np.ndarray, wanted: np.ndarray, usual: Sequence[float]) -> np.ndarray:
+def _weights(decider: HeadType, voices: np.ndarray, wanted: np.ndarray, usual: Sequence[float]) -> np.ndarray:
     """`voices` are (cases, classes, voices). With few cases, they stay near the usual."""
 
     def cost(weights: np.ndarray) -> float:
@@ -179,7 +179,7 @@ def _weights(decider: Decider, voices: np.ndarray, wanted: np.ndarray, usual: Se
     return minimize(cost, usual, bounds=bounds).x if len(voices) else np.array(usual)
 
 
-def _known(cases: HeldOutScores, seed: int) -> tuple[Probe, float, float]:
+def _known(cases: Examples, seed: int) -> tuple[Probe, float, float]:
     centres = _centres(cases.sights, ("plain", "tuned"), cases.taught)
     points = _joined(cases.sights, centres) / np.sqrt(len(centres), dtype=np.float32)
     own = np.unique(points[cases.taught], axis=0)
@@ -200,9 +200,9 @@ def _ridge(points: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tupl
     return directions, usual - middle @ directions
 
 
-def _centres(sights: Sights[np.ndarray], names: Sequence[str], rows: np.ndarray) -> dict[str, np.ndarray]:
+def _centres(sights: StudentFeatures[np.ndarray], names: Sequence[str], rows: np.ndarray) -> dict[str, np.ndarray]:
     return {name: getattr(sights, name)[rows].mean(axis=0) for name in names}
 
 
-def _joined(sights: Sights[np.ndarray], centres: Mapping[str, np.ndarray]) -> np.ndarray:
+def _joined(sights: StudentFeatures[np.ndarray], centres: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.hstack([normalise(getattr(sights, name) - centre) for name, centre in centres.items()])

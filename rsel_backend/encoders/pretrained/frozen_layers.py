@@ -20,7 +20,7 @@ SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
 N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
 
 
-class Stem(Pretrained):
+class FrozenLayers(Pretrained):
     """It always runs on the CPU, so a tuned encoder learns on the very tokens that it will be given."""
 
     def __init__(self, name: str, *, portable: bool = True) -> None:
