@@ -64,7 +64,7 @@ def train_student(
     # There `rsel prune` finds what a killed run leaves.
     (home := encoders.settings.data_dir / "tuned").mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="training-", dir=home) as folder:
-        desk = jobs.Desk(fetch_model(encoders.frozen_layers), Path(folder), tuner_factory)
+        desk = jobs.Workspace(fetch_model(encoders.frozen_layers), Path(folder), tuner_factory)
         views = _take_views(course, desk, [(taught, n_views), ([*tried, *course.held_out], 1)])
         is_taught = np.isin([each.hex() for each in views], [each.hex() for each in taught])
         wanted = np.stack([targets[content] for content in views])
@@ -118,7 +118,7 @@ def _divide(
     return [usable[row] for row in np.argsort(turns, kind="stable")[:MOST_TAUGHT]], tried
 
 
-def _take_views(course: TrainingInput, desk: jobs.Desk, sets: Sequence[tuple[list[bytes], int]]) -> list[bytes]:
+def _take_views(course: TrainingInput, desk: jobs.Workspace, sets: Sequence[tuple[list[bytes], int]]) -> list[bytes]:
     """Put their tokens on the desk. Returns the content of each view, since a file may be gone."""
     views, n_done = list[bytes](), 0
     with ThreadPoolExecutor(N_FETCHERS, "rsel-fetch") as pool:
