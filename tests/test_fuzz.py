@@ -19,7 +19,7 @@ from rsel_backend.studio.annotations import read_annotations
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.label_config import NONE_NAMES
-from rsel_backend.studio.tasks import image_of
+from rsel_backend.studio.tasks import Task, image_of
 from tests.support.kinds import an_answer
 from tests.support.labels_file import read_labels
 from tests.support.real_studio import config, result, timeline_config, timeline_result
@@ -148,7 +148,7 @@ def test_a_class_name_that_cannot_be_shown_is_refused_by_name(start, fault):
 )
 def test_annotations_and_task_data(items, data):
     annotation = {"id": 1, "result": items, "created_at": "2026-01-01T00:00:00Z", "updated_at": "2026-01-01T00:00:00Z"}
-    found = read_annotations([annotation], KIND, set())
+    found = Task.of(read_annotations([annotation], KIND, set()), KIND)
     assert (found.answer is not None and KIND.to_text(found.answer) in KIND.classes) != (found.no_label is not None)
     assert isinstance(image_of(data, KIND.control), str)
 
@@ -162,7 +162,7 @@ def test_valid_annotations_and_task_data(given, address, other):
     ]
     votes, found = (
         Counter(name for name, skipped, _ in given if not skipped),
-        read_annotations(annotations, KIND, set()),
+        Task.of(read_annotations(annotations, KIND, set()), KIND),
     )
     if votes["a"] == votes["b"]:
         assert (found.answer, found.no_label) == (None, NoLabel.TIED if votes else NoLabel.SKIPPED)

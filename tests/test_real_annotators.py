@@ -85,6 +85,8 @@ def test_an_export_that_is_imported_again_keeps_who_said_what(studio):
     studio.submit({"id": labelled, "predictions": []}, "lake")
     body = {"result": result("flower"), "ground_truth": True, "lead_time": 1}
     studio.client.post(f"api/tasks/{labelled}/annotations/", body)
+    author = str(studio.client.get("api/current-user/whoami")["id"])
+    assert [vote.annotator for vote in mirrored(studio, first, xml)[labelled].votes] == [author, author]
     exported = studio.client.get(f"api/projects/{first}/export", exportType="JSON")
     studio.client.post(f"api/projects/{second}/import", [task | {"predictions": []} for task in exported])
     tasks = mirrored(studio, second, xml)

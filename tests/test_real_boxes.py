@@ -139,7 +139,7 @@ def test_a_box_lies_on_its_object_and_comes_back_as_it_was_edited(studio, page, 
     submit(page)
     found = mirrored(studio, project, xml)[task]
     assert found.label.boxes[0].rect == pytest.approx((0.4, 0.35, 0.7, 0.55), abs=0.01)
-    assert (found.label.labels, found.label.size, found.votes[0].prompted) == (["red"], SIZES[number], True)
+    assert (found.label.labels, found.label.size, found.votes[0].saw_prelabel) == (["red"], SIZES[number], True)
 
 
 @pytest.mark.slow

@@ -1,12 +1,14 @@
-"""Decide what a task's annotations say: people's answer, and why it is no label if it is none."""
+"""Parse a task's annotations into votes, and mark the annotations that we write so that we know them again."""
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.votes import Vote, VoteOrigin
 from rsel_backend.studio.form import Form, NoLabel, Result
 
 # The id of an accepted label's result item, and the key in its `meta` that holds the label as it was accepted.
@@ -30,25 +32,10 @@ class Mark(NamedTuple):
 ACCEPTED, IMPORTED = Mark(ACCEPTED_MARK, "accepted labels"), Mark(IMPORTED_MARK, "imported labels")
 
 
-class Vote(NamedTuple):
-    """One person's answer."""
-
-    answer: Answer
-    prompted: bool  # the editor says that the form began with a prediction's answer
-    had_prediction: bool  # the form began from a prediction, which may have been blank
-    at: str  # when it was first submitted, by Label Studio's clock
-    annotation: int = 0
-    sheet: str | None = None  # that it was given on, at a glance
-    settles: bool = False
-    ground_truth: bool = False
-    imported: bool = False
-
-
-class Said(NamedTuple):
-    answer: Answer | None
-    no_label: NoLabel | None  # a task that nobody has touched has neither
-    accepted: Answer | None  # what `rsel accept` wrote, unless a person has answered
+class ParsedAnnotations(NamedTuple):
     votes: tuple[Vote, ...]
+    no_vote: NoLabel | None  # why an annotation gave no vote, if one gave none
+    accepted: Answer | None  # the label that `rsel accept` wrote, if that is the reason
 
 
 def read_annotations(
@@ -56,10 +43,13 @@ def read_annotations(
     form: Form,
     copied: set[int],
     as_asked: Callable[[Answer, dict[str, Any]], Answer] | None = None,
-) -> Said:
-    """`as_asked` makes the classes unknown that an annotation was not asked about."""
-    votes, reason, accepted, saved_at = [], None, None, []
-    names = {control.name for control in form.controls}
+) -> ParsedAnnotations:
+    """Turn each annotation that holds a person's answer into a vote.
+
+    `copied` holds the ids of annotations that are known to be copies of predictions. `as_asked` marks as unknown the
+    classes that were not yet on an annotation's form.
+    """
+    votes, reason, accepted = [], None, None
     for annotation in annotations:
         if annotation.get("was_cancelled"):
             reason = reason or NoLabel.SKIPPED
@@ -70,41 +60,59 @@ def read_annotations(
         elif (answer := form.read(annotation.get("result"))) is None:
             reason = NoLabel.EMPTY
         else:
-            own = [item for item in items_of(annotation) if str(item.get("from_name")) in names]
-            prompted = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
-            had_prediction = annotation.get("parent_prediction") is not None
-            answer, sheet, settles = _sheet_mark(annotation, answer, form)
-            if imported := marked_label(annotation, form, IMPORTED) is not None:
-                answer = _as_given(annotation, _mark(annotation, IMPORTED_MARK), answer, form) or answer
-            if as_asked:
-                answer = as_asked(answer, annotation)
-            at = annotation.get("created_at", "")
-            marks = sheet, settles, bool(annotation.get("ground_truth")), imported
-            votes.append(
-                Vote(answer, prompted or bool(sheet) or imported, had_prediction, at, annotation["id"], *marks)
-            )
-            saved_at.append(annotation.get("updated_at", ""))
-    if not votes:
-        return Said(None, reason, accepted if reason is NoLabel.ACCEPTED else None, ())
-    if settled := [datetime.fromisoformat(vote.at) for vote in votes if vote.settles]:
-        standing = (
-            vote for vote, at in zip(votes, saved_at, strict=True) if datetime.fromisoformat(at) >= max(settled)
-        )
-        answer = merge_votes(standing, form)
+            vote = _vote(annotation, answer, form)
+            votes.append(replace(vote, answer=as_asked(vote.answer, annotation)) if as_asked else vote)
+    return ParsedAnnotations(tuple(votes), reason, accepted if reason is NoLabel.ACCEPTED else None)
+
+
+def _vote(annotation: dict[str, Any], answer: Answer, form: Form) -> Vote:
+    answer, sheet, settles = _sheet_mark(annotation, answer, form)
+    if marked_label(annotation, form, IMPORTED) is not None:
+        origin = VoteOrigin.IMPORT
+        answer = _as_given(annotation, _mark(annotation, IMPORTED_MARK), answer, form) or answer
+    elif sheet:
+        origin = VoteOrigin.SHEET
     else:
-        answer = merge_votes(votes, form)
-    return Said(answer, NoLabel.TIED if answer is None else form.no_label(answer), None, tuple(votes))
+        origin = VoteOrigin.EDITOR if was_in_editor(annotation) else VoteOrigin.API
+    names = {control.name for control in form.controls}
+    own = [item for item in items_of(annotation) if str(item.get("from_name")) in names]
+    prefilled = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
+    return Vote(
+        answer,
+        annotator=_author(annotation, origin),
+        at=annotation.get("created_at", ""),
+        saved_at=annotation.get("updated_at", ""),
+        origin=origin,
+        saw_prelabel=prefilled or origin in (VoteOrigin.SHEET, VoteOrigin.IMPORT),
+        had_prediction=annotation.get("parent_prediction") is not None,
+        ground_truth=bool(annotation.get("ground_truth")),
+        settles=settles,
+        annotation=annotation["id"],
+        sheet=sheet,
+    )
 
 
-def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
-    """None for a tie. Votes for classes that the config does not list count only if there are no others.
+def _author(annotation: dict[str, Any], origin: VoteOrigin) -> str | None:
+    """Return the user whose answer the annotation now holds, or None if Label Studio does not know.
 
-    Ground truth outranks the rest, and the project's own people outrank an import.
+    An imported annotation is credited to whoever imported it, or to the user who happens to have its author's id here.
+    Any member can edit another's annotation in the editor, which changes `updated_by` but not `completed_by`. We write
+    a sheet's verdict in the name of the person who confirmed the sheet, so there `updated_by` is only our token.
     """
-    votes = list(votes)
-    votes = [vote for vote in votes if not vote.imported] or votes
-    votes = [vote for vote in votes if form.no_label(vote.answer) is not NoLabel.UNLISTED] or votes
-    return form.merge([vote.answer for vote in [vote for vote in votes if vote.ground_truth] or votes])
+    if origin is VoteOrigin.IMPORT or annotation.get("import_id") is not None:
+        return None
+    user, editor = annotation.get("completed_by"), annotation.get("updated_by")
+    # An export can give the whole user in place of the id.
+    user_id, email = (user.get("id"), user.get("email")) if isinstance(user, dict) else (user, None)
+    if origin is VoteOrigin.EDITOR and editor not in (None, user_id) and _was_edited(annotation):
+        return str(editor)
+    return str(email or user_id or "") or None
+
+
+def _was_edited(annotation: dict[str, Any]) -> bool:
+    created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
+    # Label Studio takes a new annotation's two time stamps one after the other, so they differ a little.
+    return updated - created >= timedelta(seconds=1)
 
 
 def is_copied(annotation: dict[str, Any]) -> bool:
@@ -190,9 +198,7 @@ def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) 
     label = _mark(annotation, mark.key)
     if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or was_in_editor(annotation):
         return None
-    created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
-    # Label Studio takes the two stamps one after the other.
-    return answer if updated - created < timedelta(seconds=1) else None
+    return None if _was_edited(annotation) else answer
 
 
 def items_of(annotation: dict[str, Any]) -> Result:

@@ -35,7 +35,11 @@ def tasks_in(header: Sequence[str], rows: Sequence[Sequence[str]], controls: Col
         task = tasks.setdefault((each.get("id", ""), *data.values()), {"data": data, "annotations": []})
         result = [item for name in answers for item in _items(name, unicodedata.normalize("NFC", each[name]))]
         if each["annotation_id"] or result:
-            task["annotations"].append({"result": result, "lead_time": each["lead_time"] or None})
+            # Label Studio writes the word None for an annotation whose author has been deleted.
+            author = None if each["annotator"] == "None" else each["annotator"]
+            task["annotations"].append(
+                {"result": result, "lead_time": each["lead_time"] or None, "completed_by": author}
+            )
     return list(tasks.values())
 
 

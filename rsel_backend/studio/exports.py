@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rsel_backend.errors import InputError
-from rsel_backend.studio.annotations import Said, read_annotations
+from rsel_backend.studio.annotations import read_annotations
 from rsel_backend.studio.form import Form
+from rsel_backend.studio.tasks import Task
 
 MAX_BYTES = 500_000_000
 # These hold classes. A box whose class is a <Labels> item has that item's edges too.
@@ -53,7 +54,7 @@ def controls_in(tasks: Exported, types: tuple[str, ...]) -> dict[str, list[str]]
     return {name: sorted(own) for name, own in found.items()}
 
 
-def said_in(task: dict[str, Any], form: Form, control: str | None) -> Said:
+def said_in(task: dict[str, Any], form: Form, control: str | None) -> Task:
     """The items of `control` are read as those of the form's own; with none, the names are the form's already."""
 
     def moved(item: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def said_in(task: dict[str, Any], form: Form, control: str | None) -> Said:
         result = [moved(item) for item in _items(each) if str(item.get("from_name")) == control]
         stamps = {key: each.get(key) or _LONG_AGO for key in ("created_at", "updated_at")}
         annotations.append(each | stamps | {"id": number} | ({} if control is None else {"result": result}))
-    return read_annotations(annotations, form, set())
+    return Task.of(read_annotations(annotations, form, set()), form)
 
 
 def drawn_on(task: dict[str, Any]) -> set[str]:

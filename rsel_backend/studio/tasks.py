@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.votes import Vote, derive_label
 from rsel_backend.studio.additions import Addition, Additions
-from rsel_backend.studio.annotations import Vote, is_copied, marked_label, read_annotations
+from rsel_backend.studio.annotations import ParsedAnnotations, is_copied, marked_label, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Form, NoLabel
 from rsel_backend.studio.label_config import Control
@@ -17,7 +18,7 @@ PAGE_SIZE = 950
 # Annotation fields go by their bare names.
 FIELDS = (
     "id,data,is_labeled,created_at,updated_at,annotations,"
-    "result,was_cancelled,parent_prediction,lead_time,ground_truth,import_id"
+    "result,was_cancelled,parent_prediction,lead_time,ground_truth,import_id,completed_by,updated_by"
 )
 # A change is stamped before it is committed, so one can appear behind the newest that we have seen.
 OVERLAP = timedelta(seconds=5)
@@ -34,6 +35,15 @@ class Task(NamedTuple):
     accepted: Answer | None = None  # its accepted label, unless a person has answered
     votes: tuple[Vote, ...] = ()
     outside: bool = False  # of the tab that the campaign is limited to
+
+    @classmethod
+    def of(cls, parsed: ParsedAnnotations, form: Form, image: str = "", finished: bool = False) -> "Task":
+        """Derive the task's answer from its votes."""
+        if not parsed.votes:
+            return cls(image, finished, no_label=parsed.no_vote, accepted=parsed.accepted)
+        answer = merge_votes(parsed.votes, form)
+        no_label = NoLabel.TIED if answer is None else form.no_label(answer)
+        return cls(image, finished, answer, no_label, votes=parsed.votes)
 
     @property
     def label(self) -> Answer | None:
@@ -58,6 +68,11 @@ class Task(NamedTuple):
     @property
     def untouched(self) -> bool:
         return not (self.annotated or self.finished or self.outside)
+
+
+def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
+    """Apply `derive_label` with the project's merge rule and classes."""
+    return derive_label(votes, form.merge, lambda answer: form.no_label(answer) is not NoLabel.UNLISTED)
 
 
 def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
@@ -111,26 +126,25 @@ class TaskMirror:
         return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not found.annotated)
 
     def _list(self, **query: str) -> Iterable[dict[str, Any]]:
-        if not self._additions:
-            return list_tasks(self._client, self._project_id, FIELDS, fields="all", **query)
-        found = list(list_tasks(self._client, self._project_id, f"{FIELDS},updated_by", fields="all", **query))
-        self._additions.learn(each for task in found for each in task.get("annotations") or [])
+        found = list(list_tasks(self._client, self._project_id, FIELDS, fields="all", **query))
+        if self._additions:
+            self._additions.learn(each for task in found for each in task.get("annotations") or [])
         return found
 
     def _read(self, task: dict[str, Any]) -> tuple[int, Task]:
         annotations = task.get("annotations") or []
         self.copied.update(annotation["id"] for annotation in annotations if is_copied(annotation))
-        said = read_annotations(
+        parsed = read_annotations(
             annotations, self.form, self.copied, self._additions.as_asked if self._additions else None
         )
-        if said.no_label is NoLabel.EMPTY and any(
+        found = Task.of(parsed, self.form, image_of(task["data"], self.form.control), bool(task["is_labeled"]))
+        if found.no_label is NoLabel.EMPTY and any(
             len(self.form.control.ticks_in(each.get("result"))) > 1 for each in annotations
         ):
             self.crowded.add(task["id"])
         self.superseded.pop(task["id"], None)
-        if said.votes and (ours := [each["id"] for each in annotations if marked_label(each, self.form)]):
+        if found.votes and (ours := [each["id"] for each in annotations if marked_label(each, self.form)]):
             self.superseded[task["id"]] = ours
-        found = Task(image_of(task["data"], self.form.control), bool(task["is_labeled"]), *said)
         if isinstance(task["data"], dict) and REPLACED_KEY in task["data"]:
             found = Task(found.image, found.finished, no_label=NoLabel.OVERWRITTEN)
         return task["id"], self._placed(task["id"], found)

@@ -6,8 +6,11 @@ import pytest
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.kinds.tags.form import TagSet
 from rsel_backend.labels.objects import Box, Objects
-from rsel_backend.studio.annotations import IMPORTED, LONGEST_MARK, marked, read_annotations
+from rsel_backend.labels.votes import VoteOrigin
+from rsel_backend.studio import csv_export, exports
+from rsel_backend.studio.annotations import IMPORTED, LONGEST_MARK, from_sheet, marked, read_annotations
 from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.tasks import Task
 from tests.support.boxed import boxes_config
 from tests.support.real_studio import config, result, tags_config
 
@@ -45,8 +48,44 @@ def said(label, **fields):
 )
 def test_what_annotations_say(annotations, expected):
     kind = read_kind(config(["a", "b", "None of these"]))
-    found = read_annotations(annotations, kind, set())
+    found = Task.of(read_annotations(annotations, kind, set()), kind)
     assert (found.answer and kind.to_text(found.answer), found.no_label) == expected
+
+
+KIND = read_kind(config(["a", "b"]))
+VERDICT = {"result": from_sheet(KIND.from_text("a"), KIND, "s", False)}
+EDITED = {"updated_at": "2026-01-01T00:05:00Z"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "annotator", "origin"),
+    [
+        ({"updated_by": 2}, "2", VoteOrigin.EDITOR),
+        (EDITED, "1", VoteOrigin.EDITOR),
+        ({}, "2", VoteOrigin.EDITOR),
+        ({"lead_time": None}, "2", VoteOrigin.API),
+        ({"completed_by": None}, None, VoteOrigin.EDITOR),
+        ({"completed_by": {"id": 1, "email": "a@example.com"}} | EDITED, "a@example.com", VoteOrigin.EDITOR),
+        ({"import_id": 5}, None, VoteOrigin.EDITOR),
+        (VERDICT | {"lead_time": None}, "2", VoteOrigin.SHEET),
+        (VERDICT | EDITED, "1", VoteOrigin.EDITOR),
+        ({"result": marked(KIND.from_text("a"), KIND, IMPORTED), "lead_time": None}, None, VoteOrigin.IMPORT),
+    ],
+)
+def test_a_vote_has_its_true_author_or_none(fields, annotator, origin):
+    at = "2026-01-01T00:00:00Z"
+    annotation = said("a", completed_by=2, updated_by=1, created_at=at, updated_at=at) | fields
+    [vote] = read_annotations([annotation], KIND, set()).votes
+    assert (vote.annotator, vote.origin, vote.at) == (annotator, origin, at)
+    [exported] = exports.said_in({"annotations": [annotation]}, KIND, None).votes
+    assert (exported.annotator, exported.origin) == (annotator, origin)
+
+
+def test_a_csv_export_keeps_each_votes_author():
+    header = ["annotation_id", "annotator", "id", "lead_time", "photo", "scene"]
+    rows = [["1", author, "1", "2.5", "/data/1.jpg", "a"] for author in ("2", "a@example.com", "None", "")]
+    [task] = csv_export.tasks_in(header, rows, ["scene"])
+    assert [vote.annotator for vote in exports.said_in(task, KIND, None).votes] == ["2", "a@example.com", None, None]
 
 
 MANY = [f"tag number {n}" for n in range(40)]

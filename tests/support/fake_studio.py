@@ -90,7 +90,8 @@ class FakeStudio:
     def annotate(self, task, label=None, **fields):
         stamps = dict.fromkeys(("created_at", "updated_at"), _now())
         annotation = {"id": next(self._ids), "result": result(label or self.truth(task)), "lead_time": 2.0} | stamps
-        self.set_annotations(task, [*self.tasks[task]["annotations"], annotation | fields])
+        authors = dict.fromkeys(("completed_by", "updated_by"), 1)  # Label Studio gives the users' ids
+        self.set_annotations(task, [*self.tasks[task]["annotations"], annotation | authors | fields])
         return self.tasks[task]["annotations"][-1]
 
     def submit(self, task, label=None, shown=None):

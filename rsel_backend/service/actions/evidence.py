@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.certify.terms import Sample
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.votes import Vote
 from rsel_backend.service.state.audits import Audit, FrozenPrelabels, Sampled
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.studio.annotations import Vote, merge_votes
 from rsel_backend.studio.form import NoLabel
-from rsel_backend.studio.tasks import Task
+from rsel_backend.studio.tasks import Task, merge_votes
 
 TASKS_NAMED = 10
 
@@ -118,7 +119,8 @@ def _blind_answer(sampled: Sampled, task: Task | None, kind: Kind) -> Answer | G
         return Gap.WAITING if task.no_label is None else Gap.SKIPPED if task.no_label is NoLabel.SKIPPED else Gap.EMPTY
     if not (blind := [vote for vote in task.votes if _is_blind(vote, sampled)]):
         return Gap.SIGHTED
-    if (answer := merge_votes(blind, kind)) is None:
+    # Whoever settled a dispute had seen the other answers, so that vote does not overrule blind ones here.
+    if (answer := merge_votes([replace(vote, settles=False) for vote in blind], kind)) is None:
         return Gap.TIED
     tied = (name for name in kind.unknown_in(answer) if any(name in kind.classes_in(vote.answer) for vote in blind))
     return Gap.TIED if any(tied) else answer
@@ -126,8 +128,8 @@ def _blind_answer(sampled: Sampled, task: Task | None, kind: Kind) -> Answer | G
 
 def _is_blind(vote: Vote, sampled: Sampled) -> bool:
     """The editor's mark is lost if the person clears the form, so we go by the time too."""
-    if vote.prompted or not vote.had_prediction:
-        return not vote.prompted
+    if vote.saw_prelabel or not vote.had_prediction:
+        return not vote.saw_prelabel
     return sampled.hidden_at is not None and datetime.fromisoformat(vote.at) >= datetime.fromisoformat(
         sampled.hidden_at
     )
