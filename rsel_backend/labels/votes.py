@@ -34,7 +34,7 @@ class Vote(Generic[A]):
         had_prediction: Whether the editor's form began from a prediction, which may have been a blank one.
         ground_truth: Whether it is marked as ground truth in Label Studio.
         settles: Whether it was given to settle a dispute, and so overrules the votes that were saved before it.
-        annotation: The id of its annotation in Label Studio.
+        annotation: The id of its annotation in Label Studio, or 0 if it has none.
         sheet: The id of the sheet that it was given on.
     """
 
@@ -47,7 +47,7 @@ class Vote(Generic[A]):
     had_prediction: bool = False
     ground_truth: bool = False
     settles: bool = False
-    annotation: int | None = None
+    annotation: int = 0
     sheet: str | None = None
 
     @property
