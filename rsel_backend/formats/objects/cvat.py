@@ -1,4 +1,4 @@
-"""Read CVAT's XML for images: one file, with an `<image>` for each."""
+"""Reads CVAT's XML for images: one file, with an `<image>` for each."""
 
 import os
 import posixpath
@@ -8,10 +8,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.objects.entries import Contents, Edges, ImageEntry, around
-from rsel_backend.formats.objects.notes import Notes
+from rsel_backend.formats.objects.drawn_shapes import DrawnShape, boxes_of_shapes
+from rsel_backend.formats.objects.edges import Edges, centred, enclosing, rotated
+from rsel_backend.formats.objects.entries import Contents, ImageEntry, Warnings, says_crowd
 from rsel_backend.formats.objects.parsing import at, class_name, head, number, read_xml, shown, stated_size
-from rsel_backend.formats.objects.shapes import Shape, boxed, says_crowd, turned
 from rsel_backend.formats.path_finder import Name
 from rsel_backend.media.folders import SUFFIXES
 
@@ -24,7 +24,7 @@ def is_cvat(file: Path) -> bool:
     return bool(re.search(rb"<annotations[\s>/]", head(file)))
 
 
-def read_cvat(files: list[Path], top: Path, notes: Notes) -> Contents:
+def read_cvat(files: list[Path], top: Path, warnings: Warnings) -> Contents:
     drawn, listed = [], []
     for file in files:
         root = read_xml(file, MAX_CVAT_BYTES)
@@ -33,8 +33,8 @@ def read_cvat(files: list[Path], top: Path, notes: Notes) -> Contents:
                 f'{file} is "CVAT for video", whose tracks name no images. Export the task as "CVAT for images 1.1", '
                 "which has the boxes of each frame."
             )
-        if root.tag != "annotations" or (strays := {each.tag for each in root} - {"version", "meta", "image"}):
-            found = f"it has <{min(strays)}>" if root.tag == "annotations" else f"it starts with <{root.tag}>"
+        if root.tag != "annotations" or (unexpected := {each.tag for each in root} - {"version", "meta", "image"}):
+            found = f"it has <{min(unexpected)}>" if root.tag == "annotations" else f"it starts with <{root.tag}>"
             raise InputError(f"{file} is not CVAT's XML, in which <annotations> holds an <image> for each: {found}.")
         with at(f"{file}, labels"):
             listed += [
@@ -42,12 +42,14 @@ def read_cvat(files: list[Path], top: Path, notes: Notes) -> Contents:
                 for label in root.iterfind("meta//labels/label")
                 if label.findtext("type") not in _WITHOUT_AREA and label.find("parent") is None
             ]
-        n_called = Counter(image.get("name", "") for image in root.iterfind("image"))
-        drawn += [_image(file, top, place, each, n_called) for place, each in enumerate(root.iterfind("image"), 1)]
-    return boxed(drawn, listed, notes)
+        name_counts = Counter(image.get("name", "") for image in root.iterfind("image"))
+        drawn += [_image(file, top, place, each, name_counts) for place, each in enumerate(root.iterfind("image"), 1)]
+    return boxes_of_shapes(drawn, listed, warnings)
 
 
-def _image(file: Path, top: Path, place: int, image: Element, n_called: Counter[str]) -> tuple[ImageEntry, list[Shape]]:
+def _image(
+    file: Path, top: Path, place: int, image: Element, name_counts: Counter[str]
+) -> tuple[ImageEntry, list[DrawnShape]]:
     if not (path := image.get("name", "")):
         raise InputError(f'{file}, image {place}: "name" is missing. It must give the path of the image.')
     # A project's export keeps each subset's images in a folder of its own. A video's frames have no suffix.
@@ -55,29 +57,24 @@ def _image(file: Path, top: Path, place: int, image: Element, n_called: Counter[
     bare, beside = posixpath.splitext(path)[1].lower() not in SUFFIXES, os.path.relpath(file.parent, top)
     homes = tuple(file.parent / folder / within for folder in ("images", "data", ""))
     names = [Name(posixpath.normpath(posixpath.join(beside, within)), bare, homes)]
-    if image.get("subset") and n_called[path] == 1:
+    if image.get("subset") and name_counts[path] == 1:
         names.append(Name(path, bare))
     shapes, where = [], f"{file}, image {shown(path)}"
     for count, element in enumerate(image, 1):
         with at(f"{where}, shape {count}"):
-            if element.get("outside") != "1":  # or else a track has left the frame
+            if element.get("outside") != "1":  # CVAT sets this once a track has left the frame
                 shapes.append(_shape(element))
     with at(where):
         stated = stated_size(image.get("width"), image.get("height"))
     return ImageEntry(file, where, tuple(names), [], stated=stated, tool="CVAT"), shapes
 
 
-def _shape(element: Element) -> Shape:
+def _shape(element: Element) -> DrawnShape:
     score = element.get("score") or element.findtext("attribute[@name='score']")
     group = None if element.get("group_id", "0") == "0" else element.get("group_id")
-    return Shape(
-        class_name(element.get("label")),
-        element.tag,
-        _edges(element),
-        group,
-        number(score, "the score") if score else None,
-        says_crowd({each.get("name", ""): each.text for each in element.iterfind("attribute")}),
-    )
+    label, edges = class_name(element.get("label")), _edges(element)
+    crowd = says_crowd({each.get("name", ""): each.text for each in element.iterfind("attribute")})
+    return DrawnShape(label, element.tag, edges, group, number(score, "the score") if score else None, crowd)
 
 
 def _edges(element: Element) -> Edges | None:
@@ -87,18 +84,18 @@ def _edges(element: Element) -> Edges | None:
     degrees = number(element.get("rotation") or 0, '"rotation"')
     match element.tag:
         case "box":
-            return turned(around(numbers("xtl", "ytl", "xbr", "ybr")), degrees)
+            return rotated(enclosing(numbers("xtl", "ytl", "xbr", "ybr")), degrees)
         case "ellipse":
-            x, y, across, down = numbers("cx", "cy", "rx", "ry")
-            return turned(around([x - across, y - down, x + across, y + down]), degrees, ellipse=True)
+            x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
+            return rotated(centred(x, y, 2 * x_radius, 2 * y_radius), degrees, ellipse=True)
         case "mask":
             left, top, width, height = numbers("left", "top", "width", "height")
-            return around([left, top, left + width, top + height])
+            return enclosing([left, top, left + width, top + height])
         case "cuboid":
-            return around(numbers(*_CUBOID))
+            return enclosing(numbers(*_CUBOID))
         case "polygon":
             pairs = [pair.split(",") for pair in element.get("points", "").strip().rstrip(";").split(";")]
             if any(len(pair) != 2 for pair in pairs):
                 raise InputError(f'"points" is {shown(element.get("points"))}. Write it like "1,2;3,4;5,6".')
-            return around([number(each, 'an entry of "points"') for pair in pairs for each in pair])
+            return enclosing([number(each, 'an entry of "points"') for pair in pairs for each in pair])
     return None

@@ -1,14 +1,15 @@
-"""What the reader of each format gives: boxes as they are written, before any is laid on an image."""
+"""What every reader returns: the objects as the file states them, before they are matched to images and scaled."""
 
 import os
 import posixpath
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from rsel_backend.formats.objects.edges import Edges
 from rsel_backend.formats.path_finder import Name
 
-Edges = tuple[float, float, float, float]  # left, top, right, bottom
 Tool = Literal["", "Label Studio", "CVAT"]
 
 
@@ -20,35 +21,65 @@ class ObjectEntry(NamedTuple):
 
 
 class ImageEntry(NamedTuple):
-    """One image of a data set."""
+    """What a label file says about one image."""
 
     file: Path
-    where: str  # for messages
-    names: tuple[Name, ...]  # the most trusted first
-    marks: list[ObjectEntry]
-    in_pixels: bool = True  # or else in shares
+    where: str  # locates the entry in messages
+    names: tuple[Name, ...]  # what the file calls the image, the most trusted name first
+    objects: list[ObjectEntry]
+    in_pixels: bool = True  # if not, edges are fractions of the image's width and height
     stated: tuple[float, float] | None = None  # the width and height that the file gives
-    tool: Tool = ""  # that exported it. Both list images that nobody has labelled.
-    origin: str = ""  # this and the confidence are in our own exports alone
+    tool: Tool = ""  # the exporter, if it is one that also lists images that nobody has labelled
+    origin: str = ""  # only our own exports have an origin and a confidence
     confidence: float | None = None
-    unknown: frozenset[str] = frozenset()
+    unknown: frozenset[str] = frozenset()  # classes whose objects may not all be listed
 
 
 class Contents(NamedTuple):
     entries: list[ImageEntry]
     classes: list[str]
-    numbers: Mapping[int, str] = {}  # what a YOLO model that was trained on them would call each, if they tell
+    numbers: Mapping[int, str] = {}  # the class numbers that a YOLO model trained on these files would use, if known
 
 
-def around(points: list[float]) -> Edges:
-    """The box that encloses x, y, x, y and so on. It also puts swapped corners right."""
-    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+class Warnings:
+    """Collects what a reader skipped or assumed, so that the user is told of each thing once."""
+
+    def __init__(self) -> None:
+        self._single: dict[str, None] = {}
+        self._counts: Counter[tuple[str, str, str]] = Counter()
+        self._first: dict[tuple[str, str, str], object] = {}
+
+    def add(self, text: str) -> None:
+        self._single[text] = None
+
+    def count(self, noun: str, what: str, where: object, advice: str = "") -> None:
+        """Counts one more occurrence. `what` has `{}` where the count and its noun will go."""
+        self._counts[noun, what, advice] += 1
+        self._first.setdefault((noun, what, advice), where)
+
+    @property
+    def lines(self) -> list[str]:
+        lines = list(self._single)
+        for (noun, what, advice), where in self._first.items():
+            if (number := self._counts[noun, what, advice]) > 1:
+                noun, where = noun + ("es" if noun.endswith("x") else "s"), f"first: {where}"
+            lines.append(f"{what.format(f'{number:,} {noun}')} ({where}). {advice}".strip())
+        return lines
 
 
-def names_of_pair(file: Path, top: Path, written: str | None) -> tuple[Name, ...]:
-    """For a file that is about one image, whose name is `written` in it.
+def is_set(flag: object) -> bool:
+    return str(flag).strip().casefold() in ("1", "1.0", "true")
 
-    The file's own name comes first: people rename a pair of files, and what is written stays as it was.
+
+def says_crowd(attributes: Mapping[str, object]) -> bool:
+    """Whether a person has ticked an attribute that marks the shape as a crowd."""
+    return any(is_set(attributes.get(name)) for name in ("is_crowd", "iscrowd", "crowd"))
+
+
+def image_names(file: Path, top: Path, written: str | None) -> tuple[Name, ...]:
+    """Returns the possible names of the one image that `file` describes, given the name `written` inside it.
+
+    The label file's own name comes first, because people rename both files and leave the name inside unchanged.
     """
     stem, root = os.path.relpath(file.with_suffix(""), top), file.absolute().parent.parent
     homes = tuple(folder / file.stem for folder in (file.parent, root / "JPEGImages", root / "images"))
@@ -56,6 +87,6 @@ def names_of_pair(file: Path, top: Path, written: str | None) -> tuple[Name, ...
     if not written:
         return (own,)
     inner, suffix = posixpath.splitext(posixpath.basename(written.replace("\\", "/")))
-    if inner == file.stem and suffix:  # it tells a.jpg from a.png
+    if inner == file.stem and suffix:  # the written suffix tells a.jpg from a.png
         return Name(stem + suffix, False, tuple(home.parent / (inner + suffix) for home in homes)), own
     return own, Name(written, bare=not suffix)

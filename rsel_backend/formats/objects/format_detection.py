@@ -1,4 +1,4 @@
-"""Tell which format a file or folder is in, and which of its files hold boxes."""
+"""Detects the format of a file or folder of labels, and which of its files hold boxes."""
 
 import os
 from collections import defaultdict
@@ -9,23 +9,29 @@ from typing import Any, NamedTuple
 from rsel_backend.errors import InputError
 from rsel_backend.formats.objects.coco import is_coco
 from rsel_backend.formats.objects.cvat import is_cvat
+from rsel_backend.formats.objects.entries import Warnings
 from rsel_backend.formats.objects.labelme import is_labelme
-from rsel_backend.formats.objects.notes import Notes
 from rsel_backend.formats.objects.parsing import MAX_YAML_BYTES, head, read_lines, read_yaml
 from rsel_backend.formats.objects.voc import is_voc
 from rsel_backend.formats.objects.yolo import is_yolo
-from rsel_backend.formats.objects.yolo_names import LISTS, YAML_SUFFIXES, YoloNames, from_yaml
-from rsel_backend.formats.objects.yolo_splits import SPLITS, follow
+from rsel_backend.formats.objects.yolo_config import (
+    LISTS,
+    SPLITS,
+    YAML_SUFFIXES,
+    YoloNames,
+    find_label_files,
+    from_yaml,
+)
 
 COCO, YOLO, VOC, CVAT, LABELME = "COCO", "YOLO", "Pascal VOC", "CVAT's XML", "labelme's JSON"
-# By suffix. A file that looks like none of them goes to the first, whose reader can say what is wrong with it.
+# A file that looks like none of its suffix's formats goes to the first, whose reader says what is wrong with it.
 _FORMATS = {
     ".json": {COCO: is_coco, LABELME: is_labelme},
     ".txt": {YOLO: is_yolo},
     ".xml": {VOC: is_voc, CVAT: is_cvat},
 }
 _WANTED = "Give a COCO .json, a YOLO data.yaml, CVAT's .xml, or a folder of YOLO, Pascal VOC or labelme files."
-# These lie among the labels, and may share their name with an image.
+# These files lie among the labels, and may share their name with an image.
 _NOT_LABELS = {*LISTS, *(f"{name}.txt" for name in (*SPLITS, "trainval", "readme"))}
 
 IsImage = Callable[[str], bool]
@@ -34,26 +40,26 @@ IsImage = Callable[[str], bool]
 class DetectedFormat(NamedTuple):
     format: str
     files: list[Path]
-    top: Path  # the folder that their paths count from
+    top: Path  # the folder that the files' paths are relative to
     names: YoloNames | None = None
 
 
-def survey(source: Path, is_image: IsImage, notes: Notes) -> DetectedFormat:
+def detect_format(source: Path, is_image: IsImage, warnings: Warnings) -> DetectedFormat:
     """`is_image` tells whether an image has that stem. A file named after one is read even if it looks wrong."""
     if source.is_dir():
-        return _of_folder(source, is_image, notes)
+        return _of_folder(source, is_image, warnings)
     if not source.exists():
         raise InputError(f"{source} does not exist")
     suffix = source.suffix.lower() if source.is_file() else ""
     if suffix in (*YAML_SUFFIXES, ".data"):
-        return _of_settings(source, _darknet(source) if suffix == ".data" else read_yaml(source), is_image, notes)
+        return _of_settings(source, _darknet(source) if suffix == ".data" else read_yaml(source), is_image, warnings)
     if suffix in _FORMATS and (source.name.lower() not in _NOT_LABELS or is_yolo(source)):
         fitting = (name for name, fits in _FORMATS[suffix].items() if fits(source))
         return DetectedFormat(next(fitting, next(iter(_FORMATS[suffix]))), [source], source.parent)
     raise InputError(f"{source} is not a file of boxes. {_WANTED}")
 
 
-def _of_folder(folder: Path, is_image: IsImage, notes: Notes) -> DetectedFormat:
+def _of_folder(folder: Path, is_image: IsImage, warnings: Warnings) -> DetectedFormat:
     files = _walk(folder)
     sure = {name: list(filter(fits, files[suffix])) for suffix, own in _FORMATS.items() for name, fits in own.items()}
     held = [name for name in sure if sure[name]]
@@ -65,10 +71,10 @@ def _of_folder(folder: Path, is_image: IsImage, notes: Notes) -> DetectedFormat:
     if held in ([VOC], [LABELME]):
         known, alike = set(sure[held[0]]), files[".xml" if held == [VOC] else ".json"]
         labels = [file for file in alike if file in known or is_image(file.stem)]
-        _count_others(alike, labels, held[0], notes)
+        _warn_of_others(alike, labels, held[0], warnings)
         return DetectedFormat(held[0], labels, folder)
-    if labels := _labels(files[".txt"], set(sure[YOLO]), is_image):
-        _count_others(files[".txt"], labels, YOLO, notes)
+    if labels := _yolo_labels(files[".txt"], set(sure[YOLO]), is_image):
+        _warn_of_others(files[".txt"], labels, YOLO, warnings)
         return DetectedFormat(YOLO, labels, folder)
     for suffix, name in (".json", COCO), (".xml", VOC):
         if len(files[suffix]) == 1:
@@ -76,7 +82,7 @@ def _of_folder(folder: Path, is_image: IsImage, notes: Notes) -> DetectedFormat:
     raise InputError(f"{folder} holds no boxes that can be read. {_WANTED}")
 
 
-def _labels(files: list[Path], sure: set[Path], is_image: IsImage) -> list[Path]:
+def _yolo_labels(files: list[Path], sure: set[Path], is_image: IsImage) -> list[Path]:
     def counts(file: Path) -> bool:
         among_labels = "labels" in file.parts[:-1]
         if file.name.lower() in _NOT_LABELS:
@@ -86,47 +92,43 @@ def _labels(files: list[Path], sure: set[Path], is_image: IsImage) -> list[Path]
     return [file for file in files if file in sure or counts(file)]
 
 
-def _count_others(alike: list[Path], labels: list[Path], form: str, notes: Notes) -> None:
-    """A file that lies among the labels, and has their suffix, may be a damaged one."""
+def _warn_of_others(alike: list[Path], labels: list[Path], form: str, warnings: Warnings) -> None:
+    """Warns of other files with the labels' suffix in their folders, which may be damaged label files."""
     known, folders = set(labels), {file.parent for file in labels}
     for file in alike:
         is_usual = file.name.lower() in _NOT_LABELS or file.name.lower().startswith("readme")
         if file not in known and file.parent in folders and not is_usual:
-            notes.tally("file", f"Passed over {{}} with no boxes as {form}, and with no image's name", file)
+            warnings.count("file", f"Passed over {{}} with no boxes as {form}, and with no image's name", file)
 
 
 def _darknet(file: Path) -> dict[str, str]:
-    """A .data file's settings, under the keys of a data.yaml."""
+    """Returns a Darknet .data file's settings under the keys of a data.yaml."""
     lines = (line.partition("=") for line in read_lines(file, MAX_YAML_BYTES))
     return {key.strip().replace("classes", "nc"): value.strip() for key, _, value in lines}
 
 
-def _of_settings(file: Path, found: Any, is_image: IsImage, notes: Notes) -> DetectedFormat:
-    names = from_yaml(file, found, notes)
+def _of_settings(file: Path, found: Any, is_image: IsImage, warnings: Warnings) -> DetectedFormat:
+    names = from_yaml(file, found, warnings)
     if not (names or (isinstance(found, dict) and found.keys() & set(SPLITS))):
         raise InputError(f"{file} does not describe a YOLO data set: it has no `names`, `nc` or `train`.")
     texts: dict[Path, None] = {}
     read: set[Path] = set()
 
     def labels_in(folder: Path) -> list[Path]:
-        own = _walk(folder)[".txt"] if _is_folder(folder) else []
+        own = _walk(folder)[".txt"] if os.path.isdir(folder) else []  # noqa: PTH112  # `is_dir` raises on a long name
         texts.update(dict.fromkeys(own))
-        read.update(labels := _labels(own, set(filter(is_yolo, own)), is_image))
+        read.update(labels := _yolo_labels(own, set(filter(is_yolo, own)), is_image))
         return labels
 
-    top, labels = follow(file, found, labels_in, notes)
+    top, labels = find_label_files(file, found, labels_in, warnings)
     if not labels:
-        raise InputError(f"{file} leads to no YOLO .txt files: looked in {top}. Mend its `path` and `train`.")
-    _count_others([each for each in texts if each not in read], labels, YOLO, notes)
+        raise InputError(f"{file} leads to no YOLO .txt files: looked in {top}. Correct its `path` and `train`.")
+    _warn_of_others([each for each in texts if each not in read], labels, YOLO, warnings)
     return DetectedFormat(YOLO, labels, top, names)
 
 
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112  # `Path.is_dir` raises on a name that is too long
-
-
 def _walk(top: Path) -> defaultdict[str, list[Path]]:
-    """By suffix. Archives from a Mac hold a hidden twin of every file."""
+    """Lists the files by suffix, without hidden ones: an archive from a Mac has a hidden copy of each file's name."""
     found: defaultdict[str, list[Path]] = defaultdict(list)
     visited: set[Path] = set()
     for parent, folders, names in os.walk(top, followlinks=True):

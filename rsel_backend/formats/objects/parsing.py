@@ -1,4 +1,4 @@
-"""From a file to its values, within stated limits."""
+"""Parses label files and the values in them, with limits on size and depth, and errors that say what to change."""
 
 import io
 import json
@@ -24,7 +24,7 @@ MAX_NUMBER = 1e15  # far past any pixel, and small enough that no sum or product
 
 @contextmanager
 def at(where: object) -> Iterator[None]:
-    """Put the place before the message of any error in the block."""
+    """Prefixes the message of any `InputError` raised in the block with its place in the file."""
     try:
         yield
     except InputError as error:
@@ -32,7 +32,7 @@ def at(where: object) -> Iterator[None]:
 
 
 def shown(value: object) -> str:
-    """Short, whatever the file holds there."""
+    """Quotes a value for a message, shortened if it is long."""
     return repr(value[:200]) if isinstance(value, str) else reprlib.repr(value)
 
 
@@ -45,7 +45,7 @@ def number(value: object, what: str) -> float:
 
 
 def stated_size(width: object, height: object) -> tuple[float, float] | None:
-    """Tools that could not open the image write 0, null or nothing."""
+    """Returns None for 0, null or nothing, which tools write when they could not open the image."""
     if any(side in (None, "", "None", "null") for side in (width, height)):
         return None
     sides = number(width, "the width"), number(height, "the height")
@@ -69,13 +69,13 @@ def head(file: Path, length: int = 4_096) -> bytes:
         raise InputError(f"cannot read {file}: {error.strerror}") from error
 
 
-def read_bytes(file: Path, limit: int = MAX_BYTES) -> bytes:
+def read_bytes(file: Path, limit: int = MAX_JSON_BYTES) -> bytes:
     if (size := file.stat().st_size) > limit:
         raise InputError(f"{file} has {size:,} bytes, and the limit is {limit:,}. Split it into several files.")
     return head(file, size)
 
 
-def read_text(file: Path, limit: int = MAX_BYTES) -> str:
+def _read_text(file: Path, limit: int) -> str:
     try:
         return read_bytes(file, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -83,11 +83,11 @@ def read_text(file: Path, limit: int = MAX_BYTES) -> str:
 
 
 def read_lines(file: Path, limit: int = MAX_BYTES) -> list[str]:
-    return [line.strip() for line in io.StringIO(read_text(file, limit), newline=None)]
+    return [line.strip() for line in io.StringIO(_read_text(file, limit), newline=None)]
 
 
 def read_json(file: Path) -> Any:
-    text = read_text(file, MAX_JSON_BYTES)
+    text = _read_text(file, MAX_JSON_BYTES)
     try:
         return json.loads(text)
     except ValueError as error:
@@ -98,7 +98,7 @@ def read_json(file: Path) -> Any:
 
 def read_yaml(file: Path) -> Any:
     """Every value stays text, so that a class called `no` or `007` keeps its name."""
-    text, depth, n_aliases = read_text(file, MAX_YAML_BYTES), 0, 0
+    text, depth, n_aliases = _read_text(file, MAX_YAML_BYTES), 0, 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -107,7 +107,7 @@ def read_yaml(file: Path) -> Any:
                 break
         else:
             return yaml.load(text, yaml.BaseLoader)  # it builds nothing but text, lists and dictionaries
-    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two from an escape past Unicode's end
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # an escape past Unicode raises the last two
         raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from error
     raise InputError(f"{file} is past the limit of {MAX_DEPTH} levels or of {MAX_ALIASES} aliases. Write it plainly.")
 
@@ -122,6 +122,6 @@ def read_xml(file: Path, limit: int = MAX_BYTES) -> Element:
             return events.root
     except DefusedXmlException as error:
         raise InputError(f"{file} declares XML entities, and the limit is none. Remove its DOCTYPE.") from error
-    except (ParseError, ValueError, LookupError) as error:  # the last two from the encoding that it declares
+    except (ParseError, ValueError, LookupError) as error:  # an unknown declared encoding raises the last two
         raise InputError(f"{file} is not valid XML in UTF-8: {error}") from error
     raise InputError(f"{file} is nested past the limit of {MAX_DEPTH} levels. No label file needs more than 10.")

@@ -1,5 +1,6 @@
-"""Read the boxes of a data set, whichever format it is in."""
+"""Reads the boxes of a data set in any format, and matches them to our images."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,73 +10,67 @@ from pathlib import Path
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.formats.layout import Album, Given, KnownClasses, Size
 from rsel_backend.formats.objects.coco import read_coco
+from rsel_backend.formats.objects.coordinates import as_fractions, drawn_as_stored, overhangs
 from rsel_backend.formats.objects.cvat import read_cvat
-from rsel_backend.formats.objects.entries import Contents, ImageEntry, ObjectEntry
-from rsel_backend.formats.objects.format_detection import COCO, CVAT, LABELME, VOC, YOLO, DetectedFormat, survey
-from rsel_backend.formats.objects.frames import drawn_as_stored, in_shares, overhangs
+from rsel_backend.formats.objects.entries import Contents, ImageEntry, Warnings
+from rsel_backend.formats.objects.format_detection import COCO, CVAT, LABELME, VOC, YOLO, DetectedFormat, detect_format
 from rsel_backend.formats.objects.labelme import read_labelme
-from rsel_backend.formats.objects.matching import EntryMatcher
-from rsel_backend.formats.objects.notes import Notes
 from rsel_backend.formats.objects.voc import read_voc
 from rsel_backend.formats.objects.yolo import read_yolo
-from rsel_backend.formats.objects.yolo_names import YoloNames
+from rsel_backend.formats.objects.yolo_config import YoloNames
+from rsel_backend.formats.path_finder import NoSuchImage, PathFinder
 from rsel_backend.labels.objects import MAX_BOXES, Box, Objects
 from rsel_backend.text import count
 
-Placed = list[tuple[Box, ObjectEntry]]
+_READERS = {COCO: read_coco, VOC: read_voc, CVAT: read_cvat, LABELME: read_labelme}
+_TASK_NUMBER = re.compile(r"(^|/)\d+-(?=[^/]*$)")
 
 
 def read_boxes(source: Path, album: Album, *, of_model: bool = False, known: KnownClasses | None = None) -> Given:
-    """With `of_model`, the boxes are another model's: scores are kept, and no origin sets an image apart."""
-    notes, matcher = Notes(), EntryMatcher(album)
+    """With `of_model`, the boxes are another model's, so their scores are kept and their origins are ignored."""
+    warnings, finder = Warnings(), album.finder
     try:
-        found = survey(source, matcher.is_image, notes)
-        entries, classes, _ = _contents(found, notes, of_model, lambda: _names_among(known, source, matcher))
+        found = detect_format(source, finder.has_stem, warnings)
+        entries, classes, _ = _contents(found, warnings, of_model, lambda: _known_names(known, source, finder))
     except OSError as error:
         raise InputError(f"cannot read {error.filename or source}: {error.strerror}") from error
     if not entries:
-        notes.say(f"{source} lists no images.")
-    matched = matcher.match(entries, notes) if entries else []
+        warnings.add(f"{source} lists no images.")
+    matched = _match(entries, finder, warnings) if entries else []
     if found.format == YOLO and (n_missing := len(album.paths) - len({position for position, _ in matched})):
         meaning = "without candidates" if of_model else "not labelled. An empty file says that there are no objects"
-        notes.say(f"Found no .txt file for {count(n_missing, 'image')}, taken as {meaning}.")
+        warnings.add(f"Found no .txt file for {count(n_missing, 'image')}, taken as {meaning}.")
     if not of_model:
-        matched = _without_guesses(matched, notes)
+        matched = _without_prelabels(matched, warnings)
     _check_units([entry for _, entry in matched])
     given = Given({}, list(dict.fromkeys(classes)), {}, [])
-    for position, listings in sorted(_place(matched, album, notes).items()):
-        people = [each for each in listings if of_model or each[0].origin != "accepted"]
-        text = _agreed(people or listings, album.paths[position], of_model, notes).text
+    for position, listed in sorted(_by_image(matched, album, warnings).items()):
+        people = [each for each in listed if of_model or each.origin != "accepted"]
+        text = _agreed(people or listed, album.paths[position], of_model, warnings).text
         if people:
             given.labels[position] = text
         else:
-            given.accepted[position] = text, listings[0][0].confidence
-    return given._replace(notes=notes.lines)
+            given.accepted[position] = text, listed[0].confidence
+    return given._replace(notes=warnings.lines)
 
 
 def _contents(
-    found: DetectedFormat, notes: Notes, of_model: bool, elsewhere: Callable[[], YoloNames | None]
+    found: DetectedFormat, warnings: Warnings, of_model: bool, elsewhere: Callable[[], YoloNames | None]
 ) -> Contents:
-    if found.format == COCO:
-        return read_coco(found.files, found.top, notes)
-    if found.format == VOC:
-        return read_voc(found.files, found.top)
-    if found.format == CVAT:
-        return read_cvat(found.files, found.top, notes)
-    if found.format == LABELME:
-        return read_labelme(found.files, found.top, notes)
-    return read_yolo(found.files, found.top, found.names, elsewhere, notes, of_model=of_model)
+    if found.format in _READERS:
+        return _READERS[found.format](found.files, found.top, warnings)
+    return read_yolo(found.files, found.top, found.names, elsewhere, warnings, of_model=of_model)
 
 
-def _names_among(known: KnownClasses | None, source: Path, matcher: EntryMatcher) -> YoloNames | None:
-    """What the class numbers of YOLO files stand for, where no file of names comes with them."""
+def _known_names(known: KnownClasses | None, source: Path, finder: PathFinder) -> YoloNames | None:
+    """Names the class numbers of YOLO files that come without names, from --classes or from the other labels."""
     if known is None or all(name.isdecimal() for name in (*known.ordered, *known.labelled)):
         return None
     ordered, form, numbers = dict(enumerate(known.ordered)), None, dict[int, str]()
     if known.labels:
         with suppress(InputError):  # a table or an export of Label Studio, which numbers no classes
-            form = (found := survey(known.labels, matcher.is_image, Notes())).format
-            numbers = dict(_contents(found, Notes(), False, lambda: None).numbers)
+            form = (found := detect_format(known.labels, finder.has_stem, Warnings())).format
+            numbers = dict(_contents(found, Warnings(), False, lambda: None).numbers)
     advice = f"Put a classes.txt in {source if source.is_dir() else source.parent}, with a name on each line"
     if form == YOLO and (clashes := [each for each in ordered if numbers.get(each, ordered[each]) != ordered[each]]):
         raise InputError(
@@ -92,89 +87,106 @@ def _names_among(known: KnownClasses | None, source: Path, matcher: EntryMatcher
     return YoloNames(known.labels or "", numbers or dict(enumerate(known.labelled)))
 
 
-def _without_guesses(matched: list[tuple[int, ImageEntry]], notes: Notes) -> list[tuple[int, ImageEntry]]:
+def _match(entries: list[ImageEntry], finder: PathFinder, warnings: Warnings) -> list[tuple[int, ImageEntry]]:
+    """Pairs each entry with the position of its image, and skips those whose image we lack."""
+    found, warning = finder.match([entry.names for entry in entries], any_folder=True)
+    if all(isinstance(each, NoSuchImage) for each in found) and any(entry.origin for entry in entries):
+        # Our own export puts the task's number before each name. Another tool's number may be part of the name.
+        names = [[each._replace(path=_TASK_NUMBER.sub(r"\1", each.path)) for each in entry.names] for entry in entries]
+        found, warning = finder.match(names, any_folder=True)
+    if all(isinstance(each, NoSuchImage) for each in found):
+        raise InputError(f"{entries[0].where}: neither this nor any other entry is about one of the images: {found[0]}")
+    if warning:
+        warnings.add(warning)
+    for each, entry in zip(found, entries, strict=True):
+        if isinstance(each, NoSuchImage):
+            warnings.count("image", "Passed over the boxes of {} that the folder lacks", entry.where)
+        elif isinstance(each, InputError):
+            raise InputError(f"{entry.where}: {each}")
+    return [(each, entry) for each, entry in zip(found, entries, strict=True) if isinstance(each, int)]
+
+
+def _without_prelabels(matched: list[tuple[int, ImageEntry]], warnings: Warnings) -> list[tuple[int, ImageEntry]]:
     for _, entry in matched:
         if entry.origin == "pre-label":
-            notes.tally("pre-label", "Passed over {}", entry.where, "If you checked one, set its origin to person.")
-        elif not entry.origin and any(mark.score is not None and 0 < mark.score < 1 for mark in entry.marks):
+            warnings.count("pre-label", "Passed over {}", entry.where, "If you checked one, set its origin to person.")
+        elif not entry.origin and any(each.score is not None and 0 < each.score < 1 for each in entry.objects):
             advice = "They look like a model's boxes, which belong in --candidates. Here they count as people's."
-            notes.tally("image", "Found scores below 1 on {}", entry.where, advice)
-        elif entry.tool and not entry.marks:
+            warnings.count("image", "Found scores below 1 on {}", entry.where, advice)
+        elif entry.tool and not entry.objects:
             advice = f"{entry.tool} exports an image that nobody has labelled in the same way: leave those out."
-            notes.tally("image", "Took {} with no boxes as having no objects", entry.where, advice)
+            warnings.count("image", "Took {} with no boxes as having no objects", entry.where, advice)
     return [(position, entry) for position, entry in matched if entry.origin != "pre-label"]
 
 
 def _check_units(entries: list[ImageEntry]) -> None:
-    foreign = [entry for entry in entries if entry.in_pixels and entry.marks and not entry.origin]
-    if foreign and 0 < max(max(mark.edges) for entry in foreign for mark in entry.marks) < 2:
+    foreign = [entry for entry in entries if entry.in_pixels and entry.objects and not entry.origin]
+    if foreign and 0 < max(max(each.edges) for entry in foreign for each in entry.objects) < 2:
         raise InputError(
-            f"{foreign[0].where}: no box reaches past the second pixel, so they look like shares from 0 to 1. "
+            f"{foreign[0].where}: no box reaches past the second pixel, so they look like fractions from 0 to 1. "
             "This format takes pixels: multiply by the image's width and height."
         )
 
 
-def _place(
-    matched: list[tuple[int, ImageEntry]], album: Album, notes: Notes
-) -> dict[int, list[tuple[ImageEntry, Placed]]]:
+def _by_image(matched: list[tuple[int, ImageEntry]], album: Album, warnings: Warnings) -> dict[int, list[ImageEntry]]:
+    """Groups the entries by image, with their edges as fractions of the upright image and cut to it."""
     sizes: dict[int, Size] = {}
     for position in dict.fromkeys(position for position, _ in matched):
         try:
             sizes[position] = album.size(position)
         except UnreadableImage as error:
-            notes.tally("image", "Passed over {} that cannot be read", f"{album.paths[position]}: {error}")
+            warnings.count("image", "Passed over {} that cannot be read", f"{album.paths[position]}: {error}")
     matched = [(position, entry) for position, entry in matched if position in sizes]
-    as_stored = drawn_as_stored([(entry, sizes[position]) for position, entry in matched], notes)
-    listings = defaultdict(list)
+    as_stored = drawn_as_stored([(entry, sizes[position]) for position, entry in matched], warnings)
+    by_image = defaultdict(list)
     for position, entry in matched:
-        placed: Placed = []
-        for mark, edges in zip(entry.marks, in_shares(entry, sizes[position], as_stored, notes), strict=True):
-            if not (box := Box.within(mark.label, *edges)):
-                notes.tally("box", "Dropped {} with no area within the image", entry.where)
+        placed = []
+        for listed, edges in zip(entry.objects, as_fractions(entry, sizes[position], as_stored, warnings), strict=True):
+            if not (box := Box.within(listed.label, *edges)):
+                warnings.count("box", "Dropped {} with no area within the image", entry.where)
                 continue
             if overhangs(edges, sizes[position]):
-                notes.tally("box", "Cut {} at the edge of the image", entry.where)
-            if mark.crowd and not entry.origin:
+                warnings.count("box", "Cut {} at the edge of the image", entry.where)
+            if listed.crowd and not entry.origin:
                 advice = "No model learns from what a crowd covers, or is scored on it."
-                notes.tally("crowd", "Kept {} (iscrowd 1) apart from the boxes", entry.where, advice)
-            placed.append((box, mark))
-        listings[position].append((entry, placed))
-    return listings
+                warnings.count("crowd", "Kept {} (iscrowd 1) apart from the boxes", entry.where, advice)
+            placed.append(listed._replace(edges=box.rect))
+        by_image[position].append(entry._replace(objects=placed))
+    return by_image
 
 
-def _agreed(listings: list[tuple[ImageEntry, Placed]], path: str, of_model: bool, notes: Notes) -> Objects:
-    """One drawing from all the entries that are about one image."""
-    first = listings[0][0]
-    drawings = [_drawing(entry, placed, of_model) for entry, placed in listings]
-    differing = [entry for (entry, _), drawing in zip(listings, drawings, strict=True) if drawing != drawings[0]]
+def _agreed(entries: list[ImageEntry], path: str, of_model: bool, warnings: Warnings) -> Objects:
+    """Returns the one answer that all the entries about an image give."""
+    first, answers = entries[0], [_objects(entry, of_model) for entry in entries]
+    differing = [entry for entry, answer in zip(entries, answers, strict=True) if answer != answers[0]]
     if not differing:
-        return drawings[0]
+        return answers[0]
     for entry in differing:
         if (entry.file, entry.names) != (first.file, first.names):
             raise InputError(
                 f"{first.where} and {entry.where} give different boxes for {path!r}. "
                 "Keep one, or give only the file or folder that is about these images."
             )
-    if (
-        first.tool == "Label Studio"
-    ):  # each is one annotator's whole answer, so together they would hold every object twice
-        notes.tally("image", "Took the first of several annotations for {}", first.where)
-        return drawings[0]
-    notes.tally("image", "Joined the boxes of {} listed more than once", first.where)
-    joined = first._replace(unknown=frozenset().union(*(entry.unknown for entry, _ in listings)))
-    return _drawing(joined, [each for _, placed in listings for each in placed], of_model)
+    if first.tool == "Label Studio":  # each is one annotator's whole answer, so joining them would repeat every object
+        warnings.count("image", "Took the first of several annotations for {}", first.where)
+        return answers[0]
+    warnings.count("image", "Joined the boxes of {} listed more than once", first.where)
+    unknown = frozenset().union(*(entry.unknown for entry in entries))
+    joined = [each for entry in entries for each in entry.objects]
+    return _objects(first._replace(objects=joined, unknown=unknown), of_model)
 
 
-def _drawing(entry: ImageEntry, placed: Placed, of_model: bool) -> Objects:
-    if len(placed) > MAX_BOXES:
+def _objects(entry: ImageEntry, of_model: bool) -> Objects:
+    if len(entry.objects) > MAX_BOXES:
         raise InputError(
-            f"{entry.where}: {len(placed):,} boxes, and the limit is {MAX_BOXES:,} for an image. "
+            f"{entry.where}: {len(entry.objects):,} boxes, and the limit is {MAX_BOXES:,} for an image. "
             + ("Keep those with the highest scores." if of_model else "Cut the image into tiles.")
         )
-    single = [(box, 1 if mark.score is None else mark.score) for box, mark in placed if not mark.crowd]
-    drawing = Objects.of((box for box, _ in single), entry.unknown, (box for box, mark in placed if mark.crowd))
+    boxes = [(Box(each.label, *each.edges), each) for each in entry.objects]
+    scored = [(box, 1 if each.score is None else each.score) for box, each in boxes if not each.crowd]
+    answer = Objects.of((box for box, _ in scored), entry.unknown, (box for box, each in boxes if each.crowd))
     if not of_model:
-        return drawing
-    if strays := [score for _, score in single if not 0 <= score <= 1]:
-        raise InputError(f"{entry.where}: a box has the score {strays[0]:g}. Scale the scores to run from 0 to 1.")
-    return replace(drawing, scores=Objects.scored(single).scores)
+        return answer
+    if invalid := [score for _, score in scored if not 0 <= score <= 1]:
+        raise InputError(f"{entry.where}: a box has the score {invalid[0]:g}. Scale the scores to run from 0 to 1.")
+    return replace(answer, scores=Objects.scored(scored).scores)

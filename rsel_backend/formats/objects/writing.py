@@ -1,4 +1,4 @@
-"""Write boxes as a COCO or YOLO data set."""
+"""Writes boxes as a COCO or YOLO data set."""
 
 import json
 import posixpath
@@ -16,10 +16,10 @@ from rsel_backend.labels.objects import DIGITS, Box, Objects
 def _coco(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=1)
     return {
-        f"annotations/instances_{side}.json" if side else "annotations.json": _coco_file(
-            [item for item in items if item.side == side], ids
+        f"annotations/instances_{split}.json" if split else "annotations.json": _coco_file(
+            [item for item in items if item.side == split], ids
         )
-        for side in {item.side for item in items} or [""]
+        for split in {item.side for item in items} or [""]
     }
 
 
@@ -30,15 +30,15 @@ def _coco_file(items: Sequence[Item], ids: dict[str, int]) -> bytes:
         "licenses": [],
         "categories": [{"id": number, "name": name} for name, number in ids.items()],
         "images": [_image(item) for item in items],
-        # From 1, since COCOeval takes a match with the id 0 for no match.
+        # Ids start at 1, since COCOeval takes a match with the id 0 for no match.
         "annotations": [{"id": number} | record for number, record in enumerate(records, 1)],
     }
-    # In ASCII, since pycocotools opens the file in the system's encoding.
+    # The file is ASCII, since pycocotools opens the file in the system's encoding.
     return json.dumps(found).encode() + b"\n"
 
 
 def _image(item: Item) -> dict[str, Any]:
-    unknown = sorted(_drawing(item).unknown)
+    unknown = sorted(_objects(item).unknown)
     return {
         "id": int(item.number),
         "file_name": item.file,
@@ -50,23 +50,23 @@ def _image(item: Item) -> dict[str, Any]:
 
 
 def _annotations(item: Item, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
-    drawing = _drawing(item)
+    objects = _objects(item)
     # Trainers know nothing of our key `unknown`. A crowd is COCO's own way to say that objects there lack boxes.
-    unsure = tuple(Box(name, 0, 0, 1, 1) for name in sorted(drawing.unknown) if name in ids)
-    for place, (box, score) in enumerate(zip_longest(drawing.boxes + drawing.crowds + unsure, drawing.scores)):
+    unsure = tuple(Box(name, 0, 0, 1, 1) for name in sorted(objects.unknown) if name in ids)
+    for place, (box, score) in enumerate(zip_longest(objects.boxes + objects.crowds + unsure, objects.scores)):
         (left, width), (top, height) = _in_pixels(box, item.size)
         yield {
             "image_id": int(item.number),
             "category_id": ids[box.label],
             "bbox": [left, top, width, height],
             "area": round(width * height, DIGITS),
-            "iscrowd": int(place >= len(drawing.boxes)),
+            "iscrowd": int(place >= len(objects.boxes)),
             "score": 1.0 if score is None else float(score),
         }
 
 
 def _in_pixels(box: Box, size: Size) -> Iterator[tuple[float, float]]:
-    """The start and length along each side, with just the digits that it takes to read the same box back."""
+    """Yields the start and length along each axis, with just enough digits to read the same box back."""
     for start, end, side in (box.left, box.right, size.width), (box.top, box.bottom, size.height):
         digits = DIGITS + 1 - len(str(side))
         first, last = round(start * side, digits), round(end * side, digits)
@@ -77,14 +77,14 @@ def _yolo(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=0)
     texts = {
         posixpath.join("labels", item.side, f"{posixpath.splitext(item.file)[0]}.txt"): "".join(
-            _line(box, ids) for box in _drawing(item).boxes
+            _line(box, ids) for box in _objects(item).boxes
         )
         for item in items
     }
     # All names are quoted: parsers differ on which bare words are numbers or truth values.
     quoted = (yaml.safe_dump(name, default_style='"', allow_unicode=True, width=2**30).strip() for name in ids)
-    sides = "".join(f"{side}: images/{side}\n" for side in sorted({item.side for item in items} - {""}))
-    texts["data.yaml"] = (sides or "train: images\nval: images  # the same images: export with --split to score\n") + (
+    splits = "".join(f"{split}: images/{split}\n" for split in sorted({item.side for item in items} - {""}))
+    texts["data.yaml"] = (splits or "train: images\nval: images  # the same images: export with --split to score\n") + (
         f"nc: {len(ids)}\n"
         f"names:{'' if ids else ' {}'}\n" + "".join(f"  {number}: {name}\n" for number, name in enumerate(quoted))
     )
@@ -99,11 +99,11 @@ def _line(box: Box, ids: dict[str, int]) -> str:
 
 
 def _numbers(items: Sequence[Item], classes: Sequence[str], start: int) -> dict[str, int]:
-    held = {box.label for drawing in map(_drawing, items) for box in drawing.boxes + drawing.crowds}
+    held = {box.label for objects in map(_objects, items) for box in objects.boxes + objects.crowds}
     return {name: number for number, name in enumerate(dict.fromkeys([*classes, *sorted(held)]), start)}
 
 
-def _drawing(item: Item) -> Objects:
+def _objects(item: Item) -> Objects:
     return cast(Objects, item.answer)
 
 

@@ -362,6 +362,6 @@ def test_numbers_with_no_names_take_the_known_classes(named, given, name):
         ({"files": TWO_NAMES}, "does not number its own"),
     ],
 )
-def test_numbers_whose_names_are_in_doubt_are_refused(named, given, message):
+def test_numbers_whose_names_are_ambiguous_are_refused(named, given, message):
     with pytest.raises(InputError, match=message):
         named(**given)

@@ -115,7 +115,7 @@ REFUSED = {
     r"images\[1\]: 'b.jpg' has the id 1": coco([image(), image(file_name="b.jpg")]),
     "'dog' has the id 1": coco(categories=[{"id": 1, "name": "cat"}, {"id": 1, "name": "dog"}]),
     "is nan": coco(boxes=[box(bbox=[float("nan"), 1, 2, 3])]),
-    "look like shares": coco(boxes=[box(bbox=[0.1, 0.2, 0.4, 0.6])]),
+    "look like fractions": coco(boxes=[box(bbox=[0.1, 0.2, 0.4, 0.6])]),
     "c.json.*says 100 x 200, but the image is 200 x 100": coco([image(width=100, height=200)]),
     "neither this nor any other.*'a.jpg'": coco([image(file_name="z.jpg")]),
     "control character": yolo(CAT_LINE, "c\x07t"),
