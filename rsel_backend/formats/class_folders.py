@@ -1,4 +1,4 @@
-"""Images in a folder for each class: safe names for both."""
+"""Chooses safe folder and file names for an export with a folder for each class."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ def check_new_folder(folder: Path) -> None:
 
 
 def folder_names(classes: Iterable[str], *, in_splits: bool = False) -> dict[str, str]:
-    """A name for each class that is safe on any system, and distinct even where case is ignored."""
+    """Returns a folder name for each class that is safe on any system, and distinct even if case is ignored."""
     names: dict[str, str] = {}
     taken = {"labels.csv", "certificate.json"}
     # Classes whose names need no change have first claim to them.
@@ -36,23 +36,23 @@ def folder_names(classes: Iterable[str], *, in_splits: bool = False) -> dict[str
 
 
 def unlike_a_split(name: str) -> str:
-    """Hugging Face's loader would put all that lies under a class called `train` into that split. It heeds case."""
+    """Capitalises words like `train`, so that Hugging Face's loader does not take a class's folder for a split."""
     return _SPLIT_WORD.sub(lambda found: found[0].capitalize(), name)
 
 
 def file_name(path: str, data: bytes) -> str:
-    """A safe form of the image's own name. Loaders go by the suffix, so that follows the content."""
+    """Returns a safe form of the image's name, with the suffix of its real format, since loaders rely on that."""
     name = PurePosixPath(path)
     return _safe(name.stem or "image", "image") + (suffix_of(data) or f".{_safe(name.suffix[1:] or 'bin')}")
 
 
 def _safe(name: str, prefix: str = "class") -> str:
-    """Letters, digits and mild punctuation, starting with a letter or digit: loaders pass over hidden names."""
-    name = "".join(each if _is_mild(each) else "_" for each in unicodedata.normalize("NFC", name))
+    """Keeps letters, digits and harmless punctuation. Loaders skip hidden names, so it never starts with a dot."""
+    name = "".join(each if _is_harmless(each) else "_" for each in unicodedata.normalize("NFC", name))
     name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip(" .")
     return name if name[:1].isalnum() and not _DEVICE.fullmatch(name) else f"{prefix} {name}".rstrip()
 
 
-def _is_mild(character: str) -> bool:
-    """Marks are the vowels of many scripts, and the two joiners are part of Persian and Indic spelling."""
+def _is_harmless(character: str) -> bool:
+    """Allows combining marks, which are vowels in many scripts, and the joiners of Persian and Indic spelling."""
     return unicodedata.category(character)[0] in "LMN" or character in "_ .,()+&'#-\u200c\u200d"

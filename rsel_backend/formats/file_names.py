@@ -1,4 +1,4 @@
-"""The spellings of an image's name: as a path, in a URL, and as Label Studio or Roboflow rewrites it."""
+"""Normalises the spellings of an image's name: as a path, in a URL, and as Label Studio or Roboflow rewrites it."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ _PREFIX = re.compile(r"[0-9a-f]{8}(__|-)")
 _SUFFIX = "|".join(suffix[1:] for suffix in sorted(SUFFIXES))
 # Roboflow writes a.png as a_png.rf.HASH.jpg, and adds to that each time that the file is uploaded again.
 _ROBOFLOW = re.compile(rf"(.*?)(?:_({_SUFFIX}))?(?:_jpg)*\.rf\.[0-9a-f]{{16,}}")
-_LONGEST_NAME = 1_000
+_MAX_NAME_LENGTH = 1_000
 
 
 def is_url(text: str) -> bool:
@@ -27,7 +27,7 @@ def is_url(text: str) -> bool:
 
 
 def path_in(address: str) -> str:
-    """The decoded path of a URL, with its host and without its query. Of a file that Label Studio serves, its own."""
+    """Returns a URL's decoded host and path, or the original path of a file that Label Studio serves."""
     if local := _LOCAL_FILE.search(address):
         return unquote(local[1])
     if cloud := _CLOUD_FILE.search(address):
@@ -37,39 +37,39 @@ def path_in(address: str) -> str:
 
 
 def parts_of(path: str) -> Parts:
-    """The folders and the name, with no difference left of letter case, Unicode normal form or slashes."""
+    """Splits a path into its folders and name, ignoring letter case, Unicode normal form and the kind of slash."""
     return tuple(posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/").casefold()).split("/"))
 
 
 def split_suffix(name: str) -> tuple[str, str]:
-    """Only an image's suffix counts, since an id can hold a dot. `name` is in lower case."""
+    """Splits off an image's suffix but no other, since an id can hold a dot. `name` must be in lower case."""
     stem, suffix = posixpath.splitext(name)
     return (stem, suffix) if suffix in SUFFIXES else (name, "")
 
 
 def original_suffix(name: str) -> str:
-    """The suffix that the file had before a tool renamed it. It is empty if the name does not say."""
+    """Returns the suffix that the file had before a tool renamed it, or nothing if the name does not say."""
     stem, suffix = split_suffix(name)
-    if exported := _ROBOFLOW.fullmatch(stem[-_LONGEST_NAME:]):
+    if exported := _ROBOFLOW.fullmatch(stem[-_MAX_NAME_LENGTH:]):
         return f".{exported[2]}" if exported[2] else ""
     return suffix
 
 
 def after_cleaning(stem: str) -> set[str]:
-    """What a tool may have made of this stem by replacing or dropping characters."""
+    """Returns what a tool may have made of this stem by replacing or dropping characters."""
     # Django's rule for uploads drops accents where they are characters of their own, as on a Mac.
     forms = (stem, unicodedata.normalize("NFD", stem))
     uploaded = {re.sub(r"[^-\w.]", "", form.strip().replace(" ", "_")) for form in forms}
     return {stem, stem.replace(" ", "+"), _as_roboflow(stem), *uploaded}
 
 
-def without_marks(stem: str) -> set[str]:
-    """This stem, and what is left of it without each prefix, hash or percent-encoding that a tool added."""
+def without_additions(stem: str) -> set[str]:
+    """Returns this stem, and what is left of it without each prefix, hash or percent-encoding that a tool added."""
     stems = [stem, parts_of(unquote(stem))[-1]]
     for _ in range(2):
         if prefix := _PREFIX.match(stems[-1]):
             stems.append(stems[-1][prefix.end() :])
-    exported = filter(None, (_ROBOFLOW.fullmatch(each[-_LONGEST_NAME:]) for each in stems))
+    exported = filter(None, (_ROBOFLOW.fullmatch(each[-_MAX_NAME_LENGTH:]) for each in stems))
     return {*stems, *(_as_roboflow(each[1]) for each in exported)}
 
 

@@ -1,4 +1,4 @@
-"""Find the image that a label file means by a name. Tables, exports and box files all go through this."""
+"""Finds the image that a label file means by a name. Tables, exports and box files all go through this."""
 
 import filecmp
 import os
@@ -10,42 +10,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.file_names import (
-    Parts,
-    after_cleaning,
-    is_url,
-    original_suffix,
-    parts_of,
-    path_in,
-    split_suffix,
-    without_marks,
-)
+from rsel_backend.formats import file_names
+from rsel_backend.formats.file_names import Parts, is_url, original_suffix, parts_of, path_in, split_suffix
 from rsel_backend.formats.folder_classes import split_named
 from rsel_backend.media.folders import SUFFIXES
 from rsel_backend.text import count
 
-# Folders that say what their files are, not which images those are about.
+# These folders say what type of file they hold, not which images the files are about.
 _ROLES = {"images", "jpegimages", "labels", "annotations", "obj_train_data", "obj_valid_data", "obj_test_data"}
-_MOST_FOLDERS = 100
+_MAX_FOLDERS = 100
+_SUFFIXES = sorted(SUFFIXES)
 
-Keys = Callable[[str], Iterable[str]]  # from a file's name to what it is indexed or looked up by
+Keys = Callable[[str], Iterable[str]]  # gives the keys under which a file's name is indexed or looked up
 
 
 class Name(NamedTuple):
     """What a file calls an image."""
 
     path: str
-    bare: bool = False  # it has no suffix
+    bare: bool = False  # whether the format leaves out the suffix
     homes: tuple[Path, ...] = ()  # where the data set would keep that image
 
 
 class NoSuchImage(InputError):
-    """The name is of an image that is not among ours."""
+    """The name refers to an image that is not among ours."""
 
 
 class Matches(NamedTuple):
-    found: list[int | InputError]  # for each entry, its image's position. Any error but `NoSuchImage` is an ambiguity.
-    note: str  # tells the user of the names that fit only once they were respelt. It is empty if there were none.
+    found: list[int | InputError]  # each entry's image position, or `NoSuchImage`, or an error about an ambiguous name
+    note: str  # tells the user if some names matched only after undoing a tool's changes
 
 
 class _Match(NamedTuple):
@@ -86,18 +79,19 @@ class PathFinder:
         """
         fits = {names: self._fit(names, any_folder, False) for names in dict.fromkeys(map(tuple, entries))}
         written = [each.written for each in fits.values() if isinstance(each, _Match)]
-        # Only where the file's suffixes or folders fit nothing, or old/1.jpg would be taken for new/1.jpg.
+        # Suffixes or folders are ignored only if none of them fits. Otherwise old/1.jpg would match new/1.jpg.
         if not written or (any_folder and not any(len(_written_parts(each)) > 1 for each in written)):
             fits = {names: fit or self._fit(names, any_folder, True, not written) for names, fit in fits.items()}
         fits.update(self._outranked({names: fit for names, fit in fits.items() if isinstance(fit, _Match)}))
         respelt = [each for each in fits.values() if isinstance(each, _Match) and each.respelt]
-        note = "".join(
-            f"{count(len(respelt), 'image')} had to be matched by name, without what a tool added or changed, "
-            f"such as {each.written[:200]!r} for {self._paths[each.position]!r}."
-            for each in respelt[:1]
-        )
+        warning = ""
+        if respelt:
+            warning = (
+                f"{count(len(respelt), 'image')} had to be matched by name, without what a tool added or changed, "
+                f"such as {respelt[0].written[:200]!r} for {self._paths[respelt[0].position]!r}."
+            )
         found = (fits[tuple(names)] or self._missing(names[0]) for names in entries)
-        return Matches([each.position if isinstance(each, _Match) else each for each in found], note)
+        return Matches([each.position if isinstance(each, _Match) else each for each in found], warning)
 
     def _fit(
         self, names: Sequence[Name], any_folder: bool, loosely: bool, any_suffix: bool = False
@@ -118,11 +112,12 @@ class PathFinder:
             return [self._addresses[name.path]]
         if found := self._exactly(name) or self._by_home(name):
             return found
-        for parts in dict.fromkeys([parts_of(name.path), _written_parts(name.path)][is_url(name.path) :]):
+        decoded = _written_parts(name.path)
+        for parts in dict.fromkeys([decoded] if is_url(name.path) else [parts_of(name.path), decoded]):
             for keys in (_stem,) if name.bare else (_whole, _stem):
                 index = self._index(keys, any_folder)
                 if found := index.near(parts):
-                    if len(found) > 1 and name.homes:  # as from labels/train, whose own name tells train/1 from val/1
+                    if len(found) > 1 and name.homes:  # a label file in labels/train means train/1, not val/1
                         found = index.ends_of(parts_of(str(name.homes[0].absolute()))) or found
                     if len(found) == 1:
                         self._check_same(name.path, found[0])
@@ -138,7 +133,7 @@ class PathFinder:
         return [position for path in spellings for position in self._exact.get(path, ())]
 
     def _by_home(self, name: Name) -> list[int]:
-        """Where the data set has the image itself, its content tells whether it is one of ours."""
+        """If the data set holds the image itself, its content tells whether it is one of ours."""
         for home in name.homes:
             if file := self._listing(home.parent).get(home.name):
                 path = os.path.abspath(home.parent / file)  # noqa: PTH100  # `resolve` would follow links
@@ -166,20 +161,20 @@ class PathFinder:
         ]
 
     def _outranked(self, fits: dict[tuple[Name, ...], _Match]) -> Iterator[tuple[tuple[Name, ...], NoSuchImage]]:
-        """The names that fit an image, but which the file's other names show to be of another one."""
+        """Yields the names that fit one of our images, but which the file's other names show to mean another."""
         plain = {fit.position: fit.written for fit in fits.values() if not fit.respelt}
         above = {names: self._folder_above(fit) for names, fit in fits.items()}
         own = _without_roles((*parts_of(str(self._folder.absolute())), ""))[-2] if self._folder else None
         names_ours = own and own in above.values()
         for names, fit in fits.items():
             missing = f"no image has the path {fit.written!r}"
-            if names_ours and above[names] not in (own, None):  # val/1.jpg, where the images' folder is train
+            if names_ours and above[names] not in (own, None):  # such as val/1.jpg, if our folder is train
                 yield names, NoSuchImage(f"{missing}: the file also has paths in {own}, which is the images' folder.")
             elif fit.respelt and fit.position in plain:
                 yield names, NoSuchImage(f"{missing}: the one like it is listed as {plain[fit.position]!r}.")
 
     def _folder_above(self, fit: _Match) -> str | None:
-        """The nearest folder that the written path has beyond the image's own."""
+        """Returns the nearest folder that the written path has beyond the image's own."""
         more = _without_roles(_written_parts(fit.written))[: -len(_without_roles(self._parts[fit.position]))]
         return more[-1] if more and more[-1] != ".." else None
 
@@ -206,7 +201,7 @@ class PathFinder:
         if named and not any(each.samefile(own) or filecmp.cmp(each, own, shallow=False) for each in named):
             raise NoSuchImage(
                 f"{path!r} is another file than {self._paths[position]!r} in {self._folder}. "
-                "Remove its label, or mend its path."
+                "Remove its label, or correct its path."
             )
 
     def _index(self, keys: Keys, any_folder: bool) -> "_Index":
@@ -215,7 +210,7 @@ class PathFinder:
         return self._indexes[keys, any_folder]
 
     def _listing(self, folder: Path) -> dict[str, str]:
-        """Its images by name, and by stem where only one has it."""
+        """Returns a folder's images by name, and also by stem where only one has that stem."""
         if folder not in self._listings:
             names: defaultdict[str, list[str]] = defaultdict(list)
             with suppress(OSError, ValueError):
@@ -227,6 +222,8 @@ class PathFinder:
 
 
 class _Index:
+    """Looks images up by their whole path, or by its last parts."""
+
     def __init__(self, paths: Sequence[Parts], keys: Keys, ignore_roles: bool) -> None:
         self._plain = _without_roles if ignore_roles else tuple
         self._whole: defaultdict[Parts, list[int]] = defaultdict(list)
@@ -238,7 +235,7 @@ class _Index:
                     self._endings[ending].append(position)
 
     def near(self, parts: Parts) -> list[int]:
-        """The images whose path is this one, or else ends with it, or else is its end."""
+        """Returns the images whose path is this one, or else ends with it, or else is its ending."""
         parts = self._plain(parts)
         return self._whole.get(parts) or self._endings.get(parts) or self.ends_of(parts)
 
@@ -247,7 +244,7 @@ class _Index:
 
 
 def _written_parts(path: str) -> Parts:
-    """A URL is decoded. The folders of an upload are Label Studio's, and say nothing of the image."""
+    """Decodes a URL, and drops the folders that Label Studio keeps uploads in."""
     if not (is_url(path) or "?" in path or "%" in path):
         return parts_of(path)
     return parts_of(re.sub(r"(.*/)?upload/\d+/(?=[^/]*$)", "", path_in(path), count=1))
@@ -258,8 +255,8 @@ def _without_roles(parts: Parts) -> Parts:
 
 
 def _endings(parts: Parts) -> list[Parts]:
-    """The longest first."""
-    return [parts[-length:] for length in range(min(len(parts), _MOST_FOLDERS), 0, -1)]
+    """Returns the path itself, and then with its leading folders dropped one by one."""
+    return [parts[-length:] for length in range(min(len(parts), _MAX_FOLDERS), 0, -1)]
 
 
 def _whole(name: str) -> list[str]:
@@ -271,11 +268,11 @@ def _stem(name: str) -> list[str]:
 
 
 def _cleaned_stem(name: str) -> set[str]:
-    return after_cleaning(split_suffix(name)[0])
+    return file_names.after_cleaning(split_suffix(name)[0])
 
 
-def _unmarked_stem(name: str) -> set[str]:
-    return without_marks(split_suffix(name)[0])
+def _original_stem(name: str) -> set[str]:
+    return file_names.without_additions(split_suffix(name)[0])
 
 
 def _id_as_number(written: str) -> list[str]:
@@ -287,7 +284,9 @@ def _stem_as_number(name: str) -> list[str]:
     return [stem.lstrip("0") or "0"] if (stem := split_suffix(name)[0]).isdecimal() else []
 
 
-_SUFFIXES = sorted(SUFFIXES)
-# The keys of a written stem, and those of our names. Marks come off one side at a time: a date looks like a prefix,
-# and 20240101-a.jpg is not 20240102-a.jpg.
-_RESPELLINGS: list[tuple[Keys, Keys]] = [(without_marks, _cleaned_stem), (after_cleaning, _unmarked_stem)]
+# Each pair gives the keys of a written stem, and those of our names. A tool's additions are removed from only one
+# side at a time, because a date looks like a prefix, and 20240101-a.jpg is not 20240102-a.jpg.
+_RESPELLINGS: list[tuple[Keys, Keys]] = [
+    (file_names.without_additions, _cleaned_stem),
+    (file_names.after_cleaning, _original_stem),
+]

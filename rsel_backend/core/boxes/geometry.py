@@ -14,24 +14,25 @@ def areas(rects: np.ndarray) -> np.ndarray:
 
 
 def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Their areas, of shape (first, second)."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    return np.maximum(sides, 0).prod(axis=-1)
+    """Returns the area that each pair shares, of shape (first, second)."""
+    widths = np.minimum(first[:, None, 2], second[:, 2]) - np.maximum(first[:, None, 0], second[:, 0])
+    heights = np.minimum(first[:, None, 3], second[:, 3]) - np.maximum(first[:, None, 1], second[:, 1])
+    return np.maximum(widths, 0) * np.maximum(heights, 0)
 
 
 def ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union, of shape (first, second). Stretching the image does not change it."""
+    """Returns the intersection over union, of shape (first, second). Stretching the image does not change it."""
     inner = intersections(first, second)
     return inner / np.maximum(areas(first)[:, None] + areas(second) - inner, 1e-18)
 
 
 def alike(first: Sequence[object] | np.ndarray, second: Sequence[object] | np.ndarray) -> np.ndarray:
-    """Whether each pair has one class."""
+    """Returns whether each pair has the same class, of shape (first, second)."""
     return np.array(first, object)[:, None] == np.array(second, object)
 
 
 def pairs(overlaps: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of as many pairs as there can be, and among such the closest."""
+    """Matches as many rows as possible to columns that they overlap by `least`, and then maximises the overlap."""
     allowed = overlaps >= least - SLACK
     rows, columns = linear_sum_assignment(allowed * (overlaps + len(overlaps)), maximize=True)
     kept = allowed[rows, columns]
@@ -39,7 +40,7 @@ def pairs(overlaps: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def claimed(overlaps: np.ndarray, scores: np.ndarray, least: float) -> np.ndarray:
-    """The column that each row takes, or -1, as COCO does it: the best score chooses first."""
+    """Returns each row's column, or -1. As in COCO's evaluation, rows choose in the order of their scores."""
     left, taken = np.where(overlaps >= least - SLACK, overlaps, 0), np.full(len(overlaps), -1)
     order = np.argsort(-scores, kind="stable")
     for row in order[left[order].any(axis=1)]:
@@ -50,7 +51,7 @@ def claimed(overlaps: np.ndarray, scores: np.ndarray, least: float) -> np.ndarra
 
 
 def distinct(rects: np.ndarray, scores: np.ndarray, most: float) -> np.ndarray:
-    """The rows, best first, that overlap no better one of them by more than `most`."""
+    """Non-maximum suppression: returns the rows, best first, whose IoU with each better one kept is at most `most`."""
     order = np.argsort(-scores, kind="stable")
     clashes, kept = ious(rects[order], rects[order]) > most, np.ones(len(order), bool)
     for row in range(len(order)):

@@ -1,4 +1,4 @@
-"""Parts of an image, told from its patches: those that stand out, and a short vector for any."""
+"""Finds the salient regions of an image from its patch features, and gives any region a short embedding."""
 
 from functools import cache
 
@@ -8,20 +8,20 @@ from scipy import ndimage
 from rsel_backend.core.boxes.geometry import areas
 
 DIMENSIONS = 64
-# Regions grow from the patches that are least like their image, after a blur of so many patches.
-N_SEEDS, N_PASSES, MOST_SALIENT, BLUR, LEAST_COSINE = 14, 3, 6, 0.7, 0.5
-# A region counts half at this many patches, and less for each edge of the image that cuts it.
-SPECK, CUT_WEIGHT = 3, 0.8
-LARGEST = 0.6  # of the image; more is its background
+# Regions grow from the patches that are least like their image, after a blur whose radius is in patches.
+N_SEEDS, N_PASSES, MAX_SALIENT, BLUR, MIN_COSINE = 14, 3, 6, 0.7, 0.5
+# A region of this many patches has half the strength, and it loses more for each edge of the image that cuts it.
+SMALL_REGION, CUT_WEIGHT = 3, 0.8
+MAX_AREA = 0.6  # a region that covers more of the image than this is its background
 
 
 def shortened(features: np.ndarray) -> np.ndarray:
-    """From (rows, columns, d), by one random projection for all images."""
+    """Reduces features of shape (rows, columns, d) with a random projection that is the same for all images."""
     return features @ _projection(features.shape[-1])
 
 
 def pooled(short: np.ndarray, rects: np.ndarray) -> np.ndarray:
-    """The mean of each rect's patches, and of one at least."""
+    """Returns the mean of the patches in each rect. A rect smaller than a patch gets the nearest one."""
     sides = np.array(short.shape[1::-1])
     sums = np.pad(short.cumsum(axis=0, dtype=float).cumsum(axis=1), ((1, 0), (1, 0), (0, 0)))
     starts = np.minimum(np.rint(rects[:, :2] * sides).astype(int), sides - 1)
@@ -31,7 +31,7 @@ def pooled(short: np.ndarray, rects: np.ndarray) -> np.ndarray:
 
 
 def salient(short: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rects of alike patches that lie together, and how much each is like an object, from 0 to 1."""
+    """Returns the rects around connected, similar patches, and how object-like each is, from 0 to 1."""
     points = ndimage.gaussian_filter(short - short.mean(axis=(0, 1)), (BLUR, BLUR, 0))
     lengths = np.linalg.norm(points, axis=2)
     rects, strengths, free, usual = [], [], lengths.copy(), np.square(lengths).mean()
@@ -43,22 +43,22 @@ def salient(short: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             [(down, across)] = ndimage.find_objects(region.astype(np.int8))
             rects.append(rect := np.divide((across.start, down.start, across.stop, down.stop), free.shape[::-1] * 2))
             apart, n_cut = np.square(points[region].mean(axis=0)).sum(), np.count_nonzero(rect == (0, 0, 1, 1))
-            shape = region[down, across].mean() * size / (size + SPECK) * CUT_WEIGHT**n_cut
+            shape = region[down, across].mean() * size / (size + SMALL_REGION) * CUT_WEIGHT**n_cut
             strengths.append(shape * apart / (apart + usual))
         free[region] = 0
     found, strength = np.reshape(rects, (-1, 4)), np.array(strengths)
-    best = [row for row in np.argsort(-strength, kind="stable") if areas(found[row]) <= LARGEST][:MOST_SALIENT]
+    best = [row for row in np.argsort(-strength, kind="stable") if areas(found[row]) <= MAX_AREA][:MAX_SALIENT]
     return found[best], strength[best]
 
 
 def _grown(points: np.ndarray, lengths: np.ndarray, seed: tuple) -> np.ndarray:
-    """The patches that are joined to the seed, and like the mean of them all."""
+    """Returns a mask of the patches that are connected to the seed and similar to the region's mean."""
     mean = points[seed]
     for _ in range(N_PASSES):
-        length = np.linalg.norm(mean)  # a faint patch that points the same way is only the blur
-        alike = points @ mean > LEAST_COSINE * length * np.maximum(lengths, length)
-        alike[seed] = True
-        parts = ndimage.label(alike)[0]
+        length = np.linalg.norm(mean)  # a faint patch that points the same way is only an effect of the blur
+        similar = points @ mean > MIN_COSINE * length * np.maximum(lengths, length)
+        similar[seed] = True
+        parts = ndimage.label(similar)[0]
         mean = points[region := parts == parts[seed]].mean(axis=0)
     return region
 

@@ -1,1 +1,1 @@
-"""What the columns and cells of a label table mean, for classes and for tags."""
+"""Reads classes and tags from the columns and cells of a label table."""

@@ -1,4 +1,4 @@
-"""The names in a cell, where a program wrote a list or a missing value into it."""
+"""Reads the names in a cell into which a program wrote a list or a missing value."""
 
 import ast
 import json
@@ -9,7 +9,7 @@ from contextlib import suppress
 from rsel_backend.errors import InputError
 from rsel_backend.formats.tables.table import Table
 
-# As pandas, R, SQL and Excel write a missing value.
+# These are how pandas, R, SQL and Excel write a missing value.
 _MISSING = {"nan", "NaN", "<NA>", "NA", "NULL", "#N/A"}
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(\s*(['\"].*)?\)|(frozen)?set\((\{.*\})?\)", re.DOTALL)
 _ITEM = r"""'[^']*'|"[^"]*"|\d+"""
@@ -21,18 +21,18 @@ _LISTS = {"choices", "taxonomy", "labels", "label", "tags"}
 
 
 def label_cells(table: Table, name: str) -> list[str | list[str]]:
-    """For each row, the list that its cell holds, or else its text. That is empty where it gives no label."""
+    """Returns the list in each row's cell, or else its text, which is empty if the row has no label."""
     cells = table.column(name)
     if table.is_ours:
         return [*cells]
-    # Python's and JSON's words for a missing value could be names, but not where all else is a list.
+    # Python's and JSON's words for a missing value could be class names, unless every other cell is a list.
     nulls = {"None", "null"}
     rest = set(cells) - _MISSING - nulls - {""}
     nulls = nulls if rest and all(map(_BRACKETED.fullmatch, rest)) else set()
     if missing := sorted((_MISSING | nulls).intersection(cells)):
         table.notes.append(f"Took {' and '.join(missing)} for a missing label.")
         cells = ["" if cell in missing else cell for cell in cells]
-    if all(re.fullmatch(r"(\d+\.0)?", cell) for cell in cells):  # pandas' integers, in a column with a gap
+    if all(re.fullmatch(r"(\d+\.0)?", cell) for cell in cells):  # pandas writes integers so in a column with a gap
         return [cell.removesuffix(".0") for cell in cells]
     are_all_lists = all(_BRACKETED.fullmatch(cell) for cell in cells if cell) and any("," in cell for cell in cells)
     read: dict[str, str | list[str]] = {}
@@ -56,13 +56,13 @@ def _list_in(cell: str, is_surely_list: bool) -> str | list[str]:
     literal = _NUMPY_SCALAR.sub(r"\1", re.sub(r"^frozenset\((.+)\)$|^frozen", r"\1", cell, flags=re.DOTALL))
     for parse in json.loads, ast.literal_eval:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of Python's, about an odd backslash
+            warnings.simplefilter("ignore")  # Python warns about an odd backslash
             value = parse(literal)
             break
     else:
         if re.search(r"""["':\[{]""", cell[1:-1]):
             raise ValueError(cell)
-        # Spark and PostgreSQL put no quotes around the names. A name of its own can be in brackets too.
+        # Spark and PostgreSQL put no quotes around the names. But a single name can be in brackets too.
         return [each.strip() for each in cell[1:-1].split(",") if each.strip()] if is_surely_list else cell
     return [name.strip() for name in _names(value) if name.strip()]
 
@@ -81,9 +81,8 @@ def _names(value: object) -> list[str]:
 
 
 def _is_one_number(value: dict[object, object]) -> bool:
-    """Such as {"label": 1} or {"id": 1}, where the number names a class and is no tick."""
-    numbers = [name for name, each in value.items() if not isinstance(each, bool)]
-    return len(value) == 1 and bool(numbers)
+    """Whether it is like {"label": 1} or {"id": 1}, where the number names a class and does not mean yes."""
+    return len(value) == 1 and not any(isinstance(each, bool) for each in value.values())
 
 
 def _name(value: object) -> str:

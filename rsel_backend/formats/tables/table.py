@@ -1,22 +1,22 @@
-"""The rows of a label file, and the names that its columns go by."""
+"""The rows of a label table, and the rules for the names of its columns."""
 
 import re
 from typing import NamedTuple, get_args
 
 from rsel_backend.formats.layout import Origin
 
-# What our own commands write beside a label.
+# Our own commands write these columns beside a label.
 OUR_COLUMNS = {"path", "task", "image", "origin", "confidence", "novelty", "file", "rank", "cluster_size", "prelabel"}
-# A row's number, as pandas and R write it, or its part of a split. None of these says anything of a label.
+# These columns hold a row's number, as pandas and R write it, or its split. They say nothing about its label.
 _BOOKKEEPING = re.compile(r"|unnamed\d+|id|index|split|subset|k?fold|is(valid|val|train|test)")
 
 
 class Table(NamedTuple):
-    header: list[str]  # as it was written, but for our own words in place of other names for `path` and `label`
+    header: list[str]  # as written, except that synonyms of `path` and `label` are replaced by those words
     rows: list[list[str]]
-    numbers: list[int]  # of their lines
-    notes: list[str]  # for the user. A reader adds what it passed over or assumed.
-    named: set[str]  # a reader adds the tags that the table speaks of, even if only to deny them
+    numbers: list[int]  # each row's line number in the file
+    notes: list[str]  # readers add what they skipped or assumed, for the user
+    named: set[str]  # readers add every tag that the table mentions, even if it applies to no image
 
     @property
     def names(self) -> list[str]:
@@ -28,7 +28,7 @@ class Table(NamedTuple):
 
     @property
     def other_columns(self) -> list[str]:
-        """Those that may hold labels."""
+        """The columns that may hold labels."""
         return [name for name in self.header if not is_bookkeeping(name)]
 
     def with_label_in(self, column: str) -> "Table":
@@ -37,12 +37,12 @@ class Table(NamedTuple):
 
     @property
     def is_ours(self) -> bool:
-        """One of our commands wrote it, so its cells mean just what they say."""
+        """Whether one of our commands wrote it, in which case its cells are taken literally."""
         return "origin" in self.names and any(cell.casefold() in get_args(Origin) for cell in self.column("origin"))
 
 
 def plain_name(name: str) -> str:
-    """`Image Name`, `image_name` and `ImageName` give the same."""
+    """Normalises a column's name, so that `Image Name`, `image_name` and `ImageName` are equal."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 

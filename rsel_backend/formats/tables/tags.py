@@ -1,4 +1,4 @@
-"""Tags in a table: joined in one cell, a line for each image and tag, or a column for each tag."""
+"""Reads tags from a table: joined in one cell, a line for each image and tag, or a column for each tag."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,14 +8,14 @@ from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import Parts, parts_of
 from rsel_backend.formats.layout import MOST_PAIRS
 from rsel_backend.formats.tables.cells import label_cells
-from rsel_backend.formats.tables.marks import Mark, holds_names, marks_by_class, presence
+from rsel_backend.formats.tables.flags import Flag, flags_by_class, holds_names, presence
 from rsel_backend.formats.tables.table import Table, plain_name
 from rsel_backend.labels.tags import NONE, Tagging
 from rsel_backend.studio.label_config import NONE_NAMES
 from rsel_backend.text import count
 
 JOINED, SINGLE = ("label", "labels", "tags"), "tag"
-# Columns that would hold further tags, as `plain_name` gives them.
+# This matches the plain names of columns that would hold further tags.
 _MORE_TAGS = re.compile(r"(label|tag)s?\d+|(secondary|other|extra|additional)(label|tag)s?")
 
 
@@ -27,27 +27,27 @@ def read_table(table: Table) -> list[str]:
     if not named and len(others := table.other_columns) == 1 and holds_names(table.column(others[0].casefold())):
         table, named = table.with_label_in(others[0]), ["label"]
     if not named:
-        by_tag = marks_by_class(table)
+        by_tag = flags_by_class(table)
         table.named.update(*by_tag)
-        return [_marked(marks).text if marks else "" for marks in by_tag]
+        return [_from_flags(flags).text if flags else "" for flags in by_tag]
     cells = label_cells(table, named[0])
-    marks = presence(table, [cell != "" for cell in cells], of_tags=True)
+    flags = presence(table, [cell != "" for cell in cells], of_tags=True)
     images = [parts_of(path) for path in table.column("path")]
     if named == [SINGLE]:
         cells = [[cell] if cell and isinstance(cell, str) else cell for cell in cells]
     elif not table.is_ours:
-        is_long = marks is not None or len(set(zip(images, map(str, cells), strict=True))) > len(set(images))
+        is_long = flags is not None or len(set(zip(images, map(str, cells), strict=True))) > len(set(images))
         cells = _separated(table, cells, is_long)
     unknown = table.column("unknown") if "unknown" in table.names else [""] * len(cells)
     rows = [_tagging(*each) for each in zip(cells, unknown, table.numbers, strict=True)]
     table.named.update(name for row in rows if row for name in (*row.ticked, *row.unknown))
-    if marks is not None:
-        return _verdicts(table, images, rows, marks)
+    if flags is not None:
+        return _joined_rows(table, images, rows, flags)
     return [each.text if each else "" for each in rows]
 
 
 def _separated(table: Table, cells: list[str | list[str]], is_long: bool) -> list[str | list[str]]:
-    """With no ; anywhere, another character may stand between the tags. `is_long` says that images have many rows."""
+    """Splits cells at another separator if no cell has a semicolon. `is_long` says that images have many rows."""
     texts = {cell: line for cell, line in zip(cells[::-1], table.numbers[::-1], strict=True) if isinstance(cell, str)}
     if any(";" in cell for cell in texts) or any(isinstance(cell, list) for cell in cells):
         return cells
@@ -74,7 +74,7 @@ def _are_tags(lists: list[list[str]], cells: set[str], by_spaces: bool) -> bool:
     parts = {part for own in lists for part in own}
     if all(part.isdecimal() for part in parts):
         return True
-    # Whoever writes bare_ground keeps spaces for between the tags.
+    # Someone who writes bare_ground uses spaces only to separate tags.
     is_snake_case = by_spaces and any(re.search(r"[^\W\d]_[^\W\d]", part) for part in parts)
     return len(lists) > 1 and (parts <= cells or is_snake_case)
 
@@ -93,13 +93,13 @@ def _tagging(cell: str | list[str], unknown: str, line: int) -> Tagging | None:
     return Tagging(ticked, (own.unknown | Tagging.of(unknown).ticked) - ticked)
 
 
-def _verdicts(table: Table, images: list[Parts], rows: list[Tagging | None], marks: list[Mark]) -> list[str]:
-    """Each row gets all that is said of its image. A file that spells its noes out is silent on what it leaves out."""
-    said: defaultdict[Parts, defaultdict[str, set[Mark]]] = defaultdict(lambda: defaultdict(set))
-    for image, row, mark in zip(images, rows, marks, strict=True):
+def _joined_rows(table: Table, images: list[Parts], rows: list[Tagging | None], flags: list[Flag]) -> list[str]:
+    """Gives each row all the tags of its image. If some rows say no, a tag that has no row is unknown."""
+    said: defaultdict[Parts, defaultdict[str, set[Flag]]] = defaultdict(lambda: defaultdict(set))
+    for image, row, flag in zip(images, rows, flags, strict=True):
         for name in row.ticked if row else ():
-            said[image][name] |= {mark} - {None}
-    judged = {name for own in said.values() for name in own} if False in marks else set()
+            said[image][name] |= {flag} - {None}
+    judged = {name for own in said.values() for name in own} if False in flags else set()
     if len(judged) * len(said) > MOST_PAIRS:
         raise InputError(
             f"has {len(said):,} images and {len(judged):,} tags, and the limit is {MOST_PAIRS:,} pairs of them. "
@@ -110,7 +110,7 @@ def _verdicts(table: Table, images: list[Parts], rows: list[Tagging | None], mar
     if n_silent := sum(not judged <= own.keys() for own in said.values()):
         table.notes.append(f"For {count(n_silent, 'image')}, the tags that have no row are unknown.")
     texts = {
-        image: _marked(
+        image: _from_flags(
             dict.fromkeys(judged) | {name: any(own[name]) if len(own[name]) == 1 else None for name in own}
         ).text
         for image, own in said.items()
@@ -118,5 +118,5 @@ def _verdicts(table: Table, images: list[Parts], rows: list[Tagging | None], mar
     return [texts.get(image, row.text) if row else "" for image, row in zip(images, rows, strict=True)]
 
 
-def _marked(marks: Mapping[str, Mark]) -> Tagging:
-    return Tagging(*(frozenset(name for name in marks if marks[name] is wanted) for wanted in (True, None)))
+def _from_flags(flags: Mapping[str, Flag]) -> Tagging:
+    return Tagging(*(frozenset(name for name in flags if flags[name] is wanted) for wanted in (True, None)))

@@ -1,4 +1,4 @@
-"""Columns that say yes or no: one for each class or tag, or one that says whether a row's label applies."""
+"""Reads columns that say yes or no: one for each class or tag, or one that says whether a row's label applies."""
 
 import re
 from collections import Counter
@@ -7,14 +7,14 @@ from contextlib import suppress
 from rsel_backend.errors import InputError
 from rsel_backend.formats.tables.table import Table, is_bookkeeping, plain_name
 
-Mark = bool | None  # None is unknown
+Flag = bool | None  # None means unknown
 
-_MARKS: dict[str, Mark] = {
+_FLAGS: dict[str, Flag] = {
     **dict.fromkeys(("1", "true", "yes", "y", "x", "✓", "present", "positive"), True),
     **dict.fromkeys(("0", "false", "no", "n", "absent", "negative"), False),
     **dict.fromkeys(("", "?", "nan", "na", "n/a"), None),
 }
-# The names of columns, as `plain_name` gives them.
+# These match the names of columns as `plain_name` gives them.
 _PRESENT = re.compile(r"(is|tag|label)?(value|presen(t|ce)|applies|positive|exists)")
 _ABSENT = re.compile(r"(is)?(absen(t|ce)|negative|negated|notpresent)")
 _SCORE = re.compile(r"conf(idence)?|score|prob(ability)?")
@@ -26,10 +26,10 @@ _VERDICT = re.compile(
 _UNLABELLED = ("unlabeled", "unlabelled")
 
 
-def marks_by_class(table: Table) -> list[dict[str, Mark]]:
-    """For each row of a table with a column for each class or tag. It is empty for a row that says nothing.
+def flags_by_class(table: Table) -> list[dict[str, Flag]]:
+    """Reads a table with a column for each class or tag. A row that says nothing gives an empty dictionary.
 
-    An empty cell is a no, unless the table spells its noes out.
+    An empty cell means no, unless the table writes no explicitly elsewhere. Then it means unknown.
     """
     columns = [place for place, name in enumerate(table.header) if not is_bookkeeping(name)]
     if (prose := [place for place in columns if _is_prose(_cells(table, place))]) != columns:
@@ -45,26 +45,26 @@ def marks_by_class(table: Table) -> list[dict[str, Mark]]:
     blank = None if False in meanings.values() else False
     found = []
     for line, row in enumerate(table.rows):
-        marks = {name: _mark(table, line, place, meanings) for name, place in zip(names, columns, strict=True)}
-        is_silent = all(mark is None for mark in marks.values())
-        marks |= {name: blank for name, place in zip(names, columns, strict=True) if not row[place]}
-        is_unlabelled = any([marks.pop(name) for name in names if name.casefold() in _UNLABELLED])  # noqa: C419
-        found.append({} if is_silent or (is_unlabelled and not any(marks.values())) else marks)
+        flags = {name: _flag(table, line, place, meanings) for name, place in zip(names, columns, strict=True)}
+        is_silent = all(flag is None for flag in flags.values())
+        flags |= {name: blank for name, place in zip(names, columns, strict=True) if not row[place]}
+        is_unlabelled = any([flags.pop(name) for name in names if name.casefold() in _UNLABELLED])  # noqa: C419
+        found.append({} if is_silent or (is_unlabelled and not any(flags.values())) else flags)
     return found
 
 
 def holds_names(cells: list[str]) -> bool:
-    """Whether most of a column's cells say neither yes nor no. A few such cells are slips."""
+    """Whether most of a column's cells say neither yes nor no. A few such cells would be typing errors."""
     meanings, filled = _meanings(set(cells)), [cell for cell in cells if cell]
     return sum(cell not in meanings for cell in filled) > len(filled) / 2
 
 
-def presence(table: Table, labelled: list[bool], *, of_tags: bool) -> list[Mark] | None:
+def presence(table: Table, labelled: list[bool], *, of_tags: bool) -> list[Flag] | None:
     """Whether each row's label applies, if a column says so. One that might say so, but not plainly, is refused."""
     if table.is_ours and not any(_PRESENT.fullmatch(plain_name(name)) for name in table.header):
         return None
     lines = [line for line, has_label in enumerate(labelled) if has_label]
-    saying: dict[int, bool] = {}  # by place, what a yes in it means
+    saying: dict[int, bool] = {}  # for each such column, whether a yes means that the label applies
     for place, name in enumerate(table.header):
         if name.casefold() not in ("path", "label", "labels", "tag", "tags"):
             cells = {table.rows[line][place] for line in lines}
@@ -79,8 +79,8 @@ def presence(table: Table, labelled: list[bool], *, of_tags: bool) -> list[Mark]
     meanings = _meanings(_cells(table, place))
     if meaning is False and False not in meanings.values():  # only the absent ones are ticked
         meanings[""] = False
-    marks = {line: _mark(table, line, place, meanings) for line in lines}
-    found = [None if marks.get(line) is None else marks[line] == meaning for line in range(len(table.rows))]
+    flags = {line: _flag(table, line, place, meanings) for line in lines}
+    found = [None if flags.get(line) is None else flags[line] == meaning for line in range(len(table.rows))]
     if n_others := sum(not found[line] for line in lines):
         table.notes.append(
             f"The column {table.header[place]!r} says that the label is absent or unknown in {n_others:,} of the rows."
@@ -91,27 +91,27 @@ def presence(table: Table, labelled: list[bool], *, of_tags: bool) -> list[Mark]
 def _meaning_of_yes(table: Table, name: str, cells: set[str], of_tags: bool) -> bool | None:
     """Whether a yes in this column says that the label applies. None for a column that is about something else."""
     plain, values = plain_name(name), {_plain(cell) for cell in cells}
-    are_marks = values <= {*_MARKS, "-1"}
+    are_flags = values <= {*_FLAGS, "-1"}
     if values <= {""}:
         return None
-    if values & {"present", "absent"} and are_marks:
+    if values & {"present", "absent"} and are_flags:
         return True
-    if (_PRESENT.fullmatch(plain) or _ABSENT.fullmatch(plain)) and (are_marks or of_tags):
+    if (_PRESENT.fullmatch(plain) or _ABSENT.fullmatch(plain)) and (are_flags or of_tags):
         return not _ABSENT.fullmatch(plain)
     if is_score := bool(_SCORE.fullmatch(plain)):
-        if are_marks:
+        if are_flags:
             return True if values & {"0", "false", "no", "-1"} else None
     elif is_bookkeeping(name):
         return None
     if len(values) < 2 and not is_score:
         return None
-    if _VERDICT.fullmatch(plain) or (of_tags and (is_score or are_marks)) or (is_score and "0" in values):
+    if _VERDICT.fullmatch(plain) or (of_tags and (is_score or are_flags)) or (is_score and "0" in values):
         shown = ", ".join(repr(cell[:20]) for cell in sorted(cells)[:4])
         raise InputError(
             f"has the column {name!r}, which holds {shown} and may say that some labels do not apply. "
             "If so, call it present and give it 1 or 0. If not, remove it."
         )
-    if is_score or are_marks:
+    if is_score or are_flags:
         table.notes.append(f"Took every label as given, whatever the column {name!r} says.")
     return None
 
@@ -120,18 +120,18 @@ def _cells(table: Table, place: int) -> set[str]:
     return {row[place] for row in table.rows}
 
 
-def _meanings(cells: set[str]) -> dict[str, Mark]:
-    """Of those that are marks. -1 is a no where there is no other, as in CelebA. Beside 0 it has no agreed meaning."""
+def _meanings(cells: set[str]) -> dict[str, Flag]:
+    """Maps the cells that are flags to their meaning. -1 means no, as in CelebA, unless another value does."""
     plain = {cell: _plain(cell) for cell in cells}
-    known = _MARKS if any(_MARKS.get(each) is False for each in plain.values()) else _MARKS | {"-1": False}
+    known = _FLAGS if any(_FLAGS.get(each) is False for each in plain.values()) else _FLAGS | {"-1": False}
     return {cell: known[each] for cell, each in plain.items() if each in known}
 
 
-def _mark(table: Table, line: int, place: int, meanings: dict[str, Mark]) -> Mark:
+def _flag(table: Table, line: int, place: int, meanings: dict[str, Flag]) -> Flag:
     if (cell := table.rows[line][place]) not in meanings:
         raise InputError(
             f"line {table.numbers[line]}: the column {table.header[place]!r} holds {cell[:40]!r}, where 1 or 0 would "
-            "say whether a label applies. Mend the cell, remove the column, or call it label if it lists the tags "
+            "say whether a label applies. Correct the cell, remove the column, or call it label if it lists the tags "
             "or classes."
         )
     return meanings[cell]
@@ -139,11 +139,11 @@ def _mark(table: Table, line: int, place: int, meanings: dict[str, Mark]) -> Mar
 
 def _is_prose(cells: set[str]) -> bool:
     filled = cells - {""}
-    return bool(filled) and all(_MARKS.get(_plain(cell)) is None and cell not in ("?", "-1") for cell in filled)
+    return bool(filled) and all(_FLAGS.get(_plain(cell)) is None and cell not in ("?", "-1") for cell in filled)
 
 
 def _plain(cell: str) -> str:
-    """A number in any spelling, such as 1,0 or 1E+00, as its shortest."""
+    """Returns the shortest spelling of a number such as 1,0 or 1E+00, and any other text in lower case."""
     with suppress(ValueError):
         return f"{float(cell.replace(',', '.')):g}"
     return cell.casefold()
