@@ -1,5 +1,8 @@
+import gc
 import os
 import random
+import sqlite3
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -14,6 +17,20 @@ from tests.support.rig import Rig
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true")
 
 
+@pytest.hookimpl(tryfirst=True)  # some releases of xdist read the groups in this same hook
+def pytest_collection_modifyitems(items):
+    """Start the long tests first, so that the workers end together, and let one worker start Label Studio."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+    for item in items:
+        if "studio" in item.fixturenames and not item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.xdist_group("studio"))
+
+
+def pytest_collection_finish():
+    # The imported modules hold millions of objects, which each garbage collection would otherwise visit.
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch, tmp_path):
     """No test sees the developer's settings or data."""
@@ -25,7 +42,20 @@ def own_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def rig(own_environment, monkeypatch, tmp_path):
+def no_syncing(monkeypatch):
+    """SQLite does not wait for the disk. That matters only in a power cut, and takes a tenth of a rig's time."""
+
+    def connect(*arguments, real=sqlite3.connect, **options):
+        db = real(*arguments, **options)
+        with suppress(sqlite3.Error):  # the caller must be the one to find that a file is damaged
+            db.execute("PRAGMA synchronous = OFF")
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+
+
+@pytest.fixture
+def rig(own_environment, no_syncing, monkeypatch, tmp_path):
     # A promise may fail one time in twenty, so the draws that the product leaves unseeded get seeds here.
     seeds, seeded = np.random.SeedSequence(0), np.random.default_rng
     monkeypatch.setattr(np.random, "default_rng", lambda seed=None: seeded(seeds.spawn(1)[0] if seed is None else seed))
@@ -59,7 +89,7 @@ def served(studio, monkeypatch, tmp_path):
     return (tmp_path / "backend.log", port), f"http://127.0.0.1:{port}"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     with chromium() as launched:
         yield launched

@@ -18,15 +18,31 @@ from tests.support.processes import wait_for
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_chromium = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
 MARKUP = "<img src=x onerror=alert(1)>"
+UNWANTED_FEATURES = (
+    # These start three more processes for each new page, which costs more than many a test does.
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+    "SpareRendererForSitePerProcess",
+    # Playwright turns these off too, but our list replaces its own.
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsUpgrades",
+    "MediaRouter",
+    "OptimizationHints",
+    "PaintHolding",
+)
 expect.set_options(timeout=60_000)
 
 
 @contextmanager
 def chromium():
-    offline = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
+    offline = ["--disable-background-networking", "--disable-component-update"]
+    # The map needs WebGL, so a GPU is emulated. Drawing the rest of the page on that GPU would be slow.
+    drawing = ["--enable-unsafe-swiftshader", "--disable-gpu-compositing", "--disable-gpu-rasterization"]
+    features = f"--disable-features={','.join(UNWANTED_FEATURES)}"
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, only_loopback])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, *drawing, features, only_loopback])
 
 
 @contextmanager

@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+from typer.testing import CliRunner
+
+from rsel_backend.cli.main import app
 
 RSEL = str(Path(sys.executable).with_name("rsel"))
 
@@ -42,9 +45,9 @@ def rsel(*arguments, check=True):
 
 
 def project_status(project_id):
-    return next(
-        (each for each in json.loads(rsel("status", "--json").stdout)["projects"] if each["id"] == project_id), None
-    )
+    """The command runs in this process, because tests poll it and a new process takes seconds to start."""
+    printed = CliRunner().invoke(app, ["status", "--json"], catch_exceptions=False).stdout
+    return next((each for each in json.loads(printed)["projects"] if each["id"] == project_id), None)
 
 
 def wait_for_round(project_id, number):

@@ -1,8 +1,6 @@
 """A real Label Studio, and the things that people do in it."""
 
-import shutil
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from html import escape
 
 import httpx
@@ -10,6 +8,7 @@ import httpx
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
 from tests.support.data import photo_crops
+from tests.support.migrated_studio import copy_studio, migrated_studio
 from tests.support.processes import free_port, wait_for
 
 CLASSES = ["pagoda", "lake", "flower"]
@@ -74,6 +73,7 @@ class RealStudio:
     @classmethod
     @contextmanager
     def start(cls, folder):
+        copy_studio(migrated_studio(), folder)
         with EmbeddedStudio(folder, free_port()) as embedded:
             wait_for(embedded.is_ready, 600)
             running = cls(embedded.url, _personal_token(embedded), embedded.token, folder)
@@ -85,14 +85,8 @@ class RealStudio:
         wait_for(self.embedded.__enter__().is_ready, 600)
 
     def copy_to(self, folder):
-        """Another instance that starts from this database saves a minute of migrations."""
-        folder.mkdir(parents=True)
-        shutil.copy(self.folder / "login.json", folder)
-        with (
-            closing(sqlite3.connect(self.folder / "label_studio.sqlite3")) as old,
-            closing(sqlite3.connect(folder / "label_studio.sqlite3")) as new,
-        ):
-            old.backup(new)
+        """Another instance that starts in `folder` has this one's projects and login."""
+        copy_studio(self.folder, folder)
 
     def create_project(self, label_config):
         return self.client.post("api/projects/", {"title": "A test", "label_config": label_config})["id"]
