@@ -1,4 +1,4 @@
-"""Where torch does its work. A GPU that fails is left for the CPU."""
+"""Choose the device that torch runs on, and fall back to the CPU if the GPU fails."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def device() -> str:
-    """That of `RSEL_DEVICE`; or else "cuda" or "mps" where present, or "cpu"."""
+    """Return the device that `RSEL_DEVICE` names, or else the first of "cuda", "mps" and "cpu" that works."""
     wanted = os.environ.get("RSEL_DEVICE", "").strip().lower() or "auto"
     if wanted == "cpu":
         return wanted
@@ -30,7 +30,7 @@ def device() -> str:
 
 
 def or_cpu(work: Callable[[], T]) -> T:
-    """`work` asks `device` itself. It runs once more if the GPU fails."""
+    """Run `work`, and run it again on the CPU if the GPU fails. It must call `device` itself to learn where to run."""
     where = device()
     try:
         return work()
@@ -46,7 +46,8 @@ def or_cpu(work: Callable[[], T]) -> T:
 def _present() -> list[str]:
     import torch
 
-    return ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    return [name for name in available if available[name]]
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The errors that a user can mend. The command line prints these as they are, with no traceback."""
+"""The errors that a user can fix. The command line prints these as they are, with no traceback."""
 
 
 class RselError(Exception):
@@ -14,5 +14,5 @@ class UnreadableImage(RselError):
 
 
 def explain(error: Exception) -> str:
-    """The message, without the number that Python puts before a system's error."""
+    """Return the message, without the number that Python puts before a system's error."""
     return str(error).removeprefix(f"[Errno {getattr(error, 'errno', '')}] ")

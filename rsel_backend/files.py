@@ -10,9 +10,9 @@ from pathlib import Path
 
 @contextmanager
 def atomic(file: str | os.PathLike[str], *, private: bool = False, durable: bool = True) -> Iterator[Path]:
-    """Yields a path to write to, which takes the place of `file` if the block ends well.
+    """Yield a temporary path to write to, which replaces `file` if the block raises no error.
 
-    The path has the same suffix, for libraries that go by it. A `private` file is for its owner alone. One that is
+    The path has the same suffix, since some libraries go by it. Only its owner can read a `private` file. One that is
     not `durable` is quicker to write, but may not outlast a power cut.
     """
     target = Path(file).resolve()
@@ -43,7 +43,7 @@ def write_bytes(file: Path, data: bytes, *, private: bool = False, durable: bool
 
 @contextmanager
 def filling(folder: Path) -> Iterator[None]:
-    """Make a new or empty folder ready for the block, and take away all that the block put there if it fails."""
+    """Create the folder if need be, and remove all that the block put there if it fails."""
     existed = folder.is_dir()
     folder.mkdir(exist_ok=True)
     before = set(folder.iterdir())

@@ -1,4 +1,4 @@
-"""Remedies must work where they are read: a command repeats the user's --data-dir, and a page names no command."""
+"""Fit advice to where it is read: a command repeats the user's --data-dir, and a page names no command."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ _COMMAND = re.compile(
 _flag = ""
 
 IN_SETTINGS = "in the extra params, under the project's Settings > Model in Label Studio"
-# Set on the threads whose messages the dashboard shows.
+# This is set on the threads whose messages the dashboard shows.
 on_page: ContextVar[bool] = ContextVar("on_page", default=False)
 
 
@@ -22,14 +22,15 @@ def remember_data_dir(folder: Path | None) -> Path | None:
 
 
 def worded(command: str, page: str = "") -> str:
-    """The remedy for someone at a terminal, or the one for someone at the dashboard."""
+    """Return `command` for a reader at a terminal, and `page` for a reader of the dashboard."""
     return page if on_page.get() else command
 
 
 def option_remedy(command: str, change: str) -> str:
-    """For a project's option, which Label Studio's settings can change too."""
+    """Say how to change a project's option: by `command`, or in Label Studio's settings."""
     return worded(command, f"{change} {IN_SETTINGS}")
 
 
 def completed(text: str) -> str:
+    """Add the user's --data-dir to each `rsel` command that the text suggests."""
     return _COMMAND.sub(lambda found: found[0] + _flag, text) if _flag not in text else text

@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from types import TracebackType
 from typing import TypeVar
 
 from rich.console import Console
@@ -13,11 +13,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 SECONDS_BETWEEN_LINES = 10
 
 Item = TypeVar("Item")
+Output = TypeVar("Output")
 
-# No markup: file and class names must reach the screen as they are.
+# Markup is off because file and class names must reach the screen as they are.
 console = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
-# For work that a page has started: it is told what is being done, and how much of how much.
+# A page that starts some work sets this callback, which then gets each update in place of the terminal.
 watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 # A terminal has room for one live display, so all bars share it.
@@ -42,7 +43,7 @@ class Bar:
     def __enter__(self) -> "Bar":
         return self
 
-    def __exit__(self, error_type: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         self.close()
 
     def update(self, done: int, total: int) -> None:
@@ -70,7 +71,7 @@ class Bar:
 
 
 class Stages:
-    """A bar for each stage of a job, one after another."""
+    """Shows a bar for each stage of a job, one after another."""
 
     def __init__(self, prefix: str = "") -> None:
         self._prefix, self._stage, self._bar = prefix, "", Bar("")
@@ -85,10 +86,24 @@ class Stages:
         self._bar.close()
 
 
-def tracked(description: str, items: Iterable[Item], *, shown: bool = True) -> Iterator[Item]:
-    listed = list(items)
+def tracked(description: str, items: Iterable[Item], *, shown: bool = True, total: int | None = None) -> Iterator[Item]:
+    """Yield the items under a progress bar. Give `total` for a slow iterator, so that it is not read ahead."""
+    if total is None:
+        items = list(items)
+        total = len(items)
     with Bar(description, shown=shown) as bar:
-        for done, item in enumerate(listed):
-            bar.update(done, len(listed))
+        for done, item in enumerate(items):
+            bar.update(done, total)
             yield item
-        bar.update(len(listed), len(listed))
+        bar.update(total, total)
+
+
+def map_in_threads(
+    description: str, work: Callable[[Item], Output], items: Collection[Item], n_threads: int, *, shown: bool = True
+) -> list[Output]:
+    """Apply `work` to the items under a progress bar. An error or an interrupt cancels those that have not begun."""
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        return list(tracked(description, pool.map(work, items), shown=shown, total=len(items)))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""Numbers in words, and users' text in a spreadsheet, where it must stay text."""
+"""Format numbers for messages, find misspelt names, and write CSV that a spreadsheet cannot run as formulas."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ def percent(share: float) -> str:
 
 
 def alike_names(names: Iterable[str]) -> Iterator[list[str]]:
-    """Those that differ only in case, spaces or one letter. Digits, lone letters and initials differ on purpose."""
+    """Yield groups of names that differ only in case, spacing or one letter. Digits and initials are never typos."""
     spellings: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for name in names:
         words = re.split(r"[\s_-]+", name.casefold())
@@ -39,7 +39,7 @@ def alike_names(names: Iterable[str]) -> Iterator[list[str]]:
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    """UTF-8 CSV in which no cell is a formula."""
+    """Return UTF-8 CSV in which no cell is a formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)

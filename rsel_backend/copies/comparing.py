@@ -1,64 +1,48 @@
-"""Whether two sketches show the same picture: lay one over the other, and look for any spot that differs.
+"""Decide whether two thumbnails show the same picture, by aligning them and looking for any spot that differs.
 
-Features cannot tell. They move more for a JPEG's noise than for a pinhole in a circuit board.
+Embeddings cannot decide this, because JPEG noise moves them further than a pinhole in a circuit board does.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from PIL import Image
 from scipy.ndimage import gaussian_filter, maximum_filter
 
-LEVELS = (24, 48)
-# A slight crop, or a hand that moved between shots: as a share of half the side.
+LEVELS = (24, 48)  # alignment runs at these sizes in pixels, and then at the thumbnail's own
+# The alignment allows for a slight crop or a shaky hand, up to this share of half the image's width.
 MOST_MOVE = 0.2
-MOST_GAIN = 1.35
+MOST_GAIN = 1.35  # the largest ratio between the two images' contrasts
 LEAST_CORRELATION = 0.97
-# For the worst spot, as a share of the picture's contrast; and for its colour, in levels of 255.
+# The worst spot may differ by this share of the image's contrast, and in colour by this many levels of 255.
 MOST_SPOT, MOST_TINT = 0.38, 24
-# An edge may lie this many pixels off.
-SLACK = 0.5
+SLACK = 0.5  # an edge may lie this many pixels off
 LEAST_CONTRAST = 8
 DAMPING = 0.005
 
 
-class Difference(NamedTuple):
-    correlation: float
-    spot: float
-    tint: float
-
-
 def are_copies(first: Image.Image, second: Image.Image) -> bool:
-    found = difference(first, second)
-    return bool(
-        found and found.correlation >= LEAST_CORRELATION and found.spot <= MOST_SPOT and found.tint <= MOST_TINT
-    )
-
-
-def difference(first: Image.Image, second: Image.Image) -> Difference | None:
-    """None if one cannot be laid over the other."""
     side, warp = min(first.width, second.width), np.zeros(6)
     greys = first.convert("L"), second.convert("L")
     for level in [each for each in LEVELS if each < side] + [side]:
         fixed, moving = (_pixels(each, level) for each in greys)
         if _align(fixed, moving, warp, 12 if level <= 32 else 3) < 0.9 or np.abs(warp).max() > MOST_MOVE:
-            return None
+            return False
     moved = _warped(moving, warp)
     seen = np.isfinite(moved)
     seen[[0, -1]] = seen[:, [0, -1]] = False  # resizing treats the rim differently
     gain = fixed[seen].std() / max(moved[seen].std(), 1e-6)
     if not 1 / MOST_GAIN < gain < MOST_GAIN:
-        return None
+        return False
     moved = np.where(seen, (moved - moved[seen].mean()) * gain + fixed[seen].mean(), fixed)
     fixed, moved = gaussian_filter(fixed, 0.7), gaussian_filter(moved, 0.7)
     slope = np.minimum(*(maximum_filter(np.hypot(*np.gradient(each)), 3) for each in (fixed, moved)))
     spot = (np.abs(fixed - moved) - SLACK * slope)[seen].max() / max(fixed[seen].std(), LEAST_CONTRAST)
-    return Difference(float(np.corrcoef(fixed[seen], moved[seen])[0, 1]), float(spot), _tint(first, second, warp))
+    correlation = np.corrcoef(fixed[seen], moved[seen])[0, 1]
+    return bool(correlation >= LEAST_CORRELATION and spot <= MOST_SPOT and _tint(first, second, warp) <= MOST_TINT)
 
 
 def _tint(first: Image.Image, second: Image.Image, warp: np.ndarray) -> float:
-    """At a coarser grain, as JPEG keeps colour."""
+    """Return the largest difference in colour, measured at a low resolution because JPEG subsamples colour."""
     side = min(32, first.width // 3, second.width // 3)
     planes = zip(*(each.convert("YCbCr").split()[1:] for each in (first, second)), strict=True)
     gaps = [_pixels(fixed, side) - _warped(_pixels(moving, side), warp) for fixed, moving in planes]
@@ -71,7 +55,7 @@ def _pixels(plane: Image.Image, side: int) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def _warped(image: np.ndarray, warp: np.ndarray) -> np.ndarray:
-    """`warp` is an affine map less the identity, on a square from -1 to 1. What it takes from outside is NaN."""
+    """`warp` is an affine map minus the identity, on a square from -1 to 1. Pixels from outside the image are NaN."""
     side = len(image)
     half, result = side / 2, np.full((side, side), np.nan)
     for row in range(side):
@@ -88,7 +72,7 @@ def _warped(image: np.ndarray, warp: np.ndarray) -> np.ndarray:
 
 
 def _align(fixed: np.ndarray, moving: np.ndarray, warp: np.ndarray, n_steps: int) -> float:
-    """Better `warp` in place, by Gauss-Newton steps (Lucas and Kanade, 1981). Returns the correlation."""
+    """Improve `warp` in place by Gauss-Newton steps (Lucas and Kanade, 1981), and return the correlation."""
     correlation = 0.0
     for _ in range(n_steps):
         sums = _moments(fixed, _warped(moving, warp))
@@ -107,7 +91,7 @@ def _align(fixed: np.ndarray, moving: np.ndarray, warp: np.ndarray, n_steps: int
 
 @njit(cache=True, nogil=True)
 def _moments(fixed: np.ndarray, moved: np.ndarray) -> np.ndarray:
-    """The sums of products of: the slopes in the six directions of a warp, `moved`, 1 and `fixed`."""
+    """Return the Gram matrix of nine terms: the gradients along a warp's six parameters, `moved`, 1 and `fixed`."""
     side = len(fixed)
     half, sums, terms = side / 2, np.zeros((9, 9)), np.ones(9)
     for row in range(1, side - 1):

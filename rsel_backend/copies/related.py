@@ -1,8 +1,7 @@
-"""Images that would give each other away if one were trained on and the other tested: copies, and frames of a video."""
+"""Group the images that would leak between splits if they were parted: copies, and frames of one video."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -11,11 +10,11 @@ from scipy.cluster.hierarchy import DisjointSet
 from rsel_backend.copies.search import CopySearch, Groups
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.progress import Bar
+from rsel_backend.progress import map_in_threads
 
 Fetches = Mapping[int, Callable[[], bytes]]
 
-# Each takes, of a path, the part that all frames of one video share.
+# Each pattern captures the part of a path that all frames of one video share.
 _FRAMES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -29,14 +28,14 @@ _FRAMES = [
 
 
 def video_of(path: str) -> str | None:
-    """What stands for its video, if its name says that it is a frame."""
+    """Return a key for the video that the path names a frame of, or None if it does not look like a frame."""
     return next((found[1] for pattern in _FRAMES if (found := pattern.match(path[-1_000:]))), None)
 
 
 def contents_of(
     known: Mapping[int, bytes | None], fetches: Fetches, on_failure: Callable[[int, str], None]
 ) -> dict[int, bytes]:
-    """Those that are not known are read."""
+    """Return the digest of each readable image, fetching those whose digest is not `known`."""
 
     def read(key: int) -> bytes | None:
         try:
@@ -45,25 +44,20 @@ def contents_of(
             on_failure(key, str(error))
             return None
 
-    found, missing, pool = dict(known), [key for key in known if not known[key]], ThreadPoolExecutor(4, "rsel-fetch")
-    try:
-        with Bar("Reading images", shown=len(missing) > 500) as bar:
-            for done, (key, content) in enumerate(zip(missing, pool.map(read, missing), strict=True), 1):
-                found[key] = content
-                bar.update(done, len(missing))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    missing = [key for key in known if not known[key]]
+    digests = map_in_threads("Reading images", read, missing, 4, shown=len(missing) > 500)
+    found = dict(known) | dict(zip(missing, digests, strict=True))
     return {key: content for key, content in found.items() if content}
 
 
-def kin_of(
+def related_groups(
     contents: Mapping[int, bytes],
     paths: Mapping[int, str],
     fetches: Fetches,
     data_dir: Path,
     more: Iterable[Mapping[int, Hashable]] = (),
 ) -> Groups:
-    """Each of `more` has a value for some keys, and joins those that share one."""
+    """Group copies and frames of one video. Each mapping in `more` also joins the images that share a value in it."""
     with closing(FeatureCache(data_dir)) as cache:
         copies = CopySearch(cache).find(contents, lambda key: fetches[key]())
     sets = DisjointSet(paths)

@@ -1,4 +1,4 @@
-"""Group a pool's images: outlines name the candidates, and a comparison of sketches decides."""
+"""Group copies: similar fingerprints give the candidates, and a comparison of their thumbnails decides."""
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -15,18 +15,18 @@ from rsel_backend.media.decoding import decode_image
 from rsel_backend.media.thumbnails import SIDE, fingerprint, make_thumbnail, read_thumbnail
 from rsel_backend.progress import Bar
 
-LEAST_LIKENESS = 0.85
+LEAST_SIMILARITY = 0.85
 
 Groups = list[list[int]]
 
 
 class CopySearch:
-    """Its work is kept, so a pool that has grown costs little more."""
+    """Caches fingerprints and comparisons, so searching a pool again after it has grown costs little."""
 
     def __init__(self, cache: FeatureCache) -> None:
         self._cache = cache
-        self._outlines: dict[bytes, np.ndarray] = {}
-        self._sketch = lru_cache(64)(self._read)
+        self._fingerprints: dict[bytes, np.ndarray] = {}
+        self._thumbnail = lru_cache(64)(self._read)
 
     def find(self, contents: Mapping[int, bytes], fetch: Callable[[int], bytes]) -> Groups:
         steps = self.steps(contents, fetch)
@@ -40,27 +40,27 @@ class CopySearch:
     def steps(
         self, contents: Mapping[int, bytes], fetch: Callable[[int], bytes]
     ) -> Generator[tuple[int, int], None, Groups]:
-        """Yields how much is done, of how much. Returns groups of keys, each in rising order, the largest first."""
+        """Yield progress as (done, total). Return the groups of keys, each sorted, with the largest group first."""
         keys: defaultdict[bytes, list[int]] = defaultdict(list)
         for key in sorted(contents):
             keys[contents[key]].append(key)
         for done, (content, (key, *_)) in enumerate(keys.items()):
-            if content not in self._outlines and (
-                data := self._cache.thumbnail(content) or self._draw(content, key, fetch)
+            if content not in self._fingerprints and (
+                data := self._cache.thumbnail(content) or self._make_thumbnail(content, key, fetch)
             ):
-                self._outlines[content] = fingerprint(data)
+                self._fingerprints[content] = fingerprint(data)
             yield done, 2 * len(keys)
-        drawn = [content for content in keys if content in self._outlines]
-        for done, (first, *others) in self._groups(drawn):
+        readable = [content for content in keys if content in self._fingerprints]
+        for done, (first, *others) in self._groups(readable):
             keys[first] += [key for content in others for key in keys.pop(content)]
-            yield len(drawn) + done, 2 * len(drawn)
+            yield len(readable) + done, 2 * len(readable)
         return sorted((sorted(own) for own in keys.values() if len(own) > 1), key=len, reverse=True)
 
     def _groups(self, contents: list[bytes]) -> Iterator[tuple[int, list[bytes]]]:
         """Each member is compared with its group's first, so a slow change cannot chain unlike images together."""
         if len(contents) < 2:
             return
-        points = np.stack([self._outlines[content] for content in contents])
+        points = np.stack([self._fingerprints[content] for content in contents])
         neighbours, free = Neighbours.of(points).rows, np.ones(len(points), bool)
         for first in range(len(points)):
             if free[first]:
@@ -75,7 +75,7 @@ class CopySearch:
 
     def _compare(self, first: bytes, second: bytes) -> bool:
         def compare() -> bool:
-            one, other = map(self._sketch, pair)
+            one, other = map(self._thumbnail, pair)
             return bool(one and other and are_copies(one, other))
 
         pair = min(first, second), max(first, second)
@@ -84,24 +84,24 @@ class CopySearch:
     def _read(self, content: bytes) -> Image.Image | None:
         return read_thumbnail(data) if (data := self._cache.thumbnail(content)) else None
 
-    def _draw(self, content: bytes, key: int, fetch: Callable[[int], bytes]) -> bytes | None:
-        """For an image whose features are cached without a sketch, as those from a cluster are."""
+    def _make_thumbnail(self, content: bytes, key: int, fetch: Callable[[int], bytes]) -> bytes | None:
+        """Make and cache a missing thumbnail. Embeddings that were computed on a cluster come without one."""
         try:
             if digest(data := fetch(key)) != content:
                 return None
-            sketch = make_thumbnail(decode_image(data, SIDE))
+            thumbnail = make_thumbnail(decode_image(data, SIDE))
         except UnreadableImage:
             return None
-        self._cache.put_thumbnails({content: sketch})
-        return sketch
+        self._cache.put_thumbnails({content: thumbnail})
+        return thumbnail
 
 
 def _candidates(points: np.ndarray, row: int, neighbours: np.ndarray) -> Iterator[int]:
-    """The likeliest first. The whole pool is searched only for a row that gets through all its neighbours."""
-    near = neighbours[points[neighbours] @ points[row] >= LEAST_LIKENESS]
+    """Yield similar rows, the most similar first. The whole pool is searched only once the neighbours run out."""
+    near = neighbours[points[neighbours] @ points[row] >= LEAST_SIMILARITY]
     yield from near[near != row].tolist()
     if len(near) == len(neighbours):
-        likeness = points @ points[row]
-        likeness[[row, *near]] = 0
-        others = np.flatnonzero(likeness >= LEAST_LIKENESS)
-        yield from others[np.argsort(-likeness[others], kind="stable")].tolist()
+        similarity = points @ points[row]
+        similarity[[row, *near]] = 0
+        others = np.flatnonzero(similarity >= LEAST_SIMILARITY)
+        yield from others[np.argsort(-similarity[others], kind="stable")].tolist()

@@ -1,4 +1,4 @@
-"""Which images share the label of another, and so are hidden from the model.
+"""Decide which images share the label of another, and so are hidden from the model.
 
 Two near-copies can differ by the very detail that is being labelled. So they share a label only once people have given
 the same answer to enough such pairs. Files with the same content always do.
@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from rsel_backend.core.learn.duplicates import Agreement
 
-# The chance that a label is right for another file with the same content, since a person can slip.
+# A label is right for an identical file with this probability. It is below 1 because people make mistakes.
 SHARED_CONFIDENCE = 0.99
 
 
 class Sharing(NamedTuple):
-    originals: dict[int, int]  # by copy: the image whose label it gets
-    chances: dict[int, float]  # by copy: that its original's label is right for it too
-    unpicked: dict[int, int]  # by copy that has a pre-label of its own: the image that is picked in its place
+    originals: dict[int, int]  # maps a copy to the image whose label it gets
+    chances: dict[int, float]  # maps a copy to the probability that its original's label is right for it
+    unpicked: dict[int, int]  # maps a copy that keeps its own pre-label to the image that is picked in its place
 
 
 def sharing_of(
@@ -46,14 +46,14 @@ def sharing_of(
 
 
 def group_sizes(originals: Mapping[int, int]) -> dict[int, int]:
-    """By original, which counts too."""
+    """Return the size of each original's group, counting the original."""
     return {original: n_copies + 1 for original, n_copies in Counter(originals.values()).items()}
 
 
 def _originals(
     groups: Iterable[list[int]], answers: Mapping[int, Hashable], classless: Container[int]
 ) -> dict[int, int]:
-    """By copy. A group has no original if people have told its images apart, or their answer is no label."""
+    """Map each copy to its original. A group has none if its answers differ, or if their answer is not a label."""
     originals: dict[int, int] = {}
     for group in groups:
         answered = [each for each in group if each in answers]
@@ -66,7 +66,7 @@ def _originals(
 def _agreement(
     groups: Iterable[list[int]], contents: Mapping[int, Hashable], answers: Mapping[int, Hashable]
 ) -> Agreement:
-    """Identical images would agree whatever is labelled, so they count once."""
+    """Count how often near-copies got the same answer. Identical files always should, so they count as one image."""
     answered = ({contents[each]: answers[each] for each in group if each in answers} for group in groups)
     agreeing = [first == second for own in answered for first, second in pairwise(own.values())]
     return Agreement(len(agreeing), sum(agreeing))

@@ -1,4 +1,4 @@
-"""A report as one page, with no script and nothing to fetch. It is built as a tree, so names can only be text."""
+"""Render a report as one self-contained page. It is built as a tree, so file and class names cannot inject HTML."""
 
 import base64
 import io
@@ -26,11 +26,8 @@ def page(report: Report, folder: Path) -> bytes:
     _add(head, "title", title)
     _add(head, "style", files(__package__).joinpath("page.css").read_text())
     _add(body := SubElement(root, "body"), "h1", title)
-    _add(
-        body,
-        "p",
-        f"{count(report.n_images, 'image')}, of which {report.n_labelled:,} have a label. No file was changed.",
-    )
+    images = count(report.n_images, "image")
+    _add(body, "p", f"{images}, of which {report.n_labelled:,} have a label. No file was changed.")
     summary = SubElement(body, "nav")
     for check, (name, advice) in CHECKS.items():
         found = report.findings.get(check)
@@ -76,20 +73,16 @@ def _figure(figure: Element, finding: Finding, folder: Path) -> None:
 def _balance(section: Element, classes: list[ClassSize]) -> None:
     _add(section, "h2", "Class balance")
     most, n_rare = classes[0].n_images, sum(each.is_rare for each in classes)
-    rare = f" Rare, and worth more images: {n_rare:,}." * bool(n_rare)
-    _add(
-        section, "p", f"The largest class has {most / classes[-1].n_images:.1f} times the images of the smallest.{rare}"
-    )
+    balance = f"The largest class has {most / classes[-1].n_images:.1f} times the images of the smallest."
+    _add(section, "p", f"{balance} Rare, and worth more images: {n_rare:,}." if n_rare else balance)
     header = SubElement(table := SubElement(section, "table"), "tr")
     for name in ("Class", "Images", *classes[0].by_split, ""):
         _add(header, "th", name)
     for each in classes:
         row = SubElement(table, "tr", {"class": "rare"} if each.is_rare else {})
-        for cell in (
-            each.label + " (rare)" * each.is_rare,
-            *(f"{n:,}" for n in (each.n_images, *each.by_split.values())),
-        ):
-            _add(row, "td", cell)
+        _add(row, "td", f"{each.label} (rare)" if each.is_rare else each.label)
+        for n in (each.n_images, *each.by_split.values()):
+            _add(row, "td", f"{n:,}")
         _add(SubElement(row, "td"), "div", style=f"width: {100 * each.n_images / most:.1f}%")
 
 

@@ -1,4 +1,4 @@
-"""What a check finds. Programs read its JSON, which docs/check.md describes."""
+"""The report of `rsel check`. Its fields are the documented keys of the JSON output."""
 
 from dataclasses import dataclass, field
 
@@ -8,8 +8,8 @@ class Finding:
     path: str
     detail: str = ""
     label: str | None = None
-    likelier: str | None = None  # a label
-    group: int | None = None  # of copies, from 1
+    likelier: str | None = None  # the label that the model would give in its place
+    group: int | None = None  # the number of its group of copies, from 1
 
 
 @dataclass
@@ -25,24 +25,18 @@ class Report:
     folder: str
     n_images: int
     n_labelled: int
-    findings: dict[str, list[Finding]]  # by the keys of `CHECKS`; one that could not be run is missing
+    findings: dict[str, list[Finding]]  # keyed as `CHECKS` is, without the checks that could not be run
     classes: dict[str, ClassSize] = field(default_factory=dict)  # by name, the largest first
 
 
-# Each with its title, and what to do.
+# Each check has a title, and advice on what to do about its findings.
 CHECKS = {
     "unreadable": ("Unreadable files", "Fetch them again, or remove them."),
-    "copies_across_splits": ("Copies across splits", "They make test scores too high. Keep each group on one side."),
+    "copies_across_splits": ("Copies across splits", "They make test scores too high. Keep each group in one split."),
     "copies_with_different_labels": ("Copies with different labels", "At least one label of each group is wrong."),
-    "suspect_labels": (
-        "Suspect labels",
-        "The other labels speak against these. Look at each; the likeliest are first.",
-    ),
+    "suspect_labels": ("Suspect labels", "The other labels suggest that these are wrong. The likeliest come first."),
     "copies": ("Exact copies", "Keep one of each group."),
-    "near_copies": (
-        "Near-copies",
-        "They were resized, saved again or slightly cropped, or are a burst. One is enough.",
-    ),
+    "near_copies": ("Near-copies", "They were resized, saved again, cropped or shot in a burst. One is enough."),
     "blank": ("Blank images", "Remove them."),
     "dark": ("Dark images", "Remove them, unless the model will meet such images."),
     "overexposed": ("Overexposed images", "Remove them, unless the model will meet such images."),

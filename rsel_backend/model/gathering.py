@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rsel_backend.copies.related import contents_of, kin_of
+from rsel_backend.copies.related import contents_of, related_groups
 from rsel_backend.hints import worded
 from rsel_backend.jobs.encoding import Fetch
 from rsel_backend.model.training_set import Label, TrainingSet
@@ -37,7 +37,10 @@ def gather(pictures: Sequence[SourceImage], data_dir: Path, note: Callable[[str]
     if n_split := len(given) - len(labels):
         where = worded("See `rsel check`.", "They are listed under Near-copies.")
         note(f"Warning: passed over the labels of {count(n_split, 'image')} whose copies disagree. {where}")
-    groups = (list(dict.fromkeys(map(contents.__getitem__, own))) for own in kin_of(contents, names, fetches, data_dir))
+    groups = (
+        list(dict.fromkeys(map(contents.__getitem__, own)))
+        for own in related_groups(contents, names, fetches, data_dir)
+    )
     is_whole = all(content in ranked and ranked[content][0].is_peoples for content in contents.values())
     return TrainingSet(
         {content: fetches[at] for at, content in contents.items()},

@@ -1,4 +1,4 @@
-"""The SDK makes a new model object for each request, at times in a new process. So this one only passes them on."""
+"""The SDK makes a new model object for each request, so ours holds no state and forwards requests to the backend."""
 
 import logging
 from typing import Any
@@ -19,7 +19,7 @@ logging.getLogger("label_studio_ml.model").setLevel(logging.CRITICAL)
 
 
 class RselModel(LabelStudioMLBase):
-    """Speaks to the backend that runs on `RSEL_DATA_DIR`. Takes the signatures of both 1.0.9 and 2.x."""
+    """Forwards to the backend that runs on `RSEL_DATA_DIR`. It fits the signatures of both SDK 1.0.9 and 2.x."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -44,14 +44,14 @@ class RselModel(LabelStudioMLBase):
         return {}
 
     def set_extra_params(self, extra_params: object) -> None:
-        """2.x would store them, and fails on any but a string. The backend reads them from Label Studio."""
+        """Do nothing: SDK 2.x fails on params that are not a string, and the backend reads them from Label Studio."""
 
 
 @api._server.before_request
 def _take_event() -> Any:
-    """The SDK would drop some kinds of event, and 2.x fails on one that has no payload, as ours have not.
+    """Forward webhooks ourselves, after the SDK has checked the password.
 
-    Its own check of the password comes first.
+    The SDK would drop some kinds of event, and 2.x fails on events without a payload, such as ours.
     """
     if (request.method, request.path) != ("POST", "/webhook"):
         return None

@@ -13,8 +13,7 @@ from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
 from rsel_backend.errors import InputError
-from rsel_backend.inspection.outliers import outliers
-from rsel_backend.inspection.quality import flaws, look_at
+from rsel_backend.inspection.quality import flaws, image_stats, outliers
 from tests.support.browser import MARKUP, needs_chromium
 from tests.support.data import PixelEncoder, blobs, near_copy, scenery
 
@@ -108,7 +107,7 @@ def test_the_page_needs_no_server_and_keeps_names_as_text(page):
 
 @pytest.mark.parametrize("width", [1, 2, 3])
 def test_the_width_of_edges_follows_the_blur(width):
-    assert look_at(
+    assert image_stats(
         PHOTO.crop((0, 0, 400, 400)).filter(ImageFilter.GaussianBlur(width)), (400, 400)
     ).blur == pytest.approx(width, rel=0.4)
 
@@ -120,7 +119,7 @@ def test_a_set_that_is_dark_small_or_soft_throughout_has_no_flaws():
         (lambda each: each.filter(ImageFilter.GaussianBlur(2))),
     ):
         images = [change(crisp(seed, "red")) for seed in range(9)]
-        assert not list(flaws([look_at(each, each.size) for each in images]))
+        assert not list(flaws([image_stats(each, each.size) for each in images]))
 
 
 def test_outliers_are_found_even_a_few_together():

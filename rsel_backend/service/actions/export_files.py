@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
@@ -14,7 +13,7 @@ from rsel_backend.formats.class_folders import file_name, folder_names, unlike_a
 from rsel_backend.formats.layout import Item, Layout, Size
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.plain_images import as_plain, is_plain
-from rsel_backend.progress import tracked
+from rsel_backend.progress import map_in_threads
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.served_files import original_address
 from rsel_backend.service.actions.splitting import SIDES
@@ -118,12 +117,8 @@ class Writer(NamedTuple):
                 self.note(f"Task {entry.task}, {entry.path[:200]}: {error}.")
                 return None
 
-        pool = ThreadPoolExecutor(4)
         with closing(self.visit.settings.fetcher(self.visit.client)) as fetcher:
-            try:
-                return [job.result() for job in tracked(doing, [pool.submit(one, entry) for entry in self.entries])]
-            finally:
-                pool.shutdown(cancel_futures=True)
+            return map_in_threads(doing, one, self.entries, 4)
 
 
 def table(rows: list[dict[str, object]]) -> bytes:

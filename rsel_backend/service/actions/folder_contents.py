@@ -1,7 +1,6 @@
 """What each file of a folder holds, and what each of its tasks was made for, as digests of their content."""
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import write_bytes
-from rsel_backend.progress import Bar
+from rsel_backend.progress import map_in_threads
 
 N_READERS = 4
 
@@ -39,15 +38,9 @@ class FolderContents(BaseModel):
         """The digest of each file, which is empty if the file cannot be read."""
         files = {path: known for path, known in self.files.items() if known[0] == stamps.get(path) and known[1]}
         unread = [path for path in stamps if path not in files]
-        pool = ThreadPoolExecutor(N_READERS)
-        try:
-            with Bar("Reading new and changed files", shown=bool(unread)) as bar:
-                digests = pool.map(file_digest, (folder / path for path in unread))
-                for done, (path, content) in enumerate(zip(unread, digests, strict=True), 1):
-                    files[path] = stamps[path], content
-                    bar.update(done, len(unread))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        paths = [folder / path for path in unread]
+        digests = map_in_threads("Reading new and changed files", file_digest, paths, N_READERS, shown=bool(unread))
+        files |= {path: (stamps[path], content) for path, content in zip(unread, digests, strict=True)}
         self.files = files
         return {path: files[path][1] for path in stamps}
 

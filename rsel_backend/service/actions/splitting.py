@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from rsel_backend.copies.related import contents_of, kin_of
+from rsel_backend.copies.related import contents_of, related_groups
 from rsel_backend.core.splitting import TRAINING, SplitGroup, deal
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
@@ -128,7 +128,7 @@ def _groups(
         # Films are too large to fetch for this, and have no near-copies that we could find.
         is_still = Use.MODEL not in visit.kind.refusals
         contents = contents_of(pictures.known, pictures.fetches, pictures.reporting(note)) if is_still else {}
-        groups = kin_of(contents, paths, pictures.fetches, visit.settings.data_dir, [*shared, pictures.known])
+        groups = related_groups(contents, paths, pictures.fetches, visit.settings.data_dir, [*shared, pictures.known])
     alone = sorted(visit.tasks.keys() - {task for own in groups for task in own})
     keys = {task: contents.get(task) or ascii(found.image).encode() for task, found in visit.tasks.items()}
     groups = [*groups, *([task] for task in alone)]
