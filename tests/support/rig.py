@@ -9,6 +9,7 @@ from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
+from rsel_backend.core.certify.driver import unseeded
 from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.service.links import OWNER, Links
 from rsel_backend.service.loop.resources import Resources
@@ -28,7 +29,7 @@ class Rig:
     def __init__(self, folder):
         self.folder, self.studio, self.encoder, self.skipped_seconds = folder, FakeStudio(), PixelEncoder(), 0
         self.settings = load_settings(batch_size=4)
-        self.encoders = None
+        self.encoders, self.generators = None, unseeded
         self.restart()
         self.worker.setup(1, None)
 
@@ -41,7 +42,8 @@ class Rig:
     def restart(self):
         client, self.store, self._http = self.new_client(), Store(self.settings.data_dir), {}
         embedder, fetcher = Embedder(self.encoder, self.settings.data_dir), ImageFetcher(client)
-        self.worker = Worker(Resources(self.settings, self.store, client, embedder, fetcher, self.clock, self.encoders))
+        stand_ins = self.clock, self.encoders, self.generators
+        self.worker = Worker(Resources(self.settings, self.store, client, embedder, fetcher, *stand_ins))
 
     def clock(self):
         return time.monotonic() + self.skipped_seconds

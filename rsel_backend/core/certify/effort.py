@@ -74,7 +74,7 @@ def cheapest(doubts: np.ndarray, standing: Standing) -> Route:
     return Route(decisions, RATES[chosen[bins]]) if decisions < by_hand.decisions else by_hand
 
 
-def with_teaching(doubts: np.ndarray, parts: Sequence[tuple[np.ndarray, Standing]]) -> tuple[float, float]:
+def with_training(doubts: np.ndarray, parts: Sequence[tuple[np.ndarray, Standing]]) -> tuple[float, float]:
     """How many labels to teach the model with first, and what proving each part of the doubts costs after that.
 
     Retraining brings new doubts to the top, so those stay about the same multiple of the mean.
@@ -100,7 +100,7 @@ def with_teaching(doubts: np.ndarray, parts: Sequence[tuple[np.ndarray, Standing
     return (tried[first], proving(tried[first]) or 0) if first < len(tried) else (by_hand, 0)
 
 
-class Correction:
+class Recalibration:
     """What a proof's answers say of the model's doubts: a posterior over a shift and a slope of their log odds."""
 
     def __init__(self, doubts: np.ndarray, wrong: np.ndarray, weight: float = 1.0) -> None:

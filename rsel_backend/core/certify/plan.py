@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.certify.effort import Correction, Route, Standing, cheapest, with_teaching
+from rsel_backend.core.certify.effort import Recalibration, Route, Standing, cheapest, with_training
 from rsel_backend.core.certify.proof import Promise, Verdict, check_share
 from rsel_backend.core.certify.trial import Trial
 
@@ -33,31 +33,43 @@ CHANGED_DOUBT, HALVING_CHANGE = 0.5, 0.02
 DEVIATIONS, LUCK = 1.0, 1.2
 
 
-class Stage(StrEnum):
-    TEACHING = "teaching"
-    MENDING = "mending"
-    PROVING = "proving"
-    PROVEN = "proven"
-    STUCK = "stuck"  # all that is left to ask about was skipped
+@dataclass(frozen=True)
+class Cohort:
+    """A named set of tasks or rows that one proof covers. With no `members` it has all, even those added later."""
 
+    name: str = "all"
+    members: frozenset[int] | None = None
 
-class Forecast(NamedTuple):
-    """How many more decisions it will take, and between what."""
-
-    decisions: int
-    low: int
-    high: int
+    def __contains__(self, item: int) -> bool:
+        return self.members is None or item in self.members
 
 
 @dataclass(frozen=True)
 class Goal:
-    promise: Promise  # its precision is the accuracy of the whole set
+    promise: Promise  # its precision is the accuracy of all the cohort's labels
     each_class: bool = False
+    cohort: Cohort = Cohort()
 
     @classmethod
-    def of(cls, accuracy: float, level: float, each_class: bool = False) -> "Goal":
+    def of(cls, accuracy: float, level: float, each_class: bool = False, cohort: Cohort = cohort) -> "Goal":
         check_share(accuracy, "accuracy")
-        return cls(Promise(accuracy, level), bool(each_class))
+        return cls(Promise(accuracy, level), bool(each_class), cohort)
+
+
+class Stage(StrEnum):
+    TEACHING = "teaching"  # picks are labelled to train the model
+    MENDING = "mending"  # the pre-labels that are most likely wrong are corrected
+    PROVING = "proving"  # a random sample is labelled
+    PROVEN = "proven"
+    STUCK = "stuck"  # nothing is left that can be asked about
+
+
+class Forecast(NamedTuple):
+    """The number of decisions that remain, with an interval around it."""
+
+    decisions: int
+    low: int
+    high: int
 
 
 class Attempt(NamedTuple):
@@ -224,21 +236,21 @@ class Situation:
         return [part for part in self._parts() if not self._is_proven(part)]
 
     @cached_property
-    def _correction(self) -> Correction:
+    def _correction(self) -> Recalibration:
         """For the doubts about the attempt's labels."""
         return self._learnt(1)
 
     @cached_property
-    def _correction_afresh(self) -> Correction:
+    def _correction_afresh(self) -> Recalibration:
         """For those about today's. The further the model has moved on from the attempt, the less that says of it."""
         doubts = self.last.doubts[self.last.kept] if self.last else np.empty(0)
         return self._learnt(0.5 ** ((doubts >= CHANGED_DOUBT).sum() / max(len(doubts), 1) / HALVING_CHANGE))
 
-    def _learnt(self, weight: float) -> Correction:
+    def _learnt(self, weight: float) -> Recalibration:
         if (last := self.last) is None:
-            return Correction(np.empty(0), np.empty(0, bool))
+            return Recalibration(np.empty(0), np.empty(0, bool))
         seen = np.isin(last.verdicts, [Verdict.RIGHT, Verdict.WRONG]) & ~(last.trial.waiting & self.dropped)
-        return Correction(last.doubts[seen], last.verdicts[seen] == Verdict.WRONG, weight)
+        return Recalibration(last.doubts[seen], last.verdicts[seen] == Verdict.WRONG, weight)
 
     def _route(self, part: _Part, deviations: float = 0) -> Route:
         attempt, trial = self.attempt, part.trial
@@ -291,4 +303,4 @@ class Situation:
             (places, Standing(needed, goal.promise.allowed(n_labelled + n_skipped + len(places)) + 1 - n_skipped))
             for places, n_labelled, n_skipped in groups
         ]
-        return with_teaching(doubts, standings)
+        return with_training(doubts, standings)

@@ -61,7 +61,7 @@ def prove_on_terms(
     return Proof(np.flatnonzero(accepted), len(sample.drawn), n_wrong, n_unanswered, evidence, advice)
 
 
-def outlook(sample: Sample, promise: Promise, *, each_class: bool) -> bool | None:
+def settled_outcome(sample: Sample, promise: Promise, *, each_class: bool) -> bool | None:
     """Of an audit that stops: True once it has proved all, and False once no answers could make it prove any."""
     sample, groups = _divided(sample, each_class)
     if proves_all(sample, promise.sharing(2 * _n_promises(sample, groups)), groups, MARGIN):

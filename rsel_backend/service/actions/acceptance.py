@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, overall_risk
 from rsel_backend.core.certify.terms import Sample, prove_on_terms
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.service.actions.auditing import numbered
 from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
-from rsel_backend.service.actions.standing import Begun, Scene, situation_of
+from rsel_backend.service.actions.plan_inputs import PlanInputs
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Audit, AuditCheck, FrozenPrelabels, Outcome, State, WholeSet
+from rsel_backend.service.state.audits import Audit, AuditCheck, Outcome, State, WholeSet
 from rsel_backend.service.state.ledger import Accepted
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.form import NoLabel
@@ -105,7 +104,7 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
     }
     spared = sample.free & np.isin(frozen.tasks, list(others)) & ~drafted & (not audit.is_planned)
     if audit.is_planned:
-        proof, whole_set = _prove_whole(visit, audit, frozen, promise, sample)
+        proof, whole_set = _prove_whole(visit, audit, promise, sample)
     else:
         proof = prove_audit(audit, sample._replace(free=sample.free & ~drafted & ~spared), promise, evidence.to_answer)
         drafted, spared = (each & (sample.verdicts == Verdict.UNSAMPLED) for each in (drafted, spared))
@@ -152,20 +151,14 @@ def best_offer(visit: Visit, audits: list[Audit], promise: Promise) -> tuple[Off
     return best, [each.audit for each in offers if each is not best]
 
 
-def _prove_whole(
-    visit: Visit, audit: Audit, frozen: FrozenPrelabels, promise: Promise, sample: Sample
-) -> tuple[Proof, WholeSet | None]:
+def _prove_whole(visit: Visit, audit: Audit, promise: Promise, sample: Sample) -> tuple[Proof, WholeSet | None]:
     status = visit.store.status(visit.project.id)
     left_out = visit.drafted | visit.outside | {each.task for each in (status.failures if status else ())}
-    scene, begun = Scene(visit.tasks, visit.kind, {}, left_out), Begun(audit, frozen, visit.book.draws(audit))
-    situation = situation_of(Goal(promise, audit.terms.each_class), scene, begun)[0]
-    assert situation.attempt is not None
-    # Labels of another certificate are not covered, so the set would not be whole.
-    proven = situation.proven and not any(task.accepted for task in visit.tasks.values())
-    accepted, sampled = situation.attempt.kept & proven, np.isin(frozen.tasks, list(audit.sample))
-    # The attempt's may be those of one aspect.
-    verdicts = situation.attempt.verdicts
-    verdicts = np.where((verdicts == Verdict.RIGHT) & (sample.verdicts == Verdict.WRONG), Verdict.WRONG, verdicts)
+    driver = PlanInputs(visit.book, visit.kind, visit.tasks, left_out).judge(audit, promise)
+    # This proof does not cover labels that another audit has accepted, so with those the cohort would not be whole.
+    is_mixed = any(each.accepted for task, each in visit.tasks.items() if task in driver.goal.cohort)
+    proven = driver.proven and not is_mixed
+    verdicts, accepted, sampled = driver.verdicts, driver.kept & proven, sample.verdicts != Verdict.UNSAMPLED
     remedy = worded(f"Run `rsel finish {visit.project.id}`.", "Press Finish the set.")
     proof = Proof(
         np.flatnonzero(accepted),
@@ -175,8 +168,7 @@ def _prove_whole(
         class_evidence(verdicts, accepted, sampled, sample.classes, sample.faults),
         "" if proven else f"The plan's sample does not prove that of today's set. {remedy}",
     )
-    n_labels = situation.labelled.total() + len(proof.positions)
-    return proof, WholeSet(n_labels, situation.most_wrong) if proven else None
+    return proof, WholeSet(len(driver.labels) + len(proof.positions), driver.most_wrong) if proven else None
 
 
 def usual_promise(audit: Audit) -> Promise:
@@ -222,8 +214,12 @@ def unwritten(visit: Visit, audit: Audit) -> Unwritten:
     return Unwritten(listed, len(drafted), len(bare) - len(drafted) - len(audited) - len(listed), len(audited))
 
 
-def write(visit: Visit, audit: Audit, tasks: list[int]) -> int:
-    """Returns how many annotations it made. The store is told first, so that a run cut short can be finished."""
+def write(visit: Visit, audit: Audit, tasks: list[int] | None = None) -> int:
+    """Write these tasks' accepted labels, or all that can be written, and return the number of annotations made.
+
+    The store is told first, so that a run that is cut short can be finished.
+    """
+    tasks = unwritten(visit, audit).tasks if tasks is None else tasks
     labels = {task: visit.kind.from_text(visit.ledger.accepted[task].label) for task in tasks}
     version = f"rsel-accepted-{audit.at:%Y%m%d-%H%M%S-%f}"
     with visit.store.locks.paused(visit.project.id):

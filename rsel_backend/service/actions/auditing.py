@@ -1,7 +1,7 @@
 """Start and cancel a project's audits."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.labels.answer import Prelabel
 from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, FrozenPrelabels, State, Terms
+from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.tasks import Task, count_untouched
@@ -58,10 +60,10 @@ def start_audit(
 
 
 def freeze(
-    order: list[int], prelabels: Mapping[int, Prelabel], tasks: Mapping[int, Task], kind: Kind
+    order: Sequence[int], prelabels: Mapping[int, Prelabel], tasks: Mapping[int, Task], kind: Kind
 ) -> FrozenPrelabels:
     return FrozenPrelabels(
-        tasks=order,
+        tasks=list(order),
         labels=[kind.to_text(kind.pledged(prelabels[task].answer)) for task in order],
         confidence=[round(prelabels[task].confidence, 4) for task in order],
         images=[checksum(tasks[task].image) for task in order],
@@ -91,9 +93,13 @@ def cancel_audit(visit: Visit, number: int | None = None) -> Audit | None:
         return None
     if audit.is_planned:
         _check_no_plan(visit)
-    unused = not audit.attempts and count_untouched(visit.tasks, audit.sample) == len(audit.sample)
-    visit.book.cancel(visit.ledger, audit, unused=unused)
+    cancel(visit.book, visit.ledger, audit, visit.tasks)
     return audit
+
+
+def cancel(book: AuditBook, ledger: Ledger, audit: Audit, tasks: Mapping[int, Task]) -> None:
+    """If none of its sample has been answered, nothing was learnt from it, so it adds no risk."""
+    book.cancel(ledger, audit, unused=not audit.attempts and count_untouched(tasks, audit.sample) == len(audit.sample))
 
 
 def _check_no_plan(visit: Visit) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from rsel_backend.core.certify.plan import Cohort
 from rsel_backend.core.certify.proof import ClassEvidence, Verdict
 from rsel_backend.core.intervals import Share, share
 from rsel_backend.service.actions.acceptance import project_risk
@@ -90,6 +91,7 @@ class Acceptance(BaseModel):
 class CertificateDocument(Acceptance):
     audit: int
     frozen_at: str
+    cohort: Cohort | None  # the tasks that `whole_set` is about
     excluded_classes: list[str]
     n_overturned: int  # wrong pre-labels that corrected answers have shown since, beyond those that were counted
     n_exported: int
@@ -183,6 +185,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
                     **dict(acceptance),
                     audit=audit.number,
                     frozen_at=audit.at.isoformat(),
+                    cohort=visit.book.frozen(audit).cohort if audit.whole_set else None,
                     excluded_classes=audit.excluded,
                     n_overturned=max(0, len(wrong) - acceptance.n_wrong - acceptance.n_unanswered),
                     n_exported=len(own),

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.proof import Promise
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.acceptance import page_promise, prove_audit
 from rsel_backend.service.actions.evidence import gather, sample_of
+from rsel_backend.service.actions.plan_inputs import PlanInputs, reopened
 from rsel_backend.service.actions.serving import added_at, added_since
-from rsel_backend.service.actions.standing import Begun, Scene, reopened, situation_of
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audit_book import AuditBook
-from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.coverage import Coverage, SetProof, Shortfall
 from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.studio.form import NoLabel
@@ -58,7 +58,7 @@ def coverage(
     proof, last = None, ledger.audits[-1] if ledger.audits else None
     if audit := next((each for each in reversed(ledger.audits) if each.whole_set and each.acceptance), None):
         own = {task for task, number in accepted.items() if number == audit.number}
-        proof = _set_proof(Begun(audit, book.frozen(audit), book.draws(audit)), tasks, own, kind, later[audit.number])
+        proof = _set_proof(PlanInputs(book, kind, reopened(tasks, own), tasks.keys() - own), audit, later[audit.number])
     return Coverage(
         missing=[
             Shortfall(
@@ -78,7 +78,7 @@ def coverage(
             last
             and last.state is State.UNDONE
             and not later[last.number]
-            and _proves_any(Begun(last, book.frozen(last), book.draws(last)), tasks, kind, unreadable)
+            and _proves_any(PlanInputs(book, kind, tasks, unreadable), last)
         ),
     )
 
@@ -97,36 +97,40 @@ def _reason(task: Task, is_unreadable: bool) -> str:
     return OUTSIDE if task.outside else UNREADABLE if is_unreadable else _CLOSED if task.finished else WAITING
 
 
-def _set_proof(begun: Begun, tasks: Mapping[int, Task], own: set[int], kind: Kind, later: list[str]) -> SetProof:
-    """The proof may be judged at any time and for any accuracy, so looking again adds no risk."""
-    audit = begun.audit
+def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
+    """In `inputs`, only the audit's own accepted labels are unanswered. Judging a plan's proof again adds no risk."""
     assert audit.acceptance and audit.whole_set
-    promise, each_class = audit.acceptance.promise, audit.terms.each_class
-    n_labels = len(own) + sum(each.label is not None for each in tasks.values())
-    scene = Scene(reopened(tasks, own), kind, {}, tasks.keys() - own)
-    # As many errors as before are a larger share of a smaller set.
+    promise = audit.acceptance.promise
+    driver = inputs.judge(audit, promise)
+    n_labels = len(driver.labels) + len(driver.unanswered)
+    # The same number of errors is a larger share of a set that has shrunk, so a lower accuracy may still be proven.
     lower = math.floor(1000 * (1 - audit.whole_set.most_wrong / max(n_labels, 1))) / 1000
-    tried = [] if later else [promise.precision, *[lower] * (0 < lower < promise.precision)]
-    proven = (each for each in tried if situation_of(Goal.of(each, promise.level, each_class), scene, begun)[0].proven)
+    if later:
+        accuracy = None
+    elif driver.proven:
+        accuracy = promise.precision
+    else:
+        is_lower_proven = 0 < lower < promise.precision and inputs.judge(audit, Promise(lower, promise.level)).proven
+        accuracy = lower if is_lower_proven else None
     return SetProof(
         audit=audit.number,
         promised=promise.precision,
-        accuracy=next(proven, None),
+        accuracy=accuracy,
         confidence=promise.level,
-        each_class=each_class,
-        in_each=kind.wording.in_each,
-        n_tasks=len(tasks),
+        each_class=audit.terms.each_class,
+        in_each=inputs.kind.wording.in_each,
+        n_tasks=len(inputs.tasks),
         n_labels=n_labels,
-        n_accepted=len(own),
+        n_accepted=len(driver.unanswered),
         later_classes=later,
     )
 
 
-def _proves_any(begun: Begun, tasks: Mapping[int, Task], kind: Kind, unreadable: Collection[int]) -> bool:
-    """With the promise that it was accepted with before."""
-    audit, promise = begun.audit, page_promise(begun.audit)
+def _proves_any(inputs: PlanInputs, audit: Audit) -> bool:
+    """Whether an audit that was undone still proves some labels, for the promise that it was accepted with."""
+    promise, tasks, kind = page_promise(audit), inputs.tasks, inputs.kind
     if audit.is_planned:
-        scene = Scene(tasks, kind, {}, unreadable)
-        return bool(scene.waiting) and situation_of(Goal(promise, audit.terms.each_class), scene, begun)[0].proven
-    sample = sample_of(audit, begun.frozen, gather(audit, tasks, kind), tasks, kind, tasks)
+        driver = inputs.judge(audit, promise)
+        return bool(driver.unanswered) and driver.proven
+    sample = sample_of(audit, inputs.book.frozen(audit), gather(audit, tasks, kind), tasks, kind, tasks)
     return len(prove_audit(audit, sample, promise, "").positions) > 0

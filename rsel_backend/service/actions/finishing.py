@@ -5,6 +5,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions import acceptance
+from rsel_backend.service.actions.auditing import cancel
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.studio.tasks import count_untouched
@@ -14,7 +15,7 @@ from rsel_backend.text import count
 def start_plan(visit: Visit, goal: Goal, *, writes: bool = True) -> None:
     """If one is under way, this changes its goal, and the proof so far stands."""
     _check_start(visit)
-    if n_accepted := sum(task.accepted is not None for task in visit.tasks.values()):
+    if n_accepted := sum(bool(each.accepted) for task, each in visit.tasks.items() if task in goal.cohort):
         raise InputError(
             f"the project has {count(n_accepted, 'accepted label')}, and a plan must prove the whole set itself. "
             + worded(
@@ -51,8 +52,7 @@ def stop_plan(visit: Visit) -> bool:
         visit.book.set_plan(visit.ledger, None)
     ledger = visit.book.ledger()
     if attempt := next((each for each in ledger.audits if each.is_planned and each.state.is_blind), None):
-        unused = count_untouched(visit.tasks, attempt.sample) == len(attempt.sample)
-        visit.book.cancel(ledger, attempt, unused=unused)
+        cancel(visit.book, ledger, attempt, visit.tasks)
     return running
 
 
@@ -64,5 +64,5 @@ def conclude(visit: Visit, audit: Audit) -> int | None:
         return None
     accepted = acceptance.accept(visit, offer, to_write=plan.writes)
     if plan.writes:
-        acceptance.write(visit, accepted, acceptance.unwritten(visit, accepted).tasks)
+        acceptance.write(visit, accepted)
     return len(offer.labels)

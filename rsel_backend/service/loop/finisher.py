@@ -1,29 +1,28 @@
-"""Keep a project's queue on its plan: freeze the pre-labels, draw and mend, go back, and accept at the end."""
+"""Feed a project's state to the plan's driver, and carry out its steps in the store and the queue."""
 
 import logging
-from contextlib import suppress
+from functools import partial
 
-import numpy as np
-
-from rsel_backend.core.certify.plan import Goal, Situation, Stage
+from rsel_backend.core.certify.driver import PlanDriver
+from rsel_backend.core.certify.plan import Goal, Stage
+from rsel_backend.core.certify.steps import Action, Attempt
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions import acceptance
-from rsel_backend.service.actions.auditing import freeze
+from rsel_backend.service.actions.auditing import cancel, freeze
 from rsel_backend.service.actions.finishing import conclude
+from rsel_backend.service.actions.plan_inputs import PlanInputs, reopened
 from rsel_backend.service.actions.serving import added_since
-from rsel_backend.service.actions.standing import Begun, Scene, last_attempt, reopened, situation_of
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.intake import Intake
-from rsel_backend.service.loop.outlook import counted_down, outlooks, pace, usual_goal
+from rsel_backend.service.loop.outlook import Forecaster
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
-from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.audit_book import Overtaken
-from rsel_backend.service.state.audits import Audit, Draw, FrozenPrelabels, State, Terms
+from rsel_backend.service.state.audits import Audit, State, Terms
 from rsel_backend.service.state.records import Outlook, now
+from rsel_backend.service.state.sheet_book import PLAN_HOLD_SECONDS
 from rsel_backend.studio.project import Project
-from rsel_backend.studio.tasks import count_untouched
 
 logger = logging.getLogger(__name__)
 
@@ -32,149 +31,99 @@ class Finisher:
     def __init__(self, resources: Resources, project: Project, intake: Intake, planner: Planner) -> None:
         self._resources, self._project, self._intake, self._planner = resources, project, intake, planner
         self._book, self._sheets = resources.store.audit_book(project), resources.store.sheet_book(project)
+        self._forecaster = Forecaster()
         self.stage = Stage.TEACHING
         self.outlooks: list[Outlook] = []
-        self._frozen: tuple[int, FrozenPrelabels] | None = None
-        self._drafted: set[int] = set()  # as of the last try to conclude
+        self._drafted: set[int] = set()  # the tasks that had a draft when we last tried to accept the labels
         self._acted_on: tuple[Reading, Planned] | None = None
-        self._foreseen: object = None
-        self._forecast: list[Outlook] = []
-        self._goal: Goal | None = None  # that it is for
-        self._n_open = 0  # tasks that no person had answered then
-        self._counted: Reading | None = None
 
     def advance(self, reading: Reading) -> bool:
-        """Returns whether it changed anything."""
+        """Take the plan's next step, and return whether that changed anything."""
         if cut_short := [each for each in reading.ledger.audits if each.is_planned and each.state is State.WRITING]:
-            visit = self._visit()
-            acceptance.write(visit, cut_short[-1], acceptance.unwritten(visit, cut_short[-1]).tasks)
+            acceptance.write(self._visit(), cut_short[-1])
             return True
         plan, planned = reading.ledger.plan, self._current(reading)
         if plan is None or planned is None:
             return False
         if self._acted_on and self._acted_on[0] is reading and self._acted_on[1] is planned:
             return False
-        with suppress(Overtaken):
-            changed = self._advance(reading, planned, plan.goal)
-            self._acted_on = reading, planned
-            return changed
-        return True
+        try:
+            changed = self._take_step(reading, planned, plan.goal)
+        except Overtaken:
+            return True
+        self._acted_on = reading, planned
+        return changed
 
     def foresee(self, reading: Reading, *, is_idle: bool) -> None:
-        """Forecast for each round and each step of a proof. Between those, each answer takes one off.
-
-        Unless the loop `is_idle`, annotators come first, and the forecast is made anew only once it is of no more use.
-        """
         if (planned := self._current(reading)) is None or Use.AUDIT in reading.kind.refusals:
-            self.outlooks, self._counted = [], None
-            return
-        key = planned.checkpoint, reading.ledger.revision
-        if reading is self._counted and key == self._foreseen and self.outlooks:
-            return
-        n_open = sum(each.untouched or bool(each.accepted) for each in reading.tasks.values())
-        goal, n_made = usual_goal(reading.ledger), self._n_open - n_open
-        is_used_up = any(
-            0 < each.decisions <= n_made for each in self._forecast if each.accuracy == goal.promise.precision
-        )
-        is_outworn = goal != self._goal or n_made >= reading.options.batch_size or is_used_up
-        if is_outworn or (is_idle and (key != self._foreseen or n_made < 0)):
-            is_taught = bool(planned.checkpoint.round.n_labels and planned.estimate.prelabels)
-            self._forecast = outlooks(self._situation(reading, planned, goal)[0], is_taught=is_taught)
-            self._foreseen, self._goal, self._n_open, n_made = key, goal, n_open, 0
-        seconds, self._counted = pace(reading.tasks), reading
-        # With more tasks than it was made for, it is wrong.
-        self.outlooks = [counted_down(each, n_made, seconds) for each in self._forecast if n_made >= 0]
+            self.outlooks = []
+        else:
+            driver_for = partial(self._driver, reading, planned)
+            self.outlooks = self._forecaster.outlooks(reading, planned, driver_for, is_idle=is_idle)
 
     def _current(self, reading: Reading) -> Planned | None:
+        """The last round, if it is for today's config and every image has been embedded."""
         planned = self._planner.planned
         return planned if planned and planned.kind == reading.kind and not self._intake.n_waiting else None
 
-    def _advance(self, reading: Reading, planned: Planned, goal: Goal) -> bool:
-        situation, strays, scene, begun = self._situation(reading, planned, goal)
-        if begun and begun.audit.state.is_blind and situation.dropped:  # the goal or the classes have changed
-            return self._go_back(reading, begun.audit)
-        if situation.attempt is None or begun is None:
-            self.stage = Stage.TEACHING
-            waiting = scene.waiting
-            is_fresh = all(
-                task in scene.prelabels and planned.images[task] == scene.tasks[task].image for task in waiting
-            )
-            # With only copies left, there is nothing more to pick.
-            taught = situation.should_freeze() or bool(planned.checkpoint.copies and not planned.checkpoint.round.picks)
-            if not (is_fresh and (waiting or situation.labelled) and taught):
-                return False
-            return self._freeze(reading, planned, scene, situation, goal)
-        if situation.proven:
-            return not self._sheets.unwritten() and self._conclude(begun.audit)
-        n_drawn, requested = count_untouched(reading.tasks, begun.audit.sample), set(self._planner.requested(reading))
-        self.stage = Stage.MENDING if requested and not n_drawn else Stage.PROVING
-        # More is drawn before the last is done, so that nobody waits.
-        if n_drawn + len(requested) > reading.options.batch_size // 2:
-            return False
-        if situation.should_go_back():
-            return self._go_back(reading, begun.audit)
-        tasks, attempt = np.array(begun.frozen.tasks, int), situation.attempt
-        # Each that has left the draw with no answer uses up one of the errors allowed, so it is asked for soon.
-        passed = {*requested, *begun.audit.sample, *self._sheets.held(sheet_book.PLAN_HOLD_SECONDS)}
-        owed = [*strays, *tasks[attempt.kept & ~attempt.trial.waiting].tolist()]
-        if self._request([task for task in owed if task not in passed], reading):
-            return True
-        # With no seed, nobody can know the sample before it is drawn.
-        trial, chosen, drawn = situation.ask(reading.options.batch_size, np.random.default_rng())
-        if len(drawn):
-            left = np.flatnonzero(attempt.trial.waiting & ~trial.waiting).tolist()
-            draws = {int(tasks[at]): Draw(trial.times[at], trial.rates[at], attempt.doubts[at]) for at in left}
-            self._book.extend(reading.ledger, begun.audit, draws, begun.frozen.sampled(drawn.tolist()), scene.on_sheets)
-        return self._request([task for task in tasks[chosen].tolist() if task not in requested], reading) or bool(
-            len(drawn)
-        )
-
-    def _situation(
-        self, reading: Reading, planned: Planned, goal: Goal
-    ) -> tuple[Situation, list[int], Scene, Begun | None]:
-        left_out = self._drafted | {each.task for each in self._intake.failures}
-        estimate, tasks = planned.estimate, reading.tasks
-        if not reading.ledger.plan:  # one would begin by taking back the accepted labels
+    def _driver(self, reading: Reading, planned: Planned, goal: Goal) -> PlanDriver:
+        tasks, audit, checkpoint = reading.tasks, reading.ledger.last_attempt, planned.checkpoint
+        if not reading.ledger.plan:  # This is for a forecast, and a plan would start by taking back accepted labels.
             tasks = reopened(tasks, {task for task, each in tasks.items() if each.accepted})
-        scene = Scene(tasks, reading.kind, estimate.prelabels, left_out, self._sheets.held(), estimate.worst_share)
-        if (audit := last_attempt(reading.ledger.audits)) is None:
-            return *situation_of(goal, scene, None), scene, None
-        if self._frozen is None or self._frozen[0] != audit.number:
-            self._frozen = audit.number, self._book.frozen(audit)
-        begun = Begun(audit, self._frozen[1], self._book.draws(audit))
-        over = not audit.state.is_blind or audit.terms.each_class != goal.each_class
-        over |= bool(added_since(reading.added, audit.at))  # no frozen label can have such a class
-        return *situation_of(goal, scene, begun, over=over), scene, begun
-
-    def _freeze(self, reading: Reading, planned: Planned, scene: Scene, situation: Situation, goal: Goal) -> bool:
-        order = sorted(scene.waiting, key=lambda task: -scene.prelabels[task].confidence)
-        turn = situation.last.number + 1 if situation.last else 0
-        number, terms = len(reading.ledger.audits) + 1, Terms(goal.promise, goal.each_class, turn=turn)
-        audit = Audit(number, State.DRAWN, now(), planned.checkpoint.round.number, len(order), [], {}, terms=terms)
-        self._book.draw(reading.ledger, audit, freeze(order, scene.prelabels, scene.tasks, scene.kind))
-        logger.info("Project %d: the plan has frozen %d pre-labels, and starts to prove", self._project.id, len(order))
-        return True
-
-    def _go_back(self, reading: Reading, audit: Audit) -> bool:
-        self._book.cancel(
-            reading.ledger, audit, unused=count_untouched(reading.tasks, audit.sample) == len(audit.sample)
+        left_out = self._drafted | {each.task for each in self._intake.failures}
+        inputs = PlanInputs(self._book, reading.kind, tasks, left_out)
+        sampled = {task for task in reading.ledger.audited if task in tasks and tasks[task].untouched}
+        items = inputs.items()._replace(
+            prelabels={
+                task: prelabel
+                for task, prelabel in planned.estimate.prelabels.items()
+                if task in tasks and planned.images.get(task) == tasks[task].image
+            },
+            exposed=self._sheets.held(),
+            held=self._sheets.held(PLAN_HOLD_SECONDS),
+            queued=sampled.union(self._planner.requested(reading)),
+            can_pick=bool(checkpoint.round.picks or not checkpoint.copies),  # Copies are never picked.
+            has_new_class=bool(audit and added_since(reading.added, audit.at)),
+            worst_share=planned.estimate.worst_share,
         )
-        logger.info("Project %d: the plan goes back to teaching the model", self._project.id)
+        return inputs.driver(goal, items, audit)
+
+    def _take_step(self, reading: Reading, planned: Planned, goal: Goal) -> bool:
+        driver, ledger = self._driver(reading, planned, goal), reading.ledger
+        step, audit = driver.next_step(reading.options.batch_size, self._resources.generators), ledger.last_attempt
+        if step.action is not Action.STOP:
+            self.stage = step.stage
+        if step.action is Action.FREEZE and step.attempt:
+            self._freeze(reading, planned, goal, step.attempt)
+        elif step.action is Action.GO_BACK and audit:
+            cancel(self._book, ledger, audit, reading.tasks)
+            logger.info("Project %d: the plan goes back to training the model", self._project.id)
+        elif step.action is Action.ASK and audit:
+            if step.attempt:
+                self._book.extend(ledger, audit, step.attempt, step.drawn, step.chosen, driver.items.exposed)
+            self._planner.request(step.chosen)
+        elif step.stage is Stage.PROVEN and audit:
+            return not self._sheets.unwritten() and self._conclude(audit)
+        else:  # The rounds go on queueing the model's picks, which is all that training needs.
+            return False
         return True
 
-    def _request(self, tasks: list[int], reading: Reading) -> bool:
-        self._planner.request(tasks[: reading.options.batch_size])
-        return bool(tasks)
+    def _freeze(self, reading: Reading, planned: Planned, goal: Goal, attempt: Attempt) -> None:
+        frozen = freeze(attempt.items, planned.estimate.prelabels, reading.tasks, reading.kind)
+        frozen = frozen.model_copy(update={"cohort": attempt.cohort})
+        number, terms = len(reading.ledger.audits) + 1, Terms(goal.promise, goal.each_class, turn=attempt.number)
+        made_in, n_frozen = planned.checkpoint.round.number, len(frozen.tasks)
+        audit = Audit(number, State.DRAWN, now(), made_in, n_frozen, [], {}, terms=terms)
+        self._book.draw(reading.ledger, audit, frozen)
+        logger.info("Project %d: the plan has frozen %d pre-labels, and starts to prove", self._project.id, n_frozen)
 
     def _conclude(self, audit: Audit) -> bool:
         visit = self._visit()
-        if (n_accepted := conclude(visit, audit)) is None:
+        if (n := conclude(visit, audit)) is None:
             self._drafted = visit.drafted
             return False
         self._drafted = set()
-        logger.info(
-            "Project %d: finished. The whole set is proven, with %d labels accepted", self._project.id, n_accepted
-        )
+        logger.info("Project %d: finished. The whole set is proven, with %d labels accepted", self._project.id, n)
         return True
 
     def _visit(self) -> Visit:

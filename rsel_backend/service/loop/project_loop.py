@@ -2,10 +2,10 @@
 
 import logging
 
-from rsel_backend.service.loop.blinder import Blinder
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.job_runner import JobRunner
+from rsel_backend.service.loop.open_audits import hide_sample_prelabels, stop_early
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planner
 from rsel_backend.service.loop.publisher import Publisher
@@ -13,7 +13,6 @@ from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.scribe import Scribe
 from rsel_backend.service.loop.snapshot import Snapshot
-from rsel_backend.service.loop.stopper import stop_early
 from rsel_backend.service.loop.sync import Reading, Sync, Wake
 from rsel_backend.service.state.records import Status
 from rsel_backend.studio.marked import MarkedLabels
@@ -25,14 +24,13 @@ EMBED_SECONDS, MATCH_SECONDS = 3, 2
 
 class ProjectLoop:
     def __init__(self, resources: Resources, project_id: int) -> None:
-        self._locks, self._client = resources.store.locks, resources.client
+        self._locks, self._client, self._clock = resources.store.locks, resources.client, resources.clock
         self.sync = Sync(resources, project_id)
         project = self.sync.project
         self._intake = Intake(resources, project)
         self.job_runner = JobRunner(resources, project, self._intake)
         self._planner = Planner(resources, project, self._intake, self.job_runner)
         self.publisher = Publisher(resources)
-        self._blinder = Blinder(resources, self.publisher)
         self._ordering = Ordering(resources.client, self.sync)
         self._book, self._scribe = resources.store.audit_book(project), Scribe(resources, project)
         self._sheets = resources.store.sheet_book(project)
@@ -64,7 +62,7 @@ class ProjectLoop:
             return False
         reading = self._read(retry_images=Wake.ROUND in wake)
         self._finisher.foresee(reading, is_idle=False)
-        if self._blinder.hide_some(reading):
+        if hide_sample_prelabels(self._book, reading, self.publisher, self._clock):
             self._ordering.keep(self.publisher.version)
             self._reporter.report(reading, "hiding the audit's pre-labels")
             return True

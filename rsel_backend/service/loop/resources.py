@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rsel_backend.core.certify.driver import Generators, unseeded
 from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.service.settings import Settings
@@ -21,3 +22,4 @@ class Resources:
     fetcher: ImageFetcher
     clock: Callable[[], float] = time.monotonic
     encoders: Encoders | None = None  # with none, the first encoder is the only one
+    generators: Generators = unseeded  # for a plan's draws

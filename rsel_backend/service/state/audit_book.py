@@ -1,19 +1,22 @@
 """Audits in the store. Each change is one transaction, and only along the moves of the state machine."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from sqlite3 import Connection
 
-from rsel_backend.core.certify.plan import Goal
+import numpy as np
+from pydantic import TypeAdapter
+
+from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise
+from rsel_backend.core.certify.steps import Attempt
 from rsel_backend.errors import RselError
 from rsel_backend.service.state.audits import (
     MOVES,
     Audit,
     AuditCheck,
-    Draw,
     FrozenPrelabels,
     Outcome,
     Sampled,
@@ -27,6 +30,8 @@ from rsel_backend.service.state.ledger import Accepted, Ledger
 from rsel_backend.service.state.sheet_book import held_tasks
 from rsel_backend.studio.project import Project
 
+_COHORT = TypeAdapter(Cohort)
+
 
 class Overtaken(RselError):
     """Another command changed the audits between our reading and our writing."""
@@ -37,6 +42,7 @@ class AuditBook:
 
     def __init__(self, database: Database, project: Project) -> None:
         self._database, self._key, self._id = database, project.key, project.id
+        self._frozen: dict[int, FrozenPrelabels] = {}
 
     def revision(self) -> int:
         """It changes with every move of an audit, and is quick to read."""
@@ -58,14 +64,19 @@ class AuditBook:
             return Ledger(self._revision(db), self._audits(db), accepted, self._plan(db))
 
     def frozen(self, audit: Audit) -> FrozenPrelabels:
-        with self._database.transaction() as db:
-            found = db.execute("SELECT frozen FROM frozen WHERE project = ? AND audit = ?", (self._key, audit.number))
-            return FrozenPrelabels.model_validate_json(found.fetchone()[0])
+        """They are large and never change, so the last ones to be read are kept."""
+        if audit.number not in self._frozen:
+            with self._database.transaction() as db:
+                query = "SELECT frozen FROM frozen WHERE project = ? AND audit = ?"
+                (text,) = db.execute(query, (self._key, audit.number)).fetchone()
+                self._frozen = {audit.number: FrozenPrelabels.model_validate_json(text)}
+        return self._frozen[audit.number]
 
-    def draws(self, audit: Audit) -> dict[int, Draw]:
+    def draws(self, audit: Audit) -> dict[int, tuple[float, float, float]]:
+        """The time, rate and error probability of each task that has left a plan's draw or been asked about."""
         with self._database.transaction() as db:
             query = "SELECT task, time, rate, doubt FROM draws WHERE project = ? AND audit = ?"
-            return {task: Draw(*fields) for task, *fields in db.execute(query, (self._key, audit.number))}
+            return {row[0]: row[1:] for row in db.execute(query, (self._key, audit.number))}
 
     def set_plan(self, seen: Ledger, plan: StoredPlan | None) -> None:
         with self._changing(seen) as db:
@@ -73,6 +84,8 @@ class AuditBook:
             if plan:
                 fields = plan.goal.promise.precision, plan.goal.promise.level, plan.goal.each_class, plan.writes
                 db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?)", (self._key, *fields))
+                cohort = _COHORT.dump_json(plan.goal.cohort).decode()
+                db.execute("INSERT OR REPLACE INTO facts VALUES ('cohort ' || ?, ?)", (self._key, cohort))
             self._revise(db)
 
     def draw(self, seen: Ledger, audit: Audit, frozen: FrozenPrelabels, on_sheets: Collection[int] = ()) -> None:
@@ -98,16 +111,25 @@ class AuditBook:
         self,
         seen: Ledger,
         audit: Audit,
-        draws: Mapping[int, Draw],
-        sample: Mapping[int, Sampled],
+        attempt: Attempt,
+        drawn: Sequence[int],
+        chosen: Sequence[int],
         on_sheets: Collection[int],
     ) -> None:
-        """Record more of a plan's draw. The `sample` is the part of it that chance chose."""
+        """Record a plan's attempt after more tasks were asked about. Those that were `drawn` join its sample."""
+        trial, places = attempt.trial, {task: place for place, task in enumerate(attempt.items)}
+        sample = self.frozen(audit).sampled(places[task] for task in drawn)
+        rows = [
+            (self._key, audit.number, attempt.items[at], trial.times[at], trial.rates[at], attempt.p_wrong[at])
+            for at in np.flatnonzero(~trial.waiting | np.isin(attempt.items, chosen))
+        ]
         with self._changing(seen) as db:
             self._check_sheets(db, on_sheets)
+            # The time is infinite until a task leaves the draw. From then on its row stays, as the proof rests on it.
             db.executemany(
-                "INSERT INTO draws VALUES (?, ?, ?, ?, ?, ?)",
-                [(self._key, audit.number, task, *each) for task, each in draws.items()],
+                "INSERT INTO draws VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (project, audit, task) "
+                "DO UPDATE SET (time, rate, doubt) = (?4, ?5, ?6) WHERE time = 9e999",
+                rows,
             )
             self._add_to_sample(db, audit.number, sample, len(audit.sample) + 1)
             if sample and self._states(db)[audit.number] is State.OPEN:
@@ -234,7 +256,9 @@ class AuditBook:
 
     def _plan(self, db: Connection) -> StoredPlan | None:
         for _, accuracy, level, each_class, writes in db.execute("SELECT * FROM plans WHERE project = ?", (self._key,)):
-            return StoredPlan(Goal.of(accuracy, level, each_class), bool(writes))
+            found = db.execute("SELECT value FROM facts WHERE name = 'cohort ' || ?", (self._key,)).fetchone()
+            cohort = _COHORT.validate_json(found[0]) if found else Cohort()
+            return StoredPlan(Goal.of(accuracy, level, each_class, cohort), bool(writes))
         return None
 
     def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:

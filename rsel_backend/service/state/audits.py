@@ -7,6 +7,7 @@ DRAWN <> OPEN -> ACCEPTED -> WRITING <-> WRITTEN
 CANCELLED
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import ClassEvidence, Promise
 
 
@@ -77,14 +78,15 @@ class Sampled(NamedTuple):
 
 
 class FrozenPrelabels(BaseModel, frozen=True):
-    """An audit's tasks, most confident first. It is written once."""
+    """An audit's tasks, which are written once. Unless it is a plan's attempt, the most confident come first."""
 
     tasks: list[int]
     labels: list[str]
     confidence: list[float]
     images: list[int]  # checksums of their addresses
+    cohort: Cohort = Cohort()  # what a plan's attempt is to prove
 
-    def sampled(self, places: list[int]) -> dict[int, Sampled]:
+    def sampled(self, places: Iterable[int]) -> dict[int, Sampled]:
         return {self.tasks[place]: Sampled(self.labels[place], self.images[place]) for place in places}
 
 
@@ -109,14 +111,6 @@ class WholeSet(NamedTuple):
 
     n_labels: int  # people's, and the accepted ones
     most_wrong: int
-
-
-class Draw(NamedTuple):
-    """How a task left a plan's draw: see `Trial`."""
-
-    time: float
-    rate: float
-    doubt: float
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,12 @@ class Ledger:
         blind = (audit for audit in self.audits if audit.state.is_blind)
         return {task: rank for audit in blind for rank, task in enumerate(audit.sample, 1)}
 
+    @property
+    def last_attempt(self) -> Audit | None:
+        """The plan's latest attempt that anything was learnt from, unless it has been accepted."""
+        last = next((each for each in reversed(self.audits) if each.is_planned and not each.unused), None)
+        return last if last and not last.attempts else None
+
     def queued(self, tasks: Mapping[int, Task]) -> Audit | None:
         """The audit that annotators are at: the last, or an earlier one that has tasks to label again."""
         blind = (audit for audit in reversed(self.audits) if audit.state.is_blind)

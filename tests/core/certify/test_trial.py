@@ -1,17 +1,18 @@
 """The sequential proof: against its definition, and by simulation where it is hardest."""
 
 import itertools
-from collections import Counter
 from math import log
 
 import numpy as np
 import pytest
 from scipy.stats import binom
 
-from rsel_backend.core.certify.effort import Correction, Standing, cheapest
-from rsel_backend.core.certify.plan import Attempt, Goal, Situation
+from rsel_backend.core.certify.driver import PlanDriver
+from rsel_backend.core.certify.effort import Recalibration, Standing, cheapest
+from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise, Verdict
-from rsel_backend.core.certify.terms import Sample, outlook, prove_on_terms
+from rsel_backend.core.certify.steps import Attempt, Items
+from rsel_backend.core.certify.terms import Sample, prove_on_terms, settled_outcome
 from rsel_backend.core.certify.trial import Trial
 
 
@@ -70,38 +71,40 @@ def test_the_bound_is_nearly_tight_where_errors_hide_among_the_lowest_rates():
     assert n_broken > 15
 
 
-def run(doubts, wrong, rng, skipping=0.0):
+def run(p_wrong, wrong, rng, skipping=0.0):
     """One attempt, looked at after every few answers. Returns how many wrong labels it keeps, and its decisions."""
-    n, trial, classes = len(doubts), Trial.of(len(doubts)), np.zeros(len(doubts))
-    verdicts, askable = np.full(n, Verdict.PENDING), np.ones(n, bool)
+    n, labels, verdicts, skipped = len(p_wrong), {}, {}, set()
+    attempt = Attempt(0, False, Cohort(), range(n), ["a"] * n, Trial.of(n), p_wrong)
     while True:
-        kept = verdicts == Verdict.PENDING
-        attempt = Attempt(0, trial, verdicts, classes, doubts, askable, kept & ~askable)
-        situation = Situation(Goal.of(0.95, 0.95), Counter(a=n - kept.sum()), doubts[kept], classes[kept], attempt)
-        if situation.proven or not askable.any():
-            return (wrong & kept).sum() * situation.proven, n - askable.sum()
-        trial, *asked = situation.ask(25, rng)
-        askable[places := np.concatenate(asked)] = False
-        places = places[~(wrong[places] & (rng.random(len(places)) < skipping))]
-        verdicts[places] = np.where(wrong[places], Verdict.WRONG, Verdict.RIGHT)
+        items = Items(labels, set(range(n)) - labels.keys(), verdicts=verdicts, skipped=skipped)
+        driver = PlanDriver(Goal.of(0.95, 0.95), items, attempt)
+        if driver.proven or len(labels) + len(skipped) == n:
+            return (wrong & driver.kept).sum() * driver.proven, len(labels) + len(skipped)
+        step = driver.draw(25, rng)
+        attempt, asked = step.attempt, [*step.chosen, *step.drawn]
+        for item, luck in zip(asked, rng.random(len(asked)), strict=True):
+            if wrong[item] and luck < skipping:
+                skipped.add(item)
+            else:
+                labels[item], verdicts[item] = "a", Verdict.WRONG if wrong[item] else Verdict.RIGHT
 
 
 @pytest.mark.parametrize(("n_wrong", "skipping"), [(11, 0), (13, 0), (11, 1), (14, 0.5)])
 def test_a_set_just_under_the_target_with_confident_errors_is_seldom_passed(n_wrong, skipping):
-    rng, doubts = np.random.default_rng(n_wrong), np.geomspace(0.001, 0.1, 200)
-    kept = [run(doubts, np.arange(200) < n_wrong, rng, skipping)[0] for _ in range(200)]
+    rng, p_wrong = np.random.default_rng(n_wrong), np.geomspace(0.001, 0.1, 200)
+    kept = [run(p_wrong, np.arange(200) < n_wrong, rng, skipping)[0] for _ in range(200)]
     assert within_chance(sum(each > 10 for each in kept), 200)
 
 
-def test_true_doubts_make_a_proof_cheaper_and_about_as_dear_as_was_expected():
+def test_true_error_probabilities_make_a_proof_cheaper_and_about_as_dear_as_was_expected():
     rng = np.random.default_rng(0)
-    doubts = np.sort(rng.beta(0.15, 4.5, 2_000))
-    # The plan takes the model to doubt too much, so it is told more than is true.
-    told = np.interp(doubts, Correction(np.empty(0), np.empty(0, bool))(grid := np.linspace(0, 1, 2_000)), grid)
-    errors = [rng.random(2_000) < doubts for _ in range(12)]
+    p_wrong = np.sort(rng.beta(0.15, 4.5, 2_000))
+    # The plan takes the model to overstate its errors, so it is told higher probabilities than the true ones.
+    told = np.interp(p_wrong, Recalibration(np.empty(0), np.empty(0, bool))(grid := np.linspace(0, 1, 2_000)), grid)
+    errors = [rng.random(2_000) < p_wrong for _ in range(12)]
     informed, blind = (np.mean([run(each, wrong, rng)[1] for wrong in errors]) for each in (told, 0 * told + 0.05))
     assert informed < 0.85 * blind
-    assert cheapest(doubts, Standing(-log(0.05 * 0.85), 101)).decisions == pytest.approx(informed, rel=0.3)
+    assert cheapest(p_wrong, Standing(-log(0.05 * 0.85), 101)).decisions == pytest.approx(informed, rel=0.3)
 
 
 def sample(wrong, n_drawn, n_answered, rng, classes=None):
@@ -115,7 +118,9 @@ def sample(wrong, n_drawn, n_answered, rng, classes=None):
 def test_an_audit_stops_early_only_when_that_is_settled():
     rng, promise = np.random.default_rng(0), Promise(0.95, 0.95)
     cases = [(0, 40), (0, 130), (1, 5), (1, 40)]
-    found = [outlook(sample(np.full(2_000, bool(bad)), 300, n, rng), promise, each_class=False) for bad, n in cases]
+    found = [
+        settled_outcome(sample(np.full(2_000, bool(bad)), 300, n, rng), promise, each_class=False) for bad, n in cases
+    ]
     assert found == [None, True, None, False]
 
 

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from rsel_backend.core.certify.plan import Forecast, Situation
+from rsel_backend.core.certify.driver import PlanDriver
+from rsel_backend.core.certify.plan import Forecast
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.loop.sync import Wake
@@ -88,7 +89,7 @@ def test_the_forecast_runs_down_to_the_end_though_more_is_drawn_than_is_needed(p
 
 def test_a_forecast_that_the_answers_outrun_is_made_anew(planned, monkeypatch):
     rig = planned
-    monkeypatch.setattr(Situation, "forecast", lambda *_: Forecast(3, 2, 4))
+    monkeypatch.setattr(PlanDriver, "forecast", lambda *_: Forecast(3, 2, 4))
     rig.label(rig.studio.stream()[:10])
     told = [rig.label(rig.studio.stream()[:1]).outlooks[0].decisions for _ in range(5)]
     assert told == [2, 1, 3, 2, 1]
