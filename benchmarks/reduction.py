@@ -12,7 +12,7 @@ from papers.baselines.medoids import k_medoids
 from pools import LabelledPool, parser, pools, print_header, print_row
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.core.select.subsets import SubsetSelector, reduced_classes
+from rsel_backend.core.select.subsets import SubsetSelector, reduced_groups
 from rsel_backend.evaluation.simulation import plain_probe
 
 MAX_PER_CLASS, COUNTS, EVEN_COUNTS = 100, range(1, 11), (40, 80)
@@ -22,9 +22,11 @@ Method = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
 
 
 def ours(selector: SubsetSelector) -> Method:
-    return lambda points, labels, k, seed: np.concatenate(
-        list(reduced_classes(points, labels, dict.fromkeys(np.unique(labels), k), selector, seed))
-    )
+    def method(points, labels, k, seed):
+        classes = [(np.flatnonzero(labels == label).tolist(), k) for label in np.unique(labels)]
+        return np.concatenate(list(reduced_groups(points, classes, selector, seed)))
+
+    return method
 
 
 def baseline(select: Callable[[np.ndarray, int, np.random.Generator], np.ndarray]) -> Method:

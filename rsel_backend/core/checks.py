@@ -36,7 +36,7 @@ def as_features(values: ArrayLike, name: str = "features", *, dimensions: int | 
         raise InputError(f"{name} has {array.shape[1]} dimensions where {dimensions} are expected: use one encoder")
     peak = np.maximum(array.max(axis=1).astype(np.float64), -array.min(axis=1).astype(np.float64))
     if len(bad := np.flatnonzero(~np.isfinite(peak))):
-        raise InputError(f"{name} row {bad[0]} holds NaN or infinity ({len(bad)} such in all): mend or remove it")
+        raise InputError(f"{name} row {bad[0]} holds NaN or infinity ({len(bad)} such in all): fix or remove it")
     if len(bad := np.flatnonzero(peak > MAX_MAGNITUDE)):
         raise InputError(f"{name} row {bad[0]} holds a value beyond {MAX_MAGNITUDE:g}: scale the features down")
     return np.ascontiguousarray(array, dtype=np.float32)
@@ -83,7 +83,7 @@ def as_labels(values: Iterable[object], n_rows: int, name: str = "labels") -> li
 
 
 def known_classes(names: Iterable[object], classes: Iterable[str]) -> set[str]:
-    """A misspelt class would be left in where the user thinks that it is left out."""
+    """Check the names of classes to leave out, since a misspelt one would otherwise stay in unnoticed."""
     wanted, known = {names} if isinstance(names, str) else set(map(str, names)), set(classes)
     if unknown := sorted(wanted - known):
         raise InputError(f"there is no class {unknown[0]!r} to leave out. The classes are: {', '.join(sorted(known))}")

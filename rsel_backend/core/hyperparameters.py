@@ -1,11 +1,11 @@
-"""The tuned numbers of a campaign, as one value. A benchmark varies one with `dataclasses.replace`."""
+"""The hyperparameters of a campaign. A benchmark varies one with `dataclasses.replace`."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """docs/method.md says what each step does, and docs/benchmarks.md what it earns."""
+    """The docs on the method say what each step does, and those on the benchmarks say how much it gains."""
 
     adaptation_passes: int = 3
     smoothing: float = 0.8  # how far features spread over the graph
@@ -24,10 +24,10 @@ class Hyperparameters:
     even_labels_per_class: int = 30  # with this many, the probe counts as much as self-training
     arbiter: bool = True
 
-    name_prior: float = 0.2  # how much the labels must say against the names to halve our trust in them
+    name_prior: float = 0.2  # this much evidence from labels halves the weight of the zero-shot prediction
     learn_confidence: bool = True
 
-    # Half the head's. Smoothing draws a class together, and a wider hinge would keep picks out of mixed groups.
+    # This is half of `head_margin`. Smoothing tightens classes, so a wider hinge would avoid mixed groups.
     hinge_margin: float = 0.25
     weigh_by_uncertainty: bool = True
     ipm_decay: float = 0.95

@@ -1,4 +1,4 @@
-"""A measured share, with its counts and its 95% interval. See docs/method.md."""
+"""A measured proportion, with its counts and its 95% confidence interval."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Share:
     value: float
     low: float
     high: float
-    n_images: int | None = None  # that the cases are in; a stored model may lack it
+    n_images: int | None = None  # how many images the cases are in; a stored model may lack it
 
     @property
     def span(self) -> str:
@@ -32,12 +32,12 @@ class Share:
 
 
 def share(n_right: int, n: int) -> Share | None:
-    """For one case in each image. This is the exact interval of Clopper and Pearson."""
+    """Return the share with its exact Clopper-Pearson interval, for data with one case in each image."""
     return clustered_share(np.arange(n) < n_right, np.ones(n))
 
 
 def clustered_share(n_right: ArrayLike, n_cases: ArrayLike) -> Share | None:
-    """Both have an entry for each image. The result is None if there is no case.
+    """Return the share of right cases, given both counts for each image, or None if there is no case.
 
     Cases of one image are not independent, so the exact interval is taken at an effective sample size. That lies
     between the number of images and the number of cases, by how much the images' own shares differ. Only images with

@@ -15,32 +15,32 @@ def singles(names, start=0, **fields):
 def test_each_class_has_its_shares_whatever_the_order(seed):
     rng = np.random.default_rng(seed)
     names = np.repeat(list("abcdefgh"), rng.integers(3, 80, 8)).tolist()
-    sides = deal(groups := singles(names), (80, 10, 10), seed)
-    held = Counter(zip(names, sides, strict=True))
+    splits = deal(groups := singles(names), (80, 10, 10), seed)
+    held = Counter(zip(names, splits, strict=True))
     for name, n in Counter(names).items():
-        assert all(1 <= held[name, side] <= max(1, 0.1 * n + 1) > 0.1 * n - 1 < held[name, side] for side in (1, 2))
+        assert all(1 <= held[name, split] <= max(1, 0.1 * n + 1) > 0.1 * n - 1 < held[name, split] for split in (1, 2))
         assert held[name, 0]
     order = rng.permutation(len(groups))
-    assert deal([groups[at] for at in order], (80, 10, 10), seed) == [sides[at] for at in order]
-    assert deal(groups, (80, 10, 10), seed + 1) != sides
+    assert deal([groups[at] for at in order], (80, 10, 10), seed) == [splits[at] for at in order]
+    assert deal(groups, (80, 10, 10), seed + 1) != splits
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_sides_stay_and_shares_hold_as_items_come(seed):
+def test_splits_stay_and_shares_hold_as_items_come(seed):
     rng, groups = np.random.default_rng(seed), []
     for step in range(12):
         groups += singles(rng.choice(list("abc"), 25).tolist(), 25 * step)
-        sides = deal(groups, (70, 30, 0), seed)
-        assert all(each.sides in ((), {side}) for each, side in zip(groups, sides, strict=True))
-        groups = [each._replace(sides={side}) for each, side in zip(groups, sides, strict=True)]
-    assert 2 not in sides and abs(sides.count(1) - 90) <= 3
+        splits = deal(groups, (70, 30, 0), seed)
+        assert all(each.splits in ((), {split}) for each, split in zip(groups, splits, strict=True))
+        groups = [each._replace(splits={split}) for each, split in zip(groups, splits, strict=True)]
+    assert 2 not in splits and abs(splits.count(1) - 90) <= 3
 
 
 def test_what_must_train_and_what_is_best_to_test_on():
-    guessed = [each._replace(testing=[]) for each in singles("a" * 50)]
+    guessed = [each._replace(testable=[]) for each in singles("a" * 50)]
     bridged = [SplitGroup(b"both", [{"a"}] * 2, [{"a"}] * 2, {1, 2})]
-    sides = deal([*guessed, *bridged, *singles("a" * 28, 100), *singles("a" * 20, 200, is_sampled=True)], (8, 1, 1), 0)
-    assert set(sides[:79]) == {0} and Counter(sides[79:]) == {1: 10, 2: 10}
+    splits = deal([*guessed, *bridged, *singles("a" * 28, 100), *singles("a" * 20, 200, is_sampled=True)], (8, 1, 1), 0)
+    assert set(splits[:79]) == {0} and Counter(splits[79:]) == {1: 10, 2: 10}
 
 
 @pytest.mark.parametrize(

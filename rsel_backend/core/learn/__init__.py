@@ -1,1 +1,1 @@
-"""What labels teach: the head, the transfer, and how far to trust it."""
+"""Learn from labels: the feature map, the transfer of labels to the pool, and the confidence of each pre-label."""

@@ -16,9 +16,9 @@ from rsel_backend.core.pool.pool import Pool
 
 MAX_LABELS_PER_CLASS = 500
 NOISE = 0.1
-# The log of the odds against the pretrained features, before any label is seen.
+# These are the log odds against the pretrained features, before any label is seen.
 PRIOR = 1.2
-LEAST_WEIGHT = 0.05
+LEAST_WEIGHT = 0.05  # a pair of classes whose weight is lower is skipped, to save time
 
 
 class _Boundary(NamedTuple):
@@ -30,7 +30,7 @@ class _Boundary(NamedTuple):
 def arbitrate(
     pool: Pool, probabilities: np.ndarray, rows: np.ndarray, classes: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """Share out again, in place, the probability of each row's two likeliest classes. `rows` have `classes`."""
+    """Redistribute, in place, the probability of each row's two likeliest classes. `rows` are labelled `classes`."""
     n_classes = probabilities.shape[1]
     if n_classes < 2:
         return

@@ -1,8 +1,8 @@
-"""The chance that a pre-label is right.
+"""Estimate the probability that a pre-label is right, by logistic regression on the columns of `evidence`.
 
-It is a logistic function of the evidence below. Its weights start from those that `benchmarks/calibrate.py` fitted on
-other pools, and move to fit the project's own labels, each pre-labelled from the others. Those labels are mostly picks,
-which are harder than other rows; but the evidence says so, and we learn only what a given evidence is worth.
+The prior on the weights was fitted on other pools by `benchmarks/calibrate.py`. The weights are then fitted to the
+project's own labels, each predicted by a model that did not see it. Those labels are mostly picks, which are harder
+than other rows. That does not bias the fit, because their difficulty shows in the evidence that it conditions on.
 """
 
 from collections.abc import Iterable
@@ -15,24 +15,24 @@ from rsel_backend.core.learn.held_out import Fold
 from rsel_backend.core.learn.novelty import novelty, usual_novelty
 from rsel_backend.core.learn.transfer import Beliefs, Labelled
 
-# Up to this far above the usual, novelty says only how dense a class is.
+# Novelty up to this far above the usual reflects only how dense a class is, and so is ignored.
 HARMLESS_NOVELTY = 0.1
-# One for each column of `evidence`, with how far each varies from one pool to another.
+# The prior has a mean weight for each column of `evidence`, and its standard deviation from one pool to another.
 WEIGHTS = np.array([-0.23, 0.46, 0.46, -11.31, 1.5, 1.7, -1.33])
 DEVIATIONS = np.array([0.27, 0.16, 0.09, 1.54, 0.17, 0.66, 0.17])
-# In log odds: how far held-out labels may be from speaking for the other rows. It shrinks as they come.
+# Held-out labels may differ from the other rows by this much in log odds. Its variance halves at this many labels.
 SLACK, HALVING_CASES = 0.6, 100
 MOST_STEPS = 200
-USUAL_BLINDNESS = 0.05
+UNINFORMATIVE_PRIOR = 0.05  # the prior of `blindness`
 
 
 class Confidence(NamedTuple):
     chances: np.ndarray  # for each row
-    spread: float  # their log odds may all be off by this much, at 95%
+    spread: float  # with 95% probability, their log odds are off by no more than this on the whole
 
 
 def evidence(beliefs: Beliefs, novel: np.ndarray, source: Labelled, classes: np.ndarray) -> np.ndarray:
-    """What speaks for giving each row its entry of `classes`, of shape (rows, weights)."""
+    """Return the (rows, weights) features that predict whether each row's entry of `classes` is right."""
     rows, several = np.arange(len(classes)), beliefs.logits.shape[1] > 1
     others = beliefs.logits.copy()
     others[rows, classes] = -np.inf
@@ -40,7 +40,7 @@ def evidence(beliefs: Beliefs, novel: np.ndarray, source: Labelled, classes: np.
     # A lone class gets all the probability, whatever the row.
     most = 1 - 1e-3 if several else 0.9
     sizes = np.bincount(source.classes)
-    # Good and Turing's estimate of the chance that the next label is of a new class. Names make that matter less.
+    # This is the Good-Turing probability that the next label is of a new class. Class names make that matter less.
     unseen = (sizes == 1).sum() / sizes.sum() * (1 - beliefs.named)
     columns = (
         1,
@@ -49,19 +49,19 @@ def evidence(beliefs: Beliefs, novel: np.ndarray, source: Labelled, classes: np.
         np.maximum(novel - usual_novelty(novel, source) - HARMLESS_NOVELTY, 0),
         unseen * novel,
         np.clip(beliefs.scores[rows, classes], 0, 1) - 0.5,
-        # Near 1 it says little, since a first batch of good picks has one label for each class.
+        # An estimate near 1 says little, since a first batch of good picks has one label for each class.
         4 * unseen * (1 - unseen),
     )
     return np.column_stack(np.broadcast_arrays(*columns))
 
 
 class Cases(NamedTuple):
-    """Held-out labels, each pre-labelled from the others."""
+    """Held-out labels, each with the pre-label that it got from a model of the other labels."""
 
     evidence: np.ndarray
     right: np.ndarray
     rows: np.ndarray
-    by_chance: np.ndarray  # how likely a blind guess of that pre-label was to be right; NaN if the class had no label
+    by_chance: np.ndarray  # the pre-label's class's share of the labels; NaN if the true class had no label
 
 
 def cases(folds: Iterable[Fold]) -> Cases:
@@ -75,13 +75,13 @@ def cases(folds: Iterable[Fold]) -> Cases:
 
 
 def class_shares(beliefs: Beliefs, source: Labelled) -> np.ndarray:
-    """Each class's share of the labels, with Laplace's smoothing."""
+    """Return each class's share of the labels, with Laplace smoothing."""
     sizes = np.bincount(source.classes, minlength=beliefs.scores.shape[1]) + 1
     return sizes / sizes.sum()
 
 
 def blindness(held_out: Cases) -> float:
-    """The probability that the features do not show what tells the classes apart, as with a small part of a scene.
+    """Return the probability that the features miss what tells the classes apart, such as a small part of a scene.
 
     The weights would take hundreds of labels to learn that. So they are compared with the hypothesis that pre-labels
     are right only by chance, by the marginal likelihood of the held-out labels in Laplace's approximation.
@@ -89,21 +89,23 @@ def blindness(held_out: Cases) -> float:
     seen, right, _, by_chance = (each[~np.isnan(held_out.by_chance)] for each in held_out)
     weights = fitted_weights(seen, right)
     fitted, scaled = expit(seen @ weights), seen * DEVIATIONS
-    blind, sighted = (np.log(np.maximum(np.where(right, each, 1 - each), 1e-4)).sum() for each in (by_chance, fitted))
+    uninformed, informed = (
+        np.log(np.maximum(np.where(right, each, 1 - each), 1e-4)).sum() for each in (by_chance, fitted)
+    )
     curvature = np.eye(len(weights)) + (scaled.T * (fitted * (1 - fitted))) @ scaled
-    sighted -= (np.square((weights - WEIGHTS) / DEVIATIONS).sum() + np.linalg.slogdet(curvature)[1]) / 2
-    return float(expit(logit(USUAL_BLINDNESS) + blind - sighted))
+    informed -= (np.square((weights - WEIGHTS) / DEVIATIONS).sum() + np.linalg.slogdet(curvature)[1]) / 2
+    return float(expit(logit(UNINFORMATIVE_PRIOR) + uninformed - informed))
 
 
-def discounted(chances: np.ndarray, by_chance: np.ndarray | float, blind: float) -> np.ndarray:
-    """`chances`, where the model may be `blind`, and then be right only `by_chance`."""
-    return chances - blind * np.maximum(chances - by_chance, 0)
+def discounted(chances: np.ndarray, by_chance: np.ndarray | float, uninformed: float) -> np.ndarray:
+    """Shrink the probabilities towards `by_chance`, in proportion to the probability that the model knows nothing."""
+    return chances - uninformed * np.maximum(chances - by_chance, 0)
 
 
 def fitted_weights(
     seen: np.ndarray, right: np.ndarray, usual: np.ndarray = WEIGHTS, deviations: np.ndarray = DEVIATIONS
 ) -> np.ndarray:
-    """The likeliest, under a Gaussian prior."""
+    """Return the MAP weights of a logistic regression of `right` on `seen`, under a Gaussian prior."""
     weights, prior = usual.copy(), np.diag(deviations**-2.0)
     # A case adds at most a quarter to the curvature, so these steps never overshoot.
     most_curvature = prior + seen.T @ seen / 4
@@ -121,7 +123,7 @@ def confidence(
     usual: np.ndarray = WEIGHTS,
     deviations: np.ndarray = DEVIATIONS,
 ) -> Confidence:
-    """From each row's evidence, by Bayesian logistic regression with Laplace's approximation."""
+    """Turn each row's evidence into a probability, by Bayesian logistic regression with Laplace's approximation."""
     seen, weights, prior = held_out[0], fitted_weights(*held_out, usual, deviations), np.diag(deviations**-2.0)
     fitted, chances = expit(seen @ weights), expit(found @ weights)
     slopes = chances * (1 - chances) + 1e-9
@@ -133,7 +135,7 @@ def confidence(
 def recalibrated(
     chances: np.ndarray, held_out: np.ndarray, right: np.ndarray, usual: np.ndarray, deviations: np.ndarray
 ) -> Confidence:
-    """Platt scaling of `chances`, fitted to those of `held_out` labels. The prior is on its bias and its slope."""
+    """Apply Platt scaling that is fitted to the `held_out` probabilities. The prior is on its bias and its slope."""
 
     def columns(values: np.ndarray) -> np.ndarray:
         return np.column_stack([np.ones(len(values)), logit(np.clip(values.astype(float), 1e-4, 1 - 1e-4))])
@@ -142,8 +144,10 @@ def recalibrated(
 
 
 def accuracy_interval(chances: np.ndarray, spread: float) -> tuple[float, float]:
-    """A 95% interval for the share of these pre-labels that are right."""
+    """Return a 95% interval for the share of these pre-labels that are right."""
     odds = logit(np.clip(chances, 1e-4, 1 - 1e-4))
-    luck = 1.96 * np.sqrt((chances * (1 - chances)).sum()) / len(chances)
-    below, above = (np.hypot(expit(odds + shift).mean() - chances.mean(), luck) for shift in (-spread, spread))
+    sampling_error = 1.96 * np.sqrt((chances * (1 - chances)).sum()) / len(chances)
+    below, above = (
+        np.hypot(expit(odds + shift).mean() - chances.mean(), sampling_error) for shift in (-spread, spread)
+    )
     return max(0.0, float(chances.mean() - below)), min(1.0, float(chances.mean() + above))

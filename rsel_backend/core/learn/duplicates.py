@@ -1,4 +1,4 @@
-"""Rows whose features are almost those of a labelled row.
+"""Handle near-duplicates: rows whose features are almost those of a labelled row.
 
 Any model gives such a row its neighbour's label, and is sure of it. That is right for two shots of one thing, and
 wrong for two frames that differ by the very detail that is being labelled. Only labelled rows that are as near to
@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.core.learn.confidence import Confidence, recalibrated
+from rsel_backend.core.learn.held_out import stratified_folds
 from rsel_backend.core.pool.geometry import blocks, normalise
 
-# A cosine of centred features. Rows that are exactly equal are one image, and not near-duplicates.
+# Near-duplicates have at least this cosine between centred features. Exactly equal rows count as one image instead.
 NEAR = 0.9
 LEAST_PAIRS, LEAST_AGREEMENT = 5, 0.85
-# The bias and the slope that map a near-duplicate's log odds. With no labels to go by, they leave about even odds.
+# This is the prior for the Platt scaling (bias, slope) of near-duplicates. With no labels it gives about even odds.
 USUAL_MAP, MAP_DEVIATIONS = np.array([0.0, 0.1]), np.array([2.0, 0.6])
-# Labels are spent on finding out only if this share of the pool waits for the answer.
+# Picks are spent on learning whether near-duplicates agree only if at least this share of the targets are such rows.
 LEAST_WAITING_SHARE = 0.05
-# So many near-duplicates of one label are a cluster. That label is the best guess for them, though not a sure one.
+# This many near-duplicates of one labelled row form a cluster, for which its label is the best prediction there is.
 LEAST_CLUSTER = 10
-N_FOLDS = 5
 
 
 class Agreement(NamedTuple):
@@ -33,7 +33,7 @@ class Agreement(NamedTuple):
 
     @property
     def chance(self) -> float:
-        """That the next pair agrees, under Jeffreys' prior."""
+        """The probability that the next pair agrees, under Jeffreys' prior."""
         return (self.n_agreeing + 0.5) / (self.n_pairs + 1)
 
     @property
@@ -43,10 +43,10 @@ class Agreement(NamedTuple):
 
 class NearDuplicates(NamedTuple):
     labelled: np.ndarray  # rows
-    answers: np.ndarray  # for each of those, a number that equal answers share
+    answers: np.ndarray  # a code for each labelled row's answer; equal answers have equal codes
     counts: np.ndarray  # for each row, how many labelled rows are its near-duplicates
     nearest: np.ndarray  # for each row, the nearest of those, as a position in `labelled`
-    cosines: np.ndarray  # for each row, to that one
+    cosines: np.ndarray  # for each row, its cosine with that nearest one
     agreement: Agreement
 
     @classmethod
@@ -68,7 +68,7 @@ class NearDuplicates(NamedTuple):
         return cls(labelled, answers, counts, nearest, cosines, _agreement(own[paired], answers[paired]))
 
     def folds(self, removable: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields labels to hold out, as positions in `labelled`, and the rows to pre-label without them.
+        """Yield labels to hold out, as positions in `labelled`, and the rows to pre-label without them.
 
         Those rows have one labelled near-duplicate, whose answer is not yet known to carry over. `removable` says
         which labels a model can do without.
@@ -78,20 +78,16 @@ class NearDuplicates(NamedTuple):
         rows = np.setdiff1d(np.flatnonzero(self.counts == 1), self.labelled)
         sizes = np.bincount(self.nearest[rows], minlength=len(self.labelled))
         rows = rows[(removable & (sizes < LEAST_CLUSTER))[self.nearest[rows]]]
-        held = np.unique(self.nearest[rows])
-        # Dealt out by answer, so that no fold takes all the labels of a class.
-        held = held[np.argsort(self.answers[held], kind="stable")]
-        n_folds = min(len(held), max(2, round(N_FOLDS * len(held) / max(len(self.labelled), 1))))
-        for fold in range(n_folds):
-            yield held[fold::n_folds], rows[np.isin(self.nearest[rows], held[fold::n_folds])]
+        for held in stratified_folds(np.unique(self.nearest[rows]), self.answers):
+            yield held, rows[np.isin(self.nearest[rows], held)]
 
     def corrected(
         self, usual: Confidence, withheld: np.ndarray, cases: np.ndarray, chances: np.ndarray, right: np.ndarray
     ) -> Confidence:
-        """Near-duplicates of labels get no more confidence than held-out labels that are as near bear out.
+        """Cap the confidence of near-duplicates at the accuracy measured on held-out labels that are near-duplicates.
 
         Rows marked `withheld` were pre-labelled without their neighbour, so they keep theirs. `cases` are the held-out
-        rows, with the `chances` that their pre-labels were given, and whether those were `right`.
+        rows, `chances` their pre-labels' probabilities, and `right` whether those were right.
         """
         unlabelled = np.delete(np.arange(len(self.counts)), self.labelled)
         rows = unlabelled[(self.counts > 0)[unlabelled] & ~withheld[unlabelled]]
@@ -103,13 +99,13 @@ class NearDuplicates(NamedTuple):
         return Confidence(result, max(usual.spread, near.spread * len(rows) / len(unlabelled)))
 
     def picks(self, targets: np.ndarray, k: int) -> np.ndarray:
-        """Up to a quarter of a batch of `k`, to learn whether near-duplicates agree."""
+        """Pick up to a quarter of a batch of `k`, to learn whether near-duplicates agree."""
         rows = targets[self.counts[targets] > 0]
         # While most answers have been given only once, a pick is better spent on finding another class.
         rows = rows[np.bincount(self.answers)[self.answers[self.nearest[rows]]] > 1]
         if len(rows) < max(LEAST_WAITING_SHARE * len(targets), 2 * LEAST_PAIRS):
             return rows[:0]
-        # The least alike are the likeliest to differ. Each label gives one before any gives a second.
+        # The least similar are the likeliest to differ. Each labelled row gets one pick before any gets a second.
         rows = rows[np.lexsort((self.cosines[rows], self.nearest[rows]))]
         turns = np.arange(len(rows)) - np.searchsorted(self.nearest[rows], self.nearest[rows])
         return rows[np.argsort(turns, kind="stable")[: max(0, min(k // 4, LEAST_PAIRS - self.agreement.n_pairs))]]

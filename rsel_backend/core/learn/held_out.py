@@ -1,4 +1,4 @@
-"""What a labelled row would have been given without its label."""
+"""Cross-validation: predict each labelled row with a model that has not seen its label."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ MOST_CASES, MOST_LABELS, MOST_OTHERS = 400, 2_000, 2_000
 
 
 class Fold(NamedTuple):
-    """A model of a part of the pool, made without some of the labels."""
+    """A model of a part of the pool, fitted without some of the labels."""
 
     pool: Pool
     source: Labelled
@@ -27,7 +27,7 @@ class Fold(NamedTuple):
 
 
 def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.ndarray) -> Iterator[Fold]:
-    """The features of the `trained` rows were tuned on their labels, so those cannot be held out."""
+    """Yield the fitted folds. The encoder was tuned on the labels of the `trained` rows, so those are not held out."""
     rng = np.random.default_rng(0)
     fair = ~np.isin(source.rows, trained)
     kept = np.argsort(rng.random(len(fair)) - fair * (len(trained) > 0))[:MOST_LABELS]
@@ -36,11 +36,8 @@ def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.nda
     if not len(cases) or len(rows) < 2:
         return
     pool, guesses, rows = part_around(pool, guesses, rows, rng)
-    # Each fold takes at most a fifth of all the labels, and as few as it can of each class.
-    cases = cases[np.argsort(classes[cases], kind="stable")]
-    n_folds = min(len(cases), max(2, round(N_FOLDS * len(cases) / len(rows))))
     hyper = replace(pool.hyper, arbiter=False)
-    for held in (cases[fold::n_folds] for fold in range(n_folds)):
+    for held in stratified_folds(cases, classes):
         known, codes = np.unique(np.delete(classes, held), return_inverse=True)
         if guesses and guesses.complete:  # a class that has lost its labels still has its name
             known = np.append(known, np.delete(np.arange(guesses.table.shape[1]), known))
@@ -50,10 +47,17 @@ def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.nda
         yield Fold(pool, rest, beliefs, rows[held], places[classes[held]], source.rows[kept[held]])
 
 
+def stratified_folds(cases: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:
+    """Split `cases`, which index `classes`, into folds of about a fifth of all labels that spread each class evenly."""
+    cases = cases[np.argsort(classes[cases], kind="stable")]
+    n_folds = min(len(cases), max(2, round(N_FOLDS * len(cases) / max(len(classes), 1))))
+    return [cases[fold::n_folds] for fold in range(n_folds)]
+
+
 def part_around(
     pool: Pool, guesses: Guesses | None, rows: np.ndarray, rng: np.random.Generator
 ) -> tuple[Pool, Guesses | None, np.ndarray]:
-    """A pool that is quick to fit on: `rows` and a sample of the others. Also returns where `rows` are in it."""
+    """Return a small pool of `rows` and a sample of the others, which is quick to fit, and where `rows` are in it."""
     if len(pool.adapted) <= len(rows) + 2 * MOST_OTHERS:
         return pool, guesses, rows
     part = np.append(rows, rng.permutation(np.delete(np.arange(len(pool.adapted)), rows))[:MOST_OTHERS])
@@ -61,10 +65,10 @@ def part_around(
 
 
 def losses(found: Iterator[Fold]) -> np.ndarray:
-    """The Brier score of each held-out label, in an order that depends on the labels alone."""
+    """Return the Brier score of each held-out label, in an order that depends on the labels alone."""
     parts = [np.empty(0)]
     for fold in found:
-        # The mean of both, since self-training alone is too sure to tell a near miss from a far one.
+        # The probe is averaged in, since self-training alone is too confident to tell a near miss from a far one.
         table = (fold.beliefs.probed[fold.rows] + fold.beliefs.probabilities[fold.rows]) / 2
         given = np.where(fold.classes >= 0, table[np.arange(len(table)), fold.classes], 0)
         parts.append(np.square(table).sum(axis=1) - 2 * given + 1)

@@ -1,4 +1,4 @@
-"""What the classes' names say of each row, before any label and beside the labels."""
+"""Zero-shot predictions from the classes' names, which serve before there are labels and as a prior afterwards."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-# A text model favours some names whatever the image. Taking all of that away would make the classes equally large, and
-# ruin a long tail, so a class's share goes only part of the way.
-EVENING, N_EVENING_PASSES = 0.33, 20
+# A text model favours some names whatever the image. Removing all of that bias would make the classes equally large
+# and ruin a long tail, so only this share of it is removed.
+DEBIASING, N_DEBIASING_PASSES = 0.33, 20
 # The logits of names that the model understands vary from image to image with a deviation of 2 or more. Those of
 # made-up words, or of a field that it does not know, vary by about 1 or less.
 LEAST_DEVIATION, STEEPNESS = 1.6, 6
@@ -17,10 +17,10 @@ LEAST_DEVIATION, STEEPNESS = 1.6, 6
 class Guesses(NamedTuple):
     table: np.ndarray  # (rows, classes) probabilities; classes with no label come last
     complete: bool
-    understood: float = 1  # the chance that the model understands the names
+    understood: float = 1  # the probability that the model understands the names
 
     def among(self, classes: np.ndarray) -> "Guesses":
-        """As if those were all that had names."""
+        """Restrict the table to these classes, and rescale each row to its earlier sum."""
         table = self.table[:, classes]
         return self._replace(table=table * (self.table.sum(axis=1) / np.maximum(table.sum(axis=1), 1e-30))[:, None])
 
@@ -28,14 +28,14 @@ class Guesses(NamedTuple):
 class Names(NamedTuple):
     classes: Sequence[str]  # those whose name means something
     logits: np.ndarray  # (rows, classes), from an image-text model
-    n_listed: int  # the others too
+    n_listed: int  # how many classes there are, with or without a meaningful name
     complete: bool = True  # the classes were listed; if not, we know only of those that have labels
 
     def guesses(self, rows: np.ndarray, classes: Sequence[str]) -> Guesses:
-        """They leave room for the classes that have no name to go by."""
+        """Return zero-shot probabilities. They sum to less than 1 if some classes have no meaningful name."""
         logits, bias = self.logits[rows], np.zeros(len(self.classes), np.float32)
-        for _ in range(N_EVENING_PASSES):
-            bias = EVENING * (bias - np.log(softmax(logits + bias, axis=1).mean(axis=0) * len(bias) + 1e-3))
+        for _ in range(N_DEBIASING_PASSES):
+            bias = DEBIASING * (bias - np.log(softmax(logits + bias, axis=1).mean(axis=0) * len(bias) + 1e-3))
         places = {name: place for place, name in enumerate(classes)}
         table = np.zeros((len(rows), len(classes)), np.float32)
         table[:, [places[name] for name in self.classes]] = softmax(logits + bias, axis=1)
@@ -43,7 +43,7 @@ class Names(NamedTuple):
 
 
 def understanding(logits: np.ndarray, *, exclusive: bool = True) -> float:
-    """The chance that names tell these images apart, from (rows, classes) logits and no label.
+    """Return the probability that the names tell these images apart, from (rows, classes) logits and no label.
 
     A model prefers some name for any image, and prefers the same one for similar images, so neither shows that it
     understands them. What does is how far its preferences move from one image to the next.

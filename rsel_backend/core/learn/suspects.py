@@ -1,26 +1,26 @@
-"""Labels that the other labels speak against."""
+"""Find labels that are probably mistakes, because a model of the other labels disagrees with them."""
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from rsel_backend.core.learn.held_out import MOST_OTHERS
+from rsel_backend.core.learn.held_out import part_around
 from rsel_backend.core.learn.names import Guesses
 from rsel_backend.core.learn.transfer import Labelled, refine
 from rsel_backend.core.pool.pool import Pool
 
-# A label is listed if a slip would explain it this many times better than a hard image does.
+# A label is listed if a random mistake would explain it this many times better than a hard image does.
 LEAST_ODDS = 7
-# Of the probe, the discriminant and the final probabilities. The labels move these.
+# This is the Gaussian prior on the weights of the probe's scores, the discriminant's logits and the log probabilities.
 USUAL_WEIGHTS, STIFFNESS = np.array([5.0, 0.04, 0.1]), 2 / np.array([10.0, 0.25, 1.0]) ** 2
-USUAL_SLIPS = 0.05
+USUAL_SLIPS = 0.05  # the share of labels that are assumed to be mistakes
 MOST_CASES = 2_000
 
 
 def slip_odds(pool: Pool, source: Labelled, guesses: Guesses | None) -> tuple[np.ndarray, np.ndarray]:
-    """For each label, how much likelier it is as a random slip than as the truth; and the likeliest other class.
+    """Return each label's odds of being a random mistake rather than the truth, and its row's likeliest other class.
 
-    The odds are 0 for a class's only label, which nothing can speak to.
+    The odds are 0 for a class's only label, since no other label can confirm or contradict it.
     """
     classes, n_classes = source.classes, source.n_classes
     odds, likelier = np.zeros(len(classes)), classes.copy()
@@ -38,14 +38,10 @@ def slip_odds(pool: Pool, source: Labelled, guesses: Guesses | None) -> tuple[np
 
 
 def held_out_signs(pool: Pool, source: Labelled, guesses: Guesses | None, judged: np.ndarray) -> np.ndarray:
-    """(judged, classes, 3): what a model that lacks each label says of its row."""
-    (rows, classes), rng = source, np.random.default_rng(0)
-    guesses = guesses and guesses.among(np.arange(source.n_classes))
-    if len(pool.adapted) > len(rows) + 2 * MOST_OTHERS:
-        part = np.append(rows, rng.permutation(np.delete(np.arange(len(pool.adapted)), rows))[:MOST_OTHERS])
-        pool, guesses = pool.part(part), guesses and guesses._replace(table=guesses.table[part])
-        rows = np.arange(len(rows))
-    # In this order, no fold takes all of a class.
+    """Return three scores for each class, of shape (judged, classes, 3), from a model that lacks the row's label."""
+    classes, rng = source.classes, np.random.default_rng(0)
+    pool, guesses, rows = part_around(pool, guesses and guesses.among(np.arange(source.n_classes)), source.rows, rng)
+    # The labels are sorted by class, so that no fold takes all of a class.
     order, n_folds = np.lexsort((rng.random(len(judged)), classes[judged])), 10 if len(rows) <= 1_000 else 5
     signs = np.empty((len(judged), source.n_classes, 3), np.float32)
     for fold in range(min(n_folds, len(judged))):
@@ -57,7 +53,7 @@ def held_out_signs(pool: Pool, source: Labelled, guesses: Guesses | None, judged
 
 
 def _weights(signs: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Those that make the labels likeliest, given that some are slips."""
+    """Fit the weights of the three scores by MAP estimation, allowing that some labels are mistakes."""
     signs = signs.astype(np.float64)
 
     def cost(weights: np.ndarray) -> float:

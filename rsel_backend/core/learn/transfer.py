@@ -24,11 +24,11 @@ class Labelled(NamedTuple):
 
 
 class Beliefs(NamedTuple):
-    """Arrays of shape (rows, classes)."""
+    """What the model predicts for each row. The arrays have the shape (rows, classes), unless noted."""
 
-    scores: np.ndarray  # the probe's: near 1 for a sure class, and near 0 for all far from any label
-    probed: np.ndarray  # those as probabilities
-    logits: np.ndarray  # the discriminant's: they still rank the rows whose probabilities have all reached 1
+    scores: np.ndarray  # from the probe: near 1 for a clear class, and near 0 for every class far from any label
+    probed: np.ndarray  # the probe's scores as probabilities
+    logits: np.ndarray  # from the discriminant; they still rank the rows whose probabilities have all reached 1
     probabilities: np.ndarray
     uncertainty: np.ndarray  # (rows,): one minus the gap between the two likeliest classes
     named: float  # from 0 to 1: how far names stand in for the classes that have no label
@@ -51,8 +51,8 @@ def refine(
     if hyper.arbiter:
         arbitrate(pool, probabilities, *source, rng)
     named = trust if guesses and guesses.complete else 0.0
-    # Self-training is overconfident, so the probe's doubt counts in full when choosing what to ask.
-    return Beliefs(scores, probed, logits, probabilities, (_doubt(probed) + _doubt(trained)) / 2, named)
+    # Self-training is overconfident, so the probe's uncertainty counts in full when choosing what to ask.
+    return Beliefs(scores, probed, logits, probabilities, (_uncertainty(probed) + _uncertainty(trained)) / 2, named)
 
 
 def _probe(
@@ -60,14 +60,14 @@ def _probe(
 ) -> tuple[np.ndarray, float]:
     """Kernel ridge regression on one-hot labels. Past `max_landmarks` labels, it is Nystrom's approximation.
 
-    With `guesses`, it fits what they leave unexplained, so that they fade around each label. Returns the trust in
-    them too.
+    With zero-shot probabilities, it fits their residual, so that they fade around each label. It returns the scores
+    and the weight that was given to the zero-shot probabilities.
     """
     if guesses is not None and not len(source.rows):
         return guesses, 1.0
     sizes, n_classes = np.bincount(source.classes), source.n_classes if guesses is None else guesses.shape[1]
     weights = (sizes.mean() / sizes[source.classes]) ** pool.hyper.balance
-    # Rare classes first, so that each keeps some landmarks.
+    # Rare classes come first, so that each keeps some landmarks.
     chosen = np.argsort(rng.random(len(weights)) * sizes[source.classes])[: pool.hyper.max_landmarks]
     landmarks, share = source.rows[chosen], pool.hyper.unsmoothed_share
     smooth, sharp = 2 * (1 - share) * space[landmarks].T, 2 * share * pool.adapted[landmarks].T
@@ -77,7 +77,7 @@ def _probe(
 
     ridged, trust = pool.hyper.ridge * kernel(landmarks).astype(np.float64), 0.0
     if guesses is not None:
-        trust = _trust(kernel(landmarks), guesses[landmarks], source.classes[chosen], pool.hyper)
+        trust = _zero_shot_weight(kernel(landmarks), guesses[landmarks], source.classes[chosen], pool.hyper)
     system, wanted = ridged + 1e-3 * np.eye(len(landmarks)), np.zeros((len(landmarks), n_classes))
     for block in blocks(len(weights), len(landmarks)):
         part = kernel(source.rows[block]).astype(np.float64)
@@ -90,20 +90,20 @@ def _probe(
     return scores if guesses is None else scores + np.float32(trust) * guesses, trust
 
 
-def _trust(kernel: np.ndarray, guesses: np.ndarray, classes: np.ndarray, hyper: Hyperparameters) -> float:
-    """How much of the labels the names explain, beyond what nearby labels do: generalised least squares."""
-    # Less what a blind guess would explain, or two classes with useless names would be trusted by half.
-    telling = guesses - guesses.mean(axis=1, keepdims=True)
-    weighed = solve(kernel + hyper.ridge * np.eye(len(kernel)), telling, assume_a="sym")
-    explained, most = weighed[np.arange(len(classes)), classes].sum(), (weighed * telling).sum()
+def _zero_shot_weight(kernel: np.ndarray, guesses: np.ndarray, classes: np.ndarray, hyper: Hyperparameters) -> float:
+    """Estimate by generalised least squares how much of the labels the names explain, beyond what nearby labels do."""
+    # A uniform prediction is subtracted, or else two classes with useless names would get a weight of one half.
+    centred = guesses - guesses.mean(axis=1, keepdims=True)
+    weighed = solve(kernel + hyper.ridge * np.eye(len(kernel)), centred, assume_a="sym")
+    explained, most = weighed[np.arange(len(classes)), classes].sum(), (weighed * centred).sum()
     return float(np.clip((explained + hyper.name_prior) / (most + hyper.name_prior), 0, 1))
 
 
 def _self_train(pool: Pool, probabilities: np.ndarray, source: Labelled) -> tuple[np.ndarray, np.ndarray]:
-    """Give every row its likeliest class, fit a linear discriminant to all, and again. Returns its logits too.
+    """Repeatedly fit a linear discriminant to every row's likeliest class. Return its probabilities and its logits.
 
-    This is the paper's idea of learning from the target too. It uses the unsmoothed features, which know
-    what the graph does not. A wrong label is outvoted by the rest of the class that it names.
+    This is the paper's idea of learning from the target too. It uses the unsmoothed features, which hold
+    detail that the graph loses. A wrong label is outvoted by the rest of the class that it names.
     """
     points, labelled, n_classes = pool.adapted, pool.adapted[source.rows], probabilities.shape[1]
     weights = np.ones(len(points), np.float32)
@@ -125,11 +125,11 @@ def _self_train(pool: Pool, probabilities: np.ndarray, source: Labelled) -> tupl
 
 
 def _members(classes: np.ndarray, weights: np.ndarray, n_classes: int) -> sparse.csc_array:
-    """A (classes, rows) matrix that sums each class's rows, weighted."""
+    """Return a (classes, rows) matrix that takes the weighted sum of each class's rows."""
     return sparse.csc_array((weights, classes, np.arange(len(classes) + 1)), shape=(n_classes, len(classes)))
 
 
-def _doubt(probabilities: np.ndarray) -> np.ndarray:
+def _uncertainty(probabilities: np.ndarray) -> np.ndarray:
     if probabilities.shape[1] < 2:
         return np.ones(len(probabilities), np.float32)
     top = np.partition(probabilities, -2, axis=1)

@@ -1,1 +1,1 @@
-"""What can be known of a pool before any label."""
+"""Prepare a pool without labels: adapt its features, and build its neighbour graph."""

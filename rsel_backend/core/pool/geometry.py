@@ -9,7 +9,7 @@ BLOCK_CELLS = 1 << 22
 
 
 def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """Slices of the rows, each small enough for a temporary array with `n_columns` columns."""
+    """Return slices of the rows, each small enough for a temporary array with `n_columns` columns."""
     step = max(64, BLOCK_CELLS // max(n_columns, 1))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
@@ -25,14 +25,14 @@ def normalise(points: np.ndarray) -> np.ndarray:
 
 
 def distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Euclidean distances, of shape (queries, points)."""
+    """Return the Euclidean distances, of shape (queries, points)."""
     table = queries @ points.T
     _products_to_distances(table, squared_norms(queries), squared_norms(points))
     return table
 
 
 def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `k` nearest points of each query, nearest first: (indices, distances), each of shape (queries, k).
+    """Return the indices and distances of each query's `k` nearest points, nearest first, both of shape (queries, k).
 
     Ties go to the lower index. With fewer than `k` points, the rest is -1 at an infinite distance.
     """

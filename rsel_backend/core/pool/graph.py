@@ -12,7 +12,7 @@ N_STEPS = 10
 
 
 def neighbour_graph(neighbours: Neighbours) -> sparse.csr_array:
-    """An (n, n) sparse matrix, symmetric and degree-normalised."""
+    """Return the symmetric, degree-normalised (n, n) adjacency matrix, with Gaussian weights."""
     rows, gaps = neighbours
     weights = np.exp(-SHARPNESS * gaps**2 / np.maximum(gaps[:, -1:] ** 2, 1e-6))
     weights[rows == np.arange(len(rows))[:, None]] = 0

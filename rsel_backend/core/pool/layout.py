@@ -9,7 +9,7 @@ from rsel_backend.core.pool.pool import Pool
 
 # t-SNE places this many rows, and each of the others goes among its nearest of those.
 N_LANDMARKS = 2_500
-N_GUIDES = 5
+N_NEAREST_LANDMARKS = 5
 LEAST_ROWS = 8
 
 _layouts: WeakKeyDictionary[Pool, np.ndarray] = WeakKeyDictionary()
@@ -17,7 +17,7 @@ _by_identity: dict[int, np.ndarray] = {}
 
 
 def layout(pool: Pool) -> np.ndarray:
-    """(n, 2) places."""
+    """Return the (n, 2) position of each row on the map."""
     if pool not in _layouts:
         # Smoothed features alone would draw each class as a thread.
         _layouts[pool] = _place(normalise(pool.smoothed + pool.adapted), np.random.default_rng(0))
@@ -25,7 +25,7 @@ def layout(pool: Pool) -> np.ndarray:
 
 
 def layout_of(points: np.ndarray) -> np.ndarray:
-    """For features with no pool. It is kept while that very array lives."""
+    """Return the map of features that have no pool. It is cached for as long as that very array lives."""
     if id(points) not in _by_identity:
         _by_identity[id(points)] = _place(points, np.random.default_rng(0))
         finalize(points, _by_identity.pop, id(points), None)
@@ -40,12 +40,12 @@ def _place(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     landmarks = rng.permutation(len(points))[:N_LANDMARKS]
     tsne = TSNE(perplexity=min(30, len(landmarks) / 4), max_iter=500, angle=0.7, random_state=0)
     fixed = tsne.fit_transform(points[landmarks])
-    guides, gaps = nearest(points, points[landmarks], N_GUIDES)
-    # A guide on another island would pull the row into the sea between them.
-    apart = np.linalg.norm(fixed[guides] - fixed[guides[:, :1]], axis=2)
+    near, gaps = nearest(points, points[landmarks], N_NEAREST_LANDMARKS)
+    # A landmark in another cluster would pull the row into the gap between the clusters, so it gets little weight.
+    apart = np.linalg.norm(fixed[near] - fixed[near[:, :1]], axis=2)
     spacing = np.median(apart[:, 1:]) + 1e-6
     weights = np.exp(-np.square(apart / (3 * spacing))) / (gaps - gaps[:, :1] + 0.05)
-    places = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), fixed[guides])
+    places = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), fixed[near])
     places += 0.3 * spacing * rng.standard_normal(places.shape)
     places[landmarks] = fixed
     return places

@@ -1,4 +1,4 @@
-"""Each row's nearest rows: exact where that is affordable, and from an HNSW index beyond."""
+"""Find each row's nearest rows: exactly where that is affordable, and otherwise with an HNSW index."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ LEAST_ROWS_FOR_PROGRESS = 200_000
 
 
 class Neighbours(NamedTuple):
-    """Arrays of shape (n, k + 1), nearest first. A row is usually the first of its own."""
+    """Arrays of shape (n, k + 1), nearest first. A row is usually its own first neighbour."""
 
     rows: np.ndarray
     gaps: np.ndarray
@@ -36,7 +36,7 @@ class Neighbours(NamedTuple):
         return cls(*_search(points, points, k + 1))
 
     def updated(self, points: np.ndarray, kept: np.ndarray) -> "Neighbours":
-        """For `points` that are the old rows `kept` and then new ones.
+        """Return the neighbours of `points`, which are the old rows `kept` followed by new rows.
 
         Only new rows, and those that lost a neighbour, are searched for. The graph joins both ways, so that links
         old rows to new ones too.
@@ -60,7 +60,7 @@ def _search(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray
 
 
 def nearest_on_device(queries: np.ndarray, points: np.ndarray, k: int, where: str) -> tuple[np.ndarray, np.ndarray]:
-    """As `nearest`, on one of torch's devices."""
+    """Do what `nearest` does, on one of torch's devices."""
     import torch
 
     rows, squared = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
@@ -74,7 +74,7 @@ def nearest_on_device(queries: np.ndarray, points: np.ndarray, k: int, where: st
 
 
 def approximate_nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `nearest`, for points of unit length."""
+    """Approximate `nearest` with an HNSW index. The points must have unit length."""
     index = Index(
         ndim=points.shape[1],
         metric="cos",
@@ -102,5 +102,5 @@ def approximate_nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tupl
 
 
 def _rounded(points: np.ndarray) -> np.ndarray:
-    """Eight bits a value. The cosine ignores length, so each row can use the whole range."""
+    """Quantise to eight bits. The cosine ignores length, so each row can use the whole range."""
     return np.rint(points * (127 / np.maximum(np.abs(points).max(axis=1, keepdims=True), 1e-12))).astype(np.int8)

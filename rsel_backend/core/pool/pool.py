@@ -30,9 +30,9 @@ class Pool:
         self._n_changed = n_changed
         self.graph = neighbour_graph(neighbours)
         self.adapted = adapted
-        """(n, d), of unit length."""
+        """The (n, d) adapted features, of unit length."""
         self.smoothed = normalise(diffuse(self.graph, adapted, hyper.smoothing)) if smoothed is None else smoothed
-        """(n, d): the adapted features spread over the graph, of unit length."""
+        """The (n, d) adapted features spread over the graph, of unit length."""
 
     @classmethod
     def build(cls, features: np.ndarray, hyper: Hyperparameters = DEFAULTS) -> "Pool":
@@ -42,7 +42,7 @@ class Pool:
         return cls(features, adaptation, adapted, Neighbours.of(adapted), 0, hyper)
 
     def updated(self, features: np.ndarray, kept: np.ndarray) -> "Pool":
-        """The pool of `features`, which are our rows `kept` and then new ones."""
+        """Return the pool of `features`, which are our rows `kept` followed by new rows."""
         n_changed = self._n_changed + len(self.adapted) + len(features) - 2 * len(kept)
         if len(features) <= SAMPLE_SIZE or n_changed > MOST_CHANGE * len(features):
             return Pool.build(features, self.hyper)
@@ -50,14 +50,14 @@ class Pool:
         return Pool(features, self.adaptation, adapted, self.neighbours.updated(adapted, kept), n_changed, self.hyper)
 
     def part(self, rows: np.ndarray) -> "Pool":
-        """A small stand-in, whose rows keep the features that the whole pool gave them."""
+        """Return a smaller pool of these rows, which keep the features that the whole pool gave them."""
         adapted = self.adapted[rows]
         return Pool(
             self.features[rows], self.adaptation, adapted, Neighbours.of(adapted), 0, self.hyper, self.smoothed[rows]
         )
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """What is slow to work out, or depends on the order in which rows came."""
+        """Return the arrays to save: those that are slow to compute, or depend on the order in which rows came."""
         return {
             "centre": self.adaptation.centre,
             "projection": self.adaptation.projection,
@@ -74,11 +74,11 @@ class Pool:
         return cls(features, adaptation, arrays["adapted"], neighbours, int(arrays["n_changed"]), hyper)
 
     def pretrained(self, rows: np.ndarray) -> np.ndarray:
-        """The features of some rows, centred and of unit length, but not adapted."""
+        """Return the features of some rows, centred and of unit length, but not adapted."""
         return normalise(self.features[rows] - self.adaptation.centre)
 
     def average(self, values: np.ndarray, reach: float) -> np.ndarray:
-        """For each row, a weighted mean of (n, c) `values` over its surroundings in the graph."""
+        """Return each row's weighted mean of the (n, c) `values` over its surroundings in the graph."""
         spread = diffuse(self.graph, values, reach)
         spread /= diffuse(self.graph, np.ones((len(values), 1), np.float32), reach)
         return spread

@@ -1,1 +1,1 @@
-"""Which rows to ask about."""
+"""Select the rows to label next."""

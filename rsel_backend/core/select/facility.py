@@ -32,7 +32,7 @@ class Problem:
     opened: np.ndarray | None = None  # (f, d): facilities that are already open, and free
 
     def class_costs(self, rows: np.ndarray) -> np.ndarray:
-        """Equation (7), of shape (rows, classes)."""
+        """Return the costs of equation (7), of shape (rows, classes)."""
         if self.source is None or self.classes is None:
             return np.empty((len(rows), 0))
         order = np.argsort(self.classes, kind="stable")
@@ -71,7 +71,7 @@ def search(
 
 
 def evaluate(problem: Problem, representatives: np.ndarray) -> Solution:
-    """Assign the clients and price the paper's objective, which knows no weights or open facilities."""
+    """Assign the clients and compute the paper's objective, which has no weights or open facilities."""
     points = problem.target[representatives]
     slots, gaps = _two_nearest(problem.target, points)
     # Among duplicates, a representative still stands for itself.
@@ -90,12 +90,12 @@ def evaluate(problem: Problem, representatives: np.ndarray) -> Solution:
 
 
 def _clients_cost(gaps: np.ndarray, margin: float) -> float:
-    """The serving cost of equation (3), and the target's hinge of equation (10)."""
+    """Return the serving cost of equation (3) plus the target's hinge of equation (10)."""
     return float(gaps[:, 0].sum() + np.maximum(margin - gaps[:, 1], 0).sum())
 
 
 def _two_nearest(clients: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `nearest`, with the distances taken from differences: products lose those near zero."""
+    """Find the two nearest points, and measure them by differences, since dot products lose distances near zero."""
     slots, _ = nearest(clients, points, 2)
     gaps = np.full(slots.shape, np.inf)
     for block in blocks(len(clients), 16 * clients.shape[1]):
@@ -133,7 +133,7 @@ def _search_among(
 
 
 def _central_members(problem: Problem, served: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """The targets nearest each cluster's mean, where its best representative most likely is."""
+    """Return the targets nearest each cluster's mean, where its best representative most likely is."""
     points = problem.target[served]
     facilities = problem.target[chosen]
     if problem.opened is not None:

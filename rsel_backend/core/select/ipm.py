@@ -43,7 +43,7 @@ def ipm_picks(
     uncertainty: np.ndarray | None = None,
     alpha: float = 1.0,
 ) -> np.ndarray:
-    """`select_ipm` on checked input. Rows in the mask `barred` are never picked.
+    """Run `select_ipm` on checked input. Rows in the mask `barred` are never picked.
 
     With `uncertainty`, a row scores `alpha * |cosine| + (1 - alpha) * uncertainty`: the paper's variant for
     active learning.
@@ -116,14 +116,14 @@ class _Residual:
         self._full = squared_norms(points).astype(np.float64) * members
         self._left = self._full.copy()
         self._leading = np.random.default_rng(0).standard_normal(points.shape[1])
-        self._products: np.ndarray | None = None  # of the rows with the leading vector, while that is up to date
+        self._products: np.ndarray | None = None  # each row's product with the leading vector, if up to date
 
     def alive(self) -> np.ndarray:
-        """The rows whose residual is more than rounding noise."""
+        """Return a mask of the rows whose residual is more than rounding noise."""
         return self._left > self._noise * self._full
 
     def scores(self) -> np.ndarray:
-        """Each residual's |cosine| with the leading right singular vector; ties go to the longer residual."""
+        """Return each residual's |cosine| with the leading right singular vector. Ties go to the longer residual."""
         if self._products is None:
             self._leading = self._leading_vector()
             self._products = self._points @ self._leading.astype(self._points.dtype)

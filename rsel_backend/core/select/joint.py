@@ -13,7 +13,7 @@ from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.select.facility import Problem, Solution, evaluate, search
 from rsel_backend.errors import InputError
 
-# Half the paper's 32: later epochs add about a point on MNIST and nothing on Scene-15, at twice the time.
+# This is half the paper's 32, since later epochs add about a point on MNIST and nothing on Scene-15, at twice the time.
 MAX_EPOCHS = 16
 MIN_HARD_TRIPLETS = 64  # the paper's tau
 STEPS_PER_EPOCH = 10
@@ -122,7 +122,7 @@ class JointRun:
         self.hard_triplets: list[int] = []
 
     def search(self) -> Solution:
-        """Algorithm 1 in the present space, starting from the last representatives."""
+        """Run Algorithm 1 in the present space, starting from the last representatives."""
         has_source = len(self.classes) > 0
         problem = Problem(
             self.space[: self.n_targets],
@@ -135,7 +135,7 @@ class JointRun:
         return evaluate(problem, self.chosen)
 
     def learn(self, shape: str, max_epochs: int, *, jointly: bool) -> None:
-        """Algorithm 2, short of the last search."""
+        """Run Algorithm 2, except for its last search."""
         # Imported here so that the search alone does not wait for torch to load.
         from rsel_backend.core.learn import triplets
         from rsel_backend.core.learn.head import Head, Triplets, triplet_losses
@@ -162,7 +162,7 @@ class JointRun:
                 break
 
     def classes_of(self, solution: Solution) -> np.ndarray:
-        """The class of each representative, or -1."""
+        """Return the class of each representative, or -1 for one that has none."""
         codes = np.full(self.k, -1)
         if self.problem != 6:
             codes[solution.class_slots] = np.arange(len(solution.class_slots))

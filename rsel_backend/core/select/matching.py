@@ -27,11 +27,11 @@ def match(costs: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def matching_bound(costs: np.ndarray, slots: np.ndarray) -> MatchingBound:
-    """The bound for the best matching `slots` of a (classes, slots) table."""
+    """Return the bound for the best matching `slots` of a (classes, slots) table."""
     n_classes, n_slots = costs.shape
     classes = np.arange(n_classes)
     prices = np.zeros(n_slots)
-    # Raise each slot's price until no class envies another's: Bellman-Ford on the residual graph.
+    # Raise the slots' prices until no class would prefer another's slot. This is Bellman-Ford on the residual graph.
     for _ in range(n_classes):
         raised = ((costs[classes, slots] + prices[slots])[:, None] - costs).max(axis=0, initial=0)
         if (raised <= prices + 1e-12).all():

@@ -1,4 +1,4 @@
-"""Choose once, with no annotator: a film's key segments, or a smaller training set."""
+"""Select a subset in one go, with no annotator: a video's key segments, or a smaller training set."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -16,17 +16,17 @@ from rsel_backend.core.select.ipm import ipm_picks
 SubsetSelector = Literal["joint", "ipm"]
 
 MARGIN = 0.5
-# Rows whose cosine is above this count as one sight when a film's rows are weighted.
-SAME_SIGHT = 0.6
+# Two segments show the same thing if the cosine of their centred features is above this.
+SAME_CONTENT = 0.6
 DENSITY_SAMPLE = 5_000
-# The cosine of one shot's segments that follow one another, before centring.
+# Consecutive segments belong to one shot if their cosine, before centring, is above this.
 SAME_SHOT = 0.8
-# In segments. A lone one is a cut or a flash.
+# A scene has at least this many segments, since a lone one is usually a cut or a flash.
 LEAST_SCENE = 2
 
 
 def key_rows(features: np.ndarray, k: int, selector: SubsetSelector, seed: int = 0) -> np.ndarray:
-    """`k` of a film's segments, in time order.
+    """Return `k` of a video's segments, in time order.
 
     The search would spend its picks on the long scenes, so a segment counts for less the more that are like it.
     """
@@ -37,7 +37,7 @@ def key_rows(features: np.ndarray, k: int, selector: SubsetSelector, seed: int =
     else:
         sample = centred[rng.permutation(len(centred))[:DENSITY_SAMPLE]]
         alike = [
-            np.maximum(centred[block] @ sample.T - SAME_SIGHT, 0).sum(axis=1)
+            np.maximum(centred[block] @ sample.T - SAME_CONTENT, 0).sum(axis=1)
             for block in blocks(len(centred), len(sample))
         ]
         picks = _choose(centred, k, selector, rng, 1 / (np.concatenate(alike) + 1))
@@ -45,11 +45,11 @@ def key_rows(features: np.ndarray, k: int, selector: SubsetSelector, seed: int =
 
 
 def _scenes(features: np.ndarray, centred: np.ndarray) -> np.ndarray:
-    """A number for each row. Rows are of one scene if like ones lead from one to the other."""
+    """Return each row's scene. A scene is a connected component of the graph of similar rows."""
     rows, steps, plain = np.arange(len(centred)), np.arange(len(centred) - 1), normalise(features)
     others, gaps = Neighbours.of(centred)
-    first, place = np.nonzero(1 - gaps**2 / 2 > SAME_SIGHT)
-    # A scene that fills most of the film is its centre, and centring leaves only its noise.
+    first, place = np.nonzero(1 - gaps**2 / 2 > SAME_CONTENT)
+    # A scene that fills most of the video is its centre, and centring leaves only its noise.
     steps = steps[(plain[:-1] * plain[1:]).sum(axis=1) > SAME_SHOT]
     pairs = np.append(first, steps), np.append(others[first, place], steps + 1)
     links = sparse.csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(len(rows), len(rows)))
@@ -64,23 +64,15 @@ def _one_for_each_scene(points: np.ndarray, scenes: np.ndarray, picks: list[int]
         together = (scenes[picks, None] == scenes[picks]) & ~np.eye(len(picks), dtype=bool)
         if not together.any():
             break
-        rows, likeness = np.flatnonzero(scenes == scene), np.where(together, points[picks] @ points[picks].T, -2)
-        picks[likeness.max(axis=1).argmax()] = int(rows[(points[rows] @ points[rows].mean(axis=0)).argmax()])
+        rows, similarity = np.flatnonzero(scenes == scene), np.where(together, points[picks] @ points[picks].T, -2)
+        picks[similarity.max(axis=1).argmax()] = int(rows[(points[rows] @ points[rows].mean(axis=0)).argmax()])
     return np.array(picks, np.intp)
-
-
-def reduced_classes(
-    features: np.ndarray, labels: np.ndarray, counts: dict[str, int], selector: SubsetSelector, seed: int = 0
-) -> Iterator[np.ndarray]:
-    """For each class in `counts`, that many of its rows, or all that it has."""
-    groups = ((np.flatnonzero(labels == label).tolist(), k) for label, k in counts.items())
-    return reduced_groups(features, groups, selector, seed)
 
 
 def reduced_groups(
     features: np.ndarray, groups: Iterable[tuple[Sequence[int], int]], selector: SubsetSelector, seed: int = 0
 ) -> Iterator[np.ndarray]:
-    """Each group is some rows, and how many to keep. It gets those that the picks of earlier groups leave it short."""
+    """Yield the picks of each (rows, number to keep) group. Picks of earlier groups count towards its number."""
     points, taken = _prepared(as_features(features), selector), np.zeros(len(features), bool)
     for members, k in groups:
         rows, n_short = np.array(members, np.intp)[~taken[members]], k - int(taken[members].sum())
@@ -90,7 +82,7 @@ def reduced_groups(
 
 
 def _prepared(features: np.ndarray, selector: SubsetSelector) -> np.ndarray:
-    """Of unit length. IPM spends its first pick on what all rows share, and the search does better without that."""
+    """Normalise the rows, and centre them for the joint search. IPM removes their mean itself, with its first pick."""
     return normalise(features if selector == "ipm" else features - features.mean(axis=0))
 
 

@@ -85,7 +85,7 @@ def _match(class_costs: np.ndarray, chosen: np.ndarray) -> tuple[float, Matching
 
 @njit(cache=True, nogil=True, inline="always")
 def _cost(serving: float, hinge: float, margin: float, first: float, second: float, other: float) -> float:
-    """One client's share of problem (11), given two facilities in order and one more."""
+    """Return one client's cost in problem (11), given its two nearest facilities and one more."""
     return serving * min(first, other) + hinge * max(0.0, margin - min(second, max(first, other)))
 
 
@@ -137,7 +137,7 @@ def _next_promising(
     serving_change: np.ndarray,
     least_change: np.ndarray,
 ) -> int:
-    """Walk round the candidates to the first that may gain, and return its position, or `stop`.
+    """Scan the candidates cyclically for the first that may lower the cost, and return its position, or `stop`.
 
     For each slot that it could take, `serving_change` is left holding the exact change in the clients'
     cost, and `least_change` a lower bound on the whole change, matching included.
