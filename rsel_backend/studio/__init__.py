@@ -1,1 +1,1 @@
-"""All that knows Label Studio."""
+"""Talk to Label Studio: its API, its label configs and its exports."""

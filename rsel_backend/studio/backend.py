@@ -8,7 +8,7 @@ from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.project import BACKEND_TITLE
 
 BACKEND_USER = "rsel"
-# Options that our backend refuses, so that Label Studio calls it but saves nothing.
+# Our backend refuses these options, so that Label Studio calls it but saves nothing.
 PROBE = {"rsel doctor": "is calling"}
 PROJECT_HEADER = "X-Rsel-Project"
 # Subscribing to every event, as Label Studio does by itself, makes saving a new Taxonomy label fail.
@@ -24,7 +24,7 @@ EVENTS = [
 
 
 class BackendRecord:
-    """For the backend that Label Studio reaches at `url`."""
+    """Adds, updates and checks the record of the backend that Label Studio reaches at `url`."""
 
     def __init__(self, client: StudioClient, project_id: int, url: str, secret: str = "") -> None:
         self._client, self._project_id, self._url, self._secret = client, project_id, url, secret

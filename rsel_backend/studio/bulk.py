@@ -12,14 +12,14 @@ CALL_SECONDS = 12
 FIRST_SIZE, LEAST_SIZE, MOST_GROWTH = 1_000, 200, 4
 # On SQLite an action locks annotators out, and they wait five seconds at most.
 TASKS_PER_ACTION = 2_500
-# A call that was cut is given this many times as long again to end.
+# After a proxy has cut a call, we wait for it to end for this many times as long as it had run.
 PATIENCE = 4
 
 T = TypeVar("T")
 
 
 def batches(description: str, items: Sequence[T], most: int | None = None) -> Iterator[list[T]]:
-    """Each is sized by how long the caller took over the last."""
+    """Yield the items in batches under a progress bar. Each batch is sized by how long the last one took."""
     done, size = 0, FIRST_SIZE
     with Bar(description, shown=len(items) > FIRST_SIZE) as bar:
         while batch := list(items[done : done + min(size, most or size)]):
@@ -31,8 +31,8 @@ def batches(description: str, items: Sequence[T], most: int | None = None) -> It
         bar.update(done, len(items))
 
 
-def see_through(call: Callable[[], T], is_done: Callable[[], bool]) -> T | None:
-    """None if the answer was lost but the work got done. Sending it again meanwhile would double it."""
+def call_once(call: Callable[[], T], is_done: Callable[[], bool]) -> T | None:
+    """Make the call. If its response is lost, wait for `is_done` and return None, since a retry would double it."""
     started = time.monotonic()
     try:
         return call()
@@ -48,7 +48,7 @@ def see_through(call: Callable[[], T], is_done: Callable[[], bool]) -> T | None:
 
 
 def act(client: StudioClient, project_id: int, action: str, tasks: list[int], **fields: object) -> Any:
-    """One of the Data Manager's actions. With `filters`, Label Studio checks those as it acts."""
+    """Run one of the Data Manager's actions. Label Studio checks any `filters` at the moment that it acts."""
     if not tasks:
         raise ValueError("Label Studio reads an empty selection as every task")
     body = {"selectedItems": {"all": False, "included": tasks}, **fields}

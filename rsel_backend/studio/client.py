@@ -1,14 +1,23 @@
-"""HTTP to Label Studio: either kind of token, and errors that say what to mend."""
+"""An HTTP client for Label Studio, which takes either kind of token and raises errors that say what to fix."""
 
+import logging
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from importlib.metadata import version
 from typing import Any
 
 import httpx
 
 from rsel_backend.errors import InputError, RselError
-from rsel_backend.studio.manners import USER_AGENT, patiently
 
+logger = logging.getLogger(__name__)
+
+USER_AGENT = {"User-Agent": f"rsel-backend/{version('rsel-backend')}"}
+MOST_TRIES = 8
+MOST_WAIT_SECONDS = 900
 # Access tokens last five minutes.
 ACCESS_SECONDS = 240
 TIMEOUT = httpx.Timeout(120, connect=10)
@@ -25,6 +34,16 @@ class StudioError(RselError):
     def unanswered(self) -> bool:
         """Whether Label Studio may be carrying the request out all the same, as when a proxy has cut it."""
         return self.status in (None, 502, 503, 504, 524)
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Suppress Label Studio's refusals that have these HTTP statuses."""
+    try:
+        yield
+    except StudioError as error:
+        if error.status not in statuses:
+            raise
 
 
 class StudioClient:
@@ -63,7 +82,7 @@ class StudioClient:
         return self._json(self.send(self.http.build_request(method, path, **options)))
 
     def send(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
-        """Send a request with our token. The caller answers for its being addressed to Label Studio."""
+        """Send a request with our token. The caller must make sure that it is addressed to Label Studio."""
         for renew in (False, True):
             request.headers["Authorization"] = self._authorization(renew=renew)
             response = self._send(request, stream=stream)
@@ -73,7 +92,7 @@ class StudioClient:
         raise self._refused_token()
 
     def release(self) -> str:
-        """Label Studio's version, which it tells without a token."""
+        """Return Label Studio's version, which needs no token."""
         found = self._json(self._send(self.http.build_request("GET", "api/version/")))
         if not isinstance(found, dict) or "release" not in found:
             raise StudioError(f"{self.address} is not Label Studio: set LABEL_STUDIO_URL to its address")
@@ -98,7 +117,7 @@ class StudioClient:
 
     def _send(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
         try:
-            return patiently(lambda: self.http.send(request, stream=stream))
+            return with_retries(lambda: self.http.send(request, stream=stream))
         except httpx.HTTPError as error:
             raise StudioError(
                 f"cannot reach Label Studio at {self.address} ({str(error) or type(error).__name__}). Check that it, "
@@ -108,7 +127,7 @@ class StudioClient:
 
     @property
     def address(self) -> str:
-        """The URL, fit to be shown."""
+        """The URL without any credentials, for use in messages."""
         return str(self.url.copy_with(userinfo=b"")).rstrip("/")
 
     def _refused_token(self) -> StudioError:
@@ -147,3 +166,25 @@ def _in_words(said: object) -> str:
     if isinstance(said, dict):
         return "; ".join(f"{key}: {_in_words(value)}".removeprefix("non_field_errors: ") for key, value in said.items())
     return " ".join(map(_in_words, said)) if isinstance(said, list) else str(said)
+
+
+def with_retries(send: Callable[[], httpx.Response]) -> httpx.Response:
+    """Retry for as long as the server asks us to slow down. A 429 was not carried out, so any method is safe."""
+    for n_tries in range(1, MOST_TRIES):
+        response = send()
+        if response.status_code != 429 or (seconds := _retry_after(response, 2 ** (n_tries - 1))) > MOST_WAIT_SECONDS:
+            return response
+        response.close()
+        if seconds >= 10:
+            logger.info("%s asks us to wait for %d s", response.url.host, seconds)
+        time.sleep(seconds)
+    return send()
+
+
+def _retry_after(response: httpx.Response, otherwise: float) -> float:
+    told = response.headers.get("Retry-After", "").strip()
+    if told.isdecimal():
+        return float(told)
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(told).timestamp() - time.time(), 1)
+    return otherwise

@@ -1,4 +1,4 @@
-"""Write a label config for a list of classes, or change the classes of one, with a key for each that stays put."""
+"""Write a label config for a list of classes, or change the classes of one. Each class keeps its hotkey."""
 
 import string
 from xml.etree import ElementTree
@@ -10,7 +10,7 @@ from rsel_backend.studio.label_config import NONE_NAMES, NONE_OF_THESE, VARIABLE
 # The editor hands these out, in this order, to the tags that name no key.
 PLAIN_KEYS = "1234567890qwetasdfgzxcvbyiopjklnm"
 NONE_KEY, SEARCH_KEY = "n", "/"
-# The editor's own tools have these, and browsers the last few.
+# The editor's own tools use these hotkeys, and browsers use the last few.
 _RESERVED = {"shift+1", "shift+2", *(f"alt+{key}" for key in "adhlmrdef"), *(f"shift+alt+{key}" for key in "abit")}
 _LETTERS = string.ascii_lowercase
 KEYS = [
@@ -25,12 +25,12 @@ KEYS = [
 ]
 # With more classes than this, there is a box to search them.
 MOST_UNSEARCHED = 20
-# The dashboard's first ones.
+# These are the colours that the dashboard gives its first classes.
 COLOURS = ("#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5", "#1b4f72")
 
 
 def new_config(classes: list[str], choice: str = "single-radio") -> str:
-    """For the image in `$image`. `choice` says how many may be ticked, in Label Studio's words."""
+    """Return a config that classifies `$image`. `choice` is Label Studio's word for how many may be ticked."""
     root = Element("View")
     ElementTree.SubElement(root, "Image", name="image", value="$image", maxHeight="55vh", zoom="true")
     ElementTree.SubElement(root, "Choices", name="label", toName="image", choice=choice, showInline="true")
@@ -46,7 +46,7 @@ def new_boxes_config(classes: list[str]) -> str:
 
 
 def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = False) -> str:
-    """With those that the `control` lacks. One of `ours` also refuses an empty answer, and can be searched."""
+    """Add the classes that `control` lacks. A config that is `ours` also refuses an empty answer, and gets a search."""
     for name in classes:
         if VARIABLE.search(name) or not name.isprintable():
             raise InputError(f"Label Studio cannot show the class {name!r}: remove its $ sign or control character")
@@ -63,7 +63,7 @@ def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = Fal
     tag.extend(added)
     tag[:] = sorted(tag, key=lambda each: each.get("value") == NONE_OF_THESE)
     if ours and tag.tag == "Choices":
-        _guard(root, tag)
+        _add_required_and_search(root, tag)
     if ElementTree.tostring(root) == before:
         return xml
     ElementTree.indent(root)
@@ -71,7 +71,7 @@ def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = Fal
 
 
 def without_class(xml: str, control: str, name: str) -> str:
-    """`name` is the class as it is stored. The others keep their keys."""
+    """Remove the class whose stored value is `name`. The other classes keep their hotkeys."""
     root = parse(xml, comments=True)
     tag = next(each for each in root.iter() if each.get("name") == control)
     if tag.tag.lower() != "taxonomy":
@@ -84,7 +84,7 @@ def without_class(xml: str, control: str, name: str) -> str:
 
 
 def _give_keys(root: Element, control: Element, added: list[Element]) -> None:
-    """The control's choices keep the keys that the editor has been giving them."""
+    """Give hotkeys to the `added` choices, after fixing the others' to those that the editor has been giving them."""
     entries = {each for tag in root.iter("Taxonomy") for each in tag.iter()}
     keyed = [each for each in root.iter() if each.tag in ("Choice", "Label", "Filter") and each not in entries]
     taken, own = {attribute_of(each, "hotkey").lower() for each in root.iter()}, set(control.iter())
@@ -105,7 +105,7 @@ def _give_keys(root: Element, control: Element, added: list[Element]) -> None:
         each.set("hotkey", key)
 
 
-def _guard(root: Element, control: Element) -> None:
+def _add_required_and_search(root: Element, control: Element) -> None:
     if not attribute_of(control, "required"):
         # The key of the class that is already chosen clears it.
         wanted = "Tick all that apply" if control.get("choice") == "multiple" else "Choose a class"

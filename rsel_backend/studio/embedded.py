@@ -1,4 +1,4 @@
-"""A Label Studio of our own, as a child process on loopback."""
+"""Run a Label Studio of our own, as a child process on loopback."""
 
 import json
 import os
@@ -28,7 +28,7 @@ NO_CALLS_HOME = {
 
 
 def last_started(folder: Path) -> tuple[str, str] | None:
-    """The URL and token of the Label Studio that last ran in `folder`."""
+    """Return the URL and token of the Label Studio that last ran in `folder`."""
     login = _read_login(folder) if (folder / "address.txt").exists() else None
     return ((folder / "address.txt").read_text(), login["token"]) if login else None
 
@@ -39,7 +39,7 @@ def document_root(folder: Path) -> Path:
 
 
 def _read_login(folder: Path) -> dict[str, str] | None:
-    """None if there is none yet. One that was cut short before any database was made is as good as none."""
+    """Return the saved login, or None if there is none. A damaged one counts as none while there is no database."""
     file = folder / "login.json"
     try:
         return {name: json.loads(file.read_bytes())[name] for name in ("password", "token")}

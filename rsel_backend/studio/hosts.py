@@ -1,16 +1,22 @@
-"""Which servers an image may be fetched from. Whoever can import tasks chooses their URLs."""
+"""Limit the servers that images are fetched from. Whoever can import tasks chooses their URLs, which invites SSRF."""
 
 import copy
 import re
 import socket
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.request import getproxies, proxy_bypass
+
+import httpcore
+import httpx
 
 from rsel_backend.errors import InputError, UnreadableImage
 
 PUBLIC = "public"
-# Link-local ranges, and the other addresses at which clouds hand out credentials.
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+# These are the link-local ranges, and the other addresses at which clouds hand out credentials.
 _METADATA = [
     ip_network(each)
     for each in ("169.254.0.0/16", "100.100.100.200", "168.63.129.16", "192.0.0.0/24", "fe80::/10", "fd00:ec2::/32")
@@ -33,13 +39,13 @@ class HostPolicy:
         self._rules = [_parse(rule) for rule in self._listed if rule != PUBLIC]
 
     def also_allowing(self, host: str, port: int) -> "HostPolicy":
-        """For Label Studio itself. The other ports of its machine stay as they were."""
+        """Return a policy that also allows this one port of the host, which is meant for Label Studio itself."""
         wider = copy.copy(self)
         wider._rules = [*self._rules, _parse(f"[{host}]:{port}")]
         return wider
 
     def addresses(self, host: str, port: int) -> list[str]:
-        """The allowed addresses of `host`. Connect to these, because a second look-up of the name may give others."""
+        """Return the allowed addresses of `host`. Connect to these, since a second look-up may give others."""
         # Even the look-up of a name tells its owner something, so none is made that cannot succeed.
         if not (PUBLIC in self._listed or self._is_named(host, port) or any(rule.network for rule in self._rules)):
             raise self._refusal(host, port, "is not listed")
@@ -84,6 +90,51 @@ class HostPolicy:
             return UnreadableImage(f"{host!r} is not a valid host name")
         wanted = ",".join([*self._listed, server])
         return UnreadableImage(f"{server} {reason}. If you trust it, restart with RSEL_IMAGE_HOSTS='{wanted}'")
+
+
+def server_of(url: httpx.URL) -> tuple[str, int]:
+    return url.raw_host.decode(), url.port or _DEFAULT_PORTS[url.scheme]
+
+
+class GuardedTransport(httpx.BaseTransport):
+    """Enforces a `HostPolicy`. It chooses the proxy itself, since the checks depend on whether there is one."""
+
+    def __init__(self, hosts: HostPolicy) -> None:
+        self._hosts, self._direct = hosts, httpx.HTTPTransport()
+        # httpx has no option for the network backend of its pool.
+        self._direct._pool._network_backend = _CheckedBackend(hosts)
+        self._proxies = {
+            scheme: httpx.HTTPTransport(proxy=url if "://" in url else f"http://{url}")
+            for scheme, url in getproxies().items()
+            if scheme in (*_DEFAULT_PORTS, "all")
+        }
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        url = request.url
+        host, port = server_of(url)
+        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
+        if proxy is None or proxy_bypass(f"{host}:{port}"):
+            return self._direct.handle_request(request)
+        self._hosts.check_proxied(host, port, tls=url.scheme == "https")
+        return proxy.handle_request(request)
+
+    def close(self) -> None:
+        for transport in (self._direct, *self._proxies.values()):
+            transport.close()
+
+
+class _CheckedBackend(httpcore.SyncBackend):
+    """Connects to an address that was checked, and never to a name, which DNS rebinding could point elsewhere."""
+
+    def __init__(self, hosts: HostPolicy) -> None:
+        self._hosts = hosts
+
+    def connect_tcp(self, host: str, port: int, *args: Any, **options: Any) -> httpcore.NetworkStream:
+        *others, last = self._hosts.addresses(host, port)
+        for address in others:
+            with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
+                return super().connect_tcp(address, port, *args, **options)
+        return super().connect_tcp(last, port, *args, **options)
 
 
 def _parse(rule: str) -> _Rule:

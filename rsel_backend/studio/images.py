@@ -10,16 +10,14 @@ from urllib.request import urlopen
 import httpx
 
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.studio.client import StudioClient, StudioError
-from rsel_backend.studio.guarded_transport import GuardedTransport, server_of
-from rsel_backend.studio.hosts import HostPolicy
-from rsel_backend.studio.manners import USER_AGENT, patiently
+from rsel_backend.studio.client import USER_AGENT, StudioClient, StudioError, with_retries
+from rsel_backend.studio.hosts import GuardedTransport, HostPolicy, server_of
 
 MAX_BYTES = 256 * 2**20
 MAX_SECONDS = 120
 MAX_REDIRECTS = 5
 STORAGE_SCHEMES = ("s3", "gs", "azure-blob", "azure-spi")
-# Label Studio's routes for files. A task must not make us call any other with our token.
+# These are Label Studio's routes for files. A task must not make us call any other with our token.
 _FILE_ROUTE = re.compile(r"data/|storage-data/|(tasks|projects)/\d+/(resolve|presign)/")
 # A task keeps the prefix that Label Studio had at the time, which need not be in our address for it.
 _STORED_PATH = re.compile(r"/(?!/)(?:[^?]*?/)??(?P<route>(?:data/upload|data/local-files|storage-data/uploaded)/.*)")
@@ -41,7 +39,7 @@ class ImageFetcher:
         )
 
     def fetch(self, task_id: int, image: str) -> bytes:
-        """Raises `UnreadableImage` for a fault of this image, and `StudioError` when Label Studio is down."""
+        """Raise `UnreadableImage` if this image is at fault, and `StudioError` if Label Studio is down."""
         if not image:
             raise UnreadableImage("the task has no image under the key that the label config names")
         try:
@@ -106,7 +104,7 @@ class ImageFetcher:
         # A compressed answer could grow a thousandfold before we had counted it.
         request = self._others.build_request("GET", url, headers={"Accept-Encoding": "identity"})
         try:
-            return patiently(lambda: self._others.send(request, stream=True))
+            return with_retries(lambda: self._others.send(request, stream=True))
         except UnreadableImage as refused:
             raise UnreadableImage(f"{refused}{self._cause(url)}") from None
 

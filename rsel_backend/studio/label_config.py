@@ -30,8 +30,8 @@ class Choice(NamedTuple):
 class Condition(NamedTuple):
     """What `visibleWhen` asks of the choices that are ticked."""
 
-    control: str | None  # None for any
-    values: tuple[str, ...]  # one of which is meant; with none, any
+    control: str | None  # None means any control
+    values: tuple[str, ...]  # the choices that it asks about; if there are none, it asks about any choice
     selected: bool
 
 
@@ -62,7 +62,7 @@ class Control:
 
     @cached_property
     def readings(self) -> dict[tuple[str, ...], list[str]]:
-        """What annotators read on the way to each of those."""
+        """For each offered choice, the texts that annotators read along its path."""
         texts = {each.path: each.text or each.path[-1] for each in self.choices}
         return {
             stored: [texts[each.path[: len(each.path) - up]] for up in reversed(range(len(stored)))]
@@ -72,22 +72,22 @@ class Control:
     @property
     def takes_bulk(self) -> bool:
         """Label Studio's bulk import drops nested choices."""
-        return not (self.nested and self.type == "choices")
+        return not self.leaves_only
 
     def items(self, values: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-        """A result with these values."""
+        """Return a result that has an item of this control for each value."""
         return [
             {"from_name": self.name, "to_name": self.image_name, "type": self.type, "value": each} for each in values
         ]
 
     def values_in(self, result: object) -> list[dict[str, Any]]:
-        """The values of this control's items, in what may be any JSON."""
+        """Return the values of this control's items in `result`, which may be any JSON."""
         items = [item for item in result if isinstance(item, dict)] if isinstance(result, list) else []
         own = [item.get("value") for item in items if item.get("from_name") == self.name]
         return [value for value in own if isinstance(value, dict)]
 
     def ticks_in(self, result: object) -> list[tuple[str, ...]]:
-        """The choices that a result has ticked, each as it is stored."""
+        """Return the choices that a result has ticked, each as it is stored."""
         values = [value.get(self.type) for value in self.values_in(result)]
         if self.type == "rating":
             return [(f"{each:.0f}",) for each in values if isinstance(each, int | float) and 1 <= each <= MAX_RATING]
@@ -98,12 +98,12 @@ class Control:
 
 
 class Markup(NamedTuple):
-    """A control's tag, and the one that its toName names. Errors read on from the control's description."""
+    """A control's XML tag, and the tag that its toName names. An error's message is meant to follow `description`."""
 
     control: Element
     image: Element | None
     none_class: str | None  # a further choice that means "none of these"
-    views: tuple[Element, ...] = ()  # around the control, which hide it with themselves
+    views: tuple[Element, ...] = ()  # the views around the control; hiding one hides the control
     beside: tuple[Element, ...] = ()  # the controls about the same image
 
     @property
@@ -180,7 +180,7 @@ class Markup(NamedTuple):
 
 
 def find_controls(xml: str, names: str | None, none_class: str | None) -> list[Markup]:
-    """All of them, or those that `names` gives, with commas between."""
+    """Return the config's controls: all of them, or those in the comma-separated `names`."""
     root = parse(xml)
     every = [tag for tag in root.iter() if tag.get("toName") and tag.tag != "Filter"]
     if not every:
@@ -206,12 +206,12 @@ def find_controls(xml: str, names: str | None, none_class: str | None) -> list[M
 
 
 def choice_key(control: str, path: tuple[str, ...] = ()) -> str:
-    """Tells a choice from all others of a config, whichever controls are served."""
+    """Return a key that tells a choice from all others in a config, whichever controls are served."""
     return ascii([control, *path])
 
 
 def choice_keys(xml: str) -> set[str]:
-    """Of all controls and all their choices."""
+    """Return the keys of all controls and of all their choices."""
     controls = find_controls(xml, None, None)
     keys = {choice_key(each.name) for each in controls}
     for each in controls:
@@ -228,7 +228,7 @@ def _views_around(tag: Element, parents: Mapping[Element, Element]) -> Iterator[
 
 
 def _condition(tag: Element) -> Condition | None:
-    """As the editor reads it: with no tag named, it heeds a value only if `visibleWhen` is left out."""
+    """Read a tag's condition as the editor does: if no tag is named, a value counts only without `visibleWhen`."""
     when, control, values = (attribute_of(tag, name) for name in ("visibleWhen", "whenTagName", "whenChoiceValue"))
     if when in ("choice-selected", "choice-unselected"):
         meant = tuple(values.split(",")) if control and values else ()
@@ -237,7 +237,7 @@ def _condition(tag: Element) -> Condition | None:
 
 
 def attribute_of(tag: Element, name: str) -> str:
-    """The editor takes attributes in any case."""
+    """Return an attribute whatever the letter case of its name, as the editor does."""
     return next((value for key, value in tag.items() if key.lower() == name.lower()), "")
 
 

@@ -12,7 +12,7 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.progress import tracked
 from rsel_backend.studio.annotations import ACCEPTED, Mark, marked, marked_label
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
-from rsel_backend.studio.client import StudioClient, StudioError
+from rsel_backend.studio.client import StudioClient, StudioError, ignoring
 from rsel_backend.studio.form import Form
 from rsel_backend.studio.predictions import import_predictions, list_predictions
 from rsel_backend.studio.tasks import FIELDS, drafted_tasks, list_tasks, unchanged_tasks
@@ -31,7 +31,7 @@ class MarkedLabels:
         self._client, self._project_id, self._form, self._mark = client, project_id, form, mark
 
     def write(self, labels: Mapping[int, Answer], version: str, *, again: bool) -> int:
-        """Annotate those tasks that have no annotation or draft, by way of predictions in `version`. Returns how many.
+        """Annotate the tasks that have no annotation or draft, through predictions in `version`, and return how many.
 
         `again` says that an earlier call with this version may have done part of the work.
         """
@@ -81,13 +81,13 @@ class MarkedLabels:
         return Removal(n_removed + len(undrafted), sum(len(ours) for _, ours in left) - len(undrafted))
 
     def remove_superseded(self, annotations: Mapping[int, list[int]]) -> bool:
-        """Delete a few of these, given by task. Returns whether it tried any. A draft would go with its annotation."""
+        """Delete a few of these annotations, and return whether any was tried. Tasks with a draft would lose it."""
         free = sorted(annotations.keys() - drafted_tasks(self._client, self._project_id))
         self._delete_singly([each for task in free[:SUPERSEDED_AT_ONCE] for each in annotations[task]])
         return bool(free)
 
     def _copy(self, tasks: list[int], version: str) -> int:
-        """Returns how many annotations Label Studio says that it made."""
+        """Turn the predictions into annotations, and return how many Label Studio says that it made."""
         fields = {"filters": unchanged_tasks(0), "model_version": version}
         answers = (
             act(self._client, self._project_id, "predictions_to_annotations", batch, **fields)
@@ -96,7 +96,7 @@ class MarkedLabels:
         return sum(int(answer["detail"].split()[1]) for answer in answers)  # "Created 12 annotations"
 
     def _clear(self, tasks: list[dict[str, Any]], n_counted: int) -> int:
-        """The action takes all of a task's annotations and drafts, so it passes over those that changed since."""
+        """Delete all annotations and drafts of these tasks, except of tasks that have changed since we read them."""
         n_removed = 0
         for batch in batches(f"Removing {self._mark.noun}", tasks, TASKS_PER_ACTION):
             filters = unchanged_tasks(n_counted, max(datetime.fromisoformat(task["updated_at"]) for task in batch))
@@ -106,24 +106,18 @@ class MarkedLabels:
         return n_removed
 
     def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
-        """Each task that has marked annotations, with their ids. No filter is used, since counts can be wrong."""
+        """Return each task that has marked annotations, with their ids. A filter could miss some, if counts are off."""
         include = f"{FIELDS},total_annotations,drafts,annotation"
-        tasks = list_tasks(self._client, self._project_id, include, fields="all")
-        return [
-            (task, ours)
-            for task in tasks
-            if (only is None or task["id"] in only)
-            and (
-                ours := sorted(each["id"] for each in task["annotations"] if marked_label(each, self._form, self._mark))
-            )
-        ]
+        found = []
+        for task in list_tasks(self._client, self._project_id, include, fields="all"):
+            annotations = task["annotations"] if only is None or task["id"] in only else []
+            if ours := sorted(each["id"] for each in annotations if marked_label(each, self._form, self._mark)):
+                found.append((task, ours))
+        return found
 
     def _delete_singly(self, annotations: list[int]) -> None:
         for annotation in tracked(f"Removing {self._mark.noun} one by one", annotations, shown=len(annotations) > 20):
             path = f"api/annotations/{annotation}/"
-            try:
+            with ignoring(404):  # someone else may just have deleted it
                 if marked_label(self._client.get(path), self._form, self._mark):
                     self._client.delete(path)
-            except StudioError as error:
-                if error.status != 404:  # someone else has just deleted it
-                    raise

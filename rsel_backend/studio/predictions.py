@@ -1,4 +1,4 @@
-"""Our predictions in one project: what is there, and the writes that change it."""
+"""Read and write our predictions in one project."""
 
 import time
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
 from rsel_backend.progress import tracked
-from rsel_backend.studio.bulk import BULK_TIMEOUT, batches, see_through
+from rsel_backend.studio.bulk import BULK_TIMEOUT, batches, call_once
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Form
 from rsel_backend.studio.project import OUR_VERSIONS, VERSION_PATTERN, read_project, version_name
@@ -27,7 +27,7 @@ class StudioPrediction(NamedTuple):
 
 
 class Predictions:
-    """Read from Label Studio on creation. The highest-numbered version found there is the current one."""
+    """Mirrors our predictions, which it reads when it is created. The highest-numbered version is the current one."""
 
     def __init__(self, client: StudioClient, project_id: int, form: Form) -> None:
         self._client, self._project_id, self._form = client, project_id, form
@@ -35,11 +35,11 @@ class Predictions:
         self.current: dict[int, StudioPrediction] = {}
         self._ids: dict[int, int] = {}
         self.retired: dict[int, dict[int, int]] = {}  # for each older version, its predictions' ids by task
-        self._older: dict[int, list[int]] = {}  # by task, the ids of all others of ours that are not blank
+        self._older: dict[int, list[int]] = {}  # for each task, the ids of our other predictions that are not blank
         self.changed_at: dict[int, str] = {}
-        """By task, when any prediction of ours was last written, by Label Studio's clock."""
+        """When each task's predictions were last written by us, on Label Studio's clock."""
         self.suggested: dict[int, Answer] = {}
-        """By task, the newest of other models' answers, where the form makes use of those."""
+        """Each task's newest answer from another model, if the kind makes use of those."""
         nothing = form.read([])
         self.unseen = None if nothing is None or form.write(nothing) else nothing
         """The answer, if any, that looks like a blank form, and so is read back as None."""
@@ -73,7 +73,7 @@ class Predictions:
         self.seconds_per_write += 0.1 * (time.monotonic() - started - self.seconds_per_write)
 
     def blank_older(self, task: int) -> None:
-        """A task that is opened from the table shows every version. Deleting them could make a Submit fail."""
+        """Blank a task's older predictions, which the table shows. Deleting them could make a Submit fail."""
         while ids := self._older.get(task):
             self.changed_at[task] = self._client.patch(f"api/predictions/{ids[-1]}/", {"result": []})["updated_at"]
             ids.pop()
@@ -88,7 +88,7 @@ class Predictions:
     def delete_retired(self, maybe_open: set[int]) -> None:
         """Delete the older versions, sparing the tasks that may be open. This blocks annotators on SQLite.
 
-        Large ones take several calls, and stay in `retired` until the last.
+        Large versions take several calls, and stay in `retired` until the last.
         """
         deadline = time.monotonic() + THINNING_SECONDS
         for ids in self.retired.values():
@@ -110,16 +110,12 @@ class Predictions:
     def _read(self) -> None:
         versions: defaultdict[int, dict[int, dict[str, Any]]] = defaultdict(dict)
         found = list_predictions(self._client, self._project_id)
-        self.n_in_project = len(found)
-        ours = sorted(
-            (each for each in found if OUR_VERSIONS.fullmatch(each["model_version"] or "")), key=itemgetter("id")
-        )
-        self.suggested = {
-            each["task"]: answer
-            for each in sorted(found, key=itemgetter("id"))
-            if not OUR_VERSIONS.fullmatch(each["model_version"] or "")
-            and (answer := self._form.suggested(each["result"]))
-        }
+        self.n_in_project, self.suggested, ours = len(found), {}, []
+        for each in sorted(found, key=itemgetter("id")):
+            if OUR_VERSIONS.fullmatch(each["model_version"] or ""):
+                ours.append(each)
+            elif answer := self._form.suggested(each["result"]):
+                self.suggested[each["task"]] = answer
         for each in ours:
             numbered = VERSION_PATTERN.fullmatch(each["model_version"])
             if numbered and versions[int(numbered[1])].setdefault(each["task"], each) is not each:
@@ -157,7 +153,7 @@ def list_predictions(client: StudioClient, project_id: int) -> list[dict[str, An
 
 
 def import_predictions(client: StudioClient, project_id: int, bodies: list[dict[str, Any]], *, in_bulk: bool) -> None:
-    """In few calls, since each recounts the whole project. It appends, so it is never retried."""
+    """Create predictions in few calls, since each call recounts the project. A call appends, so it is never retried."""
     if in_bulk:
         for batch in batches("Sending labels", bodies):
             _import_batch(client, project_id, batch)
@@ -169,7 +165,7 @@ def import_predictions(client: StudioClient, project_id: int, bodies: list[dict[
 def _import_batch(client: StudioClient, project_id: int, bodies: list[dict[str, Any]]) -> None:
     expected = read_project(client, project_id).n_predictions + len(bodies)
     path = f"api/projects/{project_id}/import/predictions"
-    answer = see_through(
+    answer = call_once(
         lambda: client.request("POST", path, json=bodies, timeout=BULK_TIMEOUT),
         lambda: read_project(client, project_id).n_predictions >= expected,
     )

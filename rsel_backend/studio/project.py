@@ -1,4 +1,4 @@
-"""A Label Studio project, and our backend's record in it."""
+"""Read a Label Studio project, and find our backend's record in it."""
 
 import json
 import re
@@ -74,7 +74,7 @@ def _check_is_studio(client: StudioClient) -> None:
 
 
 def find_backend(client: StudioClient, project_id: int) -> dict[str, Any] | None:
-    """Our backend's record, known by the version that our `/setup` names, or its title. Listing calls that route."""
+    """Find our backend's record by its title, or by the version that it names when Label Studio calls `/setup`."""
     backends = client.get("api/ml/", project=project_id)
     ours = (
         each

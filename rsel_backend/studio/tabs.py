@@ -1,4 +1,4 @@
-"""Data Manager tabs: one that limits a campaign, and ours, which shows the batch where the stream cannot."""
+"""Find the Data Manager tab that limits a campaign, and add ours, which shows the batch if the stream cannot."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ SHUFFLED_ADVICE = (
 
 
 def find_tab(client: StudioClient, project_id: int, name: str | int) -> dict[str, Any]:
-    """By its title, or by the number after tab= in its address."""
+    """Find a tab by its title, or by the number after tab= in its address."""
     tabs = _tabs(client, project_id)
     found = [tab for tab in tabs if _title(tab) == name] or [tab for tab in tabs if str(tab["id"]) == str(name)]
     if len(found) != 1:

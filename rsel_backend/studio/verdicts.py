@@ -4,7 +4,7 @@ import uuid
 from typing import Any, NamedTuple
 
 from rsel_backend.errors import InputError
-from rsel_backend.studio.client import StudioClient, StudioError
+from rsel_backend.studio.client import StudioClient, ignoring
 from rsel_backend.studio.form import Result
 
 
@@ -15,7 +15,7 @@ class Person(NamedTuple):
 
 
 def list_people(client: StudioClient) -> list[Person]:
-    """The members of the token's organisation."""
+    """Return the members of the token's organisation."""
     return [_person(each) for each in client.get("api/users/")]
 
 
@@ -36,18 +36,12 @@ def _person(user: dict[str, Any]) -> Person:
 
 
 def write_verdict(client: StudioClient, task: int, result: Result, person: int, key: str) -> None:
-    """Label Studio refuses a second annotation with the same `key`, so one whose answer was lost is not doubled."""
+    """Label Studio refuses a second annotation with the same `key`, so a request can safely be sent again."""
     body = {"result": result, "completed_by": person, "unique_id": str(uuid.uuid5(uuid.NAMESPACE_OID, key))}
-    try:
+    with ignoring(404, 409):
         client.post(f"api/tasks/{task}/annotations/", body)
-    except StudioError as error:
-        if error.status not in (404, 409):
-            raise
 
 
 def remove_verdict(client: StudioClient, annotation: int) -> None:
-    try:
+    with ignoring(404):
         client.delete(f"api/annotations/{annotation}/")
-    except StudioError as error:
-        if error.status != 404:
-            raise

@@ -1,4 +1,4 @@
-"""Connect a project to the backend, and put it back. Each function returns what it changed, in words."""
+"""Connect a project to the backend, and disconnect it. Each function returns what it changed, in words."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from rsel_backend.progress import tracked
 from rsel_backend.studio import tabs
 from rsel_backend.studio.backend import BackendRecord
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
-from rsel_backend.studio.client import StudioClient, StudioError
+from rsel_backend.studio.client import StudioClient, StudioError, ignoring
 from rsel_backend.studio.predictions import MOST_DELETED, delete_version, list_predictions
 from rsel_backend.studio.project import (
     BACKEND_TITLE,
@@ -22,7 +22,7 @@ DEFAULT_SETTINGS = {"sampling": "Sequential sampling", "model_version": ""}
 
 
 def own_settings(project: Project) -> dict[str, str]:
-    """The settings that we change, as the project's owner had them."""
+    """Return the settings that we change, as the project's owner had them."""
     return {
         "sampling": project.sampling,
         "model_version": "" if is_ours(project.model_version) else project.model_version,
@@ -89,7 +89,7 @@ def disconnect(client: StudioClient, project: Project, url: str | None, settings
             return changes
         settings = DEFAULT_SETTINGS
         changes.append("Found no record of the earlier settings under RSEL_DATA_DIR, so used Label Studio's defaults.")
-    # What the owner has chosen since is theirs to keep.
+    # A setting that the owner has changed since we connected is left as it is.
     project = read_project(client, project.id)
     if project.sampling == QUEUE_SAMPLING:
         changes += change_setting(client, project, "sampling", settings["sampling"])
@@ -110,7 +110,7 @@ def remove_predictions(client: StudioClient, project_id: int) -> int:
     found = list_predictions(client, project_id)
     ours = [each for each in found if is_ours(each["model_version"] or "")]
     if len(ours) > MOST_DELETED:
-        # The action takes every model's predictions of a task.
+        # The action deletes every model's predictions of a task, so it is used only on tasks that have ours alone.
         shared = {each["task"] for each in found if not is_ours(each["model_version"] or "")}
         for tasks in batches("Deleting pre-labels", sorted({each["task"] for each in ours} - shared), TASKS_PER_ACTION):
             act(client, project_id, "delete_tasks_predictions", tasks)
@@ -127,12 +127,9 @@ def remove_predictions(client: StudioClient, project_id: int) -> int:
 
 def order_stream(client: StudioClient, project: Project) -> bool:
     """Make the labelling stream follow prediction scores. Where Label Studio will not, add our tab instead."""
-    try:
+    with ignoring(400, 403):
         if client.patch(f"api/projects/{project.id}/", {"sampling": QUEUE_SAMPLING})["sampling"] == QUEUE_SAMPLING:
             return True
-    except StudioError as error:
-        if error.status not in (400, 403):
-            raise
     tabs.add_batch_tab(client, project.id)
     return False
 
