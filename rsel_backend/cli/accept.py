@@ -26,7 +26,7 @@ def accept(
     ] = None,
     level: Annotated[
         float | None,
-        typer.Option("--confidence", help="The least chance that this holds. [default: the audit's, or 0.95]"),
+        typer.Option("--confidence", help="The least probability that this holds. [default: the audit's, or 0.95]"),
     ] = None,
     number: Annotated[
         int | None, typer.Option("--audit", min=1, help="Which audit. [default: the newest that certifies anything]")
@@ -48,7 +48,7 @@ def accept(
         usual = usual_promise((audits := candidates(visit, number))[0])
         promise = Promise(usual.precision if precision is None else precision, usual.level if level is None else level)
         if audits[0].acceptance:
-            _mend(visit, audits[0], promise, write, yes)
+            _complete(visit, audits[0], promise, write, yes)
         else:
             _accept(visit, audits, promise, write, yes)
 
@@ -62,7 +62,7 @@ def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bo
     say("\n".join(map(printable, _describe(visit, offer, acceptance.project_risk(visit.book.audits())))))
     if not offer.labels:
         raise RselError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
-    confirm(f"Accept {count(len(offer.labels), 'label')}{' and write them to Label Studio' * write}?", yes)
+    confirm(f"Accept {count(len(offer.labels), 'label')}{' and write them to Label Studio' if write else ''}?", yes)
     accepted = acceptance.accept(visit, offer)
     if write:
         _write(visit, accepted, acceptance.unwritten(visit, accepted).tasks)
@@ -72,8 +72,8 @@ def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bo
     say(f"`rsel export {project}` includes them, and `rsel accept {project} --undo` takes them back.")
 
 
-def _mend(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: bool) -> None:
-    """For an audit that is accepted: bring Label Studio into line with it."""
+def _complete(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: bool) -> None:
+    """Bring Label Studio into line with an audit that has been accepted."""
     from rsel_backend.service.actions import acceptance
     from rsel_backend.service.state.audits import State
 
@@ -81,15 +81,12 @@ def _mend(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: 
     missing, outdated = acceptance.unwritten(visit, audit), acceptance.outdated(visit)
     n_missing, earlier = len(missing.tasks) + sum(missing[1:]), audit.acceptance.promise
     accepted = f"Audit {audit.number} has accepted {count(audit.acceptance.n_certified, 'label')}"
-    gone = audit.state is State.WRITTEN and n_missing > 0
-    news = (
-        f", but {n_missing:,} of them {'is' if n_missing == 1 else 'are'} gone from Label Studio, or never got there"
-        * gone
-    )
+    gone, verb = audit.state is State.WRITTEN and n_missing > 0, "is" if n_missing == 1 else "are"
+    news = f", but {n_missing:,} of them {verb} gone from Label Studio, or never got there" if gone else ""
     if earlier != promise:
         raise InputError(
             f"{accepted} with --precision {earlier.precision} --confidence {earlier.level}{news}. "
-            f"Give the same{' to write them' * gone} again, or --undo first."
+            f"Give the same{' to write them' if gone else ''} again, or --undo first."
         )
     say(f"{accepted}{news or ' already'}.")
     reasons = ("with someone's draft", "whose class the config no longer lists", "that a later audit has drawn")
@@ -99,7 +96,7 @@ def _mend(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: 
     if n_replaced := len(visit.ledger.replaced(visit.tasks)):
         say(f"Dropped {count(n_replaced, 'accepted label')}, whose task's image has been replaced.")
     if write and (missing.tasks or audit.state is not State.WRITTEN):
-        confirm(f"Write {count(len(missing.tasks), 'label')} to Label Studio{' again' * gone}?", yes)
+        confirm(f"Write {count(len(missing.tasks), 'label')} to Label Studio{' again' if gone else ''}?", yes)
         _write(visit, audit, missing.tasks)
     if write and outdated:
         confirm(f"Remove {count(len(outdated), 'annotation')} of replaced images, so that they are served again?", yes)
@@ -124,10 +121,9 @@ def _undo(visit: "Visit", yes: bool) -> None:
         confirm(f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay.", yes)
     (n_removed, n_left), n_unwritten = undo(visit)
     if n_unwritten:
-        say(
-            f"Removed {count(n_removed + n_unwritten, 'accepted label')}: "
-            f"{n_unwritten:,} from our store alone{f', and {n_removed:,} from Label Studio' * bool(n_removed)}."
-        )
+        total = count(n_removed + n_unwritten, "accepted label")
+        written = f", and {n_removed:,} from Label Studio" if n_removed else ""
+        say(f"Removed {total}: {n_unwritten:,} from our store alone{written}.")
     else:
         say(f"Removed {count(n_removed, 'accepted annotation')} from Label Studio.")
     if n_left:
@@ -155,27 +151,22 @@ def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
         line(visit.kind.wording.noun.title(), ("Accept", "Audited", "Wrong")),
     ]
     for each in proof.classes:
-        doubtful = each.n_wrong > max(1, (1 - promise.precision) * each.n_audited) or 2 * each.n_wrong > each.n_audited
-        remark = "often wrong" if doubtful else "never audited" if each.n_accepted and not each.n_audited else ""
+        is_weak = each.n_wrong > max(1, (1 - promise.precision) * each.n_audited) or 2 * each.n_wrong > each.n_audited
+        remark = "often wrong" if is_weak else "never audited" if each.n_accepted and not each.n_audited else ""
         measured = f"{right[each.label].span} right" if each.label in right else ""
         lines.append(line(each.label, each[1:], ", ".join(filter(None, [measured, remark]))))
     if visit.kind.aspects:
-        lines += [
-            "  Each is audited where it was given or should have been, and wrong where the two differ about it.",
-            "",
-        ]
+        lines.append("  Each is audited where it was given or should have been, and wrong where the two differ.")
     else:
-        lines += [line("All", [sum(column) for column in list(zip(*proof.classes, strict=True))[1:]]), ""]
+        lines.append(line("All", [sum(column) for column in list(zip(*proof.classes, strict=True))[1:]]))
+    lines.append("")
     if offer.labels:
-        lines += [
-            offer.promised(visit),
-            *[
-                f"They are the most confident of the {offer.audit.n_frozen - proof.n_audited:,} outside the audit.",
-                "The table leaves out audited tasks whose pre-label was less confident than all of them.",
-            ]
-            * (not offer.whole_set),
-            *filter(None, [proof.advice]),
-        ]
+        lines.append(offer.promised(visit))
+        if not offer.whole_set:
+            n_outside = offer.audit.n_frozen - proof.n_audited
+            lines.append(f"They are the most confident of the {n_outside:,} outside the audit.")
+            lines.append("The table leaves out audited tasks whose pre-label was less confident than all of them.")
+        lines += filter(None, [proof.advice])
         if overall_risk > round(promise.risk, 12):
             lines.append(
                 "Each audit and each precision tried is another chance to be misled. "

@@ -28,7 +28,7 @@ def audit(
         typer.Option(help="Stop as soon as this share is proven of all the pre-labels, or plainly none can be."),
     ] = None,
     level: Annotated[
-        float, typer.Option("--confidence", help="With --precision: the least chance that it holds.")
+        float, typer.Option("--confidence", help="With --precision: the least probability that it holds.")
     ] = 0.95,
     each_class: EachClass = False,
 ) -> None:
@@ -41,14 +41,10 @@ def audit(
     promise = None if precision is None else Promise(precision, level)
     with visiting(project_id, data_dir) as visit:
         if cancel:
-            cancelled = cancel_audit(visit, number)
-            say(
-                f"Audit {cancelled.number} is cancelled, and will certify nothing. Its labels stay."
-                if cancelled
-                else f"Audit {number} was cancelled before."
-                if number
-                else "No audit is in the queue."
-            )
+            if cancelled := cancel_audit(visit, number):
+                say(f"Audit {cancelled.number} is cancelled, and will certify nothing. Its labels stay.")
+            else:
+                say(f"Audit {number} was cancelled before." if number else "No audit is in the queue.")
             return
         excluded = [name for each in exclude or [] for name in split_names(each)]
         started = start_audit(visit, size, excluded, promise, each_class)

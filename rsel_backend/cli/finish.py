@@ -13,7 +13,7 @@ from rsel_backend.text import percent
 def finish(
     project_id: ProjectId,
     accuracy: Annotated[float, typer.Option(help="The least share of all the labels that are right.")] = 0.95,
-    level: Annotated[float, typer.Option("--confidence", help="The least chance that this holds.")] = 0.95,
+    level: Annotated[float, typer.Option("--confidence", help="The least probability that this holds.")] = 0.95,
     each_class: EachClass = False,
     write: Annotated[bool, typer.Option(help="At the end, write the accepted labels to Label Studio.")] = True,
     stop: Annotated[bool, typer.Option("--stop", help="Stop the plan. Its labels stay.")] = False,
@@ -31,15 +31,15 @@ def finish(
         start_plan(visit, goal, writes=write)
         status, address = visit.store.status(project_id), visit.store.address()
         wording = visit.kind.worded()
+        in_each, meaning = (f" {wording.in_each}", "") if each_class else ("", wording.right)
         say(
             f"The queue now follows a plan. When it ends, at least {percent(accuracy)} of the labels"
-            f" will be right{f' {wording.in_each}' * each_class}, with {percent(level)} confidence. "
-            f"{wording.right * (not each_class)}".rstrip()
+            f" will be right{in_each}, with {percent(level)} confidence. {meaning}".rstrip()
         )
         outlooks = status.outlooks if status and not each_class and level == 0.95 else []
         for each in outlooks if accuracy in [each.accuracy for each in outlooks] else ():
             say(f"  For {percent(each.accuracy)}: {each}.")
-        written = " and written to Label Studio" * write
+        written = " and written to Label Studio" if write else ""
         say(f"Keep to Label All Tasks. Once that is proven, the rest is accepted{written}.")
         if not visit.store.locks.is_claimed():
             say("The backend is not running. The plan begins when it is.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.certify.proof import ClassEvidence, Promise, Verdict, draw, overall_risk, prove
+from rsel_backend.core.certify.proof import ClassEvidence, Promise, Sample, Verdict, draw, overall_risk, prove
 
 
 class PromiseCheck(NamedTuple):
@@ -26,15 +26,15 @@ class Certificate:
     precision: float
     confidence: float
     n_audited: int  # the size of the sample
-    n_wrong: int  # of those, answered otherwise than their pre-label
-    n_unanswered: int  # of those, skipped, dropped or not yet labelled
+    n_wrong: int  # sampled rows whose answer differs from their pre-label
+    n_unanswered: int  # sampled rows that are skipped, dropped or not yet labelled
     classes: list[ClassEvidence]
     advice: str  # what would certify more; never empty when `rows` is
     audits: list[list[PromiseCheck]] = field(default_factory=list)  # every audit so far, oldest first
 
     @property
     def overall_risk(self) -> float:
-        """At most this is the chance that any of the campaign's certificates so far is false."""
+        """An upper bound on the probability that any of the campaign's certificates so far is false."""
         return overall_risk([Promise(each.precision, each.confidence) for each in own] for own in self.audits)
 
 
@@ -58,29 +58,17 @@ class AuditSample:
         skipped: Collection[int] = (),
         dropped: Collection[int] = (),
     ) -> Certificate:
-        """`answers` holds people's by row, with None where no class fits. Only other rows are accepted."""
+        """`answers` has people's answers by row, with None where no class fits. Only other rows are accepted."""
         verdicts, gone = np.full(len(self.rows), Verdict.UNSAMPLED), np.isin(self.rows, list(dropped))
-        for position in np.flatnonzero(np.isin(self.rows, self.sample)):
+        drawn = np.flatnonzero(np.isin(self.rows, self.sample))
+        for position in drawn:
             if (row := int(self.rows[position])) in answers:
                 verdicts[position] = Verdict.RIGHT if answers[row] == self.labels[position] else Verdict.WRONG
             else:
                 verdicts[position] = Verdict.LOST if gone[position] else Verdict.PENDING
         n_pending = (verdicts == Verdict.PENDING).sum()
-        proof = prove(
-            verdicts,
-            ~gone & ~np.isin(self.rows, [*answers, *skipped]),
-            self.labels[:, None].tolist(),
-            promise,
-            f"Label the {n_pending:,} audit rows that have no label: until then they count as wrong.",
-        )
-        return Certificate(
-            self.rows[proof.positions],
-            self.labels[proof.positions],
-            promise.precision,
-            promise.level,
-            proof.n_audited,
-            proof.n_wrong,
-            proof.n_unanswered,
-            proof.classes,
-            proof.advice,
-        )
+        advice = f"Label the {n_pending:,} audit rows that have no label: until then they count as wrong."
+        free = ~gone & ~np.isin(self.rows, [*answers, *skipped])
+        proof = prove(Sample(verdicts, free, self.labels[:, None].tolist(), drawn), promise, advice)
+        rows, labels = self.rows[proof.positions], self.labels[proof.positions]
+        return Certificate(rows, labels, promise.precision, promise.level, *proof[1:])

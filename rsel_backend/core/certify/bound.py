@@ -1,8 +1,8 @@
 """How many wrong rows a set can hold, given how many of them a uniform sample found. See docs/acceptance.md.
 
 Line the wrong rows up in an order fixed before the sample is drawn. Where the sample falls in that line does not
-depend on the data. So we can name, for each e, a length of line that holds more than e sampled rows, and work out
-the exact chance that this fails for any e at all.
+depend on the data. So we can name, for each e, a length of line that holds more than e sampled rows, and compute
+the exact probability that this fails for any e at all.
 """
 
 from functools import lru_cache
@@ -11,6 +11,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 from scipy.stats import beta, binom, hypergeom
 
+# Each step of the bound costs one convolution, so neighbouring counts of errors share a step beyond this many.
 MAX_STEPS = 40
 N_BISECTIONS = 20
 
@@ -30,7 +31,7 @@ def most_wrong(n_rows: int, n_sampled: int, precision: float, risk: float) -> tu
     for _ in range(N_BISECTIONS):
         level = (low + high) / 2
         steps = _steps(n_rows, n_sampled, np.exp(level), allowed)
-        if failure_chance(n_rows, n_sampled, *steps) <= risk:
+        if failure_probability(n_rows, n_sampled, *steps) <= risk:
             best, low = steps, level
         else:
             high = level
@@ -39,7 +40,7 @@ def most_wrong(n_rows: int, n_sampled: int, precision: float, risk: float) -> tu
 
 
 def least_sample(n_rows: int, precision: float, risk: float, most: int) -> int | None:
-    """About the smallest sample that proves `precision` for the other rows if it finds no error; None if none does."""
+    """Estimate the smallest sample that proves `precision` for the other rows if it finds no error, if any does."""
     sizes = np.arange(1, min(n_rows, most + 1))
     too_many = np.floor((1 - precision) * (n_rows - sizes)) + 1
     enough = sizes[hypergeom.pmf(0, n_rows, too_many, sizes) <= risk]
@@ -48,10 +49,10 @@ def least_sample(n_rows: int, precision: float, risk: float, most: int) -> int |
     return next((size for size in enough[tried].tolist() if most_wrong(n_rows, size, precision, risk)), None)
 
 
-def failure_chance(n_rows: int, n_sampled: int, found: np.ndarray, lengths: np.ndarray) -> float:
-    """The chance that, for some i, the first `lengths[i]` rows hold no more than `found[i]` of the sample.
+def failure_probability(n_rows: int, n_sampled: int, found: np.ndarray, lengths: np.ndarray) -> float:
+    """The probability that, for some i, the first `lengths[i]` rows hold no more than `found[i]` of the sample.
 
-    A uniform sample is each row drawn by its own coin, given that `n_sampled` come up.
+    A uniform sample is the same as drawing each row independently, conditioned on `n_sampled` being drawn.
     """
     rate, counts = n_sampled / n_rows, np.arange(n_sampled + 1)
     alive, walked = (counts == 0).astype(float), 0
@@ -62,7 +63,7 @@ def failure_chance(n_rows: int, n_sampled: int, found: np.ndarray, lengths: np.n
 
 
 def _steps(n_rows: int, n_sampled: int, level: float, allowed: float) -> tuple[np.ndarray, np.ndarray]:
-    """Lengths that each fail with a chance of about `level`. They only give the shape: the risk is priced exactly."""
+    """Find lengths that each fail with a probability of about `level`. Their joint risk is computed exactly later."""
     found = np.arange(n_sampled)
     mean, quantile = (found + 1) / (n_sampled + 1), beta.isf(level, found + 1, n_sampled - found)
     lengths = np.ceil(n_rows * (mean + (quantile - mean) * np.sqrt(1 - n_sampled / n_rows))).astype(int)

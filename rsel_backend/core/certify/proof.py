@@ -25,7 +25,7 @@ def check_share(value: float, name: str) -> None:
 class Promise:
     """With probability at least `level`, at least `precision` of the accepted labels are right.
 
-    Users call the level `confidence`. In the code, that word is for a pre-label's chance of being right.
+    Users call the level `confidence`. In the code, that word is for the probability that a pre-label is right.
     """
 
     precision: float
@@ -40,11 +40,11 @@ class Promise:
         return 1 - self.level
 
     def allowed(self, n_labels: int) -> int:
-        """How many of these may be wrong."""
+        """How many of that many labels may be wrong."""
         return int(round((1 - self.precision) * n_labels, 9))
 
     def sharing(self, n_ways: float) -> "Promise":
-        """With that share of the risk."""
+        """One of that many promises that share this one's risk equally."""
         return Promise(self.precision, 1 - self.risk / n_ways)
 
 
@@ -55,7 +55,7 @@ class Verdict(IntEnum):
     RIGHT = 1
     WRONG = 2
     PENDING = 3  # it has no answer, but can still get one
-    LOST = 4  # it never will
+    LOST = 4  # it will never get an answer that counts
 
 
 class ClassEvidence(NamedTuple):
@@ -68,12 +68,12 @@ class ClassEvidence(NamedTuple):
 
 
 Faults = Mapping[int, Collection[str]]
-"""Where a label has aspects, such as tags: by the place of each wrong one, those that it is wrong in."""
+"""For labels that have aspects, such as tags, the aspects that each wrong label is wrong about."""
 NO_FAULTS: Faults = {}
 
 
 def by_aspect(verdicts: np.ndarray, faults: Faults, aspects: Collection[str]) -> list[np.ndarray]:
-    """The verdicts as each aspect sees them. Aspects with the same faults share one array."""
+    """Return the verdicts for each aspect alone. Aspects with the same faults share one array."""
     places: dict[str, list[int]] = {aspect: [] for aspect in aspects}
     for place in np.flatnonzero(verdicts == Verdict.WRONG).tolist():
         for aspect in places.keys() & faults.get(place, aspects):
@@ -94,8 +94,36 @@ class Proof(NamedTuple):
     advice: str  # what would prove more; never empty when `positions` is
 
 
+class Sample(NamedTuple):
+    """What an audit knows, with an entry for each frozen pre-label in their order."""
+
+    verdicts: np.ndarray
+    free: np.ndarray  # whether it could still be accepted
+    classes: Sequence[Collection[str]]
+    drawn: np.ndarray  # the places that were sampled, in the order of the draw
+    faults: Faults = NO_FAULTS  # by place
+    aspects: Collection[str] = ()  # If there are any, the promise is proven for each, and not for whole labels.
+
+    def proof(self, accepted: np.ndarray, in_range: np.ndarray, advice: str) -> Proof:
+        """Count the evidence for the `accepted` pre-labels. Only answers `in_range` count towards each class.
+
+        With aspects, a class is audited where it was given or should have been, and wrong where only one is true.
+        """
+        wrong, classes, faults = self.verdicts == Verdict.WRONG, self.classes, self.faults
+        answered = wrong | (self.verdicts == Verdict.RIGHT)
+        given = Counter(name for at in np.flatnonzero(accepted) for name in classes[at])
+        audited, mistaken = Counter[str](), Counter[str]()
+        for at in np.flatnonzero(in_range & answered).tolist():
+            audited.update({*classes[at], *faults.get(at, ())})
+            mistaken.update(faults.get(at, classes[at]) if wrong[at] else ())
+        names = sorted(set(audited).union(*classes))
+        evidence = [ClassEvidence(name, given[name], audited[name], mistaken[name]) for name in names]
+        n_wrong, n_unanswered = int(wrong.sum()), len(self.drawn) - int(answered.sum())
+        return Proof(np.flatnonzero(accepted), len(self.drawn), n_wrong, n_unanswered, evidence, advice)
+
+
 def draw(confidence: np.ndarray, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The order to freeze pre-labels in, most confident first, and a uniform sample of places in that order."""
+    """Return the order to freeze pre-labels in, most confident first, and a uniform sample of places in it."""
     n = min(as_count(n, "n", least=1), len(confidence))
     if not n:
         raise InputError("there is nothing to audit: everything is labelled, or in a class that was left out")
@@ -103,31 +131,23 @@ def draw(confidence: np.ndarray, n: int, rng: np.random.Generator) -> tuple[np.n
     return np.argsort(-confidence, kind="stable"), rng.choice(len(confidence), n, replace=False)
 
 
-def prove(
-    verdicts: np.ndarray,
-    free: np.ndarray,
-    classes: Sequence[Collection[str]],
-    promise: Promise,
-    to_answer: str,
-    faults: Faults = NO_FAULTS,
-    aspects: Collection[str] = (),
-) -> Proof:
-    """For each frozen pre-label in order: its verdict, whether it is still free to be accepted, and its classes.
+def prove(sample: Sample, promise: Promise, to_answer: str) -> Proof:
+    """Find the longest run of the most confident pre-labels for which a uniform sample proves the promise.
 
-    `to_answer` says how to get the pending answers, and is the advice where those would help. With `aspects`, the
-    promise is proven of each of them, and not of whole labels.
+    `to_answer` says how to get the pending answers, and is the advice where those would help.
     """
+    verdicts, free, _, _, faults, aspects = sample
     sampled, wrong, lost = verdicts != Verdict.UNSAMPLED, verdicts == Verdict.WRONG, verdicts == Verdict.LOST
     unanswered, free = lost | (verdicts == Verdict.PENDING), free & ~sampled
     n_audited, n_wrong = int(sampled.sum()), int(wrong.sum())
     bounds = np.array([*most_wrong(len(verdicts), n_audited, promise.precision, promise.risk), np.inf])
     wrongs = [each == Verdict.WRONG for each in by_aspect(verdicts, faults, aspects)] or [wrong]
 
-    def reach(doubted: np.ndarray, free: np.ndarray = free) -> int:
-        """The longest run that is proven, if the sampled pre-labels in `doubted` may be wrong."""
+    def reach(suspect: np.ndarray, free: np.ndarray = free) -> int:
+        """The longest run that is proven, if the sampled pre-labels in `suspect` may be wrong."""
         proven = free.copy()
         for own in wrongs:
-            left = bounds[np.minimum(np.cumsum(doubted & (own | ~wrong)), len(bounds) - 1)] - np.cumsum(own)
+            left = bounds[np.minimum(np.cumsum(suspect & (own | ~wrong)), len(bounds) - 1)] - np.cumsum(own)
             proven &= left <= (1 - promise.precision) * np.cumsum(free)
         return int(np.flatnonzero(proven).max(initial=-1)) + 1
 
@@ -158,50 +178,24 @@ def prove(
         )
         advice += " for a lower precision."
     elif aspects:
-        n_faults = Counter(
-            name for place in np.flatnonzero(wrong).tolist() for name in sorted(faults.get(place, aspects))
-        )
+        n_faults = Counter(name for at in np.flatnonzero(wrong).tolist() for name in sorted(faults.get(at, aspects)))
         listed = ", ".join(f"{n:,} about {name}" for name, n in n_faults.most_common(3))
-        advice = (
-            f"Of {n_audited:,} audited pre-labels, too many were wrong: {listed}. Label more rounds, or audit more."
-        )
+        advice = f"Of {n_audited:,} audited pre-labels, too many were wrong: {listed}. "
+        advice += "Label more rounds, or audit more."
     else:
         advice = (
             f"{n_wrong:,} of {n_audited:,} audited pre-labels were wrong, too many of them confident ones. "
             "Label more rounds and audit again, perhaps with the weakest classes left out."
         )
-    in_range = np.arange(len(free)) < (end or len(free))
-    accepted = free & (np.arange(len(free)) < end)
-    evidence = class_evidence(verdicts, accepted, in_range, classes, faults)
-    return Proof(np.flatnonzero(accepted), n_audited, n_wrong, int(unanswered.sum()), evidence, advice)
-
-
-def class_evidence(
-    verdicts: np.ndarray,
-    accepted: np.ndarray,
-    in_range: np.ndarray,
-    classes: Sequence[Collection[str]],
-    faults: Faults = NO_FAULTS,
-) -> list[ClassEvidence]:
-    """With `faults`, a class counts as audited where it was given or should have been, and as wrong if only one."""
-    wrong = verdicts == Verdict.WRONG
-    places = (np.flatnonzero(mask).tolist() for mask in (accepted, in_range & (wrong | (verdicts == Verdict.RIGHT))))
-    counts = [
-        Counter(name for place in next(places) for name in classes[place]),
-        Counter(name for place in next(places) for name in {*classes[place], *faults.get(place, ())}),
-        Counter(
-            name for place in np.flatnonzero(in_range & wrong).tolist() for name in faults.get(place, classes[place])
-        ),
-    ]
-    names = sorted(set(counts[1]).union(*classes))
-    return [ClassEvidence(name, *(count[name] for count in counts)) for name in names]
+    places = np.arange(len(free))
+    return sample.proof(free & (places < end), places < (end or len(free)), advice)
 
 
 def overall_risk(tried: Iterable[Collection[Promise]]) -> float:
-    """A bound on the chance that any certificate is false, given the promises tried on each audit.
+    """Bound the probability that any certificate is false, given the promises tried on each audit.
 
-    Each is a draw of its own, so their risks add up. An audit that was never tried counts once too: one who sees
-    that it is going badly and drops it has tried it by eye.
+    Their risks add up. An audit on which no promise was tried counts once too, because someone who drops it on
+    seeing that it goes badly has in effect tried one.
     """
     risks = [[promise.risk for promise in set(promises)] for promises in tried]
     untried = max((risk for own in risks for risk in own), default=USUAL_RISK)

@@ -2,7 +2,7 @@
 
 Each frozen label has a rate above 1, and is drawn in proportion to it. Every draw moves a clock on. A wrong label
 scores the clock's time while it is not drawn, and from then on the time of its draw plus log(1 - 1 / rate). The
-exponential of the total is a supermartingale, so the total ever reaches log(1 / risk) with a chance of at most `risk`.
+exponential of the total is a supermartingale, so the total ever reaches log(1 / risk) with probability at most `risk`.
 """
 
 from dataclasses import dataclass
@@ -11,17 +11,18 @@ import numpy as np
 
 from rsel_backend.core.certify.proof import Verdict
 
-# The rate of a label that leaves the draw by choice, and not by chance.
+# The rate of a label that leaves the draw by choice, and not at random.
 CHOSEN = np.inf
+# The total is computed at about this many moments at most. Missing its peak only understates the evidence.
 MOST_LOOKS = 200
 
 
 @dataclass(frozen=True)
 class Trial:
-    """An entry for each frozen label."""
+    """The state of the draw, with an entry for each frozen label."""
 
     times: np.ndarray  # when it left the draw; infinite until then
-    rates: np.ndarray  # the one that it had then
+    rates: np.ndarray  # its rate at that time
 
     @classmethod
     def of(cls, n: int) -> "Trial":
@@ -29,7 +30,7 @@ class Trial:
 
     @classmethod
     def uniform(cls, n: int, places: np.ndarray, rate: float) -> "Trial":
-        """After `places` were drawn in this order, with one rate for all."""
+        """The trial after `places` were drawn in this order, with one rate for all."""
         return cls.of(n)._after(places, np.full(n, rate))
 
     @property
@@ -48,17 +49,17 @@ class Trial:
         return Trial(times, self.rates)
 
     def draw(self, rates: np.ndarray, k: int, rng: np.random.Generator) -> tuple["Trial", np.ndarray]:
-        """Returns the places drawn too, in their order. The `rates` of those that wait are finite."""
+        """Return the new trial and the places that were drawn, in order. Each waiting label needs a finite rate."""
         waiting = np.flatnonzero(self.waiting)
         places = waiting[np.argsort(rng.exponential(size=len(waiting)) / rates[waiting])[:k]]
         return self._after(places, rates), places
 
     def part(self, kept: np.ndarray) -> "Trial":
-        """What holds of all the labels holds of any part that was fixed before the draw."""
+        """The trial of some of the labels. The bound holds for any subset that was fixed before the draw."""
         return Trial(self.times[kept], self.rates[kept])
 
     def merged(self, places: np.ndarray, part: "Trial") -> "Trial":
-        """With a `part` that has moved on by a clock of its own."""
+        """Put back a `part`, which has drawn further by a clock of its own."""
         after = Trial(self.times.copy(), self.rates.copy())
         after.times[places], after.rates[places] = part.times, part.rates
         return after
@@ -70,7 +71,7 @@ class Trial:
     def evidence(self, verdicts: np.ndarray, allowed: int) -> float:
         """The least that the total has reached, if more than `allowed` of the labels to be kept are wrong.
 
-        Those are the UNSAMPLED and the PENDING ones. A LOST one is not kept, and nobody knows whether it is right.
+        UNSAMPLED and PENDING labels are kept. A LOST one is not kept, and nobody knows whether it is right.
         """
         kept = (verdicts == Verdict.UNSAMPLED) | (verdicts == Verdict.PENDING)
         if kept.sum() <= allowed:

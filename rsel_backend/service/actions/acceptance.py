@@ -1,11 +1,12 @@
 """Accept the pre-labels that an audit certifies, write them to Label Studio, and take them back."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.certify.proof import Promise, Proof, Verdict, class_evidence, overall_risk
-from rsel_backend.core.certify.terms import Sample, prove_on_terms
+from rsel_backend.core.certify.proof import Promise, Proof, Sample, Verdict, overall_risk
+from rsel_backend.core.certify.terms import prove_on_terms
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.service.actions.auditing import numbered
@@ -25,7 +26,7 @@ class Offer(NamedTuple):
     """What an audit certifies as things stand."""
 
     audit: Audit
-    attempt: AuditCheck
+    attempt: AuditCheck  # the record of this look at the audit
     proof: Proof
     evidence: Evidence
     labels: dict[int, Accepted]
@@ -59,7 +60,7 @@ class Undone(NamedTuple):
 
 
 def candidates(visit: Visit, number: int | None) -> list[Audit]:
-    """The audits that `rsel accept` is about, the first to be tried first. If one is accepted, it is alone."""
+    """List the audits that `rsel accept` should try, in order. An accepted audit is always listed alone."""
     audits, project = visit.ledger.audits, visit.project.id
     if visit.ledger.plan:
         raise InputError(
@@ -89,30 +90,23 @@ def candidates(visit: Visit, number: int | None) -> list[Audit]:
 
 
 def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
-    """Every look is recorded, since each is a chance to be misled.
+    """Work out what the audit certifies, and record the look, since each one adds to the risk of a false certificate.
 
-    Tasks that have changed, gone or been touched since they were frozen are not accepted, nor another audit's sample.
+    A task is left out if it has changed, gone or been answered since it was frozen, or is in another audit's sample.
     """
     frozen, evidence = visit.book.frozen(audit), gather(audit, visit.tasks, visit.kind)
     sample, whole_set = sample_of(audit, frozen, evidence, visit.tasks, visit.kind, visit.written_tasks), None
     drafted = sample.free & np.isin(frozen.tasks, list(visit.drafted))
-    others = {
-        task
-        for each in visit.ledger.audits
-        if each.number != audit.number and each.state.is_blind
-        for task in each.sample
-    }
-    spared = sample.free & np.isin(frozen.tasks, list(others)) & ~drafted & (not audit.is_planned)
+    others = [each.sample for each in visit.ledger.audits if each.number != audit.number and each.state.is_blind]
+    spared = sample.free & np.isin(frozen.tasks, list(chain(*others))) & ~drafted & (not audit.is_planned)
     if audit.is_planned:
         proof, whole_set = _prove_whole(visit, audit, promise, sample)
     else:
         proof = prove_audit(audit, sample._replace(free=sample.free & ~drafted & ~spared), promise, evidence.to_answer)
         drafted, spared = (each & (sample.verdicts == Verdict.UNSAMPLED) for each in (drafted, spared))
     labels = {
-        frozen.tasks[place]: Accepted(
-            audit.number, frozen.labels[place], frozen.images[place], frozen.confidence[place]
-        )
-        for place in proof.positions.tolist()
+        frozen.tasks[at]: Accepted(audit.number, frozen.labels[at], frozen.images[at], frozen.confidence[at])
+        for at in proof.positions.tolist()
     }
     attempt = AuditCheck(
         at=now(),
@@ -123,25 +117,19 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
         n_unanswered=proof.n_unanswered,
         classes=proof.classes,
     )
-    if not audit.is_planned:  # whose proof holds however often we look
+    if not audit.is_planned:  # A plan's proof holds however often it is judged.
         visit.book.attempt(visit.ledger, audit, attempt)
     return Offer(audit, attempt, proof, evidence, labels, int(drafted.sum()), int(spared.sum()), whole_set)
 
 
 def prove_audit(audit: Audit, sample: Sample, promise: Promise, to_answer: str) -> Proof:
-    """For one that is not a plan's."""
-    return prove_on_terms(
-        sample,
-        promise,
-        to_answer,
-        each_class=audit.terms.each_class,
-        stops=audit.terms.promise is not None,
-        stopped=len(audit.sample) < audit.terms.size,
-    )
+    """Judge an audit that is not a plan's attempt, on the terms that were fixed before its draw."""
+    stops, stopped = audit.terms.promise is not None, len(audit.sample) < audit.terms.size
+    return prove_on_terms(sample, promise, to_answer, each_class=audit.terms.each_class, stops=stops, stopped=stopped)
 
 
 def best_offer(visit: Visit, audits: list[Audit], promise: Promise) -> tuple[Offer, list[Audit]]:
-    """The first that certifies anything, or else the first. Also the other audits that were tried."""
+    """Return the first offer that certifies anything, or else the very first, and the other audits that were tried."""
     offers = []
     for audit in audits:
         offers.append(offer(visit, audit, promise))
@@ -158,21 +146,16 @@ def _prove_whole(visit: Visit, audit: Audit, promise: Promise, sample: Sample) -
     # This proof does not cover labels that another audit has accepted, so with those the cohort would not be whole.
     is_mixed = any(each.accepted for task, each in visit.tasks.items() if task in driver.goal.cohort)
     proven = driver.proven and not is_mixed
-    verdicts, accepted, sampled = driver.verdicts, driver.kept & proven, sample.verdicts != Verdict.UNSAMPLED
     remedy = worded(f"Run `rsel finish {visit.project.id}`.", "Press Finish the set.")
-    proof = Proof(
-        np.flatnonzero(accepted),
-        len(audit.sample),
-        int((verdicts[sampled] == Verdict.WRONG).sum()),
-        int(np.isin(verdicts[sampled], [Verdict.PENDING, Verdict.LOST]).sum()),
-        class_evidence(verdicts, accepted, sampled, sample.classes, sample.faults),
-        "" if proven else f"The plan's sample does not prove that of today's set. {remedy}",
-    )
+    advice = "" if proven else f"The plan's sample does not prove that of today's set. {remedy}"
+    sampled = sample.verdicts != Verdict.UNSAMPLED
+    sample = sample._replace(verdicts=np.where(sampled, driver.verdicts, Verdict.UNSAMPLED))
+    proof = sample.proof(driver.kept & proven, sampled, advice)
     return proof, WholeSet(len(driver.labels) + len(proof.positions), driver.most_wrong) if proven else None
 
 
 def usual_promise(audit: Audit) -> Promise:
-    """The one that was given before its draw, if any."""
+    """The promise to try when the user gives none."""
     last = audit.attempts[-1].promise if audit.is_planned and audit.attempts else None
     return last or audit.terms.promise or Promise(0.95, 0.95)
 
@@ -184,7 +167,7 @@ def page_promise(audit: Audit) -> Promise:
 
 
 def accept(visit: Visit, made: Offer, *, to_write: bool = False) -> Audit:
-    """Returns the audit as it is now. Nothing is written to Label Studio yet, but `to_write` records that it is due."""
+    """Store the offer's labels and return the audit. `to_write` only records that Label Studio is to get them."""
     vouched = set(made.evidence.tasks(Verdict.RIGHT))
     with visit.store.locks.paused(visit.project.id):
         visit.book.accept(visit.ledger, made.audit, made.attempt, made.labels, vouched, made.whole_set, to_write)
@@ -193,7 +176,7 @@ def accept(visit: Visit, made: Offer, *, to_write: bool = False) -> Audit:
 
 
 def project_risk(audits: list[Audit]) -> float:
-    """At most this is the chance that any of a project's certificates is false."""
+    """Bound the probability that any of a project's certificates is false."""
     tried: list[list[Promise]] = []
     shared: list[Promise] = []  # a plan's attempts divide one risk between them
     for audit in (each for each in audits if not each.unused):
@@ -230,7 +213,7 @@ def write(visit: Visit, audit: Audit, tasks: list[int] | None = None) -> int:
 
 
 def deleted(visit: Visit) -> list[tuple[Audit, list[int]]]:
-    """Each written audit with its tasks whose annotation is gone, and can be written again."""
+    """List each written audit with those of its tasks whose annotation is gone and can be written again."""
     written = (each for each in visit.ledger.audits if each.state is State.WRITTEN)
     return [(audit, tasks) for audit in written if (tasks := unwritten(visit, audit).tasks)]
 
@@ -246,12 +229,12 @@ def remove(visit: Visit, tasks: list[int]) -> Removal:
 
 
 def count_accepted(visit: Visit) -> int:
-    """With those that were taken back, but are still in Label Studio."""
+    """Count the accepted labels, including those that were taken back but are still in Label Studio."""
     return sum(bool(each.accepted or visit.written_tasks[task].accepted) for task, each in visit.tasks.items())
 
 
 def undo(visit: Visit) -> Undone:
-    """Label Studio's marks decide which annotations go, so that needs no store."""
+    """Take back all accepted labels. Their annotations are found by our marks, so it works with a lost store too."""
     n_unwritten = sum(
         bool(found.accepted) and not visit.written_tasks[task].accepted for task, found in visit.tasks.items()
     )

@@ -71,7 +71,7 @@ def freeze(
 
 
 def wait_until_hidden(visit: Visit, audit: Audit, progress: Callable[[int, int], None]) -> bool:
-    """Until then, annotators would still see the sample's pre-labels. False if the backend is not doing it."""
+    """Wait until annotators no longer see the sample's pre-labels. Return False if no backend is hiding them."""
     n_hidden, moved_at = 0, time.monotonic()
     while (found := numbered(visit.book.audits(), audit.number)).state is State.DRAWN:
         status = visit.store.status(visit.project.id) if visit.store.wiring(visit.project) else None
@@ -87,7 +87,7 @@ def wait_until_hidden(visit: Visit, audit: Audit, progress: Callable[[int, int],
 
 
 def cancel_audit(visit: Visit, number: int | None = None) -> Audit | None:
-    """By default, the one in the queue. It can never be accepted, and its labels stay as any others."""
+    """Cancel an audit, by default the one in the queue. It can then never be accepted, and its labels stay."""
     audit = visit.ledger.queued(visit.tasks) if number is None else numbered(visit.ledger.audits, number)
     if audit is None or audit.state is State.CANCELLED:
         return None

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainSerializer
 
 from rsel_backend.core.certify.plan import Cohort
 from rsel_backend.core.certify.proof import ClassEvidence, Verdict
@@ -17,7 +17,7 @@ from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.glances import Glances, glances
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.audits import Audit, AuditCheck, Outcome, State
+from rsel_backend.service.state.audits import Audit, Outcome, State
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import Appraisal, now
 
@@ -29,13 +29,6 @@ PROMISE = (
     "Each audit, and each promise tried on one, was another chance to "
     "be misled: `audits` lists them all, and the chance that any certificate is false is at most `overall_risk`."
 )
-
-
-class ClassSection(BaseModel):
-    label: str
-    n_accepted: int
-    n_audited: int
-    n_wrong: int
 
 
 class WholeSetSection(BaseModel):
@@ -59,7 +52,7 @@ class Acceptance(BaseModel):
     n_audited: int
     n_wrong: int
     n_unanswered: int
-    classes: list[ClassSection]
+    classes: list[Annotated[ClassEvidence, PlainSerializer(ClassEvidence._asdict)]]
     right_by_class: dict[str, Share]
     written: Literal["no", "partly", "yes"]  # to Label Studio
     each_class: bool
@@ -82,7 +75,7 @@ class Acceptance(BaseModel):
             n_audited=len(audit.sample),
             n_wrong=attempt.n_wrong,
             n_unanswered=attempt.n_unanswered,
-            classes=[ClassSection(**each._asdict()) for each in attempt.classes],
+            classes=attempt.classes,
             right_by_class=right_by_class(attempt.classes, audit),
             written="yes" if audit.state is State.WRITTEN else "partly" if audit.state is State.WRITING else "no",
         )
@@ -101,23 +94,6 @@ class CertificateDocument(Acceptance):
     tasks: list[int]
 
 
-class AttemptEntry(BaseModel):
-    at: datetime
-    precision: float
-    confidence: float
-    outcome: Outcome
-    n_certified: int
-    n_wrong: int
-    n_unanswered: int
-
-    @classmethod
-    def of(cls, attempt: AuditCheck) -> "AttemptEntry":
-        promise = attempt.promise
-        return cls(
-            precision=promise.precision, confidence=promise.level, **attempt.model_dump(exclude={"promise", "classes"})
-        )
-
-
 class AuditEntry(BaseModel):
     audit: int
     frozen_at: str
@@ -125,7 +101,7 @@ class AuditEntry(BaseModel):
     n_audited: int
     by_plan: bool
     outcome: str  # cancelled, not tried, or the best of its attempts
-    attempts: list[AttemptEntry]
+    attempts: list[dict[str, Any]]
     attempts_known: bool  # false for one from a store of format 1, which holds only the accepted attempt
 
     @classmethod
@@ -138,7 +114,11 @@ class AuditEntry(BaseModel):
             by_plan=audit.is_planned,
             n_audited=len(audit.sample),
             outcome=audit.state if audit.state in (State.CANCELLED, State.UNDONE) else best,
-            attempts=list(map(AttemptEntry.of, audit.attempts)),
+            attempts=[
+                {"at": each.at, "precision": each.promise.precision, "confidence": each.promise.level}
+                | each.model_dump(exclude={"promise", "classes"})
+                for each in audit.attempts
+            ],
             attempts_known=audit.attempts_known,
         )
 
@@ -146,23 +126,18 @@ class AuditEntry(BaseModel):
 _BEST = (Outcome.FAILED, Outcome.CERTIFIED, Outcome.UNDONE, Outcome.ACCEPTED)
 
 
-class ProjectName(BaseModel):
-    id: int
-    title: str
-
-
 class Document(BaseModel):
-    project: ProjectName
+    project: dict[str, int | str]
     exported_at: str
     origins: dict[str, int]
     promise: str = PROMISE
     overall_risk: float
     n_accepted_without_certificate: int
-    n_accepted_dropped: int  # since their task's image was replaced
+    n_accepted_dropped: int  # accepted labels whose task has been given another image
     n_incomplete: int  # labels that say nothing of some class. No promise covers what they leave unknown.
     renamed_classes: dict[str, str]
     unlisted_classes: dict[str, int]  # exported, though the config no longer lists them
-    coverage: Coverage  # of the project as it is now, where a certificate is of the day that it was accepted
+    coverage: Coverage  # This describes the project now, whereas a certificate describes the day of its acceptance.
     certificates: list[CertificateDocument]
     audits: list[AuditEntry]
     sheets: Glances
@@ -196,7 +171,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
                 )
             )
     return Document(
-        project=ProjectName(id=visit.project.id, title=visit.project.title),
+        project={"id": visit.project.id, "title": visit.project.title},
         exported_at=now().isoformat(),
         origins=dict(Counter(entry.origin for entry in exported.entries)),
         overall_risk=project_risk(ledger.audits),

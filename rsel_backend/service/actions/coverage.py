@@ -42,7 +42,7 @@ def coverage(
     unreadable: Collection[int],
     added: Mapping[str, datetime],
 ) -> Coverage:
-    """`added` says when classes came into the config."""
+    """Account for every task of the project. `added` says when each class came into the config."""
     bare = {
         task: _reason(each, task in unreadable) for task, each in tasks.items() if not (each.label or each.accepted)
     }

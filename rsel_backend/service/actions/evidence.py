@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.certify.proof import Verdict
-from rsel_backend.core.certify.terms import Sample
+from rsel_backend.core.certify.proof import Sample, Verdict
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.votes import Vote
@@ -18,21 +17,24 @@ from rsel_backend.service.state.audits import Audit, FrozenPrelabels, Sampled
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.tasks import Task, merge_votes
+from rsel_backend.text import count
 
 TASKS_NAMED = 10
 
 
 class Gap(StrEnum):
-    """Why a sampled task has no answer that counts, and what to do. Each reads on from "3 tasks"."""
+    """Why a sampled task has no answer that counts, and what to do. Each value follows words like "3 tasks"."""
 
     WAITING = "not yet labelled: press Label All Tasks"
     SKIPPED = "skipped: open each from the table, and submit an answer"
     EMPTY = "with an annotation that is no person's answer: open each from the table, and submit one"
-    TIED = "with annotators evenly split: open each from the table, and add a deciding annotation or mend a wrong one"
-    SIGHTED = "answered with a pre-label in view: delete those annotations, and have someone else label them"
+    TIED = (
+        "with annotators evenly split: open each from the table, and add a deciding annotation or correct a wrong one"
+    )
+    NOT_BLIND = "answered with a pre-label in view: delete those annotations, and have someone else label them"
     DELETED = "deleted"
     REPLACED = "given another image"
-    LATE = "not borne out before the audit was first accepted"
+    LATE = "not confirmed before the audit was first accepted"
 
 
 _FOR_GOOD = (Gap.DELETED, Gap.REPLACED, Gap.LATE)
@@ -41,7 +43,7 @@ _FOR_GOOD = (Gap.DELETED, Gap.REPLACED, Gap.LATE)
 class Evidence(NamedTuple):
     verdicts: dict[int, Verdict]  # by task
     gaps: dict[Gap, list[int]]
-    faults: dict[int, Collection[str]]  # by task, for a kind with aspects. One that is missing is wrong in all.
+    faults: dict[int, Collection[str]]  # by task; a wrong label with no entry is wrong about every aspect
 
     def tasks(self, verdict: Verdict) -> list[int]:
         return [task for task, each in self.verdicts.items() if each is verdict]
@@ -61,9 +63,14 @@ class Evidence(NamedTuple):
 def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
     verdicts, gaps, faults = {}, defaultdict(list), {}
     for task, sampled in audit.sample.items():
-        found, own = _judge(sampled, tasks.get(task), kind)
-        if own and sampled.vouched is not False:
-            faults[task] = own
+        found: Verdict | Gap
+        if isinstance(answer := _blind_answer(sampled, tasks.get(task), kind), Gap):
+            found = answer
+        else:
+            prelabel = kind.from_text(sampled.prelabel)
+            found = Verdict.RIGHT if kind.agrees(prelabel, answer) else Verdict.WRONG
+            if (own := kind.faults(prelabel, answer)) and sampled.vouched is not False:
+                faults[task] = own
         # Once an audit has been accepted its pre-labels show, so later answers can only speak against them.
         if sampled.vouched is False and found not in (Verdict.WRONG, *_FOR_GOOD):
             found = Gap.LATE
@@ -104,21 +111,13 @@ def sample_of(
     )
 
 
-def _judge(sampled: Sampled, task: Task | None, kind: Kind) -> tuple[Verdict | Gap, Collection[str]]:
-    """With the aspects that are wrong."""
-    if isinstance(answer := _blind_answer(sampled, task, kind), Gap):
-        return answer, ()
-    prelabel = kind.from_text(sampled.prelabel)
-    return Verdict.RIGHT if kind.agrees(prelabel, answer) else Verdict.WRONG, kind.faults(prelabel, answer)
-
-
 def _blind_answer(sampled: Sampled, task: Task | None, kind: Kind) -> Answer | Gap:
     if task is None or checksum(task.image) != sampled.image:
         return Gap.DELETED if task is None else Gap.REPLACED
     if not task.votes:
         return Gap.WAITING if task.no_label is None else Gap.SKIPPED if task.no_label is NoLabel.SKIPPED else Gap.EMPTY
     if not (blind := [vote for vote in task.votes if _is_blind(vote, sampled)]):
-        return Gap.SIGHTED
+        return Gap.NOT_BLIND
     # Whoever settled a dispute had seen the other answers, so that vote does not overrule blind ones here.
     if (answer := merge_votes([replace(vote, settles=False) for vote in blind], kind)) is None:
         return Gap.TIED
@@ -127,14 +126,15 @@ def _blind_answer(sampled: Sampled, task: Task | None, kind: Kind) -> Answer | G
 
 
 def _is_blind(vote: Vote, sampled: Sampled) -> bool:
-    """The editor's mark is lost if the person clears the form, so we go by the time too."""
+    """Label Studio forgets that a pre-label was shown if the person clears the form, so the time counts too."""
     if vote.saw_prelabel or not vote.had_prediction:
         return not vote.saw_prelabel
-    return sampled.hidden_at is not None and datetime.fromisoformat(vote.at) >= datetime.fromisoformat(
-        sampled.hidden_at
-    )
+    hidden_at = sampled.hidden_at
+    return hidden_at is not None and datetime.fromisoformat(vote.at) >= datetime.fromisoformat(hidden_at)
 
 
 def _listed(tasks: list[int], gap: Gap) -> str:
-    named = ", ".join(f"#{task}" for task in tasks[:TASKS_NAMED]) + ", …" * (len(tasks) > TASKS_NAMED)
-    return f"{len(tasks):,} {'task' if len(tasks) == 1 else 'tasks'}{f' ({named})' * (gap is not Gap.WAITING)} {gap}."
+    if gap is Gap.WAITING:
+        return f"{count(len(tasks), 'task')} {gap}."
+    named, more = ", ".join(f"#{task}" for task in tasks[:TASKS_NAMED]), ", …" if len(tasks) > TASKS_NAMED else ""
+    return f"{count(len(tasks), 'task')} ({named}{more}) {gap}."

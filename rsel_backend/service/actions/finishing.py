@@ -13,7 +13,7 @@ from rsel_backend.text import count
 
 
 def start_plan(visit: Visit, goal: Goal, *, writes: bool = True) -> None:
-    """If one is under way, this changes its goal, and the proof so far stands."""
+    """Start a plan, or change the goal of the one under way. A new accuracy keeps the proof so far."""
     _check_start(visit)
     if n_accepted := sum(bool(each.accepted) for task, each in visit.tasks.items() if task in goal.cohort):
         raise InputError(
@@ -47,7 +47,7 @@ def _check_start(visit: Visit) -> None:
 
 
 def stop_plan(visit: Visit) -> bool:
-    """Returns whether there was one. Its labels stay, and its proof so far is lost."""
+    """Stop the plan and return whether there was one. Its labels stay, and its proof so far is lost."""
     if running := visit.ledger.plan is not None:
         visit.book.set_plan(visit.ledger, None)
     ledger = visit.book.ledger()
@@ -57,7 +57,7 @@ def stop_plan(visit: Visit) -> bool:
 
 
 def conclude(visit: Visit, audit: Audit) -> int | None:
-    """Accept the plan's labels, and return how many. None if, read afresh, the promise is not proven."""
+    """Accept the plan's labels, and return how many. Return None if the tasks as they are now are not proven."""
     if (plan := visit.ledger.plan) is None:
         return None
     if (offer := acceptance.offer(visit, audit, plan.goal.promise)).whole_set is None:

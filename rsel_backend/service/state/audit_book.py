@@ -38,14 +38,14 @@ class Overtaken(RselError):
 
 
 class AuditBook:
-    """One project's. A change that takes the ledger that was `seen` is refused if any audit has moved since."""
+    """One project's audits. A change is refused if an audit has changed state since its ledger was `seen`."""
 
     def __init__(self, database: Database, project: Project) -> None:
         self._database, self._key, self._id = database, project.key, project.id
         self._frozen: dict[int, FrozenPrelabels] = {}
 
     def revision(self) -> int:
-        """It changes with every move of an audit, and is quick to read."""
+        """A number that changes whenever an audit or the plan does, and is quick to read."""
         with self._database.transaction() as db:
             return self._revision(db)
 
@@ -89,7 +89,7 @@ class AuditBook:
             self._revise(db)
 
     def draw(self, seen: Ledger, audit: Audit, frozen: FrozenPrelabels, on_sheets: Collection[int] = ()) -> None:
-        """The tasks `on_sheets` were kept out of the sample."""
+        """Store a new audit. The tasks `on_sheets` are those that were kept out of its sample."""
         own, fields = (self._key, audit.number), (audit.at.isoformat(), audit.round, audit.n_frozen)
         promise, *others = audit.terms
         with self._changing(seen) as db:
@@ -137,7 +137,7 @@ class AuditBook:
             self._revise(db)
 
     def stop_at(self, seen: Ledger, audit: Audit, size: int) -> None:
-        """Let the rest of the sample go."""
+        """Shorten the sample to its first `size` tasks."""
         with self._changing(seen) as db:
             query = "DELETE FROM samples WHERE project = ? AND audit = ? AND rank > ?"
             db.execute(query, (self._key, audit.number, size))
@@ -153,17 +153,15 @@ class AuditBook:
                 "UPDATE samples SET hidden_at = coalesce(hidden_at, ?) WHERE project = ? AND audit = ? AND task = ?",
                 [(at, *own, task) for task, at in hidden_at.items()],
             )
-            if not db.execute(
-                "SELECT 1 FROM samples WHERE project = ? AND audit = ? AND hidden_at IS NULL", own
-            ).fetchone():
+            query = "SELECT 1 FROM samples WHERE project = ? AND audit = ? AND hidden_at IS NULL"
+            if not db.execute(query, own).fetchone():
                 self._move(db, audit.number, State.OPEN)
 
     def cancel(self, seen: Ledger, audit: Audit, *, unused: bool) -> None:
         with self._changing(seen) as db:
             self._move(db, audit.number, State.CANCELLED)
-            db.execute(
-                "UPDATE audits SET unused = ? WHERE project = ? AND number = ?", (unused, self._key, audit.number)
-            )
+            query = "UPDATE audits SET unused = ? WHERE project = ? AND number = ?"
+            db.execute(query, (unused, self._key, audit.number))
 
     def attempt(self, seen: Ledger, audit: Audit, attempt: AuditCheck) -> None:
         """Record a look at what the audit certifies."""
@@ -180,7 +178,7 @@ class AuditBook:
         whole_set: WholeSet | None = None,
         to_write: bool = False,
     ) -> None:
-        """`vouched` are the sample's tasks whose pre-label is borne out now. A `whole_set` ends the plan."""
+        """`vouched` are the sampled tasks whose pre-label has been confirmed. A `whole_set` ends the plan."""
         with self._changing(seen) as db:
             if whole_set:
                 query = "UPDATE terms SET n_labels = ?, most_wrong = ? WHERE project = ? AND audit = ?"
@@ -208,12 +206,10 @@ class AuditBook:
             self._move(db, audit.number, State.WRITTEN)
 
     def withdraw(self, seen: Ledger, tasks: Collection[int]) -> None:
-        """Some accepted labels, so that people label those tasks. What was proven of the set can only get better."""
+        """Take back some accepted labels, so that people label those tasks. That can only make the set more right."""
         with self._changing(seen) as db:
-            db.executemany(
-                "UPDATE accepted SET withdrawn = 1 WHERE project = ? AND task = ?",
-                [(self._key, task) for task in tasks],
-            )
+            query = "UPDATE accepted SET withdrawn = 1 WHERE project = ? AND task = ?"
+            db.executemany(query, [(self._key, task) for task in tasks])
             self._revise(db)
 
     def undo(self, seen: Ledger) -> None:
@@ -222,9 +218,8 @@ class AuditBook:
             for number, state in self._states(db).items():
                 if state.is_accepted:
                     self._move(db, number, State.UNDONE)
-            db.execute(
-                "UPDATE attempts SET outcome = 'undone' WHERE project = ? AND outcome = 'accepted'", (self._key,)
-            )
+            query = "UPDATE attempts SET outcome = 'undone' WHERE project = ? AND outcome = 'accepted'"
+            db.execute(query, (self._key,))
             db.execute("UPDATE accepted SET withdrawn = 1 WHERE project = ?", (self._key,))
 
     @contextmanager
@@ -244,7 +239,7 @@ class AuditBook:
             yield db
 
     def _check_sheets(self, db: Connection, known: Collection[int]) -> None:
-        """Whether or not the draw holds any of them, so that trying again cannot favour a task."""
+        """Refuse a draw after any new sheet, even one with no drawn task, so that a retry cannot favour a task."""
         if held_tasks(db, self._key).difference(known):
             raise Overtaken("someone has just opened a sheet, so nothing was drawn. Run it again.")
 

@@ -22,7 +22,7 @@ from rsel_backend.core.certify.proof import ClassEvidence, Promise
 class State(StrEnum):
     DRAWN = "drawn"  # the backend has yet to hide all of the sample's pre-labels
     OPEN = "open"
-    CANCELLED = "cancelled"  # for good, since its pre-labels show again
+    CANCELLED = "cancelled"  # This is final, since its pre-labels show again.
     ACCEPTED = "accepted"  # the labels are in our store alone
     WRITING = "writing"  # Label Studio may have some of them
     WRITTEN = "written"  # Label Studio is their record
@@ -73,7 +73,7 @@ class Sampled(NamedTuple):
     prelabel: str  # as text
     image: int  # the checksum of its address
     hidden_at: str | None = None  # since when, by Label Studio's clock, no prediction of ours shows the pre-label
-    # Whether a blind answer bore the pre-label out when the audit was first accepted. After that, pre-labels show.
+    # Whether a blind answer had confirmed the pre-label when the audit was first accepted. From then on it shows.
     vouched: bool | None = None
 
 
@@ -91,25 +91,25 @@ class FrozenPrelabels(BaseModel, frozen=True):
 
 
 class StoredPlan(NamedTuple):
-    """A project has one while it is being finished."""
+    """The plan that a project has while it is being finished."""
 
     goal: Goal
-    writes: bool  # the accepted labels to Label Studio
+    writes: bool  # whether the accepted labels are to be written to Label Studio
 
 
 class Terms(NamedTuple):
     """What was fixed before the draw."""
 
-    promise: Promise | None = None  # with one, it stops as soon as it can
+    promise: Promise | None = None  # An audit that is given one stops as soon as it can.
     each_class: bool = False
-    size: int = 0  # of the sample as it was drawn
-    turn: int | None = None  # for a plan's attempt: how many came before it with none accepted
+    size: int = 0  # the size of the sample when it was drawn
+    turn: int | None = None  # A plan's attempt has its `Attempt.number` here.
 
 
 class WholeSet(NamedTuple):
     """What a plan's attempt proved when it was last accepted."""
 
-    n_labels: int  # people's, and the accepted ones
+    n_labels: int  # people's labels and the accepted ones together
     most_wrong: int
 
 
@@ -118,12 +118,12 @@ class Audit:
     number: int
     state: State
     at: datetime
-    round: int  # whose pre-labels were frozen
+    round: int  # the round whose pre-labels were frozen
     n_frozen: int
     excluded: list[str]
     sample: dict[int, Sampled]  # by task, in the order that they are served
     attempts: tuple[AuditCheck, ...] = ()
-    attempts_known: bool = True  # format 1 kept only the one that was accepted
+    attempts_known: bool = True  # A store of format 1 kept only the attempt that was accepted.
     unused: bool = False  # it was cancelled before any answer, so nobody learnt anything from it
     terms: Terms = field(default_factory=Terms)
     whole_set: WholeSet | None = None

@@ -9,7 +9,7 @@ class Shortfall(BaseModel):
     """Tasks that lack a label, or a part of one, for the same reason."""
 
     n_tasks: int
-    reason: str  # it reads on from "3 tasks"
+    reason: str  # It follows words like "3 tasks".
     remedy: str = ""
 
     def __str__(self) -> str:
@@ -21,14 +21,14 @@ class SetProof(BaseModel):
 
     audit: int
     promised: float  # the accuracy that it was accepted with
-    accuracy: float | None  # less if the set has shrunk since, and None if nothing is proven any more
+    accuracy: float | None  # It is lower if the set has shrunk since, and None if nothing is proven any more.
     confidence: float
     each_class: bool
-    in_each: str  # the kind's words for that
+    in_each: str  # how the kind words a promise in each class
     n_tasks: int  # in the project
-    n_labels: int  # people's, and its own accepted ones that still stand
+    n_labels: int  # people's labels, and this proof's accepted ones that still stand
     n_accepted: int
-    later_classes: list[str]  # that were added after it froze its pre-labels
+    later_classes: list[str]  # classes that were added after the pre-labels were frozen
 
     @property
     def holds(self) -> bool:
@@ -39,26 +39,22 @@ class SetProof(BaseModel):
             names, verb = ", ".join(self.later_classes), "was" if len(self.later_classes) == 1 else "were"
             why = f"{names} {verb} added after its pre-labels were made" if names else "labels have changed or gone"
             return f"The proof of {percent(self.promised)} no longer holds, since {why}."
-        partial = self.n_labels < self.n_tasks
-        sentences = [
-            f"The proof covers {self.n_labels:,} of the {count(self.n_tasks, 'task')}." * partial,
-            f"With {percent(self.confidence)} confidence, at least {percent(self.accuracy)} of "
-            f"{'those' if partial else 'all'} {count(self.n_labels, 'label')} are right"
-            f"{f' {self.in_each}' * self.each_class}.",
-            f"That is less than the {percent(self.promised)} that was proven, since labels have gone."
-            * (not self.holds),
-            f"People gave {self.n_labels - self.n_accepted:,}, and {self.n_accepted:,} "
-            f"{'was' if self.n_accepted == 1 else 'were'} accepted.",
-        ]
-        return " ".join(filter(None, sentences))
+        is_partial, in_each = self.n_labels < self.n_tasks, f" {self.in_each}" if self.each_class else ""
+        text = f"The proof covers {self.n_labels:,} of the {count(self.n_tasks, 'task')}. " if is_partial else ""
+        text += f"With {percent(self.confidence)} confidence, at least {percent(self.accuracy)} of "
+        text += f"{'those' if is_partial else 'all'} {count(self.n_labels, 'label')} are right{in_each}. "
+        if not self.holds:
+            text += f"That is less than the {percent(self.promised)} that was proven, since labels have gone. "
+        verb = "was" if self.n_accepted == 1 else "were"
+        return f"{text}People gave {self.n_labels - self.n_accepted:,}, and {self.n_accepted:,} {verb} accepted."
 
 
 class Coverage(BaseModel):
     missing: list[Shortfall] = []  # every task that an export would lack
     incomplete: list[Shortfall] = []  # labels that say nothing of some class
     proof: SetProof | None = None
-    n_waiting: int = 0  # of the missing, those that the queue serves
-    n_deleted: int = 0  # of those, the ones whose accepted annotation was deleted, and can be written again
+    n_waiting: int = 0  # tasks with no label that the queue serves
+    n_deleted: int = 0  # waiting tasks whose accepted annotation was deleted, and can be written again
     n_replaced: int = 0  # tasks that still hold an accepted annotation for an image that they no longer show
     needs_plan: bool = False  # a plan would give labels that are missing, or prove some that are not proven
     can_accept_again: bool = False  # the last audit's labels were taken back, and it still proves some
@@ -75,5 +71,5 @@ class Coverage(BaseModel):
 
     @property
     def shortfalls(self) -> list[Shortfall]:
-        """None while the work is under way, since nobody then takes the set for finished."""
+        """The list is empty while the work is under way, since nobody then takes the set for finished."""
         return [*self.missing, *self.incomplete] if self.proof or not self.n_waiting else []

@@ -17,7 +17,7 @@ class Accepted(NamedTuple):
     label: str  # as text
     image: int  # the checksum of its address
     confidence: float
-    withdrawn: bool = False  # kept, so that an annotation which outlives the undo is known to have no certificate
+    withdrawn: bool = False  # The row stays, to show that an annotation which outlives the undo has no certificate.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Ledger:
         return last if last and not last.attempts else None
 
     def queued(self, tasks: Mapping[int, Task]) -> Audit | None:
-        """The audit that annotators are at: the last, or an earlier one that has tasks to label again."""
+        """The audit that annotators are working on. It is the last, or an earlier one with tasks to label again."""
         blind = (audit for audit in reversed(self.audits) if audit.state.is_blind)
         return next((each for each in blind if each is self.audits[-1] or count_untouched(tasks, each.sample)), None)
 
@@ -56,7 +56,7 @@ class Ledger:
         }
 
     def writable(self, audit: Audit, written: Mapping[int, Task], kind: Kind) -> list[int]:
-        """Those of them that no later audit has drawn, and whose class is still listed."""
+        """The tasks with a `bare` label that no later audit has drawn, and whose class is still listed."""
         bare = self.bare(audit, written).items()
         return [
             task for task, each in bare if task not in self.audited and not kind.no_label(kind.from_text(each.label))
@@ -76,20 +76,18 @@ class Ledger:
     def applied(self, written: Mapping[int, Task], kind: Kind) -> dict[int, Task]:
         """Label Studio's tasks, with the accepted labels that it lacks, and without those that no longer hold.
 
-        An accepted annotation that we know nothing of stands, since the store may have been lost.
+        An accepted annotation that the store has no record of stands, since the store may have been lost.
         """
         tasks = dict(written)
         unwritten = {audit.number for audit in self.audits if audit.state in (State.ACCEPTED, State.WRITING)}
         for task, each in self.accepted.items():
             if (now := tasks.get(task)) is None:
                 continue
-            void = (
-                NoLabel.WITHDRAWN if each.withdrawn else NoLabel.REPLACED if checksum(now.image) != each.image else None
-            )
-            if void and now.accepted:
-                tasks[task] = now._replace(no_label=void, accepted=None)
-            elif not void and each.audit in unwritten and not (now.annotated or now.finished):
-                tasks[task] = now._replace(
-                    no_label=NoLabel.ACCEPTED, accepted=kind.from_text(each.label), outside=False
-                )
+            if each.withdrawn or checksum(now.image) != each.image:
+                if now.accepted:
+                    reason = NoLabel.WITHDRAWN if each.withdrawn else NoLabel.REPLACED
+                    tasks[task] = now._replace(no_label=reason, accepted=None)
+            elif each.audit in unwritten and not (now.annotated or now.finished):
+                label = kind.from_text(each.label)
+                tasks[task] = now._replace(no_label=NoLabel.ACCEPTED, accepted=label, outside=False)
         return tasks

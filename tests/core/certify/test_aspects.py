@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from rsel_backend.core.certify.proof import Promise, Verdict
-from rsel_backend.core.certify.terms import Sample, prove_on_terms
+from rsel_backend.core.certify.proof import Promise, Sample, Verdict
+from rsel_backend.core.certify.terms import prove_on_terms
 
 N, ASPECTS = 600, list("abcdefgh")
 

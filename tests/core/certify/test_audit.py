@@ -6,7 +6,7 @@ from scipy.stats import binom
 
 from rsel_backend import Campaign
 from rsel_backend.core.certify.audit import AuditSample
-from rsel_backend.core.certify.bound import failure_chance, least_sample, most_wrong
+from rsel_backend.core.certify.bound import failure_probability, least_sample, most_wrong
 from rsel_backend.core.certify.proof import Promise
 from tests.support.data import blobs
 
@@ -46,13 +46,13 @@ def test_the_chance_of_failure_is_that_of_listing_every_sample(seed):
     rng = np.random.default_rng(seed)
     found, lengths = np.sort(rng.choice(4, 3, replace=False)), np.sort(rng.integers(5, 15, 3))
     fails = [(np.searchsorted(sample, lengths) <= found).any() for sample in combinations(range(14), 5)]
-    assert failure_chance(14, 5, found, lengths) == pytest.approx(np.mean(fails), abs=1e-9)
+    assert failure_probability(14, 5, found, lengths) == pytest.approx(np.mean(fails), abs=1e-9)
 
 
 @pytest.mark.parametrize("n_sampled", [100, 300, 2_000])
 def test_the_bounds_spend_nearly_all_of_the_risk(n_sampled):
     bounds = np.array(most_wrong(20_000, n_sampled, 0.95, 0.05))
-    assert 0.015 < failure_chance(20_000, n_sampled, np.arange(len(bounds)), bounds + 1) <= 0.05 + 1e-9
+    assert 0.015 < failure_probability(20_000, n_sampled, np.arange(len(bounds)), bounds + 1) <= 0.05 + 1e-9
 
 
 @pytest.mark.parametrize("n_rows", [40, 90, 196, 100_000])

@@ -10,9 +10,9 @@ from scipy.stats import binom
 from rsel_backend.core.certify.driver import PlanDriver
 from rsel_backend.core.certify.effort import Recalibration, Standing, cheapest
 from rsel_backend.core.certify.plan import Cohort, Goal
-from rsel_backend.core.certify.proof import Promise, Verdict
+from rsel_backend.core.certify.proof import Promise, Sample, Verdict
 from rsel_backend.core.certify.steps import Attempt, Items
-from rsel_backend.core.certify.terms import Sample, prove_on_terms, settled_outcome
+from rsel_backend.core.certify.terms import prove_on_terms, settled_outcome
 from rsel_backend.core.certify.trial import Trial
 
 
