@@ -52,7 +52,7 @@ def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offli
     left_out = Counter[str]()
     for number, task in enumerate(tasks, 1):
         try:
-            said = exports.said_in(task, form, control)
+            said = exports.read_task(task, form, control)
         except (ValueError, TypeError) as error:  # from a time that is none
             raise InputError(f"{file}, task {number}: {error}. Export it again.") from None
         answer = said.accepted or (said.answer if said.no_label in (None, NoLabel.UNLISTED) else None)

@@ -1,4 +1,4 @@
-"""Which of the classes that were added to a config an annotation was asked about.
+"""Work out which of the classes that were added to a config were on the form when an annotation was made.
 
 Label Studio records no config with an annotation, and a browser tab keeps the old one, from task to task, until the
 page is loaded again. So an answer that is newer than a class may still come from a form that lacked it.
@@ -18,11 +18,11 @@ LONGEST_LOGIN = timedelta(days=14)
 
 class Addition(NamedTuple):
     seen_at: datetime  # when we first found the class in the config
-    unasked_until: datetime | None  # answers that were saved up to then are older than it
+    unasked_until: datetime | None  # answers that were saved up to this time are older than the class
 
 
 class Additions:
-    """A person's form is known to list a class from when they first chose it, or one that came no earlier, by hand."""
+    """A person's form is known to list a class once they have chosen it by hand, or a class that was added later."""
 
     def __init__(self, form: Form, added: Mapping[str, Addition]) -> None:
         self._form, self._added = form, added
@@ -32,7 +32,7 @@ class Additions:
         return bool(self._added)
 
     def learn(self, annotations: Iterable[dict[str, Any]]) -> None:
-        """Call it with all new annotations before reading any of them."""
+        """Note which added classes each person has chosen. Call it with all new annotations before reading any."""
         for annotation in filter(was_in_editor, annotations):
             answer = self._form.read(_by_hand(annotation))
             chosen = (
@@ -44,7 +44,7 @@ class Additions:
                     self._shown_since[key] = min(saved, self._shown_since.get(key, saved))
 
     def as_asked(self, answer: Answer, annotation: dict[str, Any]) -> Answer:
-        """The answer, with each class unknown that the annotation's form may have lacked."""
+        """Return the answer, with each class that the annotation's form may have lacked marked as unknown."""
         saved, person = _saved(annotation), _person(annotation)
         older = [name for name, each in self._added.items() if each.unasked_until and saved <= each.unasked_until]
         answer = self._form.unasked(answer, older)

@@ -11,19 +11,19 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.votes import Vote, VoteOrigin
 from rsel_backend.studio.form import Form, NoLabel, Result
 
-# The id of an accepted label's result item, and the key in its `meta` that holds the label as it was accepted.
+# This is both the id of an accepted label's result item, and the key in its `meta` that holds the accepted label.
 ACCEPTED_MARK = "rsel-accepted"
-IMPORTED_MARK = "rsel-imported"  # the same, for a label that was imported as trusted
-# The key in `meta` of a sheet's verdict. It holds the label, the sheet's id, and whether it settles earlier answers.
+IMPORTED_MARK = "rsel-imported"  # the same mark for a label that was imported as trusted
+# In a sheet's verdict, this key in `meta` holds the label, the sheet's id, and whether it settles earlier answers.
 SHEET_MARK = "rsel-sheet"
-# Each item bears the mark, so a longer label stands in it as a digest.
+# The mark is repeated on every result item, so a label that is longer than this is replaced by its digest.
 LONGEST_MARK = 300
 _WHOLE_LABEL = "rsel-label"  # the key in the first item's `meta` that then holds a verdict's or an import's label
 _DIGEST = re.compile("[0-9a-f]{64}")
 
 
 class Mark(NamedTuple):
-    """Of the annotations that we write in bulk."""
+    """Tells apart the kinds of annotation that we write in bulk. `noun` names them in messages."""
 
     key: str
     noun: str
@@ -116,7 +116,7 @@ def _was_edited(annotation: dict[str, Any]) -> bool:
 
 
 def is_copied(annotation: dict[str, Any]) -> bool:
-    """Whether Create Annotations From Predictions made it. The editor records a lead time and an origin.
+    """Whether Create Annotations From Predictions made it. Unlike the editor, that records no lead time or origin.
 
     Importing an export drops the prediction's id. Labels that are imported from elsewhere become ground truth.
     """
@@ -152,7 +152,7 @@ def _brief(label: str) -> str:
 
 
 def _with_mark(result: Result, key: str, mark: object) -> Result:
-    """The editor takes items with one id for one region, so only those that shared an id do so still."""
+    """Put the mark on every item. The editor reads items that share an id as one region, so that grouping is kept."""
     numbers: dict[object, int] = {}
     regions = [numbers.setdefault(item.get("id", place), len(numbers) + 1) for place, item in enumerate(result)]
     return [
@@ -162,7 +162,7 @@ def _with_mark(result: Result, key: str, mark: object) -> Result:
 
 
 def _mark(annotation: dict[str, Any], key: str) -> Any:
-    """That which all of its items bear, if any."""
+    """Return the mark under `key` if all of the annotation's items have the same one, or else None."""
     marks = [item["meta"].get(key) if isinstance(item.get("meta"), dict) else None for item in items_of(annotation)]
     return marks[0] if marks and marks.count(marks[0]) == len(marks) else None
 
@@ -172,7 +172,7 @@ def was_in_editor(annotation: dict[str, Any]) -> bool:
 
 
 def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple[Answer, str | None, bool]:
-    """Once it has been saved in the editor, it is a label like any other. It still settles what it did."""
+    """Return the answer, its sheet and whether it settles. A verdict that was saved in the editor loses its sheet."""
     match _mark(annotation, SHEET_MARK):
         case {"label": str(label), "sheet": str(sheet), "settles": bool(settles)}:
             if was_in_editor(annotation) or (given := _as_given(annotation, label, answer, form)) is None:
@@ -182,9 +182,9 @@ def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple
 
 
 def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form) -> Answer | None:
-    """The label that we wrote, with what its items cannot hold: crowds, and unknown tags or classes.
+    """Return the label that we wrote, including what result items cannot hold: crowds, and unknown tags or classes.
 
-    None if the items, which read as `answer`, no longer agree with it.
+    Return None if the items, which read as `answer`, no longer agree with it.
     """
     text = next((item["meta"][_WHOLE_LABEL] for item in items_of(annotation) if _WHOLE_LABEL in item["meta"]), label)
     if text == label and _DIGEST.fullmatch(label):
@@ -194,7 +194,7 @@ def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form
 
 
 def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) -> Answer | None:
-    """The answer in an annotation that we wrote in bulk. Once anyone has saved it again, it is theirs."""
+    """Return the answer of an annotation that we wrote in bulk, or None once a person has saved it again."""
     label = _mark(annotation, mark.key)
     if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or was_in_editor(annotation):
         return None

@@ -1,4 +1,4 @@
-"""Label Studio's CSV export, which has a row for each annotation, as the tasks of its JSON export."""
+"""Convert Label Studio's CSV export, which has a row for each annotation, to the tasks of its JSON export."""
 
 import json
 import re
@@ -44,9 +44,9 @@ def tasks_in(header: Sequence[str], rows: Sequence[Sequence[str]], controls: Col
 
 
 def drop_bulk_annotations(tasks: Exported) -> int:
-    """Returns how many. The CSV has none of our marks, so a model's labels differ only in having no lead time.
+    """Drop the annotations that have no lead time, and return how many. In a CSV, nothing else marks a model's labels.
 
-    Where none has one, they came in through the API, and all stay.
+    If no annotation has a lead time, they all came in through the API, and all are kept.
     """
     times = [each["lead_time"] for task in tasks for each in task["annotations"]]
     if not any(times):
@@ -83,7 +83,7 @@ def _items(control: str, cell: str) -> list[dict[str, Any]]:
 
 
 def _values(cell: str) -> list[dict[str, Any]]:
-    """Those of the result's items, if the cell holds them as JSON. A box and its class may be two columns."""
+    """Return the values of the result items, if the cell holds JSON. A box and its class may be in two columns."""
     with suppress(ValueError, RecursionError):
         parsed = json.loads(cell)
         values = parsed if isinstance(parsed, list) else [parsed]

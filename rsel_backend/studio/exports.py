@@ -1,4 +1,4 @@
-"""Label Studio's own JSON export, perhaps of a project whose controls have other names."""
+"""Read Label Studio's JSON export, which may come from a project whose controls have other names."""
 
 import json
 import re
@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from rsel_backend.errors import InputError
-from rsel_backend.studio.annotations import read_annotations
+from rsel_backend.studio.annotations import items_of, read_annotations
 from rsel_backend.studio.form import Form
 from rsel_backend.studio.tasks import Task
 
 MAX_BYTES = 500_000_000
-# These hold classes. A box whose class is a <Labels> item has that item's edges too.
+# These types of result item hold classes. A box whose class is a <Labels> item has that item's edges too.
 CHOSEN, DRAWN = ("choices", "taxonomy"), ("rectanglelabels", "labels")
 _SHAPES = {"polygonlabels", "brushlabels", "ellipselabels", "polygon", "brush", "ellipse"}
 _LONG_AGO = "1970-01-01T00:00:00Z"
@@ -21,7 +21,7 @@ Exported = list[dict[str, Any]]
 
 
 def is_export(file: Path) -> bool:
-    """A list of tasks. COCO's results are a list too, but of boxes."""
+    """Whether the file is a list of tasks. A file of COCO results is a list too, but of boxes."""
     with file.open("rb") as opened:
         start = opened.read(65_536)
     return bool(
@@ -46,7 +46,7 @@ def read_export(file: Path) -> Exported:
 
 
 def controls_in(tasks: Exported, types: tuple[str, ...]) -> dict[str, list[str]]:
-    """By name, each with the classes that it was given."""
+    """Map the name of each control of these types to the classes that its annotations use."""
     found: dict[str, dict[str, None]] = {}
     for item in (item for task in tasks for each in task["annotations"] for item in _items(each)):
         if item.get("type") in types:
@@ -54,8 +54,8 @@ def controls_in(tasks: Exported, types: tuple[str, ...]) -> dict[str, list[str]]
     return {name: sorted(own) for name, own in found.items()}
 
 
-def said_in(task: dict[str, Any], form: Form, control: str | None) -> Task:
-    """The items of `control` are read as those of the form's own; with none, the names are the form's already."""
+def read_task(task: dict[str, Any], form: Form, control: str | None) -> Task:
+    """Read an exported task. If `control` is given, its items are read as if they were of the form's own control."""
 
     def moved(item: dict[str, Any]) -> dict[str, Any]:
         ours, names = form.control, list(_names(item))
@@ -73,21 +73,19 @@ def said_in(task: dict[str, Any], form: Form, control: str | None) -> Task:
 
 
 def drawn_on(task: dict[str, Any]) -> set[str]:
-    """The names of the tags that its results are about."""
+    """Return the names of the tags that the task's results are about."""
     return {str(item.get("to_name")) for each in task["annotations"] for item in _items(each)}
 
 
 def other_shape(task: dict[str, Any], controls: Collection[str]) -> str | None:
-    """The type of an object that is no box of these controls. Without it, the task's boxes are not all its objects."""
+    """Return the type of any object that is not a box of these controls, since the boxes alone are then incomplete."""
     items = (item for each in task["annotations"] if not each.get("was_cancelled") for item in _items(each))
     types = (str(item.get("type")) for item in items if str(item.get("from_name")) not in controls)
     return next((each for each in types if each in _SHAPES), None)
 
 
 def _items(annotation: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    result = annotation.get("result")
-    found = result if isinstance(result, list) else ()
-    return (item for item in found if isinstance(item, dict) and isinstance(item.get("value"), dict))
+    return (item for item in items_of(annotation) if isinstance(item.get("value"), dict))
 
 
 def _names(item: dict[str, Any]) -> Iterator[str]:

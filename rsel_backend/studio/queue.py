@@ -20,7 +20,7 @@ RANK_STEP = 1e-6
 SCORE_TOLERANCE = 0.25
 MAX_RETIRED_VERSIONS = 2
 LEAST_SECONDS_TO_REWRITE = 30
-# About a millisecond to write a new version, and five more to delete the old one.
+# For each prediction, it takes about a millisecond to write a new version, and five more to delete the old one.
 REWRITE_SECONDS_EACH = 0.006
 # A bulk write recounts the whole project, so fewer predictions than this are quicker one by one.
 LEAST_BULK = 60
@@ -31,25 +31,25 @@ class Queue(NamedTuple):
 
     picks: Sequence[int]
     reserve: Sequence[int]  # served after the picks, while the next round runs
-    prelabels: Mapping[int, Prelabel]  # empty until there are labels
+    prelabels: Mapping[int, Prelabel]  # this is empty until there are labels
 
     def wanted(
         self, tasks: Mapping[int, Task], current: Mapping[int, StudioPrediction], audited: Mapping[int, int]
     ) -> dict[int, StudioPrediction]:
-        """The prediction that each task should have, given the `current` ones. `audited` tasks come with their rank."""
+        """Return the prediction that each task should have. `audited` maps each task of an audit to its rank."""
         wanted = {
             task: StudioPrediction(answer, max(round(confidence, 4), LEAST_CONFIDENCE))
             for task, (answer, confidence) in self.prelabels.items()
             if task in tasks and tasks[task].label is None and not tasks[task].finished
         }
-        # One left at the front by an earlier batch goes to the back, unless a second annotator is yet to see it.
+        # A task that an earlier batch left at the front goes to the back, unless a second annotator has yet to see it.
         for task, prediction in current.items():
             if prediction.score < LEAST_CONFIDENCE and task in tasks and task not in wanted:
                 if tasks[task].finished:
                     wanted[task] = StudioPrediction(prediction.answer, 1.0)
                 elif tasks[task].label is None:
                     wanted[task] = StudioPrediction(None, 1.0)
-            # What it was made from is gone, as when suggestions are taken back.
+            # The labels that this pre-label came from are gone, as when suggestions are taken back.
             if prediction.answer and not self.prelabels and task in tasks and tasks[task].untouched:
                 wanted[task] = StudioPrediction(None, 1.0)
             if task in tasks and tasks[task].outside and not tasks[task].finished:
@@ -66,7 +66,7 @@ class Queue(NamedTuple):
 
 
 def blinded(task: Task, rank: int, otherwise: StudioPrediction | None) -> StudioPrediction | None:
-    """The prediction for an audit's task: always blank, and served first until the task has a label."""
+    """Return the prediction for an audit's task. It is always blank, and served first until the task has a label."""
     if task.label is None and not task.finished:
         return StudioPrediction(None, round(rank * RANK_STEP, 6))
     return otherwise and otherwise._replace(answer=None)

@@ -1,4 +1,4 @@
-"""Our mirror of a project's tasks."""
+"""Keep a copy of a project's tasks, each with its votes and the answer that is derived from them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +15,7 @@ from rsel_backend.studio.label_config import Control
 
 # On SQLite, Label Studio fails on a page that holds a thousand uploaded files.
 PAGE_SIZE = 950
-# Annotation fields go by their bare names.
+# The annotations' fields are listed by their bare names. Label Studio gives users as ids, which costs it no query.
 FIELDS = (
     "id,data,is_labeled,created_at,updated_at,annotations,"
     "result,was_cancelled,parent_prediction,lead_time,ground_truth,import_id,completed_by,updated_by"
@@ -30,11 +30,11 @@ _NEWEST_FIRST = {"ordering": ["-tasks:updated_at"]}
 class Task(NamedTuple):
     image: str  # as the task's data gives it; empty if it gives none
     finished: bool  # Label Studio serves it no more
-    answer: Answer | None = None  # what people say together
+    answer: Answer | None = None  # derived from the votes
     no_label: NoLabel | None = None
     accepted: Answer | None = None  # its accepted label, unless a person has answered
     votes: tuple[Vote, ...] = ()
-    outside: bool = False  # of the tab that the campaign is limited to
+    outside: bool = False  # it is outside the tab that the campaign is limited to
 
     @classmethod
     def of(cls, parsed: ParsedAnnotations, form: Form, image: str = "", finished: bool = False) -> "Task":
@@ -76,7 +76,7 @@ def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
 
 
 def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
-    """A task that has been deleted does not count."""
+    """Count the untouched tasks `among` these. A task that has been deleted does not count."""
     return sum(task in tasks and tasks[task].untouched for task in among)
 
 
@@ -89,7 +89,7 @@ class TaskMirror:
         self.crowded: set[int] = set()
         """Tasks that give no answer, since someone has ticked several choices."""
         self.superseded: dict[int, list[int]] = {}
-        """By task, the accepted annotations that stand beside a person's answer."""
+        """For each task that a person has answered, the accepted annotations that it still has."""
         self.tasks: dict[int, Task] = {}
         self.copied = copied
         """Annotations seen to be copies of predictions. Once those are deleted, nothing else marks them."""
@@ -97,13 +97,13 @@ class TaskMirror:
         self._newest: datetime | None = None
 
     def read_all(self) -> None:
-        # Taken first: a task can change on a page that we have passed, before one that we have yet to read.
+        # The newest time is read first, so that a change to a page that we have already passed is caught next time.
         query = {"page": 1, "page_size": 1, "include": "id,updated_at", "query": json.dumps(_NEWEST_FIRST)}
         newest = self._client.get("api/tasks/", project=self._project_id, **query)["tasks"]
         self.tasks, self._newest = dict(map(self._read, self._list())), _stamp(newest[0]) if newest else None
 
     def read_changes(self) -> None:
-        """Catches new and edited tasks and annotations, but not deleted tasks."""
+        """Read the tasks that are new or whose annotations have changed. This does not notice deleted tasks."""
         if self._newest is None:
             return self.read_all()
         since = self._newest - OVERLAP
@@ -122,7 +122,7 @@ class TaskMirror:
     def _placed(self, task: int, found: Task) -> Task:
         if found.no_label is NoLabel.OVERWRITTEN:
             return found._replace(outside=True)
-        # A label teaches wherever it is: a tab of unannotated tasks loses each one as it is labelled.
+        # A labelled task is never outside, because a tab of unannotated tasks loses each one as it is labelled.
         return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not found.annotated)
 
     def _list(self, **query: str) -> Iterable[dict[str, Any]]:
@@ -155,30 +155,30 @@ def _stamp(task: dict[str, Any]) -> datetime:
 
 
 def submitted(client: StudioClient, project_id: int, form: Form) -> Iterator[tuple[datetime, Answer | None]]:
-    """Each annotation's answer, with when it was last saved."""
+    """Yield the time at which each annotation was last saved, and its answer."""
     for task in list_tasks(client, project_id, FIELDS, fields="all"):
         for each in task.get("annotations") or []:
             yield datetime.fromisoformat(each["updated_at"]), form.read(each.get("result"))
 
 
 def drafted_tasks(client: StudioClient, project_id: int) -> set[int]:
-    """Those that someone has begun to annotate, or to edit an annotation of."""
+    """Return the tasks that have a draft, whether of a new annotation or of an edit."""
     query = json.dumps({"filters": task_filter(("draft_exists", "equal", "Boolean", True))})
     return {task["id"] for task in list_tasks(client, project_id, "id", query=query)}
 
 
 def unchanged_tasks(n_annotations: int, since: datetime | None = None) -> dict[str, Any]:
-    """The filter for tasks that have just that many annotations, and no skip or draft."""
+    """Return the filter for tasks that have exactly that many annotations, and no skip or draft."""
     return task_filter(
         ("total_annotations", "equal", "Number", n_annotations),
         ("cancelled_annotations", "equal", "Number", 0),
         ("draft_exists", "equal", "Boolean", False),
-        *[("updated_at", "less_or_equal", "Datetime", since)] * bool(since),
+        *([("updated_at", "less_or_equal", "Datetime", since)] if since else []),
     )
 
 
 def task_filter(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:
-    """The Data Manager's filter for tasks that meet every (column, operator, type, value)."""
+    """Return the Data Manager's filter for tasks that meet every (column, operator, type, value)."""
 
     def plain(value: object) -> object:
         return value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ") if isinstance(value, datetime) else value

@@ -77,7 +77,7 @@ def test_a_vote_has_its_true_author_or_none(fields, annotator, origin):
     annotation = said("a", completed_by=2, updated_by=1, created_at=at, updated_at=at) | fields
     [vote] = read_annotations([annotation], KIND, set()).votes
     assert (vote.annotator, vote.origin, vote.at) == (annotator, origin, at)
-    [exported] = exports.said_in({"annotations": [annotation]}, KIND, None).votes
+    [exported] = exports.read_task({"annotations": [annotation]}, KIND, None).votes
     assert (exported.annotator, exported.origin) == (annotator, origin)
 
 
@@ -85,7 +85,7 @@ def test_a_csv_export_keeps_each_votes_author():
     header = ["annotation_id", "annotator", "id", "lead_time", "photo", "scene"]
     rows = [["1", author, "1", "2.5", "/data/1.jpg", "a"] for author in ("2", "a@example.com", "None", "")]
     [task] = csv_export.tasks_in(header, rows, ["scene"])
-    assert [vote.annotator for vote in exports.said_in(task, KIND, None).votes] == ["2", "a@example.com", None, None]
+    assert [vote.annotator for vote in exports.read_task(task, KIND, None).votes] == ["2", "a@example.com", None, None]
 
 
 MANY = [f"tag number {n}" for n in range(40)]
