@@ -5,9 +5,11 @@ import random
 import pytest
 
 from rsel_backend.core.certify.driver import PlanDriver
-from rsel_backend.core.certify.plan import Forecast
+from rsel_backend.core.certify.plan import Cohort, Forecast, Goal
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance
+from rsel_backend.service.actions.finishing import start_plan
+from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.sync import Wake
 
 
@@ -41,6 +43,7 @@ def test_it_ends_in_a_whole_set_with_a_certificate(planned):
     assert {not forms[task] for task in forms.keys() & audit.sample} == {True}
     (certificate,) = rig.certificate["certificates"]
     assert certificate["whole_set"] == {"accuracy": 0.9, "each_class": False, "n_labels": 200, "most_wrong": 20}
+    assert certificate["cohort"] == {"name": "all", "members": None}
     assert certificate["precision"] == pytest.approx(1 - 20 / status.n_accepted)
     assert (rig.certificate["overall_risk"], rig.get("summary")["advice"]["headline"]) == (0.05, "Done")
     assert "already" in rig.run("accept", 1).stdout
@@ -162,6 +165,22 @@ def test_the_set_is_the_tabs_readable_tasks(started):
     assert all(task in started.studio.in_tab for task in started.accepted())
 
 
+def test_a_proof_covers_its_cohort_alone(started):
+    rig, members = started, frozenset(sorted(started.studio.tasks)[::2])
+    rig.set_options(batch_size=20)
+    start_plan(Visit(rig.settings, rig.new_client(), 1), Goal.of(0.8, 0.95, cohort=Cohort("monday", members)))
+    rig.work(until=proving, size=20)
+    rig.restart()
+    assert rig.work(size=20).plan is None
+    (audit,), accepted, exported = rig.audits(), rig.accepted().keys(), rig.export().keys()
+    assert audit.sample and accepted and audit.sample.keys() | accepted <= members < exported
+    (certificate,) = rig.certificate["certificates"]
+    assert (certificate["cohort"]["name"], set(certificate["cohort"]["members"])) == ("monday", members)
+    assert (certificate["whole_set"]["n_labels"], certificate["whole_set"]["most_wrong"]) == (100, 20)
+    proof = rig.certificate["coverage"]["proof"]
+    assert (proof["accuracy"], proof["n_labels"], proof["n_tasks"]) == (0.8, 100, 200)
+
+
 def test_a_set_too_small_to_accept_any_of_ends_too(rig):
     rig.settle()
     rig.run("finish", 1, "--accuracy", 0.99)
@@ -169,7 +188,7 @@ def test_a_set_too_small_to_accept_any_of_ends_too(rig):
     assert (len(rig.export()), rig.certificate["certificates"][0]["whole_set"]["most_wrong"]) == (40, 0)
 
 
-def test_errors_that_the_model_cannot_see_are_mended_by_hand(planned):
+def test_errors_that_the_model_cannot_see_are_corrected_by_hand(planned):
     planned.studio.misleading = set(random.Random(0).sample(planned.studio.stream(), 70))
     planned.work(size=10)
     assert share_right(planned) >= 0.9
