@@ -10,6 +10,7 @@ import pytest
 from rsel_backend.service.loop import publisher
 from rsel_backend.service.settings import Settings
 from tests.support.browser import chromium
+from tests.support.forked import ForkedCommand
 from tests.support.processes import free_port
 from tests.support.real_studio import RealStudio
 from tests.support.rig import Rig
@@ -81,7 +82,13 @@ def studio(tmp_path_factory):
 
 
 @pytest.fixture
-def served(studio, monkeypatch, tmp_path):
+def forked(monkeypatch):
+    """Commands and backends are still processes of their own, but start at once."""
+    monkeypatch.setattr("tests.support.processes.start", ForkedCommand)
+
+
+@pytest.fixture
+def served(studio, forked, monkeypatch, tmp_path):
     """The arguments that start a backend for `studio`, and its URL."""
     monkeypatch.setenv("LABEL_STUDIO_URL", studio.url)
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.token)

@@ -1,6 +1,7 @@
 """Boxes in a real Label Studio, and in its editor."""
 
 import io
+import time
 from dataclasses import replace
 
 import httpx
@@ -90,12 +91,13 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
         """Until the detector has seen those labels, and its boxes are published."""
 
         def is_resting():
+            time.sleep(1)  # the backend also rests for a moment between two of its steps
             status = project_status(project)
             return status["views"] and not status["background"] and status["activity"] == "waiting for labels"
 
         wait_for(lambda: project_status(project)["n_labelled"] == n_labels)
         # The detector has the lowest priority, so it takes long beside other tests.
-        wait_for(lambda: all(is_resting() for _ in range(5)), 1_500, pause=5)
+        wait_for(lambda: all(is_resting() for _ in range(5)), 1_500)
 
     with backend(*arguments):
         rsel("connect", project, "--backend-url", url, "--no-merge-copies")

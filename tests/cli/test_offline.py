@@ -74,7 +74,7 @@ def test_a_bare_array_is_read_and_its_rows_are_named_by_number(tmp_path):
         ({"features": np.eye(2), "paths": np.array(["a", "b"], object)}, "holds Python objects"),
     ],
 )
-def test_a_bad_archive_gets_one_clear_line(tmp_path, arrays, message):
+def test_a_bad_archive_gets_one_clear_line(forked, tmp_path, arrays, message):
     np.savez(tmp_path / "bad.npz", **arrays)
     done = rsel("select", tmp_path / "bad.npz", "--budget", 1, check=False)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)

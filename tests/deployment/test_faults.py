@@ -22,7 +22,11 @@ from tests.support.processes import RSEL, answers, background, free_port, rsel, 
 from tests.support.real_studio import CLASSES, config, result, tags_config
 from tests.support.servers import proxy
 
-pytestmark = [pytest.mark.studio, pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit")]
+pytestmark = [
+    pytest.mark.studio,
+    pytest.mark.usefixtures("forked"),
+    pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit"),
+]
 
 PHASES = ("embedding images", "training and selecting", "writing pre-labels")
 BATCH_SIZE = 3

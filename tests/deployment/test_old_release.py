@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.studio]
 RELEASE = "1.13.1"
 
 
-def test_the_whole_job_on_an_older_label_studio(tmp_path, monkeypatch):
+def test_the_whole_job_on_an_older_label_studio(forked, tmp_path, monkeypatch):
     programs = environment(tmp_path / "env", f"label-studio=={RELEASE}", borrow=False)
     port, backend_port, token = free_port(), free_port(), "0123456789" * 4
     login = ["--username", "admin@example.com", "--password", "a password", "--user-token", token]

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import pytest
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
+from starlette.responses import Response
+from starlette.routing import Route
 
 from rsel_backend.service.listener import listen
 from rsel_backend.service.web.routes import create_app
@@ -18,6 +20,12 @@ from tests.support.processes import wait_for
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_chromium = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
 MARKUP = "<img src=x onerror=alert(1)>"
+NO_PLOTLY = "Plotly = { react(id) { document.getElementById(id).on = () => {}; } }"
+# The dashboard asks for news every three seconds, and tests would spend most of their time waiting for that.
+QUICK_POLLING = """{
+    const real = setTimeout;
+    window.setTimeout = (work, delay, ...rest) => real(work, delay === 3000 ? 500 : delay, ...rest);
+}"""
 UNWANTED_FEATURES = (
     # These start three more processes for each new page, which costs more than many a test does.
     "WebUIOmniboxPopup",
@@ -46,10 +54,15 @@ def chromium():
 
 
 @contextmanager
-def served(rig, *pages, person=None):
-    """Yields the address of the rig's routes. Any `pages`, or browser contexts, are logged in as by `log_in`."""
-    listener = listen("127.0.0.1", 0)
-    server = uvicorn.Server(uvicorn.Config(create_app(rig.worker), log_config=None, lifespan="off"))
+def served(rig, *pages, person=None, charts=False):
+    """Yields the address of the rig's routes. Any `pages`, or browser contexts, are logged in as by `log_in`.
+
+    The charts stay empty unless a test asks for them, since Plotly takes seconds to load and to draw with no GPU.
+    """
+    listener, app = listen("127.0.0.1", 0), create_app(rig.worker)
+    if not charts:
+        app.router.routes.insert(0, Route("/static/plotly.js", Response(NO_PLOTLY, media_type="text/javascript")))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     wait_for(lambda: server.started, pause=0.02)
@@ -57,6 +70,7 @@ def served(rig, *pages, person=None):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         for page in pages:
             log_in(page, rig, url, person)
+            page.add_init_script(QUICK_POLLING)
         yield url
     finally:
         server.should_exit = True

@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 from typer.testing import CliRunner
@@ -38,8 +39,21 @@ def answers(url):
         return False
 
 
+def start(arguments, stdout, stderr):
+    """Start the installed command, with its output appended to two files. The `forked` fixture replaces this."""
+    with stdout.open("a") as out, stderr.open("a") as err:
+        return subprocess.Popen([RSEL, *arguments], stdout=out, stderr=err, env=os.environ | {"PYTHONUNBUFFERED": "1"})
+
+
 def rsel(*arguments, check=True):
-    done = subprocess.run([RSEL, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    with TemporaryDirectory() as folder:
+        stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
+        process = start(list(map(str, arguments)), stdout, stderr)
+        try:
+            code = process.wait(600)
+        finally:
+            process.kill()
+        done = subprocess.CompletedProcess(arguments, code, stdout.read_text(), stderr.read_text())
     assert not check or done.returncode == 0, done.stderr
     return done
 
@@ -54,7 +68,8 @@ def wait_for_round(project_id, number):
     """Until that round is published in full."""
 
     def published():
-        status = project_status(project_id)
+        if (status := project_status(project_id)) is None:  # the backend has not reported on it yet
+            return None
         resting = status["activity"] in ("waiting for labels", "the budget is spent", "nothing left to pick")
         return status if status["round"] >= number and resting and not status["error"] else None
 
@@ -63,13 +78,8 @@ def wait_for_round(project_id, number):
 
 @contextmanager
 def background(log, *arguments, shown=True):
-    with log.open("a") as file:
-        process = subprocess.Popen(
-            [RSEL, *map(str, arguments)],
-            stdout=file,
-            stderr=subprocess.STDOUT,
-            env=os.environ | {"PYTHONUNBUFFERED": "1"},
-        )
+    log.touch()
+    process = start(list(map(str, arguments)), log, log)
     try:
         yield process
     finally:

@@ -105,10 +105,7 @@ def project(request, rig, page, monkeypatch):
         rig.worker.setup(1, None)
     with served(rig, page) as url:
         rig.studied()
-        # The charts and the lists of images are slow to draw, and have tests of their own.
-        page.route(
-            "**/plotly.js", lambda route: route.fulfill(body="Plotly = { react() {} }", content_type="text/javascript")
-        )
+        # The lists of images are slow to draw, and have tests of their own.
         page.route("**/batch", lambda _: None)
         page.goto(f"{url}/projects/1")
         yield made

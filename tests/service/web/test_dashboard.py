@@ -19,7 +19,7 @@ def test_it_follows_a_project_from_no_labels_and_keeps_names_as_text(rig, page):
     rig.studio.tasks[40]["data"]["photo"] = f"/data/{MARKUP}.png"
     rig.studio.files["/data/upload/1/38.png"] = rig.studio.files["/data/upload/1/34.png"]
     picks = rig.settle().batch
-    with served(rig, page) as url:
+    with served(rig, page, charts=True) as url:
         page.goto(url)
         page.get_by_role("link", name=MARKUP).click()
         expect(page.locator("#advice")).to_contain_text("Label the first batch")
@@ -146,7 +146,7 @@ def test_answers_show_at_once_and_the_reader_keeps_their_place(rig, page):
     for task in (1, 2):
         studio.annotate(task, "red")
     rig.label(task for task in range(3, 80) if studio.truth(task) != "grey")
-    with served(rig, page) as url:
+    with served(rig, page, charts=True) as url:
         page.goto(f"{url}/projects/1")
         expect(page.locator("#advice")).to_contain_text("Nobody has labelled anything as grey, pink.")
         expect(page.locator("#suspects .card")).to_have_count(2)
