@@ -1,5 +1,7 @@
 """The entry point, and the list of commands."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -87,6 +89,8 @@ def main() -> None:
     _start_logging()
     # By default this signal ends the process on the spot, and leaves partial files behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Python would otherwise spend a second or two at exit on looking for garbage among the libraries' objects.
+    atexit.register(gc.freeze)
     try:
         app()
     except (RselError, OSError) as error:
