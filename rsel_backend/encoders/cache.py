@@ -1,4 +1,4 @@
-"""Features on disk, keyed by the image's content and the encoder. All of it can be rebuilt."""
+"""A cache of features on disk, keyed by the encoder and by the digest of a file's content. It can be rebuilt."""
 
 import hashlib
 import logging
@@ -7,7 +7,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from rsel_backend.media.decoding import DECODER_VERSION
 logger = logging.getLogger(__name__)
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-# Ends the key of a model that encodes texts. Those are few and small, and no address leads to them.
+# The key of a text encoder ends in this. Texts are few and have no address, so pruning leaves them alone.
 OF_TEXTS = " text"
 _OF_FILES = f"encoder NOT LIKE '%{OF_TEXTS}'"
 _SCHEMA = """
@@ -40,7 +40,7 @@ class Usage(NamedTuple):
 
 
 class FeatureCache:
-    """Safe to share between threads and processes. With no folder it lives in memory. If damaged, it starts afresh."""
+    """Safe to share between threads and processes. With no folder it lives in memory. If damaged, it starts empty."""
 
     def __init__(self, folder: Path | None, encoder_key: str = "") -> None:
         self._encoder_key = encoder_key
@@ -53,7 +53,7 @@ class FeatureCache:
         return self._vector("SELECT vector FROM features WHERE encoder = ? AND content = ?", content)
 
     def by_address(self, address: str) -> np.ndarray | None:
-        """The features of what was last found at `address`, which saves fetching it again."""
+        """Return the features of the file that was last found at `address`, which saves fetching it again."""
         query = "SELECT vector FROM addresses JOIN features USING (content) WHERE encoder = ? AND address = ?"
         return self._vector(query, _address_key(address))
 
@@ -64,12 +64,12 @@ class FeatureCache:
     def thumbnail(self, content: bytes) -> bytes | None:
         return self._blob("SELECT sketch FROM sketches WHERE content = ?", content)
 
-    def put_thumbnails(self, sketches: dict[bytes, bytes]) -> None:
-        sealed = [(content, _sealed(sketch)) for content, sketch in sketches.items()]
-        self._use(lambda db: db.executemany("INSERT OR REPLACE INTO sketches VALUES (?, ?)", sealed))
+    def put_thumbnails(self, thumbnails: dict[bytes, bytes]) -> None:
+        rows = [(content, _with_checksum(thumbnail)) for content, thumbnail in thumbnails.items()]
+        self._use(lambda db: db.executemany("INSERT OR REPLACE INTO sketches VALUES (?, ?)", rows))
 
     def compared(self, first: bytes, second: bytes, compare: Callable[[], bool]) -> bool:
-        """Whether two contents are copies. `compare` is asked once."""
+        """Whether two files are near-duplicates. `compare` is called only if the answer is not cached."""
         pair = digest(first + second)[:16]
         if found := self._use(lambda db: db.execute("SELECT are_copies FROM pairs WHERE pair = ?", (pair,)).fetchone()):
             return bool(found[0])
@@ -78,16 +78,15 @@ class FeatureCache:
         return verdict
 
     def contents(self) -> set[bytes]:
-        """All that this encoder has features of."""
+        """Return the digests of all files that have features from this encoder."""
         query = "SELECT content FROM features WHERE encoder = ?"
         return self._use(lambda db: {content for (content,) in db.execute(query, (self._encoder_key,))})
 
     def all_of(self, contents: Sequence[bytes]) -> list[np.ndarray]:
-        """Of contents that it is thought to have. A damaged one is dropped, so that it is embedded again."""
+        """Return features that should be cached. If some are damaged, drop them to be embedded again, and raise."""
         found = [self.by_content(content) for content in contents]
-        if lost := [
-            (self._encoder_key, content) for content, each in zip(contents, found, strict=True) if each is None
-        ]:
+        lost = [(self._encoder_key, content) for content, each in zip(contents, found, strict=True) if each is None]
+        if lost:
             self._use(lambda db: db.executemany("DELETE FROM features WHERE encoder = ? AND content = ?", lost))
             raise RselError(f"the feature cache has lost {len(lost):,} images, which will be embedded again.")
         return [each for each in found if each is not None]
@@ -96,10 +95,9 @@ class FeatureCache:
         """Drop all of this encoder's features."""
         self._use(lambda db: db.execute("DELETE FROM features WHERE encoder = ?", (self._encoder_key,)))
 
-    def put(self, vectors: dict[bytes, np.ndarray], addresses: Iterable[tuple[str, bytes]]) -> None:
-        features = [
-            (self._encoder_key, key, _sealed(vector.astype("<f4").tobytes())) for key, vector in vectors.items()
-        ]
+    def put(self, vectors: dict[bytes, np.ndarray], addresses: Iterable[tuple[str, bytes]] = ()) -> None:
+        key = self._encoder_key
+        features = [(key, content, _with_checksum(each.astype("<f4").tobytes())) for content, each in vectors.items()]
         places = [(_address_key(address), content) for address, content in addresses]
 
         def insert(db: sqlite3.Connection) -> None:
@@ -109,7 +107,7 @@ class FeatureCache:
         self._use(insert)
 
     def usage(self) -> Usage:
-        """Of all encoders together."""
+        """Count the files and bytes of all encoders together."""
         query = (
             f"SELECT (SELECT count(DISTINCT content) FROM features WHERE {_OF_FILES}), page_count * page_size "
             "FROM pragma_page_count, pragma_page_size"
@@ -139,6 +137,12 @@ class FeatureCache:
         self._use(delete)
         self._use(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);"))
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def close(self) -> None:
         with self._lock:
             self._close()
@@ -149,7 +153,8 @@ class FeatureCache:
 
     def _blob(self, query: str, *keys: object) -> bytes | None:
         found = self._use(lambda db: db.execute(query, keys).fetchone())
-        return found[0][:-4] if found and isinstance(found[0], bytes) and found[0] == _sealed(found[0][:-4]) else None
+        is_sound = found and isinstance(found[0], bytes) and found[0] == _with_checksum(found[0][:-4])
+        return found[0][:-4] if is_sound else None
 
     def _use(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
         with self._lock:
@@ -159,9 +164,7 @@ class FeatureCache:
                 except sqlite3.DatabaseError as error:
                     if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGED:
                         raise
-                    logger.warning(
-                        "The feature cache %s is damaged (%s). Images will be embedded again.", self._path, error
-                    )
+                    logger.warning("The feature cache %s is damaged (%s), and will be rebuilt.", self._path, error)
                     self._close()
                     for suffix in ("", "-wal", "-shm"):
                         Path(f"{self._path}{suffix}").unlink(missing_ok=True)
@@ -191,7 +194,7 @@ class FeatureCache:
 
 
 def _drop_outdated(db: sqlite3.Connection) -> None:
-    """Drop all that was made from another decoder's pixels. Which file lies at an address is still true."""
+    """Drop everything that was computed from another decoder's pixels. The addresses remain valid."""
 
     def is_outdated() -> bool:
         return db.execute("PRAGMA user_version").fetchone()[0] != DECODER_VERSION
@@ -199,17 +202,17 @@ def _drop_outdated(db: sqlite3.Connection) -> None:
     if is_outdated():
         with db:
             db.execute("BEGIN IMMEDIATE")
-            if is_outdated():  # another process may have done it while this one waited for the lock
+            if is_outdated():  # Another process may have done it while this one waited for the lock.
                 for table in ("features", "sketches", "pairs"):
                     db.execute(f"DELETE FROM {table}")
                 db.execute(f"PRAGMA user_version = {DECODER_VERSION}")
 
 
-def _sealed(data: bytes) -> bytes:
-    """With a checksum at the end: SQLite does not notice damage inside a value."""
+def _with_checksum(data: bytes) -> bytes:
+    """Append a checksum, because SQLite does not notice damage inside a value."""
     return data + zlib.crc32(data).to_bytes(4)
 
 
 def _address_key(address: str) -> bytes:
-    # Hashed, since an address can be a signed URL or a whole data: URI.
+    """An address is hashed, because it can be a signed URL or a whole data: URI."""
     return digest(address.encode(errors="surrogatepass"))

@@ -24,7 +24,7 @@ from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import Bar
 
 BATCH_SIZE = 32
-# More threads than cores, since fetching mostly waits.
+# There are more threads than cores, because fetching mostly waits.
 N_THREADS = min(32, 2 + (os.cpu_count() or 2))
 
 PathT = TypeVar("PathT", bound=str | PathLike[str])
@@ -85,7 +85,7 @@ def read_file(path: Path) -> bytes:
 
 class ImageRequest(NamedTuple):
     fetch: Callable[[], bytes]
-    address: str | None = None  # given when what lies there never changes, so that it need be fetched only once
+    address: str | None = None  # It is given only if the file there never changes, and so is fetched only once.
     units: Units = WHOLE_IMAGE
 
 
@@ -94,8 +94,8 @@ class _Prepared(NamedTuple):
     content: bytes = b""
     address: str | None = None
     pixels: Prepared = None
-    fresh: bool = False  # the outcome is features that the cache lacks
-    sketch: bytes = b""
+    fresh: bool = False  # The outcome holds features that are not in the cache yet.
+    thumbnail: bytes = b""
 
 
 class Embedder:
@@ -109,14 +109,14 @@ class Embedder:
         cluster = Cluster(settings.ray_address, encoder.pinned) if settings.ray_address else None
         return cls(encoder, settings.data_dir if cache else None, cluster)
 
-    def embed(self, jobs: Iterable[ImageRequest]) -> Generator[np.ndarray | str, None, None]:
-        """Yield each job's features, or the reason that it has none, in order."""
+    def embed(self, requests: Iterable[ImageRequest]) -> Generator[np.ndarray | str, None, None]:
+        """Yield each request's features, or the reason that it has none, in order."""
         n_threads = self.cluster.width if self.cluster else N_THREADS
         pool = ThreadPoolExecutor(n_threads, "rsel-decode")
         ahead: deque[Future[_Prepared]] = deque()
         try:
-            for job in jobs:
-                ahead.append(pool.submit(self._prepare, job))
+            for request in requests:
+                ahead.append(pool.submit(self._prepare, request))
                 if len(ahead) == BATCH_SIZE + max(BATCH_SIZE, n_threads):
                     yield from self._finish([ahead.popleft().result() for _ in range(BATCH_SIZE)])
             while ahead:
@@ -129,30 +129,30 @@ class Embedder:
         if self.cluster:
             self.cluster.close()
 
-    def _prepare(self, job: ImageRequest) -> _Prepared:
+    def _prepare(self, request: ImageRequest) -> _Prepared:
         try:
-            data = job.fetch()
-            content = digest(data) + job.units.key.encode()
+            data = request.fetch()
+            content = digest(data) + request.units.key.encode()
             if (vector := self.cache.by_content(content)) is not None:
-                return _Prepared(vector, content, job.address)
-            if job.units.describe:
-                return _Prepared(job.units.describe(data, self.encoder), content, job.address, fresh=True)
+                return _Prepared(vector, content, request.address)
+            if request.units.describe:
+                return _Prepared(request.units.describe(data, self.encoder), content, request.address, fresh=True)
             if self.cluster:
-                return _Prepared(self.cluster.encode(data), content, job.address, fresh=True)
+                return _Prepared(self.cluster.encode(data), content, request.address, fresh=True)
             image = decode_image(data, max(self.encoder.side, SIDE))
-            return _Prepared(None, content, job.address, self.encoder.prepare(image), sketch=make_thumbnail(image))
+            return _Prepared(
+                None, content, request.address, self.encoder.prepare(image), thumbnail=make_thumbnail(image)
+            )
         except UnreadableImage as error:
             return _Prepared(str(error))
 
     def _finish(self, batch: list[_Prepared]) -> list[np.ndarray | str]:
         # A copy of an image may have been encoded since this one was looked up.
-        batch = [
-            item if item.pixels is None else item._replace(outcome=self.cache.by_content(item.content))
-            for item in batch
-        ]
+        cached = self.cache.by_content
+        batch = [item if item.pixels is None else item._replace(outcome=cached(item.content)) for item in batch]
         pixels = {item.content: item.pixels for item in batch if item.outcome is None and item.pixels is not None}
         vectors = dict(zip(pixels, self.encoder.encode(list(pixels.values())), strict=True)) if pixels else {}
         vectors |= {item.content: item.outcome for item in batch if item.fresh and isinstance(item.outcome, np.ndarray)}
-        self.cache.put_thumbnails({item.content: item.sketch for item in batch if item.sketch})
+        self.cache.put_thumbnails({item.content: item.thumbnail for item in batch if item.thumbnail})
         self.cache.put(vectors, [(item.address, item.content) for item in batch if item.address])
         return [vectors[item.content] if item.outcome is None else item.outcome for item in batch]

@@ -1,4 +1,4 @@
-"""The encoders that have a name of ours. docs/benchmarks.md has their speed and accuracy."""
+"""The built-in encoders. docs/benchmarks.md has their speed and accuracy."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,9 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Preset(NamedTuple):
-    model: str  # a DINOv2
+    model: str  # the hub id of a DINOv2
     side: int  # in pixels
-    in_8_bits: bool = True  # on a CPU
+    in_8_bits: bool = True  # when it runs on a CPU
 
 
 PRESETS = {
@@ -18,7 +18,7 @@ PRESETS = {
     "accurate": Preset("facebook/dinov2-base", 168, in_8_bits=False),
 }
 
-# The commits that the default models are loaded at, so that a change on the hub cannot change anyone's results.
+# The default models are loaded at these commits, so that a change on the hub cannot change anyone's results.
 REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",

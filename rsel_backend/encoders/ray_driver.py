@@ -1,4 +1,7 @@
-"""Our connection to Ray, in a process of its own: Ray ends the process that has lost its head node."""
+"""The connection to Ray. It has a process of its own, because Ray ends any process that loses its head node.
+
+That process serves many threads at once. A loky executor would run their calls one by one, and idle the cluster.
+"""
 
 import logging
 import os
@@ -41,13 +44,13 @@ class Driver:
     def n_cores(self) -> int:
         import ray
 
-        return int(self._asking(ray.cluster_resources).get("CPU", 1))
+        return int(self._explaining(ray.cluster_resources).get("CPU", 1))
 
     def map(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Ray runs an item again on another node if its own dies."""
+        """Ray runs an item again on another node if the first node dies."""
         import ray
 
-        return self._asking(lambda: ray.get([self._task.remote(work, item) for item in items]))
+        return self._explaining(lambda: ray.get([self._task.remote(work, item) for item in items]))
 
     @cached_property
     def _task(self) -> Any:
@@ -55,7 +58,7 @@ class Driver:
 
         return ray.remote(num_cpus=1, max_retries=MAX_RETRIES)(_run_on_node)
 
-    def _asking(self, call: Callable[[], Any]) -> Any:
+    def _explaining(self, call: Callable[[], Any]) -> Any:
         import ray
 
         try:
@@ -76,13 +79,13 @@ class DriverProcess(BaseManager):
     @classmethod
     def started(cls) -> "DriverProcess":
         cls.register("Driver", Driver)
-        # Unlike `spawn`, this does not run the calling program's main module again.
+        # Unlike `spawn`, loky does not run the calling program's main module again.
         process = cls(ctx=get_context("loky"))
-        process.start(_follow, (os.getpid(),))
+        process.start(_exit_with_parent, (os.getpid(),))
         return process
 
 
-def _follow(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(1)

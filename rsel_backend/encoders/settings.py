@@ -21,5 +21,5 @@ class MediaSettings(BaseSettings):
     patch_megabytes: int = Field(default=2_000, ge=1_000)
     text_model: str = "google/siglip2-base-patch16-224"
     tuned_model: str = "facebook/dinov2-small"
-    # None leaves it to held-out labels.
+    # If this is None, held-out labels decide whether a tuned encoder is used.
     tune: Annotated[bool | None, BeforeValidator(lambda value: None if str(value).lower() == "auto" else value)] = None

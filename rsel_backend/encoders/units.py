@@ -17,12 +17,12 @@ from rsel_backend.media.video import Video
 FRAMES_PER_CALL = 16
 CLIP_FRAMES = 8
 SEGMENT_SECONDS = 0.5
-# The length of a brisk motion's features, where that of the picture's is 1.
+# Fast motion has features of this norm, beside the picture's features of norm 1.
 MOTION_WEIGHT = 0.5
 
 
 class Features(NamedTuple):
-    """Those of one task."""
+    """The features of one task."""
 
     vectors: np.ndarray  # (units, d)
     seconds: float = 0.0  # how long a video lasts, where its units are segments
@@ -33,32 +33,30 @@ class Units:
     """One way to turn a task's file into features."""
 
     medium: Literal["image", "video"]  # what the annotator is shown
-    key: str  # keeps its features apart in the cache
-    preview: Callable[[bytes, int, float | None], Image.Image]  # of the file, at about this side and that second
-    # Gives what the cache is to hold. With none, the file is one image, and is encoded in a batch with others.
+    key: str  # It keeps these features apart from others in the cache.
+    preview: Callable[[bytes, int, float | None], Image.Image]  # It takes a file, a side and a time in seconds.
+    # This computes what the cache holds. If it is None, the file is one image, and is encoded in a batch with others.
     describe: Callable[[bytes, Encoder], np.ndarray] | None = None
     unpack: Callable[[np.ndarray], Features] = lambda packed: Features(packed[None])
-    most_at_once: int | None = (
-        None  # a file that is under way cannot be stopped, so slow ones are started few at a time
-    )
+    most_at_once: int | None = None  # A file cannot be stopped once begun, so slow ones are started few at a time.
 
     def address(self, scope: str, image: str) -> str:
-        """What the cache knows a task's file by, within a project."""
+        """Return the cache's address for a task's file within a project."""
         return f"{scope} {image} {self.key}" if self.key else f"{scope} {image}"
 
 
 def segment_features(video: Video, encoder: Encoder, length: float) -> Iterator[np.ndarray]:
-    """Of what is seen alone. Yields a few segments' at a time."""
+    """Yield the features of each segment's middle frame, without motion, a few segments at a time."""
     frames = map(encoder.prepare, video.segments(length, encoder.side))
     while pixels := list(islice(frames, FRAMES_PER_CALL)):
         yield encoder.encode(pixels)
 
 
 def _moving_features(video: Video, encoder: Encoder, length: float) -> np.ndarray:
-    """For each segment, what is seen at its middle and how that moves."""
+    """For each segment, join the features of its middle frame to those of its motion."""
     segments = (
-        (encoder.prepare(middle), describe_motion(glimpses, length))
-        for middle, glimpses in video.moving_segments(length, encoder.side, MOTION_SIDE)
+        (encoder.prepare(middle), describe_motion(frames, length))
+        for middle, frames in video.moving_segments(length, encoder.side, MOTION_SIDE)
     )
     parts = []
     while batch := list(islice(segments, FRAMES_PER_CALL)):
@@ -76,7 +74,7 @@ def _describe_clip(data: bytes, encoder: Encoder) -> np.ndarray:
 
 
 def _clip_features(segments: np.ndarray) -> np.ndarray:
-    """Their mean, and how the motion changes: up and then down is not down and then up."""
+    """Join the segments' mean to the trend of their motion, which tells up-then-down from down-then-up."""
     ramp = np.linspace(-1, 1, len(segments), dtype=np.float32) * (len(segments) > 1)
     return np.append(segments.mean(axis=0), ramp @ segments[:, -MOTION_DIMENSIONS:] * (2 / len(segments)))
 
@@ -92,7 +90,7 @@ def _unpack_segments(packed: np.ndarray) -> Features:
 
 
 def _frame(data: bytes, side: int, at: float | None) -> Image.Image:
-    """By default, the middle one."""
+    """Return the frame at `at` seconds, or by default the middle one."""
     with Video(data) as video:
         at = video.stated_seconds / 2 if at is None else at
         for _, picture in video.between(at, at, side):

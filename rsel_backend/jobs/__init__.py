@@ -1,1 +1,1 @@
-"""Slow work on pixels, run beside the loop: the image-text encoder, class names and fine-tuning."""
+"""Background jobs that do slow work on pixels: image-text embeddings, class names and fine-tuning."""

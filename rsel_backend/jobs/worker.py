@@ -1,10 +1,15 @@
-"""A process of low priority for slow work, so that neither rounds nor Label Studio wait for it."""
+"""A worker process of low priority for slow work, so that neither rounds nor Label Studio wait for it.
+
+It is not a loky executor, because loky takes a loaded model for a memory leak and restarts the worker, which loses a
+training in progress. `benchmarks/loky_worker.py` shows this.
+"""
 
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, ParamSpec, Protocol, TypeVar
 
@@ -23,7 +28,7 @@ class Executor(Protocol):
 
 
 class InlineExecutor:
-    """For callers' own programs, which a new process would run again from the top."""
+    """Runs the work in this process. A spawned one would run the user's own script again from the top."""
 
     def run(self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
         return work(*arguments, **keywords)
@@ -42,23 +47,11 @@ class WorkerProcess:
         self._pipe: Any = None
 
     def run(self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
-        """`work` is a function of a module, and takes seconds at most. Any failure is raised as an `RselError`."""
-        with self._next:  # or a busy caller would take the turn back before a waiting one woke
+        """`work` must be picklable, and take seconds at most. Any failure is raised as an `RselError`."""
+        with self._next:  # Without this, a busy caller would take the turn back before a waiting one woke.
             self._turn.acquire()
         try:
-            was_idle = self._process is not None
-            for last_try in (not was_idle, True):  # it may have stopped just as we called
-                try:
-                    self._started().send((work, arguments, keywords))
-                    result, failure = self._pipe.recv()
-                    break
-                except (EOFError, OSError) as error:
-                    self._process.join()
-                    code, self._process = self._process.exitcode, None
-                    if code or last_try:
-                        raise RselError(
-                            "the process that did the work was killed, perhaps for want of memory."
-                        ) from error
+            result, failure = self._exchange((work, arguments, keywords))
         finally:
             self._turn.release()
         if failure is not None:
@@ -69,6 +62,18 @@ class WorkerProcess:
         self._closed = True
         if process := self._process:
             process.kill()
+
+    def _exchange(self, call: object) -> tuple[Any, str | None]:
+        was_running = self._process is not None
+        try:
+            self._started().send(call)
+            return self._pipe.recv()
+        except (EOFError, OSError) as error:
+            self._process.join()
+            exit_code, self._process = self._process.exitcode, None
+            if was_running and exit_code == 0:  # It had stopped because it was idle.
+                return self._exchange(call)
+            raise RselError("the worker process was killed, perhaps because memory ran out.") from error
 
     def _started(self) -> Connection:
         if self._closed:
@@ -87,10 +92,10 @@ class WorkerProcess:
 
 
 def _serve(pipe: Connection, niceness: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, whose end closes the pipe
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C stops the parent, which closes the pipe.
     os.nice(niceness)
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin would take the cores that we yield
-    try:
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Spinning threads would use the cores that we give up.
+    with suppress(EOFError, OSError):
         while pipe.poll(IDLE_SECONDS):
             work, arguments, keywords = pipe.recv()
             outcome: tuple[object, str | None]
@@ -99,6 +104,4 @@ def _serve(pipe: Connection, niceness: int) -> None:
             except Exception as error:
                 outcome = None, explain(error).strip().partition("\n")[0] or type(error).__name__
             pipe.send(outcome)
-    except (EOFError, OSError):
-        pass
     os._exit(0)

@@ -1,4 +1,4 @@
-"""A part of an image, outlined, with some of what is around it."""
+"""Show a part of an image, outlined, with some of its surroundings."""
 
 from PIL import Image, ImageDraw
 

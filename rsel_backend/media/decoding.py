@@ -7,12 +7,13 @@ from PIL import Image, UnidentifiedImageError
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.pixels import TIFF_STARTS, UnsupportedImage, open_image, orientation, read_oriented
 
-# Raise this whenever some file comes to be decoded to other pixels, so that all that was cached of it is made again.
+# Raise this whenever any file starts to decode to other pixels, so that everything cached is computed again.
 DECODER_VERSION = 2
 MAX_BYTES = 256 * 2**20
+FULL_SIZE = 2**16  # No JPEG has a longer side, so with this `least_side` none shrinks as it is decoded.
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2", "HEIF": ".heic"}
 HEAD_BYTES = 32
-# How a JPEG, PNG, GIF, BMP, WebP, ICO or AVIF starts. An AVIF may name its brand after a more general one.
+# This matches the start of a JPEG, PNG, GIF, BMP, WebP, ICO or AVIF. An AVIF may list a more general brand first.
 _FOR_BROWSERS = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|BM|RIFF....WEBP|\0\0\x01\0(?!\0\0)|....ftyp(....)*avi[fs]", re.DOTALL
 )
@@ -34,19 +35,19 @@ def _decode(data: bytes, least_side: int | None) -> tuple[Image.Image, int]:
         raise UnreadableImage(f"not an image in a known format (it starts with {data[:16]!r})") from error
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"too large: {error}") from error
-    except Exception as error:  # decoders raise many kinds on damaged input
+    except Exception as error:  # Decoders raise many kinds on damaged input.
         raise UnreadableImage(f"damaged image: {error}") from error
 
 
 def decode_with_size(data: bytes, least_side: int) -> tuple[Image.Image, tuple[int, int]]:
-    """As `decode_image`, with the width and height that the image has if it does not shrink."""
+    """Return the result of `decode_image`, and the width and height that it had before any shrinking."""
     image = decode_image(data, least_side)
     may_have_shrunk = min(image.size) >= least_side and suffix_of(data) == ".jpg"
     return image, _jpeg_size(data)[:2] if may_have_shrunk else image.size
 
 
 def upright_size(data: bytes) -> tuple[int, int, int]:
-    """The width and height as annotators see them, and the EXIF orientation that their browser turns it by."""
+    """Return the width and height as annotators see them, and the EXIF orientation that their browser turns it by."""
     if suffix_of(data) == ".jpg":
         return _jpeg_size(data)
     image, turn = _decode(data, None)
@@ -60,12 +61,12 @@ def _jpeg_size(data: bytes) -> tuple[int, int, int]:
 
 
 def suffix_of(data: bytes) -> str | None:
-    """The usual suffix for the file's format, if it is one that we read."""
+    """Return the usual suffix for the file's format, if it is one that we read."""
     if data.startswith(TIFF_STARTS):
         return ".tiff"
     try:
         kind = open_image(data).format or ""
-    except Exception:  # as above
+    except Exception:
         return None
     return _SUFFIXES.get(kind, f".{kind.lower()}")
 

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 BROWSER_SUFFIXES = {".avif", ".bmp", ".gif", ".ico", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".webp"}
 SUFFIXES = BROWSER_SUFFIXES | {".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm", ".tga", ".tif", ".tiff"}
-# The thumbnails, bins and snapshots of a NAS or an operating system.
+# A NAS or an operating system keeps its thumbnails, bins and snapshots in these.
 _SYSTEM_FOLDERS = {
     *("@eadir", "@tmp", "@sharebin", "@sharesnap", "#recycle", "#snapshot"),  # Synology
     *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
@@ -21,12 +21,12 @@ _SYSTEM_FOLDERS = {
     *("__macosx", "network trash folder", "temporary items", "thevolumesettingsfolder"),
     *("lost+found", "~snapshot", "~snapshots"),
 }
-# Snapshots can hold millions.
+# Counting the images that were passed over stops here, because snapshots can hold millions.
 MOST_COUNTED = 100_000
 
 
 def find_images(folder: Path, *, quiet: bool = False) -> list[str]:
-    """The images at any depth, as sorted relative paths with forward slashes."""
+    """Return the images at any depth, as sorted relative paths with forward slashes."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
     found: list[str] = []
@@ -34,7 +34,7 @@ def find_images(folder: Path, *, quiet: bool = False) -> list[str]:
     visited: set[Path] = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
-        if real in visited:  # a link back to a folder that was already walked
+        if real in visited:  # This is a link back to a folder that was already walked.
             folders.clear()
             continue
         visited.add(real)

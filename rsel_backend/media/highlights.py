@@ -1,4 +1,4 @@
-"""Pictures and a short film from some segments of a video."""
+"""Make key frames, a contact sheet or a short film from some segments of a video."""
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -17,7 +17,7 @@ FILM_SIDE, FILM_RATE = 1_080, 30
 
 
 def key_frames(video: Video, spans: Sequence[Span], side: int = FULL_SIDE) -> Iterator[Image.Image]:
-    """The frame at the middle of each span."""
+    """Yield the frame at the middle of each span."""
     for start, end in spans:
         yield next(video.between((start + end) / 2, (start + end) / 2, side))[1]
 
@@ -35,7 +35,7 @@ def contact_sheet(video: Video, spans: Sequence[Span]) -> Image.Image:
 
 
 def write_film(video: Video, spans: Sequence[Span], file: Path) -> None:
-    """The spans one after another, at a steady frame rate and with no sound."""
+    """Write the spans one after another, at a steady frame rate and with no sound."""
     import av
 
     with av.open(str(file.absolute()), "w") as film:

@@ -50,7 +50,7 @@ def read_image(data: bytes, least_side: int | None = None) -> Image.Image:
 
 
 def read_oriented(data: bytes, least_side: int | None = None) -> tuple[Image.Image, int]:
-    """As `read_image`, with the EXIF orientation that a browser turns the file by."""
+    """Return the result of `read_image`, and the EXIF orientation that a browser turns the file by."""
     if data.startswith(TIFF_STARTS) and (image := _read_tiff(data)):
         return _to_rgb(ImageOps.exif_transpose(image)), 1
     image = open_image(data)
@@ -76,7 +76,7 @@ def open_image(data: bytes) -> Image.Image:
 
 
 def orientation(data: bytes, image: Image.Image) -> int:
-    """The EXIF orientation that Chromium applies, given the file and its header.
+    """Return the EXIF orientation that Chromium applies, given the file and its header.
 
     Pillow heeds more: XMP, a PNG's text chunks, EXIF after a PNG's pixels, and EXIF in a WebP. Annotators see those
     images as they are stored, and draw their boxes so.
@@ -105,7 +105,7 @@ def _exif_orientation(exif: bytes) -> int:
 
 
 def _png_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
-    """Each chunk's type, and the whole chunk: its length, type, body and checksum."""
+    """Yield each chunk's type, and the whole chunk: its length, type, body and checksum."""
     view, start, kind = memoryview(data), len(PNG_START), b""
     while start < len(data) and kind != b"IEND":
         kind, end = data[start + 4 : start + 8], start + 12 + int.from_bytes(data[start : start + 4], "big")
@@ -136,7 +136,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _read_tiff(data: bytes) -> Image.Image | None:
-    """One with more than eight bits a value, or more bands than a screen has. None if Pillow reads it well."""
+    """Read a TIFF with over eight bits a value, or with extra bands. Returns None if Pillow can read it well."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(data)) as file:
@@ -170,7 +170,7 @@ def _picture(pixels: np.ndarray, has_alpha: bool, no_data: float | None = None, 
 
 
 def eight_bits(pixels: np.ndarray, no_data: float | None = None) -> np.ndarray:
-    """Stretched over its own range, since 12-bit scans and floats rarely fill their type's. Missing data is black."""
+    """Stretch the values over their own range, as scans and floats rarely fill their type's. Missing data is black."""
     known = np.isfinite(pixels) if no_data is None else np.isfinite(pixels) & (pixels != no_data)
     if not known.any():
         return np.zeros(pixels.shape, np.uint8)

@@ -8,10 +8,9 @@ import io
 
 from PIL import ExifTags, Image
 
-from rsel_backend.media.decoding import decode_image, suffix_of
+from rsel_backend.media.decoding import FULL_SIZE, decode_image, suffix_of
 
 _JPEG_END, _PNG_DEPTH_AT = b"\xff\xd9", 24
-_FULL_SIZE = 2**16  # no JPEG is larger, so none shrinks as it is decoded
 
 
 def is_plain(data: bytes) -> bool:
@@ -24,14 +23,13 @@ def is_plain(data: bytes) -> bool:
                 sound = not getattr(image, "is_animated", False) and (image.format != "PNG" or data[_PNG_DEPTH_AT] == 8)
             upright = image.getexif().get(ExifTags.Base.Orientation, 1) in (0, 1)
             return sound and upright and image.mode in ("L", "RGB") and not image.has_transparency_data
-    except Exception:  # decoders raise many kinds, and `as_plain` reports a file that is really damaged
+    except Exception:  # Decoders raise many kinds. `as_plain` reports a file that is really damaged.
         return False
 
 
 def as_plain(data: bytes) -> bytes:
-    """A PNG, unless it is a camera's photo, which would grow tenfold as one. Raises an `UnreadableImage`."""
-    image, saved = decode_image(data, _FULL_SIZE), io.BytesIO()
-    image.info = {}  # or an orientation or a transparent colour could be saved again
+    """Save it as a PNG, or as a JPEG if it is a photo, which would grow tenfold. May raise `UnreadableImage`."""
+    image, saved = decode_image(data, FULL_SIZE), io.BytesIO()
     if suffix_of(data) in (".jpg", ".heic"):
         image.save(saved, "JPEG", quality=98, subsampling=0)
     else:

@@ -1,4 +1,4 @@
-"""A small picture of an image, kept so that copies can be told without fetching it again."""
+"""Thumbnails, which are cached so that near-duplicates can be found without fetching the images again."""
 
 import io
 
@@ -9,7 +9,7 @@ SIDE = 128
 
 
 def make_thumbnail(image: Image.Image) -> bytes:
-    """Squashed to a square, of SIDE or of the image's shorter side."""
+    """Squash the image to a square JPEG. A small image is not enlarged."""
     side, file = min(SIDE, *image.size), io.BytesIO()
     small = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=2)
     small.save(file, "JPEG", quality=85 if side == SIDE else 97)
@@ -21,7 +21,7 @@ def read_thumbnail(data: bytes) -> Image.Image:
 
 
 def fingerprint(data: bytes) -> np.ndarray:
-    """A few numbers, of unit length, that a slight crop or a change of light hardly moves."""
+    """Return a short unit vector that a slight crop or a change of light hardly moves."""
     pixels = read_thumbnail(data)
     pixels.draft("L", (16, 16))
     grey = np.asarray(pixels.convert("L").resize((8, 8), Image.Resampling.BILINEAR), np.float32).ravel()

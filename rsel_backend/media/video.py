@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ CONTAINERS = "mov,matroska,avi,mpegts,mpeg,ogg,flv,asf"
 MAX_SECONDS = 24 * 3_600
 # A file that stops this much short of its stated length has been cut.
 SLACK_SECONDS = 1.0
-GLIMPSES_A_SECOND = 24
+MOTION_FRAMES_PER_SECOND = 24
 
 
 class Video:
@@ -52,21 +51,19 @@ class Video:
         self._stream.thread_type = "AUTO"
         self._origin = (self._container.start_time or 0) / av.time_base
         self.frame_seconds = 1 / float(self._stream.average_rate or 25)
-        self.stated_seconds = self._stated_seconds((self._container.duration or 0) / av.time_base)
-        """0 if the file does not say."""
-        self.seconds = 0.0
-        """How far decoding has got."""
+        self.stated_seconds = self._stated_seconds((self._container.duration or 0) / av.time_base)  # 0 if unknown
+        self.seconds = 0.0  # how far decoding has got
         self._damaged = False
 
     def __enter__(self) -> "Video":
         return self
 
-    def __exit__(self, error_type: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._container.close()
 
     @property
     def warning(self) -> str | None:
-        """Once all of it has been decoded."""
+        """Say what is wrong with the file, if anything. Read this after decoding all of it."""
         if self.seconds < self.stated_seconds - SLACK_SECONDS:
             return (
                 f"it may be truncated: it should last {self.stated_seconds:.1f} s, but stops at {self.seconds:.1f} s."
@@ -74,32 +71,32 @@ class Video:
         return "parts of it are damaged or missing, and were passed over." if self._damaged else None
 
     def segments(self, length: float, side: int) -> Iterator[Image.Image]:
-        """For each `length` seconds, the frame that is on screen at their middle, shrunk towards `side`."""
+        """Yield the middle frame of each segment of `length` seconds, shrunk towards `side`."""
         return (self._picture(frame, 2 * side) for frame in self._every(length, 0.5))
 
     def moving_segments(
         self, length: float, side: int, small_side: int
     ) -> Iterator[tuple[Image.Image, list[np.ndarray]]]:
-        """As `segments`, each with small grey squares of what is on screen from its start to its end."""
-        n_steps = 2 * max(1, round(length * GLIMPSES_A_SECOND / 2))
-        glimpses: list[np.ndarray] = []
+        """Yield each segment's middle frame, with small grey frames from the segment's start to its end."""
+        n_steps = 2 * max(1, round(length * MOTION_FRAMES_PER_SECOND / 2))
+        small_frames: list[np.ndarray] = []
         middle, last, n_given = None, None, 0
         for step, frame in enumerate(self._every(length / n_steps, 0)):
             if step % n_steps == n_steps // 2:
                 middle = self._picture(frame, 2 * side)
             if frame is not last:
                 small = frame.to_ndarray(format="gray", width=small_side, height=small_side, interpolation="AREA")
-                glimpses.append(np.rot90(small, round(frame.rotation / 90)))
+                small_frames.append(np.rot90(small, round(frame.rotation / 90)))
                 last = frame
             if middle and step % n_steps == 0:
-                yield middle, glimpses
-                middle, glimpses, n_given = None, glimpses[-1:], n_given + 1
+                yield middle, small_frames
+                middle, small_frames, n_given = None, small_frames[-1:], n_given + 1
         if middle or not n_given:
-            yield middle or self._picture(last, 2 * side), glimpses
+            yield middle or self._picture(last, 2 * side), small_frames
 
     def between(self, start: float, end: float, side: int) -> Iterator[tuple[float, Image.Image]]:
-        """The frames on screen from `start` to `end`, each with the time that it appears."""
-        for lead in (0, 10, start):  # some containers land after the time that was asked for
+        """Yield the frames on screen from `start` to `end`, each with the time that it appears."""
+        for lead in (0, 10, start):  # In some containers, a seek lands after the time that was asked for.
             self._container.seek(int((self._origin + max(0, start - lead)) * 1e6))
             frames = self._frames()
             shown = next(frames, None)
@@ -115,7 +112,7 @@ class Video:
             yield shown[0], self._picture(shown[1], side)
 
     def _every(self, seconds: float, phase: float) -> Iterator[Any]:
-        """The frame on screen at that share of each stretch of `seconds`. There is at least one."""
+        """Yield the frame on screen at the share `phase` of each stretch of `seconds`, and at least one frame."""
         n_given, shown = 0, None
         for time, frame in self._frames():
             while shown is not None and (n_given + phase) * seconds < time:
@@ -129,10 +126,12 @@ class Video:
             n_given += 1
 
     def _stated_seconds(self, whole_file: float) -> float:
-        """The pictures' own length where it is given, since the sound can go on after them."""
+        """Prefer the length of the video stream, because the sound can go on after it."""
         if self._stream.duration and self._stream.time_base:
             return float(self._stream.duration * self._stream.time_base)
-        tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", self._stream.metadata.get("DURATION", ""))  # Matroska's
+        tag = re.fullmatch(
+            r"(\d+):(\d+):(\d+\.?\d*)", self._stream.metadata.get("DURATION", "")
+        )  # Matroska has it here.
         return 3_600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) if tag else whole_file
 
     def _frames(self) -> Iterator[tuple[float, Any]]:
@@ -155,7 +154,7 @@ class Video:
             yield from self._container.demux(self._stream)
         except self._error:
             self._damaged = True
-            yield None  # flushes the decoder
+            yield None  # This flushes the decoder.
 
     def _picture(self, frame: Any, side: int) -> Image.Image:
         width = frame.width * float(self._stream.sample_aspect_ratio or 1)

@@ -1,1 +1,1 @@
-"""The model that users take away: how it is taught, written, described and run."""
+"""The model that users take away: how it is trained, exported, described and run."""

@@ -1,4 +1,4 @@
-"""The model card, in Markdown. Users' names stay text in it."""
+"""Write the model card in Markdown. Names that come from users are escaped."""
 
 import re
 from pathlib import Path
@@ -37,26 +37,26 @@ print([classes[at] for at in (found["classes"][0] if "boxes" in found else found
 
 
 def base_encoder(name: str) -> BaseEncoder:
-    """A folder's place on this machine is nobody else's business."""
+    """Only a folder's name is recorded, because its path on this machine is private."""
     licence = next((own for pattern, own in _LICENCES.items() if re.fullmatch(pattern, name)), None)
     return BaseEncoder(name=Path(name).name if Path(name).is_dir() else name, licence=licence)
 
 
 def card(model: Description, outputs: str) -> str:
-    """`outputs` says what the graph gives."""
-    taught = "; ".join(f"{n:,} {_ORIGINS[origin]}" for origin, n in model.trained_on.items())
+    """`outputs` describes the graph's input and outputs."""
+    origins = "; ".join(f"{n:,} {_ORIGINS[origin]}" for origin, n in model.trained_on.items())
     bases = ", and ".join(
-        f"{_text(each.name)} ({each.licence or 'see its source for the licence'})" for each in model.encoders
+        f"{_escaped(each.name)} ({each.licence or 'see its source for the licence'})" for each in model.encoders
     )
     cores = count(model.n_cores or 1, "CPU core")
     lines = [
-        f"# A model of {model.kind} for {_text(model.source)}",
+        f"# A model of {model.kind} for {_escaped(model.source)}",
         "",
-        f"- **Learnt from:** {taught}.",
+        f"- **Learnt from:** {origins}.",
         f"- **Built on:** {bases}.",
         f"- **Speed:** {model.images_per_second or 0:.3g} images a second on {cores}, where it was trained.",
         f"- **Accuracy:** {headline(model)}",
-        *(f"- **Note:** {_text(each)}" for each in model.caveats),
+        *(f"- **Note:** {_escaped(each)}" for each in model.caveats),
         "",
         "*Found* is the share of a class's held-out cases that the model gave it to. *Right* is the share of its",
         "answers with that class that were right. Each has its 95% interval, and its number of cases.",
@@ -65,7 +65,7 @@ def card(model: Description, outputs: str) -> str:
         "| Class | Images learnt | Found | Right |",
         "|---|---|---|---|",
         *(
-            f"| {_text(each.label)} | {each.n_labels:,} | {_cell(each.recall)} | {_cell(each.precision)} |"
+            f"| {_escaped(each.label)} | {each.n_labels:,} | {_cell(each.recall)} | {_cell(each.precision)} |"
             for each in model.by_class
         ),
         "",
@@ -91,11 +91,11 @@ def headline(model: Description) -> str:
     return (
         f"{found.right.span} of {count(found.right.n, 'image')} wholly right{standard}, by people's labels that it "
         f"did not learn from. {SAMPLES[found.sample]} It abstains on {abstains.span} of them{rest}."
-    ) + (_in_parts(found, model.kind) if model.thresholds is not None else "")
+    ) + (_recall_and_precision(found, model.kind) if model.thresholds is not None else "")
 
 
-def _in_parts(found: Accuracy, kind: str) -> str:
-    """Where an image has many answers, few images are wholly right, and that alone would mislead."""
+def _recall_and_precision(found: Accuracy, kind: str) -> str:
+    """Give the recall and precision too, because few images are wholly right when each has many tags or boxes."""
     given = f", and the precision is {found.precision}" if found.precision else ""
     return f" For single {kind}, the recall is {found.recall}{given}." if found.recall else ""
 
@@ -104,5 +104,5 @@ def _cell(share: Share | None) -> str:
     return str(share) if share else "not measured"
 
 
-def _text(name: str) -> str:
+def _escaped(name: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$!#@:]", r"\\\g<0>", " ".join(name.split()))

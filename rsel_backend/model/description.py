@@ -1,4 +1,4 @@
-"""`model.json`. Users keep it, so a new field needs a default."""
+"""The contents of `model.json`. Users keep that file, so a new field needs a default."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -24,17 +24,17 @@ RoundedShare = Annotated[Share, AfterValidator(_rounded)]
 
 class ClassAccuracy(BaseModel):
     label: str
-    n_labels: int  # images with it that the model learnt from, pre-labels aside
+    n_labels: int  # the training images that have this class, not counting pre-labelled ones
     recall: RoundedShare | None
     precision: RoundedShare | None
 
 
 class Accuracy(BaseModel):
-    """On people's labels that neither the model nor its pre-labels learnt from."""
+    """It is measured on people's labels that neither the model nor its pre-labels were trained on."""
 
     sample: Sample
     right: RoundedShare
-    answered: RoundedShare  # of the images, those that it does not abstain on
+    answered: RoundedShare  # the share of the images on which it does not abstain
     right_if_answered: RoundedShare | None
     images: list[str]
     recall: RoundedShare | None = None  # of all classes together
@@ -50,10 +50,10 @@ class Description(BaseModel):
     format: int = FORMAT_VERSION
     kind: str = "classes"
     classes: list[str]
-    thresholds: list[float] | None = None  # the chance from which each is given, unless the likeliest one is
-    standard: dict[str, float] = {}  # the settings that say what is right
+    thresholds: list[float] | None = None  # the least probability of each class, or None if the likeliest is chosen
+    standard: dict[str, float] = {}  # the settings that define a right answer, such as the IoU
     source: str = ""
-    trained_on: dict[str, int] = {}  # images, by the origin of their labels
+    trained_on: dict[str, int] = {}  # the number of images, by the origin of their labels
     encoders: list[BaseEncoder] = []
     images_per_second: float | None = None
     n_cores: int | None = None

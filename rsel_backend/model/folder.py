@@ -1,4 +1,4 @@
-"""A model's folder takes its place only once it is whole."""
+"""Write a model's folder so that its files appear only once they are all complete."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ FILES = (GRAPH, DESCRIPTION, CARD, READER)
 
 @contextmanager
 def replacing(output: Path, force: bool) -> Iterator[Path]:
-    """Yields an empty folder to fill. Files beside an earlier model's are left alone."""
+    """Yield an empty folder to fill. Other files in `output` are left alone."""
     parent = output.resolve().parent
     if not parent.is_dir() or output.is_file():
         raise InputError(f"cannot write {output}: give the name of a folder, within one that exists")

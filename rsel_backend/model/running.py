@@ -1,4 +1,4 @@
-"""Run a model on images. It needs no torch, and decides nothing that the graph does not."""
+"""Run an exported model on images. This needs no torch, and every decision is made inside the graph."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,21 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import numpy as np
 from joblib import cpu_count
 
-from rsel_backend.encoders.embedding import read_file
+from rsel_backend.encoders.embedding import PathT, read_file
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.presets import PRESETS
 from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.media.decoding import decode_with_size
+from rsel_backend.media.decoding import FULL_SIZE, decode_with_size
 from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
 from rsel_backend.progress import Bar
 
-PathT = TypeVar("PathT", bound=str | PathLike[str])
-FULL_SIZE = 2**15
 SHRUNK_SIZE = 2 * PRESETS["balanced"].side
 IMAGES_AHEAD = 512
 
@@ -29,9 +27,9 @@ IMAGES_AHEAD = 512
 @dataclass(frozen=True)
 class Prediction:
     labels: list[str]  # its class, its tags, or the class of each box
-    confidence: float  # the chance that all of that is right
-    abstains: bool  # the image is doubtful, or like none that the model learnt from
-    novelty: float | None  # from 0 to 1; None for boxes
+    confidence: float  # the probability that all of the labels are right
+    abstains: bool  # The model is unsure, or the image is unlike those that it was trained on.
+    novelty: float | None  # from 0 to 1, or None for boxes
     probabilities: np.ndarray  # for each of the model's classes, or for each box
     boxes: np.ndarray | None  # (boxes, 4): left, top, right and bottom, in pixels of the upright image
     size: tuple[int, int]  # that image's width and height
@@ -49,7 +47,7 @@ def predict_images(
 ) -> Predicted[PathT]:
     """Run the folder that `rsel train` wrote on image files. One that cannot be read does not stop the rest.
 
-    `shrink` decodes a large JPEG at a part of its size, which is faster, and can change a doubtful label.
+    `shrink` decodes a large JPEG at a part of its size, which is faster, and can change an uncertain label.
     """
     if isinstance(paths, str | PathLike):
         raise InputError(f"predict_images takes a list of image files, not the single path {str(paths)!r}")
@@ -70,7 +68,7 @@ class Runner:
     def __init__(self, folder: Path, classes: Sequence[str], *, shrink: bool = False) -> None:
         try:
             self._session = one_core_session(folder / GRAPH)
-        except Exception as error:  # its errors have no common base
+        except Exception as error:  # ONNX Runtime's errors have no common base.
             raise InputError(f"cannot load {folder / GRAPH}, which may be cut short: copy it again. {error}") from None
         self._classes, self._names = classes, [each.name for each in self._session.get_outputs()]
         if self._session.get_modelmeta().custom_metadata_map.get("n_classes") != str(len(classes)):
@@ -80,7 +78,7 @@ class Runner:
         self._least_side = SHRUNK_SIZE if shrink else FULL_SIZE
 
     def run(self, files: Sequence[Callable[[], bytes]]) -> Iterator[Prediction | str]:
-        """Yields each file's prediction, or the reason that it has none, in order."""
+        """Yield each file's prediction, or the reason that it has none, in order."""
         pool = ThreadPoolExecutor(cpu_count(), "rsel-predict")
         try:
             for start in range(0, len(files), IMAGES_AHEAD):
