@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from pools import N_ROUNDS, POOL_SIZE, parser, print_header, print_row
+from rsel_backend.core.overlay import campaign_on
 
+from rsel_backend.core.embeddings import Embeddings
 from rsel_backend.core.learn.confidence import DEVIATIONS, WEIGHTS, accuracy_interval, cases, confidence, evidence
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Embeddings, campaign_on
 from rsel_backend.evaluation.metrics import calibration_error
 
 SCORED_ROUNDS, RANDOM_LABELS = (1, 2, 3, 4, 6, 8), (30, 60, 120, 300)

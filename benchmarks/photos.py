@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 from pools import print_header, print_row
+from rsel_backend.core.overlay import Overlay
 
 from rsel_backend import Campaign, embed_images
 from rsel_backend.core.hyperparameters import DEFAULTS
-from rsel_backend.core.overlay import Overlay
 from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.encoders.settings import MediaSettings

@@ -44,7 +44,7 @@ class Rig:
         self.truth = dict(zip(sorted(task["id"] for task in list_tasks(client, self.id, "id")), truth, strict=True))
         key, contents = read_project(client, self.id).key, [digest(image.encode()) for image in images]
         with closing(Embedder.for_settings(MediaSettings())) as embedder:
-            addresses = [self.kind.units.address(key, image) for image in images]
+            addresses = [self.kind.learner_type.units.address(key, image) for image in images]
             embedder.cache.put(dict(zip(contents, features, strict=True)), zip(addresses, contents, strict=True))
 
     def run(self, command: str, *arguments: str) -> None:
@@ -67,7 +67,7 @@ class Rig:
         """Give the true label as the editor does, and return the seconds that it took."""
         self.labelled += [task] * (task not in self.labelled)
         body = {
-            "result": self.kind.write(self.kind.from_text(self.truth[task])),
+            "result": self.kind.form.write(self.kind.form.answer.from_text(self.truth[task])),
             "lead_time": 1,
             "parent_prediction": shown[0]["id"] if shown else None,
         }
@@ -78,7 +78,7 @@ class Rig:
         rows = [
             {
                 "task": task,
-                "result": self.kind.write(self.kind.from_text(self.truth[task])),
+                "result": self.kind.form.write(self.kind.form.answer.from_text(self.truth[task])),
                 "score": 0.5,
                 "model_version": "peer",
             }

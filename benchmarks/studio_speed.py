@@ -55,7 +55,7 @@ def next_batch(rig: Rig) -> None:
         studying.result()
     at_rest = submits.pop("at rest") + repeated_submits(rig, lambda count: count < N_AT_REST)
     rig.run("disconnect")
-    read = timed(TaskMirror(rig.client, rig.id, rig.kind, set()).read_all)
+    read = timed(TaskMirror(rig.client, rig.id, rig.kind.form, set()).read_all)
     _report(f"Last label to first new pick, {len(rig.truth):,} tasks, worst of {N_BATCHES}", max(waits), read)
     for name, found in submits.items():
         title = f"Submit while {name}, mean of {len(found)}, the slowest {max(found):.1f} s"
@@ -97,7 +97,7 @@ def refresh(rig: Rig) -> None:
         rig.submit(members[name][0])
     rig.connect()
     rig.rest(1)
-    before, opened = Predictions(rig.client, rig.id, rig.kind).current, rig.next_task()
+    before, opened = Predictions(rig.client, rig.id, rig.kind.form).current, rig.next_task()
     batch = [tasks[rank] for rank in range(BATCH_SIZE) for tasks in map(members.get, late)][:BATCH_SIZE]
     for task in batch:
         rig.submit(task)
@@ -112,7 +112,7 @@ def refresh(rig: Rig) -> None:
     seconds = time.perf_counter() - start
     rig.submit(opened["id"], opened["predictions"])
     rig.run("disconnect")
-    after = Predictions(rig.client, rig.id, rig.kind).current
+    after = Predictions(rig.client, rig.id, rig.kind.form).current
     changed = np.mean([each.answer != before[task].answer for task, each in after.items()])
     name = f"Refreshing {len(after):,} pre-labels, {changed:.0%} changed"
     submitted = f"{n_failed} of {n_failed + len(submits)} Submits failed, the slowest took {max(submits):.1f} s"

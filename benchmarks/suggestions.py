@@ -12,8 +12,8 @@ import photos
 from pools import print_header, print_row
 
 from rsel_backend import Campaign
+from rsel_backend.core.estimator import Prelabels
 from rsel_backend.core.examining import examined
-from rsel_backend.core.review import Prelabels
 from rsel_backend.jobs.worker import WorkerProcess
 
 BATCH_SIZE = 20

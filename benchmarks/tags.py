@@ -26,7 +26,7 @@ from rsel_backend.jobs.prompts import words_for
 from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.kinds.tags.estimator import Tagger
 from rsel_backend.kinds.tags.objective import TagObjective
-from rsel_backend.labels.tags import Tagging
+from rsel_backend.labels.tags import TagSet
 
 POOL_SIZE, N_ROUNDS = 1_200, 4
 # The selector, or None for random labels; and what is left out of the views.
@@ -83,7 +83,7 @@ class Scenes:
             if selector:
                 look()
             picks = tagger.propose(n_labels // N_ROUNDS) if selector else pool[:n_labels]
-            tagger.tag({row: Tagging(self.truth[row].intersection(self.tags)) for row in picks.tolist()})
+            tagger.tag({row: TagSet(self.truth[row].intersection(self.tags)) for row in picks.tolist()})
         look()
         wanted = np.array([[tag in self.truth[row] for tag in self.tags] for row in scored])
         given, confidence = tagger.guessed.decided.given[scored], tagger.guessed.confidence[scored]

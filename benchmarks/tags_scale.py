@@ -14,10 +14,11 @@ from pathlib import Path
 import numpy as np
 from large_pools import large_pool, parser
 from pools import print_header, print_row
+from rsel_backend.core.overlay import Overlay
 
 from rsel_backend import Campaign
+from rsel_backend.core.embeddings import Embeddings, side_by_side
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Embeddings, Overlay, side_by_side
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.pretrained.regions import N_REGIONS
 from rsel_backend.kinds.tags.estimator import Tagger

@@ -10,22 +10,22 @@ from pathlib import Path
 import numpy as np
 from box_sets import BoxSet
 from pools import print_header, print_row
+from rsel_backend.kinds.readout import readout
 from trained_model import rsel, timed
 
 from rsel_backend import BoxCampaign, embed_images, predict_images
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.kinds.readout import readout
 from rsel_backend.labels.objects import Objects
-from rsel_backend.labels.tags import Tagging
+from rsel_backend.labels.tags import TagSet
 from rsel_backend.text import csv_bytes
 
 
 class Tags:
     def __init__(self, images: BoxSet, labelled: range, home: Path) -> None:
         self._images, self.flags = images, ["--labels", home / "labels.csv", "--classes", ",".join(images.classes)]
-        lines = [(images.paths[row].name, Tagging(self._truth(row)).text) for row in labelled]
+        lines = [(images.paths[row].name, TagSet(self._truth(row)).text) for row in labelled]
         (home / "labels.csv").write_bytes(csv_bytes(["path", "label"], lines))
 
     def prelabelled(self, pool: Path) -> float:
@@ -36,7 +36,7 @@ class Tags:
     def f1(self, labels: list[str], rows) -> float:
         truths = list(map(self._truth, rows))
         everywhere = frozenset.intersection(*truths)  # which any model gets right
-        given = (Tagging.of(text).ticked - everywhere for text in labels)
+        given = (TagSet.from_text(text).ticked - everywhere for text in labels)
         pairs = [(ours, true - everywhere) for ours, true in zip(given, truths, strict=True)]
         return 2 * sum(len(ours & true) for ours, true in pairs) / sum(len(ours) + len(true) for ours, true in pairs)
 

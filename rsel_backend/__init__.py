@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rsel_backend.api.boxes import BoxCampaign
+    from rsel_backend.api.campaign import Campaign
     from rsel_backend.api.tags import TagCampaign
-    from rsel_backend.core.campaign import Campaign
     from rsel_backend.core.select.ipm import select_ipm
     from rsel_backend.core.select.joint import select_joint
     from rsel_backend.encoders.embedding import embed_images
@@ -19,7 +19,7 @@ __all__ = ["BoxCampaign", "Campaign", "TagCampaign", "embed_images", "predict_im
 
 _MODULES = {
     "BoxCampaign": "api.boxes",
-    "Campaign": "core.campaign",
+    "Campaign": "api.campaign",
     "TagCampaign": "api.tags",
     "embed_images": "encoders.embedding",
     "predict_images": "model.running",

@@ -80,8 +80,8 @@ def test_label_configs(xml):
 
 def check_round_trip(kind):
     answers = [an_answer(kind, name) for name in kind.classes]
-    assert [kind.read(kind.write(answer)) for answer in answers] == answers
-    assert [kind.classes_in(answer) for answer in answers] == [{name} for name in kind.classes]
+    assert [kind.form.read(kind.form.write(answer)) for answer in answers] == answers
+    assert [answer.classes for answer in answers] == [{name} for name in kind.classes]
 
 
 NAMES = st.text('ab <&"猫=', min_size=1, max_size=4)
@@ -111,7 +111,7 @@ def test_valid_label_configs(tags, tree, aliased, beside):
         f'<{medium} name="i" value="$x"/></View>'
     )
     assert list(kind.classes) == [" > ".join(path) for path in paths_in(tree)]
-    assert (kind.units.medium, kind.control.data_key) == (medium.lower(), "x")
+    assert (kind.learner_type.units.medium, kind.form.control.data_key) == (medium.lower(), "x")
     check_round_trip(kind)
 
 
@@ -148,9 +148,9 @@ def test_a_class_name_that_cannot_be_shown_is_refused_by_name(start, fault):
 )
 def test_annotations_and_task_data(items, data):
     annotation = {"id": 1, "result": items, "created_at": "2026-01-01T00:00:00Z", "updated_at": "2026-01-01T00:00:00Z"}
-    found = Task.of(read_annotations([annotation], KIND, set()), KIND)
-    assert (found.answer is not None and KIND.to_text(found.answer) in KIND.classes) != (found.no_label is not None)
-    assert isinstance(image_of(data, KIND.control), str)
+    found = Task.of(read_annotations([annotation], KIND.form, set()), KIND.form)
+    assert (found.answer is not None and found.answer.text in KIND.classes) != (found.no_label is not None)
+    assert isinstance(image_of(data, KIND.form.control), str)
 
 
 @fuzz
@@ -162,13 +162,13 @@ def test_valid_annotations_and_task_data(given, address, other):
     ]
     votes, found = (
         Counter(name for name, skipped, _ in given if not skipped),
-        Task.of(read_annotations(annotations, KIND, set()), KIND),
+        Task.of(read_annotations(annotations, KIND.form, set()), KIND.form),
     )
     if votes["a"] == votes["b"]:
         assert (found.answer, found.no_label) == (None, NoLabel.TIED if votes else NoLabel.SKIPPED)
     else:
-        assert (KIND.to_text(found.answer), found.no_label) == (max(votes, key=votes.get), None)
-    assert image_of({"other": other, "photo": address}, KIND.control) == address.strip()
+        assert (found.answer.text, found.no_label) == (max(votes, key=votes.get), None)
+    assert image_of({"other": other, "photo": address}, KIND.form.control) == address.strip()
 
 
 TIMELINES = read_kind(timeline_config("ab"))

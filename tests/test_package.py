@@ -29,7 +29,7 @@ def test_help_loads_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == "set()\n"
 
 
-@pytest.mark.parametrize("module", ["core.campaign", "core.select.ipm", "core.select.joint", "api.tags"])
+@pytest.mark.parametrize("module", ["api.campaign", "core.select.ipm", "core.select.joint", "api.tags"])
 def test_docstring_examples(module):
     results = doctest.testmod(import_module(f"rsel_backend.{module}"))
     assert results.attempted > results.failed == 0

@@ -80,7 +80,7 @@ def test_a_write_cut_short_doubles_nothing_and_a_person_who_comes_between_loses_
     project = photo_project(studio, 5)
     first, second, *_ = tasks = sorted(studio.tasks(project))
     kind = read_kind(config(CLASSES))
-    accepted, request = MarkedLabels(studio.client, project, kind), studio.client.request
+    accepted, request = MarkedLabels(studio.client, project, kind.form), studio.client.request
     monkeypatch.setattr("rsel_backend.studio.marked.TASKS_PER_ACTION", 2)
 
     def cut(method, path, **options):
@@ -98,8 +98,8 @@ def test_a_write_cut_short_doubles_nothing_and_a_person_who_comes_between_loses_
     studio.submit({"id": tasks[-1], "predictions": []}, "flower")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(studio.client, "request", cut)
-        accepted.write(dict.fromkeys(tasks, kind.from_text("lake")), "rsel-accepted-test", again=False)
-    accepted.write(dict.fromkeys(tasks, kind.from_text("lake")), "rsel-accepted-test", again=True)
+        accepted.write(dict.fromkeys(tasks, kind.form.answer.from_text("lake")), "rsel-accepted-test", again=False)
+    accepted.write(dict.fromkeys(tasks, kind.form.answer.from_text("lake")), "rsel-accepted-test", again=True)
     written = annotations(studio, project)
     assert [len(written[task]) for task in tasks] == [1] * 5 == [1] * len(studio.predictions(project))
     assert written[tasks[-1]][0]["result"] == result("flower")

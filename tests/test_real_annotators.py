@@ -71,8 +71,8 @@ def test_nested_choices_are_prelabelled_answered_and_accepted(studio, page):
         page.get_by_role("button", name="submit").first.click()
         wait_for(lambda n=n_answers: len(answers(studio, project, NESTED)) == n, 60)
     assert sorted(answers(studio, project, NESTED)) == ["animal > dog", "plant > fern"]
-    labels = dict.fromkeys(studio.tasks(project), kind.from_text("animal > cat"))
-    assert MarkedLabels(studio.client, project, kind).write(labels, "rsel-accepted-1", again=False) == 1
+    labels = dict.fromkeys(studio.tasks(project), kind.form.answer.from_text("animal > cat"))
+    assert MarkedLabels(studio.client, project, kind.form).write(labels, "rsel-accepted-1", again=False) == 1
 
 
 def test_an_export_that_is_imported_again_keeps_who_said_what(studio):
@@ -81,7 +81,9 @@ def test_an_export_that_is_imported_again_keeps_who_said_what(studio):
     copied, accepted, labelled = sorted(studio.tasks(first))
     act(studio.client, first, "predictions_to_annotations", [copied], model_version="rsel-1")
     kind = read_kind(xml)
-    MarkedLabels(studio.client, first, kind).write({accepted: kind.from_text("lake")}, "rsel-accepted-1", again=False)
+    MarkedLabels(studio.client, first, kind.form).write(
+        {accepted: kind.form.answer.from_text("lake")}, "rsel-accepted-1", again=False
+    )
     studio.submit({"id": labelled, "predictions": []}, "lake")
     body = {"result": result("flower"), "ground_truth": True, "lead_time": 1}
     studio.client.post(f"api/tasks/{labelled}/annotations/", body)
@@ -90,7 +92,7 @@ def test_an_export_that_is_imported_again_keeps_who_said_what(studio):
     exported = studio.client.get(f"api/projects/{first}/export", exportType="JSON")
     studio.client.post(f"api/projects/{second}/import", [task | {"predictions": []} for task in exported])
     tasks = mirrored(studio, second, xml)
-    said = [task.no_label or kind.to_text(task.label) for task in tasks.values()]
+    said = [task.no_label or task.label.text for task in tasks.values()]
     assert said == [NoLabel.COPIED, NoLabel.ACCEPTED, "flower"]
 
     fetcher, (task, found) = ImageFetcher(studio.client), min(tasks.items())

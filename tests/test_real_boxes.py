@@ -68,7 +68,7 @@ def prelabelled(studio, kind, xml, data, answer):
     project = studio.create_project(xml)
     studio.upload(project, {"one.jpg": data})
     (task,) = studio.tasks(project)
-    (predictions := Predictions(studio.client, project, kind)).create({task: StudioPrediction(answer, 0.5)})
+    (predictions := Predictions(studio.client, project, kind.form)).create({task: StudioPrediction(answer, 0.5)})
     studio.client.patch(f"api/projects/{project}/", {"model_version": predictions.version})
     return project, task
 
@@ -119,7 +119,7 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
         for each in coco.imgToAnns[task]:
             x, y, width, height = np.divide(each["bbox"], SIZES[number % 4] * 2)
             boxes.append(Box.within(coco.cats[each["category_id"]]["name"], x, y, x + width, y + height))
-        right[number] = KIND.agrees(Objects.of(boxes), KIND.read(boxes_result(truth[number])))
+        right[number] = KIND.agrees(Objects.of(boxes), KIND.form.read(boxes_result(truth[number])))
     assert len(right) == 72 and sum(right.values()) >= 70
     assert "Removed 30" in rsel("accept", project, "--undo", "--yes").stdout
 
@@ -176,7 +176,7 @@ def test_an_accepted_label_is_known_as_ours(studio, pair, n_boxes):
     kind = read_kind(xml := boxes_config(CLASSES, pair=pair))
     answer = Objects.scored([(Box("red", 0, 0, 1, 1), 0.9), (Box("green", 0.2, 0.2, 0.3, 1), 0.6)][:n_boxes])
     project, task = prelabelled(studio, kind, xml, photo([], 0), answer := replace(answer, size=SIZES[0]))
-    MarkedLabels(studio.client, project, kind).write({task: answer}, "rsel-accepted-1", again=False)
+    MarkedLabels(studio.client, project, kind.form).write({task: answer}, "rsel-accepted-1", again=False)
     found = mirrored(studio, project, xml)[task]
     assert (found.votes, found.accepted) == ((), answer)
     for form in ("COCO", "YOLO"):  # Label Studio's own exports bear the mark of an empty one

@@ -35,7 +35,7 @@ def test_none_of_these_clears_a_prelabel_and_an_open_tab_lacks_an_added_tag(stud
     tasks.append(answer())
     page.reload()
     tasks += [answer("fox"), answer()]
-    (mirror := TaskMirror(studio.client, project, kind := read_kind(after), set(), added)).read_all()
-    assert [kind.to_text(mirror.tasks[task].answer) for task in tasks] == ["(none);?fox", "cat;?fox", "cat;fox", "cat"]
+    (mirror := TaskMirror(studio.client, project, read_kind(after).form, set(), added)).read_all()
+    assert [mirror.tasks[task].answer.text for task in tasks] == ["(none);?fox", "cat;?fox", "cat;fox", "cat"]
     # People are told apart by a field that Label Studio sends only when it is asked for.
     assert {person for person, _ in mirror._additions._shown_since} == {"1"}

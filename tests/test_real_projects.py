@@ -127,7 +127,7 @@ def test_doubled_webhooks_bulk_copies_and_deletions(studio, served, monkeypatch)
 def test_more_than_a_thousand_uploads_can_be_read(studio):
     project = studio.create_project(config(CLASSES))
     studio.upload(project, {f"{number}.png": b"x" for number in range(1_050)})
-    mirror = TaskMirror(studio.client, project, read_kind(config(CLASSES)), set())
+    mirror = TaskMirror(studio.client, project, read_kind(config(CLASSES)).form, set())
     mirror.read_all()
     assert len(mirror.tasks) == 1_050
 

@@ -139,11 +139,12 @@ def test_an_open_task_can_be_submitted_after_its_version_is_deleted(studio):
     project = photo_project(studio, 4)
     first, *others = sorted(studio.tasks(project))
     kind = read_kind(config(CLASSES))
-    predictions = Predictions(studio.client, project, kind)
-    predictions.create({task: StudioPrediction(kind.from_text("lake"), 0.5) for task in (first, *others)})
+    predictions = Predictions(studio.client, project, kind.form)
+    predictions.create({task: StudioPrediction(kind.form.answer.from_text("lake"), 0.5) for task in (first, *others)})
     shown = {"id": first, "predictions": [row for row in studio.predictions(project) if row["task"] == first]}
     predictions.create(
-        {task: StudioPrediction(kind.from_text("flower"), 0.5) for task in (first, *others)}, new_version=True
+        {task: StudioPrediction(kind.form.answer.from_text("flower"), 0.5) for task in (first, *others)},
+        new_version=True,
     )
 
     predictions.delete_retired({first})
@@ -158,15 +159,20 @@ def test_an_open_task_can_be_submitted_after_its_version_is_deleted(studio):
 def test_ready_configs_take_our_prelabels(studio, file):
     kind = read_kind(file.read_text())
     project = studio.create_project(file.read_text())
-    studio.client.post(f"api/projects/{project}/import", [{kind.control.data_key: "/data/none"} for _ in kind.classes])
+    studio.client.post(
+        f"api/projects/{project}/import", [{kind.form.control.data_key: "/data/none"} for _ in kind.classes]
+    )
     labels = [an_answer(kind, name) for name in kind.classes]
-    if len(kind.controls) > 1:  # a pre-label ticks whatever shows its other ticks
-        labels = [kind.from_text(f"{name};place: outdoors".replace("place: indoors;", "")) for name in kind.classes]
+    if len(kind.form.controls) > 1:  # a pre-label ticks whatever shows its other ticks
+        labels = [
+            kind.form.answer.from_text(f"{name};place: outdoors".replace("place: indoors;", ""))
+            for name in kind.classes
+        ]
     wanted = {task: StudioPrediction(label, 0.5) for task, label in zip(studio.tasks(project), labels, strict=True)}
-    Predictions(studio.client, project, kind).create(wanted)
-    found = Predictions(studio.client, project, kind).current
-    assert {task: kind.write(found[task].answer) for task in found} == {
-        task: kind.write(each.answer) for task, each in wanted.items()
+    Predictions(studio.client, project, kind.form).create(wanted)
+    found = Predictions(studio.client, project, kind.form).current
+    assert {task: kind.form.write(found[task].answer) for task in found} == {
+        task: kind.form.write(each.answer) for task, each in wanted.items()
     }
 
 

@@ -104,9 +104,11 @@ def test_a_prelabel_that_is_submitted_untouched_comes_back(studio, page, xml, la
 def test_an_accepted_label_is_known_as_ours(studio, xml, label):
     kind, project = read_kind(xml), prelabelled(studio, xml, label, 1)
     (task,) = studio.tasks(project)
-    MarkedLabels(studio.client, project, kind).write({task: kind.from_text(label)}, "rsel-accepted-1", again=False)
+    MarkedLabels(studio.client, project, kind.form).write(
+        {task: kind.form.answer.from_text(label)}, "rsel-accepted-1", again=False
+    )
     found = mirrored(studio, project, xml)[task]
-    assert (found.votes, kind.to_text(found.accepted)) == ((), label)
+    assert (found.votes, found.accepted.text) == ((), label)
 
 
 def test_the_docs_say_which_templates_are_served_and_each_other_one_gets_a_reason():

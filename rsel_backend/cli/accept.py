@@ -148,7 +148,7 @@ def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
         f"and {proof.n_unanswered:,} {'has' if proof.n_unanswered == 1 else 'have'} no answer that counts.",
         *filter(None, [offer.evidence.lost]),
         "",
-        line(visit.kind.wording.noun.title(), ("Accept", "Audited", "Wrong")),
+        line(visit.kind.presenter.wording.noun.title(), ("Accept", "Audited", "Wrong")),
     ]
     for each in proof.classes:
         is_weak = each.n_wrong > max(1, (1 - promise.precision) * each.n_audited) or 2 * each.n_wrong > each.n_audited

@@ -57,7 +57,7 @@ def audit(
         if n_held := len(visit.store.sheet_book(visit.project).held() & visit.saved.prelabels.keys()):
             say(f"Left out {count(n_held, 'task')} on sheets of the last 15 minutes, which can still be changed.")
         if visit.kind.aspects:
-            wording = visit.kind.worded()
+            wording = visit.kind.wording()
             say(f"It is to prove a share of them right. {wording.each if each_class else wording.right}")
         if len(started.sample) == started.n_frozen:
             say(

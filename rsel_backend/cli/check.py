@@ -29,12 +29,12 @@ def check(
     from rsel_backend.inspection.inspecting import inspect
     from rsel_backend.inspection.page import page
     from rsel_backend.inspection.report import CHECKS
-    from rsel_backend.kinds.registry import offline
+    from rsel_backend.kinds.registry import kind_named
     from rsel_backend.service.settings import load_settings
 
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a folder of images")
-    images, settings, place = ImageSet(folder, offline(kind)), load_settings(encoder=encoder), folder.resolve()
+    images, settings, place = ImageSet(folder, kind_named(kind)), load_settings(encoder=encoder), folder.resolve()
     if output is None and not as_json:
         output = (place.parent if Path.cwd().is_relative_to(place) else Path()) / f"{place.name}-check.html"
     if output:
@@ -43,8 +43,11 @@ def check(
         raise InputError(f"features would be cached within {folder}: set RSEL_DATA_DIR to a folder outside it")
     people, accepted = images.read_labels(labels)
     known = {position: label for position, (label, _) in accepted.items()} | people
-    if not (labels or images.kind.drawn) and len(set((names := folder_labels(folder, images.paths)).values())) > 1:
-        known = {position: images.kind.label_of(name) for position, name in names.items()}
+    if (
+        not (labels or images.kind.files.layouts)
+        and len(set((names := folder_labels(folder, images.paths)).values())) > 1
+    ):
+        known = {position: images.kind.form_type.answer.from_classes([name]) for position, name in names.items()}
     report = inspect(folder, images.paths, known, images.kind, settings)
     if as_json:
         typer.echo(json.dumps(asdict(report), indent=2))

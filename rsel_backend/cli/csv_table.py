@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.tables.table import Table, plain_name
-from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.kind import Kind
 from rsel_backend.media.folders import SUFFIXES
 from rsel_backend.studio.csv_export import is_csv_export
 from rsel_backend.text import count, unguard
@@ -35,7 +35,7 @@ _TAG_NAMES = {"tag", "tags"}
 _IMAGE_FILE = re.compile(rf"\w({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.IGNORECASE)
 
 
-def read_csv(file: Path, kind: Offline) -> Table:
+def read_csv(file: Path, kind: type[Kind]) -> Table:
     """Each row has a cell for each column. Empty rows, and the header where it comes again, are left out."""
     try:
         text = file.read_text(encoding="utf-8-sig")
@@ -55,7 +55,7 @@ def read_csv(file: Path, kind: Offline) -> Table:
             if any(cells[width:]):
                 raise InputError(
                     f"{file}, line {line}: more cells than the header has. Quote text that holds {delimiter!r}."
-                    + " Put ; between tags." * (kind.takes_several and delimiter != ";")
+                    + " Put ; between tags." * (kind.form_type.answer.per_class and delimiter != ";")
                 )
             if any(cells) and [cell.casefold() for cell in cells[:width]] != repeated:
                 table.rows.append(cells[:width])
@@ -66,7 +66,7 @@ def read_csv(file: Path, kind: Offline) -> Table:
     return table if is_csv_export(written) else _with_file_names(table, written)
 
 
-def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str, list[str], list[str]]:
+def _find_header(file: Path, lines: list[str], kind: type[Kind]) -> tuple[int, str, list[str], list[str]]:
     """Its line, its delimiter, its cells, and those with our own words for the columns."""
     found = []
     for (number, line), delimiter in product(enumerate(lines[:HEADER_LINES]), DELIMITERS):
@@ -75,12 +75,12 @@ def _find_header(file: Path, lines: list[str], kind: Offline) -> tuple[int, str,
         if is_csv_export(cells):
             return number, delimiter, cells, cells
         rank, named = _renamed(cells, _PATH_NAMES, "path")
-        has_tags = kind.takes_several and not _TAG_NAMES.isdisjoint(map(str.casefold, cells))
+        has_tags = kind.form_type.answer.per_class and not _TAG_NAMES.isdisjoint(map(str.casefold, cells))
         named = _renamed(named, _LABEL_NAMES[: 1 if has_tags else None], "label")[1]
-        if "path" in named and kind.takes([name.casefold() for name in named]):
+        if "path" in named and kind.files.is_header([name.casefold() for name in named]):
             found.append((not (has_tags or "label" in named), rank, number, delimiter, cells, named))
     if not found:
-        raise InputError(f"{file} needs a header row with {kind.columns}")
+        raise InputError(f"{file} needs a header row with {kind.files.needed_columns}")
     # A title can hold one of our words too, but seldom both.
     _, _, number, delimiter, cells, named = min(found, key=lambda each: each[:3])
     if max(named.count("path"), named.count("label")) > 1:

@@ -30,7 +30,7 @@ def finish(
             return
         start_plan(visit, goal, writes=write)
         status, address = visit.store.status(project_id), visit.store.address()
-        wording = visit.kind.worded()
+        wording = visit.kind.wording()
         in_each, meaning = (f" {wording.in_each}", "") if each_class else ("", wording.right)
         say(
             f"The queue now follows a plan. When it ends, at least {percent(accuracy)} of the labels"

@@ -15,14 +15,14 @@ from rsel_backend.text import count, percent
 if TYPE_CHECKING:
     from rsel_backend.cli.album import FileAlbum
     from rsel_backend.kinds.kind import Kind
-    from rsel_backend.kinds.offline import Offline
+    from rsel_backend.labels.answer import Answer
     from rsel_backend.service.actions.visit import Visit
 
 NO_TRUST = "say what the labels are: --as trusted, to count them as people's; or --as suggestions, to have them checked"
 
 
 class SourceLabels(NamedTuple):
-    texts: dict[int, str]
+    answers: "dict[int, Answer]"
     classes: list[str]  # those that the source lists or uses
     named: Collection[str]  # those, and the tags that it only denies
 
@@ -48,10 +48,9 @@ def import_labels(
         if source is None:
             return _undo(visit, dry_run, yes)
         from rsel_backend.kinds.kind import Use
-        from rsel_backend.kinds.registry import offline
 
         visit.check_use(Use.MODEL)
-        given = _of_project(visit, source, offline(visit.kind.name), trust)
+        given = _of_project(visit, source, type(visit.kind), trust)
         bring_in(visit, source, given, trust, dry_run=dry_run, yes=yes)
     if accuracy is not None and not dry_run:
         with visiting(project_id, data_dir) as visit:
@@ -70,12 +69,12 @@ def check_flags(source: Path | None, trust: Trust | None, accuracy: float | None
 def read_given(
     source: Path,
     album: "FileAlbum",
-    kind: "Offline",
+    kind: "type[Kind]",
     trust: Trust | None,
     project: "Kind | None" = None,
     classes: Sequence[str] = (),
 ) -> SourceLabels:
-    """The texts are by position. Only people's labels can be trusted.
+    """The answers are by position. Only people's labels can be trusted.
 
     `classes` are those that `rsel up` was given, for a project that may not exist yet.
     """
@@ -87,29 +86,29 @@ def read_given(
     )
     terms = MatchingRules([], trust is Trust.suggestions, project, known)
     given = read_source(source, album, kind, terms)
-    texts = dict(given.labels)
+    answers = dict(given.labels)
     if terms.guesses_too:
-        texts = {position: text for position, (text, _) in given.accepted.items()} | texts
+        answers = {position: answer for position, (answer, _) in given.accepted.items()} | answers
     elif given.accepted:
         note(f"Passed over {count(len(given.accepted), 'accepted label')}: a model's can come in only as suggestions.")
     like = f"such as {terms.strays[0]!r}. Paths look like {album.paths[0]!r}" if terms.strays else ""
-    if not texts:
+    if not answers:
         raise InputError(
             f"{source} labels only other images, {like}." if like else f"{source} holds no labels to import"
         )
     if terms.strays:
         note(f"Passed over {count(len(terms.strays), 'label')} of other images, {like}.")
-    used = sorted({name for text in set(texts.values()) for name in kind.classes_in(text)})
-    return SourceLabels(texts, list(dict.fromkeys([*given.classes, *used])), {*given.classes, *used, *given.named})
+    used = sorted({name for answer in set(answers.values()) for name in answer.classes})
+    return SourceLabels(answers, list(dict.fromkeys([*given.classes, *used])), {*given.classes, *used, *given.named})
 
 
 def bring_in(
     visit: "Visit", source: Path, given: SourceLabels, trust: Trust | None, *, dry_run: bool = False, yes: bool
 ) -> None:
-    """The texts are by task."""
+    """The answers are by task."""
     from rsel_backend.service.actions import importing
 
-    made = importing.preview(visit, given.texts, given.named, trusted=trust is Trust.trusted)
+    made = importing.preview(visit, given.answers, given.named, trusted=trust is Trust.trusted)
     headline = f"From {source}:" if made.labels else f"There is nothing to add from {source}:"
     say("\n  - ".join(map(printable, [headline, *made.lines(visit)])))
     if dry_run or not made.labels:
@@ -130,7 +129,7 @@ def aim_at(visit: "Visit", accuracy: float) -> None:
     )
 
 
-def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | None) -> SourceLabels:
+def _of_project(visit: "Visit", source: Path, kind: "type[Kind]", trust: Trust | None) -> SourceLabels:
     from rsel_backend.cli.album import FileAlbum
     from rsel_backend.service.actions.pictures import pictures_of
 
@@ -148,7 +147,9 @@ def _of_project(visit: "Visit", source: Path, kind: "Offline", trust: Trust | No
             addresses=list(by_image),
         )
         given = read_given(source, album, kind, trust, visit.kind)
-    return given._replace(texts={task: text for position, text in given.texts.items() for task in tasks[position]})
+    return given._replace(
+        answers={task: answer for position, answer in given.answers.items() for task in tasks[position]}
+    )
 
 
 def _undo(visit: "Visit", dry_run: bool, yes: bool) -> None:

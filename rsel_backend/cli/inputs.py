@@ -1,6 +1,7 @@
 """The images that a command works on: a folder, or the archive that `rsel embed` wrote."""
 
-from contextlib import closing, nullcontext, suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -11,13 +12,15 @@ from rsel_backend.cli.label_sources import MatchingRules, folder_labels, read_so
 from rsel_backend.cli.labels_file import Labels
 from rsel_backend.cli.text import note, split_names
 from rsel_backend.core.checks import as_features
-from rsel_backend.encoders.cache import FeatureCache, digest
+from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import embed_images, read_file
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.formats.layout import KnownClasses
-from rsel_backend.kinds.offline import Offline
-from rsel_backend.kinds.registry import offline
+from rsel_backend.kinds.from_pixels import Pixels
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.registry import kind_named
+from rsel_backend.labels.answer import Answer
 from rsel_backend.media.folders import find_images
 from rsel_backend.text import count
 
@@ -25,9 +28,9 @@ from rsel_backend.text import count
 class ImageSet:
     """Paths are known at once, so that other input can be checked before the slow embedding."""
 
-    def __init__(self, location: Path, kind: Offline | None = None, classes: str | None = None) -> None:
+    def __init__(self, location: Path, kind: type[Kind] | None = None, classes: str | None = None) -> None:
         """`classes` is the text of --classes."""
-        self._location, self.kind = location, kind or offline()
+        self.location, self.kind = location, kind or kind_named()
         self._known = KnownClasses(split_names(classes or ""))
         self.accepted: set[int] = set()
         """The positions whose label, as `labelled` gave it, is an accepted one."""
@@ -45,53 +48,50 @@ class ImageSet:
     ) -> tuple[np.ndarray, list[int]]:
         """The features, and the position in `paths` of each of their rows. Unreadable images are reported."""
         if self._arrays is not None:
-            features = as_features(self._arrays["features"], f"{self._location}: features")
+            features = as_features(self._arrays["features"], f"{self.location}: features")
             return (features, list(range(len(features)))) if only is None else (features[only], only)
         positions = range(len(self.paths)) if only is None else only
-        files = [self._location / self.paths[position] for position in positions]
+        files = [self.location / self.paths[position] for position in positions]
         embedded = embed_images(files, encoder=encoder, ray=ray)
         for file, reason in embedded.failures.items():
             note(f"Left out {file}: {reason}")
         if not embedded.paths:
-            raise InputError(f"none of the {count(len(files), 'image')} in {self._location} can be read")
+            raise InputError(f"none of the {count(len(files), 'image')} in {self.location} can be read")
         return embedded.features, [
             position for position, file in zip(positions, files, strict=True) if file not in embedded.failures
         ]
 
-    def copies(self, read: list[int]) -> list[list[int]]:
-        """Groups of places in `read`, as `features` gave it."""
+    def pixels(self, read: list[int], *, merge_copies: bool) -> Pixels:
+        """The files and the groups of copies of the images at these positions. A row is a place in `read`."""
         if self._arrays is not None:
             numbers = self._arrays.get("copies", np.empty(0, int))
-            return _groups(numbers[read]) if numbers.shape == (len(self.paths),) and numbers.dtype.kind == "i" else []
-        from rsel_backend.copies.search import CopySearch
-
-        def fetch(row: int) -> bytes:
-            return read_file(self._location / self.paths[read[row]])
-
-        contents = {}
-        for row in range(len(read)):
+            has_groups = merge_copies and numbers.shape == (len(self.paths),) and numbers.dtype.kind == "i"
+            return Pixels(copies=_groups(numbers[read]) if has_groups else [])
+        files, contents = {}, {}
+        for row, position in enumerate(read):
             with suppress(UnreadableImage):
-                contents[row] = digest(fetch(row))
-        with closing(FeatureCache(MediaSettings().data_dir)) as cache:
-            return CopySearch(cache).find(contents, fetch)
+                fetch = partial(read_file, self.location / self.paths[position])
+                contents[row], files[row] = digest(fetch()), fetch
+        pixels = Pixels(files, contents, scope=str(self.location.resolve()))
+        return pixels.with_copies(MediaSettings()) if merge_copies else pixels
 
     def read_labels(self, file: Path | None) -> Labels:
         if file is None:
             return Labels({}, {})
-        self._check_drawable()
+        self.check_has_pixels()
         given = read_source(file, self.album(file.parent), self.kind, MatchingRules(classes=self._known))
-        used = {name for label in set(given.labels.values()) for name in self.kind.classes_in(label)}
+        used = {name for label in set(given.labels.values()) for name in label.classes}
         self._known = self._known._replace(labels=file, labelled=given.classes or sorted(used))
         self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
         return Labels(given.labels, given.accepted)
 
-    def read_candidates(self, file: Path | None) -> dict[int, str]:
+    def read_candidates(self, file: Path | None) -> dict[int, Answer]:
         """Another model's labels, by position."""
         if file is None:
             return {}
-        if self.kind.drawn is None:
+        if not self.kind.files.layouts:
             raise InputError("--candidates takes another model's boxes: give --kind boxes too")
-        self._check_drawable()
+        self.check_has_pixels()
         given = read_source(
             file, self.album(file.parent), self.kind, MatchingRules(guesses_too=True, classes=self._known)
         )
@@ -99,11 +99,11 @@ class ImageSet:
         return given.labels
 
     def album(self, beside: Path = Path()) -> FileAlbum:
-        return FileAlbum.of_folder(self._location, self.paths, beside)
+        return FileAlbum.of_folder(self.location, self.paths, beside)
 
-    def _check_drawable(self) -> None:
-        if self.kind.drawn and self._arrays is not None:
-            raise InputError(f"--kind {self.kind.name} needs the images, and {self._location} holds only features")
+    def check_has_pixels(self) -> None:
+        if self.kind.learner_type.needs_job and self._arrays is not None:
+            raise InputError(f"--kind {self.kind.name} needs the images, and {self.location} holds only features")
 
     def labelled(
         self,
@@ -122,12 +122,12 @@ class ImageSet:
             elif accepted:
                 note(f"Passed over {count(len(accepted), 'accepted label')}: only people's can measure accuracy")
         elif self._arrays is not None and "labels" in self._arrays:
-            known = _array_labels(self._arrays["labels"], len(self.paths), self._location)
-            known = {position: self.kind.join(label, label) or label for position, label in known.items()}
+            texts = _array_labels(self._arrays["labels"], len(self.paths), self.location)
+            known = {position: self.kind.form_type.answer.from_text(text) for position, text in texts.items()}
         else:
             known = {
-                position: self.kind.label_of(name)
-                for position, name in folder_labels(self._location, self.paths).items()
+                position: self.kind.form_type.answer.from_classes([name])
+                for position, name in folder_labels(self.location, self.paths).items()
             }
         self._check_classes(set(known.values()), least_classes)
         if len(known) < len(self.paths):
@@ -137,13 +137,13 @@ class ImageSet:
         self._check_classes(set(labels), least_classes)
         return features, labels, read
 
-    def _check_classes(self, labels: set[str], least: int | None) -> None:
-        classes = {name for label in labels for name in self.kind.classes_in(label)}
-        if len(classes) < (least or self.kind.least_classes):
+    def _check_classes(self, labels: set[Answer], least: int | None) -> None:
+        classes = {name for label in labels for name in label.classes}
+        if len(classes) < (least or self.kind.least_classes()):
             found = f"only the class {classes.pop()!r}, and two are needed" if classes else "no labels"
             where = "a folder for each class" if self._arrays is None else "an array called labels"
-            remedy = "give --labels" if self.kind.takes_several else f"give it {where}, or use --labels"
-            raise InputError(f"{self._location} has {found}: {remedy}")
+            remedy = "give --labels" if self.kind.form_type.answer.per_class else f"give it {where}, or use --labels"
+            raise InputError(f"{self.location} has {found}: {remedy}")
 
 
 def _groups(numbers: np.ndarray) -> list[list[int]]:

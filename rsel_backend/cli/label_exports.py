@@ -13,11 +13,11 @@ from rsel_backend.formats.layout import Given
 from rsel_backend.formats.path_finder import Name
 from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.offline import Offline
 from rsel_backend.kinds.registry import read_kind
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.studio import csv_export, exports
-from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.form import Form, NoLabel
 from rsel_backend.studio.label_config import NONE_OF_THESE, Control
 from rsel_backend.text import count
 
@@ -41,14 +41,14 @@ def csv_tasks(file: Path, table: Table, terms: MatchingRules) -> exports.Exporte
 
 
 def _controls(terms: MatchingRules) -> Sequence[Control]:
-    return terms.project.controls if terms.project else ()
+    return terms.project.form.controls if terms.project else ()
 
 
-def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offline, terms: MatchingRules) -> Given:
-    types = exports.DRAWN if kind.drawn else exports.CHOSEN
+def from_export(file: Path, tasks: exports.Exported, images: Images, kind: type[Kind], terms: MatchingRules) -> Given:
+    types = exports.DRAWN if kind.files.layouts else exports.CHOSEN
     form, control, classes = _form(file, exports.controls_in(tasks, types), kind, terms.project)
     read = [control] if control is not None else [each.name for each in form.controls]
-    answers: list[tuple[int, list[Name], str, bool]] = []
+    answers: list[tuple[int, list[Name], Answer, bool]] = []
     left_out = Counter[str]()
     for number, task in enumerate(tasks, 1):
         try:
@@ -58,9 +58,11 @@ def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offli
         answer = said.accepted or (said.answer if said.no_label in (None, NoLabel.UNLISTED) else None)
         if answer is None:
             left_out[
-                form.wording.blank if said.no_label is NoLabel.EMPTY else said.no_label or "with no annotation"
+                kind.presenter.wording.blank
+                if said.no_label is NoLabel.EMPTY
+                else said.no_label or "with no annotation"
             ] += 1
-        elif kind.drawn and (shape := exports.other_shape(task, read)):
+        elif kind.files.layouts and (shape := exports.other_shape(task, read)):
             left_out[f"with objects that are drawn as {shape}, and not as boxes"] += 1
         else:
             try:
@@ -68,13 +70,13 @@ def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offli
             except InputError as error:
                 raise InputError(f"{file}, task {number}: {error}") from None
             names = [Name(shown_address(each)) for each in texts or [""]]
-            answers.append((number, names, form.to_text(answer), bool(said.accepted)))
+            answers.append((number, names, answer, bool(said.accepted)))
     matches = images.finder.match([names for _, names, _, _ in answers], any_folder=True)
-    people: list[tuple[int, str]] = []
-    accepted: list[tuple[int, str]] = []
-    for (number, names, text, is_accepted), found in zip(answers, matches.found, strict=True):
+    people: list[tuple[int, Answer]] = []
+    accepted: list[tuple[int, Answer]] = []
+    for (number, names, answer, is_accepted), found in zip(answers, matches.found, strict=True):
         for position in position_of(found, names[0].path, terms, f"{file}, task {number}: "):
-            (accepted if is_accepted else people).append((position, text))
+            (accepted if is_accepted else people).append((position, answer))
     if matches.note:
         note(matches.note)
     for reason, n in left_out.items():
@@ -87,20 +89,20 @@ def from_export(file: Path, tasks: exports.Exported, images: Images, kind: Offli
 
 
 def _form(
-    file: Path, controls: dict[str, list[str]], kind: Offline, project: Kind | None
-) -> tuple[Kind, str | None, list[str]]:
+    file: Path, controls: dict[str, list[str]], kind: type[Kind], project: Kind | None
+) -> tuple[Form, str | None, list[str]]:
     """What reads the export, the control of it to read unless it is the project's own, and the classes."""
-    if project and controls.keys() & {each.name for each in project.controls}:
-        return project, None, []
+    if project and controls.keys() & {each.name for each in project.form.controls}:
+        return project.form, None, []
     if len(controls) != 1:
-        hint = "For choices, leave out --kind boxes." if kind.drawn else "For boxes, give --kind boxes."
+        hint = "For choices, leave out --kind boxes." if kind.files.layouts else "For boxes, give --kind boxes."
         found = (
             f"the controls {', '.join(controls)}, and only one can be read: import it into a project that has those."
         )
         raise InputError(f"{file} has {found if controls else f'no annotations of {kind.name}. {hint}'}")
     [(control, names)] = controls.items()
     classes = [name for name in names if name != NONE_OF_THESE]
-    return read_kind(kind.config(classes), wanted=kind.name), control, classes
+    return read_kind(kind.form_type.new_config(classes), wanted=kind.name).form, control, classes
 
 
 def _image_names(task: dict[str, Any], keys: Collection[str]) -> list[str]:

@@ -9,6 +9,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import Album, KnownClasses
 from rsel_backend.formats.path_finder import NoSuchImage
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.labels.answer import Answer
 from rsel_backend.text import count
 
 
@@ -35,8 +36,10 @@ def position_of(found: int | InputError, path: str, terms: MatchingRules, where:
     return [found]
 
 
-def joined(found: Iterable[tuple[int, str]], images: Images, join: Callable[[str, str], str | None]) -> dict[int, str]:
-    labels: dict[int, str | None] = {}
+def joined(
+    found: Iterable[tuple[int, Answer]], images: Images, join: Callable[[Answer, Answer], Answer | None]
+) -> dict[int, Answer]:
+    labels: dict[int, Answer | None] = {}
     for position, label in found:
         earlier = labels.get(position, label)
         labels[position] = earlier and join(earlier, label)

@@ -10,21 +10,23 @@ from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import parts_of
 from rsel_backend.formats.path_finder import Name, NoSuchImage, PathFinder
 from rsel_backend.formats.tables.table import Table
-from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.labels.answer import Answer
 from rsel_backend.text import count
 
 
 class Labels(NamedTuple):
     """By position among the images' paths."""
 
-    people: dict[int, str]
-    accepted: dict[int, tuple[str, float | None]]  # with its confidence. These must never train the model.
+    people: dict[int, Answer]
+    accepted: dict[int, tuple[Answer, float | None]]  # with its confidence. These must never train the model.
 
 
 class _Line(NamedTuple):
     number: int
     path: str
     label: str
+    answer: Answer
     others: dict[str, str]  # the other cells, by column
 
 
@@ -32,7 +34,7 @@ def read_lines(
     file: Path,
     table: Table,
     finder: PathFinder,
-    kind: Offline,
+    kind: type[Kind],
     strays: list[str] | None = None,
     *,
     guesses_too: bool = False,
@@ -58,18 +60,18 @@ def read_lines(
             raise InputError(f"{file}, line {line.number}: {position}")
         found = accepted if line.others.get("origin", "").casefold() == "accepted" else people
         found[position] = _joined(file, found.get(position, line), line, kind)
-        for name in kind.classes_in(line.label):
+        for name in line.answer.classes:
             names.setdefault(name, line.number)
     if matches.note:
         note(matches.note)
     if not (people or accepted or strays):
         note(f"Warning: {file} holds no labels.")
     warn_of_spellings(file, names)
-    if not kind.takes_several:
+    if not kind.form_type.answer.per_class:
         _warn_of_lists(file, names)
     return Labels(
-        {position: line.label for position, line in people.items()},
-        {position: (line.label, _confidence(line)) for position, line in accepted.items() if position not in people},
+        {position: line.answer for position, line in people.items()},
+        {position: (line.answer, _confidence(line)) for position, line in accepted.items() if position not in people},
     )
 
 
@@ -82,9 +84,9 @@ def _without_prelabels(file: Path, table: Table) -> Table:
     return table._replace(rows=[table.rows[line] for line in kept], numbers=[table.numbers[line] for line in kept])
 
 
-def _labelled(file: Path, table: Table, kind: Offline) -> list[_Line]:
+def _labelled(file: Path, table: Table, kind: type[Kind]) -> list[_Line]:
     try:
-        labels = kind.labels(table)
+        labels = kind.files.read_table(table)
     except InputError as error:
         raise InputError(f"{file}{',' * str(error).startswith('line')} {error}") from None
     for line in table.notes:
@@ -95,24 +97,25 @@ def _labelled(file: Path, table: Table, kind: Offline) -> list[_Line]:
     for number, cells, label in zip(table.numbers, table.rows, labels, strict=True):
         if label:
             others = dict(zip(names, cells, strict=True))
-            lines.append(_Line(number, others["path"], unicodedata.normalize("NFC", label), others))
+            label = unicodedata.normalize("NFC", label)
+            lines.append(_Line(number, others["path"], label, kind.form_type.answer.from_text(label), others))
     return lines
 
 
-def _joined(file: Path, earlier: _Line, line: _Line, kind: Offline) -> _Line:
+def _joined(file: Path, earlier: _Line, line: _Line, kind: type[Kind]) -> _Line:
     """Two lines about one image. Tags add up only under one path, since two paths may have meant two images."""
-    label = kind.join(earlier.label, line.label)
-    if earlier.label != line.label and parts_of(earlier.path) != parts_of(line.path):
+    answer = kind.files.join(earlier.answer, line.answer)
+    if earlier.answer != line.answer and parts_of(earlier.path) != parts_of(line.path):
         raise InputError(
             f"{file}, line {line.number}: {line.path!r} fits the same image as {earlier.path!r} on line "
             f"{earlier.number}, but has another label. Keep the one that is about this image."
         )
-    if label is None:
+    if answer is None:
         raise InputError(
             f"{file}, line {line.number}: {line.path!r} is {line.label!r} here but {earlier.label!r} on line "
             f"{earlier.number}. Keep one, or give --kind tags if both apply."
         )
-    return earlier._replace(label=label)
+    return earlier._replace(answer=answer)
 
 
 def _path_of(line: _Line, finder: PathFinder) -> str:

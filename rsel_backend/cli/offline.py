@@ -1,8 +1,11 @@
 """`rsel embed`, `rsel select` and `rsel prelabel`: the loop's steps with no Label Studio."""
 
 from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -26,7 +29,9 @@ from rsel_backend.text import count
 
 if TYPE_CHECKING:
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.kinds.offline import Drawn
+    from rsel_backend.formats.layout import Layout
+
+T = TypeVar("T")
 
 
 def embed(
@@ -52,7 +57,7 @@ def embed(
     images = ImageSet(folder)
     features, read = images.features(encoder, ray=ray)
     copies = np.full(len(read), -1)
-    for number, group in enumerate(images.copies(read) if MediaSettings().merge_copies else ()):
+    for number, group in enumerate(images.pixels(read, merge_copies=MediaSettings().merge_copies).copies):
         copies[group] = number
     with atomic(output) as partial, partial.open("wb") as file:
         np.savez(file, features=features, paths=np.array(images.paths)[read], copies=copies)
@@ -74,36 +79,40 @@ def select(
     candidates: Candidates = None,
 ) -> None:
     """Print the images most worth labelling, best first, as CSV."""
+    from rsel_backend.cli.folder_campaign import FolderCampaigns, note_copies, note_embeddings
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.cli.pool import Pool
-    from rsel_backend.cli.views import FolderViews
-    from rsel_backend.kinds.registry import offline
+    from rsel_backend.kinds.registry import kind_named
 
-    image_set = ImageSet(images, offline(kind), classes)
+    image_set = ImageSet(images, kind_named(kind), classes)
     known, accepted = image_set.read_labels(labels)
-    suggested, drawn = image_set.read_candidates(candidates), image_set.kind.drawn
-    listed = image_set.listed or ([] if classes else image_set.suggested_classes)
-    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind, listed)
-    pool = Pool(image_set, encoder, known, merge_copies)
-    source = pool.source
-    done = {row for position, row in pool.rows.items() if position in accepted} - source.keys()
-    note(
-        f"Selecting among {count(len(pool.paths) - len(source) - len(done), 'image')}, with {len(source):,} labelled"
-        + f" and {len(done):,} accepted" * bool(done)
-    )
-    campaign = image_set.kind.campaign(pool.features, selector.value, seed, views.classes, pool.sizes)
-    campaign.label(source.keys(), source.values())
-    campaign.skip([*done, *pool.unshared])
-    seen = views.over(campaign, pool.paths, pool.by_row(suggested), budget)
-    picks = seen.propose(budget)
+    suggested = image_set.read_candidates(candidates)
+    with closing(FolderCampaigns(image_set, known.values(), classes, described or [], encoder, tune)) as campaigns:
+        features, read = image_set.features(encoder)
+        pixels = image_set.pixels(
+            read, merge_copies=campaigns.settings.merge_copies if merge_copies is None else merge_copies
+        )
+        campaign = campaigns.start(features, pixels, selector.value, seed, _by_row(suggested, read), picks_only=True)
+        source, done = _by_row(known, read), _by_row(accepted, read)
+        campaign.label(source.keys(), source.values())
+        campaign.skip(done)
+        copies = note_copies(campaign)
+        n_labelled, n_done = len(source.keys() - copies), len(done.keys() - copies)
+        n_left = len(read) - len(copies) - n_labelled - n_done
+        also = f" and {n_done:,} accepted" if n_done else ""
+        note(f"Selecting among {count(n_left, 'image')}, with {n_labelled:,} labelled{also}")
+        picks = campaign.propose(budget)
+        sizes, prelabels = Counter(campaign.assign(picks).tolist()), campaign.state.loop.prelabel().labels
+        note_embeddings(campaign)
     if len(picks) < budget:
         note(f"The budget is {budget:,}, but only {count(len(picks), 'image')} can be picked")
-    members = [pool.unshared.get(row, row) for row in pool.rows.values()]
-    sizes, prelabels = Counter(seen.assign(picks)[members].tolist()), seen.prelabel().labels
-    shown = {row: drawn.caption(label) if (label := prelabels[row]) and drawn else label for row in picks.tolist()}
+    # An answer that fits no table is described, and not spelt out.
+    shown = attrgetter("caption" if image_set.kind.files.layouts else "text")
     print_csv(
         ("rank", "path", "cluster_size", "prelabel"),
-        ((rank, pool.paths[row], sizes[row], shown[row]) for rank, row in enumerate(picks.tolist(), 1)),
+        (
+            (rank, image_set.paths[read[row]], sizes[row], prelabels[row] and shown(prelabels[row]))
+            for rank, row in enumerate(picks.tolist(), 1)
+        ),
     )
 
 
@@ -120,59 +129,68 @@ def prelabel(
     candidates: Candidates = None,
 ) -> None:
     """Print a pre-label and its confidence for every image, as CSV; or boxes, as COCO JSON."""
+    from rsel_backend.cli.folder_campaign import FolderCampaigns, note_copies, note_embeddings
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.cli.pool import Pool
-    from rsel_backend.cli.views import FolderViews
-    from rsel_backend.kinds.registry import offline
+    from rsel_backend.kinds.registry import kind_named
 
-    image_set = ImageSet(images, offline(kind), classes)
+    image_set = ImageSet(images, kind_named(kind), classes)
     known, accepted = image_set.read_labels(labels)
-    if image_set.kind.drawn and not (candidates or any(map(image_set.kind.classes_in, known.values()))):
+    is_drawn = image_set.kind.learner_type.needs_job
+    if is_drawn and not (candidates or any(label.classes for label in known.values())):
         raise InputError(f"there is nothing to learn {kind} from: give --labels that hold some, or --candidates")
     if not (known or classes or candidates):
         remedy = f"label some images in {labels}" if labels else "give --labels"
         raise InputError(f"there is nothing to pre-label from: {remedy}, or name the classes with --classes")
-    suggested, drawn = image_set.read_candidates(candidates), image_set.kind.drawn
-    listed = image_set.listed or ([] if classes else image_set.suggested_classes)
-    views = FolderViews(images, classes, described or [], known, encoder, tune, image_set.kind, listed)
-    if unlisted := [name for name in image_set.suggested_classes if name not in views.classes]:
-        note(f"Warning: {candidates} has classes that are not ours, and are not drawn: {', '.join(unlisted[:10])}")
-    if not (known or drawn):
-        views.check_names()
-    pool = Pool(image_set, encoder, known, merge_copies)
-    source = pool.source
-    if known and not source:
-        raise InputError(f"none of the images that {labels} labels can be read")
-    if not views.classes:
-        raise InputError(f"no image in {labels} has any tag: label some that do, or name the tags with --classes")
-    if len(set(source.values())) == 1 and not (classes or drawn):
-        note(f"Warning: {labels} has only one class, so every image gets it. Go by the confidence and novelty.")
-    campaign = image_set.kind.campaign(pool.features, seed=seed, classes=views.classes)
-    campaign.label(source.keys(), source.values())
-    result = views.over(campaign, pool.paths, pool.by_row(suggested)).prelabel()
+    suggested = image_set.read_candidates(candidates)
+    with closing(FolderCampaigns(image_set, known.values(), classes, described or [], encoder, tune)) as campaigns:
+        if unlisted := [name for name in image_set.suggested_classes if name not in campaigns.descriptions]:
+            note(f"Warning: {candidates} has classes that are not ours, and are not drawn: {', '.join(unlisted[:10])}")
+        if not (known or is_drawn):
+            campaigns.check_names()
+        features, read = image_set.features(encoder)
+        source = _by_row(known, read)
+        if known and not source:
+            raise InputError(f"none of the images that {labels} labels can be read")
+        if not campaigns.descriptions:
+            raise InputError(f"no image in {labels} has any tag: label some that do, or name the tags with --classes")
+        if len(set(source.values())) == 1 and not (classes or is_drawn):
+            note(f"Warning: {labels} has only one class, so every image gets it. Go by the confidence and novelty.")
+        pixels = image_set.pixels(
+            read, merge_copies=campaigns.settings.merge_copies if merge_copies is None else merge_copies
+        )
+        campaign = campaigns.start(features, pixels, seed=seed, candidates=_by_row(suggested, read))
+        campaign.label(source.keys(), source.values())
+        note_copies(campaign)
+        result = campaign.state.loop.prelabel()
+        note_embeddings(campaign)
     if not any(result.labels):
-        if drawn:
+        if is_drawn:
             raise InputError(f"no box in {candidates} has one of the classes: give --classes as it names them")
         raise RselError("the class names could not be read, for the reason above: mend that, or give --labels")
-    confidence = {
-        position: round(min(result.confidence[row], pool.chances.get(position, 1)), 4)
-        for position, row in pool.rows.items()
-    }
     lines: dict[int, tuple[Any, ...]] = {
-        position: (result.labels[row], "pre-label", confidence[position], round(result.novelty[row], 4))
-        for position, row in pool.rows.items()
+        position: (result.labels[row], "pre-label", round(result.confidence[row], 4), round(result.novelty[row], 4))
+        for row, position in enumerate(read)
     }
-    lines |= {position: (label, "accepted", sure, "") for position, (label, sure) in accepted.items()}
+    lines |= {position: (label, "accepted", confidence, "") for position, (label, confidence) in accepted.items()}
     lines |= {position: (label, "person", 1.0, 0.0) for position, label in known.items()}
-    if drawn:
-        return _print_layout(image_set, drawn, lines, views.classes)
+    if layout := next(iter(image_set.kind.files.layouts.values()), None):
+        return _print_layout(image_set, layout, lines, list(campaigns.descriptions))
     print_csv(
         ("path", "label", "origin", "confidence", "novelty"),
-        ((image_set.paths[position], *lines[position]) for position in sorted(lines)),
+        (
+            (image_set.paths[position], label and label.text, *rest)
+            for position, (label, *rest) in sorted(lines.items())
+        ),
     )
 
 
-def _print_layout(images: "ImageSet", drawn: "Drawn", lines: dict[int, tuple[Any, ...]], classes: list[str]) -> None:
+def _by_row(by_position: Mapping[int, T], read: list[int]) -> dict[int, T]:
+    """A campaign's rows are the images that could be `read`."""
+    rows = {position: row for row, position in enumerate(read)} if by_position else {}
+    return {rows[position]: each for position, each in by_position.items() if position in rows}
+
+
+def _print_layout(images: "ImageSet", layout: "Layout", lines: dict[int, tuple[Any, ...]], classes: list[str]) -> None:
     """An image with no pre-label is left out, since it would read as one with no objects."""
     from rsel_backend.formats.layout import Item
 
@@ -180,8 +198,8 @@ def _print_layout(images: "ImageSet", drawn: "Drawn", lines: dict[int, tuple[Any
         note(f"Left out {count(n_blank, 'image')} with no candidate of the classes. With --labels, none is left out.")
     album = images.album()
     items = [
-        Item(position + 1, images.paths[position], album.size(position), drawn.answer(label), origin, confidence)
+        Item(position + 1, images.paths[position], album.size(position), label, origin, confidence)
         for position, (label, origin, confidence, _) in sorted(lines.items())
         if label
     ]
-    print_files(drawn.layout.files(items, classes).values())
+    print_files(layout.files(items, classes).values())

@@ -1,5 +1,6 @@
 """`rsel predict`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,13 +21,16 @@ def predict(
 ) -> None:
     """Print a model's label for every image, as CSV; or its boxes, as COCO JSON."""
     from rsel_backend.formats.layout import Item, Size
-    from rsel_backend.kinds.readout import readout
+    from rsel_backend.kinds.registry import KINDS
     from rsel_backend.media.folders import find_images
     from rsel_backend.model.description import GRAPH, read_description
     from rsel_backend.model.running import predict_images
 
     model = model.parent if model.name == GRAPH else model
-    text, printed = readout(read_description(model).kind)
+    name = read_description(model).kind
+    if (kind := next((each for each in KINDS if each.name == name), None)) is None:
+        raise InputError(f"the model is of {name!r}, which this release does not know: upgrade rsel-backend")
+    answer = partial(kind.learner_type.trainer.answer, kind.form_type.answer)
     folder, paths = (images.parent, [images.name]) if images.is_file() else (images, find_images(images))
     result = predict_images(model, [folder / path for path in paths], shrink=shrink)
     for file, reason in result.failures.items():
@@ -36,8 +40,7 @@ def predict(
     found = [(path, each) for path in paths if (each := result.predictions.get(folder / path))]
     if n_abstained := sum(each.abstains for _, each in found):
         note(f"It abstains on {n_abstained:,} of {count(len(found), 'image')}, as doubtful or like none that it knows.")
-    if printed:
-        layout, answer = printed
+    if layout := next(iter(kind.files.layouts.values()), None):
         items = [
             Item(number, path, Size(*each.size), answer(each), "pre-label", round(each.confidence, 4))
             for number, (path, each) in enumerate(found, 1)
@@ -48,7 +51,14 @@ def predict(
     print_csv(
         header + [f"p({name})" for name in result.classes] * probabilities,
         (
-            [path, text(each), "pre-label", round(each.confidence, 4), round(each.novelty or 0, 4), int(each.abstains)]
+            [
+                path,
+                answer(each).text,
+                "pre-label",
+                round(each.confidence, 4),
+                round(each.novelty or 0, 4),
+                int(each.abstains),
+            ]
             + each.probabilities.astype(float).round(6).tolist() * probabilities
             for path, each in found
         ),

@@ -32,38 +32,39 @@ def reduce(
     """Shrink a labelled set to the images that best stand for each class, and print them as CSV."""
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.formats.class_folders import check_new_folder, folder_names
-    from rsel_backend.kinds.registry import offline
+    from rsel_backend.kinds.kind import Use
+    from rsel_backend.kinds.registry import kind_named
 
     if (per_class is None) == (fraction is None):
         raise InputError("give either --per-class or --fraction")
     if fraction is not None and not 0 < fraction <= 1:
         raise InputError(f"--fraction must be above 0 and at most 1, not {fraction}")
     if output:
-        if refusal := offline(kind).no_folders:
-            raise InputError(f"{refusal}: leave out --output, and keep the CSV that is printed")
+        if refusal := kind_named(kind).refusals.get(Use.CLASS_FOLDERS):
+            raise InputError(f"{refusal.partition(':')[0]}: leave out --output, and keep the CSV that is printed")
         if images.is_file():
             raise InputError(f"{images} holds features, not images to copy: give the folder, or leave out --output")
         if output.resolve().is_relative_to(images.resolve()):
             raise InputError(f"{output} is inside {images}, which is never changed: give a folder outside it")
         check_new_folder(output)
-    image_set = ImageSet(images, offline(kind))
+    image_set = ImageSet(images, kind_named(kind))
     features, truth, positions = image_set.labelled(labels, encoder, least_classes=1, accepted_too=True)
 
     from rsel_backend.core.select.subsets import reduced_groups
 
     members = defaultdict(list)
     for row, label in enumerate(truth):
-        for name in image_set.kind.classes_in(label) or [""]:  # images with no class are a group too
+        for name in label.classes or [""]:  # images with no class are a group too
             members[name].append(row)
     # The rarest go first, since their picks may serve the others as well.
     names = sorted(members, key=lambda name: (len(members[name]), name))
     groups = [(members[name], per_class or max(1, round((fraction or 0) * len(members[name])))) for name in names]
     chosen = zip(
-        tracked(f"Picking for each {image_set.kind.noun}", names),
+        tracked(f"Picking for each {image_set.kind.presenter.wording.noun}", names),
         reduced_groups(features, groups, selector.value, seed),
         strict=True,
     )
-    picks = [(positions[row], truth[row]) for _, rows in sorted(chosen, key=itemgetter(0)) for row in rows]
+    picks = [(positions[row], truth[row].text) for _, rows in sorted(chosen, key=itemgetter(0)) for row in rows]
     if output:
         folders = folder_names(sorted(names))
         with filling(output):

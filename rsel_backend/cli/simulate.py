@@ -1,6 +1,6 @@
 """`rsel simulate`."""
 
-from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,9 +19,8 @@ from rsel_backend.text import count, csv_bytes, percent
 if TYPE_CHECKING:
     import numpy as np
 
-    from rsel_backend.evaluation.rehearsal import Teach
-    from rsel_backend.evaluation.simulation import Curve, Replay
-    from rsel_backend.kinds.offline import Offline
+    from rsel_backend.api.campaign import Campaign
+    from rsel_backend.evaluation.simulation import Curve
 
 SMALL_GAP = 0.02
 CSV_HEADER = ("method", "seed", "labels", "accuracy", "classes_found")
@@ -50,22 +49,21 @@ def simulate(
     """Replay the loop on labelled images, beside random picks."""
     from rsel_backend.cli.inputs import ImageSet
     from rsel_backend.core.certify.proof import check_share
-    from rsel_backend.kinds.registry import offline
+    from rsel_backend.kinds.registry import kind_named
 
     check_share(accuracy, "accuracy")
     table_file, plot_file = _output_files(output)
-    own = offline(kind)
-    rounds, seeds = rounds or (3 if own.drawn else 8), seeds or (1 if own.drawn else 3)
-    features, truth, read = (image_set := ImageSet(images, own)).labelled(labels, encoder)
+    image_set = ImageSet(images, kind_named(kind))
+    is_slow, wording = image_set.kind.learner_type.needs_job, image_set.kind.presenter.wording
+    rounds, seeds = rounds or (3 if is_slow else 8), seeds or (1 if is_slow else 3)
+    features, truth, read = image_set.labelled(labels, encoder)
 
+    from rsel_backend.cli.folder_campaign import FolderCampaigns
     from rsel_backend.evaluation import simulation
     from rsel_backend.evaluation.plot import draw
-    from rsel_backend.evaluation.rehearsal import rehearse
+    from rsel_backend.kinds.from_pixels import Pixels
 
-    n_classes, pool_size = (
-        len({name for label in set(truth) for name in own.classes_in(label)}),
-        min(pool_size, len(truth)),
-    )
+    n_classes, pool_size = len({name for label in set(truth) for name in label.classes}), min(pool_size, len(truth))
     most = int(simulation.MOST_LABELLED * pool_size)
     if batch_size > most:
         raise InputError(
@@ -75,29 +73,32 @@ def simulate(
     if batch_size * rounds > most:
         rounds = most // batch_size
         note(f"Running {count(rounds, 'round')}, so that a fifth of the images is left to measure accuracy on")
-    settings = simulation.Replay(batch_size, rounds, pool_size, selector.value, own.campaign, own.classes_in)
-    run, n_points = partial(simulation.simulate, features, truth, settings), settings.n_points
-    if own.drawn:
+    campaigns = FolderCampaigns(image_set, truth if is_slow else (), encoder=encoder)
+
+    def start(rows: "np.ndarray", seed: int) -> "Campaign":
+        """Only a kind that needs pixels gets them: with every encoder, each of the many runs would take minutes."""
+        pixels = image_set.pixels([read[row] for row in rows], merge_copies=False) if is_slow else Pixels()
+        # A scope of its own keeps the simulation from replacing the folder's detector.
+        return campaigns.start(features[rows], pixels._replace(scope=f"{pixels.scope} aside"), selector.value, seed)
+
+    settings = simulation.Replay(truth, start, batch_size, rounds, pool_size)
+    run, n_points = partial(simulation.simulate, features, settings), settings.n_points
+    if is_slow:
         note(f"This trains {2 * rounds * seeds} detectors, and each takes a minute or two.")
-        teach = _teacher(
-            images, own, [image_set.paths[position] for position in read], features, truth, settings, encoder
-        )
-        run, n_points = partial(rehearse, truth, settings, teach=teach, overlap=own.drawn.overlap), 2 * rounds
+        run, n_points = partial(simulation.simulate_slowly, settings), 2 * rounds
     points: list[simulation.CurvePoint] = []
-    with Bar("Simulating") as bar:
-        for seed in range(seeds):
-            for point in run(seed):
-                points.append(point)
-                bar.update(len(points), seeds * n_points)
+    with closing(campaigns), Bar("Simulating") as bar:
+        for point in (point for seed in range(seeds) for point in run(seed)):
+            points.append(point)
+            bar.update(len(points), seeds * n_points)
     curves = {method: simulation.Curve.of(points, method) for method in dict.fromkeys(each.method for each in points)}
-    plural = "classes" if own.drawn else own.name
     caption = (
-        f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {plural}, "
+        f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {wording.plural}, "
         f"batches of {batch_size}, mean of {count(seeds, 'run')}."
     )
-    found = f"{plural.title()} found"
-    headline, savings = _savings(own.score, *curves.values())
-    typer.echo("\n".join([caption, "", *_table(own.measure, found, *curves.values()), "", *savings]))
+    found = f"{wording.plural.title()} found"
+    headline, savings = _savings(wording.score, *curves.values())
+    typer.echo("\n".join([caption, "", *_table(wording.measure, found, *curves.values()), "", *savings]))
     write_bytes(table_file, csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
     with atomic(plot_file) as file:
         draw(
@@ -106,45 +107,21 @@ def simulate(
             headline,
             f"{caption} Bands run from the worst run to the best.",
             file,
-            own.measure,
+            wording.measure,
             found,
         )
     note(f"Wrote {table_file} and {plot_file}")
-    if finish and not own.drawn:
+    if finish and not is_slow:
         runs = []
         for seed in range(seeds):
             with Bar(f"Finishing the set, run {seed + 1} of {seeds}") as bar:
-                runs.append(
-                    simulation.finish(features, truth, settings, seed, accuracy, partial(bar.update, total=pool_size))
-                )
+                runs.append(simulation.finish(settings, seed, accuracy, partial(bar.update, total=pool_size)))
         n_decisions = round(fmean(each.n_decisions for each in runs))
         typer.echo(
             f"A finished set, proven {percent(accuracy)} right, takes {count(n_decisions, 'decision')}; "
             f"labelling all by hand takes {pool_size:,}. "
             f"The worst run ended {min(each.accuracy for each in runs):.1%} right."
         )
-
-
-def _teacher(
-    images: Path,
-    kind: "Offline",
-    paths: list[str],
-    features: "np.ndarray",
-    truth: "np.ndarray",
-    settings: "Replay",
-    encoder: str | None,
-) -> "Teach":
-    from rsel_backend.cli.views import FolderViews
-
-    views = FolderViews(images, None, [], dict(enumerate(truth)), encoder, None, kind)
-
-    def teach(rows: "np.ndarray", labels: Mapping[int, str], barred: Sequence[int], seed: int) -> object:
-        campaign = kind.campaign(features[rows], settings.selector, seed, views.classes)
-        campaign.label(labels.keys(), labels.values())
-        campaign.skip(barred)
-        return views.over(campaign, [paths[row] for row in rows], aside=True)
-
-    return teach
 
 
 def _output_files(output: Path) -> tuple[Path, Path]:

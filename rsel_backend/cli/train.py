@@ -13,7 +13,7 @@ from rsel_backend.cli.visiting import visiting
 from rsel_backend.errors import InputError
 
 if TYPE_CHECKING:
-    from rsel_backend.kinds.offline import Offline
+    from rsel_backend.kinds.kind import Kind
     from rsel_backend.model.training_set import TrainingSet
     from rsel_backend.service.settings import Settings
 
@@ -37,10 +37,10 @@ def train(
     data_dir: DataDir = None,
 ) -> None:
     """Write a model that runs with onnxruntime alone, with its card."""
-    from rsel_backend.cli.views import NICENESS
+    from rsel_backend.cli.folder_campaign import NICENESS
     from rsel_backend.jobs.worker import WorkerProcess
     from rsel_backend.kinds import training
-    from rsel_backend.kinds.registry import offline
+    from rsel_backend.kinds.registry import kind_named
     from rsel_backend.model.card import headline
     from rsel_backend.model.description import CARD
     from rsel_backend.model.folder import replacing
@@ -55,7 +55,7 @@ def train(
             with visiting(int(source), data_dir) as visit:
                 model = train_project(visit, recipe, executor, folder, note)
         else:
-            settings, own = load_settings(data_dir=data_dir), offline(kind or "classes")
+            settings, own = load_settings(data_dir=data_dir), kind_named(kind or "classes")
             material = _of_folder(Path(source), own, labels, classes, described or [], settings)
             material = material._replace(sample="random") if sampled else material
             model = training.train(own, material, recipe, settings, executor, folder, note)
@@ -65,12 +65,13 @@ def train(
 
 
 def _of_folder(
-    folder: Path, kind: "Offline", file: Path | None, classes: str | None, described: list[str], settings: "Settings"
+    folder: Path, kind: "type[Kind]", file: Path | None, classes: str | None, described: list[str], settings: "Settings"
 ) -> "TrainingSet":
+    from rsel_backend.cli.folder_campaign import class_descriptions
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.cli.views import class_words
     from rsel_backend.encoders.embedding import read_file
     from rsel_backend.formats.folder_classes import tested_on
+    from rsel_backend.kinds.from_pixels import described_words
     from rsel_backend.model.gathering import SourceImage, gather
     from rsel_backend.model.training_set import Label
 
@@ -79,11 +80,11 @@ def _of_folder(
     images = ImageSet(folder, kind, classes)
     people, accepted = images.read_labels(file or folder)
     labels = {position: Label.accepted(*each) for position, each in accepted.items()}
-    labels |= {position: Label(text) for position, text in people.items()}
+    labels |= {position: Label(answer) for position, answer in people.items()}
     if not labels:
         raise InputError(f"{file or folder} has no labels: give --labels, or a folder for each class")
-    used = sorted({name for each in labels.values() for name in kind.classes_in(each.text)})
-    words = class_words(classes, described, [*images.listed, *used])
+    used = sorted({name for each in labels.values() for name in each.answer.classes})
+    words = described_words(class_descriptions(classes, described, [*images.listed, *used]))
     reserved = tested_on(images.paths)
     pictures = [
         SourceImage(path, partial(read_file, folder / path), labels.get(position), reserved=position in reserved)
@@ -95,5 +96,5 @@ def _of_folder(
         scope=f"{folder.resolve()} model",
         words=words,
         listed=bool(classes),
-        standard={name: getattr(settings, name) for name in kind.drawn.standard} if kind.drawn else {},
+        standard=kind.standard_in(vars(settings)),
     )

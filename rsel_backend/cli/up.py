@@ -72,7 +72,7 @@ def up(
     from rsel_backend.cli import demo, importing
     from rsel_backend.cli.album import FileAlbum
     from rsel_backend.encoders.embedding import Embedder
-    from rsel_backend.kinds.registry import offline, read_kind
+    from rsel_backend.kinds.registry import kind_named, read_kind
     from rsel_backend.media.folders import find_images
     from rsel_backend.service.actions.connection import connect
     from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
@@ -93,8 +93,8 @@ def up(
     if trust and not source:
         raise InputError("--as is about imported labels: give --import too")
     classes = split_names(labels or "")
-    wanted = offline(kind) if kind else None
-    (wanted or offline()).config(classes)
+    wanted = kind_named(kind) if kind else None
+    (wanted or kind_named()).form_type.new_config(classes)
     warn_of_spellings("--labels", dict.fromkeys(classes))
     store = Store(settings.data_dir)
     if folder is None:
@@ -102,7 +102,7 @@ def up(
     images = find_images(folder)
     if source:
         album = FileAlbum.of_folder(folder, images, source.parent)
-        brought = importing.read_given(source, album, wanted or offline(), trust, classes=classes)
+        brought = importing.read_given(source, album, wanted or kind_named(), trust, classes=classes)
     with until_stopped(), store.locks.claimed():
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
@@ -111,7 +111,7 @@ def up(
         if source and not project.may_exist:  # in one that does, they wait for the user's yes
             spelt = {name.casefold() for name in classes}
             classes += [name for name in brought.classes if name.casefold() not in spelt]
-        if len(classes) < project.kind.least_classes and not project.may_exist:
+        if len(classes) < project.kind.least_classes() and not project.may_exist:
             raise InputError(NO_CLASSES)
         settings = settings.model_copy(update={"studio_url": studio.url, "studio_token": SecretStr(studio.token)})
         embedder = Embedder.for_settings(settings)
@@ -125,14 +125,14 @@ def up(
                     warn_of_spellings("the project", dict.fromkeys(listed))
             if source:
                 visit = Visit(settings, client, project_id)
-                by_path = {images[at]: each for at, each in brought.texts.items()}
+                by_path = {images[at]: each for at, each in brought.answers.items()}
                 if visit.kind.name != project.kind.name:
                     raise InputError(
                         f"this folder's project is one of {visit.kind.name}: give --kind {visit.kind.name}"
                     )
                 paths = {task: image_path(found.image) for task, found in visit.tasks.items()}
                 by_task = {task: by_path[path] for task, path in paths.items() if path in by_path}
-                importing.bring_in(visit, source, brought._replace(texts=by_task), trust, yes=yes)
+                importing.bring_in(visit, source, brought._replace(answers=by_task), trust, yes=yes)
 
             from rsel_backend.service.server import running
 
@@ -153,7 +153,8 @@ def up(
                 say(
                     f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
                     f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
-                    + f"In a new project, the form is blank until {project.kind.blank_until}.\n" * (not source)
+                    + f"In a new project, the form is blank until {project.kind.presenter.wording.blank_until}.\n"
+                    * (not source)
                     + f"The dashboard is at {Links(settings.data_dir).link(address.dashboard(project_id))}"
                     + " - press Finish the set there." * (accuracy is None)
                     + "\nCtrl-C stops Label Studio and the backend. The same command resumes.\n"

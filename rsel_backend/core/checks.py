@@ -74,12 +74,13 @@ def as_labels(values: Iterable[object], n_rows: int, name: str = "labels") -> li
     labels = [values] if isinstance(values, str) else list(values)
     if len(labels) != n_rows:
         raise InputError(f"{name} has {len(labels)} entries for {n_rows} rows: give one label for each row")
-    for position, label in enumerate(labels):
-        if not isinstance(label, str | Integral) or label == "":
-            raise InputError(
-                f"{name}[{position}] is {label!r}: a label must be a string that is not empty, or a whole number"
-            )
-    return [str(label) for label in labels]
+    return [as_label(label, f"{name}[{position}]") for position, label in enumerate(labels)]
+
+
+def as_label(value: object, name: str) -> str:
+    if not isinstance(value, str | Integral) or value == "":
+        raise InputError(f"{name} is {value!r}: a label must be a string that is not empty, or a whole number")
+    return str(value)
 
 
 def known_classes(names: Iterable[object], classes: Iterable[str]) -> set[str]:

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.suspects import MOST_CASES, STIFFNESS, USUAL_SLIPS, USUAL_WEIGHTS, held_out_signs
-from rsel_backend.core.review import Review
+from rsel_backend.core.pool.pool import Pool
 
 N_PASSES, N_COUNTS = 3, 8
 # Each class starts as if it had this many more rows for each class, which slip evenly, and as often as all do.
@@ -56,14 +57,13 @@ class Examined(NamedTuple):
         return LabelChecks._make(dict(zip(rows, each, strict=True)) for each in (likeliest, chances, others))
 
 
-def examined(found: Review) -> Examined:
-    """Of a campaign that has the suggestions for labels. Nothing can speak to a class's only one."""
-    model, rows, classes, pool = found.witness
+def examined(model: Model, pool: Pool, rows: np.ndarray, classes: list[str]) -> Examined:
+    """Hold out each of the model's labels in turn. A class's only label is left out, since nothing can speak to it."""
     source = model.source
     judged = np.flatnonzero(np.bincount(source.classes)[source.classes] > 1)
     if source.n_classes < 2 or not len(judged):
         return Examined([], classes, np.empty((0, len(classes), len(USUAL_WEIGHTS))))
-    return Examined(rows[source.rows[judged]].tolist(), classes, held_out_signs(pool(), source, model.guesses, judged))
+    return Examined(rows[source.rows[judged]].tolist(), classes, held_out_signs(pool, source, model.guesses, judged))
 
 
 def _chances(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:

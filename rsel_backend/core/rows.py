@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rsel_backend.core.checks import as_rows
-from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.errors import InputError
 
 
@@ -62,14 +61,6 @@ class Rows:
 
     def positions(self, rows: ArrayLike) -> np.ndarray:
         return np.searchsorted(self.numbers, rows)
-
-    def assignment(self, space: np.ndarray, among: Iterable[int]) -> np.ndarray:
-        """For each row, the nearest of those. `space` has the live rows."""
-        chosen, assignment = np.unique(np.fromiter(among, np.intp)), np.arange(self.n_ever)
-        if len(chosen):
-            slots = nearest(space, space[self.positions(chosen)], 1)[0][:, 0]
-            assignment[self.numbers], assignment[chosen] = chosen[slots], chosen
-        return assignment
 
     def _let_go(self) -> None:
         if self._leaving:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,10 +75,14 @@ class DetectionResult(NamedTuple):
 
     key: str
     used: list[str]
-    detections: Mapping[bytes, Detections]
+    detections: Mapping[Any, Detections]  # by content, or by row once `by_row` has been called
     newest: int  # the `detector` of those that are up to date
     class_scores: Mapping[str, ClassScore]
 
     @property
     def n_images(self) -> int:
         return len(self.detections)
+
+    def by_row(self, contents: Mapping[int, bytes]) -> "DetectionResult":
+        found = self.detections
+        return self._replace(detections={row: found[content] for row, content in contents.items() if content in found})

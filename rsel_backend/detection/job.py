@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, zip_longest
+from typing import cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -51,8 +52,8 @@ class DetectionJob:
     def __init__(self, encoders: Encoders, subject: JobInput, report: Report) -> None:
         self._encoders, self._subject, self._report = encoders, subject, report
         self.warnings: list[str] = []
-        self._labels = {content: Objects.from_text(text) for content, text in subject.labels.items()}
-        self._suggested = {content: _scored(Objects.from_text(text)) for content, text in subject.suggested.items()}
+        self._labels = cast(Mapping[bytes, Objects], subject.labels)
+        self._suggested = {content: _scored(cast(Objects, each)) for content, each in subject.suggested.items()}
         drawn = {name for each in self._labels.values() for name in each.labels}
         self._learnt = sorted(drawn.intersection(subject.words))
         self._file = TuningFolder(encoders.settings.data_dir, subject.scope).folder / "detector.json"

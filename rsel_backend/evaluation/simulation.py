@@ -1,17 +1,17 @@
-"""Replay the loop on labelled features, with an annotator who always gives the true label."""
+"""Replay the loop on labelled images, with an annotator who always gives the true label."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from rsel_backend.core.campaign import Campaign, Selector
+from rsel_backend.api.campaign import Campaign
+from rsel_backend.core.estimator import Prelabels
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.core.review import Prelabels
+from rsel_backend.labels.answer import f1_counts
 
 OURS, RANDOM, PLAIN = "rsel", "random picks", "random picks, plain classifier"
 # Random picks go on past our last round, to see how many it takes to catch up.
@@ -29,12 +29,15 @@ class CurvePoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Replay:
+    truth: np.ndarray  # an answer for each image
+    start: Callable[[np.ndarray, int], Campaign]  # makes a campaign on these images, with this seed
     batch_size: int
     n_rounds: int
     pool_size: int
-    selector: Selector = "joint"
-    campaign: Callable[..., Any] = Campaign  # or what stands in for one
-    classes_in: Callable[[str], Collection[str]] = lambda label: (label,)
+
+    def draw_pool(self, seed: int) -> tuple[np.ndarray, np.random.Generator]:
+        rng = np.random.default_rng(seed)
+        return rng.permutation(len(self.truth))[: self.pool_size], rng
 
     @property
     def random_counts(self) -> list[int]:
@@ -51,42 +54,55 @@ class Replay:
         return self.n_rounds + 2 * len(self.random_counts)
 
 
-def simulate(features: np.ndarray, truth: np.ndarray, settings: Replay, seed: int) -> Iterator[CurvePoint]:
-    """One run of each method, on a pool drawn from `features` (n, d) whose labels are `truth` (n,)."""
-    rng = np.random.default_rng(seed)
-    rows = rng.permutation(len(truth))[: settings.pool_size]
-    features, truth = features[rows], truth[rows]
-
-    def point(method: str, source: Sequence[int] | np.ndarray, guessed: np.ndarray) -> CurvePoint:
-        scored = np.delete(np.arange(len(truth)), source) if one_each else held_out
-        pairs = list(zip(guessed[scored], wanted[scored], strict=True))
-        n_hits, n_all = sum(len(ours & theirs) for ours, theirs in pairs), sum(map(len, chain(*pairs)))
-        return CurvePoint(
-            method, seed, len(source), 2 * n_hits / n_all if n_all else 1.0, len(set().union(*wanted[source]))
-        )
-
-    def as_sets(labels: np.ndarray) -> np.ndarray:
-        sets = {label: frozenset(settings.classes_in(label) if label else ()) for label in set(labels.tolist())}
-        return np.fromiter(map(sets.__getitem__, labels.tolist()), object, len(labels))
-
-    wanted = as_sets(truth)
-    one_each = all(len(each) == 1 for each in wanted)
-    campaign = settings.campaign(features, settings.selector, seed=seed)
-    # Picks take the images that have tags. F1 on those that they leave would count that against them.
+def simulate(features: np.ndarray, settings: Replay, seed: int) -> Iterator[CurvePoint]:
+    """One run of each method. The plain classifier learns from `features`, which has a row for each image."""
+    rows, rng = settings.draw_pool(seed)
+    features, truth, campaign = features[rows], settings.truth[rows], settings.start(rows, seed)
+    # Picks take the images that have tags, so F1 on the images that they leave would count that against them.
+    one_each = all(len(answer.classes) == 1 for answer in truth)
     held_out = np.arange(len(truth) if one_each else int(MOST_LABELLED * len(truth)), len(truth))
+
+    def point(method: str, source: np.ndarray, prelabels: np.ndarray) -> CurvePoint:
+        scored = np.delete(np.arange(len(truth)), source) if one_each else held_out
+        return _point(method, seed, truth[source], prelabels[scored], truth[scored])
+
     campaign.skip(held_out)
-    for result in replay(campaign, truth, settings.batch_size, settings.n_rounds):
-        yield point(OURS, list(campaign.labels), as_sets(result.labels))
+    for _ in replay(campaign, truth, settings.batch_size, settings.n_rounds):
+        yield point(OURS, np.array(list(campaign.labels)), _answers(campaign))
     campaign.unlabel(campaign.labels)
     order = rng.permutation(len(truth) - len(held_out))
     for count in settings.random_counts:
         source = order[:count]
         campaign.label(source, truth[source])
-        yield point(RANDOM, source, as_sets(campaign.prelabel().labels))
-        if one_each:
-            yield point(PLAIN, source, as_sets(plain_probe(features, source, truth[source])))
-        else:
-            yield point(PLAIN, source, plain_probes(features, source, wanted[source]))
+        yield point(RANDOM, source, _answers(campaign))
+        yield point(PLAIN, source, _plain_answers(features, source, truth[source], one_each))
+
+
+def simulate_slowly(settings: Replay, seed: int) -> Iterator[CurvePoint]:
+    """One run of our picks and one of random picks, for a kind that trains on pixels in each round.
+
+    Both are scored on a fifth of the pool that neither may pick.
+    """
+    rows, rng = settings.draw_pool(seed)
+    truth, n_free = settings.truth[rows], int(MOST_LABELLED * len(rows))
+    batches = rng.permutation(n_free)[: settings.n_rounds * settings.batch_size].reshape(settings.n_rounds, -1)
+    for method in (OURS, RANDOM):
+        campaign = settings.start(rows, seed)
+        campaign.skip(range(n_free, len(rows)))
+        for batch in batches:
+            picks = campaign.propose(len(batch)) if method == OURS else batch
+            campaign.label(picks, truth[picks])
+            yield _point(method, seed, truth[list(campaign.labels)], _answers(campaign)[n_free:], truth[n_free:])
+
+
+def _answers(campaign: Campaign) -> np.ndarray:
+    return campaign.state.loop.fit.prelabels.labels
+
+
+def _point(method: str, seed: int, labels: np.ndarray, prelabels: np.ndarray, truth: np.ndarray) -> CurvePoint:
+    n_right, n_all = np.sum(list(map(f1_counts, prelabels, truth)), axis=0).tolist()
+    found = {name for label in labels for name in label.classes}
+    return CurvePoint(method, seed, len(labels), 2 * n_right / n_all if n_all else 1.0, len(found))
 
 
 def replay(campaign: Campaign, answers: np.ndarray, batch_size: int, n_rounds: int) -> Iterator[Prelabels]:
@@ -102,17 +118,16 @@ class Finished(NamedTuple):
     accuracy: float  # of the whole set
 
 
-def finish(
-    features: np.ndarray, truth: np.ndarray, settings: Replay, seed: int, accuracy: float, report: Callable[[int], None]
-) -> Finished:
-    """Follow a plan on the pool that `simulate` draws. `report` is told the decisions so far."""
-    rows = np.random.default_rng(seed).permutation(len(truth))[: settings.pool_size]
-    campaign, truth = settings.campaign(features[rows], settings.selector, seed=seed), truth[rows]
+def finish(settings: Replay, seed: int, accuracy: float, report: Callable[[int], None]) -> Finished:
+    """Follow a plan on the pool that `simulate` draws. `report` is told the number of decisions so far."""
+    rows, _ = settings.draw_pool(seed)
+    campaign, truth = settings.start(rows, seed), settings.truth[rows]
     plan = campaign.finish(accuracy)
     while len(asked := plan.next(max(settings.batch_size, len(rows) // 100))):
         campaign.label(asked, truth[asked])
         report(len(campaign.labels))
-    return Finished(len(campaign.labels), float(np.mean(plan.labels == truth)))
+    right = [label == answer.to_python() for label, answer in zip(plan.labels, truth, strict=True)]
+    return Finished(len(campaign.labels), float(np.mean(right)))
 
 
 def plain_probe(features: np.ndarray, source: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -125,13 +140,16 @@ def plain_probe(features: np.ndarray, source: np.ndarray, labels: np.ndarray) ->
         return LogisticRegression(C=100, tol=1e-3, max_iter=1_000).fit(points[source], labels).predict(points)
 
 
-def plain_probes(features: np.ndarray, source: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Every row's set of classes, with a probe for each class."""
-    names = np.array(sorted(set().union(*labels)), object)
-    table = np.zeros((len(features), len(names)), bool)
-    for column, name in enumerate(names):
-        table[:, column] = plain_probe(features, source, np.array([name in each for each in labels]))
-    return np.fromiter((frozenset(names[row]) for row in table), object, len(table))
+def _plain_answers(features: np.ndarray, source: np.ndarray, labels: np.ndarray, one_each: bool) -> np.ndarray:
+    """Every row's answer by one probe, or by a probe for each class unless each image has exactly one."""
+    names = np.array(sorted({name for label in labels for name in label.classes}), object)
+    if one_each:
+        table = plain_probe(features, source, np.array([min(each.classes) for each in labels]))[:, None] == names
+    else:
+        table = np.zeros((len(features), len(names)), bool)
+        for column, name in enumerate(names):
+            table[:, column] = plain_probe(features, source, np.array([name in each.classes for each in labels]))
+    return np.fromiter((labels[0].from_classes(names[row].tolist()) for row in table), object, len(table))
 
 
 class Curve(NamedTuple):

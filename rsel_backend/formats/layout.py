@@ -38,9 +38,9 @@ class Size(NamedTuple):
 class Given(NamedTuple):
     """What a file holds."""
 
-    labels: dict[int, str]  # as text, by position
+    labels: dict[int, Answer]  # by position
     classes: list[str]  # all that it lists, in its order
-    accepted: dict[int, tuple[str, float | None]]  # those that our export marked so, each with its confidence
+    accepted: dict[int, tuple[Answer, float | None]]  # those that our export marked so, each with its confidence
     notes: list[str]  # for the user: what was passed over, cut or assumed
     named: Collection[str] = ()  # the tags that a table speaks of, which may apply to no image
 

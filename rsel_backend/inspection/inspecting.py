@@ -15,11 +15,14 @@ from rsel_backend.copies.search import CopySearch
 from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import Embedder, ImageRequest, read_file
 from rsel_backend.encoders.settings import MediaSettings
+from rsel_backend.encoders.units import Features
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.formats.folder_classes import split_of
 from rsel_backend.inspection.quality import BLANK_RANGE, SIDE, ImageStats, flaws, image_stats, outliers
 from rsel_backend.inspection.report import CHECKS, ClassSize, Finding, Report
-from rsel_backend.kinds.offline import Offline
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.learner import Method
+from rsel_backend.labels.answer import Answer
 from rsel_backend.media.decoding import decode_with_size
 from rsel_backend.progress import map_in_threads, tracked
 
@@ -28,14 +31,14 @@ LEAST_IMAGES, RARE_SHARE = 5, 0.2
 
 
 def inspect(
-    folder: Path, paths: Sequence[str], labels: Mapping[int, str], kind: Offline, settings: MediaSettings
+    folder: Path, paths: Sequence[str], labels: Mapping[int, Answer], kind: type[Kind], settings: MediaSettings
 ) -> Report:
     """The keys of `labels` are positions in `paths`."""
     found: dict[str, list[Finding]] = {name: [] for name in CHECKS}
     fetches = [partial(read_file, folder / path) for path in paths]
 
-    def shown(label: str | None) -> str | None:
-        return kind.drawn.caption(label) if label and kind.drawn else label
+    def shown(label: Answer | None) -> str | None:
+        return None if label is None else label.caption if kind.files.layouts else label.text
 
     def add(check: str, at: int, detail: str = "", likelier: str | None = None, group: int | None = None) -> None:
         found[check].append(Finding(paths[at], detail, shown(labels.get(at)), likelier, group))
@@ -77,7 +80,7 @@ def inspect(
         for row, share in strange.items():
             add("outliers", rows[row], f"{max(share, 0):.0%} of the usual likeness to its neighbours")
         given = {row: labels[at] for row, at in enumerate(rows) if at in labels}
-        suspects = kind.suspects(points, given) if given else None
+        suspects = _suspects(kind, points, given) if given else None
         for row, likelier, score in suspects or ():
             if row not in strange:
                 add("suspect_labels", rows[row], f"{score:.0%} likely to be wrong", likelier)
@@ -88,7 +91,17 @@ def inspect(
     if not splits:
         del found["copies_across_splits"]
     known = {at: labels[at] for at in read if at in labels}
-    return Report(folder.resolve().name, len(paths), len(known), found, _sizes(known, splits, kind))
+    return Report(folder.resolve().name, len(paths), len(known), found, _sizes(known, splits))
+
+
+def _suspects(
+    kind: type[Kind], points: np.ndarray, labels: Mapping[int, Answer]
+) -> list[tuple[int, str, float]] | None:
+    classes = sorted({name for label in labels.values() for name in label.classes})
+    learner = kind.of(kind.form_type.listing(classes)).learner(Method())
+    learner.follow(dict.fromkeys(range(len(points))), lambda rows: [Features(points[[row]]) for row in rows], labels)
+    learner.train()
+    return learner.check_labels()
 
 
 def _measure(fetch: Callable[[], bytes]) -> tuple[bytes, ImageStats] | str:
@@ -99,8 +112,8 @@ def _measure(fetch: Callable[[], bytes]) -> tuple[bytes, ImageStats] | str:
         return str(error)
 
 
-def _sizes(labels: Mapping[int, str], splits: Mapping[int, str], kind: Offline) -> dict[str, ClassSize]:
-    held = [(name, splits.get(at)) for at, label in labels.items() for name in kind.classes_in(label)]
+def _sizes(labels: Mapping[int, Answer], splits: Mapping[int, str]) -> dict[str, ClassSize]:
+    held = [(name, splits.get(at)) for at, label in labels.items() for name in label.classes]
     sizes, parts, split_names = Counter(name for name, _ in held), Counter(held), sorted(set(splits.values()))
     least = max(LEAST_IMAGES, RARE_SHARE * median(sizes.values())) if sizes else 0
     return {

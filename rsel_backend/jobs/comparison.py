@@ -4,13 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rsel_backend.core.classifier import ClassFit, LabelTransfer
+from rsel_backend.core.embeddings import Embeddings, side_by_side
+from rsel_backend.core.estimator import Dataset
 from rsel_backend.core.learn.held_out import losses
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Embeddings, campaign_on, side_by_side
+from rsel_backend.core.select.selectors import Selector
+from rsel_backend.labels.answer import Answer, OneClass
 
 
 def best_blend(
-    labels: Mapping[int, str],
+    labels: Mapping[int, Answer],
     names: Names | None,
     blends: Sequence[Sequence[np.ndarray]],
     trained: np.ndarray,
@@ -22,9 +26,10 @@ def best_blend(
     """
     table = []
     for blend in blends:
-        campaign = campaign_on(Embeddings(side_by_side(blend), names, trained, len(trained)))
-        campaign.label(labels.keys(), labels.values())
-        table.append(losses(campaign._fit().model.held_out()))
+        embeddings = Embeddings(side_by_side(blend), names, trained, len(trained))
+        data = Dataset(np.arange(len(trained)), len(trained), embeddings.features, labels)
+        fit = ClassFit(data, LabelTransfer[Answer](OneClass, embeddings=embeddings), Selector())
+        table.append(losses(fit.model.held_out()))
     return leader(table, least_lead)
 
 

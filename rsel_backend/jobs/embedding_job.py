@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rsel_backend.core.overlay import Embeddings, side_by_side
+from rsel_backend.core.embeddings import Embeddings, side_by_side
 from rsel_backend.errors import RselError, explain
 from rsel_backend.jobs.encoding import Encoders, Report
 from rsel_backend.jobs.job import EmbeddingResult, JobInput

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,8 +32,6 @@ Judge = Callable[[Sequence[Sequence[np.ndarray]], np.ndarray, float], int]
 
 
 class Objective(Protocol):
-    """Labels are text here."""
-
     @property
     def tuner_factory(self) -> TunerFactory: ...
 
@@ -44,13 +42,13 @@ class Objective(Protocol):
     ) -> ImageTextFeatures:
         """Of images that the encoder has seen."""
 
-    def targets(self, labels: Sequence[str]) -> np.ndarray:
+    def targets(self, labels: Sequence[Any]) -> np.ndarray:
         """What the school's tuner takes."""
 
     def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
         """Those to weigh, the usual one first: without the tuned view, and with it."""
 
-    def judge(self, labels: Mapping[int, str], meaning: ImageTextFeatures | None) -> Judge:
+    def judge(self, labels: Mapping[int, Any], meaning: ImageTextFeatures | None) -> Judge:
         """It is run in the workshop."""
 
 
@@ -79,12 +77,12 @@ class ClassObjective:
         logits = encoders.image_text.sharpness * vectors @ meanings.T
         return ImageTextFeatures(vectors, Names(list(phrases), logits, len(words), listed))
 
-    def targets(self, labels: Sequence[str]) -> np.ndarray:
-        codes: dict[str, int] = {}
+    def targets(self, labels: Sequence[Any]) -> np.ndarray:
+        codes: dict[object, int] = {}
         return np.array([codes.setdefault(label, len(codes)) for label in labels])
 
     def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
         return [untuned, *([view] for view in untuned if len(untuned) > 1)], [[TUNED, untuned[-1]], [TUNED]]
 
-    def judge(self, labels: Mapping[int, str], meaning: ImageTextFeatures | None) -> Judge:
+    def judge(self, labels: Mapping[int, Any], meaning: ImageTextFeatures | None) -> Judge:
         return partial(best_blend, labels, meaning and meaning.names)

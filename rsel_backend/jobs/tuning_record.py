@@ -6,7 +6,7 @@ Classes are kept as numbers, so a rename changes nothing. All of it can be made 
 import hashlib
 import shutil
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -28,8 +28,8 @@ class Record(BaseModel):
     version: Version | None = None
 
 
-def grouping(labels: Mapping[bytes, str]) -> Grouping:
-    codes: dict[str, int] = {}
+def grouping(labels: Mapping[bytes, Hashable]) -> Grouping:
+    codes: dict[Hashable, int] = {}
     return {content.hex(): codes.setdefault(labels[content], len(codes)) for content in sorted(labels)}
 
 

@@ -1,13 +1,15 @@
-"""What a kind does to make a model, and to score it. Labels are text here."""
+"""How a kind's labels become the model that users take away."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import ClassVar
 
 import numpy as np
 
+from rsel_backend.core.estimator import Fit
 from rsel_backend.jobs.objective import class_tuner
+from rsel_backend.labels.answer import Answer
 from rsel_backend.model.classifier import SingleLabel
-from rsel_backend.model.measuring import Tally
+from rsel_backend.model.running import Prediction
 from rsel_backend.model.student import ExportedModel, TrainingInput, train_student
 
 ABSTAINING = (
@@ -16,29 +18,24 @@ ABSTAINING = (
 )
 
 
-class Trainer(Protocol):
-    outputs: str  # of the graph, for the card
-    takes_prelabels: bool
+class Trainer:
+    """By default it distils the labels and the pre-labels into a small classifier, which needs no pool."""
 
-    def make(self, course: TrainingInput, teacher: object, rows: Mapping[bytes, int]) -> ExportedModel:
-        """`teacher` gave the pre-labels, and has the images in those `rows`."""
-
-    def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]: ...
-
-
-class ClassTrainer:
-    takes_prelabels = True
-    outputs = (
+    uses_prelabels: ClassVar[bool] = True
+    outputs: ClassVar[str] = (
         "`image` takes a batch of any size. For each image, `probabilities` has the chance of each class, and `chosen` "
         f"is true at the likeliest. {ABSTAINING}"
     )
+    """What the model card says about the graph's outputs."""
 
-    def make(self, course: TrainingInput, teacher: object, rows: Mapping[bytes, int]) -> ExportedModel:
-        places, targets = {name: place for place, name in enumerate(course.classes)}, {}
-        for content, label in {**course.prelabels, **course.labels, **course.held_out}.items():
+    def make(self, given: TrainingInput, teacher: Fit | None, rows: Mapping[bytes, int]) -> ExportedModel:
+        """The `teacher` gave the pre-labels, and has each image in one of `rows`."""
+        places, targets = {name: place for place, name in enumerate(given.classes)}, {}
+        for content, label in {**given.prelabels, **given.labels, **given.held_out}.items():
             targets[content] = np.zeros(len(places), np.float32)
-            targets[content][places[label.text]] = max(label.confidence, 1e-3)
-        return train_student(course, SingleLabel(), targets, class_tuner)
+            targets[content][places[label.answer.text]] = max(label.confidence, 1e-3)
+        return train_student(given, SingleLabel(), targets, class_tuner)
 
-    def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
-        return {name: Tally(int(guess == truth), int(name == guess), int(name == truth)) for name in (guess, truth)}
+    def answer(self, answer_type: type[Answer], prediction: Prediction) -> Answer:
+        """Read what the finished model says of an image."""
+        return answer_type.from_classes(prediction.labels)

@@ -1,4 +1,4 @@
-"""Make a model of any kind: hold labels out, pre-label the rest, teach, measure, and write the folder."""
+"""Make a model of any kind: hold labels out, pre-label the rest, train, measure, and write the folder."""
 
 import inspect
 import time
@@ -12,15 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from joblib import cpu_count
 
+from rsel_backend.core.estimator import Context, Dataset, Fit
+from rsel_backend.core.select.selectors import Selector
 from rsel_backend.encoders.embedding import Embedder, ImageRequest
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
 from rsel_backend.jobs.encoding import Encoders, Report
-from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.worker import Executor
-from rsel_backend.kinds.offline import Offline
-from rsel_backend.kinds.readout import readout
+from rsel_backend.kinds.from_pixels import PixelEstimator, PixelFit, Pixels
+from rsel_backend.kinds.kind import Kind
 from rsel_backend.media import pixels
 from rsel_backend.model import measuring
 from rsel_backend.model.card import base_encoder, card
@@ -44,13 +45,13 @@ class Recipe(NamedTuple):
 
 
 class _Teacher(NamedTuple):
-    pupil: object
+    fit: Fit | None
     rows: Mapping[bytes, int]
     prelabels: dict[bytes, Label]
 
 
 def train(
-    kind: Offline,
+    kind: type[Kind],
     material: TrainingSet,
     recipe: Recipe,
     settings: MediaSettings,
@@ -59,27 +60,31 @@ def train(
     note: Callable[[str], None],
 ) -> Description:
     """`output` is an empty folder."""
-    held_out = hold_out(material, kind.classes_in, recipe.held_out, recipe.seed)
+    held_out = hold_out(material, recipe.held_out, recipe.seed)
     labels = {content: each for content, each in material.labels.items() if content not in held_out.barred}
     _check(kind, material, labels)
+    trainer, teacher = kind.learner_type.trainer, _Teacher(None, {}, {})
+    if trainer.uses_prelabels and len(material.files) > len(held_out.barred | labels.keys()):
+        estimator = PixelEstimator(
+            kind, Pixels(), settings, {}, material.listed, executor=executor, words=material.words
+        )
+        estimator.warn = lambda warning: note(f"Warning: {warning}")
+        teacher = _prelabel(material, labels, estimator, recipe.seed)
     with closing(Embedder.for_settings(settings)) as embedder, closing(Stages()) as stages:
-        encoders, trainer = Encoders(settings, executor, embedder.cluster), kind.trainer
-        teacher = _Teacher(None, {}, {})
-        if trainer.takes_prelabels and len(material.files) > len(held_out.barred | labels.keys()):
-            teacher = _prelabel(kind, material, labels, embedder, encoders, recipe.seed, stages.update, note)
+        encoders = Encoders(settings, executor, embedder.cluster)
         prelabels = {content: each for content, each in teacher.prelabels.items() if content not in held_out.barred}
-        met = {name for each in (*labels.values(), *prelabels.values()) for name in kind.classes_in(each.text)}
+        met = {name for each in (*labels.values(), *prelabels.values()) for name in each.answer.classes}
         classes = [name for name in material.words if name in met]
         measured = {content: material.labels[content] for content in held_out.measured[:MOST_HELD_OUT]}
-        measured = {content: each for content, each in measured.items() if met.issuperset(kind.classes_in(each.text))}
+        measured = {content: each for content, each in measured.items() if met.issuperset(each.answer.classes)}
         course = TrainingInput(
             material, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update
         )
-        made = trainer.make(course, teacher.pupil, teacher.rows)
+        made = trainer.make(course, teacher.fit, teacher.rows)
         write_bytes(output / GRAPH, made.graph)
         outcomes, speed = _measure(kind, material, held_out, Runner(output, classes), stages.update)
         learnt = [labels.get(content) or prelabels[content] for content in made.learnt]
-        n_labels = Counter(name for each in learnt if each.origin != "pre-label" for name in kind.classes_in(each.text))
+        n_labels = Counter(name for each in learnt if each.origin != "pre-label" for name in each.answer.classes)
         description = Description(
             kind=kind.name,
             classes=classes,
@@ -100,51 +105,38 @@ def train(
     return description
 
 
-def _check(kind: Offline, material: TrainingSet, labels: Mapping[bytes, Label]) -> None:
+def _check(kind: type[Kind], material: TrainingSet, labels: Mapping[bytes, Label]) -> None:
     if len(material.words) > MAX_CLASSES:
         raise InputError(f"there are {len(material.words):,} classes, and a model can have {MAX_CLASSES:,}")
-    met = {name for each in labels.values() for name in kind.classes_in(each.text)}
-    if len(met) < kind.least_classes:
-        found = f"only the {kind.noun} {met.pop()!r}" if met else f"no {kind.noun}"
-        needed = "two classes" if kind.least_classes > 1 else f"a {kind.noun}"
+    met = {name for each in labels.values() for name in each.answer.classes}
+    noun = kind.presenter.wording.noun
+    if len(met) < kind.least_classes():
+        found = f"only the {noun} {met.pop()!r}" if met else f"no {noun}"
+        needed = "two classes" if kind.least_classes() > 1 else f"a {noun}"
         raise InputError(f"the labels of {material.source} hold {found}, and a model needs {needed}: label more first")
 
 
-def _prelabel(
-    kind: Offline,
-    material: TrainingSet,
-    labels: Mapping[bytes, Label],
-    embedder: Embedder,
-    encoders: Encoders,
-    seed: int,
-    report: Report,
-    note: Callable[[str], None],
-) -> _Teacher:
-    """Afresh, since any pre-labels that there are have learnt from the labels that are now held out."""
-    people = {content: each.text for content, each in labels.items() if each.is_peoples}
-    others = sorted(material.files.keys() - labels.keys())[:MOST_PRELABELLED]  # a digest's order is a random one
-    features = _features(embedder, material, [*sorted(people), *others], report)
-    rows, classes = {content: row for row, content in enumerate(features)}, list(material.words)
-    if not (people := {content: text for content, text in people.items() if content in rows}):
+def _prelabel(material: TrainingSet, labels: Mapping[bytes, Label], estimator: PixelEstimator, seed: int) -> _Teacher:
+    """Pre-label afresh, since any pre-labels that exist have learnt from the labels that are now held out."""
+    people = {content: each.answer for content, each in labels.items() if each.is_peoples}
+    others = sorted(material.files.keys() - labels.keys())[:MOST_PRELABELLED]  # the order of digests is a random one
+    with closing(Embedder.for_settings(estimator.settings)) as embedder, closing(Stages()) as stages:
+        features = _features(embedder, material, [*sorted(people), *others], stages.update)
+    rows = {content: row for row, content in enumerate(features)}
+    if not (answers := {rows[content]: answer for content, answer in people.items() if content in rows}):
         return _Teacher(None, {}, {})
-    campaign = kind.campaign(np.stack(list(features.values())), seed=seed, classes=classes)
-    campaign.label(map(rows.__getitem__, people), people.values())
-    files = {content: material.files[content] for content in rows}
-    subject = JobInput(
-        material.scope, embedder.encoder.key, files, {}, people, material.words, material.listed, kind.teaching(classes)
-    )
-    study = kind.study(encoders, subject, report)
-    *_, studied = None, *study.run()
-    for warning in study.warnings:
-        note(f"Warning: {warning}")
-    teacher = kind.seen(campaign, studied, dict(enumerate(rows))) if studied else campaign
-    result = teacher.prelabel()
+    files = {row: material.files[content] for content, row in rows.items()}
+    estimator.pixels = Pixels(files, dict(enumerate(rows)), scope=material.scope)
+    context, vectors = Context(sorted(material.words)), np.stack(list(features.values()))
+    fit = estimator.fit(Dataset(np.arange(len(rows)), len(rows), vectors, answers, (), context, seed), Selector())
+    assert isinstance(fit, PixelFit)
+    result = fit.prelabels
     prelabels = {
         content: Label(result.labels[row], "pre-label", float(result.confidence[row]))
         for content, row in rows.items()
         if content not in labels and result.labels[row]
     }
-    return _Teacher(teacher, rows, prelabels)
+    return _Teacher(fit.trained(), rows, prelabels)
 
 
 def _features(
@@ -157,17 +149,18 @@ def _features(
 
 
 def _measure(
-    kind: Offline, material: TrainingSet, held_out: HeldOut, runner: Runner, report: Report
+    kind: type[Kind], material: TrainingSet, held_out: HeldOut, runner: Runner, report: Report
 ) -> tuple[list[measuring.ImageScore], float]:
-    """With the images that it takes a second."""
+    """Score the model on the held-out labels. It also returns how many images the model takes in a second."""
     contents = list(
         dict.fromkeys([*held_out.measured, *islice(material.files, max(0, LEAST_TIMED - len(held_out.measured)))])
     )
     outcomes, started = [], time.perf_counter()
     for done, found in enumerate(runner.run([material.files[content] for content in contents])):
         if done < len(held_out.measured) and not isinstance(found, str):
-            truth, name = material.labels[contents[done]].text, material.names[contents[done]]
-            tallies = kind.trainer.tallies(readout(kind.name).text(found), truth, material.standard)
+            truth, name = material.labels[contents[done]].answer, material.names[contents[done]]
+            answer = kind.learner_type.trainer.answer(kind.form_type.answer, found)
+            tallies = answer.judged_by(material.standard).tallies(truth)
             outcomes.append(measuring.ImageScore(name.encode(errors="replace").decode(), tallies, found.abstains))
         report("Measuring the model", done + 1, len(contents))
     return outcomes, len(contents) / (time.perf_counter() - started)

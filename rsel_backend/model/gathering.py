@@ -33,7 +33,7 @@ def gather(pictures: Sequence[SourceImage], data_dir: Path, note: Callable[[str]
         if label := pictures[at].label:
             given.setdefault(content, []).append(label)
     ranked = {content: [each for each in own if each.is_peoples] or own for content, own in given.items()}
-    labels = {content: own[0] for content, own in ranked.items() if len({each.text for each in own}) == 1}
+    labels = {content: own[0] for content, own in ranked.items() if len({each.answer for each in own}) == 1}
     if n_split := len(given) - len(labels):
         where = worded("See `rsel check`.", "They are listed under Near-copies.")
         note(f"Warning: passed over the labels of {count(n_split, 'image')} whose copies disagree. {where}")

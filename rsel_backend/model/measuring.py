@@ -7,15 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.core.intervals import Share, clustered_share, share
+from rsel_backend.labels.answer import Tally
 from rsel_backend.model.description import Accuracy, ClassAccuracy, Sample
-
-
-class Tally(NamedTuple):
-    """Of one class, in one image."""
-
-    n_right: int
-    n_given: int
-    n_true: int
 
 
 class ImageScore(NamedTuple):

@@ -1,12 +1,13 @@
-"""What a model is made from, and which labels are kept from it to measure it by. Labels are text here."""
+"""What a model is made from, and which labels are kept from it to measure it by."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rsel_backend.jobs.encoding import Fetch
+from rsel_backend.labels.answer import Answer
 from rsel_backend.model.description import Sample
 
 HELD_OUT_SHARE, MOST_HELD_OUT, MOST_RESERVED = 0.15, 500, 2_000
@@ -18,14 +19,14 @@ LEAST_ACCEPTED_CONFIDENCE = 0.9
 
 
 class Label(NamedTuple):
-    text: str
+    answer: Answer
     origin: str = "person"
     confidence: float = 1.0
 
     @classmethod
-    def accepted(cls, text: str, confidence: float | None) -> "Label":
+    def accepted(cls, answer: Answer, confidence: float | None) -> "Label":
         """Its proof says more than the confidence that it was frozen with."""
-        return cls(text, "accepted", max(confidence or 0, LEAST_ACCEPTED_CONFIDENCE))
+        return cls(answer, "accepted", max(confidence or 0, LEAST_ACCEPTED_CONFIDENCE))
 
     @property
     def is_peoples(self) -> bool:
@@ -55,8 +56,8 @@ class HeldOut(NamedTuple):
     sample: Sample
 
 
-def hold_out(material: TrainingSet, classes_in: Callable[[str], Collection[str]], share: float, seed: int) -> HeldOut:
-    people = {content: classes_in(each.text) for content, each in material.labels.items() if each.is_peoples}
+def hold_out(material: TrainingSet, share: float, seed: int) -> HeldOut:
+    people = {content: each.answer.classes for content, each in material.labels.items() if each.is_peoples}
     group_of = {content: group for group in material.groups for content in group}
     if share and material.reserved:
         kin = {each for content in material.reserved for each in group_of.get(content, [content])}

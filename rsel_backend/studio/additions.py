@@ -35,9 +35,7 @@ class Additions:
         """Note which added classes each person has chosen. Call it with all new annotations before reading any."""
         for annotation in filter(was_in_editor, annotations):
             answer = self._form.read(_by_hand(annotation))
-            chosen = (
-                [self._added[name] for name in self._form.classes_in(answer) & self._added.keys()] if answer else []
-            )
+            chosen = [self._added[name] for name in answer.classes & self._added.keys()] if answer else []
             for name, added in self._added.items():
                 if any(added == each or added.seen_at < each.seen_at for each in chosen):
                     key, saved = (_person(annotation), name), _saved(annotation)

@@ -130,13 +130,13 @@ def is_copied(annotation: dict[str, Any]) -> bool:
 
 
 def marked(answer: Answer, form: Form, mark: Mark = ACCEPTED) -> Result:
-    text = form.to_text(answer)
+    text = answer.text
     items = _with_mark(form.write(answer) or form.placeholder_result, mark.key, _brief(text))
     return _with_whole_label(items, text) if mark == IMPORTED else items
 
 
 def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
-    text = form.to_text(answer)
+    text = answer.text
     mark = {"label": _brief(text), "sheet": sheet, "settles": settles}
     return _with_whole_label(_with_mark(form.write(answer) or form.placeholder_result, SHEET_MARK, mark), text)
 
@@ -189,7 +189,7 @@ def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form
     text = next((item["meta"][_WHOLE_LABEL] for item in items_of(annotation) if _WHOLE_LABEL in item["meta"]), label)
     if text == label and _DIGEST.fullmatch(label):
         return answer
-    given = form.from_text(str(text))
+    given = form.answer.from_text(str(text))
     return given if answer in (given, form.read(form.write(given) or form.placeholder_result or None)) else None
 
 

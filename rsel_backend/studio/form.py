@@ -1,13 +1,19 @@
-"""What this package needs to know of a kind of task: how its answers look in Label Studio."""
+"""How a kind's answers look in Label Studio. It is the part of a kind that this package needs."""
 
-from collections.abc import Collection, Sequence
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
+from rsel_backend.errors import InputError
 from rsel_backend.labels.answer import A
-from rsel_backend.studio.label_config import Control
+from rsel_backend.studio.label_config import Choice, Control, Markup
 
 Result = list[dict[str, Any]]
+SEPARATOR = " > "  # between the steps of a class's path in a taxonomy
 
 
 class NoLabel(StrEnum):
@@ -25,45 +31,107 @@ class NoLabel(StrEnum):
     WITHDRAWN = "whose accepted label was taken back, but is still in Label Studio"
 
 
-class Form(Protocol[A]):
+class Listed(NamedTuple):
+    """Where the label config lists a class."""
+
+    control: Control
+    stored: tuple[str, ...]  # its path, as Label Studio stores it
+
+
+@dataclass(frozen=True)
+class Form(ABC, Generic[A]):
+    """The controls of one label config, about one image. Two forms are equal if they read and write alike.
+
+    A subclass gives `answer`, `control_tags`, `read` and `write`. The defaults suit one control that lists its classes.
+    """
+
+    answer: ClassVar[Any]
+    """The subclass of `Answer` that it reads."""
+    control_tags: ClassVar[tuple[str, ...]]
+    """The tags of a label config that it can serve."""
+
+    controls: tuple[Control, ...]
+
+    @classmethod
+    def serving(cls, markup: Markup) -> Self:
+        """Make the form for a control, or raise an `InputError` whose text continues the control's description."""
+        return cls((checked_names(markup.read()),))
+
+    @classmethod
+    def listing(cls, classes: Sequence[str]) -> Self:
+        """Make a form for these classes, where there is no Label Studio."""
+        choices = tuple(Choice((name,), False, name) for name in classes)
+        most = None if cls.answer.per_class else 1
+        return cls((Control("label", cls.control_tags[0].lower(), "image", "image", choices, most=most),))
+
+    @classmethod
+    def new_config(cls, classes: list[str]) -> str:
+        """The label config of a project that `rsel up` makes."""
+        raise InputError(f"there is no ready label config with <{cls.control_tags[0]}>: write one, and connect it")
+
+    @abstractmethod
+    def read(self, result: object) -> A | None:
+        """The answer in an annotation's result, which may be any JSON. It never raises, and keeps unlisted classes."""
+
+    @abstractmethod
+    def write(self, answer: A) -> Result:
+        """The result that shows the answer. It is empty, which shows a blank form, if no class of it is listed."""
+
     @property
     def control(self) -> Control:
-        """The one that new classes are added to."""
+        """The control that new classes are added to."""
+        return self.controls[0]
 
-    @property
-    def controls(self) -> Sequence[Control]:
-        """All that it serves. They are about one image."""
+    @cached_property
+    def listed(self) -> Mapping[str, Listed]:
+        """The config's classes by name, in its order. With several controls, each name starts with its control's."""
+        return {
+            self.class_called(SEPARATOR.join(stored), control): Listed(control, stored)
+            for control in self.controls
+            for stored, choice in control.offered.items()
+            if not choice.means_none
+        }
 
-    def read(self, result: object) -> A | None:
-        """The answer in a result, whether or not the config still lists its classes. It never raises."""
+    def class_called(self, value: str, control: Control | None = None) -> str:
+        """The name of the class that a choice stands for. The choice is one of `control`, or else of the main one."""
+        return value
 
-    def suggested(self, result: object) -> A | None:
-        """The answer in another model's prediction, if the kind makes use of those."""
+    def no_label(self, answer: A) -> NoLabel | None:
+        """Why an answer cannot be a label, if it cannot: NONE_FITS or UNLISTED."""
+        if not answer.classes:
+            return None if answer.per_class else NoLabel.NONE_FITS
+        return NoLabel.UNLISTED if self.listed.keys().isdisjoint(answer.classes) else None
 
-    def write(self, answer: A) -> Result:
-        """With no class that the config lists it is empty, which shows a blank form."""
-
-    @property
-    def placeholder_result(self) -> Result:
-        """What carries a mark of ours, where a label's result is empty."""
+    def unknown_in(self, answer: A) -> Collection[str]:
+        """The listed classes that the answer says nothing about."""
+        return {name for name in answer.unknown if name in self.listed}
 
     def merge(self, answers: Sequence[A]) -> A | None:
         """What one or more annotators say together, or None for a tie."""
+        return answers[0] if len(answers) == 1 else answers[0].merge(answers)
+
+    def suggested(self, result: object) -> A | None:
+        """The answer in another model's prediction, if the kind makes use of those."""
+        return None
+
+    @property
+    def placeholder_result(self) -> Result:
+        """An empty answer has no result to hold our metadata, so we write this one."""
+        return []
 
     def unasked(self, answer: A, names: Collection[str]) -> A:
-        """As it reads if these classes were not on the form when it was given."""
+        """The answer as it reads if these classes were not on the form when it was given."""
+        return answer
 
     def unseen(self, answer: A, names: Collection[str]) -> A:
-        """The same, where the form began from a pre-label that could already have these classes."""
+        """The same as `unasked`, where the form began from a pre-label that could already have these classes."""
+        return answer
 
-    def classes_in(self, answer: A) -> set[str]:
-        """Whether or not the config still lists them."""
 
-    def no_label(self, answer: A) -> NoLabel | None:
-        """NONE_FITS or UNLISTED, for an answer that is no label."""
-
-    def to_text(self, answer: A) -> str:
-        """Its form in the store, in exports and in the mark of an accepted label."""
-
-    def from_text(self, text: str) -> A:
-        """The inverse of `to_text`. Text that another kind wrote gives an answer with no listed class."""
+def checked_names(control: Control) -> Control:
+    """Refuse a control in which two classes would have one name."""
+    names = Counter(SEPARATOR.join(stored) for stored, choice in control.offered.items() if not choice.means_none)
+    for name, n_paths in names.items():
+        if n_paths > 1:
+            raise InputError(f"has {n_paths} classes that would be exported as {name!r}: give one an alias")
+    return control

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from rsel_backend.cli.main import app
 from rsel_backend.encoders import embedding
 from rsel_backend.errors import InputError
-from rsel_backend.labels.tags import Tagging
+from rsel_backend.labels.tags import TagSet
 from rsel_backend.text import unguard
 from tests.support.data import PixelEncoder
 from tests.support.models import InProcess, know_colours
@@ -51,7 +51,7 @@ def run(tmp_path, monkeypatch):
 
 
 def by_number(lines):
-    return {int(each["path"].removesuffix(".png")): Tagging.of(unguard(each["label"])).ticked for each in lines}
+    return {int(each["path"].removesuffix(".png")): TagSet.from_text(unguard(each["label"])).ticked for each in lines}
 
 
 @pytest.mark.parametrize("lines", TABLES.values(), ids=TABLES)
@@ -99,7 +99,7 @@ def test_select_passes_over_what_is_labelled(run, selector):
 
 def test_names_alone_prelabel(run, monkeypatch):
     know_colours(monkeypatch)
-    monkeypatch.setattr("rsel_backend.cli.views.WorkerProcess", InProcess)
+    monkeypatch.setattr("rsel_backend.cli.folder_campaign.WorkerProcess", InProcess)
     monkeypatch.setenv("RSEL_VIEW_IMAGES", "100")
     found = by_number(run("prelabel", [], "--classes", "red,green,blue"))
     assert [found[number] for number in (1, 2, 4)] == [{"red"}, {"green"}, {"blue"}]

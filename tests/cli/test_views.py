@@ -14,7 +14,7 @@ from tests.support.processes import rsel
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     know_colours(monkeypatch)
-    monkeypatch.setattr("rsel_backend.cli.views.WorkerProcess", InProcess)
+    monkeypatch.setattr("rsel_backend.cli.folder_campaign.WorkerProcess", InProcess)
     monkeypatch.setenv("RSEL_VIEW_IMAGES", "100")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pool").mkdir()

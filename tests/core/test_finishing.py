@@ -1,12 +1,14 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.stats import binom
 
 from rsel_backend import Campaign
-from rsel_backend.core.review import Prelabels
+from rsel_backend.core.estimator import Prelabels, mapped
 from rsel_backend.errors import InputError
+from rsel_backend.labels.answer import OneClass
 
 
 def pool(n=600, noise=0.25, seed=0):
@@ -27,17 +29,23 @@ def finish(campaign, plan, truth, k=20):
 
 
 class Stubborn:
-    """A model that learns nothing."""
+    """An estimator that learns nothing."""
 
-    def __init__(self, campaign, labels, confidence):
-        self.campaign, self.labels, self.confidence = campaign, labels, confidence
+    def __init__(self, labels, confidence):
+        self.labels, self.confidence = mapped(labels, OneClass), confidence
 
-    def propose(self, k):
-        return self.campaign._rows.numbers[self.campaign._targets()][::-1][:k]
+    def fit(self, data, selector):
+        n = data.n_rows
+        prelabels = Prelabels(self.labels[:n], self.confidence[:n], *[np.zeros(n)] * 3)
+        return SimpleNamespace(prelabels=prelabels, pick=lambda _, targets, queued, k: targets[::-1][:k])
 
-    def prelabel(self):
-        n = len(self.campaign)
-        return Prelabels(self.labels[:n].copy(), self.confidence[:n], *[np.zeros(n)] * 3)
+
+def use(campaign, estimator):
+    """Returns the estimator that the campaign had."""
+    loop = campaign.state.loop
+    earlier, loop.estimator = loop.estimator, estimator
+    loop.use(loop.context)
+    return earlier
 
 
 def test_from_no_labels_to_a_proven_set():
@@ -88,12 +96,12 @@ def test_a_proof_that_goes_badly_is_dropped_for_a_model_that_has_learnt_better()
     features, truth = pool(2_000)
     plan = (campaign := Campaign(features)).finish()
     guesses = np.where(np.arange(2_000) % 4, truth, "e")
-    plan._pupil = Stubborn(campaign, guesses, np.full(2_000, 0.999))
+    own = use(campaign, Stubborn(guesses, np.full(2_000, 0.999)))
     while len(rows := plan.next(20)) and plan.stage != "proving":
         campaign.label(rows, truth[rows])
-    plan._pupil = campaign
+    use(campaign, own)
     finish(campaign, plan, truth)
-    assert (campaign._frozen.number, plan.proven) == (1, True)
+    assert (campaign.state.loop.frozen.number, plan.proven) == (1, True)
     assert len(campaign.labels) < 500
 
 
@@ -106,7 +114,7 @@ def test_rows_that_come_or_labels_that_are_corrected_open_it_again():
     assert not plan.proven
     finish(campaign, plan, truth)
     assert np.flatnonzero(~plan.labels.astype(bool)).tolist() == [599]
-    frozen = campaign._frozen
+    frozen = campaign.state.loop.frozen
     drawn = frozen.rows[np.argsort(frozen.trial.times)][:30]
     campaign.label(drawn, ["e"] * 30)
     assert not plan.proven
@@ -132,7 +140,7 @@ def test_in_each_class_a_small_bad_one_is_mended():
     shares = []
     for each_class in (False, True):
         plan = (campaign := Campaign(features)).finish(0.9, each_class=each_class)
-        plan._pupil = Stubborn(campaign, guesses, np.full(1_200, 0.99))
+        use(campaign, Stubborn(guesses, np.full(1_200, 0.99)))
         finish(campaign, plan, truth)
         shares.append(np.mean(truth[plan.labels == "e"] == "e"))
     assert shares[0] < 0.9 <= shares[1]
@@ -151,7 +159,7 @@ def worst_case(seed, stormy):
     truth[: 11 + seed % 3] = "b"
     campaign = Campaign(np.ones((200, 2)), seed=seed)
     plan, slips = campaign.finish(), []
-    plan._pupil = Stubborn(campaign, np.full(n, "a", object), confidence)
+    use(campaign, Stubborn(np.full(n, "a", object), confidence))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("warnings.warn", lambda *_, **__: None)
         while len(rows := plan.next(20)) or slips:
@@ -167,7 +175,7 @@ def worst_case(seed, stormy):
             if stormy and len(campaign) < 206:
                 campaign.add(np.ones((2, 2)))
                 campaign.drop([100 + len(campaign) % 50])
-    live = campaign._rows.numbers
+    live = campaign.state.loop.rows.numbers
     return plan.proven and np.mean(plan.labels[live] == truth[live]) < 0.95
 
 

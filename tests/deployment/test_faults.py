@@ -48,7 +48,7 @@ class FaultRun:
         for name, value in (settings | {"RSEL_BATCH_SIZE": str(BATCH_SIZE), "RSEL_DEVICE": "cpu"}).items():
             monkeypatch.setenv(name, value)
         self.project, self.kind = studio.create_project(xml), read_kind(xml)
-        self._photos = (framed_crops if self.kind.needs_job else photo_crops)(10_000)
+        self._photos = (framed_crops if self.kind.learner_type.needs_job else photo_crops)(10_000)
         self.truth, self.people, self.kills = {}, {}, Counter()
         self.add_tasks(40)
         self.start()
@@ -72,7 +72,7 @@ class FaultRun:
                 counts == (len(self.truth), len(self.people))
                 and status.activity == "waiting for labels"
                 and not status.error
-                and not (self.kind.needs_job and (status.background or not status.views))
+                and not (self.kind.learner_type.needs_job and (status.background or not status.views))
             )
 
         wait_for(at_rest)
@@ -105,7 +105,7 @@ class FaultRun:
         with suppress(AssertionError):
             wait_for(lambda: (now := self.status()) != before and now.activity == phase, 20, 0.005)
         time.sleep(self.rng.random() * 0.25)
-        if self.kind.needs_job and self.rng.random() < 0.5:
+        if self.kind.learner_type.needs_job and self.rng.random() < 0.5:
             wait_for(lambda: self.status().background)
             time.sleep(self.rng.random() * 15)
         self.kills[(self.status().background or self.status().activity).partition(",")[0]] += 1
@@ -122,7 +122,7 @@ class FaultRun:
         resource.prlimit(self.backend.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
     def kill_acceptance(self, n_times):
-        if self.kind.needs_job:  # which has the lowest priority, and gives no pre-labels until it is done
+        if self.kind.learner_type.needs_job:  # which has the lowest priority, and gives no pre-labels until it is done
             wait_for(lambda: (status := self.status()).n_prelabelled and not status.background, 1_500)
             self.rest()
         rsel("audit", self.project, "--size", 16)
@@ -154,8 +154,8 @@ class FaultRun:
         rows = self.studio.current_rows(self.project)
         waiting = [task["id"] for task in tasks if not task["annotations"]]
         given, wanted = [rows[task]["result"] for task in waiting], [self.result(self.truth[task]) for task in waiting]
-        if self.kind.needs_job:  # whose boxes are never quite a person's
-            assert all(map(self.kind.agrees, map(self.kind.read, given), map(self.kind.read, wanted)))
+        if self.kind.learner_type.needs_job:  # whose boxes are never quite a person's
+            assert all(map(self.kind.agrees, map(self.kind.form.read, given), map(self.kind.form.read, wanted)))
         else:
             assert given == wanted
         assert self.studio.token not in self.log.read_text()

@@ -17,6 +17,8 @@ from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, TUNED
 from rsel_backend.jobs.tuning_record import TuningFolder, n_kept, prune_tuning_folders
 from rsel_backend.kinds.tags.objective import TagObjective
+from rsel_backend.labels.answer import OneClass
+from rsel_backend.labels.tags import TagSet
 from tests.support.data import COLOURS, swatch
 from tests.support.models import InProcess, know_colours, tiny_dinov2
 
@@ -37,6 +39,8 @@ class Bench:
     def run(self, labels, staged=False, confidence=None, teaching=None, **settings):
         settings = {"view_images": 999, "text_model": "none", "tuned_model": str(self.model)} | settings
         encoders = Encoders(MediaSettings(data_dir=self.folder, **settings), self.executor)
+        answer = TagSet if teaching else OneClass
+        labels = {content: answer.from_text(text) for content, text in labels.items()}
         subject = JobInput("pool", "first", self.files, confidence or {}, labels, {name: name for name in COLOURS})
         subject = subject._replace(teaching=teaching or subject.teaching)
         study = EmbeddingJob(encoders, subject, lambda *_: None)

@@ -6,7 +6,8 @@ from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import Embedder, ImageRequest
 from rsel_backend.errors import InputError
 from rsel_backend.jobs.job import JobInput
-from rsel_backend.kinds.kind import Method, Use
+from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.learner import Method
 from rsel_backend.kinds.registry import KINDS, read_kind
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.loop.sync import Wake
@@ -31,7 +32,7 @@ def kind(sample):
 
 @pytest.fixture
 def encoders(kind, own_environment, monkeypatch):
-    return see_colours(monkeypatch) if kind.needs_job else None
+    return see_colours(monkeypatch) if kind.learner_type.needs_job else None
 
 
 def test_every_kind_has_a_sample_and_a_name_of_its_own():
@@ -48,10 +49,10 @@ def test_a_kind_is_a_value_made_from_its_config(sample, kind):
 @pytest.mark.parametrize("name", AWKWARD)
 def test_an_answer_comes_back_from_label_studio_and_from_text(sample, name):
     kind = read_kind(sample.config(AWKWARD))
-    answer = kind.read(sample.result(name))
+    answer = kind.form.read(sample.result(name))
     assert isinstance(answer, Answer)
-    assert (kind.write(answer), kind.classes_in(answer), kind.no_label(answer)) == (sample.result(name), {name}, None)
-    assert {kind.from_text(kind.to_text(answer))} == {answer}
+    assert (kind.form.write(answer), answer.classes, kind.form.no_label(answer)) == (sample.result(name), {name}, None)
+    assert {kind.form.answer.from_text(answer.text)} == {answer}
 
 
 @pytest.mark.parametrize(
@@ -59,41 +60,41 @@ def test_an_answer_comes_back_from_label_studio_and_from_text(sample, name):
 )
 def test_what_holds_nothing_reads_as_no_answer_or_as_one_with_no_class(sample, kind, junk):
     for result in (junk, [item | {"from_name": "another"} for item in sample.result("red")]):
-        answer = kind.read(result)
+        answer = kind.form.read(result)
         assert (answer is not None) == bool(kind.aspects and isinstance(result, list))
-        assert answer is None or not (kind.classes_in(answer) or kind.no_label(answer))
+        assert answer is None or not (answer.classes or kind.form.no_label(answer))
 
 
 def test_a_class_that_is_gone_is_no_label_until_it_is_renamed(sample, kind):
-    answer = kind.read(sample.result("pink"))
-    assert (kind.no_label(answer), kind.classes_in(answer), kind.write(answer)) == (NoLabel.UNLISTED, {"pink"}, [])
-    assert kind.from_text(kind.to_text(answer)) == kind.renamed(answer, {"other": "red"}) == answer
-    assert kind.renamed(answer, {"pink": "red"}) == kind.read(sample.result("red"))
+    answer = kind.form.read(sample.result("pink"))
+    assert (kind.form.no_label(answer), answer.classes, kind.form.write(answer)) == (NoLabel.UNLISTED, {"pink"}, [])
+    assert kind.form.answer.from_text(answer.text) == answer.renamed({"other": "red"}) == answer
+    assert answer.renamed({"pink": "red"}) == kind.form.read(sample.result("red"))
 
 
 def test_another_kinds_text_is_no_label_or_the_same(sample, kind):
     for other in SAMPLES.values():
         theirs = read_kind(other.config(NAMES))
-        answer = kind.from_text(theirs.to_text(theirs.read(other.result("red"))))
-        assert kind.no_label(answer) or answer == kind.read(sample.result("red"))
+        answer = kind.form.answer.from_text(theirs.form.read(other.result("red")).text)
+        assert kind.form.no_label(answer) or answer == kind.form.read(sample.result("red"))
 
 
 def test_a_majority_wins_and_only_like_answers_agree(sample, kind):
-    red, green = (kind.read(sample.result(name)) for name in NAMES[:2])
-    assert (kind.merge([red]), kind.merge([red, red]), kind.merge([green, red, red])) == (red, red, red)
-    tied = kind.merge([red, green])
-    assert tied in (None, red) or (kind.classes_in(tied), set(kind.unknown_in(tied))) == (set(), {"red", "green"})
+    red, green = (kind.form.read(sample.result(name)) for name in NAMES[:2])
+    assert (kind.form.merge([red]), kind.form.merge([red, red]), kind.form.merge([green, red, red])) == (red, red, red)
+    tied = kind.form.merge([red, green])
+    assert tied in (None, red) or (tied.classes, set(kind.form.unknown_in(tied))) == (set(), {"red", "green"})
     assert (kind.agrees(red, red), kind.agrees(red, green)) == (True, False)
 
 
 def test_a_claim_on_a_sheet_holds_of_the_answer_that_it_settles(sample, kind):
-    claims, red = kind.claims, kind.read(sample.result("red"))
+    claims, red = kind.claims, kind.form.read(sample.result("red"))
     shown = next(filter(None, (claims.instance(subject, red, True) for subject in claims.options())), None)
     for subject in claims.options(claims.subject(shown)) if Use.REVIEW not in kind.refusals else ():
         claim = claims.about(subject, shown)
         assert claims.holds(claim, claims.settled(claim, red))
         assert (claims.subject(claim), claims.question(claim)) == (subject, claims.question(shown))
-    assert bool(kind.faults(*(kind.read(sample.result(name)) for name in NAMES[:2]))) == bool(kind.aspects)
+    assert bool(kind.faults(*(kind.form.read(sample.result(name)) for name in NAMES[:2]))) == bool(kind.aspects)
 
 
 def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, encoders):
@@ -101,43 +102,47 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, enco
 
     def load(tasks):
         loaded.extend(tasks)
-        jobs = [ImageRequest(lambda task=task: sample.file(truth[task], task), units=kind.units) for task in tasks]
-        return list(map(kind.units.unpack, Embedder(PixelEncoder(), None).embed(jobs)))
+        jobs = [
+            ImageRequest(lambda task=task: sample.file(truth[task], task), units=kind.learner_type.units)
+            for task in tasks
+        ]
+        return list(map(kind.learner_type.units.unpack, Embedder(PixelEncoder(), None).embed(jobs)))
 
     def guessed(learner):
-        return {task: kind.classes_in(each.answer) for task, each in learner.estimate().prelabels.items()}
+        return {task: each.answer.classes for task, each in learner.estimate().prelabels.items()}
 
-    def teach(learner, answers, n_rounds):
-        if kind.needs_job:
+    def train(learner, answers, n_rounds, barred=()):
+        learner.follow(dict.fromkeys(truth, "image"), load, answers)
+        if answers and learner.needs_job:
             files = {task: sample.file(name, task) for task, name in truth.items()}
-            labels = {digest(files[task]): kind.to_text(each) for task, each in answers.items()}
+            labels = {digest(files[task]): each for task, each in answers.items()}
             fetches = {digest(data): lambda data=data: data for data in files.values()}
-            subject = JobInput("a test", "", fetches, {}, labels, kind.words, standard=kind.standard())
-            *_, learnt = kind.study(encoders, subject, lambda *_: None).run()
-            learner.see(learnt, {task: digest(data) for task, data in files.items()})
-        learner.teach(answers, [], n_rounds)
+            given = JobInput("a test", "", fetches, {}, labels, kind.words, standard=kind.standard)
+            *_, result = learner.job(encoders, given, lambda *_: None).run()
+            learner.use(result, {task: digest(data) for task, data in files.items()})
+        learner.train(barred, n_rounds)
 
     learner = kind.learner(Method())
-    learner.follow(dict.fromkeys(truth, "image"), load)
-    learner.teach({}, [10], 0)
+    train(learner, {}, 0, [10])
     picks = learner.propose(3).tasks
     assert ({truth[task] for task in picks}, 10 in picks, guessed(learner)) == (set(NAMES[:3]), False, {})
     assert set(learner.propose(999, queued=picks).tasks) == truth.keys() - {10, *picks}
 
-    teach(learner, {task: kind.read(sample.result("grey")) for task in picks}, 1)
+    train(learner, {task: kind.form.read(sample.result("grey")) for task in picks}, 1)
     earlier = learner.estimate()
-    answers = {task: kind.read(sample.result(truth[task])) for task in picks}
-    teach(learner, answers, 1)
+    answers = {task: kind.form.read(sample.result(truth[task])) for task in picks}
+    train(learner, answers, 1)
     assert guessed(learner) == {task: {name} for task, name in truth.items()}
-    assert all(0 <= each.confidence <= 1 and kind.write(each.answer) for each in learner.estimate().prelabels.values())
+    assert all(
+        0 <= each.confidence <= 1 and kind.form.write(each.answer) for each in learner.estimate().prelabels.values()
+    )
     assert (learner.estimate().review is None) == (Use.REVIEW in kind.refusals)
-    assert {name for each in earlier.prelabels.values() for name in kind.classes_in(each.answer)} == {"grey"}
+    assert {name for each in earlier.prelabels.values() for name in each.answer.classes} == {"grey"}
 
     del truth[10], loaded[:]
     truth[99] = "red"
     learner = read_kind(sample.config([*NAMES, "pink"])).learner(Method(), learner)
-    learner.follow(dict.fromkeys(truth, "image"), load)
-    teach(learner, answers, 2)
+    train(learner, answers, 2)
     assert (guessed(learner), loaded) == ({task: {name} for task, name in truth.items()}, [99])
 
 
@@ -152,8 +157,8 @@ def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
         return rig.studied(Wake.CHANGES)
 
     def is_right(task, answer):
-        truth = kind.read(sample.result(studio.truth(task)))
-        return kind.agrees(answer, truth) if kind.needs_job else answer == truth
+        truth = kind.form.read(sample.result(studio.truth(task)))
+        return kind.agrees(answer, truth) if kind.learner_type.needs_job else answer == truth
 
     if encoders:
         rig.encoders, studio.backends[0]["extra_params"] = encoders, {"merge_copies": False}
@@ -162,7 +167,7 @@ def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
     status = label(rig.studied().batch)
     rig.restart()
     assert (rig.studied(), status.n_prelabelled) == (status, 36)
-    assert all(is_right(task, kind.read(studio.shown()[task]["result"])) for task in status.batch)
+    assert all(is_right(task, kind.form.read(studio.shown()[task]["result"])) for task in status.batch)
     assert all(rig.get(path) for path in ("summary", "map", "batch", "findings", f"tasks/{status.batch[0]}"))
     if Use.AUDIT in kind.refusals:
         with pytest.raises(InputError, match=kind.refusals[Use.AUDIT]):
@@ -170,7 +175,7 @@ def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
     else:
         label(rig.audit(15))
         assert "Wrote 21" in rig.run("accept", 1, "--yes", "--precision", 0.7).stdout
-    exported = {task: kind.from_text(line["label"]) for task, line in rig.export("--prelabels").items()}
+    exported = {task: kind.form.answer.from_text(line["label"]) for task, line in rig.export("--prelabels").items()}
     assert all(is_right(task, exported[task]) for task in studio.tasks)
     if Use.CLASS_FOLDERS in kind.refusals:
         with pytest.raises(InputError, match=kind.refusals[Use.CLASS_FOLDERS]):

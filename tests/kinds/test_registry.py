@@ -9,8 +9,8 @@ CHOICES = '<Choices name="c" toName="i"><Choice value="Cat" alias="cat"/><Choice
 
 def test_names_and_aliases_come_from_the_config():
     kind = read_kind(f'<View><Image name="other" value="$x"/>{IMAGE}{CHOICES}<TextArea name="t" toName="i"/></View>')
-    assert (kind.control.data_key, kind.classes) == ("url", ["cat", "dog"])
-    assert kind.write(kind.from_text("cat")) == [
+    assert (kind.form.control.data_key, kind.classes) == ("url", ["cat", "dog"])
+    assert kind.form.write(kind.form.answer.from_text("cat")) == [
         {"from_name": "c", "to_name": "i", "type": "choices", "value": {"choices": ["cat"]}}
     ]
 
@@ -19,15 +19,15 @@ def test_a_taxonomys_class_is_its_whole_path():
     kind = read_kind(
         f'<View>{IMAGE}<Taxonomy name="t" toName="i"><Choice value="a"><Choice value="b"/></Choice></Taxonomy></View>'
     )
-    assert kind.from_text("a > b").path == ("a", "b")
-    assert kind.write(kind.from_text("a > b"))[0]["value"] == {"taxonomy": [["a", "b"]]}
+    assert kind.form.listed["a > b"].stored == ("a", "b")
+    assert kind.form.write(kind.form.answer.from_text("a > b"))[0]["value"] == {"taxonomy": [["a", "b"]]}
 
 
 def test_several_controls_are_served_together_unless_some_are_named():
     second, third = (CHOICES.replace('name="c"', f'name="{name}"') for name in "de")
     xml = f"<View>{IMAGE}{CHOICES}{second}{third}</View>"
     assert (read_kind(xml).name, len(read_kind(xml).classes)) == ("tags", 6)
-    assert (read_kind(xml, "d").name, read_kind(xml, "d").control.name) == ("classes", "d")
+    assert (read_kind(xml, "d").name, read_kind(xml, "d").form.control.name) == ("classes", "d")
     assert read_kind(xml, "c, e").classes == ["c: cat", "c: dog", "e: cat", "e: dog"]
 
 
@@ -90,6 +90,6 @@ def test_several_images_in_a_task_get_the_true_reason():
 )
 def test_nested_choices_are_paths_to_a_leaf(ticked, label):
     kind = read_kind(NESTED)
-    answer = kind.read(kind.control.items([{"choices": ticked}]))
-    assert (answer and kind.to_text(answer)) == label
+    answer = kind.form.read(kind.form.control.items([{"choices": ticked}]))
+    assert (answer and answer.text) == label
     assert list(kind.classes) == ["animal > cat", "animal > dog", "plant > fern"]

@@ -17,6 +17,7 @@ from rsel_backend import predict_images
 from rsel_backend.cli.main import app
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.labels.answer import OneClass
 from rsel_backend.model import student
 from rsel_backend.model.training_set import Label, TrainingSet, hold_out
 from tests.support.browser import MARKUP
@@ -183,7 +184,10 @@ def test_bad_input_is_named_and_leaves_nothing(arguments, message):
 def test_what_is_held_out(seed):
     rng, contents = np.random.default_rng(seed), [bytes([each]) for each in range(200)]
     names, origins = rng.choice([*COLOURS, "rare"], 200, p=[0.4, 0.3, 0.2, 0.09, 0.01]), ["person", "accepted"]
-    labels = {each: Label(name, rng.choice(origins, p=[0.8, 0.2])) for each, name in zip(contents, names, strict=True)}
+    labels = {
+        each: Label(OneClass(name), rng.choice(origins, p=[0.8, 0.2]))
+        for each, name in zip(contents, names, strict=True)
+    }
     groups, sampled = (
         [contents[start : start + 3] for start in range(0, 60, 3)],
         set(contents[:: 4 if seed % 2 else 99]),

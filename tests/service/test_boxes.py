@@ -25,7 +25,7 @@ KIND = read_kind(boxes_config(CLASSES))
 
 
 def truth(task):
-    return KIND.read(boxes_result(scattered(task)))
+    return KIND.form.read(boxes_result(scattered(task)))
 
 
 def paint(rig, boxes_of=scattered):
@@ -42,7 +42,7 @@ def label(rig, tasks, boxes_of=scattered):
 
 def shown(rig):
     waiting = {task: each for task, each in rig.studio.shown().items() if not rig.studio.tasks[task]["annotations"]}
-    return {task: KIND.read(each["result"]) for task, each in waiting.items()}
+    return {task: KIND.form.read(each["result"]) for task, each in waiting.items()}
 
 
 @pytest.fixture(autouse=True)
@@ -96,7 +96,9 @@ def test_a_plan_finishes_the_set(rig):
             rig.studio.annotate(task, result=boxes_result(scattered(task)))
         rig.settle(Wake.CHANGES)
     assert status.proven == 0.8 and status.n_accepted > 0
-    assert all(KIND.agrees(KIND.from_text(line["label"]), truth(task)) for task, line in rig.export().items())
+    assert all(
+        KIND.agrees(KIND.form.answer.from_text(line["label"]), truth(task)) for task, line in rig.export().items()
+    )
 
 
 def test_exports(rig):
@@ -186,7 +188,7 @@ def test_missed_and_misnamed_boxes_are_found_and_settled_on_crops(rig):
         assert max(Image.open(BytesIO(crop)).size) == 256
         rig.post(f"sheets/{sheet['id']}/confirm", labels={tile["task"]: suspects[tile["task"]]})
     rig.studied()
-    assert all(KIND.agrees(KIND.from_text(rig.export()[task]["label"]), truth(task)) for task in slips)
+    assert all(KIND.agrees(KIND.form.answer.from_text(rig.export()[task]["label"]), truth(task)) for task in slips)
 
 
 def test_a_sheet_of_crops_checks_one_class_of_prelabels(rig):

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.kinds.tags.form import TagSet
 from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.tags import TagSet
 from rsel_backend.labels.votes import VoteOrigin
 from rsel_backend.studio import csv_export, exports
 from rsel_backend.studio.annotations import IMPORTED, LONGEST_MARK, from_sheet, marked, read_annotations
@@ -48,12 +48,12 @@ def said(label, **fields):
 )
 def test_what_annotations_say(annotations, expected):
     kind = read_kind(config(["a", "b", "None of these"]))
-    found = Task.of(read_annotations(annotations, kind, set()), kind)
-    assert (found.answer and kind.to_text(found.answer), found.no_label) == expected
+    found = Task.of(read_annotations(annotations, kind.form, set()), kind.form)
+    assert (found.answer and found.answer.text, found.no_label) == expected
 
 
 KIND = read_kind(config(["a", "b"]))
-VERDICT = {"result": from_sheet(KIND.from_text("a"), KIND, "s", False)}
+VERDICT = {"result": from_sheet(KIND.form.answer.from_text("a"), KIND.form, "s", False)}
 EDITED = {"updated_at": "2026-01-01T00:05:00Z"}
 
 
@@ -69,15 +69,19 @@ EDITED = {"updated_at": "2026-01-01T00:05:00Z"}
         ({"import_id": 5}, None, VoteOrigin.EDITOR),
         (VERDICT | {"lead_time": None}, "2", VoteOrigin.SHEET),
         (VERDICT | EDITED, "1", VoteOrigin.EDITOR),
-        ({"result": marked(KIND.from_text("a"), KIND, IMPORTED), "lead_time": None}, None, VoteOrigin.IMPORT),
+        (
+            {"result": marked(KIND.form.answer.from_text("a"), KIND.form, IMPORTED), "lead_time": None},
+            None,
+            VoteOrigin.IMPORT,
+        ),
     ],
 )
 def test_a_vote_has_its_true_author_or_none(fields, annotator, origin):
     at = "2026-01-01T00:00:00Z"
     annotation = said("a", completed_by=2, updated_by=1, created_at=at, updated_at=at) | fields
-    [vote] = read_annotations([annotation], KIND, set()).votes
+    [vote] = read_annotations([annotation], KIND.form, set()).votes
     assert (vote.annotator, vote.origin, vote.at) == (annotator, origin, at)
-    [exported] = exports.read_task({"annotations": [annotation]}, KIND, None).votes
+    [exported] = exports.read_task({"annotations": [annotation]}, KIND.form, None).votes
     assert (exported.annotator, exported.origin) == (annotator, origin)
 
 
@@ -85,7 +89,12 @@ def test_a_csv_export_keeps_each_votes_author():
     header = ["annotation_id", "annotator", "id", "lead_time", "photo", "scene"]
     rows = [["1", author, "1", "2.5", "/data/1.jpg", "a"] for author in ("2", "a@example.com", "None", "")]
     [task] = csv_export.tasks_in(header, rows, ["scene"])
-    assert [vote.annotator for vote in exports.read_task(task, KIND, None).votes] == ["2", "a@example.com", None, None]
+    assert [vote.annotator for vote in exports.read_task(task, KIND.form, None).votes] == [
+        "2",
+        "a@example.com",
+        None,
+        None,
+    ]
 
 
 MANY = [f"tag number {n}" for n in range(40)]
@@ -106,9 +115,9 @@ def imported(items):
 @pytest.mark.parametrize("case", LONG_IMPORTS)
 def test_a_trusted_import_keeps_a_label_of_any_length(case):
     kind, answer = read_kind(LONG_IMPORTS[case][0]), LONG_IMPORTS[case][1]
-    assert len(kind.to_text(answer)) > LONGEST_MARK
-    items = marked(answer, kind, IMPORTED)
-    [vote] = read_annotations(imported(items), kind, set()).votes
+    assert len(answer.text) > LONGEST_MARK
+    items = marked(answer, kind.form, IMPORTED)
+    [vote] = read_annotations(imported(items), kind.form, set()).votes
     assert (vote.answer, vote.imported) == (answer, True)
     assert sum(len(json.dumps(item["meta"])) > LONGEST_MARK for item in items) == 1
 
@@ -116,7 +125,7 @@ def test_a_trusted_import_keeps_a_label_of_any_length(case):
 @pytest.mark.parametrize("case", LONG_IMPORTS)
 def test_an_import_that_bears_only_a_digest_is_read_from_its_items(case):
     kind, answer = read_kind(LONG_IMPORTS[case][0]), LONG_IMPORTS[case][1]
-    meta = {"rsel-imported": hashlib.sha256(kind.to_text(answer).encode()).hexdigest()}
-    items = [item | {"meta": meta} for item in marked(answer, kind, IMPORTED)]
-    [vote] = read_annotations(imported(items), kind, set()).votes
-    assert (vote.answer, vote.imported) == (kind.read(items), True)
+    meta = {"rsel-imported": hashlib.sha256(answer.text.encode()).hexdigest()}
+    items = [item | {"meta": meta} for item in marked(answer, kind.form, IMPORTED)]
+    [vote] = read_annotations(imported(items), kind.form, set()).votes
+    assert (vote.answer, vote.imported) == (kind.form.read(items), True)

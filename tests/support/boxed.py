@@ -72,5 +72,5 @@ def see_colours(monkeypatch, n_steps=120):
     monkeypatch.setattr(network, "FINE_WIDTH", 16)
     for name, value in {"MOST_STEPS": n_steps, "PATCHES_PER_STEP": 600, "DROPPED_FEATURES": 0}.items():
         monkeypatch.setattr(training, name, value)
-    monkeypatch.setattr("rsel_backend.cli.views.WorkerProcess", InProcess)
+    monkeypatch.setattr("rsel_backend.cli.folder_campaign.WorkerProcess", InProcess)
     return Encoders(MediaSettings(), InProcess())

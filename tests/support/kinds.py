@@ -9,7 +9,7 @@ from rsel_backend.kinds.objects.kind import Boxes
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
 from rsel_backend.labels.objects import Box, Objects
-from rsel_backend.labels.tags import Tagging
+from rsel_backend.labels.tags import TagSet
 from tests.support.boxed import MIDDLE, boxes_config, boxes_result, one_square
 from tests.support.data import swatch
 from tests.support.films import film, scenes
@@ -54,7 +54,7 @@ def an_answer(kind, name):
     if isinstance(kind, Boxes):
         return Objects.of([Box(name, *MIDDLE)])
     if isinstance(kind, Tags):
-        return kind.from_text(Tagging(frozenset([name])).text)
+        return TagSet(frozenset([name]))
     if not isinstance(kind, Timelines):
-        return kind.from_text(name)
-    return kind.read([item | {"from_name": kind.control.name} for item in timeline_result([(1, 9, name)])])
+        return kind.form.answer.from_text(name)
+    return kind.form.read([item | {"from_name": kind.form.control.name} for item in timeline_result([(1, 9, name)])])

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.pool.geometry import distances, nearest
-from rsel_backend.core.select.facility import Problem, search
-from rsel_backend.core.select.ipm import ipm_picks
+from rsel_backend.core.select.selectors import Selector
 
 MOST_REGIONS, MOST_CLIENTS, MOST_OPENED, MOST_CELLS = 20_000, 5_000, 10_000, 20_000_000
 # The selector finds this many regions for each pick, but only so many more than picks.
@@ -23,24 +21,15 @@ class Target(NamedTuple):
 
 
 def pick_images(
-    target: Target, work: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator, ipm_round: int | None = None
+    target: Target, work: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator, selector: Selector
 ) -> np.ndarray:
-    """`k` images, best first. `work` is each one's, and `opened` are the source's regions. With `ipm_round`, by IPM."""
+    """`k` images, best first. `work` is each one's, and `opened` are the source's regions."""
     opened, weights = opened[rng.permutation(len(opened))[:MOST_OPENED]], target.weights / target.weights.max()
     rows = rng.permutation(len(weights))[:MOST_REGIONS]
     points, n_regions = target.points[rows], min(REGIONS_PER_PICK * k, k + MOST_SPARE, len(rows))
-    if ipm_round is None:
-        chosen = search(Problem(points, weights=weights[rows], opened=opened), n_regions, rng)[0]
-    else:
-        # A few are enough to span the space, and IPM then starts afresh.
-        known, doubts = opened[: points.shape[1] // 2], weights[rows]
-        chosen = ipm_picks(
-            np.concatenate([points * np.sqrt(doubts)[:, None], known]),
-            n_regions,
-            len(points) + np.arange(len(known)),
-            uncertainty=np.append(doubts, np.zeros(len(known))),
-            alpha=DEFAULTS.ipm_decay**ipm_round,
-        )
+    # IPM starts afresh once the opened regions span the space, so it is given only a few.
+    known = opened[: points.shape[1] // 2] if selector.name == "ipm" else opened
+    chosen = selector.pick_points(points, weights[rows], known, n_regions, rng)
     listed = np.unique(target.images[rows[chosen]])
     others = np.argsort(-np.bincount(target.images, weights) / work, kind="stable")
     listed = np.append(listed, others[~np.isin(others, listed)][: max(0, k - len(listed))])

@@ -1,23 +1,14 @@
 """The head: the learned feature map F of Wang et al., trained on the triplet loss (12)."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch.nn import functional
 
+from rsel_backend.core.learn.triplets import Triplets
 from rsel_backend.core.pool.geometry import blocks
 
 LEARNING_RATE = 1e-3
 TRIPLETS_PER_STEP = 256
-
-
-class Triplets(NamedTuple):
-    """Three arrays of rows, of equal length."""
-
-    anchors: np.ndarray
-    positives: np.ndarray
-    negatives: np.ndarray
 
 
 class Head:

@@ -24,11 +24,11 @@ from rsel_backend.core.learn.confidence import (
     fitted_weights,
 )
 from rsel_backend.core.learn.duplicates import NearDuplicates
-from rsel_backend.core.learn.head import Head, Triplets
 from rsel_backend.core.learn.held_out import Fold, folds, part_around
 from rsel_backend.core.learn.names import Guesses
 from rsel_backend.core.learn.novelty import novelty
 from rsel_backend.core.learn.transfer import Beliefs, Labelled, refine
+from rsel_backend.core.learn.triplets import Triplets
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.pool.pool import Pool
 
@@ -54,6 +54,8 @@ class Model:
         """Algorithm 2 with the source as the representatives: assign the targets, train, and again."""
         space, hyper = pool.smoothed, pool.hyper
         if source.n_classes > 1:
+            from rsel_backend.core.learn.head import Head  # it loads torch, which `rsel predict` does without
+
             head = Head(space.shape[1], "linear", rng, hyper.head_learning_rate)
             for _ in range(hyper.head_epochs):
                 batch = triplets.join(

@@ -3,14 +3,24 @@
 All take and return rows of one array that holds both the source and the target.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from rsel_backend.core.learn.head import Triplets
 from rsel_backend.core.pool.geometry import distances
 
 # Bounds on the anchors of one kind, which keep an epoch's cost the same for any size of pool.
 MAX_ANCHORS = 2_000
 NEAR_SHARE = 0.5
+
+
+class Triplets(NamedTuple):
+    """Three arrays of rows, of equal length."""
+
+    anchors: np.ndarray
+    positives: np.ndarray
+    negatives: np.ndarray
+
 
 NO_TRIPLETS = Triplets(*np.empty((3, 0), np.intp))
 

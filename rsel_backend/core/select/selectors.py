@@ -1,7 +1,10 @@
 """How a campaign turns its model into a batch."""
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 
+from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.geometry import distances, nearest
@@ -9,6 +12,45 @@ from rsel_backend.core.pool.pool import Pool
 from rsel_backend.core.select.facility import SAMPLED_CLIENTS, Problem, search
 from rsel_backend.core.select.ipm import ipm_picks
 from rsel_backend.core.select.joint import select_joint
+
+SelectorName = Literal["joint", "paper", "ipm"]
+
+
+class Selector(NamedTuple):
+    """The joint paper's search with labelled rows as open facilities, that paper's method as published, or IPM."""
+
+    name: SelectorName = "joint"
+    n_rounds: int = 0  # so far. IPM leans more on uncertainty as they go by.
+    batch_size: int = 0  # of the last proposal
+
+    @property
+    def trains_model(self) -> bool:
+        """The published method trains the head while it searches, so the model depends on the batch size and skips."""
+        return self.name == "paper"
+
+    def pick_rows(
+        self, model: Model, targets: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator, found: np.ndarray
+    ) -> np.ndarray:
+        """Pick `k` of `targets` by a model of classes. `found` is the batch that `paper_model` returned, if any."""
+        if self.name == "ipm":
+            return ipm_batch(model, targets, opened, k, self.n_rounds)
+        if self.trains_model and len(found) == k:
+            return best_first(model, targets, opened, found, rng)
+        return joint_batch(model, targets, opened, k, rng)
+
+    def pick_points(
+        self, points: np.ndarray, weights: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The positions of `k` weighted `points` that best add to the `opened` ones. Only IPM puts the best first."""
+        if self.name != "ipm":
+            return search(Problem(points, weights=weights, opened=opened), k, rng)[0]
+        return ipm_picks(
+            np.concatenate([points * np.sqrt(weights)[:, None], opened]),
+            k,
+            len(points) + np.arange(len(opened)),
+            uncertainty=np.append(weights, np.zeros(len(opened))),
+            alpha=DEFAULTS.ipm_decay**self.n_rounds,
+        )
 
 
 def joint_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

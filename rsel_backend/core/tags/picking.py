@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from rsel_backend.core.hyperparameters import DEFAULTS
-from rsel_backend.core.select.facility import SMALL_POOL, Problem, search
-from rsel_backend.core.select.ipm import ipm_picks
+from rsel_backend.core.select.facility import SMALL_POOL
+from rsel_backend.core.select.selectors import Selector
 from rsel_backend.core.tags.base_models import Source
 
 # The search is among the most doubtful: this many for each pick, or this share of the pool.
@@ -24,9 +23,9 @@ def pick_rows(
     queued: np.ndarray,
     k: int,
     rng: np.random.Generator,
-    ipm_round: int | None = None,
+    selector: Selector,
 ) -> np.ndarray:
-    """`k` of `targets`, best first. `sizes` say how many images each row stands for. With `ipm_round`, by IPM."""
+    """`k` of `targets`, best first. `sizes` say how many images each row stands for."""
     weights, sought = (2 - 1 / sizes).astype(np.float32), targets[:0]
     if chances is not None:
         n_examples = source.ticked.sum(axis=0) + chances[queued].sum(axis=0)
@@ -40,12 +39,8 @@ def pick_rows(
     labelled = source.rows[2 * source.known.sum(axis=1) >= source.known.shape[1]]
     opened, k = np.concatenate([labelled, queued, sought]), k - len(sought)
     weights = weights[targets] / weights[targets].max()
-    if ipm_round is not None:
-        points = np.concatenate([space[targets] * np.sqrt(weights)[:, None], space[opened]])
-        selected, doubts = np.arange(len(targets), len(points)), np.append(weights, np.zeros(len(opened)))
-        picks = ipm_picks(points, k, selected, uncertainty=doubts, alpha=DEFAULTS.ipm_decay**ipm_round)
-    else:
-        picks = search(Problem(space[targets], weights=weights, opened=space[opened]), k, rng)[0]
+    picks = selector.pick_points(space[targets], weights, space[opened], k, rng)
+    if selector.name != "ipm":
         picks = picks[np.argsort(-weights[picks], kind="stable")]
     return np.append(sought, targets[picks])
 

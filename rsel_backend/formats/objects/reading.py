@@ -46,11 +46,11 @@ def read_boxes(source: Path, album: Album, *, of_model: bool = False, known: Kno
     given = Given({}, list(dict.fromkeys(classes)), {}, [])
     for position, listed in sorted(_by_image(matched, album, warnings).items()):
         people = [each for each in listed if of_model or each.origin != "accepted"]
-        text = _agreed(people or listed, album.paths[position], of_model, warnings).text
+        objects = _agreed(people or listed, album.paths[position], of_model, warnings)
         if people:
-            given.labels[position] = text
+            given.labels[position] = objects
         else:
-            given.accepted[position] = text, listed[0].confidence
+            given.accepted[position] = objects, listed[0].confidence
     return given._replace(notes=warnings.lines)
 
 

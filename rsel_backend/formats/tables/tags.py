@@ -10,7 +10,7 @@ from rsel_backend.formats.layout import MOST_PAIRS
 from rsel_backend.formats.tables.cells import label_cells
 from rsel_backend.formats.tables.flags import Flag, flags_by_class, holds_names, presence
 from rsel_backend.formats.tables.table import Table, plain_name
-from rsel_backend.labels.tags import NONE, Tagging
+from rsel_backend.labels.tags import NONE, TagSet
 from rsel_backend.studio.label_config import NONE_NAMES
 from rsel_backend.text import count
 
@@ -79,21 +79,21 @@ def _are_tags(lists: list[list[str]], cells: set[str], by_spaces: bool) -> bool:
     return len(lists) > 1 and (parts <= cells or is_snake_case)
 
 
-def _tagging(cell: str | list[str], unknown: str, line: int) -> Tagging | None:
+def _tagging(cell: str | list[str], unknown: str, line: int) -> TagSet | None:
     if isinstance(cell, list):
-        names, own = cell, Tagging(frozenset(name for name in cell if name.casefold() != NONE))
+        names, own = cell, TagSet(frozenset(name for name in cell if name.casefold() != NONE))
     else:
-        names, own = [part.strip() for part in cell.replace("\\;", "").split(";")], Tagging.of(cell)
+        names, own = [part.strip() for part in cell.replace("\\;", "").split(";")], TagSet.from_text(cell)
     nones = {name for name in names if name.casefold() in (NONE, *NONE_NAMES)}
     if nones and (own.ticked - {name for name in nones if name.casefold() != NONE}):
         raise InputError(f"line {line}: {cell!r} has tags, and {min(nones).lower()} too. Keep one or the other.")
     if not (own.ticked or own.unknown or nones or cell == []):
         return None
     ticked = frozenset() if nones else own.ticked
-    return Tagging(ticked, (own.unknown | Tagging.of(unknown).ticked) - ticked)
+    return TagSet(ticked, (own.unknown | TagSet.from_text(unknown).ticked) - ticked)
 
 
-def _joined_rows(table: Table, images: list[Parts], rows: list[Tagging | None], flags: list[Flag]) -> list[str]:
+def _joined_rows(table: Table, images: list[Parts], rows: list[TagSet | None], flags: list[Flag]) -> list[str]:
     """Gives each row all the tags of its image. If some rows say no, a tag that has no row is unknown."""
     said: defaultdict[Parts, defaultdict[str, set[Flag]]] = defaultdict(lambda: defaultdict(set))
     for image, row, flag in zip(images, rows, flags, strict=True):
@@ -118,5 +118,5 @@ def _joined_rows(table: Table, images: list[Parts], rows: list[Tagging | None], 
     return [texts.get(image, row.text) if row else "" for image, row in zip(images, rows, strict=True)]
 
 
-def _from_flags(flags: Mapping[str, Flag]) -> Tagging:
-    return Tagging(*(frozenset(name for name in flags if flags[name] is wanted) for wanted in (True, None)))
+def _from_flags(flags: Mapping[str, Flag]) -> TagSet:
+    return TagSet(*(frozenset(name for name in flags if flags[name] is wanted) for wanted in (True, None)))

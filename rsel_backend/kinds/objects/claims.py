@@ -3,13 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from rsel_backend.core.boxes.geometry import areas, ious
-from rsel_backend.kinds.claims import Spot
-from rsel_backend.labels.answer import Answer
+from rsel_backend.core.estimator import Spot
+from rsel_backend.kinds.claims import Claims
 from rsel_backend.labels.objects import Box, Objects
 
 NO_OBJECT = "(no object)"
@@ -28,7 +27,7 @@ def all_drawn(name: str) -> str:
 def read_claim(claim: str) -> Box | None:
     """None for a claim that is about no box."""
     try:
-        return Objects.from_text(f"[{claim}]").boxes[0]
+        return Objects.parse(f"[{claim}]").boxes[0]
     except (ValueError, IndexError):
         return None
 
@@ -47,8 +46,10 @@ def _place(drawing: Objects, said: Box) -> int | None:
     return int(overlaps.argmax()) if overlaps.max(initial=0) >= SAME_BOX else None
 
 
-class BoxClaims(NamedTuple):
-    classes: Sequence[str]
+class BoxClaims(Claims):
+    @property
+    def classes(self) -> Sequence[str]:
+        return list(self.form.listed)
 
     def options(self, shown: str | None = None) -> Sequence[str]:
         if shown is None:
@@ -78,22 +79,20 @@ class BoxClaims(NamedTuple):
     def question(self, claim: str) -> object:
         return self.spot(claim) or claim
 
-    def instance(self, subject: str, answer: Answer, truly: bool) -> str | None:
-        assert isinstance(answer, Objects)
+    def instance(self, subject: str, answer: Objects, truly: bool) -> str | None:
         fitting = [box for box in answer.boxes if (box.label == subject) == truly and subject in self.classes]
         # The largest, since the image's edge cuts many of the others.
         largest = max(fitting, key=lambda box: areas(np.array(box.rect)), default=None)
         return box_claim(largest._replace(label=subject)) if largest else None
 
-    def holds(self, claim: str, answer: Answer) -> bool | None:
-        assert isinstance(answer, Objects)
+    def holds(self, claim: str, answer: Objects) -> bool | None:
         if (said := read_claim(claim)) is None:
             return None if self._completed(claim) in (None, *answer.unknown) else True
         return said.label == ("" if (place := _place(answer, said)) is None else answer.boxes[place].label)
 
-    def settled(self, claim: str, answer: Answer | None) -> Objects | None:
+    def settled(self, claim: str, answer: Objects | None) -> Objects | None:
         """One box of an image that nobody has labelled is no answer: the person was not shown the others."""
-        if not isinstance(answer, Objects):
+        if answer is None:
             return None
         if said := read_claim(claim):
             return with_verdict(answer, said)

@@ -1,36 +1,44 @@
 """How boxes look in Label Studio: in percent, turned about their top left corner, as one item or two."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, Self
 
-import numpy as np
+from rsel_backend.errors import InputError
+from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.studio.config_writing import new_boxes_config
+from rsel_backend.studio.form import Form, Result
+from rsel_backend.studio.label_config import Control, Markup
 
-from rsel_backend.core.boxes.geometry import ious, pairs
-from rsel_backend.labels.objects import Box, Objects, rects_of
-from rsel_backend.studio.form import NoLabel, Result
-from rsel_backend.studio.label_config import Control
-
-# Two annotators' boxes are of one object from this overlap on.
-SAME_OBJECT = 0.4
 MAX_NUMBER = 1e9
 
 
-@dataclass(frozen=True)
-class BoxForm:
-    control: Control  # RectangleLabels, or Labels
-    shape: Control | None  # the Rectangle that goes with Labels
+class BoxForm(Form[Objects]):
+    """Its controls are a RectangleLabels alone, or a Labels and the Rectangle that goes with it."""
+
+    answer = Objects
+    control_tags = ("RectangleLabels", "Labels")
+
+    @classmethod
+    def serving(cls, markup: Markup) -> Self:
+        shapes = [tag.get("name", "") for tag in markup.beside if tag.tag.lower() == "rectangle"]
+        if markup.type == "labels" and not shapes:
+            raise InputError("is not supported, since it names regions that are no boxes: add a <Rectangle> tag")
+        if markup.control.get("choice") == "multiple":
+            raise InputError('allows several classes for a box, which is not supported: set choice="single"')
+        control = markup.read()
+        if markup.type == "labels":
+            return cls((control, replace(control, name=shapes[0], type="rectangle", choices=())))
+        return cls((control,))
+
+    @classmethod
+    def new_config(cls, classes: list[str]) -> str:
+        return new_boxes_config(classes)
 
     @property
-    def controls(self) -> Sequence[Control]:
-        return (self.control, self.shape) if self.shape else (self.control,)
-
-    @cached_property
-    def classes(self) -> Sequence[str]:
-        return [stored[-1] for stored, choice in self.control.offered.items() if not choice.means_none]
+    def shape(self) -> Control | None:
+        return self.controls[1] if len(self.controls) > 1 else None
 
     def read(self, result: object) -> Objects | None:
         """None if a box has no class, where there are several that it could have."""
@@ -49,7 +57,7 @@ class BoxForm:
     def write(self, answer: Objects) -> Result:
         items = []
         for place, box in enumerate(answer.boxes):
-            if box.label in self._listed:
+            if box.label in self.listed:
                 score = {"score": answer.scores[place]} if answer.scores else {}
                 items += [item | score for item in self._items(f"box-{place + 1}", box, [box.label], answer.size)]
         return items
@@ -59,31 +67,6 @@ class BoxForm:
         """A box of no size and no class, which is no object."""
         return self._items("box-0", Box("", 0, 0, 0, 0), [], None)
 
-    def merge(self, answers: Sequence[Objects]) -> Objects:
-        """An object stands if half of them drew it, since people miss more than they make up.
-
-        Where they are evenly split about its class, it is left out, and those classes become unknown.
-        """
-        if len(answers) == 1:
-            return answers[0]
-        objects: list[list[Box]] = []
-        for answer in sorted(answers, key=lambda each: each.boxes):
-            rows, columns = pairs(ious(answer.rects, rects_of([own[0] for own in objects])), SAME_OBJECT)
-            for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-                objects[column].append(answer.boxes[row])
-            objects += [[answer.boxes[row]] for row in np.setdiff1d(np.arange(len(answer.boxes)), rows)]
-        boxes, unknown = [], set(frozenset.intersection(*(each.unknown for each in answers)))
-        for own in objects:
-            votes = Counter(box.label for box in own)
-            leaders = sorted(name for name, n in votes.items() if n == max(votes.values()))
-            if 2 * len(own) < sum(leaders[0] not in each.unknown for each in answers):
-                continue
-            if len(leaders) > 1:
-                unknown.update(leaders)
-            else:
-                boxes.append(Box.within(leaders[0], *np.median(rects_of(own), axis=0)))
-        return replace(Objects.of(boxes, unknown), size=next(filter(None, (each.size for each in answers)), None))
-
     def unasked(self, answer: Objects, names: Collection[str]) -> Objects:
         return replace(answer, unknown=answer.unknown | set(names).difference(answer.labels))
 
@@ -91,25 +74,9 @@ class BoxForm:
         """The pre-label's boxes were shown, but nobody could add those that it missed."""
         return replace(answer, unknown=answer.unknown.union(names))
 
-    def no_label(self, answer: Objects) -> NoLabel | None:
-        return NoLabel.UNLISTED if answer.boxes and self._listed.isdisjoint(answer.labels) else None
-
-    def to_text(self, answer: Objects) -> str:
-        return answer.text
-
-    def from_text(self, text: str) -> Objects:
-        try:
-            return Objects.from_text(text)
-        except ValueError:
-            return Objects((Box("", 0, 0, 1, 1),))
-
-    @cached_property
-    def _listed(self) -> frozenset[str]:
-        return frozenset(self.classes)
-
     def _regions(self, result: object) -> list[tuple[Box, float, tuple[int, int] | None]]:
         """Each box, with its score and the image's size. One with no class has the config's only one, or none."""
-        names, only = [each.name for each in self.controls], self.classes[0] if len(self.classes) == 1 else ""
+        names, only = [each.name for each in self.controls], next(iter(self.listed)) if len(self.listed) == 1 else ""
         regions: dict[object, list[dict[str, Any]]] = {}
         for place, item in enumerate(result if isinstance(result, list) else ()):
             if isinstance(item, dict) and item.get("from_name") in names and isinstance(item.get("value"), dict):

@@ -1,45 +1,43 @@
-"""A model for boxes is the detector itself, which has never leant on the pool."""
+"""Export the trained detector. It needs no distilling, because it looks at one image at a time."""
 
-from collections import Counter
 from collections.abc import Mapping
 
-import numpy as np
-
+from rsel_backend.core.estimator import Fit
 from rsel_backend.detection.graph import detector_graph
 from rsel_backend.detection.job import DetectionJob
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.errors import InputError
 from rsel_backend.jobs.job import JobInput
-from rsel_backend.labels.object_scores import judged
-from rsel_backend.labels.objects import Objects
-from rsel_backend.model.measuring import Tally
+from rsel_backend.kinds.trainer import Trainer
+from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.model.running import Prediction
 from rsel_backend.model.student import ExportedModel, TrainingInput
 
 
-class BoxTrainer:
-    takes_prelabels = False
+class BoxTrainer(Trainer):
+    uses_prelabels = False
     outputs = (
         "`image` takes one image at a time. `boxes` has the left, top, right and bottom of each object in pixels, "
         "`classes` its place among the classes, and `probabilities` its chance of being right. `confidence` is the "
         "chance that the whole image is right. `abstain` is true if the model is unsure of most of its boxes."
     )
 
-    def make(self, course: TrainingInput, teacher: object, rows: Mapping[bytes, int]) -> ExportedModel:
-        if course.best:
+    def make(self, given: TrainingInput, teacher: Fit | None, rows: Mapping[bytes, int]) -> ExportedModel:
+        if given.best:
             raise InputError("there is only one model for boxes: leave out --best")
-        material, name = course.material, course.encoders.settings.tuned_model
-        labels = {content: each.text for content, each in course.labels.items()}
+        material, name = given.material, given.encoders.settings.tuned_model
+        labels = {content: each.answer for content, each in given.labels.items()}
         subject = JobInput(material.scope, "", material.files, {}, labels, material.words, standard=material.standard)
-        kept, n_patches = DetectionJob(course.encoders, subject, course.report).detector()
+        kept, n_patches = DetectionJob(given.encoders, subject, given.report).detector()
         judge = kept.postprocessor
-        codes = [course.classes.index(each) for each in judge.classes if each in course.classes]
-        encoder = PatchEncoder(course.encoders.frozen_layers.pinned)
+        codes = [given.classes.index(each) for each in judge.classes if each in given.classes]
+        encoder = PatchEncoder(given.encoders.frozen_layers.pinned)
         graph = detector_graph(encoder, n_patches, kept.weights, judge.calibration, codes)
-        thresholds = judge.calibration.thresholds[list(map(judge.classes.index, course.classes))]
+        thresholds = judge.calibration.thresholds[list(map(judge.classes.index, given.classes))]
         return ExportedModel(graph, list(map(bytes.fromhex, kept.held_out)), [name], thresholds.round(4).tolist())
 
-    def tallies(self, guess: str, truth: str, standard: Mapping[str, float]) -> dict[str, Tally]:
-        given, true = Objects.from_text(guess), Objects.from_text(truth)
-        (twins, counted), names = judged(given, true, standard["iou"]), np.array(given.labels, object)
-        hits, n_given, n_true = Counter(names[twins >= 0]), Counter(names[counted]), Counter(true.labels)
-        return {name: Tally(hits[name], n_given[name], n_true[name]) for name in {*n_given, *n_true} - true.unknown}
+    def answer(self, answer_type: type[Answer], prediction: Prediction) -> Objects:
+        assert prediction.boxes is not None
+        found = zip(prediction.labels, prediction.boxes / (prediction.size * 2), prediction.probabilities, strict=True)
+        return Objects.scored((Box.within(name, *rect), chance) for name, rect, chance in found)

@@ -1,11 +1,10 @@
 """A sheet asks about one tag: is the image with it, or without?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from rsel_backend.kinds.claims import OfWholeImage
-from rsel_backend.kinds.tags.form import TagForm, TagSet
-from rsel_backend.labels.answer import Answer
+from rsel_backend.kinds.claims import Claims
+from rsel_backend.kinds.tags.form import TagForm
+from rsel_backend.labels.tags import TagSet
 
 _WORDS = {True: "with ", False: "without "}
 
@@ -19,12 +18,11 @@ def read_claim(claim: str) -> tuple[str, bool]:
     return claim.removeprefix(_WORDS[applies]), applies
 
 
-@dataclass(frozen=True)
-class TagClaims(OfWholeImage):
+class TagClaims(Claims):
     form: TagForm
 
     def options(self, shown: str | None = None) -> Sequence[str]:
-        tags = self.form.classes if shown is None else [read_claim(shown)[0]]
+        tags = self.form.listed if shown is None else [read_claim(shown)[0]]
         return [claim_of(tag, applies) for tag in tags for applies in _WORDS]
 
     def opposite(self, subject: str) -> str:
@@ -37,15 +35,14 @@ class TagClaims(OfWholeImage):
     def question(self, claim: str) -> str:
         return read_claim(claim)[0]
 
-    def holds(self, claim: str, answer: Answer) -> bool | None:
-        assert isinstance(answer, TagSet)
+    def holds(self, claim: str, answer: TagSet) -> bool | None:
         tag, applies = read_claim(claim)
         return None if tag in answer.unknown | self.form.hidden(answer.ticked) else (tag in answer.ticked) == applies
 
-    def settled(self, claim: str, answer: Answer | None) -> TagSet | None:
+    def settled(self, claim: str, answer: TagSet | None) -> TagSet | None:
         """One tag of an image that nobody has labelled is no answer: the person was not asked about the others."""
         tag, applies = read_claim(claim)
-        if not isinstance(answer, TagSet) or tag not in self.form.classes:
+        if answer is None or tag not in self.form.listed:
             return None
         ticked, unknown = answer.ticked - {tag}, answer.unknown - {tag}
         for names, least, most in self.form.limits:

@@ -1,26 +1,18 @@
 """How the ticks of some controls make one set of tags."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from rsel_backend.kinds.classes import SEPARATOR
-from rsel_backend.labels.answer import Answer
-from rsel_backend.labels.tags import Tagging
-from rsel_backend.studio.form import NoLabel, Result
-from rsel_backend.studio.label_config import Condition, Control
+from rsel_backend.errors import InputError
+from rsel_backend.labels.tags import TagSet
+from rsel_backend.studio.config_writing import new_config
+from rsel_backend.studio.form import SEPARATOR, Form, Result, checked_names
+from rsel_backend.studio.label_config import Condition, Control, Markup
 
 Stored = tuple[str, ...]
 # The key in a pre-label's `meta` that lists the tags that it ticks. The editor hands it back with the answer.
 PRETICKED = "rsel-ticked"
-
-
-@dataclass(frozen=True, slots=True)
-class TagSet(Answer):
-    ticked: frozenset[str] = frozenset()
-    unknown: frozenset[str] = frozenset()  # not asked about, left blank in a control for one choice, or tied
 
 
 class _TagControl(NamedTuple):
@@ -30,19 +22,43 @@ class _TagControl(NamedTuple):
     prefix: str
 
 
-@dataclass(frozen=True)
-class TagForm:
+class TagForm(Form[TagSet]):
     """Where there are several controls, a tag's name starts with that of its control."""
 
-    controls: tuple[Control, ...]
+    answer = TagSet
+    control_tags = ("Choices", "Taxonomy", "Rating")
+
+    @classmethod
+    def serving(cls, markup: Markup) -> Self:
+        if markup.needs_region:
+            raise InputError('is shown only while a region is selected: remove visibleWhen="region-selected"')
+        try:
+            control = markup.read()
+        except InputError:
+            control = markup._replace(none_class=None).read()  # that choice may belong to another control
+        return cls((checked_names(control),))
+
+    @classmethod
+    def joined(cls, forms: Sequence[Form]) -> Self | None:
+        """One form for all these controls, or None if they are not about one image or two tags would share a name.
+
+        A control is left out if one that we do not serve decides whether it is shown.
+        """
+        controls = [form.control for form in forms]
+        for _ in forms:
+            names = {None, *(each.name for each in controls)}
+            controls = [each for each in controls if all(own.control in names for own in each.conditions)]
+        joined = cls(tuple(controls))
+        has_unique_names = len(joined.listed) == sum(len(part.tags) for part in joined._parts)
+        return joined if len({each.image_name for each in controls}) == 1 and has_unique_names else None
+
+    @classmethod
+    def new_config(cls, classes: list[str]) -> str:
+        return new_config(classes, "multiple")
 
     @property
     def control(self) -> Control:
         return min(self.controls, key=lambda each: (each.type == "rating", each.most == 1))
-
-    @cached_property
-    def classes(self) -> Sequence[str]:
-        return [name for part in self._parts for name in part.tags]
 
     @cached_property
     def limits(self) -> list[tuple[list[str], int, int]]:
@@ -53,8 +69,8 @@ class TagForm:
             if control.most
         ]
 
-    def class_called(self, value: str) -> str:
-        return self._parts[self.controls.index(self.control)].prefix + value
+    def class_called(self, value: str, control: Control | None = None) -> str:
+        return f"{(control or self.control).name}: {value}" if len(self.controls) > 1 else value
 
     def hidden(self, ticked: frozenset[str]) -> frozenset[str]:
         """The tags of the controls that `visibleWhen` hides while these are ticked."""
@@ -88,12 +104,12 @@ class TagForm:
             if not found and (part.control.most == 1 or (part.control.required and part.none))
             for name in part.tags
         }
-        if not any(ticks) and blank | hidden >= self._listed:
+        if not any(ticks) and blank | hidden >= self.listed.keys():
             return None
         return TagSet(ticked - hidden, frozenset((blank | disputed) - hidden))
 
     def write(self, answer: TagSet) -> Result:
-        """With nothing ticked there is still an item, so that it differs from a blank form, and can bear a mark."""
+        """With nothing ticked there is still an item, which differs from a blank form and can hold our metadata."""
         if self.no_label(answer):
             return []
         result, hidden = [], self.hidden(answer.ticked)
@@ -107,54 +123,33 @@ class TagForm:
         return result or ([] if self.control.type == "rating" else self.control.items([_value(self.control, [])]))
 
     def merge(self, answers: Sequence[TagSet]) -> TagSet:
-        """Tag by tag, among those who were asked about it. A tie leaves it unknown."""
+        """A hidden control was not asked about. If the majority breaks a control's limits, its tags are unknown."""
         if len(answers) == 1:
             return answers[0]
-        n_for = Counter(name for each in answers for name in each.ticked)
-        n_silent = Counter(name for each in answers for name in each.unknown | self.hidden(each.ticked))
-        leads = {name: 2 * n_for[name] + n_silent[name] - len(answers) for name in {*n_for, *n_silent}}
-        ticked = {name for name, lead in leads.items() if lead > 0}
-        unknown = {name for name, lead in leads.items() if lead == 0}
+        merged = TagSet.merge([TagSet(each.ticked, each.unknown | self.hidden(each.ticked)) for each in answers])
+        ticked, unknown = merged.ticked, set(merged.unknown)
         for names, least, most in self.limits:
             if (least and ticked.isdisjoint(names)) or len(ticked.intersection(names)) > most:
-                unknown |= n_for.keys() & names
-        hidden = self.hidden(frozenset(ticked - unknown))
-        return TagSet(frozenset(ticked - unknown - hidden), frozenset(unknown - hidden))
+                unknown |= {name for each in answers for name in each.ticked}.intersection(names)
+        hidden = self.hidden(ticked - unknown)
+        return TagSet(ticked - unknown - hidden, frozenset(unknown - hidden))
 
     def unasked(self, answer: TagSet, names: Collection[str]) -> TagSet:
-        later = self._listed.intersection(names) - answer.ticked - self.hidden(answer.ticked)
+        later = (self.listed.keys() & names) - answer.ticked - self.hidden(answer.ticked)
         return TagSet(answer.ticked, answer.unknown | later) if later else answer
 
     def unseen(self, answer: TagSet, names: Collection[str]) -> TagSet:
         """The editor submits a pre-label's tick even where it had no box to show it in."""
         return self.unasked(TagSet(answer.ticked.difference(names), answer.unknown), names)
 
-    def no_label(self, answer: TagSet) -> NoLabel | None:
-        return NoLabel.UNLISTED if answer.ticked and answer.ticked.isdisjoint(self._listed) else None
-
-    def to_text(self, answer: TagSet) -> str:
-        return Tagging(answer.ticked, answer.unknown).text
-
-    def from_text(self, text: str) -> TagSet:
-        return TagSet(*Tagging.of(text))
-
-    def taught(self, answer: TagSet) -> Tagging:
-        """A hidden control was not asked about, so it teaches nothing."""
-        return Tagging(answer.ticked & self._listed, (answer.unknown | self.hidden(answer.ticked)) & self._listed)
-
-    @cached_property
-    def _listed(self) -> frozenset[str]:
-        return frozenset(self.classes)
-
     @cached_property
     def _parts(self) -> list[_TagControl]:
         parts = []
         for control in self.controls:
-            prefix, offered = f"{control.name}: " * (len(self.controls) > 1), control.offered
+            prefix, offered = self.class_called("", control), control.offered
             tags = {prefix + SEPARATOR.join(stored): stored for stored in offered if not offered[stored].means_none}
-            parts.append(
-                _TagControl(control, tags, next((each for each in offered if offered[each].means_none), None), prefix)
-            )
+            none = next((stored for stored in offered if offered[stored].means_none), None)
+            parts.append(_TagControl(control, tags, none, prefix))
         return parts
 
     def _holds(self, condition: Condition, ticked: frozenset[str], asker: _TagControl) -> bool:

@@ -1,22 +1,24 @@
-"""Better views for tags: regions, the tags' names looked for in each, and an encoder tuned on patches."""
+"""The embedding job for tags: it looks for each tag's name in an image's regions, and fine-tunes on patches."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from rsel_backend.core.embeddings import side_by_side
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import side_by_side
 from rsel_backend.core.tags.base_models import Source
+from rsel_backend.core.tags.deciding import Rules
 from rsel_backend.core.tags.model import Sight, losses, untuned_odds, with_tuned
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.jobs.calls import TunerFactory
 from rsel_backend.jobs.comparison import leader
 from rsel_backend.jobs.encoding import Encoders, Report
 from rsel_backend.jobs.objective import TUNED, ImageTextFeatures, Judge
+from rsel_backend.kinds.tags.estimator import as_asked
 from rsel_backend.kinds.tags.regions import RegionReader
-from rsel_backend.labels.tags import Tagging
+from rsel_backend.labels.tags import TagSet
 
 if TYPE_CHECKING:
     from rsel_backend.encoders.tuning import TunedLayers, Tuner
@@ -30,7 +32,7 @@ def tag_tuner() -> "tuple[type[TunedLayers], type[Tuner]]":
 
 class TagObjective(NamedTuple):
     tags: Sequence[str]
-    taught: Callable[[str], Tagging] = Tagging.of
+    rules: Rules = Rules()
 
     @property
     def tuner_factory(self) -> TunerFactory:
@@ -48,10 +50,10 @@ class TagObjective(NamedTuple):
             wholes, Names(reader.named, logits, len(words), listed) if reader.named else None, regions
         )
 
-    def targets(self, labels: Sequence[str]) -> np.ndarray:
+    def targets(self, labels: Sequence[TagSet]) -> np.ndarray:
         table = [
             [-1 if name in each.unknown else name in each.ticked for name in self.tags]
-            for each in map(self.taught, labels)
+            for each in (as_asked(label, self.tags, self.rules) for label in labels)
         ]
         return np.array(table, np.int8)
 
@@ -59,7 +61,7 @@ class TagObjective(NamedTuple):
         """The model weighs the untuned views for itself."""
         return [untuned], [[*untuned, TUNED]]
 
-    def judge(self, labels: Mapping[int, str], meaning: ImageTextFeatures | None) -> Judge:
+    def judge(self, labels: Mapping[int, TagSet], meaning: ImageTextFeatures | None) -> Judge:
         rows, targets = np.array(list(labels)), self.targets(list(labels.values()))
         names, regions = np.full(targets.shape, np.nan, np.float32), None
         if meaning and meaning.regions is not None:

@@ -36,7 +36,7 @@ class Offer(NamedTuple):
     whole_set: WholeSet | None = None  # what a plan's attempt proves
 
     def promised(self, visit: Visit) -> str:
-        wording = visit.kind.worded(visit.pledged(self.audit))
+        wording = visit.kind.wording(visit.standard(self.audit))
         promise, each_class = self.attempt.promise, self.audit.terms.each_class
         of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
         return (
@@ -203,7 +203,7 @@ def write(visit: Visit, audit: Audit, tasks: list[int] | None = None) -> int:
     The store is told first, so that a run that is cut short can be finished.
     """
     tasks = unwritten(visit, audit).tasks if tasks is None else tasks
-    labels = {task: visit.kind.from_text(visit.ledger.accepted[task].label) for task in tasks}
+    labels = {task: visit.kind.form.answer.from_text(visit.ledger.accepted[task].label) for task in tasks}
     version = f"rsel-accepted-{audit.at:%Y%m%d-%H%M%S-%f}"
     with visit.store.locks.paused(visit.project.id):
         visit.book.begin_writing(visit.ledger, audit)
@@ -244,4 +244,4 @@ def undo(visit: Visit) -> Undone:
 
 
 def _annotations(visit: Visit) -> MarkedLabels:
-    return MarkedLabels(visit.client, visit.project.id, visit.kind)
+    return MarkedLabels(visit.client, visit.project.id, visit.kind.form)

@@ -47,7 +47,7 @@ def start_audit(
     kept = [
         task
         for task, each in prelabels.items()
-        if task not in visit.drafted and task not in on_sheets and not kind.classes_in(each.answer) & excluded
+        if task not in visit.drafted and task not in on_sheets and not each.answer.classes & excluded
     ]
     # With no seed, nobody can know the sample before the pre-labels are frozen.
     order, sample = draw(np.array([prelabels[task].confidence for task in kept]), size, np.random.default_rng())
@@ -64,7 +64,7 @@ def freeze(
 ) -> FrozenPrelabels:
     return FrozenPrelabels(
         tasks=list(order),
-        labels=[kind.to_text(kind.pledged(prelabels[task].answer)) for task in order],
+        labels=[prelabels[task].answer.judged_by(kind.standard).text for task in order],
         confidence=[round(prelabels[task].confidence, 4) for task in order],
         images=[checksum(tasks[task].image) for task in order],
     )

@@ -152,9 +152,13 @@ def document(visit: Visit, exported: DataSet) -> Document:
     for audit in ledger.audits:
         if acceptance := Acceptance.of(audit):
             labels = ledger.labels_of(audit)
-            own = [task for task in sorted(labels) if accepted.get(task) == visit.kind.from_text(labels[task].label)]
+            own = [
+                task
+                for task in sorted(labels)
+                if accepted.get(task) == visit.kind.form.answer.from_text(labels[task].label)
+            ]
             wrong = gather(audit, visit.tasks, visit.kind).tasks(Verdict.WRONG)
-            wording = visit.kind.worded(pledged := visit.pledged(audit))
+            wording = visit.kind.wording(standard := visit.standard(audit))
             certificates.append(
                 CertificateDocument(
                     **dict(acceptance),
@@ -166,7 +170,7 @@ def document(visit: Visit, exported: DataSet) -> Document:
                     n_exported=len(own),
                     n_superseded=sum(bool(visit.tasks[task].votes) for task in labels if task in visit.tasks),
                     covers=wording.each if audit.terms.each_class else wording.together,
-                    standard=dict(visit.kind.standard(pledged)),
+                    standard=dict(standard),
                     tasks=own,
                 )
             )

@@ -131,9 +131,9 @@ class _ProjectCheck:
         yield (project := _run(f"Project {self._id}", self._read))
         if project.state == "ok":
             yield (config := _run("Config", self._check_config))
-            controls = self._kind.controls if config.state == "ok" else ()
+            controls = self._kind.form.controls if config.state == "ok" else ()
             if "choices" in [each.type for each in controls] and not any(each.required for each in controls):
-                yield CheckResult("Form", "warning", self._kind.wording.empty)
+                yield CheckResult("Form", "warning", self._kind.presenter.wording.empty)
             yield _run("Image", self._check_image, config)
             yield (guard := _run("Guard", self._check_guard))
             yield _run("Callback", self._check_callback, guard)
@@ -156,8 +156,9 @@ class _ProjectCheck:
         if options.tab is not None:
             tabs.find_tab(self._client, self._id, options.tab)
         kind, left = self._kind, left_alone(self._project.label_config, self._kind)
-        names = ", ".join(control.name for control in kind.controls)
-        have = f"{names} {'has' if len(kind.controls) == 1 else 'have'} {len(kind.classes):,} {kind.wording.plural}"
+        names = ", ".join(control.name for control in kind.form.controls)
+        verb = "has" if len(kind.form.controls) == 1 else "have"
+        have = f"{names} {verb} {len(kind.classes):,} {kind.presenter.wording.plural}"
         return have + f". Left to people: {'; '.join(left)}" * bool(left)
 
     def _check_image(self) -> str:
@@ -166,8 +167,8 @@ class _ProjectCheck:
         with closing(self._settings.fetcher(self._client)) as fetcher:
             for task in islice(self._client.get("api/tasks/", project=self._id, **query)["tasks"], IMAGES_TRIED):
                 try:
-                    data = fetcher.fetch(task["id"], image_of(task["data"], self._kind.control))
-                    image = self._kind.units.preview(data, 2**15, None)
+                    data = fetcher.fetch(task["id"], image_of(task["data"], self._kind.form.control))
+                    image = self._kind.learner_type.units.preview(data, 2**15, None)
                     return f"task {task['id']} has one of {image.width} x {image.height} pixels"
                 except UnreadableImage as error:
                     fault = (

@@ -15,7 +15,7 @@ from rsel_backend.studio.tasks import Task
 def add_class(visit: Visit, name: str, *, dry_run: bool = False) -> str:
     """Returns its name among the classes. One that is there already, in any letter case, is left as it is."""
     value, kind = " ".join(name.split()), visit.kind
-    name = kind.class_called(value)
+    name = kind.form.class_called(value)
     if listed := next((each for each in kind.classes if each.casefold() == name.casefold()), None):
         return listed
     _add(visit, [value], dry_run=dry_run)
@@ -24,19 +24,21 @@ def add_class(visit: Visit, name: str, *, dry_run: bool = False) -> str:
 
 def add_classes(visit: Visit, names: list[str], *, dry_run: bool = False) -> Kind:
     """By the names that labels have for them. Returns the kind as it then is."""
-    prefix = visit.kind.class_called("")
+    prefix = visit.kind.form.class_called("")
     if strange := [name for name in names if not name.startswith(prefix)]:
-        raise InputError(f"{strange[0]!r} is no {visit.kind.wording.noun} here, where names start as {prefix!r} does")
+        raise InputError(
+            f"{strange[0]!r} is no {visit.kind.presenter.wording.noun} here, where names start as {prefix!r} does"
+        )
     return _add(visit, [name.removeprefix(prefix) for name in names], dry_run=dry_run) if names else visit.kind
 
 
 def add_none_choice(visit: Visit) -> None:
     """Unless the config has one."""
     kind = visit.kind
-    if not any(choice.means_none for choice in kind.control.choices):
-        config = with_classes(visit.project.label_config, kind.control.name, [NONE_OF_THESE])
+    if not any(choice.means_none for choice in kind.form.control.choices):
+        config = with_classes(visit.project.label_config, kind.form.control.name, [NONE_OF_THESE])
         if NONE_OF_THESE not in _kind_with(visit, config).claims.options():
-            raise InputError(f"the control {kind.control.name!r} cannot take the choice {NONE_OF_THESE!r}")
+            raise InputError(f"the control {kind.form.control.name!r} cannot take the choice {NONE_OF_THESE!r}")
         _save(visit, config)
 
 
@@ -47,16 +49,20 @@ def unused_classes(visit: Visit, tasks: Iterable[Task]) -> list[str]:
     """
     kind, book = visit.kind, visit.store.sheet_book(visit.project)
     answers = {each for task in tasks for each in (task.accepted, *(vote.answer for vote in task.votes)) if each}
-    answers.update(map(kind.from_text, {text for text, _ in visit.store.requests(visit.project).suggestions.values()}))
-    used = {name for answer in answers for name in kind.classes_in(answer)}
+    answers.update(
+        map(kind.form.answer.from_text, {text for text, _ in visit.store.requests(visit.project).suggestions.values()})
+    )
+    used = {name for answer in answers for name in answer.classes}
     # The verdicts that Label Studio does not show.
     claims = [claim for _, _, claim in book.verdicts() if kind.claims.settled(claim, None) is None]
     claims += [slot.verdict for sheet in book.unwritten() for slot in sheet.slots.values() if slot.verdict]
     for claim in set(claims):
-        said = kind.claims.settled(claim, kind.from_text(""))
-        used.update(kind.classes_in(said) if said else ())
-    paths = [choice.path for choice in kind.control.choices if kind.control.type != "rating"]
-    plain = {kind.class_called(path[0]) for path in paths} - {kind.class_called(path[0]) for path in paths if path[1:]}
+        said = kind.claims.settled(claim, kind.form.answer.from_text(""))
+        used.update(said.classes if said else ())
+    paths = [choice.path for choice in kind.form.control.choices if kind.form.control.type != "rating"]
+    plain = {kind.form.class_called(path[0]) for path in paths} - {
+        kind.form.class_called(path[0]) for path in paths if path[1:]
+    }
     return [name for name in kind.classes if name in plain and name not in used]
 
 
@@ -68,18 +74,22 @@ def remove_class(visit: Visit, name: str) -> None:
     if name not in unused_classes(visit, visit.tasks.values()):
         raise InputError(f"{name!r} cannot be removed here, because a label has it or it is part of a hierarchy")
     if len(kind.classes) == 1:
-        raise InputError(f"{name!r} is the project's only {kind.wording.noun}: add another first")
-    config = without_class(visit.project.label_config, kind.control.name, name.removeprefix(kind.class_called("")))
+        raise InputError(f"{name!r} is the project's only {kind.presenter.wording.noun}: add another first")
+    config = without_class(
+        visit.project.label_config, kind.form.control.name, name.removeprefix(kind.form.class_called(""))
+    )
     _kind_with(visit, config)  # which refuses a config that could not be served
     _save(visit, config)
 
 
 def _add(visit: Visit, values: list[str], *, dry_run: bool = False) -> Kind:
     kind = visit.kind
-    config = with_classes(visit.project.label_config, kind.control.name, values, ours=kind.control.required)
+    config = with_classes(visit.project.label_config, kind.form.control.name, values, ours=kind.form.control.required)
     new = _kind_with(visit, config)
-    if refused := [value for value in values if kind.class_called(value) not in new.classes]:
-        raise InputError(f"{refused[0]!r} cannot be a {kind.wording.noun} of this project: choose another name")
+    if refused := [value for value in values if kind.form.class_called(value) not in new.classes]:
+        raise InputError(
+            f"{refused[0]!r} cannot be a {kind.presenter.wording.noun} of this project: choose another name"
+        )
     if not dry_run:
         _save(visit, config)
     return new

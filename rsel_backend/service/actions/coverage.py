@@ -49,8 +49,8 @@ def coverage(
     reasons, later = Counter(bare.values()), {each.number: added_since(added, each.at) for each in ledger.audits}
     accepted = {task: known.audit for task, known in ledger.accepted.items() if task in tasks and tasks[task].accepted}
     n_unasked = sum(bool(later[number]) for number in accepted.values()) if kind.aspects else 0
-    n_unknown = sum(bool(kind.unknown_in(each.label)) for each in tasks.values() if each.label)
-    unsaid = f"label says nothing of some {kind.wording.noun}"
+    n_unknown = sum(bool(kind.form.unknown_in(each.label)) for each in tasks.values() if each.label)
+    unsaid = f"label says nothing of some {kind.presenter.wording.noun}"
     incomplete = [
         Shortfall(n_tasks=n_unknown, reason=f"whose {unsaid}", remedy="Complete such labels on a sheet."),
         Shortfall(n_tasks=n_unasked, reason=f"whose accepted {unsaid}"),
@@ -63,7 +63,7 @@ def coverage(
         missing=[
             Shortfall(
                 n_tasks=n_tasks,
-                reason=kind.wording.blank if reason == NoLabel.EMPTY else reason,
+                reason=kind.presenter.wording.blank if reason == NoLabel.EMPTY else reason,
                 remedy=_REMEDIES.get(reason, _BY_HAND),
             )
             for reason, n_tasks in reasons.most_common()
@@ -118,7 +118,7 @@ def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
         accuracy=accuracy,
         confidence=promise.level,
         each_class=audit.terms.each_class,
-        in_each=inputs.kind.wording.in_each,
+        in_each=inputs.kind.presenter.wording.in_each,
         n_tasks=len(inputs.tasks),
         n_labels=n_labels,
         n_accepted=len(driver.unanswered),

@@ -23,7 +23,7 @@ class Entry(NamedTuple):
 
     def row(self, kind: Kind, *, typed: bool = False) -> dict[str, object]:
         """By column."""
-        own, rest = kind.columns(self.answer, typed=typed), self._asdict()
+        own, rest = kind.files.columns(kind.form, self.answer, typed=typed), self._asdict()
         return {"label" if name == "answer" else name: value for name, value in rest.items()} | own
 
 
@@ -46,28 +46,30 @@ def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> D
     left_out: Counter[str] = Counter()
     for task, now in visit.tasks.items():
         if now.answer:
-            if (reason := kind.no_label(answer := kind.renamed(now.answer, names))) is None:
+            if (reason := kind.form.no_label(answer := now.answer.renamed(names))) is None:
                 found[task] = answer, "imported" if now.imported else "sheet" if now.glanced else "person", 1.0
             elif reason is NoLabel.UNLISTED:
-                left_out.update(kind.classes_in(answer))
+                left_out.update(answer.classes)
         elif now.accepted:
             known = visit.ledger.accepted.get(task)
             frozen_at = visit.ledger.audits[known.audit - 1].at if known else None
             later = [name for name, added in visit.added.items() if frozen_at is None or frozen_at < added.at]
-            answer = kind.renamed(kind.unasked(now.accepted, later), names)
+            answer = kind.form.unasked(now.accepted, later).renamed(names)
             found[task] = answer, "accepted", known.confidence if known else None
     entries = [
         Entry(task, image := visit.tasks[task].image, answer, origin, confidence, image_path(image))
         for task, (answer, origin, confidence) in sorted(found.items())
     ]
-    unlisted = Counter(name for answer, _, _ in found.values() for name in kind.classes_in(answer) - listed)
-    return DataSet(entries, names, unlisted, left_out, sum(bool(kind.unknown_in(entry.answer)) for entry in entries))
+    unlisted = Counter(name for answer, _, _ in found.values() for name in answer.classes - listed)
+    return DataSet(
+        entries, names, unlisted, left_out, sum(bool(kind.form.unknown_in(entry.answer)) for entry in entries)
+    )
 
 
 def _read_renames(visit: Visit, renames: Iterable[str]) -> dict[str, str]:
     kind, names = visit.kind, dict[str, str]()
     given = (answer for task in visit.tasks.values() if (answer := task.answer or task.accepted))
-    gone = {name for answer in set(given) for name in kind.classes_in(answer)} - set(kind.classes)
+    gone = {name for answer in set(given) for name in answer.classes} - set(kind.classes)
     for text in renames:
         # A class's name can hold the sign too.
         splits = [(text[:at].strip(), text[at + 1 :].strip()) for at, sign in enumerate(text) if sign == "="]

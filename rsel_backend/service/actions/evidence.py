@@ -67,7 +67,7 @@ def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
         if isinstance(answer := _blind_answer(sampled, tasks.get(task), kind), Gap):
             found = answer
         else:
-            prelabel = kind.from_text(sampled.prelabel)
+            prelabel = kind.form.answer.from_text(sampled.prelabel)
             found = Verdict.RIGHT if kind.agrees(prelabel, answer) else Verdict.WRONG
             if (own := kind.faults(prelabel, answer)) and sampled.vouched is not False:
                 faults[task] = own
@@ -90,16 +90,16 @@ def sample_of(
     written: Mapping[int, Task],
 ) -> Sample:
     """`written` are the tasks as Label Studio has them."""
-    answers = {text: kind.from_text(text) for text in set(frozen.labels)}
+    answers = {text: kind.form.answer.from_text(text) for text in set(frozen.labels)}
 
     def is_free(task: int, text: str, image: int) -> bool:
         if (found := tasks.get(task)) is None or checksum(found.image) != image:
             return False
         # An annotation that outlived an undo can be taken up again.
         left_over = found.no_label is NoLabel.WITHDRAWN and written[task].accepted == answers[text]
-        return (found.untouched or left_over) and not kind.no_label(answers[text])
+        return (found.untouched or left_over) and not kind.form.no_label(answers[text])
 
-    classes = {text: kind.classes_in(answer) for text, answer in answers.items()}
+    classes = {text: answer.classes for text, answer in answers.items()}
     places = {task: place for place, task in enumerate(frozen.tasks)}
     return Sample(
         np.array([evidence.verdicts.get(task, Verdict.UNSAMPLED) for task in frozen.tasks], int),
@@ -119,9 +119,9 @@ def _blind_answer(sampled: Sampled, task: Task | None, kind: Kind) -> Answer | G
     if not (blind := [vote for vote in task.votes if _is_blind(vote, sampled)]):
         return Gap.NOT_BLIND
     # Whoever settled a dispute had seen the other answers, so that vote does not overrule blind ones here.
-    if (answer := merge_votes([replace(vote, settles=False) for vote in blind], kind)) is None:
+    if (answer := merge_votes([replace(vote, settles=False) for vote in blind], kind.form)) is None:
         return Gap.TIED
-    tied = (name for name in kind.unknown_in(answer) if any(name in kind.classes_in(vote.answer) for vote in blind))
+    tied = (name for name in kind.form.unknown_in(answer) if any(name in vote.answer.classes for vote in blind))
     return Gap.TIED if any(tied) else answer
 
 

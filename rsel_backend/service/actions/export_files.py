@@ -35,15 +35,14 @@ class Writer(NamedTuple):
         kind, suggestions, row = self.visit.kind, self.visit.suggestions, entry.row(self.visit.kind, typed=typed)
         if suggestions:
             given = suggestions.get(entry.task)
-            row["suggestion"] = kind.columns(given, typed=False)["label"] if given else ""
+            row["suggestion"] = kind.files.columns(kind.form, given, typed=False)["label"] if given else ""
         return row | ({"split": self.sides[entry.task]} if self.sides else {})
 
     def class_folders(self, output: Path) -> int:
-        kind = self.visit.kind
-        folders = folder_names({kind.to_text(entry.answer) for entry in self.entries}, in_splits=bool(self.sides))
+        folders = folder_names({entry.answer.text for entry in self.entries}, in_splits=bool(self.sides))
 
         def copy(entry: Entry, data: bytes) -> str:
-            return self._copy(entry, data, output, self.sides.get(entry.task, ""), folders[kind.to_text(entry.answer)])
+            return self._copy(entry, data, output, self.sides.get(entry.task, ""), folders[entry.answer.text])
 
         files = [each or "" for each in self._with_images(copy, "Copying images")]
         rows = [self.row(entry) | {"file": file} for entry, file in zip(self.entries, files, strict=True)]

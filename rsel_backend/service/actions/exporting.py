@@ -40,7 +40,7 @@ def export(
         visit.check_use(Use.CLASS_FOLDERS)
     elif form == "huggingface":
         visit.check_use(Use.MODEL)
-    elif form not in ("csv", "jsonl", *visit.kind.layouts):
+    elif form not in ("csv", "jsonl", *visit.kind.files.layouts):
         raise InputError(
             f"{form.upper()} holds boxes, and this project is one of {visit.kind.name}: export to .csv or .jsonl"
         )
@@ -48,7 +48,7 @@ def export(
         raise InputError("a split of COCO has a file for each side: give a folder's name, with --format coco")
     found = data_set(visit, prelabels=prelabels, renames=renames)
     n_unlabelled, sides = len(visit.tasks) - len(found.entries) - _n_overwritten(visit), {}
-    layout = visit.kind.layouts.get(form)
+    layout = visit.kind.files.layouts.get(form)
     if layout and not layout.marks_unboxed:
         found = _fully_boxed(visit, found, layout, note)
     if split and found.entries:
@@ -134,7 +134,7 @@ def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, 
     if found.n_incomplete:
         marked = layout.marks_unboxed if layout else "The column `unknown` names those."
         note(
-            f"Warning: {count(found.n_incomplete, 'label')} say nothing of some {visit.kind.wording.noun}, which was "
+            f"Warning: {count(found.n_incomplete, 'label')} say nothing of some {visit.kind.wording().noun}, which was "
             f"added later, left blank or tied. {marked} The dashboard's sheets ask about them."
         )
     if proof.n_accepted_dropped:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.offline import Offline
-from rsel_backend.kinds.registry import offline, read_kind
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.registry import kind_named, read_kind
 from rsel_backend.media.folders import find_images
 from rsel_backend.service.actions.folder_contents import Stamp, read_stamps
 from rsel_backend.service.actions.folder_home import Home
@@ -28,9 +28,9 @@ NO_CLASSES = (
 
 
 class FolderProject:
-    def __init__(self, folder: Path, files: Path, kind: Offline | None = None) -> None:
+    def __init__(self, folder: Path, files: Path, kind: type[Kind] | None = None) -> None:
         """With no `kind`, a project stays as it is, and a new one is of classes."""
-        self._folder, self._wanted, self.kind = folder.resolve(), kind, kind or offline()
+        self._folder, self._wanted, self.kind = folder.resolve(), kind, kind or kind_named()
         self._home = Home.of(self._folder, files)
         # Their folder is gone or empty, and may be this one.
         self._orphans = [
@@ -102,13 +102,13 @@ class FolderProject:
 
     def _create(self, client: StudioClient, classes: list[str]) -> Project:
         gone = f"the project for {self._folder} was deleted, or Label Studio's database was lost or replaced"
-        if len(classes) < self.kind.least_classes:
+        if len(classes) < self.kind.least_classes():
             restore = f"{gone}: restore the database, or give the classes with --labels to start afresh"
             raise InputError(restore if self._home.project_id else NO_CLASSES)
         if self._home.project_id:
             logger.warning("Starting afresh: %s.", gone)
         fields = {"title": self._title, "description": f"Made by rsel up ({self._home.path.name})"}
-        made = client.post("api/projects/", fields | {"label_config": self.kind.config(classes)})["id"]
+        made = client.post("api/projects/", fields | {"label_config": self.kind.form_type.new_config(classes)})["id"]
         self._home.keep_project(made)
         # Label Studio repeats a request that found its database locked, and an earlier run may have been cut short.
         for other in client.get("api/projects/", title=self._title, page_size=100)["results"]:
@@ -121,7 +121,7 @@ class FolderProject:
         return self._folder.name[:50].strip() if len(self._folder.name) >= 3 else f"Folder {self._folder.name}"
 
 
-def _add_classes(client: StudioClient, project: Project, classes: list[str], wanted: Offline | None) -> None:
+def _add_classes(client: StudioClient, project: Project, classes: list[str], wanted: type[Kind] | None) -> None:
     """A config that we made also gets any hotkeys that it lacks, and its guard against empty answers."""
     try:
         before = read_kind(project.label_config)
@@ -134,8 +134,10 @@ def _add_classes(client: StudioClient, project: Project, classes: list[str], wan
             f"this folder's project is one of {before.name}, not {wanted.name}: leave out --kind to go on with it, "
             "or give another --data-dir to start afresh"
         )
-    ours = any(choice.text == NONE_OF_THESE for choice in before.control.choices)
-    if (config := with_classes(project.label_config, before.control.name, classes, ours=ours)) != project.label_config:
+    ours = any(choice.text == NONE_OF_THESE for choice in before.form.control.choices)
+    if (
+        config := with_classes(project.label_config, before.form.control.name, classes, ours=ours)
+    ) != project.label_config:
         client.patch(f"api/projects/{project.id}/", {"label_config": config})
     if (listed := read_kind(config).classes) != before.classes:
         logger.info(

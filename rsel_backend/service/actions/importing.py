@@ -30,7 +30,7 @@ class Preview(NamedTuple):
     others: Counter[str]  # each reads on from "3 tasks"
 
     def lines(self, visit: Visit) -> list[str]:
-        sizes = Counter(name for each in self.labels.values() for name in visit.kind.classes_in(each))
+        sizes = Counter(name for each in self.labels.values() for name in each.classes)
         most = ", ".join(f"{n:,} {name}" for name, n in sizes.most_common(MOST_NAMED)) + ", …" * (
             len(sizes) > MOST_NAMED
         )
@@ -51,22 +51,20 @@ class ImportUndone(NamedTuple):
     n_left: int  # because someone has begun to edit them
 
 
-def preview(visit: Visit, texts: Mapping[int, str], named: Collection[str], *, trusted: bool) -> Preview:
-    """`texts` are by task. `named` are all the classes that their source speaks of."""
+def preview(visit: Visit, given: Mapping[int, Answer], named: Collection[str], *, trusted: bool) -> Preview:
+    """`given` are by task. `named` are all the classes that their source speaks of."""
     visit.check_known()
     kind, tasks = visit.kind, visit.tasks
-    parsed = {text: kind.from_text(text) for text in set(texts.values())}
     listed = {name.casefold(): name for name in kind.classes}
     strange = sorted(set(named).difference(kind.classes))
     respelt = {name: listed[name.casefold()] for name in strange if name.casefold() in listed}
     # Whoever made the labels was not asked about these. A suggestion needs no such care, since it is checked whole.
     unnamed = set(kind.classes).difference(named, respelt.values()) if trusted else set()
-    answers = {text: kind.unasked(kind.renamed(each, respelt), unnamed) for text, each in parsed.items()}
     # An audit or a sheet is waiting for someone's own answer.
     busy = {*visit.drafted, *visit.ledger.audited, *visit.store.sheet_book(visit.project).held()} if trusted else set()
     labels, others = {}, Counter[str]()
-    for task, text in texts.items():
-        answer, found = answers[text], tasks[task]
+    for task, each in given.items():
+        answer, found = kind.form.unasked(each.renamed(respelt), unnamed), tasks[task]
         if not trusted:
             if (earlier := visit.suggestions.get(task)) == answer:
                 others["will keep the same suggestion"] += 1
@@ -82,28 +80,28 @@ def preview(visit: Visit, texts: Mapping[int, str], named: Collection[str], *, t
             others["will be left to a draft, an audit or a sheet"] += 1
         else:
             labels[task] = answer
-    held = {name for each in set(labels.values()) for name in kind.classes_in(each)}
+    held = {name for each in set(labels.values()) for name in each.classes}
     new_classes = sorted(held.difference(kind.classes))
     add_classes(visit, new_classes, dry_run=True)
-    unknown = {name for each in set(labels.values()) for name in kind.unknown_in(each)}
+    unknown = {name for each in set(labels.values()) for name in kind.form.unknown_in(each)}
     return Preview(trusted, labels, new_classes, respelt, sorted(unnamed & unknown), +others)
 
 
 def carry_out(visit: Visit, made: Preview) -> int:
     """Returns how many tasks got a label. Label Studio itself passes over any that someone has begun meanwhile."""
     kind = add_classes(visit, made.new_classes)
-    labels = {task: kind.from_text(visit.kind.to_text(each)) for task, each in made.labels.items()}
+    labels = made.labels
     if not made.trusted:
 
         def add(requests: Requests) -> None:
             for task, answer in labels.items():
-                requests.suggestions[task] = kind.to_text(answer), checksum(visit.tasks[task].image)
+                requests.suggestions[task] = answer.text, checksum(visit.tasks[task].image)
 
         visit.store.change_requests(visit.project, add)
         return len(labels)
     with visit.store.locks.paused(visit.project.id):
         version = f"{IMPORTED_VERSION}{now():%Y%m%d-%H%M%S-%f}"
-        return MarkedLabels(visit.client, visit.project.id, kind, IMPORTED).write(labels, version, again=False)
+        return MarkedLabels(visit.client, visit.project.id, kind.form, IMPORTED).write(labels, version, again=False)
 
 
 def count_imported(visit: Visit) -> ImportUndone:
@@ -121,7 +119,7 @@ def undo(visit: Visit) -> ImportUndone:
         )
     visit.store.change_requests(visit.project, lambda requests: requests.suggestions.clear())
     with visit.store.locks.paused(visit.project.id):
-        n_removed, n_left = MarkedLabels(visit.client, visit.project.id, visit.kind, IMPORTED).remove()
+        n_removed, n_left = MarkedLabels(visit.client, visit.project.id, visit.kind.form, IMPORTED).remove()
         versions = {each["model_version"] or "" for each in list_predictions(visit.client, visit.project.id)}
         for version in (each for each in versions if each.startswith(IMPORTED_VERSION) and not n_left):
             delete_version(visit.client, visit.project.id, version)

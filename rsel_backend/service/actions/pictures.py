@@ -26,7 +26,7 @@ class Pictures(NamedTuple):
 def pictures_of(visit: Visit) -> Iterator[Pictures]:
     images: Mapping[int, str] = {task: found.image for task, found in visit.written_tasks.items() if found.image}
     with closing(FeatureCache(visit.settings.data_dir)) as cache:
-        address = partial(visit.kind.units.address, visit.project.key)
+        address = partial(visit.kind.learner_type.units.address, visit.project.key)
         known = {task: cache.content_at(address(image)) for task, image in images.items()}
     with closing(visit.settings.fetcher(visit.client)) as fetcher:
         fetches = {task: partial(fetcher.fetch, task, image) for task, image in images.items()}

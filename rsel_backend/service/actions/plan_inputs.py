@@ -42,10 +42,10 @@ class PlanInputs:
             return PlanDriver(goal, items)
         attempt, kind = self._attempt(audit, items.worst_share if goal.each_class else 1), self.kind
         frozen, (blind, _, faults) = self.book.frozen(audit), gather(audit, self.tasks, kind)
-        verdicts, answers = {}, {text: kind.from_text(text) for text in set(frozen.labels)}
+        verdicts, answers = {}, {text: kind.form.answer.from_text(text) for text in set(frozen.labels)}
         for task, text, image in zip(frozen.tasks, frozen.labels, frozen.images, strict=True):
             found, prelabel = self.tasks.get(task), answers[text]
-            if found is None or checksum(found.image) != image or kind.no_label(prelabel):
+            if found is None or checksum(found.image) != image or kind.form.no_label(prelabel):
                 verdicts[task] = Verdict.LOST
             elif task in items.unanswered:
                 continue
@@ -62,7 +62,7 @@ class PlanInputs:
         for place, task in enumerate(frozen.tasks):
             if task in draws:
                 trial.times[place], trial.rates[place], p_wrong[place] = draws[task]
-        answers = {text: self.kind.from_text(text) for text in set(frozen.labels)}
+        answers = {text: self.kind.form.answer.from_text(text) for text in set(frozen.labels)}
         labels, dropped = [answers[text] for text in frozen.labels], audit.state is State.CANCELLED
         assert number is not None
         return Attempt(number, audit.terms.each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, dropped)

@@ -39,4 +39,4 @@ def _live_addresses(settings: Settings) -> Iterator[tuple[str, list[str]]]:
             except ProjectNotFound:
                 continue
             key = visit.project.key
-            yield key, [visit.kind.units.address(key, task.image) for task in visit.written_tasks.values()]
+            yield key, [visit.kind.learner_type.units.address(key, task.image) for task in visit.written_tasks.values()]

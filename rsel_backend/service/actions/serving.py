@@ -19,9 +19,9 @@ from rsel_backend.studio.tasks import Task, submitted
 
 def read_suggestions(requests: Requests, kind: Kind) -> dict[int, tuple[Answer, int]]:
     """Those that the config has a class for, each with the checksum of its image."""
-    parsed = {text: kind.from_text(text) for text in {text for text, _ in requests.suggestions.values()}}
+    parsed = {text: kind.form.answer.from_text(text) for text in {text for text, _ in requests.suggestions.values()}}
     listed = set(kind.classes)
-    usable = {text for text, each in parsed.items() if not kind.no_label(each) and kind.classes_in(each) <= listed}
+    usable = {text for text, each in parsed.items() if not kind.form.no_label(each) and each.classes <= listed}
     return {task: (parsed[text], image) for task, (text, image) in requests.suggestions.items() if text in usable}
 
 
@@ -48,16 +48,12 @@ def added_classes(client: StudioClient, store: Store, project: Project, kind: Ki
     earlier, listed = store.served(project) or Served(kind=kind.name), choice_keys(project.label_config)
     keys, added = _keys(kind), {key: each for key, each in earlier.added.items() if key in listed}
     if new := listed.difference(earlier.listed) if earlier.listed else set():
-        answers = list(submitted(client, project.id, kind)) if kind.aspects else []
+        answers = list(submitted(client, project.id, kind.form)) if kind.aspects else []
         names, newest = {key: name for name, key in keys.items()}, max((at for at, _ in answers), default=None)
         seen_at = now()
         for key in new:
             # It may have come while the backend was stopped. It was there once someone had ticked it.
-            uses = [
-                at
-                for at, each in answers
-                if each and key not in earlier.gone and names.get(key) in kind.classes_in(each)
-            ]
+            uses = [at for at, each in answers if each and key not in earlier.gone and names.get(key) in each.classes]
             until = min(uses) - timedelta(microseconds=1) if uses else newest if kind.aspects else now()
             added[key] = Added(at=seen_at, unasked_until=until)
     gone = sorted({*earlier.gone, *earlier.listed} - listed)
@@ -71,8 +67,8 @@ def added_at(store: Store, project: Project, kind: Kind) -> dict[str, datetime]:
     """By name, when `added_classes` first saw each class that came after the others, for a kind of any sort."""
     added = served.added if (served := store.served(project)) else {}
     keys = _keys(kind) or {
-        choice.text or choice.path[-1]: choice_key(kind.control.name, choice.path)
-        for choice in kind.control.offered.values()
+        choice.text or choice.path[-1]: choice_key(kind.form.control.name, choice.path)
+        for choice in kind.form.control.offered.values()
         if not choice.means_none
     }
     return {name: added[key].at for name, key in keys.items() if key in added}
@@ -89,7 +85,7 @@ def additions(added: Mapping[str, Added]) -> dict[str, Addition]:
 def _keys(kind: Kind) -> dict[str, str]:
     keys = [
         choice_key(control.name, () if control.type == "rating" else choice.path)
-        for control in kind.controls
+        for control in kind.form.controls
         for choice in control.offered.values()
         if not choice.means_none
     ]

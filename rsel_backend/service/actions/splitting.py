@@ -58,7 +58,7 @@ def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[
 
     def classes(own: list[int], origins: Sequence[str] | None) -> list[set[str]]:
         found = (by_task[task] for task in own if task in by_task)
-        return [visit.kind.classes_in(each.answer) for each in found if origins is None or each.origin in origins]
+        return [set(each.answer.classes) for each in found if origins is None or each.origin in origins]
 
     for field, own in lacking.items():
         by_task = _without(by_task, own, field, note)
@@ -157,7 +157,7 @@ def _report(
         for side, share in wanted.items()
     ):
         note("Warning: those are not the shares asked for: people's labels are few, classes small or groups large.")
-    held = {(name, sides[each.task]) for each in entries for name in visit.kind.classes_in(each.answer)}
+    held = {(name, sides[each.task]) for each in entries for name in each.answer.classes}
     if rare := sorted({name for name, _ in held if any((name, side) not in held for side in wanted)}):
         named = ", ".join(rare[:MOST_NAMED]) + f" and {len(rare) - MOST_NAMED:,} more" * (len(rare) > MOST_NAMED)
         note(

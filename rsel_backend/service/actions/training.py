@@ -6,7 +6,6 @@ from pathlib import Path
 from rsel_backend.jobs.worker import Executor
 from rsel_backend.kinds import training
 from rsel_backend.kinds.kind import Use
-from rsel_backend.kinds.registry import offline
 from rsel_backend.model.description import Description
 from rsel_backend.model.gathering import SourceImage, gather
 from rsel_backend.model.training_set import Label
@@ -22,9 +21,8 @@ def train_project(
     visit.check_use(Use.MODEL)
     kind, entries, labels = visit.kind, data_set(visit, prelabels=False).entries, {}
     for task, _, answer, origin, confidence, *_ in entries:
-        if not kind.no_label(answer):
-            text = kind.to_text(answer)
-            labels[task] = Label.accepted(text, confidence) if origin == "accepted" else Label(text, origin)
+        if not kind.form.no_label(answer):
+            labels[task] = Label.accepted(answer, confidence) if origin == "accepted" else Label(answer, origin)
     sampled = sampled_tasks(visit)
     # A pre-label would put an image that fits no class into one.
     tasks = [
@@ -42,8 +40,8 @@ def train_project(
             sample="picks" if is_picked else material.sample,
             source=visit.project.title,
             scope=f"{visit.project.key} model",
-            words=kind.words or {},
+            words=kind.words,
             listed=True,
-            standard=kind.standard(),
+            standard=kind.standard,
         )
-        return training.train(offline(kind.name), material, recipe, visit.settings, executor, output, note)
+        return training.train(type(kind), material, recipe, visit.settings, executor, output, note)

@@ -52,11 +52,11 @@ def _changes(
             continue
         if task in gone:
             left[task] = gone[task]
-        elif wanted and kind.no_label(wanted) is NoLabel.UNLISTED:
+        elif wanted and kind.form.no_label(wanted) is NoLabel.UNLISTED:
             left[task] = Left.UNLISTED
         elif wanted:
             result, key = (
-                from_sheet(wanted, kind, sheet.id, slot.n_votes > 0),
+                from_sheet(wanted, kind.form, sheet.id, slot.n_votes > 0),
                 f"{sheet.id} {task} {sheet.revision}",
             )
             yield partial(write_verdict, client, task, result, sheet.person, key)

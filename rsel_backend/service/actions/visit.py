@@ -4,7 +4,7 @@ from functools import cached_property
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
-from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.answer import Answer, Standard
 from rsel_backend.service.actions.serving import (
     added_classes,
     additions,
@@ -44,9 +44,10 @@ class Visit:
         if self.store.is_stranger(self.project):
             raise InputError(replaced_message(self.project.id))
 
-    def pledged(self, audit: Audit) -> Answer | None:
-        """One of the audit's frozen pre-labels, which holds the standard that it is judged by."""
-        return next(map(self.kind.from_text, self.book.frozen(audit).labels), None) if self.kind.standard() else None
+    def standard(self, audit: Audit) -> Standard:
+        """The standard that the audit is judged by. Its frozen pre-labels hold that, whatever the options are now."""
+        texts = self.book.frozen(audit).labels if self.kind.standard else []
+        return (texts and self.kind.form.answer.from_text(texts[0]).standard) or self.kind.standard
 
     @cached_property
     def added(self) -> dict[str, Added]:
@@ -56,7 +57,7 @@ class Visit:
     def written_tasks(self) -> dict[int, Task]:
         """As Label Studio has them, once it has the verdicts of every confirmed sheet."""
         mirror = TaskMirror(
-            self.client, self.project.id, self.kind, self.store.copied(self.project), additions(self.added)
+            self.client, self.project.id, self.kind.form, self.store.copied(self.project), additions(self.added)
         )
         book = self.store.sheet_book(self.project)
         sheets = book.unwritten() if self._as_served else []

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rsel_backend.errors import RselError, explain
 from rsel_backend.jobs.job import JobInput, JobResult
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.learner import Method
 from rsel_backend.labels.answer import Answer, Prelabel
 from rsel_backend.progress import Stages
 from rsel_backend.service.loop.intake import Intake
@@ -72,7 +73,11 @@ class JobRunner:
     ) -> None:
         """Start a study after each round, unless one is under way."""
         kind, encoders, now = reading.kind, self._resources.encoders, self._resources.clock()
-        if encoders is None or kind.words is None or not (encoders.settings.view_images or kind.needs_job):
+        if (
+            encoders is None
+            or kind.learner_type.job is None
+            or not (encoders.settings.view_images or kind.learner_type.needs_job)
+        ):
             self.seen, self.has_answered = None, True
             return
         retry = self.warning and now - self._asked_at > RETRY_SECONDS
@@ -86,7 +91,7 @@ class JobRunner:
         self._labels, self._is_outdated = self._read_labels(reading), False
         arguments = kind, dict(self._intake.images), prelabels, suggested, made.picks + made.reserve
         self._thread = threading.Thread(target=self._study, args=arguments, name="rsel-study", daemon=True)
-        if kind.needs_job:  # its first stage reports only once the encoder is loaded
+        if kind.learner_type.needs_job:  # its first stage reports only once the encoder is loaded
             self.doing = "getting the detector ready"
         self._thread.start()
 
@@ -104,8 +109,8 @@ class JobRunner:
         suggested: Mapping[int, Answer],
         front: list[int],
     ) -> None:
-        resources, words = self._resources, kind.words
-        assert resources.encoders is not None and words is not None
+        resources, words, job_type = self._resources, kind.words, kind.learner_type.job
+        assert resources.encoders is not None and job_type is not None
         with closing(Stages(f"Project {self._project.id}: ")) as stages:
             began: dict[str, tuple[float, int]] = {}  # when the current stage first reported, and how much it had done
 
@@ -122,7 +127,7 @@ class JobRunner:
             try:
                 contents = self._intake.contents(images)
                 labels, others = (
-                    {contents[task]: kind.to_text(each) for task, each in answers.items() if task in contents}
+                    {contents[task]: each for task, each in answers.items() if task in contents}
                     for answers in (self._labels, suggested)
                 )
                 subject = JobInput(
@@ -136,13 +141,13 @@ class JobRunner:
                     },
                     labels=labels,
                     words=words,
-                    teaching=kind.teaching,
-                    standard=kind.standard(),
+                    teaching=kind.learner(Method()).objective(),
+                    standard=kind.standard,
                     suggested=others,
                     front=[contents[task] for task in front if task in contents],
                     is_outdated=lambda: self._is_outdated,
                 )
-                study = kind.study(resources.encoders, subject, report)
+                study = job_type(resources.encoders, subject, report)
                 for studied in study.run(staged=True):
                     if studied and self.seen and studied.key == self.seen.studied.key:
                         studied = self.seen.studied  # the learner then keeps what it has built on them
@@ -154,7 +159,7 @@ class JobRunner:
                 pass
             except Exception as error:
                 expected = isinstance(error, RselError | OSError)
-                self._warn(f"{kind.wording.unstudied}: {explain(error)}", trace=not expected)
+                self._warn(f"{kind.presenter.wording.job_failed}: {explain(error)}", trace=not expected)
             finally:
                 self.doing, self.has_answered = None, True
 

@@ -9,18 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.copies.search import Groups
-from rsel_backend.copies.sharing import Sharing, group_sizes, sharing_of
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.jobs.job import EmbeddingResult
-from rsel_backend.kinds.kind import Estimate, Kind, Learner, Method, Use
-from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.learner import Estimate, Learner, Method
+from rsel_backend.labels.answer import Answer
 from rsel_backend.service.loop.copy_finder import CopyFinder
 from rsel_backend.service.loop.hearer import Hearer
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.job_runner import JobOutput, JobRunner
 from rsel_backend.service.loop.resources import Resources
-from rsel_backend.service.loop.suggester import Suggested
 from rsel_backend.service.loop.sync import Reading
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state import sheet_book
@@ -182,16 +180,12 @@ class Planner:
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
         copies, claims = self.matcher.groups, self._hearer.claims(reading)
-        learner, sharing, suggested = self._taught_learner(reading, current, claims, number - 1, seen, copies)
-        originals = sharing.originals
-        picks = suggested.propose(
-            learner, max(0, n_picks - len(requested)), {originals.get(task, task) for task in requested}
-        )
+        learner = self._trained_learner(reading, current, claims, number - 1, seen)
+        originals, picks = learner.sharing.originals, learner.propose(max(0, n_picks - len(requested)), requested)
         picks = picks._replace(tasks=requested + picks.tasks)
         if left is not None:
             n_reserve = min(n_reserve, left - len(requested))
-        reserve = suggested.propose(learner, n_reserve, {originals.get(task, task) for task in picks.tasks})
-        estimate = _shared(suggested.into(learner.estimate(), answers), sharing)
+        reserve, estimate = learner.propose(n_reserve, picks.tasks), learner.estimate()
         waiting = [each.confidence for task, each in estimate.prelabels.items() if tasks[task].untouched]
         made = Round(
             number=number,
@@ -199,18 +193,14 @@ class Planner:
             n_classes=estimate.n_classes,
             picks=picks.tasks,
             reserve=reserve.tasks,
-            guesses={
-                task: kind.to_text(estimate.prelabels[task].answer)
-                for task in picks.tasks
-                if task in estimate.prelabels
-            },
+            guesses={task: estimate.prelabels[task].answer.text for task in picks.tasks if task in estimate.prelabels},
             mean_confidence=fmean(waiting) if waiting else None,
             interval=accuracy_interval(np.array(waiting), estimate.spread) if waiting and estimate.spread else None,
             segments=[Segment(**each._asdict()) for each in picks.segments],
         )
         checkpoint = Checkpoint(
             round=made,
-            source={task: kind.to_text(answer) for task, answer in source.items()},
+            source={task: answer.text for task, answer in source.items()},
             pool=self._pool(),
             options=_shaping(options),
             budget_start=budget_start,
@@ -247,16 +237,16 @@ class Planner:
         last, kind, images = self.checkpoint, reading.kind, dict(self._intake.images)
         assert last is not None
         source = self._last_source(last, kind)
-        usable = {task: answer for task, answer in source.items() if task in images and not kind.no_label(answer)}
-        n_rounds, copies, seen = last.round.number - 1, self.matcher.groups, self._seen(kind)
-        learner, sharing, suggested = self._taught_learner(reading, usable, last.claims, n_rounds, seen, copies)
-        estimate = _shared(suggested.into(learner.estimate(), usable), sharing)
+        usable = {task: answer for task, answer in source.items() if task in images and not kind.form.no_label(answer)}
+        seen = self._seen(kind)
+        learner = self._trained_learner(reading, usable, last.claims, last.round.number - 1, seen)
+        estimate = learner.estimate()
         saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
             images = {task: reading.tasks[task].image for task in saved.prelabels} | images
             estimate = estimate._replace(prelabels={**estimate.prelabels, **saved.prelabels})
-        self._unsaved = Planned(last, estimate, kind, images, sharing.originals, _key(seen))
+        self._unsaved = Planned(last, estimate, kind, images, learner.sharing.originals, _key(seen))
 
     def save(self) -> None:
         """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
@@ -271,48 +261,33 @@ class Planner:
         """The tasks that stay out of the queue even if they are asked for, since they are on an open sheet."""
         return self._sheets.under_review(sheet_book.PLAN_HOLD_SECONDS if reading.ledger.plan else None)
 
-    def _taught_learner(
+    def _trained_learner(
         self,
         reading: Reading,
         answers: Mapping[int, Answer],
         claims: Mapping[int, Sequence[str]],
         n_rounds: int,
         seen: JobOutput | None,
-        copies: Groups,
-    ) -> tuple[Learner, Sharing, Suggested]:
-        options, copies = reading.options, copies if reading.options.merge_copies else []
-        known = self._intake.contents(self._intake.images) if copies else {}
+    ) -> Learner:
+        options, images = reading.options, self._intake.images
+        copies = self.matcher.groups if options.merge_copies else []
+        known = self._intake.contents(images) if copies else {}
         contents = {task: known.get(task, task) for group in copies for task in group}
-        classless = {task for task in answers if reading.kind.no_label(answers[task])}
-        sharing = sharing_of(copies, contents, answers, classless, can_share=Use.SHARING not in reading.kind.refusals)
-        originals, barred = (
-            sharing.originals,
-            {task for task in self._intake.images if not reading.tasks[task].untouched},
-        )
-        barred |= self._sheets.under_review()
-        for group in copies:  # one that was skipped, or fits no class, is not asked about again
-            if barred.intersection(group) and all(task in classless for task in group if task in answers):
-                barred.update(group)
-        barred |= sharing.unpicked.keys()
-        images = {task: image for task, image in self._intake.images.items() if task not in originals}
-        self._learner = reading.kind.learner(Method(options.selector, options.transfer, options.seed), self._learner)
-        self._learner.follow(images, self._intake.features)
-        same = (
-            {task: each for task, each in seen.contents.items() if images.get(task) == seen.images[task]}
-            if seen
-            else {}
-        )
-        self._learner.see(seen.studied if seen else None, same)
-        self._learner.weigh_groups(group_sizes(originals))
-        own = {task: answer for task, answer in answers.items() if task in images}
-        suggested = Suggested.of(reading, self._learner, images, originals, own, barred)
-        self._learner.teach(own, (barred | suggested.doubts.keys()) & images.keys(), n_rounds)
-        self._learner.hear({task: each for task, each in claims.items() if task in images and task not in own})
-        return self._learner, sharing, suggested
+        method = Method(options.selector, options.transfer, options.seed)
+        self._learner = learner = reading.kind.learner(method, self._learner)
+        learner.follow(images, self._intake.features, answers, copies, contents)
+        if seen:
+            unchanged = {task: each for task, each in seen.contents.items() if images.get(task) == seen.images[task]}
+            learner.use(seen.studied, unchanged)
+        else:
+            learner.use(None, {})
+        barred = {task for task in images if not reading.tasks[task].untouched} | self._sheets.under_review()
+        learner.train(barred, n_rounds, claims, reading.suggestions)
+        return learner
 
     def _seen(self, kind: Kind) -> JobOutput | None:
         """The newest views, without their names if those were of another config."""
-        if (seen := self._job_runner.seen) is None or kind.words is None or seen.kind != kind.name:
+        if (seen := self._job_runner.seen) is None or seen.kind != kind.name:
             return None
         if seen.words != kind.words and isinstance(seen.studied, EmbeddingResult):
             views, names = seen.studied.views, seen.studied.views.names
@@ -329,21 +304,11 @@ class Planner:
     def _last_source(self, last: Checkpoint, kind: Kind) -> dict[int, Answer]:
         """Parsed once, since it is compared at every step."""
         if self._taught is None or self._taught[0] is not last or self._taught[1] != kind:
-            self._taught = last, kind, {task: kind.from_text(text) for task, text in last.source.items()}
+            self._taught = last, kind, {task: kind.form.answer.from_text(text) for task, text in last.source.items()}
         return self._taught[2]
 
     def _pool(self) -> str:
         return hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest()
-
-
-def _shared(estimate: Estimate, sharing: Sharing) -> Estimate:
-    known = estimate.prelabels
-    shared = {
-        task: Prelabel(known[original].answer, min(known[original].confidence, sharing.chances[task]))
-        for task, original in sharing.originals.items()
-        if original in known
-    }
-    return estimate._replace(prelabels={**known, **shared})
 
 
 def _untouched(reading: Reading, tasks: Iterable[int]) -> list[int]:

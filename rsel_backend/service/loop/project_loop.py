@@ -117,7 +117,7 @@ class ProjectLoop:
     def _read(self, *, retry_images: bool = False) -> Reading:
         if (reading := self.sync.read()) is not self._followed:
             self.publisher.follow(reading)
-            self._intake.follow(reading.served, reading.kind.units, retry=retry_images)
+            self._intake.follow(reading.served, reading.kind.learner_type.units, retry=retry_images)
             self._ordering.watch(self._followed or reading, reading, self._planner.checkpoint)
             self._followed = reading
             stop_early(self._book, reading)
@@ -128,7 +128,7 @@ class ProjectLoop:
         """A task that was open while its label was accepted gets a second annotation on Submit. Ours gives way."""
         if reading.superseded and reading is not self._cleared:
             self._cleared = reading
-            if MarkedLabels(self._client, reading.project.id, reading.kind).remove_superseded(reading.superseded):
+            if MarkedLabels(self._client, reading.project.id, reading.kind.form).remove_superseded(reading.superseded):
                 self.sync.ask(Wake.CHANGES)
 
     def _match(self, reading: Reading) -> bool:
@@ -153,7 +153,7 @@ class ProjectLoop:
             self._planner.save()
         self.publisher.start(planned := self._planner.planned)
         if planned:
-            suggested = self.publisher.predictions(reading).suggested if reading.kind.needs_job else {}
+            suggested = self.publisher.predictions(reading).suggested if reading.kind.learner_type.needs_job else {}
             self.job_runner.follow(reading, planned.checkpoint.round, planned.estimate.prelabels, suggested)
 
     def _publish(self, reading: Reading) -> bool:

@@ -68,7 +68,7 @@ class Publisher:
 
     def predictions(self, reading: Reading) -> Predictions:
         if self._predictions is None or not self._trusted:
-            self._predictions, self._trusted = Predictions(self._client, reading.project.id, reading.kind), True
+            self._predictions, self._trusted = Predictions(self._client, reading.project.id, reading.kind.form), True
         return self._predictions
 
     def write_front(self, reading: Reading) -> bool:

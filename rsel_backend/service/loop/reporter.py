@@ -58,7 +58,7 @@ class Reporter:
         tasks, budget, n_left = reading.tasks, reading.budget, self._publisher.n_left
         left_out = Counter(task.no_label.value for task in tasks.values() if task.no_label)
         if n_blank := left_out.pop(NoLabel.EMPTY.value, 0):
-            left_out[reading.kind.wording.blank] = n_blank
+            left_out[reading.kind.presenter.wording.blank] = n_blank
         if reading.n_replaced:  # also those that were never written
             left_out[NoLabel.REPLACED.value] = reading.n_replaced
         if n_outside := len(tasks) - len(reading.served):

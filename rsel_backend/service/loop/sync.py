@@ -114,6 +114,7 @@ class Sync:
         self._book = self._store.audit_book(self.project)
         self._ledger = self._book.ledger()
         self._mirror: TaskMirror | None = None
+        self._mirrored: Kind | None = None
         self._tab_shape: object = None
         self._config: object = None  # that the kind was read from
         self._asked = Wake.EVERYTHING
@@ -157,10 +158,13 @@ class Sync:
             self._store.wire(project, self.check_connected())
         options = self._settings.options(self.extra_params)
         kind = self._kind(options)
-        if self._mirror is None or self._mirror.form != kind:
+        if self._mirror is None or self._mirrored != kind:
             added = additions(added_classes(self._client, self._store, project, kind, save=True))
-            self._mirror, in_full = TaskMirror(self._client, project.id, kind, self._store.copied(project), added), True
-            self._tab_shape = None
+            self._mirror, in_full = (
+                TaskMirror(self._client, project.id, kind.form, self._store.copied(project), added),
+                True,
+            )
+            self._mirrored, self._tab_shape = kind, None
         mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
         if not in_full:
             mirror.read_changes()

@@ -59,7 +59,9 @@ class Ledger:
         """The tasks with a `bare` label that no later audit has drawn, and whose class is still listed."""
         bare = self.bare(audit, written).items()
         return [
-            task for task, each in bare if task not in self.audited and not kind.no_label(kind.from_text(each.label))
+            task
+            for task, each in bare
+            if task not in self.audited and not kind.form.no_label(kind.form.answer.from_text(each.label))
         ]
 
     def replaced(self, tasks: Mapping[int, Task]) -> list[int]:
@@ -88,6 +90,6 @@ class Ledger:
                     reason = NoLabel.WITHDRAWN if each.withdrawn else NoLabel.REPLACED
                     tasks[task] = now._replace(no_label=reason, accepted=None)
             elif each.audit in unwritten and not (now.annotated or now.finished):
-                label = kind.from_text(each.label)
+                label = kind.form.answer.from_text(each.label)
                 tasks[task] = now._replace(no_label=NoLabel.ACCEPTED, accepted=label, outside=False)
         return tasks

@@ -43,7 +43,7 @@ def save_prelabels(folder: Path, project: Project, kind: Kind, saved: Saved, ima
         "images": np.array([checksum(images[task]) for task in saved.prelabels], np.int64),
     }
     _file(folder, project).parent.mkdir(exist_ok=True)
-    state = {"round": saved.round, "classes": list(map(kind.to_text, codes))}
+    state = {"round": saved.round, "classes": [answer.text for answer in codes]}
     write_snapshot(_file(folder, project), FORMAT_VERSION, state, arrays)
 
 
@@ -53,8 +53,8 @@ def load_prelabels(folder: Path, project: Project, kind: Kind, tasks: Mapping[in
         state, arrays = read_snapshot(_file(folder, project), FORMAT_VERSION)
     except (InputError, FileNotFoundError):
         return Saved(0, {})
-    answers, listed = [kind.from_text(text) for text in state["classes"]], set(kind.classes)
-    usable = [not kind.no_label(answer) and kind.classes_in(answer) <= listed for answer in answers]
+    answers, listed = [kind.form.answer.from_text(text) for text in state["classes"]], set(kind.classes)
+    usable = [not kind.form.no_label(answer) and answer.classes <= listed for answer in answers]
     columns = (arrays[name].tolist() for name in ("tasks", "codes", "confidence", "images"))
     prelabels = {
         task: Prelabel(answers[code], confidence)

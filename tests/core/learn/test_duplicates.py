@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from rsel_backend import Campaign, TagCampaign
+from rsel_backend.core.embeddings import Embeddings
 from rsel_backend.core.learn.duplicates import NEAR, NearDuplicates
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Embeddings, Overlay, campaign_on
-from rsel_backend.kinds.tags.estimator import Tagger
+from tests.support.campaigns import campaign_on, with_embeddings
 from tests.support.data import blobs
 
 COLOURS = np.array(["red", "green"], object)
@@ -91,17 +91,18 @@ def test_tuned_features_remember_a_label_so_its_near_duplicate_gets_little_confi
     tuned = np.hstack([0.2 * first, 3 * np.eye(2, dtype=np.float32)[codes]])
     (campaign := Campaign(first)).label(labelled, COLOURS[codes[labelled]])
     views = Embeddings(tuned, None, np.isin(np.arange(80), labelled[:32]), 80)
-    assert Overlay(campaign, np.arange(80), views).prelabel().confidence[1:64:2].max() < 0.7
+    assert with_embeddings(campaign, views).prelabel().confidence[1:64:2].max() < 0.7
 
 
-@pytest.mark.parametrize("kind", [Campaign, Tagger])
+@pytest.mark.parametrize("kind", [Campaign, TagCampaign])
 def test_a_batch_asks_about_near_duplicates_until_it_is_known_whether_they_agree(kind):
     campaign, scenes = kind(shots(100, 4)), np.arange(400) // 4
     n_asked_again = []
     for _ in range(3):
         picks = campaign.propose(20)
         n_asked_again.append(np.isin(scenes[picks], scenes[list(campaign.labels)]).sum())
-        campaign.label(picks, COLOURS[scenes[picks] % 2])
+        colours = COLOURS[scenes[picks] % 2]
+        campaign.label(picks, colours if kind is Campaign else colours[:, None])
     assert n_asked_again[:2] == [0, 5]
     assert n_asked_again[2] <= 1
 
@@ -126,8 +127,5 @@ def test_names_earn_confidence_only_if_their_logits_move_from_image_to_image(dev
 def test_tags_whose_names_say_nothing_are_not_surely_absent():
     features, _ = blobs(4)
     logits = np.random.default_rng(0).standard_normal((len(features), 2)).astype(np.float32)
-    tagger = Tagger(features)
-    tagger.list_tags(["a", "b"])
     views = Embeddings(features, Names(["a", "b"], logits, 2), np.zeros(160, bool), 160, widths=(features.shape[1],))
-    tagger.see((np.arange(160), views))
-    assert tagger.prelabel().confidence.max() < 0.3
+    assert with_embeddings(TagCampaign(features, ["a", "b"]), views).prelabel().confidence.max() < 0.3

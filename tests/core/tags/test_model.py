@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from rsel_backend.core.overlay import side_by_side
+from rsel_backend.core.embeddings import side_by_side
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.tags import base_models
 from rsel_backend.core.tags.base_models import Source

@@ -15,6 +15,11 @@ def read(tmp_path):
             (file := tmp_path / "set" / path).parent.mkdir(parents=True, exist_ok=True)
             text = json.dumps(content) if isinstance(content, dict | list) else content
             file.write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_boxes(tmp_path / "set" / source, album or Album(), **options)
+        given = read_boxes(tmp_path / "set" / source, album or Album(), **options)
+        # The stored text also holds the scores and the image's size, which answers are not compared by.
+        return given._replace(
+            labels={position: answer.text for position, answer in given.labels.items()},
+            accepted={position: (answer.text, sure) for position, (answer, sure) in given.accepted.items()},
+        )
 
     return run

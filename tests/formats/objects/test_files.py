@@ -219,7 +219,7 @@ def test_relative_sources(read, tmp_path, monkeypatch):
     read(yolo(CAT_LINE))
     for inside, source in ("set", "labels"), ("set/labels", "."), ("set/labels", ".."), ("set/labels", "a.txt"):
         monkeypatch.chdir(tmp_path / inside)
-        assert read_boxes(Path(source), Album()).labels == ONE_CAT
+        assert {at: each.text for at, each in read_boxes(Path(source), Album()).labels.items()} == ONE_CAT
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

@@ -51,14 +51,14 @@ def item(size=(200, 100), **value):
     ],
 )
 def test_turned_boxes_and_those_off_the_edge(value, rect):
-    assert KIND.read([item(**value)]) == of(rect and Box("cat", *rect))
+    assert KIND.form.read([item(**value)]) == of(rect and Box("cat", *rect))
 
 
 def test_a_box_with_no_class_is_no_answer_unless_there_is_only_one():
     shape = boxes_result([CAT], pair=True)[:1]
-    assert read_kind(boxes_config(["cat", "dog"], pair=True)).read(shape) is None
-    assert read_kind(boxes_config(["cat"], pair=True)).read(shape) == of(CAT)
-    assert KIND.read([item(), item(x=50)]).labels == ["cat", "cat"]  # though they share an id
+    assert read_kind(boxes_config(["cat", "dog"], pair=True)).form.read(shape) is None
+    assert read_kind(boxes_config(["cat"], pair=True)).form.read(shape) == of(CAT)
+    assert KIND.form.read([item(), item(x=50)]).labels == ["cat", "cat"]  # though they share an id
 
 
 JSON = st.recursive(st.none() | st.floats() | st.integers() | st.text(max_size=3), st.lists, max_leaves=4)
@@ -68,16 +68,20 @@ JSON = st.recursive(st.none() | st.floats() | st.integers() | st.text(max_size=3
 @given(st.dictionaries(st.sampled_from([*item()["value"], "original_width", "score", "id"]), JSON))
 def test_any_result_reads(changes):
     result = [item(**changes) | changes]
-    for answer in filter(None, (KIND.read(result), KIND.suggested(result))):
-        assert KIND.from_text(KIND.to_text(answer)) == answer
+    for answer in filter(None, (KIND.form.read(result), KIND.form.suggested(result))):
+        assert KIND.form.answer.from_text(answer.text) == answer
 
 
 def test_annotators_merge_by_overlap():
     near, stray = moved(CAT, 0.02), moved(DOG, -0.45)
-    assert KIND.merge([of(CAT, DOG), of(near, DOG, stray), of(moved(CAT, 0.01))]) == of(moved(CAT, 0.01), DOG)
-    assert KIND.merge([of(CAT, DOG), of(near)]) == KIND.merge([of(near), of(CAT, DOG)]) == of(moved(CAT, 0.01), DOG)
-    assert KIND.merge([of(CAT, DOG), of(CAT._replace(label="dog"), DOG)]) == of(DOG, unknown=["cat", "dog"])
-    assert KIND.merge([of(DOG), of(unknown=["dog"]), of(unknown=["dog"])]) == of(DOG)
+    assert KIND.form.merge([of(CAT, DOG), of(near, DOG, stray), of(moved(CAT, 0.01))]) == of(moved(CAT, 0.01), DOG)
+    assert (
+        KIND.form.merge([of(CAT, DOG), of(near)])
+        == KIND.form.merge([of(near), of(CAT, DOG)])
+        == of(moved(CAT, 0.01), DOG)
+    )
+    assert KIND.form.merge([of(CAT, DOG), of(CAT._replace(label="dog"), DOG)]) == of(DOG, unknown=["cat", "dog"])
+    assert KIND.form.merge([of(DOG), of(unknown=["dog"]), of(unknown=["dog"])]) == of(DOG)
 
 
 def test_an_image_is_right_when_every_box_has_its_match():
@@ -91,9 +95,9 @@ def test_an_image_is_right_when_every_box_has_its_match():
 
 def test_a_frozen_prelabel_keeps_its_iou():
     strict, answer = read_kind(boxes_config(["cat", "dog"]), iou=0.9), of(moved(CAT, 0.03))
-    frozen = KIND.from_text(strict.to_text(strict.pledged(of(CAT))))
+    frozen = KIND.form.answer.from_text(of(CAT).judged_by(strict.standard).text)
     assert (KIND.agrees(of(CAT), answer), KIND.agrees(frozen, answer)) == (True, False)
-    assert "IoU 0.9" in KIND.worded(frozen).right and "IoU 0.5" in KIND.worded().right
+    assert "IoU 0.9" in KIND.wording(frozen.standard).right and "IoU 0.5" in KIND.wording().right
 
 
 @pytest.mark.parametrize("pair", [False, True])
@@ -104,11 +108,13 @@ def test_our_marks_come_back_and_stay_small(pair, n_boxes):
         of(*(moved(CAT, step / 500) for step in range(n_boxes))),
         dict.fromkeys(("created_at", "updated_at"), "2026-01-01"),
     )
-    result = marked(answer, kind)
-    assert marked_label({"result": result} | stamps, kind) == answer
+    result = marked(answer, kind.form)
+    assert marked_label({"result": result} | stamps, kind.form) == answer
     assert len({each["id"] for each in result}) == max(n_boxes, 1) and len(json.dumps(result)) < 700 * (n_boxes + 1)
     partial = replace(answer, unknown=frozenset(["dog"]))
-    (vote,) = read_annotations([{"id": 1, "result": from_sheet(partial, kind, "s", False)} | stamps], kind, set()).votes
+    (vote,) = read_annotations(
+        [{"id": 1, "result": from_sheet(partial, kind.form, "s", False)} | stamps], kind.form, set()
+    ).votes
     assert (vote.answer, vote.sheet) == (partial, "s")
 
 

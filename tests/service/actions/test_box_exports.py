@@ -70,7 +70,7 @@ def incomplete(rig, monkeypatch):
     rig.studio.annotate(1, result=boxes_result([RED]))
     rig.studio.annotate(2, result=boxes_result([RED, GREEN]))
     rig.studio.annotate(2, result=boxes_result([RED, ("red", *GREEN[1:])]))
-    crowded = marked(Objects.of([Box(*RED)], crowds=[Box(*GREEN)]), read_kind(CONFIG), IMPORTED)
+    crowded = marked(Objects.of([Box(*RED)], crowds=[Box(*GREEN)]), read_kind(CONFIG).form, IMPORTED)
     rig.studio.annotate(3, result=crowded, lead_time=None)
     rig.settle()
     return rig

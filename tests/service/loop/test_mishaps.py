@@ -129,7 +129,7 @@ def test_memory_follows_the_live_tasks_and_the_cache_can_be_pruned(rig):
         rig.studio.add_tasks(10)
         rig.settle(Wake.EVERYTHING)
         campaign = rig.worker.loop(1)._planner._learner.campaign
-        assert (len(campaign._rows.features), len(campaign) <= 80) == (40, True)
+        assert (len(campaign.rows.features), campaign.rows.n_ever <= 80) == (40, True)
     assert "for 160 embedded files" in _check_cache(rig.settings)
 
     assert "Nothing was changed" in rig.run("prune", answer="n\n").stdout

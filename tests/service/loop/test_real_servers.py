@@ -32,7 +32,7 @@ def test_a_label_on_a_page_that_a_long_read_has_passed_is_not_missed(rig, in_ful
         return studio(request)
 
     client, waiting = StudioClient(URL, "t", httpx.MockTransport(meanwhile)), []
-    mirror = TaskMirror(client, 1, read_kind(studio.project["label_config"]), set())
+    mirror = TaskMirror(client, 1, read_kind(studio.project["label_config"]).form, set())
     mirror.read_all()
     waiting.append([3, 39, 14, 2])
     mirror.read_all() if in_full else mirror.read_changes()

@@ -29,7 +29,7 @@ def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list
         more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
         places = ["Search"] * bool(board.status.views and board.can(Use.SEARCH))
-        places += ["Like no known class"] * bool(board.kind and board.kind.wording.novel)
+        places += ["Like no known class"] * bool(board.kind and board.kind.presenter.wording.novel)
         if board.review and places and advice.button != "export":
             advice.note += f" Look under {' and '.join(places)}."
     return advice
@@ -72,7 +72,7 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
         needs = f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label."
         return Advice(headline="Keep labelling", reason=f"{needs} {_OR_AGAIN}", can_finish=True)
     reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
-    reason = f"{reason} {board.kind.worded().right}".rstrip()
+    reason = f"{reason} {board.kind.wording().right}".rstrip()
     if not status.n_labelled:
         basis = "suggestions" if status.suggestions else "class names"
         rests = f"So far, the pre-labels rest on the {basis} alone." if n_prelabels else "Pre-labels appear after it."

@@ -18,12 +18,14 @@ RECENT_ROUNDS = 10
 def aspects(board: Board, rounds: list[Round], n_labelled: Mapping[str, int]) -> list[Aspect]:
     if (kind := board.kind) is None or not kind.aspects:
         return []
-    n_unknown = Counter(name for task in board.tasks.values() if task.label for name in kind.unknown_in(task.label))
+    n_unknown = Counter(
+        name for task in board.tasks.values() if task.label for name in kind.form.unknown_in(task.label)
+    )
     n_picks, n_right = Counter[str](), Counter[str]()
     for task, text in {task: text for made in rounds[-RECENT_ROUNDS:] for task, text in made.guesses.items()}.items():
         if task in board.tasks and (answer := board.tasks[task].label):
-            given, wanted = kind.classes_in(guess := kind.from_text(text)), kind.classes_in(answer)
-            n_picks.update((given | wanted).difference(kind.unknown_in(answer)))
+            given, wanted = (guess := kind.form.answer.from_text(text)).classes, answer.classes
+            n_picks.update((given | wanted).difference(kind.form.unknown_in(answer)))
             n_right.update((given & wanted).difference(kind.faults(guess, answer)))
     return [
         Aspect(

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from fastapi import HTTPException
 
-from rsel_backend.kinds.claims import Spot
+from rsel_backend.core.estimator import Spot
 from rsel_backend.kinds.kind import Use
-from rsel_backend.kinds.task_review import TaskReview
+from rsel_backend.kinds.review import TaskReview
 from rsel_backend.labels.answer import Answer, Prelabel
 from rsel_backend.service.loop.snapshot import Snapshot
 from rsel_backend.service.loop.worker import Worker
@@ -40,8 +40,8 @@ class Board:
         self.merged = bool(view.planned and view.planned.checkpoint.merged)
         self.originals = view.planned.originals if view.planned else {}
         self.dismissed = dismissed
-        self.skills = view.planned.estimate.skills if view.planned else {}
-        self.doubts = view.planned.estimate.doubts if view.planned else None
+        self.skills = view.planned.estimate.class_scores if view.planned else {}
+        self.doubts = view.planned.estimate.uncertain_claims if view.planned else None
         self._prelabels = view.planned.estimate.prelabels if view.planned else {}
 
     @property
@@ -65,7 +65,7 @@ class Board:
         return None, "audit" if task in self.audited else "none"
 
     def name(self, answer: Answer | None) -> str | None:
-        return self.kind.caption(answer) if answer and self.kind else None
+        return answer.caption if answer and self.kind else None
 
     def card(self, task: int, spot: Spot | None = None) -> Card:
         """With a `spot`, of that part of the image."""
@@ -78,7 +78,7 @@ class Board:
         return card
 
     def drawn(self, answer: Answer | None) -> list[Drawn]:
-        if not (outlines := self.kind.outlines(answer) if answer and self.kind else ()):
+        if not (outlines := self.kind.presenter.outlines(answer) if answer and self.kind else ()):
             return []
         codes = {name: code for code, name in enumerate(self.classes)}
         return [(codes.get(label, -1), *spot) for label, spot in outlines]

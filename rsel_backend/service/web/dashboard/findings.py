@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from typing import get_args
 
-from rsel_backend.kinds.kind import Use
-from rsel_backend.kinds.task_review import Member
+from rsel_backend.kinds.review import Member
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.models import (
@@ -30,9 +29,7 @@ def pool_map(board: Board) -> PoolMap:
     points = [point for point in board.review.points(MAX_POINTS) if point.task in board.tasks]
     answers, origins = [board.answer(point.task) for point in points], get_args(Origin)
     places = {name: place for place, name in enumerate(board.classes)}
-    named = {
-        answer: board.kind.classes_in(answer) & places.keys() for answer, _ in set(answers) if answer and board.kind
-    }
+    named = {answer: answer.classes & places.keys() for answer, _ in set(answers) if answer and board.kind}
     sizes = Counter(name for answer, _ in answers if answer for name in named[answer])
     # An answer with several classes takes the colour of its rarest.
     codes = {answer: places[min(sorted(own), key=sizes.__getitem__)] for answer, own in named.items() if own}
@@ -74,12 +71,13 @@ def batch(board: Board) -> list[Pick]:
 
 
 def amiss(board: Board) -> Findings:
+    shares_labels = board.kind is not None and board.kind.learner_type.shares_labels
     if (review := board.review) is None:
         return Findings()
 
     def is_split(tasks: list[int]) -> bool:
         answers = [answer for task in board.showable(tasks) if (answer := board.tasks[task].answer)]
-        return len(set(map(board.name, answers))) > 1 if not board.can(Use.SHARING) else len(set(answers)) > 1
+        return len(set(map(board.name, answers))) > 1 if not shares_labels else len(set(answers)) > 1
 
     def groups(found: list[list[Member]]) -> list[Group]:
         shown = ([each for each in members if board.showable([each.task])] for members in found)
@@ -100,7 +98,7 @@ def amiss(board: Board) -> Findings:
         novel=[marked] * bool(unfit) + groups(review.novel_groups()[:MAX_GROUPS]),
         suspects=doubted[:MAX_SUSPECTS],
         merged=board.merged,
-        shared=board.can(Use.SHARING),
+        shared=shares_labels,
         n_suspects=len(doubted),
         duplicates=groups([list(map(Member, tasks)) for tasks in duplicates[:MAX_GROUPS]]),
         n_duplicates=len(duplicates),

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from rsel_backend.core.estimator import Spot
 from rsel_backend.core.intervals import Share
-from rsel_backend.kinds.claims import Spot
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.glances import Glances
 from rsel_backend.service.loop.planner import MOST_REQUESTED

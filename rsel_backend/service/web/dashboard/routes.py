@@ -11,10 +11,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 from pydantic import Field
 
+from rsel_backend.core.estimator import Spot
 from rsel_backend.encoders.units import Units
 from rsel_backend.errors import RselError
 from rsel_backend.hints import IN_SETTINGS, completed
-from rsel_backend.kinds.claims import Spot
 from rsel_backend.media.close_up import close_up
 from rsel_backend.media.video import MAX_SECONDS
 from rsel_backend.service.loop.sync import Wake
@@ -184,7 +184,7 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
         if (reading := loop.sync.reading if loop else None) is None or task not in reading.tasks:
             raise HTTPException(404)
         try:
-            shown = task, reading.tasks[task].image, reading.kind.units, at, spot
+            shown = task, reading.tasks[task].image, reading.kind.learner_type.units, at, spot
             data = picture(*shown, ZOOM_SIDE) if large else thumbnail(reading.project.key, *shown)
             return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         except RselError as error:

@@ -18,7 +18,7 @@ def search(board: Board, seen: JobOutput | None, encoders: Encoders | None, text
     if board.kind and (refusal := board.kind.refusals.get(Use.SEARCH)):
         raise HTTPException(409, f"There is no search here: {refusal}.")
     is_off = encoders is None or encoders.image_text is None or not encoders.settings.view_images
-    if encoders is None or is_off or (board.kind and board.kind.words is None):
+    if encoders is None or is_off or (board.kind and board.kind.learner_type.job is None):
         raise HTTPException(
             409, "Search needs a project of images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none."
         )

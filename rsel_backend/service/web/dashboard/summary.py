@@ -5,7 +5,8 @@ from collections import Counter
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.intervals import share
-from rsel_backend.kinds.kind import Use, Wording
+from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.presenter import Wording
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.certificate import Acceptance
@@ -58,7 +59,7 @@ def summary(board: Board, rounds: list[Round], tally: SheetCounts, studio_url: s
         Counter(each.answer for each in waiting),
     )
     labelled, accepted, prelabelled = (_by_class(board, answers) for answers in given)
-    has_detector = board.kind is not None and board.kind.needs_job
+    has_detector = board.kind is not None and board.kind.learner_type.needs_job
     return Summary(
         id=status.id,
         title=board.project.title,
@@ -82,9 +83,9 @@ def summary(board: Board, rounds: list[Round], tally: SheetCounts, studio_url: s
             for name in board.classes
         ],
         aspects=aspects(board, rounds, labelled),
-        wording=(board.kind.worded() if board.kind else Wording())._asdict(),
+        wording=(board.kind.wording() if board.kind else Wording())._asdict(),
         foldered=board.can(Use.CLASS_FOLDERS),
-        layouts={name: each.title for name, each in board.kind.layouts.items()} if board.kind else {},
+        layouts={name: each.title for name, each in board.kind.files.layouts.items()} if board.kind else {},
         searchable=board.can(Use.SEARCH),
         trainable=board.can(Use.MODEL),
         suggestions=str(status.suggestions or ""),
@@ -103,7 +104,7 @@ def summary(board: Board, rounds: list[Round], tally: SheetCounts, studio_url: s
         outlooks=status.outlooks,
         auditable=board.can(Use.AUDIT),
         n_ties=sum(task.no_label is NoLabel.TIED for task in tasks.values())
-        + sum(n for label, n in given[0].items() if board.kind and board.kind.unknown_in(label)),
+        + sum(n for label, n in given[0].items() if board.kind and board.kind.form.unknown_in(label)),
         sheets=glances(tally, board.all_tasks, board.plan, board.audits),
     )
 
@@ -126,13 +127,13 @@ def _standing(board: Board) -> CoverageSummary:
 def _by_class(board: Board, answers: Counter[Answer]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for answer, n_tasks in answers.items():
-        counts.update(dict.fromkeys(board.kind.classes_in(answer) if board.kind else (), n_tasks))
+        counts.update(dict.fromkeys(answer.classes if board.kind else (), n_tasks))
     return counts
 
 
 def _round_line(board: Board, made: Round) -> RoundLine:
     right = [
-        board.kind.agrees(board.kind.from_text(made.guesses[task]), answer)
+        board.kind.agrees(board.kind.form.answer.from_text(made.guesses[task]), answer)
         for task in made.picks
         if board.kind and task in made.guesses and task in board.tasks and (answer := board.tasks[task].answer)
     ]

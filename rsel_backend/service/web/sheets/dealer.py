@@ -102,7 +102,7 @@ class Dealer:
         by_label = defaultdict(list)
         for task, found in self._board.tasks.items():
             if found.untouched and (each := self._board.prelabel(task)):
-                by_label[self._kind.to_text(each.answer)].append((task, 1 - each.confidence))
+                by_label[each.answer.text].append((task, 1 - each.confidence))
         return {label: sorted(own, key=lambda each: -each[1]) for label, own in by_label.items()}
 
     def _by_aspect(self, purpose: Purpose) -> dict[str, list[tuple[int, float]]]:
@@ -144,7 +144,9 @@ class Dealer:
     def _decoy(self, subject: str, taken: set[int]) -> tuple[int, str] | None:
         """If possible one that the model once took for this class, since that is how real errors look."""
         others = self._instances(subject, taken, truly=False)
-        guessed = ((task, self._kind.from_text(self._guesses[task])) for task in others if task in self._guesses)
+        guessed = (
+            (task, self._kind.form.answer.from_text(self._guesses[task])) for task in others if task in self._guesses
+        )
         alike = [(task, others[task]) for task, guess in guessed if self._claims.holds(others[task], guess)]
         return random.choice(alike or list(others.items())) if others else None
 

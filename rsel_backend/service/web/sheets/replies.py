@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rsel_backend.kinds.claims import Spot, WholeClaims
+from rsel_backend.core.estimator import Spot
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.verdicts import overtaken
 from rsel_backend.service.state.sheet_book import Left, Sheet, Slot
@@ -64,7 +64,7 @@ def standing(board: Board, kind: Kind, sheet: Sheet) -> SheetState:
         written=sheet.written,
         left={**changed, **sheet.left},
         classes=[each for each in options if each != NONE_OF_THESE],
-        none_fits=NONE_OF_THESE in options if isinstance(claims, WholeClaims) else None,
+        none_fits=None if kind.aspects else NONE_OF_THESE in options,
     )
 
 
@@ -74,7 +74,7 @@ def dealt(board: Board, kind: Kind, dealer: Dealer, purpose: Purpose, sheet: She
 
     def note(task: int) -> str:
         if purpose is Purpose.TIES:
-            return " or ".join(sorted({kind.caption(vote.answer) or "none" for vote in board.tasks[task].votes}))
+            return " or ".join(sorted({vote.answer.caption or "none" for vote in board.tasks[task].votes}))
         return f"{likelier[task]}?" if task in likelier else ""
 
     def tile(task: int, slot: Slot) -> Tile:
@@ -93,7 +93,7 @@ def dealt(board: Board, kind: Kind, dealer: Dealer, purpose: Purpose, sheet: She
         # A sheet that can only agree cannot mend a label, and Label Studio's queue serves no labelled task.
         aside="queue" if purpose is Purpose.PRELABELS else "draw" if now.classes == [label] else "leave",
         takes_classes=set(kind.classes) <= set(now.classes),
-        noun=kind.wording.noun,
+        noun=kind.presenter.wording.noun,
         prompt=claims.prompt(label) if label else "",
         examples=list(examples),
         example_spots=list(map(claims.spot, examples.values())),

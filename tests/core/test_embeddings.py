@@ -1,4 +1,4 @@
-"""Names, views of part of a pool, and confidence that is learnt."""
+"""Class names, embeddings of part of a pool, and confidence that is learnt."""
 
 from dataclasses import replace
 
@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from rsel_backend import Campaign
-from rsel_backend.core.campaign import review
+from rsel_backend.core.embeddings import Embeddings
 from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.overlay import Embeddings, Overlay, campaign_on
+from tests.support.campaigns import campaign_on, fit_of, with_embeddings
 from tests.support.data import blobs
 
 
-def views(features, truth=None, shift=0, trained=()):
+def embeddings(features, truth=None, shift=0, trained=()):
     """With `truth`, names that are right four times in five; or, shifted, that name the next class."""
     names = None
     if truth is not None:
@@ -32,7 +32,7 @@ def accuracy(campaign, truth):
 @pytest.mark.parametrize("options", [{}, {"selector": "ipm"}, {"selector": "paper"}, {"transfer": "representative"}])
 def test_names_alone_prelabel_and_are_no_labels(options):
     features, truth = blobs(6, spread=0.6)
-    campaign = campaign_on(named := views(features, truth), Campaign(features, **options))
+    campaign = campaign_on(named := embeddings(features, truth), **options)
     assert (
         accuracy(campaign, truth) > 0.95 > (np.array(named.names.classes)[named.names.logits.argmax(1)] == truth).mean()
     )
@@ -47,10 +47,10 @@ def test_names_alone_prelabel_and_are_no_labels(options):
 
 def test_labels_overrule_names_that_mislead():
     features, truth = blobs(6, spread=0.9)
-    plain, misled = Campaign(features), campaign_on(views(features, truth, shift=1))
+    plain, misled = Campaign(features), campaign_on(embeddings(features, truth, shift=1))
     for campaign in (plain, misled):
         campaign.label(range(15), truth[:15])
-    assert misled._fit().model.beliefs.named == 0
+    assert fit_of(misled).model.beliefs.named == 0
     assert accuracy(misled, truth) >= accuracy(plain, truth) - 0.01
 
 
@@ -58,7 +58,7 @@ def test_names_keep_a_long_tail_and_steer_picks_to_a_rare_class():
     features, truth = blobs(4, size=200, spread=0.9)
     kept = (truth != "class 0") | (np.cumsum(truth == "class 0") <= 4)
     features, truth = features[kept], truth[kept]
-    sharp = views(features, truth)
+    sharp = embeddings(features, truth)
     campaign = campaign_on(
         sharp._replace(names=sharp.names._replace(logits=sharp.names.logits + 6 * (truth[:, None] == np.unique(truth))))
     )
@@ -68,22 +68,22 @@ def test_names_keep_a_long_tail_and_steer_picks_to_a_rare_class():
 
 
 @pytest.mark.parametrize("n_labels", [0, 12])
-def test_views_of_some_rows_serve_those_and_the_rest_are_still_prelabelled(n_labels):
+def test_embeddings_of_some_rows_serve_those_and_the_rest_are_still_prelabelled(n_labels):
     features, truth = blobs(4, size=60, spread=0.5)
     campaign, rows = Campaign(features), np.arange(2, 240, 2)
     campaign.drop([0, 1])
     campaign.label(range(2, 2 + n_labels), truth[2 : 2 + n_labels])
     campaign.label_none([20, 21])
     campaign.skip([22])
-    overlay = Overlay(campaign, rows, views(features, truth).of(rows))
+    with_embeddings(campaign, embeddings(features, truth).of(rows), rows)
 
-    result, picks = overlay.review().prelabels, overlay.propose(10, queued=[24, 25])
+    result, picks = campaign.prelabel(), campaign.propose(10, queued=[24, 25])
 
     assert result.labels[[0, 1, 20, 21]].tolist() == [None] * 4
     assert (result.labels == truth).sum() >= 230
     assert set(picks) <= set(rows) - {20, 22, 24, *campaign.labels}
-    assert len(set(overlay.propose(200))) == 200
-    assert len(overlay.assign(picks)) == 240
+    assert len(set(campaign.propose(200))) == 200
+    assert len(campaign.assign(picks)) == 240
 
 
 def test_confidence_learns_how_right_this_projects_prelabels_are():
@@ -95,25 +95,25 @@ def test_confidence_learns_how_right_this_projects_prelabels_are():
     for learn in (False, True):
         campaign = Campaign(features, _hyper=replace(DEFAULTS, learn_confidence=learn))
         campaign.label(range(200), truth[:200])
-        found = review(campaign)
-        chances, right = found.prelabels.confidence[200:], (found.prelabels.labels == truth)[200:]
+        result = campaign.prelabel()
+        chances, right = result.confidence[200:], (result.labels == truth)[200:]
         errors.append(abs(chances.mean() - right.mean()))
-    low, high = accuracy_interval(chances, found.spread)
+    low, high = accuracy_interval(chances, fit_of(campaign).spread)
     assert errors[1] < 0.06 < errors[0]
     assert low < right.mean() < high < low + 0.35
 
 
 def test_labels_that_the_features_were_tuned_on_are_never_held_out():
     features, truth = blobs(3, size=1_500)
-    campaign = campaign_on(views(features, trained=range(80)))
+    campaign = campaign_on(embeddings(features, trained=range(80)))
     campaign.label(range(100), truth[:100])
-    held = np.concatenate([fold.pool.features[fold.rows] for fold in campaign._fit().model.held_out()])
+    held = np.concatenate([fold.pool.features[fold.rows] for fold in fit_of(campaign).model.held_out()])
     assert sorted(held[:, 0]) == sorted(features[80:100, 0])
 
 
 def test_names_of_the_labelled_classes_alone_leave_room_for_others():
     features, truth = blobs(30, size=20, dimensions=32, spread=0.5)
-    whole, met = views(features, truth), np.isin(np.unique(truth), truth[:25])
+    whole, met = embeddings(features, truth), np.isin(np.unique(truth), truth[:25])
     names = Names(np.unique(truth)[met].tolist(), 3 * whole.names.logits[:, met], met.sum(), complete=False)
     campaign = campaign_on(whole._replace(names=names))
     campaign.label(range(25), truth[:25])

@@ -1,0 +1,363 @@
+"""`Campaign`, the public labelling loop."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rsel_backend.api.images import Images
+from rsel_backend.api.state import FORMAT_VERSION, CampaignState, upgrade
+from rsel_backend.core.campaign import ArrayCampaign
+from rsel_backend.core.certify.audit import AuditSample, Certificate, PromiseCheck
+from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.proof import Promise
+from rsel_backend.core.checks import as_count, as_features, as_labels, as_rows, check_choice, check_size, known_classes
+from rsel_backend.core.classifier import LabelTransfer
+from rsel_backend.core.estimator import Estimator, Prelabels, mapped
+from rsel_backend.core.finishing import Plan
+from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
+from rsel_backend.core.rows import Rows
+from rsel_backend.core.select.selectors import Selector, SelectorName
+from rsel_backend.core.snapshot import File, read_snapshot, write_snapshot
+from rsel_backend.encoders.settings import MediaSettings
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.from_pixels import PixelEstimator, Pixels
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.kinds.learner import Transfer
+from rsel_backend.kinds.registry import kind_named
+from rsel_backend.labels.answer import NONE_FITS, Answer, OneClass
+from rsel_backend.labels.votes import Vote
+from rsel_backend.media.decoding import upright_size
+from rsel_backend.media.sources import ImageSource, as_sources
+
+
+class Campaign:
+    """Propose rows to label, take their labels, and pre-label the rest.
+
+    Start one with `Campaign.from_images`, or from features of your own. The same calls with the same `seed` give the
+    same results. Bad input raises a `ValueError` that names the argument.
+
+    Args:
+        features: An (n, d) array with a row for each image. A float32 array is kept without being copied, so do not
+            change it afterwards. A memory-mapped one stays on disk until rows are added or dropped.
+        selector: "joint" is the joint paper's search, with the labelled rows as open facilities. "paper" runs
+            `select_joint` as published in each round, and "ipm" runs IPM.
+        transfer: "refined", or "representative" to give each row its representative's label.
+        seed: It decides every random choice.
+
+    Examples:
+        >>> campaign = Campaign([[0, 1], [0, 1.1], [1, 0], [1.1, 0]])
+        >>> campaign.label([0, 2], ["up", "right"])
+        >>> campaign.prelabel().labels.tolist()
+        ['up', 'up', 'right', 'right']
+    """
+
+    def __init__(
+        self,
+        features: ArrayLike,
+        selector: SelectorName = "joint",
+        transfer: Transfer = "refined",
+        seed: int = 0,
+        *,
+        _hyper: Hyperparameters = DEFAULTS,
+    ) -> None:
+        check_options(selector, transfer, seed)
+        estimator = LabelTransfer(OneClass, transfer, _hyper)
+        self._start(kind_named(), Rows(as_features(features)), estimator, selector, transfer, seed)
+
+    @classmethod
+    def from_images(
+        cls,
+        images: Iterable[ImageSource],
+        kind: str = "classes",
+        classes: Iterable[str] | Mapping[str, str] = (),
+        *,
+        selector: SelectorName = "joint",
+        transfer: Transfer = "refined",
+        seed: int = 0,
+        encoder: str | None = None,
+        tune: bool | None = None,
+        merge_copies: bool | None = None,
+        progress: bool = True,
+    ) -> Self:
+        """Start a campaign that learns as `rsel up` does: with every encoder, the class names, tuning and copies.
+
+        The slow work is done by the first `propose`, `prelabel` or `plan.next` after new labels. For boxes, that
+        trains a detector, which takes a minute or two. Features are cached under `RSEL_DATA_DIR`.
+
+        Args:
+            images: Paths, PIL images or uint8 arrays. A row is a place in this list. Every one must be readable.
+            kind: "classes", "tags" or "boxes". It decides what a label is: see `label`.
+            classes: The names of the classes, or a description for each name. Labels may bring more. Names that say
+                what is seen give pre-labels before the first label.
+            selector: As for `Campaign`.
+            transfer: As for `Campaign`. It applies to classes alone.
+            seed: It decides every random choice.
+            encoder: The first encoder, in place of `RSEL_ENCODER`.
+            tune: Whether to use a fine-tuned encoder, in place of `RSEL_TUNE`. By default held-out labels decide.
+            merge_copies: Whether a group of copies counts as one image, in place of `RSEL_MERGE_COPIES`.
+            progress: Whether slow work shows a progress bar.
+        """
+        check_options(selector, transfer, seed)
+        own, listed, sources = kind_named(kind), _described(classes), as_sources(images, "from_images")
+        if not sources:
+            raise InputError("images is empty: give some paths, PIL images or arrays")
+        given: dict[str, Any] = {"encoder": encoder, "tune": tune, "merge_copies": merge_copies}
+        settings = MediaSettings(**{name: value for name, value in given.items() if value is not None})
+        held = Images(settings, progress=progress)
+        rows = Rows(as_features(held.add(dict(enumerate(sources)))))
+        return cls.__new__(cls)._start(own, rows, None, selector, transfer, seed, listed, held)
+
+    @classmethod
+    def with_estimator(
+        cls, features: np.ndarray, estimator: PixelEstimator, classes: Iterable[str], selector: SelectorName, seed: int
+    ) -> Self:
+        """For the commands, which embed a folder or read an archive themselves. It is not public."""
+        listed, rows = dict.fromkeys(classes, ""), Rows(as_features(features))
+        return cls.__new__(cls)._start(estimator.kind, rows, estimator, selector, estimator.transfer, seed, listed)
+
+    def __len__(self) -> int:
+        """How many rows there have been, with those that were dropped."""
+        return self._loop.rows.n_ever
+
+    @property
+    def labels(self) -> dict[int, Any]:
+        """A copy of the labels given so far, by row."""
+        return {row: answer.to_python() for row, answer in self._loop.answers.items() if answer}
+
+    @property
+    def votes(self) -> dict[int, dict[str | None, Any]]:
+        """A copy of each annotator's answer, by row. None stands for no name, and for "none of these"."""
+        return {
+            row: {name: None if vote.answer == NONE_FITS else vote.answer.to_python() for name, vote in own.items()}
+            for row, own in self.state.votes.items()
+        }
+
+    @property
+    def n_rounds(self) -> int:
+        """How many proposals were followed by labels. The IPM selector leans more on uncertainty as it grows."""
+        return self._loop.selector.n_rounds
+
+    def propose(self, k: int, *, queued: Iterable[int] = ()) -> np.ndarray:
+        """Return `k` distinct unlabelled rows, best first, or all that are left. Of a group of copies it picks one.
+
+        Args:
+            k: How many rows to pick.
+            queued: Rows that are about to be labelled. The picks avoid them, and the rows that they stand for.
+        """
+        return self._loop.propose(as_count(k, "k"), self._loop.rows.checked(queued, "queued"))
+
+    def label(self, rows: Iterable[int], labels: Iterable[Any], *, annotator: str | None = None) -> None:
+        """Record one person's answers. Labelling a row again corrects that person's answer.
+
+        A row's label is what its annotators say together. A row on which they are evenly split has none.
+
+        Args:
+            rows: The rows that were labelled.
+            labels: An answer for each row. A class is a string, and a whole number becomes one. Tags are a list of
+                strings. Boxes are a list of `(class, left, top, right, bottom)`, in pixels of the image after its
+                EXIF turn. An empty list says that there is no tag or no object.
+            annotator: Who answered. Leave it out for one person who works alone.
+        """
+        self._vote(self._answers(rows, labels, "labels"), annotator)
+
+    def label_none(self, rows: Iterable[int], *, annotator: str | None = None) -> None:
+        """Record the answer "none of these". Picks avoid rows like these, and an audit counts it as an error."""
+        self._check_one_class("label_none", "give `label` an empty list")
+        self._vote(dict.fromkeys(self._loop.rows.checked(rows).tolist(), NONE_FITS), annotator)
+
+    def unlabel(self, rows: Iterable[int]) -> None:
+        """Take back every answer and skip for these rows, so that they can be proposed again."""
+        self.state.forget(self._loop.rows.checked(rows))
+
+    def skip(self, rows: Iterable[int]) -> None:
+        """Never propose these rows. They are still pre-labelled."""
+        self._loop.skip(self._loop.rows.checked(rows).tolist())
+
+    def add(self, features: Any) -> np.ndarray:
+        """Append rows, and return their numbers. A campaign from images takes images here."""
+        loop, images = self._loop, self.state.images
+        if images:
+            if not (sources := as_sources(features, "add")):
+                return np.empty(0, np.intp)
+            check_size(len(loop.rows) + len(sources), "the pool", len(loop.context.classes))
+            added = images.add(dict(enumerate(sources, len(self))))
+            self._pixel_estimator.pixels = images.pixels()
+        else:
+            added = as_features(features, dimensions=loop.rows.dimensions)
+            check_size(len(loop.rows) + len(added), "the pool", len(loop.context.classes))
+        return loop.add(added)
+
+    def drop(self, rows: Iterable[int]) -> None:
+        """Take rows out of the pool, with their labels and features. The other rows keep their numbers."""
+        self._loop.drop(dropped := as_rows(rows, len(self)))
+        self.state.forget(dropped)
+        if self.state.images:
+            self.state.images.drop(dropped.tolist())
+
+    def prelabel(self) -> Prelabels:
+        """Give every row a pre-label, in the form that `label` takes. Each box also has a score."""
+        result = self._loop.prelabel()
+        return replace(result, labels=mapped(result.labels, _to_python))
+
+    def assign(self, picks: Iterable[int]) -> np.ndarray:
+        """For each row, the pick or labelled row that would stand for it once `picks` are labelled."""
+        return self._loop.fit.assign(self._loop.rows.checked(picks, "picks"))
+
+    def finish(self, accuracy: float = 0.95, confidence: float = 0.95, *, each_class: bool = False) -> Plan:
+        """Return a plan that ends with the whole set proven.
+
+        With probability at least `confidence`, at least `accuracy` of all the labels are then right, given that
+        people's are. A label of tags or boxes is right only if all of it is. Calling this again, as after `load` or
+        with another accuracy, goes on with the proof so far.
+
+        Args:
+            accuracy: The share of the labels that must be right.
+            confidence: The probability with which that promise holds.
+            each_class: Whether the promise must hold for each class's labels. It is for the kind "classes".
+        """
+        if each_class:
+            self._check_one_class("each_class", "leave it out")
+        return Plan(self._loop, Goal.of(accuracy, confidence, each_class), _to_python, self.state.votes)
+
+    def audit(self, n: int, *, exclude: Iterable[str] = ()) -> np.ndarray:
+        """Freeze the pre-labels, and return a random sample of up to `n` rows, to label without seeing theirs.
+
+        Rows that are pre-labelled as a class in `exclude` are neither audited nor accepted. A new audit replaces the
+        last one.
+        """
+        self._check_one_class("audit", "use `finish`")
+        if not (labels := self.labels):
+            raise InputError("there are no pre-labels to audit: label a few batches first")
+        state, result, rows = self.state, self._loop.prelabel(), self._loop.targets()
+        texts, excluded = mapped(result.labels, _to_text), known_classes(exclude, state.loop.context.classes)
+        rows = rows[np.array([text not in excluded for text in texts[rows]], bool)]
+        rng = np.random.default_rng([self._loop.seed, len(labels), 2, len(state.checks)])
+        state.audit = AuditSample.draw(rows, texts[rows], result.confidence[rows], n, rng)
+        state.checks.append([])
+        return state.audit.sample.copy()
+
+    def certify(self, precision: float = 0.95, confidence: float = 0.95) -> Certificate:
+        """Return the unlabelled rows whose frozen pre-labels may be accepted.
+
+        With probability at least `confidence`, at least `precision` of them are right, if the audit's labels are.
+        It can be called again and again as those come in. Each other precision, and each other audit, adds to
+        the certificate's `overall_risk`.
+        """
+        state, loop = self.state, self._loop
+        if (audit := state.audit) is None:
+            raise InputError("there is no audit to certify by: call audit(), and label the rows that it returns")
+        answers = {row: answer and answer.text for row, answer in loop.answers.items()}
+        dropped = audit.rows[~loop.rows.are_live(audit.rows)]
+        certificate = audit.certify(answers, Promise(precision, confidence), loop.skipped, dropped)
+        check = PromiseCheck(float(precision), float(confidence), len(certificate.rows))
+        state.checks[-1] = list({each[:2]: each for each in [*state.checks[-1], check]}.values())
+        return replace(certificate, audits=[list(each) for each in state.checks])
+
+    def save(self, file: File) -> None:
+        """Write the whole campaign, with its features and its proof so far, as one NumPy archive with nothing pickled.
+
+        Image files are saved by their paths, and images in memory with their pixels. Saving over a file of an earlier
+        format keeps a copy of it as `NAME.format-N`.
+        """
+        write_snapshot(file, FORMAT_VERSION, *self.state.saved())
+
+    @classmethod
+    def load(cls, file: File, *, folder: str | PathLike[str] | None = None) -> Self:
+        """Read what `save` wrote, in this release or an earlier one.
+
+        Args:
+            file: A path, or a binary file.
+            folder: Where the image files are now, if the folder that held them all has moved. A file that is missing
+                or has changed is an error.
+        """
+        document, arrays = read_snapshot(file, FORMAT_VERSION)
+        upgrade(document, arrays)
+        kind, options, images = kind_named(document["kind"]), document["options"], None
+        if "images" in document:
+            images = Images.loaded(document["images"], arrays, None if folder is None else Path(folder))
+        is_plain = images is None and kind is kind_named()
+        estimator = LabelTransfer(OneClass, options["transfer"]) if is_plain else None
+        rows = Rows(as_features(arrays["features"]), arrays["rows"], document["n_rows"])
+        campaign = cls.__new__(cls)._start(kind, rows, estimator, **options, listed=document["classes"], images=images)
+        campaign.state.restore(document, arrays)
+        return campaign
+
+    def _start(
+        self,
+        kind: type[Kind],
+        rows: Rows,
+        estimator: Estimator | None,
+        selector: SelectorName,
+        transfer: Transfer,
+        seed: int,
+        listed: Mapping[str, str] = {},
+        images: Images | None = None,
+    ) -> Self:
+        """With no `estimator`, it takes the kind's own."""
+        check_size(len(rows), "the pool", len(listed))
+        if estimator is None:
+            pixels, settings = (images.pixels(), images.settings) if images else (Pixels(), MediaSettings())
+            progress = bool(images and images.progress)
+            estimator = PixelEstimator(kind, pixels, settings, listed, bool(listed), transfer, progress=progress)
+        self._loop: ArrayCampaign = ArrayCampaign(rows, estimator, Selector(selector), seed)
+        self.state = CampaignState(kind, self._loop, transfer, dict(listed), images)
+        return self
+
+    @property
+    def _pixel_estimator(self) -> PixelEstimator:
+        assert isinstance(self._loop.estimator, PixelEstimator)
+        return self._loop.estimator
+
+    def _answers(self, rows: Iterable[int], values: Iterable[Any], name: str) -> dict[int, Answer]:
+        numbers, listed = self._loop.rows.checked(rows).tolist(), [values] if isinstance(values, str) else list(values)
+        if len(listed) != len(numbers):
+            raise InputError(f"{name} has {len(listed)} entries for {len(numbers)} rows: give one label for each row")
+        answer_type = self.state.kind.form_type.answer
+        return {
+            row: value
+            if isinstance(value, answer_type)
+            else answer_type.from_python(value, f"{name}[{place}]", partial(self._image_size, row))
+            for place, (row, value) in enumerate(zip(numbers, listed, strict=True))
+        }
+
+    def _vote(self, answers: Mapping[int, Answer], annotator: str | None) -> None:
+        if annotator is not None and not (isinstance(annotator, str) and annotator):
+            raise InputError(f"annotator must be a name that is not empty, not {annotator!r}")
+        at = datetime.now(UTC).isoformat()
+        self.state.vote({row: Vote(answer.as_vote(), annotator, at) for row, answer in answers.items()})
+
+    def _image_size(self, row: int) -> tuple[int, int]:
+        assert self.state.images is not None, "only a campaign from images takes answers in pixels"
+        return upright_size(self.state.images.files[row]())[:2]
+
+    def _check_one_class(self, feature: str, remedy: str) -> None:
+        if (kind := self.state.kind).form_type.answer.per_class:
+            raise InputError(f"{feature} is for one class in each image, and this campaign is of {kind.name}: {remedy}")
+
+
+def check_options(selector: str, transfer: str, seed: int) -> None:
+    check_choice(selector, "selector", ("joint", "paper", "ipm"))
+    check_choice(transfer, "transfer", ("refined", "representative"))
+    as_count(seed, "seed")
+
+
+def _described(classes: Iterable[str] | Mapping[str, str]) -> dict[str, str]:
+    if isinstance(classes, str):
+        raise InputError(f"classes must be a list, such as [{classes!r}]")
+    given = classes if isinstance(classes, Mapping) else dict.fromkeys(classes, "")
+    return dict(zip(as_labels(given, len(given), "classes"), map(str, given.values()), strict=True))
+
+
+def _to_python(answer: Answer) -> Any:
+    return answer.to_python()
+
+
+def _to_text(answer: Answer) -> str:
+    return answer.text

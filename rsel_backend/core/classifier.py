@@ -1,0 +1,285 @@
+"""The estimator for answers that are one of several classes: label transfer in the space of a learnt head."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Generic
+
+import numpy as np
+
+from rsel_backend.core.embeddings import EmbeddedRows, Embeddings
+from rsel_backend.core.estimator import Context, Dataset, Fit, L, Prelabels, Spot, Suspect
+from rsel_backend.core.examining import Examined, examined
+from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
+from rsel_backend.core.learn.model import Model
+from rsel_backend.core.learn.novelty import novel_groups
+from rsel_backend.core.learn.suspects import LEAST_ODDS, slip_odds
+from rsel_backend.core.learn.transfer import Labelled
+from rsel_backend.core.pool.layout import layout
+from rsel_backend.core.pool.pool import Pool
+from rsel_backend.core.select.selectors import Selector, paper_model
+
+# With no label yet, the rows that only the first encoder has seen learn from this many of the names' pre-labels.
+MOST_PSEUDO_LABELS = 2_000
+
+
+class LabelTransfer(Generic[L]):
+    """Each distinct answer is a class, and `from_text` makes the answer that a class's name stands for.
+
+    With `transfer="representative"`, each row simply takes its representative's label.
+    """
+
+    def __init__(
+        self,
+        from_text: Callable[[str], L],
+        transfer: str = "refined",
+        hyper: Hyperparameters = DEFAULTS,
+        embeddings: Embeddings | None = None,
+    ) -> None:
+        """`embeddings` is given where the features are its own, and not those of the first encoder."""
+        self.from_text, self.transfer, self.hyper, self.embeddings = from_text, transfer, hyper, embeddings
+        self.pool: Pool | None = None
+        self.pool_rows = np.empty(0, np.intp)  # those that the pool was last brought up to date with
+        self._inner: LabelTransfer[L] | None = None
+
+    def fit(self, data: Dataset[L], selector: Selector) -> "ClassFit[L] | EmbeddedFit[L]":
+        first, embedded = ClassFit(data, self, selector), data.context.job_result
+        if not isinstance(embedded, EmbeddedRows):
+            self._inner = None
+            return first
+        if self._inner is None or self._inner.embeddings is not embedded.embeddings:
+            self._inner = LabelTransfer(self.from_text, self.transfer, self.hyper, embedded.embeddings)
+        # Near-duplicates are always told by the first encoder, whichever embeddings are in use.
+        first_features = data.features[data.positions(embedded.rows)]
+        return EmbeddedFit(
+            first, ClassFit(_restricted(data, embedded), self._inner, selector, first_features), embedded
+        )
+
+    def pool_of(self, data: Dataset[L]) -> Pool:
+        if self.pool is None:
+            self.pool = Pool.build(data.features, self.hyper)
+        elif not np.array_equal(data.rows, self.pool_rows):
+            self.pool = self.pool.updated(data.features, np.flatnonzero(np.isin(self.pool_rows, data.rows)))
+        self.pool_rows = data.rows
+        return self.pool
+
+    @cached_property
+    def untuned_pool(self) -> Pool | None:
+        untuned = self.embeddings and self.embeddings.untuned
+        return None if untuned is None else Pool.build(untuned, self.hyper)
+
+
+class ClassFit(Fit[L]):
+    """A model of one array of features."""
+
+    has_representatives = True
+
+    def __init__(
+        self,
+        data: Dataset[L],
+        estimator: LabelTransfer[L],
+        selector: Selector,
+        first_features: np.ndarray | None = None,
+    ) -> None:
+        super().__init__(data)
+        self.estimator, self._selector, self._first_features = estimator, selector, first_features
+        self.names = estimator.embeddings.names if estimator.embeddings else None
+        self.classes = sorted({label.text for label in set(data.labels.values())})
+        """The classes that have a label, in the order of the model's codes."""
+        self._models: dict[bool, tuple[Model, np.ndarray]] = {}
+
+    @property
+    def model(self) -> Model:
+        return self._fitted(none_as_class=False)[0]
+
+    @cached_property
+    def space(self) -> np.ndarray:
+        return self.model.space
+
+    @property
+    def prelabels(self) -> Prelabels:
+        return self._transferred[0]
+
+    @property
+    def spread(self) -> float:
+        return self._transferred[1]
+
+    def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
+        data = self.data
+        # Rows like one that fits no class are uncertain, but asking about them would get the same answer.
+        has_none = len(data.labels) < len(data.answers)
+        (model, novel), free = self._fitted(none_as_class=has_none), data.positions(targets)
+        # An answer of "none of these" says that a class may be missing, and finding that comes first.
+        can_check = not (len(queued) or selector.trains_model or has_none)
+        checks = model.duplicates.picks(free, k) if can_check else free[:0]
+        opened = np.concatenate([model.source.rows, data.positions(queued), checks])
+        published = novel if not len(queued) else novel[:0]
+        picks = selector.pick_rows(
+            model, np.setdiff1d(free, checks), opened, k - len(checks), data.picking_rng(), published
+        )
+        return data.rows[np.append(picks, checks)]
+
+    def layout(self) -> np.ndarray:
+        return layout(self.model.pool)
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        odds, likelier = slip_odds(self._unbiased_pool, self.model.source, self.model.guesses)
+        rows = self.data.rows[self.model.source.rows]
+        return [
+            Suspect(int(rows[each]), self.classes[likelier[each]], float(odds[each] / (1 + odds[each])))
+            for each in np.argsort(-odds, kind="stable")
+            if odds[each] > LEAST_ODDS
+        ]
+
+    @cached_property
+    def novel_groups(self) -> list[list[tuple[int, Spot | None]]]:
+        groups = novel_groups(self.model.pool, self.model.source, self.model.novelty)
+        return [[(row, None) for row in self.data.rows[group].tolist()] for group in groups]
+
+    def examined(self, rows: np.ndarray | None = None) -> list[Examined]:
+        """What the model says of each label when that label is held out. `rows` renumbers the live rows."""
+        return [examined(self.model, self._unbiased_pool, self.data.rows if rows is None else rows, self.classes)]
+
+    @property
+    def _unbiased_pool(self) -> Pool:
+        """Features that were fine-tuned on a wrong label would bear it out, so labels are judged without those."""
+        return self.estimator.untuned_pool or self.model.pool
+
+    @cached_property
+    def _transferred(self) -> tuple[Prelabels, float]:
+        data, result = self.data, Prelabels.blank(self.data.n_rows)
+        if not data.labels and not self.names:
+            return result, 0.0
+        model, rows = self.model, data.rows
+        codes, (confidence, spread) = model.transfer(self.estimator.transfer)
+        codes[model.source.rows] = model.source.classes
+        answers = np.fromiter(map(self.estimator.from_text, self._with_named(self.classes)), object)
+        result.labels[rows], result.confidence[rows] = answers[codes], np.clip(confidence, 0, 1)
+        result.novelty[rows] = np.clip(model.novelty, 0, 1)
+        if labelled := list(data.labels):
+            result.representative[rows] = rows[model.representatives.rows[model.assignment]]
+            result.overruled[rows] = codes != model.representatives.classes[model.assignment]
+            result.confidence[labelled], result.novelty[labelled] = 1, 0
+        none = [row for row in data.answers if row not in data.labels]
+        result.labels[none], result.confidence[none], result.novelty[none] = None, 0, 1
+        result.representative[none], result.overruled[none] = none, False
+        return result, spread
+
+    def _fitted(self, *, none_as_class: bool) -> tuple[Model, np.ndarray]:
+        """The model, and the batch that the paper's selector found while it trained that model."""
+        if none_as_class in self._models:
+            return self._models[none_as_class]
+        data, estimator, pool = self.data, self.estimator, self.estimator.pool_of(self.data)
+        rows = sorted(data.answers if none_as_class else data.labels)
+        # No label is empty, so the empty name is free to stand for "none of these".
+        texts = [data.labels[row].text if row in data.labels else "" for row in rows]
+        source = Labelled(data.positions(rows), np.unique(np.array(texts, object), return_inverse=True)[1])
+        if self._selector.trains_model:
+            targets = np.flatnonzero(~np.isin(data.rows, [*data.answers, *data.skipped]))
+            model, novel = paper_model(pool, source, targets, self._selector.batch_size, data.seed)
+        else:
+            model = Model.around_source(pool, source, np.random.default_rng([data.seed, len(rows)]))
+            novel = np.empty(0, np.intp)
+        if self.names:
+            model.guesses = self.names.guesses(data.rows, self._with_named(texts))
+        if estimator.embeddings:
+            model.trained, model.first_features = np.flatnonzero(estimator.embeddings.trained), self._first_features
+        sizes = data.context.group_sizes
+        model.sizes = dict(zip(data.positions(list(sizes)).tolist(), sizes.values(), strict=True))
+        self._models[none_as_class] = model, novel
+        return model, novel
+
+    def _with_named(self, texts: Iterable[str]) -> list[str]:
+        """The model numbers the labelled classes first, and then those that are known by their name alone."""
+        labelled = set(texts)
+        return sorted(labelled) + [name for name in (self.names.classes if self.names else ()) if name not in labelled]
+
+
+class EmbeddedFit(Fit[L]):
+    """The rows that have better embeddings are picked and pre-labelled by those. The rest keep the first encoder's."""
+
+    has_representatives = True
+
+    def __init__(self, first: ClassFit[L], inner: ClassFit[L], embedded: EmbeddedRows) -> None:
+        super().__init__(first.data)
+        self._first, self._inner, self._embedded, self._rows = first, inner, embedded, embedded.rows
+        self._is_whole = len(embedded.rows) == len(first.data.rows)
+        self._shown = inner if self._is_whole else first  # the model that has a vector for every live row
+
+    @cached_property
+    def space(self) -> np.ndarray:
+        return self._shown.space
+
+    def layout(self) -> np.ndarray:
+        return self._shown.layout()
+
+    def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
+        own_targets, own_queued = (
+            np.searchsorted(self._rows, each[np.isin(each, self._rows)]) for each in (targets, queued)
+        )
+        if self._embedded.can_serve(len(self.data.rows)) and len(own_targets) >= k:
+            return self._rows[self._inner.pick(selector, own_targets, own_queued, k)]
+        return self._first.pick(selector, targets, queued, k)
+
+    @cached_property
+    def prelabels(self) -> Prelabels:
+        own, data = self._inner.prelabels, self.data
+        if self._is_whole:
+            result = Prelabels.blank(data.n_rows)
+        else:
+            result = self._first.prelabels.copy() if data.labels else self._from_names()
+        known = np.flatnonzero(own.labels.astype(bool) | np.isin(self._rows, list(data.answers)))
+        for name in ("labels", "confidence", "novelty", "overruled"):
+            getattr(result, name)[self._rows[known]] = getattr(own, name)[known]
+        result.representative[self._rows[known]] = self._rows[own.representative[known]]
+        return result
+
+    @property
+    def spread(self) -> float:
+        return self._inner.spread if self._is_whole else max(self._inner.spread, self._first.spread)
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        return [each._replace(row=int(self._rows[each.row])) for each in self._inner.suspects]
+
+    @property
+    def novel_groups(self) -> list[list[tuple[int, Spot | None]]]:
+        if not self._is_whole:
+            return self._first.novel_groups
+        return [[(int(self._rows[row]), None) for row, _ in group] for group in self._inner.novel_groups]
+
+    def examined(self) -> list[Examined]:
+        """The better model comes last."""
+        return [*([] if self._is_whole else self._first.examined()), *self._inner.examined(self._rows)]
+
+    def _from_names(self) -> Prelabels:
+        """With no label yet, the first encoder's model learns from the pre-labels that the class names gave."""
+        own, data, first = self._inner.prelabels, self.data, self._first.estimator
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero(own.labels.astype(bool)))[:MOST_PSEUDO_LABELS]
+        if not len(chosen):
+            return Prelabels.blank(data.n_rows)
+        pseudo_labels = dict(zip(self._rows[chosen].tolist(), own.labels[chosen], strict=True))
+        student = LabelTransfer(first.from_text, hyper=first.hyper)
+        student.pool, student.pool_rows = first.pool_of(data), data.rows
+        learnt = student.fit(Dataset(data.rows, data.n_rows, data.features, pseudo_labels), Selector()).prelabels
+        learnt.labels[list(data.answers)] = None
+        confidence = learnt.confidence * own.confidence[chosen].mean()
+        return replace(
+            Prelabels.blank(data.n_rows), labels=learnt.labels, confidence=confidence, novelty=learnt.novelty
+        )
+
+
+def _restricted(data: Dataset[L], embedded: EmbeddedRows) -> Dataset[L]:
+    """The dataset of the embedded rows alone, which are numbered from 0."""
+    places = {row: place for place, row in enumerate(embedded.rows.tolist())}
+    sizes = {places[row]: size for row, size in data.context.group_sizes.items() if row in places}
+    return Dataset(
+        np.arange(len(places)),
+        len(places),
+        embedded.embeddings.features,
+        {places[row]: answer for row, answer in data.answers.items() if row in places},
+        {places[row] for row in data.skipped if row in places},
+        Context(group_sizes=sizes),
+        data.seed,
+    )

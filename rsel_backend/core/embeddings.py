@@ -1,0 +1,45 @@
+"""Embeddings from the slower encoders, for some or all of a pool's rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rsel_backend.core.learn.names import Names
+from rsel_backend.core.pool.geometry import normalise
+
+# Once the pool has grown by more than this factor since the embeddings were made, picks come from all of it again.
+MOST_GROWTH = 1.25
+
+
+class Embeddings(NamedTuple):
+    """Every array has the same rows, in the same order."""
+
+    features: np.ndarray  # those of one or more encoders, joined by `side_by_side`
+    names: Names | None  # how well each class's name describes each image
+    trained: np.ndarray  # whether one of the encoders was fine-tuned on the row's label
+    n_pool: int  # the size of the pool that these rows were chosen from
+    untuned: np.ndarray | None = None  # the features without the fine-tuned encoder's, if there is one
+    widths: tuple[int, ...] = ()  # how many columns of `features` each encoder has
+    regions: np.ndarray | None = None  # (rows, regions, d), for kinds that look at parts of an image
+
+    def of(self, kept: np.ndarray) -> "Embeddings":
+        """The embeddings of only the `kept` positions."""
+        names = self.names and self.names._replace(logits=self.names.logits[kept])
+        untuned = None if self.untuned is None else self.untuned[kept]
+        regions = None if self.regions is None else self.regions[kept]
+        return Embeddings(self.features[kept], names, self.trained[kept], self.n_pool, untuned, self.widths, regions)
+
+
+class EmbeddedRows(NamedTuple):
+    rows: np.ndarray  # a campaign's row numbers, in rising order
+    embeddings: Embeddings
+
+    def can_serve(self, n_rows: int) -> bool:
+        """Whether these rows still represent a pool of `n_rows` well enough to pick among them alone."""
+        return n_rows <= MOST_GROWTH * self.embeddings.n_pool
+
+
+def side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Join several encoders' features so that each counts alike, whatever its scale and its width."""
+    return np.hstack([normalise(part - part.mean(axis=0)) for part in parts])
