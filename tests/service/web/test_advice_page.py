@@ -63,6 +63,7 @@ class Project:
     def work(self):
         status = self.rig.studied()
         while status.plan:
+            assert status.error is None
             status = self.label(self.studio.stream()[:20])
         return status
 
@@ -222,7 +223,8 @@ def test_a_task_that_is_open_when_the_proof_ends_gets_the_persons_label_alone(pr
     rig, studio, opened, write = project.rig, project.studio, [], acceptance.write
     theirs = boxes_result([("red", 0.1, 0.1, 0.9, 0.9)]) if project.kind == "boxes" else result("red")
 
-    def writing(visit, audit, tasks):
+    def writing(visit, audit):
+        tasks = acceptance.unwritten(visit, audit).tasks
         opened.append(tasks[0])
         if moment == "before the write":
             studio.annotate(opened[0], result=theirs)
