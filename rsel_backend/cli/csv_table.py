@@ -45,7 +45,7 @@ def read_csv(file: Path, kind: type[Kind]) -> Table:
     start, delimiter, written, named = _find_header(file, lines, kind)
     table, width = Table(named, [], [], [], set()), len(named)
     if n_above := sum(bool(_IMAGE_FILE.search(line)) for line in lines[:start]):
-        table.notes.append(f"Passed over {count(n_above, 'line')} with an image's name above the header.")
+        table.warnings.append(f"Passed over {count(n_above, 'line')} with an image's name above the header.")
     repeated = [name.casefold() for name in written]  # two files that were joined have it twice
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     line = start + 2

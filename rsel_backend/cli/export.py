@@ -96,7 +96,7 @@ def _check_apart(output: Path, studio_dir: Path) -> None:
 
 
 def _check_output(output: Path, is_folder: bool, force: bool) -> None:
-    from rsel_backend.formats.class_folders import check_new_folder
+    from rsel_backend.formats.safe_names import check_new_folder
 
     if is_folder:
         check_new_folder(output)

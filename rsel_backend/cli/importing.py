@@ -13,7 +13,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.text import count, percent
 
 if TYPE_CHECKING:
-    from rsel_backend.cli.album import FileAlbum
+    from rsel_backend.cli.file_index import FileIndex
     from rsel_backend.kinds.kind import Kind
     from rsel_backend.labels.answer import Answer
     from rsel_backend.service.actions.visit import Visit
@@ -68,7 +68,7 @@ def check_flags(source: Path | None, trust: Trust | None, accuracy: float | None
 
 def read_given(
     source: Path,
-    album: "FileAlbum",
+    index: "FileIndex",
     kind: "type[Kind]",
     trust: Trust | None,
     project: "Kind | None" = None,
@@ -85,13 +85,13 @@ def read_given(
         KnownClasses(project.classes, "the project's label config") if project else KnownClasses(classes, "--labels")
     )
     terms = MatchingRules([], trust is Trust.suggestions, project, known)
-    given = read_source(source, album, kind, terms)
+    given = read_source(source, index, kind, terms)
     answers = dict(given.labels)
     if terms.guesses_too:
         answers = {position: answer for position, (answer, _) in given.accepted.items()} | answers
     elif given.accepted:
         note(f"Passed over {count(len(given.accepted), 'accepted label')}: a model's can come in only as suggestions.")
-    like = f"such as {terms.strays[0]!r}. Paths look like {album.paths[0]!r}" if terms.strays else ""
+    like = f"such as {terms.strays[0]!r}. Paths look like {index.paths[0]!r}" if terms.strays else ""
     if not answers:
         raise InputError(
             f"{source} labels only other images, {like}." if like else f"{source} holds no labels to import"
@@ -130,7 +130,7 @@ def aim_at(visit: "Visit", accuracy: float) -> None:
 
 
 def _of_project(visit: "Visit", source: Path, kind: "type[Kind]", trust: Trust | None) -> SourceLabels:
-    from rsel_backend.cli.album import FileAlbum
+    from rsel_backend.cli.file_index import FileIndex
     from rsel_backend.service.actions.pictures import pictures_of
 
     with pictures_of(visit) as (paths, fetches, known):
@@ -139,14 +139,14 @@ def _of_project(visit: "Visit", source: Path, kind: "type[Kind]", trust: Trust |
             by_image.setdefault(visit.tasks[task].image, []).append(task)
         if not (tasks := list(by_image.values())):
             raise InputError(f"project {visit.project.id} has no images yet: add them in Label Studio first")
-        album = FileAlbum(
+        index = FileIndex(
             [paths[own[0]] for own in tasks],
             lambda position: fetches[tasks[position][0]](),
             source.parent,
             known=[known[own[0]] for own in tasks],
             addresses=list(by_image),
         )
-        given = read_given(source, album, kind, trust, visit.kind)
+        given = read_given(source, index, kind, trust, visit.kind)
     return given._replace(
         answers={task: answer for position, answer in given.answers.items() for task in tasks[position]}
     )

@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from rsel_backend.cli.album import FileAlbum
+from rsel_backend.cli.file_index import FileIndex
 from rsel_backend.cli.label_sources import MatchingRules, folder_labels, read_source
 from rsel_backend.cli.labels_file import Labels
 from rsel_backend.cli.text import note, split_names
@@ -79,7 +79,7 @@ class ImageSet:
         if file is None:
             return Labels({}, {})
         self.check_has_pixels()
-        given = read_source(file, self.album(file.parent), self.kind, MatchingRules(classes=self._known))
+        given = read_source(file, self.index(file.parent), self.kind, MatchingRules(classes=self._known))
         used = {name for label in set(given.labels.values()) for name in label.classes}
         self._known = self._known._replace(labels=file, labelled=given.classes or sorted(used))
         self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
@@ -93,13 +93,13 @@ class ImageSet:
             raise InputError("--candidates takes another model's boxes: give --kind boxes too")
         self.check_has_pixels()
         given = read_source(
-            file, self.album(file.parent), self.kind, MatchingRules(guesses_too=True, classes=self._known)
+            file, self.index(file.parent), self.kind, MatchingRules(guesses_too=True, classes=self._known)
         )
         self.suggested_classes = given.classes
         return given.labels
 
-    def album(self, beside: Path = Path()) -> FileAlbum:
-        return FileAlbum.of_folder(self.location, self.paths, beside)
+    def index(self, beside: Path = Path()) -> FileIndex:
+        return FileIndex.of_folder(self.location, self.paths, beside)
 
     def check_has_pixels(self) -> None:
         if self.kind.learner_type.needs_job and self._arrays is not None:

@@ -9,7 +9,7 @@ from rsel_backend.cli.label_matching import Images, MatchingRules, joined, posit
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import is_url, parts_of, path_in, split_suffix
-from rsel_backend.formats.layout import Given
+from rsel_backend.formats.layout import LabelFile
 from rsel_backend.formats.path_finder import Name
 from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.kind import Kind
@@ -30,7 +30,7 @@ def csv_tasks(file: Path, table: Table, terms: MatchingRules) -> exports.Exporte
         tasks = csv_export.tasks_in(table.header, table.rows, [each.name for each in _controls(terms)])
     except InputError as error:
         raise InputError(f"{file} {error}") from None
-    for line in table.notes:
+    for line in table.warnings:
         note(f"{file}: {line}")
     if not terms.guesses_too and (n_bulk := csv_export.drop_bulk_annotations(tasks)):
         note(
@@ -44,7 +44,9 @@ def _controls(terms: MatchingRules) -> Sequence[Control]:
     return terms.project.form.controls if terms.project else ()
 
 
-def from_export(file: Path, tasks: exports.Exported, images: Images, kind: type[Kind], terms: MatchingRules) -> Given:
+def from_export(
+    file: Path, tasks: exports.Exported, images: Images, kind: type[Kind], terms: MatchingRules
+) -> LabelFile:
     types = exports.DRAWN if kind.files.layouts else exports.CHOSEN
     form, control, classes = _form(file, exports.controls_in(tasks, types), kind, terms.project)
     read = [control] if control is not None else [each.name for each in form.controls]
@@ -77,15 +79,15 @@ def from_export(file: Path, tasks: exports.Exported, images: Images, kind: type[
     for (number, names, answer, is_accepted), found in zip(answers, matches.found, strict=True):
         for position in position_of(found, names[0].path, terms, f"{file}, task {number}: "):
             (accepted if is_accepted else people).append((position, answer))
-    if matches.note:
-        note(matches.note)
+    if matches.warning:
+        note(matches.warning)
     for reason, n in left_out.items():
         note(f"Passed over {count(n, 'task')} {reason}.")
     # Each task's answer is a whole one, so the tags of two tasks about one image do not add up.
     labels, others = (
         joined(each, images, lambda one, other: one if one == other else None) for each in (people, accepted)
     )
-    return Given(labels, classes, {position: (others[position], None) for position in others.keys() - labels}, [])
+    return LabelFile(labels, classes, {position: (others[position], None) for position in others.keys() - labels}, [])
 
 
 def _form(

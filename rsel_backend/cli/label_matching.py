@@ -6,14 +6,14 @@ from typing import NamedTuple, Protocol
 
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
-from rsel_backend.formats.layout import Album, KnownClasses
+from rsel_backend.formats.layout import ImageIndex, KnownClasses
 from rsel_backend.formats.path_finder import NoSuchImage
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
 from rsel_backend.text import count
 
 
-class Images(Album, Protocol):
+class Images(ImageIndex, Protocol):
     folder: Path | None  # that the paths are within, if they are files of this machine
 
     def contents(self) -> dict[int, bytes]: ...

@@ -13,7 +13,7 @@ from rsel_backend.copies.related import contents_of
 from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import InputError
 from rsel_backend.formats.folder_classes import read_layout
-from rsel_backend.formats.layout import Given
+from rsel_backend.formats.layout import LabelFile
 from rsel_backend.formats.path_finder import Name, NoSuchImage
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.media.folders import find_images
@@ -21,13 +21,13 @@ from rsel_backend.studio import csv_export, exports
 from rsel_backend.text import count
 
 
-def read_source(source: Path, images: Images, kind: type[Kind], terms: MatchingRules = MatchingRules()) -> Given:  # noqa: B008
+def read_source(source: Path, images: Images, kind: type[Kind], terms: MatchingRules = MatchingRules()) -> LabelFile:  # noqa: B008
     if source.is_file() and exports.is_export(source):
         return from_export(source, exports.read_export(source), images, kind, terms)
     if (source / "certificate.json").is_file() and (source / "labels.csv").is_file():
         source /= "labels.csv"  # our own class folders, where only that says which labels are people's
     if given := kind.files.read_layout(source, images, of_model=terms.guesses_too, known=terms.classes):
-        for line in given.notes:
+        for line in given.warnings:
             note(line)
         warn_of_spellings(source, dict.fromkeys(given.classes))
         return given
@@ -41,7 +41,7 @@ def read_source(source: Path, images: Images, kind: type[Kind], terms: MatchingR
     if csv_export.is_csv_export(table.header):
         return from_export(source, csv_tasks(source, table, terms), images, kind, terms)
     people, accepted = read_lines(source, table, images.finder, kind, terms.strays, guesses_too=terms.guesses_too)
-    return Given(people, [], accepted, [], {unicodedata.normalize("NFC", name) for name in table.named})
+    return LabelFile(people, [], accepted, [], {unicodedata.normalize("NFC", name) for name in table.named})
 
 
 def folder_labels(location: Path, paths: list[str]) -> dict[int, str]:
@@ -55,7 +55,7 @@ def folder_labels(location: Path, paths: list[str]) -> dict[int, str]:
     return labels
 
 
-def _from_folders(source: Path, images: Images, kind: type[Kind], terms: MatchingRules) -> Given:
+def _from_folders(source: Path, images: Images, kind: type[Kind], terms: MatchingRules) -> LabelFile:
     is_own = images.folder is not None and images.folder.samefile(source)
     paths = list(images.paths) if is_own else find_images(source)
     names = folder_labels(source, paths)
@@ -67,7 +67,7 @@ def _from_folders(source: Path, images: Images, kind: type[Kind], terms: Matchin
     if loose := [path for at, path in enumerate(paths) if at not in names]:
         note(f"Passed over {count(len(loose), 'image')} in no class's folder of {source}, such as {loose[0]!r}.")
     found = zip(names, names.values(), strict=True) if is_own else _matched(source, paths, names, images, terms)
-    return Given(
+    return LabelFile(
         joined(((at, kind.form_type.answer.from_classes([name])) for at, name in found), images, kind.files.join),
         [],
         {},

@@ -62,8 +62,8 @@ def read_lines(
         found[position] = _joined(file, found.get(position, line), line, kind)
         for name in line.answer.classes:
             names.setdefault(name, line.number)
-    if matches.note:
-        note(matches.note)
+    if matches.warning:
+        note(matches.warning)
     if not (people or accepted or strays):
         note(f"Warning: {file} holds no labels.")
     warn_of_spellings(file, names)
@@ -89,7 +89,7 @@ def _labelled(file: Path, table: Table, kind: type[Kind]) -> list[_Line]:
         labels = kind.files.read_table(table)
     except InputError as error:
         raise InputError(f"{file}{',' * str(error).startswith('line')} {error}") from None
-    for line in table.notes:
+    for line in table.warnings:
         note(f"{file}: {line}")
     if blank := [number for number, label in zip(table.numbers, labels, strict=True) if not label]:
         note(f"Passed over {count(len(blank), 'row')} with no label in {file}, the first on line {blank[0]}.")

@@ -196,9 +196,9 @@ def _print_layout(images: "ImageSet", layout: "Layout", lines: dict[int, tuple[A
 
     if n_blank := sum(not label for label, *_ in lines.values()):
         note(f"Left out {count(n_blank, 'image')} with no candidate of the classes. With --labels, none is left out.")
-    album = images.album()
+    index = images.index()
     items = [
-        Item(position + 1, images.paths[position], album.size(position), label, origin, confidence)
+        Item(position + 1, images.paths[position], index.size(position), label, origin, confidence)
         for position, (label, origin, confidence, _) in sorted(lines.items())
         if label
     ]

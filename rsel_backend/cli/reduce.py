@@ -31,7 +31,7 @@ def reduce(
 ) -> None:
     """Shrink a labelled set to the images that best stand for each class, and print them as CSV."""
     from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.formats.class_folders import check_new_folder, folder_names
+    from rsel_backend.formats.safe_names import check_new_folder, folder_names
     from rsel_backend.kinds.kind import Use
     from rsel_backend.kinds.registry import kind_named
 

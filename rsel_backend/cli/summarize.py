@@ -76,7 +76,7 @@ def summarize(
 
 
 def _check_outputs(film: Path, sheet: Path | None, frames: Path | None, short_film: Path | None) -> None:
-    from rsel_backend.formats.class_folders import check_new_folder
+    from rsel_backend.formats.safe_names import check_new_folder
 
     for file, suffixes in ((sheet, PICTURE_SUFFIXES), (short_film, FILM_SUFFIXES)):
         if file and (file.suffix.lower() not in suffixes or file.is_dir()):

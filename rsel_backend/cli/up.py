@@ -70,7 +70,7 @@ def up(
     from pydantic import SecretStr
 
     from rsel_backend.cli import demo, importing
-    from rsel_backend.cli.album import FileAlbum
+    from rsel_backend.cli.file_index import FileIndex
     from rsel_backend.encoders.embedding import Embedder
     from rsel_backend.kinds.registry import kind_named, read_kind
     from rsel_backend.media.folders import find_images
@@ -101,8 +101,8 @@ def up(
         folder, classes = demo.write_digits(settings.data_dir / "demo-digits"), demo.CLASSES + classes
     images = find_images(folder)
     if source:
-        album = FileAlbum.of_folder(folder, images, source.parent)
-        brought = importing.read_given(source, album, wanted or kind_named(), trust, classes=classes)
+        index = FileIndex.of_folder(folder, images, source.parent)
+        brought = importing.read_given(source, index, wanted or kind_named(), trust, classes=classes)
     with until_stopped(), store.locks.claimed():
         listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
         with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:

@@ -1,4 +1,4 @@
-"""The files of other tools, for a kind whose labels fit no table."""
+"""The values that go into and come out of the readers and writers of label files."""
 
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -8,71 +8,72 @@ from rsel_backend.formats.path_finder import PathFinder
 from rsel_backend.labels.answer import Answer
 
 Origin = Literal["person", "sheet", "imported", "accepted", "pre-label"]
-# Of an image and a class, in a file that judges only some classes in each image. Each other is written down as unknown.
-MOST_PAIRS = 20_000_000
+# A file may judge only some classes in each image. The others are stored as unknown, so images x classes is limited.
+MAX_PAIRS = 20_000_000
 
 
-class Album(Protocol):
-    """The images that a file is about. Each is known by its position in `paths`."""
+class ImageIndex(Protocol):
+    """The images that a label file is about. Each is known by its position in `paths`."""
 
     @property
     def paths(self) -> Sequence[str]:
-        """Within their folder, with forward slashes."""
+        """Their paths within their folder, with forward slashes."""
 
     @property
     def finder(self) -> PathFinder:
-        """Finds them by their paths as a person or a tool wrote those."""
+        """Finds them by the names that a person or a tool wrote."""
 
     def size(self, position: int) -> "Size":
-        """Raises an `UnreadableImage`."""
+        """Returns an image's size, or raises `UnreadableImage`."""
 
 
 class Size(NamedTuple):
-    """In pixels, upright, as annotators see it."""
+    """The size in pixels of an upright image, as annotators see it."""
 
     width: int
     height: int
-    orientation: int = 1  # the EXIF tag that made it upright. From 5 to 8, the stored sides are the other way round.
+    orientation: int = 1  # the EXIF tag that made it upright. From 5 to 8, it swapped the width and height.
 
 
-class Given(NamedTuple):
-    """What a file holds."""
+class LabelFile(NamedTuple):
+    """What was read from a file or folder of labels."""
 
-    labels: dict[int, Answer]  # by position
-    classes: list[str]  # all that it lists, in its order
-    accepted: dict[int, tuple[Answer, float | None]]  # those that our export marked so, each with its confidence
-    notes: list[str]  # for the user: what was passed over, cut or assumed
-    named: Collection[str] = ()  # the tags that a table speaks of, which may apply to no image
+    labels: dict[int, Answer]  # by the image's position
+    classes: list[str]  # all the classes that the file lists, in its order
+    accepted: dict[int, tuple[Answer, float | None]]  # the accepted pre-labels in our own export, with confidences
+    warnings: list[str]  # what the reader skipped, cut or assumed
+    named: Collection[str] = ()  # the tags that a table mentions, which may apply to no image
 
 
 class KnownClasses(NamedTuple):
     """What the command knows of the classes, for a file that only numbers them."""
 
     ordered: Sequence[str] = ()
-    source: str = "--classes"  # of those, for messages
+    source: str = "--classes"  # where `ordered` comes from, for messages
     labels: Path | None = None  # a file of labels that was read before
-    labelled: Sequence[str] = ()  # its classes
+    labelled: Sequence[str] = ()  # the classes of that file
 
 
 class Item(NamedTuple):
     """One image of a data set that is to be written."""
 
-    number: int  # its task, or its place from 1
+    number: int  # its task's id, or its position counted from 1
     file: str  # its path, within the folder of images
     size: Size
     answer: Answer
     origin: Origin
     confidence: float | None
-    side: str = ""  # of a split
+    split: str = ""  # such as "train"
 
 
 class Layout(NamedTuple):
+    """A format that a data set can be exported in."""
+
     title: str
-    # From the items and the listed classes to files, by their path in a folder whose images are under `images/`,
-    # and there under their side.
+    # Takes the items and the classes, and returns files by their path in a folder with images under `images/SPLIT`.
     files: Callable[[Sequence[Item], Sequence[str]], dict[str, bytes]]
     keeps_origins: bool
-    # A sentence on how it marks the classes whose objects may lack boxes. None if it cannot, so that a trainer would
-    # take those objects for background.
+    # This sentence tells users how the format marks classes whose objects may lack boxes. It is None if the format
+    # cannot, in which case a trainer would take those objects for background.
     marks_unboxed: str | None
-    plain_images: bool = False  # its trainers read only some images as annotators saw them, so the rest are converted
+    plain_images: bool = False  # whether images are converted if its trainers would not see them as annotators did

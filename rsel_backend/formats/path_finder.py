@@ -38,7 +38,7 @@ class NoSuchImage(InputError):
 
 class Matches(NamedTuple):
     found: list[int | InputError]  # each entry's image position, or `NoSuchImage`, or an error about an ambiguous name
-    note: str  # tells the user if some names matched only after undoing a tool's changes
+    warning: str  # tells the user if some names matched only after undoing a tool's changes
 
 
 class _Match(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rsel_backend.formats.layout import Album, Given, KnownClasses, Layout
+from rsel_backend.formats.layout import ImageIndex, KnownClasses, LabelFile, Layout
 from rsel_backend.formats.tables.classes import read_classes
 from rsel_backend.formats.tables.table import Table, is_bookkeeping
 from rsel_backend.studio.form import Form
@@ -25,7 +25,9 @@ class Files:
         """The text of each row's answer, or an empty text. An error about a row starts with its line."""
         return read_classes(table)
 
-    def read_layout(self, source: Path, album: Album, *, of_model: bool, known: KnownClasses | None) -> Given | None:
+    def read_layout(
+        self, source: Path, index: ImageIndex, *, of_model: bool, known: KnownClasses | None
+    ) -> LabelFile | None:
         """Read a file or folder in another tool's format. It returns None if the source is to be read as a table."""
         return None
 

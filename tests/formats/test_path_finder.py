@@ -103,5 +103,5 @@ def test_two_uploads_of_one_name_are_told_apart_by_their_addresses():
 
 
 def test_the_user_is_told_of_names_that_were_respelt():
-    said = PathFinder(OURS, None, Path()).match([[Name("plain")], [Name("0a1b2c3d-café.jpg")]]).note
+    said = PathFinder(OURS, None, Path()).match([[Name("plain")], [Name("0a1b2c3d-café.jpg")]]).warning
     assert said.startswith("1 image had") and "'0a1b2c3d-café.jpg' for 'café.jpg'" in said

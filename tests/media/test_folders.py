@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
-from rsel_backend.formats.class_folders import folder_names
 from rsel_backend.formats.folder_classes import read_layout
+from rsel_backend.formats.safe_names import folder_names
 from rsel_backend.media.folders import find_images
 
 

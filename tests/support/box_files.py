@@ -13,7 +13,7 @@ CAT_LINE, DOG_LINE, NAMES = "0 0.3 0.5 0.4 0.6\n", "1 0.75 0.25 0.5 0.5\n", "cat
 ONE_CAT = {0: Objects.of([CAT]).text}
 
 
-class Album:
+class ImageIndex:
     """A size of None is an image that cannot be read."""
 
     def __init__(self, *paths, sizes=None, folder=None):

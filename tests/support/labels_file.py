@@ -1,10 +1,10 @@
-from rsel_backend.cli.album import FileAlbum
+from rsel_backend.cli.file_index import FileIndex
 from rsel_backend.cli.label_sources import read_source
 from rsel_backend.cli.labels_file import Labels
 from rsel_backend.kinds.registry import kind_named
 
 
 def read_labels(file, paths, folder=None, kind=None):
-    given = read_source(file, FileAlbum(paths, lambda _: b"", file.parent, folder), kind_named(kind or "classes"))
+    given = read_source(file, FileIndex(paths, lambda _: b"", file.parent, folder), kind_named(kind or "classes"))
     accepted = {position: (answer.text, confidence) for position, (answer, confidence) in given.accepted.items()}
     return Labels({position: answer.text for position, answer in given.labels.items()}, accepted)

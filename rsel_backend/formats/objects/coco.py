@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.layout import MOST_PAIRS, Origin
+from rsel_backend.formats.layout import MAX_PAIRS, Origin
 from rsel_backend.formats.objects.edges import Edges, enclosing, rotated
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, ObjectEntry, Tool, Warnings, is_set, says_crowd
 from rsel_backend.formats.objects.parsing import at, class_name, number, read_bytes, read_json, shown, stated_size
@@ -72,10 +72,10 @@ def _add_unchecked_classes(
 ) -> None:
     """LVIS checks only a few classes in each image, and lists those that are absent or only partly drawn."""
     records = [each for each in _records(file, found, "images") if "neg_category_ids" in each[1] and "id" in each[1]]
-    if len(records) * len(names) > MOST_PAIRS:
+    if len(records) * len(names) > MAX_PAIRS:
         raise InputError(
             f"{file} has {len(records):,} images and {len(names):,} classes, each checked in only some images, and the "
-            f"limit is {MOST_PAIRS:,} pairs of them. Keep the images and categories that you need."
+            f"limit is {MAX_PAIRS:,} pairs of them. Keep the images and categories that you need."
         )
     every = frozenset(names.values())
     for where, record in records:

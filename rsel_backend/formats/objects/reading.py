@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.formats.layout import Album, Given, KnownClasses, Size
+from rsel_backend.formats.layout import ImageIndex, KnownClasses, LabelFile, Size
 from rsel_backend.formats.objects.coco import read_coco
 from rsel_backend.formats.objects.coordinates import as_fractions, drawn_as_stored, overhangs
 from rsel_backend.formats.objects.cvat import read_cvat
@@ -26,9 +26,11 @@ _READERS = {COCO: read_coco, VOC: read_voc, CVAT: read_cvat, LABELME: read_label
 _TASK_NUMBER = re.compile(r"(^|/)\d+-(?=[^/]*$)")
 
 
-def read_boxes(source: Path, album: Album, *, of_model: bool = False, known: KnownClasses | None = None) -> Given:
+def read_boxes(
+    source: Path, index: ImageIndex, *, of_model: bool = False, known: KnownClasses | None = None
+) -> LabelFile:
     """With `of_model`, the boxes are another model's, so their scores are kept and their origins are ignored."""
-    warnings, finder = Warnings(), album.finder
+    warnings, finder = Warnings(), index.finder
     try:
         found = detect_format(source, finder.has_stem, warnings)
         entries, classes, _ = _contents(found, warnings, of_model, lambda: _known_names(known, source, finder))
@@ -37,21 +39,21 @@ def read_boxes(source: Path, album: Album, *, of_model: bool = False, known: Kno
     if not entries:
         warnings.add(f"{source} lists no images.")
     matched = _match(entries, finder, warnings) if entries else []
-    if found.format == YOLO and (n_missing := len(album.paths) - len({position for position, _ in matched})):
+    if found.format == YOLO and (n_missing := len(index.paths) - len({position for position, _ in matched})):
         meaning = "without candidates" if of_model else "not labelled. An empty file says that there are no objects"
         warnings.add(f"Found no .txt file for {count(n_missing, 'image')}, taken as {meaning}.")
     if not of_model:
         matched = _without_prelabels(matched, warnings)
     _check_units([entry for _, entry in matched])
-    given = Given({}, list(dict.fromkeys(classes)), {}, [])
-    for position, listed in sorted(_by_image(matched, album, warnings).items()):
+    given = LabelFile({}, list(dict.fromkeys(classes)), {}, [])
+    for position, listed in sorted(_by_image(matched, index, warnings).items()):
         people = [each for each in listed if of_model or each.origin != "accepted"]
-        objects = _agreed(people or listed, album.paths[position], of_model, warnings)
+        objects = _agreed(people or listed, index.paths[position], of_model, warnings)
         if people:
             given.labels[position] = objects
         else:
             given.accepted[position] = objects, listed[0].confidence
-    return given._replace(notes=warnings.lines)
+    return given._replace(warnings=warnings.lines)
 
 
 def _contents(
@@ -128,14 +130,16 @@ def _check_units(entries: list[ImageEntry]) -> None:
         )
 
 
-def _by_image(matched: list[tuple[int, ImageEntry]], album: Album, warnings: Warnings) -> dict[int, list[ImageEntry]]:
+def _by_image(
+    matched: list[tuple[int, ImageEntry]], index: ImageIndex, warnings: Warnings
+) -> dict[int, list[ImageEntry]]:
     """Groups the entries by image, with their edges as fractions of the upright image and cut to it."""
     sizes: dict[int, Size] = {}
     for position in dict.fromkeys(position for position, _ in matched):
         try:
-            sizes[position] = album.size(position)
+            sizes[position] = index.size(position)
         except UnreadableImage as error:
-            warnings.count("image", "Passed over {} that cannot be read", f"{album.paths[position]}: {error}")
+            warnings.count("image", "Passed over {} that cannot be read", f"{index.paths[position]}: {error}")
     matched = [(position, entry) for position, entry in matched if position in sizes]
     as_stored = drawn_as_stored([(entry, sizes[position]) for position, entry in matched], warnings)
     by_image = defaultdict(list)

@@ -17,9 +17,9 @@ def _coco(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=1)
     return {
         f"annotations/instances_{split}.json" if split else "annotations.json": _coco_file(
-            [item for item in items if item.side == split], ids
+            [item for item in items if item.split == split], ids
         )
-        for split in {item.side for item in items} or [""]
+        for split in {item.split for item in items} or [""]
     }
 
 
@@ -76,14 +76,14 @@ def _in_pixels(box: Box, size: Size) -> Iterator[tuple[float, float]]:
 def _yolo(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=0)
     texts = {
-        posixpath.join("labels", item.side, f"{posixpath.splitext(item.file)[0]}.txt"): "".join(
+        posixpath.join("labels", item.split, f"{posixpath.splitext(item.file)[0]}.txt"): "".join(
             _line(box, ids) for box in _objects(item).boxes
         )
         for item in items
     }
     # All names are quoted: parsers differ on which bare words are numbers or truth values.
     quoted = (yaml.safe_dump(name, default_style='"', allow_unicode=True, width=2**30).strip() for name in ids)
-    splits = "".join(f"{split}: images/{split}\n" for split in sorted({item.side for item in items} - {""}))
+    splits = "".join(f"{split}: images/{split}\n" for split in sorted({item.split for item in items} - {""}))
     texts["data.yaml"] = (splits or "train: images\nval: images  # the same images: export with --split to score\n") + (
         f"nc: {len(ids)}\n"
         f"names:{'' if ids else ' {}'}\n" + "".join(f"  {number}: {name}\n" for number, name in enumerate(quoted))

@@ -30,7 +30,7 @@ def label_cells(table: Table, name: str) -> list[str | list[str]]:
     rest = set(cells) - _MISSING - nulls - {""}
     nulls = nulls if rest and all(map(_BRACKETED.fullmatch, rest)) else set()
     if missing := sorted((_MISSING | nulls).intersection(cells)):
-        table.notes.append(f"Took {' and '.join(missing)} for a missing label.")
+        table.warnings.append(f"Took {' and '.join(missing)} for a missing label.")
         cells = ["" if cell in missing else cell for cell in cells]
     if all(re.fullmatch(r"(\d+\.0)?", cell) for cell in cells):  # pandas writes integers so in a column with a gap
         return [cell.removesuffix(".0") for cell in cells]

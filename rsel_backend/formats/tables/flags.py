@@ -37,7 +37,7 @@ def flags_by_class(table: Table) -> list[dict[str, Flag]]:
     if unused := [
         name for place, name in enumerate(table.header) if place not in columns and name.casefold() != "path"
     ]:
-        table.notes.append(f"Took no labels from these columns: {', '.join(map(repr, unused))}.")
+        table.warnings.append(f"Took no labels from these columns: {', '.join(map(repr, unused))}.")
     names = [table.header[place] for place in columns]
     if twice := next((name for name, n in Counter(names).items() if n > 1), None):
         raise InputError(f"has two columns for the tag {twice!r}. Keep one.")
@@ -82,7 +82,7 @@ def presence(table: Table, labelled: list[bool], *, of_tags: bool) -> list[Flag]
     flags = {line: _flag(table, line, place, meanings) for line in lines}
     found = [None if flags.get(line) is None else flags[line] == meaning for line in range(len(table.rows))]
     if n_others := sum(not found[line] for line in lines):
-        table.notes.append(
+        table.warnings.append(
             f"The column {table.header[place]!r} says that the label is absent or unknown in {n_others:,} of the rows."
         )
     return found
@@ -112,7 +112,7 @@ def _meaning_of_yes(table: Table, name: str, cells: set[str], of_tags: bool) -> 
             "If so, call it present and give it 1 or 0. If not, remove it."
         )
     if is_score or are_flags:
-        table.notes.append(f"Took every label as given, whatever the column {name!r} says.")
+        table.warnings.append(f"Took every label as given, whatever the column {name!r} says.")
     return None
 
 

@@ -15,7 +15,7 @@ class Table(NamedTuple):
     header: list[str]  # as written, except that synonyms of `path` and `label` are replaced by those words
     rows: list[list[str]]
     numbers: list[int]  # each row's line number in the file
-    notes: list[str]  # readers add what they skipped or assumed, for the user
+    warnings: list[str]  # readers add what they skipped or assumed, for the user
     named: set[str]  # readers add every tag that the table mentions, even if it applies to no image
 
     @property
@@ -32,7 +32,7 @@ class Table(NamedTuple):
         return [name for name in self.header if not is_bookkeeping(name)]
 
     def with_label_in(self, column: str) -> "Table":
-        self.notes.append(f"Took the column {column!r} for the label.")
+        self.warnings.append(f"Took the column {column!r} for the label.")
         return self._replace(header=["label" if name == column else name for name in self.header])
 
     @property

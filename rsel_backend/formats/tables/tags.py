@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import Parts, parts_of
-from rsel_backend.formats.layout import MOST_PAIRS
+from rsel_backend.formats.layout import MAX_PAIRS
 from rsel_backend.formats.tables.cells import label_cells
 from rsel_backend.formats.tables.flags import Flag, flags_by_class, holds_names, presence
 from rsel_backend.formats.tables.table import Table, plain_name
@@ -57,7 +57,7 @@ def _separated(table: Table, cells: list[str | list[str]], is_long: bool) -> lis
         if not (several := sorted((cell for cell in parts if len(parts[cell]) > 1), key=texts.__getitem__)):
             continue
         if noun == "bars" or _are_tags([parts[cell] for cell in several], set(parts), noun == "spaces"):
-            table.notes.append(f"Took the {noun} in cells such as {several[0][:60]!r} to stand between tags.")
+            table.warnings.append(f"Took the {noun} in cells such as {several[0][:60]!r} to stand between tags.")
             return [parts.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
         n_cells = Counter(part for own in parts.values() for part in set(own))
         for cell in several:
@@ -100,15 +100,15 @@ def _joined_rows(table: Table, images: list[Parts], rows: list[TagSet | None], f
         for name in row.ticked if row else ():
             said[image][name] |= {flag} - {None}
     judged = {name for own in said.values() for name in own} if False in flags else set()
-    if len(judged) * len(said) > MOST_PAIRS:
+    if len(judged) * len(said) > MAX_PAIRS:
         raise InputError(
-            f"has {len(said):,} images and {len(judged):,} tags, and the limit is {MOST_PAIRS:,} pairs of them. "
+            f"has {len(said):,} images and {len(judged):,} tags, and the limit is {MAX_PAIRS:,} pairs of them. "
             "Keep the rows of the images and tags that you need."
         )
     if n_disputed := sum(len(each) > 1 for own in said.values() for each in own.values()):
-        table.notes.append(f"Took {count(n_disputed, 'tag')} as unknown where an image's rows say both yes and no.")
+        table.warnings.append(f"Took {count(n_disputed, 'tag')} as unknown where an image's rows say both yes and no.")
     if n_silent := sum(not judged <= own.keys() for own in said.values()):
-        table.notes.append(f"For {count(n_silent, 'image')}, the tags that have no row are unknown.")
+        table.warnings.append(f"For {count(n_silent, 'image')}, the tags that have no row are unknown.")
     texts = {
         image: _from_flags(
             dict.fromkeys(judged) | {name: any(own[name]) if len(own[name]) == 1 else None for name in own}

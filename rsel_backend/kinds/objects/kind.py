@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.layout import Album, Given, KnownClasses
+from rsel_backend.formats.layout import ImageIndex, KnownClasses, LabelFile
 from rsel_backend.formats.objects.reading import read_boxes
 from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.formats.tables.table import Table
@@ -40,8 +40,10 @@ class BoxFiles(Files):
                 raise InputError(f"line {number}: its label is no list of boxes. Give COCO, YOLO or VOC.") from None
         return texts
 
-    def read_layout(self, source: Path, album: Album, *, of_model: bool, known: KnownClasses | None) -> Given | None:
-        return None if source.suffix.lower() == ".csv" else read_boxes(source, album, of_model=of_model, known=known)
+    def read_layout(
+        self, source: Path, index: ImageIndex, *, of_model: bool, known: KnownClasses | None
+    ) -> LabelFile | None:
+        return None if source.suffix.lower() == ".csv" else read_boxes(source, index, of_model=of_model, known=known)
 
     def columns(self, form: Form, answer: Objects, *, typed: bool) -> dict[str, object]:
         """A table has no place for crowds, so their classes count among those whose boxes may be missing."""

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import write_bytes
-from rsel_backend.formats.class_folders import file_name, folder_names, unlike_a_split
 from rsel_backend.formats.layout import Item, Layout, Size
+from rsel_backend.formats.safe_names import file_name, folder_names, unlike_a_split
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import map_in_threads

@@ -3,19 +3,19 @@ import json
 import pytest
 
 from rsel_backend.formats.objects.reading import read_boxes
-from tests.support.box_files import Album
+from tests.support.box_files import ImageIndex
 
 
 @pytest.fixture
 def read(tmp_path):
     """Write the files, and read `source` among them."""
 
-    def run(files, album=None, source="", **options):
+    def run(files, index=None, source="", **options):
         for path, content in files.items():
             (file := tmp_path / "set" / path).parent.mkdir(parents=True, exist_ok=True)
             text = json.dumps(content) if isinstance(content, dict | list) else content
             file.write_bytes(text.encode() if isinstance(text, str) else text)
-        given = read_boxes(tmp_path / "set" / source, album or Album(), **options)
+        given = read_boxes(tmp_path / "set" / source, index or ImageIndex(), **options)
         # The stored text also holds the scores and the image's size, which answers are not compared by.
         return given._replace(
             labels={position: answer.text for position, answer in given.labels.items()},

@@ -27,7 +27,7 @@ from tests.support.box_files import (
     NAMES,
     ONE_CAT,
     SIZE,
-    Album,
+    ImageIndex,
     box,
     coco,
     drawn,
@@ -76,9 +76,9 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("files", SPELLINGS.values(), ids=SPELLINGS)
 def test_spellings_of_one_box(read, files):
-    found = read(files, Album("a.jpg", "b.jpg"))
+    found = read(files, ImageIndex("a.jpg", "b.jpg"))
     assert (found.labels, found.classes[0] == "cat" or "notes.json" in files) == (ONE_CAT, True)
-    assert [note for note in found.notes if "no .txt file" not in note] == []
+    assert [note for note in found.warnings if "no .txt file" not in note] == []
 
 
 NOTED = {
@@ -100,7 +100,7 @@ NOTED = {
 def test_what_is_assumed_is_told(read, note):
     found = read(NOTED[note])
     assert found.labels == ONE_CAT
-    assert note in " ".join(found.notes)
+    assert note in " ".join(found.warnings)
 
 
 REFUSED = {
@@ -154,19 +154,19 @@ def test_no_objects_is_a_label_and_no_entry_is_none(read, files):
 def test_boxes_are_cut_and_crowds_kept_apart(read):
     found = read(coco(boxes=[box(iscrowd="1"), box(category_id=2, bbox=[100, -30, 150, 80])]))
     assert drawn(found) == Objects.of([DOG], crowds=[CAT])
-    assert [note[:12] for note in found.notes] == ["Kept 1 crowd", "Cut 1 box at"]
+    assert [note[:12] for note in found.warnings] == ["Kept 1 crowd", "Cut 1 box at"]
 
 
 def test_classes(read):
     assert read(yolo(DOG_LINE, "e\u0301\nz\na")).classes == ["é", "z", "a"]
     assert read({"2/a.txt": DOG_LINE, "2/d.yaml": "names: [no, 007]"}, source="2").classes == ["no", "007"]
     numbered = read({"3/x/a.txt": "10" + CAT_LINE[1:] + "9" + CAT_LINE[1:]}, source="3/x")
-    assert (numbered.classes, "named by number" in numbered.notes[0]) == (["9", "10"], True)
+    assert (numbered.classes, "named by number" in numbered.warnings[0]) == (["9", "10"], True)
 
 
 def test_an_unreadable_image_is_passed_over(read):
-    found = read(coco([image(), image(id=2, file_name="b.jpg")]), Album(sizes={1: None}))
-    assert (found.labels, found.notes) == (
+    found = read(coco([image(), image(id=2, file_name="b.jpg")]), ImageIndex(sizes={1: None}))
+    assert (found.labels, found.warnings) == (
         ONE_CAT,
         ["Passed over 1 image that cannot be read (b.jpg: it is cut short)."],
     )
@@ -175,11 +175,11 @@ def test_an_unreadable_image_is_passed_over(read):
 @pytest.mark.parametrize("files", [coco(), yolo(CAT_LINE), {"a.xml": voc()}])
 def test_a_name_that_two_images_have(read, files):
     with pytest.raises(InputError, match=r"could be 'x/a\.jpg' or 'y/a\.jpg'"):
-        read(files, Album("x/a.jpg", "y/a.jpg"))
+        read(files, ImageIndex("x/a.jpg", "y/a.jpg"))
 
 
 def test_a_suffix_tells_twins_apart(read):
-    assert read({"a.xml": voc()}, Album("a.jpg", "a.png")).labels == ONE_CAT
+    assert read({"a.xml": voc()}, ImageIndex("a.jpg", "a.png")).labels == ONE_CAT
 
 
 @pytest.mark.parametrize("shape", ["{role}/{split}", "{split}/{role}"])
@@ -196,10 +196,10 @@ def test_splits_whose_images_share_names(read, tmp_path, shape):
     }
     for on_disk in {}, {train: "one", val: "other"}:
         for source in "", "data.yaml":
-            found = read(files | on_disk, Album(train, val), source)
-            assert (found.labels, found.notes) == (ONE_CAT | {1: Objects.of([DOG]).text}, [])
-        assert read(files, Album(train, val), path("labels", "train")).labels == ONE_CAT
-    assert read(files, Album("a.jpg", folder=(tmp_path / "set" / train).parent)).labels == ONE_CAT
+            found = read(files | on_disk, ImageIndex(train, val), source)
+            assert (found.labels, found.warnings) == (ONE_CAT | {1: Objects.of([DOG]).text}, [])
+        assert read(files, ImageIndex(train, val), path("labels", "train")).labels == ONE_CAT
+    assert read(files, ImageIndex("a.jpg", folder=(tmp_path / "set" / train).parent)).labels == ONE_CAT
 
 
 def test_roboflow(read, tmp_path):
@@ -211,15 +211,15 @@ def test_roboflow(read, tmp_path):
         "train/a.jpg": "one",
         "valid/a.jpg": "other",
     }
-    assert read(files, Album("train/a.jpg", "valid/a.jpg")) == (ONE_CAT | {1: "[]"}, ["cat"], {}, [], ())
-    assert read(files, Album("a.jpg", folder=tmp_path / "set/train")).labels == ONE_CAT
+    assert read(files, ImageIndex("train/a.jpg", "valid/a.jpg")) == (ONE_CAT | {1: "[]"}, ["cat"], {}, [], ())
+    assert read(files, ImageIndex("a.jpg", folder=tmp_path / "set/train")).labels == ONE_CAT
 
 
 def test_relative_sources(read, tmp_path, monkeypatch):
     read(yolo(CAT_LINE))
     for inside, source in ("set", "labels"), ("set/labels", "."), ("set/labels", ".."), ("set/labels", "a.txt"):
         monkeypatch.chdir(tmp_path / inside)
-        assert {at: each.text for at, each in read_boxes(Path(source), Album()).labels.items()} == ONE_CAT
+        assert {at: each.text for at, each in read_boxes(Path(source), ImageIndex()).labels.items()} == ONE_CAT
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -230,16 +230,16 @@ def test_boxes_drawn_on_stored_pixels_turn_as_the_image_does(read, orientation):
     upright = ImageOps.exif_transpose(stored)
     sizes = {0: Size(*upright.size, orientation), 1: Size(100, 200, 6)}
     boxes = [box(image_id=number, bbox=[120, 10, 70, 30]) for number in (1, 2)]
-    found = read(coco([image(), image(id=2, file_name="b.jpg")], boxes), Album(sizes=sizes))
+    found = read(coco([image(), image(id=2, file_name="b.jpg")], boxes), ImageIndex(sizes=sizes))
     assert drawn(found).rects[0] * (upright.size * 2) == pytest.approx(upright.getbbox())
 
 
 def test_a_sideways_size_with_upright_boxes(read):
-    album, fits_both = Album(sizes={0: Size(100, 200, 6)}), [box(bbox=[10, 40, 40, 40])]
-    assert read(coco(boxes=[box(bbox=[10, 40, 40, 120])]), album).labels == ONE_CAT
-    assert drawn(read(coco(boxes=fits_both, info=STUDIO), album)).boxes == (Box("cat", 0.1, 0.2, 0.5, 0.4),)
+    index, fits_both = ImageIndex(sizes={0: Size(100, 200, 6)}), [box(bbox=[10, 40, 40, 40])]
+    assert read(coco(boxes=[box(bbox=[10, 40, 40, 120])]), index).labels == ONE_CAT
+    assert drawn(read(coco(boxes=fits_both, info=STUDIO), index)).boxes == (Box("cat", 0.1, 0.2, 0.5, 0.4),)
     with pytest.raises(InputError, match="EXIF"):
-        read(coco(boxes=fits_both), album)
+        read(coco(boxes=fits_both), index)
 
 
 def test_a_models_scores(read):
@@ -252,17 +252,17 @@ def test_a_models_scores(read):
 def test_origins_keep_a_models_boxes_from_people_s(read):
     guess, origins = Objects.scored([(CAT, 0.5)]), ["person", "sheet", "accepted", "pre-label"]
     items = [Item(number, f"{name}.jpg", SIZE, guess, name, 0.9) for number, name in enumerate(origins, 1)]
-    files, album = LAYOUTS["coco"].files(items, ["cat"]), Album(*(item.file for item in items))
-    found = read(files, album)
+    files, index = LAYOUTS["coco"].files(items, ["cat"]), ImageIndex(*(item.file for item in items))
+    found = read(files, index)
     assert (found.labels, found.accepted) == (dict.fromkeys([0, 1], ONE_CAT[0]), {2: (ONE_CAT[0], 0.9)})
-    assert [note[:23] for note in found.notes] == ["Passed over 1 pre-label"]
-    assert read(files, album, of_model=True) == (dict.fromkeys(range(4), guess.text), ["cat"], {}, [], ())
+    assert [note[:23] for note in found.warnings] == ["Passed over 1 pre-label"]
+    assert read(files, index, of_model=True) == (dict.fromkeys(range(4), guess.text), ["cat"], {}, [], ())
 
 
 @pytest.mark.parametrize("origin", ["person", "sheet", "imported"])
 def test_an_export_of_people_s_boxes_finds_its_images_without_their_task_numbers(read, origin):
     files = LAYOUTS["coco"].files([Item(7, "7-a.jpg", SIZE, Objects.of([CAT]), origin, 1)], ["cat"])
-    assert read(files, Album("a.jpg")).labels == ONE_CAT
+    assert read(files, ImageIndex("a.jpg")).labels == ONE_CAT
 
 
 CLASSES = ["no", "007", "a: b #c", '猫 "x"', "1e3", "[", "\\n", "null"]
@@ -284,8 +284,8 @@ def some_items(whole):
 @pytest.mark.parametrize(("layout", "source"), [("coco", "annotations.json"), ("yolo", ""), ("yolo", "data.yaml")])
 def test_round_trip(read, layout, source):
     items = some_items(whole=layout == "coco")
-    album = Album(*FILES, sizes={place: item.size for place, item in enumerate(items)})
-    found = read(LAYOUTS[layout].files(items, CLASSES[:3]), album, source)
+    index = ImageIndex(*FILES, sizes={place: item.size for place, item in enumerate(items)})
+    found = read(LAYOUTS[layout].files(items, CLASSES[:3]), index, source)
     labels = {place: item.answer.text for place, item in enumerate(items)}
     assert found == (labels, CLASSES[:3] + sorted(CLASSES[3:]), {}, [], ())
 
@@ -331,11 +331,11 @@ def check(read, files, source=""):
     """Each file is about one image, which must get a sound label, a note, or a refusal that names the file."""
     for of_model in False, True:
         try:
-            found = read(files, Album(sizes={0: Size(100, 200, 6)} if of_model else {}), source, of_model=of_model)
+            found = read(files, ImageIndex(sizes={0: Size(100, 200, 6)} if of_model else {}), source, of_model=of_model)
         except InputError as error:
             assert any(name in str(error) for name in files)
             continue
-        assert found.labels or found.accepted or found.notes
+        assert found.labels or found.accepted or found.warnings
         for text in found.labels.values():
             assert Objects.from_text(text).text == text
             assert set(Objects.from_text(text).labels) <= set(found.classes)

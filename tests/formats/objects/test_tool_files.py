@@ -9,7 +9,20 @@ import pytest
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import KnownClasses
 from rsel_backend.labels.objects import Box, Objects
-from tests.support.box_files import CAT, CAT_LINE, DOG, DOG_LINE, NAMES, ONE_CAT, Album, box, coco, drawn, voc, yolo
+from tests.support.box_files import (
+    CAT,
+    CAT_LINE,
+    DOG,
+    DOG_LINE,
+    NAMES,
+    ONE_CAT,
+    ImageIndex,
+    box,
+    coco,
+    drawn,
+    voc,
+    yolo,
+)
 
 # The cat is 80 x 60 pixels about (60, 50), in an image of 200 x 100.
 CAT_BOX = '<box label="cat" occluded="0" xtl="20.00" ytl="20.00" xbr="100.00" ybr="80.00" z_order="0"/>'
@@ -72,7 +85,7 @@ SHAPES = {
 @pytest.mark.parametrize("files", SHAPES.values(), ids=SHAPES)
 def test_any_shape_gives_the_upright_box_around_it(read, files):
     found = read(files)
-    assert (found.labels, found.notes) == (ONE_CAT, [])
+    assert (found.labels, found.warnings) == (ONE_CAT, [])
 
 
 def test_a_turn_is_in_pixels_and_a_round_shape_stays_round(read):
@@ -106,7 +119,7 @@ def test_a_turn_is_in_pixels_and_a_round_shape_stays_round(read):
 def test_a_mask_is_a_crowd_only_where_its_tool_means_one(read, files, is_crowd):
     found = read(files)
     assert drawn(found) == (Objects.of([], crowds=[CAT]) if is_crowd else Objects.of([CAT]))
-    assert found.notes[0].startswith("Kept 1 crowd" if is_crowd else "Took 1 mask")
+    assert found.warnings[0].startswith("Kept 1 crowd" if is_crowd else "Took 1 mask")
 
 
 @pytest.mark.parametrize("ticked", ["true", "false"])
@@ -123,9 +136,9 @@ def test_cvats_xml_keeps_the_crowds_that_its_coco_export_cannot_tell(read, form,
 def test_shapes_with_no_area_are_counted_and_their_objects_are_not_background(read):
     others = '<tag label="night"/><points label="cat" points="5,5"/><polyline label="dog" points="1,1;9,9"/>'
     more = f'<image name="b.jpg">{others}</image><image name="c.jpg"/>'
-    found = read(cvat(CAT_BOX, more=more), Album("a.jpg", "b.jpg", "c.jpg"))
+    found = read(cvat(CAT_BOX, more=more), ImageIndex("a.jpg", "b.jpg", "c.jpg"))
     assert (found.labels, found.classes) == (ONE_CAT | {1: Objects.of([], ["cat"]).text, 2: "[]"}, ["cat"])
-    assert [note.split(" (")[0] for note in found.notes] == [
+    assert [note.split(" (")[0] for note in found.warnings] == [
         "Passed over 2 shapes with no area",
         "Passed over 1 shape with no area",
         "Took 2 images with no boxes as having no objects",
@@ -137,12 +150,12 @@ def test_the_parts_of_a_group_are_one_object(read):
     dogs = [shape("rectangle", [x, 0], [x + 100, 50], label="dog", group_id=0) for x in (0, 100)]
     found = read(labelme(*halves, *dogs, shape("point", [30, 30], group_id=0), RECTANGLE | {"label": "__ignore__"}))
     assert drawn(found) == Objects.of([CAT, DOG, Box("dog", 0, 0, 0.5, 0.5)])
-    assert len(found.notes) == 3
+    assert len(found.warnings) == 3
 
 
 def test_the_subsets_of_a_cvat_project_may_share_names(read):
     files = cvat(CAT_BOX, 'name="a.jpg" subset="train"', '<image name="a.jpg" subset="val"/>')
-    assert read(files, Album("images/val/a.jpg", "images/train/a.jpg")).labels == {0: "[]", 1: ONE_CAT[0]}
+    assert read(files, ImageIndex("images/val/a.jpg", "images/train/a.jpg")).labels == {0: "[]", 1: ONE_CAT[0]}
 
 
 CAT_TEXT = CAT_LINE.strip()
@@ -174,7 +187,7 @@ def test_what_is_ambiguous_or_broken_is_refused_with_its_cause(read, message):
 
 @pytest.mark.parametrize("files", [yolo(CAT_LINE) | {"labels/z.txt": "0,1"}, {"a.xml": voc(), "z.xml": "<anno"}])
 def test_a_damaged_file_of_another_image_is_counted(read, files):
-    assert any(note.startswith("Passed over 1 file") for note in read(files).notes)
+    assert any(note.startswith("Passed over 1 file") for note in read(files).warnings)
 
 
 def made_up(task, rng):
@@ -211,7 +224,7 @@ def test_ultralytics_lines_are_told_apart_by_the_whole_set(read, task, scored, f
             for n, (values, _, score) in enumerate(objects)
         )
         right += sorted([*edges, score if scored else 1] for _, edges, score in objects)
-    found = read(files, Album(*(f"{place}.jpg" for place in range(4))), of_model=True)
+    found = read(files, ImageIndex(*(f"{place}.jpg" for place in range(4))), of_model=True)
     got = np.vstack([np.c_[drawn(found, place).rects, drawn(found, place).scores] for place in range(4)])
     assert got == pytest.approx(np.array(right), abs=1e-4)
 
@@ -292,16 +305,18 @@ DATA_SETS = {
 def test_a_data_yaml_leads_to_all_of_its_labels(read, case):
     files, splits = DATA_SETS[case]
     found = read(files | {"data.yaml": f"{splits}\nnames: [cat, dog]"}, source="data.yaml")
-    assert (found.labels, found.notes) == (ONE_CAT | {1: Objects.of([DOG]).text}, [])
+    assert (found.labels, found.warnings) == (ONE_CAT | {1: Objects.of([DOG]).text}, [])
 
 
 def test_a_split_that_is_lost_or_not_listed_is_told(read):
     found = read(BY_SPLIT | {"d.yaml": "train: train/images\nval: val/images\nnames: [cat, dog]"}, source="d.yaml")
-    assert len(found.labels) == 2 and "no labels at `val" in found.notes[0] and "Read 1 label file" in found.notes[1]
+    assert (
+        len(found.labels) == 2 and "no labels at `val" in found.warnings[0] and "Read 1 label file" in found.warnings[1]
+    )
     found = read({"d.yaml": "train: train/images\nnames: [cat, dog]"}, source="d.yaml")
-    assert found.labels == ONE_CAT and "Passed over 1 label file that no split lists" in found.notes[1]
+    assert found.labels == ONE_CAT and "Passed over 1 label file that no split lists" in found.warnings[1]
     found = read({"d.yaml": "train: l.txt\nnc: 2", "l.txt": "train/images/a.jpg\ntrain/images/z.jpg"}, source="d.yaml")
-    assert found.classes == ["0"] and "Found no .txt file for 1 listed image" in " ".join(found.notes)
+    assert found.classes == ["0"] and "Found no .txt file for 1 listed image" in " ".join(found.warnings)
 
 
 @pytest.mark.parametrize("source", ["", "obj.data"])

@@ -11,7 +11,7 @@ from rsel_backend.formats.path_finder import PathFinder
 from rsel_backend.media.decoding import upright_size
 
 
-class FileAlbum:
+class FileIndex:
     def __init__(
         self,
         paths: list[str],
@@ -26,7 +26,7 @@ class FileAlbum:
         self._fetch, self._known = fetch, known or [None] * len(paths)
 
     @classmethod
-    def of_folder(cls, folder: Path, paths: list[str], beside: Path) -> "FileAlbum":
+    def of_folder(cls, folder: Path, paths: list[str], beside: Path) -> "FileIndex":
         return cls(
             paths, lambda position: read_file(folder / paths[position]), beside, folder if folder.is_dir() else None
         )
