@@ -12,7 +12,7 @@ from box_sets import SCORES, BoxSet
 from pools import print_header, print_row
 
 from rsel_backend import BoxCampaign
-from rsel_backend.detection.detections import Role
+from rsel_backend.detection.detections import Role, checksum
 from rsel_backend.labels.objects import Objects
 
 
@@ -26,10 +26,11 @@ def run(images: BoxSet, selector: str, n_labels: int, n_rounds: int, seed: int) 
         campaign.label(picks, [images.boxes[row] for row in picks])
     started = time.monotonic()
     campaign.prelabel()
-    seconds, finder = time.monotonic() - started, campaign._finder
-    found = [finder.sightings[row] for row in images.scored]
-    candidates = [Objects.scored(each.boxes(finder.names, Role.PREDICTED, Role.UNCERTAIN)) for each in found]
-    return [*images.scores([each.objects(finder.names) for each in found], candidates), seconds]
+    seconds, result = time.monotonic() - started, campaign.state.loop.estimator.result
+    contents, names = campaign.state.loop.estimator.pixels.contents, {checksum(name): name for name in images.classes}
+    found = [result.detections[contents[row]] for row in images.scored]
+    candidates = [Objects.scored(each.boxes(names, Role.PREDICTED, Role.UNCERTAIN)) for each in found]
+    return [*images.scores([each.objects(names) for each in found], candidates), seconds]
 
 
 def main() -> None:

@@ -49,7 +49,7 @@ def main() -> None:
         campaign.label(range(arguments.labels), boxes[: arguments.labels])
         timed("A detector, and picks", lambda: campaign.propose(20))
         timed("Boxes on the rest", campaign.prelabel)
-        timed("A round on all that was found", lambda: (campaign._finder.propose(20), campaign._finder.guesses()))
+        timed("A round on all that was found", lambda: (campaign.propose(20), campaign.prelabel()))
 
 
 if __name__ == "__main__":

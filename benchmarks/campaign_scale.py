@@ -31,7 +31,7 @@ def run(file: Path, truth: np.ndarray, n_rounds: int) -> dict[str, float]:
         accuracy = np.mean(result.labels == truth[:-N_ADDED])
     # The peak counts the pages of the mapped file too. Linux gives it in kB.
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    pool = campaign._fit().model.pool
+    pool = campaign.state.loop.fit.model.pool
     checked = np.random.default_rng(0).choice(len(campaign), N_CHECKED, replace=False)
     exact = nearest(pool.adapted[checked], pool.adapted, pool.neighbours.rows.shape[1])[0]
     recall = (pool.neighbours.rows[checked, :, None] == exact[:, None, 1:]).any(axis=1).mean()

@@ -1,12 +1,10 @@
 """Decisions to a finished set, from no labels: by the plan, and how good its forecasts were.
 
-An archive has the arrays features and labels. A folder has a folder of images for each class, and is seen with all the
-default views and its classes listed; they are ready for each batch.
+An archive has the arrays features and labels. A folder has a folder of images for each class, and goes through
+`Campaign.from_images` with its classes listed.
 """
 
 import argparse
-import secrets
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,6 @@ from photos import Photos
 from pools import print_header, print_row
 
 from rsel_backend import Campaign
-from rsel_backend.jobs.worker import WorkerProcess
 
 ACCURACY = 0.95
 
@@ -22,18 +19,14 @@ ACCURACY = 0.95
 def run(source: Photos | Path, n_rows: int | None, seed: int) -> list[float]:
     """Decisions; the share right; and of the forecast made halfway, its three numbers over the truth."""
     if isinstance(source, Photos):
-        features, truth, scope = source.features, source.truth, secrets.token_hex()
+        campaign, truth = source.campaign(seed=seed), source.truth
     else:
         with np.load(source) as data:
             rows = np.sort(np.random.default_rng(seed).permutation(len(data["labels"]))[:n_rows])
             features, truth = data["features"][rows].astype(np.float32), data["labels"][rows].astype(str)
-    campaign, forecasts = Campaign(features, seed=seed), {}
-    plan = campaign.finish(ACCURACY)
-    while True:
-        if isinstance(source, Photos):
-            plan._pupil = source.seen(campaign, scope)
-        if not len(rows := plan.next(max(20, len(truth) // 100))):
-            break
+        campaign = Campaign(features, seed=seed)
+    plan, forecasts = campaign.finish(ACCURACY), {}
+    while len(rows := plan.next(max(20, len(truth) // 100))):
         forecasts[len(campaign.labels)] = plan.forecast()
         campaign.label(rows, truth[rows])
     total = len(campaign.labels)
@@ -50,14 +43,13 @@ def main() -> None:
     print_header(
         ["", "Rows", "Decisions", "Least right", "Forecast over the truth", "Within a quarter", "In the interval"]
     )
-    with closing(WorkerProcess(0)) as executor:
-        for path in arguments.sources:
-            source = Photos(path, executor) if path.is_dir() else path
-            runs = np.array([run(source, arguments.rows, seed) for seed in range(arguments.seeds)])
-            n_rows, decisions, right, middle, low, high = runs.T
-            counts = (f"{each.sum()} of {len(each)}" for each in (abs(middle - 1) <= 0.25, (low <= 1) & (high >= 1)))
-            spread = f"{middle.min():.2f} to {middle.max():.2f}"
-            print_row([path.stem, f"{n_rows[0]:,.0f}", f"{decisions.mean():,.0f}", right.min(), spread, *counts])
+    for path in arguments.sources:
+        source = Photos(path) if path.is_dir() else path
+        runs = np.array([run(source, arguments.rows, seed) for seed in range(arguments.seeds)])
+        n_rows, decisions, right, middle, low, high = runs.T
+        counts = (f"{each.sum()} of {len(each)}" for each in (abs(middle - 1) <= 0.25, (low <= 1) & (high >= 1)))
+        spread = f"{middle.min():.2f} to {middle.max():.2f}"
+        print_row([path.stem, f"{n_rows[0]:,.0f}", f"{decisions.mean():,.0f}", right.min(), spread, *counts])
 
 
 if __name__ == "__main__":

@@ -4,42 +4,41 @@ Each folder has a folder for each class. It uses both encoders, with no names an
 """
 
 import argparse
-from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import photos
 from pools import print_header, print_row
 
 from rsel_backend import Campaign
-from rsel_backend.core.estimator import Prelabels
-from rsel_backend.core.examining import examined
-from rsel_backend.jobs.worker import WorkerProcess
+from rsel_backend.core.estimator import Dataset, Prelabels
+from rsel_backend.core.select.selectors import Selector
+from rsel_backend.labels.answer import OneClass
 
 BATCH_SIZE = 20
 
 
 class Suggested:
-    """What a project's rounds do with suggestions, on arrays."""
+    """An estimator that runs a project's learner, which has these suggestions, on each new set of answers."""
 
-    def __init__(self, campaign: Campaign, teacher, given: dict[int, str]) -> None:
-        self._campaign, self._given, self._examined, self._last = campaign, given, examined(teacher.review()), None
+    def __init__(self, pool: photos.Photos, given: dict[int, str]) -> None:
+        fit = pool.campaign(named=False, tune=False).state.loop.fit
+        fit.trained()
+        self._learner, self._given = fit.learner, {row: OneClass(label) for row, label in given.items()}
 
-    def prelabel(self) -> Prelabels:
-        if self._last is None or self._last[0] != self._campaign.labels:
-            self._last = self._campaign.labels, self._examined.checked(self._given, self._campaign.labels)
-        found = [self._last[1].prelabels.get(row, (label, 0.9)) for row, label in self._given.items()]
-        labels, confidence = zip(*found, strict=True)
-        return Prelabels(np.array(labels, object), np.array(confidence), *[np.empty(0)] * 3)
-
-    def propose(self, k: int) -> np.ndarray:
-        order = np.argsort(self.prelabel().confidence, kind="stable")
-        return order[~np.isin(order, list(self._campaign.labels))][:k]
+    def fit(self, data: Dataset, selector: Selector) -> SimpleNamespace:
+        learner = self._learner
+        learner.follow(dict.fromkeys(learner.placed), list, data.answers)
+        learner.train(suggestions=self._given)
+        result = Prelabels.blank(data.n_rows)
+        for row, prelabel in learner.estimate().prelabels.items():
+            result.labels[row], result.confidence[row] = prelabel
+        return SimpleNamespace(prelabels=result, pick=lambda *arguments: np.array(learner.propose(arguments[-1]).tasks))
 
 
-def finish(campaign: Campaign, pupil, truth: np.ndarray, accuracy: float) -> tuple[int, float]:
+def finish(campaign: Campaign, truth: np.ndarray, accuracy: float) -> tuple[int, float]:
     plan = campaign.finish(accuracy)
-    plan._pupil = pupil
     while len(rows := plan.next(BATCH_SIZE)):
         campaign.label(rows, truth[rows])
     return len(campaign.labels), 100 * np.mean(plan.labels == truth)
@@ -55,27 +54,19 @@ def main() -> None:
     arguments = options.parse_args()
     photos.POOL_SIZE = arguments.images
     print_header(["", "Right at the start", "Decisions", "Least right at the end", "Decisions with no labels"])
-    with closing(WorkerProcess(0)) as executor:
-        for pool in (photos.Photos(folder, executor) for folder in arguments.folders):
-            studied, classes, table = pool.study({}, "", named=False), sorted(set(pool.truth)), []
-            for seed in range(arguments.seeds):
-                rng, given = np.random.default_rng(seed), dict(enumerate(pool.truth))
-                for row in rng.permutation(len(given))[: round(arguments.flipped * len(given))].tolist():
-                    given[row] = str(rng.choice([each for each in classes if each != given[row]]))
-                (teacher := Campaign(pool.features)).label(given.keys(), given.values())
-                pupil = Suggested(
-                    campaign := Campaign(pool.features, seed=seed), studied.over(teacher, pool.contents), given
-                )
-                first = 100 * np.mean(pupil.prelabel().labels == pool.truth)
-                table.append((first, *finish(campaign, pupil, pool.truth, arguments.accuracy)))
-            bare = finish(
-                campaign := Campaign(pool.features),
-                studied.over(campaign, pool.contents),
-                pool.truth,
-                arguments.accuracy,
-            )
-            first, decisions, right = np.array(table).T
-            print_row([pool.name, first.mean(), ", ".join(f"{each:.0f}" for each in decisions), right.min(), bare[0]])
+    for pool in map(photos.Photos, arguments.folders):
+        classes, table = sorted(set(pool.truth)), []
+        for seed in range(arguments.seeds):
+            rng, given = np.random.default_rng(seed), dict(enumerate(pool.truth))
+            for row in rng.permutation(len(given))[: round(arguments.flipped * len(given))].tolist():
+                given[row] = str(rng.choice([each for each in classes if each != given[row]]))
+            campaign = Campaign(pool.features, seed=seed)
+            campaign.state.loop.estimator = Suggested(pool, given)
+            first = 100 * np.mean(campaign.prelabel().labels == pool.truth)
+            table.append((first, *finish(campaign, pool.truth, arguments.accuracy)))
+        bare = finish(pool.campaign(named=False, tune=False), pool.truth, arguments.accuracy)
+        first, decisions, right = np.array(table).T
+        print_row([pool.name, first.mean(), ", ".join(f"{each:.0f}" for each in decisions), right.min(), bare[0]])
 
 
 if __name__ == "__main__":

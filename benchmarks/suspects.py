@@ -4,26 +4,22 @@ From pixels, with the classes listed. Suspects are judged without the tuned enco
 """
 
 import argparse
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from photos import Photos
+from photos import Photos, inner_fit
 from pools import print_header, print_row
-
-from rsel_backend import Campaign
-from rsel_backend.jobs.worker import WorkerProcess
 
 N_LABELS, BATCH_SIZE, N_FLIPPED, N_RUNS = 260, 20, 13, 5
 
 
-def shares(campaign, seen, rows, truth):
+def shares(campaign, rows, truth):
     """Of the labels listed when all are right, and of the flipped ones when one in twenty is."""
 
     def listed(labels):
         campaign.unlabel(campaign.labels)
         campaign.label(rows, labels)
-        return np.isin(rows, [each.row for each in seen.review().suspects])
+        return np.isin(rows, [each.row for each in inner_fit(campaign).suspects])
 
     names, codes = np.unique(truth, return_inverse=True)
     rng, found = np.random.default_rng(0), []
@@ -39,15 +35,14 @@ def main():
     options.add_argument("folders", nargs="+", type=Path)
     print_header(["", "Our picks: right ones listed", "Flipped ones", "Random labels: right ones", "Flipped ones"])
     table = []
-    with closing(WorkerProcess(0)) as executor:
-        for folder in options.parse_args().folders:
-            photos = Photos(folder, executor)
-            seen = photos.seen(campaign := Campaign(photos.features), "", tune=False)
-            while len(campaign.labels) < N_LABELS:
-                campaign.label(picks := seen.propose(BATCH_SIZE), photos.truth[picks])
-            both = np.array(list(campaign.labels)), np.arange(N_LABELS)
-            table.append([each for rows in both for each in shares(campaign, seen, rows, photos.truth)])
-            print_row([photos.name, *table[-1]])
+    for folder in options.parse_args().folders:
+        photos = Photos(folder)
+        campaign = photos.campaign(tune=False)
+        while len(campaign.labels) < N_LABELS:
+            campaign.label(picks := campaign.propose(BATCH_SIZE), photos.truth[picks])
+        both = np.array(list(campaign.labels)), np.arange(N_LABELS)
+        table.append([each for rows in both for each in shares(campaign, rows, photos.truth)])
+        print_row([photos.name, *table[-1]])
     print_row(["Mean", *np.mean(table, axis=0)])
 
 

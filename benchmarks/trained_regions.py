@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from box_sets import BoxSet
 from pools import print_header, print_row
-from rsel_backend.kinds.readout import readout
 from trained_model import rsel, timed
 
 from rsel_backend import BoxCampaign, embed_images, predict_images
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
+from rsel_backend.kinds.registry import kind_named
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.tags import TagSet
 from rsel_backend.text import csv_bytes
@@ -57,9 +57,8 @@ class Boxes:
         """On the new images themselves, since a detector does not lean on the pool."""
         campaign = BoxCampaign(self._images.paths[: self._labelled.stop], progress=False)
         campaign.label(self._labelled, [self._images.boxes[row] for row in self._labelled])
-        campaign.prelabel()
-        guesses = campaign._finder.guesses()
-        return self._images.f1([guesses[row][0] for row in self._images.scored])
+        prelabels = campaign.state.loop.prelabel().labels
+        return self._images.f1([prelabels[row] for row in self._images.scored])
 
     def f1(self, labels: list[str], rows) -> float:
         return self._images.f1(list(map(Objects.from_text, labels)))
@@ -83,7 +82,8 @@ def main() -> None:
     rsel("train", pool, "--kind", name, *kind.flags, "-o", home / "model", "--force", *["--best"] * arguments.best)
     found, ours = timed(predict_images, home / "model", new, progress=False)
     theirs, given = timed(embed_images, new, cache=False, progress=False)[1], found.predictions.values()
-    f1 = kind.f1(list(map(readout(name).text, given)), images.scored)
+    own = kind_named(name)
+    f1 = kind.f1([own.learner_type.trainer.answer(own.form_type.answer, each).text for each in given], images.scored)
     shares = prelabelled, f1, np.mean([each.abstains for each in given])
     print_header(["", "Pre-labels", "Model", "Abstains", "Speed over the encoder's"])
     print_row([f"{images.name}, {name}", *(100 * float(each) for each in shares), f"{theirs / ours:.2f}"])

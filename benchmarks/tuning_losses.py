@@ -4,7 +4,6 @@ All take as many steps from the same random labels. A score is the accuracy of `
 """
 
 import argparse
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +16,12 @@ from torch.nn import functional
 from rsel_backend import Campaign, select_joint
 from rsel_backend.core.learn import triplets
 from rsel_backend.core.pool.geometry import distances, nearest, normalise
+from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.tuning import BATCH_SIZE, KEPT_PATCHES, LEARNING_RATE, TunedLayers, Tuner
 from rsel_backend.jobs import calls
-from rsel_backend.jobs.worker import WorkerProcess
+from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.worker import InlineExecutor
 
 N_LABELS, N_TARGETS, N_SELECTIONS = 300, 300, 4
 MARGIN, REPRESENTATIVES_PER_CLASS = 0.5, 2.5
@@ -64,7 +66,10 @@ class Alternating(Tuner):
 
 
 def scores(photos: Photos, **options: float) -> list[float]:
-    encoders, contents = photos.encoders(), list(photos.contents.values())
+    encoders, contents = (
+        Encoders(MediaSettings(), InlineExecutor()),
+        [digest(path.read_bytes()) for path in photos.paths],
+    )
     stem, classes = encoders.frozen_layers, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
     encoders.embed_missing(
         stem,
@@ -86,7 +91,7 @@ def scores(photos: Photos, **options: float) -> list[float]:
             list(tuner.steps())
         campaign = Campaign(top.encode(tokens))
         campaign.label(range(N_LABELS), photos.truth[:N_LABELS])
-        found.append(photos.scores(campaign, list(range(N_LABELS)))[0])
+        found.append(photos.scores(campaign)[0])
     return found
 
 
@@ -97,9 +102,8 @@ def main() -> None:
     options.add_argument("--learning-rate", type=float, default=LEARNING_RATE)
     arguments = vars(options.parse_args())
     print_header(["", "Untuned", "Cross-entropy", "Triplets", "Both"])
-    with closing(WorkerProcess(0)) as executor:
-        for folder in arguments.pop("folders"):
-            print_row([folder.name, *scores(Photos(folder, executor), **arguments)])
+    for folder in arguments.pop("folders"):
+        print_row([folder.name, *scores(Photos(folder), **arguments)])
 
 
 if __name__ == "__main__":

@@ -112,6 +112,7 @@ class Campaign:
         settings = MediaSettings(**{name: value for name, value in given.items() if value is not None})
         held = Images(settings, progress=progress)
         rows = Rows(as_features(held.add(dict(enumerate(sources)))))
+        held.start_tuning_afresh([own.name, selector, seed, given])
         return cls.__new__(cls)._start(own, rows, None, selector, transfer, seed, listed, held)
 
     @classmethod

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from rsel_backend.encoders.cache import digest
-from rsel_backend.encoders.embedding import Embedder, ImageRequest
+from rsel_backend.encoders.embedding import embed_all
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
 from rsel_backend.jobs.encoding import Fetch
+from rsel_backend.jobs.tuning_record import Record, TuningFolder
 from rsel_backend.kinds.from_pixels import Pixels
 from rsel_backend.media.sources import ImageSource, reader
-from rsel_backend.progress import Bar
 
 
 class Images:
@@ -36,6 +35,15 @@ class Images:
             row: str(Path(each).absolute()) for row, each in sources.items() if isinstance(each, str | os.PathLike)
         }
         return self._add({row: reader(each) for row, each in sources.items()}, paths)
+
+    def start_tuning_afresh(self, options: object) -> None:
+        """Name the folder for tuned weights, and clear what an earlier campaign with the same `options` left there.
+
+        That campaign's labels would otherwise decide which encoders serve this one. A detector is kept, since it is
+        used only for the very same labels.
+        """
+        self._scope = hashlib.sha256(b"".join([ascii(options).encode(), *sorted(self._contents.values())])).hexdigest()
+        TuningFolder(self.settings.data_dir, self._scope).write(Record())
 
     def drop(self, rows: list[int]) -> None:
         for row in rows:
@@ -79,14 +87,7 @@ class Images:
             contents[row] = digest(data)
             return data
 
-        outcomes: list[np.ndarray | str] = []
-        with (
-            closing(Embedder.for_settings(self.settings)) as embedder,
-            Bar("Embedding images", shown=self.progress) as bar,
-        ):
-            for outcome in embedder.embed(ImageRequest(partial(fetch, row)) for row in files):
-                outcomes.append(outcome)
-                bar.update(len(outcomes), len(files))
+        outcomes = embed_all([partial(fetch, row) for row in files], self.settings, progress=self.progress)
         if failures := [(row, each) for row, each in zip(files, outcomes, strict=True) if isinstance(each, str)]:
             row, reason = failures[0]
             name = paths.get(row, f"image {row}")
@@ -94,6 +95,4 @@ class Images:
         self.files |= files
         self._paths |= paths
         self._contents |= {row: contents[row] for row in files}
-        # Campaigns on the same images share their tuned weights, which are kept only while the labels bear them out.
-        self._scope = self._scope or hashlib.sha256(b"".join(sorted(contents.values()))).hexdigest()
         return np.stack(outcomes)

@@ -2,14 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +16,10 @@ from rsel_backend.encoders.cluster import Cluster
 from rsel_backend.encoders.encoder import Encoder, Prepared
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.units import WHOLE_IMAGE, Units
-from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.media.decoding import MAX_BYTES, decode_image
+from rsel_backend.errors import UnreadableImage
+from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.sources import ImageKey, ImageSource, as_sources, key_of, reader
+from rsel_backend.media.sources import read_file as read_file
 from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import Bar
 
@@ -27,60 +27,62 @@ BATCH_SIZE = 32
 # There are more threads than cores, because fetching mostly waits.
 N_THREADS = min(32, 2 + (os.cpu_count() or 2))
 
-PathT = TypeVar("PathT", bound=str | PathLike[str])
-
 
 @dataclass(frozen=True)
-class Embedded(Generic[PathT]):
-    features: np.ndarray  # (n, d) float32
-    paths: list[PathT]  # the n that were read, in the order and form given
-    failures: dict[PathT, str]  # the others, each with its reason
+class Embedded:
+    """An image is known by its path as it was given or, if it is in memory, by its place in the list."""
+
+    features: np.ndarray
+    """An (n, d) float32 array, with a row for each image that was read."""
+    paths: list[ImageKey]
+    """The n images that were read, in the order given."""
+    failures: dict[ImageKey, str]
+    """The other images, each with the reason."""
 
 
 def embed_images(
-    paths: Iterable[PathT],
+    paths: Iterable[ImageSource],
     *,
     encoder: str | None = None,
     cache: bool = True,
     progress: bool = True,
     ray: str | None = None,
-) -> Embedded[PathT]:
-    """Embed image files with `encoder`, by default that of `RSEL_ENCODER`.
+) -> Embedded:
+    """Embed images with the first encoder. An image that cannot be read does not stop the rest.
 
-    Features are cached by content under `RSEL_DATA_DIR`. A file that cannot be read does not stop the rest.
-    `ray` is the address of a Ray cluster to do the work, by default that of `RSEL_RAY_ADDRESS`.
+    Args:
+        paths: Paths of image files, PIL images, or uint8 arrays in RGB order.
+        encoder: The encoder to use, in place of `RSEL_ENCODER`.
+        cache: Whether features are kept under `RSEL_DATA_DIR`, by the image's content.
+        progress: Whether to show a progress bar.
+        ray: The address of a Ray cluster to do the work, in place of `RSEL_RAY_ADDRESS`.
     """
-    if isinstance(paths, str | PathLike):
-        raise InputError(f"embed_images takes a list of image files, not the single path {str(paths)!r}")
-    paths = list(paths)
-    settings = MediaSettings()
+    sources, settings = as_sources(paths, "embed_images"), MediaSettings()
     settings.encoder, settings.ray_address = encoder or settings.encoder, ray or settings.ray_address
-    vectors, read, failures = [], [], {}
-    embedder = Embedder.for_settings(settings, cache=cache)
-    with closing(embedder), Bar("Embedding images", shown=progress) as bar:
-        outcomes = embedder.embed(ImageRequest(partial(read_file, Path(path))) for path in paths)
-        for done, path in enumerate(paths):
-            bar.update(done, len(paths))
-            outcome = next(outcomes)
-            if isinstance(outcome, str):
-                failures[path] = outcome
-            else:
-                vectors.append(outcome)
-                read.append(path)
-        outcomes.close()
-        bar.update(len(paths), len(paths))
-    return Embedded(np.stack(vectors) if vectors else np.empty((0, 0), np.float32), read, failures)
+    outcomes = embed_all([reader(each) for each in sources], settings, cache=cache, progress=progress)
+    keyed = [(key_of(source, place), outcomes[place]) for place, source in enumerate(sources)]
+    vectors = [each for each in outcomes if not isinstance(each, str)]
+    return Embedded(
+        np.stack(vectors) if vectors else np.empty((0, 0), np.float32),
+        [key for key, each in keyed if not isinstance(each, str)],
+        {key: each for key, each in keyed if isinstance(each, str)},
+    )
 
 
-def read_file(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            raise UnreadableImage("not a file" if path.exists() else "no such file")
-        if path.stat().st_size > MAX_BYTES:
-            raise UnreadableImage(f"larger than the limit of {MAX_BYTES // 2**20} MB")
-        return path.read_bytes()
-    except OSError as error:
-        raise UnreadableImage(error.strerror or str(error)) from error
+def embed_all(
+    files: Sequence[Callable[[], bytes]], settings: MediaSettings, *, cache: bool = True, progress: bool = True
+) -> list[np.ndarray | str]:
+    """Each file's features, or the reason that it has none."""
+    outcomes = []
+    with (
+        closing(Embedder.for_settings(settings, cache=cache)) as embedder,
+        Bar("Embedding images", shown=progress) as bar,
+    ):
+        bar.update(0, len(files))
+        for outcome in embedder.embed(map(ImageRequest, files)):
+            outcomes.append(outcome)
+            bar.update(len(outcomes), len(files))
+    return outcomes
 
 
 class ImageRequest(NamedTuple):

@@ -14,6 +14,7 @@ from rsel_backend.media.decoding import MAX_BYTES
 
 ImageSource = str | PathLike[str] | Image.Image | np.ndarray
 """A path, a PIL image, or a uint8 array of shape (height, width), (height, width, 3) in RGB or (height, width, 4)."""
+ImageKey = str | PathLike[str] | int
 
 
 def as_sources(images: Iterable[ImageSource], caller: str) -> list[ImageSource]:
@@ -36,7 +37,7 @@ def as_sources(images: Iterable[ImageSource], caller: str) -> list[ImageSource]:
     return sources
 
 
-def key_of(source: ImageSource, place: int) -> str | PathLike[str] | int:
+def key_of(source: ImageSource, place: int) -> ImageKey:
     """What results call an image: its path as it was given, or its place in the list if it is in memory."""
     return source if isinstance(source, str | PathLike) else place
 

@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 from joblib import cpu_count
 
-from rsel_backend.encoders.embedding import PathT, read_file
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.presets import PRESETS
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.media.decoding import FULL_SIZE, decode_with_size
+from rsel_backend.media.sources import ImageKey, ImageSource, as_sources, key_of, reader
 from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
 from rsel_backend.progress import Bar
 
@@ -26,41 +25,57 @@ IMAGES_AHEAD = 512
 
 @dataclass(frozen=True)
 class Prediction:
-    labels: list[str]  # its class, its tags, or the class of each box
-    confidence: float  # the probability that all of the labels are right
-    abstains: bool  # The model is unsure, or the image is unlike those that it was trained on.
-    novelty: float | None  # from 0 to 1, or None for boxes
-    probabilities: np.ndarray  # for each of the model's classes, or for each box
-    boxes: np.ndarray | None  # (boxes, 4): left, top, right and bottom, in pixels of the upright image
-    size: tuple[int, int]  # that image's width and height
+    """What a model says of one image."""
+
+    labels: list[str]
+    """Its class, its tags, or the class of each box."""
+    confidence: float
+    """The probability that all of the labels are right."""
+    abstains: bool
+    """Whether the model is unsure, or the image is unlike those that it was trained on."""
+    novelty: float | None
+    """From 0 to 1, or None for boxes."""
+    probabilities: np.ndarray
+    """One for each of the model's classes, or for each box."""
+    boxes: np.ndarray | None
+    """(boxes, 4): left, top, right and bottom, in pixels of the upright image."""
+    size: tuple[int, int]
+    """The width and height of the upright image."""
 
 
 @dataclass(frozen=True)
-class Predicted(Generic[PathT]):
+class Predicted:
+    """An image is known by its path as it was given or, if it is in memory, by its place in the list."""
+
     classes: list[str]
-    predictions: dict[PathT, Prediction]  # in the order given
-    failures: dict[PathT, str]  # the others, each with its reason
+    """The model's classes."""
+    predictions: dict[ImageKey, Prediction]
+    """The images that were read, in the order given."""
+    failures: dict[ImageKey, str]
+    """The other images, each with the reason."""
 
 
 def predict_images(
-    model: str | PathLike[str], paths: Iterable[PathT], *, shrink: bool = False, progress: bool = True
-) -> Predicted[PathT]:
-    """Run the folder that `rsel train` wrote on image files. One that cannot be read does not stop the rest.
+    model: str | PathLike[str], paths: Iterable[ImageSource], *, shrink: bool = False, progress: bool = True
+) -> Predicted:
+    """Run a trained model on images, without loading torch. An image that cannot be read does not stop the rest.
 
-    `shrink` decodes a large JPEG at a part of its size, which is faster, and can change an uncertain label.
+    Args:
+        model: The folder that `rsel train` wrote.
+        paths: Paths of image files, PIL images, or uint8 arrays in RGB order.
+        shrink: Whether to decode a large JPEG at a part of its size. That is faster, and can change an uncertain label.
+        progress: Whether to show a progress bar.
     """
-    if isinstance(paths, str | PathLike):
-        raise InputError(f"predict_images takes a list of image files, not the single path {str(paths)!r}")
-    folder, listed = Path(model), list(paths)
-    result = Predicted[PathT](read_description(folder).classes, {}, {})
-    outcomes = Runner(folder, result.classes, shrink=shrink).run([partial(read_file, Path(path)) for path in listed])
+    folder, sources = Path(model), as_sources(paths, "predict_images")
+    result = Predicted(read_description(folder).classes, {}, {})
+    outcomes = Runner(folder, result.classes, shrink=shrink).run([reader(each) for each in sources])
     with closing(outcomes), Bar("Predicting", shown=progress) as bar:  # type: ignore[type-var]
-        for done, (path, outcome) in enumerate(zip(listed, outcomes, strict=True), 1):
+        for place, (source, outcome) in enumerate(zip(sources, outcomes, strict=True)):
             if isinstance(outcome, str):
-                result.failures[path] = outcome
+                result.failures[key_of(source, place)] = outcome
             else:
-                result.predictions[path] = outcome
-            bar.update(done, len(listed))
+                result.predictions[key_of(source, place)] = outcome
+            bar.update(place + 1, len(sources))
     return result
 
 
