@@ -13,7 +13,15 @@ from pools import N_ROUNDS, POOL_SIZE, parser, print_header, print_row
 from rsel_backend.core.overlay import campaign_on
 
 from rsel_backend.core.embeddings import Embeddings
-from rsel_backend.core.learn.confidence import DEVIATIONS, WEIGHTS, accuracy_interval, cases, confidence, evidence
+from rsel_backend.core.learn.confidence import (
+    DEVIATIONS,
+    WEIGHTS,
+    accuracy_interval,
+    cases,
+    confidence,
+    evidence,
+    fitted_weights,
+)
 from rsel_backend.core.learn.names import Names
 from rsel_backend.evaluation.metrics import calibration_error
 
@@ -42,9 +50,9 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
 
     def sample() -> Sample:
         model = campaign._fit().model
-        classes = model.beliefs.probabilities.argmax(axis=1)
+        classes = model.predictions.probabilities.argmax(axis=1)
         right = np.array(campaign._classes(campaign.labels.values()), object)[classes] == truth
-        found, labelled = evidence(model.beliefs, model.novelty, model.source, classes), model.source.rows
+        found, labelled = evidence(model.predictions, model.novelty, model.source, classes), model.source.rows
         return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), cases(model.held_out())[:2])
 
     for number in range(1, N_ROUNDS + 1):
@@ -100,9 +108,10 @@ def scores(prior: tuple[np.ndarray, np.ndarray], found: list[Sample]) -> list[fl
     """The error with the weights as they are and as learnt; how often the interval holds the truth; its width."""
     table = []
     for rows, right, held_out in found:
-        fixed, learnt = (confidence(rows, each, *prior) for each in (cases(())[:2], held_out))
+        fixed = confidence(rows, rows[:0], *prior)
+        learnt = confidence(rows, held_out[0], fitted_weights(*held_out, *prior), prior[1])
         low, high = accuracy_interval(*learnt)
-        errors = [calibration_error(each.chances, right) for each in (fixed, learnt)]
+        errors = [calibration_error(each.probabilities, right) for each in (fixed, learnt)]
         table.append([*errors, low <= right.mean() <= high, high - low])
     return (100 * np.mean(table, axis=0)).tolist()
 

@@ -17,7 +17,7 @@ SHARED_CONFIDENCE = 0.99
 
 class Sharing(NamedTuple):
     originals: dict[int, int]  # maps a copy to the image whose label it gets
-    chances: dict[int, float]  # maps a copy to the probability that its original's label is right for it
+    probabilities: dict[int, float]  # maps a copy to the probability that its original's label is right for it
     unpicked: dict[int, int]  # maps a copy that keeps its own pre-label to the image that is picked in its place
 
 
@@ -36,13 +36,15 @@ def sharing_of(
     agreement = _agreement(groups, contents, answers)
     identical = [part for group in groups for part in _by_content(group, contents)]
     shared = _originals(identical, answers, classless) | (originals if agreement.is_shown else {})
-    chances = {
-        copy: SHARED_CONFIDENCE if contents[copy] == contents[original] else min(agreement.chance, SHARED_CONFIDENCE)
+    probabilities = {
+        copy: SHARED_CONFIDENCE
+        if contents[copy] == contents[original]
+        else min(agreement.probability, SHARED_CONFIDENCE)
         for copy, original in shared.items()
     }
     # A group is picked once. When it has a label, its other images can be picked to learn whether copies agree.
     unpicked = {copy: first for copy, first in originals.items() if copy not in shared and first not in answers}
-    return Sharing(shared, chances, unpicked)
+    return Sharing(shared, probabilities, unpicked)
 
 
 def group_sizes(originals: Mapping[int, int]) -> dict[int, int]:

@@ -13,7 +13,7 @@ from rsel_backend.core.examining import Examined, examined
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.novelty import novel_groups
-from rsel_backend.core.learn.suspects import LEAST_ODDS, slip_odds
+from rsel_backend.core.learn.suspects import LEAST_ODDS, mistake_odds
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.layout import layout
 from rsel_backend.core.pool.pool import Pool
@@ -124,7 +124,7 @@ class ClassFit(Fit[L]):
 
     @cached_property
     def suspects(self) -> list[Suspect]:
-        odds, likelier = slip_odds(self._unbiased_pool, self.model.source, self.model.guesses)
+        odds, likelier = mistake_odds(self._unbiased_pool, self.model.source, self.model.zero_shot)
         rows = self.data.rows[self.model.source.rows]
         return [
             Suspect(int(rows[each]), self.classes[likelier[each]], float(odds[each] / (1 + odds[each])))
@@ -182,7 +182,7 @@ class ClassFit(Fit[L]):
             model = Model.around_source(pool, source, np.random.default_rng([data.seed, len(rows)]))
             novel = np.empty(0, np.intp)
         if self.names:
-            model.guesses = self.names.guesses(data.rows, self._with_named(texts))
+            model.zero_shot = self.names.zero_shot(data.rows, self._with_named(texts))
         if estimator.embeddings:
             model.trained, model.first_features = np.flatnonzero(estimator.embeddings.trained), self._first_features
         sizes = data.context.group_sizes

@@ -153,7 +153,7 @@ class PixelFit(Fit):
         for name in ("labels", "confidence", "novelty", "overruled"):
             getattr(result, name)[rows] = getattr(own, name)[inner]
         result.representative[rows] = self.learner.tasks_of(own.representative[inner])
-        for copy, chance in self.learner.sharing.chances.items():
+        for copy, chance in self.learner.sharing.probabilities.items():
             if copy not in self.data.answers:
                 result.confidence[copy] = min(result.confidence[copy], chance)
         return result

@@ -15,7 +15,7 @@ from rsel_backend.core.campaign import ArrayCampaign
 from rsel_backend.core.checks import as_features
 from rsel_backend.core.classifier import ClassFit, EmbeddedFit, LabelTransfer
 from rsel_backend.core.estimator import Context, Estimator, Fit
-from rsel_backend.core.examining import SUSPECT_CHANCE
+from rsel_backend.core.examining import SUSPECT_PROBABILITY
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.core.rows import Rows
 from rsel_backend.core.select.selectors import Selector, SelectorName
@@ -300,10 +300,10 @@ class ClassLearner(Learner):
         prelabels, chances = {**memo["learnt"], **plain.prelabels}, dict(plain.chances)
         given, true = ({rows[task]: each[task].text for task in each} for each in (suggestions, answers))
         for checked in (each.checked(given, true) for each in memo["examined"]):
-            for task in (task for task in suggestions if rows[task] in checked.chances):
+            for task in (task for task in suggestions if rows[task] in checked.probabilities):
                 label, confidence = checked.prelabels[rows[task]]
                 prelabels[task] = Prelabel(self.form.answer.from_text(label), confidence)
-                chances[task] = checked.chances[rows[task]]
+                chances[task] = checked.probabilities[rows[task]]
         # A task that had an answer when the memo was made has a sure pre-label there, but the answer may be gone now.
         kept = {task: each for task, each in prelabels.items() if task in chances or each.confidence < 1}
         return Weighed(kept, chances)
@@ -313,7 +313,8 @@ class ClassLearner(Learner):
         assert isinstance(fit, ClassFit)
         found = fit.examined()[0].checked({row: label.text for row, label in fit.data.labels.items()}, {})
         rows = sorted(
-            (row for row, chance in found.chances.items() if chance < SUSPECT_CHANCE), key=found.chances.__getitem__
+            (row for row, chance in found.probabilities.items() if chance < SUSPECT_PROBABILITY),
+            key=found.probabilities.__getitem__,
         )
         tasks = self.tasks_of(np.array(rows, np.intp))
-        return [(task, found.others[row], 1 - found.chances[row]) for task, row in zip(tasks, rows, strict=True)]
+        return [(task, found.others[row], 1 - found.probabilities[row]) for task, row in zip(tasks, rows, strict=True)]

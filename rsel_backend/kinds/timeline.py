@@ -115,7 +115,7 @@ class TimelineLearner(Learner):
         assert isinstance(fit, ClassFit)
         prelabels, rate = {}, self.form.frame_rate
         for task, placed in self.placed.items() if fit.classes else ():
-            codes, ranges = smooth(fit.model.beliefs.probabilities[fit.data.positions(placed.rows)]), []
+            codes, ranges = smooth(fit.model.predictions.probabilities[fit.data.positions(placed.rows)]), []
             for start, stop in runs(codes):
                 begins, ends = _span(placed, start, stop)
                 ranges.append(Range(round(begins * rate) + 1, round(ends * rate), fit.classes[codes[start]]))

@@ -50,7 +50,7 @@ def test_labels_overrule_names_that_mislead():
     plain, misled = Campaign(features), campaign_on(embeddings(features, truth, shift=1))
     for campaign in (plain, misled):
         campaign.label(range(15), truth[:15])
-    assert fit_of(misled).model.beliefs.named == 0
+    assert fit_of(misled).model.predictions.named == 0
     assert accuracy(misled, truth) >= accuracy(plain, truth) - 0.01
 
 

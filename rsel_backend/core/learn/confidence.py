@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from rsel_backend.core.learn.held_out import Fold
 from rsel_backend.core.learn.novelty import novelty, usual_novelty
-from rsel_backend.core.learn.transfer import Beliefs, Labelled
+from rsel_backend.core.learn.transfer import ClassPredictions, Labelled
 
 # Novelty up to this far above the usual reflects only how dense a class is, and so is ignored.
 HARMLESS_NOVELTY = 0.1
@@ -23,32 +23,32 @@ DEVIATIONS = np.array([0.27, 0.16, 0.09, 1.54, 0.17, 0.66, 0.17])
 # Held-out labels may differ from the other rows by this much in log odds. Its variance halves at this many labels.
 SLACK, HALVING_CASES = 0.6, 100
 MOST_STEPS = 200
-UNINFORMATIVE_PRIOR = 0.05  # the prior of `blindness`
+UNINFORMATIVE_PRIOR = 0.05  # the prior of `uninformative_probability`
 
 
 class Confidence(NamedTuple):
-    chances: np.ndarray  # for each row
+    probabilities: np.ndarray  # for each row
     spread: float  # with 95% probability, their log odds are off by no more than this on the whole
 
 
-def evidence(beliefs: Beliefs, novel: np.ndarray, source: Labelled, classes: np.ndarray) -> np.ndarray:
+def evidence(predictions: ClassPredictions, novel: np.ndarray, source: Labelled, classes: np.ndarray) -> np.ndarray:
     """Return the (rows, weights) features that predict whether each row's entry of `classes` is right."""
-    rows, several = np.arange(len(classes)), beliefs.logits.shape[1] > 1
-    others = beliefs.logits.copy()
+    rows, several = np.arange(len(classes)), predictions.logits.shape[1] > 1
+    others = predictions.logits.copy()
     others[rows, classes] = -np.inf
-    lead = np.clip(beliefs.logits[rows, classes] - others.max(axis=1), -100, 100) if several else 0
+    lead = np.clip(predictions.logits[rows, classes] - others.max(axis=1), -100, 100) if several else 0
     # A lone class gets all the probability, whatever the row.
     most = 1 - 1e-3 if several else 0.9
     sizes = np.bincount(source.classes)
     # This is the Good-Turing probability that the next label is of a new class. Class names make that matter less.
-    unseen = (sizes == 1).sum() / sizes.sum() * (1 - beliefs.named)
+    unseen = (sizes == 1).sum() / sizes.sum() * (1 - predictions.named)
     columns = (
         1,
-        logit(np.clip(beliefs.probabilities[rows, classes], 1e-3, most)),
+        logit(np.clip(predictions.probabilities[rows, classes], 1e-3, most)),
         np.arcsinh(lead / 4),
         np.maximum(novel - usual_novelty(novel, source) - HARMLESS_NOVELTY, 0),
         unseen * novel,
-        np.clip(beliefs.scores[rows, classes], 0, 1) - 0.5,
+        np.clip(predictions.scores[rows, classes], 0, 1) - 0.5,
         # An estimate near 1 says little, since a first batch of good picks has one label for each class.
         4 * unseen * (1 - unseen),
     )
@@ -66,21 +66,21 @@ class Cases(NamedTuple):
 
 def cases(folds: Iterable[Fold]) -> Cases:
     parts = [Cases(np.empty((0, len(WEIGHTS))), np.empty(0, bool), np.empty(0, np.intp), np.empty(0))]
-    for pool, source, beliefs, rows, classes, origins in folds:
-        likeliest = beliefs.probabilities.argmax(axis=1)
-        found = evidence(beliefs, novelty(pool, source, beliefs), source, likeliest)[rows]
-        by_chance = np.where(classes >= 0, class_shares(beliefs, source)[likeliest[rows]], np.nan)
+    for pool, source, predictions, rows, classes, origins in folds:
+        likeliest = predictions.probabilities.argmax(axis=1)
+        found = evidence(predictions, novelty(pool, source, predictions), source, likeliest)[rows]
+        by_chance = np.where(classes >= 0, class_shares(predictions, source)[likeliest[rows]], np.nan)
         parts.append(Cases(found, likeliest[rows] == classes, origins, by_chance))
     return Cases(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def class_shares(beliefs: Beliefs, source: Labelled) -> np.ndarray:
+def class_shares(predictions: ClassPredictions, source: Labelled) -> np.ndarray:
     """Return each class's share of the labels, with Laplace smoothing."""
-    sizes = np.bincount(source.classes, minlength=beliefs.scores.shape[1]) + 1
+    sizes = np.bincount(source.classes, minlength=predictions.scores.shape[1]) + 1
     return sizes / sizes.sum()
 
 
-def blindness(held_out: Cases) -> float:
+def uninformative_probability(held_out: Cases) -> float:
     """Return the probability that the features miss what tells the classes apart, such as a small part of a scene.
 
     The weights would take hundreds of labels to learn that. So they are compared with the hypothesis that pre-labels
@@ -97,9 +97,9 @@ def blindness(held_out: Cases) -> float:
     return float(expit(logit(UNINFORMATIVE_PRIOR) + uninformed - informed))
 
 
-def discounted(chances: np.ndarray, by_chance: np.ndarray | float, uninformed: float) -> np.ndarray:
+def discounted(probabilities: np.ndarray, by_chance: np.ndarray | float, uninformed: float) -> np.ndarray:
     """Shrink the probabilities towards `by_chance`, in proportion to the probability that the model knows nothing."""
-    return chances - uninformed * np.maximum(chances - by_chance, 0)
+    return probabilities - uninformed * np.maximum(probabilities - by_chance, 0)
 
 
 def fitted_weights(
@@ -118,36 +118,34 @@ def fitted_weights(
 
 
 def confidence(
-    found: np.ndarray,
-    held_out: tuple[np.ndarray, np.ndarray],
-    usual: np.ndarray = WEIGHTS,
-    deviations: np.ndarray = DEVIATIONS,
+    found: np.ndarray, seen: np.ndarray, weights: np.ndarray, deviations: np.ndarray = DEVIATIONS
 ) -> Confidence:
-    """Turn each row's evidence into a probability, by Bayesian logistic regression with Laplace's approximation."""
-    seen, weights, prior = held_out[0], fitted_weights(*held_out, usual, deviations), np.diag(deviations**-2.0)
-    fitted, chances = expit(seen @ weights), expit(found @ weights)
-    slopes = chances * (1 - chances) + 1e-9
+    """Apply the `weights` that were fitted on `seen` to each row's evidence, with a Laplace estimate of the spread."""
+    prior = np.diag(deviations**-2.0)
+    fitted, probabilities = expit(seen @ weights), expit(found @ weights)
+    slopes = probabilities * (1 - probabilities) + 1e-9
     typical = slopes @ found / slopes.sum()
     variance = typical @ np.linalg.solve(prior + (seen.T * (fitted * (1 - fitted))) @ seen, typical)
-    return Confidence(chances, 1.96 * float(np.sqrt(variance + SLACK**2 / (1 + len(seen) / HALVING_CASES))))
+    return Confidence(probabilities, 1.96 * float(np.sqrt(variance + SLACK**2 / (1 + len(seen) / HALVING_CASES))))
 
 
 def recalibrated(
-    chances: np.ndarray, held_out: np.ndarray, right: np.ndarray, usual: np.ndarray, deviations: np.ndarray
+    probabilities: np.ndarray, held_out: np.ndarray, right: np.ndarray, usual: np.ndarray, deviations: np.ndarray
 ) -> Confidence:
     """Apply Platt scaling that is fitted to the `held_out` probabilities. The prior is on its bias and its slope."""
 
     def columns(values: np.ndarray) -> np.ndarray:
         return np.column_stack([np.ones(len(values)), logit(np.clip(values.astype(float), 1e-4, 1 - 1e-4))])
 
-    return confidence(columns(chances), (columns(held_out), right), usual, deviations)
+    seen = columns(held_out)
+    return confidence(columns(probabilities), seen, fitted_weights(seen, right, usual, deviations), deviations)
 
 
-def accuracy_interval(chances: np.ndarray, spread: float) -> tuple[float, float]:
+def accuracy_interval(probabilities: np.ndarray, spread: float) -> tuple[float, float]:
     """Return a 95% interval for the share of these pre-labels that are right."""
-    odds = logit(np.clip(chances, 1e-4, 1 - 1e-4))
-    sampling_error = 1.96 * np.sqrt((chances * (1 - chances)).sum()) / len(chances)
+    odds = logit(np.clip(probabilities, 1e-4, 1 - 1e-4))
+    sampling_error = 1.96 * np.sqrt((probabilities * (1 - probabilities)).sum()) / len(probabilities)
     below, above = (
-        np.hypot(expit(odds + shift).mean() - chances.mean(), sampling_error) for shift in (-spread, spread)
+        np.hypot(expit(odds + shift).mean() - probabilities.mean(), sampling_error) for shift in (-spread, spread)
     )
-    return max(0.0, float(chances.mean() - below)), min(1.0, float(chances.mean() + above))
+    return max(0.0, float(probabilities.mean() - below)), min(1.0, float(probabilities.mean() + above))

@@ -32,13 +32,13 @@ class Agreement(NamedTuple):
     n_agreeing: float
 
     @property
-    def chance(self) -> float:
+    def probability(self) -> float:
         """The probability that the next pair agrees, under Jeffreys' prior."""
         return (self.n_agreeing + 0.5) / (self.n_pairs + 1)
 
     @property
     def is_shown(self) -> bool:
-        return self.n_pairs >= LEAST_PAIRS and self.chance >= LEAST_AGREEMENT
+        return self.n_pairs >= LEAST_PAIRS and self.probability >= LEAST_AGREEMENT
 
 
 class NearDuplicates(NamedTuple):
@@ -82,20 +82,20 @@ class NearDuplicates(NamedTuple):
             yield held, rows[np.isin(self.nearest[rows], held)]
 
     def corrected(
-        self, usual: Confidence, withheld: np.ndarray, cases: np.ndarray, chances: np.ndarray, right: np.ndarray
+        self, usual: Confidence, withheld: np.ndarray, cases: np.ndarray, probabilities: np.ndarray, right: np.ndarray
     ) -> Confidence:
         """Cap the confidence of near-duplicates at the accuracy measured on held-out labels that are near-duplicates.
 
         Rows marked `withheld` were pre-labelled without their neighbour, so they keep theirs. `cases` are the held-out
-        rows, `chances` their pre-labels' probabilities, and `right` whether those were right.
+        rows, `probabilities` their pre-labels' confidence, and `right` whether those were right.
         """
         unlabelled = np.delete(np.arange(len(self.counts)), self.labelled)
         rows = unlabelled[(self.counts > 0)[unlabelled] & ~withheld[unlabelled]]
         if not len(rows):
             return usual
-        as_near, result = self.counts[cases] > 0, usual.chances.copy()
-        near = recalibrated(result[rows], chances[as_near], right[as_near], USUAL_MAP, MAP_DEVIATIONS)
-        result[rows] = np.minimum(result[rows], near.chances)
+        as_near, result = self.counts[cases] > 0, usual.probabilities.copy()
+        near = recalibrated(result[rows], probabilities[as_near], right[as_near], USUAL_MAP, MAP_DEVIATIONS)
+        result[rows] = np.minimum(result[rows], near.probabilities)
         return Confidence(result, max(usual.spread, near.spread * len(rows) / len(unlabelled)))
 
     def picks(self, targets: np.ndarray, k: int) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.learn.names import Guesses
-from rsel_backend.core.learn.transfer import Beliefs, Labelled, refine
+from rsel_backend.core.learn.names import ZeroShot
+from rsel_backend.core.learn.transfer import ClassPredictions, Labelled, refine
 from rsel_backend.core.pool.pool import Pool
 
 N_FOLDS = 5
@@ -20,13 +20,13 @@ class Fold(NamedTuple):
 
     pool: Pool
     source: Labelled
-    beliefs: Beliefs
+    predictions: ClassPredictions
     rows: np.ndarray  # those whose labels were held out
     classes: np.ndarray  # their classes; -1 for one that this model does not know
     origins: np.ndarray  # their rows in the whole pool
 
 
-def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.ndarray) -> Iterator[Fold]:
+def folds(pool: Pool, source: Labelled, zero_shot: ZeroShot | None, trained: np.ndarray) -> Iterator[Fold]:
     """Yield the fitted folds. The encoder was tuned on the labels of the `trained` rows, so those are not held out."""
     rng = np.random.default_rng(0)
     fair = ~np.isin(source.rows, trained)
@@ -35,16 +35,16 @@ def folds(pool: Pool, source: Labelled, guesses: Guesses | None, trained: np.nda
     rows, classes = source.rows[kept], source.classes[kept]
     if not len(cases) or len(rows) < 2:
         return
-    pool, guesses, rows = part_around(pool, guesses, rows, rng)
+    pool, zero_shot, rows = part_around(pool, zero_shot, rows, rng)
     hyper = replace(pool.hyper, arbiter=False)
     for held in stratified_folds(cases, classes):
         known, codes = np.unique(np.delete(classes, held), return_inverse=True)
-        if guesses and guesses.complete:  # a class that has lost its labels still has its name
-            known = np.append(known, np.delete(np.arange(guesses.table.shape[1]), known))
+        if zero_shot and zero_shot.complete:  # a class that has lost its labels still has its name
+            known = np.append(known, np.delete(np.arange(zero_shot.table.shape[1]), known))
         rest, places = Labelled(np.delete(rows, held), codes), np.full(max(source.n_classes, len(known)), -1)
         places[known] = np.arange(len(known))
-        beliefs = refine(pool, pool.smoothed, rest, rng, guesses and guesses.among(known), hyper)
-        yield Fold(pool, rest, beliefs, rows[held], places[classes[held]], source.rows[kept[held]])
+        predictions = refine(pool, pool.smoothed, rest, rng, zero_shot and zero_shot.among(known), hyper)
+        yield Fold(pool, rest, predictions, rows[held], places[classes[held]], source.rows[kept[held]])
 
 
 def stratified_folds(cases: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:
@@ -55,13 +55,13 @@ def stratified_folds(cases: np.ndarray, classes: np.ndarray) -> list[np.ndarray]
 
 
 def part_around(
-    pool: Pool, guesses: Guesses | None, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[Pool, Guesses | None, np.ndarray]:
+    pool: Pool, zero_shot: ZeroShot | None, rows: np.ndarray, rng: np.random.Generator
+) -> tuple[Pool, ZeroShot | None, np.ndarray]:
     """Return a small pool of `rows` and a sample of the others, which is quick to fit, and where `rows` are in it."""
     if len(pool.adapted) <= len(rows) + 2 * MOST_OTHERS:
-        return pool, guesses, rows
+        return pool, zero_shot, rows
     part = np.append(rows, rng.permutation(np.delete(np.arange(len(pool.adapted)), rows))[:MOST_OTHERS])
-    return pool.part(part), guesses and guesses._replace(table=guesses.table[part]), np.arange(len(rows))
+    return pool.part(part), zero_shot and zero_shot._replace(table=zero_shot.table[part]), np.arange(len(rows))
 
 
 def losses(found: Iterator[Fold]) -> np.ndarray:
@@ -69,7 +69,7 @@ def losses(found: Iterator[Fold]) -> np.ndarray:
     parts = [np.empty(0)]
     for fold in found:
         # The probe is averaged in, since self-training alone is too confident to tell a near miss from a far one.
-        table = (fold.beliefs.probed[fold.rows] + fold.beliefs.probabilities[fold.rows]) / 2
+        table = (fold.predictions.probed[fold.rows] + fold.predictions.probabilities[fold.rows]) / 2
         given = np.where(fold.classes >= 0, table[np.arange(len(table)), fold.classes], 0)
         parts.append(np.square(table).sum(axis=1) - 2 * given + 1)
     return np.concatenate(parts)

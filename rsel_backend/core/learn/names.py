@@ -14,12 +14,12 @@ DEBIASING, N_DEBIASING_PASSES = 0.33, 20
 LEAST_DEVIATION, STEEPNESS = 1.6, 6
 
 
-class Guesses(NamedTuple):
+class ZeroShot(NamedTuple):
     table: np.ndarray  # (rows, classes) probabilities; classes with no label come last
     complete: bool
     understood: float = 1  # the probability that the model understands the names
 
-    def among(self, classes: np.ndarray) -> "Guesses":
+    def among(self, classes: np.ndarray) -> "ZeroShot":
         """Restrict the table to these classes, and rescale each row to its earlier sum."""
         table = self.table[:, classes]
         return self._replace(table=table * (self.table.sum(axis=1) / np.maximum(table.sum(axis=1), 1e-30))[:, None])
@@ -31,7 +31,7 @@ class Names(NamedTuple):
     n_listed: int  # how many classes there are, with or without a meaningful name
     complete: bool = True  # the classes were listed; if not, we know only of those that have labels
 
-    def guesses(self, rows: np.ndarray, classes: Sequence[str]) -> Guesses:
+    def zero_shot(self, rows: np.ndarray, classes: Sequence[str]) -> ZeroShot:
         """Return zero-shot probabilities. They sum to less than 1 if some classes have no meaningful name."""
         logits, bias = self.logits[rows], np.zeros(len(self.classes), np.float32)
         for _ in range(N_DEBIASING_PASSES):
@@ -39,7 +39,7 @@ class Names(NamedTuple):
         places = {name: place for place, name in enumerate(classes)}
         table = np.zeros((len(rows), len(classes)), np.float32)
         table[:, [places[name] for name in self.classes]] = softmax(logits + bias, axis=1)
-        return Guesses(table * np.float32(len(self.classes) / self.n_listed), self.complete, understanding(logits))
+        return ZeroShot(table * np.float32(len(self.classes) / self.n_listed), self.complete, understanding(logits))
 
 
 def understanding(logits: np.ndarray, *, exclusive: bool = True) -> float:

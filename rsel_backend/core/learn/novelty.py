@@ -1,13 +1,13 @@
-"""How unlike every known class a row is."""
+"""Score how unlike every known class a row is."""
 
 import numpy as np
 
-from rsel_backend.core.learn.transfer import Beliefs, Labelled
+from rsel_backend.core.learn.transfer import ClassPredictions, Labelled
 from rsel_backend.core.pool.geometry import nearest
 from rsel_backend.core.pool.pool import Pool
 
-REACH = 0.8
-# Above this, most of the pool is of classes that have no label.
+REACH = 0.8  # how far the score is spread over the graph
+# A usual novelty above this would mean that most of the pool is of classes that have no label.
 MOST_USUAL = 0.6
 # A row counts towards a new group if its novelty is this far above the usual one. Every row's novelty falls as labels
 # come, so between these two limits the margin follows the usual novelty.
@@ -15,17 +15,17 @@ LEAST_EXCESS, MOST_EXCESS = 0.1, 0.25
 GROUP_COSINE, LEAST_GROUP, MAX_GROUP_SEEDS = 0.5, 4, 30
 
 
-def novelty(pool: Pool, source: Labelled, beliefs: Beliefs) -> np.ndarray:
-    """From 0 to 1: far from every label and claimed by no class. A new class is a group, so this is averaged."""
+def novelty(pool: Pool, source: Labelled, predictions: ClassPredictions) -> np.ndarray:
+    """Score each row from 0 to 1, high if it is far from every label and class. Neighbours' scores are averaged in."""
     gaps = nearest(pool.smoothed, pool.smoothed[source.rows], 1)[1]
-    unclaimed = np.clip(1 - beliefs.scores.max(axis=1, keepdims=True), 0, 1)
+    unclaimed = np.clip(1 - predictions.scores.max(axis=1, keepdims=True), 0, 1)
     # A class that is known by its name needs no label nearby.
-    far = (1 - beliefs.named) * np.minimum(gaps**2 / 2, 1) + beliefs.named * unclaimed
+    far = (1 - predictions.named) * np.minimum(gaps**2 / 2, 1) + predictions.named * unclaimed
     return pool.average((far + unclaimed) / 2, REACH)[:, 0]
 
 
 def usual_novelty(novel: np.ndarray, source: Labelled) -> float:
-    """That of an unlabelled row of a known class, if at least a quarter of them are such."""
+    """Estimate the novelty of an unlabelled row of a known class, assuming that at least a quarter of them are such."""
     others = np.delete(novel, source.rows)
     return min(float(np.quantile(others, 0.25)), MOST_USUAL) if len(others) else 0.0
 

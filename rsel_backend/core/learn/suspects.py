@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from rsel_backend.core.learn.held_out import part_around
-from rsel_backend.core.learn.names import Guesses
+from rsel_backend.core.learn.names import ZeroShot
 from rsel_backend.core.learn.transfer import Labelled, refine
 from rsel_backend.core.pool.pool import Pool
 
@@ -13,11 +13,11 @@ from rsel_backend.core.pool.pool import Pool
 LEAST_ODDS = 7
 # This is the Gaussian prior on the weights of the probe's scores, the discriminant's logits and the log probabilities.
 USUAL_WEIGHTS, STIFFNESS = np.array([5.0, 0.04, 0.1]), 2 / np.array([10.0, 0.25, 1.0]) ** 2
-USUAL_SLIPS = 0.05  # the share of labels that are assumed to be mistakes
+USUAL_ERROR_RATE = 0.05  # the share of labels that are assumed to be mistakes
 MOST_CASES = 2_000
 
 
-def slip_odds(pool: Pool, source: Labelled, guesses: Guesses | None) -> tuple[np.ndarray, np.ndarray]:
+def mistake_odds(pool: Pool, source: Labelled, zero_shot: ZeroShot | None) -> tuple[np.ndarray, np.ndarray]:
     """Return each label's odds of being a random mistake rather than the truth, and its row's likeliest other class.
 
     The odds are 0 for a class's only label, since no other label can confirm or contradict it.
@@ -27,9 +27,9 @@ def slip_odds(pool: Pool, source: Labelled, guesses: Guesses | None) -> tuple[np
     judged = np.flatnonzero(np.bincount(classes)[classes] > 1)
     if n_classes < 2 or not len(judged):
         return odds, likelier
-    signs = held_out_signs(pool, source, guesses, judged)
+    scores = held_out_scores(pool, source, zero_shot, judged)
     cases = np.random.default_rng(0).permutation(len(judged))[:MOST_CASES]
-    table = softmax(signs @ _weights(signs[cases], classes[judged[cases]]), axis=1)
+    table = softmax(scores @ _weights(scores[cases], classes[judged[cases]]), axis=1)
     own = np.arange(len(judged)), classes[judged]
     odds[judged] = (1 - table[own]) / (n_classes - 1) / np.maximum(table[own], 1e-12)
     table[own] = -1
@@ -37,28 +37,30 @@ def slip_odds(pool: Pool, source: Labelled, guesses: Guesses | None) -> tuple[np
     return odds, likelier
 
 
-def held_out_signs(pool: Pool, source: Labelled, guesses: Guesses | None, judged: np.ndarray) -> np.ndarray:
+def held_out_scores(pool: Pool, source: Labelled, zero_shot: ZeroShot | None, judged: np.ndarray) -> np.ndarray:
     """Return three scores for each class, of shape (judged, classes, 3), from a model that lacks the row's label."""
     classes, rng = source.classes, np.random.default_rng(0)
-    pool, guesses, rows = part_around(pool, guesses and guesses.among(np.arange(source.n_classes)), source.rows, rng)
+    pool, zero_shot, rows = part_around(
+        pool, zero_shot and zero_shot.among(np.arange(source.n_classes)), source.rows, rng
+    )
     # The labels are sorted by class, so that no fold takes all of a class.
     order, n_folds = np.lexsort((rng.random(len(judged)), classes[judged])), 10 if len(rows) <= 1_000 else 5
-    signs = np.empty((len(judged), source.n_classes, 3), np.float32)
+    scores = np.empty((len(judged), source.n_classes, 3), np.float32)
     for fold in range(min(n_folds, len(judged))):
         held = judged[order[fold::n_folds]]
-        found = refine(pool, pool.smoothed, Labelled(np.delete(rows, held), np.delete(classes, held)), rng, guesses)
-        scores, logits, final = (each[rows[held]] for each in (found.scores, found.logits, found.probabilities))
-        signs[order[fold::n_folds]] = np.stack([scores, logits, np.log(final + 1e-4)], axis=-1)
-    return signs
+        found = refine(pool, pool.smoothed, Labelled(np.delete(rows, held), np.delete(classes, held)), rng, zero_shot)
+        probed, logits, final = (each[rows[held]] for each in (found.scores, found.logits, found.probabilities))
+        scores[order[fold::n_folds]] = np.stack([probed, logits, np.log(final + 1e-4)], axis=-1)
+    return scores
 
 
-def _weights(signs: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _weights(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Fit the weights of the three scores by MAP estimation, allowing that some labels are mistakes."""
-    signs = signs.astype(np.float64)
+    scores = scores.astype(np.float64)
 
     def cost(weights: np.ndarray) -> float:
-        given = softmax(signs @ weights, axis=1)[np.arange(len(classes)), classes]
-        likelihood = (1 - USUAL_SLIPS) * given + USUAL_SLIPS / signs.shape[1]
+        given = softmax(scores @ weights, axis=1)[np.arange(len(classes)), classes]
+        likelihood = (1 - USUAL_ERROR_RATE) * given + USUAL_ERROR_RATE / scores.shape[1]
         return -np.log(likelihood).sum() + STIFFNESS @ (weights - USUAL_WEIGHTS) ** 2
 
     return minimize(cost, USUAL_WEIGHTS, bounds=[(0, None)] * 3).x

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from rsel_backend.core.hyperparameters import Hyperparameters
 from rsel_backend.core.learn.arbiter import arbitrate
-from rsel_backend.core.learn.names import Guesses
+from rsel_backend.core.learn.names import ZeroShot
 from rsel_backend.core.pool.geometry import blocks
 from rsel_backend.core.pool.pool import Pool
 
@@ -23,7 +23,7 @@ class Labelled(NamedTuple):
         return int(self.classes.max(initial=-1)) + 1
 
 
-class Beliefs(NamedTuple):
+class ClassPredictions(NamedTuple):
     """What the model predicts for each row. The arrays have the shape (rows, classes), unless noted."""
 
     scores: np.ndarray  # from the probe: near 1 for a clear class, and near 0 for every class far from any label
@@ -39,33 +39,35 @@ def refine(
     space: np.ndarray,
     source: Labelled,
     rng: np.random.Generator,
-    guesses: Guesses | None = None,
+    zero_shot: ZeroShot | None = None,
     hyper: Hyperparameters | None = None,
-) -> Beliefs:
+) -> ClassPredictions:
     hyper = hyper or pool.hyper
-    scores, trust = _probe(pool, space, source, rng, guesses.table if guesses else None)
+    scores, trust = _probe(pool, space, source, rng, zero_shot.table if zero_shot else None)
     probed = softmax(10 * scores, axis=1)
     trained, logits = _self_train(pool, probed, source)
     share = len(source.rows) / (len(source.rows) + hyper.even_labels_per_class * max(source.n_classes, 1))
     probabilities = share * probed + (1 - share) * trained
     if hyper.arbiter:
         arbitrate(pool, probabilities, *source, rng)
-    named = trust if guesses and guesses.complete else 0.0
+    named = trust if zero_shot and zero_shot.complete else 0.0
     # Self-training is overconfident, so the probe's uncertainty counts in full when choosing what to ask.
-    return Beliefs(scores, probed, logits, probabilities, (_uncertainty(probed) + _uncertainty(trained)) / 2, named)
+    return ClassPredictions(
+        scores, probed, logits, probabilities, (_uncertainty(probed) + _uncertainty(trained)) / 2, named
+    )
 
 
 def _probe(
-    pool: Pool, space: np.ndarray, source: Labelled, rng: np.random.Generator, guesses: np.ndarray | None
+    pool: Pool, space: np.ndarray, source: Labelled, rng: np.random.Generator, zero_shot: np.ndarray | None
 ) -> tuple[np.ndarray, float]:
     """Kernel ridge regression on one-hot labels. Past `max_landmarks` labels, it is Nystrom's approximation.
 
     With zero-shot probabilities, it fits their residual, so that they fade around each label. It returns the scores
     and the weight that was given to the zero-shot probabilities.
     """
-    if guesses is not None and not len(source.rows):
-        return guesses, 1.0
-    sizes, n_classes = np.bincount(source.classes), source.n_classes if guesses is None else guesses.shape[1]
+    if zero_shot is not None and not len(source.rows):
+        return zero_shot, 1.0
+    sizes, n_classes = np.bincount(source.classes), source.n_classes if zero_shot is None else zero_shot.shape[1]
     weights = (sizes.mean() / sizes[source.classes]) ** pool.hyper.balance
     # Rare classes come first, so that each keeps some landmarks.
     chosen = np.argsort(rng.random(len(weights)) * sizes[source.classes])[: pool.hyper.max_landmarks]
@@ -76,24 +78,24 @@ def _probe(
         return np.exp(space[rows] @ smooth + pool.adapted[rows] @ sharp - 2)
 
     ridged, trust = pool.hyper.ridge * kernel(landmarks).astype(np.float64), 0.0
-    if guesses is not None:
-        trust = _zero_shot_weight(kernel(landmarks), guesses[landmarks], source.classes[chosen], pool.hyper)
+    if zero_shot is not None:
+        trust = _zero_shot_weight(kernel(landmarks), zero_shot[landmarks], source.classes[chosen], pool.hyper)
     system, wanted = ridged + 1e-3 * np.eye(len(landmarks)), np.zeros((len(landmarks), n_classes))
     for block in blocks(len(weights), len(landmarks)):
         part = kernel(source.rows[block]).astype(np.float64)
         system += (part.T * weights[block]) @ part
         wanted += (_members(source.classes[block], weights[block], n_classes) @ part).T
-        if guesses is not None:
-            wanted -= trust * (part.T * weights[block]) @ guesses[source.rows[block]]
+        if zero_shot is not None:
+            wanted -= trust * (part.T * weights[block]) @ zero_shot[source.rows[block]]
     coefficients = solve(system, wanted, assume_a="sym").astype(np.float32)
     scores = np.concatenate([kernel(block) @ coefficients for block in blocks(len(space), len(landmarks))])
-    return scores if guesses is None else scores + np.float32(trust) * guesses, trust
+    return scores if zero_shot is None else scores + np.float32(trust) * zero_shot, trust
 
 
-def _zero_shot_weight(kernel: np.ndarray, guesses: np.ndarray, classes: np.ndarray, hyper: Hyperparameters) -> float:
+def _zero_shot_weight(kernel: np.ndarray, zero_shot: np.ndarray, classes: np.ndarray, hyper: Hyperparameters) -> float:
     """Estimate by generalised least squares how much of the labels the names explain, beyond what nearby labels do."""
     # A uniform prediction is subtracted, or else two classes with useless names would get a weight of one half.
-    centred = guesses - guesses.mean(axis=1, keepdims=True)
+    centred = zero_shot - zero_shot.mean(axis=1, keepdims=True)
     weighed = solve(kernel + hyper.ridge * np.eye(len(kernel)), centred, assume_a="sym")
     explained, most = weighed[np.arange(len(classes)), classes].sum(), (weighed * centred).sum()
     return float(np.clip((explained + hyper.name_prior) / (most + hyper.name_prior), 0, 1))

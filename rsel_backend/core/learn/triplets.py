@@ -9,7 +9,7 @@ import numpy as np
 
 from rsel_backend.core.pool.geometry import distances
 
-# Bounds on the anchors of one kind, which keep an epoch's cost the same for any size of pool.
+# Each kind has at most this many anchors, which keeps an epoch's cost the same for any size of pool.
 MAX_ANCHORS = 2_000
 NEAR_SHARE = 0.5
 

@@ -56,7 +56,7 @@ class Adaptation:
 
 
 def _steady_directions(total: np.ndarray, local: np.ndarray, n_rows: int) -> np.ndarray:
-    """The directions with the highest ratio of `total` scatter to `local` scatter."""
+    """Return the directions with the highest ratio of `total` scatter to `local` scatter."""
     size = len(total)
     # With few rows for each dimension, some directions look steady by chance.
     shrinkage = SHRINKAGE + (size / n_rows) ** 2

@@ -20,8 +20,8 @@ class Selector(NamedTuple):
     """The joint paper's search with labelled rows as open facilities, that paper's method as published, or IPM."""
 
     name: SelectorName = "joint"
-    n_rounds: int = 0  # so far. IPM leans more on uncertainty as they go by.
-    batch_size: int = 0  # of the last proposal
+    n_rounds: int = 0  # IPM gives uncertainty more weight with each round
+    batch_size: int = 0  # the size of the last proposal
 
     @property
     def trains_model(self) -> bool:
@@ -54,7 +54,7 @@ class Selector(NamedTuple):
 
 
 def joint_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Problem (11) in the head's space, with the rows `opened` as facilities that are open and free.
+    """Solve problem (11) in the head's space, with the rows `opened` as facilities that are open and free.
 
     Those serve the source classes, so the source terms drop out. A target's cost is weighted by its uncertainty.
     """
@@ -70,15 +70,15 @@ def joint_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, r
 
 
 def _by_name(model: Model, targets: np.ndarray, opened: np.ndarray, most: int) -> np.ndarray:
-    """The likeliest row of each class that is known by its name alone, the rarest first: the search finds the rest."""
-    if model.guesses is None:
+    """Pick the likeliest row of each class that has a name but no label, the rarest class first."""
+    if model.zero_shot is None:
         return targets[:0]
-    first, table = model.source.n_classes, model.beliefs.probed
+    first, table = model.source.n_classes, model.predictions.probed
     claims = model.pool.average(table[:, first:], 0.4)[targets] * (table[targets, first:] > 0.5)
     sizes = (claims > 0).sum(axis=0)
     unmet = (sizes > 0) & (table[opened[len(model.source.rows) :], first:].max(axis=0, initial=0) <= 0.5)
     classes = np.flatnonzero(unmet)[np.argsort(sizes[unmet], kind="stable")]
-    return targets[claims[:, classes[: round(most * model.beliefs.named)]].argmax(axis=0)]
+    return targets[claims[:, classes[: round(most * model.predictions.named)]].argmax(axis=0)]
 
 
 def ipm_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, n_rounds: int) -> np.ndarray:
@@ -90,7 +90,7 @@ def ipm_batch(model: Model, targets: np.ndarray, opened: np.ndarray, k: int, n_r
 
 
 def paper_model(pool: Pool, source: Labelled, targets: np.ndarray, k: int, seed: int) -> tuple[Model, np.ndarray]:
-    """`select_joint` with K = classes + k. Also returns the novel representatives, which are its batch."""
+    """Run `select_joint` with K = classes + k. Return its model, and the novel representatives as its batch."""
     if len(targets) < source.n_classes + max(k, 1) or not source.n_classes + k:
         return Model(pool, source, pool.smoothed, source), targets
     selection = select_joint(

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsel_backend.core.learn.confidence import Confidence, recalibrated
-
 LEAST_THRESHOLD = 0.25
 # With this many labels and no empty one, every image is taken to have a tag.
 LEAST_NEVER_EMPTY = 3
-# For the bias and the slope that correct the product of the tags' chances.
+# Tags do not err independently, so their probabilities' product is Platt-scaled. This is the prior (bias, slope).
 USUAL_CORRECTION, CORRECTION_DEVIATIONS = np.array([0.0, 1.0]), np.array([0.5, 0.2])
 
 
@@ -70,8 +68,3 @@ def distinct_sets(given: np.ndarray, tags: Sequence[str]) -> tuple[list[frozense
     _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
     names = np.array(tags, object)
     return [frozenset(names[given[row]]) for row in firsts.tolist()], codes
-
-
-def corrected(sure: np.ndarray, held_out: np.ndarray, right: np.ndarray) -> Confidence:
-    """Tags do not err independently. `held_out` is `sure` for some labelled rows, and `right` is how they came out."""
-    return recalibrated(sure, held_out, right, USUAL_CORRECTION, CORRECTION_DEVIATIONS)

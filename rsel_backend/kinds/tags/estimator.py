@@ -10,16 +10,17 @@ from scipy.special import expit
 from rsel_backend.core.embeddings import EmbeddedRows, Embeddings
 from rsel_backend.core.estimator import Dataset, Fit, Prelabels, SpaceCache, Suspect
 from rsel_backend.core.intervals import ClassScore, share
-from rsel_backend.core.learn.confidence import discounted
+from rsel_backend.core.learn.confidence import discounted, recalibrated
 from rsel_backend.core.learn.duplicates import NearDuplicates
 from rsel_backend.core.learn.names import understanding
 from rsel_backend.core.select.selectors import Selector
 from rsel_backend.core.tags.base_models import Source
 from rsel_backend.core.tags.deciding import (
+    CORRECTION_DEVIATIONS,
     LEAST_NEVER_EMPTY,
+    USUAL_CORRECTION,
     Decided,
     Rules,
-    corrected,
     decide,
     distinct_sets,
     thresholds,
@@ -102,8 +103,8 @@ class TagFit(Fit[TagSet]):
         # A label with unknown tags can show that a pre-label is wrong, but not that it is right.
         is_telling = (labelled.known | ~decided.asked[labelled.rows]).all(axis=1) | ~right
         cases, right = labelled.rows[is_telling], right[is_telling]
-        usual = corrected(decided.sure, decided.sure[cases], right)
-        confidence, spread = self._duplicates.corrected(usual, withheld, cases, usual.chances[cases], right)
+        usual = recalibrated(decided.sure, decided.sure[cases], right, USUAL_CORRECTION, CORRECTION_DEVIATIONS)
+        confidence, spread = self._duplicates.corrected(usual, withheld, cases, usual.probabilities[cases], right)
         if not len(source.rows) and self._embedded and (names := self._embedded.embeddings.names):
             confidence = discounted(confidence, 0.5 ** len(tags), 1 - understanding(names.logits, exclusive=False))
         return TagScores(has_any, decided, cuts, confidence, spread)
