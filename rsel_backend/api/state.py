@@ -9,9 +9,9 @@ import numpy as np
 from rsel_backend.api.images import Images
 from rsel_backend.core.campaign import ArrayCampaign
 from rsel_backend.core.certify.audit import AuditSample, PromiseCheck
+from rsel_backend.core.certify.steps import Attempt
 from rsel_backend.core.checks import check_size
 from rsel_backend.core.classifier import LabelTransfer
-from rsel_backend.core.finishing import Frozen
 from rsel_backend.core.pool.pool import Pool
 from rsel_backend.kinds.from_pixels import PixelEstimator
 from rsel_backend.kinds.kind import Kind
@@ -116,7 +116,7 @@ class CampaignState:
         if audit := document.get("audit"):
             self.audit = AuditSample(arrays["audit_rows"], np.array(audit["labels"], object), arrays["audit_sample"])
         if plan := document.get("plan"):
-            loop.frozen = Frozen.loaded(plan, arrays, from_text)
+            loop.frozen = Attempt.loaded(plan, arrays, from_text)
 
     def _merged(self, answers: Any) -> Answer | None:
         return answers[0] if len(answers) == 1 else self.kind.form_type.answer.merge(answers)

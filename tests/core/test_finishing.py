@@ -115,7 +115,7 @@ def test_rows_that_come_or_labels_that_are_corrected_open_it_again():
     finish(campaign, plan, truth)
     assert np.flatnonzero(~plan.labels.astype(bool)).tolist() == [599]
     frozen = campaign.state.loop.frozen
-    drawn = frozen.rows[np.argsort(frozen.trial.times)][:30]
+    drawn = np.array(frozen.items)[np.argsort(frozen.trial.times)][:30]
     campaign.label(drawn, ["e"] * 30)
     assert not plan.proven
 
@@ -133,7 +133,7 @@ def test_too_many_skips_end_it_with_a_warning_and_no_proof():
     assert plan.proven
 
 
-def test_in_each_class_a_small_bad_one_is_mended():
+def test_in_each_class_a_small_bad_one_is_corrected():
     features, truth = pool(1_200)
     guesses = np.where(np.arange(1_200) < 16, "e", truth)
     truth[:8] = "e"

@@ -53,7 +53,7 @@ class PlanDriver:
         self.goal, self.items, self._last = goal, items, last or _NO_ATTEMPT
         last = self._last
         is_for_goal = (last.each_class, last.cohort) == (goal.each_class, goal.cohort)
-        self._is_under_way = is_for_goal and not last.dropped and not items.has_new_class
+        self.is_under_way = is_for_goal and not last.dropped and not items.has_new_class
         self.labels = [label for item, label in items.labels.items() if item in goal.cohort]
         self.unanswered = sorted(item for item in items.unanswered if item in goal.cohort)
         self._skipped = [item for item in self.unanswered if item in items.skipped]
@@ -74,7 +74,7 @@ class PlanDriver:
 
     @cached_property
     def proven(self) -> bool:
-        return self._is_under_way and not self._unfrozen and all(part.is_proven for part in self._parts)
+        return self.is_under_way and not self._unfrozen and all(part.is_proven for part in self._parts)
 
     @property
     def most_wrong(self) -> int:
@@ -89,9 +89,9 @@ class PlanDriver:
         if self.proven:
             return Step(Action.STOP, Stage.PROVEN)
         # More is asked before the queue is empty, so that nobody waits.
-        if self._is_under_way and len(items.queued) > k // 2:
+        if self.is_under_way and len(items.queued) > k // 2:
             return self._asking()
-        if not self._is_under_way or self._should_go_back():
+        if not self.is_under_way or self._should_go_back():
             return Step(Action.GO_BACK, Stage.TEACHING, replace(last, dropped=True))
         # A label that has left the draw with no answer uses up one of the allowed errors, so it is asked for first.
         places = np.flatnonzero(self.kept & ~last.trial.waiting)
@@ -127,11 +127,11 @@ class PlanDriver:
     def forecast(self, accuracy: float | None = None) -> Forecast:
         """Estimate the decisions that remain, for the goal or for another `accuracy`."""
         promise, n_open = self._promise_of(accuracy), len(self._open)
-        parts = self._parts_for(promise) if self._is_under_way else []
+        parts = self._parts_for(promise) if self.is_under_way else []
 
         def cost(deviations: float) -> float:
             afresh = sum(self._cost_afresh(promise, deviations))
-            going_on = self._cost_going_on(parts, deviations) if self._is_under_way else np.inf
+            going_on = self._cost_going_on(parts, deviations) if self.is_under_way else np.inf
             return afresh if afresh < GOING_BACK * going_on else going_on
 
         low, middle, high = sorted(min(cost(each), n_open) for each in (-DEVIATIONS, 0, DEVIATIONS))
@@ -239,7 +239,7 @@ class PlanDriver:
     def _recalibration(self, weight: float = 1.0) -> Recalibration:
         verdicts = self._steering_verdicts
         seen = np.isin(verdicts, [Verdict.RIGHT, Verdict.WRONG])
-        if not self._is_under_way:  # Later answers are to picks, which are far harder than their old probability says.
+        if not self.is_under_way:  # Later answers are to picks, which are far harder than their old probability says.
             seen &= ~self._last.trial.waiting
         return Recalibration(self._frozen_p_wrong[seen], verdicts[seen] == Verdict.WRONG, weight)
 

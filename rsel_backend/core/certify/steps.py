@@ -1,15 +1,18 @@
 """What the plan's driver is told, and the steps that it answers with."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rsel_backend.core.certify.plan import Cohort, Stage
 from rsel_backend.core.certify.proof import NO_FAULTS, Faults, Verdict
 from rsel_backend.core.certify.trial import Trial
+
+_SAVED_ARRAYS = ("plan_rows", "plan_times", "plan_rates", "plan_doubts")
 
 
 class Items(NamedTuple):
@@ -40,10 +43,24 @@ class Attempt:
     each_class: bool
     cohort: Cohort
     items: Sequence[int]
-    labels: Sequence[Hashable]
+    labels: Sequence[Any]  # hashable answers
     trial: Trial
     p_wrong: np.ndarray  # each label's error probability when it was asked about, or else when it was frozen
     dropped: bool = False
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Return the attempt as the JSON document and the arrays of a campaign's file."""
+        document = {name: getattr(self, name) for name in ("number", "each_class", "dropped")}
+        document |= {"labels": [label.text for label in self.labels], "cohort": self.cohort.saved()}
+        arrays = np.array(self.items, np.intp), self.trial.times, self.trial.rates, self.p_wrong
+        return document, dict(zip(_SAVED_ARRAYS, arrays, strict=True))
+
+    @classmethod
+    def loaded(cls, document: dict[str, Any], arrays: dict[str, np.ndarray], from_text: Callable[[str], Any]) -> Self:
+        rows, times, rates, p_wrong = (arrays[name] for name in _SAVED_ARRAYS)
+        labels, cohort = list(map(cache(from_text), document["labels"])), Cohort.loaded(document.get("cohort", {}))
+        number, each_class, dropped = (document[name] for name in ("number", "each_class", "dropped"))
+        return cls(number, each_class, cohort, rows.tolist(), labels, Trial(times, rates), p_wrong, dropped)
 
 
 class Action(Enum):

@@ -7,7 +7,6 @@ from datetime import datetime
 from sqlite3 import Connection
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise
@@ -29,8 +28,6 @@ from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.ledger import Accepted, Ledger
 from rsel_backend.service.state.sheet_book import held_tasks
 from rsel_backend.studio.project import Project
-
-_COHORT = TypeAdapter(Cohort)
 
 
 class Overtaken(RselError):
@@ -84,7 +81,7 @@ class AuditBook:
             if plan:
                 fields = plan.goal.promise.precision, plan.goal.promise.level, plan.goal.each_class, plan.writes
                 db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?)", (self._key, *fields))
-                cohort = _COHORT.dump_json(plan.goal.cohort).decode()
+                cohort = json.dumps(plan.goal.cohort.saved())
                 db.execute("INSERT OR REPLACE INTO facts VALUES ('cohort ' || ?, ?)", (self._key, cohort))
             self._revise(db)
 
@@ -252,7 +249,7 @@ class AuditBook:
     def _plan(self, db: Connection) -> StoredPlan | None:
         for _, accuracy, level, each_class, writes in db.execute("SELECT * FROM plans WHERE project = ?", (self._key,)):
             found = db.execute("SELECT value FROM facts WHERE name = 'cohort ' || ?", (self._key,)).fetchone()
-            cohort = _COHORT.validate_json(found[0]) if found else Cohort()
+            cohort = Cohort.loaded(json.loads(found[0])) if found else Cohort()
             return StoredPlan(Goal.of(accuracy, level, each_class, cohort), bool(writes))
         return None
 
