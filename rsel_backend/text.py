@@ -14,6 +14,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def first_few(items: Sequence[object], most: int) -> str:
+    """List up to `most` items, and count the rest, as in "a, b and 3 more"."""
+    listed = ", ".join(map(str, items[:most]))
+    return f"{listed} and {len(items) - most:,} more" if len(items) > most else listed
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 

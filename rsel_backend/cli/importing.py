@@ -131,9 +131,8 @@ def aim_at(visit: "Visit", accuracy: float) -> None:
 
 def _of_project(visit: "Visit", source: Path, kind: "type[Kind]", trust: Trust | None) -> SourceLabels:
     from rsel_backend.cli.file_index import FileIndex
-    from rsel_backend.service.actions.pictures import pictures_of
 
-    with pictures_of(visit) as (paths, fetches, known):
+    with visit.images() as (paths, fetches, known):
         by_image: dict[str, list[int]] = {}
         for task in paths:
             by_image.setdefault(visit.tasks[task].image, []).append(task)

@@ -23,7 +23,7 @@ LEAST_SECRET = 12
 
 
 class _Defaults(BaseModel):
-    """What an RSEL_ variable sets for every project, and a project can set for itself."""
+    """The options that an RSEL_ variable sets for all projects, and that each project can override."""
 
     batch_size: int = Field(20, ge=1, le=MAX_BATCH_SIZE)
     selector: Literal["joint", "paper", "ipm"] = "joint"
@@ -38,7 +38,7 @@ class _Defaults(BaseModel):
 class Options(_Defaults):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    control: str | None = None  # or several, with commas between
+    control: str | None = None  # One control's name, or several with commas between them.
     kind: str | None = None
     none_class: str | None = None
     tab: int | str | None = None
@@ -52,26 +52,25 @@ class Settings(MediaSettings, _Defaults):
     secret: SecretStr | None = None
 
     def read_secret(self) -> str:
-        """`RSEL_SECRET`, or else one that is generated on first use and kept in the data folder."""
+        """Return `RSEL_SECRET`, or else a secret that is generated on first use and kept in the data folder."""
         file = self.data_dir / "secret.txt"
         secret = self.secret.get_secret_value().strip() if self.secret else generated_secret(file)
         if len(secret) < LEAST_SECRET or not (secret.isascii() and secret.isprintable()):
-            raise InputError(
-                f"{'RSEL_SECRET' if self.secret else file} must hold at least {LEAST_SECRET} ASCII characters"
-            )
+            source = "RSEL_SECRET" if self.secret else file
+            raise InputError(f"{source} must hold at least {LEAST_SECRET} ASCII characters")
         return secret
 
     @property
     def studio_dir(self) -> Path:
-        """Where the Label Studio that `rsel up` runs keeps its own."""
+        """The data folder of the Label Studio that `rsel up` runs."""
         return self.data_dir / "studio"
 
     def is_local(self, host: str) -> bool:
-        """Whether a server on `host` takes /setup and /webhook with no secret, as a backend added by hand has none."""
+        """Whether /setup and /webhook need no secret on `host`. A backend that was added by hand sends none."""
         return is_loopback(host) and not self.secret
 
     def or_embedded(self) -> "Settings":
-        """With no token given, those of the Label Studio that `rsel up` runs, if there is one."""
+        """Point the settings at the Label Studio that `rsel up` runs, if there is one and no token was given."""
         found = None if self.studio_token.get_secret_value() else last_started(self.studio_dir)
         return self.model_copy(update={"studio_url": found[0], "studio_token": SecretStr(found[1])}) if found else self
 
@@ -82,26 +81,24 @@ class Settings(MediaSettings, _Defaults):
         return ImageFetcher(client, self.studio_public_url, HostPolicy(self.image_hosts))
 
     def options(self, extra_params: object) -> Options:
-        """A project's options, from its backend's extra params."""
+        """Read a project's options from the extra params of its backend in Label Studio."""
+        defaults = self.model_dump(include=set(_Defaults.model_fields))
         try:
-            return Options.model_validate(
-                self.model_dump(include=set(_Defaults.model_fields)) | parse_params(extra_params)
-            )
+            return Options.model_validate(defaults | parse_params(extra_params))
         except ValidationError as error:
-            raise InputError(
-                f"bad option: {_explain(error, '')}. The options are {', '.join(Options.model_fields)}."
-            ) from None
+            names = ", ".join(Options.model_fields)
+            raise InputError(f"bad option: {_explain(error, '')}. The options are {names}.") from None
 
 
 def generated_secret(file: Path) -> str:
-    """The content of a private file, which is filled at random on first use."""
+    """Read a secret from a private file, which is filled at random on first use."""
 
     def read() -> str:
         with suppress(FileNotFoundError):
             return file.read_text().strip()
         return ""
 
-    if secret := read():  # each request comes here, so it takes no lock
+    if secret := read():  # Every request reads the secret, so this path takes no lock.
         return secret
     with FileLock(file.with_suffix(".lock")):  # `rsel serve` and `rsel connect` may start together
         if not (secret := read()):

@@ -1,4 +1,4 @@
-"""How right a project's suggestions are."""
+"""Estimate how accurate the labels are that were imported as suggestions."""
 
 from collections.abc import Mapping
 
@@ -14,9 +14,9 @@ def appraise(
     tasks: Mapping[int, Task],
     ledger: Ledger,
     kind: Kind,
-    chances: Mapping[int, float] = {},
+    probabilities: Mapping[int, float] = {},
 ) -> Appraisal | None:
-    """`chances` are the model's, for each suggestion."""
+    """`probabilities` has the model's probability that each suggestion is right."""
 
     def verdicts(field: str) -> dict[int, bool]:
         finals = ((task, each, getattr(tasks[task], field)) for task, each in suggestions.items())
@@ -27,10 +27,10 @@ def appraise(
     checked, accepted = verdicts("answer"), verdicts("accepted")
     n_right, n_kept = sum(checked.values()), sum(accepted.values())
     found = Appraisal(n=n, n_checked=len(checked), n_wrong=len(checked) - n_right, n_replaced=len(accepted) - n_kept)
-    if guesses := [chances[task] for task in chances.keys() & suggestions.keys() - checked.keys()]:
+    if guesses := [probabilities[task] for task in probabilities.keys() & suggestions.keys() - checked.keys()]:
         found.expected = round((n_right + sum(guesses) / len(guesses) * (n - len(checked))) / n, 3)
     for audit in ledger.audits:
-        # A promise about each aspect says nothing of whole labels.
+        # A promise about each tag or class separately says nothing about whole labels.
         if audit.acceptance and (whole := audit.whole_set) and not (audit.terms.each_class and kind.aspects):
             proven = [accepted[task] for task in accepted.keys() & ledger.labels_of(audit).keys()]
             n_sure_right, n_sure_wrong = (max(0, proven.count(each) - whole.most_wrong) for each in (True, False))

@@ -1,9 +1,10 @@
-"""Check a set-up one link at a time. A check returns what it found, or raises an error that names the fix."""
+"""The checks of `rsel doctor`. Each returns what it found, or raises an error that names the fix."""
 
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -38,18 +39,18 @@ class CheckResult(NamedTuple):
 
 
 def check_up(settings: Settings, project_ids: list[int], backend_url: str | None) -> Iterator[CheckResult]:
-    """With no `project_ids`, the connected projects are checked. It changes nothing in Label Studio."""
+    """Run every check, without changing Label Studio. With no `project_ids`, check the connected projects."""
     yield (disk := _run("Disk", partial(_check_disk, settings)))
     yield _run("Model", partial(_check_model, settings))
     yield (stored := _run("Store", partial(_check_store, settings), disk))
     yield _run("Cache", partial(_check_cache, settings), disk)
     store = Store(settings.data_dir) if stored.state == "ok" else None
-    yield _run("Backend", partial(_check_backend, store), *[stored] * (disk.state == "ok"))
+    yield _run("Backend", partial(_check_backend, store), *([stored] if disk.state == "ok" else []))
     yield (address := _run("Address", partial(_check_address, settings)))
     yield (token := _run("Token", partial(_check_token, settings), address))
     project_ids = project_ids or (store.connected() if store else [])
     if token.state != "ok" or not project_ids:
-        reason = "mend the above first" if token.state != "ok" else "none is connected: name one, as in `rsel doctor 1`"
+        reason = "fix the above first" if token.state != "ok" else "none is connected: name one, as in `rsel doctor 1`"
         yield CheckResult("Projects", "skipped", reason)
         return
     with closing(settings.client()) as client:
@@ -59,7 +60,7 @@ def check_up(settings: Settings, project_ids: list[int], backend_url: str | None
 
 def _run(subject: str, check: Callable[[], str], *needs: CheckResult) -> CheckResult:
     if failed := [each.subject for each in needs if each.state != "ok"]:
-        return CheckResult(subject, "skipped", f"mend {failed[0]} first")
+        return CheckResult(subject, "skipped", f"fix {failed[0]} first")
     try:
         return CheckResult(subject, "ok", check())
     except (RselError, OSError) as error:
@@ -73,7 +74,7 @@ def _check_disk(settings: Settings) -> str:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             file.write(b"x")
     except OSError as error:
-        raise RselError(f"cannot write in {folder}: {error.strerror}. Mend that, or set RSEL_DATA_DIR.") from error
+        raise RselError(f"cannot write in {folder}: {error.strerror}. Fix that, or set RSEL_DATA_DIR.") from error
     if (free := shutil.disk_usage(folder).free) < LEAST_FREE_BYTES:
         raise RselError(f"{folder} has only {free // 10**6} MB free. Make room, or set RSEL_DATA_DIR.")
     return f"{folder} has {free / 10**9:.1f} GB free"
@@ -120,12 +121,15 @@ def _check_token(settings: Settings) -> str:
         return f"it belongs to {client.get('api/current-user/whoami')['email']}"
 
 
+@dataclass
 class _ProjectCheck:
-    def __init__(
-        self, settings: Settings, store: Store | None, client: StudioClient, project_id: int, backend_url: str | None
-    ) -> None:
-        self._store = store
-        self._settings, self._client, self._id, self._given_url = settings, client, project_id, backend_url
+    """The checks of one project. Later checks use what earlier ones have read."""
+
+    _settings: Settings
+    _store: Store | None
+    _client: StudioClient
+    _id: int
+    _given_url: str | None
 
     def run(self) -> Iterator[CheckResult]:
         yield (project := _run(f"Project {self._id}", self._read))
@@ -141,7 +145,7 @@ class _ProjectCheck:
 
     def _read(self) -> str:
         self._project, self._backend = read_project(self._client, self._id), find_backend(self._client, self._id)
-        if self._store and self._store.is_stranger(self._project):
+        if self._store and self._store.has_replaced_another(self._project):
             raise RselError(replaced_message(self._id))
         self._url = (self._given_url or (self._backend["url"] if self._backend else DEFAULT_BACKEND_URL)).rstrip("/")
         return f"{self._project.title}, with {count(self._project.n_tasks, 'task')}"
@@ -159,7 +163,7 @@ class _ProjectCheck:
         names = ", ".join(control.name for control in kind.form.controls)
         verb = "has" if len(kind.form.controls) == 1 else "have"
         have = f"{names} {verb} {len(kind.classes):,} {kind.presenter.wording.plural}"
-        return have + f". Left to people: {'; '.join(left)}" * bool(left)
+        return f"{have}. Left to people: {'; '.join(left)}" if left else have
 
     def _check_image(self) -> str:
         query = {"page": 1, "page_size": IMAGES_TRIED, "include": "id,data", "resolve_uri": "false"}

@@ -13,7 +13,7 @@ from rsel_backend.studio.tasks import Task
 
 
 def add_class(visit: Visit, name: str, *, dry_run: bool = False) -> str:
-    """Returns its name among the classes. One that is there already, in any letter case, is left as it is."""
+    """Add a class and return its name. A class that exists already, in any letter case, is left as it is."""
     value, kind = " ".join(name.split()), visit.kind
     name = kind.form.class_called(value)
     if listed := next((each for each in kind.classes if each.casefold() == name.casefold()), None):
@@ -23,17 +23,16 @@ def add_class(visit: Visit, name: str, *, dry_run: bool = False) -> str:
 
 
 def add_classes(visit: Visit, names: list[str], *, dry_run: bool = False) -> Kind:
-    """By the names that labels have for them. Returns the kind as it then is."""
+    """Add classes, named as they are in labels, and return the project's kind with them."""
     prefix = visit.kind.form.class_called("")
-    if strange := [name for name in names if not name.startswith(prefix)]:
-        raise InputError(
-            f"{strange[0]!r} is no {visit.kind.presenter.wording.noun} here, where names start as {prefix!r} does"
-        )
+    if foreign := [name for name in names if not name.startswith(prefix)]:
+        noun = visit.kind.presenter.wording.noun
+        raise InputError(f"{foreign[0]!r} is no {noun} here, where names start as {prefix!r} does")
     return _add(visit, [name.removeprefix(prefix) for name in names], dry_run=dry_run) if names else visit.kind
 
 
 def add_none_choice(visit: Visit) -> None:
-    """Unless the config has one."""
+    """Add the choice "None of these", unless the label config has such a choice."""
     kind = visit.kind
     if not any(choice.means_none for choice in kind.form.control.choices):
         config = with_classes(visit.project.label_config, kind.form.control.name, [NONE_OF_THESE])
@@ -43,31 +42,29 @@ def add_none_choice(visit: Visit) -> None:
 
 
 def unused_classes(visit: Visit, tasks: Iterable[Task]) -> list[str]:
-    """Those that can be removed: no answer, accepted label, suggestion or sheet's verdict has them.
+    """List the classes that no answer, accepted label, suggestion or sheet's verdict uses.
 
-    Only the plain entries of the control that classes are added to are considered.
+    Only the top-level choices without children are considered, in the control that classes are added to.
     """
     kind, book = visit.kind, visit.store.sheet_book(visit.project)
     answers = {each for task in tasks for each in (task.accepted, *(vote.answer for vote in task.votes)) if each}
-    answers.update(
-        map(kind.form.answer.from_text, {text for text, _ in visit.store.requests(visit.project).suggestions.values()})
-    )
+    suggested = {text for text, _ in visit.store.requests(visit.project).suggestions.values()}
+    answers.update(map(kind.form.answer.from_text, suggested))
     used = {name for answer in answers for name in answer.classes}
-    # The verdicts that Label Studio does not show.
+    # Some verdicts are only in our store, so the tasks' votes do not include them.
     claims = [claim for _, _, claim in book.verdicts() if kind.claims.settled(claim, None) is None]
     claims += [slot.verdict for sheet in book.unwritten() for slot in sheet.slots.values() if slot.verdict]
     for claim in set(claims):
         said = kind.claims.settled(claim, kind.form.answer.from_text(""))
         used.update(said.classes if said else ())
     paths = [choice.path for choice in kind.form.control.choices if kind.form.control.type != "rating"]
-    plain = {kind.form.class_called(path[0]) for path in paths} - {
-        kind.form.class_called(path[0]) for path in paths if path[1:]
-    }
+    parents = {kind.form.class_called(path[0]) for path in paths if len(path) > 1}
+    plain = {kind.form.class_called(path[0]) for path in paths} - parents
     return [name for name in kind.classes if name in plain and name not in used]
 
 
 def remove_class(visit: Visit, name: str) -> None:
-    """One that is not there is no error, so a request can be sent twice."""
+    """Remove an unused class. A missing class is not an error, so a request can safely be sent twice."""
     kind = visit.kind
     if name not in kind.classes:
         return
@@ -75,10 +72,9 @@ def remove_class(visit: Visit, name: str) -> None:
         raise InputError(f"{name!r} cannot be removed here, because a label has it or it is part of a hierarchy")
     if len(kind.classes) == 1:
         raise InputError(f"{name!r} is the project's only {kind.presenter.wording.noun}: add another first")
-    config = without_class(
-        visit.project.label_config, kind.form.control.name, name.removeprefix(kind.form.class_called(""))
-    )
-    _kind_with(visit, config)  # which refuses a config that could not be served
+    value = name.removeprefix(kind.form.class_called(""))
+    config = without_class(visit.project.label_config, kind.form.control.name, value)
+    _kind_with(visit, config)  # This raises an error if the new config could not be served.
     _save(visit, config)
 
 
@@ -87,9 +83,8 @@ def _add(visit: Visit, values: list[str], *, dry_run: bool = False) -> Kind:
     config = with_classes(visit.project.label_config, kind.form.control.name, values, ours=kind.form.control.required)
     new = _kind_with(visit, config)
     if refused := [value for value in values if kind.form.class_called(value) not in new.classes]:
-        raise InputError(
-            f"{refused[0]!r} cannot be a {kind.presenter.wording.noun} of this project: choose another name"
-        )
+        noun = kind.presenter.wording.noun
+        raise InputError(f"{refused[0]!r} cannot be a {noun} of this project: choose another name")
     if not dry_run:
         _save(visit, config)
     return new

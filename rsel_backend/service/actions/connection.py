@@ -26,7 +26,7 @@ def connect(
     *,
     dry_run: bool = False,
 ) -> list[str]:
-    """Wire a project to the backend at `url`, adding `options` to those that it has. Returns what changed."""
+    """Connect a project to the backend at `url`, adding `options` to those that it has. Return what changed."""
     if not url.startswith(("http://", "https://")):
         raise InputError(f"--backend-url must look like http://localhost:9090, not {url!r}")
     url = url.rstrip("/")
@@ -36,17 +36,20 @@ def connect(
     options = {name: value for name, value in options.items() if value is not None}
     checked = settings.options(options)
     kind_of(project, checked, store)
-    if checked.tab is not None:  # by its id, which outlasts a new title
+    if checked.tab is not None:  # The tab is stored by its id, because its title can change.
         options["tab"] = find_tab(client, project_id, checked.tab)["id"]
     if dry_run:
         return wiring.connect(client, project, backend, url, options, settings.read_secret(), dry_run=True)
-    # Recorded first: the worker starts to change the project as soon as the backend is added.
+    # This is recorded first, because the worker starts to change the project as soon as the backend is added.
     earlier = store.wiring(project)
     store.wire(project, url)
     try:
         return wiring.connect(client, project, backend, url, options, settings.read_secret())
     except Exception:
-        store.wire(project, earlier.backend_url) if earlier else store.unwire(project.id, project.key)
+        if earlier:
+            store.wire(project, earlier.backend_url)
+        else:
+            store.unwire(project.id, project.key)
         raise
 
 
@@ -59,21 +62,20 @@ def disconnect(client: StudioClient, store: Store, project_id: int, *, remove_pr
             raise
         store.unwire(project_id)
         return [f"Forgot it, since Label Studio at {client.address} no longer has it."]
-    saved = store.wiring(project)
-    changes = wiring.disconnect(
-        client, project, saved.backend_url if saved else None, saved.settings if saved else None
-    )
-    if store.is_stranger(project):
+    url, own_settings = store.wiring(project) or (None, None)
+    changes = wiring.disconnect(client, project, url, own_settings)
+    if store.has_replaced_another(project):
         changes.append(
             f"Forgot the earlier project {project_id}, which Label Studio at {client.address} no longer has."
         )
     store.unwire(project_id)
     if remove_predictions:
         n_removed = 0
-        while True:  # a running backend finishes the write that it is making
+        while True:  # A running backend may still finish the write that it has begun.
             time.sleep(LAST_WRITE_SECONDS if store.locks.is_claimed() else 0)
             if not (n_found := wiring.remove_predictions(client, project_id)):
                 break
             n_removed += n_found
-        changes += [f"Removed our {count(n_removed, 'prediction')}."] * bool(n_removed)
+        if n_removed:
+            changes.append(f"Removed our {count(n_removed, 'prediction')}.")
     return changes

@@ -1,4 +1,4 @@
-"""A project's finished labels."""
+"""Collect a project's labels for an export or for training."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,14 +15,14 @@ from rsel_backend.studio.form import NoLabel
 
 class Entry(NamedTuple):
     task: int
-    image: str  # as the task gives it
+    image: str  # The image's address, as the task gives it.
     answer: Answer
     origin: Origin
-    confidence: float | None  # a person's is 1; an accepted label's is the one that was frozen with it
-    path: str  # within the folder, for a project of `rsel up`; or else the end of the image's address
+    confidence: float | None  # This is 1 for a person's label. An accepted label has its confidence at the audit.
+    path: str  # The path within the folder of `rsel up`, or else the end of the image's address.
 
     def row(self, kind: Kind, *, typed: bool = False) -> dict[str, object]:
-        """By column."""
+        """Return the entry as a row of a table, by column name."""
         own, rest = kind.files.columns(kind.form, self.answer, typed=typed), self._asdict()
         return {"label" if name == "answer" else name: value for name, value in rest.items()} | own
 
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 class DataSet(NamedTuple):
     entries: list[Entry]
     renamed: Mapping[str, str]
-    # By class that the config does not list: the entries that hold it, and people's answers that are left out for it.
+    # For each class that the config no longer lists: the entries that use it, and the answers left out because of it.
     unlisted_entries: Counter[str]
     unlisted_answers: Counter[str]
     n_incomplete: int
@@ -61,9 +61,8 @@ def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> D
         for task, (answer, origin, confidence) in sorted(found.items())
     ]
     unlisted = Counter(name for answer, _, _ in found.values() for name in answer.classes - listed)
-    return DataSet(
-        entries, names, unlisted, left_out, sum(bool(kind.form.unknown_in(entry.answer)) for entry in entries)
-    )
+    n_incomplete = sum(bool(kind.form.unknown_in(entry.answer)) for entry in entries)
+    return DataSet(entries, names, unlisted, left_out, n_incomplete)
 
 
 def _read_renames(visit: Visit, renames: Iterable[str]) -> dict[str, str]:
@@ -71,7 +70,7 @@ def _read_renames(visit: Visit, renames: Iterable[str]) -> dict[str, str]:
     given = (answer for task in visit.tasks.values() if (answer := task.answer or task.accepted))
     gone = {name for answer in set(given) for name in answer.classes} - set(kind.classes)
     for text in renames:
-        # A class's name can hold the sign too.
+        # A class's name can contain "=" too, so every place to split is tried.
         splits = [(text[:at].strip(), text[at + 1 :].strip()) for at, sign in enumerate(text) if sign == "="]
         old, new = next(((old, new) for old, new in splits if old in gone and new in kind.classes), ("", ""))
         if not old or names.setdefault(old, new) != new:

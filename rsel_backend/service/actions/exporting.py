@@ -35,7 +35,7 @@ def export(
     renames: Iterable[str] = (),
     split: Split | None = None,
 ) -> tuple[str, Path, int]:
-    """Returns what was written, in words; where the certificate is; and how many images could not be fetched."""
+    """Return a description of what was written, the certificate's path, and the number of unfetchable images."""
     if form == "folders":
         visit.check_use(Use.CLASS_FOLDERS)
     elif form == "huggingface":
@@ -45,21 +45,21 @@ def export(
             f"{form.upper()} holds boxes, and this project is one of {visit.kind.name}: export to .csv or .jsonl"
         )
     if split and form == "coco" and not is_folder(output, form):
-        raise InputError("a split of COCO has a file for each side: give a folder's name, with --format coco")
+        raise InputError("a split of COCO has a file for each part: give a folder's name, with --format coco")
     found = data_set(visit, prelabels=prelabels, renames=renames)
-    n_unlabelled, sides = len(visit.tasks) - len(found.entries) - _n_overwritten(visit), {}
+    n_unlabelled, splits = len(visit.tasks) - len(found.entries) - _n_overwritten(visit), {}
     layout = visit.kind.files.layouts.get(form)
     if layout and not layout.marks_unboxed:
         found = _fully_boxed(visit, found, layout, note)
     if split and found.entries:
-        sides = divide(visit, found.entries, split, note)
-        found = found._replace(entries=[each for each in found.entries if each.task in sides])
+        splits = divide(visit, found.entries, split, note)
+        found = found._replace(entries=[each for each in found.entries if each.task in splits])
     proof, entries, n_lost = document(visit, found), found.entries, 0
     _warn(visit, found, proof, layout, note)
     if not entries:
         raise InputError(f"project {visit.project.id} has no labels to export yet")
     certificate = json.dumps(proof.model_dump(mode="json"), indent=2).encode() + b"\n"
-    writer = Writer(visit, entries, sides, note)
+    writer = Writer(visit, entries, splits, note)
     if is_folder(output, form):
         with filling(output):
             if layout:
@@ -78,13 +78,13 @@ def export(
             data = table(list(map(writer.row, entries)))
         else:
             data = "".join(json.dumps(writer.row(entry, typed=True)) + "\n" for entry in entries).encode()
-        # The labels take their place only once their certificate is written too.
+        # The labels file is put in place only once its certificate has been written too.
         with atomic(output) as partial:
             partial.write_bytes(data)
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
     if n_unlabelled:
         n_more = 0 if prelabels else len(visit.saved.prelabels)
-        more = worded(f" --prelabels adds {n_more:,}.") * bool(n_more)
+        more = worded(f" --prelabels adds {n_more:,}.") if n_more else ""
         note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
     origins = ", ".join(f"{number:,} {origin}" for origin, number in proof.origins.items())
     return f"{count(len(entries), 'label')} ({origins})", beside, n_lost
@@ -105,8 +105,8 @@ def _fully_boxed(visit: Visit, found: DataSet, layout: Layout, note: Say) -> Dat
         f"{count(len(unboxed), 'labelled image')} in which some objects may have no box, such as {names} in task {task}"
     )
     why = (
-        f"The class was added later, annotators tied, or it is in a crowd, and {layout.title} would teach such objects "
-        "as background. Complete the labels on the dashboard's sheets, or export as COCO, which marks them."
+        f"The class was added later, annotators tied, or it is in a crowd, and {layout.title} would train on such "
+        "objects as background. Complete the labels on the dashboard's sheets, or export as COCO, which marks them."
     )
     if len(unboxed) == len(found.entries):
         raise InputError(f"project {visit.project.id} has only {what}. {why}")
@@ -122,10 +122,10 @@ def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, 
     accept = f"rsel accept {visit.project.id}"
     for name in sorted(found.unlisted_entries | found.unlisted_answers):
         n_kept, n_left = found.unlisted_entries[name], found.unlisted_answers[name]
-        fates = [f"{count(n_kept, 'label')} exported under that name"] * bool(n_kept)
-        fates += [f"{count(n_left, 'label')} by people left out"] * bool(n_left)
+        outcomes = [f"{count(n_kept, 'label')} exported under that name"] if n_kept else []
+        outcomes += [f"{count(n_left, 'label')} by people left out"] if n_left else []
         note(
-            f"Warning: the config no longer lists the class {name!r}: {', and '.join(fates)}. "
+            f"Warning: the config no longer lists the class {name!r}: {', and '.join(outcomes)}. "
             + worded(
                 f"If it was renamed, give --rename {shlex.quote(f'{name}=NEW')}.",
                 "If it was renamed, put the old name back in the label config, and download again.",

@@ -1,24 +1,36 @@
-"""What `rsel up` keeps for a folder: a link to it, its previews, its project's id, and what has been imported."""
+"""What `rsel up` keeps for a folder: a link to it, previews, its project's id, and digests of its files."""
 
 import hashlib
 import json
 import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from pydantic import BaseModel
+
+from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import atomic, write_bytes
 from rsel_backend.media.decoding import HEAD_BYTES, decode_image, is_for_browsers
 from rsel_backend.media.folders import BROWSER_SUFFIXES
+from rsel_backend.progress import map_in_threads
 from rsel_backend.service.actions.served_files import served_address, served_file
 
 PREVIEW_SIDE = 2_048
+N_READERS = 4
+
+# A file's size, time of last write and time of last status change. A copy can keep the first two, but not the third.
+Stamp = tuple[int, int, int]
 
 
 class Home:
-    """A folder under Label Studio's `files`. Its name is in every task, so it stays when the images move."""
+    """A folder's own directory under Label Studio's `files`.
+
+    Its name is in every task's address, so it stays the same when the images move.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._link = path, path / "images"
@@ -28,7 +40,7 @@ class Home:
 
     @classmethod
     def of(cls, folder: Path, files: Path) -> "Home":
-        """The one that links to the folder, or else a new one."""
+        """Return the home that links to the folder, or else a new one."""
         keys = (os.fsencode(folder) + bytes(number) for number in count())
         unused = (cls(files / hashlib.sha256(key).hexdigest()[:12]) for key in keys)
         own = next((each for each in cls.all_in(files) if each.folder == folder), None)
@@ -59,7 +71,7 @@ class Home:
             fresh.replace(self._link)
 
     def imported(self) -> set[str]:
-        """One of these that has no task was deleted in Label Studio."""
+        """Return the paths that have been imported. If one has no task, its task was deleted in Label Studio."""
         with suppress(FileNotFoundError, ValueError):
             return set(json.loads(self._imported.read_bytes()))
         return set()
@@ -71,7 +83,7 @@ class Home:
         return self.path / served_file(address)
 
     def needs_preview(self, image: str) -> bool:
-        """The suffix decides the type that a file is served as, but a TIFF or a HEIC may be named .jpg."""
+        """Whether a browser cannot show the file. The bytes are checked too, since a TIFF may be named .jpg."""
         if Path(image).suffix.lower() not in BROWSER_SUFFIXES:
             return True
         with suppress(OSError):
@@ -81,7 +93,7 @@ class Home:
         return False
 
     def address(self, image: str) -> str:
-        """Draws the image's preview, if it needs one."""
+        """Return the address that serves an image, and write its preview first if it needs one."""
         served = f"images/{image}"
         if self.needs_preview(image):
             # Annotators see a preview. A file that cannot be decoded goes in as it is, for the worker to report.
@@ -93,3 +105,48 @@ class Home:
                 with atomic(self.path / served, durable=False) as partial:
                     pixels.save(partial, quality=92)
         return served_address(self.path.name, served)
+
+
+class FolderContents(BaseModel):
+    """The digest of each file in a folder, and of the image that each task was made for."""
+
+    files: dict[str, tuple[Stamp, str]] = {}  # Each path's digest, which holds until its stamp changes.
+    tasks: dict[str, str] = {}
+    later_copies: set[int] = set()  # Tasks that were made for an image that already had one.
+    decoder: int = 0  # The version of the decoder that made the tasks' previews.
+
+    @classmethod
+    def load(cls, file: Path) -> "FolderContents":
+        """Load the record. If it is lost, it is rebuilt later from the feature cache and the folder."""
+        with suppress(FileNotFoundError, ValueError):
+            return cls.model_validate_json(file.read_bytes())
+        return cls()
+
+    def save(self, file: Path) -> None:
+        write_bytes(file, self.model_dump_json().encode())
+
+    def scan(self, folder: Path, stamps: Mapping[str, Stamp]) -> dict[str, str]:
+        """Return the digest of each file, or an empty string for one that cannot be read."""
+        files = {path: known for path, known in self.files.items() if known[0] == stamps.get(path) and known[1]}
+        unread = [path for path in stamps if path not in files]
+        paths = [folder / path for path in unread]
+        digests = map_in_threads("Reading new and changed files", file_digest, paths, N_READERS, shown=bool(unread))
+        files |= {path: (stamps[path], content) for path, content in zip(unread, digests, strict=True)}
+        self.files = files
+        return {path: files[path][1] for path in stamps}
+
+
+def read_stamps(folder: Path, images: Iterable[str]) -> dict[str, Stamp]:
+    def stamp(file: Path) -> Stamp:
+        with suppress(OSError):
+            status = file.stat()
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return 0, 0, 0
+
+    return {image: stamp(folder / image) for image in images}
+
+
+def file_digest(file: Path) -> str:
+    with suppress(UnreadableImage):
+        return digest(read_file(file)).hex()
+    return ""

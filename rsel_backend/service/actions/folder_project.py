@@ -8,8 +8,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named, read_kind
 from rsel_backend.media.folders import find_images
-from rsel_backend.service.actions.folder_contents import Stamp, read_stamps
-from rsel_backend.service.actions.folder_home import Home
+from rsel_backend.service.actions.folder_home import Home, Stamp, read_stamps
 from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
@@ -19,7 +18,7 @@ from rsel_backend.studio.project import Project, ProjectNotFound, read_project
 
 logger = logging.getLogger(__name__)
 
-# A file that is written again and again, such as a camera's latest frame, holds up the others for this many looks.
+# A file that keeps changing, such as a camera's latest frame, delays the others for at most this many scans.
 MOST_WAITS = 12
 NO_CLASSES = (
     "name at least two classes, as in --labels cat,dog,bird. Tags and boxes need only one. "
@@ -29,15 +28,12 @@ NO_CLASSES = (
 
 class FolderProject:
     def __init__(self, folder: Path, files: Path, kind: type[Kind] | None = None) -> None:
-        """With no `kind`, a project stays as it is, and a new one is of classes."""
+        """With no `kind`, an existing project keeps its kind, and a new one is of classes."""
         self._folder, self._wanted, self.kind = folder.resolve(), kind, kind or kind_named()
         self._home = Home.of(self._folder, files)
-        # Their folder is gone or empty, and may be this one.
-        self._orphans = [
-            each
-            for each in Home.all_in(files)
-            if each.project_id and each.folder and not any(each.folder.glob("[!.]*"))
-        ]
+        # The folders of these homes are gone or empty, so one of them may have moved here.
+        homes = [each for each in Home.all_in(files) if each.project_id]
+        self._orphans = [each for each in homes if each.folder and not any(each.folder.glob("[!.]*"))]
 
     @property
     def may_exist(self) -> bool:
@@ -64,10 +60,10 @@ class FolderProject:
         return project.id
 
     def look_again(self) -> None:
-        """Follow the folder once it is the same at two looks, since files may be on their way in."""
+        """Scan the folder, and update the tasks once two scans agree, since files may still be arriving."""
         try:
             stamps = read_stamps(self._folder, find_images(self._folder, quiet=True))
-        except InputError:  # the folder itself has moved, or its disk is away
+        except InputError:  # The folder itself has moved, or its disk is not mounted.
             return
         self._n_waits = self._n_waits + 1 if stamps.keys() == self._seen.keys() and stamps != self._followed else 0
         if self._n_waits and (stamps == self._seen or self._n_waits > MOST_WAITS):
@@ -76,7 +72,7 @@ class FolderProject:
         self._seen = stamps
 
     def _find(self, client: StudioClient, home: Home) -> Project | None:
-        """After a database is lost, its ids are given out again, perhaps to another folder's project."""
+        """Find the home's project, and check that it is ours, since a new database gives out the same ids again."""
         if home.project_id is None:
             return None
         try:
@@ -90,12 +86,10 @@ class FolderProject:
         self, client: StudioClient, store: Store, embedder: Embedder, stamps: dict[str, Stamp]
     ) -> Project | None:
         for home in self._orphans:
-            if (project := self._find(client, home)) and FolderTasks(client, project, home, embedder, store).are_of(
-                self._folder, stamps
-            ):
-                logger.info(
-                    "These are the images of project %d, which were in %s. Carrying on.", project.id, home.folder
-                )
+            project = self._find(client, home)
+            if project and FolderTasks(client, project, home, embedder, store).match_folder(self._folder, stamps):
+                message = "These are the images of project %d, which were in %s. Carrying on."
+                logger.info(message, project.id, home.folder)
                 self._home = home
                 return project
         return None
@@ -122,22 +116,24 @@ class FolderProject:
 
 
 def _add_classes(client: StudioClient, project: Project, classes: list[str], wanted: type[Kind] | None) -> None:
-    """A config that we made also gets any hotkeys that it lacks, and its guard against empty answers."""
+    """Add classes to the label config.
+
+    One that we made also gets any missing hotkeys, and is made to require an answer.
+    """
     try:
         before = read_kind(project.label_config)
     except InputError:
         if classes:
             raise
-        return  # it has been edited, and the worker goes by the project's options
+        return  # Someone has edited the config, and the worker reads it with the project's options.
     if wanted and wanted.name != before.name:
         raise InputError(
             f"this folder's project is one of {before.name}, not {wanted.name}: leave out --kind to go on with it, "
             "or give another --data-dir to start afresh"
         )
     ours = any(choice.text == NONE_OF_THESE for choice in before.form.control.choices)
-    if (
-        config := with_classes(project.label_config, before.form.control.name, classes, ours=ours)
-    ) != project.label_config:
+    config = with_classes(project.label_config, before.form.control.name, classes, ours=ours)
+    if config != project.label_config:
         client.patch(f"api/projects/{project.id}/", {"label_config": config})
     if (listed := read_kind(config).classes) != before.classes:
         logger.info(

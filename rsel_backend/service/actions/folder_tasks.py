@@ -1,10 +1,11 @@
 """Keep a project's tasks in line with its folder. A task belongs to an image's content, wherever its file goes."""
 
 import logging
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 from rsel_backend.encoders.embedding import Embedder, read_file
 from rsel_backend.encoders.units import WHOLE_IMAGE
@@ -12,9 +13,7 @@ from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import DECODER_VERSION, decode_image
 from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import tracked
-from rsel_backend.service.actions.folder_contents import FolderContents, Stamp, file_digest
-from rsel_backend.service.actions.folder_home import Home
-from rsel_backend.service.actions.folder_matching import FileTask, match, name_and_content
+from rsel_backend.service.actions.folder_home import FolderContents, Home, Stamp, file_digest
 from rsel_backend.service.actions.served_files import original_address, served_address, served_file, with_checksum
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.store import Store
@@ -29,13 +28,60 @@ logger = logging.getLogger(__name__)
 Listed = dict[str, Any]
 
 
+class FileTask(NamedTuple):
+    id: int
+    path: str  # Where the task's file last was.
+    content: str  # The digest of its image, or an empty string if that is not known.
+    touched: bool  # It has an annotation or a skip.
+    later_copy: bool = False  # It was made for an image that already had a task.
+
+
+def match(tasks: Sequence[FileTask], files: Mapping[str, str]) -> dict[int, str]:
+    """Find the path that now holds each task's image.
+
+    `files` gives each path's digest. A task that is missing from the result has no file, or is a duplicate.
+    """
+    ranked = sorted(tasks, key=lambda task: (not task.touched, task.id))
+    unmoved = [task for task in ranked if task.path in files and _may_be_same(task.content, files[task.path])]
+    holders = {task.path: task for task in reversed(unmoved)}
+    placed = {task.id: task.path for task in unmoved if task.touched or holders[task.path] is task}
+    unmoved_ids = {task.id for task in unmoved}
+    lost = [task for task in ranked if task.id not in unmoved_ids and task.content]
+
+    def pair(paths: Sequence[str], key: Callable[[str, str], Hashable]) -> None:
+        taken, free = {placed.get(task.id) for task in lost}, defaultdict[Hashable, deque[str]](deque)
+        for path in (path for path in paths if path not in taken):
+            free[key(path, files[path])].append(path)
+        for task in lost:
+            if task.id not in placed and (found := free[key(task.path, task.content)]):
+                placed[task.id] = path = found.popleft()
+                if path in holders:
+                    del placed[holders[path].id]
+
+    new = [path for path in files if path not in holders]
+    # A file that is moved by copying it, and deleting the original later, has been given a second task meanwhile.
+    spare = [path for path, task in holders.items() if task.later_copy and not task.touched]
+    for paths in (new, spare):
+        pair(paths, name_and_content)  # Among identical files, one that has kept its name is the likeliest.
+        pair(paths, lambda _, content: content)
+    return placed
+
+
+def name_and_content(path: str, content: str) -> tuple[str, str]:
+    return PurePosixPath(path).name, content
+
+
+def _may_be_same(first: str, second: str) -> bool:
+    return first == second or not (first and second)
+
+
 class FolderTasks:
     def __init__(self, client: StudioClient, project: Project, home: Home, embedder: Embedder, store: Store) -> None:
         self._client, self._project, self._home, self._store = client, project, home, store
         self._cache, self._encoder = embedder.cache, embedder.encoder
         self._contents = FolderContents.load(home.contents_file)
 
-    def are_of(self, folder: Path, stamps: Mapping[str, Stamp]) -> bool:
+    def match_folder(self, folder: Path, stamps: Mapping[str, Stamp]) -> bool:
         """Whether the folder holds most of the project's images, by content, or by path where we know no more."""
         files = self._contents.scan(folder, {path: stamp for path, stamp in stamps.items() if _is_utf8(path)})
         tasks, contents = self._list().values(), set(files.values())
@@ -43,7 +89,7 @@ class FolderTasks:
         return sum(found) > len(found) / 2
 
     def follow(self, folder: Path, stamps: Mapping[str, Stamp]) -> None:
-        """Each step can be cut short: the next call goes by content again, and carries on."""
+        """Add, move and remove tasks to match the folder. If this is interrupted, the next call completes it."""
         earlier = {path: content for path, (_, content) in self._contents.files.items()}
         files = self._contents.scan(folder, {path: stamp for path, stamp in stamps.items() if _servable(path)})
         if not self._contents.tasks:
@@ -53,7 +99,7 @@ class FolderTasks:
         placed = self._place(tasks, files)
         # Until the end, a path counts as imported only if nothing here will take its task away.
         self._home.keep_imported(deleted | {path for task, path in placed.items() if _path(tasks[task]) == path})
-        self._let_go({task: each for task, each in tasks.items() if task not in placed}, files)
+        self._drop_lost({task: each for task, each in tasks.items() if task not in placed}, files)
         if self._contents.decoder != DECODER_VERSION:
             self._redraw(tasks, placed)
         moved = [task for task, path in placed.items() if _path(tasks[task]) != path or _is_replaced(tasks[task])]
@@ -72,7 +118,7 @@ class FolderTasks:
             self._delete(tasks, tasks.keys() - self._place(tasks, files).keys())
 
     def _redraw(self, tasks: Mapping[int, Listed], placed: Mapping[int, str]) -> None:
-        """Annotators must see the pixels that models and exports get, which are those of today's decoder."""
+        """Make the previews again with the current decoder, so that annotators see the pixels that models get."""
         changed = []
         previewed = [task for task, path in placed.items() if self._home.needs_preview(path)]
         for task in tracked("Drawing previews again", previewed, shown=bool(previewed)):
@@ -97,9 +143,12 @@ class FolderTasks:
             )
 
     def _restore_checksums(self) -> None:
-        """Migrate a project that has no record of contents, in which a move voided a task's part in an audit."""
+        """Restore the checksums that audits stored, in a project from before contents were recorded.
+
+        In such a project, moving a file changed its task's checksum, which voided the task's part in an audit.
+        """
         ledger, stored = self._store.audit_book(self._project).ledger(), dict[int, int]()
-        for audit in ledger.audits:  # the latest word on a task holds
+        for audit in ledger.audits:  # A later audit overrides an earlier one.
             stored |= {task: each.image for task, each in audit.sample.items()}
             stored |= {task: each.image for task, each in ledger.labels_of(audit).items()}
         for task, each in self._list().items() if stored else ():
@@ -107,7 +156,7 @@ class FolderTasks:
                 self._move(each, _address(each), _path(each), stored[task])
 
     def _deleted(self, tasks: Mapping[int, Listed], files: Mapping[str, str], earlier: Mapping[str, str]) -> set[str]:
-        """The files whose task someone deleted in Label Studio. One that keeps its name stays out when it moves."""
+        """Find the files whose task someone deleted. They are not imported again unless they are renamed."""
         imported = self._home.imported()
         deleted = imported - {_path(task) for task in tasks.values() if not _is_replaced(task)}
         gone = {name_and_content(path, earlier[path]) for path in deleted - files.keys() if earlier.get(path)}
@@ -125,7 +174,7 @@ class FolderTasks:
         fresh = {task for task, each in tasks.items() if _key(each) not in record.tasks and contents[task] in recorded}
         record.later_copies = (record.later_copies & tasks.keys()) | fresh
         found = [
-            FileTask(task, _path(each), contents[task], _is_touched(each), task in record.later_copies)
+            FileTask(task, _path(each), contents[task], _has_work(each), task in record.later_copies)
             for task, each in tasks.items()
         ]
         placed = match(found, files)
@@ -145,7 +194,7 @@ class FolderTasks:
         return placed
 
     def _contents_of(self, tasks: Mapping[int, Listed], files: Mapping[str, str]) -> dict[int, str]:
-        """A task of which nothing is recorded is for the file at its path, or else for the one with its preview."""
+        """Return each task's digest. With no record, use the file at its path, or the one with the same preview."""
         contents = {task: self._content(each) or files.get(_path(each), "") for task, each in tasks.items()}
         if unknown := [task for task, content in contents.items() if not content and _is_preview(tasks[task])]:
             shown = {task: file_digest(self._home.file(_address(tasks[task]))) for task in unknown}
@@ -159,15 +208,15 @@ class FolderTasks:
         return fetched.hex() if fetched else self._contents.tasks.get(_key(task), "")
 
     def _looks_the_same(self, task: Listed) -> bool:
-        """Photo managers write tags into a file, which changes its bytes and none of its pixels."""
-        if (content := self._fetched(_address(task))) and (sketch := self._cache.thumbnail(content)):
+        """Compare a changed file by its thumbnail, since photo managers rewrite a file's tags and keep its pixels."""
+        if (content := self._fetched(_address(task))) and (thumbnail := self._cache.thumbnail(content)):
             with suppress(UnreadableImage):
                 data = read_file(self._home.file(self._home.address(_path(task))))
-                return sketch == make_thumbnail(decode_image(data, max(self._encoder.side, SIDE)))
+                return thumbnail == make_thumbnail(decode_image(data, max(self._encoder.side, SIDE)))
         return False
 
-    def _let_go(self, lost: Mapping[int, Listed], files: Mapping[str, str]) -> None:
-        """Of tasks whose image is gone. One that has work on it stays, but must not show what has taken its path."""
+    def _drop_lost(self, lost: Mapping[int, Listed], files: Mapping[str, str]) -> None:
+        """Delete tasks whose image is gone. A task with work on it stays, but stops showing a file that replaced it."""
         n_before = len(lost)
         if self._delete(lost, set(lost)):
             lost = {task: each for task, each in self._list().items() if task in lost}
@@ -189,21 +238,21 @@ class FolderTasks:
             )
 
     def _delete(self, tasks: Mapping[int, Listed], unwanted: set[int]) -> bool:
-        """Never an annotation or a draft. Returns whether it tried to delete any."""
-        idle = sorted(task for task in unwanted if not _is_touched(tasks[task]))
+        """Delete the unwanted tasks that have no annotation or draft. Return whether it tried to delete any."""
+        idle = sorted(task for task in unwanted if not _has_work(tasks[task]))
         for batch in batches("Removing tasks", idle, TASKS_PER_ACTION):
             act(self._client, self._project.id, "delete_tasks", batch, filters=unchanged_tasks(0))
         return bool(idle)
 
     def _move(self, task: Listed, address: str, path: str, first_checksum: int) -> None:
         address = with_checksum(address, first_checksum)
-        if content := self._fetched(_address(task)):  # so that the worker need not fetch it again
+        if content := self._fetched(_address(task)):  # Caching it under the new address saves a fetch.
             self._cache.put({}, [(WHOLE_IMAGE.address(self._project.key, address), content)])
         kept = {key: value for key, value in task["data"].items() if key != REPLACED_KEY}
         self._patch(task, kept | {"image": address, "path": path})
 
     def _new_address(self, path: str, content: str) -> str:
-        """Caches know a file by its address, so one that has shown another image is not used again."""
+        """Choose an address that has never shown another image, since caches know a file by its address."""
         address = self._home.address(path)
         return with_checksum(address, checksum(address + content)) if self._fetched(address) else address
 
@@ -211,13 +260,13 @@ class FolderTasks:
         self._client.patch(f"api/tasks/{task['id']}/", {"data": data})
 
     def _list(self) -> dict[int, Listed]:
-        """Those that we imported. People may have uploaded others."""
+        """List the tasks that we imported. People may have uploaded others."""
         tasks = list_tasks(self._client, self._project.id, "id,data,total_annotations,cancelled_annotations")
         own = served_address(self._home.path.name, "")
         return {task["id"]: task for task in tasks if _path(task) and _address(task).startswith(own)}
 
     def _fetched(self, address: str) -> bytes | None:
-        """The digest of what the worker found there."""
+        """Return the digest of the file that the worker fetched from this address, if it has."""
         return self._cache.content_at(WHOLE_IMAGE.address(self._project.key, address))
 
 
@@ -234,7 +283,7 @@ def _first_checksum(task: Listed) -> int:
 
 
 def _key(task: Listed) -> str:
-    """A database that is restored from a backup gives ids out again."""
+    """Identify a task by its image too, since a database that is restored from a backup reuses ids."""
     return f"{task['id']} {_first_checksum(task)}"
 
 
@@ -246,7 +295,7 @@ def _is_replaced(task: Listed) -> bool:
     return REPLACED_KEY in task["data"]
 
 
-def _is_touched(task: Listed) -> bool:
+def _has_work(task: Listed) -> bool:
     return bool(task["total_annotations"] or task["cancelled_annotations"])
 
 

@@ -1,4 +1,4 @@
-"""The values of the fields that `--group-by` names, as they differ from one import of tasks to the next."""
+"""Read the task fields that `--group-by` names, whose spelling can differ between imports."""
 
 import posixpath
 import re
@@ -16,7 +16,7 @@ _NO_VALUE = {"", "-", "?", "nan", "na", "n/a", "#n/a", "<na>", "none", "null", "
 
 
 def field_values(visit: Visit, fields: Sequence[str], paths: Mapping[int, str]) -> dict[str, dict[int, str]]:
-    """By field, and then by task. A task that has no value is absent."""
+    """Return each field's value for each task. A task that has no value is absent."""
     listed = list_tasks(visit.client, visit.project.id, "id,data") if fields else ()
     data = {task["id"]: task["data"] for task in listed if task["id"] in paths}
     names, found = sorted({name for own in data.values() for name in own}), {}
@@ -24,7 +24,7 @@ def field_values(visit: Visit, fields: Sequence[str], paths: Mapping[int, str]) 
         if keys := [name for name in names if _plain(name) == _plain(field)]:
             found[field] = _linked({task: [*_values([own.get(key) for key in keys])] for task, own in data.items()})
         elif field == FOLDER:
-            # Label Studio keeps no folder of an upload. A file that it serves may lie in the top one.
+            # An upload has no folder. A local file with no slash in its path is in the top folder, which counts as one.
             found[field] = {
                 task: posixpath.dirname(path)
                 for task, path in paths.items()
@@ -43,13 +43,13 @@ def _values(value: object) -> Iterator[str]:
 
 
 def _plain(text: str) -> str:
-    """One import may have 7 where another has "007" or 7.0. Joining two groups by mistake leaks nothing."""
+    """Normalise a value, so that 7, "007" and 7.0 match. Joining two groups by mistake leaks nothing."""
     text = "".join(unicodedata.normalize("NFKC", text).casefold().split())
     return number[1] if (number := re.fullmatch(r"0*(\d{1,100})(\.0*)?", text)) else text
 
 
 def _linked(values: Mapping[int, list[str]]) -> dict[int, str]:
-    """One value for each task. Values that a task has together count as one."""
+    """Reduce each task's values to one. Values that occur together in any task count as the same."""
     sets = DisjointSet(each for own in values.values() for each in own)
     for own in values.values():
         for each in own[1:]:

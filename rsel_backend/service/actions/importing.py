@@ -9,7 +9,7 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.classes import add_classes
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.service.state.records import Requests, now
+from rsel_backend.service.state.records import now
 from rsel_backend.studio.annotations import IMPORTED
 from rsel_backend.studio.marked import MarkedLabels
 from rsel_backend.studio.predictions import delete_version, list_predictions
@@ -23,42 +23,45 @@ class Preview(NamedTuple):
     """What an import would do."""
 
     trusted: bool
-    labels: dict[int, Answer]  # that are to be added
+    labels: dict[int, Answer]  # The labels to add, by task.
     new_classes: list[str]
     respelt: dict[str, str]
-    unnamed: list[str]  # the project's classes that the source never names, and that its labels leave unknown
-    others: Counter[str]  # each reads on from "3 tasks"
+    unnamed: list[str]  # The project's classes that the source never names, which its labels leave unknown.
+    others: Counter[str]  # Counts of the other tasks, by a phrase that completes "3 tasks ...".
 
     def lines(self, visit: Visit) -> list[str]:
-        sizes = Counter(name for each in self.labels.values() for name in each.classes)
-        most = ", ".join(f"{n:,} {name}" for name, n in sizes.most_common(MOST_NAMED)) + ", …" * (
-            len(sizes) > MOST_NAMED
-        )
-        what = "an annotation, which counts as a person's label" if self.trusted else "a suggestion, to be checked"
-        unnamed = ", ".join(self.unnamed[:MOST_NAMED]) + ", …" * (len(self.unnamed) > MOST_NAMED)
-        return [
-            *[f"{count(len(self.labels), 'task')} will get {what}: {most or 'all are empty'}"] * bool(self.labels),
-            *[f"the label config will gain {', '.join(self.new_classes)}"] * bool(self.new_classes),
-            *[f"the source never names {unnamed}, which its labels will leave unknown"] * bool(self.unnamed),
-            *(f"{old!r} is taken for {new!r}" for old, new in self.respelt.items()),
-            *(f"{count(n, 'task')} {fate}" for fate, n in self.others.items()),
-        ]
+        lines = []
+        if self.labels:
+            sizes = Counter(name for each in self.labels.values() for name in each.classes)
+            most = _first_few([f"{n:,} {name}" for name, n in sizes.most_common()]) or "all are empty"
+            what = "an annotation, which counts as a person's label" if self.trusted else "a suggestion, to be checked"
+            lines.append(f"{count(len(self.labels), 'task')} will get {what}: {most}")
+        if self.new_classes:
+            lines.append(f"the label config will gain {', '.join(self.new_classes)}")
+        if self.unnamed:
+            lines.append(f"the source never names {_first_few(self.unnamed)}, which its labels will leave unknown")
+        lines += [f"{old!r} is taken for {new!r}" for old, new in self.respelt.items()]
+        return lines + [f"{count(n, 'task')} {outcome}" for outcome, n in self.others.items()]
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= MOST_NAMED else [*names[:MOST_NAMED], "…"])
 
 
 class ImportUndone(NamedTuple):
     n_annotations: int
     n_suggestions: int
-    n_left: int  # because someone has begun to edit them
+    n_left: int  # Annotations that stay because someone has begun to edit them.
 
 
 def preview(visit: Visit, given: Mapping[int, Answer], named: Collection[str], *, trusted: bool) -> Preview:
-    """`given` are by task. `named` are all the classes that their source speaks of."""
+    """Work out what importing `given`, by task, would do. `named` has every class that their source mentions."""
     visit.check_known()
     kind, tasks = visit.kind, visit.tasks
     listed = {name.casefold(): name for name in kind.classes}
-    strange = sorted(set(named).difference(kind.classes))
-    respelt = {name: listed[name.casefold()] for name in strange if name.casefold() in listed}
-    # Whoever made the labels was not asked about these. A suggestion needs no such care, since it is checked whole.
+    unlisted = sorted(set(named).difference(kind.classes))
+    respelt = {name: listed[name.casefold()] for name in unlisted if name.casefold() in listed}
+    # Whoever made the labels was not asked about these classes. Suggestions are checked in full anyway.
     unnamed = set(kind.classes).difference(named, respelt.values()) if trusted else set()
     # An audit or a sheet is waiting for someone's own answer.
     busy = {*visit.drafted, *visit.ledger.audited, *visit.store.sheet_book(visit.project).held()} if trusted else set()
@@ -88,16 +91,13 @@ def preview(visit: Visit, given: Mapping[int, Answer], named: Collection[str], *
 
 
 def carry_out(visit: Visit, made: Preview) -> int:
-    """Returns how many tasks got a label. Label Studio itself passes over any that someone has begun meanwhile."""
+    """Import the labels, and return how many tasks got one. Tasks that someone has begun meanwhile are skipped."""
     kind = add_classes(visit, made.new_classes)
     labels = made.labels
     if not made.trusted:
-
-        def add(requests: Requests) -> None:
-            for task, answer in labels.items():
-                requests.suggestions[task] = answer.text, checksum(visit.tasks[task].image)
-
-        visit.store.change_requests(visit.project, add)
+        entries = {task: (answer.text, checksum(visit.tasks[task].image)) for task, answer in labels.items()}
+        with visit.store.changing_requests(visit.project) as requests:
+            requests.suggestions |= entries
         return len(labels)
     with visit.store.locks.paused(visit.project.id):
         version = f"{IMPORTED_VERSION}{now():%Y%m%d-%H%M%S-%f}"
@@ -110,14 +110,15 @@ def count_imported(visit: Visit) -> ImportUndone:
 
 
 def undo(visit: Visit) -> ImportUndone:
-    """Of every import. An annotation that someone has saved again is theirs, and stays."""
+    """Undo every import. An annotation that someone has saved again is theirs, and stays."""
     before = count_imported(visit)
     if before.n_annotations and any(each.whole_set and each.state.is_accepted for each in visit.ledger.audits):
         raise InputError(
             "the proof of the whole set counts on the imported labels. "
             f"Take back what it accepted first, with `rsel accept {visit.project.id} --undo`."
         )
-    visit.store.change_requests(visit.project, lambda requests: requests.suggestions.clear())
+    with visit.store.changing_requests(visit.project) as requests:
+        requests.suggestions.clear()
     with visit.store.locks.paused(visit.project.id):
         n_removed, n_left = MarkedLabels(visit.client, visit.project.id, visit.kind.form, IMPORTED).remove()
         versions = {each["model_version"] or "" for each in list_predictions(visit.client, visit.project.id)}

@@ -1,4 +1,4 @@
-"""Let the feature cache follow the tasks that are still there."""
+"""Remove the cached features that no connected project needs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -14,9 +14,9 @@ from rsel_backend.studio.project import ProjectNotFound
 
 
 def prune(settings: Settings, confirm: Callable[[int, Usage], None]) -> tuple[Usage, Usage]:
-    """Keep the features of connected projects' tasks alone. Returns the cache's size before and after.
+    """Keep only the features of connected projects' tasks, and return the cache's size before and after.
 
-    `confirm` is told how many files' features would go, and stops it by raising.
+    `confirm` is told how many files' features would go, and can stop the pruning by raising an error.
     """
     live = dict(_live_addresses(settings))
     addresses = [address for own in live.values() for address in own]
@@ -29,7 +29,7 @@ def prune(settings: Settings, confirm: Callable[[int, Usage], None]) -> tuple[Us
 
 
 def _live_addresses(settings: Settings) -> Iterator[tuple[str, list[str]]]:
-    """With each project's key."""
+    """Yield each connected project's key, with the cache addresses of its tasks."""
     if not (project_ids := Store(settings.data_dir).connected()):
         return
     with closing(settings.client()) as client:

@@ -1,4 +1,4 @@
-"""A random sample of a whole project, to test on. Our picks are harder than usual images, and so mislead."""
+"""Queue a random sample of a project to test on. Our picks are unusually hard, so they understate accuracy."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,17 +9,16 @@ from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.state.records import Requests
 
 
 class TestSample(NamedTuple):
     tasks: list[int]
-    accepted: list[int]  # those of them whose accepted label must give way to a person's
+    accepted: list[int]  # The sampled tasks whose accepted label must be replaced by a person's.
     n_to_label: int
 
 
 def sampled_tasks(visit: Visit) -> set[int]:
-    """A plan's draws lean to the doubtful, so they do not count."""
+    """Return the uniformly sampled tasks. A plan's draws favour uncertain tasks, so they do not count."""
     audited = (task for audit in visit.ledger.audits if not audit.is_planned for task in audit.sample)
     return {*visit.store.requests(visit.project).sample, *audited}
 
@@ -31,7 +30,7 @@ def are_ours(entries: Iterable[Entry]) -> bool:
 
 
 def draw_sample(visit: Visit, size: int) -> TestSample:
-    """It extends the earlier one. Tasks that people have labelled are drawn as often as any, and cost nothing."""
+    """Extend the earlier sample to `size`. Labelled tasks are as likely to be drawn as others, and cost nothing."""
     visit.check_known()
     if visit.store.wiring(visit.project) is None:
         raise InputError(f"project {visit.project.id} has no queue of ours: run `rsel connect {visit.project.id}`")
@@ -44,10 +43,8 @@ def draw_sample(visit: Visit, size: int) -> TestSample:
 
 
 def queue_sample(visit: Visit, drawn: TestSample) -> None:
-    def extend(requests: Requests) -> None:
+    with visit.store.changing_requests(visit.project) as requests:
         requests.sample = list(dict.fromkeys([*requests.sample, *drawn.tasks]))
-
-    visit.store.change_requests(visit.project, extend)
     if drawn.accepted:
         visit.book.withdraw(visit.ledger, drawn.accepted)
         acceptance.remove(visit, drawn.accepted)

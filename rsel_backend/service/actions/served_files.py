@@ -18,10 +18,10 @@ def served_address(home: str, file: str) -> str:
 
 
 def with_checksum(address: str, wanted: int) -> str:
-    """An address of the same file whose `checksum` is `wanted`.
+    """Return an address of the same file whose `checksum` is `wanted`.
 
-    It is stated in a folder that `..` cancels. Label Studio would take a second parameter for part of the file's name
-    when it exports images.
+    The checksum is written as a folder name that `..` cancels. It cannot be a query parameter, because Label Studio
+    would take that for part of the file's name when it exports images.
     """
     served = _SERVED.fullmatch(address)
     assert served, address
@@ -34,7 +34,7 @@ def served_file(address: str) -> str:
 
 
 def original_address(image: str) -> str:
-    """The file's own address, where a task of ours shows a preview of it."""
+    """Return the address of the original file if `image` is one of our previews, and otherwise `image`."""
     served = _SERVED.fullmatch(image)
     return f"{served['home']}/images/{served['shown']}" if served and served["shown"] else image
 
@@ -49,12 +49,12 @@ def image_path(image: str) -> str:
 
 
 def shown_address(image: str) -> str:
-    """People know a file of their folder by its path there."""
+    """Return the name to show users for an image: its path if it is in their folder, or else its address."""
     return image_path(image) if _SERVED.fullmatch(image) else image
 
 
 def long_path(image: str) -> str:
-    """As `image_path`, but with the folders of an address. An upload loses the mark that it was given."""
+    """Like `image_path`, but keep an address's folders, and drop the prefix that Label Studio gives an upload."""
     if "/data/local-files/?d=" in image or image[:5].lower() == "data:":
         return image_path(image)
     return _UPLOADED.sub("", path_in(image))

@@ -1,4 +1,4 @@
-"""Which kind serves a project, and which of its classes came after some of its answers."""
+"""Decide which kind serves a project, and track the classes that were added after labelling began."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -18,7 +18,7 @@ from rsel_backend.studio.tasks import Task, submitted
 
 
 def read_suggestions(requests: Requests, kind: Kind) -> dict[int, tuple[Answer, int]]:
-    """Those that the config has a class for, each with the checksum of its image."""
+    """Parse the suggestions whose classes the config lists, each with the checksum of its image."""
     parsed = {text: kind.form.answer.from_text(text) for text in {text for text, _ in requests.suggestions.values()}}
     listed = set(kind.classes)
     usable = {text for text, each in parsed.items() if not kind.form.no_label(each) and each.classes <= listed}
@@ -26,7 +26,7 @@ def read_suggestions(requests: Requests, kind: Kind) -> dict[int, tuple[Answer, 
 
 
 def standing_suggestions(read: Mapping[int, tuple[Answer, int]], tasks: Mapping[int, Task]) -> dict[int, Answer]:
-    """Those whose task still shows the image."""
+    """Keep the suggestions whose task still shows the same image."""
     return {
         task: each for task, (each, image) in read.items() if task in tasks and checksum(tasks[task].image) == image
     }
@@ -44,7 +44,10 @@ def keep_kind(store: Store, project: Project, name: str) -> None:
 
 
 def added_classes(client: StudioClient, store: Store, project: Project, kind: Kind, *, save: bool) -> dict[str, Added]:
-    """By name. Call it before reading any answer under a config that may have changed."""
+    """Return the classes that were added to the label config, by name.
+
+    Call this before reading any answer under a config that may have changed.
+    """
     earlier, listed = store.served(project) or Served(kind=kind.name), choice_keys(project.label_config)
     keys, added = _keys(kind), {key: each for key, each in earlier.added.items() if key in listed}
     if new := listed.difference(earlier.listed) if earlier.listed else set():
@@ -52,7 +55,7 @@ def added_classes(client: StudioClient, store: Store, project: Project, kind: Ki
         names, newest = {key: name for name, key in keys.items()}, max((at for at, _ in answers), default=None)
         seen_at = now()
         for key in new:
-            # It may have come while the backend was stopped. It was there once someone had ticked it.
+            # The class may have been added while the backend was stopped. Its first use shows that it existed by then.
             uses = [at for at, each in answers if each and key not in earlier.gone and names.get(key) in each.classes]
             until = min(uses) - timedelta(microseconds=1) if uses else newest if kind.aspects else now()
             added[key] = Added(at=seen_at, unasked_until=until)
@@ -64,7 +67,7 @@ def added_classes(client: StudioClient, store: Store, project: Project, kind: Ki
 
 
 def added_at(store: Store, project: Project, kind: Kind) -> dict[str, datetime]:
-    """By name, when `added_classes` first saw each class that came after the others, for a kind of any sort."""
+    """Return when `added_classes` first saw each added class, by name. This works for every kind."""
     added = served.added if (served := store.served(project)) else {}
     keys = _keys(kind) or {
         choice.text or choice.path[-1]: choice_key(kind.form.control.name, choice.path)

@@ -1,4 +1,4 @@
-"""Give each label of an export a side, so that nothing in the test set has been trained on."""
+"""Split an export into train, val and test, so that nothing in the test set has been trained on."""
 
 import json
 import math
@@ -14,19 +14,18 @@ from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.group_fields import field_values
-from rsel_backend.service.actions.pictures import pictures_of
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.text import count
+from rsel_backend.text import count, first_few
 
 SIDES = ("train", "val", "test")
-PEOPLES = ("person", "sheet", "imported")
+HUMAN_ORIGINS = ("person", "sheet", "imported")
 MOST_NAMED = 5
 
 
 class Split(NamedTuple):
-    shares: tuple[float, ...]  # in percent, for each of `SIDES`
+    shares: tuple[float, ...]  # The percentages for train, val and test.
     seed: int = 0
     fields: Sequence[str] = ()
     any_labels: bool = False
@@ -47,12 +46,15 @@ class Split(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Other shares, or another seed, make a split of its own."""
+        """The name under which the split is stored. Other shares, or another seed, give a separate split."""
         return json.dumps([self.shares, self.seed])
 
 
 def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[[str], None]) -> dict[int, str]:
-    """By task. One that would leak, but may not be tested on, has no side. The sides are kept for later exports."""
+    """Assign each task to train, val or test, and store that for later exports.
+
+    A model's label that belongs with val or test is left out: it may not be tested on, and training on it would leak.
+    """
     by_task, tasks, sampled = {each.task: each for each in entries}, visit.tasks, sampled_tasks(visit)
     members, keys, lacking = _groups(visit, split.fields, note)
 
@@ -63,50 +65,47 @@ def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[
     for field, own in lacking.items():
         by_task = _without(by_task, own, field, note)
     members = [own for own in members if not by_task.keys().isdisjoint(own)]
-    with visit.store.changing_sides(visit.project, split.key) as kept:
+    with visit.store.changing_splits(visit.project, split.key) as kept:
         earlier = {
-            task: side for task, (side, image) in kept.items() if task in tasks and checksum(tasks[task].image) == image
+            task: part for task, (part, image) in kept.items() if task in tasks and checksum(tasks[task].image) == image
         }
         groups = [
             SplitGroup(
                 min(keys[task] for task in own),
                 classes(own, None),
-                classes(own, None if split.any_labels else PEOPLES),
+                classes(own, None if split.any_labels else HUMAN_ORIGINS),
                 {earlier[task] for task in own if task in earlier},
                 any(task in sampled and task in by_task for task in own),
             )
             for own in members
         ]
-        dealt = {
-            task: side
-            for own, side in zip(members, deal(groups, split.shares, split.seed), strict=True)
-            for task in own
-        }
-        kept.update({task: (side, checksum(tasks[task].image)) for task, side in dealt.items()})
-    if n_moved := sum(earlier.get(task, side) != side for task, side in dealt.items()):
-        note(f"Warning: moved {count(n_moved, 'task')} to train, which copies or a field now tie to another side.")
+        parts = deal(groups, split.shares, split.seed)
+        dealt = {task: part for own, part in zip(members, parts, strict=True) for task in own}
+        kept.update({task: (part, checksum(tasks[task].image)) for task, part in dealt.items()})
+    if n_moved := sum(earlier.get(task, part) != part for task, part in dealt.items()):
+        note(f"Warning: moved {count(n_moved, 'task')} to train, which copies or a field now tie to another split.")
     if n_grouped := sum(len(own) for own in members if len(own) > 1):
         note(f"Kept {n_grouped:,} tasks together in {count(sum(len(own) > 1 for own in members), 'group')}.")
-    sides = {
+    splits = {
         task: SIDES[dealt[task]]
         for task, each in by_task.items()
-        if dealt[task] == TRAINING or split.any_labels or each.origin in PEOPLES
+        if dealt[task] == TRAINING or split.any_labels or each.origin in HUMAN_ORIGINS
     }
-    if n_left := len(by_task) - len(sides):
+    if n_left := len(by_task) - len(splits):
         remedy = worded("--any-labels keeps them.", "A download with no split has them.")
         note(f"Left out {count(n_left, 'label')} by a model, tied to val or test. {remedy}")
-    _report(visit, [each for each in entries if each.task in sides], sides, split, sampled, note)
-    return sides
+    _report(visit, [each for each in entries if each.task in splits], splits, split, sampled, note)
+    return splits
 
 
 def _without(entries: dict[int, Entry], lacking: set[int], field: str, note: Callable[[str], None]) -> dict[int, Entry]:
-    """A task whose group is not known could belong with any other, so even training on it could leak."""
+    """Drop the tasks that have no value for `field`. They could belong to any group, so training on them could leak."""
     if not (left := sorted(lacking & entries.keys())):
         return entries
-    named = ", ".join(map(str, left[:MOST_NAMED])) + f" and {len(left) - MOST_NAMED:,} more" * (len(left) > MOST_NAMED)
+    named = first_few(left, MOST_NAMED)
     remedy = "Give those tasks a value in Label Studio, or export without --group-by."
     if len(left) == len(entries):
-        raise InputError(f"no labelled task has a value for {field!r}, so none can be given a side. {remedy}")
+        raise InputError(f"no labelled task has a value for {field!r}, so none can be given a split. {remedy}")
     note(
         f"Warning: left out {len(left):,} of {count(len(entries), 'label')}, whose tasks have no value for {field!r} "
         f"and could leak across the split: {named}. {remedy}"
@@ -117,18 +116,22 @@ def _without(entries: dict[int, Entry], lacking: set[int], field: str, note: Cal
 def _groups(
     visit: Visit, fields: Sequence[str], note: Callable[[str], None]
 ) -> tuple[list[list[int]], Mapping[int, bytes], dict[str, set[int]]]:
-    """Of all tasks, since one that has no label yet can tie others together.
+    """Group the tasks that must stay together. Unlabelled tasks count too, since they can link others.
 
-    With what stands for each task, and for each field the tasks of the groups in which none has a value for it.
+    Return the groups, a stable key for each task, and for each field the tasks whose whole group has no value for it.
     """
-    with pictures_of(visit) as pictures:
-        paths = {task: pictures.paths.get(task, "") for task in visit.tasks}
+    with visit.images() as images:
+        paths = {task: images.paths.get(task, "") for task in visit.tasks}
+
+        def warn(task: int, reason: str) -> None:
+            note(f"Task {task}, {paths[task][:200]}: {reason}.")
+
         shared: list[Mapping[int, Hashable]] = [*(values := field_values(visit, fields, paths)).values()]
         shared.append({task: found.image or None for task, found in visit.tasks.items()})
-        # Films are too large to fetch for this, and have no near-copies that we could find.
+        # Videos are too large to fetch for this, and the search for near-copies does not handle them.
         is_still = Use.MODEL not in visit.kind.refusals
-        contents = contents_of(pictures.known, pictures.fetches, pictures.reporting(note)) if is_still else {}
-        groups = related_groups(contents, paths, pictures.fetches, visit.settings.data_dir, [*shared, pictures.known])
+        contents = contents_of(images.known, images.fetches, warn) if is_still else {}
+        groups = related_groups(contents, paths, images.fetches, visit.settings.data_dir, [*shared, images.known])
     alone = sorted(visit.tasks.keys() - {task for own in groups for task in own})
     keys = {task: contents.get(task) or ascii(found.image).encode() for task, found in visit.tasks.items()}
     groups = [*groups, *([task] for task in alone)]
@@ -142,41 +145,41 @@ def _groups(
 def _report(
     visit: Visit,
     entries: Sequence[Entry],
-    sides: Mapping[int, str],
+    splits: Mapping[int, str],
     split: Split,
     sampled: set[int],
     note: Callable[[str], None],
 ) -> None:
-    sizes, wanted = (
-        Counter(sides.values()),
-        {side: share for side, share in zip(SIDES, split.shares, strict=True) if share},
+    sizes = Counter(splits.values())
+    wanted = {part: share for part, share in zip(SIDES, split.shares, strict=True) if share}
+    note(
+        "Split into " + ", ".join(f"{sizes[part]:,} {part} ({sizes[part] / len(splits):.0%})" for part in wanted) + "."
     )
-    note("Split into " + ", ".join(f"{sizes[side]:,} {side} ({sizes[side] / len(sides):.0%})" for side in wanted) + ".")
     if any(
-        abs(sizes[side] - share * len(sides) / 100) > max(2, 0.3 * min(wanted.values()) * len(sides) / 100)
-        for side, share in wanted.items()
+        abs(sizes[part] - share * len(splits) / 100) > max(2, 0.3 * min(wanted.values()) * len(splits) / 100)
+        for part, share in wanted.items()
     ):
         note("Warning: those are not the shares asked for: people's labels are few, classes small or groups large.")
-    held = {(name, sides[each.task]) for each in entries for name in each.answer.classes}
-    if rare := sorted({name for name, _ in held if any((name, side) not in held for side in wanted)}):
-        named = ", ".join(rare[:MOST_NAMED]) + f" and {len(rare) - MOST_NAMED:,} more" * (len(rare) > MOST_NAMED)
+    held = {(name, splits[each.task]) for each in entries for name in each.answer.classes}
+    if rare := sorted({name for name, _ in held if any((name, part) not in held for part in wanted)}):
+        named = first_few(rare, MOST_NAMED)
         note(
-            f"Warning: some side lacks {named}. A loader that numbers class folders, as ImageFolder does, "
+            f"Warning: some split lacks {named}. A loader that numbers class folders, as ImageFolder does, "
             "will number them differently there: go by their names."
         )
-    tested = [each for each in entries if sides[each.task] != SIDES[TRAINING]]
+    tested = [each for each in entries if splits[each.task] != SIDES[TRAINING]]
     picked = [each for each in tested if each.task not in sampled and each.origin in ("person", "sheet")]
     is_whole = all(found.answer for found in visit.tasks.values())
     if picked and are_ours(tested) and not is_whole:
-        size = max(len(tested), round(len(sides) * (1 - split.shares[TRAINING] / 100)))
-        # A sample's classes and groups never fit the sides exactly, so it takes some more than are missing.
+        size = max(len(tested), round(len(splits) * (1 - split.shares[TRAINING] / 100)))
+        # A sample's classes and groups never fit the splits exactly, so it takes some more than are missing.
         size = max(size, len(sampled) + 2 * len(picked)) if sampled else size
         note(
             f"{len(picked):,} of the {len(tested):,} labels in val and test are our picks, which are harder than a "
             f"random sample, so scores on them will be too low."
             + worded(
                 f" `rsel sample {visit.project.id} --size {size}` queues a {'larger' if sampled else 'random'} one. "
-                f"Tasks keep their sides, so once that is labelled, run `rsel export {visit.project.id}` with a new "
+                f"Tasks keep their splits, so once that is labelled, run `rsel export {visit.project.id}` with a new "
                 "--seed."
             )
         )

@@ -1,4 +1,4 @@
-"""Make a model of a project."""
+"""Train a model on a project's labels."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +10,6 @@ from rsel_backend.model.description import Description
 from rsel_backend.model.gathering import SourceImage, gather
 from rsel_backend.model.training_set import Label
 from rsel_backend.service.actions.data_set import data_set
-from rsel_backend.service.actions.pictures import pictures_of
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
 from rsel_backend.service.actions.visit import Visit
 
@@ -24,24 +23,22 @@ def train_project(
         if not kind.form.no_label(answer):
             labels[task] = Label.accepted(answer, confidence) if origin == "accepted" else Label(answer, origin)
     sampled = sampled_tasks(visit)
-    # A pre-label would put an image that fits no class into one.
-    tasks = [
-        task for task, found in visit.tasks.items() if task in labels or not (found.answer or task in visit.outside)
-    ]
-    with pictures_of(visit) as (paths, fetches, known):
-        pictures = [
+    # Images that fit no class are left out, because training would pre-label them with one.
+    tasks = [task for task, each in visit.tasks.items() if task in labels or not (each.answer or task in visit.outside)]
+    with visit.images() as (paths, fetches, known):
+        images = [
             SourceImage(paths[task] or f"task {task}", fetches[task], labels.get(task), known[task], task in sampled)
             for task in tasks
             if task in paths
         ]
-        material = gather(pictures, visit.settings.data_dir, note)
-        is_picked = material.sample != "random" and are_ours(entries)
-        material = material._replace(
-            sample="picks" if is_picked else material.sample,
+        training_set = gather(images, visit.settings.data_dir, note)
+        is_picked = training_set.sample != "random" and are_ours(entries)
+        training_set = training_set._replace(
+            sample="picks" if is_picked else training_set.sample,
             source=visit.project.title,
             scope=f"{visit.project.key} model",
             words=kind.words,
             listed=True,
             standard=kind.standard,
         )
-        return training.train(type(kind), material, recipe, visit.settings, executor, output, note)
+        return training.train(type(kind), training_set, recipe, visit.settings, executor, output, note)

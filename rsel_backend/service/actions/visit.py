@@ -1,10 +1,16 @@
-"""A project as a command finds it: read afresh from Label Studio, beside what the store holds."""
+"""What a command knows of a project: a fresh read of Label Studio, together with what the store holds."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property, partial
+from typing import NamedTuple
 
+from rsel_backend.copies.related import Fetches
+from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
 from rsel_backend.labels.answer import Answer, Standard
+from rsel_backend.service.actions.served_files import long_path
 from rsel_backend.service.actions.serving import (
     added_classes,
     additions,
@@ -24,6 +30,14 @@ from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, drafted_tasks, list_tasks
 
 
+class ProjectImages(NamedTuple):
+    """A project's image files, by task."""
+
+    paths: dict[int, str]
+    fetches: Fetches
+    known: dict[int, bytes | None]  # The digest of each file that the backend has already fetched.
+
+
 class Visit:
     def __init__(self, settings: Settings, client: StudioClient, project_id: int, control: str | None = None) -> None:
         self.settings, self.client, self.store = settings, client, Store(settings.data_dir)
@@ -31,17 +45,17 @@ class Visit:
         backend = find_backend(client, project_id)
         options = settings.options(backend and backend["extra_params"])
         self.kind = kind_of(self.project, options, self.store, control)
-        self.options, self._tab, self._as_served = options, options.tab, backend is not None and control is None
+        self.options, self._as_served = options, backend is not None and control is None
         self.book = self.store.audit_book(self.project)
         self.ledger = self.book.ledger()
-        """Read before the tasks. A change to the audits is refused if another command has made one since."""
+        """The audits, read before the tasks. A change to them is refused if another command has made one since."""
 
     def check_use(self, use: Use) -> None:
         if refusal := self.kind.refusals.get(use):
             raise InputError(refusal)
 
     def check_known(self) -> None:
-        if self.store.is_stranger(self.project):
+        if self.store.has_replaced_another(self.project):
             raise InputError(replaced_message(self.project.id))
 
     def standard(self, audit: Audit) -> Standard:
@@ -49,20 +63,31 @@ class Visit:
         texts = self.book.frozen(audit).labels if self.kind.standard else []
         return (texts and self.kind.form.answer.from_text(texts[0]).standard) or self.kind.standard
 
+    @contextmanager
+    def images(self) -> Iterator[ProjectImages]:
+        """Yield the project's image files, which can be fetched until the block ends."""
+        images = {task: found.image for task, found in self.written_tasks.items() if found.image}
+        with closing(FeatureCache(self.settings.data_dir)) as cache:
+            address = partial(self.kind.learner_type.units.address, self.project.key)
+            known = {task: cache.content_at(address(image)) for task, image in images.items()}
+        with closing(self.settings.fetcher(self.client)) as fetcher:
+            fetches = {task: partial(fetcher.fetch, task, image) for task, image in images.items()}
+            yield ProjectImages({task: long_path(image) for task, image in images.items()}, fetches, known)
+
     @cached_property
     def added(self) -> dict[str, Added]:
         return added_classes(self.client, self.store, self.project, self.kind, save=self._as_served)
 
     @cached_property
     def written_tasks(self) -> dict[int, Task]:
-        """As Label Studio has them, once it has the verdicts of every confirmed sheet."""
+        """The tasks as Label Studio has them, after the verdicts of every confirmed sheet have been written."""
         mirror = TaskMirror(
             self.client, self.project.id, self.kind.form, self.store.copied(self.project), additions(self.added)
         )
         book = self.store.sheet_book(self.project)
         sheets = book.unwritten() if self._as_served else []
         mirror.read_all()
-        if sheets:  # the backend has not got to them yet, or is stopped
+        if sheets:  # The backend has not written these yet, or is stopped.
             tasks = self.ledger.applied(mirror.tasks, self.kind)
             list(writing(self.client, book, self.project.id, sheets, self.kind, tasks))
             mirror.read_all()
@@ -70,7 +95,7 @@ class Visit:
 
     @cached_property
     def tasks(self) -> dict[int, Task]:
-        """With the accepted labels that hold, whether or not they were written."""
+        """The tasks with their valid accepted labels, whether or not those were written to Label Studio."""
         return self.ledger.applied(self.written_tasks, self.kind)
 
     @cached_property
@@ -83,18 +108,16 @@ class Visit:
 
     @cached_property
     def outside(self) -> set[int]:
-        """Of the tab that the campaign is limited to."""
-        if self._tab is None:
+        """The tasks outside the Data Manager tab that the campaign is limited to."""
+        if self.options.tab is None:
             return set()
-        tab = str(find_tab(self.client, self.project.id, self._tab)["id"])
+        tab = str(find_tab(self.client, self.project.id, self.options.tab)["id"])
         return self.tasks.keys() - {task["id"] for task in list_tasks(self.client, self.project.id, "id", view=tab)}
 
     @cached_property
     def saved(self) -> Saved:
-        """The last round's pre-labels of untouched tasks, but for those that an audit keeps hidden."""
+        """The last round's pre-labels of untouched tasks, except for those that an audit keeps hidden."""
         number, prelabels = load_prelabels(self.settings.data_dir, self.project, self.kind, self.tasks)
         hidden = self.ledger.audited
-        return Saved(
-            number,
-            {task: each for task, each in prelabels.items() if self.tasks[task].untouched and task not in hidden},
-        )
+        shown = {task: each for task, each in prelabels.items() if self.tasks[task].untouched and task not in hidden}
+        return Saved(number, shown)

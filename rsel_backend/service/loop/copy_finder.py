@@ -12,7 +12,7 @@ MOST_WAIT_SECONDS = 8
 
 class CopyFinder:
     def __init__(self, resources: Resources, intake: Intake, earlier: Groups | None) -> None:
-        """The `earlier` groups, those of the last round before a restart, serve until a search has ended."""
+        """`earlier` has the groups of the last round before a restart. They are used until a search has ended."""
         self._intake, self._clock, self._fetcher = intake, resources.clock, resources.fetcher
         self._search = CopySearch(resources.embedder.cache)
         self._groups, self._images = earlier or [], dict[int, str]()
@@ -22,11 +22,10 @@ class CopyFinder:
 
     @property
     def groups(self) -> Groups:
-        """Of the tasks that still show the image that was compared."""
-        now, then = self._intake.images, self._images
-        kept = (
-            [task for task in own if task in now and then.get(task, now[task]) == now[task]] for own in self._groups
-        )
+        """The groups of copies, among the tasks that still show the image that was compared."""
+        now, compared = self._intake.images, self._images
+        same = {task for task, image in now.items() if compared.get(task, image) == image}
+        kept = ([task for task in own if task in same] for own in self._groups)
         return [own for own in kept if len(own) > 1]
 
     @property

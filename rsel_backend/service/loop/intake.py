@@ -1,4 +1,4 @@
-"""Embed a project's images, a slice at a time."""
+"""Fetch a project's images and embed them with the first encoder, a few seconds at a time."""
 
 import random
 import re
@@ -16,7 +16,7 @@ from rsel_backend.service.state.records import Failure
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import Task
 
-# The wait before failures are tried again doubles from the first to the second.
+# The wait before failed images are tried again starts at a minute, and doubles up to an hour.
 LEAST_RETRY_SECONDS, MOST_RETRY_SECONDS = 60, 3_600
 
 
@@ -27,9 +27,9 @@ class Intake:
         self.images: dict[int, str] = {}
         """The tasks that have features, each with the image that those were made from."""
         self._units = WHOLE_IMAGE
-        self._contents: dict[str, bytes] = {}  # by image
+        self._contents: dict[str, bytes] = {}  # The digest of each image address.
         self._failures: dict[int, Failure] = {}
-        self._waiting: dict[int, str] = {}  # the last is taken first
+        self._waiting: dict[int, str] = {}  # The last entry is embedded first.
         self._retried_at, self._retry_seconds = self._clock(), LEAST_RETRY_SECONDS
         self._bar = Bar(f"Project {project.id}: fetching images and embedding new ones")
 
@@ -48,10 +48,8 @@ class Intake:
 
     @property
     def failures(self) -> list[Failure]:
-        return [
-            self._failures[task].model_copy(update={"image": _shown(self._failures[task].image)})
-            for task in sorted(self._failures)
-        ]
+        failures = [self._failures[task] for task in sorted(self._failures)]
+        return [each.model_copy(update={"image": _shown(each.image)}) for each in failures]
 
     def follow(self, tasks: Mapping[int, Task], units: Units, *, retry: bool = False) -> None:
         """Take in new and changed tasks and forget deleted ones. Failures are tried again in time, or on `retry`."""
@@ -59,14 +57,9 @@ class Intake:
             self._units, self.images, self._failures = units, {}, {}
         if retry := retry or self._clock() - self._retried_at > self._retry_seconds:
             self._retried_at, self._retry_seconds = self._clock(), min(2 * self._retry_seconds, MOST_RETRY_SECONDS)
-        self.images = {
-            task: image for task, image in self.images.items() if task in tasks and tasks[task].image == image
-        }
-        self._failures = {
-            task: failure
-            for task, failure in self._failures.items()
-            if task in tasks and tasks[task].image == failure.image
-        }
+        current = {task: found.image for task, found in tasks.items()}
+        self.images = {task: image for task, image in self.images.items() if current.get(task) == image}
+        self._failures = {task: each for task, each in self._failures.items() if current.get(task) == each.image}
         waiting = []
         for task in sorted(tasks.keys() - self.images.keys()):
             if task in self._waiting or (task in self._failures and retry):
@@ -84,12 +77,12 @@ class Intake:
     def embed_some(self, seconds: float) -> None:
         deadline = self._clock() + seconds
         waiting = list(reversed(self._waiting.items()))[: self._units.most_at_once]
-        # The jobs stop at the deadline, and those already under way are finished.
-        jobs = (
+        # No request starts after the deadline, and those already under way are finished.
+        requests = (
             ImageRequest(partial(self._fetcher.fetch, task, image), self._address(image), self._units)
             for task, image in takewhile(lambda _: self._clock() < deadline, waiting)
         )
-        with closing(self._embedder.embed(jobs)) as outcomes:
+        with closing(self._embedder.embed(requests)) as outcomes:
             for outcome, (task, image) in zip(outcomes, waiting, strict=False):
                 del self._waiting[task]
                 if isinstance(outcome, str):
@@ -114,7 +107,7 @@ class Intake:
         return [self._units.unpack(vector) for vector in vectors if vector is not None]
 
     def contents(self, images: Mapping[int, str]) -> dict[int, bytes]:
-        """Their digests. Any thread may ask."""
+        """Return the digest of each task's image. Any thread may call this."""
         known, cache = self._contents, self._embedder.cache
         found = {image: known.get(image) or cache.content_at(self._address(image)) for image in images.values()}
         self._contents = known = {image: content for image, content in found.items() if content}
@@ -128,6 +121,6 @@ class Intake:
 
 
 def _shown(image: str) -> str:
-    """An address short enough for a list, and without a password or the query, where a signed URL has its secret."""
+    """Shorten an address for a list, and remove its password and its query, where a signed URL has its secret."""
     image = re.sub(r"^(\w+://)[^/]*@", r"\1", image[:2_000])
     return (image if image.startswith("/") else image.partition("?")[0])[:200]

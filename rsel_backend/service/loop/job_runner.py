@@ -1,4 +1,4 @@
-"""Keep better views of one project coming, on a thread of its own. Rounds take what is ready, and never wait."""
+"""Run a project's embedding or detection job on its own thread. Rounds use what is ready, and never wait."""
 
 import logging
 import threading
@@ -23,20 +23,20 @@ from rsel_backend.text import count
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 600
-# A study that can give way does so once this many labels have changed, or a whole batch.
+# A job that can be interrupted stops once this many labels have changed, or a whole batch.
 OUTDATING_LABELS = 10
-# A stage's speed is trusted after this long.
+# The time left is estimated only once a stage has run for this long.
 LEAST_TIMED_SECONDS = 3
 
 
 class JobOutput(NamedTuple):
-    """Views, with the tasks that they are of."""
+    """A job's result, with the state of the project that it was computed from."""
 
     studied: JobResult
     contents: Mapping[int, bytes]
-    images: Mapping[int, str]  # that the tasks showed then
-    words: Mapping[str, str | None]  # that its names were read from
-    kind: str  # that they were made for
+    images: Mapping[int, str]  # The image that each task showed.
+    words: Mapping[str, str | None]  # The text that describes each class.
+    kind: str  # The name of the project's kind.
 
 
 class _Stopped(Exception):
@@ -57,11 +57,11 @@ class JobRunner:
         self.doing: str | None = None
         self.warning: str | None = None
         self.has_answered = False
-        """Whether `seen` says anything yet. After a restart, it takes a moment to read the views back."""
+        """Whether the job has reported yet. After a restart, it takes a moment to load the cached embeddings."""
         self._thread: threading.Thread | None = None
         self._asked: object = None
         self._asked_at, self._closed = 0.0, False
-        self._labels: dict[int, Answer] = {}  # that the last study was given
+        self._labels: dict[int, Answer] = {}  # The labels that the last job was given.
         self._is_outdated, self._compared_in = False, 0
 
     @property
@@ -71,13 +71,10 @@ class JobRunner:
     def follow(
         self, reading: Reading, made: Round, prelabels: Mapping[int, Prelabel], suggested: Mapping[int, Answer]
     ) -> None:
-        """Start a study after each round, unless one is under way."""
+        """Start a job after each round, unless one is running."""
         kind, encoders, now = reading.kind, self._resources.encoders, self._resources.clock()
-        if (
-            encoders is None
-            or kind.learner_type.job is None
-            or not (encoders.settings.view_images or kind.learner_type.needs_job)
-        ):
+        is_wanted = encoders is not None and (encoders.settings.view_images or kind.learner_type.needs_job)
+        if kind.learner_type.job is None or not is_wanted:
             self.seen, self.has_answered = None, True
             return
         retry = self.warning and now - self._asked_at > RETRY_SECONDS
@@ -90,8 +87,8 @@ class JobRunner:
         self._asked, self._asked_at = (made.number, kind, suggested), now
         self._labels, self._is_outdated = self._read_labels(reading), False
         arguments = kind, dict(self._intake.images), prelabels, suggested, made.picks + made.reserve
-        self._thread = threading.Thread(target=self._study, args=arguments, name="rsel-study", daemon=True)
-        if kind.learner_type.needs_job:  # its first stage reports only once the encoder is loaded
+        self._thread = threading.Thread(target=self._run_job, args=arguments, name="rsel-job", daemon=True)
+        if kind.learner_type.needs_job:  # Its first stage reports only once the encoder is loaded.
             self.doing = "getting the detector ready"
         self._thread.start()
 
@@ -101,7 +98,7 @@ class JobRunner:
     def _read_labels(self, reading: Reading) -> dict[int, Answer]:
         return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
 
-    def _study(
+    def _run_job(
         self,
         kind: Kind,
         images: dict[int, str],
@@ -112,7 +109,7 @@ class JobRunner:
         resources, words, job_type = self._resources, kind.words, kind.learner_type.job
         assert resources.encoders is not None and job_type is not None
         with closing(Stages(f"Project {self._project.id}: ")) as stages:
-            began: dict[str, tuple[float, int]] = {}  # when the current stage first reported, and how much it had done
+            began: dict[str, tuple[float, int]] = {}  # The stage's start time, and its count at that time.
 
             def report(stage: str, done: int, total: int) -> None:
                 if self._closed:
@@ -121,7 +118,7 @@ class JobRunner:
                     began.clear()
                 at, n_before = began.setdefault(stage, (resources.clock(), done))
                 left = _time_left(resources.clock() - at, done - n_before, total - done)
-                self.doing = stage.lower() + f", {done:,} of {total:,}{left}" * (total > 1)
+                self.doing = f"{stage.lower()}, {done:,} of {total:,}{left}" if total > 1 else stage.lower()
                 stages.update(stage, done, total)
 
             try:
@@ -130,15 +127,13 @@ class JobRunner:
                     {contents[task]: each for task, each in answers.items() if task in contents}
                     for answers in (self._labels, suggested)
                 )
-                subject = JobInput(
+                fetch = resources.fetcher.fetch
+                rated = {task: each for task, each in contents.items() if task in prelabels}
+                job_input = JobInput(
                     scope=self._project.key,
                     first_key=resources.embedder.encoder.key,
-                    files={
-                        each: partial(resources.fetcher.fetch, task, images[task]) for task, each in contents.items()
-                    },
-                    confidence={
-                        each: prelabels[task].confidence for task, each in contents.items() if task in prelabels
-                    },
+                    files={each: partial(fetch, task, images[task]) for task, each in contents.items()},
+                    confidence={each: prelabels[task].confidence for task, each in rated.items()},
                     labels=labels,
                     words=words,
                     teaching=kind.learner(Method()).objective(),
@@ -147,14 +142,14 @@ class JobRunner:
                     front=[contents[task] for task in front if task in contents],
                     is_outdated=lambda: self._is_outdated,
                 )
-                study = job_type(resources.encoders, subject, report)
-                for studied in study.run(staged=True):
+                job = job_type(resources.encoders, job_input, report)
+                for studied in job.run(staged=True):
                     if studied and self.seen and studied.key == self.seen.studied.key:
-                        studied = self.seen.studied  # the learner then keeps what it has built on them
-                    if studied or not study.warnings:
+                        studied = self.seen.studied  # The learner then keeps what it has built on it.
+                    if studied or not job.warnings:
                         self.seen = JobOutput(studied, contents, images, words, kind.name) if studied else None
                         self.has_answered = True
-                self._warn(" ".join(study.warnings) or None)
+                self._warn(" ".join(job.warnings) or None)
             except _Stopped:
                 pass
             except Exception as error:

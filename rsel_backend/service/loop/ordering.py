@@ -1,4 +1,4 @@
-"""Point the project at our version, and again whenever a visit to its settings undoes that."""
+"""Keep Label Studio serving tasks in our order, even after someone saves the project's settings."""
 
 import logging
 from collections import deque
@@ -14,10 +14,11 @@ from rsel_backend.studio.wiring import change_setting, order_stream
 
 logger = logging.getLogger(__name__)
 
-# With this many picks waiting, a stream that follows us serves nothing else, but for a task that was already open.
+# While this many picks are waiting, a correctly ordered stream serves nothing else, except a task already open.
 LEAST_OPEN_PICKS = 4
-# Not in a row: in a small project, a shuffled stream often serves a pick by chance.
-MOST_STRAYS, N_WATCHED = 10, 15
+# The stream counts as shuffled once 10 of the last 15 answers were to tasks that we had not queued. They need not be
+# consecutive, since a shuffled stream in a small project often serves a pick by accident.
+MOST_UNQUEUED, N_WATCHED = 10, 15
 
 
 class Ordering:
@@ -25,11 +26,14 @@ class Ordering:
         self._client, self._sync = client, sync
         self.notice: str | None = None
         """What annotators must be told, if Label Studio will not order its stream."""
-        self._queued: dict[int, set[int]] = {}  # by round, for the last two
-        self._strays = deque[bool](maxlen=N_WATCHED)  # whether each of the last answers was to another task
+        self._queued: dict[int, set[int]] = {}  # The queued tasks of the last two rounds.
+        self._unqueued = deque[bool](maxlen=N_WATCHED)  # Whether each recent answer was outside our queue.
 
     def watch(self, before: Reading, after: Reading, checkpoint: Checkpoint | None) -> None:
-        """Label Studio shuffles the stream of a project that has two members, and no route says how many it has."""
+        """Detect a shuffled stream from the answers.
+
+        Label Studio shuffles the stream of a project with several members, and its API does not give their number.
+        """
         if self.notice or checkpoint is None:
             return
         made = checkpoint.round
@@ -44,8 +48,8 @@ class Ordering:
             if vote.had_prediction and not (vote.sheet or vote.imported)
             if task in before.tasks and before.tasks[task].untouched
         )
-        self._strays.extend(task not in queued for _, task in answered)
-        if sum(self._strays) >= MOST_STRAYS:
+        self._unqueued.extend(task not in queued for _, task in answered)
+        if sum(self._unqueued) >= MOST_UNQUEUED:
             add_batch_tab(self._client, after.project.id)
             self.notice = SHUFFLED_ADVICE
             logger.warning("Project %d: %s", after.project.id, self.notice)

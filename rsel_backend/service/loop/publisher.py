@@ -8,13 +8,13 @@ from rsel_backend.service.loop.sync import Reading
 from rsel_backend.studio.predictions import Predictions
 from rsel_backend.studio.queue import Publication
 
-# Label Studio serves us and the annotators from one interpreter. While labels come in, we write for a moment of
-# each second; and a rewrite, which slows every Submit severalfold, waits for a lull unless it is badly needed.
+# Label Studio serves us and the annotators from one Python process. While labels come in, we write for only part of
+# each second. A full rewrite slows every Submit severalfold, so it waits for a lull unless it is urgent.
 WRITE_SECONDS, GENTLE_WRITE_SECONDS = 1, 0.12
 FRONT_SECONDS = 4
 GENTLE_SECONDS, LULL_SECONDS = 5, 30
 URGENT_SHARE, SECONDS_BETWEEN_URGENT = 0.25, 600
-# In a large project any bulk write does so for seconds on end, so it waits a while for a pause.
+# In a large project any bulk write slows Submit for many seconds, so it waits a while for a pause.
 LARGE_PROJECT, PAUSE_SECONDS, MOST_WAIT_SECONDS = 2_000, 10, 300
 # Old versions are deleted only after this long without a label.
 IDLE_SECONDS = 600
@@ -27,7 +27,7 @@ class Publisher:
         self._reading: Reading | None = None
         self._planned: Planned | None = None
         self._predictions: Predictions | None = None
-        self._trusted = False  # whether `_predictions` can be taken to match Label Studio
+        self._trusted = False  # Whether `_predictions` is known to match Label Studio.
         self._publication: Publication | None = None
         self._behind_since: float | None = None
         self._urgent_after, self._started_at = -float("inf"), self._clock()
@@ -46,9 +46,9 @@ class Publisher:
         return self._publication.n_left if self._publication else 0
 
     def follow(self, reading: Reading) -> None:
-        """Take a new reading."""
+        """Take the project's latest state, and discard whatever it makes out of date."""
         last, self._reading = self._reading, reading
-        if last and last.kind != reading.kind:  # the queue may hold classes that are gone
+        if last and last.kind != reading.kind:  # The queue may hold classes that are gone.
             self._planned, self._predictions = None, None
         # Someone else has added or deleted predictions if the project's count is not the one that we expect.
         miscounted = self._predictions and self._predictions.n_in_project != reading.project.n_predictions
@@ -72,7 +72,7 @@ class Publisher:
         return self._predictions
 
     def write_front(self, reading: Reading) -> bool:
-        """Returns whether the front of the queue is in place."""
+        """Write the front of the queue for a few seconds, and return whether it is complete."""
         assert self._planned is not None
         if self._publication is None:
             predictions = self.predictions(reading)
@@ -80,7 +80,7 @@ class Publisher:
         return self._publication.write_front(FRONT_SECONDS)
 
     def write_more(self, reading: Reading) -> bool:
-        """Returns whether to go on without a pause."""
+        """Write more pre-labels for a moment, and return whether to continue without a pause."""
         assert self._publication is not None
         quiet_seconds, version = self._quiet_seconds(reading), self.version
         urgent = self._publication.share_relabelled >= URGENT_SHARE and self._clock() > self._urgent_after
@@ -106,7 +106,7 @@ class Publisher:
         return bool(self._predictions and self._predictions.retired) and self._quiet_seconds(reading) > IDLE_SECONDS
 
     def tidy(self, reading: Reading) -> None:
-        """Delete old versions. The tasks that a tab may still show are those that the stream served: recent picks."""
+        """Delete old prediction versions, except on recent picks and audited tasks, which a browser may have open."""
         tasks = reading.tasks
         served = (task for made in reversed(self._store.rounds(reading.project)) for task in made.picks + made.reserve)
         unfinished = dict.fromkeys(task for task in served if task in tasks and not tasks[task].finished)
@@ -122,11 +122,14 @@ class Publisher:
         return sum(each.answer is not None or task in empty for task, each in waiting)
 
     def prediction(self, task: int) -> dict[str, Any] | None:
-        """For `/predict`. Label Studio stores what we give, so one that is not yet written would be doubled."""
+        """Return a task's prediction for `/predict`, if it is written already.
+
+        Label Studio stores what we return, so an unwritten one would end up there twice.
+        """
         predictions = self._predictions
         found = predictions.current.get(task) if predictions else None
         return predictions.body(task, found) if predictions and found else None
 
     def _quiet_seconds(self, reading: Reading) -> float:
-        """Since the last label that we know of. There may have been one just before we started."""
+        """Return the time since the last label, or since we started, as there may have been one just before."""
         return self._clock() - max(reading.labelled_at, self._started_at)

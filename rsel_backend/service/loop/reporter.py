@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from dataclasses import dataclass
 
 from rsel_backend.service.actions.appraisal import appraise
 from rsel_backend.service.actions.coverage import OUTSIDE, coverage
@@ -25,31 +26,26 @@ logger = logging.getLogger(__name__)
 def plan_status(plan: StoredPlan | None, stage: str) -> PlanStatus | None:
     if plan is None:
         return None
-    promise = plan.goal.promise
-    return PlanStatus(
-        accuracy=promise.precision, confidence=promise.level, each_class=plan.goal.each_class, stage=stage
-    )
+    promise, each_class = plan.goal.promise, plan.goal.each_class
+    return PlanStatus(accuracy=promise.precision, confidence=promise.level, each_class=each_class, stage=stage)
 
 
+@dataclass
 class Reporter:
-    def __init__(
-        self,
-        store: Store,
-        project: Project,
-        intake: Intake,
-        planner: Planner,
-        job_runner: JobRunner,
-        publisher: Publisher,
-        ordering: Ordering,
-        finisher: Finisher,
-    ) -> None:
-        self._store, self._project, self._job_runner, self._finisher = store, project, job_runner, finisher
-        self._intake, self._planner, self._publisher, self._ordering = intake, planner, publisher, ordering
-        self.status = Status(id=project.id, title=project.title)
-        if planner.checkpoint and (last := store.status(project.id)):
-            self.status = last.model_copy(
-                update={"activity": "starting", "loading": True, "error": None, "background": None}
-            )
+    _store: Store
+    _project: Project
+    _intake: Intake
+    _planner: Planner
+    _job_runner: JobRunner
+    _publisher: Publisher
+    _ordering: Ordering
+    _finisher: Finisher
+
+    def __post_init__(self) -> None:
+        self.status = Status(id=self._project.id, title=self._project.title)
+        if self._planner.checkpoint and (last := self._store.status(self._project.id)):
+            restarting = {"activity": "starting", "loading": True, "error": None, "background": None}
+            self.status = last.model_copy(update=restarting)
         self._saved: Status | None = None
         self._covered: tuple[object, Coverage] | None = None
         self._appraised: tuple[Reading, Planned | None, Appraisal | None] | None = None
@@ -59,19 +55,18 @@ class Reporter:
         left_out = Counter(task.no_label.value for task in tasks.values() if task.no_label)
         if n_blank := left_out.pop(NoLabel.EMPTY.value, 0):
             left_out[reading.kind.presenter.wording.blank] = n_blank
-        if reading.n_replaced:  # also those that were never written
+        if reading.n_replaced:  # This includes accepted labels that were never written.
             left_out[NoLabel.REPLACED.value] = reading.n_replaced
         if n_outside := len(tasks) - len(reading.served):
             left_out[OUTSIDE] = n_outside
         batch, checkpoint = self._planner.open_picks(reading), self._planner.checkpoint
         audit, seen = reading.ledger.queued(tasks), self._job_runner.seen
-        loading = (
-            self.status.loading and not self._planner.planned and bool(self._intake.images or self._intake.n_waiting)
-        )
+        has_images = bool(self._intake.images or self._intake.n_waiting)
+        n_prelabelled = self._publisher.n_prelabelled(reading) if self._publisher.version else self.status.n_prelabelled
         covered = self._coverage(reading)
         status = Status(
             id=self._project.id,
-            loading=loading,
+            loading=self.status.loading and not self._planner.planned and has_images,
             title=reading.project.title,
             activity=activity,
             version=self._publisher.version,
@@ -87,9 +82,7 @@ class Reporter:
             n_tasks=len(reading.served),
             n_embedded=len(self._intake.images),
             n_labelled=sum(task.label is not None for task in tasks.values()),
-            n_prelabelled=self._publisher.n_prelabelled(reading)
-            if self._publisher.version
-            else self.status.n_prelabelled,
+            n_prelabelled=n_prelabelled,
             n_unwritten=n_left,
             n_to_write=max(self.status.n_to_write, n_left) if n_left else 0,
             round=checkpoint.round.number if checkpoint and batch_queued else self.status.round,
@@ -104,14 +97,12 @@ class Reporter:
             failures=self._intake.failures,
             suggestions=self._appraise(reading),
         )
-        if len(status.failures) > len(self.status.failures):
-            logger.warning(
-                "Project %d: unreadable images: %d. `rsel status` lists them", status.id, len(status.failures)
-            )
+        if (n_failed := len(status.failures)) > len(self.status.failures):
+            logger.warning("Project %d: unreadable images: %d. `rsel status` lists them", status.id, n_failed)
         self._save(status)
 
     def is_queued(self) -> bool:
-        """Whether the last round's batch is in Label Studio, so that nobody waits for us."""
+        """Whether the last round's batch is in Label Studio, so that annotators are not waiting for it."""
         return (last := self._planner.checkpoint) is not None and self.status.round == last.round.number
 
     def report_rest(self, reading: Reading) -> None:
@@ -140,13 +131,17 @@ class Reporter:
     def _appraise(self, reading: Reading) -> Appraisal | None:
         planned, last = self._planner.planned, self._appraised
         if last is None or last[0] is not reading or last[1] is not planned:
-            chances = planned.estimate.suggested if planned else {}
-            last = reading, planned, appraise(reading.suggestions, reading.tasks, reading.ledger, reading.kind, chances)
+            probabilities = planned.estimate.suggested if planned else {}
+            last = (
+                reading,
+                planned,
+                appraise(reading.suggestions, reading.tasks, reading.ledger, reading.kind, probabilities),
+            )
         self._appraised = last
         return last[2]
 
     def _save(self, status: Status) -> None:
-        self.status = status  # first, since the dashboard must show an error of the store itself
+        self.status = status  # This comes first, so that the dashboard can show an error of the store itself.
         if status != self._saved:
             self._store.save_status(self._project, status)
             self._saved = status

@@ -21,5 +21,5 @@ class Resources:
     embedder: Embedder
     fetcher: ImageFetcher
     clock: Callable[[], float] = time.monotonic
-    encoders: Encoders | None = None  # with none, the first encoder is the only one
-    generators: Generators = unseeded  # for a plan's draws
+    encoders: Encoders | None = None  # Without these, only the first encoder is used.
+    generators: Generators = unseeded  # The source of randomness for a plan's draws.

@@ -29,21 +29,21 @@ from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 10
-# Label Studio tells us of new options before it saves them, so each reading looks at them for this long.
+# Label Studio announces new options before it saves them, so they are read again on each sync for this long.
 SAVING_SECONDS = 30
 FULL_READ_SECONDS = 600
 # In a large project, full reads come less often, so that they take at most this share of the time.
 FULL_READ_SHARE = 0.02
-# Fewer tasks with several ticks than these are taken for slips.
-LEAST_CROWDED, LEAST_CROWDED_SHARE = 2, 0.1
+# Several choices in one answer are taken for slips until this many tasks, and this share of them, have them.
+LEAST_MULTIPLE, LEAST_MULTIPLE_SHARE = 2, 0.1
 
 
 class Wake(Flag):
-    """What a request from Label Studio asks of a project's loop. Polling catches all but ROUND in the end."""
+    """What a request from Label Studio asks of a project's loop. Polling eventually notices all but ROUND."""
 
     NOTHING = 0
     CHANGES = auto()
-    EVERYTHING = auto()  # something may have gone without a trace
+    EVERYTHING = auto()  # Something may have been deleted, which only a full read shows.
     OPTIONS = auto()
     ROUND = auto()
 
@@ -57,7 +57,7 @@ class Replaced(Exception):
 
 
 class QueueRequests(NamedTuple):
-    """The store's requests, as one kind reads them."""
+    """The store's queue requests, parsed for the project's kind."""
 
     stamp: str
     suggestions: dict[int, tuple[Answer, int]]
@@ -73,15 +73,15 @@ class Reading:
     kind: Kind
     tasks: dict[int, Task]
     ledger: Ledger
-    in_full: bool  # all tasks were read, since something may have gone without a trace
-    labelled_at: float  # when a task was last seen to change
+    in_full: bool  # All tasks were read, and not only the changed ones.
+    labelled_at: float  # When a task was last seen to change.
     asked: QueueRequests
-    added: dict[str, datetime]  # when classes came into the config
-    superseded: dict[int, list[int]]  # as in `TaskMirror`
+    added: dict[str, datetime]  # When each later class was added to the config.
+    superseded: dict[int, list[int]]  # See `TaskMirror.superseded`.
 
     @property
     def budget(self) -> int | None:
-        """A plan takes as many labels as it needs."""
+        """The project's budget. It does not apply during a plan, which takes as many labels as it needs."""
         return None if self.ledger.plan else self.options.budget
 
     @cached_property
@@ -107,7 +107,7 @@ class Sync:
         self._settings, self._client, self._store = resources.settings, resources.client, resources.store
         self._clock = resources.clock
         self.project = read_project(self._client, project_id)
-        self._store.meet(self.project)
+        self._store.mark_current(self.project)
         self.extra_params: Any = None
         self._store.wire(self.project, self.check_connected())
         self.reading: Reading | None = None
@@ -116,7 +116,7 @@ class Sync:
         self._mirror: TaskMirror | None = None
         self._mirrored: Kind | None = None
         self._tab_shape: object = None
-        self._config: object = None  # that the kind was read from
+        self._config: object = None  # The label config and options that the kind was read from.
         self._asked = Wake.EVERYTHING
         self._polled_at = self._read_all_due = self._clock()
         self._labelled_at, self._options_until = -float("inf"), self._clock() + SAVING_SECONDS
@@ -135,7 +135,7 @@ class Sync:
         return str(backend["url"])
 
     def read(self) -> Reading:
-        """The last reading, unless a new one was asked for or is due."""
+        """Return the project's last state, after reading it again if that was requested or is due."""
         if self._store.wiring(self.project) is None:  # `rsel disconnect` is waiting for us to stop writing
             self._asked |= Wake.OPTIONS
         if self._book.revision() != self._ledger.revision:  # `rsel audit` and `rsel accept` reach us through the store
@@ -160,11 +160,8 @@ class Sync:
         kind = self._kind(options)
         if self._mirror is None or self._mirrored != kind:
             added = additions(added_classes(self._client, self._store, project, kind, save=True))
-            self._mirror, in_full = (
-                TaskMirror(self._client, project.id, kind.form, self._store.copied(project), added),
-                True,
-            )
-            self._mirrored, self._tab_shape = kind, None
+            self._mirror = TaskMirror(self._client, project.id, kind.form, self._store.copied(project), added)
+            self._mirrored, self._tab_shape, in_full = kind, None, True
         mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
         if not in_full:
             mirror.read_changes()
@@ -172,7 +169,7 @@ class Sync:
             started = self._clock()
             mirror.read_all()
             self._read_all_due = started + max(FULL_READ_SECONDS, (self._clock() - started) / FULL_READ_SHARE)
-        if not options.kind and (wider := roomier(kind)) and _is_crowded(mirror):
+        if not options.kind and (wider := roomier(kind)) and _often_has_several_choices(mirror):
             keep_kind(self._store, project, wider)
             if self._kind(options, anew=True) != kind:
                 logger.info("Project %d: people tick several choices, so it is now one of %s", project.id, wider)
@@ -217,7 +214,7 @@ class Sync:
             self._tab_shape = shape
 
 
-def _is_crowded(mirror: TaskMirror) -> bool:
+def _often_has_several_choices(mirror: TaskMirror) -> bool:
     crowded = [task for task in mirror.crowded if task in mirror.tasks and not mirror.tasks[task].votes]
     n_answered = sum(bool(task.votes) for task in mirror.tasks.values()) if crowded else 0
-    return len(crowded) >= max(LEAST_CROWDED, LEAST_CROWDED_SHARE * (n_answered + len(crowded)))
+    return len(crowded) >= max(LEAST_MULTIPLE, LEAST_MULTIPLE_SHARE * (n_answered + len(crowded)))

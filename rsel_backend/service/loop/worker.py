@@ -1,4 +1,4 @@
-"""Give each project a turn of bounded length."""
+"""Run the loops of all projects on a background thread, giving each a turn of bounded length."""
 
 import logging
 import threading
@@ -25,19 +25,19 @@ MAX_JOINING = 1_000
 
 
 class Worker:
-    """Requests only leave a note here. What they claim is checked against Label Studio before anything is done."""
+    """HTTP requests only wake a project here. What they say is checked against Label Studio before it is used."""
 
     def __init__(self, resources: Resources) -> None:
         self.resources, self._clock = resources, resources.clock
         self._loops: dict[int, ProjectLoop] = {}
         self._lock = threading.Lock()
         self._wakes: dict[int, Wake] = {}
-        self._joining = dict.fromkeys(resources.store.connected(), 0.0)  # until when to look for each
+        self._joining = dict.fromkeys(resources.store.connected(), 0.0)  # Each one's deadline for appearing.
         self._retry_at: dict[int, float] = {}
         self._began: dict[int, float] = {}
         self._errors: dict[int, str] = {}
-        self._steps: dict[int, Future[bool]] = {}  # those that have outlasted their turn
-        # It starts a thread only when none is idle, so there is one until a step runs over.
+        self._steps: dict[int, Future[bool]] = {}  # The steps that have outlasted their turn.
+        # The executor starts a thread only when none is idle, so there is just one until a step outlasts its turn.
         self._threads = ThreadPoolExecutor(MAX_JOINING, "rsel-step")
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="rsel-worker", daemon=True)
@@ -46,7 +46,7 @@ class Worker:
         self._thread.start()
 
     def stop(self, timeout: float) -> bool:
-        """Returns whether the thread ended in time. Cutting it short loses nothing."""
+        """Stop the worker, and return whether it ended in time. Interrupting it loses nothing."""
         self._stopping.set()
         self._woken.set()
         self._thread.join(timeout)
@@ -66,16 +66,17 @@ class Worker:
         return project_id in self._joining
 
     def step_seconds(self, project_id: int) -> float:
-        """For how long the project's step has been running, if one is."""
+        """Return how long the project's current step has been running, or 0."""
         return max(0, self._clock() - self._began.get(project_id, float("inf")))
 
     def project_ids(self) -> list[int]:
         return list(self._loops)
 
     def setup(self, project_id: int, extra_params: Any) -> str:
-        """Take note of a project and return our version in it.
+        """Register a project, and return our model version in it.
 
-        The worker's own look at the backend's record comes back as a call to this, so it must not wake a known project.
+        Label Studio calls /setup whenever the worker reads the backend's record, so this must not wake a known project
+        whose options are unchanged.
         """
         loop = self.loop(project_id)
         if loop is None:

@@ -1,4 +1,4 @@
-"""The store's file: transactions, its format, and errors that say the way back."""
+"""The store's SQLite file: its transactions, its format version, and errors that explain how to recover."""
 
 import json
 import sqlite3
@@ -29,21 +29,20 @@ class Database:
                 if (version := self._version()) == 0:
                     self._create()
                 elif version == 1:
-                    with locks.claimed(
-                        f"a backend of an earlier release is using {folder}: stop it, and run this again"
-                    ):
+                    refusal = f"a backend of an earlier release is using {folder}: stop it, and run this again"
+                    with locks.claimed(refusal):
                         self._migrate()
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """All that is read is of one moment. With `write`, nobody else changes it until the block ends."""
+        """Open a transaction, whose reads are consistent. With `write`, other writers wait until it ends."""
         with self._connection() as db:
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
             db.execute("COMMIT")
 
     def check(self) -> None:
-        """Read every page."""
+        """Read every page of the file, and raise an error if any is damaged."""
         with self.transaction() as db:
             if (found := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise self._damaged(found.splitlines()[-1])
@@ -57,7 +56,7 @@ class Database:
         except (ValidationError, json.JSONDecodeError) as error:
             raise self._damaged("a record in it cannot be read") from error
         except sqlite3.Error as error:
-            # Python's own complaints, such as text that is not UTF-8, have no code.
+            # Errors that Python raises itself, such as for text that is not UTF-8, have no SQLite code.
             if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGED:
                 raise self._damaged(str(error)[:100]) from error
             raise RselError(
@@ -65,7 +64,8 @@ class Database:
             ) from error
 
     def _damaged(self, reason: str) -> RselError:
-        older = f" {self._backup.name}, beside it, is the store as it was before the upgrade." * self._backup.exists()
+        backup = self._backup
+        older = f" {backup.name}, beside it, is the store as it was before the upgrade." if backup.exists() else ""
         return RselError(
             f"the store {self.path} is damaged ({reason}). People's labels are safe, in Label Studio. Stop the "
             f"backend, and move away that file and any {self.path.name}-wal and -shm. Then put a backup in its place; "
@@ -90,11 +90,7 @@ class Database:
 
     def _migrate(self) -> None:
         with self.transaction(write=True) as db:
-            with (
-                self._connection() as source,
-                atomic(self._backup) as partial,
-                closing(sqlite3.connect(partial)) as copy,
-            ):
+            with atomic(self._backup) as file, self._connection() as source, closing(sqlite3.connect(file)) as copy:
                 source.backup(copy)
             from_format_1(db)
             db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

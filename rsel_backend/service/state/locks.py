@@ -14,7 +14,7 @@ class Locks:
         self._folder = folder
 
     def claimed(self, refusal: str | None = None) -> AbstractContextManager[None]:
-        """Held by the running backend: two on one store would publish over each other."""
+        """The running backend holds this lock, because two backends would overwrite each other's predictions."""
         usual = f"another backend is using {self._folder}: stop it, or set RSEL_DATA_DIR to another folder"
         return self._holding("backend", refusal or usual)
 
@@ -22,7 +22,7 @@ class Locks:
         return self._is_held("backend")
 
     def paused(self, project_id: int) -> AbstractContextManager[None]:
-        """Held by a command that accepts or takes back labels. The backend would read each part as it lands."""
+        """A command holds this lock while it adds or removes labels, so that the backend does not read half of them."""
         refusal = f"another command is accepting or taking back labels of project {project_id}: wait for it to end"
         return self._holding(f"project-{project_id}", refusal)
 
@@ -30,7 +30,7 @@ class Locks:
         return self._is_held(f"project-{project_id}")
 
     def setting_up(self) -> AbstractContextManager[None]:
-        """Held while something in the folder is first made, or upgraded. Others wait for it."""
+        """This lock is held while something in the folder is created or upgraded. Other processes wait for it."""
         return self._holding("setup", f"another command is upgrading {self._folder}: wait for it to end", 600)
 
     @contextmanager
@@ -49,7 +49,7 @@ class Locks:
         if not (file := self._folder / f"{name}.lock").exists():
             return False
         try:
-            # Another process that only looks holds it for a moment too.
+            # Another process that is making this same check holds the lock for a moment, so we wait briefly.
             with FileLock(file, timeout=0.02, poll_interval=0.005):
                 return False
         except Timeout:

@@ -1,4 +1,7 @@
-"""Bring a store of format 1 to format 2, within the caller's transaction. It reads plain JSON, not today's records."""
+"""Migrate a store from format 1 to format 2, within the caller's transaction.
+
+It reads plain JSON, so that it keeps working when the record classes change.
+"""
 
 import json
 from sqlite3 import Connection
@@ -22,7 +25,7 @@ def from_format_1(db: Connection) -> None:
         db.execute(f"INSERT INTO {table} SELECT * FROM old_{table}")
     for project in db.execute("SELECT key, id, wiring, checkpoint, status FROM old_projects").fetchall():
         _project(db, *project)
-    # A project's key holds the time that it was made, and of those with one id the newest is the likeliest to live.
+    # A key includes the project's creation time. Of projects with the same id, the newest most likely still exists.
     db.execute("UPDATE projects SET replaced = key < (SELECT max(key) FROM projects AS p WHERE p.id = projects.id)")
     query = "SELECT project, audit, accepted, frozen FROM old_audits ORDER BY json_extract(audit, '$.acceptance.at')"
     for audit in db.execute(query).fetchall():

@@ -1,4 +1,4 @@
-"""The last round's pre-labels on disk: for the commands that run beside the backend, and for its next start."""
+"""Save the last round's pre-labels to disk, for commands to read and for the backend's next start."""
 
 import hashlib
 import re
@@ -26,7 +26,7 @@ class Saved(NamedTuple):
 
 
 def checksum(image: str) -> int:
-    """Names the image at an address. Whatever we store about a task is void once this changes.
+    """Identify the image at an address. Whatever we store about a task is void once its checksum changes.
 
     When `rsel up` follows a file to another path, the new address states the checksum that the first one had.
     """
@@ -48,7 +48,10 @@ def save_prelabels(folder: Path, project: Project, kind: Kind, saved: Saved, ima
 
 
 def load_prelabels(folder: Path, project: Project, kind: Kind, tasks: Mapping[int, Task]) -> Saved:
-    """Those that still fit their task and the config. None if the file is missing or damaged: a start rewrites it."""
+    """Load the pre-labels that still fit their task's image and the label config.
+
+    A missing or damaged file gives no pre-labels. The backend writes it again when it starts.
+    """
     try:
         state, arrays = read_snapshot(_file(folder, project), FORMAT_VERSION)
     except (InputError, FileNotFoundError):

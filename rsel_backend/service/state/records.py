@@ -24,21 +24,21 @@ class Address(BaseModel):
 
 
 class Wiring(NamedTuple):
-    """What `rsel disconnect` must undo."""
+    """The record of a project's connection, from which `rsel disconnect` restores its settings."""
 
     backend_url: str
-    settings: dict[str, str]  # sampling and model_version, as the project's owner had them
+    settings: dict[str, str]  # The project's sampling and model_version before we changed them.
 
 
 class Added(BaseModel):
-    """When a choice came into the config."""
+    """When a choice was added to the label config."""
 
-    at: datetime  # that we first saw it
-    unasked_until: datetime | None  # by Label Studio's clock: answers that were saved up to then say nothing of it
+    at: datetime  # When we first saw the choice.
+    unasked_until: datetime | None  # Answers saved up to this time, by Label Studio's clock, were not offered it.
 
 
 class Served(BaseModel):
-    """How a project has been served. Label Studio keeps no history of its config. Choices are known by their keys."""
+    """The history of a project's label config, which Label Studio does not keep. Choices are listed by key."""
 
     kind: str
     listed: list[str] = []
@@ -47,51 +47,49 @@ class Served(BaseModel):
 
 
 class Requests(BaseModel):
-    """What commands have asked of a project's queue."""
+    """The changes to a project's queue that commands have requested."""
 
-    suggestions: dict[int, tuple[str, int]] = {}  # by task, each as text, with the checksum of its image
-    sample: list[int] = []  # random tasks, to be labelled first
+    suggestions: dict[int, tuple[str, int]] = {}  # Each task's suggested label, and its image's checksum.
+    sample: list[int] = []  # A random sample of tasks, which are labelled first.
 
 
 class Appraisal(BaseModel):
-    """How right a project's suggestions are."""
+    """How accurate the labels are that were imported as suggestions."""
 
     n: int
-    n_checked: int  # by people
-    n_wrong: int  # of those
-    n_replaced: int  # by an accepted label that differs
-    expected: float | None = None  # the share that is right, by the model
-    proven: tuple[float, float] | None = None  # between what it lies, once the whole set is
-    confidence: float | None = None  # in that
+    n_checked: int  # The suggestions that people have checked.
+    n_wrong: int  # The checked suggestions that were wrong.
+    n_replaced: int  # The suggestions that a different accepted label has replaced.
+    expected: float | None = None  # The model's estimate of the share that is right.
+    proven: tuple[float, float] | None = None  # Bounds on that share, once the whole set is proven.
+    confidence: float | None = None  # The confidence level of those bounds.
 
     def __str__(self) -> str:
         of = f"of the {count(self.n, 'suggested label')} {'was' if self.n == 1 else 'were'} right as given"
         people = f"People have checked {self.n_checked:,}, and found {self.n_wrong:,} wrong."
         if self.proven and self.confidence:
             low, high = math.floor(1000 * self.proven[0] + 1e-6) / 10, math.ceil(1000 * self.proven[1] - 1e-6) / 10
-            replaced = f" The model replaced {self.n_replaced:,} more." * bool(self.n_replaced)
+            replaced = f" The model replaced {self.n_replaced:,} more." if self.n_replaced else ""
             return f"With {percent(self.confidence)} confidence, {low:g}% to {high:g}% {of}. {people}{replaced}"
         if self.n_checked == self.n:
             return f"{1 - self.n_wrong / self.n:.1%} {of}. {people}"
-        guess = (
-            f"The model guesses that {self.expected:.0%} {of}."
-            if self.expected is not None
-            else f"It is not yet known how many {of}."
-        )
+        guess = f"It is not yet known how many {of}."
+        if self.expected is not None:
+            guess = f"The model guesses that {self.expected:.0%} {of}."
         if not self.n_checked:
             return f"{guess} {people}"
-        # People check the hard ones first, so their share bounds nothing beyond themselves.
+        # People check the hard ones first, so their error rate says nothing about the unchecked ones.
         low, high = 100 * (self.n_checked - self.n_wrong) // self.n, 100 - 100 * self.n_wrong // self.n
         return f"{guess} {people} So far, that proves only that {low}% to {high}% were right."
 
 
 class Segment(BaseModel):
-    """The stretch of a task that it was picked for, in seconds."""
+    """The part of a video that a task was picked for, in seconds."""
 
     task: int
     start: float
     end: float
-    label: str | None = None  # its likeliest class
+    label: str | None = None  # The segment's most probable class.
 
 
 class Round(BaseModel):
@@ -101,33 +99,33 @@ class Round(BaseModel):
     picks: list[int]
     reserve: list[int]
     n_classes: int = 0
-    guesses: dict[int, str] = {}  # the picks' pre-labels, as text
-    mean_confidence: float | None = None  # over the unlabelled tasks
-    interval: tuple[float, float] | None = None  # for the share of those that is right, at 95%
-    segments: list[Segment] = []  # for which the picks were chosen, unless they were chosen whole
+    guesses: dict[int, str] = {}  # The picks' pre-labels, as text.
+    mean_confidence: float | None = None  # The mean over the unlabelled tasks.
+    interval: tuple[float, float] | None = None  # A 95% interval for the accuracy of their pre-labels.
+    segments: list[Segment] = []  # This is empty unless tasks were picked for parts of a video.
 
 
 class Checkpoint(BaseModel):
-    """The last round and what it was made from: enough to resume it, and to see what has changed since."""
+    """The last round and its inputs: enough to resume it, and to see what has changed since."""
 
     round: Round
-    source: dict[int, str]  # labels by task, as text
-    pool: str  # a digest of the tasks' ids and images
-    options: str  # those that shape a batch
-    budget_start: int | None  # how many labels there were when the budget was set
+    source: dict[int, str]  # The labels that the round was fitted on, as text.
+    pool: str  # A digest of the tasks' ids and images.
+    options: str  # The options that affect a batch.
+    budget_start: int | None  # The number of labels when the budget was set.
     classes: list[str] = []
     kind: str = "classes"
     n_accepted: int = 0
-    # Tasks marked "none of these" before the last class was added. Their like is picked again.
+    # Tasks marked "none of these" before the last class was added. Similar tasks can be picked again.
     outdated: list[int] = []
-    views: str = ""  # their key
-    requested: list[int] = []  # the picks that someone queued
-    deferred: list[int] = []  # tasks that someone queued, and that an open sheet held
-    from_sheets: list[int] = []  # tasks that confirmed sheets had queued. An undo takes them off again.
-    copies: list[list[int]] = []  # groups of tasks
-    merged: bool = True  # whether each counted as one
-    claims: dict[int, list[str]] = {}  # from sheets, about tasks with no answer
-    requests: str = ""  # the stamp of those that it heeded
+    views: str = ""  # The key of the embeddings that the round used.
+    requested: list[int] = []  # The picks that someone queued.
+    deferred: list[int] = []  # Tasks that someone queued while an open sheet held them.
+    from_sheets: list[int] = []  # Tasks that confirmed sheets queued. Undoing a sheet takes them off again.
+    copies: list[list[int]] = []  # Groups of tasks whose images are near-copies.
+    merged: bool = True  # Whether each group counted as one image.
+    claims: dict[int, list[str]] = {}  # What sheets have said about tasks that have no answer.
+    requests: str = ""  # The stamp of the queue requests that the round took into account.
 
 
 class Failure(BaseModel):
@@ -143,15 +141,15 @@ class Outlook(BaseModel):
     decisions: int
     low: int
     high: int
-    minutes: int | None = None  # at the pace of the last labels
-    is_limit: bool = False  # the model can tell nothing yet, so this is what it would take with no help
+    minutes: int | None = None  # The time that this takes at the pace of recent labelling.
+    is_limit: bool = False  # The model cannot estimate yet, so this is the count with no help from it.
 
     def __str__(self) -> str:
         minutes = "under a minute" if self.minutes == 0 else count(self.minutes or 0, "minute")
-        pace = f", {minutes} at your pace" * (self.minutes is not None)
+        pace = f", {minutes} at your pace" if self.minutes is not None else ""
         if self.is_limit:
             return f"at most {count(self.decisions, 'more decision')}{pace}"
-        span = f" ({self.low:,} to {self.high:,})" * (self.low < self.high)
+        span = f" ({self.low:,} to {self.high:,})" if self.low < self.high else ""
         return f"about {count(self.decisions, 'more decision')}{span}{pace}"
 
 
@@ -166,7 +164,7 @@ class Status(BaseModel):
     id: int
     title: str = ""
     activity: str = "starting"
-    loading: bool = False  # after a restart, until the last round is back. The counts may be those from before.
+    loading: bool = False  # After a restart, the counts may be old until the last round is resumed.
     error: str | None = None
     version: str | None = None
     n_tasks: int = 0
@@ -174,24 +172,24 @@ class Status(BaseModel):
     n_labelled: int = 0
     n_prelabelled: int = 0
     n_accepted: int = 0
-    audit: int | None = None  # the one that is in the queue
+    audit: int | None = None  # The number of the audit that is in the queue.
     n_to_audit: int = 0
     plan: PlanStatus | None = None
-    proven: float | None = None  # the accuracy that a plan has proved of the labels, while that holds
-    n_unproven: int = 0  # tasks that have no label in spite of that, such as those added since
+    proven: float | None = None  # The accuracy that a plan has proved, while the proof holds.
+    n_unproven: int = 0  # Tasks with no label despite the proof, such as those added since.
     coverage: Coverage = Coverage()
-    outlooks: list[Outlook] = []  # for the plan's accuracy, and the usual ones
-    notice: str | None = None  # what annotators must be told
-    views: list[str] = []  # that the last round used, unless the first encoder was the only one
-    background: str | None = None  # the work on better ones
-    warning: str | None = None  # about that work
-    n_unwritten: int = 0  # predictions that are still to be written to Label Studio
-    n_to_write: int = 0  # how many there were to begin with
-    round: int = 0  # the last whose batch is in the queue
-    batch: list[int] = []  # its picks that are still to be labelled
-    segments: list[Segment] = []  # where to look in those
+    outlooks: list[Outlook] = []  # The remaining effort for the plan's accuracy, and for the usual ones.
+    notice: str | None = None  # What annotators must be told.
+    views: list[str] = []  # The embeddings that the last round used, if it had more than the first encoder's.
+    background: str | None = None  # What the background job is doing.
+    warning: str | None = None  # The background job's warning.
+    n_unwritten: int = 0  # Predictions that are still to be written to Label Studio.
+    n_to_write: int = 0  # How many there were when the writing began.
+    round: int = 0  # The last round whose batch is in the queue.
+    batch: list[int] = []  # That round's picks that are still to be labelled.
+    segments: list[Segment] = []  # The parts of those tasks' videos to look at.
     budget: int | None = None
     budget_spent: int = 0
-    left_out: dict[str, int] = {}  # annotated tasks that give no label, by reason
+    left_out: dict[str, int] = {}  # The number of annotated tasks that give no label, by reason.
     failures: list[Failure] = []
     suggestions: Appraisal | None = None

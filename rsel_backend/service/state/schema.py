@@ -1,6 +1,7 @@
 """The store's tables.
 
-The backend alone writes a checkpoint, a status or a round, so those are JSON. What commands write too has columns.
+Only the backend writes checkpoints, statuses and rounds, so each is one JSON value. Data that commands also write has
+columns. Column names are part of the stored format: `doubt` is an error probability, and `decoy` marks a honeypot.
 """
 
 FORMAT_VERSION = 2

@@ -1,7 +1,7 @@
 """The backend's own state, in SQLite. People's labels live in Label Studio alone."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
@@ -20,8 +20,9 @@ from rsel_backend.studio.wiring import own_settings
 
 Record = TypeVar("Record", bound=BaseModel)
 
+# The table of facts holds JSON by name. The stored names must not change.
 _FACT, _SET_FACT = "SELECT value FROM facts WHERE name = ?", "INSERT OR REPLACE INTO facts VALUES (?, ?)"
-_SIDES = TypeAdapter(dict[int, tuple[int, int]])
+_SPLITS = TypeAdapter(dict[int, tuple[int, int]])
 
 
 def replaced_message(project_id: int) -> str:
@@ -33,15 +34,14 @@ def replaced_message(project_id: int) -> str:
 
 
 class Store:
-    """All is kept by a project's key. Its id is not enough, since a new database counts from 1 again."""
+    """Everything is stored under a project's key, because a new Label Studio database reuses project ids."""
 
     def __init__(self, folder: Path) -> None:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise RselError(
-                f"cannot create {folder}: {error.strerror}. Set RSEL_DATA_DIR to another folder."
-            ) from error
+            message = f"cannot create {folder}: {error.strerror}. Set RSEL_DATA_DIR to another folder."
+            raise RselError(message) from error
         self.folder, self.locks = folder, Locks(folder)
         self.database = Database(folder, self.locks)
 
@@ -52,13 +52,13 @@ class Store:
         return SheetBook(self.database, project)
 
     def address(self) -> Address | None:
-        return next(iter(self._records(Address, "SELECT value FROM facts WHERE name = 'address'")), None)
+        return self._record(Address, _FACT, "address")
 
     def save_address(self, address: Address) -> None:
-        self._write("INSERT OR REPLACE INTO facts VALUES ('address', ?)", address.model_dump_json())
+        self._write(_SET_FACT, "address", address.model_dump_json())
 
     def served(self, project: Project) -> Served | None:
-        for found in self._records(Served, _FACT, f"served {project.key}"):
+        if found := self._record(Served, _FACT, f"served {project.key}"):
             return found
         return Served(kind=last.kind) if (last := self.checkpoint(project)) else None
 
@@ -66,40 +66,39 @@ class Store:
         self._write(_SET_FACT, f"served {project.key}", served.model_dump_json())
 
     def requests_stamp(self, project: Project) -> str:
-        """It changes whenever they do, and is quick to read."""
+        """Return a digest of the project's requests, which is much quicker to read than they are."""
         return next((each for (each,) in self._read(_FACT, f"stamp {project.key}")), "")
 
     def requests(self, project: Project) -> Requests:
-        return next(iter(self._records(Requests, _FACT, f"requests {project.key}")), Requests())
-
-    def change_requests(self, project: Project, change: Callable[[Requests], None]) -> None:
-        with self.database.transaction(write=True) as db:
-            saved = db.execute(_FACT, (name := f"requests {project.key}",)).fetchone()
-            change(requests := Requests.model_validate_json(saved[0]) if saved else Requests())
-            text = requests.model_dump_json()
-            db.executemany(
-                _SET_FACT, [(name, text), (f"stamp {project.key}", hashlib.sha256(text.encode()).hexdigest())]
-            )
+        return self._record(Requests, _FACT, f"requests {project.key}") or Requests()
 
     @contextmanager
-    def changing_sides(self, project: Project, split: str) -> Iterator[dict[int, tuple[int, int]]]:
-        """By task, its side of that split and the checksum of its image. What the block leaves there is kept."""
+    def changing_requests(self, project: Project) -> Iterator[Requests]:
+        """Yield the project's requests, and save the block's changes to them in the same transaction."""
+        with self.database.transaction(write=True) as db:
+            saved = db.execute(_FACT, (name := f"requests {project.key}",)).fetchone()
+            yield (requests := Requests.model_validate_json(saved[0]) if saved else Requests())
+            db.execute(_SET_FACT, (name, text := requests.model_dump_json()))
+            db.execute(_SET_FACT, (f"stamp {project.key}", hashlib.sha256(text.encode()).hexdigest()))
+
+    @contextmanager
+    def changing_splits(self, project: Project, split: str) -> Iterator[dict[int, tuple[int, int]]]:
+        """Yield each task's part of this split, with its image's checksum, and save the block's changes."""
         with self.database.transaction(write=True) as db:
             saved = db.execute(_FACT, (name := f"sides {project.key} {split}",)).fetchone()
-            yield (sides := _SIDES.validate_json(saved[0]) if saved else {})
-            db.execute(_SET_FACT, (name, _SIDES.dump_json(sides).decode()))
+            yield (splits := _SPLITS.validate_json(saved[0]) if saved else {})
+            db.execute(_SET_FACT, (name, _SPLITS.dump_json(splits).decode()))
 
     def connected(self) -> list[int]:
-        return [
-            each for (each,) in self._read("SELECT DISTINCT id FROM projects WHERE backend_url IS NOT NULL ORDER BY id")
-        ]
+        rows = self._read("SELECT DISTINCT id FROM projects WHERE backend_url IS NOT NULL ORDER BY id")
+        return [project_id for (project_id,) in rows]
 
-    def meet(self, project: Project) -> None:
-        """Note that this is the project which has its id now."""
+    def mark_current(self, project: Project) -> None:
+        """Record that this project now has its id, and mark any earlier project with that id as replaced."""
         self._write("UPDATE projects SET replaced = key != ? WHERE id = ?", project.key, project.id)
 
-    def is_stranger(self, project: Project) -> bool:
-        """Whether what was connected under its id is another project."""
+    def has_replaced_another(self, project: Project) -> bool:
+        """Whether the project that was connected under this id is a different one."""
         keys = self._read("SELECT key FROM projects WHERE id = ? AND backend_url IS NOT NULL", project.id)
         return bool(keys) and (project.key,) not in keys
 
@@ -111,39 +110,28 @@ class Store:
 
     def wire(self, project: Project, url: str) -> None:
         """Record the backend's URL, and the project's own settings unless they were recorded before we changed them."""
-        settings = own_settings(project)
-        self._write(
-            "INSERT INTO projects (key, id, backend_url, sampling, model_version) VALUES (?, ?, ?, ?, ?) "
-            "ON CONFLICT (key) DO UPDATE SET backend_url = excluded.backend_url, replaced = 0, "
-            "sampling = coalesce(sampling, excluded.sampling), "
-            "model_version = coalesce(model_version, excluded.model_version)",
-            project.key,
-            project.id,
-            url,
-            settings["sampling"],
-            settings["model_version"],
-        )
+        own = own_settings(project)
+        statement = """
+            INSERT INTO projects (key, id, backend_url, sampling, model_version) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (key) DO UPDATE SET backend_url = excluded.backend_url, replaced = 0,
+            sampling = coalesce(sampling, excluded.sampling),
+            model_version = coalesce(model_version, excluded.model_version)"""
+        self._write(statement, project.key, project.id, url, own["sampling"], own["model_version"])
 
     def unwire(self, project_id: int, key: str | None = None) -> None:
-        """Every project that has had the id, or only the one with `key`."""
-        self._write(
-            "UPDATE projects SET backend_url = NULL, sampling = NULL, model_version = NULL "
-            "WHERE id = ? AND key = coalesce(?, key)",
-            project_id,
-            key,
-        )
+        """Forget the connection of every project that has had this id, or only of the one with `key`."""
+        cleared = "backend_url = NULL, sampling = NULL, model_version = NULL"
+        self._write(f"UPDATE projects SET {cleared} WHERE id = ? AND key = coalesce(?, key)", project_id, key)
 
     def checkpoint(self, project: Project) -> Checkpoint | None:
         query = "SELECT checkpoint FROM projects WHERE key = ? AND checkpoint IS NOT NULL"
-        return next(iter(self._records(Checkpoint, query, project.key)), None)
+        return self._record(Checkpoint, query, project.key)
 
     def save_checkpoint(self, project: Project, checkpoint: Checkpoint) -> None:
-        made = checkpoint.round
+        row = project.key, checkpoint.round.number, checkpoint.round.model_dump_json()
         with self.database.transaction(write=True) as db:
             _set_document(db, project, "checkpoint", checkpoint)
-            db.execute(
-                "INSERT OR REPLACE INTO rounds VALUES (?, ?, ?)", (project.key, made.number, made.model_dump_json())
-            )
+            db.execute("INSERT OR REPLACE INTO rounds VALUES (?, ?, ?)", row)
 
     def rounds(self, project: Project) -> list[Round]:
         return self._records(Round, "SELECT round FROM rounds WHERE project = ? ORDER BY number", project.key)
@@ -156,7 +144,7 @@ class Store:
             db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", [(project.key, each) for each in annotations])
 
     def dismissed(self, project: Project) -> dict[int, str]:
-        """By task, the label that someone has said is right, though it was suspect."""
+        """Return each suspect label that someone has confirmed as right, by task."""
         return dict(self._read("SELECT task, label FROM dismissed WHERE project = ? ORDER BY rowid", project.key))
 
     def dismiss(self, project: Project, task: int, label: str) -> None:
@@ -167,7 +155,7 @@ class Store:
         self._write("DELETE FROM dismissed WHERE project = ? AND task = ?", project.key, task)
 
     def statuses(self) -> list[Status]:
-        """One for each connected id."""
+        """Return one status for each connected project id."""
         statuses: dict[int, Status] = {}
         query = "SELECT id, status, replaced FROM projects WHERE backend_url IS NOT NULL ORDER BY id, replaced DESC"
         with self.database.transaction() as db:
@@ -186,13 +174,12 @@ class Store:
             _set_document(db, project, "status", status)
 
     def save_error(self, project_id: int, error: str) -> None:
-        """For a project that could not be read, and so is known by its id alone."""
-        self._write(
-            "UPDATE projects SET status = json_set(coalesce(status, json_object('id', id)), '$.error', ?) "
-            "WHERE id = ? AND NOT replaced",
-            error,
-            project_id,
-        )
+        """Record an error for a project that could not be read, and so is known only by its id."""
+        status = "json_set(coalesce(status, json_object('id', id)), '$.error', ?)"
+        self._write(f"UPDATE projects SET status = {status} WHERE id = ? AND NOT replaced", error, project_id)
+
+    def _record(self, model: type[Record], sql: str, *values: object) -> Record | None:
+        return next(iter(self._records(model, sql, *values)), None)
 
     def _records(self, model: type[Record], sql: str, *values: object) -> list[Record]:
         with self.database.transaction() as db:

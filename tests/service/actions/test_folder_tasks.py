@@ -12,10 +12,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from rsel_backend.media.folders import find_images
-from rsel_backend.service.actions.folder_contents import read_stamps
-from rsel_backend.service.actions.folder_home import Home
-from rsel_backend.service.actions.folder_matching import FileTask, match
-from rsel_backend.service.actions.folder_tasks import FolderTasks
+from rsel_backend.service.actions.folder_home import Home, read_stamps
+from rsel_backend.service.actions.folder_tasks import FileTask, FolderTasks, match
 from rsel_backend.service.loop.sync import Wake
 from tests.support.data import COLOURS, swatch
 from tests.support.fake_studio import FakeStudio, _now

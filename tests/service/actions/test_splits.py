@@ -165,7 +165,7 @@ def test_the_layouts_of_boxes(rig, tmp_path):
             assert len(text.splitlines()) == len(scattered(image["id"]))
         seen += coco.imgs
     assert sorted(seen) == list(rig.studio.tasks)
-    with pytest.raises(InputError, match="a file for each side"):
+    with pytest.raises(InputError, match="a file for each part"):
         rig.run("export", 1, "-o", tmp_path / "one.json", "--split", "80,20")
 
 
