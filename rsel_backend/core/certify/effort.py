@@ -116,11 +116,17 @@ class Recalibration:
 
     def __call__(self, p_wrong: np.ndarray, deviations: float = 0) -> np.ndarray:
         """Return the posterior mean of each probability, or a value that many standard `deviations` above it."""
-        grid = expit(np.linspace(-9, 9, 73))
-        table = expit(_corrected(grid))
+        grid, table = _corrections()
         mean = self._weights @ table
         spread = np.sqrt(self._weights @ (table - mean) ** 2) / (mean * (1 - mean))
         return expit(np.interp(_log_odds(p_wrong), logit(grid), logit(mean) + deviations * spread))
+
+
+@cache
+def _corrections() -> tuple[np.ndarray, np.ndarray]:
+    """Return a grid of probabilities, and what each pair of a shift and a slope turns them into."""
+    grid = expit(np.linspace(-9, 9, 73))
+    return grid, expit(_corrected(grid))
 
 
 def _log_odds(p_wrong: np.ndarray) -> np.ndarray:
