@@ -140,13 +140,14 @@ def test_loading_another_file_is_refused(tmp_path):
         Campaign.load(tmp_path / "notes")
 
 
-def test_two_processes_pick_alike():
+def test_two_processes_pick_alike(capsys):
     program = (
         "import numpy as np; from rsel_backend import Campaign;"
         "c = Campaign(np.random.default_rng(0).random((200, 8)), seed=5); c.label(range(6), list('abcabc'));"
         "print(c.propose(8))"
     )
-    assert len({subprocess.check_output([sys.executable, "-c", program]) for _ in range(2)}) == 1
+    exec(program, {})
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == capsys.readouterr().out
 
 
 def test_a_large_pool_needs_no_square_table():

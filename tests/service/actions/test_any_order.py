@@ -189,7 +189,7 @@ class Walk:
         self.check_export()
 
 
-SEEDS = [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, int(os.getenv("ORDER_SEEDS", 6))))]
+SEEDS = [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, int(os.getenv("ORDER_SEEDS", 6))))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
