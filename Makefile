@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 # Two workers, each with one thread for arithmetic. Bytecode is kept, since the tests start many Python processes.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install demo test test-fast test-full lint format
+.PHONY: install demo test test-fast test-full lint format docs
 
 install: $(READY)
 
@@ -30,11 +30,15 @@ test-full: $(READY)
 	$(BIN)/python -m pip install --quiet --editable ".[full]"
 	$(PYTEST)
 
-lint: $(READY)
+lint: $(READY) docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A broken link, or a page that is missing from the navigation, fails the build.
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 format: $(READY)
 	$(BIN)/ruff format .

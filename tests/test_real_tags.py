@@ -115,7 +115,9 @@ def test_the_docs_say_which_templates_are_served_and_each_other_one_gets_a_reaso
     import label_studio
 
     folder = Path(label_studio.__file__).with_name("annotation_templates")
-    rows = [line.split("|")[1:3] for line in (ROOT / "docs/templates.md").read_text().splitlines() if "|" in line]
+    page = (ROOT / "docs/reference/label-studio.md").read_text()
+    section = page.split("### Label Studio's templates")[1].split("\n#")[0]
+    rows = [line.split("|")[1:3] for line in section.splitlines() if "|" in line]
     said, found = {title.strip(): verdict.strip() for title, verdict in rows[2:]}, {}
     for file in [*folder.glob("computer-vision/*/config.yml"), *folder.glob("videos/*/config.yml")]:
         template = yaml.safe_load(file.read_text())

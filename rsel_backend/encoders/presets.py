@@ -1,4 +1,4 @@
-"""The built-in encoders. docs/benchmarks.md has their speed and accuracy."""
+"""The built-in encoders. docs/reference/benchmarks.md has their speed and accuracy."""
 
 from typing import NamedTuple
 

@@ -1,1 +1,1 @@
-"""Kinds of task. Only this package knows what an answer looks like; docs/architecture.md shows how to add one."""
+"""Kinds of task. To add one, see docs/how-to/add-a-kind.md."""

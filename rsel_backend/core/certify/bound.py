@@ -1,4 +1,4 @@
-"""How many wrong rows a set can hold, given how many of them a uniform sample found. See docs/acceptance.md.
+"""How many wrong rows a set can hold, given how many of them a uniform sample found. See docs/method.md.
 
 Line the wrong rows up in an order fixed before the sample is drawn. Where the sample falls in that line does not
 depend on the data. So we can name, for each e, a length of line that holds more than e sampled rows, and compute

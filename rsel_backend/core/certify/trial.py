@@ -1,4 +1,4 @@
-"""A sample that is drawn one label at a time, and may be judged at any moment. See docs/finishing.md.
+"""A sample that is drawn one label at a time, and may be judged at any moment. See docs/method.md.
 
 Each frozen label has a rate above 1, and is drawn in proportion to it. Every draw moves a clock on. A wrong label
 scores the clock's time while it is not drawn, and from then on the time of its draw plus log(1 - 1 / rate). The

@@ -1,4 +1,4 @@
-"""An audit, and the states that it goes through. docs/acceptance.md says what each means for users.
+"""An audit, and the states that it goes through. docs/how-to/audit-prelabels.md says what each means for users.
 
 DRAWN <> OPEN -> ACCEPTED -> WRITING <-> WRITTEN
   |        |        ^  |        |           |
