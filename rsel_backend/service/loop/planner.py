@@ -1,4 +1,4 @@
-"""Rounds: when one is due, and the queue that it makes."""
+"""Run a round: train on the labels, and make the queue. `Schedule` says when."""
 
 import hashlib
 import logging
@@ -20,7 +20,6 @@ from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.job_runner import JobOutput, JobRunner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Reading
-from rsel_backend.service.settings import Options
 from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
 from rsel_backend.service.state.records import Checkpoint, Round, Segment
@@ -51,9 +50,23 @@ class Planned(NamedTuple):
         return Queue(self.checkpoint.round.picks, self.checkpoint.round.reserve, self.estimate.prelabels)
 
 
+class RoundInputs(NamedTuple):
+    """What a round is made from, apart from labels and queued tasks. `Checkpoint` stores and explains each field."""
+
+    options: str
+    merged: bool
+    kind: str
+    classes: list[str]
+    requests: str
+    views: str
+    n_accepted: int
+    pool: str
+    copies: list[list[int]]
+
+
 class Planner:
     def __init__(self, resources: Resources, project: Project, intake: Intake, job_runner: JobRunner) -> None:
-        self._store, self._clock, self._project, self._intake = resources.store, resources.clock, project, intake
+        self._store, self._project, self._intake = resources.store, project, intake
         self._job_runner, self._sheets = job_runner, resources.store.sheet_book(project)
         self._hearer = Hearer(self._sheets)
         self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
@@ -63,10 +76,7 @@ class Planner:
         """The last round, once it has run or been resumed, and been saved."""
         self._unsaved: Planned | None = None
         self._learner: Learner | None = None
-        self._source: dict[int, Answer] = {}
-        self._claims: dict[int, list[str]] = {}
-        self._changed_at = self._clock()
-        self._taught: tuple[Checkpoint, Kind, dict[int, Answer]] | None = None
+        self._parsed: tuple[Checkpoint, Kind, dict[int, Answer]] | None = None
 
     def ready(self) -> bool:
         """Whether there is enough to plan with."""
@@ -86,61 +96,46 @@ class Planner:
         asked += [task for task in reading.asked.sample if task in self._intake.images]
         return _untouched(reading, asked)
 
-    def must_resume(self, reading: Reading) -> bool:
-        """After a restart, or a change of the config that starts no round; and once the round's views are back."""
-        if self.checkpoint is None or self.planned is None or self.planned.kind != reading.kind:
-            return self.checkpoint is not None
-        return self.planned.views != self.checkpoint.views == _key(self._seen(reading.kind))
-
-    def due(self, reading: Reading) -> str | None:
-        """Why a round should run now, if it should."""
-        options, kind, last = reading.options, reading.kind, self.checkpoint
-        source, claims = self._read_source(reading), self._hearer.claims(reading)
-        if (source, claims) != (self._source, self._claims):
-            self._source, self._claims, self._changed_at = source, claims, self._clock()
-        if last is None:
-            return "first batch"
-        if reading.n_to_audit > options.batch_size:
-            return None  # its picks would be stale before anyone got to them
-        if last.options != _shaping(options):
-            return "the options changed"
-        if set(kind.classes) - set(last.classes) or kind.name != last.kind:
-            return "the label config changed"
-        if reading.ledger.plan and last.budget_start is not None:
-            return "a plan has taken the budget's place"
-        if last.requests != reading.asked.stamp:
-            return "suggestions or a sample came or went"
-        if self._requests:
-            return "tasks were queued"
-        if set(_untouched(reading, self._sheets.queued())) != set(_untouched(reading, last.from_sheets)):
-            return "a sheet queued tasks, or was undone"
-        if (deferred := _untouched(reading, last.deferred)) and not self._held_back(reading).issuperset(deferred):
-            return "a sheet let queued tasks go"
-        if self.is_overtaken(reading):
-            return "a sheet took some of the batch"
-        if self._job_runner.has_answered and _key(self._seen(kind)) != last.views:
-            return "other views"
-        if _n_accepted(reading) != last.n_accepted:
-            return "labels were accepted or taken back"
-        changed = {task for task, _ in source.items() ^ self._last_source(last, kind).items()}
-        n_changed = len(
-            changed | {task for task in {*claims, *last.claims} if claims.get(task) != last.claims.get(task)}
+    def inputs(self, reading: Reading) -> RoundInputs:
+        shaping = {"batch_size", "selector", "transfer", "budget", "seed", "control", "none_class"}
+        return RoundInputs(
+            options=reading.options.model_dump_json(include=shaping),
+            merged=reading.options.merge_copies,
+            kind=reading.kind.name,
+            classes=list(reading.kind.classes),
+            requests=reading.asked.stamp,
+            views=self.embeddings_key(reading.kind),
+            n_accepted=sum(task.accepted is not None for task in reading.tasks.values()),
+            pool=hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest(),
+            copies=self.matcher.groups,
         )
-        if n_changed >= options.batch_size:
-            return count(n_changed, "new label")
-        if last.round.picks and not self.open_picks(reading):
-            return "the batch is done"
-        if n_changed and self.budget_left(reading) == 0 and last.round.picks:
-            return "the budget's last label"
-        if not (self._intake.n_waiting or self.matcher.busy) and last.pool != self._pool():
-            return "the tasks changed"
-        if last.copies != self.matcher.groups:
-            return "the near-copies changed"
-        if last.copies and last.merged != options.merge_copies:
-            return "the options changed"
-        if n_changed and self._clock() - self._changed_at >= options.quiet_seconds:
-            return "a quiet spell"
-        return None
+
+    def unsettled_inputs(self) -> set[str]:
+        """Name the inputs that background work has yet to complete. A round waits for their final values."""
+        unsettled = {"views": not self._job_runner.has_answered, "pool": self._intake.n_waiting or self.matcher.busy}
+        return {name for name, is_unsettled in unsettled.items() if is_unsettled}
+
+    def embeddings_key(self, kind: Kind) -> str:
+        return _key(self._seen(kind))
+
+    def labels(self, reading: Reading) -> dict[int, Answer]:
+        return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
+
+    def labels_of(self, last: Checkpoint, kind: Kind) -> dict[int, Answer]:
+        """The labels that a round was trained on. They are parsed once, since they are compared at every step."""
+        if self._parsed is None or self._parsed[0] is not last or self._parsed[1] != kind:
+            self._parsed = last, kind, {task: kind.form.answer.from_text(text) for task, text in last.source.items()}
+        return self._parsed[2]
+
+    def claims(self, reading: Reading) -> dict[int, list[str]]:
+        return self._hearer.claims(reading)
+
+    def has_new_requests(self, reading: Reading, last: Checkpoint) -> bool:
+        """Whether tasks were queued or taken off since that round, or a sheet has released some that were queued."""
+        from_sheets, deferred = _untouched(reading, self._sheets.queued()), _untouched(reading, last.deferred)
+        if self._requests or set(from_sheets) != set(_untouched(reading, last.from_sheets)):
+            return True
+        return bool(deferred) and not self._held_back(reading).issuperset(deferred)
 
     def is_overtaken(self, reading: Reading) -> bool:
         """Whether an open sheet has some of the batch: it was dealt while the round ran, or its page has come back."""
@@ -162,7 +157,7 @@ class Planner:
     def run_round(self, reading: Reading, reason: str) -> None:
         """The round counts once `save` has succeeded."""
         options, kind, tasks, last = reading.options, reading.kind, reading.tasks, self.checkpoint
-        source, number = self._read_source(reading), last.round.number + 1 if last else 1
+        source, number = self.labels(reading), last.round.number + 1 if last else 1
         n_picks, n_reserve = options.batch_size, min(max(options.batch_size, LEAST_RESERVE), MOST_RESERVE)
         budget_start = None
         if (left := self.budget_left(reading)) is not None:
@@ -179,7 +174,8 @@ class Planner:
         requested = [task for task in asked if task not in held]
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
-        copies, claims = self.matcher.groups, self._hearer.claims(reading)
+        # A job can finish at any moment, so the record names the embeddings that this round really uses.
+        inputs, claims = self.inputs(reading)._replace(views=_key(seen)), self.claims(reading)
         learner = self._trained_learner(reading, current, claims, number - 1, seen)
         originals, picks = learner.sharing.originals, learner.propose(max(0, n_picks - len(requested)), requested)
         picks = picks._replace(tasks=requested + picks.tasks)
@@ -201,21 +197,13 @@ class Planner:
         checkpoint = Checkpoint(
             round=made,
             source={task: answer.text for task, answer in source.items()},
-            pool=self._pool(),
-            options=_shaping(options),
             budget_start=budget_start,
-            classes=list(kind.classes),
             outdated=sorted(outdated),
-            kind=kind.name,
-            n_accepted=_n_accepted(reading),
-            views=_key(seen),
             requested=requested,
             deferred=[task for task in asked if task in held],
             from_sheets=from_sheets,
-            copies=copies,
-            merged=options.merge_copies,
             claims=claims,
-            requests=reading.asked.stamp,
+            **inputs._asdict(),
         )
         for _ in range(n_requests):
             self._requests.popleft()
@@ -236,7 +224,7 @@ class Planner:
         """The last round once more. Its saved pre-labels stand, since a pool that is built anew can give others."""
         last, kind, images = self.checkpoint, reading.kind, dict(self._intake.images)
         assert last is not None
-        source = self._last_source(last, kind)
+        source = self.labels_of(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.form.no_label(answer)}
         seen = self._seen(kind)
         learner = self._trained_learner(reading, usable, last.claims, last.round.number - 1, seen)
@@ -298,18 +286,6 @@ class Planner:
             return seen._replace(studied=seen.studied._replace(key=f"{seen.studied.key} unnamed", views=views))
         return seen
 
-    def _read_source(self, reading: Reading) -> dict[int, Answer]:
-        return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
-
-    def _last_source(self, last: Checkpoint, kind: Kind) -> dict[int, Answer]:
-        """Parsed once, since it is compared at every step."""
-        if self._taught is None or self._taught[0] is not last or self._taught[1] != kind:
-            self._taught = last, kind, {task: kind.form.answer.from_text(text) for task, text in last.source.items()}
-        return self._taught[2]
-
-    def _pool(self) -> str:
-        return hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest()
-
 
 def _untouched(reading: Reading, tasks: Iterable[int]) -> list[int]:
     return [task for task in dict.fromkeys(tasks) if task in reading.tasks and reading.tasks[task].untouched]
@@ -317,16 +293,6 @@ def _untouched(reading: Reading, tasks: Iterable[int]) -> list[int]:
 
 def _key(seen: JobOutput | None) -> str:
     return seen.studied.key if seen else ""
-
-
-def _shaping(options: Options) -> str:
-    return options.model_dump_json(
-        include={"batch_size", "selector", "transfer", "budget", "seed", "control", "none_class"}
-    )
-
-
-def _n_accepted(reading: Reading) -> int:
-    return sum(task.accepted is not None for task in reading.tasks.values())
 
 
 def _n_labels(reading: Reading) -> int:

@@ -11,6 +11,7 @@ from rsel_backend.service.loop.planner import Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
+from rsel_backend.service.loop.schedule import Schedule
 from rsel_backend.service.loop.scribe import Scribe
 from rsel_backend.service.loop.snapshot import Snapshot
 from rsel_backend.service.loop.sync import Reading, Sync, Wake
@@ -30,6 +31,7 @@ class ProjectLoop:
         self._intake = Intake(resources, project)
         self.job_runner = JobRunner(resources, project, self._intake)
         self._planner = Planner(resources, project, self._intake, self.job_runner)
+        self._schedule = Schedule(self._planner, resources.clock)
         self.publisher = Publisher(resources)
         self._ordering = Ordering(resources.client, self.sync)
         self._book, self._scribe = resources.store.audit_book(project), Scribe(resources, project)
@@ -47,7 +49,6 @@ class ProjectLoop:
         )
         self._followed: Reading | None = None
         self._cleared: Reading | None = None
-        self._round_asked = False
         logger.info("Project %d (%s): connected", project_id, project.title)
 
     @property
@@ -57,7 +58,7 @@ class ProjectLoop:
     def step(self, wake: Wake) -> bool:
         """Do a few seconds of what is most urgent. Returns whether there is more to do at once."""
         self.sync.ask(wake)
-        self._round_asked |= Wake.ROUND in wake
+        self._schedule.is_asked_for |= Wake.ROUND in wake
         if self._locks.is_paused(self.sync.project.id):
             return False
         reading = self._read(retry_images=Wake.ROUND in wake)
@@ -139,15 +140,11 @@ class ProjectLoop:
     def _plan(self, reading: Reading) -> None:
         self._planner.save()  # a round whose saving failed
         if self._planner.ready():
-            if reason := "Start Training was pressed" if self._round_asked else self._planner.due(reading):
+            for reason in self._schedule.due_rounds(reading):
                 self._reporter.report(reading, "training and selecting")
                 self._planner.run_round(reading, reason)
                 self._planner.save()
-                self._round_asked = False
-                while self._planner.is_overtaken(reading):
-                    self._planner.run_round(reading, "a sheet took some of the batch")
-                    self._planner.save()
-            elif self._planner.must_resume(reading):
+            if self._schedule.must_resume(reading):
                 self._reporter.report(reading, "resuming")
                 self._planner.resume(reading)
             self._planner.save()
