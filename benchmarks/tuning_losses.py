@@ -31,22 +31,22 @@ class Alternating(Tuner):
     """Select representatives in today's features, train on the three kinds of triplet, and select again."""
 
     def __init__(
-        self, top: TunedLayers, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool, **options: float
+        self, layers: TunedLayers, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool, **options: float
     ) -> None:
         """`tokens` are those of the source, and then of the target."""
-        super().__init__(top, tokens[: len(classes)], classes, **options)
+        super().__init__(layers, tokens[: len(classes)], classes, **options)
         self._all, self._with_entropy, self._rng = tokens, with_entropy, np.random.default_rng(0)
 
     def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
         if step % -(-self.n_steps // N_SELECTIONS) == 0:
             self._triplets = np.stack(self._select())
         batch = self._triplets[:, self._rng.integers(self._triplets.shape[1], size=BATCH_SIZE // 2)]
-        mapped = self.glimpse(torch.from_numpy(self._all[batch.ravel()])).reshape(*batch.shape, -1)
+        mapped = self.augmented_features(torch.from_numpy(self._all[batch.ravel()])).reshape(*batch.shape, -1)
         loss = functional.triplet_margin_loss(*mapped, margin=MARGIN)
         return loss + super().loss(step, rows) if self._with_entropy else loss
 
     def _select(self) -> triplets.Triplets:
-        features, classes = self.top.encode(self._all), self.classes.cpu().numpy()
+        features, classes = self.layers.encode(self._all), self.classes.cpu().numpy()
         space, source = normalise(features - features.mean(axis=0)), np.arange(len(classes))
         targets, n_classes = np.arange(len(classes), len(space)), classes.max() + 1
         k = min(round(REPRESENTATIVES_PER_CLASS * n_classes), len(targets) // 2)
@@ -70,16 +70,16 @@ def scores(photos: Photos, **options: float) -> list[float]:
         Encoders(MediaSettings(), InlineExecutor()),
         [digest(path.read_bytes()) for path in photos.paths],
     )
-    stem, classes = encoders.frozen_layers, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
+    frozen, classes = encoders.frozen_layers, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
     encoders.embed_missing(
-        stem,
+        frozen,
         {each: partial(Path.read_bytes, path) for each, path in zip(contents, photos.paths, strict=True)},
         lambda *_: None,
     )
-    tokens = calls.tokens(stem.name, encoders.settings.data_dir, contents, TunedLayers(stem.folder).width)
+    tokens = calls.cached_tokens(frozen.name, encoders.settings.data_dir, contents)
     tuners = [
-        lambda top: None,
-        lambda top: Tuner(top, tokens[:N_LABELS], classes, **options),
+        lambda layers: None,
+        lambda layers: Tuner(layers, tokens[:N_LABELS], classes, **options),
         *(
             partial(Alternating, tokens=tokens[: N_LABELS + N_TARGETS], classes=classes, with_entropy=each, **options)
             for each in (False, True)
@@ -87,9 +87,9 @@ def scores(photos: Photos, **options: float) -> list[float]:
     ]
     found = []
     for make in tuners:
-        if tuner := make(top := TunedLayers(stem.folder)):
+        if tuner := make(layers := TunedLayers(frozen.folder)):
             list(tuner.steps())
-        campaign = Campaign(top.encode(tokens))
+        campaign = Campaign(layers.encode(tokens))
         campaign.label(range(N_LABELS), photos.truth[:N_LABELS])
         found.append(photos.scores(campaign)[0])
     return found

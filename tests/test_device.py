@@ -47,7 +47,7 @@ def test_an_encoder_that_runs_out_of_memory_goes_on_under_the_same_key(monkeypat
             return lambda pixels: np.ones((len(pixels), 2))
         return raising(FULL)() if at_load else raising(FULL)
 
-    monkeypatch.setattr(torch_model, "TorchModel", model)
+    monkeypatch.setattr(torch_model, "TorchDinov2", model)
     monkeypatch.setattr("rsel_backend.encoders.encoder.model_folder", str)
     encoder = Encoder("fast")
     key = encoder.key

@@ -1,182 +1,123 @@
-"""What a survey runs in the workshop, or on a cluster's nodes. Models stay loaded from one call to the next."""
+"""The functions that a detection job runs in the worker process, or on a cluster's nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from joblib import cpu_count
-from PIL.Image import Transpose
 
-from rsel_backend.core.boxes.geometry import distinct
 from rsel_backend.core.boxes.regions import pooled, salient, shortened
-from rsel_backend.device import device, or_cpu
+from rsel_backend.detection.examples import AUGMENTATIONS, Example
+from rsel_backend.encoders.encoder import shared_encoder
 from rsel_backend.encoders.pretrained.patch_store import PatchStore
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
 from rsel_backend.errors import RselError, UnreadableImage
-from rsel_backend.labels.objects import MAX_BOXES
-from rsel_backend.media.decoding import decode_image
+from rsel_backend.jobs.training import TrainingState
+from rsel_backend.media.decoding import FULL_SIZE, decode_image
 
-if TYPE_CHECKING:
-    from rsel_backend.detection.network import Detector
-    from rsel_backend.detection.training import Training
-
-STEPS_PER_CALL = 50
-SAME_PEAK = 0.45
-
-
-class Augmentation(NamedTuple):
-    """A view of an image. Its size varies too, so that objects fall on the patches in another way."""
-
-    transpose: Transpose | None
-    area: float
-    swaps: bool  # x and y
-    mirrors: tuple[bool, bool]  # and then, each of them
-
-    @property
-    def is_upright(self) -> bool:
-        return not self.swaps and not self.mirrors[1]
-
-    def of(self, rects: np.ndarray) -> np.ndarray:
-        corners = rects.reshape(-1, 2, 2)[..., :: -1 if self.swaps else 1]
-        return np.sort(np.where(self.mirrors, 1 - corners, corners), axis=1).reshape(-1, 4)
-
-
-AUGMENTATIONS = (
-    Augmentation(None, 1, False, (False, False)),
-    Augmentation(Transpose.FLIP_LEFT_RIGHT, 0.82, False, (True, False)),
-    Augmentation(Transpose.ROTATE_90, 0.74, True, (False, True)),
-    Augmentation(Transpose.TRANSVERSE, 1, True, (True, True)),
-    Augmentation(Transpose.ROTATE_180, 0.78, False, (True, True)),
-    Augmentation(Transpose.TRANSPOSE, 0.82, True, (False, False)),
-    Augmentation(Transpose.FLIP_TOP_BOTTOM, 1, False, (False, True)),
-    Augmentation(Transpose.ROTATE_270, 0.78, True, (True, False)),
-)
-
-
-class PatchSettings(NamedTuple):
-    """How images become patches."""
-
-    model: str
-    model_key: str
-    n_patches: int
-    store: PatchStore | None  # None on a node
-
-    def key(self, content: bytes, turn: int) -> str:
-        return f"{self.model_key} {self.n_patches} {content.hex()} {turn}"
+T = TypeVar("T")
 
 
 class PatchRequest(NamedTuple):
     content: bytes
-    turn: int = 0
-    data: bytes | None = None  # None if its patches are in the store
-    keep: bool = True  # them there
-    only: int | None = None  # the one head to ask
-    rects: np.ndarray = np.empty((0, 4))  # to describe, beside what is found
+    augmentation: int = 0
+    data: bytes | None = None  # the file, or None if its patches are in the store
+    keep: bool = True  # whether to put its patches in the store
+    only_head: int | None = None
+    rects: np.ndarray = np.empty((0, 4))  # These get feature vectors, as the detections do.
+
+
+class PatchSettings(NamedTuple):
+    """How images are turned into patch features."""
+
+    model: str
+    model_key: str
+    n_patches: int
+    store: PatchStore | None  # A cluster's nodes have none.
+
+    def key(self, request: PatchRequest) -> str:
+        return f"{self.model_key} {self.n_patches} {request.content.hex()} {request.augmentation}"
+
+    @property
+    def encoder(self) -> PatchEncoder:
+        return shared_encoder(PatchEncoder, self.model, self.store is None)
 
 
 class RawDetections(NamedTuple):
+    """What the detector finds in one image, before calibration."""
+
     size: tuple[int, int]
-    n_bytes: int  # of its patches
-    rects: np.ndarray  # of the detections, of the shot, and of the salient regions
-    vectors: np.ndarray  # for each of those
-    classes: np.ndarray  # of the detections
+    n_bytes: int  # of the image's patches
+    rects: np.ndarray  # first the detections, then those of the request, and then the salient regions
+    vectors: np.ndarray  # one for each of `rects`
+    classes: np.ndarray  # one for each detection
     scores: np.ndarray
-    strengths: np.ndarray  # of the salient regions
+    saliences: np.ndarray  # one for each salient region
 
 
-T = TypeVar("T")
-_trainings: dict[str, Callable[[str], "Training"]] = {}
+def store_patches(settings: PatchSettings, requests: Sequence[PatchRequest]) -> list[tuple[int, int] | None]:
+    """Return each image's number of patches and of bytes, or None if it cannot be read."""
+    return _for_each(settings, requests, lambda patches, _: (patches.n_patches, patches.codes.nbytes))
 
 
-def keep_patches(lens: PatchSettings, shots: Sequence[PatchRequest]) -> list[tuple[int, int]]:
-    """How many each has, and their bytes; none for a file that cannot be read."""
-    return [each or (0, 0) for each in _for_each(lens, shots, lambda found, _: (found.n_patches, found.codes.nbytes))]
+def detect(settings: PatchSettings, weights: bytes, requests: Sequence[PatchRequest]) -> list[RawDetections | None]:
+    """With no `weights`, this finds only salient regions."""
 
-
-def look(lens: PatchSettings, weights: bytes | None, shots: Sequence[PatchRequest]) -> list[RawDetections | None]:
-    def at(patches: PatchMap, shot: PatchRequest) -> RawDetections:
-        rects, classes, scores = np.empty((0, 4)), np.empty(0, int), np.empty(0)
+    def in_image(patches: PatchMap, request: PatchRequest) -> RawDetections:
+        found, classes, scores = np.empty((0, 4)), np.empty(0, int), np.empty(0)
         if weights:
-            found = or_cpu(lambda: _detector(weights, device()).detect(patches, MAX_BOXES, shot.only))
-            rows = distinct(found.rects, found.scores, SAME_PEAK)
-            rects, classes, scores = (each[rows] for each in found)
-        plain, strengths = salient(short := shortened(patches.deep))
-        rects, (width, height) = np.concatenate([rects, shot.rects, plain]), patches.size.tolist()
-        return RawDetections(
-            (width, height), patches.codes.nbytes, rects, pooled(short, rects), classes, scores, strengths
-        )
+            found, classes, scores = _detector(weights, request.only_head).run(None, {"features": patches.features})
+        regions, saliences = salient(features := shortened(patches.deep))
+        rects, size = np.concatenate([found, request.rects, regions]), tuple(patches.size.tolist())
+        return RawDetections(size, patches.codes.nbytes, rects, pooled(features, rects), classes, scores, saliences)
 
-    return _for_each(lens, shots, at)
+    return _for_each(settings, requests, in_image)
 
 
-def start_training(name: str, lens: PatchSettings, views: Sequence[tuple[PatchRequest, tuple]]) -> None:
-    """Each view comes with the fields of its `Example`, since that class would load torch in the caller."""
+def train(settings: PatchSettings, examples: Sequence[tuple[PatchRequest, Example]]) -> Iterator[TrainingState]:
+    from rsel_backend.detection.training import train_heads
 
-    @lru_cache(maxsize=1)  # by device, so that it starts again on the CPU if the GPU fails
-    def training(where: str) -> "Training":
-        from rsel_backend.detection.training import Example, Training
-
-        maps = [each for shot, _ in views if (each := _patches(lens, shot))]
-        if len(maps) < len(views):
-            raise RselError("the labelled images' patches did not stay on disk: raise RSEL_PATCH_MEGABYTES.")
-        return Training(maps, [Example._make(fields) for _, fields in views], where)
-
-    _trainings[name] = training
-
-
-def train_some(name: str) -> tuple[int, int, bytes | None]:
-    """The steps done, of how many, and after the last the weights."""
-
-    def advance() -> tuple[int, int, bytes | None]:
-        if name not in _trainings:
-            raise RselError("the process that did the work has stopped.")
-        (training := _trainings[name](device())).advance(STEPS_PER_CALL)
-        if is_done := training.n_done == training.n_steps:
-            del _trainings[name]
-        return training.n_done, training.n_steps, training.weights if is_done else None
-
-    return or_cpu(advance)
+    maps = [patches for request, _ in examples if (patches := _patches(settings, request))]
+    if len(maps) < len(examples):
+        raise RselError("the labelled images' patches did not stay on disk: raise RSEL_PATCH_MEGABYTES.")
+    return train_heads(maps, [example for _, example in examples])
 
 
 def _for_each(
-    lens: PatchSettings, shots: Sequence[PatchRequest], work: Callable[[PatchMap, PatchRequest], T]
+    settings: PatchSettings, requests: Sequence[PatchRequest], work: Callable[[PatchMap, PatchRequest], T]
 ) -> list[T | None]:
-    def one(shot: PatchRequest) -> T | None:
-        return work(patches, shot) if (patches := _patches(lens, shot)) else None
+    def one(request: PatchRequest) -> T | None:
+        return work(patches, request) if (patches := _patches(settings, request)) else None
 
-    if any(shot.data for shot in shots):
-        _encoder(lens.model, lens.store is None).load()
-    with ThreadPoolExecutor(cpu_count(), "rsel-look") as pool:
-        results = list(pool.map(one, shots))
-    if lens.store and any(shot.data and shot.keep for shot in shots):
-        lens.store.trim()
+    if any(request.data for request in requests):
+        settings.encoder.load()
+    with ThreadPoolExecutor(cpu_count(), "rsel-detect") as pool:
+        results = list(pool.map(one, requests))
+    if settings.store and any(request.data and request.keep for request in requests):
+        settings.store.trim()
     return results
 
 
-def _patches(lens: PatchSettings, shot: PatchRequest) -> PatchMap | None:
-    key, turn = lens.key(shot.content, shot.turn), AUGMENTATIONS[shot.turn]
-    if shot.data is None:
-        return lens.store.get(key) if lens.store else None
+def _patches(settings: PatchSettings, request: PatchRequest) -> PatchMap | None:
+    if request.data is None:
+        return settings.store.get(settings.key(request)) if settings.store else None
     try:
-        image = decode_image(shot.data, 2**15)
+        image = decode_image(request.data, FULL_SIZE)
     except UnreadableImage:
         return None
-    image = image if turn.transpose is None else image.transpose(turn.transpose)
-    patches = _encoder(lens.model, lens.store is None).encode(image, lens.n_patches, turn.area)
-    if lens.store and shot.keep:
-        lens.store.put(key, patches)
+    transpose, area, *_ = AUGMENTATIONS[request.augmentation]
+    image = image if transpose is None else image.transpose(transpose)
+    patches = settings.encoder.encode(image, settings.n_patches, area)
+    if settings.store and request.keep:
+        settings.store.put(settings.key(request), patches)
     return patches
 
 
-@cache
-def _encoder(model: str, portable: bool) -> PatchEncoder:
-    return PatchEncoder(model, portable=portable)
+@lru_cache(maxsize=6)  # Two projects can take turns, each with both heads together and each head alone.
+def _detector(weights: bytes, only_head: int | None) -> Any:
+    from rsel_backend.detection.graph import service_graph
+    from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 
-
-@lru_cache(maxsize=2)
-def _detector(weights: bytes, where: str) -> "Detector":
-    from rsel_backend.detection.network import Detector
-
-    return Detector(weights, where)
+    return one_core_session(service_graph(weights, only_head))

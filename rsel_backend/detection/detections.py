@@ -1,4 +1,4 @@
-"""What a survey keeps of an image: a few kilobytes, where its patches take a megabyte."""
+"""What a detection job keeps of an image. It takes a few kilobytes, where the image's patches take a megabyte."""
 
 import zlib
 from collections.abc import Mapping
@@ -12,15 +12,15 @@ from rsel_backend.core.boxes.regions import DIMENSIONS
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.labels.objects import Box, Objects
 
-MOST_VECTORS = 48
+MOST_VECTORS = 48  # Only this many regions of an image keep a feature vector.
 NO_CONFIDENCE = -1.0
 
 
 class Role(IntEnum):
     LABELLED = 0
-    UNNAMED = 1  # of no class: it stands out, or another model has a name for it that the project lacks
+    UNNAMED = 1  # It is salient, or another model gave it a class that the project lacks.
     PREDICTED = 2
-    UNCERTAIN = 3  # short of its class's threshold
+    UNCERTAIN = 3  # Its probability is below its class's threshold.
 
 
 REGION = np.dtype([("rect", "<f4", 4), ("label", "<u4"), ("probability", "<f4"), ("role", "<u4")])
@@ -32,11 +32,11 @@ def checksum(text: str) -> int:
 
 
 class Detections(NamedTuple):
-    detector: int  # the code of its key and its calibration
-    given: int  # the code of the image's label, and of another model's boxes
+    detector: int  # the checksum of the detector's key and calibration
+    given: int  # the checksum of the image's label and of another model's boxes
     size: tuple[int, int]
-    confidence: float  # that the drawn boxes are wholly right; NO_CONFIDENCE if nothing could draw any
-    regions: np.ndarray  # of `REGION`, with each class as the code of its name
+    confidence: float  # the probability that the predicted boxes are wholly right, or NO_CONFIDENCE with no model
+    regions: np.ndarray  # of `REGION`, with each class as the checksum of its name
     vectors: np.ndarray  # of the first few regions, which are those that matter to picks
 
     @classmethod
@@ -47,7 +47,7 @@ class Detections(NamedTuple):
         return cls(int(stamps[0]), int(stamps[1]), (int(size[0]), int(size[1])), float(confidence), regions, vectors)
 
     def pack(self) -> np.ndarray:
-        """As float32, which is what the cache holds."""
+        """Pack the bytes into float32s, which is what the cache holds."""
         header = np.array([((self.detector, self.given), self.size, len(self.regions), self.confidence)], _HEADER)
         return np.frombuffer(header.tobytes() + self.regions.tobytes() + self.vectors.astype("<f2").tobytes(), "<f4")
 
@@ -57,12 +57,12 @@ class Detections(NamedTuple):
         return self.regions[: len(self.vectors)]
 
     def boxes(self, names: Mapping[int, str], *roles: Role) -> list[tuple[Box, float]]:
-        """Those of the classes in `names`, each with its chance."""
+        """Return the boxes that have these roles and a class in `names`, each with its probability."""
         own = self.regions[np.isin(self.regions["role"], roles)]
         columns = (own[field].tolist() for field in ("rect", "label", "probability"))
         return [
-            (box, chance)
-            for rect, code, chance in zip(*columns, strict=True)
+            (box, probability)
+            for rect, code, probability in zip(*columns, strict=True)
             if code in names and (box := Box.within(names[code], *rect))
         ]
 
@@ -71,7 +71,7 @@ class Detections(NamedTuple):
 
 
 class DetectionResult(NamedTuple):
-    """What a survey has found so far."""
+    """What a detection job has found so far."""
 
     key: str
     used: list[str]

@@ -1,8 +1,9 @@
-"""A detector on frozen patches: two small heads, whose maps are averaged.
+"""The detector's heads in torch, with their training targets and their loss.
 
-A head gives, for each quarter of a patch, how near it is to an object's centre, the distances to that object's edges,
-and its class. Finding an object is apart from naming it, so all classes share what there is to learn of the first.
-Its narrow layers blur classes that have few boxes, so a linear discriminant on the whole box has a say in the class.
+The detector is two small heads on frozen patch features, whose maps are averaged. For each cell, which is a quarter of
+a patch, a head predicts its nearness to an object's centre, its distances to that object's edges, and the class. All
+classes share what is learnt about finding objects. The narrow layers confuse classes that have few boxes, so a linear
+discriminant on each box's mean features is added to its class logits.
 """
 
 from collections.abc import Sequence
@@ -10,29 +11,27 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors.torch import load, save
-from scipy.special import softmax
+from safetensors.torch import save
 from torch import nn
 from torch.nn import functional
 
-from rsel_backend.detection.network_shape import CELLS, CORE, DILATIONS, LEAST_SCORE, N_HEADS
-from rsel_backend.encoders.pretrained.patches import PatchMap
+from rsel_backend.detection.examples import Example
+from rsel_backend.detection.graph import CELLS, DILATIONS
 
 WIDTH, FINE_WIDTH = 64, 32
+# A centre is a Gaussian. Its deviation is a share of the box's side, with a minimum in patches, and its tail is cut.
+SPREAD, LEAST_SPREAD, FAINTEST = 0.12, 0.3, 0.05
+# A large object's cells together count for no more than this many.
+CELLS_PER_OBJECT = 6
+OVERLAP_WEIGHT, EDGE_WEIGHT, CLASS_WEIGHT = 2.0, 2.0, 0.5
 
 
 class Maps(NamedTuple):
-    """Each of shape (images, channels, rows, columns), in cells."""
+    """A head's predictions. Each has the shape (images, channels, rows of cells, columns of cells)."""
 
     centres: torch.Tensor  # one channel, of log odds
-    reaches: torch.Tensor  # to the left, top, right and bottom, in patches
+    distances: torch.Tensor  # to the left, top, right and bottom, in patches
     classes: torch.Tensor  # logits
-
-
-class Detections(NamedTuple):
-    rects: np.ndarray  # as shares of the image
-    classes: np.ndarray
-    scores: np.ndarray  # from 0 to 1, and not yet calibrated
 
 
 def _block(n_in: int, n_out: int, side: int = 3, dilation: int = 1) -> nn.Module:
@@ -43,7 +42,7 @@ def _block(n_in: int, n_out: int, side: int = 3, dilation: int = 1) -> nn.Module
 class DetectionHead(nn.Module):
     mean: torch.Tensor
     deviation: torch.Tensor
-    directions: torch.Tensor  # with the next, the discriminant
+    directions: torch.Tensor  # This and `offsets` are the linear discriminant.
     offsets: torch.Tensor
 
     def __init__(self, n_features: int, n_classes: int) -> None:
@@ -58,11 +57,11 @@ class DetectionHead(nn.Module):
         self.fine = nn.Sequential(_block(FINE_WIDTH, FINE_WIDTH), _block(FINE_WIDTH, FINE_WIDTH))
         self.last = nn.Conv2d(FINE_WIDTH, 5 + n_classes, 1)
         assert self.last.bias is not None
-        self.last.bias.data[:5] = torch.tensor([-4, 0.5, 0.5, 0.5, 0.5])  # objects are rare, and a few patches wide
+        self.last.bias.data[:5] = torch.tensor([-4, 0.5, 0.5, 0.5, 0.5])  # Objects are rare, and a few patches wide.
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, standardised: torch.Tensor) -> Maps:
-        """From (images, rows, columns, d)."""
+        """The features have the shape (images, rows, columns, d)."""
         coarse = self.narrow(standardised.permute(0, 3, 1, 2))
         for block in self.context:
             coarse = coarse + block(coarse)
@@ -71,59 +70,54 @@ class DetectionHead(nn.Module):
         return Maps(fine[:, :1], fine[:, 1:5].clamp(max=5).exp(), fine[:, 5:] + named)
 
 
-def cell_centres(n_rows: int, n_columns: int) -> np.ndarray:
-    """(rows, columns, 2): x and y, in patches."""
-    return (np.stack(np.meshgrid(np.arange(n_columns), np.arange(n_rows)), axis=-1).astype(np.float32) + 0.5) / CELLS
-
-
-def within(planes: np.ndarray, rects: np.ndarray) -> np.ndarray:
-    """From (rows, columns, d) to each rect's mean over its core, which is at least a patch wide."""
-    sides = np.array(planes.shape[1::-1])
-    middles = (rects[:, :2] + rects[:, 2:]) / 2 * sides
-    halves = np.maximum((rects[:, 2:] - rects[:, :2]) / 2 * sides * CORE, 0.5)
-
-    def shares(axis: int) -> np.ndarray:
-        gaps = np.abs(np.arange(sides[axis]) + 0.5 - middles[:, axis, None])
-        covered = np.clip(halves[:, axis, None] + 0.5 - gaps, 0, 1).astype(np.float32)
-        return covered / covered.sum(axis=1, keepdims=True)
-
-    weights = shares(1)[:, :, None] * shares(0)[:, None]
-    return np.tensordot(weights, planes, 2)
-
-
 def weights_of(heads: Sequence[DetectionHead]) -> bytes:
     return save({name: each.cpu().contiguous().clone() for name, each in nn.ModuleList(heads).state_dict().items()})
 
 
-class Detector:
-    def __init__(self, weights: bytes, where: str) -> None:
-        state, self._where = load(weights), where
-        with torch.random.fork_rng(devices=[]):
-            self._heads = [DetectionHead(len(state["0.mean"]), len(state["0.naming.bias"])) for _ in range(N_HEADS)]
-        (both := nn.ModuleList(self._heads)).load_state_dict(state)
-        both.to(where).eval()
+class Targets(NamedTuple):
+    """Each has a value for every cell."""
 
-    @torch.no_grad()
-    def detect(self, patches: PatchMap, most: int, only: int | None = None) -> Detections:
-        """At each peak, the best first, by all heads or `only` one. Some may be of the same object."""
-        heads = self._heads if only is None else [self._heads[only]]
-        features = (torch.from_numpy(patches.features).to(self._where)[None] - heads[0].mean) / heads[0].deviation
-        found = [head(features) for head in heads]
-        centres = torch.cat([each.centres.sigmoid() for each in found]).mean(dim=0)
-        reaches = torch.cat([each.reaches for each in found]).mean(dim=0)
-        classes = torch.cat([each.classes.softmax(dim=1) for each in found]).mean(dim=0)
-        peaks = ((functional.max_pool2d(centres, 3, 1, 1) == centres) & (centres > LEAST_SCORE))[0]
-        places = torch.from_numpy(cell_centres(*peaks.shape)).to(self._where).permute(2, 0, 1)
+    nearness: torch.Tensor
+    share: torch.Tensor  # The shares of an object's cells add up to 1.
+    counts: torch.Tensor  # the cell's weight in the loss for centres
+    classes: torch.Tensor
+    distances: torch.Tensor
 
-        def at_peaks(values: torch.Tensor) -> np.ndarray:
-            """The cells around a peak have a say too."""
-            sums, total = (functional.avg_pool2d(each * centres**3, 3, 1, 1)[:, peaks] for each in (values, 1))
-            return (sums / total).T.cpu().numpy()
 
-        rects = at_peaks(torch.cat([places - reaches[:2], places + reaches[2:]])) / (patches.codes.shape[1::-1] * 2)
-        rects, chances = rects.clip(0, 1), at_peaks(classes)
-        named = torch.stack([features[0] @ head.directions + head.offsets for head in heads]).mean(dim=0)
-        chances = softmax(np.log(chances + 1e-9) + within(named.cpu().numpy(), rects), axis=1)
-        scores = centres[0, peaks].cpu().numpy() * np.sqrt(chances.max(axis=1))
-        best = np.argsort(-scores, kind="stable")[:most]
-        return Detections(rects[best], chances.argmax(axis=1)[best], scores[best])
+def targets_of(example: Example, n_rows: int, n_columns: int) -> np.ndarray:
+    """Return the 8 values of `Targets` for each cell. A cell belongs to the object whose centre it is nearest."""
+    cells = np.stack(np.meshgrid(np.arange(CELLS * n_columns), np.arange(CELLS * n_rows)), axis=-1)
+    places, scale = (cells.astype(np.float32) + 0.5) / CELLS, (n_columns, n_rows) * 2
+    table = np.zeros((*places.shape[:2], 8), np.float32)
+    table[..., 2] = 1
+    for rect in example.ignored * scale:
+        table[((places >= rect[:2]) & (places <= rect[2:])).all(axis=-1), 2] = 0
+    for rect, code in zip(example.rects * scale, example.classes, strict=True):
+        middle, spread = (rect[:2] + rect[2:]) / 2, np.maximum(SPREAD * (rect[2:] - rect[:2]), LEAST_SPREAD)
+        x, y = np.maximum(CELLS * (middle - 3 * spread), 0).astype(int)
+        to_x, to_y = (CELLS * (middle + 3 * spread) + 1).astype(int)
+        near, part = places[y:to_y, x:to_x], table[y:to_y, x:to_x]
+        bell = np.exp(-0.5 * np.square((near - middle) / spread).sum(axis=-1))
+        bell = np.where(bell > FAINTEST * bell.max(), bell / bell.max(), 0)
+        own = bell > part[..., 0]
+        values = bell[own], bell[own] / bell.sum(), min(1, CELLS_PER_OBJECT / bell.sum()), code
+        distances = np.maximum(np.hstack([near[own] - rect[:2], rect[2:] - near[own]]), 0.05)
+        part[own] = np.column_stack([*np.broadcast_arrays(*values), distances])
+    return table
+
+
+def loss_of(maps: Maps, targets: Targets, unknown: torch.Tensor, class_weights: torch.Tensor) -> torch.Tensor:
+    """`unknown` and `class_weights` have an entry for each image."""
+    centres, (distances, classes) = maps.centres[:, 0], (each.permute(0, 2, 3, 1) for each in maps[1:])
+    on, counts = targets.share > 0, targets.counts
+    if unknown.any():  # What looks like a class that was not labelled may well be an object.
+        counts = counts * (on + ~on * (1 - (classes.detach().softmax(dim=-1) * unknown[:, None, None]).sum(dim=-1)))
+    misses = functional.binary_cross_entropy_with_logits(centres, targets.nearness, reduction="none")
+    found = (counts * misses * (centres.sigmoid() - targets.nearness).square()).sum()
+    ours, true = distances[on], targets.distances[on]
+    inner, area, true_area = ((each[:, :2] + each[:, 2:]).prod(dim=1) for each in (torch.min(ours, true), ours, true))
+    apart, off = 1 - inner / (area + true_area - inner), (ours - true).abs().sum(dim=1) / true.sum(dim=1)
+    named = functional.cross_entropy(classes[on], targets.classes[on].long(), reduction="none", label_smoothing=0.05)
+    named = named * class_weights[:, None, None].expand_as(on)[on]
+    each = OVERLAP_WEIGHT * apart + EDGE_WEIGHT * off + CLASS_WEIGHT * named
+    return (found + targets.share[on] @ each) / targets.share.sum().clamp(min=1)

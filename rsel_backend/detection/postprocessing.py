@@ -1,7 +1,7 @@
-"""Weigh what was seen in an image, beside its label and another model's boxes."""
+"""Calibrate an image's raw detections, and combine them with its label and with another model's boxes."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from rsel_backend.labels.objects import MAX_BOXES, Objects, rects_of
 
 # A detector must have been tried on this many held-out images before it can overrule another model.
 LEAST_TRIED = 5
-LEAST_CHANCE = 0.1
+LEAST_PROBABILITY = 0.1  # Less likely candidates are not kept.
 NOTHING = Objects()
 
 
 class GivenObjects(NamedTuple):
-    """Of one image."""
+    """The objects that people and another model have given for one image."""
 
     label: Objects | None
     suggested: Objects | None
@@ -29,9 +29,12 @@ class GivenObjects(NamedTuple):
         return np.concatenate([(each or NOTHING).rects for each in self])
 
     @property
-    def code(self) -> int:
+    def checksum(self) -> int:
         label, suggested = self.label or NOTHING, self.suggested or NOTHING
         return checksum(ascii([label.boxes, suggested.boxes, suggested.scores]))
+
+
+HeldOutImage = tuple[RawDetections, GivenObjects]
 
 
 class Postprocessor(NamedTuple):
@@ -40,84 +43,68 @@ class Postprocessor(NamedTuple):
     classes: Sequence[str]
     has_detector: bool
     calibration: Calibration
-    their_edges: bool  # another model's lie closer to people's than ours do
-    n_tried: int  # held-out images
+    their_edges: bool  # whether another model's edges lie closer to people's than ours do
+    n_tried: int  # the number of held-out images
 
     @classmethod
-    def fit(
-        cls, classes: Sequence[str], has_detector: bool, cases: Sequence[tuple[RawDetections, GivenObjects]], iou: float
-    ) -> "Postprocessor":
-        judge = cls(classes, has_detector, Calibration.fit([], [], len(classes), iou), True, len(cases))
-        truths = [judge._truth(known.label or NOTHING) for _, known in cases]
+    def fit(cls, classes: Sequence[str], has_detector: bool, held_out: Sequence[HeldOutImage], iou: float) -> Self:
+        usual = cls(classes, has_detector, Calibration.fit([], [], len(classes), iou), True, len(held_out))
+        truths = [usual._truth(given.label or NOTHING) for _, given in held_out]
 
-        def closeness(each: Postprocessor) -> float:
-            found = zip((each._answerable(*case) for case in cases), truths, strict=True)
-            return sum(
-                (ious(own.rects, truth.rects) * alike(own.classes, truth.classes)).max(axis=1, initial=0).sum()
-                for own, truth in found
-            )
+        def closeness(option: Postprocessor) -> float:
+            pairs = zip((option._scorable(*image) for image in held_out), truths, strict=True)
+            overlaps = (ious(own.rects, true.rects) * alike(own.classes, true.classes) for own, true in pairs)
+            return sum(each.max(axis=1, initial=0).sum() for each in overlaps)
 
-        judge = max(judge, judge._replace(their_edges=False), key=closeness)
-        found = [judge._answerable(*case) for case in cases]
-        return judge._replace(calibration=Calibration.fit(found, truths, len(classes), iou))
+        best = max(usual, usual._replace(their_edges=False), key=closeness)
+        found = [best._scorable(*image) for image in held_out]
+        return best._replace(calibration=Calibration.fit(found, truths, len(classes), iou))
 
     @property
-    def skills(self) -> Mapping[str, ClassScore]:
-        thresholds = self.calibration.thresholds.tolist()
-        return {
-            name: ClassScore(*self.calibration.measured(at), thresholds[at]) for at, name in enumerate(self.classes)
-        }
+    def class_scores(self) -> Mapping[str, ClassScore]:
+        measured, thresholds = self.calibration.measured, self.calibration.thresholds.tolist()
+        return {name: ClassScore(*measured(at), thresholds[at]) for at, name in enumerate(self.classes)}
 
-    def sighting(
-        self, look: RawDetections, known: GivenObjects, detector: int, unbiased: Detections | None = None
-    ) -> Detections:
-        """A detector repeats the slips of an image that it learnt from, so the boxes of an `unbiased` look stay."""
-        found, chances, drawn = self.calibration.decide(self._candidates(look, known))
-        drawn[np.flatnonzero(drawn)[MAX_BOXES:]] = False
-        can_draw = self.has_detector or len(found.rects)
-        confidence = self.calibration.confidence(chances, drawn) if can_draw else NO_CONFIDENCE
-        label, suggested, n_plain = known.label or NOTHING, known.suggested or NOTHING, len(look.strengths)
+    def apply(self, raw: RawDetections, given: GivenObjects, detector: int, unbiased: Detections | None) -> Detections:
+        """A detector repeats the mistakes of a label that it trained on, so earlier, `unbiased` predictions stay."""
+        found, probabilities, is_predicted = self.calibration.decide(self._candidates(raw, given))
+        is_predicted[np.flatnonzero(is_predicted)[MAX_BOXES:]] = False
+        can_predict = self.has_detector or len(found.rects)
+        confidence = self.calibration.confidence(probabilities, is_predicted) if can_predict else NO_CONFIDENCE
+        label, suggested = given.label or NOTHING, given.suggested or NOTHING
         rows = [(box.rect, checksum(box.label), 1.0, Role.LABELLED) for box in label.boxes]
-        plain = zip(look.rects[len(look.rects) - n_plain :], look.strengths, strict=True)
-        rows += [(rect, 0, strength, Role.UNNAMED) for rect, strength in plain]
+        salient = zip(raw.rects[len(raw.rects) - len(raw.saliences) :], raw.saliences, strict=True)
+        rows += [(rect, 0, salience, Role.UNNAMED) for rect, salience in salient]
         scored = zip(suggested.boxes, suggested.scores, strict=True)
         rows += [(box.rect, 0, score, Role.UNNAMED) for box, score in scored if box.label not in self.classes]
-        rows += [
-            (
-                found.rects[row],
-                checksum(self.classes[found.classes[row]]),
-                chances[row],
-                Role.PREDICTED if drawn[row] else Role.UNCERTAIN,
-            )
-            for row in np.argsort(np.abs(chances - 0.5), kind="stable")
-            if chances[row] >= LEAST_CHANCE
-        ]
+        for row in np.argsort(np.abs(probabilities - 0.5), kind="stable"):
+            if probabilities[row] >= LEAST_PROBABILITY:
+                role = Role.PREDICTED if is_predicted[row] else Role.UNCERTAIN
+                rows.append((found.rects[row], checksum(self.classes[found.classes[row]]), probabilities[row], role))
         regions = np.array(rows, REGION)
         if unbiased and unbiased.confidence != NO_CONFIDENCE:
             earlier = unbiased.regions[unbiased.regions["role"] == Role.PREDICTED]
             regions = np.concatenate([regions[regions["role"] < Role.PREDICTED], earlier])
         first = regions["rect"][:MOST_VECTORS]
-        vectors = look.vectors[ious(first, look.rects).argmax(axis=1)] if len(first) else look.vectors[:0]
-        return Detections(detector, known.code, look.size, confidence, regions, vectors.astype(np.float16))
+        vectors = raw.vectors[ious(first, raw.rects).argmax(axis=1)] if len(first) else raw.vectors[:0]
+        return Detections(detector, given.checksum, raw.size, confidence, regions, vectors.astype(np.float16))
 
-    def _candidates(self, look: RawDetections, known: GivenObjects) -> Candidates:
-        n_found, suggested = len(look.scores), known.suggested or NOTHING
-        ours = Candidates(look.rects[:n_found], look.classes, look.scores, np.zeros(n_found))
-        scores = np.array(
-            [score for box, score in zip(suggested.boxes, suggested.scores, strict=True) if box.label in self.classes]
-        )
+    def _candidates(self, raw: RawDetections, given: GivenObjects) -> Candidates:
+        n_found, suggested = len(raw.scores), given.suggested or NOTHING
+        ours = Candidates(raw.rects[:n_found], raw.classes, raw.scores, np.zeros(n_found))
+        scores = np.array(suggested.scores)[[box.label in self.classes for box in suggested.boxes]]
         theirs = Candidates(*self._truth(suggested), scores, np.maximum(scores, 1e-3))
         is_tried = self.n_tried >= LEAST_TRIED
         return joined(ours if self.has_detector else None, theirs, their_edges=self.their_edges, is_tried=is_tried)
 
-    def _answerable(self, look: RawDetections, known: GivenObjects) -> Candidates:
-        """Without those that the label neither bears out nor speaks against."""
-        found, label = self._candidates(look, known), known.label or NOTHING
+    def _scorable(self, raw: RawDetections, given: GivenObjects) -> Candidates:
+        """Return the candidates that the label shows to be either right or wrong."""
+        found, label = self._candidates(raw, given), given.label or NOTHING
         ignored = rects_of([*label.crowds, *(box for box in label.boxes if box.label not in self.classes)])
         within = intersections(found.rects, ignored).max(axis=1, initial=0) > areas(found.rects) / 2
         unasked = np.array([name in label.unknown for name in self.classes])[found.classes]
         return found.part(~(within | unasked) | right(found, found.ours, self._truth(label), 0.5))
 
-    def _truth(self, drawing: Objects) -> Truth:
-        listed = [box for box in drawing.boxes if box.label in self.classes]
+    def _truth(self, objects: Objects) -> Truth:
+        listed = [box for box in objects.boxes if box.label in self.classes]
         return Truth(rects_of(listed), np.array([self.classes.index(box.label) for box in listed], int))

@@ -1,39 +1,32 @@
-"""Which labelled images a detector learns from, at what size, and which it is tried on."""
+"""Choose the images that the detector trains on, their number of patches, and those that each head holds out."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from rsel_backend.core.boxes.geometry import areas
 from rsel_backend.detection import calls
-from rsel_backend.detection.calls import AUGMENTATIONS, PatchRequest
-from rsel_backend.detection.network_shape import N_HEADS
+from rsel_backend.detection.calls import PatchRequest
+from rsel_backend.detection.examples import AUGMENTATIONS, N_HEADS, Example
 from rsel_backend.detection.patch_source import PatchSource
+from rsel_backend.encoders.cache import digest
 from rsel_backend.errors import RselError
-from rsel_backend.jobs.encoding import Report
-from rsel_backend.jobs.worker import Executor
+from rsel_backend.jobs.encoding import Report, StepReport
+from rsel_backend.jobs.training import run_training
 from rsel_backend.labels.objects import Objects, rects_of
 
-LEAST_PATCHES, USUAL_PATCHES, MOST_PATCHES = 256, 512, 16_384  # of an image
-# Sides of boxes, in patches: what the smallest class should have, and what the large and the middling can bear.
+LEAST_PATCHES, USUAL_PATCHES, MOST_PATCHES = 256, 512, 16_384  # for each image
+# The smallest class's boxes should be this many patches wide. Large and median boxes set a limit to that.
 SMALL_SIDE, LARGE_SIDE, MIDDLING_SIDE = 2.2, 24, 2
-# Of all labelled images together; and what turned views may bring that up to.
-MOST_LEARNT, MOST_WITH_TURNS = 600_000, 600_000
-# Each of two heads holds out one image in so many.
+MOST_TRAINING_PATCHES = 600_000  # for all images together, augmented ones included
+# Each head holds out one image in five, once there are enough.
 HELD_OUT_ONE_IN, LEAST_TO_HOLD_OUT = 5, 6
 
 
-class Trained(NamedTuple):
-    weights: bytes
-    held_out: dict[bytes, int | None]  # for each image that it learnt from, the head that did not
-
-
 def patches_for(labels: Mapping[bytes, Objects], classes: Sequence[str]) -> int:
-    """How many an image is cut into. It is a power of two, so that it seldom changes as labels come."""
+    """Return how many patches to cut an image into. It is a power of two, so it seldom changes as labels arrive."""
     boxes = [box for each in labels.values() for box in each.boxes if box.label in classes]
     if not boxes:
         return USUAL_PATCHES
@@ -43,34 +36,23 @@ def patches_for(labels: Mapping[bytes, Objects], classes: Sequence[str]) -> int:
     return int(np.clip(2 ** np.round(2 * np.log2(min(SMALL_SIDE / smallest, most))), LEAST_PATCHES, MOST_PATCHES))
 
 
-def key_of(labels: Mapping[bytes, Objects], classes: Sequence[str], camera: PatchSource) -> str:
-    said = [(content, each.boxes, each.crowds, sorted(each.unknown & {*classes})) for content, each in labels.items()]
-    return hashlib.sha256(ascii([sorted(said), classes, camera.lens.model_key]).encode()).hexdigest()[:16]
-
-
 def train(
-    labels: Mapping[bytes, Objects],
-    classes: Sequence[str],
-    camera: PatchSource,
-    executor: Executor,
-    name: str,
-    report: Report,
-) -> Trained:
-    views = _views(_rarest_first(labels), camera, partial(report, "Embedding the labelled images' patches"))
-    held_out = _held_out({shot.content: labels[shot.content] for shot in views})
+    labels: Mapping[bytes, Objects], classes: Sequence[str], source: PatchSource, name: str, report: Report
+) -> tuple[bytes, dict[bytes, int | None]]:
+    """Return the weights, and for each training image the head that held it out, if any did."""
+    requests = _stored(_rarest_first(labels), source, partial(report, "Embedding the labelled images' patches"))
+    held_out = _held_out({request.content: labels[request.content] for request in requests})
     if not any(box.label in classes for content in held_out for box in labels[content].boxes):
         raise RselError("none of the images that have boxes can be read.")
-    examples = [(shot, _example(labels[shot.content], classes, shot.turn, held_out[shot.content])) for shot in views]
-    executor.run(calls.start_training, name, camera.lens, examples)
-    while True:
-        done, total, weights = executor.run(calls.train_some, name)
-        report("Training the detector", done, total)
-        if weights:
-            return Trained(weights, held_out)
+    examples = [
+        (each, _example(labels[each.content], classes, held_out[each.content], each.augmentation)) for each in requests
+    ]
+    training = partial(calls.train, source.settings, examples)
+    return run_training(source.executor, name, training, partial(report, "Training the detector")), held_out
 
 
 def _rarest_first(labels: Mapping[bytes, Objects]) -> list[bytes]:
-    """Each class's images take turns, and so do those with no object. A digest's order is a random one."""
+    """Interleave the images of each class, and those with no object. Sorting by digest shuffles them."""
     seen, ranks = Counter[str](), {}
     for content in sorted(labels):
         seen.update(own := set(labels[content].labels) or {""})
@@ -78,32 +60,27 @@ def _rarest_first(labels: Mapping[bytes, Objects]) -> list[bytes]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _views(contents: list[bytes], camera: PatchSource, report: "partial[None]") -> list[PatchRequest]:
-    shots, views, total = (
-        [PatchRequest(content, turn) for turn in range(len(AUGMENTATIONS)) for content in contents],
-        [],
-        0,
-    )
-    for shot, n_patches in camera.keep(shots):
-        views.append(shot)
+def _stored(contents: list[bytes], source: PatchSource, report: StepReport) -> list[PatchRequest]:
+    """Store the patches of the original images, and then of each augmentation, until the limit is reached."""
+    wanted = [PatchRequest(content, number) for number in range(len(AUGMENTATIONS)) for content in contents]
+    stored, total = [], 0
+    for request, n_patches in source.store(wanted):
+        stored.append(request)
         total += n_patches
-        if total >= (MOST_WITH_TURNS if shot.turn else MOST_LEARNT):
+        if total >= MOST_TRAINING_PATCHES:
             break
-        report(len(views), max(len(views) + 1, _expected(len(contents), total / len(views))))
-    report(len(views), len(views))
-    return views
-
-
-def _expected(n_images: int, each: float) -> int:
-    return int(max(min(n_images, MOST_LEARNT / each), min(len(AUGMENTATIONS) * n_images, MOST_WITH_TURNS / each)))
+        expected = min(len(wanted), MOST_TRAINING_PATCHES * len(stored) // total)
+        report(len(stored), max(len(stored) + 1, expected))
+    report(len(stored), len(stored))
+    return stored
 
 
 def _held_out(labels: Mapping[bytes, Objects]) -> dict[bytes, int | None]:
-    """Each head keeps most of every class's images, since one that had none would vote the class down."""
+    """Each head trains on at least half of every class's images. One that had none would vote that class down."""
     held_out: dict[bytes, int | None] = dict.fromkeys(labels)
     sizes = Counter(name for each in labels.values() for name in set(each.labels))
-    # Another for each number of labels, so that in time each label is checked by a head that has not seen it.
-    order = sorted(labels, key=lambda content: hashlib.sha256(content + len(labels).to_bytes(4)).digest())
+    # The order changes with the number of labels, so in time every label is checked by a head that has not seen it.
+    order = sorted(labels, key=lambda content: digest(content + len(labels).to_bytes(4)))
     for head in range(N_HEADS if len(labels) >= LEAST_TO_HOLD_OUT else 0):
         gone, wanted = Counter[str](), round(len(labels) / HELD_OUT_ONE_IN)
         for content in order:
@@ -114,11 +91,11 @@ def _held_out(labels: Mapping[bytes, Objects]) -> dict[bytes, int | None]:
     return held_out
 
 
-def _example(label: Objects, classes: Sequence[str], turn: int, held_out: int | None) -> tuple:
-    """A box of a class that is no longer listed is still no background."""
+def _example(label: Objects, classes: Sequence[str], held_out: int | None, augmentation: int) -> Example:
+    """A box whose class is no longer listed is ignored, because it is not background either."""
     listed = [box for box in label.boxes if box.label in classes]
-    ignored = [*label.crowds, *(box for box in label.boxes if box.label not in classes)]
-    codes, unknown = [classes.index(box.label) for box in listed], [name in label.unknown for name in classes]
-    rects = (AUGMENTATIONS[turn].of(rects_of(each)) for each in (listed, ignored))
-    how = held_out, turn > 0, AUGMENTATIONS[turn].is_upright
-    return next(rects), np.array(codes, int), next(rects), np.array(unknown, np.float32), *how
+    unlisted = [*label.crowds, *(box for box in label.boxes if box.label not in classes)]
+    rects, ignored = (AUGMENTATIONS[augmentation].apply(rects_of(each)) for each in (listed, unlisted))
+    codes = np.array([classes.index(box.label) for box in listed], int)
+    unknown = np.array([name in label.unknown for name in classes], np.float32)
+    return Example(rects, codes, ignored, unknown, held_out, augmentation)

@@ -4,20 +4,20 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
 
-from rsel_backend.encoders.encoder import Encoder
+from rsel_backend.encoders.encoder import Encoder, shared_encoder
 from rsel_backend.encoders.ray_driver import Driver, DriverProcess
 from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.media.decoding import decode_image
 
 logger = logging.getLogger(__name__)
 
-# Enough images on their way that a core never waits for the network.
+# With this many images under way for each core, no core waits for the network.
 IMAGES_PER_CORE = 3
 MOST_AT_ONCE = 256
 
@@ -42,8 +42,8 @@ class Cluster:
 
     @property
     def width(self) -> int:
-        """How many images to have under way."""
-        return max(1, min(MOST_AT_ONCE, IMAGES_PER_CORE * self._ask(lambda driver: driver.n_cores(), lambda: 1)))
+        """The number of images to have under way at once."""
+        return max(1, min(MOST_AT_ONCE, IMAGES_PER_CORE * self._call(lambda driver: driver.n_cores(), lambda: 1)))
 
     def encode(self, data: bytes) -> np.ndarray:
         [outcome] = self.map(partial(_encode_on_node, self._encoder_name), [data])
@@ -52,7 +52,7 @@ class Cluster:
         return np.array(outcome)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return self._ask(lambda driver: driver.map(work, items), lambda: list(map(work, items)))
+        return self._call(lambda driver: driver.map(work, items), lambda: list(map(work, items)))
 
     def close(self) -> None:
         with self._lock:
@@ -60,11 +60,11 @@ class Cluster:
                 self._process.shutdown()
             self._process = self._driver = None
 
-    def _ask(self, there: Callable[[Any], Result], here: Callable[[], Result]) -> Result:
+    def _call(self, remotely: Callable[[Any], Result], locally: Callable[[], Result]) -> Result:
         if not self.lost:
             driver = self._connected()
             try:
-                return there(driver)
+                return remotely(driver)
             except (EOFError, OSError):
                 with self._lock:
                     if not self.lost:
@@ -72,12 +72,12 @@ class Cluster:
                             "The Ray cluster at %s is lost. Going on with this machine's CPU.", self._address
                         )
                     self.lost = True
-        return here()
+        return locally()
 
     def _connected(self) -> Any:
         with self._lock:
             if self._driver is None:
-                if "ray" in sys.modules and sys.modules["ray"].is_initialized():  # by the program that calls us
+                if "ray" in sys.modules and sys.modules["ray"].is_initialized():  # The calling program has joined.
                     self._driver = Driver(self._address)
                 else:
                     self._process = self._process or DriverProcess.started()
@@ -88,13 +88,8 @@ class Cluster:
 
 
 def _encode_on_node(encoder_name: str, data: bytes) -> np.ndarray | str:
-    encoder = _node_encoder(encoder_name)
+    encoder = shared_encoder(Encoder, encoder_name, True)
     try:
         return encoder.encode([encoder.prepare(decode_image(data, encoder.side))])[0]
     except UnreadableImage as error:
         return str(error)
-
-
-@cache
-def _node_encoder(name: str) -> Encoder:
-    return Encoder(name, portable=True)

@@ -1,29 +1,35 @@
 """The pretrained model that turns pixels into features, by the fastest path that this machine has."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.presets import PRESETS
-from rsel_backend.encoders.pretrained.download import announce, fetch_pin, model_folder, split_name, version_of
+from rsel_backend.encoders.pretrained.download import fetch_pin, log_download_size, model_folder, split_name, version_of
 from rsel_backend.errors import InputError, RselError
 
-Prepared = Any  # an image, as one encoder takes it
+Prepared = Any  # an image, in the form that its encoder takes
+EncoderT = TypeVar("EncoderT")
+
+
+@cache
+def shared_encoder(encoder_type: Callable[..., EncoderT], name: str, portable: bool) -> EncoderT:
+    """Keep an encoder loaded from one call to the next, in the worker process or on a cluster's node."""
+    return encoder_type(name, portable=portable)
 
 
 class Encoder:
-    """A preset, or a `transformers` vision model by hub id or folder. It loads on first use, and once.
+    """A preset, or a `transformers` vision model by hub id or folder. It loads on first use.
 
-    A `portable` one gives the same kind of features on any machine's CPU, as a cluster needs.
+    A `portable` one stays on the CPU, so that every node of a cluster gives the same features.
     """
 
     def __init__(self, name: str, *, portable: bool = False) -> None:
@@ -47,7 +53,7 @@ class Encoder:
 
     @cached_property
     def key(self) -> str:
-        """Names all that shapes the features, so that a cache never mixes two kinds."""
+        """The cache key. It names everything that affects the features, so that a cache never mixes two kinds."""
         if self._preset is None:
             return f"{version_of(self.pinned)} as published {self._number_format}"
         return f"{version_of(fetch_pin(self._preset.model))} {self._preset.side}px {self._number_format}"
@@ -57,10 +63,7 @@ class Encoder:
         return self._preset.side if self._preset else self._using(lambda model: model.side)
 
     def prepare(self, image: Image.Image) -> Prepared:
-        """What `encode` takes. Safe to call from any thread.
-
-        A preset's image is squashed, not cropped: what matters may be at its edge.
-        """
+        """Safe to call from any thread. A preset squashes the image, because a crop could cut off what matters."""
         if self._preset is None:
             return self._using(lambda model: model.prepare(image))
         return np.asarray(image.resize((self.side, self.side), Image.Resampling.BICUBIC, reducing_gap=3))
@@ -90,7 +93,6 @@ class Encoder:
     def _loaded(self) -> Any:
         with self._lock:
             if self._loaded_on != (where := self._device):
-                os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
                 pinned = self.pinned
                 with self._explaining_failure():
                     self._model, self._loaded_on = self._load(pinned, where), where
@@ -108,7 +110,7 @@ class Encoder:
             ) from error
 
     def _load(self, pinned: str, where: str) -> Any:
-        # After a GPU has failed, full precision stands in for half, whose features it all but shares.
+        # After a GPU has failed, float32 replaces float16. Their features are almost the same.
         number_format = "float32" if (where, self._number_format) == ("cpu", "float16") else self._number_format
         if self._preset is None:
             from rsel_backend.encoders.pretrained.published_model import PublishedModel
@@ -119,12 +121,12 @@ class Encoder:
             try:
                 return PublishedModel(model, revision, where, number_format, download=False)
             except OSError:
-                announce(model, revision, ["*.json", "*.safetensors"])
+                log_download_size(model, revision, ["*.json", "*.safetensors"])
                 return PublishedModel(model, revision, where, number_format, download=True)
         if self._number_format == "int8":
             from rsel_backend.encoders.graphs.dinov2_graph import dinov2_features
 
             return dinov2_features(model_folder(self._preset.model), self._preset.side).run
-        from rsel_backend.encoders.pretrained.torch_model import TorchModel
+        from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
 
-        return TorchModel(model_folder(self._preset.model), where, number_format)
+        return TorchDinov2(model_folder(self._preset.model), where, number_format)

@@ -1,6 +1,6 @@
-"""What is kept of one pool's tuning: the version that serves, and the labels that were last tried.
+"""The stored state of one pool's fine-tuning: the version in use, and the labels that were last tried.
 
-Classes are kept as numbers, so a rename changes nothing. All of it can be made again, so a damaged record is a new one.
+Classes are stored as numbers, so renaming one changes nothing. A damaged record is ignored, as it can be made again.
 """
 
 import hashlib
@@ -22,9 +22,9 @@ class Version(BaseModel):
 
 
 class Record(BaseModel):
-    setting: str = ""  # the encoders and options that the rest holds for
+    setting: str = ""  # the encoders and options for which the other fields are valid
     tried: Grouping = {}
-    blend: list[str] = []  # the views that held-out labels chose; none until they have
+    blend: list[str] = []  # the names of the embeddings that held-out labels chose, once they have
     version: Version | None = None
 
 
@@ -33,8 +33,8 @@ def grouping(labels: Mapping[bytes, Hashable]) -> Grouping:
     return {content.hex(): codes.setdefault(labels[content], len(codes)) for content in sorted(labels)}
 
 
-def n_kept(earlier: Grouping, now: Grouping) -> int:
-    """How many of the earlier labels stand. If two classes have become one, the smaller's do not."""
+def n_unchanged(earlier: Grouping, now: Grouping) -> int:
+    """Count the earlier labels that still hold. If two classes were merged, those of the smaller count as changed."""
     pairs = Counter((code, now[content]) for content, code in earlier.items() if content in now)
     olds, news, total = set(), set(), 0
     for (old, new), size in pairs.most_common():
@@ -62,19 +62,18 @@ class TuningFolder:
         return self.folder / f"{key}.safetensors"
 
     def write(self, record: Record) -> list[str]:
-        """Returns the keys of the versions that this removes."""
+        """Also delete the weights of all other versions, and return their keys."""
         self.folder.mkdir(parents=True, exist_ok=True)
         write_bytes(self.folder / "record.json", record.model_dump_json().encode())
-        unused = [
-            file for file in self.folder.glob("*.safetensors") if file.stem != (record.version and record.version.key)
-        ]
+        in_use = record.version and record.version.key
+        unused = [file for file in self.folder.glob("*.safetensors") if file.stem != in_use]
         for file in unused:
             file.unlink(missing_ok=True)
         return [file.stem for file in unused]
 
 
 def prune_tuning_folders(data_dir: Path, scopes: Collection[str]) -> None:
-    """Keep those of `scopes` alone."""
+    """Delete all tuning folders but those of `scopes`."""
     for folder in set(data_dir.glob("tuned/*")) - {data_dir / "tuned" / _name(scope) for scope in scopes}:
         shutil.rmtree(folder)
 

@@ -1,125 +1,86 @@
-"""The slow parts of teaching, which run in the workshop. Tokens are kept in a file, so memory stays small."""
+"""The slow parts of training a student model, which run in the worker process."""
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from safetensors.numpy import load_file
 
-from rsel_backend.device import device, or_cpu
-from rsel_backend.encoders.graphs.graph_check import Run, checked
-from rsel_backend.encoders.graphs.onnx_graph import Session
-from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config
-from rsel_backend.encoders.pretrained.frozen_layers import N_TUNED_LAYERS, SIDE, FrozenLayers
+from rsel_backend.encoders.encoder import shared_encoder
+from rsel_backend.encoders.graphs.graph_check import Run, checked, session_for
+from rsel_backend.encoders.graphs.onnx_graph import Value, concat, graph_input
+from rsel_backend.encoders.pretrained.frozen_layers import SIDE, FrozenLayers
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.jobs.calls import STEPS_PER_CALL, TunerFactory
+from rsel_backend.jobs.calls import TunerFactory
 from rsel_backend.media.decoding import decode_image
-from rsel_backend.model.student_graph import Backbone
+from rsel_backend.model.classifier import FROZEN, PATCH_SCORES, TUNED
+from rsel_backend.model.student_graph import TunedDinov2
 
-if TYPE_CHECKING:
-    from rsel_backend.encoders.tuning import TunedLayers
-
-VIEWS_PER_CALL = 128
-# Of each side. Nothing is mirrored: a class may be told by the way that it faces.
+# A crop keeps at least about this share of each side. Nothing is mirrored, since a class may depend on its direction.
 LEAST_CROP = 0.65
 
 
-class Workspace(NamedTuple):
-    pretrained: Path
-    folder: Path
-    tuner_factory: TunerFactory
+class TokenFile(NamedTuple):
+    """The frozen layers' tokens for each training crop. They are kept in a file, so that memory stays small."""
+
+    model: str
+    file: Path
 
     @property
-    def tokens(self) -> np.ndarray:
-        shape = _stem(self.pretrained).shape
-        return np.memmap(self.folder / "tokens", "<f2", "c").reshape(-1, *shape)
+    def frozen(self) -> FrozenLayers:
+        return shared_encoder(FrozenLayers, self.model, True)
+
+    def read(self) -> np.ndarray:
+        return self.frozen.unpack(np.memmap(self.file, "<f4", "c"))
+
+    def append(self, files: Sequence[bytes | None], n_crops: int) -> list[int]:
+        """Add `n_crops` of each image, the first of which is the whole. Returns the places of those that were read."""
+        self.frozen.graph.exports_in_8_bits()  # This refuses a model that cannot be exported, before the slow work.
+        read, crops = [], []
+        for place, data in enumerate(files):
+            with suppress(UnreadableImage):
+                image, rng = decode_image(data or b"", 2 * SIDE), np.random.default_rng(zlib.crc32(data or b""))
+                crops += [self.frozen.prepare(_crop(image, rng) if number else image) for number in range(n_crops)]
+                read.append(place)
+        with self.file.open("ab") as file:
+            file.write(self.frozen.encode(crops).tobytes() if crops else b"")
+        return read
 
 
-def take_views(desk: Workspace, files: Sequence[bytes | None], n_views: int) -> list[bool]:
-    """The first of each is the whole image. Returns which could be read."""
-    stem, read, prepared = _stem(desk.pretrained), [], []
-    stem.graph.exports_in_8_bits()  # which refuses, before the slow work, a model that cannot be exported
-    for data in files:
-        try:
-            image = decode_image(data or b"", 2 * stem.side)
-        except UnreadableImage:
-            read.append(False)
-            continue
-        rng = np.random.default_rng(zlib.crc32(data or b""))
-        prepared += [stem.prepare(_crop(image, rng) if view else image) for view in range(n_views)]
-        read.append(True)
-    with (desk.folder / "tokens").open("ab") as file:
-        file.write(stem.encode(prepared).tobytes() if prepared else b"")
-    return read
+def exports_in_8_bits(tokens: TokenFile, factory: TunerFactory, tuned: bytes) -> bool:
+    """Check the graph of the tuned encoder against torch. Returns whether it survives rounding to 8 bits."""
+    frozen = tokens.frozen
 
-
-def start(desk: Workspace, lessons: np.ndarray, n_seen: int) -> int:
-    """On the first views, one for each of `lessons`. Returns how many steps it will take."""
-    np.savez(desk.folder / "lessons.npz", lessons=lessons, n_seen=n_seen)
-    return or_cpu(lambda: _training(desk, device())[2])
-
-
-def advance(desk: Workspace) -> int:
-    def work() -> int:
-        top, steps, n_steps = _training(desk, device())
-        if (done := max(islice(steps, STEPS_PER_CALL))) == n_steps:
-            top.save(desk.folder / "tuned.safetensors")
-            _training.cache_clear()
-        return done
-
-    return or_cpu(work)
-
-
-def tuned_weights(desk: Workspace) -> dict[str, np.ndarray]:
-    return {name: each.astype(np.float32) for name, each in load_file(desk.folder / "tuned.safetensors").items()}
-
-
-def exports_in_8_bits(desk: Workspace) -> bool:
-    """Check the graph of the tuned encoder against torch. Returns whether it bears rounding."""
-    weights, may_round = tuned_weights(desk), _stem(desk.pretrained).graph.exports_in_8_bits()
+    def build(image: Value, in_8_bits: bool) -> Value:
+        return TunedDinov2(frozen.folder, in_8_bits, tuned).of_image(image)[TUNED]
 
     def load_stock() -> Run:
         import torch
 
-        from rsel_backend.encoders.pretrained.torch_model import TorchModel
+        from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
 
-        model = TorchModel(desk.pretrained, "cpu", "float32")
-        top = desk.tuner_factory()[0](desk.pretrained, desk.folder / "tuned.safetensors", exact=True)
-        depth = dinov2_config(desk.pretrained)["num_hidden_layers"] - N_TUNED_LAYERS
-        return torch.no_grad()(lambda pixels: top.pooled(torch.from_numpy(model.tokens(pixels, depth))).numpy())
+        model, layers = TorchDinov2(frozen.folder, "cpu", "float32"), factory()[0](frozen.folder, tuned, exact=True)
+        return torch.no_grad()(lambda pixels: layers.pooled(torch.tensor(model.tokens(pixels, frozen.depth))).numpy())
 
-    def build(in_8_bits: bool) -> Session:
-        return Backbone(desk.pretrained, weights, None, in_8_bits).session()
-
-    return checked(desk.pretrained, SIDE, build, load_stock).exports_in_8_bits() and may_round
+    return checked(frozen.folder, SIDE, build, load_stock).exports_in_8_bits() and frozen.graph.exports_in_8_bits()
 
 
-def describe(desk: Workspace, first: int, in_8_bits: bool) -> np.ndarray:
-    """Some views, by the very layers that the model will have."""
-    return _top(desk, in_8_bits)(desk.tokens[first : first + VIEWS_PER_CALL])
-
-
-@lru_cache(maxsize=1)  # by device, so that it starts again on the CPU if the GPU fails
-def _training(desk: Workspace, _device: str) -> "tuple[TunedLayers, Iterator[int], int]":
-    (top_type, tuner_type), kept = desk.tuner_factory(), np.load(desk.folder / "lessons.npz")
-    top, lessons = top_type(desk.pretrained), kept["lessons"]
-    tuner = tuner_type(top, desk.tokens[: len(lessons)], lessons, n_seen=int(kept["n_seen"]))
-    return top, tuner.steps(), tuner.n_steps
+def features_of(tokens: TokenFile, tuned: bytes, in_8_bits: bool, rows: Sequence[int]) -> dict[str, np.ndarray]:
+    """Compute the features of some crops, with the very layers that the exported model will have."""
+    batch = tokens.read()[list(rows)]
+    joined, width = _tuned_session(tokens.frozen.folder, in_8_bits, tuned)(batch), 2 * batch.shape[2]
+    parts = zip((FROZEN, TUNED, PATCH_SCORES), np.split(joined, [width, 2 * width], axis=1), strict=True)
+    return {name: part for name, part in parts if part.size}
 
 
 @lru_cache(maxsize=1)
-def _top(desk: Workspace, in_8_bits: bool) -> Callable[[np.ndarray], np.ndarray]:
-    return Backbone(desk.pretrained, tuned_weights(desk), None, in_8_bits).from_tokens()
-
-
-@lru_cache(maxsize=1)
-def _stem(pretrained: Path) -> FrozenLayers:
-    return FrozenLayers(str(pretrained))
+def _tuned_session(folder: Path, in_8_bits: bool, tuned: bytes) -> Run:
+    features = TunedDinov2(folder, in_8_bits, tuned).of_tokens(graph_input("tokens", np.float16).astype(np.float32)[0])
+    return session_for(concat(*features.values(), axis=1))
 
 
 def _crop(image: Image.Image, rng: np.random.Generator) -> Image.Image:

@@ -9,7 +9,7 @@ from rsel_backend.device import device
 from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.encoders.presets import PRESETS
 from rsel_backend.encoders.pretrained.download import model_folder
-from rsel_backend.encoders.pretrained.torch_model import TorchModel
+from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
 from tests.support.data import photo_crops
 
 
@@ -21,7 +21,7 @@ def test_the_8_bit_graph_agrees_with_transformers_whatever_the_batch():
     encoder, preset = Encoder("balanced", portable=True), PRESETS["balanced"]
     batch = pixels(encoder, 4)
     fast = encoder.encode(batch)
-    published = TorchModel(model_folder(preset.model), "cpu", "float32")(batch)
+    published = TorchDinov2(model_folder(preset.model), "cpu", "float32")(batch)
     assert (normalise(fast) * normalise(published)).sum(axis=1).min() > 0.97
     np.testing.assert_array_equal(encoder.encode(batch[2:3]), fast[2:3])
 

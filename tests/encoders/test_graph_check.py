@@ -9,20 +9,19 @@ from huggingface_hub import constants
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.graphs import dinov2_graph
 from rsel_backend.encoders.graphs.dinov2_graph import dinov2_features
-from rsel_backend.encoders.graphs.graph_check import FLOAT, INT8, STOCK
-from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port
-from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
+from rsel_backend.encoders.graphs.graph_check import FLOAT, INT8, STOCK, session_for
+from rsel_backend.encoders.graphs.onnx_graph import graph_input
 from rsel_backend.encoders.graphs.patch_graph import patch_map
 from rsel_backend.encoders.graphs.siglip_graph import siglip_features
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.encoders.pretrained.frozen_layers import SIDE, FrozenLayers, unpack_tokens
-from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.encoders.pretrained.frozen_layers import SIDE, FrozenLayers
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder, unpack_regions
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
-from rsel_backend.encoders.pretrained.regions import RegionEncoder, unpack_regions
 from rsel_backend.encoders.tuning import TunedLayers, Tuner
 from rsel_backend.errors import InputError
 from rsel_backend.model import student_calls
-from rsel_backend.model.student_graph import Backbone
+from rsel_backend.model.classifier import TUNED
+from rsel_backend.model.student_graph import TunedDinov2
 from tests.support.data import COLOURS, scenery
 from tests.support.models import tiny_dinov2, tiny_siglip
 
@@ -45,10 +44,8 @@ def stock(model, pixels):
     return model(batch, output_hidden_states=True)
 
 
-def exported(add_nodes, pixels):
-    result = add_nodes(graph := Nodes(), "image")
-    session = one_core_session(graph.model(Port("image", np.uint8), {"result": Port(result)}))
-    return session.run(None, {"image": pixels[None]})[0]
+def exported(build, pixels):
+    return session_for(build(graph_input("image", np.uint8)))([pixels])
 
 
 @torch.no_grad()
@@ -82,15 +79,15 @@ DINOV2S = {
 @pytest.mark.parametrize("case", DINOV2S)
 def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
     make, n_registers, form = DINOV2S[case]
-    model, stem, patches = make(tmp_path), FrozenLayers(str(tmp_path)), PatchEncoder(str(tmp_path), portable=True)
-    pixels, whole = [stem.prepare(each) for each in IMAGES], dinov2_features(tmp_path, SIDE)
-    assert (whole.form, stem.graph.form, patches.graph.form) == (form,) * 3
+    model, frozen, patches = make(tmp_path), FrozenLayers(str(tmp_path)), PatchEncoder(str(tmp_path), portable=True)
+    pixels, whole = [frozen.prepare(each) for each in IMAGES], dinov2_features(tmp_path, SIDE)
+    assert (whole.form, frozen.graph.form, patches.graph.form) == (form,) * 3
 
     last = stock(model, pixels).last_hidden_state
     assert least_cosine(whole.run(pixels), last[:, 0]) > 0.999
-    tokens, top = unpack_tokens(stem.encode(pixels), 32), TunedLayers(tmp_path, exact=True)
+    tokens, layers = frozen.unpack(frozen.encode(pixels)), TunedLayers(tmp_path, exact=True)
     pooled = torch.cat([last[:, 0], last[:, 1 + n_registers :].mean(dim=1)], dim=1)
-    assert tokens.shape[1:] == stem.shape and least_cosine(top.encode(tokens), pooled) > 0.999
+    assert len(tokens) == len(pixels) and least_cosine(layers.encode(tokens), pooled) > 0.999
 
     tile = IMAGES[0].resize((16 * 22,) * 2)
     first_read = stock(model, [np.asarray(tile)]).hidden_states[patches.depths[0]][0, 1 + n_registers :]
@@ -99,9 +96,9 @@ def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
 
     if form == STOCK:
         with pytest.raises(InputError, match=r"cannot be exported.*RSEL_TUNED_MODEL"):
-            patch_map(Nodes(), "image", patches, 256)
+            patch_map(graph_input("image"), patches, 256)
     else:
-        in_detector = exported(lambda graph, image: patch_map(graph, image, patches, 256)[0], np.asarray(tile))
+        in_detector = exported(lambda image: patch_map(image, patches, 256), np.asarray(tile))
         assert least_cosine(in_detector, found) > 0.999
 
 
@@ -110,21 +107,21 @@ def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
 )
 def test_an_exported_encoder_is_rounded_only_if_its_tuned_layers_bear_it(make, in_8_bits, tmp_path):
     make(pretrained := tmp_path / "model")
-    stem, top = FrozenLayers(str(pretrained)), TunedLayers(pretrained, exact=True)
-    top.save(tmp_path / "tuned.safetensors")
-    desk, pixels = student_calls.Workspace(pretrained, tmp_path, lambda: (TunedLayers, Tuner)), stem.prepare(IMAGES[0])
-    assert (stem.graph.form, student_calls.exports_in_8_bits(desk)) == (INT8, in_8_bits)
-    body = Backbone(pretrained, student_calls.tuned_weights(desk), None, in_8_bits)
-    found = exported(lambda graph, image: body.of_image(graph, image).tuned, pixels)
-    assert least_cosine(found, top.encode(unpack_tokens(stem.encode([pixels]), 32))) > 0.999
+    frozen, layers = FrozenLayers(str(pretrained)), TunedLayers(pretrained, exact=True)
+    tokens, tuned = student_calls.TokenFile(str(pretrained), tmp_path / "tokens"), layers.weights()
+    rounded = student_calls.exports_in_8_bits(tokens, lambda: (TunedLayers, Tuner), tuned)
+    assert (frozen.graph.form, rounded) == (INT8, in_8_bits)
+    pixels = frozen.prepare(IMAGES[0])
+    found = exported(lambda image: TunedDinov2(pretrained, in_8_bits, tuned).of_image(image)[TUNED], pixels)
+    assert least_cosine(found, layers.encode(frozen.unpack(frozen.encode([pixels])))) > 0.999
 
 
 def test_tuning_drops_patches_but_never_a_register(tmp_path):
     tiny_dinov2(tmp_path, n_registers=3)
     tokens = np.arange(53, dtype=np.float32)[None, :, None] + np.zeros((4, 1, 32), np.float32)
     tuner, seen = Tuner(TunedLayers(tmp_path), tokens, np.arange(4) % 2), []
-    tuner.top.register_forward_pre_hook(lambda _, given: seen.append(given[0][..., 0]))
-    tuner.glimpse(tuner.tokens)
+    tuner.layers.register_forward_pre_hook(lambda _, given: seen.append(given[0][..., 0]))
+    tuner.augmented_features(tuner.tokens)
     assert seen[0].shape == (4, 4 + 24) and (seen[0][:, :4] == torch.arange(4)).all()
 
 
@@ -149,7 +146,7 @@ def test_every_use_of_a_siglip_agrees_with_transformers(options, form, tmp_path)
     assert least_cosine(encoder.encode(pixels), wanted) > 0.999
     assert least_cosine(unpack_regions(regions.encode(pixels))[:, 0], wanted) > 0.999
     if form == INT8:
-        found = exported(lambda graph, image: siglip_features(tmp_path, graph, image), pixels[0])
+        found = exported(lambda image: siglip_features(tmp_path, image), pixels[0])
         assert least_cosine(found, wanted[:1]) > 0.999
 
 

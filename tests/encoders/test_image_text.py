@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers, unpack_tokens
+from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.encoders.tuning import TunedLayers, Tuner
 from tests.support.data import photo_crops
@@ -43,21 +43,20 @@ def test_another_kind_of_model_is_refused(tmp_path):
         _ = ImageTextEncoder(str(tmp_path)).folder
 
 
-def test_the_stem_and_the_top_make_the_whole_model_and_tuning_parts_the_classes(tmp_path):
-    model, stem = tiny_dinov2(tmp_path), FrozenLayers(str(tmp_path))
-    pixels = [stem.prepare(each) for each in photos(24)]
-    tokens, top = unpack_tokens(stem.encode(pixels), 32), TunedLayers(tmp_path)
+def test_the_frozen_and_tuned_layers_make_the_whole_model_and_tuning_separates_the_classes(tmp_path):
+    model, frozen = tiny_dinov2(tmp_path), FrozenLayers(str(tmp_path))
+    pixels = [frozen.prepare(each) for each in photos(24)]
+    tokens, layers = frozen.unpack(frozen.encode(pixels)), TunedLayers(tmp_path)
     scaled = (torch.tensor(np.stack(pixels)) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
         [0.229, 0.224, 0.225]
     )
     with torch.no_grad():
         whole = model(scaled.permute(0, 3, 1, 2)).pooler_output.numpy()
-    assert cosines(top.encode(tokens)[:, :32], whole).min() > 0.95
+    assert cosines(layers.encode(tokens)[:, :32], whole).min() > 0.95
 
     classes = np.arange(24) % 3
-    tuner = Tuner(top, tokens, classes)
+    tuner = Tuner(layers, tokens, classes)
     before = tuner.loss(0, torch.arange(24)).item()
     assert list(tuner.steps())[-1] == tuner.n_steps
     assert tuner.loss(0, torch.arange(24)).item() < 0.7 * before
-    top.save(tmp_path / "tuned")
-    assert cosines(TunedLayers(tmp_path, tmp_path / "tuned").encode(tokens), top.encode(tokens)).min() > 0.99
+    assert cosines(TunedLayers(tmp_path, layers.weights()).encode(tokens), layers.encode(tokens)).min() > 0.99

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rsel_backend.detection.calls import AUGMENTATIONS
-from rsel_backend.detection.network import within
-from rsel_backend.detection.training import Example, discriminant, targets_of
+from rsel_backend.detection.examples import AUGMENTATIONS, Example
+from rsel_backend.detection.graph import mean_within
+from rsel_backend.detection.network import targets_of
+from rsel_backend.detection.training import box_means, discriminant
+from rsel_backend.encoders.graphs.graph_check import session_for
+from rsel_backend.encoders.graphs.onnx_graph import graph_input, op
 from rsel_backend.encoders.pretrained import patches
 from rsel_backend.encoders.pretrained.patch_store import PatchStore
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap, grid_for
@@ -23,7 +26,7 @@ def test_the_graph_and_torch_give_the_same_patches(tmp_path, monkeypatch):
     tiny_dinov2(tmp_path)
     encoder, image = PatchEncoder(str(tmp_path)), painted([("red", *RECT)], 0, (700, 400))
     fast = encoder.encode(image, 1_024).features
-    monkeypatch.setattr(encoder, "_tokens", lambda tiles: encoder.tokens_by_torch(tiles, "cpu"))
+    monkeypatch.setattr(PatchEncoder, "_on_cpu", False)
     assert fast.shape == (16, 31, 96)
     assert np.abs(fast - encoder.encode(image, 1_024).features).mean() < 0.03
 
@@ -48,12 +51,12 @@ def test_an_image_gets_no_more_patches_than_it_has_detail_for(size, grid):
 def test_a_box_turns_with_its_image(turn):
     turned = painted([("red", *RECT)], 0, (80, 40)).transpose(turn.transpose)
     edges = turned.getchannel("R").point(lambda value: value > 100).getbbox()
-    assert np.allclose(turn.of(np.array([RECT])), np.divide(edges, turned.size * 2))
+    assert np.allclose(turn.apply(np.array([RECT])), np.divide(edges, turned.size * 2))
 
 
 def test_each_object_has_one_weight_however_small_and_crowds_have_none():
     rects, crowd = np.array([(0.1, 0.1, 0.6, 0.9), (0.999, 0.999, 1, 1)]), np.array([(0.7, 0, 1, 0.5)])
-    table = targets_of(Example(rects, np.array([0, 1]), crowd, np.zeros(2), None, False), 20, 30)
+    table = targets_of(Example(rects, np.array([0, 1]), crowd, np.zeros(2), None), 20, 30)
     assert [table[table[..., 3] == code, 1].sum() for code in (0, 1)] == pytest.approx([1, 1])
     y, x = np.unravel_index(table[..., 0].argmax(), table.shape[:2])
     assert np.allclose(np.tile([x / 2 + 0.25, y / 2 + 0.25], 2) + table[y, x, 4:] * (-1, -1, 1, 1), (3, 2, 18, 18))
@@ -64,8 +67,10 @@ def test_each_object_has_one_weight_however_small_and_crowds_have_none():
 def test_the_mean_within_a_box_is_that_of_fine_samples(seed):
     rng = np.random.default_rng(seed)
     planes, rects = rng.random((5, 7, 2)), np.sort(rng.random((9, 2, 2)), axis=1).reshape(-1, 4)
+    in_graph = session_for(mean_within(graph_input("planes")[0], op("Identity", rects)))([planes.astype(np.float32)])
+    np.testing.assert_allclose(in_graph, box_means(planes, rects), atol=1e-5)
     fine, (y, x) = planes.repeat(100, axis=0).repeat(100, axis=1), np.ogrid[0.5:500, 0.5:700]
-    for rect, found in zip(rects * (700, 500, 700, 500), within(planes, rects), strict=True):
+    for rect, found in zip(rects * (700, 500, 700, 500), box_means(planes, rects), strict=True):
         middle, half = (rect[:2] + rect[2:]) / 2, np.maximum(0.4 * (rect[2:] - rect[:2]), 50)
         inside = (abs(x - middle[0]) < half[0]) & (abs(y - middle[1]) < half[1])
         assert np.allclose(found, fine[inside].mean(axis=0), atol=0.01)

@@ -17,9 +17,8 @@ from rsel_backend.encoders.presets import PRESETS, REVISIONS
 from rsel_backend.encoders.pretrained import download
 from rsel_backend.encoders.pretrained.download import model_folder
 from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
-from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
-from rsel_backend.encoders.pretrained.regions import RegionEncoder
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
 from rsel_backend.jobs.encoding import Encoders

@@ -15,7 +15,7 @@ from rsel_backend.jobs.embedding_job import EmbeddingJob
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, TUNED
-from rsel_backend.jobs.tuning_record import TuningFolder, n_kept, prune_tuning_folders
+from rsel_backend.jobs.tuning_record import TuningFolder, n_unchanged, prune_tuning_folders
 from rsel_backend.kinds.tags.objective import TagObjective
 from rsel_backend.labels.answer import OneClass
 from rsel_backend.labels.tags import TagSet
@@ -71,7 +71,7 @@ def test_a_version_is_made_when_due_and_reused_until_then(bench):
     for labels in (first(60), first(66), first(60, red="scarlet", blue="red")):
         assert (bench.run(labels).key, bench.executor.calls) == (made.key, [])
     assert bench.run(first(100)) is not None
-    assert ("start_tuning" in bench.executor.calls, bench.stages[0].key, bench.versions()) == (True, made.key, 1)
+    assert ("start_training" in bench.executor.calls, bench.stages[0].key, bench.versions()) == (True, made.key, 1)
     prune_tuning_folders(bench.folder, ["pool"])
     assert bench.versions() == 1
     prune_tuning_folders(bench.folder, [])
@@ -83,7 +83,7 @@ def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, m
     monkeypatch.setattr(
         tuning.TunedLayers, "encode", lambda _, tokens: np.random.default_rng(0).random((len(tokens), 64), np.float32)
     )
-    assert (bench.run(first(60)), "start_tuning" in bench.executor.calls, bench.versions()) == (None, True, 0)
+    assert (bench.run(first(60)), "start_training" in bench.executor.calls, bench.versions()) == (None, True, 0)
     assert (bench.run(first(60)), bench.executor.calls) == (None, [])
     assert TUNED in bench.run(first(12), tune=True).used
 
@@ -115,7 +115,7 @@ def test_a_corrected_label_leaves_no_trace(bench, tmp_path_factory):
     assert (bench.run({}), bench.stages, bench.versions()) == (None, [None, None], 0)
 
 
-@pytest.mark.parametrize("fault", ["tune_some", "encode_tuned", "best_blend", "full disk"])
+@pytest.mark.parametrize("fault", ["continue_training", "encode_tuned", "best_blend", "full disk"])
 def test_the_last_good_version_serves_through_a_failure(bench, fault, monkeypatch):
     made = bench.run(first(60))
 
@@ -133,7 +133,7 @@ def test_the_last_good_version_serves_through_a_failure(bench, fault, monkeypatc
 
 
 @pytest.mark.parametrize("damaged", ["record.json", "*.safetensors"])
-def test_a_damaged_shelf_is_made_again(bench, damaged):
+def test_a_damaged_tuning_folder_is_made_again(bench, damaged):
     made = bench.run(first(60))
     next(bench.folder.glob(f"tuned/*/{damaged}")).write_text("{")
     (bench.folder / "features.sqlite3").rename(bench.folder / "old")
@@ -172,4 +172,4 @@ def test_held_out_labels_drop_a_view_that_harms(bench, monkeypatch):
 def test_labels_stand_through_a_rename_but_not_a_merge_or_a_split():
     earlier = {"a": 0, "b": 0, "c": 1, "d": 2}
     nows = [[2, 2, 0, 1], [0, 0, 0, 1], [0, 3, 1, 2], [0, 0, 1]]
-    assert [n_kept(earlier, dict(zip("abcd", now, strict=False))) for now in nows] == [4, 3, 3, 3]
+    assert [n_unchanged(earlier, dict(zip("abcd", now, strict=False))) for now in nows] == [4, 3, 3, 3]

@@ -9,70 +9,81 @@ import pytest
 import torch
 from PIL import Image
 from pycocotools.coco import COCO
+from safetensors.numpy import load
 from typer.testing import CliRunner
 
 from rsel_backend.cli.main import app
-from rsel_backend.core.boxes.calibration import SAME_OBJECT, Calibration, Candidates
-from rsel_backend.core.boxes.geometry import distinct
+from rsel_backend.core.boxes.calibration import Calibration, Candidates
 from rsel_backend.detection import graph, training
-from rsel_backend.detection.network import DetectionHead, Detector, weights_of
-from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port, resized
+from rsel_backend.detection.network import DetectionHead, weights_of
+from rsel_backend.encoders.graphs.graph_check import session_for
+from rsel_backend.encoders.graphs.onnx_graph import graph_input, op
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.graphs.patch_graph import patch_map
+from rsel_backend.encoders.graphs.transformer import resized
 from rsel_backend.encoders.pretrained.frozen_layers import TAG_SHARPNESS, FrozenLayers
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
 from rsel_backend.encoders.tag_tuning import TunedTagLayers
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.labels.objects import MAX_BOXES, Box, Objects
-from rsel_backend.model.student_graph import Backbone
+from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.model.classifier import PATCH_SCORES
+from rsel_backend.model.student_graph import TunedDinov2
 from tests.support.boxed import painted, scattered
 from tests.support.data import scenery
 from tests.support.models import small_students, tiny_dinov2
 
-IMAGE = Port("image", np.uint8, [1, "height", "width", 3])
+IMAGE = graph_input("image", np.uint8, [1, "height", "width", 3])
 
 
-def result_of(graph, result, image):
-    session = one_core_session(graph.model(IMAGE, {"result": Port(result)}))
-    return session.run(None, {"image": np.asarray(image)[None]})[0]
+def result_of(result, image):
+    return session_for(result)([np.asarray(image)])
 
 
 @pytest.mark.parametrize("size", [(1, 1), (32, 32), (154, 400), (400, 154), (900, 70)])
 def test_it_resizes_as_pillow_does(size):
-    graph, image = Nodes(), scenery(0, "red").resize(size)
-    ours = result_of(graph, resized(graph, "image", [154, 154]), image)[0].transpose(1, 2, 0)
+    image = scenery(0, "red").resize(size)
+    ours = result_of(resized(IMAGE, [154, 154]).astype(np.float32), image)[0]
     assert np.abs(ours - np.asarray(image.resize((154, 154), Image.Resampling.BICUBIC))).max() <= 1
 
 
 @pytest.mark.parametrize("n_registers", [0, 3])
 def test_the_tuned_layers_are_those_of_torch(n_registers, tmp_path):
     tiny_dinov2(tmp_path, n_registers=n_registers)
-    top, stem, image = TunedTagLayers(tmp_path), FrozenLayers(str(tmp_path)), scenery(1, "green")
-    top.begin(torch.randn(3, top.width + 1) / 6, torch.randn(top.width) / 6)
+    layers, frozen, image = TunedTagLayers(tmp_path), FrozenLayers(str(tmp_path)), scenery(1, "green")
+    layers.set_directions(torch.randn(3, layers.width + 1) / 6, torch.randn(layers.width) / 6)
     with torch.no_grad():
-        for parameter in top.parameters():
+        for parameter in layers.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
-        tokens = stem.encode([stem.prepare(image)]).view("<f2").reshape(1, *stem.shape)
-        wanted = top.logits(torch.from_numpy(tokens)).numpy()
-    body, graph = (
-        Backbone(tmp_path, {name: each.numpy() for name, each in top.state_dict().items()}, None, True),
-        Nodes(),
-    )
-    assert np.allclose(TAG_SHARPNESS * body.split(body.from_tokens()(tokens)).spotted, wanted, atol=0.2)
-    assert np.allclose(TAG_SHARPNESS * result_of(graph, body.of_image(graph, "image").spotted, image), wanted, atol=0.2)
+        tokens = frozen.unpack(frozen.encode([frozen.prepare(image)]))
+        wanted = layers.logits(torch.from_numpy(tokens)).numpy()
+    model = TunedDinov2(tmp_path, True, layers.weights())
+    from_tokens = result_of(model.of_tokens(graph_input("tokens")[0])[PATCH_SCORES], tokens[0].astype(np.float32))
+    assert np.allclose(TAG_SHARPNESS * from_tokens, wanted, atol=0.2)
+    assert np.allclose(TAG_SHARPNESS * result_of(model.of_image(IMAGE)[PATCH_SCORES], image), wanted, atol=0.2)
 
 
 @pytest.mark.parametrize("size", [(64, 64), (5, 3), (300, 100), (90, 420), (230, 190), (2000, 30)])
 def test_patches_are_tiled_and_blended_as_the_encoder_does(size, tmp_path):
     tiny_dinov2(tmp_path, patch_size=4, n_registers=3 * (size == (300, 100)))
-    encoder, graph, image = PatchEncoder(str(tmp_path), portable=True), Nodes(), scenery(2, "blue").resize(size)
-    ours, wanted = result_of(graph, patch_map(graph, "image", encoder, 2048)[0], image), encoder.encode(image, 2048)
+    encoder, image = PatchEncoder(str(tmp_path), portable=True), scenery(2, "blue").resize(size)
+    ours, wanted = result_of(patch_map(IMAGE, encoder, 2048), image), encoder.encode(image, 2048)
     assert ours.shape == wanted.codes.shape and np.abs(ours - wanted.features).mean() < 0.02
 
 
+def test_a_head_in_the_graph_is_the_head_that_was_trained():
+    torch.manual_seed(0)
+    head, features = DetectionHead(6, 3), torch.randn(1, 16, 21, 6)
+    head(features)  # This moves the norms' statistics.
+    with torch.no_grad():
+        centres, distances, classes = head.eval()(features)
+    maps = graph.head_maps(graph_input("features")[0], load(weights_of([head])), 0)
+    for ours, wanted in zip(maps, (centres.sigmoid(), distances, classes.softmax(dim=1)), strict=True):
+        np.testing.assert_allclose(result_of(ours, features[0]), wanted, atol=1e-5)
+
+
 @pytest.mark.parametrize(("seed", "bias"), [(0, -1), (1, 0), (2, 1), (3, -20)])
-def test_boxes_are_those_of_the_detector(seed, bias, monkeypatch):
+def test_an_exported_detector_calibrates_as_the_service_does(seed, bias, monkeypatch):
     torch.manual_seed(seed)
     heads, rng = [DetectionHead(6, 3) for _ in range(2)], np.random.default_rng(seed)
     patches = PatchMap.of(4 * rng.standard_normal((16, 21, 6)).astype(np.float32), (210, 160))
@@ -85,14 +96,10 @@ def test_boxes_are_those_of_the_detector(seed, bias, monkeypatch):
     calibration = calibration._replace(
         weights=calibration.weights + rng.normal(0, 0.3, 10), usual_context=np.array([3.0, 0.2, 0.4][: 3 * (seed > 0)])
     )._replace(thresholds=np.array([0.1, 0.2, 0.3]))
-    found = Detector(weights := weights_of(heads), "cpu").detect(patches, MAX_BOXES)
-    rows = distinct(found.rects, found.scores, SAME_OBJECT)
-    kept, chances, drawn = calibration.decide(Candidates(*found, 0 * found.scores).part(rows))
-
-    def given(graph, image, *_):
-        return graph.op("Identity", patches.features), graph.op("Shape", image)
-
-    monkeypatch.setattr(graph, "patch_map", given)
+    weights = weights_of(heads)
+    rects, classes, scores = one_core_session(graph.service_graph(weights)).run(None, {"features": patches.features})
+    kept, chances, drawn = calibration.decide(Candidates(rects, classes, scores, 0 * scores))
+    monkeypatch.setattr(graph, "patch_map", lambda *_: op("Identity", patches.features))
     session = one_core_session(graph.detector_graph(None, 0, weights, calibration, [2, 0, 1]))
     boxes, classes, ours, sure, _ = (each[0] for each in session.run(None, {"image": np.zeros((1, 160, 210, 3), "u1")}))
     order = np.argsort(-ours, kind="stable")

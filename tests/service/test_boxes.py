@@ -134,9 +134,9 @@ def test_another_models_predictions_are_candidates_and_stay_as_they_are(rig):
 
 def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_the_pool(rig, monkeypatch):
     rig.studied()
-    looked, sighting = [], job.DetectionJob._shot
+    looked, sighting = [], job.DetectionJob._request
     monkeypatch.setattr(
-        job.DetectionJob, "_shot", lambda own, kept, content: looked.append(content) or sighting(own, kept, content)
+        job.DetectionJob, "_request", lambda own, kept, content: looked.append(content) or sighting(own, kept, content)
     )
     study, fronts = job.DetectionJob.__init__, []
 
@@ -156,7 +156,7 @@ def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_
 
 
 def test_a_failed_detector_is_reported_and_the_loop_goes_on(rig):
-    rig.encoders.executor.fails.add("train_some")
+    rig.encoders.executor.fails.add("continue_training")
     status = label(rig, rig.studied().batch)
     assert (len(status.batch), status.warning[:28]) == (4, "No new boxes are being drawn")
     rig.encoders.executor.fails.clear()

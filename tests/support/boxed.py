@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
-from rsel_backend.detection import calls, network, training, training_set
+from rsel_backend.detection import examples, network, training, training_set
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.jobs.encoding import Encoders
@@ -67,7 +67,7 @@ def see_colours(monkeypatch, n_steps=120):
     config = {"patch_size": 2, "hidden_size": 3, "num_hidden_layers": 4}
     for name, value in {"folder": None, "_config": config, "_tokens": tokens, "load": lambda _: None}.items():
         monkeypatch.setattr(PatchEncoder, name, value)
-    monkeypatch.setattr(training_set, "AUGMENTATIONS", calls.AUGMENTATIONS[:3])
+    monkeypatch.setattr(training_set, "AUGMENTATIONS", examples.AUGMENTATIONS[:3])
     monkeypatch.setattr(network, "WIDTH", 32)
     monkeypatch.setattr(network, "FINE_WIDTH", 16)
     for name, value in {"MOST_STEPS": n_steps, "PATCHES_PER_STEP": 600, "DROPPED_FEATURES": 0}.items():

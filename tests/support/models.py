@@ -5,8 +5,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
-from rsel_backend.encoders.pretrained.regions import N_REGIONS, RegionEncoder, pack_regions
+from rsel_backend.encoders.pretrained.image_text import N_REGIONS, ImageTextEncoder, RegionEncoder, pack_regions
 from rsel_backend.errors import RselError
 from rsel_backend.kinds.tags.regions import ANYTHING
 from tests.support.data import COLOURS, PixelEncoder

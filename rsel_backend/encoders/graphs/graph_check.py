@@ -6,29 +6,27 @@ Users can name any model. Our graphs may lack a part of its architecture, and so
 
 import logging
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from rsel_backend.encoders.graphs.onnx_graph import Session
-from rsel_backend.encoders.graphs.onnx_runtime import RUNTIME_VERSION
-from rsel_backend.encoders.pretrained.download import CONFIG
-from rsel_backend.encoders.pretrained.memo import remembered
+from rsel_backend.encoders.graphs.onnx_graph import Output, Value, graph_input, serialise
+from rsel_backend.encoders.graphs.onnx_runtime import RUNTIME_VERSION, ParallelSession
+from rsel_backend.encoders.pretrained.download import CONFIG, cached_on_disk
 from rsel_backend.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-# The least cosine to the stock model. A float graph differs only by the order of its sums, so it shows whether the
-# architecture is right. The 8-bit graph then shows what rounding costs: the default models keep 0.97 or more.
+# These are the least cosines to the stock model. A float graph differs only by the order of its sums, so it shows
+# whether the architecture is right. The 8-bit graph shows what rounding costs: the default models keep 0.97 or more.
 LEAST_FLOAT_COSINE, LEAST_INT8_COSINE = 0.9999, 0.95
 INT8, FLOAT, STOCK = "int8", "float32", "stock"
 
-# From n images of (side, side, 3) bytes to (n, d) features or (n, tokens, d) tokens.
-Run = Callable[[Sequence[np.ndarray]], np.ndarray]
+Run = Callable[[Any], np.ndarray]  # It takes a sequence of images, and returns their stacked features or tokens.
 
 
 class CheckedGraph(NamedTuple):
@@ -46,24 +44,30 @@ class CheckedGraph(NamedTuple):
         return self.form == INT8
 
 
-def checked(folder: Path, side: int, build: Callable[[bool], Session], load_stock: Callable[[], Run]) -> CheckedGraph:
-    """`build` is told whether to round to 8 bits. The verdict on a graph is kept, so later starts skip the check."""
+def session_for(result: Value) -> ParallelSession:
+    return ParallelSession(serialise({"result": Output(result)}))
+
+
+def checked(
+    folder: Path, side: int, build: Callable[[Value, bool], Value], load_stock: Callable[[], Run]
+) -> CheckedGraph:
+    """`build` takes an image, and whether to round to 8 bits. The outcome is cached, so later starts skip the check."""
     stock = cache(load_stock)
 
     @cache
-    def built(form: str) -> Session | None:
+    def built(form: str) -> ParallelSession | None:
         try:
-            return build(form == INT8)
-        except Exception as error:  # an unknown architecture can fail in any way
+            return session_for(build(graph_input("image", np.uint8, [1, side, side, 3]), form == INT8))
+        except Exception as error:  # An unknown architecture can fail in any way.
             logger.debug("Cannot build the %s graph of %s: %r", form, folder, error)
             return None
 
-    def judge() -> str:
-        pixels = sample_photos(side)
+    def best_form() -> str:
+        pixels = _sample_photos(side)
         wanted = stock()(pixels)
         exact, rounded = (_agreement(built(form), pixels, wanted) for form in (FLOAT, INT8))
         logger.debug("Cosines to the stock model in %s: %.4f in floats, %.4f in 8 bits", folder, exact, rounded)
-        # ONNX holds 2 GB at most, so a very large model has only the 8-bit graph.
+        # An ONNX file holds 2 GB at most, so a very large model has only the 8-bit graph.
         if built(FLOAT) and exact < LEAST_FLOAT_COSINE:
             return STOCK
         return INT8 if rounded >= LEAST_INT8_COSINE else FLOAT if built(FLOAT) else STOCK
@@ -71,7 +75,7 @@ def checked(folder: Path, side: int, build: Callable[[bool], Session], load_stoc
     form = STOCK
     if graph := built(INT8):
         limits, runtime = (LEAST_FLOAT_COSINE, LEAST_INT8_COSINE), (RUNTIME_VERSION, platform.machine())
-        form = remembered(("graph", graph.digest, (folder / CONFIG).read_bytes(), limits, runtime), judge)
+        form = cached_on_disk(("graph", graph.digest, (folder / CONFIG).read_bytes(), limits, runtime), best_form)
     if form == FLOAT:
         logger.info("The model in %s loses too much in 8 bits, so it runs in float32, which is slower.", folder)
     if form in (INT8, FLOAT) and (graph := built(form)):
@@ -81,8 +85,8 @@ def checked(folder: Path, side: int, build: Callable[[bool], Session], load_stoc
     return CheckedGraph(run, STOCK, folder)
 
 
-def sample_photos(side: int) -> list[np.ndarray]:
-    """The two that come with scikit-learn, and a close crop of each."""
+def _sample_photos(side: int) -> list[np.ndarray]:
+    """Return the two photos that come with scikit-learn, and a close crop of each."""
     from sklearn.datasets import load_sample_images
 
     wholes = [Image.fromarray(each) for each in load_sample_images().images]
@@ -90,12 +94,12 @@ def sample_photos(side: int) -> list[np.ndarray]:
     return [np.asarray(each.resize((side, side), Image.Resampling.BICUBIC)) for each in wholes + crops]
 
 
-def _agreement(graph: Run | None, pixels: Sequence[np.ndarray], wanted: np.ndarray) -> float:
-    """The cosine on the worst photo, as a mean over its tokens. 0 for a graph that does not run."""
+def _agreement(graph: Run | None, pixels: list[np.ndarray], wanted: np.ndarray) -> float:
+    """Return the mean cosine of the worst photo's tokens, or 0 if the graph does not run."""
     try:
         if graph is None or (found := graph(pixels)).shape != wanted.shape:
             return 0.0
-    except Exception as error:  # ONNX Runtime's errors have no common base
+    except Exception as error:  # ONNX Runtime's errors have no common base.
         logger.debug("A graph does not run: %r", error)
         return 0.0
     lengths = np.linalg.norm(found, axis=-1) * np.linalg.norm(wanted, axis=-1)

@@ -1,71 +1,51 @@
-"""What `PatchEncoder` does, as part of an ONNX graph that takes an image of any size."""
+"""What `PatchEncoder` does, as part of an exported graph that takes an image of any size.
+
+The service cannot use this graph, because it sends the tiles to a GPU where it has one. Tests keep the two alike.
+"""
 
 import numpy as np
 
 from rsel_backend.encoders.graphs.dinov2_graph import Dinov2
-from rsel_backend.encoders.graphs.onnx_graph import Nodes, Port, cut, resized
-from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.encoders.pretrained.patches import MOST_ENLARGED, RAMP, TILE, PatchEncoder
+from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, for_each, graph_input, op
+from rsel_backend.encoders.graphs.transformer import resized
+from rsel_backend.encoders.pretrained.patches import RAMP, TILE, PatchEncoder
 
 
-def patch_map(graph: Nodes, image: str, encoder: PatchEncoder, n_patches: int) -> tuple[str, str]:
-    """The (rows, columns, d) features of a batch of one image, and that batch's shape."""
-    inner = Nodes("tile.")
-    model = Dinov2(encoder.folder, encoder.graph.exports_in_8_bits()).within(inner)
-    shape = graph.op("Shape", image)
+def patch_map(image: Value, encoder: PatchEncoder, n_patches: int) -> Value:
+    """From (1, height, width, 3) bytes to (rows, columns, d) features."""
+    model = Dinov2(encoder.folder, encoder.graph.exports_in_8_bits())
     side, width = model.patch_side, model.width * len(encoder.depths)
-    grid = _grid(graph, graph.part(shape, 0, 1, 3), n_patches, side)
-    patches = cut(graph, resized(graph, image, graph.op("Mul", grid, side)), grid, side, IMAGENET_MEAN, IMAGENET_STD)
-    n_rows, n_columns = (graph.op("Gather", grid, axis) for axis in range(2))
-    rows, columns = _covered(graph, n_rows), _covered(graph, n_columns)
-    places = graph.op(
-        "Add", graph.op("Unsqueeze", graph.op("Mul", rows, n_columns), [1, 3]), graph.op("Unsqueeze", columns, [1])
-    )
-    tiles = graph.op("Gather", patches, graph.op("Reshape", places, [-1, TILE**2]))
-    result = Port(model.rows(model.states("tile", TILE * side, encoder.depths), 1, 2**31), shape=[TILE**2, width])
-    [tokens] = graph.for_each(tiles, inner, Port("tile", shape=[TILE**2, 3 * side**2]), [result])
-    laid = graph.op("Reshape", tokens, graph.op("Concat", graph.op("Shape", places), [width], axis=0))
-    strips = graph.op("Flatten", graph.op("Transpose", laid, perm=(0, 2, 1, 3, 4)), axis=2)
-    down = graph.op("Reshape", graph.op("MatMul", _blend(graph, rows, n_rows), strips), [0, -1, width])
-    return graph.op("MatMul", _blend(graph, columns, n_columns), down), shape
+    grid = _grid(op("Shape", image)[1:3], n_patches, side)
+    patches = model.patches(resized(image, grid * side), grid[:1], grid[1:])
+    rows, columns = _tiles(grid[0]), _tiles(grid[1])
+    places = (rows * grid[1]).unsqueeze(1, 3) + columns.unsqueeze(1)
+    tile = graph_input("tile", shape=[TILE**2, 3 * side**2])
+    states = model.states(model.embed(tile, TILE * side), encoder.depths)[1:]
+    [tokens] = for_each(patches[places.reshape(-1, TILE**2)], [Output(states, shape=[TILE**2, width])])
+    laid_out = op("Reshape", tokens, concat(op("Shape", places), [width])).transpose(0, 2, 1, 3, 4)
+    merged_rows = (_overlap_weights(rows, grid[0]) @ op("Flatten", laid_out, axis=2)).reshape(0, -1, width)
+    return _overlap_weights(columns, grid[1]) @ merged_rows
 
 
-def _grid(graph: Nodes, sides: str, n_patches: int, patch_side: int) -> str:
-    """As `grid_for`, in the same double precision, so that both round alike."""
-
-    def exact(numerator: int, denominator: int = 1) -> str:
-        return graph.op(
-            "Div", *(graph.cast(graph.op("Identity", each), np.float64) for each in (numerator, denominator))
-        )
-
-    sides = graph.cast(sides, np.float64)
-    each = graph.op(
-        "Div", graph.op("Div", exact(n_patches), graph.op("Gather", sides, 1)), graph.op("Gather", sides, 0)
-    )
-    scale = graph.op("Min", graph.op("Sqrt", each), exact(round(1000 * MOST_ENLARGED), 1000 * patch_side))
-    wanted = graph.cast(graph.op("Round", graph.op("Mul", sides, scale)), np.int64)
-    bounded = graph.op("Max", graph.op("Min", wanted, n_patches // TILE), TILE)
-    over = graph.op("Mod", graph.op("Sub", bounded, 1), TILE - 1)
-    return graph.op("Where", graph.op("LessOrEqual", over, TILE // 4), graph.op("Sub", bounded, over), bounded)
+def _grid(sides: Value, n_patches: int, patch_side: int) -> Value:
+    """Return the rows and columns that `grid_for` does. It uses double precision too, so that both round alike."""
+    sides = sides.astype(np.float64)
+    n, one, side = (op("Identity", each).astype(np.float64) for each in (n_patches, 1, patch_side))
+    scale = op("Min", op("Sqrt", n / sides[1] / sides[0]), one / side)
+    bounded = op("Max", op("Min", op("Round", sides * scale).astype(np.int64), n_patches // TILE), TILE)
+    over = op("Mod", bounded - 1, TILE - 1)
+    return op("Where", over > TILE // 4, bounded, bounded - over)
 
 
-def _covered(graph: Nodes, n: str) -> str:
-    """(tiles, TILE): the patches along one side that each tile holds."""
-    n_tiles = graph.op("Div", graph.op("Add", n, TILE - 3), TILE - 1)
-    numbers, room, n_gaps = (
-        graph.cast(each, np.float64)
-        for each in (
-            graph.op("Range", 0, n_tiles, 1),
-            graph.op("Sub", n, TILE),
-            graph.op("Max", graph.op("Sub", n_tiles, 1), 1),
-        )
-    )
-    starts = graph.cast(graph.op("Round", graph.op("Mul", numbers, graph.op("Div", room, n_gaps))), np.int64)
-    return graph.op("Add", graph.op("Unsqueeze", starts, [1]), np.arange(TILE))
+def _tiles(n: Value) -> Value:
+    """Return (tiles, TILE): which of the `n` patches along one side each tile holds."""
+    n_tiles = (n + (TILE - 3)) / (TILE - 1)  # ONNX rounds the quotient of integers down.
+    stride = (n - TILE).astype(np.float64) / op("Max", n_tiles - 1, 1).astype(np.float64)
+    starts = op("Round", op("Range", 0, n_tiles, 1).astype(np.float64) * stride).astype(np.int64)
+    return starts.unsqueeze(1) + np.arange(TILE)
 
 
-def _blend(graph: Nodes, covered: str, n: str) -> str:
-    """(n, tiles * TILE): what each patch takes from each tile. The weights are a product of the two sides' ones."""
-    hits = graph.op("Equal", graph.op("Reshape", graph.op("Range", 0, n, 1), [-1, 1, 1]), covered)
-    weights = graph.op("Flatten", graph.op("Mul", graph.cast(hits, np.float32), RAMP))
-    return graph.op("LpNormalization", weights, axis=1, p=1)
+def _overlap_weights(tiles: Value, n: Value) -> Value:
+    """Return (n, tiles * TILE): how much each patch along one side takes from each place in each tile."""
+    is_there = op("Equal", op("Range", 0, n, 1).reshape(-1, 1, 1), tiles)
+    return op("LpNormalization", op("Flatten", is_there.astype(np.float32) * RAMP), axis=1, p=1)

@@ -1,4 +1,4 @@
-"""What a DINOv2's `config.json` says. Reading it needs neither torch nor ONNX."""
+"""Read a DINOv2's `config.json`, without loading torch or ONNX."""
 
 import json
 from collections.abc import Mapping

@@ -7,16 +7,18 @@ Cache keys hold the pinned name, and other processes load the model by it, so th
 import hashlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from rsel_backend.encoders.presets import REVISIONS
-from rsel_backend.encoders.pretrained.memo import remembered
 from rsel_backend.errors import InputError
+from rsel_backend.files import write_bytes
 from rsel_backend.media.decoding import DECODER_VERSION
 
 logger = logging.getLogger(__name__)
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 CONFIG = "config.json"
 WEIGHTS = (CONFIG, "model.safetensors")
@@ -28,10 +30,13 @@ _NOT_FOUND = (
 
 
 class Pretrained:
-    """An encoder that keeps to the revision of its model that it first finds."""
+    """An encoder that keeps to the first revision of its model that it finds.
 
-    def __init__(self, name: str) -> None:
-        self.name, self._pinned = name, ""
+    A `portable` one stays on the CPU, so that every node of a cluster gives the same features.
+    """
+
+    def __init__(self, name: str, *, portable: bool = False) -> None:
+        self.name, self.portable, self._pinned = name, portable, ""
 
     @property
     def pinned(self) -> str:
@@ -39,18 +44,22 @@ class Pretrained:
         self._pinned = self._pinned or pin(self.name) or ""
         return self._pinned or self.name
 
+    @cached_property
+    def folder(self) -> Path:
+        return model_folder(self.pinned)
+
     @property
     def version(self) -> str:
         return version_of(self.pinned)
 
 
 def version_of(pinned: str) -> str:
-    """The start of a cache key: features depend on the weights, and on how files are decoded."""
+    """Return the start of a cache key. Features depend on the weights, and on how files are decoded."""
     return f"{pinned} decoder {DECODER_VERSION}"
 
 
 def split_name(name: str) -> tuple[str, str | None]:
-    """The hub id or folder, and the revision if the name has one or the model is a default."""
+    """Return the hub id or folder, and the revision if the name has one or the model is a default."""
     if Path(name).is_dir():
         return name, None
     model, at, revision = name.rpartition("@")
@@ -58,7 +67,7 @@ def split_name(name: str) -> tuple[str, str | None]:
 
 
 def pin(name: str) -> str | None:
-    """The pinned name, found without the network. None for a hub id whose revision is not known yet."""
+    """Find the pinned name without the network. Returns None for a hub id whose revision is not known yet."""
     model, revision = split_name(name)
     if Path(model).is_dir():
         return f"{model}@{revision or _digest_of_folder(Path(model))}"
@@ -70,13 +79,13 @@ def pin(name: str) -> str | None:
 
 
 def fetch_pin(name: str) -> str:
-    """As `pin`, but asks the hub if need be."""
+    """Find the pinned name, asking the hub if need be."""
     if pinned := pin(name):
         return pinned
     model, revision = split_name(name)
     try:
         return f"{model}@{_hub_file(model, CONFIG, revision).parent.name}"
-    except Exception as error:  # the hub's client raises many kinds, and the same for a wrong name as for no network
+    except Exception as error:  # The hub's client raises many kinds, and cannot tell a wrong name from no network.
         raise InputError(_NOT_FOUND) from error
 
 
@@ -90,24 +99,37 @@ def model_folder(name: str, files: Sequence[str] = WEIGHTS) -> Path:
     model, revision = split_name(fetch_pin(name))
     with suppress(OSError):
         return [_hub_file(model, file, revision, local_files_only=True) for file in files][-1].parent
-    announce(model, revision, files)
+    log_download_size(model, revision, files)
     return [_hub_file(model, file, revision) for file in files][-1].parent
 
 
-def announce(model: str, revision: str | None, patterns: Sequence[str]) -> None:
+def log_download_size(model: str, revision: str | None, patterns: Sequence[str]) -> None:
     from huggingface_hub import snapshot_download
 
     try:
         listed = snapshot_download(model, revision=revision, allow_patterns=list(patterns), dry_run=True)
-    except Exception as error:  # as above
+    except Exception as error:
         raise InputError(_NOT_FOUND) from error
     if n_bytes := sum(each.file_size or 0 for each in listed if each.will_download):
         logger.info("Downloading the model %s, once: %s MB", model, f"{max(1, round(n_bytes / 10**6)):,}")
 
 
+def cached_on_disk(key: tuple[object, ...], compute: Callable[[], str]) -> str:
+    """Keep a short result about a model beside the hub's cache, if that folder can be written."""
+    from huggingface_hub import constants
+
+    file = Path(constants.HF_ASSETS_CACHE, "rsel", hashlib.sha256(ascii(key).encode()).hexdigest()[:32])
+    with suppress(OSError, ValueError):
+        return file.read_bytes().decode()
+    result = compute()
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_bytes(file, result.encode())
+    return result
+
+
 def _hub_file(model: str, file: str, revision: str | None, *, local_files_only: bool = False) -> Path:
-    """The hub's cache keeps it in a folder that is named for its commit."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    """The hub's cache keeps the file in a folder that is named for its commit."""
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(model, file, revision=revision, local_files_only=local_files_only))
@@ -126,4 +148,4 @@ def _digest_of_file(file: Path) -> str:
     # Gigabytes take seconds to read. A copy can keep a file's modification time, but any write moves its change time.
     stat = file.stat()
     key = "digest", str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    return remembered(key, read) if stat.st_size > 2**24 else read()
+    return cached_on_disk(key, read) if stat.st_size > 2**24 else read()

@@ -1,10 +1,10 @@
-"""A SigLIP model, which puts images and texts in one space."""
+"""A SigLIP model, which embeds images, regions of images, and texts in one space."""
 
 import json
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -12,25 +12,37 @@ from safetensors import safe_open
 
 from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.cache import OF_TEXTS
-from rsel_backend.encoders.pretrained.download import WEIGHTS, Pretrained, model_folder
+from rsel_backend.encoders.pretrained.download import CONFIG, WEIGHTS, Pretrained, model_folder
 from rsel_backend.errors import InputError
 
-TEXT_TOKENS = 64
+if TYPE_CHECKING:
+    from rsel_backend.encoders.graphs.graph_check import CheckedGraph, Run
+
+TEXT_TOKENS, N_REGIONS = 64, 20
+# A model's config leaves out the values that it shares with the base model.
+_BASE_CONFIG = {
+    "hidden_size": 768,
+    "hidden_act": "gelu_pytorch_tanh",
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "image_size": 224,
+    "patch_size": 16,
+    "layer_norm_eps": 1e-6,
+}
 
 
 class ImageTextEncoder(Pretrained):
-    """Its images are squashed, as the model was trained. Each tower loads on first use."""
+    """Images are squashed to a square, as they were in the model's training. Each tower loads on first use."""
 
-    _pooled = True  # or else the image tower gives the tokens that its head would take
+    _pooled = True  # If false, the image tower gives the tokens that its head would take.
 
     def __init__(self, name: str, *, portable: bool = False) -> None:
-        super().__init__(name)
-        self._device = "cpu" if portable else device()
-        self._image_towers: dict[str, Any] = {}  # by device
+        super().__init__(name, portable=portable)
+        self._on_cpu = portable or device() == "cpu"
 
     @property
     def key(self) -> str:
-        return f"{self.version} {'int8' if self._device == 'cpu' else 'float16'}"
+        return f"{self.version} {'int8' if self._on_cpu else 'float16'}"
 
     @property
     def text_key(self) -> str:
@@ -38,48 +50,36 @@ class ImageTextEncoder(Pretrained):
 
     @cached_property
     def folder(self) -> Path:
-        """Where its files are, once they have been fetched."""
-        model_type = json.loads((model_folder(self.pinned, WEIGHTS[:1]) / "config.json").read_bytes()).get("model_type")
+        model_type = json.loads((model_folder(self.pinned, [CONFIG]) / CONFIG).read_bytes()).get("model_type")
         if model_type != "siglip":
             raise InputError(f"it is a {model_type}, and only a SigLIP of fixed resolution will do.")
         return model_folder(self.pinned, (*WEIGHTS, "tokenizer.json"))
 
     @cached_property
     def side(self) -> int:
-        from rsel_backend.encoders.graphs.siglip_graph import vision_config
-
         return vision_config(self.folder)["image_size"]
 
     @cached_property
     def sharpness(self) -> float:
-        """What turns a cosine into a logit."""
+        """The factor that turns a cosine into a logit."""
         with safe_open(self.folder / "model.safetensors", "np") as weights:
             return float(np.exp(weights.get_tensor("logit_scale").item()))
 
     def prepare(self, image: Image.Image) -> np.ndarray:
-        from rsel_backend.encoders.graphs.siglip_graph import squashed
-
         return squashed(image, self.side)
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
-        if self._device == "cpu":
+        if self._on_cpu:
             return self._graph.run(prepared)
-        return or_cpu(lambda: self._encode_on(device(), prepared))
-
-    def _encode_on(self, where: str, prepared: Sequence[np.ndarray]) -> np.ndarray:
-        from rsel_backend.encoders.pretrained.torch_model import SiglipTower
-
-        if where not in self._image_towers:
-            self._image_towers = {where: SiglipTower(self.folder, where, pooled=self._pooled)}
-        return self._image_towers[where](prepared)
+        return or_cpu(lambda: _torch_tower(self.folder, device(), self._pooled)(prepared))
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """The tower is loaded for each call: its table of words is large, and is paged in only where it is read."""
+        """Load the text tower for this call alone. Its vocabulary is large, and is paged in only where it is read."""
         import torch
 
         from rsel_backend.encoders.pretrained.torch_model import load_stock
 
-        # It was trained on lower case, and reads the last place, so the padding is part of the text.
+        # The model was trained on lower case, and reads the last position, so the padding is part of the text.
         ids = torch.tensor([each.ids for each in self._tokenizer.encode_batch([text.lower() for text in texts])])
         tower = load_stock("SiglipTextModel", self.folder)
         with torch.inference_mode():
@@ -91,12 +91,61 @@ class ImageTextEncoder(Pretrained):
 
         tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
         tokenizer.enable_truncation(TEXT_TOKENS)
-        padding = tokenizer.token_to_id("</s>") or 0  # the first SigLIP pads with its end mark
+        padding = tokenizer.token_to_id("</s>") or 0  # The first SigLIP pads with its end mark.
         tokenizer.enable_padding(length=TEXT_TOKENS, pad_id=0 if tokenizer.token_to_id("<eos>") else padding)
         return tokenizer
 
     @cached_property
-    def _graph(self) -> Any:
+    def _graph(self) -> "CheckedGraph":
         from rsel_backend.encoders.graphs.siglip_graph import siglip_tower
 
         return siglip_tower(self.folder, pooled=self._pooled)
+
+
+class RegionEncoder(ImageTextEncoder):
+    """Embeds the whole image and each of its regions, packed as `unpack_regions` reads them.
+
+    A region is a cluster of similar patches, so a small thing that stands out gets one of its own. The model's own
+    attention head pools each region, which costs next to nothing beside the layers below it.
+    """
+
+    _pooled = False
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} {N_REGIONS} regions"
+
+    def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
+        regions = self._pool(super().encode(prepared))
+        return pack_regions(regions / np.maximum(np.linalg.norm(regions, axis=2, keepdims=True), 1e-12))
+
+    @cached_property
+    def _pool(self) -> "Run":
+        from rsel_backend.encoders.graphs.siglip_graph import region_pooler
+
+        return region_pooler(self.folder)
+
+
+def vision_config(folder: Path) -> dict[str, Any]:
+    return _BASE_CONFIG | json.loads((folder / CONFIG).read_bytes()).get("vision_config", {})
+
+
+def squashed(image: Image.Image, side: int) -> np.ndarray:
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3))
+
+
+def pack_regions(regions: np.ndarray) -> np.ndarray:
+    """Round to half precision, and pack the numbers in pairs into the float32s that the cache holds."""
+    return regions.astype("<f2").reshape(len(regions), -1).view("<f4")
+
+
+def unpack_regions(packed: Sequence[np.ndarray]) -> np.ndarray:
+    """Return (n, 1 + N_REGIONS, d), with the whole image first."""
+    return np.stack(packed).view("<f2").reshape(len(packed), 1 + N_REGIONS, -1).astype(np.float32)
+
+
+@lru_cache(maxsize=2)
+def _torch_tower(folder: Path, where: str, pooled: bool) -> "Run":
+    from rsel_backend.encoders.pretrained.torch_model import TorchSiglip
+
+    return TorchSiglip(folder, where, pooled=pooled)

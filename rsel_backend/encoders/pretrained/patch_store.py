@@ -1,4 +1,4 @@
-"""Patch maps on disk. They are large, so the least recently used make way."""
+"""A cache of patch features on disk. They are large, so the least recently used are evicted."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ class PatchStore:
         return self._file(key).exists()
 
     def get(self, key: str) -> PatchMap | None:
-        """A damaged one is dropped."""
+        """A damaged file is deleted, and counts as missing."""
         file = self._file(key)
         try:
             with file.open("rb") as opened, np.load(opened) as arrays:
@@ -39,7 +39,7 @@ class PatchStore:
     def trim(self) -> None:
         files = {}
         for file in self._folder.glob("*.npz"):
-            with suppress(FileNotFoundError):  # another process may trim too
+            with suppress(FileNotFoundError):  # Another process may be trimming too.
                 files[file] = file.stat()
         excess = sum(each.st_size for each in files.values()) - self.most_bytes
         for file in sorted(files, key=lambda file: files[file].st_mtime_ns):

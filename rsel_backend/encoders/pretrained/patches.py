@@ -1,6 +1,6 @@
-"""DINOv2's features of every patch of an image, at any size. By tiles, so the cost grows with the area."""
+"""DINOv2's features of every patch of an image. It works on tiles, so the cost is linear in the image's area."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,23 +9,22 @@ from PIL import Image
 
 from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config
-from rsel_backend.encoders.pretrained.download import Pretrained, model_folder
+from rsel_backend.encoders.pretrained.download import Pretrained
 
 if TYPE_CHECKING:
     from rsel_backend.encoders.graphs.graph_check import CheckedGraph
-    from rsel_backend.encoders.pretrained.torch_model import TorchModel
+    from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
 
-TILE = 16  # patches along a side. Neighbouring tiles share at least one.
-# The layers that are read, as shares of the model's depth: they know edges, parts, and what things are called.
+TILE = 16  # A tile has this many patches along a side. Neighbouring tiles share at least one.
+# These layers are read, as shares of the model's depth. They respond to edges, to parts and to whole objects.
 DEPTHS = (1 / 3, 3 / 4, 1)
-MOST_ENLARGED = 1.0
 TILES_PER_BATCH = 64
-# What each patch along a tile's side counts for. One at the edge has seen less of its surroundings.
+# Where tiles overlap, a patch near a tile's edge has less weight, because it has seen less of its surroundings.
 RAMP = np.minimum(np.minimum(np.arange(TILE), np.arange(TILE)[::-1]) + 0.5, 3).astype(np.float32)
 
 
 class PatchMap(NamedTuple):
-    """In 8 bits: a feature is `middles + steps * codes`."""
+    """An image's patch features, quantised to 8 bits. A feature is `middles + steps * codes`."""
 
     codes: np.ndarray  # (rows, columns, d)
     middles: np.ndarray  # (d,)
@@ -44,7 +43,7 @@ class PatchMap(NamedTuple):
 
     @property
     def deep(self) -> np.ndarray:
-        """Without the first layer's features, which say more of where a patch lies in its tile than of what it is."""
+        """The features without those of the first layer read, which mostly say where a patch lies in its tile."""
         kept = slice(len(self.steps) // len(DEPTHS), None)
         return self.middles[kept] + self.steps[kept] * self.codes[..., kept]
 
@@ -54,28 +53,17 @@ class PatchMap(NamedTuple):
 
 
 class PatchEncoder(Pretrained):
-    """A `portable` one stays on the CPU, as a cluster needs."""
-
-    def __init__(self, name: str, *, portable: bool = False) -> None:
-        super().__init__(name)
-        self._portable = portable
-        self._torch_models: dict[str, TorchModel] = {}  # by device
-
     @property
     def key(self) -> str:
-        """A GPU's features differ from the CPU's by rounding alone, so they share it."""
-        return f"{self.version} patches {TILE} {DEPTHS} {MOST_ENLARGED}"
-
-    @cached_property
-    def folder(self) -> Path:
-        return model_folder(self.pinned)
+        """A GPU's features differ from the CPU's by rounding alone, so both have one key."""
+        return f"{self.version} patches {TILE} {DEPTHS} 1.0"
 
     def load(self) -> object:
-        """Now, so that threads do not each do it."""
-        return self.graph if self._portable or device() == "cpu" else or_cpu(lambda: self._torch_model(device()))
+        """Load the model now, so that several threads do not each load it."""
+        return self.graph if self._on_cpu else or_cpu(lambda: _torch_model(self.folder, device()))
 
     def encode(self, image: Image.Image, n_patches: int, share: float = 1) -> PatchMap:
-        """Into about that many, or fewer if the image is small; or into a `share` of those."""
+        """Cut the image into about `n_patches`, or fewer if it is small. `share` reduces either number."""
         side = self._config["patch_size"]
         columns, rows = grid_for(image.size, share * n_patches, side / share**0.5)
         pixels = np.asarray(image.resize((columns * side, rows * side), Image.Resampling.BICUBIC, reducing_gap=3))
@@ -90,16 +78,14 @@ class PatchEncoder(Pretrained):
                 weights[y : y + TILE, x : x + TILE] += weight
         return PatchMap.of(sums / weights, image.size)
 
+    @property
+    def _on_cpu(self) -> bool:
+        return self.portable or device() == "cpu"
+
     def _tokens(self, tiles: list[np.ndarray]) -> Any:
-        def work() -> Any:
-            if self._portable or device() == "cpu":  # One at a time, since callers run an image on each core.
-                return (self.graph.run([tile])[0] for tile in tiles)
-            return self.tokens_by_torch(tiles, device())
-
-        return work() if self._portable else or_cpu(work)
-
-    def tokens_by_torch(self, tiles: list[np.ndarray], where: str) -> np.ndarray:
-        return self._torch_model(where).states(tiles, self.depths)
+        if self._on_cpu:  # The tiles run one at a time, because callers give each core an image.
+            return (self.graph.run([tile])[0] for tile in tiles)
+        return or_cpu(lambda: _torch_model(self.folder, device()).states(tiles, self.depths))
 
     @cached_property
     def _config(self) -> dict[str, Any]:
@@ -111,21 +97,26 @@ class PatchEncoder(Pretrained):
 
     @cached_property
     def graph(self) -> "CheckedGraph":
-        from rsel_backend.encoders.graphs.dinov2_graph import dinov2_states
+        from rsel_backend.encoders.graphs.dinov2_graph import checked_dinov2
 
-        return dinov2_states(self.folder, TILE * self._config["patch_size"], self.depths)
+        return checked_dinov2(
+            self.folder,
+            TILE * self._config["patch_size"],
+            lambda model, tokens: model.states(tokens, self.depths).unsqueeze(0),
+            lambda stock: partial(stock.states, depths=self.depths),
+        )
 
-    def _torch_model(self, where: str) -> "TorchModel":
-        from rsel_backend.encoders.pretrained.torch_model import TorchModel
 
-        if where not in self._torch_models:
-            self._torch_models[where] = TorchModel(self.folder, where, "float32")
-        return self._torch_models[where]
+@lru_cache(maxsize=1)
+def _torch_model(folder: Path, where: str) -> "TorchDinov2":
+    from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
+
+    return TorchDinov2(folder, where, "float32")
 
 
 def grid_for(size: tuple[int, int], n_patches: float, patch_side: float) -> tuple[int, int]:
-    """Columns and rows. A side that would only just need another tile shrinks instead."""
-    scale = min((n_patches / size[0] / size[1]) ** 0.5, MOST_ENLARGED / patch_side)
+    """Return the columns and rows of patches. A side that would only just need another tile shrinks instead."""
+    scale = min((n_patches / size[0] / size[1]) ** 0.5, 1 / patch_side)
     columns, rows = (max(TILE, min(round(scale * side), int(n_patches / TILE))) for side in size)
     return _snapped(columns), _snapped(rows)
 

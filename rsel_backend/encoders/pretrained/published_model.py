@@ -19,7 +19,7 @@ Inputs = Mapping[str, np.ndarray]
 DEFAULT_SIDE = 224
 # A processor that scales the short side would blow a thin strip up to gigabytes.
 MOST_ASPECT = 20
-# These have a class token, but were trained to be read through their pooler.
+# These models have a class token, but were trained to be read through their pooler.
 _POOLED = ("beit", "data2vec-vision")
 
 
@@ -33,7 +33,7 @@ class PublishedModel:
             raise InputError(
                 f"a {config.model_type} is an encoder and a decoder, and gives no one vector for an image."
             )
-        if hasattr(config, "mask_ratio"):  # MAE would hide three quarters of each image, at random
+        if hasattr(config, "mask_ratio"):  # MAE would hide three quarters of each image, at random.
             config.mask_ratio = 0.0
         model, loading = AutoModel.from_pretrained(name, config=config, output_loading_info=True, **source)
         self._two_towers = hasattr(model, "get_image_features") and hasattr(model, "text_model")
@@ -51,7 +51,7 @@ class PublishedModel:
         )
         sizes = [dict(getattr(self._processor, key, None) or {}) for key in ("size", "crop_size")]
         self.side = max((int(side) for size in sizes for side in size.values() if side), default=DEFAULT_SIDE)
-        self([self.prepare(Image.new("RGB", (64, 48), "grey"))])  # a model that we cannot run is refused now
+        self([self.prepare(Image.new("RGB", (64, 48), "grey"))])  # This refuses a model that we cannot run.
 
     def prepare(self, image: Image.Image) -> Inputs:
         if max(image.size) > (most := MOST_ASPECT * min(image.size)):
@@ -62,11 +62,11 @@ class PublishedModel:
         return {key: value for key, value in inputs.items() if key in self._parameters}
 
     def __call__(self, prepared: Sequence[Inputs]) -> np.ndarray:
-        """Some processors keep each image's shape, so only those of one shape go together."""
+        """Some processors keep each image's shape, so only images of one shape are batched together."""
         alike = groupby(prepared, lambda inputs: inputs["pixel_values"].shape)
         features = np.concatenate([self._encode(list(batch)) for _, batch in alike])
         if not np.isfinite(features).all() and self._model.dtype == torch.float16:
-            self._model.float()  # some models overflow half precision
+            self._model.float()  # Some models overflow half precision.
             return self(prepared)
         return features
 
@@ -93,5 +93,5 @@ class PublishedModel:
 
 
 def _is_optional(key: str) -> bool:
-    """A classifier's checkpoint leaves these out. They are unused, or start as the identity."""
+    """A classifier's checkpoint leaves these weights out. They are unused, or start as the identity."""
     return any(part in key for part in ("pooler.", "mask_token", "num_batches_tracked"))

@@ -14,7 +14,7 @@ from rsel_backend.errors import InputError
 
 
 def load_stock(class_name: str, folder: Path) -> Any:
-    """In float32, whatever its files hold."""
+    """Load a model in float32, whatever precision its files have."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model, loading = getattr(transformers, class_name).from_pretrained(folder, output_loading_info=True)
@@ -23,8 +23,8 @@ def load_stock(class_name: str, folder: Path) -> Any:
     return model.float().eval()
 
 
-class TorchModel:
-    """A DINOv2. It gives what the graphs of `dinov2_graph` do."""
+class TorchDinov2:
+    """It gives the same results as the graphs that are built from `Dinov2`. A call gives the class tokens."""
 
     def __init__(self, folder: Path, device: str, number_format: str) -> None:
         self._n_registers = n_registers(dinov2_config(folder))
@@ -35,18 +35,18 @@ class TorchModel:
     def __call__(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         features = self._model(pixel_values=self._batch(pixels)).last_hidden_state[:, 0].float().cpu().numpy()
         if not np.isfinite(features).all() and self._model.dtype == torch.float16:
-            self._model.float()  # half precision has overflowed
+            self._model.float()  # Half precision has overflowed.
             return self(pixels)
         return features
 
     @torch.inference_mode()
     def tokens(self, pixels: Sequence[np.ndarray], depth: int) -> np.ndarray:
-        """All that comes out of so many layers, registers included."""
+        """Return all tokens after `depth` layers, registers included."""
         return self._after(pixels, [depth])[0].cpu().numpy()
 
     @torch.inference_mode()
     def states(self, pixels: Sequence[np.ndarray], depths: Sequence[int]) -> np.ndarray:
-        """The class token and the patches after each of `depths`, normalised and side by side."""
+        """Return the class token and the patches after each of `depths` layers, normalised and side by side."""
         normed = [torch.layer_norm(each, each.shape[-1:], eps=1e-6) for each in self._after(pixels, depths)]
         return without_registers(torch.cat(normed, dim=-1), self._n_registers).cpu().numpy()
 
@@ -66,8 +66,8 @@ def without_registers(tokens: torch.Tensor, n: int) -> torch.Tensor:
     return torch.cat([tokens[:, :1], tokens[:, 1 + n :]], dim=1) if n else tokens
 
 
-class SiglipTower:
-    """SigLIP's image tower. It gives (n, d) features; or, unless they are `pooled`, the tokens that its head takes."""
+class TorchSiglip:
+    """SigLIP's image tower. It gives (n, d) features if they are `pooled`, or else the tokens that its head takes."""
 
     def __init__(self, folder: Path, device: str, *, pooled: bool) -> None:
         number_format = torch.float32 if device == "cpu" else torch.float16
@@ -81,7 +81,7 @@ class SiglipTower:
 
     @torch.inference_mode()
     def pool(self, tokens: np.ndarray, members: np.ndarray) -> np.ndarray:
-        """From (tokens, d), and whether each is in each group, to (groups, d)."""
-        # Releases of transformers differ in how deep it lies.
+        """Pool the (tokens, d) of each group. `members` is a (groups, tokens) mask."""
+        # Releases of transformers differ in how deeply the head is nested.
         head = next(each for name, each in self._model.named_modules() if name.split(".")[-1] == "head")
         return torch.cat([head(torch.from_numpy(tokens[None, each])) for each in members]).numpy()

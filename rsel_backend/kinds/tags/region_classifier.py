@@ -1,33 +1,32 @@
-"""The best model for tags looks for each in the regions of an image, as the pre-labels do."""
+"""With `--best`, a model for tags looks for each tag in the regions of an image, as the pre-labels do."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from rsel_backend.core.tags.base_models import SOFTNESS, Source, best_regions, fit_bias, fit_regions
 from rsel_backend.core.tags.model import NAME_SLOPE
-from rsel_backend.encoders.graphs.onnx_graph import Nodes
-from rsel_backend.encoders.pretrained.regions import N_REGIONS
+from rsel_backend.encoders.graphs.onnx_graph import Value, op, unit_rows
+from rsel_backend.encoders.graphs.siglip_graph import siglip_features
 from rsel_backend.jobs.encoding import fetch_model
 from rsel_backend.kinds.tags.regions import WHOLE_SHARE, RegionReader
+from rsel_backend.model.classifier import IMAGE_TEXT, REGION_SCORES
 from rsel_backend.model.image_text_branch import BranchInput, ImageTextBranch
 
-MOST_TAUGHT = 1_500
+MOST_TRAINING_IMAGES = 1_500
 
 
 class RegionClassifier(NamedTuple):
-    """From what a `RegionReader` reads to each tag's log odds."""
+    """Maps the results of a `RegionReader` to each tag's log odds."""
 
     slopes: np.ndarray  # (named, tags)
     weights: np.ndarray
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, slopes: np.ndarray, logits: np.ndarray, regions: np.ndarray, wanted: np.ndarray) -> Self:
-        source = Source(np.arange(len(wanted)), wanted.clip(min=0), wanted >= 0)
+    def fit(cls, slopes: np.ndarray, logits: np.ndarray, regions: np.ndarray, targets: np.ndarray) -> Self:
+        source = Source(np.arange(len(targets)), targets.clip(min=0), targets >= 0)
         by_names, regions = logits @ slopes, regions.astype(np.float32)
         weights = fit_regions(regions, source, by_names + fit_bias(by_names, source))
         return cls(slopes, weights, fit_bias(by_names + best_regions(regions, weights), source))
@@ -35,36 +34,28 @@ class RegionClassifier(NamedTuple):
     def __call__(self, logits: np.ndarray, regions: np.ndarray) -> np.ndarray:
         return logits @ self.slopes + best_regions(regions, self.weights) + self.bias
 
-    def in_graph(self, graph: Nodes, reader: RegionReader, regions: str) -> str:
-        """From an image's regions, as they are in the cache, to (1, tags)."""
-        table = graph.op("MatMul", regions, reader.directions.T @ self.slopes)
-        best = graph.op("ReduceMax", graph.part(table, 0, 1, 1 + N_REGIONS), [0])
-        by_names = graph.op("Mul", graph.part(table, 0, 0, 1), WHOLE_SHARE), graph.op("Mul", best, 1 - WHOLE_SHARE)
-        reduced = graph.op("MatMul", graph.op("Sub", regions, reader.centre), reader.projection)
-        scores = graph.op("MatMul", graph.op("LpNormalization", reduced, axis=1), self.weights / SOFTNESS)
-        by_labels = graph.op("Mul", graph.op("ReduceLogSumExp", scores, [0]), SOFTNESS)
-        return graph.op("Sum", *by_names, by_labels, self.bias[None])
+    def in_graph(self, reader: RegionReader, regions: Value) -> Value:
+        """Compute the (1, tags) log odds from one image's regions, as `RegionReader.read` and a call do together."""
+        table = regions @ (reader.directions.T @ self.slopes)
+        by_names = WHOLE_SHARE * table[:1] + (1 - WHOLE_SHARE) * op("ReduceMax", table[1:], [0])
+        scores = unit_rows((regions - reader.centre) @ reader.projection) @ (self.weights / SOFTNESS)
+        return by_names + SOFTNESS * op("ReduceLogSumExp", scores, [0]) + self.bias
 
 
-def region_branch(tags: Sequence[str], words: Mapping[str, str | None], shown: BranchInput) -> ImageTextBranch:
-    encoders, encoder = shown.encoders, shown.encoders.regions
+def region_branch(tags: Sequence[str], words: Mapping[str, str | None], given: BranchInput) -> ImageTextBranch:
+    encoders, encoder = given.encoders, given.encoders.regions
     assert encoder is not None
-    contents = shown.embed_missing(encoder)
-    reader = RegionReader.fit(encoders, contents, words, shown.report)
-    wholes, logits, regions = reader.read(encoders, contents, shown.report)
-    rows = {content: row for row, content in enumerate(contents)}
-    taught = [rows[content] for content in shown.taught if content in rows][:MOST_TAUGHT]
-    slopes = NAME_SLOPE * np.array([name == tag for name in reader.named for tag in tags], np.float32)
-    wanted = np.stack([shown.taught[contents[row]] for row in taught])
-    voice = encoders.executor.run(
-        RegionClassifier.fit, slopes.reshape(-1, len(tags)), logits[taught], regions[taught], wanted
-    )
-    sights = {"second": shown.by_view(contents, wholes), "regional": shown.by_view(contents, voice(logits, regions))}
-    return ImageTextBranch(sights, partial(_in_graph, fetch_model(encoder), reader, voice))
+    contents, folder = given.embed_missing(encoder), fetch_model(encoder)
+    reader = RegionReader.fit(encoders, contents, words, given.report)
+    wholes, logits, regions = reader.read(encoders, contents, given.report)
+    row_of = {content: row for row, content in enumerate(contents)}
+    rows = [row_of[content] for content in given.targets if content in row_of][:MOST_TRAINING_IMAGES]
+    slopes = NAME_SLOPE * (np.array(reader.named, object)[:, None] == np.array(tags, object)).astype(np.float32)
+    targets = np.stack([given.targets[contents[row]] for row in rows])
+    classifier = encoders.executor.run(RegionClassifier.fit, slopes, logits[rows], regions[rows], targets)
 
+    def in_graph(image: Value) -> dict[str, Value]:
+        embedded = siglip_features(folder, image, by_region=True)
+        return {IMAGE_TEXT: embedded[:1], REGION_SCORES: classifier.in_graph(reader, embedded)}
 
-def _in_graph(folder: Path, reader: RegionReader, voice: RegionClassifier, graph: Nodes, image: str) -> dict[str, str]:
-    from rsel_backend.encoders.graphs.region_graph import siglip_regions
-
-    regions = siglip_regions(folder, graph, image)
-    return {"second": graph.part(regions, 0, 0, 1), "regional": voice.in_graph(graph, reader, regions)}
+    return ImageTextBranch(contents, {IMAGE_TEXT: wholes, REGION_SCORES: classifier(logits, regions)}, in_graph)

@@ -1,7 +1,6 @@
-"""Look for the tags' names in the regions of images, and reduce the regions for the labels to learn from."""
+"""Score the tags' names against the regions of images, and reduce the regions' features for learning from labels."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,20 +9,20 @@ import numpy as np
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.cache import FeatureCache
-from rsel_backend.encoders.pretrained.regions import unpack_regions
-from rsel_backend.jobs.encoding import Encoders, Report
+from rsel_backend.encoders.pretrained.image_text import unpack_regions
+from rsel_backend.jobs.encoding import Encoders, Report, batches
 
-# Some regions are like any text at all. So a name is measured against these and the other names.
+# Some regions are similar to any text at all. So a name's score is taken relative to these and to the other names.
 ANYTHING = (
     *("an object", "a thing", "an animal", "a plant", "a building", "a tool", "a machine", "a landscape"),
     *("food", "furniture", "clothes", "a vehicle", "a wall", "the ground", "the sky", "a pattern"),
 )
-WHOLE_SHARE = 1 / 3  # of a name's logit; the rest is its best region's
+WHOLE_SHARE = 1 / 3  # The whole image gives this share of a name's logit, and its best region gives the rest.
 REGION_DIMENSIONS, SAMPLED_IMAGES, IMAGES_PER_CALL = 256, 600, 1_000
 
 
 class RegionReader(NamedTuple):
-    """The regions of the images that it is given must be in the cache."""
+    """It reads the regions' embeddings from the cache, so they must be there."""
 
     named: list[str]  # the tags whose name means something
     directions: np.ndarray  # (named, d)
@@ -42,20 +41,16 @@ class RegionReader(NamedTuple):
         )
         directions = np.empty((0, len(centre)), np.float32)
         if phrases:
-            meanings = encoders.embed_phrases(
-                [*phrases.values(), *ANYTHING], partial(report, "Reading the tags' names")
-            )
-            directions = encoders.regions.sharpness * (meanings[: len(phrases)] - meanings.mean(axis=0))
+            texts = encoders.embed_phrases([*phrases.values(), *ANYTHING], partial(report, "Reading the tags' names"))
+            directions = encoders.regions.sharpness * (texts[: len(phrases)] - texts.mean(axis=0))
         return cls(list(phrases), directions, centre, projection)
 
     def read(self, encoders: Encoders, contents: Sequence[bytes], report: Report) -> tuple[np.ndarray, ...]:
-        """The whole images' features, the names' logits, and the reduced regions."""
+        """Return the whole images' features, the names' logits, and the regions' reduced features."""
         assert encoders.regions is not None
-        work, parts = partial(_read_some, self, encoders.settings.data_dir, encoders.regions.key), []
-        for start in range(0, len(contents), IMAGES_PER_CALL):
-            report("Looking at the regions", start, len(contents))
-            parts.append(encoders.executor.run(work, contents[start : start + IMAGES_PER_CALL]))
-        report("Looking at the regions", len(contents), len(contents))
+        work = partial(_read_some, self, encoders.settings.data_dir, encoders.regions.key)
+        some = batches(contents, IMAGES_PER_CALL, partial(report, "Scoring the regions"))
+        parts = [encoders.executor.run(work, batch) for batch in some]
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -70,7 +65,7 @@ def _read_some(reader: RegionReader, data_dir: Path, key: str, contents: Sequenc
 
 @lru_cache(maxsize=2)
 def _whitening(data_dir: Path, key: str, sample: tuple[bytes, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Most regions are of backgrounds, whose differences would drown those of small things."""
+    """Whiten the features, or the differences between backgrounds would drown out those between small objects."""
     regions = _regions(data_dir, key, sample)
     flat = regions.reshape(-1, regions.shape[2])
     centred = flat - (centre := flat.mean(axis=0))
@@ -80,5 +75,5 @@ def _whitening(data_dir: Path, key: str, sample: tuple[bytes, ...]) -> tuple[np.
 
 
 def _regions(data_dir: Path, key: str, contents: Sequence[bytes]) -> np.ndarray:
-    with closing(FeatureCache(data_dir, key)) as cache:
+    with FeatureCache(data_dir, key) as cache:
         return unpack_regions(cache.all_of(contents))
