@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from box_scores import mean_precisions, tally
 
 from rsel_backend.evaluation.metrics import calibration_error
-from rsel_backend.labels.object_scores import judged, mean_precision, tally
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 
 POOL_SIZE = 1_200
 SCORES = ["F1", "mAP at 0.5", "mAP at 0.5 to 0.95", "Edits for 100 boxes", "Images wholly right", "Calibration error"]
@@ -30,7 +31,7 @@ class BoxSet:
         self.classes = sorted({box[0] for boxes in self.boxes for box in boxes})
 
     def truth(self, row: int) -> Objects:
-        return Objects.of(Box.within(box[0], *np.divide(box[1:], self.sizes[row] * 2)) for box in self.boxes[row])
+        return Objects.of(boxed(box[0], *np.divide(box[1:], self.sizes[row] * 2)) for box in self.boxes[row])
 
     def f1(self, drawn: Sequence[Objects]) -> float:
         n_right, n_drawn, n_true, _ = np.sum(list(map(tally, drawn, map(self.truth, self.scored))), axis=0)
@@ -41,7 +42,7 @@ class BoxSet:
         truths = list(map(self.truth, self.scored))
         tallies = np.array(list(map(tally, drawn, truths)))
         *_, n_true, n_edits = tallies.sum(axis=0)
-        precisions = [mean_precision(zip(candidates, truths, strict=True), iou) for iou in np.linspace(0.5, 0.95, 10)]
+        precisions = mean_precisions(candidates, truths)
         chances, right = zip(
             *(each for pair in zip(candidates, truths, strict=True) for each in _outcomes(*pair)), strict=True
         )
@@ -51,4 +52,4 @@ class BoxSet:
 
 
 def _outcomes(guess: Objects, truth: Objects) -> list[tuple[float, bool]]:
-    return list(zip(guess.scores, judged(guess, truth, 0.5)[0] >= 0, strict=True))
+    return list(zip(guess.scores, guess.matches(truth)[0] >= 0, strict=True))

@@ -19,7 +19,9 @@ from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
 from rsel_backend.encoders.pretrained.download import model_folder
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
 
 MODEL, BATCH_SIZE, LEARNING_RATE = "facebook/detr-resnet-50", 2, 1e-4
 # From timm's names for ResNet-50 to those of transformers, since timm would need torchvision.
@@ -63,7 +65,7 @@ class Peer:
         image, truth = Image.open(self.images.paths[row]).convert("RGB"), self.images.truth(row)
         image = image.resize([round(each * self._side / max(image.size)) for each in image.size])
         pixels = (torch.tensor(np.asarray(image)) / 255 - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_STD)
-        rects, self._key = torch.tensor(truth.rects).float(), (row, mirrored)
+        rects, self._key = torch.tensor(truth.bounds).float(), (row, mirrored)
         boxes = torch.cat([(rects[:, :2] + rects[:, 2:]) / 2, rects[:, 2:] - rects[:, :2]], dim=1)
         if mirrored:
             pixels, boxes[:, 0] = pixels.flip(1), 1 - boxes[:, 0]
@@ -94,13 +96,13 @@ class Peer:
         return n_seen
 
     @torch.no_grad()
-    def candidates(self, row: int) -> list[tuple[Box | None, float]]:
+    def candidates(self, row: int) -> list[tuple[Instance | None, float]]:
         found = self(row)
         self._kept.clear()
         (scores, classes), boxes = found.logits[0].softmax(dim=1)[:, :-1].max(dim=1), found.pred_boxes[0]
         rects = torch.cat([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2], dim=1).tolist()
         columns = zip(classes.tolist(), rects, scores.tolist(), strict=True)
-        return [(Box.within(self.images.classes[code], *rect), score) for code, rect, score in columns]
+        return [(boxed(self.images.classes[code], *rect), score) for code, rect, score in columns]
 
 
 def main() -> None:

@@ -11,7 +11,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.studio.marked import MarkedLabels
 from rsel_backend.studio.predictions import Predictions, StudioPrediction
 from tests.support.boxed import boxes_config, boxes_result, painted, scattered
@@ -118,7 +119,7 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
         assert (image["width"], image["height"]) == SIZES[number % 4]
         for each in coco.imgToAnns[task]:
             x, y, width, height = np.divide(each["bbox"], SIZES[number % 4] * 2)
-            boxes.append(Box.within(coco.cats[each["category_id"]]["name"], x, y, x + width, y + height))
+            boxes.append(boxed(coco.cats[each["category_id"]]["name"], x, y, x + width, y + height))
         right[number] = KIND.agrees(Objects.of(boxes), KIND.form.read(boxes_result(truth[number])))
     assert len(right) == 72 and sum(right.values()) >= 70
     assert "Removed 30" in rsel("accept", project, "--undo", "--yes").stdout
@@ -128,8 +129,8 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
 @needs_chromium
 @pytest.mark.parametrize(("number", "pair"), [(1, False), (2, True), (3, False)], ids=["wide", "tall", "turned"])
 def test_a_box_lies_on_its_object_and_comes_back_as_it_was_edited(studio, page, number, pair):
-    kind, box = read_kind(xml := boxes_config(CLASSES, pair=pair)), Box("red", 0.1, 0.15, 0.4, 0.35)
-    project, task = prelabelled(studio, kind, xml, photo([box], number), Objects.scored([(box, 0.8)]))
+    kind, box = read_kind(xml := boxes_config(CLASSES, pair=pair)), boxed("red", 0.1, 0.15, 0.4, 0.35)
+    project, task = prelabelled(studio, kind, xml, photo([box.stored], number), Objects.scored([(box, 0.8)]))
     open_editor(studio, page, project)
     (drawn,) = drawn_on_page(page)
     assert np.abs(drawn - red_on_page(page, drawn)).max() < 6  # of over 100, with the blur of enlarging
@@ -140,14 +141,14 @@ def test_a_box_lies_on_its_object_and_comes_back_as_it_was_edited(studio, page, 
     page.mouse.up()
     submit(page)
     found = mirrored(studio, project, xml)[task]
-    assert found.label.boxes[0].rect == pytest.approx((0.4, 0.35, 0.7, 0.55), abs=0.01)
+    assert found.label.instances[0].shape.bounds == pytest.approx((0.4, 0.35, 0.7, 0.55), abs=0.01)
     assert (found.label.labels, found.label.size, found.votes[0].saw_prelabel) == (["red"], SIZES[number], True)
 
 
 @pytest.mark.slow
 @needs_chromium
 def test_a_turned_box_is_read_as_the_editor_draws_it(studio, page):
-    xml, box = boxes_config(CLASSES), Box("red", 0.4, 0.2, 0.7, 0.4)
+    xml, box = boxes_config(CLASSES), boxed("red", 0.4, 0.2, 0.7, 0.4)
     project, task = prelabelled(studio, KIND, xml, photo([], 1), Objects.of([box]))
     open_editor(studio, page, project)
     (before,) = drawn_on_page(page)
@@ -158,7 +159,7 @@ def test_a_turned_box_is_read_as_the_editor_draws_it(studio, page):
     submit(page)
     scale = np.tile((0.3, 0.2) / (before[2:] - before[:2]), 2)
     wanted = np.tile((0.4, 0.2), 2) + (after - np.tile(before[:2], 2)) * scale
-    assert mirrored(studio, project, xml)[task].label.boxes[0].rect == pytest.approx(wanted, abs=0.005)
+    assert mirrored(studio, project, xml)[task].label.instances[0].shape.bounds == pytest.approx(wanted, abs=0.005)
 
 
 @pytest.mark.slow
@@ -174,7 +175,7 @@ def test_an_image_with_no_object_is_submitted_as_a_label(studio, page):
 @pytest.mark.parametrize("n_boxes", [0, 2])
 def test_an_accepted_label_is_known_as_ours(studio, pair, n_boxes):
     kind = read_kind(xml := boxes_config(CLASSES, pair=pair))
-    answer = Objects.scored([(Box("red", 0, 0, 1, 1), 0.9), (Box("green", 0.2, 0.2, 0.3, 1), 0.6)][:n_boxes])
+    answer = Objects.scored([(boxed("red", 0, 0, 1, 1), 0.9), (boxed("green", 0.2, 0.2, 0.3, 1), 0.6)][:n_boxes])
     project, task = prelabelled(studio, kind, xml, photo([], 0), answer := replace(answer, size=SIZES[0]))
     MarkedLabels(studio.client, project, kind.form).write({task: answer}, "rsel-accepted-1", again=False)
     found = mirrored(studio, project, xml)[task]

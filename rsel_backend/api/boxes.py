@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rsel_backend.api.campaign import Campaign
 from rsel_backend.core.estimator import Prelabels
 from rsel_backend.core.select.selectors import SelectorName
-from rsel_backend.labels.objects import PixelBox
+from rsel_backend.labels.boxes import PixelBox
 from rsel_backend.media.sources import ImageSource
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from rsel_backend.core.boxes.regions import DIMENSIONS
 from rsel_backend.core.intervals import ClassScore
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
 
 MOST_VECTORS = 48  # Only this many regions of an image keep a feature vector.
 NO_CONFIDENCE = -1.0
@@ -56,14 +58,14 @@ class Detections(NamedTuple):
         """The regions that have a vector."""
         return self.regions[: len(self.vectors)]
 
-    def boxes(self, names: Mapping[int, str], *roles: Role) -> list[tuple[Box, float]]:
+    def boxes(self, names: Mapping[int, str], *roles: Role) -> list[tuple[Instance, float]]:
         """Return the boxes that have these roles and a class in `names`, each with its probability."""
         own = self.regions[np.isin(self.regions["role"], roles)]
         columns = (own[field].tolist() for field in ("rect", "label", "probability"))
         return [
             (box, probability)
             for rect, code, probability in zip(*columns, strict=True)
-            if code in names and (box := Box.within(names[code], *rect))
+            if code in names and (box := boxed(names[code], *rect))
         ]
 
     def objects(self, names: Mapping[int, str]) -> Objects:

@@ -91,7 +91,9 @@ class DetectionJob:
 
     def _trained(self, detector: TrainedDetector, source: PatchSource) -> TrainedDetector:
         labels, names = self._labels if self._trained_classes else {}, set(self._trained_classes)
-        given = [(content, each.boxes, each.crowds, sorted(each.unknown & names)) for content, each in labels.items()]
+        given = [
+            (content, each.instances, each.crowds, sorted(each.unknown & names)) for content, each in labels.items()
+        ]
         if (key := _digest([sorted(given), self._trained_classes, source.settings.model_key])) == detector.key:
             return detector
         if not self._trained_classes:
@@ -184,7 +186,7 @@ class DetectionJob:
 
 
 def _scored(objects: Objects) -> Objects:
-    return replace(objects, scores=objects.scores or (1.0,) * len(objects.boxes))
+    return replace(objects, scores=objects.scores or (1.0,) * len(objects.instances))
 
 
 def _digest(values: list[object]) -> str:

@@ -10,7 +10,8 @@ from rsel_backend.core.boxes.geometry import alike, areas, intersections, ious
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.detection.calls import RawDetections
 from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGION, Detections, Role, checksum
-from rsel_backend.labels.objects import MAX_BOXES, Objects, rects_of
+from rsel_backend.labels.objects import MAX_BOXES, Objects
+from rsel_backend.labels.shapes import bounds_of
 
 # A detector must have been tried on this many held-out images before it can overrule another model.
 LEAST_TRIED = 5
@@ -26,12 +27,12 @@ class GivenObjects(NamedTuple):
 
     @property
     def rects(self) -> np.ndarray:
-        return np.concatenate([(each or NOTHING).rects for each in self])
+        return np.concatenate([(each or NOTHING).bounds for each in self])
 
     @property
     def checksum(self) -> int:
         label, suggested = self.label or NOTHING, self.suggested or NOTHING
-        return checksum(ascii([label.boxes, suggested.boxes, suggested.scores]))
+        return checksum(ascii([label.instances, suggested.instances, suggested.scores]))
 
 
 HeldOutImage = tuple[RawDetections, GivenObjects]
@@ -72,11 +73,11 @@ class Postprocessor(NamedTuple):
         can_predict = self.has_detector or len(found.rects)
         confidence = self.calibration.confidence(probabilities, is_predicted) if can_predict else NO_CONFIDENCE
         label, suggested = given.label or NOTHING, given.suggested or NOTHING
-        rows = [(box.rect, checksum(box.label), 1.0, Role.LABELLED) for box in label.boxes]
+        rows = [(box.shape.bounds, checksum(box.label), 1.0, Role.LABELLED) for box in label.instances]
         salient = zip(raw.rects[len(raw.rects) - len(raw.saliences) :], raw.saliences, strict=True)
         rows += [(rect, 0, salience, Role.UNNAMED) for rect, salience in salient]
-        scored = zip(suggested.boxes, suggested.scores, strict=True)
-        rows += [(box.rect, 0, score, Role.UNNAMED) for box, score in scored if box.label not in self.classes]
+        scored = zip(suggested.instances, suggested.scores, strict=True)
+        rows += [(box.shape.bounds, 0, score, Role.UNNAMED) for box, score in scored if box.label not in self.classes]
         for row in np.argsort(np.abs(probabilities - 0.5), kind="stable"):
             if probabilities[row] >= LEAST_PROBABILITY:
                 role = Role.PREDICTED if is_predicted[row] else Role.UNCERTAIN
@@ -92,7 +93,7 @@ class Postprocessor(NamedTuple):
     def _candidates(self, raw: RawDetections, given: GivenObjects) -> Candidates:
         n_found, suggested = len(raw.scores), given.suggested or NOTHING
         ours = Candidates(raw.rects[:n_found], raw.classes, raw.scores, np.zeros(n_found))
-        scores = np.array(suggested.scores)[[box.label in self.classes for box in suggested.boxes]]
+        scores = np.array(suggested.scores)[[box.label in self.classes for box in suggested.instances]]
         theirs = Candidates(*self._truth(suggested), scores, np.maximum(scores, 1e-3))
         is_tried = self.n_tried >= LEAST_TRIED
         return joined(ours if self.has_detector else None, theirs, their_edges=self.their_edges, is_tried=is_tried)
@@ -100,11 +101,11 @@ class Postprocessor(NamedTuple):
     def _scorable(self, raw: RawDetections, given: GivenObjects) -> Candidates:
         """Return the candidates that the label shows to be either right or wrong."""
         found, label = self._candidates(raw, given), given.label or NOTHING
-        ignored = rects_of([*label.crowds, *(box for box in label.boxes if box.label not in self.classes)])
+        ignored = bounds_of([*label.crowds, *(box for box in label.instances if box.label not in self.classes)])
         within = intersections(found.rects, ignored).max(axis=1, initial=0) > areas(found.rects) / 2
         unasked = np.array([name in label.unknown for name in self.classes])[found.classes]
         return found.part(~(within | unasked) | right(found, found.ours, self._truth(label), 0.5))
 
     def _truth(self, objects: Objects) -> Truth:
-        listed = [box for box in objects.boxes if box.label in self.classes]
-        return Truth(rects_of(listed), np.array([self.classes.index(box.label) for box in listed], int))
+        listed = [box for box in objects.instances if box.label in self.classes]
+        return Truth(bounds_of(listed), np.array([self.classes.index(box.label) for box in listed], int))

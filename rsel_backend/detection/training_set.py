@@ -15,7 +15,8 @@ from rsel_backend.encoders.cache import digest
 from rsel_backend.errors import RselError
 from rsel_backend.jobs.encoding import Report, StepReport
 from rsel_backend.jobs.training import run_training
-from rsel_backend.labels.objects import Objects, rects_of
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import bounds_of
 
 LEAST_PATCHES, USUAL_PATCHES, MOST_PATCHES = 256, 512, 16_384  # for each image
 # The smallest class's boxes should be this many patches wide. Large and median boxes set a limit to that.
@@ -27,10 +28,10 @@ HELD_OUT_ONE_IN, LEAST_TO_HOLD_OUT = 5, 6
 
 def patches_for(labels: Mapping[bytes, Objects], classes: Sequence[str]) -> int:
     """Return how many patches to cut an image into. It is a power of two, so it seldom changes as labels arrive."""
-    boxes = [box for each in labels.values() for box in each.boxes if box.label in classes]
+    boxes = [box for each in labels.values() for box in each.instances if box.label in classes]
     if not boxes:
         return USUAL_PATCHES
-    sides, names = np.sqrt(areas(rects_of(boxes))), np.array([box.label for box in boxes], object)
+    sides, names = np.sqrt(areas(bounds_of(boxes))), np.array([box.label for box in boxes], object)
     smallest = min(np.median(sides[names == name]) for name in set(names))
     most = max(LARGE_SIDE / np.quantile(sides, 0.9), MIDDLING_SIDE / np.median(sides))
     return int(np.clip(2 ** np.round(2 * np.log2(min(SMALL_SIDE / smallest, most))), LEAST_PATCHES, MOST_PATCHES))
@@ -42,7 +43,7 @@ def train(
     """Return the weights, and for each training image the head that held it out, if any did."""
     requests = _stored(_rarest_first(labels), source, partial(report, "Embedding the labelled images' patches"))
     held_out = _held_out({request.content: labels[request.content] for request in requests})
-    if not any(box.label in classes for content in held_out for box in labels[content].boxes):
+    if not any(box.label in classes for content in held_out for box in labels[content].instances):
         raise RselError("none of the images that have boxes can be read.")
     examples = [
         (each, _example(labels[each.content], classes, held_out[each.content], each.augmentation)) for each in requests
@@ -93,9 +94,9 @@ def _held_out(labels: Mapping[bytes, Objects]) -> dict[bytes, int | None]:
 
 def _example(label: Objects, classes: Sequence[str], held_out: int | None, augmentation: int) -> Example:
     """A box whose class is no longer listed is ignored, because it is not background either."""
-    listed = [box for box in label.boxes if box.label in classes]
-    unlisted = [*label.crowds, *(box for box in label.boxes if box.label not in classes)]
-    rects, ignored = (AUGMENTATIONS[augmentation].apply(rects_of(each)) for each in (listed, unlisted))
+    listed = [box for box in label.instances if box.label in classes]
+    unlisted = [*label.crowds, *(box for box in label.instances if box.label not in classes)]
+    rects, ignored = (AUGMENTATIONS[augmentation].apply(bounds_of(each)) for each in (listed, unlisted))
     codes = np.array([classes.index(box.label) for box in listed], int)
     unknown = np.array([name in label.unknown for name in classes], np.float32)
     return Example(rects, codes, ignored, unknown, held_out, augmentation)

@@ -1,79 +1,52 @@
-"""The answer for boxes, and its form as text."""
+"""The answer that lists the objects in an image: its form as text, and how such answers are merged and scored."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from itertools import repeat
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rsel_backend.core.boxes.geometry import alike, areas, claimed, intersections, ious, pairs
-from rsel_backend.core.checks import as_label
+from rsel_backend.core.boxes.geometry import alike, claimed, ious_from, pairs
 from rsel_backend.errors import InputError
 from rsel_backend.labels.answer import Answer, Standard, Tally, renamed_unknown
+from rsel_backend.labels.boxes import Box, PixelBox, from_pixels
+from rsel_backend.labels.shapes import Instance, Shape, bounds_of
 
 MAX_BOXES = 1_000  # in one image
-DIGITS = 5
 USUAL_IOU = 0.5
-# Two annotators' boxes are taken to be around the same object from this IoU on.
+# Two annotators' shapes are taken to be the same object from this IoU on.
 SAME_OBJECT = 0.4
-
-
-class Box(NamedTuple):
-    """Its edges are shares of the upright image's width and height, from the top left."""
-
-    label: str
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @classmethod
-    def within(cls, label: str, *edges: float) -> "Box | None":
-        """Cut to the image. None if nothing is left of it, or if an edge is no number."""
-        if any(each != each for each in edges):
-            return None
-        left, top, right, bottom = (round(float(min(max(each, 0), 1)), DIGITS) + 0.0 for each in edges)
-        return cls(label, left, top, right, bottom) if left < right and top < bottom else None
-
-    @property
-    def rect(self) -> tuple[float, float, float, float]:
-        return self.left, self.top, self.right, self.bottom
-
-
-class PixelBox(NamedTuple):
-    """A box as Python callers see it, in pixels of the upright image."""
-
-    label: str
-    left: float
-    top: float
-    right: float
-    bottom: float
-    score: float  # the probability that it is right; 1 for a person's
 
 
 @dataclass(frozen=True, slots=True)
 class Objects(Answer):
-    """All the objects in an image. With no boxes, it says that there are none."""
+    """All the objects in an image. With no instances, it says that there are none.
+
+    The shapes are boxes. For another shape, a subclass sets `shape_type` and overrides `from_python` and `to_python`.
+    """
 
     per_class: ClassVar[bool] = True
+    shape_type: ClassVar[type[Shape]] = Box
 
-    boxes: tuple[Box, ...] = ()  # sorted
-    unknown: frozenset[str] = frozenset()  # classes that may have boxes missing: added later, or tied
-    crowds: tuple[Box, ...] = ()  # each around many objects that were not drawn one by one
-    scores: tuple[float, ...] = field(default=(), compare=False)  # a model's, for each of `boxes`
+    instances: tuple[Instance, ...] = ()  # sorted
+    unknown: frozenset[str] = frozenset()  # classes that may have objects missing, because they are new or were tied
+    crowds: tuple[Instance, ...] = ()  # each covers many objects that were not drawn one by one
+    scores: tuple[float, ...] = field(default=(), compare=False)  # a model's score for each instance, or empty
     size: tuple[int, int] | None = field(default=None, compare=False)  # the image's width and height, if known
-    iou: float | None = field(default=None, compare=False)  # that an audit has frozen it with
+    iou: float | None = field(default=None, compare=False)  # the threshold that an audit has fixed, if any
 
     @classmethod
-    def of(cls, boxes: Iterable[Box | None], unknown: Iterable[str] = (), crowds: Iterable[Box] = ()) -> Self:
-        """A box that is given twice counts once."""
-        return cls(tuple(sorted(set(filter(None, boxes)))), frozenset(unknown), tuple(sorted(set(crowds))))
+    def of(cls, found: Iterable[Instance | None], unknown: Iterable[str] = (), crowds: Iterable[Instance] = ()) -> Self:
+        """An instance that is given twice counts once."""
+        return cls(tuple(sorted(set(filter(None, found)))), frozenset(unknown), tuple(sorted(set(crowds))))
 
     @classmethod
-    def scored(cls, boxes: Iterable[tuple[Box | None, float]]) -> Self:
-        best = dict(sorted((box, round(float(score), 3)) for box, score in boxes if box))
+    def scored(cls, found: Iterable[tuple[Instance | None, float]]) -> Self:
+        """An instance that is given twice keeps its higher score."""
+        best = dict(sorted((each, round(float(score), 3)) for each, score in found if each))
         return cls(tuple(best), scores=tuple(best.values()))
 
     @classmethod
@@ -81,7 +54,7 @@ class Objects(Answer):
         try:
             return cls.parse(text)
         except ValueError:
-            return cls((Box("", 0, 0, 1, 1),))
+            return cls((Instance("", Box(0, 0, 1, 1)),))
 
     @classmethod
     def from_classes(cls, names: Sequence[str]) -> Self:
@@ -91,7 +64,7 @@ class Objects(Answer):
     def from_python(cls, value: Any, name: str, image_size: Callable[[], tuple[int, int]]) -> Self:
         width, height = image_size()
         try:
-            boxes = [_scored_box(each, width, height) for each in value]
+            boxes = [from_pixels(each, width, height) for each in value]
         except (TypeError, ValueError, LookupError) as error:
             raise InputError(
                 f"{name} needs a list of (label, left, top, right, bottom), in {width} x {height} pixels: {error}"
@@ -104,8 +77,8 @@ class Objects(Answer):
         return replace(self, scores=())
 
     def to_python(self) -> list[PixelBox]:
-        scale, scores = np.tile(self.size or (1, 1), 2), self.scores or [1.0] * len(self.boxes)
-        columns = self.labels, *(self.rects * scale).round(2).T.tolist(), scores
+        scale, scores = np.tile(self.size or (1, 1), 2), self.scores or [1.0] * len(self.instances)
+        columns = self.labels, *(self.bounds * scale).round(2).T.tolist(), scores
         return list(map(PixelBox._make, zip(*columns, strict=True)))
 
     @classmethod
@@ -115,19 +88,29 @@ class Objects(Answer):
             found = json.loads(text)
             found = {"boxes": found} if isinstance(found, list) else found
             rows, iou = found["boxes"], found.get("iou")
-            drawing = cls.of(map(_box, rows), map(str, found.get("unknown", ())), map(_box, found.get("crowds", ())))
-            scores = {_box(row): float(row[5]) for row in rows if len(row) > 5}
-            own = tuple(scores[box] for box in drawing.boxes) if scores else ()
+            instances, scores = list(map(cls._instance, rows)), {}
+            for each, row in zip(instances, rows, strict=True):
+                if len(row) > (n_stored := len(each.stored)):
+                    scores[each] = float(row[n_stored])
+            answer = cls.of(instances, map(str, found.get("unknown", ())), map(cls._instance, found.get("crowds", ())))
+            own = tuple(scores[each] for each in answer.instances) if scores else ()
             size = (int(found["size"][0]), int(found["size"][1])) if "size" in found else None
-            return replace(drawing, scores=own, size=size, iou=None if iou is None else float(iou))
+            return replace(answer, scores=own, size=size, iou=None if iou is None else float(iou))
         except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
-            raise ValueError("not a list of boxes") from error
+            raise ValueError("not a list of objects") from error
+
+    @classmethod
+    def _instance(cls, row: list) -> Instance:
+        if not isinstance(row[0], str):
+            raise ValueError(f"{row!r} does not start with a class")
+        return Instance(row[0], cls.shape_type.from_stored(row[1:]))
 
     @property
     def text(self) -> str:
-        """JSON, such as `[["cat", 0.1, 0.2, 0.5, 0.9]]`. A sixth entry is a score."""
-        rows = [[*box, *self.scores[at : at + 1]] for at, box in enumerate(self.boxes)]
-        rest = {"unknown": sorted(self.unknown), "crowds": self.crowds, "size": self.size, "iou": self.iou}
+        """JSON, such as `[["cat", 0.1, 0.2, 0.5, 0.9]]`. A value after those of the shape is a score."""
+        rows = [[*each.stored, *self.scores[at : at + 1]] for at, each in enumerate(self.instances)]
+        crowds = [each.stored for each in self.crowds]
+        rest = {"unknown": sorted(self.unknown), "crowds": crowds, "size": self.size, "iou": self.iou}
         more = {name: value for name, value in rest.items() if value}
         return json.dumps({"boxes": rows} | more if more else rows, ensure_ascii=False)
 
@@ -137,24 +120,42 @@ class Objects(Answer):
 
     @property
     def labels(self) -> list[str]:
-        return [box.label for box in self.boxes]
-
-    @property
-    def rects(self) -> np.ndarray:
-        return rects_of(self.boxes)
+        return [each.label for each in self.instances]
 
     @property
     def classes(self) -> Set[str]:
         return set(self.labels)
 
+    @property
+    def bounds(self) -> np.ndarray:
+        return bounds_of(self.instances)
+
+    @property
+    def with_scores(self) -> list[tuple[Instance, float]]:
+        """Each instance with its score, which is 1 if it has none."""
+        return list(zip(self.instances, self.scores or repeat(1.0), strict=False))
+
+    def with_instances(self, found: Iterable[tuple[Instance | None, float]]) -> Self:
+        """Replaces the instances. Their scores are kept only if this answer has scores."""
+        new = self.scored(found)
+        return replace(self, instances=new.instances, scores=new.scores if self.scores else ())
+
     def renamed(self, names: Mapping[str, str]) -> Self:
-        crowds = sorted({box._replace(label=names.get(box.label, box.label)) for box in self.crowds})
-        answer = replace(self, crowds=tuple(crowds), unknown=renamed_unknown(self.unknown, names))
+        def renamed(each: Instance) -> Instance:
+            return Instance(names.get(each.label, each.label), each.shape)
+
+        crowds = tuple(sorted(set(map(renamed, self.crowds))))
+        answer = replace(self, crowds=crowds, unknown=renamed_unknown(self.unknown, names))
         if names.keys().isdisjoint(self.labels):
             return answer
-        boxes = [box._replace(label=names.get(box.label, box.label)) for box in self.boxes]
-        new = self.scored(zip(boxes, self.scores, strict=True)) if self.scores else self.of(boxes)
-        return replace(answer, boxes=new.boxes, scores=new.scores)
+        return answer.with_instances((renamed(each), score) for each, score in self.with_scores)
+
+    def ious(self, others: Sequence[Instance]) -> np.ndarray:
+        """Returns the IoU of each instance with each of the others, whatever their classes."""
+        return ious_from(self._intersections(others), _areas(self.instances), _areas(others))
+
+    def _intersections(self, others: Sequence[Instance]) -> np.ndarray:
+        return self.shape_type.intersections([each.shape for each in self.instances], [each.shape for each in others])
 
     @classmethod
     def merge(cls, answers: Sequence[Self]) -> Self:
@@ -164,23 +165,23 @@ class Objects(Answer):
         """
         if len(answers) == 1:
             return answers[0]
-        objects: list[list[Box]] = []
-        for answer in sorted(answers, key=lambda each: each.boxes):
-            rows, columns = pairs(ious(answer.rects, rects_of([own[0] for own in objects])), SAME_OBJECT)
+        objects: list[list[Instance]] = []
+        for answer in sorted(answers, key=lambda each: each.instances):
+            rows, columns = pairs(answer.ious([versions[0] for versions in objects]), SAME_OBJECT)
             for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-                objects[column].append(answer.boxes[row])
-            objects += [[answer.boxes[row]] for row in np.setdiff1d(np.arange(len(answer.boxes)), rows)]
-        boxes, unknown = [], set(frozenset.intersection(*(each.unknown for each in answers)))
-        for own in objects:
-            votes = Counter(box.label for box in own)
+                objects[column].append(answer.instances[row])
+            objects += [[answer.instances[row]] for row in np.setdiff1d(np.arange(len(answer.instances)), rows)]
+        merged, unknown = [], set(frozenset.intersection(*(each.unknown for each in answers)))
+        for versions in objects:
+            votes = Counter(each.label for each in versions)
             leaders = sorted(name for name, n in votes.items() if n == max(votes.values()))
-            if 2 * len(own) < sum(leaders[0] not in each.unknown for each in answers):
+            if 2 * len(versions) < sum(leaders[0] not in each.unknown for each in answers):
                 continue
             if len(leaders) > 1:
                 unknown.update(leaders)
-            else:
-                boxes.append(Box.within(leaders[0], *np.median(rects_of(own), axis=0)))
-        return replace(cls.of(boxes, unknown), size=next(filter(None, (each.size for each in answers)), None))
+            elif shape := cls.shape_type.merge([each.shape for each in versions]):
+                merged.append(Instance(leaders[0], shape))
+        return replace(cls.of(merged, unknown), size=next(filter(None, (each.size for each in answers)), None))
 
     @property
     def standard(self) -> Standard:
@@ -190,18 +191,20 @@ class Objects(Answer):
         return self if self.iou else replace(self, iou=standard["iou"])
 
     def faults(self, truth: "Objects") -> set[str]:
-        """The classes whose boxes cannot all be paired with a true one."""
-        matched = pairs(ious(self.rects, truth.rects) * alike(self.labels, truth.labels), self.iou or USUAL_IOU)
+        """The classes whose instances cannot all be paired with a true one."""
+        matched = pairs(self.ious(truth.instances) * alike(self.labels, truth.labels), self.iou or USUAL_IOU)
         both = zip((self, truth), matched, strict=True)
         return {name for each, rows in both for name in np.delete(np.array(each.labels, object), rows)}
 
     def matches(self, truth: "Objects") -> tuple[np.ndarray, np.ndarray]:
-        """For each box, the true box that it matches or -1; and whether it counts. A stray box in a crowd does not."""
-        scores, iou = np.array(self.scores or [1.0] * len(self.boxes)), self.iou or USUAL_IOU
-        hits = claimed(ious(self.rects, truth.rects) * alike(self.labels, truth.labels), scores, iou)
-        same_class = alike(self.labels, [box.label for box in truth.crowds])
-        within = intersections(self.rects, rects_of(truth.crowds)) * same_class
-        return hits, (hits >= 0) | (within.max(axis=1, initial=0) < iou * areas(self.rects))
+        """For each instance, the true one that it matches or -1, and whether it counts.
+
+        As in COCO's evaluation, an instance with no match does not count if it lies in a crowd of its class.
+        """
+        scores, iou = np.array(self.scores or [1.0] * len(self.instances)), self.iou or USUAL_IOU
+        hits = claimed(self.ious(truth.instances) * alike(self.labels, truth.labels), scores, iou)
+        within = self._intersections(truth.crowds) * alike(self.labels, [each.label for each in truth.crowds])
+        return hits, (hits >= 0) | (within.max(axis=1, initial=0) < iou * _areas(self.instances))
 
     def tallies(self, truth: "Objects") -> dict[str, Tally]:
         (hits, counted), names = self.matches(truth), np.array(self.labels, object)
@@ -209,25 +212,5 @@ class Objects(Answer):
         return {name: Tally(n_right[name], n_given[name], n_true[name]) for name in {*n_given, *n_true} - truth.unknown}
 
 
-def rects_of(boxes: Collection[Box]) -> np.ndarray:
-    return np.array([box.rect for box in boxes], float).reshape(len(boxes), 4)
-
-
-def _box(row: list) -> Box:
-    if not (isinstance(row[0], str) and (box := Box.within(row[0], *map(float, row[1:5])))):
-        raise ValueError(f"{row!r} is no box")
-    return box
-
-
-def _scored_box(given: Sequence, width: int, height: int) -> tuple[Box, float]:
-    if isinstance(given, str) or len(given) not in (5, 6):
-        raise ValueError(f"it has {given!r} in place of a box")
-    label, left, top, right, bottom, score = given if len(given) == 6 else (*given, 1)
-    box = Box.within(as_label(label, "label"), left / width, top / height, right / width, bottom / height)
-    if box is None:
-        raise ValueError(f"{given!r} has no area within the image")
-    if max(right, bottom) <= 1:
-        raise ValueError(f"{given!r} looks like shares of the image")
-    if not 0 <= score <= 1:
-        raise ValueError(f"the score of {given!r} is not from 0 to 1")
-    return box, score
+def _areas(instances: Sequence[Instance]) -> np.ndarray:
+    return np.array([each.shape.area for each in instances], float)

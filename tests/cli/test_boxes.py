@@ -2,6 +2,7 @@
 
 import csv
 import json
+from itertools import starmap
 from pathlib import Path
 
 import pytest
@@ -9,18 +10,19 @@ from PIL import Image
 from pycocotools.coco import COCO
 from typer.testing import CliRunner
 
+from benchmarks.box_scores import tally
 from rsel_backend import BoxCampaign
 from rsel_backend.cli.main import app
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.labels.object_scores import tally
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from tests.support.boxed import painted, scattered, see_colours
 from tests.support.data import PixelEncoder
 
 SIZES = [(64, 64), (80, 56), (56, 80)]
-TRUTH = {f"{number:02}.jpg": Objects.of(map(Box._make, scattered(number))) for number in range(36)}
+TRUTH = {f"{number:02}.jpg": Objects.of(starmap(boxed, scattered(number))) for number in range(36)}
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +34,7 @@ def photos(own_environment, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
     for number, (name, truth) in enumerate(TRUTH.items()):
-        image, exif = painted(truth.boxes, number, SIZES[number % 3]), Image.Exif()
+        image, exif = painted([each.stored for each in truth.instances], number, SIZES[number % 3]), Image.Exif()
         if number % 3 == 2:
             image, exif[274] = image.transpose(Image.Transpose.ROTATE_90), 6
         image.save(f"photos/{name}", quality=95, exif=exif)
@@ -61,7 +63,7 @@ def drawings_in(text, origin="pre-label"):
             for each in coco.imgToAnns[image["id"]]
         )
         found[image["file_name"]] = Objects.scored(
-            (Box.within(name, x / w, y / h, (x + across) / w, (y + down) / h), score)
+            (boxed(name, x / w, y / h, (x + across) / w, (y + down) / h), score)
             for name, x, y, across, down, score in boxes
         )
     return found
@@ -97,8 +99,10 @@ def test_pick_label_and_prelabel():
 
 
 def test_another_models_boxes_serve_alone_and_are_never_changed():
-    stray = Box("red", 0.9, 0.9, 1, 1)
-    theirs = {name: Objects.scored([(stray, 0.2), *((box, 0.9) for box in each.boxes)]) for name, each in TRUTH.items()}
+    stray = boxed("red", 0.9, 0.9, 1, 1)
+    theirs = {
+        name: Objects.scored([(stray, 0.2), *((box, 0.9) for box in each.instances)]) for name, each in TRUTH.items()
+    }
     before = Path(write("theirs.json", theirs)).read_bytes()
     assert drawings_in(run("prelabel", "--candidates", "theirs.json").stdout) == TRUTH
     assert Path("theirs.json").read_bytes() == before
@@ -124,19 +128,19 @@ def test_what_candidates_leave_out_is_said():
 
 
 def test_a_detector_that_was_never_tried_does_not_overrule_another_model():
-    unseen = Box("red", 0.9, 0.9, 1, 1)
+    unseen = boxed("red", 0.9, 0.9, 1, 1)
     write("theirs.json", {name: Objects.scored([(unseen, 0.9)]) for name in list(TRUTH)[1:]})
     write("labels.json", dict(list(TRUTH.items())[:1]))
     guesses = drawings_in(run("prelabel", "--candidates", "theirs.json", "--labels", "labels.json").stdout)
-    assert sum(any(box.rect[0] > 0.89 for box in each.boxes) for each in guesses.values()) == len(TRUTH) - 1
+    assert sum(any(box.shape.bounds[0] > 0.89 for box in each.instances) for each in guesses.values()) == len(TRUTH) - 1
 
 
 def test_labels_teach_how_far_to_trust_another_model():
-    stray = Box("red", 0.9, 0.9, 1, 1)
+    stray = boxed("red", 0.9, 0.9, 1, 1)
     write("theirs.json", {name: Objects.scored([(stray, 0.95)]) for name in TRUTH})
     write("labels.json", dict(list(TRUTH.items())[:20]))
     guesses = drawings_in(run("prelabel", "--candidates", "theirs.json", "--labels", "labels.json").stdout)
-    assert f1(guesses) > 0.9 and not any(stray in each.boxes for each in guesses.values())
+    assert f1(guesses) > 0.9 and not any(stray in each.instances for each in guesses.values())
 
 
 @pytest.mark.parametrize(
@@ -165,7 +169,7 @@ def test_simulate():
 
 def test_the_python_loop():
     def in_pixels(row):
-        (width, height), boxes = SIZES[row % 3], TRUTH[f"{row:02}.jpg"].boxes
+        (width, height), boxes = SIZES[row % 3], [each.stored for each in TRUTH[f"{row:02}.jpg"].instances]
         return [
             (name, left * width, top * height, right * width, bottom * height)
             for name, left, top, right, bottom in boxes
@@ -178,7 +182,7 @@ def test_the_python_loop():
     result, rest = campaign.prelabel(), sorted(set(range(36)) - set(picks))
     guesses = {
         f"{row:02}.jpg": Objects.of(
-            Box.within(box.label, *map(float.__truediv__, box[1:5], SIZES[row % 3] * 2)) for box in result.boxes[row]
+            boxed(box.label, *map(float.__truediv__, box[1:5], SIZES[row % 3] * 2)) for box in result.boxes[row]
         )
         for row in rest
     }

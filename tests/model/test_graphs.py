@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,8 @@ from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
 from rsel_backend.encoders.tag_tuning import TunedTagLayers
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.model.classifier import PATCH_SCORES
 from rsel_backend.model.student_graph import TunedDinov2
 from tests.support.boxed import painted, scattered
@@ -116,10 +118,10 @@ def test_a_model_of_boxes(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
     items = [
-        Item(n, f"{n}.png", Size(64, 64), Objects.of(map(Box._make, scattered(n))), "person", 1) for n in range(30)
+        Item(n, f"{n}.png", Size(64, 64), Objects.of(starmap(boxed, scattered(n))), "person", 1) for n in range(30)
     ]
     for item in items:
-        painted(item.answer.boxes, item.number).save(f"photos/{item.file}")
+        painted(scattered(item.number), item.number).save(f"photos/{item.file}")
     Path("photos/boxes.json").write_bytes(LAYOUTS["coco"].files(items, ["red", "unseen", "green"])["annotations.json"])
     CliRunner().invoke(app, ["train", "photos", "--kind", "boxes"], catch_exceptions=False)
     model = json.loads(Path("model/model.json").read_text())

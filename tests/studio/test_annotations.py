@@ -4,7 +4,8 @@ import json
 import pytest
 
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.tags import TagSet
 from rsel_backend.labels.votes import VoteOrigin
 from rsel_backend.studio import csv_export, exports
@@ -98,9 +99,9 @@ def test_a_csv_export_keeps_each_votes_author():
 
 
 MANY = [f"tag number {n}" for n in range(40)]
-BOXES = [Box.within("a", n / 50, 0.1, n / 50 + 0.01, 0.2) for n in range(40)]
+BOXES = [boxed("a", n / 50, 0.1, n / 50 + 0.01, 0.2) for n in range(40)]
 LONG_IMPORTS = {
-    "crowds": (boxes_config(["a", "b"]), Objects.of(BOXES, ["b"], [Box("a", 0, 0.5, 1, 1)])),
+    "crowds": (boxes_config(["a", "b"]), Objects.of(BOXES, ["b"], [boxed("a", 0, 0.5, 1, 1)])),
     "only crowds": (boxes_config(["a", "b"]), Objects.of([], crowds=BOXES)),
     "unknown tags": (tags_config(MANY), TagSet(frozenset(MANY[:2]), frozenset(MANY[3:]))),
     "only unknown tags": (tags_config(MANY), TagSet(frozenset(), frozenset(MANY[1:]))),

@@ -5,10 +5,11 @@ from pathlib import Path
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.formats.layout import Size
 from rsel_backend.formats.path_finder import PathFinder
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 
 SIZE = Size(200, 100)
-CAT, DOG = Box("cat", 0.1, 0.2, 0.5, 0.8), Box("dog", 0.5, 0.0, 1.0, 0.5)
+CAT, DOG = boxed("cat", 0.1, 0.2, 0.5, 0.8), boxed("dog", 0.5, 0.0, 1.0, 0.5)
 CAT_LINE, DOG_LINE, NAMES = "0 0.3 0.5 0.4 0.6\n", "1 0.75 0.25 0.5 0.5\n", "cat\ndog\n"
 ONE_CAT = {0: Objects.of([CAT]).text}
 

@@ -8,7 +8,8 @@ from rsel_backend.kinds.classes import Classes, Clips
 from rsel_backend.kinds.objects.kind import Boxes
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.tags import TagSet
 from tests.support.boxed import MIDDLE, boxes_config, boxes_result, one_square
 from tests.support.data import swatch
@@ -52,7 +53,7 @@ SAMPLES = {
 def an_answer(kind, name):
     """With that one class."""
     if isinstance(kind, Boxes):
-        return Objects.of([Box(name, *MIDDLE)])
+        return Objects.of([boxed(name, *MIDDLE)])
     if isinstance(kind, Tags):
         return TagSet(frozenset([name]))
     if not isinstance(kind, Timelines):

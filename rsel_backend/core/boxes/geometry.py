@@ -22,8 +22,12 @@ def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Returns the intersection over union, of shape (first, second). Stretching the image does not change it."""
-    inner = intersections(first, second)
-    return inner / np.maximum(areas(first)[:, None] + areas(second) - inner, 1e-18)
+    return ious_from(intersections(first, second), areas(first), areas(second))
+
+
+def ious_from(shared: np.ndarray, first_areas: np.ndarray, second_areas: np.ndarray) -> np.ndarray:
+    """Returns the IoUs of regions of any shape, given their areas and the area that each pair shares."""
+    return shared / np.maximum(first_areas[:, None] + second_areas - shared, 1e-18)
 
 
 def alike(first: Sequence[object] | np.ndarray, second: Sequence[object] | np.ndarray) -> np.ndarray:

@@ -19,7 +19,9 @@ from rsel_backend.formats.objects.voc import read_voc
 from rsel_backend.formats.objects.yolo import read_yolo
 from rsel_backend.formats.objects.yolo_config import YoloNames
 from rsel_backend.formats.path_finder import NoSuchImage, PathFinder
-from rsel_backend.labels.objects import MAX_BOXES, Box, Objects
+from rsel_backend.labels.boxes import Box
+from rsel_backend.labels.objects import MAX_BOXES, Objects
+from rsel_backend.labels.shapes import Instance
 from rsel_backend.text import count
 
 _READERS = {COCO: read_coco, VOC: read_voc, CVAT: read_cvat, LABELME: read_labelme}
@@ -146,7 +148,7 @@ def _by_image(
     for position, entry in matched:
         placed = []
         for listed, edges in zip(entry.objects, as_fractions(entry, sizes[position], as_stored, warnings), strict=True):
-            if not (box := Box.within(listed.label, *edges)):
+            if not (box := Box.within(*edges)):
                 warnings.count("box", "Dropped {} with no area within the image", entry.where)
                 continue
             if overhangs(edges, sizes[position]):
@@ -154,7 +156,7 @@ def _by_image(
             if listed.crowd and not entry.origin:
                 advice = "No model learns from what a crowd covers, or is scored on it."
                 warnings.count("crowd", "Kept {} (iscrowd 1) apart from the boxes", entry.where, advice)
-            placed.append(listed._replace(edges=box.rect))
+            placed.append(listed._replace(edges=box))
         by_image[position].append(entry._replace(objects=placed))
     return by_image
 
@@ -186,7 +188,7 @@ def _objects(entry: ImageEntry, of_model: bool) -> Objects:
             f"{entry.where}: {len(entry.objects):,} boxes, and the limit is {MAX_BOXES:,} for an image. "
             + ("Keep those with the highest scores." if of_model else "Cut the image into tiles.")
         )
-    boxes = [(Box(each.label, *each.edges), each) for each in entry.objects]
+    boxes = [(Instance(each.label, Box(*each.edges)), each) for each in entry.objects]
     scored = [(box, 1 if each.score is None else each.score) for box, each in boxes if not each.crowd]
     answer = Objects.of((box for box, _ in scored), entry.unknown, (box for box, each in boxes if each.crowd))
     if not of_model:

@@ -10,7 +10,9 @@ from typing import Any, cast
 import yaml
 
 from rsel_backend.formats.layout import Item, Layout, Size
-from rsel_backend.labels.objects import DIGITS, Box, Objects
+from rsel_backend.labels.boxes import DIGITS, Box
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
 
 
 def _coco(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
@@ -52,22 +54,23 @@ def _image(item: Item) -> dict[str, Any]:
 def _annotations(item: Item, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
     objects = _objects(item)
     # Trainers know nothing of our key `unknown`. A crowd is COCO's own way to say that objects there lack boxes.
-    unsure = tuple(Box(name, 0, 0, 1, 1) for name in sorted(objects.unknown) if name in ids)
-    for place, (box, score) in enumerate(zip_longest(objects.boxes + objects.crowds + unsure, objects.scores)):
+    unsure = tuple(Instance(name, Box(0, 0, 1, 1)) for name in sorted(objects.unknown) if name in ids)
+    for place, (box, score) in enumerate(zip_longest(objects.instances + objects.crowds + unsure, objects.scores)):
         (left, width), (top, height) = _in_pixels(box, item.size)
         yield {
             "image_id": int(item.number),
             "category_id": ids[box.label],
             "bbox": [left, top, width, height],
             "area": round(width * height, DIGITS),
-            "iscrowd": int(place >= len(objects.boxes)),
+            "iscrowd": int(place >= len(objects.instances)),
             "score": 1.0 if score is None else float(score),
         }
 
 
-def _in_pixels(box: Box, size: Size) -> Iterator[tuple[float, float]]:
+def _in_pixels(box: Instance, size: Size) -> Iterator[tuple[float, float]]:
     """Yields the start and length along each axis, with just enough digits to read the same box back."""
-    for start, end, side in (box.left, box.right, size.width), (box.top, box.bottom, size.height):
+    left, top, right, bottom = box.shape.bounds
+    for start, end, side in (left, right, size.width), (top, bottom, size.height):
         digits = DIGITS + 1 - len(str(side))
         first, last = round(start * side, digits), round(end * side, digits)
         yield first, round(last - first, digits)
@@ -77,7 +80,7 @@ def _yolo(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=0)
     texts = {
         posixpath.join("labels", item.split, f"{posixpath.splitext(item.file)[0]}.txt"): "".join(
-            _line(box, ids) for box in _objects(item).boxes
+            _line(box, ids) for box in _objects(item).instances
         )
         for item in items
     }
@@ -92,14 +95,14 @@ def _yolo(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     return {path: text.encode(errors="replace") for path, text in texts.items()}
 
 
-def _line(box: Box, ids: dict[str, int]) -> str:
-    left, top, right, bottom = box.rect
+def _line(box: Instance, ids: dict[str, int]) -> str:
+    left, top, right, bottom = box.shape.bounds
     values = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
     return f"{ids[box.label]} {' '.join(f'{each:.{DIGITS + 1}f}' for each in values)}\n"
 
 
 def _numbers(items: Sequence[Item], classes: Sequence[str], start: int) -> dict[str, int]:
-    held = {box.label for objects in map(_objects, items) for box in objects.boxes + objects.crowds}
+    held = {box.label for objects in map(_objects, items) for box in objects.instances + objects.crowds}
     return {name: number for number, name in enumerate(dict.fromkeys([*classes, *sorted(held)]), start)}
 
 

@@ -1,52 +1,50 @@
-"""A sheet asks what is in a box, or whether an image has all its boxes of a class."""
+"""A sheet asks for the class of one object, or whether an image has all its objects of a class."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from rsel_backend.core.boxes.geometry import areas, ious
 from rsel_backend.core.estimator import Spot
 from rsel_backend.kinds.claims import Claims
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
 
 NO_OBJECT = "(no object)"
-SAME_BOX = 0.5
+# A claim is about the instance that it overlaps most, if their IoU is at least this.
+SAME_INSTANCE = 0.5
 
 
-def box_claim(box: Box) -> str:
-    """With no label, it says that the box is around no object."""
-    return json.dumps(box, ensure_ascii=False)
+def object_claim(instance: Instance) -> str:
+    """An instance with no label claims that its shape holds no object."""
+    return json.dumps(instance.stored, ensure_ascii=False)
 
 
 def all_drawn(name: str) -> str:
     return f"every {name} has a box"
 
 
-def read_claim(claim: str) -> Box | None:
-    """None for a claim that is about no box."""
+def read_claim(claim: str, answer_type: type[Objects] = Objects) -> Instance | None:
+    """Returns None for a claim that is not about one object."""
     try:
-        return Objects.parse(f"[{claim}]").boxes[0]
+        return answer_type.parse(f"[{claim}]").instances[0]
     except (ValueError, IndexError):
         return None
 
 
-def with_verdict(drawing: Objects, said: Box) -> Objects:
-    """The box that it is about gets its class, or goes. If there is none, it is added."""
-    kept = list(zip(drawing.boxes, drawing.scores or [1.0] * len(drawing.boxes), strict=True))
-    if (place := _place(drawing, said)) is not None:
+def with_verdict(answer: Objects, said: Instance) -> Objects:
+    """Relabels or removes the object that the verdict is about, or adds it if the answer lacks it."""
+    kept = answer.with_scores
+    if (place := _place(answer, said)) is not None:
         said = kept.pop(place)[0]._replace(label=said.label)
-    new = Objects.scored([*kept, (said if said.label else None, 1.0)])
-    return replace(drawing, boxes=new.boxes, scores=new.scores if drawing.scores else ())
+    return answer.with_instances([*kept, (said if said.label else None, 1.0)])
 
 
-def _place(drawing: Objects, said: Box) -> int | None:
-    overlaps = ious(np.array([said.rect]), drawing.rects)[0]
-    return int(overlaps.argmax()) if overlaps.max(initial=0) >= SAME_BOX else None
+def _place(answer: Objects, said: Instance) -> int | None:
+    overlaps = answer.ious([said])[:, 0]
+    return int(overlaps.argmax()) if overlaps.max(initial=0) >= SAME_INSTANCE else None
 
 
-class BoxClaims(Claims):
+class ObjectClaims(Claims):
     @property
     def classes(self) -> Sequence[str]:
         return list(self.form.listed)
@@ -67,36 +65,40 @@ class BoxClaims(Claims):
         return "Give each box that holds something else its class. Mark those that fit no one object."
 
     def subject(self, claim: str) -> str:
-        return (box.label or NO_OBJECT) if (box := read_claim(claim)) else claim
+        return (said.label or NO_OBJECT) if (said := self._read(claim)) else claim
 
     def spot(self, claim: str) -> Spot | None:
-        return box.rect if (box := read_claim(claim)) else None
+        return said.shape.bounds if (said := self._read(claim)) else None
 
     def about(self, subject: str, shown: str | None) -> str:
-        box = read_claim(shown or "")
-        return box_claim(box._replace(label=subject if subject in self.classes else "")) if box else subject
+        said = self._read(shown or "")
+        return object_claim(said._replace(label=subject if subject in self.classes else "")) if said else subject
 
     def question(self, claim: str) -> object:
         return self.spot(claim) or claim
 
     def instance(self, subject: str, answer: Objects, truly: bool) -> str | None:
-        fitting = [box for box in answer.boxes if (box.label == subject) == truly and subject in self.classes]
-        # The largest, since the image's edge cuts many of the others.
-        largest = max(fitting, key=lambda box: areas(np.array(box.rect)), default=None)
-        return box_claim(largest._replace(label=subject)) if largest else None
+        fitting = [each for each in answer.instances if (each.label == subject) == truly and subject in self.classes]
+        # The largest is shown, since the image's edge cuts many of the others.
+        largest = max(fitting, key=lambda each: each.shape.area, default=None)
+        return object_claim(largest._replace(label=subject)) if largest else None
 
     def holds(self, claim: str, answer: Objects) -> bool | None:
-        if (said := read_claim(claim)) is None:
+        if (said := self._read(claim)) is None:
             return None if self._completed(claim) in (None, *answer.unknown) else True
-        return said.label == ("" if (place := _place(answer, said)) is None else answer.boxes[place].label)
+        return said.label == ("" if (place := _place(answer, said)) is None else answer.instances[place].label)
 
     def settled(self, claim: str, answer: Objects | None) -> Objects | None:
-        """One box of an image that nobody has labelled is no answer: the person was not shown the others."""
+        """A verdict on one object does not label an unlabelled image, since the person was not shown the others."""
         if answer is None:
             return None
-        if said := read_claim(claim):
+        if said := self._read(claim):
             return with_verdict(answer, said)
         return replace(answer, unknown=answer.unknown - {name}) if (name := self._completed(claim)) else None
 
+    def _read(self, claim: str) -> Instance | None:
+        return read_claim(claim, self.form.answer)
+
     def _completed(self, subject: str) -> str | None:
+        """Returns the class of which the subject says that all objects are drawn, if it says that."""
         return next((name for name in self.classes if all_drawn(name) == subject), None)

@@ -15,9 +15,10 @@ from rsel_backend.core.intervals import ClassScore
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.select.selectors import Selector
 from rsel_backend.detection.detections import NO_CONFIDENCE, DetectionResult, Detections, Role, checksum
-from rsel_backend.kinds.objects.claims import all_drawn, box_claim, read_claim, with_verdict
+from rsel_backend.kinds.objects.claims import all_drawn, object_claim, read_claim, with_verdict
 from rsel_backend.kinds.objects.review import suspect_boxes, unknown_objects
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
 
 # In picks, a detected box has the weight of its probability, and up to twice that where it is uncertain. More weight
 # would seek out the images that people label worst. The weight is divided by its class's size to this power.
@@ -58,7 +59,7 @@ class BoxFit(Fit[Objects]):
         twins = {id(self._found[row]): label for row, label in data.labels.items() if row in self._found}
         for row, found in self._found.items():
             if (label := twins.get(id(found))) and not label.unknown:
-                shared = Objects.scored((box, 1) for box in label.boxes if box.label in listed)
+                shared = Objects.scored((box, 1) for box in label.instances if box.label in listed)
                 result.labels[row], result.confidence[row] = replace(shared, size=found.size), SHARED_CONFIDENCE
             elif found.confidence != NO_CONFIDENCE:
                 said = map(read_claim, data.context.claims.get(row, ()))
@@ -97,15 +98,15 @@ class BoxFit(Fit[Objects]):
     @property
     def uncertain_claims(self) -> dict[str, list[tuple[int, float]]]:
         """The least certain boxes of each class, and each class that a label may have left without its boxes."""
-        by_class: defaultdict[str, list[tuple[float, int, Box]]] = defaultdict(list)
+        by_class: defaultdict[str, list[tuple[float, int, Instance]]] = defaultdict(list)
         for row in self._found:
             if (prelabel := self.prelabels.labels[row]) and row not in self.data.skipped:
-                for box, score in zip(prelabel.boxes, prelabel.scores, strict=False):
+                for box, score in zip(prelabel.instances, prelabel.scores, strict=False):
                     if 1 - score >= LEAST_ERROR:
                         by_class[box.label].append((1 - score, row, box))
         by_claim = defaultdict(list)
         for error, row, box in (each for own in by_class.values() for each in nlargest(MOST_UNCERTAIN, own)):
-            by_claim[box_claim(box)].append((row, error))
+            by_claim[object_claim(box)].append((row, error))
         for row, label in self.data.labels.items():
             for name in label.unknown.intersection(self.data.context.classes):
                 by_claim[all_drawn(name)].append((row, LEAST_ERROR))

@@ -1,4 +1,4 @@
-"""How boxes look in Label Studio: in percent, turned about their top left corner, as one item or two."""
+"""How boxes look in Label Studio: in percent, rotated about their top left corner, as one result item or two."""
 
 import math
 from collections.abc import Collection
@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any, Self
 
 from rsel_backend.errors import InputError
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import Box
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance, Rect
 from rsel_backend.studio.config_writing import new_boxes_config
 from rsel_backend.studio.form import Form, Result
 from rsel_backend.studio.label_config import Control, Markup
@@ -37,11 +39,11 @@ class BoxForm(Form[Objects]):
         return new_boxes_config(classes)
 
     @property
-    def shape(self) -> Control | None:
+    def rectangle(self) -> Control | None:
         return self.controls[1] if len(self.controls) > 1 else None
 
     def read(self, result: object) -> Objects | None:
-        """None if a box has no class, where there are several that it could have."""
+        """Returns None if a box has no class and the config lists several."""
         if not isinstance(result, list):
             return None
         found = self._regions(result)
@@ -56,16 +58,16 @@ class BoxForm(Form[Objects]):
 
     def write(self, answer: Objects) -> Result:
         items = []
-        for place, box in enumerate(answer.boxes):
-            if box.label in self.listed:
+        for place, (label, box) in enumerate(answer.instances):
+            if label in self.listed:
                 score = {"score": answer.scores[place]} if answer.scores else {}
-                items += [item | score for item in self._items(f"box-{place + 1}", box, [box.label], answer.size)]
+                items += [item | score for item in self._items(f"box-{place + 1}", box.bounds, [label], answer.size)]
         return items
 
     @property
     def placeholder_result(self) -> Result:
-        """A box of no size and no class, which is no object."""
-        return self._items("box-0", Box("", 0, 0, 0, 0), [], None)
+        """A box with no size and no class, which is not read as an object."""
+        return self._items("box-0", (0, 0, 0, 0), [], None)
 
     def unasked(self, answer: Objects, names: Collection[str]) -> Objects:
         return replace(answer, unknown=answer.unknown | set(names).difference(answer.labels))
@@ -74,14 +76,14 @@ class BoxForm(Form[Objects]):
         """The pre-label's boxes were shown, but nobody could add those that it missed."""
         return replace(answer, unknown=answer.unknown.union(names))
 
-    def _regions(self, result: object) -> list[tuple[Box, float, tuple[int, int] | None]]:
-        """Each box, with its score and the image's size. One with no class has the config's only one, or none."""
+    def _regions(self, result: object) -> list[tuple[Instance, float, tuple[int, int] | None]]:
+        """Returns each object with its score and the image's size. If the config has one class, it is the default."""
         names, only = [each.name for each in self.controls], next(iter(self.listed)) if len(self.listed) == 1 else ""
         regions: dict[object, list[dict[str, Any]]] = {}
         for place, item in enumerate(result if isinstance(result, list) else ()):
             if isinstance(item, dict) and item.get("from_name") in names and isinstance(item.get("value"), dict):
                 # Only a box and its label share an id on purpose.
-                shared = self.shape and isinstance(item.get("id"), str)
+                shared = self.rectangle and isinstance(item.get("id"), str)
                 regions.setdefault(item["id"] if shared else place, []).append(item)
         found = []
         for items in regions.values():
@@ -89,14 +91,15 @@ class BoxForm(Form[Objects]):
             score = next((item["score"] for item in items if _is_number(item.get("score"))), 1)
             if box := next(filter(None, (_enclosing(item["value"], _size(item)) for item in items)), None):
                 label = str(ticks[0][0]) if ticks else only
-                found.append((box._replace(label=label), min(max(score, 0), 1), _size(items[0])))
+                found.append((Instance(label, box), min(max(score, 0), 1), _size(items[0])))
         return found
 
-    def _items(self, region: str, box: Box, labels: list[str], size: tuple[int, int] | None) -> Result:
-        shares = {"x": box.left, "y": box.top, "width": box.right - box.left, "height": box.bottom - box.top}
-        value = {name: round(100 * share, 3) for name, share in shares.items()} | {"rotation": 0}
+    def _items(self, region: str, rect: Rect, labels: list[str], size: tuple[int, int] | None) -> Result:
+        left, top, right, bottom = rect
+        fractions = {"x": left, "y": top, "width": right - left, "height": bottom - top}
+        value = {name: round(100 * fraction, 3) for name, fraction in fractions.items()} | {"rotation": 0}
         items = [
-            *(self.shape.items([value]) if self.shape else ()),
+            *(self.rectangle.items([value]) if self.rectangle else ()),
             *self.control.items([value | {self.control.type: labels}]),
         ]
         # Label Studio's own exports leave out a box that lacks the image's size.
@@ -114,7 +117,7 @@ def _size(item: dict[str, Any]) -> tuple[int, int] | None:
 
 
 def _enclosing(value: dict[str, Any], size: tuple[int, int] | None) -> Box | None:
-    """The upright box around one that may be turned. The turn is in pixels, so it takes the image's shape."""
+    """Returns the upright box around one that may be rotated. A rotation depends on the image's aspect ratio."""
     numbers: list[Any] = [*map(value.get, ("x", "y", "width", "height")), value.get("rotation") or 0]
     if not all(map(_is_number, numbers)):
         return None
@@ -125,4 +128,4 @@ def _enclosing(value: dict[str, Any], size: tuple[int, int] | None) -> Box | Non
     corners = [(across, down) for across in (0, width) for down in (0, height)]
     xs = [x + across * cos - down * sin / aspect for across, down in corners]
     ys = [y + across * sin * aspect + down * cos for across, down in corners]
-    return Box.within("", min(xs), min(ys), max(xs), max(ys))
+    return Box.within(min(xs), min(ys), max(xs), max(ys))

@@ -11,11 +11,12 @@ from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.files import Files
 from rsel_backend.kinds.kind import Kind, Use
-from rsel_backend.kinds.objects.claims import BoxClaims
+from rsel_backend.kinds.objects.claims import ObjectClaims
 from rsel_backend.kinds.objects.form import BoxForm
 from rsel_backend.kinds.objects.learner import BoxLearner
 from rsel_backend.kinds.presenter import Outline, Presenter, Wording
 from rsel_backend.labels.answer import Standard
+from rsel_backend.labels.boxes import Box
 from rsel_backend.labels.objects import USUAL_IOU, Objects
 from rsel_backend.studio.form import Form
 
@@ -35,7 +36,7 @@ class BoxFiles(Files):
             cells = dict(zip(header, row, strict=False))
             unknown = filter(None, cells.get("unknown", "").split(";"))
             try:
-                texts.append(cells["label"] and Objects.of(Objects.parse(cells["label"]).boxes, unknown).text)
+                texts.append(cells["label"] and Objects.of(Objects.parse(cells["label"]).instances, unknown).text)
             except ValueError:
                 raise InputError(f"line {number}: its label is no list of boxes. Give COCO, YOLO or VOC.") from None
         return texts
@@ -48,16 +49,19 @@ class BoxFiles(Files):
     def columns(self, form: Form, answer: Objects, *, typed: bool) -> dict[str, object]:
         """A table has no place for crowds, so their classes count among those whose boxes may be missing."""
         unknown = sorted({*form.unknown_in(answer), *(box.label for box in answer.crowds)})
-        label = Objects(answer.boxes).text
+        label = Objects(answer.instances).text
         if not typed:
             return {"label": label, "unknown": ";".join(unknown)}
-        scores = [{"score": each} for each in answer.scores] or [{}] * len(answer.boxes)
-        boxes = [box._asdict() | score for box, score in zip(answer.boxes, scores, strict=True)]
+        scores = [{"score": each} for each in answer.scores] or [{}] * len(answer.instances)
+        boxes = [
+            {"label": each.label} | Box(*each.shape.bounds)._asdict() | score
+            for each, score in zip(answer.instances, scores, strict=True)
+        ]
         return {"label": label, "boxes": boxes, "unknown": unknown}
 
 
 class BoxPresenter(Presenter):
-    claims = BoxClaims
+    claims = ObjectClaims
     wording = Wording(
         right=_RIGHT,
         together=_RIGHT,
@@ -76,7 +80,7 @@ class BoxPresenter(Presenter):
     )
 
     def outlines(self, answer: Objects) -> Sequence[Outline]:
-        return [Outline(box.label, box.rect) for box in answer.boxes]
+        return [Outline(label, shape.bounds) for label, shape in answer.instances]
 
 
 class Boxes(Kind[Objects]):

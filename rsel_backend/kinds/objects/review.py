@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from rsel_backend.core.boxes.geometry import areas, intersections, ious
+from rsel_backend.core.boxes.geometry import areas, intersections
 from rsel_backend.core.boxes.novelty import novel_groups
 from rsel_backend.core.estimator import Spot, Suspect
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.detection.detections import Detections, Role
-from rsel_backend.kinds.objects.claims import SAME_BOX, box_claim
-from rsel_backend.labels.objects import Box, Objects, rects_of
+from rsel_backend.kinds.objects.claims import SAME_INSTANCE, object_claim
+from rsel_backend.labels.boxes import Box
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
 
 SUSPECT_CHANCE = 0.6
 # A box that overlaps a person's by more than this is not a missed object, but the same one drawn differently.
@@ -28,17 +30,17 @@ def suspect_boxes(
     """For each labelled row, the most confident detection that its label lacks or gives another class."""
     worst = (max(_disagreements(row, labels[row], found[row], names), default=None) for row in labels if row in found)
     return [
-        Suspect(row, box_claim(likelier), chance, box_claim(doubted))
+        Suspect(row, object_claim(likelier), chance, object_claim(doubted))
         for chance, row, likelier, doubted in sorted(filter(None, worst), reverse=True)
     ]
 
 
 def _disagreements(
     row: int, label: Objects, found: Detections, names: Mapping[int, str]
-) -> Iterator[tuple[float, int, Box, Box]]:
+) -> Iterator[tuple[float, int, Instance, Instance]]:
     for box, chance in found.boxes(names, Role.PREDICTED):
-        overlaps = ious(rects_of([box]), label.rects)[0]
-        named = [label.boxes[place] for place in np.argsort(-overlaps) if overlaps[place] >= SAME_BOX]
+        overlaps = label.ious([box])[:, 0]
+        named = [label.instances[place] for place in np.argsort(-overlaps) if overlaps[place] >= SAME_INSTANCE]
         if chance >= SUSPECT_CHANCE and overlaps.max(initial=0) < APART:
             yield chance, row, box, box._replace(label="")
         elif chance >= SUSPECT_CHANCE and named and all(each.label != box.label for each in named):
@@ -59,8 +61,8 @@ def unknown_objects(found: Mapping[int, Detections]) -> list[list[tuple[int, Spo
         sides = (regions["rect"][:, 2:] - regions["rect"][:, :2]) * each.size
         bare &= sides.max(axis=1) < SLIVER * sides.min(axis=1)
         for row in np.flatnonzero(bare & (regions["role"] == Role.UNNAMED)):
-            if box := Box.within("", *regions["rect"][row]):
-                members.append((image, box.rect))
+            if box := Box.within(*regions["rect"][row]):
+                members.append((image, box.bounds))
                 vectors.append(each.vectors[row])
                 strengths.append(regions["probability"][row])
     if not (members and sum(map(len, boxes))):

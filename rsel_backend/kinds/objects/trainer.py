@@ -10,7 +10,8 @@ from rsel_backend.errors import InputError
 from rsel_backend.jobs.job import JobInput
 from rsel_backend.kinds.trainer import Trainer
 from rsel_backend.labels.answer import Answer
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.model.running import Prediction
 from rsel_backend.model.student import ExportedModel, TrainingInput
 
@@ -40,4 +41,4 @@ class BoxTrainer(Trainer):
     def answer(self, answer_type: type[Answer], prediction: Prediction) -> Objects:
         assert prediction.boxes is not None
         found = zip(prediction.labels, prediction.boxes / (prediction.size * 2), prediction.probabilities, strict=True)
-        return Objects.scored((Box.within(name, *rect), chance) for name, rect, chance in found)
+        return Objects.scored((boxed(name, *rect), chance) for name, rect, chance in found)

@@ -18,7 +18,8 @@ from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects import parsing
 from rsel_backend.formats.objects.reading import read_boxes
 from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.labels.objects import MAX_BOXES, Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import MAX_BOXES, Objects
 from tests.support.box_files import (
     CAT,
     CAT_LINE,
@@ -231,20 +232,20 @@ def test_boxes_drawn_on_stored_pixels_turn_as_the_image_does(read, orientation):
     sizes = {0: Size(*upright.size, orientation), 1: Size(100, 200, 6)}
     boxes = [box(image_id=number, bbox=[120, 10, 70, 30]) for number in (1, 2)]
     found = read(coco([image(), image(id=2, file_name="b.jpg")], boxes), ImageIndex(sizes=sizes))
-    assert drawn(found).rects[0] * (upright.size * 2) == pytest.approx(upright.getbbox())
+    assert drawn(found).bounds[0] * (upright.size * 2) == pytest.approx(upright.getbbox())
 
 
 def test_a_sideways_size_with_upright_boxes(read):
     index, fits_both = ImageIndex(sizes={0: Size(100, 200, 6)}), [box(bbox=[10, 40, 40, 40])]
     assert read(coco(boxes=[box(bbox=[10, 40, 40, 120])]), index).labels == ONE_CAT
-    assert drawn(read(coco(boxes=fits_both, info=STUDIO), index)).boxes == (Box("cat", 0.1, 0.2, 0.5, 0.4),)
+    assert drawn(read(coco(boxes=fits_both, info=STUDIO), index)).instances == (boxed("cat", 0.1, 0.2, 0.5, 0.4),)
     with pytest.raises(InputError, match="EXIF"):
         read(coco(boxes=fits_both), index)
 
 
 def test_a_models_scores(read):
     found = drawn(read(yolo(DOG_LINE + CAT_LINE.strip() + " 0.25"), of_model=True))
-    assert (found.boxes, found.scores) == ((CAT, DOG), (0.25, 1))
+    assert (found.instances, found.scores) == ((CAT, DOG), (0.25, 1))
     with pytest.raises(InputError, match="score 87"):
         read(yolo(CAT_LINE.strip() + " 87"), of_model=True)
 
@@ -274,7 +275,7 @@ def some_items(whole):
 
     def boxes(number):
         sides = [[sorted([rng.random(), rng.random()]) for _ in "xy"] for _ in range(number)]
-        return [Box.within(rng.choice(CLASSES), x[0], y[0], x[1], y[1]) for x, y in sides]
+        return [boxed(rng.choice(CLASSES), x[0], y[0], x[1], y[1]) for x, y in sides]
 
     drawings = [Objects.of(boxes(n % 7 * 5), *([["no"], boxes(1)] if whole and n % 2 else [])) for n in range(8)]
     sizes = [Size(rng.choice([7, 640, 1000, 12_345]), rng.randrange(50, 5000)) for _ in FILES]

@@ -8,7 +8,8 @@ import pytest
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import KnownClasses
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from tests.support.box_files import (
     CAT,
     CAT_LINE,
@@ -91,12 +92,14 @@ def test_any_shape_gives_the_upright_box_around_it(read, files):
 def test_a_turn_is_in_pixels_and_a_round_shape_stays_round(read):
     square = 'label="cat" xtl="80" ytl="30" xbr="120" ybr="70" rotation="45"'
     half = 20 * math.sqrt(2)
-    assert drawn(read(cvat(f"<box {square}/>"))).rects[0] * [200, 100, 200, 100] == pytest.approx(
+    assert drawn(read(cvat(f"<box {square}/>"))).bounds[0] * [200, 100, 200, 100] == pytest.approx(
         [100 - half, 50 - half, 100 + half, 50 + half], abs=0.01
     )
-    circle = (Box("cat", 0.4, 0.3, 0.6, 0.7),)
-    assert drawn(read(cvat('<ellipse label="cat" cx="100" cy="50" rx="20" ry="20" rotation="45"/>'))).boxes == circle
-    assert drawn(read(labelme(shape("circle", [100, 50], [112, 66])), source="a.json")).boxes == circle
+    circle = (boxed("cat", 0.4, 0.3, 0.6, 0.7),)
+    assert (
+        drawn(read(cvat('<ellipse label="cat" cx="100" cy="50" rx="20" ry="20" rotation="45"/>'))).instances == circle
+    )
+    assert drawn(read(labelme(shape("circle", [100, 50], [112, 66])), source="a.json")).instances == circle
 
 
 @pytest.mark.parametrize(
@@ -149,7 +152,7 @@ def test_the_parts_of_a_group_are_one_object(read):
     halves = [shape("polygon", [x, 20], [x + 30, 20], [x, 80], group_id=0) for x in (20, 70)]
     dogs = [shape("rectangle", [x, 0], [x + 100, 50], label="dog", group_id=0) for x in (0, 100)]
     found = read(labelme(*halves, *dogs, shape("point", [30, 30], group_id=0), RECTANGLE | {"label": "__ignore__"}))
-    assert drawn(found) == Objects.of([CAT, DOG, Box("dog", 0, 0, 0.5, 0.5)])
+    assert drawn(found) == Objects.of([CAT, DOG, boxed("dog", 0, 0, 0.5, 0.5)])
     assert len(found.warnings) == 3
 
 
@@ -225,7 +228,7 @@ def test_ultralytics_lines_are_told_apart_by_the_whole_set(read, task, scored, f
         )
         right += sorted([*edges, score if scored else 1] for _, edges, score in objects)
     found = read(files, ImageIndex(*(f"{place}.jpg" for place in range(4))), of_model=True)
-    got = np.vstack([np.c_[drawn(found, place).rects, drawn(found, place).scores] for place in range(4)])
+    got = np.vstack([np.c_[drawn(found, place).bounds, drawn(found, place).scores] for place in range(4)])
     assert got == pytest.approx(np.array(right), abs=1e-4)
 
 
@@ -245,12 +248,12 @@ def test_ultralytics_lines_are_told_apart_by_the_whole_set(read, task, scored, f
 )
 def test_a_single_line(read, line, score):
     found = drawn(read(yolo(line), of_model=True))
-    assert (found.boxes, found.scores) == ((CAT,), (score,))
+    assert (found.instances, found.scores) == ((CAT,), (score,))
 
 
 def test_the_only_track_may_have_no_id_in_some_frames(read):
     found = drawn(read(yolo(f"{CAT_TEXT} 0.91 1\n{DOG_LINE.strip()} 0.8"), of_model=True))
-    assert (found.boxes, found.scores) == ((CAT, DOG), (0.91, 0.8))
+    assert (found.instances, found.scores) == ((CAT, DOG), (0.91, 0.8))
 
 
 def test_labelmes_flags(read):
@@ -271,17 +274,17 @@ def test_lvis_leaves_unknown_the_classes_that_were_not_checked(read):
 
 
 def test_lines_that_only_some_shapes_fill(read):
-    assert drawn(read(yolo(f"{CAT_LINE}{DOG_LINE.strip()} 3"))).boxes == (CAT, DOG)
-    assert drawn(read(yolo(f"{CAT_LINE}1 0.5 0 1 0 1 0.5 0.7 0.2"))).boxes == (CAT, DOG)
-    assert drawn(read(yolo("0 0.1 0.9 0.3 0.5 0.5 1 0.2 1"))).boxes == (Box("cat", 0.1, 0.5, 0.5, 1),)
+    assert drawn(read(yolo(f"{CAT_LINE}{DOG_LINE.strip()} 3"))).instances == (CAT, DOG)
+    assert drawn(read(yolo(f"{CAT_LINE}1 0.5 0 1 0 1 0.5 0.7 0.2"))).instances == (CAT, DOG)
+    assert drawn(read(yolo("0 0.1 0.9 0.3 0.5 0.5 1 0.2 1"))).instances == (boxed("cat", 0.1, 0.5, 0.5, 1),)
     for corners in "0.2 0.2 0.8 0.2 0.5 1", "0.2 0.6 0.5 0.2 0.8 0.6 0.5 1":
-        assert drawn(read(yolo(f"0 {corners}"))).boxes == (Box("cat", 0.2, 0.2, 0.8, 1),)
+        assert drawn(read(yolo(f"0 {corners}"))).instances == (boxed("cat", 0.2, 0.2, 0.8, 1),)
 
 
 def test_a_data_yaml_settles_what_lines_are(read):
     files = {"a.txt": "0 0.5 0.5 0.4 0.4 0.45 0.6", "classes.txt": NAMES}
-    assert drawn(read(files | {"d.yaml": "task: segment"})).rects.tolist() == [[0.4, 0.4, 0.5, 0.6]]
-    assert drawn(read(files | {"d.yaml": "kpt_shape: [1, 2]"})).rects.tolist() == [[0.3, 0.3, 0.7, 0.7]]
+    assert drawn(read(files | {"d.yaml": "task: segment"})).bounds.tolist() == [[0.4, 0.4, 0.5, 0.6]]
+    assert drawn(read(files | {"d.yaml": "kpt_shape: [1, 2]"})).bounds.tolist() == [[0.3, 0.3, 0.7, 0.7]]
 
 
 BY_SPLIT = {"train/labels/a.txt": CAT_LINE, "valid/labels/b.txt": DOG_LINE}

@@ -5,22 +5,19 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
+from benchmarks.box_scores import coco_evaluation, mean_precisions, tally
 from rsel_backend.detection import training_set
 from rsel_backend.errors import InputError
-from rsel_backend.formats.layout import Item, Size
-from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.kinds.objects.claims import NO_OBJECT, all_drawn, box_claim
+from rsel_backend.kinds.objects.claims import NO_OBJECT, all_drawn, object_claim
 from rsel_backend.kinds.registry import left_alone, read_kind
-from rsel_backend.labels.object_scores import mean_precision, tally
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.studio.annotations import from_sheet, marked, marked_label, read_annotations
 from tests.support.boxed import boxes_config, boxes_result
 
 KIND = read_kind(boxes_config(["cat", "dog"]))
-CAT, DOG = Box("cat", 0.1, 0.1, 0.3, 0.5), Box("dog", 0.5, 0.5, 0.9, 0.9)
+CAT, DOG = boxed("cat", 0.1, 0.1, 0.3, 0.5), boxed("dog", 0.5, 0.5, 0.9, 0.9)
 CHOICES = '<Choices name="mood" toName="shot"><Choice value="a"/><Choice value="b"/></Choices></View>'
 
 
@@ -29,11 +26,12 @@ def of(*boxes, unknown=()):
 
 
 def moved(box, by):
-    return Box.within(box.label, box.left + by, box.top, box.right + by, box.bottom)
+    left, top, right, bottom = box.shape
+    return boxed(box.label, left + by, top, right + by, bottom)
 
 
 def item(size=(200, 100), **value):
-    (made,) = boxes_result([CAT])
+    (made,) = boxes_result([CAT.stored])
     return made | {"value": made["value"] | value, "original_width": size[0], "original_height": size[1]}
 
 
@@ -44,18 +42,18 @@ def item(size=(200, 100), **value):
         ({"x": 50, "y": 20, "width": 20, "height": 40, "rotation": 90}, (0.3, 0.2, 0.5, 0.6)),
         ({"x": 50, "y": 20, "width": 20, "height": 40, "rotation": 45}, (0.35858, 0.2, 0.64142, 0.76569)),
         ({"x": -10, "y": 90, "width": 30, "height": 30}, (0, 0.9, 0.2, 1)),
-        ({"x": 30, "y": 50, "width": -20, "height": -40, "rotation": None}, CAT.rect),
+        ({"x": 30, "y": 50, "width": -20, "height": -40, "rotation": None}, CAT.shape.bounds),
         ({"x": 120}, None),
         ({"width": 0, "rotation": 30}, None),
         ({"x": float("nan")}, None),
     ],
 )
 def test_turned_boxes_and_those_off_the_edge(value, rect):
-    assert KIND.form.read([item(**value)]) == of(rect and Box("cat", *rect))
+    assert KIND.form.read([item(**value)]) == of(rect and boxed("cat", *rect))
 
 
 def test_a_box_with_no_class_is_no_answer_unless_there_is_only_one():
-    shape = boxes_result([CAT], pair=True)[:1]
+    shape = boxes_result([CAT.stored], pair=True)[:1]
     assert read_kind(boxes_config(["cat", "dog"], pair=True)).form.read(shape) is None
     assert read_kind(boxes_config(["cat"], pair=True)).form.read(shape) == of(CAT)
     assert KIND.form.read([item(), item(x=50)]).labels == ["cat", "cat"]  # though they share an id
@@ -85,9 +83,9 @@ def test_annotators_merge_by_overlap():
 
 
 def test_an_image_is_right_when_every_box_has_its_match():
-    half = CAT._replace(right=0.2)
+    half, less = (boxed("cat", 0.1, 0.1, right, 0.5) for right in (0.2, 0.199))
     assert KIND.agrees(of(half, DOG), of(CAT, DOG)) and KIND.agrees(of(), of())
-    assert KIND.faults(of(half._replace(right=0.199), DOG), of(CAT, DOG)) == {"cat"}
+    assert KIND.faults(of(less, DOG), of(CAT, DOG)) == {"cat"}
     assert KIND.faults(of(CAT, moved(CAT, 0.01)), of(CAT, DOG)) == {"cat", "dog"}
     # The closest pair would leave the other two apart.
     assert KIND.agrees(of(CAT, moved(CAT, 0.07)), of(moved(CAT, 0.01), moved(CAT, -0.06)))
@@ -120,10 +118,10 @@ def test_our_marks_come_back_and_stay_small(pair, n_boxes):
 
 def test_a_verdict_renames_removes_or_adds_one_box():
     claims, label = KIND.claims, of(CAT, unknown=["dog"])
-    shown = box_claim(moved(CAT, 0.01))
-    assert claims.settled(claims.about("dog", shown), label).boxes == (CAT._replace(label="dog"),)
-    assert claims.settled(claims.about(NO_OBJECT, shown), label).boxes == ()
-    assert claims.settled(box_claim(DOG), label).boxes == (CAT, DOG)
+    shown = object_claim(moved(CAT, 0.01))
+    assert claims.settled(claims.about("dog", shown), label).instances == (CAT._replace(label="dog"),)
+    assert claims.settled(claims.about(NO_OBJECT, shown), label).instances == ()
+    assert claims.settled(object_claim(DOG), label).instances == (CAT, DOG)
     assert (claims.holds(all_drawn("dog"), label), claims.settled(all_drawn("dog"), label)) == (None, of(CAT))
     assert claims.settled(shown, None) is claims.settled("with cat", label) is None
 
@@ -143,39 +141,51 @@ def test_choices_beside_boxes_are_served_as_before_unless_boxes_are_asked_for():
 
 
 def test_edits_count_a_move_or_a_new_name_once():
-    guess = of(moved(CAT, 0.1), DOG._replace(label="cat"), Box("dog", 0, 0.9, 0.1, 1))
-    assert tally(guess, of(CAT, DOG, Box("cat", 0.8, 0, 0.9, 0.1))) == (0, 3, 3, 4)
+    guess = of(moved(CAT, 0.1), DOG._replace(label="cat"), boxed("dog", 0, 0.9, 0.1, 1))
+    assert tally(guess, of(CAT, DOG, boxed("cat", 0.8, 0, 0.9, 0.1))) == (0, 3, 3, 4)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_pycocotools_gives_the_same_map(seed, tmp_path):
+def test_pycocotools_finds_the_same_matches(seed):
     rng = np.random.default_rng(seed)
 
     def boxes(n):
         corners = rng.uniform(0, 0.6, (n, 2))
-        return [Box.within(str(rng.choice(["cat", "dog"])), *own, *own + rng.uniform(0.1, 0.4, 2)) for own in corners]
+        return [boxed(str(rng.choice(["cat", "dog"])), *own, *own + rng.uniform(0.1, 0.4, 2)) for own in corners]
 
     truths = [Objects.of(boxes(rng.integers(5)), crowds=boxes(rng.integers(2))) for _ in range(12)]
     scores = iter(rng.permutation(999) / 1000)
     guesses = [
         Objects.scored(
             (box, next(scores))
-            for box in [*(moved(box, rng.normal(0, 0.04)) for box in each.boxes + each.crowds), *boxes(2)]
+            for box in [*(moved(box, rng.normal(0, 0.04)) for box in each.instances + each.crowds), *boxes(2)]
         )
         for each in truths
     ]
-    for name, drawings in {"truth": truths, "guess": guesses}.items():
-        items = [Item(number, "a.jpg", Size(640, 480), each, "person", 1) for number, each in enumerate(drawings, 1)]
-        (tmp_path / name).write_bytes(LAYOUTS["coco"].files(items, KIND.classes)["annotations.json"])
-    judge = COCOeval(COCO(tmp_path / "truth"), COCO(tmp_path / "guess"), "bbox")
-    judge.evaluate(), judge.accumulate(), judge.summarize()
-    ours = [mean_precision(zip(guesses, truths, strict=True), iou) for iou in (0.5, 0.75)]
-    assert ours == pytest.approx(judge.stats[1:3], abs=1e-6)
+    evaluation = coco_evaluation(guesses, truths)
+    for step, iou in (0, 0.5), (5, 0.75):
+        theirs = {
+            score: (bool(match) and not ignored, not ignored)
+            for each in filter(None, evaluation.evalImgs)
+            for score, match, ignored in zip(
+                each["dtScores"], each["dtMatches"][step], each["dtIgnore"][step], strict=True
+            )
+        }
+        ours = {}
+        for guess, truth in zip(guesses, truths, strict=True):
+            hits, counted = guess.judged_by({"iou": iou}).matches(truth)
+            ours |= zip(guess.scores, zip(hits >= 0, counted, strict=True), strict=True)
+        assert ours == theirs
+
+
+def test_map_counts_a_wrong_box_that_scores_above_a_right_one():
+    guess = Objects.scored([(moved(CAT, 0.5), 0.9), (moved(CAT, 0.04), 0.5)])  # the second has an IoU of 2/3
+    assert mean_precisions([guess], [of(CAT)]) == pytest.approx([0.5] * 4 + [0] * 6)
 
 
 @pytest.mark.parametrize(("side", "n_patches"), [(0.5, 256), (0.07, 1_024), (0.02, 16_384), (0.001, 16_384)])
 def test_small_objects_get_more_patches(side, n_patches):
-    assert training_set.patches_for({b"": of(Box("cat", 0, 0, side, side))}, ["cat"]) == n_patches
+    assert training_set.patches_for({b"": of(boxed("cat", 0, 0, side, side))}, ["cat"]) == n_patches
 
 
 def test_no_head_loses_a_class_that_has_one_image():

@@ -10,7 +10,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.studio.annotations import IMPORTED, marked
 from tests.support.boxed import boxes_config, boxes_result, see_colours
@@ -70,7 +71,7 @@ def incomplete(rig, monkeypatch):
     rig.studio.annotate(1, result=boxes_result([RED]))
     rig.studio.annotate(2, result=boxes_result([RED, GREEN]))
     rig.studio.annotate(2, result=boxes_result([RED, ("red", *GREEN[1:])]))
-    crowded = marked(Objects.of([Box(*RED)], crowds=[Box(*GREEN)]), read_kind(CONFIG).form, IMPORTED)
+    crowded = marked(Objects.of([boxed(*RED)], crowds=[boxed(*GREEN)]), read_kind(CONFIG).form, IMPORTED)
     rig.studio.annotate(3, result=crowded, lead_time=None)
     rig.settle()
     return rig
@@ -99,5 +100,5 @@ def test_a_table_names_the_classes_whose_objects_may_lack_boxes(incomplete):
 
 
 def test_a_crowd_follows_its_class_to_a_new_name():
-    renamed = read_kind(CONFIG).renamed(Objects.of([], crowds=[Box("Green", *GREEN[1:])]), {"Green": "green"})
-    assert renamed.crowds == (Box(*GREEN),)
+    renamed = read_kind(CONFIG).renamed(Objects.of([], crowds=[boxed("Green", *GREEN[1:])]), {"Green": "green"})
+    assert renamed.crowds == (boxed(*GREEN),)
