@@ -179,7 +179,11 @@ def worst_case(seed, stormy):
     return plan.proven and np.mean(plan.labels[live] == truth[live]) < 0.95
 
 
-@pytest.mark.parametrize("stormy", [False, True], ids=["calm", "skips, corrections, and rows that come and go"])
+@pytest.mark.parametrize(
+    "stormy",
+    [pytest.param(False, marks=pytest.mark.slow), True],
+    ids=["calm", "skips, corrections, and rows that come and go"],
+)
 @pytest.mark.parametrize("n_runs", [150, pytest.param(1_000, marks=pytest.mark.slow)])
 def test_the_promise_holds_at_the_worst_case(n_runs, stormy):
     n_broken = sum(worst_case(seed, stormy) for seed in range(n_runs))

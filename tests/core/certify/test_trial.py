@@ -91,7 +91,12 @@ def run(p_wrong, wrong, rng, skipping=0.0):
 
 @pytest.mark.parametrize(
     ("n_wrong", "skipping"),
-    [(11, 0), (11, 1), pytest.param(13, 0, marks=pytest.mark.slow), pytest.param(14, 0.5, marks=pytest.mark.slow)],
+    [
+        (11, 0),
+        pytest.param(11, 1, marks=pytest.mark.slow),
+        pytest.param(13, 0, marks=pytest.mark.slow),
+        pytest.param(14, 0.5, marks=pytest.mark.slow),
+    ],
 )
 def test_a_set_just_under_the_target_with_confident_errors_is_seldom_passed(n_wrong, skipping):
     rng, p_wrong = np.random.default_rng(n_wrong), np.geomspace(0.001, 0.1, 200)

@@ -203,7 +203,7 @@ def test_answers_given_with_the_prelabel_in_view_prove_nothing(planned):
     assert status.n_accepted <= 20
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 6))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
 def test_it_ends_and_covers_what_is_exported_whatever_happens(planned, seed):
     rig, studio, chance, left_out = planned, planned.studio, random.Random(seed), set()
     rig.work(until=proving)

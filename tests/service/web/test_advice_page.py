@@ -35,9 +35,8 @@ KINDS = {
         lambda task: boxes_result(scattered(task)),
     ),
 }
-each_kind = pytest.mark.parametrize(
-    "project", ["classes", "tags", pytest.param("boxes", marks=pytest.mark.slow)], indirect=True
-)
+TAGS_SLOW, BOXES_SLOW = (pytest.param(kind, marks=pytest.mark.slow) for kind in ("tags", "boxes"))
+each_kind = pytest.mark.parametrize("project", ["classes", TAGS_SLOW, BOXES_SLOW], indirect=True)
 
 
 class Project:
@@ -142,7 +141,7 @@ def test_accept_is_offered_after_an_undo_only_while_it_would_work(project):
     project.expect_buttons("Finish the set$")
 
 
-@each_kind
+@pytest.mark.parametrize("project", ["classes", "tags", BOXES_SLOW], indirect=True)
 def test_a_class_that_is_added_ends_the_proof(project):
     project.finish()
     project.studio.project["label_config"] = project.config([*project.classes, "pink"])

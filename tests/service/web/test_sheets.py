@@ -143,6 +143,7 @@ def test_a_plan_draws_round_open_sheets_and_counts_their_verdicts(rig):
     assert (len(rig.export()), rig.certificate["origins"]["sheet"]) == (200, 24)
 
 
+@pytest.mark.slow
 def test_sheets_that_are_left_open_cost_a_plan_no_more_than_their_images(rig, monkeypatch):
     monkeypatch.setattr(sheet_book, "PLAN_HOLD_SECONDS", 0)
     rig.studio.add_tasks(400)
