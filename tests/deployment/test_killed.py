@@ -10,17 +10,10 @@ from collections import Counter
 import httpx
 
 from rsel_backend.service.web.sheets import dealer
+from tests.support.forked import ForkedCommand, main_with_pixel_encoder
 from tests.support.processes import free_port
 from tests.support.servers import serving
 
-SERVE = """
-from rsel_backend.cli.main import main
-from rsel_backend.encoders import embedding
-from tests.support.data import PixelEncoder
-
-embedding.Encoder = PixelEncoder
-main()
-"""
 TRAIN = """
 import os, pathlib, signal, sys, time
 from rsel_backend.cli import main
@@ -36,7 +29,7 @@ main.main()
 """
 
 
-def serve_until(studio, monkeypatch, path):
+def serve_until(studio, monkeypatch, log, path):
     """Run a backend, and kill it once Label Studio has made its third write to `path` but has not answered."""
     writes, turn = [], threading.Lock()
 
@@ -55,7 +48,7 @@ def serve_until(studio, monkeypatch, path):
     with serving(answer) as url:
         monkeypatch.setenv("LABEL_STUDIO_URL", url)
         monkeypatch.setenv("LABEL_STUDIO_API_KEY", "secret")
-        backend = subprocess.Popen([sys.executable, "-c", SERVE, "serve", "--port", str(free_port())])
+        backend = ForkedCommand(["serve", "--port", str(free_port())], log, log, main_with_pixel_encoder)
         try:
             assert backend.wait(240) == -signal.SIGKILL
         finally:
@@ -75,9 +68,9 @@ def test_a_backend_that_is_killed_and_restarted_loses_and_doubles_nothing(starte
     def annotated():
         return Counter(task for task, each in studio.tasks.items() for _ in each["annotations"])
 
-    serve_until(studio, monkeypatch, "/annotations/")
+    serve_until(studio, monkeypatch, started.folder / "backend.log", "/annotations/")
     assert annotated().total() == len(people) + 3 < len(people) + len(verdicts)
-    serve_until(studio, monkeypatch, "predictions")
+    serve_until(studio, monkeypatch, started.folder / "backend.log", "predictions")
     assert annotated() == Counter([*people, *verdicts])
 
     started.restart()

@@ -15,11 +15,14 @@ _CONTEXT.set_forkserver_preload(["rsel_backend.cli.main", "rsel_backend.service.
 
 
 class ForkedCommand:
-    """It has the methods of `subprocess.Popen` that tests use. Its output is appended to the two files."""
+    """It has the methods of `subprocess.Popen` that tests use. Its output is appended to the two files.
 
-    def __init__(self, arguments, stdout, stderr):
+    Another `entry_point` must be a function of a module in `tests.support`, so that the new process can import it.
+    """
+
+    def __init__(self, arguments, stdout, stderr, entry_point=main):
         self.args = ["rsel", *arguments]
-        self._process = _CONTEXT.Process(target=_run, args=(self.args, dict(os.environ), stdout, stderr))
+        self._process = _CONTEXT.Process(target=_run, args=(entry_point, self.args, dict(os.environ), stdout, stderr))
         self._process.start()
         self.pid = self._process.pid
 
@@ -41,7 +44,15 @@ class ForkedCommand:
         self._process.kill()
 
 
-def _run(command, environment, stdout, stderr):
+def main_with_pixel_encoder():
+    from rsel_backend.encoders import embedding
+    from tests.support.data import PixelEncoder
+
+    embedding.Encoder = PixelEncoder
+    main()
+
+
+def _run(entry_point, command, environment, stdout, stderr):
     sys.argv = command
     os.environ.clear()
     os.environ.update(environment)
@@ -49,4 +60,4 @@ def _run(command, environment, stdout, stderr):
         with Path(path).open("a") as file:
             os.dup2(file.fileno(), stream.fileno())
         stream.reconfigure(write_through=True, line_buffering=True)
-    main()
+    entry_point()
