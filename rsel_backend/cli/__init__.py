@@ -1,1 +1,5 @@
-"""The `rsel` command. Commands import what is heavy only when they run, so that `--help` is instant."""
+"""The `rsel` command.
+
+A command is a class of flags, in `project_flags` or `folder_flags`, and a function that takes them. `main` pairs the
+two. The modules of flags must import nothing heavy, so that `--help` is instant.
+"""

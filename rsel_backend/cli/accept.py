@@ -1,61 +1,36 @@
 """`rsel accept`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from rsel_backend.cli.options import DataDir, ProjectId, Yes
+from rsel_backend.cli.project_flags import AcceptFlags
 from rsel_backend.cli.text import printable, say
 from rsel_backend.cli.visiting import confirm, visiting
+from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.service.actions import acceptance
+from rsel_backend.service.actions.acceptance import Offer, candidates, count_accepted, undo, usual_promise
+from rsel_backend.service.actions.certificate import right_by_class
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.text import count, percent
 
-if TYPE_CHECKING:
-    from rsel_backend.core.certify.proof import Promise
-    from rsel_backend.service.actions.acceptance import Offer
-    from rsel_backend.service.actions.visit import Visit
-    from rsel_backend.service.state.audits import Audit
 
-
-def accept(
-    project_id: ProjectId,
-    precision: Annotated[
-        float | None,
-        typer.Option(help="The least share of accepted labels that are right. [default: the audit's, or 0.95]"),
-    ] = None,
-    level: Annotated[
-        float | None,
-        typer.Option("--confidence", help="The least probability that this holds. [default: the audit's, or 0.95]"),
-    ] = None,
-    number: Annotated[
-        int | None, typer.Option("--audit", min=1, help="Which audit. [default: the newest that certifies anything]")
-    ] = None,
-    yes: Yes = False,
-    write: Annotated[bool, typer.Option(help="Write the labels to Label Studio. Export has them either way.")] = True,
-    undo: Annotated[bool, typer.Option("--undo", help="Take back all accepted labels that nobody has edited.")] = False,
-    data_dir: DataDir = None,
-) -> None:
-    """Accept the pre-labels that an audit certifies."""
-    from rsel_backend.core.certify.proof import Promise
-    from rsel_backend.service.actions.acceptance import candidates, usual_promise
-
-    if undo and number:
+def accept(flags: AcceptFlags) -> None:
+    if flags.undo and flags.number:
         raise InputError("--undo takes back the labels of every audit: leave out --audit")
-    with visiting(project_id, data_dir) as visit:
-        if undo:
-            return _undo(visit, yes)
-        usual = usual_promise((audits := candidates(visit, number))[0])
-        promise = Promise(usual.precision if precision is None else precision, usual.level if level is None else level)
+    with visiting(flags.project_id, flags.data_dir) as visit:
+        if flags.undo:
+            return _undo(visit, flags.yes)
+        usual = usual_promise((audits := candidates(visit, flags.number))[0])
+        precision = usual.precision if flags.precision is None else flags.precision
+        promise = Promise(precision, usual.level if flags.level is None else flags.level)
         if audits[0].acceptance:
-            _complete(visit, audits[0], promise, write, yes)
+            _complete(visit, audits[0], promise, flags.write, flags.yes)
         else:
-            _accept(visit, audits, promise, write, yes)
+            _accept(visit, audits, promise, flags.write, flags.yes)
 
 
-def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bool, yes: bool) -> None:
-    from rsel_backend.service.actions import acceptance
-
+def _accept(visit: Visit, audits: list[Audit], promise: Promise, write: bool, yes: bool) -> None:
     offer, others = acceptance.best_offer(visit, audits, promise)
     for other in others:
         say(f"Audit {other.number} certifies nothing at {percent(promise.precision)}.")
@@ -72,11 +47,8 @@ def _accept(visit: "Visit", audits: list["Audit"], promise: "Promise", write: bo
     say(f"`rsel export {project}` includes them, and `rsel accept {project} --undo` takes them back.")
 
 
-def _complete(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, yes: bool) -> None:
+def _complete(visit: Visit, audit: Audit, promise: Promise, write: bool, yes: bool) -> None:
     """Bring Label Studio into line with an audit that has been accepted."""
-    from rsel_backend.service.actions import acceptance
-    from rsel_backend.service.state.audits import State
-
     assert audit.acceptance is not None
     missing, outdated = acceptance.unwritten(visit, audit), acceptance.outdated(visit)
     n_missing, earlier = len(missing.tasks) + sum(missing[1:]), audit.acceptance.promise
@@ -105,18 +77,14 @@ def _complete(visit: "Visit", audit: "Audit", promise: "Promise", write: bool, y
         say(f"Audit {other.number} is not accepted. `--audit {other.number}` tries it.")
 
 
-def _write(visit: "Visit", audit: "Audit", tasks: list[int]) -> None:
-    from rsel_backend.service.actions import acceptance
-
+def _write(visit: Visit, audit: Audit, tasks: list[int]) -> None:
     n_written = acceptance.write(visit, audit, tasks)
     say(f"Wrote {count(n_written, 'annotation')}.")
     if n_written < len(tasks):
         say(f"Left alone: {count(len(tasks) - n_written, 'task')} that got an annotation or a draft meanwhile.")
 
 
-def _undo(visit: "Visit", yes: bool) -> None:
-    from rsel_backend.service.actions.acceptance import count_accepted, undo
-
+def _undo(visit: Visit, yes: bool) -> None:
     if n_accepted := count_accepted(visit):
         confirm(f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay.", yes)
     (n_removed, n_left), n_unwritten = undo(visit)
@@ -133,9 +101,7 @@ def _undo(visit: "Visit", yes: bool) -> None:
         )
 
 
-def _describe(visit: "Visit", offer: "Offer", overall_risk: float) -> list[str]:
-    from rsel_backend.service.actions.certificate import right_by_class
-
+def _describe(visit: Visit, offer: Offer, overall_risk: float) -> list[str]:
     proof, promise = offer.proof, offer.attempt.promise
     right = right_by_class(proof.classes, offer.audit)
     width = max([5, *(len(each.label) for each in proof.classes)])

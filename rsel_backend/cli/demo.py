@@ -12,7 +12,7 @@ SIDE = 256
 
 
 def write_digits(folder: Path) -> Path:
-    """The files are named by number, so that the name gives no label away."""
+    """Write the digits as PNG files. They are named by number, so that a name gives no label away."""
     from sklearn.datasets import load_digits
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.kinds.from_pixels import MAX_NAMES, PixelEstimator, PixelFit, Pixels, described_words
 from rsel_backend.labels.answer import Answer
-from rsel_backend.service.settings import load_settings
+from rsel_backend.service.settings import Settings
 from rsel_backend.text import count
 
 # Someone is waiting for the command, so its worker process yields less than a backend's does.
@@ -21,18 +21,18 @@ NICENESS = 5
 
 
 class FolderCampaigns:
-    """It checks the flags at once, before any slow work. Closing it ends its worker process."""
+    """Starts campaigns on a set of images. It checks the flags before any slow work, and must be closed."""
 
     def __init__(
         self,
         images: ImageSet,
         labels: Iterable[Answer],
+        settings: Settings,
         classes: str | None = None,
         described: Sequence[str] = (),
-        encoder: str | None = None,
         tune: bool | None = None,
     ) -> None:
-        self._images, self.settings, self._is_listed = images, load_settings(encoder=encoder, tune=tune), bool(classes)
+        self._images, self.settings, self._is_listed = images, settings, bool(classes)
         listed = images.listed or ([] if classes else images.suggested_classes)
         used = [*listed, *(name for label in dict.fromkeys(labels) for name in sorted(label.classes))]
         self.descriptions = class_descriptions(classes, described, used)
@@ -49,7 +49,7 @@ class FolderCampaigns:
         self._worker = WorkerProcess(NICENESS)
 
     def check_names(self) -> None:
-        """Check that the classes' names can give pre-labels with no label."""
+        """Check that the class names alone can give pre-labels, with no labelled image."""
         if self.settings.text_model.lower() == "none":
             raise InputError("class names cannot be read with RSEL_TEXT_MODEL=none: unset it, or give --labels")
         empty = [name for name, words in described_words(self.descriptions).items() if not words]
@@ -76,7 +76,7 @@ class FolderCampaigns:
         *,
         picks_only: bool = False,
     ) -> Campaign:
-        """The same campaign as `Campaign.from_images` gives, on images that are embedded already."""
+        """Start the campaign that `Campaign.from_images` would, on images that are embedded already."""
         estimator = PixelEstimator(self._images.kind, pixels, self.settings, self.descriptions, self._is_listed)
         estimator.candidates, estimator.executor, estimator.picks_only = candidates, self._worker, picks_only
         estimator.warn = lambda warning: note(f"Warning: {warning}")
@@ -109,7 +109,7 @@ def note_embeddings(campaign: Campaign) -> None:
 
 
 def class_descriptions(classes: str | None, described: Sequence[str], used: Sequence[str]) -> dict[str, str]:
-    """The classes of --classes and those that are `used`, each with the text that --describe gives it."""
+    """Return the classes of --classes and those that are `used`, each with its text from --describe."""
     descriptions = dict.fromkeys([*split_names(classes or ""), *used], "")
     if classes and len(descriptions) > MAX_NAMES:
         raise InputError(f"there are {len(descriptions):,} classes, and the limit for --classes is {MAX_NAMES:,}")

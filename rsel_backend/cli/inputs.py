@@ -7,9 +7,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from rsel_backend.cli.file_index import FileIndex
-from rsel_backend.cli.label_sources import MatchingRules, folder_labels, read_source
-from rsel_backend.cli.labels_file import Labels
+from rsel_backend.cli.label_files.matching import FileIndex
+from rsel_backend.cli.label_files.sources import MatchingRules, folder_labels, read_source
+from rsel_backend.cli.label_files.table_labels import Labels
 from rsel_backend.cli.text import note, split_names
 from rsel_backend.core.checks import as_features
 from rsel_backend.encoders.cache import digest
@@ -26,27 +26,24 @@ from rsel_backend.text import count
 
 
 class ImageSet:
-    """Paths are known at once, so that other input can be checked before the slow embedding."""
+    """A set of images. Its paths are listed at once, so that other input can be checked before the slow embedding."""
 
     def __init__(self, location: Path, kind: type[Kind] | None = None, classes: str | None = None) -> None:
         """`classes` is the text of --classes."""
         self.location, self.kind = location, kind or kind_named()
         self._known = KnownClasses(split_names(classes or ""))
         self.accepted: set[int] = set()
-        """The positions whose label, as `labelled` gave it, is an accepted one."""
+        """The positions for which `labelled` returned an accepted label, and not a person's."""
         self.listed: list[str] = []
-        """The classes that a file of labels lists, in its order, where it does."""
+        """The classes that a file of labels declares, in its order."""
         self.suggested_classes: list[str] = []
         self._arrays = _read_archive(location) if location.is_file() else None
-        if self._arrays is None:
-            self.paths = find_images(location)
-        else:
-            self.paths = _texts(self._arrays["paths"])
+        self.paths = find_images(location) if self._arrays is None else _texts(self._arrays["paths"])
 
     def features(
         self, encoder: str | None, only: list[int] | None = None, ray: str | None = None
     ) -> tuple[np.ndarray, list[int]]:
-        """The features, and the position in `paths` of each of their rows. Unreadable images are reported."""
+        """Return the features, and each row's position in `paths`. Unreadable images are reported and left out."""
         if self._arrays is not None:
             features = as_features(self._arrays["features"], f"{self.location}: features")
             return (features, list(range(len(features)))) if only is None else (features[only], only)
@@ -57,12 +54,11 @@ class ImageSet:
             note(f"Left out {file}: {reason}")
         if not embedded.paths:
             raise InputError(f"none of the {count(len(files), 'image')} in {self.location} can be read")
-        return embedded.features, [
-            position for position, file in zip(positions, files, strict=True) if file not in embedded.failures
-        ]
+        read = [position for position, file in zip(positions, files, strict=True) if file not in embedded.failures]
+        return embedded.features, read
 
     def pixels(self, read: list[int], *, merge_copies: bool) -> Pixels:
-        """The files and the groups of copies of the images at these positions. A row is a place in `read`."""
+        """Return the files and the groups of copies of the images at the positions in `read`, by row."""
         if self._arrays is not None:
             numbers = self._arrays.get("copies", np.empty(0, int))
             has_groups = merge_copies and numbers.shape == (len(self.paths),) and numbers.dtype.kind == "i"
@@ -86,15 +82,14 @@ class ImageSet:
         return Labels(given.labels, given.accepted)
 
     def read_candidates(self, file: Path | None) -> dict[int, Answer]:
-        """Another model's labels, by position."""
+        """Read another model's labels, by position."""
         if file is None:
             return {}
         if not self.kind.files.layouts:
             raise InputError("--candidates takes another model's boxes: give --kind boxes too")
         self.check_has_pixels()
-        given = read_source(
-            file, self.index(file.parent), self.kind, MatchingRules(guesses_too=True, classes=self._known)
-        )
+        rules = MatchingRules(with_prelabels=True, classes=self._known)
+        given = read_source(file, self.index(file.parent), self.kind, rules)
         self.suggested_classes = given.classes
         return given.labels
 
@@ -113,7 +108,7 @@ class ImageSet:
         *,
         accepted_too: bool = False,
     ) -> tuple[np.ndarray, np.ndarray, list[int]]:
-        """The features, labels and positions of the images that have a label."""
+        """Return the features, labels and positions of the images that have a label."""
         if labels_file:
             known, accepted = self.read_labels(labels_file)
             if accepted_too:
@@ -125,10 +120,8 @@ class ImageSet:
             texts = _array_labels(self._arrays["labels"], len(self.paths), self.location)
             known = {position: self.kind.form_type.answer.from_text(text) for position, text in texts.items()}
         else:
-            known = {
-                position: self.kind.form_type.answer.from_classes([name])
-                for position, name in folder_labels(self.location, self.paths).items()
-            }
+            names = folder_labels(self.location, self.paths)
+            known = {position: self.kind.form_type.answer.from_classes([name]) for position, name in names.items()}
         self._check_classes(set(known.values()), least_classes)
         if len(known) < len(self.paths):
             note(f"Left out {count(len(self.paths) - len(known), 'image')} with no label")
@@ -147,7 +140,7 @@ class ImageSet:
 
 
 def _groups(numbers: np.ndarray) -> list[list[int]]:
-    """An archive has each image's group of copies by number, or -1."""
+    """Turn an archive's group number for each image, which is -1 for no group, into lists of rows."""
     groups: dict[int, list[int]] = {}
     for row in np.flatnonzero(numbers >= 0).tolist():
         groups.setdefault(int(numbers[row]), []).append(row)
@@ -155,7 +148,7 @@ def _groups(numbers: np.ndarray) -> list[list[int]]:
 
 
 def _array_labels(labels: np.ndarray, n_rows: int, file: Path) -> dict[int, str]:
-    """An empty string or NaN is no label."""
+    """Read an archive's labels, by row. An empty string or NaN means that the row has none."""
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(
             f"{file} has {n_rows:,} rows of features but labels of the shape {labels.shape}: give one each"
@@ -173,26 +166,21 @@ def _texts(array: np.ndarray) -> list[str]:
 
 
 def _read_archive(file: Path) -> dict[str, np.ndarray]:
-    """A bare .npy of features is memory-mapped."""
+    """Read the arrays of an .npz archive, or memory-map a bare .npy file of features."""
     try:
         loaded = np.load(file, mmap_mode="r")
         with nullcontext({"features": loaded}) if isinstance(loaded, np.ndarray) else loaded as archive:
             arrays = {name: archive[name] for name in ("features", "paths", "labels", "copies") if name in archive}
             names = list(archive)
     except (BadZipFile, EOFError, TypeError, ValueError) as error:
-        reason = (
-            "holds Python objects: save its arrays as numbers and strings"
-            if "Object arrays" in str(error)
-            else ("is not a NumPy .npz archive: give a folder of images, or the file that `rsel embed` wrote")
-        )
+        reason = "is not a NumPy .npz archive: give a folder of images, or the file that `rsel embed` wrote"
+        if "Object arrays" in str(error):
+            reason = "holds Python objects: save its arrays as numbers and strings"
         raise InputError(f"{file} {reason}") from error
     if "features" not in arrays:
         raise InputError(f"{file} has no array called features, only: {', '.join(names)}")
-    if arrays["features"].ndim != 2 or not len(arrays["features"]):
-        raise InputError(
-            f"the features in {file} must have the shape (images, dimensions), not {arrays['features'].shape}"
-        )
-    n_rows = len(arrays["features"])
+    if len(shape := arrays["features"].shape) != 2 or not (n_rows := shape[0]):
+        raise InputError(f"the features in {file} must have the shape (images, dimensions), not {shape}")
     arrays.setdefault("paths", np.arange(n_rows))
     if arrays["paths"].shape != (n_rows,):
         raise InputError(f"{file} has {n_rows:,} rows of features but paths of the shape {arrays['paths'].shape}")

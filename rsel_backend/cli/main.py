@@ -6,70 +6,60 @@ import logging
 import signal
 import sys
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 from rich.logging import RichHandler
 
-from rsel_backend.cli import (
-    accept,
-    audit,
-    check,
-    doctor,
-    export,
-    finish,
-    importing,
-    link,
-    offline,
-    predict,
-    projects,
-    prune,
-    reduce,
-    sample,
-    serve,
-    simulate,
-    status,
-    summarize,
-    train,
-    up,
-)
+from rsel_backend.cli import folder_flags, project_flags
 from rsel_backend.errors import RselError, explain
 from rsel_backend.hints import completed
 from rsel_backend.progress import console
+
+# Each command's flags, and the function that runs it, in the order that --help lists them.
+COMMANDS: dict[type, str] = {
+    project_flags.UpFlags: "up:up",
+    project_flags.ServeFlags: "serve:serve",
+    project_flags.ConnectFlags: "projects:connect",
+    project_flags.DisconnectFlags: "projects:disconnect",
+    project_flags.StatusFlags: "status:status",
+    project_flags.LinkFlags: "status:link",
+    project_flags.DoctorFlags: "projects:doctor",
+    project_flags.PruneFlags: "projects:prune",
+    project_flags.FinishFlags: "finish:finish",
+    project_flags.AuditFlags: "audit:audit",
+    project_flags.AcceptFlags: "accept:accept",
+    project_flags.SampleFlags: "projects:sample",
+    project_flags.ExportFlags: "export:export",
+    folder_flags.TrainFlags: "train:train",
+    folder_flags.PredictFlags: "predict:predict",
+    folder_flags.CheckFlags: "check:check",
+    folder_flags.EmbedFlags: "offline:embed",
+    folder_flags.SelectFlags: "offline:select",
+    folder_flags.PrelabelFlags: "offline:prelabel",
+    folder_flags.SimulateFlags: "simulate:simulate",
+    folder_flags.ReduceFlags: "reduce:reduce",
+    folder_flags.SummarizeFlags: "summarize:summarize",
+    project_flags.ImportFlags: "importing:import_labels",
+}
+
+
+def _run(flags: object, **_: object) -> None:
+    """Import the command's module only now that its flags are parsed, so that `--help` loads nothing heavy."""
+    resolve_name(f"rsel_backend.cli.{COMMANDS[type(flags)]}")(flags)
+
 
 app = typer.Typer(
     help="Pick the images most worth labelling, and pre-label the rest.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,  # those print local variables, tokens among them
+    pretty_exceptions_enable=False,  # They would print local variables, including tokens.
     rich_markup_mode=None,
+    result_callback=_run,
 )
-for command in (
-    up.up,
-    serve.serve,
-    projects.connect,
-    projects.disconnect,
-    status.status,
-    link.link,
-    doctor.doctor,
-    prune.prune,
-    finish.finish,
-    audit.audit,
-    accept.accept,
-    sample.sample,
-    export.export,
-    train.train,
-    predict.predict,
-    check.check,
-    offline.embed,
-    offline.select,
-    offline.prelabel,
-    simulate.simulate,
-    reduce.reduce,
-    summarize.summarize,
-):
-    app.command()(command)
-app.command("import")(importing.import_labels)
+for flags_type in COMMANDS:
+    app.command(flags_type.__name__.removesuffix("Flags").lower())(flags_type)
 
 
 def _print_version(wanted: bool) -> None:
@@ -101,7 +91,7 @@ def main() -> None:
 def _start_logging() -> None:
     handler: logging.Handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    if console.is_terminal:  # this one keeps clear of the progress bars
+    if console.is_terminal:  # This handler does not write over the progress bars.
         handler = RichHandler(console=console, show_path=False, log_time_format="%H:%M:%S")
     handler.addFilter(_complete_hints)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], format="%(message)s")

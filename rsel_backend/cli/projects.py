@@ -1,94 +1,36 @@
-"""`rsel connect` and `rsel disconnect`."""
+"""The short commands on connected projects: `rsel connect`, `disconnect`, `doctor`, `prune` and `sample`."""
 
 from contextlib import closing
-from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.options import (
-    BatchSize,
-    Budget,
-    ControlName,
-    DataDir,
-    MergeCopies,
-    ProjectId,
-    SelectorName,
-    given,
-)
+from rsel_backend.cli.options import given_options
+from rsel_backend.cli.project_flags import ConnectFlags, DisconnectFlags, DoctorFlags, PruneFlags, SampleFlags
 from rsel_backend.cli.text import printable, say
-from rsel_backend.service.listener import DEFAULT_BACKEND_URL
+from rsel_backend.cli.visiting import confirm, visiting
+from rsel_backend.encoders.cache import Usage
+from rsel_backend.service.actions import connection, pruning, sampling
+from rsel_backend.service.actions.checkup import check_up
+from rsel_backend.service.links import Links
+from rsel_backend.service.settings import Options, load_settings
+from rsel_backend.service.state.store import Store
+from rsel_backend.studio.project import read_project
+from rsel_backend.studio.wiring import is_ours
+from rsel_backend.text import count
 
 
-def connect(
-    project_id: ProjectId,
-    backend_url: Annotated[
-        str, typer.Option(help="The address of `rsel serve`, as Label Studio sees it.")
-    ] = DEFAULT_BACKEND_URL,
-    batch_size: BatchSize = None,
-    selector: SelectorName = None,
-    budget: Budget = None,
-    no_budget: Annotated[bool, typer.Option("--no-budget", help="Remove the project's budget.")] = False,
-    control: ControlName = None,
-    none_class: Annotated[
-        str | None, typer.Option(help="The choice that means no class fits, if not None of these. '' removes it.")
-    ] = None,
-    tab: Annotated[
-        str | None, typer.Option(help="Limit the campaign to this Data Manager tab, by title or id.")
-    ] = None,
-    no_tab: Annotated[bool, typer.Option("--no-tab", help="Go back to all the tasks.")] = False,
-    merge_copies: MergeCopies = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
-    data_dir: DataDir = None,
-    kind: Annotated[
-        str | None, typer.Option(help="classes, tags or boxes, where the config allows several. '' leaves it to us.")
-    ] = None,
-    iou: Annotated[
-        float | None, typer.Option(help="How far a box must overlap its match to be right. [default: RSEL_IOU, or 0.5]")
-    ] = None,
-) -> None:
-    """Wire a project to the backend, and say what changed.
-
-    Run it again to change the project's options.
-    """
-    from rsel_backend.service.actions import connection
-    from rsel_backend.service.links import Links
-    from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.state.store import Store
-    from rsel_backend.studio.project import read_project
-    from rsel_backend.studio.wiring import is_ours
-
-    settings = load_settings(data_dir=data_dir).or_embedded()
-    options = given(
-        batch_size=batch_size,
-        selector=selector,
-        budget=budget,
-        control=control,
-        none_class=none_class,
-        tab=tab,
-        merge_copies=merge_copies,
-        kind=kind,
-        iou=iou,
-    )
-    options |= {
-        name: None
-        for name, off in (
-            ("budget", no_budget),
-            ("tab", no_tab),
-            ("none_class", none_class == ""),
-            ("kind", kind == ""),
-        )
-        if off
-    }
+def connect(flags: ConnectFlags) -> None:
+    project_id, dry_run = flags.project_id, flags.dry_run
+    settings = load_settings(data_dir=flags.data_dir).or_embedded()
+    options = given_options(flags, Options.model_fields)
+    options |= {name: None for name, is_removed in (("budget", flags.no_budget), ("tab", flags.no_tab)) if is_removed}
+    options |= {name: None for name in ("none_class", "kind") if options.get(name) == ""}
     with closing(settings.client()) as client:
         shown = read_project(client, project_id).model_version
         store = Store(settings.data_dir)
-        changes = connection.connect(client, store, settings, project_id, backend_url, options, dry_run=dry_run)
-    _list(
-        "Nothing was changed. Without --dry-run, this would have:"
-        if dry_run
-        else f"Project {project_id} is connected.",
-        changes,
-    )
+        changes = connection.connect(client, store, settings, project_id, flags.backend_url, options, dry_run=dry_run)
+    rehearsed = "Nothing was changed. Without --dry-run, this would have:"
+    _list(rehearsed if dry_run else f"Project {project_id} is connected.", changes)
     if not is_ours(shown):
         replaced = f"those of {printable(shown)!r}, the current model" if shown else "any other model's"
         say(
@@ -102,27 +44,43 @@ def connect(
     say(f"`rsel disconnect {project_id}` puts the settings back.")
 
 
-def disconnect(
-    project_id: ProjectId,
-    remove_predictions: Annotated[
-        bool, typer.Option("--remove-predictions", help="Delete our pre-labels too. Nobody should be labelling.")
-    ] = False,
-    data_dir: DataDir = None,
-) -> None:
-    """Remove the backend from a project, and restore its settings.
-
-    Annotations, and other models' predictions, stay.
-    """
-    from rsel_backend.service.actions import connection
-    from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.state.store import Store
-
-    settings = load_settings(data_dir=data_dir).or_embedded()
+def disconnect(flags: DisconnectFlags) -> None:
+    settings = load_settings(data_dir=flags.data_dir).or_embedded()
     with closing(settings.client()) as client:
-        _list(
-            f"Project {project_id} is disconnected.",
-            connection.disconnect(client, Store(settings.data_dir), project_id, remove_predictions=remove_predictions),
-        )
+        store = Store(settings.data_dir)
+        changes = connection.disconnect(client, store, flags.project_id, remove_predictions=flags.remove_predictions)
+    _list(f"Project {flags.project_id} is disconnected.", changes)
+
+
+def doctor(flags: DoctorFlags) -> None:
+    settings, failed = load_settings(data_dir=flags.data_dir, encoder=flags.encoder).or_embedded(), False
+    for finding in check_up(settings, flags.project_ids or [], flags.backend_url):
+        say(f"{finding.state:<9}{finding.subject:<11} {printable(finding.text)}")
+        failed |= finding.state == "FAILED"
+    raise typer.Exit(int(failed))
+
+
+def prune(flags: PruneFlags) -> None:
+    def ask(n_unused: int, usage: Usage) -> None:
+        if n_unused:
+            confirm(f"Drop the features of {n_unused:,} of {count(usage.n_files, 'file')}?", flags.yes)
+
+    before, after = pruning.prune(load_settings(data_dir=flags.data_dir).or_embedded(), ask)
+    n_dropped = max(0, before.n_files - after.n_files)
+    say(
+        f"Dropped the features of {count(n_dropped, 'file')}, and kept {after.n_files:,}. "
+        f"The cache went from {before.n_bytes / 10**6:,.1f} to {after.n_bytes / 10**6:,.1f} MB."
+    )
+
+
+def sample(flags: SampleFlags) -> None:
+    with visiting(flags.project_id, flags.data_dir) as visit:
+        drawn = sampling.draw_sample(visit, flags.size)
+        if drawn.accepted:
+            labels = count(len(drawn.accepted), "accepted label")
+            confirm(f"Take back {labels}, so that people label those tasks?", flags.yes)
+        sampling.queue_sample(visit, drawn)
+        say(f"The sample has {count(len(drawn.tasks), 'task')}, and {drawn.n_to_label:,} are now first in the queue.")
 
 
 def _list(headline: str, changes: list[str]) -> None:

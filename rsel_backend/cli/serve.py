@@ -8,43 +8,30 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Annotated
 
 import typer
 
-from rsel_backend.cli.options import DataDir, EncoderName, RayAddress
+from rsel_backend.cli.project_flags import ServeFlags
+from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import RselError
+from rsel_backend.service.links import Links
+from rsel_backend.service.listener import listen
+from rsel_backend.service.settings import load_settings
+from rsel_backend.service.state.store import Store
 
 logger = logging.getLogger(__name__)
 
 
-def serve(
-    host: Annotated[str, typer.Option(envvar="RSEL_HOST", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="RSEL_PORT", min=0, max=65535, help="The port to listen on.")] = 9090,
-    data_dir: DataDir = None,
-    encoder: EncoderName = None,
-    ray: RayAddress = None,
-) -> None:
-    """Run the backend for an existing Label Studio.
-
-    Set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY first, and then wire up each project with `rsel connect`.
-    """
-    from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.state.store import Store
-
-    settings = load_settings(data_dir=data_dir, encoder=encoder, ray_address=ray)
+def serve(flags: ServeFlags) -> None:
+    settings = load_settings(data_dir=flags.data_dir, encoder=flags.encoder, ray_address=flags.ray)
     store = Store(settings.data_dir)
     with until_stopped(), closing(settings.client()) as client, store.locks.claimed():
-        from rsel_backend.encoders.embedding import Embedder
-        from rsel_backend.service.links import Links
-        from rsel_backend.service.listener import listen
-        from rsel_backend.service.server import running
+        from rsel_backend.service.server import running  # This is slow, so a second backend is refused first.
 
-        listener = listen(host, port)
+        listener = listen(flags.host, flags.port)
         with running(settings, store, Embedder.for_settings(settings), listener):
-            logger.info(
-                "Listening on http://%s:%d for Label Studio at %s", host, listener.getsockname()[1], client.address
-            )
+            port = listener.getsockname()[1]
+            logger.info("Listening on http://%s:%d for Label Studio at %s", flags.host, port, client.address)
             # Output that is not a terminal is someone's log, where a token does not belong.
             if sys.stdout.isatty() and (address := store.address()):
                 typer.echo(f"The dashboard is at {Links(settings.data_dir).link(f'{address.url}/')}")

@@ -5,65 +5,39 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated
 
+import numpy as np
 import typer
 
-from rsel_backend.cli.options import EncoderName, KindName, LabelledImages, LabelsFile, Selector
+from rsel_backend.api.campaign import Campaign
+from rsel_backend.cli.folder_campaign import FolderCampaigns
+from rsel_backend.cli.folder_flags import SimulateFlags
+from rsel_backend.cli.inputs import ImageSet
 from rsel_backend.cli.text import note, printable
+from rsel_backend.core.certify.proof import check_share
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.evaluation import simulation
+from rsel_backend.evaluation.simulation import Curve
 from rsel_backend.files import atomic, write_bytes
+from rsel_backend.kinds.from_pixels import Pixels
+from rsel_backend.kinds.registry import kind_named
 from rsel_backend.progress import Bar
+from rsel_backend.service.settings import load_settings
 from rsel_backend.text import count, csv_bytes, percent
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from rsel_backend.api.campaign import Campaign
-    from rsel_backend.evaluation.simulation import Curve
 
 SMALL_GAP = 0.02
 CSV_HEADER = ("method", "seed", "labels", "accuracy", "classes_found")
 
 
-def simulate(
-    images: LabelledImages,
-    labels: LabelsFile = None,
-    batch_size: Annotated[int, typer.Option(min=1, max=1_000, help="Picks in a batch.")] = 20,
-    rounds: Annotated[
-        int | None, typer.Option(min=1, max=1_000, help="Batches to label. [default: 8, or 3 for boxes]")
-    ] = None,
-    seeds: Annotated[
-        int | None, typer.Option(min=1, max=1_000, help="Runs to average. [default: 3, or 1 for boxes]")
-    ] = None,
-    pool_size: Annotated[int, typer.Option(min=2, help="Each run draws at most this many images.")] = 5_000,
-    selector: Annotated[Selector, typer.Option(help="How to pick.")] = Selector.joint,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="Where to write: NAME gives NAME.csv and NAME.png.")
-    ] = Path("simulation"),
-    encoder: EncoderName = None,
-    accuracy: Annotated[float, typer.Option(help="The share right that a finished set must have.")] = 0.95,
-    finish: Annotated[bool, typer.Option(help="Also count the decisions to a finished set.")] = True,
-    kind: KindName = "classes",
-) -> None:
-    """Replay the loop on labelled images, beside random picks."""
-    from rsel_backend.cli.inputs import ImageSet
-    from rsel_backend.core.certify.proof import check_share
-    from rsel_backend.kinds.registry import kind_named
-
-    check_share(accuracy, "accuracy")
-    table_file, plot_file = _output_files(output)
-    image_set = ImageSet(images, kind_named(kind))
+def simulate(flags: SimulateFlags) -> None:
+    check_share(flags.accuracy, "accuracy")
+    table_file, plot_file = _output_files(flags.output)
+    image_set = ImageSet(flags.images, kind_named(flags.kind))
     is_slow, wording = image_set.kind.learner_type.needs_job, image_set.kind.presenter.wording
-    rounds, seeds = rounds or (3 if is_slow else 8), seeds or (1 if is_slow else 3)
-    features, truth, read = image_set.labelled(labels, encoder)
-
-    from rsel_backend.cli.folder_campaign import FolderCampaigns
-    from rsel_backend.evaluation import simulation
-    from rsel_backend.evaluation.plot import draw
-    from rsel_backend.kinds.from_pixels import Pixels
-
-    n_classes, pool_size = len({name for label in set(truth) for name in label.classes}), min(pool_size, len(truth))
+    rounds, seeds = flags.rounds or (3 if is_slow else 8), flags.seeds or (1 if is_slow else 3)
+    features, truth, read = image_set.labelled(flags.labels, flags.encoder)
+    n_classes = len({name for label in set(truth) for name in label.classes})
+    batch_size, pool_size = flags.batch_size, min(flags.pool_size, len(truth))
     most = int(simulation.MOST_LABELLED * pool_size)
     if batch_size > most:
         raise InputError(
@@ -73,13 +47,14 @@ def simulate(
     if batch_size * rounds > most:
         rounds = most // batch_size
         note(f"Running {count(rounds, 'round')}, so that a fifth of the images is left to measure accuracy on")
-    campaigns = FolderCampaigns(image_set, truth if is_slow else (), encoder=encoder)
+    campaigns = FolderCampaigns(image_set, truth if is_slow else (), load_settings(encoder=flags.encoder))
 
-    def start(rows: "np.ndarray", seed: int) -> "Campaign":
-        """Only a kind that needs pixels gets them: with every encoder, each of the many runs would take minutes."""
+    def start(rows: np.ndarray, seed: int) -> Campaign:
+        """Start a campaign. It gets pixels only if its kind needs them, since jobs would add minutes to each run."""
         pixels = image_set.pixels([read[row] for row in rows], merge_copies=False) if is_slow else Pixels()
         # A scope of its own keeps the simulation from replacing the folder's detector.
-        return campaigns.start(features[rows], pixels._replace(scope=f"{pixels.scope} aside"), selector.value, seed)
+        pixels = pixels._replace(scope=f"{pixels.scope} aside")
+        return campaigns.start(features[rows], pixels, flags.selector.value, seed)
 
     settings = simulation.Replay(truth, start, batch_size, rounds, pool_size)
     run, n_points = partial(simulation.simulate, features, settings), settings.n_points
@@ -93,32 +68,27 @@ def simulate(
             bar.update(len(points), seeds * n_points)
     curves = {method: simulation.Curve.of(points, method) for method in dict.fromkeys(each.method for each in points)}
     caption = (
-        f"{printable(images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {wording.plural}, "
+        f"{printable(flags.images.resolve().name)[:60]}: {pool_size:,} images in {n_classes:,} {wording.plural}, "
         f"batches of {batch_size}, mean of {count(seeds, 'run')}."
     )
     found = f"{wording.plural.title()} found"
     headline, savings = _savings(wording.score, *curves.values())
     typer.echo("\n".join([caption, "", *_table(wording.measure, found, *curves.values()), "", *savings]))
     write_bytes(table_file, csv_bytes(CSV_HEADER, (each._replace(accuracy=round(each.accuracy, 4)) for each in points)))
+    from rsel_backend.evaluation.plot import draw  # This needs matplotlib, which is an optional extra.
+
+    caption += " Bands run from the worst run to the best."
     with atomic(plot_file) as file:
-        draw(
-            curves,
-            n_classes,
-            headline,
-            f"{caption} Bands run from the worst run to the best.",
-            file,
-            wording.measure,
-            found,
-        )
+        draw(curves, n_classes, headline, caption, file, wording.measure, found)
     note(f"Wrote {table_file} and {plot_file}")
-    if finish and not is_slow:
+    if flags.finish and not is_slow:
         runs = []
         for seed in range(seeds):
             with Bar(f"Finishing the set, run {seed + 1} of {seeds}") as bar:
-                runs.append(simulation.finish(settings, seed, accuracy, partial(bar.update, total=pool_size)))
+                runs.append(simulation.finish(settings, seed, flags.accuracy, partial(bar.update, total=pool_size)))
         n_decisions = round(fmean(each.n_decisions for each in runs))
         typer.echo(
-            f"A finished set, proven {percent(accuracy)} right, takes {count(n_decisions, 'decision')}; "
+            f"A finished set, proven {percent(flags.accuracy)} right, takes {count(n_decisions, 'decision')}; "
             f"labelling all by hand takes {pool_size:,}. "
             f"The worst run ended {min(each.accuracy for each in runs):.1%} right."
         )
@@ -139,7 +109,7 @@ def _output_files(output: Path) -> tuple[Path, Path]:
     return table_file, Path(f"{stem}.png")
 
 
-def _table(measure: str, found: str, ours: "Curve", random: "Curve", plain: "Curve | None" = None) -> list[str]:
+def _table(measure: str, found: str, ours: Curve, random: Curve, plain: Curve | None = None) -> list[str]:
     title = "Random, plain" if plain else ""
     lines = [
         f"{'':15}{measure:^32}{found:>16}",
@@ -153,8 +123,8 @@ def _table(measure: str, found: str, ours: "Curve", random: "Curve", plain: "Cur
     return lines
 
 
-def _savings(score: str, ours: "Curve", random: "Curve", plain: "Curve | None" = None) -> tuple[str, list[str]]:
-    """A headline for the plot, and the labels saved against each kind of random run."""
+def _savings(score: str, ours: Curve, random: Curve, plain: Curve | None = None) -> tuple[str, list[str]]:
+    """Return a headline for the plot, and lines that state the labels saved against each random baseline."""
     accuracy = ours.accuracy[:, -1].mean()
     budget = ours.labels_to_reach(accuracy) or 0
     lines, needs = [f"rsel reached {accuracy:.1%} with {count(budget, 'label')}."], ""
@@ -166,9 +136,9 @@ def _savings(score: str, ours: "Curve", random: "Curve", plain: "Curve | None" =
         needed = curve.labels_to_reach(accuracy)
         needs = f"over {curve.n_labels[-1]:,}" if needed is None else f"{needed:,}"
         saved = (needed or curve.n_labels[-1]) - budget
-        verdict = f"{'over ' * (needed is None)}{count(saved, 'label')} saved" if saved > 0 else "no labels saved"
-        if needed is None and saved <= 0:
-            verdict = "the pool is too small to tell how many more"
+        verdict = f"{count(saved, 'label')} saved" if saved > 0 else "no labels saved"
+        if needed is None:
+            verdict = f"over {verdict}" if saved > 0 else "the pool is too small to tell how many more"
         lines.append(f"Random picks with {how} need {needs}: {verdict}.")
     if (gap := accuracy - plain.accuracy[:, len(ours.n_labels) - 1].mean()) < SMALL_GAP:
         lines.append(

@@ -1,36 +1,32 @@
-"""`rsel status`."""
+"""`rsel status` and `rsel link`, which read the store and need no running backend."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from contextlib import closing
 
 import typer
 
-from rsel_backend.cli.options import DataDir
-from rsel_backend.cli.text import printable, say
+from rsel_backend.cli.project_flags import LinkFlags, StatusFlags
+from rsel_backend.cli.text import note, printable, say
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions.served_files import shown_address
+from rsel_backend.service.links import OWNER, Links
+from rsel_backend.service.settings import load_settings
+from rsel_backend.service.state.records import Status
+from rsel_backend.service.state.store import Store
+from rsel_backend.studio.verdicts import find_person
 from rsel_backend.text import count, percent
-
-if TYPE_CHECKING:
-    from rsel_backend.service.state.records import Status
 
 FAILURES_SHOWN = 20
 
 
-def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every unreadable image.")] = False,
-    data_dir: DataDir = None,
-) -> None:
-    """Show each project's progress."""
-    from rsel_backend.service.links import Links
-    from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.state.store import Store
-
-    folder = load_settings(data_dir=data_dir).data_dir
+def status(flags: StatusFlags) -> None:
+    folder = load_settings(data_dir=flags.data_dir).data_dir
     store = Store(folder)
     statuses, running = store.statuses(), store.locks.is_claimed()
     address = store.address() if running else None
     pages = {each.id: address.dashboard(each.id) for each in statuses} if address else {}
     links = {project_id: Links(folder).link(page) for project_id, page in pages.items()}
-    if as_json:  # which monitors poll and log, so it holds no token
+    if flags.as_json:  # Monitors poll and log this output, so it holds no token.
         projects = [each.model_dump() | {"dashboard": pages.get(each.id)} for each in statuses]
         typer.echo(json.dumps({"running": running, "projects": projects}, indent=2))
         return
@@ -41,25 +37,20 @@ def status(
         say("\n" + "\n".join(printable(line) for line in _describe(each, links.get(each.id))))
 
 
-def _describe(status: "Status", link: str | None) -> list[str]:
-    """`link` is the dashboard's, while the backend runs."""
-    from rsel_backend.service.actions.served_files import shown_address
-
+def _describe(status: Status, link: str | None) -> list[str]:
+    """Describe a project's status. `link` leads to the dashboard, and is None if the backend is not running."""
     proof, shortfalls = status.coverage.proof, status.coverage.shortfalls
+    unwritten = f" ({count(status.n_unwritten, 'update')} to write)" if status.n_unwritten else ""
     facts = [
         ("Now", status.activity if link and not status.error else ""),
         ("Error", status.error or ""),
         ("Note", status.notice or ""),
-        ("Behind that", (status.background or "") if link else ""),
+        ("Background", (status.background or "") if link else ""),
         ("Warning", status.warning or ""),
         ("In use", ", ".join(status.views)),
         ("Tasks", f"{status.n_tasks:,}, of which {status.n_embedded:,} embedded"),
         ("Labelled", f"{status.n_labelled:,}"),
-        (
-            "Pre-labelled",
-            f"{status.n_prelabelled:,}"
-            + (f" ({count(status.n_unwritten, 'update')} to write)" if status.n_unwritten else ""),
-        ),
+        ("Pre-labelled", f"{status.n_prelabelled:,}{unwritten}"),
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
@@ -70,16 +61,11 @@ def _describe(status: "Status", link: str | None) -> list[str]:
         ("Round", f"{status.round}, with {count(len(status.batch), 'pick')} to label" if status.round else "none yet"),
     ]
     if status.budget is not None:
-        spent = status.budget_spent >= status.budget
-        facts.append(
-            (
-                "Budget",
-                f"{status.budget_spent:,} of {status.budget:,} labels" + (": the budget is spent" if spent else ""),
-            )
-        )
+        spent = ": the budget is spent" if status.budget_spent >= status.budget else ""
+        facts.append(("Budget", f"{status.budget_spent:,} of {status.budget:,} labels{spent}"))
     for task in status.batch:
-        starts = sorted(each.start for each in status.segments if each.task == task)
-        facts += [("Look at", f"task {task}, at {', '.join(f'{start:g}' for start in starts)} s")] * bool(starts)
+        if starts := sorted(each.start for each in status.segments if each.task == task):
+            facts.append(("Look at", f"task {task}, at {', '.join(f'{start:g}' for start in starts)} s"))
     told = {each.reason for each in shortfalls}
     facts += [("Not used", f"{count(n, 'task')} {why}") for why, n in status.left_out.items() if why not in told]
     facts += [
@@ -90,3 +76,19 @@ def _describe(status: "Status", link: str | None) -> list[str]:
         facts.append(("Unreadable", f"{len(status.failures) - FAILURES_SHOWN:,} more, which --json lists"))
     facts.append(("Dashboard", link or ""))
     return [f"Project {status.id}: {status.title}", *(f"  {name:<14}{value}" for name, value in facts if value)]
+
+
+def link(flags: LinkFlags) -> None:
+    settings, holder = load_settings(data_dir=flags.data_dir).or_embedded(), OWNER
+    address, links = Store(settings.data_dir).address(), Links(settings.data_dir)
+    if not (url := flags.url or (address.url if address else None)):
+        raise InputError(f"no backend has run on {settings.data_dir}: start `rsel up` or `rsel serve` first")
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"--url must look like https://rsel.example.com, not {url!r}")
+    if flags.email is not None:
+        with closing(settings.client()) as client:
+            holder = find_person(client, flags.email).email
+    if flags.revoke_all:
+        links.revoke_all()
+        note("Every earlier link has stopped working.")
+    typer.echo(links.link(f"{url.rstrip('/')}/", holder))

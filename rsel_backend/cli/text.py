@@ -1,4 +1,4 @@
-"""Users' text on its way to and from a terminal, where it must stay text."""
+"""Read and print users' text, so that a terminal never takes it for a command."""
 
 import csv
 import sys
@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def split_names(text: str) -> list[str]:
-    """Class names are separated by commas; one that holds a comma goes in double quotes."""
+    """Split class names at commas. A name that contains a comma goes in double quotes."""
     names = next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))
 
@@ -34,11 +34,11 @@ def say(message: str = "") -> None:
 
 
 def warn_of_spellings(where: object, lines: Mapping[str, int | None]) -> None:
-    """`lines` has the class names, each with where it is first given."""
+    """Warn of class names that look like typos of each other. `lines` has each name's first line, if any."""
     if str(where).startswith("--") and len(lines) == 1 and ";" in (only := next(iter(lines))):
         note(f"Warning: {where} has the one name {only!r}. Put commas between several.")
     for names in list(alike_names(lines))[:MOST_WARNINGS]:
-        listed = " and ".join(f"{name!r}" + f" (line {lines[name]})" * bool(lines[name]) for name in names)
+        listed = " and ".join(f"{name!r} (line {lines[name]})" if lines[name] else repr(name) for name in names)
         note(f"Warning: {where} has {listed}, which differ only in case, spaces or a letter. They count as separate.")
 
 

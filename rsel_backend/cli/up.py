@@ -6,94 +6,47 @@ import time
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
+from pydantic import SecretStr
 
-from rsel_backend.cli.options import (
-    KINDS,
-    KINDS_HELP,
-    BatchSize,
-    Budget,
-    DataDir,
-    EncoderName,
-    GoalAccuracy,
-    ImportAs,
-    MergeCopies,
-    SelectorName,
-    Yes,
-    given,
-)
+from rsel_backend.cli import demo, importing
+from rsel_backend.cli.label_files.matching import FileIndex
+from rsel_backend.cli.options import given_options
+from rsel_backend.cli.project_flags import UpFlags
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
+from rsel_backend.encoders.embedding import BATCH_SIZE, Embedder, ImageRequest, read_file
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.kinds.registry import kind_named, read_kind
+from rsel_backend.media.folders import find_images
 from rsel_backend.progress import Bar
-
-if TYPE_CHECKING:
-    from rsel_backend.encoders.embedding import Embedder
-    from rsel_backend.service.loop.worker import Worker
-    from rsel_backend.studio.embedded import EmbeddedStudio
+from rsel_backend.service.actions.connection import connect
+from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
+from rsel_backend.service.actions.served_files import image_path
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.links import Links
+from rsel_backend.service.listener import listen
+from rsel_backend.service.settings import load_settings
+from rsel_backend.service.state.records import Status
+from rsel_backend.service.state.store import Store
+from rsel_backend.studio.client import StudioError
+from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
+from rsel_backend.studio.project import read_project
 
 START_SECONDS = 900
-LOOK_SECONDS = 5  # between looks for files that have come or gone; longer in a large folder
+SCAN_SECONDS = 5  # The time between scans for new and deleted files. A large folder adds to it.
 
 
-def up(
-    folder: Annotated[Path | None, typer.Argument(help="Images, at any depth. Leave it out for a demo.")] = None,
-    labels: Annotated[
-        str | None, typer.Option(help="The classes or tags, as in cat,dog,bird. A later run can add more.")
-    ] = None,
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Label Studio's port. [default: 8080, or a free one]")
-    ] = None,
-    backend_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="The backend's port. [default: 9090, or a free one]")
-    ] = None,
-    batch_size: BatchSize = None,
-    selector: SelectorName = None,
-    budget: Budget = None,
-    merge_copies: MergeCopies = None,
-    data_dir: DataDir = None,
-    encoder: EncoderName = None,
-    kind: Annotated[str | None, typer.Option(metavar=KINDS, help=f"{KINDS_HELP} [default: classes]")] = None,
-    source: Annotated[
-        Path | None, typer.Option("--import", exists=True, help="Labels that you have, as for `rsel import`.")
-    ] = None,
-    trust: ImportAs = None,
-    accuracy: GoalAccuracy = None,
-    yes: Yes = False,
-) -> None:
-    """Start Label Studio and the backend on a folder of images.
-
-    Ctrl-C stops both, and running it again resumes.
-    """
-    from pydantic import SecretStr
-
-    from rsel_backend.cli import demo, importing
-    from rsel_backend.cli.file_index import FileIndex
-    from rsel_backend.encoders.embedding import Embedder
-    from rsel_backend.kinds.registry import kind_named, read_kind
-    from rsel_backend.media.folders import find_images
-    from rsel_backend.service.actions.connection import connect
-    from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
-    from rsel_backend.service.actions.served_files import image_path
-    from rsel_backend.service.actions.visit import Visit
-    from rsel_backend.service.links import Links
-    from rsel_backend.service.listener import listen
-    from rsel_backend.service.settings import load_settings
-    from rsel_backend.service.state.store import Store
-    from rsel_backend.studio.client import StudioError
-    from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
-    from rsel_backend.studio.project import read_project
-
-    settings = load_settings(data_dir=data_dir, encoder=encoder)
-    options = given(batch_size=batch_size, selector=selector, budget=budget, merge_copies=merge_copies)
+def up(flags: UpFlags) -> None:
+    folder, source, trust, accuracy = flags.folder, flags.source, flags.trust, flags.accuracy
+    settings = load_settings(data_dir=flags.data_dir, encoder=flags.encoder)
+    options = given_options(flags, ("batch_size", "selector", "budget", "merge_copies"))
     settings.options(options)
     importing.check_flags(source, trust, accuracy)
     if trust and not source:
         raise InputError("--as is about imported labels: give --import too")
-    classes = split_names(labels or "")
-    wanted = kind_named(kind) if kind else None
+    classes = split_names(flags.labels or "")
+    wanted = kind_named(flags.kind) if flags.kind else None
     (wanted or kind_named()).form_type.new_config(classes)
     warn_of_spellings("--labels", dict.fromkeys(classes))
     store = Store(settings.data_dir)
@@ -102,15 +55,15 @@ def up(
     images = find_images(folder)
     if source:
         index = FileIndex.of_folder(folder, images, source.parent)
-        brought = importing.read_given(source, index, wanted or kind_named(), trust, classes=classes)
+        imported = importing.read_given(source, index, wanted or kind_named(), trust, classes=classes)
     with until_stopped(), store.locks.claimed():
-        listener = listen("127.0.0.1", backend_port or 9090, or_any=backend_port is None)
-        with listen("127.0.0.1", port or 8080, or_any=port is None) as probe:
+        listener = listen("127.0.0.1", flags.backend_port or 9090, or_any=flags.backend_port is None)
+        with listen("127.0.0.1", flags.port or 8080, or_any=flags.port is None) as probe:
             studio = EmbeddedStudio(settings.studio_dir, probe.getsockname()[1])
         project = FolderProject(folder, studio.files, wanted)
-        if source and not project.may_exist:  # in one that does, they wait for the user's yes
+        if source and not project.may_exist:  # An existing project gains classes only once the user agrees.
             spelt = {name.casefold() for name in classes}
-            classes += [name for name in brought.classes if name.casefold() not in spelt]
+            classes += [name for name in imported.classes if name.casefold() not in spelt]
         if len(classes) < project.kind.least_classes() and not project.may_exist:
             raise InputError(NO_CLASSES)
         settings = settings.model_copy(update={"studio_url": studio.url, "studio_token": SecretStr(studio.token)})
@@ -125,15 +78,13 @@ def up(
                     warn_of_spellings("the project", dict.fromkeys(listed))
             if source:
                 visit = Visit(settings, client, project_id)
-                by_path = {images[at]: each for at, each in brought.answers.items()}
-                if visit.kind.name != project.kind.name:
-                    raise InputError(
-                        f"this folder's project is one of {visit.kind.name}: give --kind {visit.kind.name}"
-                    )
+                if (name := visit.kind.name) != project.kind.name:
+                    raise InputError(f"this folder's project is one of {name}: give --kind {name}")
+                by_path = {images[at]: each for at, each in imported.answers.items()}
                 paths = {task: image_path(found.image) for task, found in visit.tasks.items()}
                 by_task = {task: by_path[path] for task, path in paths.items() if path in by_path}
-                importing.bring_in(visit, source, brought._replace(answers=by_task), trust, yes=yes)
-
+                importing.preview_and_import(visit, source, imported._replace(answers=by_task), trust, yes=flags.yes)
+            # This is slow to load, so it comes after Label Studio has been started.
             from rsel_backend.service.server import running
 
             with running(settings, store, embedder, listener) as worker:
@@ -141,38 +92,30 @@ def up(
                 assert address is not None
                 connect(client, store, settings, project_id, address.url, options)
                 if accuracy is not None:
-                    visit = Visit(settings, client, project_id)
-                    if any(each.accepted for each in visit.tasks.values()):
-                        note(
-                            "This project has accepted labels, so --accuracy starts no plan. To prove it anew, "
-                            f"run `rsel accept {project_id} --undo` and `rsel finish {project_id}`."
-                        )
-                    else:
-                        importing.aim_at(visit, accuracy)
-                _wait_for_batch(studio, worker, project_id)
-                say(
-                    f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.\n"
-                    f"  Email:    {USERNAME}\n  Password: {studio.password}\n"
-                    + f"In a new project, the form is blank until {project.kind.presenter.wording.blank_until}.\n"
-                    * (not source)
-                    + f"The dashboard is at {Links(settings.data_dir).link(address.dashboard(project_id))}"
-                    + " - press Finish the set there." * (accuracy is None)
-                    + "\nCtrl-C stops Label Studio and the backend. The same command resumes.\n"
-                )
+                    _start_plan(Visit(settings, client, project_id), accuracy)
+                # The address is held back until the stream is in our order, or the worker has said why it is not.
+                while not ((loop := worker.loop(project_id)) and _has_started(loop.status)):
+                    studio.check_alive()
+                    time.sleep(0.2)
+                say(f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.")
+                say(f"  Email:    {USERNAME}\n  Password: {studio.password}")
+                if not source:
+                    say(f"In a new project, the form is blank until {project.kind.presenter.wording.blank_until}.")
+                hint = " - press Finish the set there." if accuracy is None else ""
+                say(f"The dashboard is at {Links(settings.data_dir).link(address.dashboard(project_id))}{hint}")
+                say("Ctrl-C stops Label Studio and the backend. The same command resumes.\n")
                 for second in itertools.count(1):
                     studio.check_alive()
                     time.sleep(1)
-                    if second % (LOOK_SECONDS + len(images) // 1_000) == 0:
-                        with suppress(StudioError):  # the worker reports that
+                    if second % (SCAN_SECONDS + len(images) // 1_000) == 0:
+                        with suppress(StudioError):  # The worker reports such errors.
                             project.look_again()
 
 
-def _embed_until_ready(studio: "EmbeddedStudio", embedder: "Embedder", files: list[Path]) -> None:
-    """Spend the wait on filling the cache. The worker finds the features there, and reports unreadable images."""
-    from rsel_backend.encoders.embedding import BATCH_SIZE, ImageRequest, read_file
-
+def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[Path]) -> None:
+    """Fill the feature cache while Label Studio starts. The worker reports unreadable images later."""
     deadline = time.monotonic() + START_SECONDS
-    random.Random(0).shuffle(files)  # an early batch must be drawn from a fair sample
+    random.Random(0).shuffle(files)  # An early batch must be drawn from a fair sample.
     with (
         closing(embedder.embed(ImageRequest(partial(read_file, file)) for file in files)) as outcomes,
         Bar("Embedding images while it starts") as bar,
@@ -187,15 +130,16 @@ def _embed_until_ready(studio: "EmbeddedStudio", embedder: "Embedder", files: li
         time.sleep(0.5)
 
 
-def _wait_for_batch(studio: "EmbeddedStudio", worker: "Worker", project_id: int) -> None:
-    """Hold the address back until the stream is in our order, or the worker has said why it is not."""
-    while True:
-        studio.check_alive()
-        loop = worker.loop(project_id)
-        if loop and (
-            (loop.status.round and not loop.status.loading)
-            or loop.status.error
-            or (loop.status.failures and len(loop.status.failures) == loop.status.n_tasks)
-        ):
-            return
-        time.sleep(0.2)
+def _start_plan(visit: Visit, accuracy: float) -> None:
+    if not any(each.accepted for each in visit.tasks.values()):
+        return importing.plan_for(visit, accuracy)
+    note(
+        "This project has accepted labels, so --accuracy starts no plan. To prove it anew, "
+        f"run `rsel accept {visit.project.id} --undo` and `rsel finish {visit.project.id}`."
+    )
+
+
+def _has_started(status: Status) -> bool:
+    """Whether the first batch is in the queue, or the worker has found that there can be none."""
+    is_unreadable = 0 < len(status.failures) == status.n_tasks
+    return bool((status.round and not status.loading) or status.error or is_unreadable)

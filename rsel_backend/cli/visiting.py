@@ -3,21 +3,16 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
 from rsel_backend.errors import RselError
-
-if TYPE_CHECKING:
-    from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.settings import load_settings
 
 
 @contextmanager
-def visiting(project_id: int, data_dir: Path | None, control: str | None = None) -> Iterator["Visit"]:
-    from rsel_backend.service.actions.visit import Visit
-    from rsel_backend.service.settings import load_settings
-
+def visiting(project_id: int, data_dir: Path | None, control: str | None = None) -> Iterator[Visit]:
     settings = load_settings(data_dir=data_dir).or_embedded()
     with closing(settings.client()) as client:
         yield Visit(settings, client, project_id, control)

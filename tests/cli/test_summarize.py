@@ -40,7 +40,7 @@ def test_six_scenes_of_unequal_length_get_a_pick_each(tmp_path):
 
 @pytest.mark.parametrize(("selector", "suffix"), [("joint", ".mp4"), ("ipm", ".webm")])
 def test_the_sheet_the_frames_and_the_short_film_show_the_picks(tmp_path, monkeypatch, selector, suffix):
-    monkeypatch.setattr("rsel_backend.encoders.encoder.Encoder", PixelEncoder)
+    monkeypatch.setattr("rsel_backend.cli.summarize.Encoder", PixelEncoder)
     (file := tmp_path / "a:b.mp4").write_bytes(film(scenes(("red", 16), ("green", 4), ("blue", 6))))
     outputs = (
         "--sheet",

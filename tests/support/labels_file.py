@@ -1,6 +1,6 @@
-from rsel_backend.cli.file_index import FileIndex
-from rsel_backend.cli.label_sources import read_source
-from rsel_backend.cli.labels_file import Labels
+from rsel_backend.cli.label_files.matching import FileIndex
+from rsel_backend.cli.label_files.sources import read_source
+from rsel_backend.cli.label_files.table_labels import Labels
 from rsel_backend.kinds.registry import kind_named
 
 

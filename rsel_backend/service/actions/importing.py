@@ -29,7 +29,7 @@ class Preview(NamedTuple):
     unnamed: list[str]  # The project's classes that the source never names, which its labels leave unknown.
     others: Counter[str]  # Counts of the other tasks, by a phrase that completes "3 tasks ...".
 
-    def lines(self, visit: Visit) -> list[str]:
+    def lines(self) -> list[str]:
         lines = []
         if self.labels:
             sizes = Counter(name for each in self.labels.values() for name in each.classes)

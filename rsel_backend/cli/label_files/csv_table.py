@@ -16,7 +16,7 @@ from rsel_backend.text import count, unguard
 DELIMITERS = ",;\t|"
 # How far down the header may be, below a title.
 HEADER_LINES = 50
-# What the columns are called, as `plain_name` gives it. A later pattern counts only where no earlier one is found.
+# The usual names of the columns, after `plain_name`. A later pattern counts only if no earlier one is found.
 _PATH_NAMES = [
     re.compile(pattern)
     for pattern in (
@@ -36,7 +36,7 @@ _IMAGE_FILE = re.compile(rf"\w({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b",
 
 
 def read_csv(file: Path, kind: type[Kind]) -> Table:
-    """Each row has a cell for each column. Empty rows, and the header where it comes again, are left out."""
+    """Read a table, with a cell in each row for each column. Empty rows and repeats of the header are left out."""
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -46,17 +46,16 @@ def read_csv(file: Path, kind: type[Kind]) -> Table:
     table, width = Table(named, [], [], [], set()), len(named)
     if n_above := sum(bool(_IMAGE_FILE.search(line)) for line in lines[:start]):
         table.warnings.append(f"Passed over {count(n_above, 'line')} with an image's name above the header.")
-    repeated = [name.casefold() for name in written]  # two files that were joined have it twice
+    repeated = [name.casefold() for name in written]  # Two files that were joined have the header twice.
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     line = start + 2
     try:
         for record in reader:
             cells = [unguard(cell.strip()) for cell in record] + [""] * (width - len(record))
             if any(cells[width:]):
-                raise InputError(
-                    f"{file}, line {line}: more cells than the header has. Quote text that holds {delimiter!r}."
-                    + " Put ; between tags." * (kind.form_type.answer.per_class and delimiter != ";")
-                )
+                hint = " Put ; between tags." if kind.form_type.answer.per_class and delimiter != ";" else ""
+                remedy = f"Quote text that holds {delimiter!r}.{hint}"
+                raise InputError(f"{file}, line {line}: more cells than the header has. {remedy}")
             if any(cells) and [cell.casefold() for cell in cells[:width]] != repeated:
                 table.rows.append(cells[:width])
                 table.numbers.append(line)
@@ -67,7 +66,7 @@ def read_csv(file: Path, kind: type[Kind]) -> Table:
 
 
 def _find_header(file: Path, lines: list[str], kind: type[Kind]) -> tuple[int, str, list[str], list[str]]:
-    """Its line, its delimiter, its cells, and those with our own words for the columns."""
+    """Return the header's line number, its delimiter, its cells, and its cells with our names for the columns."""
     found = []
     for (number, line), delimiter in product(enumerate(lines[:HEADER_LINES]), DELIMITERS):
         cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
@@ -81,7 +80,7 @@ def _find_header(file: Path, lines: list[str], kind: type[Kind]) -> tuple[int, s
             found.append((not (has_tags or "label" in named), rank, number, delimiter, cells, named))
     if not found:
         raise InputError(f"{file} needs a header row with {kind.files.needed_columns}")
-    # A title can hold one of our words too, but seldom both.
+    # A title above the header can contain one column's name, but seldom both.
     _, _, number, delimiter, cells, named = min(found, key=lambda each: each[:3])
     if max(named.count("path"), named.count("label")) > 1:
         raise InputError(f"{file}, line {number + 1}: the header names path or label twice. Keep one of each.")
@@ -89,7 +88,7 @@ def _find_header(file: Path, lines: list[str], kind: type[Kind]) -> tuple[int, s
 
 
 def _renamed(cells: list[str], patterns: list[re.Pattern[str]], ours: str) -> tuple[int, list[str]]:
-    """The first pattern that fits any cell, and the cells with our word for those that it fits."""
+    """Return the rank of the first pattern that fits any cell, and the cells with `ours` for those that it fits."""
     for rank, pattern in enumerate(patterns):
         if any(fits := [pattern.fullmatch(plain_name(cell)) for cell in cells]):
             return rank, [ours if fit else cell for cell, fit in zip(cells, fits, strict=True)]
@@ -97,7 +96,7 @@ def _renamed(cells: list[str], patterns: list[re.Pattern[str]], ours: str) -> tu
 
 
 def _with_file_names(table: Table, written: list[str]) -> Table:
-    """An `id` may only number the rows, and would then find 1.jpg. A column of files' names outranks it."""
+    """Prefer a column of file names to an `id`, which may only number the rows and so wrongly match 1.jpg."""
     own = table.header.index("path")
     files = [
         place for place in range(len(written)) if all(_IMAGE_FILE.search(row[place]) for row in table.rows if row[own])

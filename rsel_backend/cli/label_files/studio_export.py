@@ -1,11 +1,11 @@
-"""Labels from an export of Label Studio, as JSON or as CSV."""
+"""Read labels from an export of Label Studio, as JSON or as CSV."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from rsel_backend.cli.label_matching import Images, MatchingRules, joined, position_of
+from rsel_backend.cli.label_files.matching import FileIndex, MatchingRules, joined, position_of
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import is_url, parts_of, path_in, split_suffix
@@ -24,15 +24,15 @@ from rsel_backend.text import count
 _LONGEST_NAME = 4_000
 
 
-def csv_tasks(file: Path, table: Table, terms: MatchingRules) -> exports.Exported:
-    """Those of Label Studio's CSV export."""
+def csv_tasks(file: Path, table: Table, rules: MatchingRules) -> exports.Exported:
+    """Turn the rows of Label Studio's CSV export into tasks like those of its JSON export."""
     try:
-        tasks = csv_export.tasks_in(table.header, table.rows, [each.name for each in _controls(terms)])
+        tasks = csv_export.tasks_in(table.header, table.rows, [each.name for each in _controls(rules)])
     except InputError as error:
         raise InputError(f"{file} {error}") from None
     for line in table.warnings:
         note(f"{file}: {line}")
-    if not terms.guesses_too and (n_bulk := csv_export.drop_bulk_annotations(tasks)):
+    if not rules.with_prelabels and (n_bulk := csv_export.drop_bulk_annotations(tasks)):
         note(
             f"Passed over {count(n_bulk, 'annotation')} with no lead time, which nobody made in the editor. "
             "Export as JSON, which tells imported labels from a model's."
@@ -40,35 +40,32 @@ def csv_tasks(file: Path, table: Table, terms: MatchingRules) -> exports.Exporte
     return tasks
 
 
-def _controls(terms: MatchingRules) -> Sequence[Control]:
-    return terms.project.form.controls if terms.project else ()
+def _controls(rules: MatchingRules) -> Sequence[Control]:
+    return rules.project.form.controls if rules.project else ()
 
 
 def from_export(
-    file: Path, tasks: exports.Exported, images: Images, kind: type[Kind], terms: MatchingRules
+    file: Path, tasks: exports.Exported, images: FileIndex, kind: type[Kind], rules: MatchingRules
 ) -> LabelFile:
     types = exports.DRAWN if kind.files.layouts else exports.CHOSEN
-    form, control, classes = _form(file, exports.controls_in(tasks, types), kind, terms.project)
+    form, control, classes = _form(file, exports.controls_in(tasks, types), kind, rules.project)
     read = [control] if control is not None else [each.name for each in form.controls]
     answers: list[tuple[int, list[Name], Answer, bool]] = []
     left_out = Counter[str]()
     for number, task in enumerate(tasks, 1):
         try:
             said = exports.read_task(task, form, control)
-        except (ValueError, TypeError) as error:  # from a time that is none
+        except (ValueError, TypeError) as error:  # A timestamp could not be parsed.
             raise InputError(f"{file}, task {number}: {error}. Export it again.") from None
         answer = said.accepted or (said.answer if said.no_label in (None, NoLabel.UNLISTED) else None)
         if answer is None:
-            left_out[
-                kind.presenter.wording.blank
-                if said.no_label is NoLabel.EMPTY
-                else said.no_label or "with no annotation"
-            ] += 1
+            is_blank = said.no_label is NoLabel.EMPTY
+            left_out[kind.presenter.wording.blank if is_blank else said.no_label or "with no annotation"] += 1
         elif kind.files.layouts and (shape := exports.other_shape(task, read)):
             left_out[f"with objects that are drawn as {shape}, and not as boxes"] += 1
         else:
             try:
-                texts = _image_names(task, [each.data_key for each in _controls(terms)])
+                texts = _image_names(task, [each.data_key for each in _controls(rules)])
             except InputError as error:
                 raise InputError(f"{file}, task {number}: {error}") from None
             names = [Name(shown_address(each)) for each in texts or [""]]
@@ -77,7 +74,7 @@ def from_export(
     people: list[tuple[int, Answer]] = []
     accepted: list[tuple[int, Answer]] = []
     for (number, names, answer, is_accepted), found in zip(answers, matches.found, strict=True):
-        for position in position_of(found, names[0].path, terms, f"{file}, task {number}: "):
+        if (position := position_of(found, names[0].path, rules, f"{file}, task {number}: ")) is not None:
             (accepted if is_accepted else people).append((position, answer))
     if matches.warning:
         note(matches.warning)
@@ -93,22 +90,22 @@ def from_export(
 def _form(
     file: Path, controls: dict[str, list[str]], kind: type[Kind], project: Kind | None
 ) -> tuple[Form, str | None, list[str]]:
-    """What reads the export, the control of it to read unless it is the project's own, and the classes."""
+    """Return the form that reads the export, the control to read if it is not the project's, and the classes."""
     if project and controls.keys() & {each.name for each in project.form.controls}:
         return project.form, None, []
     if len(controls) != 1:
         hint = "For choices, leave out --kind boxes." if kind.files.layouts else "For boxes, give --kind boxes."
-        found = (
-            f"the controls {', '.join(controls)}, and only one can be read: import it into a project that has those."
-        )
-        raise InputError(f"{file} has {found if controls else f'no annotations of {kind.name}. {hint}'}")
+        if not controls:
+            raise InputError(f"{file} has no annotations of {kind.name}. {hint}")
+        remedy = "import it into a project that has those."
+        raise InputError(f"{file} has the controls {', '.join(controls)}, and only one can be read: {remedy}")
     [(control, names)] = controls.items()
     classes = [name for name in names if name != NONE_OF_THESE]
     return read_kind(kind.form_type.new_config(classes), wanted=kind.name).form, control, classes
 
 
 def _image_names(task: dict[str, Any], keys: Collection[str]) -> list[str]:
-    """The values in a task's data that name its image. `keys` are those that the project's own config shows."""
+    """Find the values in a task's data that name its image. `keys` are the fields that the project's config shows."""
     texts = {
         key: each
         for key, each in task["data"].items()

@@ -5,10 +5,11 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
+from rsel_backend.cli.label_files.matching import MatchingRules, position_of
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import parts_of
-from rsel_backend.formats.path_finder import Name, NoSuchImage, PathFinder
+from rsel_backend.formats.path_finder import Name, PathFinder
 from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
@@ -16,10 +17,10 @@ from rsel_backend.text import count
 
 
 class Labels(NamedTuple):
-    """By position among the images' paths."""
+    """Labels, by their image's position among the paths."""
 
     people: dict[int, Answer]
-    accepted: dict[int, tuple[Answer, float | None]]  # with its confidence. These must never train the model.
+    accepted: dict[int, tuple[Answer, float | None]]  # Each has its confidence. These must never train the model.
 
 
 class _Line(NamedTuple):
@@ -27,44 +28,30 @@ class _Line(NamedTuple):
     path: str
     label: str
     answer: Answer
-    others: dict[str, str]  # the other cells, by column
+    others: dict[str, str]  # The line's cells, by column.
 
 
-def read_lines(
-    file: Path,
-    table: Table,
-    finder: PathFinder,
-    kind: type[Kind],
-    strays: list[str] | None = None,
-    *,
-    guesses_too: bool = False,
-) -> Labels:
-    """A line with no label is an image that is still to be labelled. A person's label outranks an accepted one.
-
-    `strays` gets the paths that name no image, which are otherwise an error.
-    """
+def read_lines(file: Path, table: Table, finder: PathFinder, kind: type[Kind], rules: MatchingRules) -> Labels:
+    """Read a table's labels. A line with no label is skipped, and a person's label outranks an accepted one."""
     people: dict[int, _Line] = {}
     accepted: dict[int, _Line] = {}
     names: dict[str, int] = {}
-    lines = _labelled(file, table if guesses_too else _without_prelabels(file, table), kind)
+    lines = _labelled(file, table if rules.with_prelabels else _without_prelabels(file, table), kind)
     matches = finder.match([[Name(_path_of(line, finder))] for line in lines])
-    for line, position in zip(lines, matches.found, strict=True):
+    for line, match in zip(lines, matches.found, strict=True):
         if any(unicodedata.category(character) == "Cc" for character in line.label):
             raise InputError(f"{file}, line {line.number}: the label {line.label!r} holds a control character.")
         if not _path_of(line, finder):
             raise InputError(f"{file}, line {line.number}: a label has no path")
-        if isinstance(position, NoSuchImage) and strays is not None:
-            strays.append(line.path)
+        if (position := position_of(match, line.path, rules, f"{file}, line {line.number}: ")) is None:
             continue
-        if isinstance(position, InputError):
-            raise InputError(f"{file}, line {line.number}: {position}")
         found = accepted if line.others.get("origin", "").casefold() == "accepted" else people
         found[position] = _joined(file, found.get(position, line), line, kind)
         for name in line.answer.classes:
             names.setdefault(name, line.number)
     if matches.warning:
         note(matches.warning)
-    if not (people or accepted or strays):
+    if not (people or accepted or rules.unmatched):
         note(f"Warning: {file} holds no labels.")
     warn_of_spellings(file, names)
     if not kind.form_type.answer.per_class:
@@ -77,10 +64,10 @@ def read_lines(
 
 def _without_prelabels(file: Path, table: Table) -> Table:
     origins = table.column("origin") if "origin" in table.names else []
-    if not (guessed := {line for line, origin in enumerate(origins) if origin.casefold() == "pre-label"}):
+    if not (prelabelled := {line for line, origin in enumerate(origins) if origin.casefold() == "pre-label"}):
         return table
-    note(f"Passed over {count(len(guessed), 'pre-label')} in {file}. If you checked one, set its origin to person.")
-    kept = [line for line in range(len(table.rows)) if line not in guessed]
+    note(f"Passed over {count(len(prelabelled), 'pre-label')} in {file}. If you checked one, set its origin to person.")
+    kept = [line for line in range(len(table.rows)) if line not in prelabelled]
     return table._replace(rows=[table.rows[line] for line in kept], numbers=[table.numbers[line] for line in kept])
 
 
@@ -88,7 +75,7 @@ def _labelled(file: Path, table: Table, kind: type[Kind]) -> list[_Line]:
     try:
         labels = kind.files.read_table(table)
     except InputError as error:
-        raise InputError(f"{file}{',' * str(error).startswith('line')} {error}") from None
+        raise InputError(f"{file}{',' if str(error).startswith('line') else ''} {error}") from None
     for line in table.warnings:
         note(f"{file}: {line}")
     if blank := [number for number, label in zip(table.numbers, labels, strict=True) if not label]:
@@ -103,7 +90,7 @@ def _labelled(file: Path, table: Table, kind: type[Kind]) -> list[_Line]:
 
 
 def _joined(file: Path, earlier: _Line, line: _Line, kind: type[Kind]) -> _Line:
-    """Two lines about one image. Tags add up only under one path, since two paths may have meant two images."""
+    """Join two lines about one image. Different paths may have meant different images, so their labels must agree."""
     answer = kind.files.join(earlier.answer, line.answer)
     if earlier.answer != line.answer and parts_of(earlier.path) != parts_of(line.path):
         raise InputError(
@@ -119,7 +106,7 @@ def _joined(file: Path, earlier: _Line, line: _Line, kind: type[Kind]) -> _Line:
 
 
 def _path_of(line: _Line, finder: PathFinder) -> str:
-    """The column `file` is where an export to class folders put the image, which may be the folder that we have."""
+    """Return the line's path, or its `file` column if the images are our own export to class folders."""
     copy = line.others.get("file", "")
     return copy if finder.has(copy) and not finder.has(line.path) else line.path
 
@@ -133,7 +120,7 @@ def _confidence(line: _Line) -> float | None:
 
 
 def _warn_of_lists(file: Path, first: dict[str, int]) -> None:
-    """`first` has each class, with the line that it is first on."""
+    """Warn of a class name that looks like a list of tags. `first` has the line that each class is first on."""
     for label, number in first.items():
         parts, words = re.split(r"\s*[;,|]\s*", label), label.split()
         if (len(parts) > 1 and any(part in first for part in parts)) or (len(words) > 1 and first.keys() >= {*words}):
