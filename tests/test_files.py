@@ -82,7 +82,7 @@ def test_an_earlier_campaign_outlasts_a_full_disk(tmp_path):
 def test_a_commands_earlier_output_outlasts_a_full_disk(tmp_path, monkeypatch, arguments):
     monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
     monkeypatch.setattr("rsel_backend.encoders.embedding.FeatureCache", lambda _, key: FeatureCache(None, key))
-    monkeypatch.setattr("rsel_backend.cli.inputs.FeatureCache", lambda _: FeatureCache(None))
+    monkeypatch.setattr("rsel_backend.kinds.from_pixels.FeatureCache", lambda _: FeatureCache(None))
     monkeypatch.chdir(tmp_path)
     for folder in ("out", "photos/red"):
         (tmp_path / folder).mkdir(parents=True)

@@ -67,12 +67,8 @@ def _from_folders(source: Path, images: FileIndex, kind: type[Kind], rules: Matc
     if loose := [path for at, path in enumerate(paths) if at not in names]:
         note(f"Passed over {count(len(loose), 'image')} in no class's folder of {source}, such as {loose[0]!r}.")
     found = zip(names, names.values(), strict=True) if is_own else _matched(source, paths, names, images, rules)
-    return LabelFile(
-        joined(((at, kind.form_type.answer.from_classes([name])) for at, name in found), images, kind.files.join),
-        [],
-        {},
-        [],
-    )
+    answers = ((at, kind.form_type.answer.from_classes([name])) for at, name in found)
+    return LabelFile(joined(answers, images, kind.files.join), [], {}, [])
 
 
 def _matched(
