@@ -59,9 +59,8 @@ class FolderCampaigns:
                 f"--classes gives only {list(self.descriptions)}: put commas between two or more, as in cat,dog"
             )
         if len(self.descriptions) - len(empty) < least:
-            raise InputError(
-                f"it takes {'two ' * (least > 1)}classes whose names say what is seen, as in cat,dog. {remedy}"
-            )
+            classes = "two classes" if least > 1 else "classes"
+            raise InputError(f"it takes {classes} whose names say what is seen, as in cat,dog. {remedy}")
         if empty:
             note(f"Warning: no image gets a class whose name says nothing, such as {empty[0]!r}. {remedy}.")
         note("With no labels, nothing checks that the names suit these images, and the confidence may be far too high.")
@@ -116,9 +115,8 @@ def class_descriptions(classes: str | None, described: Sequence[str], used: Sequ
     spelt = {name.casefold(): name for name in used}
     for name in descriptions.keys() - set(used):
         if name.casefold() in spelt:
-            raise InputError(
-                f"--classes has {name!r}, and the labels have {spelt[name.casefold()]!r}: spell them alike"
-            )
+            other = spelt[name.casefold()]
+            raise InputError(f"--classes has {name!r}, and the labels have {other!r}: spell them alike")
     warn_of_spellings("--classes", dict.fromkeys(split_names(classes or "")))
     for each in described:
         if not (names := [name for name in descriptions if each.startswith(f"{name}=")]):

@@ -8,13 +8,17 @@ from rsel_backend.cli.options import given_options
 from rsel_backend.cli.project_flags import ConnectFlags, DisconnectFlags, DoctorFlags, PruneFlags, SampleFlags
 from rsel_backend.cli.text import printable, say
 from rsel_backend.cli.visiting import confirm, visiting
-from rsel_backend.encoders.cache import Usage
-from rsel_backend.service.actions import connection, pruning, sampling
+from rsel_backend.encoders.cache import FeatureCache
+from rsel_backend.encoders.pretrained.patch_store import PatchStore
+from rsel_backend.jobs.tuning_record import prune_tuning_folders
+from rsel_backend.progress import tracked
+from rsel_backend.service.actions import connection, sampling
 from rsel_backend.service.actions.checkup import check_up
+from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.links import Links
-from rsel_backend.service.settings import Options, load_settings
+from rsel_backend.service.settings import Options, Settings, load_settings
 from rsel_backend.service.state.store import Store
-from rsel_backend.studio.project import read_project
+from rsel_backend.studio.project import ProjectNotFound, read_project
 from rsel_backend.studio.wiring import is_ours
 from rsel_backend.text import count
 
@@ -61,16 +65,38 @@ def doctor(flags: DoctorFlags) -> None:
 
 
 def prune(flags: PruneFlags) -> None:
-    def ask(n_unused: int, usage: Usage) -> None:
+    def ask(n_unused: int) -> None:
         if n_unused:
-            confirm(f"Drop the features of {n_unused:,} of {count(usage.n_files, 'file')}?", flags.yes)
+            confirm(f"Drop the features of {n_unused:,} of {count(before.n_files, 'file')}?", flags.yes)
 
-    before, after = pruning.prune(load_settings(data_dir=flags.data_dir).or_embedded(), ask)
+    settings = load_settings(data_dir=flags.data_dir).or_embedded()
+    in_use = _cache_addresses(settings)
+    with closing(FeatureCache(settings.data_dir)) as cache:
+        before = cache.usage()
+        cache.prune([address for own in in_use.values() for address in own], ask)
+        PatchStore(settings.data_dir, 0).clear()
+        prune_tuning_folders(settings.data_dir, in_use.keys())
+        after = cache.usage()
     n_dropped = max(0, before.n_files - after.n_files)
     say(
         f"Dropped the features of {count(n_dropped, 'file')}, and kept {after.n_files:,}. "
         f"The cache went from {before.n_bytes / 10**6:,.1f} to {after.n_bytes / 10**6:,.1f} MB."
     )
+
+
+def _cache_addresses(settings: Settings) -> dict[str, list[str]]:
+    """Return the cache addresses of each connected project's tasks, by the project's key."""
+    addresses: dict[str, list[str]] = {}
+    if project_ids := Store(settings.data_dir).connected():
+        with closing(settings.client()) as client:
+            for project_id in tracked("Reading the connected projects", project_ids):
+                try:
+                    visit = Visit(settings, client, project_id)
+                except ProjectNotFound:
+                    continue
+                key, units = visit.project.key, visit.kind.learner_type.units
+                addresses[key] = [units.address(key, task.image) for task in visit.written_tasks.values()]
+    return addresses
 
 
 def sample(flags: SampleFlags) -> None:

@@ -16,7 +16,7 @@ from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import map_in_threads
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.served_files import original_address
-from rsel_backend.service.actions.splitting import SIDES
+from rsel_backend.service.actions.splitting import SPLITS
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.text import count, csv_bytes
 
@@ -24,11 +24,11 @@ T = TypeVar("T")
 
 
 class Writer(NamedTuple):
-    """Each layout also returns how many images could not be fetched."""
+    """Writes an export's files. Each method for a layout returns how many images could not be fetched."""
 
     visit: Visit
     entries: list[Entry]
-    sides: Mapping[int, str]  # by task; empty with no split
+    splits: Mapping[int, str]  # Each task's split. It is empty if the export is not split.
     note: Callable[[str], None]
 
     def row(self, entry: Entry, *, typed: bool = False) -> dict[str, object]:
@@ -36,38 +36,38 @@ class Writer(NamedTuple):
         if suggestions:
             given = suggestions.get(entry.task)
             row["suggestion"] = kind.files.columns(kind.form, given, typed=False)["label"] if given else ""
-        return row | ({"split": self.sides[entry.task]} if self.sides else {})
+        return row | ({"split": self.splits[entry.task]} if self.splits else {})
 
     def class_folders(self, output: Path) -> int:
-        folders = folder_names({entry.answer.text for entry in self.entries}, in_splits=bool(self.sides))
+        folders = folder_names({entry.answer.text for entry in self.entries}, in_splits=bool(self.splits))
 
         def copy(entry: Entry, data: bytes) -> str:
-            return self._copy(entry, data, output, self.sides.get(entry.task, ""), folders[entry.answer.text])
+            return self._copy(entry, data, output, self.splits.get(entry.task, ""), folders[entry.answer.text])
 
         files = [each or "" for each in self._with_images(copy, "Copying images")]
         rows = [self.row(entry) | {"file": file} for entry, file in zip(self.entries, files, strict=True)]
         write_bytes(output / "labels.csv", table(rows))
         return files.count("")
 
-    def described_images(self, output: Path) -> int:
-        """A folder for each side, with `metadata.jsonl`."""
+    def huggingface(self, output: Path) -> int:
+        """Write the layout of Hugging Face datasets: a folder for each split, with a `metadata.jsonl`."""
 
         def copy(entry: Entry, data: bytes) -> str:
-            return self._copy(entry, data, output, self.sides.get(entry.task, SIDES[0]))
+            return self._copy(entry, data, output, self.splits.get(entry.task, SPLITS[0]))
 
         files, lines = self._with_images(copy, "Copying images"), dict[str, list[str]]()
         for entry, file in zip(self.entries, files, strict=True):
             if file:
-                side, name = file.split("/")
-                # The loader makes a column called image of its own.
+                split, name = file.split("/")
+                # The datasets library makes its own column called image.
                 row = {key: each for key, each in self.row(entry, typed=True).items() if key not in ("image", "split")}
-                lines.setdefault(side, []).append(json.dumps({"file_name": name} | _plain(row)) + "\n")
-        for side, own in lines.items():
-            write_bytes(output / side / "metadata.jsonl", "".join(own).encode())
+                lines.setdefault(split, []).append(json.dumps({"file_name": name} | _with_stable_types(row)) + "\n")
+        for split, own in lines.items():
+            write_bytes(output / split / "metadata.jsonl", "".join(own).encode())
         return files.count(None)
 
-    def laid_out(self, layout: Layout, output: Path | None) -> tuple[dict[str, bytes], int]:
-        """The layout's files. The images go to `output`, if there is one."""
+    def with_layout(self, layout: Layout, output: Path | None) -> tuple[dict[str, bytes], int]:
+        """Return the layout's files of labels, and copy the images to `output` if there is one."""
         paths = Counter(entry.path for entry in self.entries)
         converted: list[int] = []
 
@@ -75,12 +75,12 @@ class Writer(NamedTuple):
             if layout.plain_images and not is_plain(data):
                 data = as_plain(data)
                 converted.append(entry.task)
-            size, file, side = Size(*upright_size(data)), self._name(entry, data), self.sides.get(entry.task, "")
+            size, file, split = Size(*upright_size(data)), self._name(entry, data), self.splits.get(entry.task, "")
             if output:
-                self._copy(entry, data, output, "images", side)
+                self._copy(entry, data, output, "images", split)
             elif entry.path and paths[entry.path] == 1:
                 file = entry.path
-            return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, side)
+            return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, split)
 
         items = list(filter(None, self._with_images(item, "Copying images" if output else "Measuring images")))
         if converted:
@@ -98,7 +98,7 @@ class Writer(NamedTuple):
 
     def _name(self, entry: Entry, data: bytes) -> str:
         name = f"{entry.task}-{file_name(entry.path, data)}"
-        return unlike_a_split(name) if self.sides else name
+        return unlike_a_split(name) if self.splits else name
 
     def _copy(self, entry: Entry, data: bytes, output: Path, *folders: str) -> str:
         file = PurePosixPath(*folders, self._name(entry, data))
@@ -107,7 +107,7 @@ class Writer(NamedTuple):
         return str(file)
 
     def _with_images(self, work: Callable[[Entry, bytes], T], doing: str) -> list[T | None]:
-        """None for each that cannot be fetched."""
+        """Fetch each entry's image and apply `work` to it. An image that cannot be fetched gives None."""
 
         def one(entry: Entry) -> T | None:
             try:
@@ -124,8 +124,8 @@ def table(rows: list[dict[str, object]]) -> bytes:
     return csv_bytes(list(rows[0]), (list(row.values()) for row in rows))
 
 
-def _plain(row: dict[str, object]) -> dict[str, object]:
-    """The loader wants the same types on every side, and cannot tell them from an empty list or a null."""
+def _with_stable_types(row: dict[str, object]) -> dict[str, object]:
+    """Replace nulls and lists that may be empty, from which the datasets library cannot infer a column's type."""
     rows = {"unknown": ";".join(unknown)} if isinstance(unknown := row.get("unknown"), list) else {}
     if isinstance(boxes := row.get("boxes"), list):
         row = row | {"boxes": [{"score": 1.0} | box for box in boxes]}

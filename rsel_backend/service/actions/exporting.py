@@ -15,21 +15,21 @@ from rsel_backend.service.actions.acceptance import unwritten
 from rsel_backend.service.actions.certificate import Document, document
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_files import Writer, table
-from rsel_backend.service.actions.splitting import Split, divide
+from rsel_backend.service.actions.splitting import Split, assign_splits
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import State
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.text import count
 
 Format = Literal["csv", "jsonl", "folders", "huggingface", "coco", "yolo"]
-Say = Callable[[str], None]
+Notify = Callable[[str], None]
 
 
 def export(
     visit: Visit,
     output: Path,
     form: Format,
-    note: Say,
+    note: Notify,
     *,
     prelabels: bool = False,
     renames: Iterable[str] = (),
@@ -52,7 +52,7 @@ def export(
     if layout and not layout.marks_unboxed:
         found = _fully_boxed(visit, found, layout, note)
     if split and found.entries:
-        splits = divide(visit, found.entries, split, note)
+        splits = assign_splits(visit, found.entries, split, note)
         found = found._replace(entries=[each for each in found.entries if each.task in splits])
     proof, entries, n_lost = document(visit, found), found.entries, 0
     _warn(visit, found, proof, layout, note)
@@ -63,16 +63,16 @@ def export(
     if is_folder(output, form):
         with filling(output):
             if layout:
-                files, n_lost = writer.laid_out(layout, output)
+                files, n_lost = writer.with_layout(layout, output)
                 for name, data in files.items():
                     (output / name).parent.mkdir(parents=True, exist_ok=True)
                     write_bytes(output / name, data, durable=False)
             else:
-                n_lost = writer.class_folders(output) if form == "folders" else writer.described_images(output)
+                n_lost = writer.class_folders(output) if form == "folders" else writer.huggingface(output)
             write_bytes(beside := output / "certificate.json", certificate)
     else:
         if layout:
-            files, n_lost = writer.laid_out(layout, None)
+            files, n_lost = writer.with_layout(layout, None)
             data = b"".join(files.values())
         elif form == "csv":
             data = table(list(map(writer.row, entries)))
@@ -95,7 +95,7 @@ def is_folder(output: Path, form: Format) -> bool:
     return form in ("folders", "huggingface", "yolo") or (form == "coco" and output.suffix.lower() != ".json")
 
 
-def _fully_boxed(visit: Visit, found: DataSet, layout: Layout, note: Say) -> DataSet:
+def _fully_boxed(visit: Visit, found: DataSet, layout: Layout, note: Notify) -> DataSet:
     """Leave out the images in which an object may lack its box, since a trainer would learn it as background."""
     unboxed = {each.task: names for each in found.entries if (names := each.row(visit.kind)["unknown"])}
     if not unboxed:
@@ -118,7 +118,7 @@ def _n_overwritten(visit: Visit) -> int:
     return sum(task.no_label is NoLabel.OVERWRITTEN for task in visit.tasks.values())
 
 
-def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, note: Say) -> None:
+def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, note: Notify) -> None:
     accept = f"rsel accept {visit.project.id}"
     for name in sorted(found.unlisted_entries | found.unlisted_answers):
         n_kept, n_left = found.unlisted_entries[name], found.unlisted_answers[name]

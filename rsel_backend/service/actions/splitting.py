@@ -19,7 +19,7 @@ from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.text import count, first_few
 
-SIDES = ("train", "val", "test")
+SPLITS = ("train", "val", "test")
 HUMAN_ORIGINS = ("person", "sheet", "imported")
 MOST_NAMED = 5
 
@@ -50,7 +50,7 @@ class Split(NamedTuple):
         return json.dumps([self.shares, self.seed])
 
 
-def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[[str], None]) -> dict[int, str]:
+def assign_splits(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[[str], None]) -> dict[int, str]:
     """Assign each task to train, val or test, and store that for later exports.
 
     A model's label that belongs with val or test is left out: it may not be tested on, and training on it would leak.
@@ -80,16 +80,16 @@ def divide(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[
             for own in members
         ]
         parts = deal(groups, split.shares, split.seed)
-        dealt = {task: part for own, part in zip(members, parts, strict=True) for task in own}
-        kept.update({task: (part, checksum(tasks[task].image)) for task, part in dealt.items()})
-    if n_moved := sum(earlier.get(task, part) != part for task, part in dealt.items()):
+        assigned = {task: part for own, part in zip(members, parts, strict=True) for task in own}
+        kept.update({task: (part, checksum(tasks[task].image)) for task, part in assigned.items()})
+    if n_moved := sum(earlier.get(task, part) != part for task, part in assigned.items()):
         note(f"Warning: moved {count(n_moved, 'task')} to train, which copies or a field now tie to another split.")
     if n_grouped := sum(len(own) for own in members if len(own) > 1):
         note(f"Kept {n_grouped:,} tasks together in {count(sum(len(own) > 1 for own in members), 'group')}.")
     splits = {
-        task: SIDES[dealt[task]]
+        task: SPLITS[assigned[task]]
         for task, each in by_task.items()
-        if dealt[task] == TRAINING or split.any_labels or each.origin in HUMAN_ORIGINS
+        if assigned[task] == TRAINING or split.any_labels or each.origin in HUMAN_ORIGINS
     }
     if n_left := len(by_task) - len(splits):
         remedy = worded("--any-labels keeps them.", "A download with no split has them.")
@@ -151,7 +151,7 @@ def _report(
     note: Callable[[str], None],
 ) -> None:
     sizes = Counter(splits.values())
-    wanted = {part: share for part, share in zip(SIDES, split.shares, strict=True) if share}
+    wanted = {part: share for part, share in zip(SPLITS, split.shares, strict=True) if share}
     note(
         "Split into " + ", ".join(f"{sizes[part]:,} {part} ({sizes[part] / len(splits):.0%})" for part in wanted) + "."
     )
@@ -167,7 +167,7 @@ def _report(
             f"Warning: some split lacks {named}. A loader that numbers class folders, as ImageFolder does, "
             "will number them differently there: go by their names."
         )
-    tested = [each for each in entries if splits[each.task] != SIDES[TRAINING]]
+    tested = [each for each in entries if splits[each.task] != SPLITS[TRAINING]]
     picked = [each for each in tested if each.task not in sampled and each.origin in ("person", "sheet")]
     is_whole = all(found.answer for found in visit.tasks.values())
     if picked and are_ours(tested) and not is_whole:
