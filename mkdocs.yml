@@ -8,6 +8,7 @@ theme:
   # The site loads nothing from other hosts. For the same reason it has no repo_url, which the theme would query.
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
+extra_css: [style.css]
 
 validation:
   omitted_files: warn
@@ -35,6 +36,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -22,15 +22,23 @@ class Certificate:
     """With probability at least `confidence`, at least `precision` of `rows` have the right entry in `labels`."""
 
     rows: np.ndarray
+    """The rows that may be accepted. It is empty if nothing is proven."""
     labels: np.ndarray
+    """The frozen pre-label of each of those rows."""
     precision: float
     confidence: float
-    n_audited: int  # the size of the sample
-    n_wrong: int  # sampled rows whose answer differs from their pre-label
-    n_unanswered: int  # sampled rows that are skipped, dropped or not yet labelled
+    n_audited: int
+    """The size of the sample."""
+    n_wrong: int
+    """How many sampled rows have an answer that differs from their pre-label."""
+    n_unanswered: int
+    """How many sampled rows are skipped, dropped or not yet labelled."""
     classes: list[ClassEvidence]
-    advice: str  # what would certify more; never empty when `rows` is
-    audits: list[list[PromiseCheck]] = field(default_factory=list)  # every audit so far, oldest first
+    """For each class, its `label`, `n_accepted`, `n_audited` and `n_wrong`."""
+    advice: str
+    """What would certify more rows. There is always some advice if `rows` is empty."""
+    audits: list[list[PromiseCheck]] = field(default_factory=list)
+    """Every audit so far, oldest first, with each precision and confidence that was tried on it."""
 
     @property
     def overall_risk(self) -> float:

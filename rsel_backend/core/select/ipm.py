@@ -26,8 +26,9 @@ def select_ipm(features: ArrayLike, k: int, selected: Iterable[int] = ()) -> np.
     never returned. Once the picks span the rows, the search restarts on the rest. Zero rows and copies of
     a pick come last. A pick costs O(nd).
 
-    >>> select_ipm([[2, 0], [3, 0], [0, 1]], 2).tolist()
-    [1, 2]
+    Examples:
+        >>> select_ipm([[2, 0], [3, 0], [0, 1]], 2).tolist()
+        [1, 2]
     """
     points = as_features(features)
     check_picks(min(as_count(k, "k"), len(points)))

@@ -21,13 +21,22 @@ STEPS_PER_EPOCH = 10
 
 @dataclass(frozen=True)
 class Selection:
-    representatives: np.ndarray  # (k,) target rows
-    assignment: np.ndarray  # (n,): for each target row, the target row that represents it
-    labels: list[str | None]  # (k,): the source class matched to each representative, or None if it is novel
-    cost: float  # the objective, on `features`
-    features: np.ndarray  # (n + m, d): the target and then the source, as the last search saw them
-    swaps: list[int]  # how many each search made
-    hard_triplets: list[int]  # how many each epoch began with
+    """The result of `select_joint`."""
+
+    representatives: np.ndarray
+    """The k target rows that were chosen."""
+    assignment: np.ndarray
+    """For each target row, the target row that represents it."""
+    labels: list[str | None]
+    """The source class that is matched to each representative, or None if it is novel."""
+    cost: float
+    """The value of the objective on `features`."""
+    features: np.ndarray
+    """(n + m, d): the target and then the source, as the last search saw them."""
+    swaps: list[int]
+    """How many swaps each search made."""
+    hard_triplets: list[int]
+    """How many hard triplets each epoch began with."""
 
 
 def select_joint(
@@ -57,8 +66,9 @@ def select_joint(
 
     A `k` above n returns every row. Past 4,000 targets the search samples its candidates.
 
-    >>> select_joint([[0], [1], [2], [10], [11], [12]], 2, [[11]], ["high"], learn=False).assignment.tolist()
-    [1, 1, 1, 4, 4, 4]
+    Examples:
+        >>> select_joint([[0], [1], [2], [10], [11], [12]], 2, [[11]], ["high"], learn=False).assignment.tolist()
+        [1, 1, 1, 4, 4, 4]
     """
     check_choice(head, "head", ("linear", "two-layer"))
     check_choice(problem, "problem", (6, 8, 11))

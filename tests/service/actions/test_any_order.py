@@ -133,7 +133,7 @@ class Walk:
                 self.check_proof(audit, ledger.labels_of(audit), precision)
 
     def check_proof(self, audit, labels, precision):
-        """Step 3 of the proof in docs/acceptance.md, from our own account of the blind answers."""
+        """Step 3 of the proof of an audit in docs/method.md, from our own account of the blind answers."""
         frozen = self.book.frozen(audit)
         end = max(map(frozen.tasks.index, labels)) + 1
         verdicts = Counter(
