@@ -1,4 +1,4 @@
-"""Let held-out labels choose between views."""
+"""Let held-out labels choose between combinations of embeddings."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,9 +20,9 @@ def best_blend(
     trained: np.ndarray,
     least_lead: float,
 ) -> int:
-    """The place of the best. The first stays unless another leads it by `least_lead` standard errors.
+    """Return the place of the best. The first wins unless another leads it by `least_lead` standard errors.
 
-    Each is scored by the whole transfer, on the labels that none of them was `trained` on.
+    Each is scored by the cross-validated loss of the label transfer, on labels that none of them was `trained` on.
     """
     table = []
     for blend in blends:
@@ -34,7 +34,7 @@ def best_blend(
 
 
 def leader(table: Sequence[np.ndarray], least_lead: float) -> int:
-    """`table` has each blend's losses on the same labels."""
+    """`table` has each combination's losses on the same labels."""
     gains = table[0] - np.array(table)
     if gains.shape[1] < 2:
         return 0

@@ -1,4 +1,4 @@
-"""What a study is asked about, and what it gives back. Images are known by their content."""
+"""The input and the result of a background job. An image is identified by its content, which is its file's digest."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -12,56 +12,53 @@ from rsel_backend.labels.answer import Answer
 
 
 class JobInput(NamedTuple):
-    scope: str  # names the project or the folder
-    first_key: str  # of the first encoder, whose features are in the cache
+    scope: str  # It names the project or the folder.
+    first_key: str  # the cache key of the first encoder, whose features are already there
     files: Mapping[bytes, Fetch]
-    confidence: Mapping[bytes, float]  # of the pre-labels so far, where there are any
+    confidence: Mapping[bytes, float]  # that of each image's current pre-label, if it has one
     labels: Mapping[bytes, Answer]
-    words: Mapping[str, str | None]  # for each listed class, as `words_for` gives them
-    listed: bool = True  # those are all the classes, and not only the ones that have labels
+    words: Mapping[str, str | None]  # the phrase that `words_for` gives for each class
+    listed: bool = True  # whether `words` has all the classes, and not only those that have labels
     teaching: Objective = ClassObjective()
-    standard: Mapping[str, float] = {}  # the settings that say what is right
+    standard: Mapping[str, float] = {}  # the settings that define a right answer, such as the IoU
     suggested: Mapping[bytes, Answer] = {}  # another model's answers
-    front: Sequence[bytes] = ()  # of the queue
-    n_picks: int | None = None  # if no pre-labels are wanted but those of so many picks
-    is_outdated: Callable[[], bool] = lambda: False  # a new batch has been labelled meanwhile
+    front: Sequence[bytes] = ()  # the images at the head of the queue
+    n_picks: int | None = None  # If this is set, only enough images are processed to make this many picks.
+    is_outdated: Callable[[], bool] = lambda: False  # whether a new batch has been labelled since the job began
 
 
 class JobResult(Protocol):
-    """What a study gives."""
-
     @property
     def key(self) -> str:
-        """The same findings have the same key."""
+        """Equal results have equal keys."""
 
     @property
     def used(self) -> list[str]:
-        """What they are, in words."""
+        """The names of the models and features behind the result, for people to read."""
 
     @property
     def n_images(self) -> int: ...
 
     def by_row(self, contents: Mapping[int, bytes]) -> object:
-        """What it holds about a campaign's rows, given each row's content. The kind's estimator reads that."""
+        """Return the result for a campaign's rows, in the form that the kind's estimator reads."""
 
 
 class Job(Protocol):
-    warnings: list[str]
-    """What has failed. The rest goes on without it."""
+    warnings: list[str]  # These name the parts that failed. The job goes on without them.
 
-    def __init__(self, encoders: Encoders, subject: JobInput, report: Report) -> None: ...
+    def __init__(self, encoders: Encoders, job_input: JobInput, report: Report) -> None: ...
 
     def run(self, *, staged: bool = False) -> Iterator[JobResult | None]:
-        """Yields ever better findings, or None where there are none. `staged` starts with a few images."""
+        """Yield ever better results, or None where there is none. `staged` starts with a few images."""
 
 
 class EmbeddingResult(NamedTuple):
-    """Views of whole images."""
+    """The embeddings of whole images. `places` has each image's row in them."""
 
     key: str
     places: Mapping[bytes, int]
     views: Embeddings
-    image_text: np.ndarray | None  # of unit length, to search by
+    image_text: np.ndarray | None  # unit vectors for searching by text
     used: list[str]
 
     @property

@@ -1,4 +1,4 @@
-"""What a study does differently for one kind of label or another."""
+"""The parts of an embedding job that depend on the kind of label."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,7 +20,7 @@ FIRST, IMAGE_TEXT, TUNED = "first encoder", "image-text encoder", "tuned encoder
 
 
 class ImageTextFeatures(NamedTuple):
-    """What the image-text model makes of some images."""
+    """The image-text model's features of some images, and how well the class names match them."""
 
     vectors: np.ndarray  # of unit length
     names: Names | None
@@ -28,7 +28,7 @@ class ImageTextFeatures(NamedTuple):
 
 
 Judge = Callable[[Sequence[Sequence[np.ndarray]], np.ndarray, float], int]
-"""Gives the place of the best blend, from the blends, the rows that were trained on, and the lead that it takes."""
+"""It takes combinations of embeddings, a mask of the rows trained on, and the lead needed. It returns the winner."""
 
 
 class Objective(Protocol):
@@ -40,16 +40,16 @@ class Objective(Protocol):
     def read(
         self, encoders: Encoders, contents: list[bytes], words: Mapping[str, str | None], listed: bool, report: Report
     ) -> ImageTextFeatures:
-        """Of images that the encoder has seen."""
+        """Read the features of images that the encoder has already embedded."""
 
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
-        """What the school's tuner takes."""
+        """Turn labels into the targets that the tuner takes."""
 
     def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
-        """Those to weigh, the usual one first: without the tuned view, and with it."""
+        """Return the combinations to compare without the tuned embedding, and those with it. The default is first."""
 
-    def judge(self, labels: Mapping[int, Any], meaning: ImageTextFeatures | None) -> Judge:
-        """It is run in the workshop."""
+    def judge(self, labels: Mapping[int, Any], image_text: ImageTextFeatures | None) -> Judge:
+        """Return the function that compares combinations. It is pickled, and runs in the worker process."""
 
 
 def class_tuner() -> "tuple[type[TunedLayers], type[Tuner]]":
@@ -73,8 +73,8 @@ class ClassObjective:
         phrases = {name: phrase for name in sorted(words) if (phrase := words[name])}
         if len(phrases) < 2:
             return ImageTextFeatures(vectors, None)
-        meanings = encoders.embed_phrases(list(phrases.values()), partial(report, "Reading the class names"))
-        logits = encoders.image_text.sharpness * vectors @ meanings.T
+        texts = encoders.embed_phrases(list(phrases.values()), partial(report, "Reading the class names"))
+        logits = encoders.image_text.sharpness * vectors @ texts.T
         return ImageTextFeatures(vectors, Names(list(phrases), logits, len(words), listed))
 
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
@@ -82,7 +82,7 @@ class ClassObjective:
         return np.array([codes.setdefault(label, len(codes)) for label in labels])
 
     def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
-        return [untuned, *([view] for view in untuned if len(untuned) > 1)], [[TUNED, untuned[-1]], [TUNED]]
+        return [untuned, *([name] for name in untuned if len(untuned) > 1)], [[TUNED, untuned[-1]], [TUNED]]
 
-    def judge(self, labels: Mapping[int, Any], meaning: ImageTextFeatures | None) -> Judge:
-        return partial(best_blend, labels, meaning and meaning.names)
+    def judge(self, labels: Mapping[int, Any], image_text: ImageTextFeatures | None) -> Judge:
+        return partial(best_blend, labels, image_text and image_text.names)

@@ -1,4 +1,4 @@
-"""From a list of images to a model's material: each content once, with its label and its group."""
+"""Make a `TrainingSet` from a list of images. Identical files count once, and related images are grouped."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,22 +15,22 @@ class SourceImage(NamedTuple):
     name: str
     fetch: Fetch
     label: Label | None
-    content: bytes | None = None  # if it is known without fetching
+    content: bytes | None = None  # It is given if it is known without fetching the file.
     sampled: bool = False
     reserved: bool = False
 
 
-def gather(pictures: Sequence[SourceImage], data_dir: Path, note: Callable[[str], None]) -> TrainingSet:
-    """The caller fills in what it is of, and its classes."""
-    names, fetches = ({at: getattr(each, field) for at, each in enumerate(pictures)} for field in ("name", "fetch"))
+def gather(images: Sequence[SourceImage], data_dir: Path, note: Callable[[str], None]) -> TrainingSet:
+    """The caller then fills in the source's name and the classes."""
+    names, fetches = ({at: getattr(each, field) for at, each in enumerate(images)} for field in ("name", "fetch"))
     contents = contents_of(
-        {at: each.content for at, each in enumerate(pictures)},
+        {at: each.content for at, each in enumerate(images)},
         fetches,
         lambda at, reason: note(f"Left out {names[at]}: {reason}"),
     )
     given: dict[bytes, list[Label]] = {}
     for at, content in contents.items():
-        if label := pictures[at].label:
+        if label := images[at].label:
             given.setdefault(content, []).append(label)
     ranked = {content: [each for each in own if each.is_peoples] or own for content, own in given.items()}
     labels = {content: own[0] for content, own in ranked.items() if len({each.answer for each in own}) == 1}
@@ -48,6 +48,6 @@ def gather(pictures: Sequence[SourceImage], data_dir: Path, note: Callable[[str]
         labels,
         [own for own in groups if len(own) > 1],
         "random" if is_whole else "unknown",
-        {content for at, content in contents.items() if pictures[at].sampled},
-        {content for at, content in contents.items() if pictures[at].reserved},
+        {content for at, content in contents.items() if images[at].sampled},
+        {content for at, content in contents.items() if images[at].reserved},
     )

@@ -1,4 +1,4 @@
-"""Try a finished model on people's labels that it has not learnt from."""
+"""Score a finished model on people's labels that it was not trained on."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -40,11 +40,11 @@ def accuracy(outcomes: Sequence[ImageScore], sample: Sample) -> Accuracy | None:
 
 
 def by_class(outcomes: Sequence[ImageScore], classes: Sequence[str], n_labels: Counter[str]) -> list[ClassAccuracy]:
-    skills = []
+    scores = []
     for name in classes:
         recall, precision = _recall_and_precision([each.tallies[name] for each in outcomes if name in each.tallies])
-        skills.append(ClassAccuracy(label=name, n_labels=n_labels[name], recall=recall, precision=precision))
-    return skills
+        scores.append(ClassAccuracy(label=name, n_labels=n_labels[name], recall=recall, precision=precision))
+    return scores
 
 
 def _recall_and_precision(images: Sequence[Tally]) -> tuple[Share | None, Share | None]:

@@ -32,7 +32,7 @@ FILES_PER_CALL, CROPS_PER_CALL = 16, 128
 class TrainingInput(NamedTuple):
     """What a kind's trainer is given."""
 
-    material: TrainingSet
+    data: TrainingSet
     encoders: Encoders
     classes: list[str]
     labels: Mapping[bytes, Label]  # These may be trained on.
@@ -81,7 +81,7 @@ def train_student(
         parts = [executor.run(features_of, tokens, tuned, in_8_bits, batch) for batch in rows]
     features, branch = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, None
     if given.best and encoders.image_text:
-        files = {content: given.material.files[content] for content in crops}
+        files = {content: given.data.files[content] for content in crops}
         branch = make_branch(BranchInput(encoders, files, {each: targets[each] for each in training}, given.report))
         features |= {name: rows_or_mean(each, branch.contents, crops) for name, each in branch.features.items()}
         names.append(encoders.image_text.name)
@@ -105,7 +105,7 @@ def _split(
 
     people = shuffled(sorted(content for content, each in given.labels.items() if each.is_peoples))
     others = shuffled(sorted({*given.labels, *given.prelabels}.difference(people)))
-    group_of = {content: group for group in given.material.groups for content in group}
+    group_of = {content: group for group in given.data.groups for content in group}
     left = np.sum([targets[content] > 0.5 for content in people + others], axis=0)
     wanted = min(VALIDATION_SHARE * len(people + others), MOST_VALIDATION_IMAGES)
     validation, barred = list[bytes](), set[bytes]()
@@ -127,7 +127,7 @@ def _split(
 
 def _add_crops(given: TrainingInput, tokens: TokenFile, contents: list[bytes], n_crops: int, step: str) -> list[bytes]:
     """Add the images to the token file. Returns the content of each crop, since a file may be gone."""
-    crops, fetch = [], partial(fetched, given.material.files)
+    crops, fetch = [], partial(fetched, given.data.files)
     for batch in prefetched(fetch, contents, FILES_PER_CALL, partial(given.report, step)):
         for place in given.encoders.executor.run(tokens.append, [data for _, data in batch], n_crops):
             crops += [batch[place][0]] * n_crops

@@ -1,4 +1,4 @@
-"""What a model is made from, and which labels are kept from it to measure it by."""
+"""The images and labels that a model is trained from, and the choice of labels to hold out for measuring it."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +11,7 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.model.description import Sample
 
 HELD_OUT_SHARE, MOST_HELD_OUT, MOST_RESERVED = 0.15, 500, 2_000
-# A class gives up a label only while it keeps this many, and most of them.
+# A label is held out only if its class keeps this many for training, and at least half of its labels.
 LEAST_KEPT = 2
 # A random sample of this size measures better alone than with picks beside it.
 ENOUGH_SAMPLED = 20
@@ -25,7 +25,7 @@ class Label(NamedTuple):
 
     @classmethod
     def accepted(cls, answer: Answer, confidence: float | None) -> "Label":
-        """Its proof says more than the confidence that it was frozen with."""
+        """An accepted label has been proven, so it gets a high confidence whatever the model had said."""
         return cls(answer, "accepted", max(confidence or 0, LEAST_ACCEPTED_CONFIDENCE))
 
     @property
@@ -34,17 +34,17 @@ class Label(NamedTuple):
 
 
 class TrainingSet(NamedTuple):
-    """Images are known by their content."""
+    """An image is identified by its content, which is its file's digest."""
 
     files: Mapping[bytes, Fetch]
     names: Mapping[bytes, str]
     labels: Mapping[bytes, Label]
-    groups: Sequence[Sequence[bytes]]  # that must not be parted: near-copies, and frames of one video
-    sample: Sample  # what people's labels are, on the whole
-    sampled: Collection[bytes]  # those of them that are known to be a random sample
-    reserved: Collection[bytes] = ()  # that lie in a folder for validation or testing
-    source: str = ""  # for people to read
-    scope: str = ""  # this and the rest are as in `Subject`
+    groups: Sequence[Sequence[bytes]]  # near-duplicates, or frames of one video, which must stay in one split
+    sample: Sample  # how the images that people labelled were chosen, on the whole
+    sampled: Collection[bytes]  # the labelled images that are known to be a random sample
+    reserved: Collection[bytes] = ()  # the images in a folder for validation or testing
+    source: str = ""  # the name of the project or folder, for people to read
+    scope: str = ""  # This field and the next three are as in `JobInput`.
     words: Mapping[str, str | None] = {}
     listed: bool = False
     standard: Mapping[str, float] = {}
@@ -52,18 +52,18 @@ class TrainingSet(NamedTuple):
 
 class HeldOut(NamedTuple):
     measured: list[bytes]
-    barred: set[bytes]  # those, and the rest of their groups
+    barred: set[bytes]  # These images and the rest of their groups are not trained on.
     sample: Sample
 
 
-def hold_out(material: TrainingSet, share: float, seed: int) -> HeldOut:
-    people = {content: each.answer.classes for content, each in material.labels.items() if each.is_peoples}
-    group_of = {content: group for group in material.groups for content in group}
-    if share and material.reserved:
-        kin = {each for content in material.reserved for each in group_of.get(content, [content])}
-        firsts = {group_of.get(content, [content])[0]: content for content in sorted(people.keys() & material.reserved)}
-        return HeldOut(sorted(firsts.values())[:MOST_RESERVED], kin, "unknown")
-    wanted, sampled = min(round(share * len(people)), MOST_HELD_OUT), people.keys() & material.sampled
+def hold_out(data: TrainingSet, share: float, seed: int) -> HeldOut:
+    people = {content: each.answer.classes for content, each in data.labels.items() if each.is_peoples}
+    group_of = {content: group for group in data.groups for content in group}
+    if share and data.reserved:
+        related = {each for content in data.reserved for each in group_of.get(content, [content])}
+        firsts = {group_of.get(content, [content])[0]: content for content in sorted(people.keys() & data.reserved)}
+        return HeldOut(sorted(firsts.values())[:MOST_RESERVED], related, "unknown")
+    wanted, sampled = min(round(share * len(people)), MOST_HELD_OUT), people.keys() & data.sampled
     if len(sampled) >= ENOUGH_SAMPLED:
         wanted, candidates = wanted and min(max(wanted, ENOUGH_SAMPLED), len(sampled)), sorted(sampled)
     else:
@@ -75,11 +75,10 @@ def hold_out(material: TrainingSet, share: float, seed: int) -> HeldOut:
             break
         own = [each for each in group_of.get(content, [content]) if each in people]
         gone = Counter(name for each in own for name in people[each])
-        if content not in barred and all(
-            left[name] - n >= max(LEAST_KEPT, sizes[name] / 2) for name, n in gone.items()
-        ):
-            # One of each group, since the interval takes the images for independent ones.
+        leaves_enough = all(left[name] - n >= max(LEAST_KEPT, sizes[name] / 2) for name, n in gone.items())
+        if leaves_enough and content not in barred:
+            # Only one image of a group is measured, because the interval assumes that images are independent.
             measured.append(content)
             barred.update(group_of.get(content, [content]))
             left, n_gone = left - gone, n_gone + len(own)
-    return HeldOut(measured, barred, "random" if sampled.issuperset(measured) else material.sample)
+    return HeldOut(measured, barred, "random" if sampled.issuperset(measured) else data.sample)

@@ -27,7 +27,7 @@ class BoxTrainer(Trainer):
     def make(self, given: TrainingInput, teacher: Fit | None, rows: Mapping[bytes, int]) -> ExportedModel:
         if given.best:
             raise InputError("there is only one model for boxes: leave out --best")
-        material, name = given.material, given.encoders.settings.tuned_model
+        material, name = given.data, given.encoders.settings.tuned_model
         labels = {content: each.answer for content, each in given.labels.items()}
         subject = JobInput(material.scope, "", material.files, {}, labels, material.words, standard=material.standard)
         kept, n_patches = DetectionJob(given.encoders, subject, given.report).detector()

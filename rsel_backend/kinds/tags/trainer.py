@@ -31,5 +31,5 @@ class TagTrainer(Trainer):
         ticks = TagObjective(given.classes).targets([cast(TagSet, each.answer) for each in labels.values()])
         targets |= dict(zip(labels, ticks.astype(np.float32), strict=True))
         return train_student(
-            given, MultiLabel(), targets, tag_tuner, partial(region_branch, given.classes, given.material.words)
+            given, MultiLabel(), targets, tag_tuner, partial(region_branch, given.classes, given.data.words)
         )
