@@ -1,6 +1,6 @@
 """Login links for the dashboard. A link's token says who holds it, and is signed with a key in the data folder.
 
-Label Studio never gets that key. The secret that `rsel connect` installs there cannot serve, as members can read it.
+Label Studio never gets that key. The secret that `rsel connect` installs there would not do: members can read it.
 """
 
 import base64
@@ -25,7 +25,7 @@ class Links:
         return f"{page}#token={self.token(holder)}"
 
     def holder(self, token: str) -> str | None:
-        """None unless we made the token."""
+        """Return who holds the token, or None if this backend did not sign it."""
         try:
             claimed = base64.urlsafe_b64decode(token.partition(".")[0] + "==").decode()
             return claimed if hmac.compare_digest(token.encode(), self.token(claimed).encode()) else None

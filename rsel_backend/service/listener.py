@@ -16,7 +16,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def listen(host: str, port: int, *, or_any: bool = False) -> socket.socket:
-    """With `or_any`, a port that is taken gives way to a free one."""
+    """With `or_any`, a free port is used if the one asked for is taken."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

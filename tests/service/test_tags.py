@@ -119,7 +119,7 @@ def test_a_missing_tag_is_suspected_and_mended_on_a_sheet(rig, tagged):
     tagged.answer(39, {"red", "green"})
     tagged.label(range(40, 80))
     assert [(each["task"], each["likelier"]) for each in rig.get("findings")["suspects"]] == [(39, "with blue")]
-    rows = rig.get("summary")["aspects"]
+    rows = rig.get("summary")["class_scores"]
     assert [(each["label"], each["recall"]["value"] > 0.9) for each in rows] == [(tag, True) for tag in TAGS]
     confirm(rig, deal(rig, purpose="suspects"), {39: "with blue"})
     assert (tagged.exported()[39], rig.get("findings")["suspects"]) == (set(TAGS), [])
@@ -128,7 +128,7 @@ def test_a_missing_tag_is_suspected_and_mended_on_a_sheet(rig, tagged):
 def test_a_tag_is_measured_on_the_labels_that_know_of_it(rig):
     tagged = TagRig(rig, 60)
     tagged.label([*range(8, 60, 8), *range(1, 60, 8), *range(2, 60, 8), 4, 12])
-    red, _, blue = rig.get("summary")["aspects"]
+    red, _, blue = rig.get("summary")["class_scores"]
     assert (red["recall"]["value"], red["recall"]["n"], blue["recall"]["n"]) == (1, 8, 2)
     assert red["recall"]["low"] == pytest.approx(0.025 ** (1 / 8)) and blue["recall"]["low"] < 0.16
 

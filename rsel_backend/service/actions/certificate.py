@@ -15,7 +15,7 @@ from rsel_backend.service.actions.appraisal import appraise
 from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
-from rsel_backend.service.actions.glances import Glances, glances
+from rsel_backend.service.actions.glances import SheetQuality, sheet_quality
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Audit, Outcome, State
 from rsel_backend.service.state.coverage import Coverage
@@ -140,7 +140,7 @@ class Document(BaseModel):
     coverage: Coverage  # This describes the project now, whereas a certificate describes the day of its acceptance.
     certificates: list[CertificateDocument]
     audits: list[AuditEntry]
-    sheets: Glances
+    sheets: SheetQuality
     suggestions: Appraisal | None
 
 
@@ -187,6 +187,6 @@ def document(visit: Visit, exported: DataSet) -> Document:
         coverage=coverage_of(visit),
         certificates=certificates,
         audits=list(map(AuditEntry.of, ledger.audits)),
-        sheets=glances(visit.store.sheet_book(visit.project).tally(), visit.tasks, ledger.plan, ledger.audits),
+        sheets=sheet_quality(visit.store.sheet_book(visit.project).counts(), visit.tasks, ledger.plan, ledger.audits),
         suggestions=appraise(visit.suggestions, visit.tasks, ledger, visit.kind),
     )

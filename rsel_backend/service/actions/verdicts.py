@@ -1,5 +1,6 @@
-"""Bring Label Studio into line with the sheets that were confirmed or undone."""
+"""Write the verdicts of confirmed sheets to Label Studio, and remove those of sheets that were undone."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
@@ -14,30 +15,48 @@ from rsel_backend.studio.tasks import Task, drafted_tasks
 from rsel_backend.studio.verdicts import remove_verdict, write_verdict
 
 
-def writing(
-    client: StudioClient, book: SheetBook, project_id: int, sheets: list[Sheet], kind: Kind, tasks: Mapping[int, Task]
-) -> Iterator[None]:
-    """Yields after each change, so that the caller can stop. `tasks` were read after the sheets were.
+def write_verdicts(
+    client: StudioClient,
+    book: SheetBook,
+    sheets: list[Sheet],
+    kind: Kind,
+    tasks: Mapping[int, Task],
+    should_stop: Callable[[], bool] = lambda: False,
+) -> None:
+    """`tasks` must have been read after `sheets`. A later call takes up whatever `should_stop` cuts short.
 
-    It works from what Label Studio has, and each verdict has a key. So neither a crash nor a second writer, such as a
-    command beside the backend, loses a verdict or doubles one.
+    The changes are worked out from what Label Studio has, and each verdict has a unique key. So neither a crash nor
+    a second writer, such as a command beside the backend, loses a verdict or doubles one.
     """
-    drafted = drafted_tasks(client, project_id)
+    drafted = drafted_tasks(client, book.project_id)
     for sheet in sheets:
         left: dict[int, Left] = {}
         for change in _changes(client, sheet, kind, tasks, drafted, left):
             change()
-            yield
+            if should_stop():
+                return
         book.mark_written(sheet, left)
+
+
+def partial_claims(book: SheetBook, claims: Claims, tasks: Mapping[int, Task]) -> dict[int, list[str]]:
+    """Return each task's verdicts that make no whole answer, such as one on a single tag, oldest first.
+
+    Only the store has them. They count while the task has no answer and shows the same image.
+    """
+    found = defaultdict(list)
+    for task, image, claim in book.partial_verdicts(claims):
+        if (now := tasks.get(task)) and not now.votes and checksum(now.image) == image:
+            found[task].append(claim)
+    return dict(found)
 
 
 def _changes(
     client: StudioClient, sheet: Sheet, kind: Kind, tasks: Mapping[int, Task], drafted: set[int], left: dict[int, Left]
 ) -> Iterator[Callable[[], None]]:
-    """The tasks that must stay as they are go into `left`."""
-    gone = overtaken(sheet, tasks, kind.claims)
+    """Yield the writes that a sheet needs, and add the tasks that must stay as they are to `left`."""
+    gone = changed_tasks(sheet, tasks, kind.claims)
     for task, slot in sheet.slots.items():
-        if slot.decoy:
+        if slot.is_honeypot:
             continue
         found, claim = tasks.get(task) or Task("", False), slot.verdict
         own = [vote for vote in found.votes if vote.sheet == sheet.id]
@@ -55,27 +74,24 @@ def _changes(
         elif wanted and kind.form.no_label(wanted) is NoLabel.UNLISTED:
             left[task] = Left.UNLISTED
         elif wanted:
-            result, key = (
-                from_sheet(wanted, kind.form, sheet.id, slot.n_votes > 0),
-                f"{sheet.id} {task} {sheet.revision}",
-            )
-            yield partial(write_verdict, client, task, result, sheet.person, key)
+            result = from_sheet(wanted, kind.form, sheet.id, slot.n_votes > 0)
+            yield partial(write_verdict, client, task, result, sheet.person, f"{sheet.id} {task} {sheet.revision}")
 
 
-def overtaken(sheet: Sheet, tasks: Mapping[int, Task], claims: Claims) -> dict[int, Left]:
-    """The tasks that have changed since the sheet was dealt. Whoever changed one has looked more closely."""
+def changed_tasks(sheet: Sheet, tasks: Mapping[int, Task], claims: Claims) -> dict[int, Left]:
+    """Return the tasks that changed after the sheet was made. The change wins: its author looked more closely."""
     left = {}
     for task, slot in sheet.slots.items():
         if (found := tasks.get(task)) is None or checksum(found.image) != slot.image:
             left[task] = Left.CHANGED
             continue
         n_own = sum(vote.sheet == sheet.id for vote in found.votes)
-        if slot.shown is None:  # it was dealt for having no class, which is also a reason to skip an image
+        if slot.shown is None:  # It is on the sheet for having no class, which is also a reason to skip an image.
             is_edited, is_skipped = found.label is not None, False
         else:
             is_edited = found.answer is not None and claims.holds(slot.shown, found.answer) is False
             is_skipped = found.no_label is NoLabel.SKIPPED
-        if len(found.votes) - n_own != slot.n_votes or (is_edited and not n_own and not slot.decoy):
+        if len(found.votes) - n_own != slot.n_votes or (is_edited and not n_own and not slot.is_honeypot):
             left[task] = Left.ANSWERED
         elif is_skipped:
             left[task] = Left.SKIPPED

@@ -18,7 +18,7 @@ from rsel_backend.service.actions.serving import (
     read_suggestions,
     standing_suggestions,
 )
-from rsel_backend.service.actions.verdicts import writing
+from rsel_backend.service.actions.verdicts import write_verdicts
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.audits import Audit
 from rsel_backend.service.state.prelabels import Saved, load_prelabels
@@ -89,7 +89,7 @@ class Visit:
         mirror.read_all()
         if sheets:  # The backend has not written these yet, or is stopped.
             tasks = self.ledger.applied(mirror.tasks, self.kind)
-            list(writing(self.client, book, self.project.id, sheets, self.kind, tasks))
+            write_verdicts(self.client, book, sheets, self.kind, tasks)
             mirror.read_all()
         return mirror.tasks
 

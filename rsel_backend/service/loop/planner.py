@@ -14,8 +14,8 @@ from rsel_backend.jobs.job import EmbeddingResult
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Estimate, Learner, Method
 from rsel_backend.labels.answer import Answer
+from rsel_backend.service.actions.verdicts import partial_claims
 from rsel_backend.service.loop.copy_finder import CopyFinder
-from rsel_backend.service.loop.hearer import Hearer
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.job_runner import JobOutput, JobRunner
 from rsel_backend.service.loop.resources import Resources
@@ -68,7 +68,6 @@ class Planner:
     def __init__(self, resources: Resources, project: Project, intake: Intake, job_runner: JobRunner) -> None:
         self._store, self._project, self._intake = resources.store, project, intake
         self._job_runner, self._sheets = job_runner, resources.store.sheet_book(project)
-        self._hearer = Hearer(self._sheets)
         self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
         self.checkpoint = self._store.checkpoint(project)
         self.matcher = CopyFinder(resources, intake, self.checkpoint.copies if self.checkpoint else None)
@@ -128,7 +127,7 @@ class Planner:
         return self._parsed[2]
 
     def claims(self, reading: Reading) -> dict[int, list[str]]:
-        return self._hearer.claims(reading)
+        return partial_claims(self._sheets, reading.kind.claims, reading.served)
 
     def has_new_requests(self, reading: Reading, last: Checkpoint) -> bool:
         """Whether tasks were queued or taken off since that round, or a sheet has released some that were queued."""

@@ -2,6 +2,7 @@
 
 import logging
 
+from rsel_backend.service.actions.verdicts import write_verdicts
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.job_runner import JobRunner
@@ -12,7 +13,6 @@ from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.schedule import Schedule
-from rsel_backend.service.loop.scribe import Scribe
 from rsel_backend.service.loop.snapshot import Snapshot
 from rsel_backend.service.loop.sync import Reading, Sync, Wake
 from rsel_backend.service.state.records import Status
@@ -21,6 +21,7 @@ from rsel_backend.studio.marked import MarkedLabels
 logger = logging.getLogger(__name__)
 
 EMBED_SECONDS, MATCH_SECONDS = 3, 2
+VERDICT_SECONDS = 2  # Verdicts are written for this long at a time, so that the loop's other work goes on.
 
 
 class ProjectLoop:
@@ -34,7 +35,7 @@ class ProjectLoop:
         self._schedule = Schedule(self._planner, resources.clock)
         self.publisher = Publisher(resources)
         self._ordering = Ordering(resources.client, self.sync)
-        self._book, self._scribe = resources.store.audit_book(project), Scribe(resources, project)
+        self._book = resources.store.audit_book(project)
         self._sheets = resources.store.sheet_book(project)
         self._finisher = Finisher(resources, project, self._intake, self._planner)
         self._reporter = Reporter(
@@ -69,7 +70,10 @@ class ProjectLoop:
             return True
         if sheets := self._sheets.unwritten():
             self.sync.ask(Wake.CHANGES)
-            self._scribe.write_some(sheets, reading := self._read())
+            reading, deadline = self._read(), self._clock() + VERDICT_SECONDS
+            write_verdicts(
+                self._client, self._sheets, sheets, reading.kind, reading.tasks, lambda: self._clock() > deadline
+            )
             self._reporter.report(reading, "writing verdicts from sheets")
             self.sync.ask(Wake.CHANGES)
             return True

@@ -1,4 +1,7 @@
-"""Sheets in the store: who holds which images, and the verdicts that are still to reach Label Studio."""
+"""Sheets in the store: who holds which images, and which verdicts have yet to reach Label Studio.
+
+A sheet holds its tasks for a while after its last use, which keeps them off other sheets and out of audits.
+"""
 
 import secrets
 import time
@@ -20,7 +23,7 @@ HOLD_SECONDS = 900
 PLAN_HOLD_SECONDS = 60
 # A browser can still have marks for a sheet whose hold has ended, so the sheet is kept much longer.
 KEEP_SECONDS = 30 * 86_400
-READ_BACK_SECONDS = 20  # by when the worker has read what it wrote for a sheet
+READ_BACK_SECONDS = 20  # Within this time the worker reads back what it wrote for a sheet.
 _HELD = "project = ? AND (at > ? OR written < revision)"
 _NOTES = "'sheet ' || sheets.id"  # the name of a sheet's notes among the facts
 
@@ -46,9 +49,9 @@ class Slot(NamedTuple):
 
     image: int  # the checksum of its address
     shown: str | None  # the claim that it was shown under
-    doubt: float = 0.0  # the chance that this was wrong
-    n_votes: int = 0  # that it had. With any, a verdict settles it.
-    decoy: bool = False  # it is known to be of another class, and its verdict is only counted
+    error_probability: float = 0.0  # of that claim, stored in the column `doubt`
+    n_votes: int = 0  # how many the task had then. If it had any, a verdict overrules them.
+    is_honeypot: bool = False  # Stored in the column `decoy`. A honeypot's verdict is counted, and never written.
     verdict: str | None = None
 
 
@@ -58,7 +61,7 @@ class Sheet(NamedTuple):
     confirmed: bool
     revision: int  # rises with each confirmation and each undo
     slots: dict[int, Slot]
-    written: bool = True  # Label Studio is in line with this revision
+    written: bool = True  # whether Label Studio has this revision
     left: Mapping[int, Left] = {}
 
     def has_had(self, revision: int | None, *, confirmed: bool) -> bool:
@@ -67,39 +70,37 @@ class Sheet(NamedTuple):
 
 
 class Taken(NamedTuple):
-    """The tasks that are in use when a sheet is dealt."""
+    """The tasks that are in use when a sheet is created."""
 
     reserved: set[int]  # by a hold, or by the newest batch, which annotators may have open
     open: set[int]  # on a sheet that someone has open
     sampled: set[int]  # in a blind sample
     seen: set[int]  # on the other sheets of the page that asks
-    judged: dict[int, int]  # a moment ago, so the worker may not have read it back. Each with the votes it had before.
+    judged: dict[int, int]  # given a verdict that the worker may not have read back, each with its earlier vote count
 
 
 class SheetCounts(NamedTuple):
-    """Of the confirmed sheets."""
+    """Totals over the confirmed sheets."""
 
-    n_decoys: int
+    n_honeypots: int
     n_missed: int
     n_changed: int  # pre-labels that were given another class
-    doubt: float  # how many wrong pre-labels the model expected on them
+    expected_errors: float  # how many wrong pre-labels the model expected on them
 
 
 def held_tasks(db: Connection, project_key: str, seconds: float | None = None) -> set[int]:
-    """A confirmed sheet holds its tasks for as long again, so that it can be undone."""
-    query = f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD}"
-    return {
-        task
-        for (task,) in db.execute(query, (project_key, time.time() - (HOLD_SECONDS if seconds is None else seconds)))
-    }
+    """Confirming a sheet renews its hold, so that it can still be undone."""
+    since = time.time() - (HOLD_SECONDS if seconds is None else seconds)
+    return _tasks(db, f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD}", project_key, since)
 
 
 class SheetBook:
     def __init__(self, database: Database, project: Project) -> None:
-        self._database, self._key = database, project.key
+        self._database, self._key, self.project_id = database, project.key, project.id
+        self._partial: tuple[object, list[tuple[int, int, str]]] = None, []
 
     def held(self, seconds: float | None = None) -> set[int]:
-        """With `seconds`, only by sheets that were dealt or confirmed within them."""
+        """Return the held tasks. With `seconds`, only sheets that were used within that time count."""
         with self._database.transaction() as db:
             return held_tasks(db, self._key, seconds)
 
@@ -120,7 +121,7 @@ class SheetBook:
         with self._database.transaction() as db:
             return [task for (task,) in db.execute(query, (self._key,))]
 
-    def deal(
+    def create(
         self,
         person: int,
         reader: str,
@@ -130,9 +131,9 @@ class SheetBook:
         again: bool = False,
         besides: Iterable[str] = (),
     ) -> Sheet | None:
-        """`besides` names the sheets that the page has been dealt before.
+        """Create a sheet of the images that `choose` returns. `besides` names the sheets that the page has had.
 
-        With `again`, there is more to ask of a task than one sheet does, so a confirmed one lets it go sooner.
+        With `again`, a task can be on several sheets in turn, such as one for each tag, so it is released sooner.
         """
         with self._database.transaction(write=True) as db:
             self._forget(db)
@@ -164,7 +165,7 @@ class SheetBook:
             return next(iter(self._sheets(db, "id = ?", sheet_id)), None)
 
     def hold(self, sheet_id: str, reader: str | None, claims: Claims) -> Sheet:
-        """An open sheet, with the images that have gone to others. A `reader` starts its hold afresh."""
+        """Return the sheet, noting which images others have judged meanwhile. With a `reader`, renew its hold."""
         with self._database.transaction(write=True) as db:
             if (sheet := self._sheet(db, sheet_id)).confirmed:
                 return sheet
@@ -190,7 +191,7 @@ class SheetBook:
         claims: Claims,
         revision: int | None = None,
     ) -> Sheet:
-        """Each task gets the verdict that its subject makes. Of two sheets with one image, the first counts."""
+        """Turn the subject given to each task into a verdict. If two sheets have one image, the first counts."""
         with self._database.transaction(write=True) as db:
             if (sheet := self._sheet(db, sheet_id)).has_had(revision, confirmed=True):
                 return sheet
@@ -199,7 +200,7 @@ class SheetBook:
             left |= {task: Left.UNLISTED for task in sheet.slots.keys() & subjects if subjects[task] not in options}
             slots = {task: slot for task, slot in sheet.slots.items() if task not in left}
             verdicts = {task: claims.about(subjects[task], slots[task].shown) for task in slots.keys() & subjects}
-            queued = [task for task in queued if task in slots and task not in verdicts and not slots[task].decoy]
+            queued = [task for task in queued if task in slots and task not in verdicts and not slots[task].is_honeypot]
             return self._revise(db, sheet, verdicts, SheetNotes(queued=queued, left=left), revision)
 
     def undo(self, sheet_id: str, revision: int | None = None) -> Sheet:
@@ -209,25 +210,28 @@ class SheetBook:
             return self._revise(db, self._renewed(db, sheet), None, SheetNotes(), revision)
 
     def unwritten(self) -> list[Sheet]:
-        """Those that Label Studio is yet to be brought into line with."""
+        """Return the sheets whose latest confirmation or undo has yet to be written to Label Studio."""
         with self._database.transaction() as db:
             return self._sheets(db, "written < revision")
 
     def mark_written(self, sheet: Sheet, left: Mapping[int, Left]) -> None:
-        """`left` has the tasks that could not be brought into line, for the page to tell of."""
+        """`left` has the tasks that could not be written, which the page reports."""
         with self._database.transaction(write=True) as db:
             db.execute("UPDATE sheets SET written = ? WHERE id = ?", (sheet.revision, sheet.id))
             if left and self._sheet(db, sheet.id).revision == sheet.revision:
                 _note_left(db, sheet.id, left)
 
-    def stamp(self) -> object:
-        """It changes with each confirmation and each undo."""
+    def partial_verdicts(self, claims: Claims) -> list[tuple[int, int, str]]:
+        """Return the `verdicts` that make no whole answer. They are read again only after a confirmation or an undo."""
         query = "SELECT total(revision), max(at) FROM sheets WHERE project = ? AND confirmed"
         with self._database.transaction() as db:
-            return db.execute(query, (self._key,)).fetchone()
+            stamp = db.execute(query, (self._key,)).fetchone(), claims
+        if stamp != self._partial[0]:
+            self._partial = stamp, [each for each in self.verdicts() if claims.settled(each[2], None) is None]
+        return self._partial[1]
 
     def verdicts(self) -> list[tuple[int, int, str]]:
-        """Those on tasks that had no answer, oldest first. Each is (task, checksum of its image, claim)."""
+        """Return the verdicts on tasks that had no answer, oldest first, as (task, checksum of its image, claim)."""
         query = (
             "SELECT task, image, verdict FROM slots JOIN sheets ON id = sheet "
             "WHERE project = ? AND confirmed AND NOT (decoy OR n_votes OR verdict IS NULL) ORDER BY at"
@@ -235,15 +239,15 @@ class SheetBook:
         with self._database.transaction() as db:
             return db.execute(query, (self._key,)).fetchall()
 
-    def tally(self) -> SheetCounts:
+    def counts(self) -> SheetCounts:
         query = (
             "SELECT total(decoy), total(decoy AND verdict IS shown), "
             "total(NOT (decoy OR n_votes) AND verdict != shown), total(doubt) "
             "FROM slots JOIN sheets ON id = sheet WHERE project = ? AND confirmed"
         )
         with self._database.transaction() as db:
-            *counts, doubt = db.execute(query, (self._key,)).fetchone()
-        return SheetCounts._make([*map(int, counts), doubt])
+            *counts, expected_errors = db.execute(query, (self._key,)).fetchone()
+        return SheetCounts._make([*map(int, counts), expected_errors])
 
     def _revise(
         self, db: Connection, sheet: Sheet, verdicts: Mapping[int, str] | None, notes: SheetNotes, revision: int | None
@@ -258,7 +262,7 @@ class SheetBook:
         return self._sheet(db, sheet.id)
 
     def _renewed(self, db: Connection, sheet: Sheet) -> Sheet:
-        """It loses the images that a sample has drawn while it was not held, since those must be labelled blind."""
+        """Renew the hold. Images that an audit has drawn since it lapsed are removed: they must be labelled blind."""
         db.execute("UPDATE sheets SET at = ? WHERE id = ?", (time.time(), sheet.id))
         if drawn := [task for task in self._sampled(db) & sheet.slots.keys() if not sheet.slots[task].n_votes]:
             db.executemany("DELETE FROM slots WHERE sheet = ? AND task = ?", [(sheet.id, task) for task in drawn])
@@ -266,16 +270,16 @@ class SheetBook:
         return self._sheet(db, sheet.id)
 
     def _judged_elsewhere(self, db: Connection, sheet: Sheet, claims: Claims) -> dict[int, Left]:
-        """By verdicts that Label Studio does not show: those on their way there, and those that only the store has."""
+        """Find the tasks that have another sheet's verdict which Label Studio does not show, yet or at all."""
         query = (
             "SELECT task, image, n_votes, verdict, at > ? OR written < revision FROM slots JOIN sheets ON id = sheet "
-            f"WHERE project = ? AND id != ? AND verdict NOT NULL AND NOT decoy AND task IN ({_places(sheet.slots)})"
+            f"WHERE project = ? AND id != ? AND verdict NOT NULL AND NOT decoy AND task IN ({_params(sheet.slots)})"
         )
         values, judged = (time.time() - READ_BACK_SECONDS, self._key, sheet.id, *sheet.slots), {}
         for task, image, n_votes, claim, is_recent in db.execute(query, values):
             slot, stays_here = sheet.slots[task], not n_votes and claims.settled(claim, None) is None
             clashes = claims.question(claim) == claims.question(slot.shown or "") if stays_here else is_recent
-            if clashes and (image, n_votes, False) == (slot.image, slot.n_votes, slot.decoy):
+            if clashes and (image, n_votes, False) == (slot.image, slot.n_votes, slot.is_honeypot):
                 judged[task] = Left.ANSWERED
         return judged
 
@@ -283,14 +287,14 @@ class SheetBook:
         query = (
             f"SELECT task FROM slots JOIN sheets ON id = sheet WHERE {_HELD} AND (NOT confirmed OR written < revision)"
         )
-        return {task for (task,) in db.execute(query, (self._key, time.time() - seconds))}
+        return _tasks(db, query, self._key, time.time() - seconds)
 
     def _sampled(self, db: Connection) -> set[int]:
         query = (
             "SELECT task FROM samples JOIN audits ON audits.project = samples.project AND number = audit "
             "WHERE samples.project = ? AND state IN ('drawn', 'open')"
         )
-        return {task for (task,) in db.execute(query, (self._key,))}
+        return _tasks(db, query, self._key)
 
     def _batch(self, db: Connection) -> list[int]:
         query = "SELECT round FROM rounds WHERE project = ? ORDER BY number DESC LIMIT 1"
@@ -324,7 +328,11 @@ class SheetBook:
         return {task: Slot(*fields) for _, task, *fields in found}
 
 
-def _places(values: Collection[object]) -> str:
+def _tasks(db: Connection, query: str, *values: object) -> set[int]:
+    return {task for (task,) in db.execute(query, values)}
+
+
+def _params(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 

@@ -1,6 +1,7 @@
 """What the dashboard's buttons do. Each calls the action that its command does."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
 from pydantic import BaseModel, Field
@@ -24,7 +25,7 @@ class Finish(BaseModel):
     accuracy: Share = 0.95
     confidence: Share = 0.95
     each_class: bool = False
-    again: bool = False  # the accepted labels are taken back first
+    again: bool = False  # whether to take back the accepted labels first
 
 
 class NewAudit(BaseModel):
@@ -32,57 +33,43 @@ class NewAudit(BaseModel):
     precision: Share | None = None
 
 
-class Many(BaseModel):
-    """Without `n`, the job only asks. It goes ahead if it would change no more tasks than that."""
+class Consent(BaseModel):
+    """A job goes ahead if it would change at most `n` tasks. Otherwise it returns a question for the person."""
 
     n: int | None = None
 
 
-class Accept(Many):
+class Accept(Consent):
     precision: Share | None = None
 
 
 def buttons(worker: Worker, token: PageToken) -> APIRouter:
     router, jobs = APIRouter(prefix="/projects/{project_id}", include_in_schema=False), Jobs(worker)
     router.include_router(downloads(worker, token, jobs))
-    guarded, start = [Depends(token)], jobs.start
 
     @router.get("/job")
     def get_job(project_id: int) -> PageJob | None:
         return jobs.last(project_id)
 
-    @router.post("/plan", dependencies=guarded)
-    def post_plan(project_id: int, body: Finish) -> PageJob:
-        return start(project_id, body, lambda found: _start_plan(found, body))
+    def add(path: str, action: Callable[..., JobOutcome], body_type: Any = None) -> None:
+        """Add a route that runs `action(visit)` as a job, or `action(visit, body)` if the button sends a body."""
 
-    @router.post("/plan/stop", dependencies=guarded)
-    def post_stop(project_id: int) -> PageJob:
-        return start(project_id, "stop", _stop_plan)
+        def with_body(project_id: int, body: body_type) -> PageJob:
+            return jobs.start(project_id, body, lambda visit: action(visit, body))
 
-    @router.post("/audit", dependencies=guarded)
-    def post_audit(project_id: int, body: NewAudit) -> PageJob:
-        return start(project_id, body, lambda found: _start_audit(found, body))
+        def without_body(project_id: int) -> PageJob:
+            return jobs.start(project_id, path, action)
 
-    @router.post("/audit/cancel", dependencies=guarded)
-    def post_cancel(project_id: int) -> PageJob:
-        return start(project_id, "cancel", _cancel_audit)
+        router.post(path, dependencies=[Depends(token)])(with_body if body_type else without_body)
 
-    @router.post("/accept", dependencies=guarded)
-    def post_accept(project_id: int, body: Accept) -> PageJob:
-        return start(project_id, body, lambda found: _accept(found, body))
-
-    @router.post("/rewrite", dependencies=guarded)
-    def post_rewrite(project_id: int) -> PageJob:
-        return start(project_id, "rewrite", _rewrite)
-
-    @router.post("/requeue", dependencies=guarded)
-    def post_requeue(project_id: int) -> PageJob:
-        return start(project_id, "requeue", _requeue)
-
-    @router.post("/undo", dependencies=guarded)
-    def post_undo(project_id: int, body: Many) -> PageJob:
-        return start(project_id, body, lambda found: _undo(found, body))
-
+    add("/plan", _start_plan, Finish)
+    add("/plan/stop", _stop_plan)
+    add("/audit", _start_audit, NewAudit)
+    add("/audit/cancel", _cancel_audit)
+    add("/accept", _accept, Accept)
+    add("/rewrite", _rewrite)
+    add("/requeue", _requeue)
+    add("/undo", _undo, Consent)
     return router
 
 
@@ -111,14 +98,12 @@ def _cancel_audit(visit: Visit) -> JobOutcome:
 def _accept(visit: Visit, body: Accept) -> JobOutcome:
     audits = acceptance.candidates(visit, None)
     if (audit := audits[0]).acceptance:
-        tasks, text = (
-            acceptance.unwritten(visit, audit).tasks,
-            "They were accepted before, and Label Studio lacks them.",
-        )
+        tasks = acceptance.unwritten(visit, audit).tasks
         if not tasks and audit.state is State.WRITTEN:
             return JobOutcome(message=f"Audit {audit.number} is accepted already.")
         if body.n is None or body.n < len(tasks):
-            return _ask(f"Write {count(len(tasks), 'label')} to Label Studio? {text}", len(tasks), body)
+            text = f"Write {count(len(tasks), 'label')} to Label Studio? They were accepted before, but are not there."
+            return _ask(text, len(tasks), body)
     else:
         usual = acceptance.page_promise(audit)
         promise = Promise(body.precision or usual.precision, usual.level)
@@ -128,35 +113,37 @@ def _accept(visit: Visit, body: Accept) -> JobOutcome:
             risk = acceptance.project_risk(visit.book.audits())
             text = f"Accept {count(len(offer.labels), 'label')}, and write them to Label Studio? "
             text += offer.promised(visit)
-            text += f" Over all audits and tries, the risk is {percent(risk)}." * (risk > round(promise.risk, 12))
+            if risk > round(promise.risk, 12):
+                text += f" Over all audits and tries, the risk is {percent(risk)}."
             return _ask(text, len(offer.labels), body)
         audit = acceptance.accept(visit, offer, to_write=True)
         tasks = acceptance.unwritten(visit, audit).tasks
-    return JobOutcome(
-        message=f"Wrote {count(acceptance.write(visit, audit, tasks), 'accepted label')} to Label Studio."
-    )
+    n_written = acceptance.write(visit, audit, tasks)
+    return JobOutcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.")
 
 
 def _rewrite(visit: Visit) -> JobOutcome:
     n_written = sum(acceptance.write(visit, audit, tasks) for audit, tasks in acceptance.deleted(visit))
-    left = " A task with someone's draft is left alone." * bool(visit.drafted)
+    left = " A task with someone's draft is left alone." if visit.drafted else ""
     return JobOutcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.{left}")
 
 
 def _requeue(visit: Visit) -> JobOutcome:
     n_removed, n_left = acceptance.remove(visit, acceptance.outdated(visit))
-    left = f" Left alone: {n_left:,} with someone's draft." * bool(n_left)
-    return JobOutcome(message=f"Put {count(n_removed, 'task')} back in the queue.{left}")
+    return JobOutcome(message=f"Put {count(n_removed, 'task')} back in the queue.{_drafts_note(n_left)}")
 
 
-def _undo(visit: Visit, body: Many) -> JobOutcome:
+def _undo(visit: Visit, body: Consent) -> JobOutcome:
     if (n_accepted := acceptance.count_accepted(visit)) > (body.n or 0):
         text = f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay."
         return _ask(text, n_accepted, body)
     (n_removed, n_left), n_unwritten = acceptance.undo(visit)
-    left = f" Left alone: {n_left:,} with someone's draft." * bool(n_left)
-    return JobOutcome(message=f"Took back {count(n_removed + n_unwritten, 'accepted label')}.{left}")
+    return JobOutcome(message=f"Took back {count(n_removed + n_unwritten, 'accepted label')}.{_drafts_note(n_left)}")
 
 
-def _ask(text: str, n_tasks: int, body: Many) -> JobOutcome:
+def _drafts_note(n_left: int) -> str:
+    return f" Left {count(n_left, 'task')} alone, because someone has a draft there." if n_left else ""
+
+
+def _ask(text: str, n_tasks: int, body: Consent) -> JobOutcome:
     return JobOutcome(question=Question(text=text, body=body.model_dump(exclude_none=True) | {"n": n_tasks}))

@@ -7,8 +7,9 @@ from rsel_backend.service.actions import classes as actions
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
-from rsel_backend.service.web.dashboard.board import board_of
+from rsel_backend.service.web.dashboard.project_view import view_of
 from rsel_backend.service.web.guard import PageToken
+from rsel_backend.service.web.responses import Json
 from rsel_backend.text import alike_names
 
 
@@ -20,26 +21,21 @@ class NewClass(Named):
     dry_run: bool = False  # so that the page can ask first
 
 
-class AddedClass(BaseModel):
-    name: str
-    listed: bool  # it was there already
-    alike: list[str]  # other classes, spelt all but the same
-
-
 def classes(worker: Worker, token: PageToken) -> APIRouter:
     router, resources = APIRouter(prefix="/projects/{project_id}/classes", include_in_schema=False), worker.resources
     guarded = [Depends(token)]
 
     def visit(project_id: int) -> Visit:
-        board_of(worker, project_id)  # which refuses a project that is not served
+        view_of(worker, project_id)  # This refuses a project that the backend does not serve.
         return Visit(resources.settings, resources.client, project_id)
 
     @router.post("", dependencies=guarded)
-    def post_class(project_id: int, body: NewClass) -> AddedClass:
+    def post_class(project_id: int, body: NewClass) -> Json:
+        """The reply says whether the class was there already, and which others are spelt almost the same."""
         name = actions.add_class(found := visit(project_id), body.name, dry_run=body.dry_run)
         worker.wake(project_id, Wake.CHANGES)
         alike = (each for own in alike_names([*found.kind.classes, name]) if name in own for each in own)
-        return AddedClass(name=name, listed=name in found.kind.classes, alike=sorted(set(alike) - {name}))
+        return {"name": name, "listed": name in found.kind.classes, "alike": sorted(set(alike) - {name})}
 
     @router.post("/none", dependencies=guarded)
     def post_none(project_id: int) -> None:
@@ -48,8 +44,8 @@ def classes(worker: Worker, token: PageToken) -> APIRouter:
 
     @router.get("/unused")
     def get_unused(project_id: int) -> list[str]:
-        """The worker's tasks are quick to read. Removing a class reads them afresh."""
-        return actions.unused_classes(visit(project_id), board_of(worker, project_id).all_tasks.values())
+        """This uses the worker's copy of the tasks, which is quick. Removing a class checks Label Studio itself."""
+        return actions.unused_classes(visit(project_id), view_of(worker, project_id).all_tasks.values())
 
     @router.post("/remove", dependencies=guarded)
     def post_remove(project_id: int, body: Named) -> None:

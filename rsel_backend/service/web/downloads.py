@@ -25,6 +25,7 @@ from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob
+from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
 
 LABELS, MODEL = "labels.zip", "model.zip"
@@ -37,16 +38,6 @@ class Export(BaseModel):
     split: str | None = Field(None, max_length=100)
 
 
-class TrainedModel(BaseModel):
-    at: datetime
-    message: str
-
-
-class ModelState(BaseModel):
-    job: PageJob | None  # the last since the backend started
-    trained: TrainedModel | None  # the last that was finished
-
-
 def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
     """An export takes its turn among the `jobs`, so that it never sees half of an acceptance."""
     router, trainings, guarded = APIRouter(), Jobs(worker), [Depends(token)]
@@ -55,7 +46,7 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
         shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
 
     def folder(project_id: int) -> Path:
-        """It goes by the project's key, since a new database can give the id to another project."""
+        """The name includes the project's key, since a new database can give the id to another project."""
         key = jobs.served(project_id).sync.project.key
         return root / f"{project_id}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
@@ -73,7 +64,7 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
 
     @router.post("/model", dependencies=guarded)
     def post_model(project_id: int) -> PageJob:
-        # It has a workshop of its own, so that the project's views do not wait for it, and a cancel can end it at once.
+        # Training has its own worker process, so that embedding jobs do not wait for it and a cancel ends it at once.
         archive, executor = folder(project_id) / MODEL, WorkerProcess()
         return trainings.start(project_id, "model", lambda visit: _train(visit, executor, archive), executor.close)
 
@@ -82,10 +73,10 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
         trainings.cancel(project_id)
 
     @router.get("/model")
-    def get_model(project_id: int) -> ModelState:
+    def get_model(project_id: int) -> Json:
         # The job is copied first, so that one which has ended always comes with its model.
         job = trainings.last(project_id)
-        return ModelState(job=job.model_copy() if job else None, trained=_trained(folder(project_id) / MODEL))
+        return {"job": job.model_copy() if job else None, "trained": _trained(folder(project_id) / MODEL)}
 
     @router.get("/model.zip")
     def get_model_file(project_id: int) -> FileResponse:
@@ -102,10 +93,10 @@ def _export(visit: Visit, body: Export, archive: Path) -> JobOutcome:
     def write(folder: Path) -> str:
         notes, output = list[str](), folder if exporting.is_folder(Path(), form) else folder / f"labels.{form}"
         written, _, n_lost = exporting.export(visit, output, form, notes.append, split=split)
-        lost = [f"{count(n_lost, 'image')} could not be fetched."] * bool(n_lost)
+        lost = [f"{count(n_lost, 'image')} could not be fetched."] if n_lost else []
         return "\n".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]])
 
-    name = f"project-{visit.project.id}-{form}{'-split' * bool(split)}.zip"
+    name = f"project-{visit.project.id}-{form}{'-split' if split else ''}.zip"
     return JobOutcome(message=_pack(archive, write), download=name)
 
 
@@ -120,7 +111,7 @@ def _train(visit: Visit, executor: WorkerProcess, archive: Path) -> JobOutcome:
 
 
 def _pack(archive: Path, write: Callable[[Path], str]) -> str:
-    """`write` fills a folder, and returns a message. That is kept as the archive's comment, so the two never part."""
+    """Zip the folder that `write` fills. The message that it returns is stored as the archive's comment."""
     archive.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=UNFINISHED, dir=archive.parent) as folder:
         message = write(Path(folder))
@@ -133,8 +124,8 @@ def _pack(archive: Path, write: Callable[[Path], str]) -> str:
     return message
 
 
-def _trained(archive: Path) -> TrainedModel | None:
+def _trained(archive: Path) -> Json | None:
     if not archive.is_file():
         return None
     with ZipFile(archive) as packed:
-        return TrainedModel(at=datetime.fromtimestamp(archive.stat().st_mtime, UTC), message=packed.comment.decode())
+        return {"at": datetime.fromtimestamp(archive.stat().st_mtime, UTC), "message": packed.comment.decode()}

@@ -1,4 +1,4 @@
-"""Who may call the routes, and with how much."""
+"""Authenticate requests, refuse those from other sites, and limit their size."""
 
 import base64
 import hmac
@@ -10,7 +10,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rsel_backend.service.links import Links
-from rsel_backend.service.web.refusals import login_page, refusal
+from rsel_backend.service.web.responses import login_page, refusal
 from rsel_backend.studio.backend import BACKEND_USER
 
 # Retrieve Predictions sends whole tasks, and a task can hold its image.
@@ -33,14 +33,14 @@ RESPONSE_HEADERS = {
 
 
 class Guard:
-    """Admits the cookie of a link, and the secret. It tells the routes which it found, in the request's state.
+    """Admits a request that has a login link's cookie or the secret, and records which in the request's state.
 
     With `local`, Label Studio's routes need neither. They only wake the worker, and /predict then abstains.
     """
 
     def __init__(self, app: ASGIApp, secret: str, links: Links, local: bool) -> None:
         self._app, self._secret, self._links = app, secret, links
-        self._open = OPEN_ROUTES + STUDIO_ROUTES * local
+        self._open = OPEN_ROUTES + STUDIO_ROUTES if local else OPEN_ROUTES
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         n_received = 0
@@ -88,7 +88,7 @@ class Guard:
 
 
 class PageToken:
-    """A route that writes depends on this. Only our own pages can read it, and no other site can send its header."""
+    """The CSRF token that every writing route requires. Other sites can neither read it nor send its header."""
 
     def __init__(self) -> None:
         self.value = secrets.token_urlsafe(24)
@@ -112,7 +112,7 @@ def _ask_to_log_in(request: Request) -> ASGIApp:
     accept, advice = request.headers.get("accept", ""), f"You are not logged in. {HOW_TO_LOG_IN}"
     if "text/html" in accept:
         return login_page(request.scope["path"], advice)
-    if "accept-language" in request.headers:  # a browser, which would meet a challenge with a password box
+    if "accept-language" in request.headers:  # A browser would answer a challenge by showing a password box.
         return refusal(accept, 401, advice)
     advice = f"log in as {BACKEND_USER}, with RSEL_SECRET or the content of secret.txt under RSEL_DATA_DIR"
     return refusal(accept, 401, advice, {"WWW-Authenticate": 'Basic realm="rsel", charset="UTF-8"'})
@@ -128,8 +128,8 @@ def admits(authorization: str, secret: str) -> bool:
 
 
 def _from_our_page(path: str, headers: Headers) -> bool:
-    """Over plain HTTP a browser names the site only on loopback. Elsewhere it is enough that no other site can send
-    JSON without asking first, which we never grant."""
+    """Over plain HTTP, browsers send Sec-Fetch-Site only to loopback addresses. Elsewhere we rely on the content type:
+    another site cannot send JSON without a CORS preflight, which we never grant."""
     ours = headers.get("sec-fetch-site", "same-origin") == "same-origin"
     return ours and path not in STUDIO_ROUTES and headers.get("content-type") == "application/json"
 

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 class Question(BaseModel):
-    """The page asks it, and on a yes posts `body` to the same route."""
+    """The page shows the text and, if the person agrees, posts `body` to the same route."""
 
     text: str
     body: dict[str, int | float]
@@ -45,7 +45,7 @@ class PageJob(BaseModel):
 
 
 class _Cancelled(BaseException):
-    """It is no `Exception`, so that work which carries on after a failed part does not catch it."""
+    """This is not an `Exception`, so that code which carries on after a failure does not catch it."""
 
 
 class Jobs:
@@ -70,7 +70,7 @@ class Jobs:
         work: Callable[[Visit], JobOutcome],
         interrupt: Callable[[], None] = lambda: None,
     ) -> PageJob:
-        """Asking again for the job that is running joins it. `interrupt` ends what the work may be waiting for."""
+        """Start a job, or return the running one if it is the same. A cancel calls `interrupt` to end any wait."""
         resources = self._worker.resources
 
         def visit() -> JobOutcome:

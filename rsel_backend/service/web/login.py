@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 
 from rsel_backend.service.links import OWNER, Links
 from rsel_backend.service.web.guard import HOW_TO_LOG_IN, LinkHolder, PageToken
+from rsel_backend.service.web.responses import Json
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.verdicts import Person, find_person, list_people, token_owner
 
@@ -13,17 +14,6 @@ COOKIE_SECONDS = 365 * 24 * 3600
 
 class Login(BaseModel):
     token: str = Field(max_length=1_000)
-
-
-class Me(BaseModel):
-    id: int
-    name: str
-    is_owner: bool
-
-
-class PersonalToken(BaseModel):
-    name: str
-    token: str
 
 
 class People:
@@ -40,7 +30,7 @@ class People:
         return person
 
     def last_known(self, holder: str) -> Person:
-        """A sheet can thus be confirmed while Label Studio is down."""
+        """Use the last answer if there is one, so that a sheet can be confirmed while Label Studio is down."""
         return self._known.get(holder) or self.current(holder)
 
 
@@ -61,16 +51,16 @@ def login(links: Links, client: StudioClient, people: People, token: PageToken) 
         )
 
     @router.get("/me")
-    def get_me(holder: LinkHolder) -> Me:
+    def get_me(holder: LinkHolder) -> Json:
         person = people.last_known(holder)
-        return Me(id=person.id, name=person.name, is_owner=holder == OWNER)
+        return {"id": person.id, "name": person.name, "is_owner": holder == OWNER}
 
     @router.post("/links", dependencies=[Depends(token)])
-    def post_links(holder: LinkHolder) -> list[PersonalToken]:
+    def post_links(holder: LinkHolder) -> list[Json]:
         if holder != OWNER:
             raise HTTPException(403, "Only the owner's link can make personal links. `rsel link` prints it.")
         owner = people.current(holder)
         others = [each for each in list_people(client) if each.id != owner.id]
-        return [PersonalToken(name=each.name, token=links.token(each.email)) for each in others]
+        return [{"name": each.name, "token": links.token(each.email)} for each in others]
 
     return router

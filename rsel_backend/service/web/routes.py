@@ -23,7 +23,7 @@ from rsel_backend.service.web.classes import classes
 from rsel_backend.service.web.dashboard.routes import dashboard
 from rsel_backend.service.web.guard import Guard, PageToken
 from rsel_backend.service.web.login import People, login
-from rsel_backend.service.web.refusals import refusal
+from rsel_backend.service.web.responses import refusal
 from rsel_backend.service.web.sheets.routes import sheets
 from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
 
@@ -68,17 +68,18 @@ class Event(BaseModel):
 
 
 def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
-    """`local` is as in `Guard`."""
+    """With `local`, the routes that Label Studio calls need no login."""
     # The interactive docs are off because they load scripts from the internet.
     app = FastAPI(title="rsel-backend", docs_url=None, redoc_url=None)
     settings, client = worker.resources.settings, worker.resources.client
     links, people, token = Links(settings.data_dir), People(client), PageToken()
+    studio_url = (settings.studio_public_url or client.address).rstrip("/")
     app.add_middleware(Guard, secret=settings.read_secret(), links=links, local=local)
     app.include_router(login(links, client, people, token))
-    app.include_router(dashboard(worker, token))
+    app.include_router(dashboard(worker, token, studio_url))
     app.include_router(classes(worker, token))
     app.include_router(buttons(worker, token))
-    app.include_router(sheets(worker, token, people))
+    app.include_router(sheets(worker, token, people, studio_url))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:

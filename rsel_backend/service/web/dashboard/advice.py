@@ -1,78 +1,86 @@
 """What a lead should do next."""
 
+from typing import Literal
+
+from pydantic import BaseModel
+
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.state.audits import Audit, Outcome, State
 from rsel_backend.service.state.records import Round
-from rsel_backend.service.web.dashboard.board import Board
-from rsel_backend.service.web.dashboard.models import Advice
+from rsel_backend.service.web.dashboard.project_view import ProjectView
 from rsel_backend.studio.tasks import count_untouched
 from rsel_backend.text import count, percent
 
-SETTLED_ROUNDS = 3
+SETTLED_ROUNDS = 3  # This many rounds after a failed audit, the advice no longer mentions it.
 MOST_NAMED = 8
-_AGAIN = "takes back the accepted labels, and proves the whole set anew."
+_AGAIN = "takes back the accepted labels, and proves the whole set from scratch."
 _OR_AGAIN = f"Or finish the set again, for the decisions forecast below. That {_AGAIN}"
 _STAGES = {
-    Stage.TEACHING: "The picks are teaching the model.",
-    Stage.MENDING: "The most doubtful pre-labels are being mended.",
-    Stage.PROVING: "A random sample is proving the rest. Its forms are blank on purpose, and a skip costs more labels.",
+    Stage.TEACHING: "Your labels are training the model.",
+    Stage.MENDING: "The queue now holds the pre-labels that are most likely to be wrong, for you to correct.",
+    Stage.PROVING: "A random sample now checks the rest. Its tasks show no pre-label on purpose, and each one that you "
+    "skip makes the check longer.",
 }
 
 
-def advise(board: Board, rounds: list[Round], n_prelabels: int, unlabelled: list[str]) -> Advice:
+class Advice(BaseModel):
+    headline: str
+    reason: str
+    note: str = ""
+    button: Literal["", "plan", "stop", "accept", "export"] = ""  # the one to press next
+    can_finish: bool = False  # whether a plan can start, and would be of use
+
+
+def advise(view: ProjectView, rounds: list[Round], n_prelabels: int, unlabelled: list[str]) -> Advice:
     """`unlabelled` are the listed classes that no label has."""
-    advice = _next_step(board, rounds, n_prelabels)
-    if unlabelled and board.status.n_labelled and not board.status.suggestions:
-        more = f" and {len(unlabelled) - MOST_NAMED:,} more" * (len(unlabelled) > MOST_NAMED)
+    advice = _next_step(view, rounds, n_prelabels)
+    if unlabelled and view.status.n_labelled and not view.status.suggestions:
+        more = f" and {len(unlabelled) - MOST_NAMED:,} more" if len(unlabelled) > MOST_NAMED else ""
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
-        places = ["Search"] * bool(board.status.views and board.can(Use.SEARCH))
-        places += ["Like no known class"] * bool(board.kind and board.kind.presenter.wording.novel)
-        if board.review and places and advice.button != "export":
+        places = ["Search"] if view.status.views and view.can(Use.SEARCH) else []
+        places += ["Like no known class"] if view.kind and view.kind.presenter.wording.novel else []
+        if view.review and places and advice.button != "export":
             advice.note += f" Look under {' and '.join(places)}."
     return advice
 
 
-def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
-    status = board.status
+def _next_step(view: ProjectView, rounds: list[Round], n_prelabels: int) -> Advice:
+    status = view.status
     failed = {failure.task for failure in status.failures}
-    n_left = sum(each.untouched and task not in failed for task, each in board.tasks.items())
-    if board.kind is None or not status.n_embedded or (n_left and not status.round):
-        return Advice(
-            headline="Not started yet", reason="The first batch is queued once there are images, and they are embedded."
-        )
-    if board.plan:
-        return _on_plan(board, board.plan.goal.promise.precision)
-    last = board.audits[-1] if board.audits else None
+    n_left = sum(each.untouched and task not in failed for task, each in view.tasks.items())
+    if view.kind is None or not status.n_embedded or (n_left and not status.round):
+        return Advice(headline="Not started yet", reason="The first batch is queued once the images are embedded.")
+    if view.plan:
+        return _on_plan(view, view.plan.goal.promise.precision)
+    last = view.audits[-1] if view.audits else None
     if last and last.state is State.WRITING and not last.is_planned:
-        return Advice(
-            headline="Finish accepting",
-            reason="Label Studio may lack some of the accepted labels.",
-            button="accept",
-        )
-    unread = board.ledger is not None and not any(each.state.is_accepted for each in board.ledger.audits)
+        reason = "Some of the accepted labels may not have been written to Label Studio yet."
+        return Advice(headline="Finish accepting", reason=reason, button="accept")
+    unread = view.ledger is not None and not any(each.state.is_accepted for each in view.ledger.audits)
     covered = status.coverage
     unread = unread or (last is not None and last.is_planned and not covered.proof)
     if last and (last.state is State.WRITING or (last.state.is_accepted and unread)):
         return Advice(headline="Proven", reason="The labels are being accepted. It takes a moment.")
-    if n_left and last and last.state.is_blind and not last.is_planned and (advice := _on_audit(board, last, rounds)):
+    if n_left and last and last.state.is_blind and not last.is_planned and (advice := _on_audit(view, last, rounds)):
         return advice
-    is_accepted = any(each.state.is_accepted for each in board.audits)
+    is_accepted = any(each.state.is_accepted for each in view.audits)
     if not n_left or (covered.proof and is_accepted):
-        return _at_the_end(board, n_left)
+        return _at_the_end(view, n_left)
     if last and last.state is State.UNDONE and covered.can_accept_again:
         reason = "The accepted labels were taken back. Their proof still stands."
         return Advice(headline="Accept again, or keep labelling", reason=reason, button="accept", can_finish=True)
-    if refusal := board.kind.refusals.get(Use.AUDIT):
+    if refusal := view.kind.refusals.get(Use.AUDIT):
         reason = f"{refusal.capitalize()}. Correct each pre-label, and submit it."
-        return _keep_labelling(reason if n_prelabels else "Label the first batch. Pre-labels appear after it.")
+        reason = reason if n_prelabels else "Label the first batch. Pre-labels appear after it."
+        return Advice(headline="Keep labelling", reason=reason)
     if status.n_accepted and is_accepted:
         needs = f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label."
         return Advice(headline="Keep labelling", reason=f"{needs} {_OR_AGAIN}", can_finish=True)
-    reason = "Say how right the labels must be. The queue then follows a plan, and ends when that is proven."
-    reason = f"{reason} {board.kind.wording().right}".rstrip()
+    reason = "Choose how accurate the labels must be. The queue then follows a plan, which ends when that is proven."
+    reason = f"{reason} {view.kind.wording().right}".rstrip()
     if not status.n_labelled:
         basis = "suggestions" if status.suggestions else "class names"
         rests = f"So far, the pre-labels rest on the {basis} alone." if n_prelabels else "Pre-labels appear after it."
@@ -82,18 +90,18 @@ def _next_step(board: Board, rounds: list[Round], n_prelabels: int) -> Advice:
     return Advice(headline="Finish the set", reason=reason, button="plan", can_finish=True)
 
 
-def _at_the_end(board: Board, n_left: int) -> Advice:
-    """The queue has run out, or a plan has ended. It is done only if each task has a whole label."""
-    covered = board.status.coverage
+def _at_the_end(view: ProjectView, n_left: int) -> Advice:
+    """Advise once the queue is empty or a plan has ended. The set is done only if each task has a complete label."""
+    covered = view.status.coverage
     n_missing, proof = max(covered.n_missing, n_left), covered.proof
-    can_finish, has_changed = covered.needs_plan and board.can(Use.AUDIT), proof is not None and not proof.holds
+    can_finish, has_changed = covered.needs_plan and view.can(Use.AUDIT), proof is not None and not proof.holds
     again = f"Finishing the set again {_AGAIN}"
     if n_missing:
         headline = f"{count(n_missing, 'task')} {'has' if n_missing == 1 else 'have'} no label"
         reason = f"A download would lack {'it' if n_missing == 1 else 'them'}."
         if n_left and not has_changed:
             reason += " Label what is in the queue, and the proof will cover that too."
-            again, outlooks = _OR_AGAIN, board.status.outlooks
+            again, outlooks = _OR_AGAIN, view.status.outlooks
             if any(proof and each.accuracy == proof.promised and n_left <= each.decisions for each in outlooks):
                 reason += " That is quicker than finishing the set again."
     elif has_changed:
@@ -110,52 +118,43 @@ def _at_the_end(board: Board, n_left: int) -> Advice:
     )
 
 
-def _on_plan(board: Board, accuracy: float) -> Advice:
-    status = board.status
+def _on_plan(view: ProjectView, accuracy: float) -> Advice:
+    status = view.status
     outlook = next((each for each in status.outlooks if each.accuracy == accuracy), None)
     stage = _STAGES[Stage(status.plan.stage) if status.plan else Stage.TEACHING]
     return Advice(
         headline=f"Keep labelling: {outlook}" if outlook and outlook.decisions else "Keep labelling",
-        reason=f"The plan is for {percent(accuracy)}. {stage} Keep to Label All Tasks until it runs out.",
+        reason=f"The goal is {percent(accuracy)} right. {stage} Use Label All Tasks until the queue is empty.",
         button="stop",
     )
 
 
-def _on_audit(board: Board, audit: Audit, rounds: list[Round]) -> Advice | None:
-    """None once the project has moved on from it."""
-    assert board.kind is not None
+def _on_audit(view: ProjectView, audit: Audit, rounds: list[Round]) -> Advice | None:
+    """Advise on the last audit. Return None once the project has moved on from it."""
+    assert view.kind is not None
     size = len(audit.sample)
-    if n_waiting := count_untouched(board.all_tasks, audit.sample):
+    if n_waiting := count_untouched(view.all_tasks, audit.sample):
         if audit.state is State.DRAWN:
-            return Advice(
-                headline="Wait for the audit",
-                reason="Its pre-labels are being hidden. An answer given before then does not count.",
-            )
-        at_most = ", at most" * bool(audit.terms.promise)
-        return Advice(
-            headline="Finish the audit",
-            reason=f"It has {count(n_waiting, 'task')} left of {size:,}{at_most}. It comes first in the queue.",
-        )
-    evidence = gather(audit, board.all_tasks, board.kind)
+            reason = "Its pre-labels are being hidden. An answer given before then does not count."
+            return Advice(headline="Wait for the audit", reason=reason)
+        at_most = ", at most" if audit.terms.promise else ""
+        reason = f"It has {count(n_waiting, 'task')} left of {size:,}{at_most}. It comes first in the queue."
+        return Advice(headline="Finish the audit", reason=reason)
+    evidence = gather(audit, view.all_tasks, view.kind)
     n_unanswered = len(evidence.tasks(Verdict.PENDING) + evidence.tasks(Verdict.LOST))
-    # A try made before the last answers came in says nothing of the audit as it is.
+    # An attempt to accept that was made before the last answers came in says nothing about the audit as it is now.
     tried = [each.outcome for each in audit.attempts if each.n_unanswered <= n_unanswered]
     since = audit.attempts[-1].at if tried else None
     if since and sum(made.at > since for made in rounds) >= SETTLED_ROUNDS:
         return None
     may_certify = not tried or Outcome.CERTIFIED in tried
+    if evidence.to_answer and may_certify:
+        reason = f"{evidence.to_answer} Or accept what it certifies without them."
+        return Advice(headline="Finish the audit", reason=reason, button="accept")
     if evidence.to_answer:
-        return Advice(
-            headline="Finish the audit",
-            reason=evidence.to_answer + " Or accept what it certifies without them." * may_certify,
-            button="accept" if may_certify else "",
-        )
+        return Advice(headline="Finish the audit", reason=evidence.to_answer)
     if may_certify:
         reason = "The audit is labelled. Accept shows what it certifies, and asks before writing."
         return Advice(headline="Accept now", reason=f"{evidence.lost} {reason}".strip(), button="accept")
     reason = f"Audit {audit.number} certified nothing. Label a few more batches before the next, or finish the set."
     return Advice(headline="Keep labelling", reason=reason, can_finish=True)
-
-
-def _keep_labelling(reason: str) -> Advice:
-    return Advice(headline="Keep labelling", reason=reason)

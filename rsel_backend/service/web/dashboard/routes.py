@@ -9,7 +9,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import FileResponse, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from rsel_backend.core.estimator import Spot
 from rsel_backend.encoders.units import Units
@@ -17,27 +17,15 @@ from rsel_backend.errors import RselError
 from rsel_backend.hints import IN_SETTINGS, completed
 from rsel_backend.media.close_up import close_up
 from rsel_backend.media.video import MAX_SECONDS
+from rsel_backend.service.loop.planner import MOST_REQUESTED
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.dashboard import findings
-from rsel_backend.service.web.dashboard.board import Board, board_of
-from rsel_backend.service.web.dashboard.models import (
-    Card,
-    Dismissal,
-    Explanation,
-    Findings,
-    Found,
-    Glimpse,
-    Pick,
-    PoolMap,
-    ProjectLine,
-    Queued,
-    Request,
-    Summary,
-)
+from rsel_backend.service.web.dashboard.project_view import Card, view_of
 from rsel_backend.service.web.dashboard.search import search
-from rsel_backend.service.web.dashboard.summary import glimpse, summary
+from rsel_backend.service.web.dashboard.summary import loading_summary, summary
 from rsel_backend.service.web.guard import PageToken
+from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
 
 THUMBNAIL_SIDE, ZOOM_SIDE, CLOSE_UP_SIDE = 256, 1_600, 2_000
@@ -49,19 +37,23 @@ STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-def dashboard(worker: Worker, token: PageToken) -> APIRouter:
-    """Its routes run on threads of their own, so a slow one holds up neither Label Studio nor the worker."""
+class Tasks(BaseModel):
+    tasks: list[int] = Field(max_length=MOST_REQUESTED)
+
+
+class Dismissal(BaseModel):
+    label: str  # as it was shown
+
+
+def dashboard(worker: Worker, token: PageToken, studio_url: str) -> APIRouter:
+    """These routes run on threads of their own, so a slow one holds up neither Label Studio nor the worker."""
     resources = worker.resources
     router = APIRouter(include_in_schema=False)
-    studio_url = (resources.settings.studio_public_url or resources.client.address).rstrip("/")
     plotly = find_spec("plotly")
     assert plotly and plotly.origin
     files = STATIC | {"plotly.js": Path(plotly.origin).parent / "package_data" / "plotly.min.js"}
     # Several tabs would otherwise each start the same slow work.
     heavy = threading.Lock()
-
-    def board(project_id: int) -> Board:
-        return board_of(worker, project_id)
 
     def picture(task: int, image: str, units: Units, at: float | None, spot: Spot | None, side: int) -> bytes:
         data, file = resources.fetcher.fetch(task, image), io.BytesIO()
@@ -72,20 +64,12 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
 
     @lru_cache(maxsize=N_THUMBNAILS)
     def thumbnail(project_key: str, task: int, image: str, units: Units, at: float | None, spot: Spot | None) -> bytes:
-        """The project's key is part of the cache's, since another database may use the same ids and addresses."""
+        """The cache key includes the project's key, since another database may use the same ids and addresses."""
         return picture(task, image, units, at, spot, THUMBNAIL_SIDE)
 
     @router.get("/token")
     def get_token() -> str:
         return token.value
-
-    @router.get("/sheets/{project_id}")
-    def sheets_page(project_id: int) -> FileResponse:
-        return FileResponse(files["sheets.html"])
-
-    @router.get("/")
-    def home() -> FileResponse:
-        return FileResponse(files["projects.html"])
 
     @router.get("/static/{name}")
     def static(name: str) -> FileResponse:
@@ -93,84 +77,93 @@ def dashboard(worker: Worker, token: PageToken) -> APIRouter:
             raise HTTPException(404)
         return FileResponse(files[name])
 
+    @router.get("/")
+    def home() -> FileResponse:
+        return static("projects.html")
+
+    @router.get("/sheets/{project_id}")
+    def sheets_page(project_id: int) -> FileResponse:
+        return static("sheets.html")
+
     @router.get("/projects")
-    def projects() -> list[ProjectLine]:
-        return [ProjectLine.model_validate(status, from_attributes=True) for status in resources.store.statuses()]
+    def projects() -> list[Json]:
+        fields = {"id", "title", "n_tasks", "n_labelled"}
+        return [each.model_dump(include=fields) for each in resources.store.statuses()]
 
     @router.get("/projects/{project_id}")
     def page(project_id: int) -> FileResponse:
-        return FileResponse(files["project.html"])
+        return static("project.html")
 
     @router.get("/projects/{project_id}/summary")
-    def get_summary(project_id: int) -> Summary | Glimpse:
-        store, loop, link = resources.store, worker.loop(project_id), f"{studio_url}/projects/{project_id}/data"
+    def get_summary(project_id: int) -> Json:
+        store, loop = resources.store, worker.loop(project_id)
         status = loop.status if loop else store.status(project_id) if worker.is_joining(project_id) else None
         if status and (not loop or status.loading or not loop.sync.reading):
-            made = glimpse(status, link)
+            made = loading_summary(status)
         else:
-            found = board(project_id)
-            made = summary(found, store.rounds(found.project), store.sheet_book(found.project).tally(), link)
+            view = view_of(worker, project_id)
+            made = summary(view, store.rounds(view.project), store.sheet_book(view.project).counts())
         if (seconds := worker.step_seconds(project_id)) > STUCK_SECONDS:
-            made.error = (
+            made["error"] = (
                 f"The backend has been at one step for {count(int(seconds // 60), 'minute')}, and takes no new labels "
-                "meanwhile. A very large project can need that. If not, check Label Studio, and restart it."
+                "meanwhile. A very large project can take that long. Otherwise, check Label Studio, and restart it."
             )
-        made.error = made.error and completed(made.error)
-        return made
+        error = made["error"] and completed(made["error"])
+        return made | {"error": error, "studio": f"{studio_url}/projects/{project_id}/data"}
 
     @router.get("/projects/{project_id}/map")
-    def get_map(project_id: int) -> PoolMap:
+    def get_map(project_id: int) -> Json:
         with heavy:
-            return findings.pool_map(board(project_id))
+            return findings.pool_map(view_of(worker, project_id))
 
     @router.get("/projects/{project_id}/batch", response_model_exclude_unset=True)
-    def get_batch(project_id: int) -> list[Pick]:
-        return findings.batch(board(project_id))
+    def get_batch(project_id: int) -> list[Json]:
+        return findings.batch(view_of(worker, project_id))
 
     @router.get("/projects/{project_id}/findings")
-    def get_findings(project_id: int) -> Findings:
+    def get_findings(project_id: int) -> Json:
         with heavy:
-            return findings.amiss(board(project_id))
+            return findings.findings(view_of(worker, project_id))
 
     @router.get("/projects/{project_id}/search", response_model_exclude_unset=True)
-    def get_search(project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")]) -> Found:
-        found, loop = board(project_id), worker.loop(project_id)
-        return search(found, loop.job_runner.seen if loop else None, resources.encoders, text.strip())
+    def get_search(project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")]) -> Json:
+        view, loop = view_of(worker, project_id), worker.loop(project_id)
+        return search(view, loop.job_runner.seen if loop else None, resources.encoders, text.strip())
 
     @router.post("/projects/{project_id}/queue", dependencies=[Depends(token)])
-    def post_queue(project_id: int, body: Request) -> Queued:
-        found, loop = board(project_id), worker.loop(project_id)
-        if found.status.budget is not None and found.status.budget_spent >= found.status.budget:
+    def post_queue(project_id: int, body: Tasks) -> Json:
+        view, loop = view_of(worker, project_id), worker.loop(project_id)
+        if view.is_budget_spent:
             raise HTTPException(409, f'The budget is spent. Raise "budget" {IN_SETTINGS}.')
-        tasks = [task for task in found.showable(dict.fromkeys(body.tasks)) if found.tasks[task].untouched]
+        tasks = [task for task in view.showable(dict.fromkeys(body.tasks)) if view.tasks[task].untouched]
         if loop:
             loop.request(tasks)
             worker.wake(project_id, Wake.NOTHING)
-        return Queued(n_queued=len(tasks))
+        return {"n_queued": len(tasks)}
 
     @router.post("/projects/{project_id}/tasks/{task}/dismiss", dependencies=[Depends(token)])
     def post_dismiss(project_id: int, task: int, body: Dismissal) -> None:
-        if task not in (found := board(project_id)).tasks or found.card(task).label != body.label:
+        if task not in (view := view_of(worker, project_id)).tasks or view.card(task).label != body.label:
             raise HTTPException(409, f"Task {task} no longer has that label.")
-        resources.store.dismiss(found.project, task, body.label)
+        resources.store.dismiss(view.project, task, body.label)
 
     @router.post("/projects/{project_id}/tasks/{task}/restore", dependencies=[Depends(token)])
     def post_restore(project_id: int, task: int) -> None:
-        if task in (found := board(project_id)).tasks:
-            resources.store.restore(found.project, task)
+        if task in (view := view_of(worker, project_id)).tasks:
+            resources.store.restore(view.project, task)
 
     @router.get("/projects/{project_id}/dismissed", response_model_exclude_unset=True)
     def get_dismissed(project_id: int) -> list[Card]:
-        """The newest first, of those that still have the label."""
-        found = board(project_id)
-        cards = (found.card(task) for task in reversed(list(found.dismissed)) if task in found.tasks)
-        return [card for card in cards if card.label == found.dismissed[card.task]][: findings.MAX_SUSPECTS]
+        """List the suspect labels that were marked as right and have not changed since, newest first."""
+        view = view_of(worker, project_id)
+        cards = (view.card(task) for task in reversed(list(view.dismissed)) if task in view.tasks)
+        return [card for card in cards if card.label == view.dismissed[card.task]][: findings.MAX_SUSPECTS]
 
     @router.get("/projects/{project_id}/tasks/{task}", response_model_exclude_unset=True)
-    def get_explanation(project_id: int, task: int) -> Explanation:
-        if task not in (found := board(project_id)).tasks:
+    def get_explanation(project_id: int, task: int) -> Json:
+        if task not in (view := view_of(worker, project_id)).tasks:
             raise HTTPException(404, f"This project has no task {task}.")
-        return findings.explanation(found, task)
+        return findings.explanation(view, task)
 
     @router.get("/projects/{project_id}/tasks/{task}/thumbnail")
     def get_thumbnail(

@@ -1,24 +1,25 @@
-"""Find images by a text, and queue them: the way to hunt for a rare class."""
+"""Find images by a text, which is how a lead finds examples of a rare class."""
 
-import numpy as np
+import heapq
+
 from fastapi import HTTPException
 
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.jobs.job import EmbeddingResult
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.loop.job_runner import JobOutput
-from rsel_backend.service.web.dashboard.board import Board
-from rsel_backend.service.web.dashboard.models import Found
+from rsel_backend.service.web.dashboard.project_view import ProjectView
+from rsel_backend.service.web.responses import Json
 
 N_FOUND = 24
 
 
-def search(board: Board, seen: JobOutput | None, encoders: Encoders | None, text: str) -> Found:
-    """Among the tasks that nobody has touched."""
-    if board.kind and (refusal := board.kind.refusals.get(Use.SEARCH)):
+def search(view: ProjectView, seen: JobOutput | None, encoders: Encoders | None, text: str) -> Json:
+    """Search the tasks that nobody has answered or skipped."""
+    if view.kind and (refusal := view.kind.refusals.get(Use.SEARCH)):
         raise HTTPException(409, f"There is no search here: {refusal}.")
     is_off = encoders is None or encoders.image_text is None or not encoders.settings.view_images
-    if encoders is None or is_off or (board.kind and board.kind.learner_type.job is None):
+    if encoders is None or is_off or (view.kind and view.kind.learner_type.job is None):
         raise HTTPException(
             409, "Search needs a project of images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none."
         )
@@ -26,13 +27,11 @@ def search(board: Board, seen: JobOutput | None, encoders: Encoders | None, text
         raise HTTPException(
             409, "The image-text model has not seen these images yet. The top of the page says how far it is."
         )
-    likeness, places = seen.studied.image_text @ encoders.embed_phrases([text])[0], seen.studied.places
+    similarity, places = seen.studied.image_text @ encoders.embed_phrases([text])[0], seen.studied.places
     scores = {
-        task: likeness[places[seen.contents[task]]]
-        for task in board.showable(seen.contents)
-        if seen.contents[task] in places
-        and board.tasks[task].untouched
-        and board.tasks[task].image == seen.images[task]
+        task: similarity[places[seen.contents[task]]]
+        for task in view.showable(seen.contents)
+        if seen.contents[task] in places and view.tasks[task].untouched and view.tasks[task].image == seen.images[task]
     }
-    tasks = np.array(list(scores), int)[np.argsort(-np.array(list(scores.values())), kind="stable")[:N_FOUND]]
-    return Found(cards=list(map(board.card, tasks.tolist())), n_searched=len(scores))
+    tasks = heapq.nlargest(N_FOUND, scores, key=scores.__getitem__)
+    return {"cards": list(map(view.card, tasks)), "n_searched": len(scores)}

@@ -1,4 +1,4 @@
-"""Which images go on a sheet."""
+"""Choose the images that go on a sheet."""
 
 import random
 from collections import defaultdict
@@ -11,15 +11,16 @@ from typing import TypeVar
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import Round
 from rsel_backend.service.state.sheet_book import Slot, Taken
-from rsel_backend.service.web.dashboard.board import Board
 from rsel_backend.service.web.dashboard.findings import suspects
+from rsel_backend.service.web.dashboard.project_view import ProjectView
 from rsel_backend.studio.form import NoLabel
 
 SHEET_SIZE, N_EXAMPLES = 24, 4
+# A honeypot is a labelled image of another class. How many are missed shows how carefully people look.
 DECOY_CHANCE = 1 / 3
 
 T = TypeVar("T")
-Doubted = dict[int, tuple[str, float]]  # tasks, the most doubtful first, each with a claim and its doubt
+Ranking = dict[int, tuple[str, float]]  # Each task has a claim and its error probability. The highest comes first.
 
 
 class Purpose(StrEnum):
@@ -29,120 +30,119 @@ class Purpose(StrEnum):
     TIES = "ties"
 
 
-class Dealer:
-    def __init__(self, board: Board, rounds: list[Round], verdicts: Iterable[tuple[int, int, str]]) -> None:
-        assert board.kind is not None
-        self._board, self._kind, self._claims = board, board.kind, board.kind.claims
+class SheetSelector:
+    def __init__(self, view: ProjectView, rounds: list[Round], verdicts: Iterable[tuple[int, int, str]]) -> None:
+        assert view.kind is not None
+        self._view, self._kind, self._claims = view, view.kind, view.kind.claims
         self._guesses = {task: text for made in rounds for task, text in made.guesses.items()}
-        self._said = {(task, self._claims.question(claim)) for task, _, claim in verdicts}
+        self._answered = {(task, self._claims.question(claim)) for task, _, claim in verdicts}
         self._labelled = {
             task: found.label
-            for task, found in board.tasks.items()
-            if found.label and task not in board.audited
-            # A verdict on one aspect leaves the rest of a label as good as it was.
-            if not found.glanced or board.kind.aspects
+            for task, found in view.tasks.items()
+            if found.label and task not in view.audited
+            # A label from a sheet is too weak to be an example, unless the sheet only settled one tag or box of it.
+            if not found.glanced or view.kind.aspects
         }
 
     def chooser(self, purpose: Purpose, group: Sequence[int]) -> Callable[[Taken], dict[int, Slot]]:
         """The slow part is done here, since the chooser runs while the store is locked."""
-        tasks = self._board.tasks
+        tasks = self._view.tasks
         if purpose is Purpose.PRELABELS:
             by_subject = self._by_subject(self._by_prelabel())
-            return lambda taken: self._most_doubtful(
-                by_subject, taken.reserved | taken.sampled | taken.seen, decoys=True
-            )
+            choose = partial(self._least_certain, by_subject, honeypots=True)
+            return lambda taken: choose(taken.reserved | taken.sampled | taken.seen)
         if self._kind.aspects:
-            choose = partial(self._most_doubtful, self._by_subject(self._by_aspect(purpose)), decoys=False)
-            return lambda taken: choose((barred := self._barred(taken)) | taken.open) or choose(barred)
+            choose = partial(self._least_certain, self._by_subject(self._by_label_part(purpose)), honeypots=False)
+            return lambda taken: choose((excluded := self._excluded(taken)) | taken.open) or choose(excluded)
         if purpose is Purpose.SUSPECTS:
-            wanted = {each.task: self._slot(each.task, each.label) for each in suspects(self._board)}
+            wanted = {each.task: self._slot(each.task, each.label) for each in suspects(self._view)}
         elif purpose is Purpose.TIES:
             wanted = {task: self._slot(task, None) for task, found in tasks.items() if found.no_label is NoLabel.TIED}
         else:
             wanted = {task: self._slot(task, None) for task in group if task in tasks and not tasks[task].label}
-        # The dashboard lists these, so they are dealt even if they are in the batch or on someone else's sheet.
+        # The dashboard lists these, so they are offered even if they are in the batch or on someone else's sheet.
         return lambda taken: dict(
-            _first(sorted(wanted.items(), key=lambda each: each[0] in taken.open), self._barred(taken), SHEET_SIZE)
+            _first(sorted(wanted.items(), key=lambda each: each[0] in taken.open), self._excluded(taken), SHEET_SIZE)
         )
 
     def examples(self, subject: str, unless: Container[int]) -> dict[int, str]:
-        """Tasks, each with a true claim. The earliest, since those were picked for being typical."""
+        """Return labelled examples with their claims. The earliest are taken, since those were picked as typical."""
         own = self._instances(subject, unless, truly=True)
         return {
-            task: own[task] for task in sorted(own, key=lambda task: self._board.tasks[task].votes[0].at)[:N_EXAMPLES]
+            task: own[task] for task in sorted(own, key=lambda task: self._view.tasks[task].votes[0].at)[:N_EXAMPLES]
         }
 
     def _instances(self, subject: str, unless: Container[int], *, truly: bool) -> dict[int, str]:
         labels = (pair for pair in self._labelled.items() if pair[0] not in unless)
         return {task: claim for task, label in labels if (claim := self._claims.instance(subject, label, truly))}
 
-    def _slot(self, task: int, shown: str | None, doubt: float = 0.0) -> Slot:
-        found = self._board.tasks[task]
-        return Slot(checksum(found.image), shown, doubt, len(found.votes))
+    def _slot(self, task: int, shown: str | None, p_error: float = 0.0) -> Slot:
+        found = self._view.tasks[task]
+        return Slot(checksum(found.image), shown, p_error, len(found.votes))
 
-    def _barred(self, taken: Taken) -> set[int]:
-        """A sample's task may be settled once it has an answer, since an audit reads only the answers given blind."""
-        tasks = self._board.tasks
+    def _excluded(self, taken: Taken) -> set[int]:
+        """Return the tasks to keep off a sheet. An audit's task is free once it has its blind answer."""
+        tasks = self._view.tasks
         unread = {task for task, n_votes in taken.judged.items() if task in tasks and len(tasks[task].votes) == n_votes}
         return taken.seen | unread | {task for task in taken.sampled if task in tasks and not tasks[task].votes}
 
     def _by_prelabel(self) -> dict[str, list[tuple[int, float]]]:
-        """Each claim's tasks with their doubts, the highest first."""
-        board = self._board
-        if board.doubts is not None:
-            free = {task for task, found in board.tasks.items() if found.untouched} - board.audited
+        """Return, for each claim that the pre-labels make, its tasks and their error probabilities, highest first."""
+        view = self._view
+        if view.uncertain_claims is not None:
+            free = {task for task, found in view.tasks.items() if found.untouched} - view.audited
             return {
                 claim: [
                     each
                     for each in own
-                    if each[0] in free and (each[0], self._claims.question(claim)) not in self._said
+                    if each[0] in free and (each[0], self._claims.question(claim)) not in self._answered
                 ]
-                for claim, own in board.doubts.items()
+                for claim, own in view.uncertain_claims.items()
             }
         by_label = defaultdict(list)
-        for task, found in self._board.tasks.items():
-            if found.untouched and (each := self._board.prelabel(task)):
+        for task, found in self._view.tasks.items():
+            if found.untouched and (each := self._view.prelabel(task)):
                 by_label[each.answer.text].append((task, 1 - each.confidence))
         return {label: sorted(own, key=lambda each: -each[1]) for label, own in by_label.items()}
 
-    def _by_aspect(self, purpose: Purpose) -> dict[str, list[tuple[int, float]]]:
-        """Claims about people's labels: those that are suspect, or that the labels leave open."""
-        board, by_claim = self._board, defaultdict(list)
+    def _by_label_part(self, purpose: Purpose) -> dict[str, list[tuple[int, float]]]:
+        """Return the claims about single tags or boxes that are suspect in people's labels, or left open by them."""
+        view, by_claim = self._view, defaultdict(list)
         if purpose is Purpose.SUSPECTS:
-            for each in suspects(board):
+            for each in suspects(view):
                 by_claim[each.standing or ""].append((each.task, each.score))
         elif purpose is Purpose.TIES:
-            for claim, own in (board.doubts or {}).items():
-                labels = ((task, doubt, board.tasks[task].label) for task, doubt in own if task in board.tasks)
+            for claim, own in (view.uncertain_claims or {}).items():
+                labels = ((task, p_error, view.tasks[task].label) for task, p_error in own if task in view.tasks)
                 by_claim[claim] = [
-                    (task, doubt)
-                    for task, doubt, label in labels
-                    if label and task not in board.audited and self._claims.holds(claim, label) is None
+                    (task, p_error)
+                    for task, p_error, label in labels
+                    if label and task not in view.audited and self._claims.holds(claim, label) is None
                 ]
         return by_claim
 
-    def _by_subject(self, by_claim: Mapping[str, list[tuple[int, float]]]) -> dict[str, Doubted]:
-        """A task is on a sheet once, with its most doubtful claim."""
-        found: defaultdict[str, Doubted] = defaultdict(dict)
+    def _by_subject(self, by_claim: Mapping[str, list[tuple[int, float]]]) -> dict[str, Ranking]:
+        """Group claims by subject. A task appears once on a sheet, so it keeps only its least certain claim."""
+        found: defaultdict[str, Ranking] = defaultdict(dict)
         subjects = {claim: self._claims.subject(claim) for claim in by_claim}
-        every = [(task, doubt, claim) for claim, own in by_claim.items() for task, doubt in own]
-        for task, doubt, claim in sorted(every, key=lambda each: -each[1]):
-            found[subjects[claim]].setdefault(task, (claim, doubt))
+        every = [(task, p_error, claim) for claim, own in by_claim.items() for task, p_error in own]
+        for task, p_error, claim in sorted(every, key=lambda each: -each[1]):
+            found[subjects[claim]].setdefault(task, (claim, p_error))
         return found
 
-    def _most_doubtful(self, by_subject: Mapping[str, Doubted], taken: set[int], *, decoys: bool) -> dict[int, Slot]:
+    def _least_certain(self, by_subject: Mapping[str, Ranking], taken: set[int], *, honeypots: bool) -> dict[int, Slot]:
         tops = {subject: top for subject, own in by_subject.items() if (top := _first(own.items(), taken, SHEET_SIZE))}
         if not tops:
             return {}
-        subject = max(tops, key=lambda each: sum(doubt for _, (_, doubt) in tops[each]))
-        slots = [(task, self._slot(task, claim, doubt)) for task, (claim, doubt) in tops[subject]]
-        if decoys and random.random() < DECOY_CHANCE and (decoy := self._decoy(subject, taken)):
-            slots[SHEET_SIZE - 1 :] = [(decoy[0], self._slot(*decoy)._replace(decoy=True))]
+        subject = max(tops, key=lambda each: sum(p_error for _, (_, p_error) in tops[each]))
+        slots = [(task, self._slot(task, claim, p_error)) for task, (claim, p_error) in tops[subject]]
+        if honeypots and random.random() < DECOY_CHANCE and (honeypot := self._honeypot(subject, taken)):
+            slots[SHEET_SIZE - 1 :] = [(honeypot[0], self._slot(*honeypot)._replace(is_honeypot=True))]
         random.shuffle(slots)
         return dict(slots)
 
-    def _decoy(self, subject: str, taken: set[int]) -> tuple[int, str] | None:
-        """If possible one that the model once took for this class, since that is how real errors look."""
+    def _honeypot(self, subject: str, taken: set[int]) -> tuple[int, str] | None:
+        """Prefer an image that the model once mistook for this class, since that is how real errors look."""
         others = self._instances(subject, taken, truly=False)
         guessed = (
             (task, self._kind.form.answer.from_text(self._guesses[task])) for task in others if task in self._guesses

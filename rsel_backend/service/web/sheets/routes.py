@@ -1,4 +1,4 @@
-"""Deal sheets, and take their verdicts. The worker writes those to Label Studio."""
+"""The routes that create sheets and take their verdicts, which the worker then writes to Label Studio."""
 
 from fastapi import APIRouter, Depends, HTTPException
 from pydantic import BaseModel, Field
@@ -9,12 +9,13 @@ from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.sheet_book import Sheet, SheetBook
-from rsel_backend.service.web.dashboard.board import Board, board_of
 from rsel_backend.service.web.dashboard.findings import CARDS_PER_GROUP
+from rsel_backend.service.web.dashboard.project_view import ProjectView, view_of
 from rsel_backend.service.web.guard import LinkHolder, PageToken
 from rsel_backend.service.web.login import People
-from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Dealer, Purpose
-from rsel_backend.service.web.sheets.replies import Dealt, SheetProgress, SheetState, dealt, progress, standing
+from rsel_backend.service.web.responses import Json
+from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Purpose, SheetSelector
+from rsel_backend.service.web.sheets.replies import new_sheet, open_state, save_state
 
 MOST_NAMED_SHEETS = 500
 NOT_YOURS = "Since this page was opened, someone else has logged in. Open your own link again."
@@ -24,7 +25,7 @@ class Reader(BaseModel):
     reader: str = Field(min_length=1, max_length=64)  # names one tab of a browser
 
 
-class Deal(Reader):
+class SheetRequest(Reader):
     opened_for: int | None = None  # the person who was logged in when the page was loaded
     purpose: Purpose = Purpose.PRELABELS
     tasks: list[int] = Field([], max_length=CARDS_PER_GROUP)  # of the group
@@ -32,7 +33,7 @@ class Deal(Reader):
 
 
 class Hold(BaseModel):
-    reader: str | None = Field(None, max_length=64)  # with none, the page only asks how the sheet stands
+    reader: str | None = Field(None, max_length=64)  # Without it, the hold is not renewed.
 
 
 class Release(Reader):
@@ -40,7 +41,7 @@ class Release(Reader):
 
 
 class Revision(BaseModel):
-    revision: int | None = Field(None, ge=1, lt=2**31)  # by the page's count of its confirmations and undos
+    revision: int | None = Field(None, ge=1, lt=2**31)  # The page counts its confirmations and undos.
 
 
 class Verdicts(Revision):
@@ -48,17 +49,16 @@ class Verdicts(Revision):
     queued: list[int] = Field([], max_length=SHEET_SIZE)
 
 
-def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
+def sheets(worker: Worker, token: PageToken, people: People, studio_url: str) -> APIRouter:
     router = APIRouter(prefix="/projects/{project_id}/sheets", dependencies=[Depends(token)], include_in_schema=False)
     resources = worker.resources
-    studio_url = (resources.settings.studio_public_url or resources.client.address).rstrip("/")
 
-    def opened(project_id: int) -> tuple[Board, Kind, SheetBook]:
-        if (board := board_of(worker, project_id)).kind is None:
+    def opened(project_id: int) -> tuple[ProjectView, Kind, SheetBook]:
+        if (view := view_of(worker, project_id)).kind is None:
             raise HTTPException(503, "The backend is still reading this project.")
-        if Use.REVIEW in board.kind.refusals:
-            raise HTTPException(409, f"There are no sheets here: {board.kind.refusals[Use.REVIEW]}.")
-        return board, board.kind, resources.store.sheet_book(board.project)
+        if Use.REVIEW in view.kind.refusals:
+            raise HTTPException(409, f"There are no sheets here: {view.kind.refusals[Use.REVIEW]}.")
+        return view, view.kind, resources.store.sheet_book(view.project)
 
     def own_sheet(book: SheetBook, sheet_id: str, holder: str) -> Sheet:
         if (sheet := book.sheet(sheet_id)) is None:
@@ -68,16 +68,17 @@ def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
         return sheet
 
     @router.post("")
-    def post_sheet(project_id: int, body: Deal, holder: LinkHolder) -> Dealt | None:
-        board, kind, book = opened(project_id)
+    def post_sheet(project_id: int, body: SheetRequest, holder: LinkHolder) -> Json | None:
+        view, kind, book = opened(project_id)
         if body.opened_for not in (None, person := people.current(holder).id):
             raise HTTPException(403, NOT_YOURS)
-        dealer = Dealer(board, resources.store.rounds(board.project), book.verdicts() if kind.aspects else [])
-        choose = dealer.chooser(body.purpose, body.tasks)
-        untouched = {task for task, found in board.tasks.items() if found.untouched}
-        if sheet := book.deal(person, body.reader, choose, untouched, again=bool(kind.aspects), besides=body.besides):
-            return dealt(board, kind, dealer, body.purpose, sheet, f"{studio_url}/projects/{project_id}/data")
-        if board.round is None and body.purpose is not Purpose.GROUP:  # as after a change of the classes
+        selector = SheetSelector(view, resources.store.rounds(view.project), book.verdicts() if kind.aspects else [])
+        choose = selector.chooser(body.purpose, body.tasks)
+        untouched = {task for task, found in view.tasks.items() if found.untouched}
+        if sheet := book.create(person, body.reader, choose, untouched, again=bool(kind.aspects), besides=body.besides):
+            studio = f"{studio_url}/projects/{project_id}/data"
+            return new_sheet(view, kind, selector, body.purpose, sheet) | {"studio": studio}
+        if view.round is None and body.purpose is not Purpose.GROUP:  # as after a change of the classes
             raise HTTPException(503, "The model is learning from the labels, and the images follow when it is done.")
         return None
 
@@ -86,19 +87,19 @@ def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
         opened(project_id)[2].release(body.reader, body.keep)
 
     @router.post("/{sheet_id}/hold")
-    def post_hold(project_id: int, sheet_id: str, body: Hold, holder: LinkHolder) -> SheetState:
-        board, kind, book = opened(project_id)
+    def post_hold(project_id: int, sheet_id: str, body: Hold, holder: LinkHolder) -> Json:
+        view, kind, book = opened(project_id)
         own_sheet(book, sheet_id, holder)
-        return standing(board, kind, book.hold(sheet_id, body.reader, kind.claims))
+        return open_state(view, kind, book.hold(sheet_id, body.reader, kind.claims))
 
     @router.post("/{sheet_id}/confirm")
-    def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> SheetProgress:
+    def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> Json:
         _, kind, book = opened(project_id)
         if (sheet := own_sheet(book, sheet_id, holder)).has_had(body.revision, confirmed=True):
-            return progress(sheet)
+            return save_state(sheet)
         if set(body.labels.values()) - set(kind.claims.options()):  # it may have been added just now
             kind = Visit(resources.settings, resources.client, project_id).kind
-        # An image that was shown under a class which has since been removed cannot be put right, and is left out.
+        # An image that was shown under a class which has since been removed cannot be corrected, and is left out.
         options, claims = set(kind.claims.options()), kind.claims
         outdated = {
             task for task, slot in sheet.slots.items() if slot.shown and claims.subject(slot.shown) not in options
@@ -107,13 +108,13 @@ def sheets(worker: Worker, token: PageToken, people: People) -> APIRouter:
             raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")
         sheet = book.confirm(sheet_id, body.labels, body.queued, kind.claims, body.revision)
         worker.wake(project_id, Wake.NOTHING)
-        return progress(sheet)
+        return save_state(sheet)
 
     @router.post("/{sheet_id}/undo")
-    def post_undo(project_id: int, sheet_id: str, holder: LinkHolder, body: Revision) -> SheetProgress:
+    def post_undo(project_id: int, sheet_id: str, holder: LinkHolder, body: Revision) -> Json:
         own_sheet(book := opened(project_id)[2], sheet_id, holder)
         sheet = book.undo(sheet_id, body.revision)
         worker.wake(project_id, Wake.NOTHING)
-        return progress(sheet)
+        return save_state(sheet)
 
     return router

@@ -1,4 +1,4 @@
-// Three estimates of accuracy by round, each with what it rests on.
+// Three estimates of accuracy by round, each with a note on how it is measured.
 import { byId, count, el, fill, number, percent, swatch } from "./page.js";
 
 const MODEL = "#4269d0", PICKS = "#8b93a1", AUDIT = "#1a8549";
@@ -46,13 +46,13 @@ export function drawAccuracy({ rounds, audits, model_error }) {
   fill("accuracy-notes", [
     note(MODEL, now ? `The model's estimate: ${percent(now.expected)} (${interval(now).map(percent).join(" to ")}).` : "The model's estimate.",
       !now?.interval ? "Its mean confidence in the tasks that are left. It is unchecked."
-        : now.n_labels ? "Its mean confidence in the tasks that are left, learnt by holding out people's labels. The band is a 95% interval."
+        : now.n_labels ? "Its mean confidence in the tasks that are left, calibrated on held-out labels. The band is a 95% interval."
           : "From the class names alone. No label has checked them yet."),
     note(PICKS, "Picks whose pre-label people kept.",
-      "Picks are the hard cases, which pulls this down; seeing a pre-label sways people, which pulls it up. Bars are 95% intervals."),
+      "Picks are the hard cases, which lowers this figure. Seeing a pre-label sways people, which raises it. Bars are 95% intervals."),
     note(AUDIT, last ? `Audit: ${percent(last.checked.share)} of ${number(last.checked.n)}.` : audits.some((each) => each.by_plan) ? "A plan's sample is not shown." : "No audit yet.",
-      !last && audits.some((each) => each.by_plan) ? "It leans to the doubtful, so its share says little." : last && last.checked.n < last.size
+      !last && audits.some((each) => each.by_plan) ? "It favours uncertain pre-labels, so the share that is right would mislead." : last && last.checked.n < last.size
         ? `A random sample, labelled blind. ${number(last.size - last.checked.n)} of its tasks ${last.size - last.checked.n === 1 ? "has" : "have"} no label, and may be the harder ones.`
-        : `A random sample${last?.excluded.length ? " of the classes not left out" : ""}, labelled blind: the one fair measure.`),
+        : `A random sample${last?.excluded.length ? " of the classes not left out" : ""}, labelled with the pre-labels hidden. Only this measure is unbiased.`),
   ]);
 }

@@ -1,9 +1,9 @@
-// The advice, and all that can be started from the page.
+// The advice, and the buttons that start a job on the backend.
 import { project } from "./cards.js";
 import { addClass, editClasses } from "./classes.js";
-import { ask } from "./dialog.js";
+import { agrees } from "./dialog.js";
 import "./downloads.js";
-import { address, byId, count, el, fill, get, number, post, reason, sentence } from "./page.js";
+import { address, byId, count, el, fill, get, number, on, post, progressBar, reason, sentence, sleep } from "./page.js";
 
 const JOB_MILLISECONDS = 400;
 const exact = (share) => `${+(100 * share).toFixed(4)}%`;
@@ -14,12 +14,10 @@ function say(children, failed = false) {
   byId("job").classList.toggle("failed", failed);
 }
 
-const confirmed = async (text, yes) => (await ask(text, [yes])) !== null;
-
 async function follow(job) {
   while (job?.running) {
-    say([`${job.doing}…`, el("progress", job.total ? { value: job.done, max: job.total } : {})]);
-    await new Promise((resolve) => setTimeout(resolve, JOB_MILLISECONDS));
+    say([`${job.doing}…`, progressBar(job)]);
+    await sleep(JOB_MILLISECONDS);
     job = await get(`${project.id}/job`);
   }
   if (!job) throw new Error("the backend was restarted meanwhile. Press the button again to go on");
@@ -29,7 +27,7 @@ async function follow(job) {
   return job.outcome;
 }
 
-// One thing at a time, so that a second press does nothing.
+// Runs one job at a time, so that a second press does nothing.
 async function alone(work) {
   if (busy) return;
   busy = true;
@@ -40,20 +38,14 @@ async function alone(work) {
   dispatchEvent(new Event("changed"));
 }
 
+// Asks the question `first`, if there is one, and then any question that the job itself returns.
 const act = (path, body, { first, yes = "Yes" } = {}) => alone(async () => {
-  if (first && !(await confirmed(first, yes))) return;
+  if (first && !(await agrees(first, yes))) return;
   while (body) {
     const { question } = await follow(await post(`${project.id}/${path}`, body));
-    body = question && (await confirmed(question.text, yes)) && question.body;
+    body = question && (await agrees(question.text, yes)) && question.body;
   }
 });
-
-function on(id, event, work) {
-  byId(id).addEventListener(event, (happened) => {
-    happened.preventDefault();
-    work(happened.target.elements);
-  });
-}
 
 on("plan", "submit", ({ accuracy, each_class }) => act("plan", {
   accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked, again: shown.totals.accepted > 0,
@@ -72,10 +64,10 @@ on("audit", "submit", ({ size, precision }) => act("audit", { size: +size.value,
 on("cancel", "click", () => act("audit/cancel", {}, { first: "Cancel the audit? Its labels stay, and it will certify nothing.", yes: "Cancel the audit" }));
 on("accept", "click", () => act("accept", {}, { yes: "Accept" }));
 on("rewrite", "click", () => act("rewrite", {}, {
-  first: `Write ${count(shown.standing.n_deleted, "accepted label")} to Label Studio again? If someone deleted one because it is wrong, label its task instead.`, yes: "Write",
+  first: `Write ${count(shown.coverage.n_deleted, "accepted label")} to Label Studio again? If someone deleted one because it is wrong, label its task instead.`, yes: "Write",
 }));
 on("requeue", "click", () => act("requeue", {}, {
-  first: `Remove ${count(shown.standing.n_replaced, "accepted annotation")} of an image that has since been replaced, so that the new image gets a label?`, yes: "Queue",
+  first: `Remove ${count(shown.coverage.n_replaced, "accepted annotation")} of an image that has since been replaced, so that the new image gets a label?`, yes: "Queue",
 }));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
 on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null }));
@@ -95,35 +87,35 @@ function certificate({ number: n, acceptance: own }) {
 }
 
 function outlook({ accuracy, decisions, low, high, minutes, is_limit }) {
-  return el("div", {}, el("span", { class: "muted" }, `To ${exact(accuracy)}`), el("strong", {}, `${is_limit ? "At most" : "About"} ${count(decisions, "more decision")}`),
-    el("span", { class: "muted" }, is_limit ? "With no help from the model" : low < high ? `${number(low)} to ${number(high)}` : "More if it finds an error",
+  return el("div", {}, el("span", { class: "muted" }, `To prove ${exact(accuracy)}`), el("strong", {}, `${is_limit ? "At most" : "About"} ${count(decisions, "more decision")}`),
+    el("span", { class: "muted" }, is_limit ? "With no help from the model" : low < high ? `${number(low)} to ${number(high)}` : "More if the sample finds an error",
       minutes !== null && ` · ${minutes ? count(minutes, "minute") : "under a minute"}`));
 }
 
 export function drawAdvice(summary) {
-  const { advice, audits, overall_risk, n_classless, plan, sheets, standing, totals } = shown = summary;
+  const { advice, audits, can, overall_risk, n_classless, plan, sheets, coverage, totals } = shown = summary;
   const accepted = audits.filter((audit) => audit.acceptance), planning = advice.can_finish || !!plan;
   fill("words", [
     el("h2", {}, advice.headline),
     el("p", {}, advice.reason),
     summary.suggestions && el("p", {}, summary.suggestions),
     advice.note && el("p", {}, advice.note),
-    standing.shortfalls.length && el("ul", {}, standing.shortfalls.map((each) => el("li", {}, each))),
-    standing.proof && el("p", { class: standing.is_whole ? "proof" : "" }, standing.is_whole && "Proven. ", standing.proof),
+    coverage.shortfalls.length && el("ul", {}, coverage.shortfalls.map((each) => el("li", {}, each))),
+    coverage.proof && el("p", { class: coverage.is_whole ? "proof" : "" }, coverage.is_whole && "Proven. ", coverage.proof),
     accepted.filter((each) => !each.by_plan).map(certificate),
     accepted.length && overall_risk > 1e-9 + Math.max(...accepted.map((each) => 1 - each.acceptance.confidence)) && el("p", { class: "muted" },
-      `Over all audits and tries, the chance that any certificate is false is at most ${+(100 * overall_risk).toFixed(2)}%.`),
-    n_classless && el("p", {}, `People found no class for ${count(n_classless, "task")}. If one is missing, name it under Like no known class.`),
+      `Over all audits and tries, the probability that any certificate is false is at most ${+(100 * overall_risk).toFixed(2)}%.`),
+    n_classless && el("p", {}, `People found no class for ${count(n_classless, "task")}. If a class is missing, add it under “Like no known class”.`),
     sheets.warning && el("p", { class: "failed" }, sentence(sheets.warning)),
   ]);
   fill("outlooks", planning ? summary.outlooks.map(outlook) : []);
   const auditing = audits.some((each) => !each.by_plan && ["drawn", "open"].includes(each.state) && each === audits.at(-1));
   const visible = {
-    rewrite: standing.n_deleted > 0, requeue: standing.n_replaced > 0,
+    rewrite: coverage.n_deleted > 0, requeue: coverage.n_replaced > 0,
     plan: advice.can_finish, stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
-    audit: summary.auditable && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
-    review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines, folders: summary.foldered,
-    model: summary.trainable && totals.labelled + totals.accepted > 0, described: summary.trainable,
+    audit: can.audit && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
+    review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines, folders: can.class_folders,
+    model: can.model && totals.labelled + totals.accepted > 0, described: can.model,
   };
   const formats = byId("export").elements.format;
   for (const [value, title] of Object.entries(summary.layouts).reverse()) {
@@ -133,17 +125,17 @@ export function drawAdvice(summary) {
   finish.textContent = totals.accepted ? "Finish the set again" : "Finish the set";
   finish.classList.toggle("primary", advice.button === "plan");
   // The default changes the field only until someone has typed in it.
-  if (standing.promised) byId("plan").elements.accuracy.defaultValue = parseFloat(exact(standing.promised));
-  byId("rewrite").textContent = `Write ${count(standing.n_deleted, "deleted label")} again…`;
-  byId("requeue").textContent = `Queue ${count(standing.n_replaced, "replaced image")}…`;
+  if (coverage.promised) byId("plan").elements.accuracy.defaultValue = parseFloat(exact(coverage.promised));
+  byId("rewrite").textContent = `Write ${count(coverage.n_deleted, "deleted label")} again…`;
+  byId("requeue").textContent = `Queue ${count(coverage.n_replaced, "replaced image")}…`;
   const focused = document.activeElement;
   for (const [id, wanted] of Object.entries(visible)) byId(id).hidden = !wanted;
   if (focused.closest("[hidden]")) byId("words").focus({ preventScroll: true });
   byId("export").querySelector("button").classList.toggle("primary", advice.button === "export");
-  byId("ties").textContent = summary.aspects.length ? `Complete ${count(summary.n_ties, "label")}` : `Settle ${count(summary.n_ties, "tie")}`;
+  byId("ties").textContent = summary.class_scores.length ? `Complete ${count(summary.n_ties, "label")}` : `Settle ${count(summary.n_ties, "tie")}`;
   byId("in-each").textContent = summary.wording.in_each;
-  byId("glances").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +
-    (sheets.n_decoys ? ` There, people missed ${number(sheets.n_missed)} of ${count(sheets.n_decoys, "image")} known to be of another class.` : "") : "";
+  byId("from-sheets").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +
+    (sheets.n_decoys ? ` As a check, sheets included ${count(sheets.n_decoys, "image")} known to be of another class (honeypots), and people missed ${number(sheets.n_missed)}.` : "") : "";
 }
 
 for (const [id, purpose] of Object.entries({ review: "prelabels", ties: "ties", settle: "suspects" })) byId(id).href = `../sheets/${project.id}?purpose=${purpose}`;

@@ -1,12 +1,8 @@
 // An image with its label, and the dialog that says why it has that label.
-import { address, byId, el, fill, framed, get, percent, reason, spotQuery } from "./page.js";
+import { dialogHeading } from "./dialog.js";
+import { address, byId, el, fill, framed, get, percent, reason, spotQuery, taskLink } from "./page.js";
 
-export const project = {
-  id: location.pathname.split("/").pop(),
-  studio: "",
-  link: (task, text = `#${task}`) =>
-    el("a", { href: `${project.studio}?task=${task}`, target: "_blank", rel: "noreferrer", title: "Open in Label Studio" }, text),
-};
+export const project = { id: location.pathname.split("/").pop(), studio: "" };
 
 export const thumbnail = (task, at, spot) =>
   el("img", { src: address(`${project.id}/tasks/${task}/thumbnail${at ? `?at=${at}` : spot ? `?${spotQuery(spot)}` : ""}`), alt: `Task ${task}`, loading: "lazy" });
@@ -18,8 +14,8 @@ export function card({ task, label, origin, state, at, spot, drawn }, { pick = f
       origin === "audit" && el("span", { class: "audit" }, "In an audit"),
       state && el("span", { class: "state" }, state),
       label && !state && !spot && el("span", { class: origin, title: `${label} (${origin})` }, label),
-      note && el("span", { class: "doubt", title: note }, note),
-      project.link(task)));
+      note && el("span", { class: "likelier", title: note }, note),
+      taskLink(project, task)));
 }
 
 export const group = (title, cards) => el("div", { class: "group" }, el("h3", {}, title), el("div", { class: "cards" }, cards.flat()));
@@ -31,8 +27,8 @@ function verdict(found) {
   if (found.failure) return [`It cannot be read: ${found.failure}.`];
   if (found.origin === "audit") return ["It is one of an audit's tasks. Its pre-label is hidden, so that it can be labelled blind."];
   if (found.origin === "none") return [found.state ? "It has no pre-label." : "It has no pre-label yet."];
-  if (found.novelty === undefined) return ["Pre-labelled ", label, "."];
-  return ["Pre-labelled ", label, `. Its chance of being right is ${percent(found.confidence)}, and its novelty is ${found.novelty.toFixed(2)}.`];
+  if (!("novelty" in found)) return ["Pre-labelled ", label, "."];
+  return ["Pre-labelled ", label, `. Its chance of being right is ${percent(found.confidence)}. Its novelty is ${found.novelty.toFixed(2)}, where 0 is like a known class and 1 is like none.`];
 }
 
 function reasons(found) {
@@ -44,20 +40,19 @@ function reasons(found) {
     !own && found.representative && [
       el("h3", {}, `Its representative, task ${found.representative.task}`),
       el("div", { class: "beside" }, card(found.representative), el("p", {}, found.overruled
-        ? ["Overruled: all the labels, and the images around this one, speak more for ", el("strong", {}, found.prelabel), "."]
+        ? ["Overruled: taken together, the other labels and the images around this one point to ", el("strong", {}, found.prelabel), "."]
         : "The pre-label is its representative's label.")),
     ],
-    el("h3", {}, `The nearest that people have seen${against ? `, of which ${against} ${against === 1 ? "has" : "have"} another label` : ""}`),
+    el("h3", {}, `The most similar images that people have answered${against ? `, of which ${against} ${against === 1 ? "has" : "have"} another label` : ""}`),
     el("div", { class: "cards" }, found.nearest.map((each) => card(each))),
   ].flat();
 }
 
 export async function explain(task) {
-  const dialog = byId("explanation");
-  const heading = el("div", { class: "heading" }, el("h2", {}, `Task ${task}`), el("button", { onclick: () => dialog.close() }, "Close"));
+  const dialog = byId("explanation"), heading = dialogHeading(`Task ${task}`);
   try {
     const found = await get(`${project.id}/tasks/${task}`);
-    const about = el("div", {}, found.state && el("p", {}, "In Label Studio: ", el("strong", {}, found.state), "."), el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path), project.link(task, "Open in Label Studio"));
+    const about = el("div", {}, found.state && el("p", {}, "In Label Studio: ", el("strong", {}, found.state), "."), el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path), taskLink(project, task, "Open in Label Studio"));
     fill("explanation", [el("div", {}, heading, el("div", { class: "beside subject" }, !found.failure && framed(thumbnail(task), found.drawn), about), reasons(found))]);
   } catch (error) {
     fill("explanation", [el("div", {}, heading, el("p", {}, reason(error)))]);

@@ -1,9 +1,9 @@
 // Adds classes to the label config and removes unused ones, for the dashboard and for sheets. `noun` is "class" or "tag".
-import { ask, openDialog } from "./dialog.js";
+import { agrees, ask, dialogHeading, openDialog } from "./dialog.js";
 import { el, fill, get, post, reason } from "./page.js";
 
 // Resolves to the class that the person means, which may be one that was there, or to null if they change their mind.
-// It asks first if the name looks like a slip for another. With `alwaysAsk`, it asks before it adds any.
+// It asks first if the name looks like a misspelling of another. With `alwaysAsk`, it asks before it adds any.
 export async function addClass(project, typed, noun, { alwaysAsk = false } = {}) {
   const { name, listed, alike } = await post(`${project}/classes`, { name: typed, dry_run: true });
   if (listed) return name;
@@ -18,7 +18,7 @@ export async function addClass(project, typed, noun, { alwaysAsk = false } = {})
 
 // Resolves to whether the config now has the choice.
 export async function addNoneChoice(project) {
-  if ((await ask("The label config has no choice “None of these”. Add it? Annotators will see it too.", ["Add it"])) === null) return false;
+  if (!(await agrees("The label config has no choice “None of these”. Add it? Annotators will see it too.", "Add it"))) return false;
   await post(`${project}/classes/none`);
   return true;
 }
@@ -47,8 +47,7 @@ export function editClasses(project, noun, onChange) {
     if (!dialog.open) return;
     fill("unused", names.map((name) => el("button", { "aria-label": `Remove ${name}`, onclick: () => remove(name) }, `Remove ${name}`)), "There is none.");
   }
-  const dialog = openDialog(`Add or remove a ${noun}`,
-    el("div", { class: "heading" }, el("h2", {}, `Add or remove a ${noun}`), el("button", { onclick: () => dialog.close() }, "Close")),
+  const dialog = openDialog(`Add or remove a ${noun}`, dialogHeading(`Add or remove a ${noun}`),
     el("form", { class: "row", onsubmit: add },
       el("input", { name: "name", required: "", maxlength: 200, pattern: ".*\\S.*", placeholder: `New ${noun}`, "aria-label": `Name of the ${noun}`, autofocus: "" }),
       el("button", {}, "Add")),

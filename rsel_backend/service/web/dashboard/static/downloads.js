@@ -1,12 +1,12 @@
 // A model is trained while the rest of the page stays in use, and then waits here to be downloaded.
 import { project } from "./cards.js";
-import { ask } from "./dialog.js";
-import { address, byId, el, fill, get, post, reason, sentence } from "./page.js";
+import { agrees } from "./dialog.js";
+import { address, byId, el, fill, get, post, progressBar, reason, sentence } from "./page.js";
 
 const RUNNING_MILLISECONDS = 500, IDLE_MILLISECONDS = 5000;
 const link = el("a", { class: "button", href: address(`${project.id}/model.zip`), download: "" }, "Download this model");
-// Whether the last look saw a training under way, and whether this page started it.
-let wasRunning = false, isOurs = false, failure = "", timer, nLooks = 0;
+// Whether the last poll saw a training under way, and whether this page started it.
+let wasRunning = false, isOurs = false, failure = "", timer, nPolls = 0;
 
 function draw({ job, trained }) {
   const running = !!job?.running;
@@ -14,7 +14,7 @@ function draw({ job, trained }) {
   else if (wasRunning && !job) failure = "The backend was restarted before the model was ready. Train it again.";
   byId("model").disabled = running;
   byId("training").hidden = !running;
-  if (running) fill("training-step", [`Training a model. ${job.cancelled ? "Stopping" : job.doing}…`, el("progress", job.total ? { value: job.done, max: job.total } : {})]);
+  if (running) fill("training-step", [`Training a model. ${job.cancelled ? "Stopping" : job.doing}…`, progressBar(job)]);
   const error = failure || (job?.error && `No model was trained. ${sentence(job.error)}`);
   fill("trained", [
     error && el("p", { class: "failed" }, error),
@@ -27,14 +27,14 @@ function draw({ job, trained }) {
   wasRunning = running;
 }
 
-async function look() {
+async function poll() {
   clearTimeout(timer);
-  const mine = ++nLooks;
+  const mine = ++nPolls;
   // The page's own error line says when the backend is away.
   const state = await get(`${project.id}/model`).catch(() => null);
-  if (mine !== nLooks) return;
+  if (mine !== nPolls) return;
   if (state) draw(state);
-  timer = setTimeout(look, wasRunning ? RUNNING_MILLISECONDS : IDLE_MILLISECONDS);
+  timer = setTimeout(poll, wasRunning ? RUNNING_MILLISECONDS : IDLE_MILLISECONDS);
 }
 
 async function send(path) {
@@ -45,9 +45,9 @@ async function send(path) {
 
 byId("model").addEventListener("click", async () => {
   const question = "Train a model on today's labels? On a CPU that takes five to twenty minutes. You can leave this page meanwhile, and the model will wait here.";
-  if ((await ask(question, ["Train"])) === null) return;
+  if (!(await agrees(question, "Train"))) return;
   wasRunning = isOurs = await send("model");
-  look();
+  poll();
 });
-byId("cancel-training").addEventListener("click", () => send("model/cancel").then(look));
-look();
+byId("cancel-training").addEventListener("click", () => send("model/cancel").then(poll));
+poll();

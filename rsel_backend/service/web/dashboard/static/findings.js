@@ -1,6 +1,5 @@
 // The current batch, and the lists of images that a lead may want to look into.
 import { card, group, project } from "./cards.js";
-import { cardButton, drawDismissed } from "./dismissed.js";
 import { byId, count, el, fill, get, number, post, reason } from "./page.js";
 
 const GROUPS_AT_FIRST = 6, CARDS_AT_FIRST = 12, QUEUED_OF_GROUP = 5;
@@ -16,7 +15,7 @@ function folded(keys, items, first, draw) {
 
 function showBatch() {
   const draw = ({ pick, size, members, start }, rank) => members
-    ? group(`Pick ${rank + 1} stands for ${size ? count(size, "other image") : "itself alone"}`, [card(pick, { pick: true }), members.map((each) => card(each))])
+    ? group(`Pick ${rank + 1} represents ${size ? count(size, "other image") : "only itself"}`, [card(pick, { pick: true }), members.map((each) => card(each))])
     : group(`At ${start} s`, [card(pick)]);
   fill("batch", folded(["batch"], picks, picks[0]?.members ? GROUPS_AT_FIRST : Infinity, draw), "No batch is queued.");
 }
@@ -33,14 +32,21 @@ const groupOf = (list) => ({ size, cards, marked, split }) => group([
   list === "novel" && " · ",
   list === "novel" && (cards[0].spot || cards[0].drawn?.length ? queueing(cards)
     // A sheet asks about one tag or box, so it cannot replace a whole label of those.
-    : document.body.classList.contains("aspects") ? "Open each in Label Studio"
+    : document.body.classList.contains("multi-label") ? "Open each in Label Studio"
     : el("a", { href: `../sheets/${project.id}?purpose=group#tasks=${cards.map(({ task }) => task)}` }, `Give ${size === 1 ? "it" : "them"} a class`)),
 ], folded(cards.map(({ task }) => `${list} ${task}`), cards, CARDS_AT_FIRST, (each) => card(each)));
 
-const redraw = () => drawFindings(hasLabels);
-const suspect = (each) => cardButton(card(each, { note: `→ ${each.likelier}?` }), {
-  words: "It is right", label: `Task ${each.task} is right`, path: `${project.id}/tasks/${each.task}/dismiss`, body: { label: each.label }, then: redraw,
-});
+// A card with a button that dismisses its suspect label, or restores it. The list moves up when a card leaves it,
+// so a double click or a key that is held down would press the next card's button too.
+function withButton(shown, task, action, words, label, body) {
+  const send = () => post(`${project.id}/tasks/${task}/${action}`, body).then(() => drawFindings(hasLabels), (error) => fill("suspects-note", [reason(error)]));
+  const onkeydown = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
+  shown.append(el("button", { class: "dismiss", "aria-label": label, onclick: ({ detail }) => detail > 1 || send(), onkeydown }, words));
+  return shown;
+}
+
+const suspect = (each) =>
+  withButton(card(each, { note: `→ ${each.likelier}?` }), each.task, "dismiss", "It is right", `Task ${each.task} is right`, { label: each.label });
 
 function showFindings() {
   if (!found) return;
@@ -51,7 +57,7 @@ function showFindings() {
   byId("settle").hidden = !found.suspects.length;
   fill("duplicates", folded(["duplicates"], found.duplicates, GROUPS_AT_FIRST, groupOf("duplicates")), "None found.");
   fill("duplicates-note", [
-    "Images that are all but the same. ",
+    "Images that are nearly identical. ",
     !found.merged ? "Merging is off, so each counts on its own."
       : found.shared ? "Each group is picked once. It shares a label only when your labels show that near-copies agree." : "Each group is picked once.",
     found.n_duplicates > found.duplicates.length && ` These are ${found.duplicates.length} of ${number(found.n_duplicates)} groups.`,
@@ -66,7 +72,10 @@ export async function drawBatch() {
 export async function drawFindings(labelled) {
   [found, hasLabels] = [await get(`${project.id}/findings`), labelled];
   showFindings();
-  await drawDismissed(redraw);
+  const dismissed = await get(`${project.id}/dismissed`);
+  byId("dismissed").hidden = !dismissed.length;
+  fill("dismissed-count", [`${count(dismissed.length, "label")} marked as right`]);
+  fill("dismissed-cards", dismissed.map((each) => withButton(card(each), each.task, "restore", "Undo", `Undo for task ${each.task}`)));
 }
 
 for (const id of ["batch", "novel", "suspects", "duplicates"]) fill(id, [], "Looking…");

@@ -86,7 +86,7 @@ export async function drawMap() {
   pool = found;
   await paint();
   const part = pool.tasks.length < 0.99 * pool.n_all ? `A random ${number(pool.tasks.length)} of ${number(pool.n_all)} images. ` : "";
-  fill("map-note", [`${part}Similar images lie together, and ringed ones are labelled by people. ${pool.origins.includes(AUDIT) ? "Grey diamonds are in an audit. " : ""}Drag to zoom, and double-click to go back.`]);
+  fill("map-note", [`${part}Similar images lie together, and those with a ring are labelled by people. ${pool.origins.includes(AUDIT) ? "Grey diamonds are in an audit. " : ""}Drag to zoom, and double-click to go back.`]);
   if (!first) return;
   byId("map").on("plotly_hover", showHover);
   byId("map").on("plotly_unhover", hideHover);

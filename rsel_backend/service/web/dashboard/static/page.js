@@ -12,13 +12,24 @@ export function el(tag, attributes = {}, ...children) {
 }
 
 export const byId = (id) => document.getElementById(id);
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const progressBar = ({ done, total }) => el("progress", total ? { value: done, max: total } : {});
+export const taskLink = ({ studio }, task, text = `#${task}`) =>
+  el("a", { href: `${studio}?task=${task}`, target: "_blank", rel: "noreferrer", title: "Open in Label Studio" }, text);
+export const showText = (box, text) => Object.assign(box, { textContent: text || "", hidden: !text });
 export const number = (value) => value.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
+// Calls `work` in place of the browser's own action. For a form, `work` is given the fields and the form.
+export const on = (id, type, work) => byId(id).addEventListener(type, (event) => {
+  event.preventDefault();
+  work(event.target.elements, event.target);
+});
+
 const FOCUSABLE = "a[href], button, input, select, [tabindex]";
 
-// What is unchanged stays in place. The reader keeps their focus, and their place on the page and in each list.
+// Replaces an element's children. Unchanged ones stay in place, and the focus and all scroll positions are kept.
 export function fill(id, children, whenEmpty) {
   const box = byId(id), old = [...box.childNodes], given = children.flat().filter(Boolean);
   const wanted = (given.length || !whenEmpty ? given : [el("p", { class: "empty" }, whenEmpty)])
@@ -43,7 +54,7 @@ export const address = (path) => new URL(path, location.origin + location.pathna
 async function answer(response) {
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));
-    if (!detail && [502, 503, 504].includes(response.status)) throw new TypeError();  // a proxy answers for it
+    if (!detail && [502, 503, 504].includes(response.status)) throw new TypeError();  // A proxy is answering for a backend that is down.
     throw Object.assign(new Error(typeof detail === "string" ? detail : `The backend answered ${response.status}.`), { status: response.status });
   }
   return response.json();
@@ -59,13 +70,13 @@ export async function post(path, body = {}) {
   });
   const response = token && (await send());
   if (response && response.status !== 403) return answer(response);
-  token = await get("../token");  // a backend that has restarted has another
+  token = await get("../token");  // The token changes when the backend restarts.
   return answer(await send());
 }
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/(?<![.?!])$/, ".");
-export const isSilence = (error) => error instanceof TypeError || error.name === "TimeoutError";
-export const reason = (error) => (isSilence(error) ? "The backend is stopped, or does not answer." : sentence(error.message));
+export const isUnreachable = (error) => error instanceof TypeError || error.name === "TimeoutError";
+export const reason = (error) => (isUnreachable(error) ? "The backend is stopped, or does not answer." : sentence(error.message));
 
 const PALETTE = ["#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5",
   "#1b4f72", "#b5c421", "#c2185b", "#00838f", "#e67e22", "#5d4a9c", "#6b7c32"];
@@ -78,7 +89,7 @@ export function classColour(code) {
 
 export const spotQuery = (spot) => (spot ?? []).map((edge) => `spot=${edge}`).join("&");
 
-// An image with outlines on it, each a class's code and its edges as shares.
+// Draws boxes on an image. Each box is a class index and four edges, as fractions of the image's size.
 export const framed = (image, drawn) => !drawn?.length ? image : el("span", { class: "frame" }, el("span", {}, image,
   drawn.map(([code, left, top, right, bottom]) => el("i", {
     style: `inset: ${100 * top}% ${100 - 100 * right}% ${100 - 100 * bottom}% ${100 * left}%; border-color: ${classColour(code)}`,

@@ -1,10 +1,13 @@
+// The dashboard of one project. It polls the summary, and redraws the parts that have changed.
 import { drawAccuracy } from "./accuracy.js";
 import { drawAdvice } from "./buttons.js";
 import { explain, project } from "./cards.js";
 import { drawBatch, drawFindings } from "./findings.js";
+import "./links.js";
 import { drawMap } from "./map.js";
-import { byId, classColour, count, el, fill, get, isSilence, number, percent, reason, sentence, swatch } from "./page.js";
+import { byId, classColour, count, el, fill, get, isUnreachable, number, on, percent, progressBar, reason, sentence, showText, sleep, swatch, taskLink } from "./page.js";
 import "./search.js";
+import { openStore } from "./sheet-notices.js";
 
 const POLL_MILLISECONDS = 3000, PATIENCE_MILLISECONDS = 20000;
 const ORIGINS = { labelled: "Labelled", accepted: "Accepted", prelabelled: "Pre-labelled" };
@@ -28,11 +31,11 @@ function drawHeader(summary) {
   const { progress } = summary;
   fill("activity", [
     `${summary.n_tasks || !summary.loading ? `${count(summary.n_tasks, "task")} · ` : ""}${summary.round ? `round ${summary.round} · ` : ""}${summary.activity}`,
-    progress && el("progress", { value: progress.done, max: progress.total }),
+    progress && progressBar(progress),
     progress && `${number(progress.done)} of ${number(progress.total)}`,
-    summary.background && ` · behind that, ${summary.background}`,
+    summary.background && ` · in the background: ${summary.background}`,
   ]);
-  byId("views").textContent = summary.views?.length ? `In use: ${summary.views.join(", ")}.` : "";
+  byId("views").textContent = summary.views?.length ? `Embeddings in use: ${summary.views.join(", ")}.` : "";
   Object.assign(byId("studio"), { href: summary.studio, hidden: false });
 }
 
@@ -46,14 +49,18 @@ function drawTotals({ totals, n_tasks }) {
   ]);
 }
 
+const table = (headings, rows) => el("table", {},
+  el("thead", {}, el("tr", {}, headings.map((name) => el(name ? "th" : "td", {}, name)))),
+  el("tbody", {}, rows.map((cells) => el("tr", {}, ...cells))));
+
 function drawCounts({ classes, left_out, wording }) {
   const largest = Math.max(...classes.map((each) => each.labelled + each.accepted + each.prelabelled));
-  fill("classes", [el("table", {},
-    el("thead", {}, el("tr", {}, el("th", {}, classes.length > 1 ? `${number(classes.length)} ${wording.plural}` : sentence(wording.noun).slice(0, -1)), origins.map(([, name]) => el("th", {}, name)), el("td"))),
-    el("tbody", {}, classes.map((each, code) => el("tr", {},
-      el("th", { title: each.label }, swatch(classColour(code)), each.label),
-      origins.map(([origin]) => el("td", { class: each[origin] ? "" : "muted" }, number(each[origin]))),
-      el("td", {}, bar(each, largest))))))]);
+  const heading = classes.length > 1 ? `${number(classes.length)} ${wording.plural}` : sentence(wording.noun).slice(0, -1);
+  fill("classes", [table([heading, ...Object.values(ORIGINS), ""], classes.map((each, code) => [
+    el("th", { title: each.label }, swatch(classColour(code)), each.label),
+    origins.map(([origin]) => el("td", { class: each[origin] ? "" : "muted" }, number(each[origin]))),
+    el("td", {}, bar(each, largest)),
+  ]))]);
   const unused = Object.entries(left_out).map(([why, n]) => `${count(n, "task")} ${why}`);
   fill("left-out", [unused.length && `Not used: ${unused.join("; ")}.`]);
 }
@@ -65,31 +72,30 @@ function measuredCell(share) {
   return el("td", {}, `${percent(share.value)} (${Math.round(100 * share.low)} to ${Math.round(100 * share.high)})`, el("div", { class: "muted" }, `of ${counts}`));
 }
 
-function drawAspects({ aspects, wording }) {
+function drawClassScores({ class_scores: scores, wording }) {
   const adding = byId("new-class");
-  document.body.classList.toggle("aspects", aspects.length > 0);
-  byId("by-aspect").hidden = !aspects.length;
+  document.body.classList.toggle("multi-label", scores.length > 0);
+  byId("by-class").hidden = !scores.length;
   const noun = sentence(wording.noun).slice(0, -1);
-  byId("by-aspect").querySelector("h2").textContent = `${noun} by ${wording.noun}`;
-  byId("by-aspect").querySelector("p").textContent = `${wording.skills} The 95% intervals are in brackets.`;
+  byId("by-class").querySelector("h2").textContent = `${noun} by ${wording.noun}`;
+  byId("by-class").querySelector("p").textContent = `${wording.skills} The 95% intervals are in brackets.`;
   byId("map-colours").textContent = `An image has the colour of its rarest ${wording.noun}.`;
   byId("novel-note").textContent = wording.novel;
   byId("novel").parentElement.hidden = !wording.novel;
   adding.elements.name.placeholder = adding.elements.name.ariaLabel = `New ${wording.noun}`;
   adding.querySelector("button").textContent = `Add ${wording.noun}`;
-  fill("aspects", [el("table", {},
-    el("thead", {}, el("tr", {}, [noun, "Precision", "Recall", "Threshold", "Right on picks", "Advice"].map((name) => el("th", {}, name)))),
-    el("tbody", {}, aspects.map((each) => el("tr", {},
-      el("th", { title: each.label }, each.label),
-      [each.precision, each.recall].map(measuredCell),
-      el("td", {}, each.threshold === null ? "–" : percent(each.threshold)),
-      measuredCell(each.on_picks),
-      el("td", { class: "muted" }, each.advice)))))]);
+  fill("class-scores", [table([noun, "Precision", "Recall", "Threshold", "Right on picks", "Advice"], scores.map((each) => [
+    el("th", { title: each.label }, each.label),
+    [each.precision, each.recall].map(measuredCell),
+    el("td", {}, each.threshold === null ? "–" : percent(each.threshold)),
+    measuredCell(each.on_picks),
+    el("td", { class: "muted" }, each.advice),
+  ]))]);
 }
 
 function drawDetector({ detector }) {
   byId("detector").hidden = !detector;
-  fill("detector", [el("strong", {}, sentence(detector)), " Pre-labels change once it has been trained and has drawn its boxes. Labelling can go on meanwhile."]);
+  fill("detector", [el("strong", {}, sentence(detector ?? "")), " Pre-labels change once it has been trained and has drawn its boxes. Labelling can go on meanwhile."]);
 }
 
 function drawUnreadable({ failures, n_failures }) {
@@ -97,15 +103,15 @@ function drawUnreadable({ failures, n_failures }) {
   fill("unreadable", [
     el("h2", {}, count(n_failures, "unreadable image")),
     el("ul", { class: "failures", tabindex: 0 }, failures.map((each) =>
-      el("li", {}, project.link(each.task), ` ${each.image}: `, el("span", { class: "muted" }, each.reason)))),
-    n_failures > failures.length && el("p", { class: "muted" }, `These are the first ${number(failures.length)}. More are listed as these are mended.`),
+      el("li", {}, taskLink(project, each.task), ` ${each.image}: `, el("span", { class: "muted" }, each.reason)))),
+    n_failures > failures.length && el("p", { class: "muted" }, `These are the first ${number(failures.length)}. More are listed as these are fixed.`),
   ]);
 }
 
 function showError(message) {
-  // A few faults, such as a lost database, are beyond any button.
-  if (message?.includes("`rsel ")) message += " That is for whoever runs the backend, at its terminal.";
-  Object.assign(byId("error"), { textContent: message ?? "", hidden: !message });
+  // A few faults, such as a lost database, cannot be fixed from the page.
+  if (message?.includes("`rsel ")) message += " Whoever runs the backend must do that in a terminal.";
+  showText(byId("error"), message);
 }
 
 let heardAt = null;
@@ -114,8 +120,8 @@ function showFailure(error) {
   drawn.clear();
   if (!heardAt) byId("title").textContent = `Project ${project.id}`;
   const since = heardAt ? ` This is how things stood at ${heardAt.toLocaleTimeString()}.` : "";
-  showError(isSilence(error) ? `${reason(error)}${since} The page will go on when it is back.` : reason(error));
-  byId("activity").hidden = isSilence(error);
+  showError(isUnreachable(error) ? `${reason(error)}${since} The page will go on when it is back.` : reason(error));
+  byId("activity").hidden = isUnreachable(error);
 }
 
 let slowParts = null;
@@ -133,14 +139,14 @@ async function refresh() {
   drawTotals(summary);
   if (summary.loading) return;
   document.body.classList.toggle("timelines", summary.timelines);
-  byId("search").closest("section").hidden = !summary.searchable;
+  byId("search").closest("section").hidden = !summary.can.search;
   byId("batch").classList.toggle("loose", summary.timelines);
-  if (changed("advice", summary.advice, summary.standing, summary.audits, summary.overall_risk, summary.n_classless,
+  if (changed("advice", summary.advice, summary.coverage, summary.audits, summary.overall_risk, summary.n_classless,
     summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_ties)) drawAdvice(summary);
   drawDetector(summary);
   document.body.classList.toggle("spent", summary.budget_spent);
   if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
-  if (changed("aspects", summary.aspects, summary.wording)) drawAspects(summary);
+  if (changed("class scores", summary.class_scores, summary.wording)) drawClassScores(summary);
   if (changed("unreadable", summary.failures)) drawUnreadable(summary);
   if (changed("accuracy", summary.rounds, summary.audits)) drawAccuracy(summary);
   const stage = [summary.round, summary.totals.accepted, summary.classes.length, summary.audits.map((each) => each.state)];
@@ -151,13 +157,11 @@ async function refresh() {
   }
 }
 
-byId("lookup").addEventListener("submit", (event) => {
-  event.preventDefault();
-  explain(event.target.elements[0].value);
-});
-
+// This saves any sheet that the browser still has to send, and shows a notice about marks that are not confirmed.
+openStore(project.id, "notices");
+on("lookup", "submit", ([field]) => explain(field.value));
 addEventListener("changed", () => refresh().catch(showFailure));
 for (;;) {
   if (!document.hidden) await refresh().catch(showFailure);
-  await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+  await sleep(POLL_MILLISECONDS);
 }

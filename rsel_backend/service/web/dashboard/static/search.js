@@ -1,6 +1,6 @@
 // Find images by a text, and put the chosen ones at the front of the queue.
 import { card, project } from "./cards.js";
-import { byId, count, el, fill, get, post, reason } from "./page.js";
+import { byId, count, el, fill, get, on, post, reason } from "./page.js";
 
 const chosen = () => [...byId("found").querySelectorAll("input:checked")].map((box) => +box.value);
 
@@ -9,22 +9,18 @@ function showChoice() {
   Object.assign(byId("queue"), { textContent: `Queue ${count(n, "task")}`, disabled: !n });
 }
 
-function say(text) {
-  byId("search-note").textContent = text;
-}
-
+const say = (text) => fill("search-note", [text]);
 let newest = 0;
 
-byId("search").addEventListener("submit", async (event) => {
-  event.preventDefault();
+on("search", "submit", async ([field]) => {
   const number = ++newest;
   say("Searching… The first search takes a few seconds.");
   try {
-    const { cards, n_searched } = await get(`${project.id}/search?${new URLSearchParams({ text: event.target.elements[0].value })}`);
+    const { cards, n_searched } = await get(`${project.id}/search?${new URLSearchParams({ text: field.value })}`);
     if (number !== newest) return;
     fill("found", cards.map((each) => el("div", { class: "choice" }, card(each),
       el("input", { type: "checkbox", value: each.task, checked: "", "aria-label": `Queue task ${each.task}`, onchange: showChoice }))));
-    say(`The best ${cards.length} of ${count(n_searched, "unlabelled image")}, whether or not any fits. Untick those that do not.`);
+    say(`The best ${cards.length} of ${count(n_searched, "unlabelled image")}, even if none is a good match. Untick those that you do not want.`);
     byId("queue").hidden = !cards.length;
     showChoice();
   } catch (error) {

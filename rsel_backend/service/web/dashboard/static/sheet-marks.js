@@ -5,26 +5,26 @@
 const ASIDE = { queue: "To the queue", draw: "Lacks a box", leave: "Left out" };
 
 export const asideWords = (sheet) => sheet.opposite ?? ASIDE[sheet.aside];
-export const isOdd = ({ marks }, { task }) => task in marks.given || marks.selected.includes(task);
+export const isTileMarked = ({ marks }, { task }) => task in marks.given || marks.selected.includes(task);
 // Whether the person has already judged an image: by a mark, or on a sheet that they confirmed and then undid.
-export const wasJudged = (sheet, tile) => isOdd(sheet, tile) || tile.task in (sheet.verdicts?.labels ?? {});
+export const wasJudged = (sheet, tile) => isTileMarked(sheet, tile) || tile.task in (sheet.verdicts?.labels ?? {});
 
 // A class, or null for an image that gets none.
 export function verdictOf(sheet, tile) {
   const { given, selected, groupClass } = sheet.marks;
-  if (!isOdd(sheet, tile)) return tile.label ?? groupClass;
+  if (!isTileMarked(sheet, tile)) return tile.label ?? groupClass;
   return (selected.includes(tile.task) ? null : given[tile.task]) ?? sheet.opposite;
 }
 
 export function captionOf(sheet, tile) {
   const verdict = verdictOf(sheet, tile);
-  if (isOdd(sheet, tile)) return verdict ?? asideWords(sheet);
+  if (isTileMarked(sheet, tile)) return verdict ?? asideWords(sheet);
   return sheet.label ? (tile.spot ? tile.note : "") : [verdict, tile.note].filter(Boolean).join(" → ");
 }
 
 // What confirming these tiles saves.
 export function verdictsOf(sheet, tiles) {
-  const aside = tiles.filter((tile) => isOdd(sheet, tile) && verdictOf(sheet, tile) === null).map((tile) => tile.task);
+  const aside = tiles.filter((tile) => isTileMarked(sheet, tile) && verdictOf(sheet, tile) === null).map((tile) => tile.task);
   return {
     labels: Object.fromEntries(tiles.map((tile) => [tile.task, verdictOf(sheet, tile)]).filter(([, verdict]) => verdict !== null)),
     queued: sheet.aside === "queue" ? aside : [],
@@ -40,7 +40,7 @@ function changed({ earlier, ...marks }, change) {
 
 // Selects an image, or clears its mark.
 export const toggled = (sheet, tile) => changed(sheet.marks, (marks) => {
-  marks.selected = isOdd(sheet, tile) ? marks.selected.filter((task) => task !== tile.task) : [...marks.selected, tile.task];
+  marks.selected = isTileMarked(sheet, tile) ? marks.selected.filter((task) => task !== tile.task) : [...marks.selected, tile.task];
   delete marks.given[tile.task];
 });
 

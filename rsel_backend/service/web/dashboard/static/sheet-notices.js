@@ -1,5 +1,5 @@
-// What a person must know of their other sheets. Both the dashboard and the sheets show it, until it is dismissed.
-import { count, el, fill, get } from "./page.js";
+// Notices about a person's other sheets. The dashboard and the sheets page both show them until they are dismissed.
+import { count, el, fill, get, taskLink } from "./page.js";
 import { Outbox } from "./sheet-outbox.js";
 import { isMarked, isOpen, isUnsaved, isUnsent, SheetStore } from "./sheet-store.js";
 
@@ -13,16 +13,14 @@ export const WHY_LEFT = {
   unlisted: "Its class was removed",
 };
 
-export const taskLink = (sheet, task, text = `#${task}`) =>
-  el("a", { href: `${sheet.studio}?task=${task}`, target: "_blank", rel: "noreferrer", title: "Open in Label Studio" }, text);
 const listed = (items) => items.flatMap((each, place) => [place ? ", " : "", each].flat());
 
-// Each is a sentence about a sheet, as the children of an element.
+// Returns sentences about a sheet, each as the children of an element.
 export function newsOf(sheet) {
   const { confirmed, marks, reply, verdicts } = sheet, news = [];
   if (sheet.dismissed === sheet.revision) return news;
   if (reply.refusal && (!confirmed || reply.gone)) news.push([`A sheet was not saved. ${reply.refusal}`, !reply.gone && " It is open again, with its marks."]);
-  // Those that the sheet had already shown as left out are no news.
+  // Images that the sheet had already shown as left out need no notice.
   const left = Object.entries(isUnsent(sheet) ? {} : reply.left)
     .filter(([task, why]) => (confirmed ? task in verdicts.labels || verdicts.queued.includes(+task) : why === "drafted"));
   for (const [why, words] of Object.entries(WHY_LEFT)) {
@@ -50,7 +48,7 @@ function notices(store, outbox, project, isShown) {
   ];
 }
 
-// It waits for good if nobody is, since opening a link loads the page again.
+// If nobody is logged in this never resolves, since opening a link loads the page again.
 function whoIsLoggedIn(onFault) {
   return new Promise(function attempt(resolve) {
     get("../me").then(resolve, (error) => {
@@ -61,7 +59,7 @@ function whoIsLoggedIn(onFault) {
 }
 
 // Opens the store of whoever is logged in, starts to send what it holds, and keeps the element `id` up to date.
-// `isShown` says whether a sheet belongs to this page, and `onFault` is told while the person cannot be found out.
+// `isShown` says whether a sheet belongs to this page, and `onFault` is called while the backend cannot say who is logged in.
 export async function openStore(project, id, { isShown = () => false, onFault = () => {} } = {}) {
   const person = await whoIsLoggedIn(onFault);
   const store = new SheetStore(project, person.id), outbox = new Outbox(store, `../projects/${project}`);

@@ -34,8 +34,8 @@ export class SheetStore extends EventTarget {
   }
 
   // `source` is the end of the address of the page that shows it.
-  add(dealt, source) {
-    this.write("sheet", dealt.id, { ...dealt, source, confirmed: false, revision: 0, at: Date.now(), place: this.#places().last });
+  add(fetched, source) {
+    this.write("sheet", fetched.id, { ...fetched, source, confirmed: false, revision: 0, at: Date.now(), place: this.#places().last });
   }
 
   // With `verdicts` the sheet is confirmed, and with none it is open again and first in line, and remembers its last ones.

@@ -1,4 +1,4 @@
-// Keeps a page supplied: the sheet to show and the next one, their holds, and what has become of their images.
+// Fetches the sheet to show and the next one, renews their holds, and learns which of their images have changed elsewhere.
 import { post } from "./page.js";
 import { newsOf } from "./sheet-notices.js";
 import { GONE, postInTime } from "./sheet-outbox.js";
@@ -8,19 +8,19 @@ const POLL_MILLISECONDS = 3000, N_OPEN = 2;
 const IDLE_MILLISECONDS = 120_000;  // after this long with no input, the page stops renewing its holds
 const STALE_MILLISECONDS = 900_000, UNDO_MILLISECONDS = 12 * 3_600_000;
 
-// Fires "change" when `fault`, `exhausted` or `standings` may have changed.
+// Fires "change" when `fault`, `exhausted` or `states` may have changed.
 export class Supply extends EventTarget {
-  fault = null;  // why the last sheet could not be dealt
+  fault = null;  // why the last sheet could not be fetched
   exhausted = false;
-  standings = new Map();  // by sheet, the images that it must leave and the classes that it can give
+  states = new Map();  // by sheet, the images that it must leave and the classes that it can give
   // Names this page, so that it can give up its holds when it closes.
   #reader = crypto.getRandomValues(new Uint32Array(2)).join("-");
-  #dealt = new Set();
+  #received = new Set();
   #activeAt = Date.now();
-  #dealing = false;
+  #fetching = false;
   #holding = false;
 
-  // `wanted` is the purpose, the tasks of a group, and whose page this is.
+  // `wanted` goes into each request for a sheet. It has the purpose, the tasks of a group, and the person's id.
   constructor(store, project, source, wanted) {
     super();
     Object.assign(this, { store, project, source, wanted });
@@ -43,15 +43,15 @@ export class Supply extends EventTarget {
   confirmed = () => this.own().filter((each) => each.confirmed && !each.reply.gone);
 
   async refill() {
-    if (this.#dealing) return;
-    this.#dealing = true;
+    if (this.#fetching) return;
+    this.#fetching = true;
     try {
-      while (this.open().length < N_OPEN && (await this.#deal()));
+      while (this.open().length < N_OPEN && (await this.#fetchSheet()));
       this.fault = null;
     } catch (error) {
       this.fault = error;
     }
-    this.#dealing = false;
+    this.#fetching = false;
     this.dispatchEvent(new Event("change"));
   }
 
@@ -61,15 +61,15 @@ export class Supply extends EventTarget {
     if (!this.open().length) this.refill();
   }
 
-  async #deal() {
-    for (const each of this.own()) if (isOpen(each) || isUnsaved(each)) this.#dealt.add(each.id);
-    const dealt = await postInTime(`${this.project}/sheets`, { ...this.wanted, reader: this.#reader, besides: [...this.#dealt].slice(-500) });
-    this.exhausted = !dealt;
-    // Another tab may have been dealt the same images meanwhile.
+  async #fetchSheet() {
+    for (const each of this.own()) if (isOpen(each) || isUnsaved(each)) this.#received.add(each.id);
+    const fetched = await postInTime(`${this.project}/sheets`, { ...this.wanted, reader: this.#reader, besides: [...this.#received].slice(-500) });
+    this.exhausted = !fetched;
+    // Another tab may have been given the same images meanwhile.
     const shown = new Set(this.open().flatMap((each) => each.tiles.map((tile) => tile.task)));
-    if (!dealt || dealt.tiles.some((tile) => shown.has(tile.task))) return false;
-    this.#dealt.add(dealt.id);
-    this.store.add(dealt, this.source);
+    if (!fetched || fetched.tiles.some((tile) => shown.has(tile.task))) return false;
+    this.#received.add(fetched.id);
+    this.store.add(fetched, this.source);
     this.#forgetOld();
     return true;
   }
@@ -79,18 +79,18 @@ export class Supply extends EventTarget {
     this.#holding = true;
     const reader = Date.now() - this.#activeAt < IDLE_MILLISECONDS ? this.#reader : null;
     await Promise.allSettled(this.open().map(({ id }) => postInTime(`${this.project}/sheets/${id}/hold`, { reader }).then(
-      (standing) => this.#heed(id, standing),
+      (latest) => this.#noteState(id, latest),
       (error) => error.status === GONE && this.#lose(id),
     )));
     this.#holding = false;
     this.dispatchEvent(new Event("change"));
   }
 
-  #heed(id, standing) {
+  #noteState(id, latest) {
     const sheet = this.store.get(id);
-    if (sheet?.revision !== standing.revision) return;
-    this.standings.set(id, standing);
-    if (!isMarked(sheet) && !sheet.revision && sheet.tiles.every((tile) => tile.task in standing.left)) this.store.remove(id);
+    if (sheet?.revision !== latest.revision) return;
+    this.states.set(id, latest);
+    if (!isMarked(sheet) && !sheet.revision && sheet.tiles.every((tile) => tile.task in latest.left)) this.store.remove(id);
   }
 
   #lose(id) {
@@ -99,7 +99,7 @@ export class Supply extends EventTarget {
     else this.store.remove(id);
   }
 
-  // A sheet with no marks is dealt afresh once it is old, and at once if it should match a list on the dashboard.
+  // A sheet with no marks is replaced once it is old, and at once if it should match a list on the dashboard.
   #prune() {
     for (const each of this.store.all().filter((sheet) => isOpen(sheet) && !isMarked(sheet) && !isUnsaved(sheet))) {
       const isListed = each.source === this.source && this.wanted.purpose !== "prelabels" && !each.revision;

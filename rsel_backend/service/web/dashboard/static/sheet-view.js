@@ -1,10 +1,10 @@
 // Draws a sheet: its heading, its tiles, and the zoomed image.
-import { address, byId, el, fill, framed, spotQuery } from "./page.js";
-import { captionOf, isOdd, verdictOf, wasJudged } from "./sheet-marks.js";
-import { taskLink, WHY_LEFT } from "./sheet-notices.js";
+import { address, byId, el, fill, framed, showText, spotQuery, taskLink } from "./page.js";
+import { captionOf, isTileMarked, verdictOf, wasJudged } from "./sheet-marks.js";
+import { WHY_LEFT } from "./sheet-notices.js";
 
 const WORDS = {
-  prelabels: ["", "Select each image that is not this, and give it its class. The small ones are labelled examples."],
+  prelabels: ["", "Select each image that is not of this class, and give it the right one. The small images are labelled examples."],
   group: ["Give this group a class", "Name it, and select any image that does not belong."],
   suspects: ["Labels that may be wrong", "Give each wrong one its class. The others are confirmed as they are."],
   ties: ["Annotators disagree", "Give each its class. Those that you leave stay tied."],
@@ -32,30 +32,30 @@ export function drawSheet(project, purpose, sheet, on) {
     el("button", { class: "picture", onclick: () => on.press(place), onfocus: () => on.focus(place) }, framed(image, sheet.tiles[place].drawn)),
     el("span", { class: "said" }),
     el("button", { class: "larger", tabindex: -1, "aria-label": "Zoom", onclick: () => on.zoom(place) }, "⤢"),
-    // A sheet of pre-labels has no links, since Label Studio would show which image is the decoy.
+    // A sheet of pre-labels has no links, since Label Studio would show which image is the honeypot.
     purpose !== "prelabels" && el("span", { class: "open" }, taskLink(sheet, sheet.tiles[place].task, "Open ↗")))));
   document.querySelector("main").scrollTop = 0;
   return images;
 }
 
-// `why` it is left as it is, if it is, and its `state` as the watch has it.
+// Returns a tile's caption. `why` is the reason, if any, that the sheet leaves it alone, and `state` is from `Watch`.
 function wordsFor(sheet, tile, why, state) {
-  if (why) return isOdd(sheet, tile) ? `${WHY_LEFT[why]}. You said ${captionOf(sheet, tile)}` : WHY_LEFT[why];
+  if (why) return isTileMarked(sheet, tile) ? `${WHY_LEFT[why]}. You said ${captionOf(sheet, tile)}` : WHY_LEFT[why];
   return state === "failed" && !wasJudged(sheet, tile) ? "Not loaded" : captionOf(sheet, tile);
 }
 
 export function paintTiles(sheet, focus, left, watch) {
   sheet.tiles.forEach((tile, place) => {
-    const box = tileBox(place), odd = isOdd(sheet, tile), text = wordsFor(sheet, tile, left[tile.task], watch.state(place));
+    const box = tileBox(place), odd = isTileMarked(sheet, tile), text = wordsFor(sheet, tile, left[tile.task], watch.state(place));
     const classes = { odd, selected: sheet.marks.selected.includes(tile.task), focused: place === focus, left: tile.task in left };
     for (const [name, wanted] of Object.entries(classes)) box.classList.toggle(name, wanted);
     box.firstChild.setAttribute("aria-pressed", odd);
-    Object.assign(box.querySelector(".said"), { textContent: text, hidden: !text });
+    showText(box.querySelector(".said"), text);
   });
 }
 
 export function drawZoom(project, sheet, tile, why) {
-  const isExample = !sheet.tiles.includes(tile), odd = !isExample && isOdd(sheet, tile);
+  const isExample = !sheet.tiles.includes(tile), odd = !isExample && isTileMarked(sheet, tile);
   const words = isExample ? `An example of ${sheet.label}` : wordsFor(sheet, tile, why) || verdictOf(sheet, tile) || "No class yet";
   fill("zoom", [
     framed(el("img", { src: picture(project, tile, true), alt: "" }), tile.drawn),

@@ -1,9 +1,9 @@
-// Review many images at once. This joins the parts: the store has the sheets and their marks, the supply deals them,
+// Review many images at once. This joins the parts: the store has the sheets and their marks, the supply fetches them,
 // the watch says which images were seen, and the outbox saves what is confirmed.
 import { addClass, addNoneChoice, editClasses } from "./classes.js";
-import { address, byId, count, el, fill, reason } from "./page.js";
+import { address, byId, count, el, fill, on, reason, showText } from "./page.js";
 import { KEYED_CLASSES, listenToKeys } from "./sheet-keys.js";
-import { asideWords, isOdd, toggled, undone, verdictsOf, wasJudged, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
+import { asideWords, isTileMarked, toggled, undone, verdictsOf, wasJudged, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
 import { newsOf, openStore } from "./sheet-notices.js";
 import { isUnsaved, MOST_CONFIRMED } from "./sheet-store.js";
 import { Supply } from "./sheet-supply.js";
@@ -21,9 +21,7 @@ const NO_MORE = purpose === "prelabels"
   ? "There is nothing left for a sheet for now. Any images that still need a label are on other sheets, or at the front of Label Studio's queue: label those there."
   : "There is nothing left to review here for now.";
 
-function showError(error) {
-  Object.assign(byId("error"), { textContent: error ? reason(error) : "", hidden: !error });
-}
+const showError = (error) => showText(byId("error"), error && reason(error));
 
 byId("back").href = address(project);
 addEventListener("hashchange", ({ newURL }) => newURL.includes("#tasks=") && location.reload());
@@ -38,15 +36,15 @@ const watch = new Watch(document.querySelector("main"), paint);
 const edited = new Map();
 let sheet = null, focus = 0, example = null, nAdding = 0, pressedAt = -Infinity, lastGroupClass = null, preloaded = {};
 
-const standing = () => supply.standings.get(sheet.id) ?? sheet;
-const left = () => standing().left;
+const latest = () => supply.states.get(sheet.id) ?? sheet;
+const left = () => latest().left;
 const isZoomed = () => byId("zoom").open;
 const isExampleZoomed = () => isZoomed() && !!example;
-const hasNone = () => standing().none_fits || edited.get(NONE);
+const hasNone = () => latest().none_fits || edited.get(NONE);
 
 function classes() {
   const added = sheet.takes_classes ? [...edited.keys()].filter((name) => name !== NONE) : [];
-  return [...new Set([...standing().classes, ...added])].filter((name) => edited.get(name) !== false);
+  return [...new Set([...latest().classes, ...added])].filter((name) => edited.get(name) !== false);
 }
 
 // An image that does not load now still counts as seen if the person judged it earlier, when it had loaded.
@@ -154,14 +152,14 @@ function mark(marks) {
 
 const canMark = (place) => !(sheet.tiles[place].task in left()) && !["loading", "failed"].includes(watch.state(place));
 
-// Those that a class goes to: all that are selected, and with none, or in the zoomed view, the one in focus.
+// A class goes to all the selected tiles. If none is selected, or an image is zoomed, it goes to the one in focus.
 function meantTiles() {
   const selected = isZoomed() ? [] : sheet.tiles.filter((tile) => sheet.marks.selected.includes(tile.task));
   return selected.length || isExampleZoomed() || !canMark(focus) ? selected : [sheet.tiles[focus]];
 }
 
 const toggle = () => act(() => {
-  if (!isExampleZoomed() && (canMark(focus) || isOdd(sheet, sheet.tiles[focus]))) mark(toggled(sheet, sheet.tiles[focus]));
+  if (!isExampleZoomed() && (canMark(focus) || isTileMarked(sheet, sheet.tiles[focus]))) mark(toggled(sheet, sheet.tiles[focus]));
 });
 
 const give = (name) => act(() => meantTiles().length && mark(withClass(sheet, meantTiles(), name)));
@@ -250,22 +248,20 @@ byId("edit").addEventListener("click", () => editClasses(project, sheet.noun, (n
   paint();
 }).addEventListener("close", () => move(0)));
 
-byId("other").addEventListener("submit", (event) => {
-  event.preventDefault();
-  const typed = event.target.elements.name.value.trim(), names = [...classes(), ...(sheet.none_fits === null ? [] : [NONE])];
+on("other", "submit", (fields, form) => {
+  const typed = fields.name.value.trim(), names = [...classes(), ...(sheet.none_fits === null ? [] : [NONE])];
   const matching = (test) => names.filter((name) => test(name.toLowerCase(), typed.toLowerCase()));
   const found = [matching((name, part) => name === part), matching((name, part) => name !== NONE.toLowerCase() && name.includes(part))].find((each) => each.length);
   if (found?.length > 1) return showError(new Error(`${found.length} classes match that: type more`));
-  event.target.reset();
+  form.reset();
   if (!found) giveOnceAdded(addClass(project, typed, sheet.noun, { alwaysAsk: true }));
   else if (found[0] === NONE) giveNone();
   else give(found[0]);
 });
 
-byId("naming").addEventListener("submit", async (event) => {
-  event.preventDefault();
+on("naming", "submit", async (fields) => {
   showError(null);
-  const { id, noun } = sheet, name = await whileAdding(addClass(project, event.target.elements.name.value, noun));
+  const { id, noun } = sheet, name = await whileAdding(addClass(project, fields.name.value, noun));
   if (name) markSheet(id, (own) => withGroupClass(own, name));
 });
 

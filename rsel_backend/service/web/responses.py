@@ -1,11 +1,14 @@
-"""Errors: as a page for a person who has opened an address, and as JSON for a program."""
+"""How the routes reply. An error is a page for a person who has opened an address, and JSON for a program."""
 
 from collections.abc import Mapping
 from html import escape
+from typing import Any
 
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
 from rsel_backend.hints import completed
+
+Json = dict[str, Any]  # for a reply that is built in one place, and read only by the pages' scripts
 
 _PAGE = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -15,7 +18,7 @@ _PAGE = (
 
 
 def refusal(accept: str, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    """`accept` is the request's header."""
+    """Return the error in the format that the request's Accept header asks for."""
     if "text/html" not in accept:
         return JSONResponse({"detail": completed(detail)}, status, headers)
     words = "There is no such page." if detail == "Not Found" or status == 422 else completed(detail)

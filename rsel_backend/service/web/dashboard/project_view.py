@@ -1,8 +1,10 @@
-"""A project as the dashboard may show it. Pre-labels come through here alone, so an audit's stay hidden everywhere."""
+"""A project as the pages may show it. All pre-labels pass through here, so those of an audit stay hidden everywhere."""
 
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from fastapi import HTTPException
+from pydantic import BaseModel
 
 from rsel_backend.core.estimator import Spot
 from rsel_backend.kinds.kind import Use
@@ -11,9 +13,10 @@ from rsel_backend.labels.answer import Answer, Prelabel
 from rsel_backend.service.loop.snapshot import Snapshot
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import Audit, StoredPlan
-from rsel_backend.service.web.dashboard.models import Card, Drawn, Origin
 from rsel_backend.studio.form import NoLabel
 
+Origin = Literal["none", "pre-label", "accepted", "person", "audit"]
+CodedBox = tuple[int, float, float, float, float]  # the index of a class, or -1, and the four edges of a box
 _STATES: dict[NoLabel | None, str] = {
     NoLabel.SKIPPED: "Skipped",
     NoLabel.TIED: "Tied",
@@ -23,26 +26,42 @@ _STATES: dict[NoLabel | None, str] = {
 }
 
 
-class Board:
+class Card(BaseModel):
+    """A thumbnail with its caption."""
+
+    task: int
+    label: str | None
+    origin: Origin
+    state: str | None = None  # what people did with it, if they gave no label
+    at: float | None = None  # the second of a video to show
+    spot: Spot | None = None  # the part of an image to show
+    drawn: list[CodedBox] = []
+
+
+class ProjectView:
     def __init__(
-        self, view: Snapshot, audits: list[Audit], plan: StoredPlan | None, dismissed: Mapping[int, str]
+        self, snapshot: Snapshot, audits: list[Audit], plan: StoredPlan | None, dismissed: Mapping[int, str]
     ) -> None:
-        """These come straight from the store: the loop may be busy, and not know of the newest yet."""
-        self.project, self.status, self.audits, self.plan = view.project, view.status, audits, plan
-        self.ledger = view.reading.ledger if view.reading else None  # as the loop last read it
-        self.kind = view.reading.kind if view.reading else None
-        self.all_tasks = view.reading.tasks if view.reading else {}
-        self.tasks = view.reading.served if view.reading else {}
-        self.round = view.planned.checkpoint.round if view.planned else None
-        self.review: TaskReview | None = view.planned.estimate.review if view.planned else None
+        """The last three arguments come straight from the store, since a busy loop may not have read them yet."""
+        self.project, self.status, reading, planned = snapshot
+        self.audits, self.plan, self.dismissed = audits, plan, dismissed
         self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
-        self.copies = view.planned.checkpoint.copies if view.planned else []
-        self.merged = bool(view.planned and view.planned.checkpoint.merged)
-        self.originals = view.planned.originals if view.planned else {}
-        self.dismissed = dismissed
-        self.skills = view.planned.estimate.class_scores if view.planned else {}
-        self.doubts = view.planned.estimate.uncertain_claims if view.planned else None
-        self._prelabels = view.planned.estimate.prelabels if view.planned else {}
+        self.ledger = reading.ledger if reading else None
+        self.kind = reading.kind if reading else None
+        self.all_tasks = reading.tasks if reading else {}
+        self.tasks = reading.served if reading else {}
+        self.round = planned.checkpoint.round if planned else None
+        self.copies = planned.checkpoint.copies if planned else []
+        self.merged = bool(planned and planned.checkpoint.merged)
+        self.originals = planned.originals if planned else {}
+        self.review: TaskReview | None = planned.estimate.review if planned else None
+        self.class_scores = planned.estimate.class_scores if planned else {}
+        self.uncertain_claims = planned.estimate.uncertain_claims if planned else None
+        self._prelabels = planned.estimate.prelabels if planned else {}
+
+    @property
+    def is_budget_spent(self) -> bool:
+        return self.status.budget is not None and self.status.budget_spent >= self.status.budget
 
     @property
     def classes(self) -> list[str]:
@@ -68,31 +87,31 @@ class Board:
         return answer.caption if answer and self.kind else None
 
     def card(self, task: int, spot: Spot | None = None) -> Card:
-        """With a `spot`, of that part of the image."""
+        """With a `spot`, the card shows only that part of the image."""
         answer, origin = self.answer(task)
         card = Card(task=task, label=self.name(answer), origin=origin, state=_STATES.get(self.tasks[task].no_label))
         if spot:
             card.spot = spot
-        elif drawn := self.drawn(answer):
-            card.drawn = drawn
+        elif outlines := self.outlines(answer):
+            card.drawn = outlines
         return card
 
-    def drawn(self, answer: Answer | None) -> list[Drawn]:
+    def outlines(self, answer: Answer | None) -> list[CodedBox]:
         if not (outlines := self.kind.presenter.outlines(answer) if answer and self.kind else ()):
             return []
         codes = {name: code for code, name in enumerate(self.classes)}
         return [(codes.get(label, -1), *spot) for label, spot in outlines]
 
     def showable(self, tasks: Iterable[int]) -> list[int]:
-        """Of tasks that the model has put together. An audit's would give its pre-label away by its company."""
+        """Drop an audit's tasks from a group of similar images, since the others would give their pre-labels away."""
         return [task for task in tasks if task in self.tasks and self.answer(task)[1] != "audit"]
 
 
-def board_of(worker: Worker, project_id: int) -> Board:
+def view_of(worker: Worker, project_id: int) -> ProjectView:
     store = worker.resources.store
     if loop := worker.loop(project_id):
-        book = store.audit_book((view := loop.view()).project)
-        return Board(view, book.audits(), book.plan(), store.dismissed(view.project))
+        book = store.audit_book((snapshot := loop.view()).project)
+        return ProjectView(snapshot, book.audits(), book.plan(), store.dismissed(snapshot.project))
     if worker.is_joining(project_id) and store.status(project_id):
         raise HTTPException(503, "The backend is still loading this project. Try again in a moment.")
     status = store.status(project_id)
