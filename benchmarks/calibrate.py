@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from pools import N_ROUNDS, POOL_SIZE, parser, print_header, print_row
-from rsel_backend.core.overlay import campaign_on
 
+from rsel_backend import Campaign
 from rsel_backend.core.embeddings import Embeddings
 from rsel_backend.core.learn.confidence import (
     DEVIATIONS,
@@ -46,12 +46,19 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
         names = None
         if "names" in archive:
             names = Names(archive["names"].tolist(), archive["name_logits"][rows], len(archive["names"]))
-    campaign = campaign_on(Embeddings(features, names, np.zeros(len(rows), bool), len(rows)))
+    campaign = Campaign(features)
+
+    def use(names: Names | None) -> None:
+        loop = campaign.state.loop
+        loop.estimator.embeddings = Embeddings(features, names, np.zeros(len(rows), bool), len(rows))
+        loop.use(loop.context)
+
+    use(names)
 
     def sample() -> Sample:
-        model = campaign._fit().model
+        model = (fit := campaign.state.loop.fit).model
         classes = model.predictions.probabilities.argmax(axis=1)
-        right = np.array(campaign._classes(campaign.labels.values()), object)[classes] == truth
+        right = np.array(fit._with_named(fit.classes), object)[classes] == truth
         found, labelled = evidence(model.predictions, model.novelty, model.source, classes), model.source.rows
         return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), cases(model.held_out())[:2])
 
@@ -68,10 +75,9 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
         yield sample()
         if names:  # again with the names of the labelled classes alone, as when none are listed
             met = np.isin(names.classes, truth[source])
-            campaign._names = Names(np.array(names.classes)[met].tolist(), names.logits[:, met], met.sum(), False)
-            campaign._fits = {}
+            use(Names(np.array(names.classes)[met].tolist(), names.logits[:, met], met.sum(), False))
             yield sample()
-            campaign._names = names
+            use(names)
 
 
 def fit(found: list[Sample]) -> tuple[np.ndarray, np.ndarray]:

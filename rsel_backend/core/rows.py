@@ -1,22 +1,21 @@
-"""A campaign's features, by row numbers that last while rows come and go."""
+"""A campaign's features, with row numbers that stay the same while rows are added and dropped."""
 
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rsel_backend.core.checks import as_rows
 from rsel_backend.errors import InputError
 
 
 class Rows:
-    """A dropped row's number is never used again, and its features are let go."""
+    """A dropped row's number is never used again, and its features are freed."""
 
     def __init__(self, features: np.ndarray, numbers: np.ndarray | None = None, n_ever: int | None = None) -> None:
         self._features = features
         self._numbers = np.arange(len(features)) if numbers is None else numbers
         self.n_ever = len(features) if n_ever is None else n_ever
-        # Held until the features are next needed, so that dropping rows one at a time copies nothing.
+        # Dropped rows stay in the array until it is next needed, so that dropping rows one at a time copies nothing.
         self._leaving: set[int] = set()
 
     def __len__(self) -> int:
@@ -28,14 +27,14 @@ class Rows:
 
     @property
     def numbers(self) -> np.ndarray:
-        """Of the live rows, rising. The pool and the model count positions in this array."""
-        self._let_go()
+        """The numbers of the live rows, in rising order."""
+        self._compact()
         return self._numbers
 
     @property
     def features(self) -> np.ndarray:
-        """Of the live rows. Until rows come or go it is the caller's array, so a memory-mapped one stays on disk."""
-        self._let_go()
+        """The live rows' features. Until rows change this is the caller's array, so a memory map stays on disk."""
+        self._compact()
         return self._features
 
     def add(self, features: np.ndarray) -> np.ndarray:
@@ -59,10 +58,7 @@ class Rows:
             raise InputError(f"row {gone.min()} was dropped: add its features again to use it")
         return rows
 
-    def positions(self, rows: ArrayLike) -> np.ndarray:
-        return np.searchsorted(self.numbers, rows)
-
-    def _let_go(self) -> None:
+    def _compact(self) -> None:
         if self._leaving:
             kept = ~np.isin(self._numbers, list(self._leaving))
             self._features, self._numbers, self._leaving = self._features[kept], self._numbers[kept], set()

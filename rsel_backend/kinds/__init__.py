@@ -1,1 +1,1 @@
-"""Kinds of task. To add one, see docs/how-to/add-a-kind.md."""
+"""Kinds of task. `kind.py` describes the five parts of a kind, and `registry.py` lists the kinds."""

@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 
 from rsel_backend.encoders.units import WHOLE_CLIP
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.class_learner import ClassLearner
 from rsel_backend.kinds.kind import OF_IMAGES, Kind, Use
-from rsel_backend.kinds.learner import ClassLearner
 from rsel_backend.labels.answer import NONE_FITS, OneClass
 from rsel_backend.studio.config_writing import new_config
 from rsel_backend.studio.form import SEPARATOR, Form, Result

@@ -19,8 +19,9 @@ from typing import Any, ClassVar, Generic, Self
 
 from rsel_backend.jobs.prompts import words_for
 from rsel_backend.kinds.claims import Claims
+from rsel_backend.kinds.class_learner import ClassLearner
 from rsel_backend.kinds.files import Files
-from rsel_backend.kinds.learner import ClassLearner, Learner, Method
+from rsel_backend.kinds.learner import Learner, Method
 from rsel_backend.kinds.presenter import Presenter, Wording
 from rsel_backend.labels.answer import A, Standard
 from rsel_backend.studio.form import SEPARATOR, Form

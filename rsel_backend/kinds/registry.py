@@ -35,17 +35,27 @@ def read_kind(
     usual: str | None = None,
     iou: float | None = None,
 ) -> Kind:
-    """That of the named controls, or else of all that we can serve. `none_class` is their "none of these".
+    """Choose the kind for a label config, or raise an `InputError` that says why none can serve it.
 
-    `wanted` names the kind. `usual` is the one that has served so far, which stays where the config leaves a choice:
-    under another, a project's labels and audits would mean something else. `iou` is what a box must reach.
+    Args:
+        xml: The label config.
+        control: The names of the controls to serve, with commas between. By default, all that can be served.
+        none_class: A further choice that means "none of these".
+        wanted: The name of the kind that the user asks for.
+        usual: The name of the kind that has served the project so far. It stays where the config leaves a choice,
+            since the project's labels and audits would mean something else under another kind.
+        iou: The overlap from which two boxes agree.
     """
     if wanted not in (None, *(names := [kind.name for kind in KINDS])):
         raise InputError(f"there is no kind {wanted!r}: choose from {', '.join(names)}")
-    served, refusals = _serve_each(markups := find_controls(xml, control, none_class), wanted)
+    markups = find_controls(xml, control, none_class)
+    served, refusals = _serve_each(markups, wanted)
+    if not served:
+        raise InputError(f"cannot serve this label config: {'; '.join(refusals.values())}{_remedy(markups, wanted)}")
     drawn = {markup: kinds[0] for markup, kinds in served.items() if isinstance(kinds[0], Boxes)}
     faulty = [refusal for markup, refusal in refusals.items() if markup.type in ("choices", "taxonomy")]
-    if faulty and drawn.keys() == served.keys() and drawn and usual not in (None, Boxes.name) and wanted is None:
+    # A mistake in a project's choices must not silently turn it into a project of boxes.
+    if faulty and drawn.keys() == served.keys() and usual not in (None, Boxes.name) and wanted is None:
         remedy = option_remedy(f"give `rsel connect` --kind {Boxes.name}", f'set "kind" to "{Boxes.name}"')
         raise InputError(f"{faulty[0]}. To serve the boxes instead, {remedy}")
     if len(drawn) == 1 and (len(served) == 1 or usual == Boxes.name):
@@ -53,33 +63,38 @@ def read_kind(
         return boxes.of(boxes.form, {"iou": iou})
     # Where a config has both, the choices are served and the boxes are left to people, unless boxes are asked for.
     served = {markup: kinds for markup, kinds in served.items() if markup not in drawn} or served
-    alone = [kinds[0] for kinds in served.values() if not isinstance(kinds[0], Tags)]
-    if len(alone) == 1 and alone[0].name == usual and (control is None or len(markups) == 1):
-        return alone[0]
-    parts = [kind for kinds in served.values() for kind in kinds if isinstance(kind, Tags)]
-    if len(parts) == len(served) and (joined := TagForm.joined([kind.form for kind in parts])):
-        if [joined.control] != [kind.form.control for kind in alone] or len(joined.controls) > 1:
-            return Tags.of(joined)
-        if (most := joined.control.most) != 1 and (most or usual == Tags.name):
-            return Tags.of(joined)
-    if not served:
-        tags = dict.fromkeys(
-            f"<{tag}>"
-            for kind in KINDS
-            if wanted in (None, kind.name)
-            for tag in kind.form_type.control_tags
-            if tag != "Labels"
-        )
-        remedy = f". Add a {' or '.join(tags)}" * all(f"<{each.type}>" not in map(str.lower, tags) for each in markups)
-        raise InputError(f"cannot serve this label config: {'; '.join(refusals.values())}{remedy}")
-    if len(alone) == 1 and len(served) - len(parts) < 2 and (control is None or len(markups) == 1):
-        return alone[0]
+    if kind := _of_choices(list(served.values()), usual, may_leave_out=control is None or len(markups) == 1):
+        return kind
     listed = " and ".join(markup.description for markup in served)
     raise InputError(
         f"the label config has {listed}, which cannot be served as they are: they must be about one image, and not "
         "be shown by a control that is left out. "
         + option_remedy("Name some with `rsel connect --control NAME,NAME`", 'Name some as "control"')
     )
+
+
+def _of_choices(served: list[list[Kind]], usual: str | None, *, may_leave_out: bool) -> Kind | None:
+    """Choose between one control's own kind and tags for all the controls. `served` has the kinds that fit each."""
+    singles = [kinds[0] for kinds in served if not isinstance(kinds[0], Tags)]
+    single = singles[0] if len(singles) == 1 and may_leave_out else None
+    if single and single.name == usual:
+        return single
+    forms = [kind.form for kinds in served for kind in kinds if isinstance(kind, Tags)]
+    if len(forms) == len(served) and (joined := TagForm.joined(forms)):
+        most = joined.control.most
+        has_others = list(joined.controls) != [kind.form.control for kind in singles]
+        # A taxonomy with no stated limit is one of classes until the project has become one of tags.
+        if has_others or len(joined.controls) > 1 or (most != 1 and (most or usual == Tags.name)):
+            return Tags.of(joined)
+    return single if len(served) - len(forms) < 2 else None
+
+
+def _remedy(markups: Sequence[Markup], wanted: str | None) -> str:
+    """Suggest the tags that can be served, unless the config has one of them already."""
+    kinds = [kind for kind in KINDS if wanted in (None, kind.name)]
+    tags = dict.fromkeys(f"<{tag}>" for kind in kinds for tag in kind.form_type.control_tags if tag != "Labels")
+    has_one = any(f"<{each.type}>" in map(str.lower, tags) for each in markups)
+    return "" if has_one else f". Add a {' or '.join(tags)}"
 
 
 def kind_named(name: str = Classes.name) -> type[Kind]:
@@ -91,12 +106,12 @@ def kind_named(name: str = Classes.name) -> type[Kind]:
 
 
 def roomier(kind: Kind) -> str | None:
-    """The name of a kind that takes several ticks of the same control, if this one does not, and the control does."""
+    """The name of the kind to change to if people tick several choices, or None if the control allows only one."""
     return Tags.name if kind.name == Classes.name and kind.form.control.most != 1 else None
 
 
 def left_alone(xml: str, kind: Kind) -> list[str]:
-    """A clause for each control that `kind` does not serve, which says why."""
+    """For each control that `kind` does not serve, a clause that says why."""
     own = {control.name for control in kind.form.controls}
     served, refusals = _serve_each([each for each in find_controls(xml, None, None) if each.name not in own], None)
     remedy = "To add it, give `rsel connect` --kind tags, or --control with all the names"
@@ -121,7 +136,7 @@ def _serve_each(markups: Sequence[Markup], wanted: str | None) -> tuple[dict[Mar
 
 
 def _serve(markup: Markup, kinds: Sequence[type[Kind]]) -> list[Kind]:
-    """Each kind that takes the control on its own."""
+    """Return each kind that can serve this control alone. If none can, raise the error of the last that was tried."""
     fitting = [kind for kind in kinds if markup.type in map(str.lower, kind.form_type.control_tags)]
     if not fitting or (markup.type == "labels" and markup.medium != "image"):
         raise InputError("is not supported" + (f", since {_REASONS[markup.type]}" if markup.type in _REASONS else ""))

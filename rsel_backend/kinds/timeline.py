@@ -152,7 +152,7 @@ class Timelines(Kind[Timeline]):
 
 
 def _span(placed: Placed, start: int, stop: int) -> tuple[float, float]:
-    """The seconds from one segment up to another. The last runs to the end."""
+    """The seconds from the start of one segment to the start of another. The last segment runs to the video's end."""
     return start * SEGMENT_SECONDS, placed.seconds if stop == len(placed.rows) else stop * SEGMENT_SECONDS
 
 
@@ -168,7 +168,7 @@ def _ranges_in(value: dict[str, Any]) -> Iterator[Range]:
 
 
 def _frame_rate(markup: Markup) -> float:
-    """As the editor reads it: 24 unless given, and below 1 it is the seconds that a frame lasts."""
+    """Read the frame rate as the editor does: 24 by default, and a value below 1 is the seconds that a frame lasts."""
     if "$" in (given := markup.of_image("frameRate")):
         raise InputError(f'labels {markup.about}, whose frameRate must be one number for all tasks, such as "25"')
     try:

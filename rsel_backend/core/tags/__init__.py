@@ -1,1 +1,1 @@
-"""Several tags for each row."""
+"""The arithmetic of tags: base models, their stacking, thresholds and picks."""

@@ -1,4 +1,4 @@
-"""Scores for each row and tag, learnt from labels. A labelled row's score is made without its own label."""
+"""The base models that score each row for each tag. A labelled row is scored without its own label."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -9,15 +9,15 @@ from scipy.special import expit
 from rsel_backend.core.pool.geometry import blocks
 
 RIDGE = 0.5
-# For the detector: the deviation of its weights, and how far below the best region another one still counts.
-REACH, SOFTNESS = 4.0, 0.4
+# For the model of regions: the prior deviation of its weights, and the temperature of its soft maximum.
+WEIGHT_DEVIATION, SOFTNESS = 4.0, 0.4
 N_STEPS, N_FOLDS, MOST_TRAINED = 16, 4, 400
 STEP, MOMENTUM = 0.6, 0.7
 N_BIAS_STEPS = 30
 
 
 class Source(NamedTuple):
-    """What is known of some rows."""
+    """The labelled rows, with which tags each has and which it was asked about."""
 
     rows: np.ndarray
     ticked: np.ndarray  # (rows, tags)
@@ -28,7 +28,7 @@ class Source(NamedTuple):
 
 
 def ridge_scores(points: np.ndarray, source: Source) -> np.ndarray:
-    """From centred features of whole images. Each tag's have the mean 0 and the deviation 1."""
+    """Score whole images by ridge regression on centred features. Each tag's scores are standardised."""
     shares = source.ticked.sum(axis=0) / np.maximum(source.known.sum(axis=0), 1)
     own, wanted = points[source.rows].astype(np.float64), (source.ticked - shares) * source.known
     weights, leverage = _ridge(own, wanted, source.known)
@@ -39,9 +39,9 @@ def ridge_scores(points: np.ndarray, source: Source) -> np.ndarray:
 
 
 def _ridge(points: np.ndarray, wanted: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each tag's weights and leverages, from only the rows that know of it.
+    """Return each tag's weights and leverages, fitted on only the rows that were asked about that tag.
 
-    One solution serves the rows that know of all. The others are added to it by Woodbury's identity.
+    One solution serves the rows that were asked about every tag. Woodbury's identity adds the others to it.
     """
     always = known.all(axis=1)
     spread = _spread(points, points[always])
@@ -63,7 +63,7 @@ def _ridge(points: np.ndarray, wanted: np.ndarray, known: np.ndarray) -> tuple[n
 
 
 def _spread(points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    """`points`, times the inverse of the ridge's matrix for those `fitted`."""
+    """Multiply `points` by the inverse of the ridge matrix of the `fitted` points."""
     if len(fitted) >= fitted.shape[1]:
         return points @ np.linalg.inv(fitted.T @ fitted + RIDGE * np.eye(fitted.shape[1]))
     return (
@@ -72,16 +72,16 @@ def _spread(points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
 
 
 def region_scores(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.ndarray:
-    """What each image's best region adds to the log odds `so_far`, which are those of the source.
+    """Return what each image's best region adds to the log odds. `so_far` holds those of the source.
 
-    A label says only that some region shows the tag, so which one is found along the way.
+    This is multiple-instance learning: a label says that some region shows the tag, but not which one.
     """
     kept = _rarest_first(source)[:MOST_TRAINED]
     source, so_far = source.part(kept), so_far[kept]
     own, folds = regions[source.rows].astype(np.float32), np.arange(len(kept)) % N_FOLDS
     weights = fit_regions(own, source, so_far)
     scores = best_regions(regions, weights)
-    # Each is measured from the typical image, or holding out a rare tag's example would lower its whole fold.
+    # Scores are taken from the median. Otherwise, holding out a rare tag's example would lower its whole fold.
     scores -= np.median(scores[source.rows], axis=0)
     for fold in range(min(N_FOLDS, len(kept))):
         others = folds != fold
@@ -91,7 +91,7 @@ def region_scores(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np
 
 
 def best_regions(regions: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(rows, tags), by the `weights` of `fit_regions`."""
+    """Score each row for each tag by its best region, given the `weights` from `fit_regions`."""
     parts = blocks(len(regions), regions.shape[1] * max(regions.shape[2], weights.shape[1]))
     return np.concatenate([_pooled(regions[block].astype(np.float32), weights)[0] for block in parts])
 
@@ -99,14 +99,14 @@ def best_regions(regions: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _rarest_first(source: Source) -> np.ndarray:
     rarity = source.ticked / np.maximum(source.ticked.sum(axis=0), 1)
     telling = rarity.max(axis=1) + (~source.ticked.any(axis=1)) / max(1, (~source.ticked.any(axis=1)).sum())
-    # Were they taken in plain order, the commonest tags would have no examples left.
+    # The order is partly random, or the rare tags would fill the limit and leave the common ones no examples.
     luck = np.random.default_rng(0).exponential(size=len(telling))
     kept = np.argsort(luck / telling, kind="stable")[:MOST_TRAINED]
     return kept[np.lexsort((rarity[kept].argmax(axis=1), -telling[kept]))]
 
 
 def _pooled(regions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A soft maximum over the regions, and each region's part in it."""
+    """Return the soft maximum of the regions' scores, and each region's share of it."""
     parts = (regions.reshape(-1, regions.shape[2]) @ (weights / SOFTNESS)).reshape(*regions.shape[:2], weights.shape[1])
     best = parts.max(axis=1, keepdims=True)
     parts -= best
@@ -116,7 +116,7 @@ def _pooled(regions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def fit_regions(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.ndarray:
-    """(d, tags) weights. What is `ticked` may also be a chance."""
+    """Fit (d, tags) weights by gradient descent with momentum. The source's `ticked` may also hold probabilities."""
     flat, ticked = regions.reshape(-1, regions.shape[2]), source.ticked
     weights = np.zeros((regions.shape[2], ticked.shape[1]), np.float32)
     bias, speed = np.full(ticked.shape[1], -SOFTNESS * np.log(regions.shape[1]), np.float32), np.zeros_like(weights)
@@ -126,13 +126,13 @@ def fit_regions(regions: np.ndarray, source: Source, so_far: np.ndarray) -> np.n
             errors, curvature, move = _misfit(so_far + scores + bias, source)
             bias += move * (turn < 2)
         parts *= errors[:, None]
-        speed = MOMENTUM * speed + flat.T @ parts.reshape(len(flat), len(bias)) - weights / REACH**2
-        weights += STEP * speed / (REACH**-2 + 0.1 + 0.04 * curvature)
+        speed = MOMENTUM * speed + flat.T @ parts.reshape(len(flat), len(bias)) - weights / WEIGHT_DEVIATION**2
+        weights += STEP * speed / (WEIGHT_DEVIATION**-2 + 0.1 + 0.04 * curvature)
     return weights
 
 
 def fit_bias(odds: np.ndarray, source: Source) -> np.ndarray:
-    """With which each tag's chances add up to what is ticked."""
+    """Find the bias with which each tag's probabilities add up to the number of its ticks."""
     bias = -odds.mean(axis=0)
     for _ in range(N_BIAS_STEPS):
         bias += _misfit(odds + bias, source)[2]
@@ -140,7 +140,7 @@ def fit_bias(odds: np.ndarray, source: Source) -> np.ndarray:
 
 
 def _misfit(odds: np.ndarray, source: Source) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The errors; and for each tag the curvature of its loss, and a careful Newton step for its bias."""
+    """Return the residuals, the curvature of each tag's loss, and a damped Newton step for each tag's bias."""
     chances = expit(odds)
     errors, curvature = (source.ticked - chances) * source.known, (chances * (1 - chances) * source.known).sum(axis=0)
     return errors, curvature, np.clip(errors.sum(axis=0) / (curvature + 0.3), -1, 1)

@@ -1,4 +1,4 @@
-"""From each tag's chance to a set of tags, and the chance that the whole set is right."""
+"""Turn each tag's probability into a set of tags, with the probability that the whole set is right."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,25 +13,25 @@ USUAL_CORRECTION, CORRECTION_DEVIATIONS = np.array([0.0, 1.0]), np.array([0.5, 0
 
 
 class Rules(NamedTuple):
-    """What a form allows."""
+    """The limits that a label config puts on an answer."""
 
-    limits: Sequence[tuple[Sequence[str], int, int]] = ()  # some tags, with the least and the most of them
-    hidden: Callable[[frozenset[str]], frozenset[str]] | None = None  # the tags that are not asked about, given some
+    limits: Sequence[tuple[Sequence[str], int, int]] = ()  # groups of tags, with the least and the most ticks
+    hidden: Callable[[frozenset[str]], frozenset[str]] | None = None  # the tags that are hidden, given the ticks
 
 
 class Decided(NamedTuple):
-    """Each is (rows, tags), but for `sure`."""
+    """Every array but `sure` is (rows, tags)."""
 
     chances: np.ndarray
     given: np.ndarray
     asked: np.ndarray
-    sure: np.ndarray  # that all of a row's tags are right, if they err independently
+    sure: np.ndarray  # the probability that all of a row's tags are right, if they err independently
 
 
 def thresholds(chances: np.ndarray) -> np.ndarray:
-    """For each tag. With calibrated chances, F1 is highest at a threshold of half that F1.
+    """Choose each tag's threshold. With calibrated probabilities, F1 is highest at a threshold of half that F1.
 
-    Each goes halfway to that of all tags together. They rise to one half as the model gets good.
+    Each is averaged with the threshold for all tags together. They rise to one half as the model improves.
     """
     found, totals = np.full(chances.shape[1], 0.35), chances.sum(axis=0)
     for _ in range(3):
@@ -49,7 +49,7 @@ def decide(chances: np.ndarray, cuts: np.ndarray, tags: Sequence[str], rules: Ru
         given[rows, chances.argmax(axis=1)] |= chances.max(axis=1) > 0
     for names, least, most in rules.limits:
         own = np.array([places[name] for name in names])
-        if least:  # exactly one, so the others are wrong only if it is
+        if least:  # Exactly one tag applies, so the others are wrong only if the chosen one is.
             odds = chances[:, own] / (1 - chances[:, own] + 1e-7)
             chances[:, own] = odds / (odds.sum(axis=1, keepdims=True) + 1e-30)
         ranks = (-chances[:, own]).argsort(axis=1, kind="stable").argsort(axis=1)
@@ -63,7 +63,7 @@ def decide(chances: np.ndarray, cuts: np.ndarray, tags: Sequence[str], rules: Ru
 
 
 def distinct_sets(given: np.ndarray, tags: Sequence[str]) -> tuple[list[frozenset[str]], np.ndarray]:
-    """With each row's place among them."""
+    """Return the distinct sets of tags, and each row's position among those."""
     packed = np.ascontiguousarray(np.packbits(given, axis=1))
     _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
     names = np.array(tags, object)

@@ -6,11 +6,11 @@ from rsel_backend.core.select.facility import SMALL_POOL
 from rsel_backend.core.select.selectors import Selector
 from rsel_backend.core.tags.base_models import Source
 
-# The search is among the most doubtful: this many for each pick, or this share of the pool.
+# The selector searches among the most uncertain rows: this many for each pick, or this share of the pool.
 CANDIDATES_PER_PICK, CANDIDATE_SHARE = 4, 0.1
-# A tag's doubt counts for less by its number of examples, to this power.
+# A tag's uncertainty is divided by its number of examples to this power, which favours rare tags.
 RARITY = 0.7
-# A tag with fewer examples is sought out, in at most this share of a batch.
+# The likeliest row of a tag with so few examples is picked outright, in at most this share of a batch.
 FEW_EXAMPLES, SOUGHT_SHARE, LEAST_SOUGHT_CHANCE = 2, 0.25, 0.2
 
 
@@ -25,7 +25,7 @@ def pick_rows(
     rng: np.random.Generator,
     selector: Selector,
 ) -> np.ndarray:
-    """`k` of `targets`, best first. `sizes` say how many images each row stands for."""
+    """Pick `k` of `targets`, best first. `sizes` say how many images each row stands for."""
     weights, sought = (2 - 1 / sizes).astype(np.float32), targets[:0]
     if chances is not None:
         n_examples = source.ticked.sum(axis=0) + chances[queued].sum(axis=0)
@@ -35,7 +35,7 @@ def pick_rows(
         size = max(CANDIDATES_PER_PICK * k, min(round(CANDIDATE_SHARE * len(targets)), SMALL_POOL // 2))
         if np.ptp(weights[targets]) > 0.01 * weights[targets].mean():
             targets = targets[np.argsort(-weights[targets], kind="stable")[:size]]
-    # A verdict on one tag leaves the others as doubtful as they were.
+    # A verdict on one tag leaves the others as uncertain as they were.
     labelled = source.rows[2 * source.known.sum(axis=1) >= source.known.shape[1]]
     opened, k = np.concatenate([labelled, queued, sought]), k - len(sought)
     weights = weights[targets] / weights[targets].max()

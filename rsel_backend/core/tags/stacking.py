@@ -1,7 +1,7 @@
-"""Weigh some witnesses' scores into a calibrated chance for each tag.
+"""Stack the base models' scores into a calibrated probability for each tag.
 
-It is a logistic model in which each tag has weights of its own, drawn towards those that all tags share. So a tag
-that was seen once or never goes by what the others have shown.
+It is a logistic model in which each tag has weights of its own, shrunk towards those that all tags share. A tag
+that was seen once or never therefore uses what the other tags have shown about each base model.
 """
 
 from typing import NamedTuple
@@ -13,24 +13,24 @@ MOST_STEPS, MOST_HALVINGS = 30, 12
 
 
 class Prior(NamedTuple):
-    """Normal, for the bias and then each witness's weight."""
+    """A normal prior. Each array has an entry for the bias, and then one for each base model's weight."""
 
-    usual: np.ndarray
-    shared: np.ndarray  # the deviation of the shared ones from the usual
-    own: np.ndarray  # and of a tag's own from those
+    usual: np.ndarray  # the mean
+    shared: np.ndarray  # the deviation of the shared weights from the mean
+    own: np.ndarray  # the deviation of a tag's own weights from the shared ones
 
 
-def stacked(witnesses: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """(rows, tags) log odds."""
-    total = np.tile(weights[:, 0].astype(np.float32), (len(witnesses[0]), 1))
-    for witness, own in zip(witnesses, weights.T[1:].astype(np.float32), strict=True):
-        total += witness * own
+def stacked(base_scores: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Combine the base models' scores into (rows, tags) log odds."""
+    total = np.tile(weights[:, 0].astype(np.float32), (len(base_scores[0]), 1))
+    for scores, own in zip(base_scores, weights.T[1:].astype(np.float32), strict=True):
+        total += scores * own
     return total
 
 
-def fit_weights(witnesses: list[np.ndarray], ticked: np.ndarray, known: np.ndarray, prior: Prior) -> np.ndarray:
-    """(tags, 1 + witnesses), by Newton's method. All that is given is (rows, tags)."""
-    scores = np.stack([np.ones(ticked.T.shape), *(each.T for each in witnesses)], axis=2)
+def fit_weights(base_scores: list[np.ndarray], ticked: np.ndarray, known: np.ndarray, prior: Prior) -> np.ndarray:
+    """Fit (tags, 1 + base models) weights by Newton's method. Every array that is given is (rows, tags)."""
+    scores = np.stack([np.ones(ticked.T.shape), *(each.T for each in base_scores)], axis=2)
     ticked, known = ticked.T, known.T
     to_usual, to_shared = prior.shared**-2.0, prior.own**-2.0
     shared, own = prior.usual.astype(float), np.tile(prior.usual.astype(float), (len(scores), 1))
@@ -45,7 +45,7 @@ def fit_weights(witnesses: list[np.ndarray], ticked: np.ndarray, known: np.ndarr
         chances, pulls = expit(odds), (own - shared) * to_shared
         slopes = (((ticked - chances) * known)[:, None] @ scores)[:, 0] - pulls
         curvatures = (scores * (chances * (1 - chances) * known)[..., None]).transpose(0, 2, 1) @ scores
-        # The tags meet only through the shared weights, so each is solved for apart.
+        # The tags interact only through the shared weights, so each tag's system is solved separately.
         inverses = np.linalg.inv(curvatures + np.diag(to_shared))
         passed = to_shared[:, None] * inverses
         move = np.linalg.solve(

@@ -25,7 +25,7 @@ from rsel_backend.core.tags.deciding import (
     distinct_sets,
     thresholds,
 )
-from rsel_backend.core.tags.model import Sight, log_odds
+from rsel_backend.core.tags.model import TagInputs, log_odds
 from rsel_backend.core.tags.picking import pick_rows
 from rsel_backend.kinds.tags.claims import claim_of, read_claim
 from rsel_backend.labels.tags import TagSet
@@ -232,7 +232,7 @@ class TagFit(Fit[TagSet]):
         odds, has_any = np.zeros((n_rows, len(tags)), np.float32), np.full(n_rows, bool(len(source.rows) and tags))
         covered = self.data.positions(embedded.rows) if embedded and tags else np.empty(0, np.intp)
         if has_any.any() and len(covered) < n_rows:
-            odds = log_odds(Sight([self.space]), source)
+            odds = log_odds(TagInputs([self.space]), source)
         if embedded and len(covered):
             inputs, own = _inputs(embedded.embeddings, tags), _within(source, covered)
             if len(own.rows) or inputs.names is not None:
@@ -240,15 +240,15 @@ class TagFit(Fit[TagSet]):
         return odds, has_any
 
 
-def _inputs(embeddings: Embeddings, tags: Sequence[str]) -> Sight:
+def _inputs(embeddings: Embeddings, tags: Sequence[str]) -> TagInputs:
     wholes, names = np.split(embeddings.features, np.cumsum(embeddings.widths)[:-1], axis=1), None
     if embeddings.names and (named := [name for name in embeddings.names.classes if name in tags]):
         names = np.full((len(embeddings.features), len(tags)), np.nan, np.float32)
         theirs, ours = ({name: place for place, name in enumerate(each)} for each in (embeddings.names.classes, tags))
         names[:, [ours[name] for name in named]] = embeddings.names.logits[:, [theirs[name] for name in named]]
     if embeddings.trained.any():
-        return Sight(wholes[:-1], names, embeddings.regions, wholes[-1], embeddings.trained)
-    return Sight(wholes, names, embeddings.regions)
+        return TagInputs(wholes[:-1], names, embeddings.regions, wholes[-1], embeddings.trained)
+    return TagInputs(wholes, names, embeddings.regions)
 
 
 def _within(source: Source, positions: np.ndarray) -> Source:

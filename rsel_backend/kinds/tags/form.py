@@ -18,7 +18,7 @@ PRETICKED = "rsel-ticked"
 class _TagControl(NamedTuple):
     control: Control
     tags: dict[str, Stored]
-    none: Stored | None  # its choice for "none of these"
+    none: Stored | None  # the control's choice for "none of these"
     prefix: str
 
 
@@ -62,7 +62,7 @@ class TagForm(Form[TagSet]):
 
     @cached_property
     def limits(self) -> list[tuple[list[str], int, int]]:
-        """For each control that has any: its tags, and the least and the most that it takes."""
+        """For each control that limits its ticks: its tags, and the least and the most ticks that it takes."""
         return [
             (list(tags), int(control.most == 1 and none is None), control.most)
             for control, tags, none, _ in self._parts
@@ -75,7 +75,7 @@ class TagForm(Form[TagSet]):
     def hidden(self, ticked: frozenset[str]) -> frozenset[str]:
         """The tags of the controls that `visibleWhen` hides while these are ticked."""
         hidden: frozenset[str] = frozenset()
-        for _ in (each for each in self.controls if each.conditions):  # one can be shown by another, in any order
+        for _ in (each for each in self.controls if each.conditions):  # One control can hide another, in any order.
             hidden = frozenset(
                 name
                 for part in self._parts
@@ -184,9 +184,9 @@ def _preticked(control: Control, result: list[Any]) -> set[str] | None:
 
 
 def _beside_none(ticked: set[str], preticked: set[str] | None) -> tuple[set[str], set[str]]:
-    """The tags that apply, and those that are unknown, where "none of these" is ticked beside some.
+    """Return the tags that apply, and those that are unknown, where "none of these" is ticked beside some.
 
-    The editor lets both stand. What the person ticked outranks what the pre-label did.
+    The editor allows both at once. A tick that the person made outranks one that the pre-label made.
     """
     if preticked is None:
         return set(), ticked

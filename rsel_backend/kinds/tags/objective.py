@@ -10,7 +10,7 @@ from rsel_backend.core.embeddings import side_by_side
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.tags.base_models import Source
 from rsel_backend.core.tags.deciding import Rules
-from rsel_backend.core.tags.model import Sight, losses, untuned_odds, with_tuned
+from rsel_backend.core.tags.model import TagInputs, losses, untuned_odds, with_tuned
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.jobs.calls import TunerFactory
 from rsel_backend.jobs.comparison import leader
@@ -58,7 +58,7 @@ class TagObjective(NamedTuple):
         return np.array(table, np.int8)
 
     def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
-        """The model weighs the untuned views for itself."""
+        """The stacking weighs the untuned encoders for itself, so none of them needs to be left out."""
         return [untuned], [[*untuned, TUNED]]
 
     def judge(self, labels: Mapping[int, TagSet], meaning: ImageTextFeatures | None) -> Judge:
@@ -82,12 +82,14 @@ def _best_blend(
     trained: np.ndarray,
     least_lead: float,
 ) -> int:
-    """The blends differ only in their tuned view."""
+    """Return the position of the best blend. They differ only in their fine-tuned encoder."""
     source = Source(np.arange(len(rows)), targets > 0, targets >= 0)
-    sight = Sight([side_by_side([view])[rows] for view in blends[0][:n_untuned]], names, regions, None, trained[rows])
-    odds, table = untuned_odds(sight, source), []
+    inputs = TagInputs(
+        [side_by_side([part])[rows] for part in blends[0][:n_untuned]], names, regions, None, trained[rows]
+    )
+    odds, table = untuned_odds(inputs, source), []
     for blend in blends:
         tuned = side_by_side(blend[n_untuned:])[rows] if blend[n_untuned:] else None
-        own = odds if tuned is None else with_tuned(odds, sight._replace(tuned=tuned), source)
+        own = odds if tuned is None else with_tuned(odds, inputs._replace(tuned=tuned), source)
         table.append(losses(own, source.part(~trained[rows])))
     return leader(table, least_lead)

@@ -10,7 +10,7 @@ from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.tags import base_models
 from rsel_backend.core.tags.base_models import Source
 from rsel_backend.core.tags.deciding import Rules, decide, thresholds
-from rsel_backend.core.tags.model import Sight, log_odds
+from rsel_backend.core.tags.model import TagInputs, log_odds
 from rsel_backend.core.tags.stacking import Prior, fit_weights
 
 
@@ -57,10 +57,10 @@ def test_regions_find_a_small_thing_that_the_whole_image_drowns():
     regions, ticked = rng.standard_normal((400, 21, 48)), rng.random((400, 1)) < 0.3
     regions[ticked[:, 0], 7] += 2 * rng.standard_normal(48)
     regions = normalise(regions.reshape(-1, 48)).reshape(regions.shape)
-    whole = Sight([side_by_side([regions.mean(axis=1)])])
+    whole = TagInputs([side_by_side([regions.mean(axis=1)])])
     right = [
-        ((log_odds(sight, source_of(ticked, 100)) > 0) == ticked)[100:].mean()
-        for sight in (whole, whole._replace(regions=regions))
+        ((log_odds(inputs, source_of(ticked, 100)) > 0) == ticked)[100:].mean()
+        for inputs in (whole, whole._replace(regions=regions))
     ]
     assert right[0] + 0.1 < right[1] > 0.93
 
@@ -69,9 +69,9 @@ def test_names_that_mislead_fade_and_chances_are_calibrated():
     rng = np.random.default_rng(0)
     points = side_by_side([rng.standard_normal((3_000, 12))])
     ticked = rng.random((3_000, 6)) < expit(8 * points[:, :6] - 1)
-    plain = Sight([points])
+    plain = TagInputs([points])
     misled = plain._replace(names=3 * rng.standard_normal((3_000, 6)).astype(np.float32))
-    chances = [expit(log_odds(sight, source_of(ticked, 300)))[300:] for sight in (plain, misled)]
+    chances = [expit(log_odds(inputs, source_of(ticked, 300)))[300:] for inputs in (plain, misled)]
     errors = [np.abs(each - ticked[300:]).mean() for each in chances]
     assert errors[1] < errors[0] + 0.02
     for each, low in itertools.product(chances, np.arange(0, 1, 0.25)):
