@@ -21,7 +21,7 @@ from rsel_backend.model.card import headline
 from rsel_backend.model.description import CARD
 from rsel_backend.model.folder import replacing
 from rsel_backend.model.gathering import SourceImage, gather
-from rsel_backend.model.training_set import Label, TrainingSet
+from rsel_backend.model.training_set import TrainingLabel, TrainingSet
 from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.settings import Settings, load_settings
 
@@ -50,8 +50,8 @@ def _of_folder(flags: TrainFlags, kind: type[Kind], settings: Settings) -> Train
         raise InputError(f"{folder} is a file, and a model learns from pixels: give a folder of images")
     images = ImageSet(folder, kind, classes)
     people, accepted = images.read_labels(file or folder)
-    labels = {position: Label.accepted(*each) for position, each in accepted.items()}
-    labels |= {position: Label(answer) for position, answer in people.items()}
+    labels = {position: TrainingLabel.accepted(*each) for position, each in accepted.items()}
+    labels |= {position: TrainingLabel(answer) for position, answer in people.items()}
     if not labels:
         raise InputError(f"{file or folder} has no labels: give --labels, or a folder for each class")
     used = sorted({name for each in labels.values() for name in each.answer.classes})

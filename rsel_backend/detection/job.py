@@ -1,6 +1,5 @@
 """The job for boxes. It trains a detector on the labels and runs it on the pool, starting at the head of the queue."""
 
-import hashlib
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -16,7 +15,7 @@ from rsel_backend.detection.calls import PatchRequest
 from rsel_backend.detection.detections import DetectionResult, Detections, checksum
 from rsel_backend.detection.patch_source import PatchSource
 from rsel_backend.detection.postprocessing import GivenObjects, Postprocessor
-from rsel_backend.encoders.cache import FeatureCache
+from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.files import write_bytes
 from rsel_backend.jobs.encoding import Encoders, Report
 from rsel_backend.jobs.job import JobInput
@@ -57,7 +56,7 @@ class DetectionJob:
         self._labels = cast(Mapping[bytes, Objects], job_input.labels)
         self._suggested = {content: _scored(cast(Objects, each)) for content, each in job_input.suggested.items()}
         drawn = {name for each in self._labels.values() for name in each.labels}
-        self._trained_classes = sorted(drawn.intersection(job_input.words))
+        self._classes = sorted(drawn.intersection(job_input.words))  # The detector is trained on these.
         self._file = TuningFolder(encoders.settings.data_dir, job_input.scope).folder / "detector.json"
 
     def run(self, *, staged: bool = False) -> Iterator[DetectionResult | None]:
@@ -86,27 +85,23 @@ class DetectionJob:
         return detector, source.settings.n_patches
 
     def _updated(self, detector: TrainedDetector) -> tuple[TrainedDetector, PatchSource]:
-        source = PatchSource(self._encoders, self._input, training_set.patches_for(self._labels, self._trained_classes))
+        source = PatchSource(self._encoders, self._input, training_set.patches_for(self._labels, self._classes))
         return self._calibrated(self._trained(detector, source), source), source
 
     def _trained(self, detector: TrainedDetector, source: PatchSource) -> TrainedDetector:
-        labels, names = self._labels if self._trained_classes else {}, set(self._trained_classes)
+        labels, names = self._labels if self._classes else {}, set(self._classes)
         given = [
             (content, each.instances, each.crowds, sorted(each.unknown & names)) for content, each in labels.items()
         ]
-        if (key := _digest([sorted(given), self._trained_classes, source.settings.model_key])) == detector.key:
+        if (key := _digest([sorted(given), self._classes, source.settings.model_key])) == detector.key:
             return detector
-        if not self._trained_classes:
+        if not self._classes:
             return TrainedDetector(key=key)
-        weights, held_out = training_set.train(
-            self._labels, self._trained_classes, source, self._input.scope, self._report
-        )
-        return TrainedDetector(
-            key=key, weights=weights, held_out={content.hex(): head for content, head in held_out.items()}
-        )
+        weights, held_out = training_set.train(self._labels, self._classes, source, self._input.scope, self._report)
+        return TrainedDetector(key=key, weights=weights, held_out={each.hex(): head for each, head in held_out.items()})
 
     def _calibrated(self, detector: TrainedDetector, source: PatchSource) -> TrainedDetector:
-        classes = [*self._trained_classes, *sorted(self._input.words.keys() - self._trained_classes)]
+        classes = [*self._classes, *sorted(self._input.words.keys() - self._classes)]
         iou = self._input.standard["iou"]
         tried = [bytes.fromhex(content) for content, head in detector.held_out.items() if head is not None]
         codes = [self._given(content).checksum for content in tried]
@@ -170,9 +165,8 @@ class DetectionJob:
         return PatchRequest(content, only_head=detector.held_out.get(content.hex()), rects=self._given(content).rects)
 
     def _result(self, detector: TrainedDetector, found: Found) -> DetectionResult:
-        key = _digest(
-            [detector.judged, sorted((content, each.detector, each.given) for content, each in found.items())]
-        )
+        versions = sorted((content, each.detector, each.given) for content, each in found.items())
+        key = _digest([detector.judged, versions])
         sources = {"regions": True, "detector": detector.weights, "another model's boxes": self._suggested}
         used = [name for name, is_used in sources.items() if is_used]
         scores = detector.postprocessor.class_scores if detector.weights else {}
@@ -190,4 +184,4 @@ def _scored(objects: Objects) -> Objects:
 
 
 def _digest(values: list[object]) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+    return digest(ascii(values).encode()).hex()[:16]

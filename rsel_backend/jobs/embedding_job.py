@@ -27,7 +27,7 @@ class EmbeddingJob:
 
     def run(self, *, staged: bool = False) -> Iterator[EmbeddingResult | None]:
         """Yield ever better embeddings, or None if the first encoder's are all. `staged` starts with a few images."""
-        budget, encoder = self._encoders.settings.view_images, self._input.teaching.encoder(self._encoders)
+        budget, encoder = self._encoders.settings.view_images, self._input.objective.encoder(self._encoders)
         if not budget:
             return
         with self._encoders.cache((encoder or self._encoders.frozen_layers).key) as cache:
@@ -61,12 +61,12 @@ class EmbeddingJob:
 
     def _untuned(self, wanted: list[bytes]) -> tuple[list[bytes], dict[str, np.ndarray], ImageTextFeatures | None]:
         contents, image_text, job_input = sorted(wanted), None, self._input
-        if not self.warnings and (encoder := job_input.teaching.encoder(self._encoders)):
+        if not self.warnings and (encoder := job_input.objective.encoder(self._encoders)):
             try:
                 files = {content: job_input.files[content] for content in wanted}
                 report = partial(self._report, "Embedding with the image-text model")
                 if covered := sorted(self._encoders.embed_missing(encoder, files, report)):
-                    read = job_input.teaching.read
+                    read = job_input.objective.read
                     image_text = read(self._encoders, covered, job_input.words, job_input.listed, self._report)
                     contents = covered
             except (RselError, OSError) as error:

@@ -19,7 +19,7 @@ class JobInput(NamedTuple):
     labels: Mapping[bytes, Answer]
     words: Mapping[str, str | None]  # the phrase that `words_for` gives for each class
     listed: bool = True  # whether `words` has all the classes, and not only those that have labels
-    teaching: Objective = ClassObjective()
+    objective: Objective = ClassObjective()
     standard: Mapping[str, float] = {}  # the settings that define a right answer, such as the IoU
     suggested: Mapping[bytes, Answer] = {}  # another model's answers
     front: Sequence[bytes] = ()  # the images at the head of the queue
@@ -57,7 +57,7 @@ class EmbeddingResult(NamedTuple):
 
     key: str
     places: Mapping[bytes, int]
-    views: Embeddings
+    embeddings: Embeddings
     image_text: np.ndarray | None  # unit vectors for searching by text
     used: list[str]
 
@@ -69,5 +69,5 @@ class EmbeddingResult(NamedTuple):
         rows = sorted(row for row, content in contents.items() if content in self.places)
         places = np.array([self.places[contents[row]] for row in rows])
         # Copies of one file are one image here, and several rows there.
-        n_pool = round(self.views.n_pool * len(contents) / max(1, len(set(contents.values()))))
-        return EmbeddedRows(np.array(rows), self.views.of(places)._replace(n_pool=n_pool)) if rows else None
+        n_pool = round(self.embeddings.n_pool * len(contents) / max(1, len(set(contents.values()))))
+        return EmbeddedRows(np.array(rows), self.embeddings.of(places)._replace(n_pool=n_pool)) if rows else None

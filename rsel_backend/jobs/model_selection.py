@@ -60,7 +60,7 @@ class ModelSelection:
         self._contents, self._table, self._image_text = contents, table, image_text
         self._labels = {content: job_input.labels[content] for content in contents if content in job_input.labels}
         self._now, self._tune = grouping(self._labels), encoders.settings.tune
-        self._objective = job_input.teaching
+        self._objective = job_input.objective
         models = [job_input.first_key, encoders.frozen_layers.key, encoders.image_text and encoders.image_text.version]
         self._setting = ascii([*models, self._tune, self._objective.tuner_factory.__name__])
         # --no-tune leaves the record of another run alone.

@@ -103,7 +103,7 @@ class PixelEstimator:
                 labels={contents[row]: each for row, each in answers.items() if row in contents and each != NONE_FITS},
                 words=described_words(listed) if self.words is None else self.words,
                 listed=self.is_listed,
-                teaching=learner.objective(),
+                objective=learner.objective(),
                 standard=learner.standard,
                 suggested={
                     pixels.contents[row]: each for row, each in self.candidates.items() if row in pixels.contents

@@ -29,7 +29,7 @@ from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
 from rsel_backend.model.folder import READER
 from rsel_backend.model.running import Runner
 from rsel_backend.model.student import TrainingInput
-from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, Label, TrainingSet, hold_out
+from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, TrainingLabel, TrainingSet, hold_out
 from rsel_backend.progress import Stages
 from rsel_backend.text import count
 
@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
 class _Teacher(NamedTuple):
     fit: Fit | None
     rows: Mapping[bytes, int]
-    prelabels: dict[bytes, Label]
+    prelabels: dict[bytes, TrainingLabel]
 
 
 def train(
@@ -105,7 +105,7 @@ def train(
     return description
 
 
-def _check(kind: type[Kind], material: TrainingSet, labels: Mapping[bytes, Label]) -> None:
+def _check(kind: type[Kind], material: TrainingSet, labels: Mapping[bytes, TrainingLabel]) -> None:
     if len(material.words) > MAX_CLASSES:
         raise InputError(f"there are {len(material.words):,} classes, and a model can have {MAX_CLASSES:,}")
     met = {name for each in labels.values() for name in each.answer.classes}
@@ -116,7 +116,9 @@ def _check(kind: type[Kind], material: TrainingSet, labels: Mapping[bytes, Label
         raise InputError(f"the labels of {material.source} hold {found}, and a model needs {needed}: label more first")
 
 
-def _prelabel(material: TrainingSet, labels: Mapping[bytes, Label], estimator: PixelEstimator, seed: int) -> _Teacher:
+def _prelabel(
+    material: TrainingSet, labels: Mapping[bytes, TrainingLabel], estimator: PixelEstimator, seed: int
+) -> _Teacher:
     """Pre-label afresh, since any pre-labels that exist have learnt from the labels that are now held out."""
     people = {content: each.answer for content, each in labels.items() if each.is_peoples}
     others = sorted(material.files.keys() - labels.keys())[:MOST_PRELABELLED]  # the order of digests is a random one
@@ -132,7 +134,7 @@ def _prelabel(material: TrainingSet, labels: Mapping[bytes, Label], estimator: P
     assert isinstance(fit, PixelFit)
     result = fit.prelabels
     prelabels = {
-        content: Label(result.labels[row], "pre-label", float(result.confidence[row]))
+        content: TrainingLabel(result.labels[row], "pre-label", float(result.confidence[row]))
         for content, row in rows.items()
         if content not in labels and result.labels[row]
     }

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from rsel_backend.copies.related import contents_of, related_groups
 from rsel_backend.hints import worded
 from rsel_backend.jobs.encoding import Fetch
-from rsel_backend.model.training_set import Label, TrainingSet
+from rsel_backend.model.training_set import TrainingLabel, TrainingSet
 from rsel_backend.text import count
 
 
 class SourceImage(NamedTuple):
     name: str
     fetch: Fetch
-    label: Label | None
+    label: TrainingLabel | None
     content: bytes | None = None  # It is given if it is known without fetching the file.
     sampled: bool = False
     reserved: bool = False
@@ -28,7 +28,7 @@ def gather(images: Sequence[SourceImage], data_dir: Path, note: Callable[[str], 
         fetches,
         lambda at, reason: note(f"Left out {names[at]}: {reason}"),
     )
-    given: dict[bytes, list[Label]] = {}
+    given: dict[bytes, list[TrainingLabel]] = {}
     for at, content in contents.items():
         if label := images[at].label:
             given.setdefault(content, []).append(label)

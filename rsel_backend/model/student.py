@@ -18,7 +18,7 @@ from rsel_backend.model.classifier import HeadType, fit_classifier
 from rsel_backend.model.image_text_branch import ALL_GONE, BranchInput, ImageTextBranch, whole_image_branch
 from rsel_backend.model.student_calls import TokenFile, exports_in_8_bits, features_of
 from rsel_backend.model.student_graph import TunedDinov2, student_graph
-from rsel_backend.model.training_set import Label, TrainingSet
+from rsel_backend.model.training_set import TrainingLabel, TrainingSet
 
 MOST_TRAINING_IMAGES = 6_000
 # Each training image is used in up to three crops, until there are this many crops in all.
@@ -35,9 +35,9 @@ class TrainingInput(NamedTuple):
     data: TrainingSet
     encoders: Encoders
     classes: list[str]
-    labels: Mapping[bytes, Label]  # These may be trained on.
-    prelabels: Mapping[bytes, Label]
-    held_out: Mapping[bytes, Label]  # People's labels that may calibrate the confidence, but change no answer.
+    labels: Mapping[bytes, TrainingLabel]  # These may be trained on.
+    prelabels: Mapping[bytes, TrainingLabel]
+    held_out: Mapping[bytes, TrainingLabel]  # People's labels that may calibrate the confidence, but change no answer.
     best: bool
     seed: int
     report: Report

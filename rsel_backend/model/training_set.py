@@ -18,13 +18,13 @@ ENOUGH_SAMPLED = 20
 LEAST_ACCEPTED_CONFIDENCE = 0.9
 
 
-class Label(NamedTuple):
+class TrainingLabel(NamedTuple):
     answer: Answer
     origin: str = "person"
     confidence: float = 1.0
 
     @classmethod
-    def accepted(cls, answer: Answer, confidence: float | None) -> "Label":
+    def accepted(cls, answer: Answer, confidence: float | None) -> "TrainingLabel":
         """An accepted label has been proven, so it gets a high confidence whatever the model had said."""
         return cls(answer, "accepted", max(confidence or 0, LEAST_ACCEPTED_CONFIDENCE))
 
@@ -38,7 +38,7 @@ class TrainingSet(NamedTuple):
 
     files: Mapping[bytes, Fetch]
     names: Mapping[bytes, str]
-    labels: Mapping[bytes, Label]
+    labels: Mapping[bytes, TrainingLabel]
     groups: Sequence[Sequence[bytes]]  # near-duplicates, or frames of one video, which must stay in one split
     sample: Sample  # how the images that people labelled were chosen, on the whole
     sampled: Collection[bytes]  # the labelled images that are known to be a random sample

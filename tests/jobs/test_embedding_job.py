@@ -36,13 +36,13 @@ class Bench:
     def see(self, features):
         FeatureCache(self.folder, "first").put({content: features(content) for content in TRUTH}, [])
 
-    def run(self, labels, staged=False, confidence=None, teaching=None, **settings):
+    def run(self, labels, staged=False, confidence=None, objective=None, **settings):
         settings = {"view_images": 999, "text_model": "none", "tuned_model": str(self.model)} | settings
         encoders = Encoders(MediaSettings(data_dir=self.folder, **settings), self.executor)
-        answer = TagSet if teaching else OneClass
+        answer = TagSet if objective else OneClass
         labels = {content: answer.from_text(text) for content, text in labels.items()}
         subject = JobInput("pool", "first", self.files, confidence or {}, labels, {name: name for name in COLOURS})
-        subject = subject._replace(teaching=teaching or subject.teaching)
+        subject = subject._replace(objective=objective or subject.objective)
         study = EmbeddingJob(encoders, subject, lambda *_: None)
         self.executor.calls.clear()
         self.stages, self.warnings = list(study.run(staged=staged)), study.warnings
@@ -67,7 +67,7 @@ def first(n, **renames):
 def test_a_version_is_made_when_due_and_reused_until_then(bench):
     assert (bench.run(first(39)), bench.executor.calls) == (None, [])
     made = bench.run(first(60))
-    assert (TUNED in made.used, bench.stages[0], 36 < made.views.trained.sum() < 58) == (True, None, True)
+    assert (TUNED in made.used, bench.stages[0], 36 < made.embeddings.trained.sum() < 58) == (True, None, True)
     for labels in (first(60), first(66), first(60, red="scarlet", blue="red")):
         assert (bench.run(labels).key, bench.executor.calls) == (made.key, [])
     assert bench.run(first(100)) is not None
@@ -91,13 +91,16 @@ def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, m
 def test_tags_tune_the_encoder_too_and_a_correction_leaves_no_trace(bench):
     tags = TagObjective(sorted([*COLOURS, "warm", "never seen"]))
     labels = {content: label + ";warm" * (label == "red") for content, label in first(100).items()}
-    made = bench.run(labels, teaching=tags)
+    made = bench.run(labels, objective=tags)
     assert (TUNED in made.used, bench.warnings) == (True, [])
-    tuned, red = made.views.features[:, -made.views.widths[-1] :], [TRUTH[each] == "red" for each in made.places]
+    tuned, red = (
+        made.embeddings.features[:, -made.embeddings.widths[-1] :],
+        [TRUTH[each] == "red" for each in made.places],
+    )
     assert (tuned[red] @ tuned[red].T).mean() > (tuned[red] @ tuned[~np.array(red)].T).mean() + 0.1
-    assert (bench.run(labels, teaching=tags).key, bench.executor.calls) == (made.key, [])
-    assert bench.run(labels | {TRAINED: "(none)"}, teaching=tags).key != made.key
-    assert (bench.run(labels, teaching=tags).key, bench.versions()) == (made.key, 1)
+    assert (bench.run(labels, objective=tags).key, bench.executor.calls) == (made.key, [])
+    assert bench.run(labels | {TRAINED: "(none)"}, objective=tags).key != made.key
+    assert (bench.run(labels, objective=tags).key, bench.versions()) == (made.key, 1)
 
 
 def test_no_tune_neither_trains_nor_forgets(bench):
@@ -111,7 +114,7 @@ def test_a_corrected_label_leaves_no_trace(bench, tmp_path_factory):
     misled = bench.run(first(60) | {TRAINED: "grey" if TRUTH[TRAINED] == "red" else "red"})
     mended = bench.run(first(60))
     assert misled.key != mended.key == clean.key
-    np.testing.assert_allclose(mended.views.features, clean.views.features, atol=1e-5)
+    np.testing.assert_allclose(mended.embeddings.features, clean.embeddings.features, atol=1e-5)
     assert (bench.run({}), bench.stages, bench.versions()) == (None, [None, None], 0)
 
 

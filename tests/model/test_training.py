@@ -19,7 +19,7 @@ from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.labels.answer import OneClass
 from rsel_backend.model import student
-from rsel_backend.model.training_set import Label, TrainingSet, hold_out
+from rsel_backend.model.training_set import TrainingLabel, TrainingSet, hold_out
 from tests.support.browser import MARKUP
 from tests.support.data import COLOURS, scenery
 from tests.support.models import small_students, tiny_siglip
@@ -185,7 +185,7 @@ def test_what_is_held_out(seed):
     rng, contents = np.random.default_rng(seed), [bytes([each]) for each in range(200)]
     names, origins = rng.choice([*COLOURS, "rare"], 200, p=[0.4, 0.3, 0.2, 0.09, 0.01]), ["person", "accepted"]
     labels = {
-        each: Label(OneClass(name), rng.choice(origins, p=[0.8, 0.2]))
+        each: TrainingLabel(OneClass(name), rng.choice(origins, p=[0.8, 0.2]))
         for each, name in zip(contents, names, strict=True)
     }
     groups, sampled = (

@@ -8,7 +8,7 @@ from rsel_backend.kinds import training
 from rsel_backend.kinds.kind import Use
 from rsel_backend.model.description import Description
 from rsel_backend.model.gathering import SourceImage, gather
-from rsel_backend.model.training_set import Label
+from rsel_backend.model.training_set import TrainingLabel
 from rsel_backend.service.actions.data_set import data_set
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
 from rsel_backend.service.actions.visit import Visit
@@ -21,7 +21,9 @@ def train_project(
     kind, entries, labels = visit.kind, data_set(visit, prelabels=False).entries, {}
     for task, _, answer, origin, confidence, *_ in entries:
         if not kind.form.no_label(answer):
-            labels[task] = Label.accepted(answer, confidence) if origin == "accepted" else Label(answer, origin)
+            labels[task] = (
+                TrainingLabel.accepted(answer, confidence) if origin == "accepted" else TrainingLabel(answer, origin)
+            )
     sampled = sampled_tasks(visit)
     # Images that fit no class are left out, because training would pre-label them with one.
     tasks = [task for task, each in visit.tasks.items() if task in labels or not (each.answer or task in visit.outside)]

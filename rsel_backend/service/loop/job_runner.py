@@ -136,7 +136,7 @@ class JobRunner:
                     confidence={each: prelabels[task].confidence for task, each in rated.items()},
                     labels=labels,
                     words=words,
-                    teaching=kind.learner(Method()).objective(),
+                    objective=kind.learner(Method()).objective(),
                     standard=kind.standard,
                     suggested=others,
                     front=[contents[task] for task in front if task in contents],

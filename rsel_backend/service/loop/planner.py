@@ -277,7 +277,7 @@ class Planner:
         if (seen := self._job_runner.seen) is None or seen.kind != kind.name:
             return None
         if seen.words != kind.words and isinstance(seen.studied, EmbeddingResult):
-            views, names = seen.studied.views, seen.studied.views.names
+            views, names = seen.studied.embeddings, seen.studied.embeddings.names
             if names and kind.aspects:  # these do not vie with each other, so those that are unchanged still hold
                 kept = [at for at, name in enumerate(names.classes) if seen.words.get(name) == kind.words.get(name)]
                 names = names._replace(classes=[names.classes[at] for at in kept], logits=names.logits[:, kept])
