@@ -221,11 +221,11 @@ class Campaign:
         Args:
             accuracy: The share of the labels that must be right.
             confidence: The probability with which that promise holds.
-            each_class: Whether the promise must hold for each class's labels. It is for the kind "classes".
+            each_class: Whether the promise must hold for each class's labels. For tags and boxes, it then
+                promises of each class that this share of all the labels is right about that class.
         """
-        if each_class:
-            self._check_one_class("each_class", "leave it out")
-        return Plan(self._loop, Goal.of(accuracy, confidence, each_class), _to_python, self.state.votes)
+        goal, state = Goal.of(accuracy, confidence, each_class), self.state
+        return Plan(self._loop, goal, state.kind.form_type.answer.per_class, state.votes)
 
     def audit(self, n: int, *, exclude: Iterable[str] = ()) -> np.ndarray:
         """Freeze the pre-labels, and return a random sample of up to `n` rows, to label without seeing theirs.

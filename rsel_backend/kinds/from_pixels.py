@@ -174,6 +174,10 @@ class PixelFit(Fit):
     def class_scores(self) -> Mapping[str, ClassScore]:
         return self.trained().class_scores
 
+    @property
+    def worst_share(self) -> float:
+        return self.trained().worst_share
+
     def _inner_rows(self, originals: Mapping[int, int]) -> np.ndarray:
         """For each live row, its row in the learner's campaign, or that of its original."""
         placed = self.learner.placed

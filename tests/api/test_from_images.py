@@ -138,6 +138,18 @@ def test_tags_on_features_are_saved_with_what_is_unknown():
     assert (theirs.tags, theirs.chances.tolist()) == (["a", "b", "d"], ours.chances.tolist())
 
 
+def test_a_promise_about_each_tag_allows_errors_that_fall_on_different_tags():
+    rng, tags = np.random.default_rng(0), np.array(list("abcdef"))
+    shown = rng.random((500, 6)) < 0.4
+    truth = shown ^ (rng.random(shown.shape) < 0.04)
+    campaign = TagCampaign(shown + rng.normal(0, 0.05, shown.shape), tags)
+    plan = campaign.finish(0.9, each_class=True)
+    while len(rows := plan.next(40)):
+        campaign.label(rows, [tags[truth[row]] for row in rows])
+    right = np.array([[tag in label for tag in tags] for label in plan.labels]) == truth
+    assert plan.proven and right.all(axis=1).mean() < 0.9 <= right.mean(axis=0).min()
+
+
 def test_a_label_is_derived_from_each_annotators_last_vote():
     campaign = Campaign(blobs(3)[0])
     campaign.label([0, 1], ["a", "a"], annotator="first")
