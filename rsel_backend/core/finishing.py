@@ -15,7 +15,7 @@ from rsel_backend.core.estimator import mapped
 
 
 class Plan:
-    """The way to a finished set, from `Campaign.finish`. It follows whatever happens to its campaign.
+    """A plan that ends with the whole set proven. `Campaign.finish` makes one, and it follows every later change.
 
     Label what `next` returns without looking at its pre-labels, until it returns nothing.
     """
@@ -27,12 +27,12 @@ class Plan:
 
     @property
     def proven(self) -> bool:
-        """Whether the promise holds of `labels`. New rows or corrected labels can make it False again."""
+        """Whether the promise holds for `labels`. New rows or corrected labels can make it False again."""
         return self._driver(with_model=False).proven
 
     @property
     def stage(self) -> str:
-        """What the last rows of `next` were for: "teaching", "mending" or "proving". Then "proven", or "stuck"."""
+        """What the last rows of `next` were for: "teaching", "mending" or "proving". It ends "proven" or "stuck"."""
         return self._stage.value
 
     @property
@@ -47,18 +47,17 @@ class Plan:
         return mapped(labels, lambda label: label.to_python())
 
     def next(self, k: int, *, annotator: str | None = None) -> np.ndarray:
-        """At most `k` rows to label or skip. Those that have no answer yet come again.
+        """Return at most `k` rows to label or skip. Rows that have no answer yet come again.
 
-        It is empty once the promise is proven. If too many skips stand in the way, it is empty too, with a warning.
+        The result is empty once the promise is proven. It is also empty, with a warning, if the plan is stuck.
         A row on which the votes are tied is not given to an `annotator` who has voted on it.
         """
         check_picks(k := as_count(k, "k", least=1))
         self._stage, rows = self._next(k)
         if self._stage is Stage.STUCK:
-            warnings.warn(
-                "The promise is not proven, since too many rows were skipped. Label some of those, or drop them.",
-                stacklevel=2,
-            )
+            skips = "too many rows were skipped. Label some of those, or drop them"
+            cause = skips if self._campaign.skipped else "no row has a label or can get one. Add rows, or label some"
+            warnings.warn(f"The promise is not proven, since {cause}.", stacklevel=2)
         if annotator is None:
             return rows
         return rows[[annotator not in self._voters.get(row, ()) for row in rows.tolist()]]

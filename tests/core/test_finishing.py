@@ -133,6 +133,13 @@ def test_too_many_skips_end_it_with_a_warning_and_no_proof():
     assert plan.proven
 
 
+def test_a_set_with_no_labels_is_not_proven():
+    (campaign := Campaign(np.eye(3))).label_none(range(3))
+    with pytest.warns(UserWarning, match="no row has a label"):
+        assert not len((plan := campaign.finish()).next(5))
+    assert (plan.proven, plan.stage) == (False, "stuck")
+
+
 def test_in_each_class_a_small_bad_one_is_corrected():
     features, truth = pool(1_200)
     guesses = np.where(np.arange(1_200) < 16, "e", truth)

@@ -282,7 +282,7 @@ class Planner:
                 kept = [at for at, name in enumerate(names.classes) if seen.words.get(name) == kind.words.get(name)]
                 names = names._replace(classes=[names.classes[at] for at in kept], logits=names.logits[:, kept])
             views = views._replace(names=names if kind.aspects else None)
-            return seen._replace(studied=seen.studied._replace(key=f"{seen.studied.key} unnamed", views=views))
+            return seen._replace(studied=seen.studied._replace(key=f"{seen.studied.key} unnamed", embeddings=views))
         return seen
 
 
