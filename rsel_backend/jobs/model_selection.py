@@ -88,22 +88,22 @@ class ModelSelection:
         enough = len(set(self._now.values())) > 1 and (len(self._now) >= LEAST_LABELS or bool(self._tune))
         if not stale and not (enough and n_new > NEW_SHARE * len(self._now)):
             return None
-        blend, version = self._compare(None if stale else old) if enough else ([], None)
-        choice = self._select(blend, version)
+        names, version = self._compare(None if stale else old) if enough else ([], None)
+        choice = self._select(names, version)
         if self._tune is not False:
-            record = Record(setting=self._setting, tried=self._now if enough else {}, blend=blend, version=version)
+            record = Record(setting=self._setting, tried=self._now if enough else {}, blend=names, version=version)
             for key in self._folder.write(record):
                 with self._encoders.cache(tuned_key(key)) as cache:
                     cache.forget()
         return choice
 
     def _compare(self, old: Version | None) -> Candidate:
-        untuned, blends = self._objective.blends(list(self._table))
-        best = self._best([(blend, None) for blend in untuned], LEAD_TO_DROP)
+        untuned, combinations = self._objective.combinations(list(self._table))
+        best = self._best([(names, None) for names in untuned], LEAD_TO_DROP)
         if self._tune is False or (new := self._new_version()) is None:
             return best
         in_use: list[Candidate] = [(self._record.blend, old)] if old and not self._tune else []
-        tuned = self._best([*in_use, *((blend, new) for blend in blends)], 0)
+        tuned = self._best([*in_use, *((names, new) for names in combinations)], 0)
         best = tuned if self._tune else self._best([best, tuned], LEAD_TO_TUNE)
         verdict = "is now in use" if best[1] is new else "did no better on held-out labels, and is dropped"
         logger.info("An encoder tuned on %d labels %s", len(new.trained_on), verdict)
@@ -116,9 +116,9 @@ class ModelSelection:
         self._report("Comparing embeddings on held-out labels", 0, 1)
         labels = {row: self._labels[content] for row, content in enumerate(self._contents) if content in self._labels}
         trained = np.any([each.trained for each in selections], axis=0)
-        blends = [list(each.embeddings.values()) for each in selections]
-        judge = self._objective.judge(labels, self._image_text)
-        return candidates[self._encoders.executor.run(judge, blends, trained, least_lead)]
+        combinations = [list(each.embeddings.values()) for each in selections]
+        comparison = self._objective.comparison(labels, self._image_text)
+        return candidates[self._encoders.executor.run(comparison, combinations, trained, least_lead)]
 
     def _new_version(self) -> Version | None:
         frozen, settings, executor = self._encoders.frozen_layers, self._encoders.settings, self._encoders.executor
@@ -136,7 +136,7 @@ class ModelSelection:
                 write_bytes(file, run_training(executor, "encoder", tune, partial(self._report, "Tuning the encoder")))
         return Version(key=key, trained_on=trained_on)
 
-    def _select(self, blend: list[str], version: Version | None) -> Selected:
+    def _select(self, names: list[str], version: Version | None) -> Selected:
         table = dict(self._table)
         if version:
             report = partial(self._report, "Embedding with the tuned encoder")
@@ -144,7 +144,7 @@ class ModelSelection:
             vectors = self._encoders.embed_tuned(self._objective.tuner_factory, weights, known, report)
             table[TUNED] = rows_or_mean(vectors, known, self._contents)
         trained = np.array([version is not None and each.hex() in version.trained_on for each in self._contents])
-        chosen = {name: table[name] for name in blend if name in table} or table
+        chosen = {name: table[name] for name in names if name in table} or table
         return Selected(chosen, trained, ascii([list(chosen), version and version.key, self._setting]))
 
     def _with_tokens(self, contents: list[bytes]) -> list[bytes]:

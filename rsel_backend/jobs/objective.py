@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rsel_backend.core.classifier import ClassFit, LabelTransfer
+from rsel_backend.core.embeddings import Embeddings, side_by_side
+from rsel_backend.core.estimator import Dataset
+from rsel_backend.core.learn.held_out import losses
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.core.select.selectors import Selector
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.jobs.calls import TunerFactory
-from rsel_backend.jobs.comparison import best_blend
 from rsel_backend.jobs.encoding import Encoders, Report
+from rsel_backend.labels.answer import Answer, OneClass
 
 if TYPE_CHECKING:
     from rsel_backend.encoders.tuning import TunedLayers, Tuner
@@ -27,7 +32,7 @@ class ImageTextFeatures(NamedTuple):
     regions: np.ndarray | None = None
 
 
-Judge = Callable[[Sequence[Sequence[np.ndarray]], np.ndarray, float], int]
+Comparison = Callable[[Sequence[Sequence[np.ndarray]], np.ndarray, float], int]
 """It takes combinations of embeddings, a mask of the rows trained on, and the lead needed. It returns the winner."""
 
 
@@ -45,10 +50,10 @@ class Objective(Protocol):
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
         """Turn labels into the targets that the tuner takes."""
 
-    def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
+    def combinations(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
         """Return the combinations to compare without the tuned embedding, and those with it. The default is first."""
 
-    def judge(self, labels: Mapping[int, Any], image_text: ImageTextFeatures | None) -> Judge:
+    def comparison(self, labels: Mapping[int, Any], image_text: ImageTextFeatures | None) -> Comparison:
         """Return the function that compares combinations. It is pickled, and runs in the worker process."""
 
 
@@ -81,8 +86,37 @@ class ClassObjective:
         codes: dict[object, int] = {}
         return np.array([codes.setdefault(label, len(codes)) for label in labels])
 
-    def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
+    def combinations(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
         return [untuned, *([name] for name in untuned if len(untuned) > 1)], [[TUNED, untuned[-1]], [TUNED]]
 
-    def judge(self, labels: Mapping[int, Any], image_text: ImageTextFeatures | None) -> Judge:
-        return partial(best_blend, labels, image_text and image_text.names)
+    def comparison(self, labels: Mapping[int, Any], image_text: ImageTextFeatures | None) -> Comparison:
+        return partial(best_combination, labels, image_text and image_text.names)
+
+
+def best_combination(
+    labels: Mapping[int, Answer],
+    names: Names | None,
+    combinations: Sequence[Sequence[np.ndarray]],
+    trained: np.ndarray,
+    least_lead: float,
+) -> int:
+    """Return the place of the best. The first wins unless another leads it by `least_lead` standard errors.
+
+    Each is scored by the cross-validated loss of the label transfer, on labels that none of them was `trained` on.
+    """
+    table = []
+    for combination in combinations:
+        embeddings = Embeddings(side_by_side(combination), names, trained, len(trained))
+        data = Dataset(np.arange(len(trained)), len(trained), embeddings.features, labels)
+        fit = ClassFit(data, LabelTransfer[Answer](OneClass, embeddings=embeddings), Selector())
+        table.append(losses(fit.model.held_out()))
+    return winner(table, least_lead)
+
+
+def winner(table: Sequence[np.ndarray], least_lead: float) -> int:
+    """`table` has each combination's losses on the same labels."""
+    gains = table[0] - np.array(table)
+    if gains.shape[1] < 2:
+        return 0
+    leads = gains.mean(axis=1) - least_lead * gains.std(axis=1) / np.sqrt(gains.shape[1] - 1)
+    return int(leads.argmax())

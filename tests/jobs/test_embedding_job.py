@@ -118,7 +118,7 @@ def test_a_corrected_label_leaves_no_trace(bench, tmp_path_factory):
     assert (bench.run({}), bench.stages, bench.versions()) == (None, [None, None], 0)
 
 
-@pytest.mark.parametrize("fault", ["continue_training", "encode_tuned", "best_blend", "full disk"])
+@pytest.mark.parametrize("fault", ["continue_training", "encode_tuned", "best_combination", "full disk"])
 def test_the_last_good_version_serves_through_a_failure(bench, fault, monkeypatch):
     made = bench.run(first(60))
 

@@ -13,9 +13,8 @@ from rsel_backend.core.tags.deciding import Rules
 from rsel_backend.core.tags.model import TagInputs, losses, untuned_odds, with_tuned
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.jobs.calls import TunerFactory
-from rsel_backend.jobs.comparison import leader
 from rsel_backend.jobs.encoding import Encoders, Report
-from rsel_backend.jobs.objective import TUNED, ImageTextFeatures, Judge
+from rsel_backend.jobs.objective import TUNED, Comparison, ImageTextFeatures, winner
 from rsel_backend.kinds.tags.estimator import as_asked
 from rsel_backend.kinds.tags.regions import RegionReader
 from rsel_backend.labels.tags import TagSet
@@ -57,11 +56,11 @@ class TagObjective(NamedTuple):
         ]
         return np.array(table, np.int8)
 
-    def blends(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
+    def combinations(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
         """The stacking weighs the untuned encoders for itself, so none of them needs to be left out."""
         return [untuned], [[*untuned, TUNED]]
 
-    def judge(self, labels: Mapping[int, TagSet], meaning: ImageTextFeatures | None) -> Judge:
+    def comparison(self, labels: Mapping[int, TagSet], meaning: ImageTextFeatures | None) -> Comparison:
         rows, targets = np.array(list(labels)), self.targets(list(labels.values()))
         names, regions = np.full(targets.shape, np.nan, np.float32), None
         if meaning and meaning.regions is not None:
@@ -69,27 +68,27 @@ class TagObjective(NamedTuple):
             for place, name in enumerate(meaning.names.classes if meaning.names else ()):
                 assert meaning.names is not None
                 names[:, self.tags.index(name)] = meaning.names.logits[rows, place]
-        return partial(_best_blend, rows, targets, names, regions, 1 + (meaning is not None))
+        return partial(_best_combination, rows, targets, names, regions, 1 + (meaning is not None))
 
 
-def _best_blend(
+def _best_combination(
     rows: np.ndarray,
     targets: np.ndarray,
     names: np.ndarray,
     regions: np.ndarray | None,
     n_untuned: int,
-    blends: Sequence[Sequence[np.ndarray]],
+    combinations: Sequence[Sequence[np.ndarray]],
     trained: np.ndarray,
     least_lead: float,
 ) -> int:
     """Return the position of the best blend. They differ only in their fine-tuned encoder."""
     source = Source(np.arange(len(rows)), targets > 0, targets >= 0)
     inputs = TagInputs(
-        [side_by_side([part])[rows] for part in blends[0][:n_untuned]], names, regions, None, trained[rows]
+        [side_by_side([part])[rows] for part in combinations[0][:n_untuned]], names, regions, None, trained[rows]
     )
     odds, table = untuned_odds(inputs, source), []
-    for blend in blends:
+    for blend in combinations:
         tuned = side_by_side(blend[n_untuned:])[rows] if blend[n_untuned:] else None
         own = odds if tuned is None else with_tuned(odds, inputs._replace(tuned=tuned), source)
         table.append(losses(own, source.part(~trained[rows])))
-    return leader(table, least_lead)
+    return winner(table, least_lead)
