@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from enum import StrEnum
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -118,8 +118,7 @@ class SheetBook:
             f"SELECT task.value FROM sheets JOIN facts ON name = {_NOTES}, json_each(facts.value, '$.queued') AS task "
             "WHERE project = ? AND confirmed ORDER BY at DESC, task.key"
         )
-        with self._database.transaction() as db:
-            return [task for (task,) in db.execute(query, (self._key,))]
+        return [task for (task,) in self._rows(query)]
 
     def create(
         self,
@@ -154,10 +153,8 @@ class SheetBook:
             sheet = Sheet(secrets.token_hex(8), person, False, 0, dict(slots))
             fields = sheet.id, self._key, person, reader, time.time()
             db.execute("INSERT INTO sheets VALUES (?, ?, ?, ?, ?, 0, 0, 0)", fields)
-            db.executemany(
-                "INSERT INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [(sheet.id, task, *slot) for task, slot in slots.items()],
-            )
+            rows = [(sheet.id, task, *slot) for task, slot in slots.items()]
+            db.executemany("INSERT INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         return sheet
 
     def sheet(self, sheet_id: str) -> Sheet | None:
@@ -178,10 +175,9 @@ class SheetBook:
         """End the holds of a page's open sheets. They can be held again, and confirmed."""
         query = "SELECT id FROM sheets WHERE project = ? AND reader = ? AND NOT confirmed"
         with self._database.transaction(write=True) as db:
-            ended = [own for (own,) in db.execute(query, (self._key, reader)) if own not in keep]
-            db.executemany(
-                "UPDATE sheets SET at = ? WHERE id = ?", [(time.time() - HOLD_SECONDS, own) for own in ended]
-            )
+            expired = time.time() - HOLD_SECONDS
+            rows = [(expired, own) for (own,) in db.execute(query, (self._key, reader)) if own not in keep]
+            db.executemany("UPDATE sheets SET at = ? WHERE id = ?", rows)
 
     def confirm(
         self,
@@ -224,9 +220,7 @@ class SheetBook:
     def partial_verdicts(self, claims: Claims) -> list[tuple[int, int, str]]:
         """Return the `verdicts` that make no whole answer. They are read again only after a confirmation or an undo."""
         query = "SELECT total(revision), max(at) FROM sheets WHERE project = ? AND confirmed"
-        with self._database.transaction() as db:
-            stamp = db.execute(query, (self._key,)).fetchone(), claims
-        if stamp != self._partial[0]:
+        if (stamp := (self._rows(query), claims)) != self._partial[0]:
             self._partial = stamp, [each for each in self.verdicts() if claims.settled(each[2], None) is None]
         return self._partial[1]
 
@@ -236,8 +230,7 @@ class SheetBook:
             "SELECT task, image, verdict FROM slots JOIN sheets ON id = sheet "
             "WHERE project = ? AND confirmed AND NOT (decoy OR n_votes OR verdict IS NULL) ORDER BY at"
         )
-        with self._database.transaction() as db:
-            return db.execute(query, (self._key,)).fetchall()
+        return self._rows(query)
 
     def counts(self) -> SheetCounts:
         query = (
@@ -245,9 +238,13 @@ class SheetBook:
             "total(NOT (decoy OR n_votes) AND verdict != shown), total(doubt) "
             "FROM slots JOIN sheets ON id = sheet WHERE project = ? AND confirmed"
         )
-        with self._database.transaction() as db:
-            *counts, expected_errors = db.execute(query, (self._key,)).fetchone()
+        *counts, expected_errors = self._rows(query)[0]
         return SheetCounts._make([*map(int, counts), expected_errors])
+
+    def _rows(self, query: str) -> list[Any]:
+        """Run a query whose one parameter is the project."""
+        with self._database.transaction() as db:
+            return db.execute(query, (self._key,)).fetchall()
 
     def _revise(
         self, db: Connection, sheet: Sheet, verdicts: Mapping[int, str] | None, notes: SheetNotes, revision: int | None
@@ -315,17 +312,12 @@ class SheetBook:
 
     def _sheets(self, db: Connection, condition: str, *values: object) -> list[Sheet]:
         query = f"SELECT id, person, confirmed, revision, written FROM sheets WHERE project = ? AND {condition}"
-        rows = db.execute(f"{query} ORDER BY at", (self._key, *values)).fetchall()
-        return [
-            Sheet(
-                own, person, bool(confirmed), revision, self._slots(db, own), written == revision, _notes(db, own).left
-            )
-            for own, person, confirmed, revision, written in rows
-        ]
-
-    def _slots(self, db: Connection, sheet_id: str) -> dict[int, Slot]:
-        found = db.execute("SELECT * FROM slots WHERE sheet = ? ORDER BY rowid", (sheet_id,))
-        return {task: Slot(*fields) for _, task, *fields in found}
+        sheets, rows = [], db.execute(f"{query} ORDER BY at", (self._key, *values)).fetchall()
+        for own, person, confirmed, revision, written in rows:
+            found = db.execute("SELECT * FROM slots WHERE sheet = ? ORDER BY rowid", (own,))
+            slots, left = {task: Slot(*fields) for _, task, *fields in found}, _notes(db, own).left
+            sheets.append(Sheet(own, person, bool(confirmed), revision, slots, written == revision, left))
+        return sheets
 
 
 def _tasks(db: Connection, query: str, *values: object) -> set[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from rsel_backend.core.certify.plan import Goal
@@ -11,10 +11,7 @@ from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance, auditing, finishing
 from rsel_backend.service.actions.visit import Visit
-from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import State
-from rsel_backend.service.web.downloads import downloads
-from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob, Question
 from rsel_backend.text import count, percent
 
@@ -43,10 +40,7 @@ class Accept(Consent):
     precision: Share | None = None
 
 
-def buttons(worker: Worker, token: PageToken) -> APIRouter:
-    router, jobs = APIRouter(prefix="/projects/{project_id}", include_in_schema=False), Jobs(worker)
-    router.include_router(downloads(worker, token, jobs))
-
+def add_buttons(router: APIRouter, jobs: Jobs) -> None:
     @router.get("/job")
     def get_job(project_id: int) -> PageJob | None:
         return jobs.last(project_id)
@@ -60,7 +54,7 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
         def without_body(project_id: int) -> PageJob:
             return jobs.start(project_id, path, action)
 
-        router.post(path, dependencies=[Depends(token)])(with_body if body_type else without_body)
+        router.post(path)(with_body if body_type else without_body)
 
     add("/plan", _start_plan, Finish)
     add("/plan/stop", _stop_plan)
@@ -70,7 +64,6 @@ def buttons(worker: Worker, token: PageToken) -> APIRouter:
     add("/rewrite", _rewrite)
     add("/requeue", _requeue)
     add("/undo", _undo, Consent)
-    return router
 
 
 def _start_plan(visit: Visit, body: Finish) -> JobOutcome:

@@ -1,6 +1,6 @@
 """Add classes to a project's label config from its pages, and remove those that no label has."""
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from rsel_backend.service.actions import classes as actions
@@ -8,7 +8,6 @@ from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.dashboard.project_view import view_of
-from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.responses import Json
 from rsel_backend.text import alike_names
 
@@ -21,15 +20,12 @@ class NewClass(Named):
     dry_run: bool = False  # so that the page can ask first
 
 
-def classes(worker: Worker, token: PageToken) -> APIRouter:
-    router, resources = APIRouter(prefix="/projects/{project_id}/classes", include_in_schema=False), worker.resources
-    guarded = [Depends(token)]
-
+def add_classes(router: APIRouter, worker: Worker) -> None:
     def visit(project_id: int) -> Visit:
         view_of(worker, project_id)  # This refuses a project that the backend does not serve.
-        return Visit(resources.settings, resources.client, project_id)
+        return Visit(worker.resources.settings, worker.resources.client, project_id)
 
-    @router.post("", dependencies=guarded)
+    @router.post("/classes")
     def post_class(project_id: int, body: NewClass) -> Json:
         """The reply says whether the class was there already, and which others are spelt almost the same."""
         name = actions.add_class(found := visit(project_id), body.name, dry_run=body.dry_run)
@@ -37,19 +33,17 @@ def classes(worker: Worker, token: PageToken) -> APIRouter:
         alike = (each for own in alike_names([*found.kind.classes, name]) if name in own for each in own)
         return {"name": name, "listed": name in found.kind.classes, "alike": sorted(set(alike) - {name})}
 
-    @router.post("/none", dependencies=guarded)
+    @router.post("/classes/none")
     def post_none(project_id: int) -> None:
         actions.add_none_choice(visit(project_id))
         worker.wake(project_id, Wake.CHANGES)
 
-    @router.get("/unused")
+    @router.get("/classes/unused")
     def get_unused(project_id: int) -> list[str]:
         """This uses the worker's copy of the tasks, which is quick. Removing a class checks Label Studio itself."""
         return actions.unused_classes(visit(project_id), view_of(worker, project_id).all_tasks.values())
 
-    @router.post("/remove", dependencies=guarded)
+    @router.post("/classes/remove")
     def post_remove(project_id: int, body: Named) -> None:
         actions.remove_class(visit(project_id), body.name)
         worker.wake(project_id, Wake.CHANGES)
-
-    return router

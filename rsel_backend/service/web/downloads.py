@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
-from fastapi import APIRouter, Depends, HTTPException
+from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
@@ -23,7 +23,6 @@ from rsel_backend.service.actions.splitting import Split
 from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.worker import Worker
-from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob
 from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
@@ -38,10 +37,9 @@ class Export(BaseModel):
     split: str | None = Field(None, max_length=100)
 
 
-def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
+def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs) -> None:
     """An export takes its turn among the `jobs`, so that it never sees half of an acceptance."""
-    router, trainings, guarded = APIRouter(), Jobs(worker), [Depends(token)]
-    root = worker.resources.settings.data_dir / "downloads"
+    trainings, root = Jobs(worker), worker.resources.settings.data_dir / "downloads"
     for left_by_a_kill in root.glob(f"*/{UNFINISHED}*"):
         shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
 
@@ -50,7 +48,7 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
         key = jobs.served(project_id).sync.project.key
         return root / f"{project_id}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
-    @router.post("/export", dependencies=guarded)
+    @router.post("/export")
     def post_export(project_id: int, body: Export) -> PageJob:
         archive = folder(project_id) / LABELS
         return jobs.start(project_id, body, lambda visit: _export(visit, body, archive))
@@ -62,13 +60,13 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
             raise HTTPException(404, "There is no export to download: press Download on the dashboard.")
         return FileResponse(archive, filename=job.outcome.download)
 
-    @router.post("/model", dependencies=guarded)
+    @router.post("/model")
     def post_model(project_id: int) -> PageJob:
         # Training has its own worker process, so that embedding jobs do not wait for it and a cancel ends it at once.
         archive, executor = folder(project_id) / MODEL, WorkerProcess()
         return trainings.start(project_id, "model", lambda visit: _train(visit, executor, archive), executor.close)
 
-    @router.post("/model/cancel", dependencies=guarded)
+    @router.post("/model/cancel")
     def post_cancel(project_id: int) -> None:
         trainings.cancel(project_id)
 
@@ -83,8 +81,6 @@ def downloads(worker: Worker, token: PageToken, jobs: Jobs) -> APIRouter:
         if not (archive := folder(project_id) / MODEL).is_file():
             raise HTTPException(404, "No model has been trained yet: press Download a model on the dashboard.")
         return FileResponse(archive, filename=f"project-{project_id}-model.zip")
-
-    return router
 
 
 def _export(visit: Visit, body: Export, archive: Path) -> JobOutcome:

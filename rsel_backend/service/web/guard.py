@@ -88,13 +88,13 @@ class Guard:
 
 
 class PageToken:
-    """The CSRF token that every writing route requires. Other sites can neither read it nor send its header."""
+    """The CSRF token that every route of the pages requires unless it only reads. No other site can read it."""
 
     def __init__(self) -> None:
         self.value = secrets.token_urlsafe(24)
 
-    def __call__(self, x_rsel_token: Annotated[str, Header()] = "") -> None:
-        if not hmac.compare_digest(x_rsel_token.encode(), self.value.encode()):
+    async def __call__(self, request: Request, x_rsel_token: Annotated[str, Header()] = "") -> None:
+        if request.method != "GET" and not hmac.compare_digest(x_rsel_token.encode(), self.value.encode()):
             raise HTTPException(403, "this needs the header X-Rsel-Token, with the value that GET /token gives")
 
 

@@ -35,7 +35,7 @@ class People:
 
 
 def login(links: Links, client: StudioClient, people: People, token: PageToken) -> APIRouter:
-    router = APIRouter(include_in_schema=False)
+    router = APIRouter()
 
     @router.post("/login")
     def post_login(body: Login, request: Request, response: Response) -> None:
@@ -49,6 +49,10 @@ def login(links: Links, client: StudioClient, people: People, token: PageToken) 
             httponly=True,
             samesite="lax",
         )
+
+    @router.get("/token")
+    def get_token() -> str:
+        return token.value
 
     @router.get("/me")
     def get_me(holder: LinkHolder) -> Json:

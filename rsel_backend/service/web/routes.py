@@ -7,7 +7,7 @@ import json
 import logging
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Header, Request
+from fastapi import APIRouter, Depends, FastAPI, Header, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, BeforeValidator, Field
@@ -18,13 +18,15 @@ from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.links import Links
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
-from rsel_backend.service.web.buttons import buttons
-from rsel_backend.service.web.classes import classes
-from rsel_backend.service.web.dashboard.routes import dashboard
+from rsel_backend.service.web.buttons import add_buttons
+from rsel_backend.service.web.classes import add_classes
+from rsel_backend.service.web.dashboard.routes import add_dashboard, pages
+from rsel_backend.service.web.downloads import add_downloads
 from rsel_backend.service.web.guard import Guard, PageToken
+from rsel_backend.service.web.jobs import Jobs
 from rsel_backend.service.web.login import People, login
 from rsel_backend.service.web.responses import refusal
-from rsel_backend.service.web.sheets.routes import sheets
+from rsel_backend.service.web.sheets.routes import add_sheets
 from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
 
 logger = logging.getLogger(__name__)
@@ -75,24 +77,27 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     links, people, token = Links(settings.data_dir), People(client), PageToken()
     studio_url = (settings.studio_public_url or client.address).rstrip("/")
     app.add_middleware(Guard, secret=settings.read_secret(), links=links, local=local)
-    app.include_router(login(links, client, people, token))
-    app.include_router(dashboard(worker, token, studio_url))
-    app.include_router(classes(worker, token))
-    app.include_router(buttons(worker, token))
-    app.include_router(sheets(worker, token, people, studio_url))
-
-    @app.exception_handler(RequestValidationError)
-    async def malformed(request: Request, error: RequestValidationError) -> Response:
-        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
-        return refusal(request.headers.get("Accept", ""), 422, "; ".join(faults))
-
-    @app.exception_handler(RselError)
-    async def failed(request: Request, error: RselError) -> Response:
-        return refusal(request.headers.get("Accept", ""), 409 if isinstance(error, InputError) else 503, str(error))
+    app.include_router(login(links, client, people, token), include_in_schema=False)
+    app.include_router(pages(worker.resources.store), include_in_schema=False)
+    project, jobs = APIRouter(prefix="/projects/{project_id}", dependencies=[Depends(token)]), Jobs(worker)
+    add_dashboard(project, worker, studio_url)
+    add_buttons(project, jobs)
+    add_downloads(project, worker, jobs)
+    add_classes(project, worker)
+    add_sheets(project, worker, people, studio_url)
+    app.include_router(project, include_in_schema=False)
 
     @app.exception_handler(HTTPException)
-    async def refused(request: Request, error: HTTPException) -> Response:
-        return refusal(request.headers.get("Accept", ""), error.status_code, error.detail, error.headers)
+    @app.exception_handler(RequestValidationError)
+    @app.exception_handler(RselError)
+    async def refuse(request: Request, error: Exception) -> Response:
+        accept = request.headers.get("Accept", "")
+        if isinstance(error, HTTPException):
+            return refusal(accept, error.status_code, error.detail, error.headers)
+        if isinstance(error, RequestValidationError):
+            faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
+            return refusal(accept, 422, "; ".join(faults))
+        return refusal(accept, 409 if isinstance(error, InputError) else 503, str(error))
 
     @app.get("/health")
     async def health() -> dict[str, str]:

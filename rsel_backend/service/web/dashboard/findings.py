@@ -28,7 +28,8 @@ def pool_map(view: ProjectView) -> Json:
     if view.review is None:
         return {"tasks": []}
     points = [point for point in view.review.points(MAX_POINTS) if point.task in view.tasks]
-    answers, origins = [view.answer(point.task) for point in points], get_args(Origin)
+    tasks = [point.task for point in points]
+    answers, origins = list(map(view.answer, tasks)), get_args(Origin)
     places = {name: place for place, name in enumerate(view.classes)}
     named = {answer: answer.classes & places.keys() for answer, _ in set(answers) if answer and view.kind}
     sizes = Counter(name for answer, _ in answers if answer for name in named[answer])
@@ -36,13 +37,13 @@ def pool_map(view: ProjectView) -> Json:
     codes = {answer: places[min(sorted(own), key=sizes.__getitem__)] for answer, own in named.items() if own}
     return {
         "n_all": len(view.review),
-        "tasks": [point.task for point in points],
+        "tasks": tasks,
         "x": [point.x for point in points],
         "y": [point.y for point in points],
         "classes": view.classes,
         "labels": [codes.get(answer, -1) if answer else -1 for answer, _ in answers],
         "origins": [origins.index(origin) for _, origin in answers],
-        "confidence": [round(each.confidence, 2) if (each := view.prelabel(point.task)) else 0 for point in points],
+        "confidence": [round(float(each.confidence), 2) if each else 0 for each in map(view.prelabel, tasks)],
         "novelty": [0 if point.task in view.audited else point.novelty for point in points],
     }
 
@@ -137,7 +138,7 @@ def explanation(view: ProjectView, task: int) -> Json:
     found: Json = {**dict(view.card(task)), "path": image_path(view.tasks[task].image)[:200], "failure": failure}
     if not (prelabel := view.prelabel(task)) or not view.review:
         return found
-    found |= {"prelabel": view.name(prelabel.answer), "confidence": prelabel.confidence}
+    found |= {"prelabel": view.name(prelabel.answer), "confidence": float(prelabel.confidence)}
     answered = [each for each, own in view.tasks.items() if own.votes or own.no_label is NoLabel.SKIPPED]
     if task in view.originals:
         found["original"] = next(iter(cards([view.originals[task]])), None)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel, Field
 
@@ -20,11 +20,11 @@ from rsel_backend.media.video import MAX_SECONDS
 from rsel_backend.service.loop.planner import MOST_REQUESTED
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.state.store import Store
 from rsel_backend.service.web.dashboard import findings
 from rsel_backend.service.web.dashboard.project_view import Card, view_of
 from rsel_backend.service.web.dashboard.search import search
 from rsel_backend.service.web.dashboard.summary import loading_summary, summary
-from rsel_backend.service.web.guard import PageToken
 from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
 
@@ -45,13 +45,40 @@ class Dismissal(BaseModel):
     label: str  # as it was shown
 
 
-def dashboard(worker: Worker, token: PageToken, studio_url: str) -> APIRouter:
-    """These routes run on threads of their own, so a slow one holds up neither Label Studio nor the worker."""
-    resources = worker.resources
-    router = APIRouter(include_in_schema=False)
-    plotly = find_spec("plotly")
+def pages(store: Store) -> APIRouter:
+    """Serve the pages, their scripts and the list of projects."""
+    router, plotly = APIRouter(), find_spec("plotly")
     assert plotly and plotly.origin
     files = STATIC | {"plotly.js": Path(plotly.origin).parent / "package_data" / "plotly.min.js"}
+
+    @router.get("/static/{name}")
+    def static(name: str) -> FileResponse:
+        if name not in files:
+            raise HTTPException(404)
+        return FileResponse(files[name])
+
+    @router.get("/projects")
+    def projects() -> list[Json]:
+        return [each.model_dump(include={"id", "title", "n_tasks", "n_labelled"}) for each in store.statuses()]
+
+    @router.get("/")
+    def home() -> FileResponse:
+        return static("projects.html")
+
+    @router.get("/projects/{project_id}")
+    def dashboard_page(project_id: int) -> FileResponse:
+        return static("project.html")
+
+    @router.get("/sheets/{project_id}")
+    def sheets_page(project_id: int) -> FileResponse:
+        return static("sheets.html")
+
+    return router
+
+
+def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
+    """These routes run on threads of their own, so a slow one holds up neither Label Studio nor the worker."""
+    resources = worker.resources
     # Several tabs would otherwise each start the same slow work.
     heavy = threading.Lock()
 
@@ -67,34 +94,7 @@ def dashboard(worker: Worker, token: PageToken, studio_url: str) -> APIRouter:
         """The cache key includes the project's key, since another database may use the same ids and addresses."""
         return picture(task, image, units, at, spot, THUMBNAIL_SIDE)
 
-    @router.get("/token")
-    def get_token() -> str:
-        return token.value
-
-    @router.get("/static/{name}")
-    def static(name: str) -> FileResponse:
-        if name not in files:
-            raise HTTPException(404)
-        return FileResponse(files[name])
-
-    @router.get("/")
-    def home() -> FileResponse:
-        return static("projects.html")
-
-    @router.get("/sheets/{project_id}")
-    def sheets_page(project_id: int) -> FileResponse:
-        return static("sheets.html")
-
-    @router.get("/projects")
-    def projects() -> list[Json]:
-        fields = {"id", "title", "n_tasks", "n_labelled"}
-        return [each.model_dump(include=fields) for each in resources.store.statuses()]
-
-    @router.get("/projects/{project_id}")
-    def page(project_id: int) -> FileResponse:
-        return static("project.html")
-
-    @router.get("/projects/{project_id}/summary")
+    @router.get("/summary")
     def get_summary(project_id: int) -> Json:
         store, loop = resources.store, worker.loop(project_id)
         status = loop.status if loop else store.status(project_id) if worker.is_joining(project_id) else None
@@ -111,26 +111,26 @@ def dashboard(worker: Worker, token: PageToken, studio_url: str) -> APIRouter:
         error = made["error"] and completed(made["error"])
         return made | {"error": error, "studio": f"{studio_url}/projects/{project_id}/data"}
 
-    @router.get("/projects/{project_id}/map")
+    @router.get("/map")
     def get_map(project_id: int) -> Json:
         with heavy:
             return findings.pool_map(view_of(worker, project_id))
 
-    @router.get("/projects/{project_id}/batch", response_model_exclude_unset=True)
+    @router.get("/batch", response_model_exclude_unset=True)
     def get_batch(project_id: int) -> list[Json]:
         return findings.batch(view_of(worker, project_id))
 
-    @router.get("/projects/{project_id}/findings")
+    @router.get("/findings")
     def get_findings(project_id: int) -> Json:
         with heavy:
             return findings.findings(view_of(worker, project_id))
 
-    @router.get("/projects/{project_id}/search", response_model_exclude_unset=True)
+    @router.get("/search", response_model_exclude_unset=True)
     def get_search(project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")]) -> Json:
         view, loop = view_of(worker, project_id), worker.loop(project_id)
         return search(view, loop.job_runner.seen if loop else None, resources.encoders, text.strip())
 
-    @router.post("/projects/{project_id}/queue", dependencies=[Depends(token)])
+    @router.post("/queue")
     def post_queue(project_id: int, body: Tasks) -> Json:
         view, loop = view_of(worker, project_id), worker.loop(project_id)
         if view.is_budget_spent:
@@ -141,31 +141,31 @@ def dashboard(worker: Worker, token: PageToken, studio_url: str) -> APIRouter:
             worker.wake(project_id, Wake.NOTHING)
         return {"n_queued": len(tasks)}
 
-    @router.post("/projects/{project_id}/tasks/{task}/dismiss", dependencies=[Depends(token)])
+    @router.post("/tasks/{task}/dismiss")
     def post_dismiss(project_id: int, task: int, body: Dismissal) -> None:
         if task not in (view := view_of(worker, project_id)).tasks or view.card(task).label != body.label:
             raise HTTPException(409, f"Task {task} no longer has that label.")
         resources.store.dismiss(view.project, task, body.label)
 
-    @router.post("/projects/{project_id}/tasks/{task}/restore", dependencies=[Depends(token)])
+    @router.post("/tasks/{task}/restore")
     def post_restore(project_id: int, task: int) -> None:
         if task in (view := view_of(worker, project_id)).tasks:
             resources.store.restore(view.project, task)
 
-    @router.get("/projects/{project_id}/dismissed", response_model_exclude_unset=True)
+    @router.get("/dismissed", response_model_exclude_unset=True)
     def get_dismissed(project_id: int) -> list[Card]:
         """List the suspect labels that were marked as right and have not changed since, newest first."""
         view = view_of(worker, project_id)
         cards = (view.card(task) for task in reversed(list(view.dismissed)) if task in view.tasks)
         return [card for card in cards if card.label == view.dismissed[card.task]][: findings.MAX_SUSPECTS]
 
-    @router.get("/projects/{project_id}/tasks/{task}", response_model_exclude_unset=True)
+    @router.get("/tasks/{task}", response_model_exclude_unset=True)
     def get_explanation(project_id: int, task: int) -> Json:
         if task not in (view := view_of(worker, project_id)).tasks:
             raise HTTPException(404, f"This project has no task {task}.")
         return findings.explanation(view, task)
 
-    @router.get("/projects/{project_id}/tasks/{task}/thumbnail")
+    @router.get("/tasks/{task}/thumbnail")
     def get_thumbnail(
         project_id: int,
         task: int,
@@ -182,5 +182,3 @@ def dashboard(worker: Worker, token: PageToken, studio_url: str) -> APIRouter:
             return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         except RselError as error:
             raise HTTPException(404, str(error)) from None
-
-    return router

@@ -20,13 +20,9 @@ def search(view: ProjectView, seen: JobOutput | None, encoders: Encoders | None,
         raise HTTPException(409, f"There is no search here: {refusal}.")
     is_off = encoders is None or encoders.image_text is None or not encoders.settings.view_images
     if encoders is None or is_off or (view.kind and view.kind.learner_type.job is None):
-        raise HTTPException(
-            409, "Search needs a project of images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none."
-        )
+        raise HTTPException(409, "Search needs images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none.")
     if seen is None or not isinstance(seen.studied, EmbeddingResult) or seen.studied.image_text is None:
-        raise HTTPException(
-            409, "The image-text model has not seen these images yet. The top of the page says how far it is."
-        )
+        raise HTTPException(409, "The image-text model has not seen these images yet. Its progress is shown above.")
     similarity, places = seen.studied.image_text @ encoders.embed_phrases([text])[0], seen.studied.places
     scores = {
         task: similarity[places[seen.contents[task]]]

@@ -1,6 +1,6 @@
 """The routes that create sheets and take their verdicts, which the worker then writes to Label Studio."""
 
-from fastapi import APIRouter, Depends, HTTPException
+from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from rsel_backend.errors import InputError
@@ -11,7 +11,7 @@ from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.sheet_book import Sheet, SheetBook
 from rsel_backend.service.web.dashboard.findings import CARDS_PER_GROUP
 from rsel_backend.service.web.dashboard.project_view import ProjectView, view_of
-from rsel_backend.service.web.guard import LinkHolder, PageToken
+from rsel_backend.service.web.guard import LinkHolder
 from rsel_backend.service.web.login import People
 from rsel_backend.service.web.responses import Json
 from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Purpose, SheetSelector
@@ -49,8 +49,7 @@ class Verdicts(Revision):
     queued: list[int] = Field([], max_length=SHEET_SIZE)
 
 
-def sheets(worker: Worker, token: PageToken, people: People, studio_url: str) -> APIRouter:
-    router = APIRouter(prefix="/projects/{project_id}/sheets", dependencies=[Depends(token)], include_in_schema=False)
+def add_sheets(router: APIRouter, worker: Worker, people: People, studio_url: str) -> None:
     resources = worker.resources
 
     def opened(project_id: int) -> tuple[ProjectView, Kind, SheetBook]:
@@ -67,7 +66,7 @@ def sheets(worker: Worker, token: PageToken, people: People, studio_url: str) ->
             raise HTTPException(403, NOT_YOURS)
         return sheet
 
-    @router.post("")
+    @router.post("/sheets")
     def post_sheet(project_id: int, body: SheetRequest, holder: LinkHolder) -> Json | None:
         view, kind, book = opened(project_id)
         if body.opened_for not in (None, person := people.current(holder).id):
@@ -82,17 +81,17 @@ def sheets(worker: Worker, token: PageToken, people: People, studio_url: str) ->
             raise HTTPException(503, "The model is learning from the labels, and the images follow when it is done.")
         return None
 
-    @router.post("/release")
+    @router.post("/sheets/release")
     def post_release(project_id: int, body: Release) -> None:
         opened(project_id)[2].release(body.reader, body.keep)
 
-    @router.post("/{sheet_id}/hold")
+    @router.post("/sheets/{sheet_id}/hold")
     def post_hold(project_id: int, sheet_id: str, body: Hold, holder: LinkHolder) -> Json:
         view, kind, book = opened(project_id)
         own_sheet(book, sheet_id, holder)
         return open_state(view, kind, book.hold(sheet_id, body.reader, kind.claims))
 
-    @router.post("/{sheet_id}/confirm")
+    @router.post("/sheets/{sheet_id}/confirm")
     def post_confirm(project_id: int, sheet_id: str, body: Verdicts, holder: LinkHolder) -> Json:
         _, kind, book = opened(project_id)
         if (sheet := own_sheet(book, sheet_id, holder)).has_had(body.revision, confirmed=True):
@@ -110,11 +109,9 @@ def sheets(worker: Worker, token: PageToken, people: People, studio_url: str) ->
         worker.wake(project_id, Wake.NOTHING)
         return save_state(sheet)
 
-    @router.post("/{sheet_id}/undo")
+    @router.post("/sheets/{sheet_id}/undo")
     def post_undo(project_id: int, sheet_id: str, holder: LinkHolder, body: Revision) -> Json:
         own_sheet(book := opened(project_id)[2], sheet_id, holder)
         sheet = book.undo(sheet_id, body.revision)
         worker.wake(project_id, Wake.NOTHING)
         return save_state(sheet)
-
-    return router
