@@ -10,7 +10,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rsel_backend.core.boxes.geometry import pairs
+from rsel_backend.core.boxes.geometry import best_pairs
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.labels.objects import MAX_BOXES, Objects
@@ -30,7 +30,7 @@ def tally(guess: Objects, truth: Objects) -> MatchCounts:
     hits, counted = guess.matches(truth)
     overlaps = guess.ious(truth.instances)[counted & (hits < 0)]
     left = np.delete(overlaps, hits[hits >= 0], axis=1)
-    n_edits = sum(left.shape) - len(pairs(left, FIXABLE)[0])
+    n_edits = sum(left.shape) - len(best_pairs(left, FIXABLE)[0])
     return MatchCounts(int((hits >= 0).sum()), int(counted.sum()), len(truth.instances), n_edits)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, joined, right
-from rsel_backend.core.boxes.geometry import alike, areas, intersections, ious
+from rsel_backend.core.boxes.geometry import areas, intersections, ious, same_class
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.detection.calls import RawDetections
 from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGION, Detections, Role, checksum
@@ -54,7 +54,7 @@ class Postprocessor(NamedTuple):
 
         def closeness(option: Postprocessor) -> float:
             pairs = zip((option._scorable(*image) for image in held_out), truths, strict=True)
-            overlaps = (ious(own.rects, true.rects) * alike(own.classes, true.classes) for own, true in pairs)
+            overlaps = (ious(own.rects, true.rects) * same_class(own.classes, true.classes) for own, true in pairs)
             return sum(each.max(axis=1, initial=0).sum() for each in overlaps)
 
         best = max(usual, usual._replace(their_edges=False), key=closeness)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rsel_backend.core.boxes.geometry import alike, claimed, ious_from, pairs
+from rsel_backend.core.boxes.geometry import best_pairs, greedy_matches, ious_from, same_class
 from rsel_backend.errors import InputError
 from rsel_backend.labels.answer import Answer, Standard, Tally, renamed_unknown
 from rsel_backend.labels.boxes import Box, PixelBox, from_pixels
@@ -167,7 +167,7 @@ class Objects(Answer):
             return answers[0]
         objects: list[list[Instance]] = []
         for answer in sorted(answers, key=lambda each: each.instances):
-            rows, columns = pairs(answer.ious([versions[0] for versions in objects]), SAME_OBJECT)
+            rows, columns = best_pairs(answer.ious([versions[0] for versions in objects]), SAME_OBJECT)
             for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
                 objects[column].append(answer.instances[row])
             objects += [[answer.instances[row]] for row in np.setdiff1d(np.arange(len(answer.instances)), rows)]
@@ -192,7 +192,7 @@ class Objects(Answer):
 
     def faults(self, truth: "Objects") -> set[str]:
         """The classes whose instances cannot all be paired with a true one."""
-        matched = pairs(self.ious(truth.instances) * alike(self.labels, truth.labels), self.iou or USUAL_IOU)
+        matched = best_pairs(self.ious(truth.instances) * same_class(self.labels, truth.labels), self.iou or USUAL_IOU)
         both = zip((self, truth), matched, strict=True)
         return {name for each, rows in both for name in np.delete(np.array(each.labels, object), rows)}
 
@@ -202,8 +202,8 @@ class Objects(Answer):
         As in COCO's evaluation, an instance with no match does not count if it lies in a crowd of its class.
         """
         scores, iou = np.array(self.scores or [1.0] * len(self.instances)), self.iou or USUAL_IOU
-        hits = claimed(self.ious(truth.instances) * alike(self.labels, truth.labels), scores, iou)
-        within = self._intersections(truth.crowds) * alike(self.labels, [each.label for each in truth.crowds])
+        hits = greedy_matches(self.ious(truth.instances) * same_class(self.labels, truth.labels), scores, iou)
+        within = self._intersections(truth.crowds) * same_class(self.labels, [each.label for each in truth.crowds])
         return hits, (hits >= 0) | (within.max(axis=1, initial=0) < iou * _areas(self.instances))
 
     def tallies(self, truth: "Objects") -> dict[str, Tally]:

@@ -205,7 +205,7 @@ def test_a_sheet_of_crops_checks_one_class_of_prelabels(rig):
         -1,
         0,
     ]
-    assert len(after[renamed].boxes) == len(before[renamed].boxes)
+    assert len(after[renamed].instances) == len(before[renamed].instances)
 
 
 def test_a_class_that_is_missing_shows_as_a_group_and_is_unknown_in_earlier_labels(rig):
@@ -238,7 +238,7 @@ def test_the_pages_draw_boxes_and_keep_an_audits_hidden(rig, page):
         outlines.first.scroll_into_view_if_needed()
         page.wait_for_function("document.querySelector('#batch .pick img').naturalWidth")
         image, drawn = page.locator("#batch .pick img").first.bounding_box(), outlines.first.bounding_box()
-        assert (drawn["x"] - image["x"]) / image["width"] == pytest.approx(truth(batch[0]).boxes[0].left, abs=0.05)
+        assert (drawn["x"] - image["x"]) / image["width"] == pytest.approx(truth(batch[0]).bounds[0, 0], abs=0.05)
         page.get_by_role("link", name="Review sheets").click()
         expect(page.locator(".tile img").first).to_have_js_property("naturalWidth", 256)
         page.keyboard.press("Space")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from rsel_backend.core.boxes.geometry import alike, areas, claimed, distinct, intersections, ious
+from rsel_backend.core.boxes.geometry import areas, greedy_matches, intersections, ious, non_max_suppression, same_class
 from rsel_backend.core.intervals import Share, clustered_share
 from rsel_backend.core.learn.confidence import fitted_weights
 
@@ -52,8 +52,8 @@ def joined(ours: Candidates | None, theirs: Candidates, *, their_edges: bool, is
     theirs = theirs._replace(ours=np.full(len(theirs.rects), score))
     if ours is None:
         return theirs
-    overlaps = ious(ours.rects, theirs.rects) * alike(ours.classes, theirs.classes)
-    matches = claimed(overlaps, ours.ours, SAME_OBJECT)
+    overlaps = ious(ours.rects, theirs.rects) * same_class(ours.classes, theirs.classes)
+    matches = greedy_matches(overlaps, ours.ours, SAME_OBJECT)
     rows, rects, scores = np.flatnonzero(matches >= 0), ours.rects.copy(), np.zeros(len(matches))
     scores[rows] = theirs.theirs[matches[rows]]
     if their_edges:
@@ -64,7 +64,7 @@ def joined(ours: Candidates | None, theirs: Candidates, *, their_edges: bool, is
 
 def right(found: Candidates, scores: np.ndarray, truth: Truth, iou: float) -> np.ndarray:
     """Returns whether each candidate matches a true box."""
-    return claimed(ious(found.rects, truth.rects) * alike(found.classes, truth.classes), scores, iou) >= 0
+    return greedy_matches(ious(found.rects, truth.rects) * same_class(found.classes, truth.classes), scores, iou) >= 0
 
 
 class Calibration(NamedTuple):
@@ -87,9 +87,9 @@ class Calibration(NamedTuple):
         if len(contexts := np.concatenate(list(map(_context, found)))):
             made = made._replace(usual_context=contexts.mean(axis=0))
         seen = np.concatenate([made._features(each, n_classes) for each in found])
-        hits = [right(each, made.chances(each), truth, iou) for each, truth in zip(found, truths, strict=True)]
+        hits = [right(each, made.probabilities(each), truth, iou) for each, truth in zip(found, truths, strict=True)]
         loose = made._replace(weights=fitted_weights(seen, np.concatenate(hits), usual, deviations))
-        correlation = _correlation([own - loose.chances(each) for own, each in zip(hits, found, strict=True)])
+        correlation = _correlation([own - loose.probabilities(each) for own, each in zip(hits, found, strict=True)])
         # If the classes differ more than the prior expects, they are shrunk towards each other less.
         deviations[len(WEIGHTS) :] = max(CLASS_DEVIATION, loose.weights[len(WEIGHTS) :].std())
         deviations /= np.sqrt(1 + correlation * max(len(seen) / len(found) - 1, 0))
@@ -109,20 +109,20 @@ class Calibration(NamedTuple):
         _, n_right, n_drawn, n_true = rows[rows[:, 0] == number].T
         return clustered_share(n_right, n_drawn), clustered_share(n_right, n_true)
 
-    def chances(self, found: Candidates) -> np.ndarray:
+    def probabilities(self, found: Candidates) -> np.ndarray:
         return expit(
             self._features(found, 0) @ self.weights[: len(WEIGHTS)] + self.weights[len(WEIGHTS) + found.classes]
         )
 
     def decide(self, found: Candidates) -> tuple[Candidates, np.ndarray, np.ndarray]:
         """Returns one candidate for each object, the likeliest first, with its probability and whether it is drawn."""
-        chances = self.chances(found)
-        rows = distinct(found.rects, chances, SAME_OBJECT)
-        return found.part(rows), chances[rows], chances[rows] >= self.thresholds[found.classes[rows]]
+        probabilities = self.probabilities(found)
+        rows = non_max_suppression(found.rects, probabilities, SAME_OBJECT)
+        return found.part(rows), probabilities[rows], probabilities[rows] >= self.thresholds[found.classes[rows]]
 
-    def confidence(self, chances: np.ndarray, drawn: np.ndarray) -> float:
+    def confidence(self, probabilities: np.ndarray, drawn: np.ndarray) -> float:
         """Returns the probability that the whole image is right."""
-        return float(expit(_image_features(chances, drawn) @ self.image_weights))
+        return float(expit(_image_features(probabilities, drawn) @ self.image_weights))
 
     def _features(self, found: Candidates, n_classes: int) -> np.ndarray:
         has, (ours, theirs) = found.theirs > 0, logit(np.clip([found.ours, found.theirs], 0.05, 0.95))
@@ -134,11 +134,11 @@ class Calibration(NamedTuple):
         """Returns each image's tallies, its features, and whether it was wholly right."""
         tallies, images, whole = np.zeros((len(found), *self.tallies.shape), int), [], []
         for each, truth, own in zip(found, truths, tallies, strict=True):
-            kept, chances, drawn = self.decide(each)
-            hits = right(given := kept.part(drawn), chances[drawn], truth, iou)
+            kept, probabilities, drawn = self.decide(each)
+            hits = right(given := kept.part(drawn), probabilities[drawn], truth, iou)
             for tally, classes in zip(own, (given.classes[hits], given.classes, truth.classes), strict=True):
                 np.add.at(tally, classes, 1)
-            images.append(_image_features(chances, drawn))
+            images.append(_image_features(probabilities, drawn))
             whole.append(hits.sum() == len(hits) == len(truth.classes))
         return tallies, np.array(images), np.array(whole)
 
@@ -167,5 +167,5 @@ def _context(found: Candidates) -> np.ndarray:
     return np.column_stack([np.full(len(covered), np.log1p(found.ours.sum())), at_edge, np.clip(covered, 0, 1)])
 
 
-def _image_features(chances: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    return np.array([1, logit(np.clip(np.where(drawn, chances, 1 - chances).prod(), 1e-4, 0.98))])
+def _image_features(probabilities: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    return np.array([1, logit(np.clip(np.where(drawn, probabilities, 1 - probabilities).prod(), 1e-4, 0.98))])

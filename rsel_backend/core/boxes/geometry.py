@@ -30,22 +30,22 @@ def ious_from(shared: np.ndarray, first_areas: np.ndarray, second_areas: np.ndar
     return shared / np.maximum(first_areas[:, None] + second_areas - shared, 1e-18)
 
 
-def alike(first: Sequence[object] | np.ndarray, second: Sequence[object] | np.ndarray) -> np.ndarray:
+def same_class(first: Sequence[object] | np.ndarray, second: Sequence[object] | np.ndarray) -> np.ndarray:
     """Returns whether each pair has the same class, of shape (first, second)."""
     return np.array(first, object)[:, None] == np.array(second, object)
 
 
-def pairs(overlaps: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """Matches as many rows as possible to columns that they overlap by `least`, and then maximises the overlap."""
-    allowed = overlaps >= least - SLACK
+def best_pairs(overlaps: np.ndarray, min_iou: float) -> tuple[np.ndarray, np.ndarray]:
+    """Matches as many rows as possible to columns that they overlap by `min_iou`, and then maximises the overlap."""
+    allowed = overlaps >= min_iou - SLACK
     rows, columns = linear_sum_assignment(allowed * (overlaps + len(overlaps)), maximize=True)
     kept = allowed[rows, columns]
     return rows[kept], columns[kept]
 
 
-def claimed(overlaps: np.ndarray, scores: np.ndarray, least: float) -> np.ndarray:
+def greedy_matches(overlaps: np.ndarray, scores: np.ndarray, min_iou: float) -> np.ndarray:
     """Returns each row's column, or -1. As in COCO's evaluation, rows choose in the order of their scores."""
-    left, taken = np.where(overlaps >= least - SLACK, overlaps, 0), np.full(len(overlaps), -1)
+    left, taken = np.where(overlaps >= min_iou - SLACK, overlaps, 0), np.full(len(overlaps), -1)
     order = np.argsort(-scores, kind="stable")
     for row in order[left[order].any(axis=1)]:
         if left[row].any():
@@ -54,10 +54,10 @@ def claimed(overlaps: np.ndarray, scores: np.ndarray, least: float) -> np.ndarra
     return taken
 
 
-def distinct(rects: np.ndarray, scores: np.ndarray, most: float) -> np.ndarray:
-    """Non-maximum suppression: returns the rows, best first, whose IoU with each better one kept is at most `most`."""
+def non_max_suppression(rects: np.ndarray, scores: np.ndarray, max_iou: float) -> np.ndarray:
+    """Returns the rows, best first, whose IoU with each better row that was kept is at most `max_iou`."""
     order = np.argsort(-scores, kind="stable")
-    clashes, kept = ious(rects[order], rects[order]) > most, np.ones(len(order), bool)
+    clashes, kept = ious(rects[order], rects[order]) > max_iou, np.ones(len(order), bool)
     for row in range(len(order)):
         if kept[row]:
             kept[row + 1 :] &= ~clashes[row, row + 1 :]

@@ -5,6 +5,7 @@ from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, 
 from rsel_backend.core.boxes.novelty import novel_groups
 from rsel_backend.core.boxes.picking import Target, pick_images
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.core.select.selectors import Selector
 
 ROW = np.array([[place / 10, 0, (place + 1) / 10, 1] for place in range(10)])
 
@@ -24,7 +25,7 @@ def test_chances_fit_the_labels_and_a_class_that_is_found_badly_is_drawn_less():
 
     found, truths = zip(*images(np.random.default_rng(0), chance), strict=True)
     made = Calibration.fit(found, truths, 2, 0.5)
-    assert np.mean([np.abs(made.chances(each) - chance(each.classes, each.ours)) for each in found]) < 0.03
+    assert np.mean([np.abs(made.probabilities(each) - chance(each.classes, each.ours)) for each in found]) < 0.03
     assert made.thresholds[0] < made.thresholds[1] < 0.5
     n_right, n_drawn, n_true = made.tallies
     assert n_right[0] > 0.8 * n_drawn[0] > 400 and n_drawn[1] < 0.1 * n_true[1]
@@ -43,16 +44,16 @@ def cluster(rng, axis, n):
     return normalise(np.eye(8, dtype=np.float32)[[axis] * n] + rng.normal(0, 0.03, (n, 8)).astype(np.float32))
 
 
-@pytest.mark.parametrize("ipm_round", [None, 0])
-def test_an_image_is_worth_its_new_objects_for_its_work(ipm_round):
+@pytest.mark.parametrize("selector", [Selector("joint"), Selector("ipm")])
+def test_an_image_is_worth_its_new_objects_for_its_work(selector):
     rng = np.random.default_rng(0)
     # Thirty images have known objects alone. Three have a new one too, and the last of those is the least work.
     points = np.vstack([cluster(rng, 0, 66), cluster(rng, 1, 3)])
     target = Target(points, np.append(np.repeat(np.arange(33), 2), [30, 31, 32]), np.ones(69, np.float32))
     work = np.append(np.ones(30), [3, 3, 1])
-    picks = pick_images(target, work, cluster(rng, 0, 3), 33, rng, ipm_round)
+    picks = pick_images(target, work, cluster(rng, 0, 3), 33, rng, selector)
     assert (picks[0], sorted(picks)) == (32, list(range(33)))
-    assert pick_images(target, np.ones(33), cluster(rng, 0, 3), 1, rng, ipm_round)[0] >= 30
+    assert pick_images(target, np.ones(33), cluster(rng, 0, 3), 1, rng, selector)[0] >= 30
 
 
 def test_regions_like_no_labelled_box_make_groups():

@@ -3,7 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from rsel_backend.core.boxes.geometry import claimed, distinct, ious, pairs
+from rsel_backend.core.boxes.geometry import best_pairs, greedy_matches, ious, non_max_suppression
 from rsel_backend.core.boxes.regions import pooled, salient
 
 
@@ -22,7 +22,7 @@ def test_against_naive_versions(seed):
     first, second, scores = rects(rng, 4, 7), rects(rng, 5, 7), rng.random(4)
     table = ious(first, second)
     assert np.allclose(table, [[len(cells(a) & cells(b)) / len(cells(a) | cells(b)) for b in second] for a in first])
-    assert len(pairs(table, 0.25)[0]) == max(
+    assert len(best_pairs(table, 0.25)[0]) == max(
         (table[range(4), each] >= 0.25).sum() for each in permutations(range(5), 4)
     )
     taken, kept = {}, []
@@ -30,8 +30,8 @@ def test_against_naive_versions(seed):
         free = [column for column in range(5) if column not in taken.values() and table[row, column] >= 0.25]
         taken[row] = max(free, key=table[row].__getitem__, default=-1)
         kept += [row] * all(ious(first, first)[row, other] <= 0.3 for other in kept)
-    assert claimed(table, scores, 0.25).tolist() == [taken[row] for row in range(4)]
-    assert distinct(first, scores, 0.3).tolist() == kept
+    assert greedy_matches(table, scores, 0.25).tolist() == [taken[row] for row in range(4)]
+    assert non_max_suppression(first, scores, 0.3).tolist() == kept
 
 
 def test_a_region_is_the_mean_of_its_patches():

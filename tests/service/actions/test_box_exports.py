@@ -100,5 +100,5 @@ def test_a_table_names_the_classes_whose_objects_may_lack_boxes(incomplete):
 
 
 def test_a_crowd_follows_its_class_to_a_new_name():
-    renamed = read_kind(CONFIG).renamed(Objects.of([], crowds=[boxed("Green", *GREEN[1:])]), {"Green": "green"})
+    renamed = Objects.of([], crowds=[boxed("Green", *GREEN[1:])]).renamed({"Green": "green"})
     assert renamed.crowds == (boxed(*GREEN),)

@@ -2,13 +2,15 @@
 
 import copy
 import json
+from itertools import starmap
 
 import pytest
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.labels.objects import Box, Objects
+from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.objects import Objects
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.state.records import Appraisal
 from tests.support.boxed import boxes_config, boxes_result, scattered
@@ -178,7 +180,7 @@ def test_tags_keep_what_they_leave_unknown_and_odd_ones_are_asked_about_first(ri
 @pytest.mark.parametrize("trust", ["trusted", "suggestions"])
 def test_boxes(rig, tmp_path, form, trust):
     rig.studio.project["label_config"] = boxes_config(["red", "green"] if "no names" in form else ["red"])
-    truth = {task: Objects.of(map(Box._make, scattered(task))) for task in range(1, 13)}
+    truth = {task: Objects.of(starmap(boxed, scattered(task))) for task in range(1, 13)}
     items = [Item(task, f"{task}.png", Size(4, 4), each, "person", 1) for task, each in truth.items()]
     if form == "export":
         results = (
