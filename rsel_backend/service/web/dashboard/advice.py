@@ -59,6 +59,7 @@ def _next_step(view: ProjectView, rounds: list[Round], n_prelabels: int) -> Advi
     if last and last.state is State.WRITING and not last.is_planned:
         reason = "Some of the accepted labels may not have been written to Label Studio yet."
         return Advice(headline="Finish accepting", reason=reason, button="accept")
+    # The store may already hold an acceptance that the loop has not read, and that the status does not count yet.
     unread = view.ledger is not None and not any(each.state.is_accepted for each in view.ledger.audits)
     covered = status.coverage
     unread = unread or (last is not None and last.is_planned and not covered.proof)

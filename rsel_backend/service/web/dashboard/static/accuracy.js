@@ -53,6 +53,6 @@ export function drawAccuracy({ rounds, audits, model_error }) {
     note(AUDIT, last ? `Audit: ${percent(last.checked.share)} of ${number(last.checked.n)}.` : audits.some((each) => each.by_plan) ? "A plan's sample is not shown." : "No audit yet.",
       !last && audits.some((each) => each.by_plan) ? "It favours uncertain pre-labels, so the share that is right would mislead." : last && last.checked.n < last.size
         ? `A random sample, labelled blind. ${number(last.size - last.checked.n)} of its tasks ${last.size - last.checked.n === 1 ? "has" : "have"} no label, and may be the harder ones.`
-        : `A random sample${last?.excluded.length ? " of the classes not left out" : ""}, labelled with the pre-labels hidden. Only this measure is unbiased.`),
+        : `An audit is a random sample${last?.excluded.length ? " of the classes not left out" : ""}, labelled with the pre-labels hidden. Only this measure is unbiased.`),
   ]);
 }

@@ -35,7 +35,7 @@ function drawHeader(summary) {
     progress && `${number(progress.done)} of ${number(progress.total)}`,
     summary.background && ` · in the background: ${summary.background}`,
   ]);
-  byId("views").textContent = summary.views?.length ? `Embeddings in use: ${summary.views.join(", ")}.` : "";
+  byId("views").textContent = summary.views?.length ? `The pre-labels are based on: ${summary.views.join(", ")}.` : "";
   Object.assign(byId("studio"), { href: summary.studio, hidden: false });
 }
 

@@ -9,7 +9,7 @@ export const isTileMarked = ({ marks }, { task }) => task in marks.given || mark
 // Whether the person has already judged an image: by a mark, or on a sheet that they confirmed and then undid.
 export const wasJudged = (sheet, tile) => isTileMarked(sheet, tile) || tile.task in (sheet.verdicts?.labels ?? {});
 
-// A class, or null for an image that gets none.
+// Returns a class, or null for an image that gets none.
 export function verdictOf(sheet, tile) {
   const { given, selected, groupClass } = sheet.marks;
   if (!isTileMarked(sheet, tile)) return tile.label ?? groupClass;
@@ -22,7 +22,7 @@ export function captionOf(sheet, tile) {
   return sheet.label ? (tile.spot ? tile.note : "") : [verdict, tile.note].filter(Boolean).join(" → ");
 }
 
-// What confirming these tiles saves.
+// Returns what is saved when these tiles are confirmed.
 export function verdictsOf(sheet, tiles) {
   const aside = tiles.filter((tile) => isTileMarked(sheet, tile) && verdictOf(sheet, tile) === null).map((tile) => tile.task);
   return {

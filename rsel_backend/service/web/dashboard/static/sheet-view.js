@@ -4,7 +4,7 @@ import { captionOf, isTileMarked, verdictOf, wasJudged } from "./sheet-marks.js"
 import { WHY_LEFT } from "./sheet-notices.js";
 
 const WORDS = {
-  prelabels: ["", "Select each image that is not of this class, and give it the right one. The small images are labelled examples."],
+  prelabels: ["", "Select each image of another class, and correct it. The small images are labelled examples."],
   group: ["Give this group a class", "Name it, and select any image that does not belong."],
   suspects: ["Labels that may be wrong", "Give each wrong one its class. The others are confirmed as they are."],
   ties: ["Annotators disagree", "Give each its class. Those that you leave stay tied."],
