@@ -33,9 +33,9 @@ from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, HeldO
 from rsel_backend.progress import Stages
 from rsel_backend.text import count
 
-MOST_PRELABELLED = 10_000
+MOST_PRELABELLED = 10_000  # images that the model learns from besides the labelled ones
 MAX_CLASSES = 2_000
-LEAST_TIMED = 16
+LEAST_TIMED = 16  # images on which the speed of the model is measured
 
 
 class Recipe(NamedTuple):
@@ -45,6 +45,8 @@ class Recipe(NamedTuple):
 
 
 class _Teacher(NamedTuple):
+    """The campaign whose pre-labels the exported model is distilled from."""
+
     fit: Fit | None
     rows: Mapping[bytes, int]
     prelabels: dict[bytes, TrainingLabel]
@@ -52,84 +54,82 @@ class _Teacher(NamedTuple):
 
 def train(
     kind: type[Kind],
-    material: TrainingSet,
+    data: TrainingSet,
     recipe: Recipe,
     settings: MediaSettings,
     executor: Executor,
     output: Path,
     note: Callable[[str], None],
 ) -> Description:
-    """`output` is an empty folder."""
-    held_out = hold_out(material, recipe.held_out, recipe.seed)
-    labels = {content: each for content, each in material.labels.items() if content not in held_out.barred}
-    _check(kind, material, labels)
+    """Write the model, its description and its card into `output`, which is an empty folder."""
+    held_out = hold_out(data, recipe.held_out, recipe.seed)
+    labels = {content: each for content, each in data.labels.items() if content not in held_out.barred}
+    _check(kind, data, labels)
     trainer, teacher = kind.learner_type.trainer, _Teacher(None, {}, {})
-    if trainer.uses_prelabels and len(material.files) > len(held_out.barred | labels.keys()):
-        estimator = PixelEstimator(
-            kind, Pixels(), settings, {}, material.listed, executor=executor, words=material.words
-        )
+    if trainer.uses_prelabels and len(data.files) > len(held_out.barred | labels.keys()):
+        estimator = PixelEstimator(kind, Pixels(), settings, {}, data.listed, executor=executor, words=data.words)
         estimator.warn = lambda warning: note(f"Warning: {warning}")
-        teacher = _prelabel(material, labels, estimator, recipe.seed)
+        teacher = _prelabel(data, labels, estimator, recipe.seed)
     with closing(Embedder.for_settings(settings)) as embedder, closing(Stages()) as stages:
         encoders = Encoders(settings, executor, embedder.cluster)
         prelabels = {content: each for content, each in teacher.prelabels.items() if content not in held_out.barred}
-        met = {name for each in (*labels.values(), *prelabels.values()) for name in each.answer.classes}
-        classes = [name for name in material.words if name in met]
-        measured = {content: material.labels[content] for content in held_out.measured[:MOST_HELD_OUT]}
-        measured = {content: each for content, each in measured.items() if met.issuperset(each.answer.classes)}
-        course = TrainingInput(
-            material, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update
+        seen = {name for each in (*labels.values(), *prelabels.values()) for name in each.answer.classes}
+        classes = [name for name in data.words if name in seen]
+        measured = {content: data.labels[content] for content in held_out.measured[:MOST_HELD_OUT]}
+        measured = {content: each for content, each in measured.items() if seen.issuperset(each.answer.classes)}
+        given = TrainingInput(
+            data, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update
         )
-        made = trainer.make(course, teacher.fit, teacher.rows)
-        write_bytes(output / GRAPH, made.graph)
-        outcomes, speed = _measure(kind, material, held_out, Runner(output, classes), stages.update)
-        learnt = [labels.get(content) or prelabels[content] for content in made.learnt]
+        exported = trainer.make(given, teacher.fit, teacher.rows)
+        write_bytes(output / GRAPH, exported.graph)
+        outcomes, speed = _measure(kind, data, held_out, Runner(output, classes), stages.update)
+        learnt = [labels.get(content) or prelabels[content] for content in exported.learnt]
         n_labels = Counter(name for each in learnt if each.origin != "pre-label" for name in each.answer.classes)
         description = Description(
             kind=kind.name,
             classes=classes,
-            thresholds=made.thresholds,
-            standard=dict(material.standard),
-            source=material.source.encode(errors="replace").decode(),
+            thresholds=exported.thresholds,
+            standard=dict(data.standard),
+            source=data.source.encode(errors="replace").decode(),
             trained_on=dict(Counter(each.origin for each in learnt).most_common()),
-            encoders=list(map(base_encoder, made.encoders)),
+            encoders=list(map(base_encoder, exported.encoders)),
             images_per_second=round(speed, 1),
             n_cores=cpu_count(),
             accuracy=measuring.accuracy(outcomes, held_out.sample),
             by_class=measuring.by_class(outcomes, classes, n_labels),
         )
-        description.caveats = _caveats(description, [name for name in material.words if name not in met])
+        description.caveats = _caveats(description, [name for name in data.words if name not in seen])
         write_bytes(output / DESCRIPTION, description.model_dump_json(indent=2, ensure_ascii=True).encode() + b"\n")
         write_bytes(output / READER, inspect.getsource(pixels).encode())
         write_bytes(output / CARD, card(description, trainer.outputs).encode())
     return description
 
 
-def _check(kind: type[Kind], material: TrainingSet, labels: Mapping[bytes, TrainingLabel]) -> None:
-    if len(material.words) > MAX_CLASSES:
-        raise InputError(f"there are {len(material.words):,} classes, and a model can have {MAX_CLASSES:,}")
-    met = {name for each in labels.values() for name in each.answer.classes}
+def _check(kind: type[Kind], data: TrainingSet, labels: Mapping[bytes, TrainingLabel]) -> None:
+    if len(data.words) > MAX_CLASSES:
+        raise InputError(f"there are {len(data.words):,} classes, and a model can have {MAX_CLASSES:,}")
+    seen = {name for each in labels.values() for name in each.answer.classes}
     noun = kind.presenter.wording.noun
-    if len(met) < kind.least_classes():
-        found = f"only the {noun} {met.pop()!r}" if met else f"no {noun}"
+    if len(seen) < kind.least_classes():
+        found = f"only the {noun} {seen.pop()!r}" if seen else f"no {noun}"
         needed = "two classes" if kind.least_classes() > 1 else f"a {noun}"
-        raise InputError(f"the labels of {material.source} hold {found}, and a model needs {needed}: label more first")
+        raise InputError(f"the labels of {data.source} hold {found}, and a model needs {needed}: label more first")
 
 
 def _prelabel(
-    material: TrainingSet, labels: Mapping[bytes, TrainingLabel], estimator: PixelEstimator, seed: int
+    data: TrainingSet, labels: Mapping[bytes, TrainingLabel], estimator: PixelEstimator, seed: int
 ) -> _Teacher:
     """Pre-label afresh, since any pre-labels that exist have learnt from the labels that are now held out."""
     people = {content: each.answer for content, each in labels.items() if each.is_peoples}
-    others = sorted(material.files.keys() - labels.keys())[:MOST_PRELABELLED]  # the order of digests is a random one
+    others = sorted(data.files.keys() - labels.keys())[:MOST_PRELABELLED]  # the order of digests is a random one
     with closing(Embedder.for_settings(estimator.settings)) as embedder, closing(Stages()) as stages:
-        features = _features(embedder, material, [*sorted(people), *others], stages.update)
+        features = _features(embedder, data, [*sorted(people), *others], stages.update)
     rows = {content: row for row, content in enumerate(features)}
     if not (answers := {rows[content]: answer for content, answer in people.items() if content in rows}):
         return _Teacher(None, {}, {})
-    files = {row: material.files[content] for content, row in rows.items()}
-    estimator.pixels = Pixels(files, dict(enumerate(rows)), scope=material.scope)
-    context, vectors = Context(sorted(material.words)), np.stack(list(features.values()))
+    files = {row: data.files[content] for content, row in rows.items()}
+    estimator.pixels = Pixels(files, dict(enumerate(rows)), scope=data.scope)
+    context, vectors = Context(sorted(data.words)), np.stack(list(features.values()))
     fit = estimator.fit(Dataset(np.arange(len(rows)), len(rows), vectors, answers, (), context, seed), Selector())
     assert isinstance(fit, PixelFit)
     result = fit.prelabels
@@ -141,28 +141,26 @@ def _prelabel(
     return _Teacher(fit.trained(), rows, prelabels)
 
 
-def _features(
-    embedder: Embedder, material: TrainingSet, contents: list[bytes], report: Report
-) -> dict[bytes, np.ndarray]:
+def _features(embedder: Embedder, data: TrainingSet, contents: list[bytes], report: Report) -> dict[bytes, np.ndarray]:
     missing = sorted(set(contents) - embedder.cache.contents())
-    for done, _ in enumerate(embedder.embed(ImageRequest(material.files[content]) for content in missing), 1):
+    for done, _ in enumerate(embedder.embed(ImageRequest(data.files[content]) for content in missing), 1):
         report("Embedding images", done, len(missing))
     return {content: vector for content in contents if (vector := embedder.cache.by_content(content)) is not None}
 
 
 def _measure(
-    kind: type[Kind], material: TrainingSet, held_out: HeldOut, runner: Runner, report: Report
+    kind: type[Kind], data: TrainingSet, held_out: HeldOut, runner: Runner, report: Report
 ) -> tuple[list[measuring.ImageScore], float]:
     """Score the model on the held-out labels. It also returns how many images the model takes in a second."""
     contents = list(
-        dict.fromkeys([*held_out.measured, *islice(material.files, max(0, LEAST_TIMED - len(held_out.measured)))])
+        dict.fromkeys([*held_out.measured, *islice(data.files, max(0, LEAST_TIMED - len(held_out.measured)))])
     )
     outcomes, started = [], time.perf_counter()
-    for done, found in enumerate(runner.run([material.files[content] for content in contents])):
+    for done, found in enumerate(runner.run([data.files[content] for content in contents])):
         if done < len(held_out.measured) and not isinstance(found, str):
-            truth, name = material.labels[contents[done]].answer, material.names[contents[done]]
+            truth, name = data.labels[contents[done]].answer, data.names[contents[done]]
             answer = kind.learner_type.trainer.answer(kind.form_type.answer, found)
-            tallies = answer.judged_by(material.standard).tallies(truth)
+            tallies = answer.judged_by(data.standard).tallies(truth)
             outcomes.append(measuring.ImageScore(name.encode(errors="replace").decode(), tallies, found.abstains))
         report("Measuring the model", done + 1, len(contents))
     return outcomes, len(contents) / (time.perf_counter() - started)

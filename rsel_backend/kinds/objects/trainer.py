@@ -27,10 +27,10 @@ class BoxTrainer(Trainer):
     def make(self, given: TrainingInput, teacher: Fit | None, rows: Mapping[bytes, int]) -> ExportedModel:
         if given.best:
             raise InputError("there is only one model for boxes: leave out --best")
-        material, name = given.data, given.encoders.settings.tuned_model
+        data, name = given.data, given.encoders.settings.tuned_model
         labels = {content: each.answer for content, each in given.labels.items()}
-        subject = JobInput(material.scope, "", material.files, {}, labels, material.words, standard=material.standard)
-        kept, n_patches = DetectionJob(given.encoders, subject, given.report).detector()
+        job_input = JobInput(data.scope, "", data.files, {}, labels, data.words, standard=data.standard)
+        kept, n_patches = DetectionJob(given.encoders, job_input, given.report).detector()
         judge = kept.postprocessor
         codes = [given.classes.index(each) for each in judge.classes if each in given.classes]
         encoder = PatchEncoder(given.encoders.frozen_layers.pinned)
