@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from rsel_backend.core.estimator import Spot
 from rsel_backend.kinds.claims import Claims
 from rsel_backend.studio.form import NoLabel
 
@@ -34,7 +33,7 @@ class Wording(NamedTuple):
 
 class Outline(NamedTuple):
     label: str
-    spot: Spot
+    path: str  # an SVG path, in fractions of the image
 
 
 class Presenter:

@@ -89,7 +89,7 @@ def test_sheets_and_pages_go_through_the_shape():
     assert claims.settled(claims.about("dog", shown), label) == Masks.of([CROSS._replace(label="dog"), CORNERS])
     assert claims.settled(claims.about(NO_OBJECT, shown), label) == Masks.of([CORNERS])
     assert claims.instance("cat", label, True) == object_claim(CROSS)
-    assert BoxPresenter().outlines(Masks.of([CROSS])) == [("cat", CROSS.shape.bounds)]
+    assert BoxPresenter().outlines(Masks.of([CROSS])) == [("cat", CROSS.shape.outline)]
 
 
 def test_the_stored_forms_of_a_box_do_not_change():

@@ -234,7 +234,7 @@ def test_the_pages_draw_boxes_and_keep_an_audits_hidden(rig, page):
         page.goto(f"{url}/projects/1")
         expect(page.locator("#class-scores tbody tr")).to_have_count(3)
         expect(page.locator("#search")).to_be_hidden()
-        expect(outlines := page.locator("#batch .pick").first.locator("i")).to_have_count(len(scattered(batch[0])))
+        expect(outlines := page.locator("#batch .pick").first.locator("path")).to_have_count(len(scattered(batch[0])))
         outlines.first.scroll_into_view_if_needed()
         page.wait_for_function("document.querySelector('#batch .pick img').naturalWidth")
         image, drawn = page.locator("#batch .pick img").first.bounding_box(), outlines.first.bounding_box()

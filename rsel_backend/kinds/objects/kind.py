@@ -80,7 +80,7 @@ class BoxPresenter(Presenter):
     )
 
     def outlines(self, answer: Objects) -> Sequence[Outline]:
-        return [Outline(label, shape.bounds) for label, shape in answer.instances]
+        return [Outline(label, shape.outline) for label, shape in answer.instances]
 
 
 class Boxes(Kind[Objects]):

@@ -16,7 +16,7 @@ from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.studio.form import NoLabel
 
 Origin = Literal["none", "pre-label", "accepted", "person", "audit"]
-CodedBox = tuple[int, float, float, float, float]  # the index of a class, or -1, and the four edges of a box
+CodedOutline = tuple[int, str]  # the index of an object's class or -1, and its outline as an SVG path
 _STATES: dict[NoLabel | None, str] = {
     NoLabel.SKIPPED: "Skipped",
     NoLabel.TIED: "Tied",
@@ -35,7 +35,7 @@ class Card(BaseModel):
     state: str | None = None  # what people did with it, if they gave no label
     at: float | None = None  # the second of a video to show
     spot: Spot | None = None  # the part of an image to show
-    drawn: list[CodedBox] = []
+    drawn: list[CodedOutline] = []
 
 
 class ProjectView:
@@ -96,11 +96,11 @@ class ProjectView:
             card.drawn = outlines
         return card
 
-    def outlines(self, answer: Answer | None) -> list[CodedBox]:
+    def outlines(self, answer: Answer | None) -> list[CodedOutline]:
         if not (outlines := self.kind.presenter.outlines(answer) if answer and self.kind else ()):
             return []
         codes = {name: code for code, name in enumerate(self.classes)}
-        return [(codes.get(label, -1), *spot) for label, spot in outlines]
+        return [(codes.get(label, -1), path) for label, path in outlines]
 
     def showable(self, tasks: Iterable[int]) -> list[int]:
         """Drop an audit's tasks from a group of similar images, since the others would give their pre-labels away."""

@@ -2,7 +2,7 @@
 import "./login.js";
 
 export function el(tag, attributes = {}, ...children) {
-  const element = document.createElement(tag);
+  const element = ["svg", "path"].includes(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else element.setAttribute(name, value);
@@ -89,10 +89,12 @@ export function classColour(code) {
 
 export const spotQuery = (spot) => (spot ?? []).map((edge) => `spot=${edge}`).join("&");
 
-// Draws boxes on an image. Each box is a class index and four edges, as fractions of the image's size.
-export const framed = (image, drawn) => !drawn?.length ? image : el("span", { class: "frame" }, el("span", {}, image,
-  drawn.map(([code, left, top, right, bottom]) => el("i", {
-    style: `inset: ${100 * top}% ${100 - 100 * right}% ${100 - 100 * bottom}% ${100 * left}%; border-color: ${classColour(code)}`,
-  }))));
+// Draws outlines over an image. Each is a class's code and an SVG path, in fractions of the image.
+export function framed(image, outlines) {
+  if (!outlines?.length) return image;
+  const paths = outlines.map(([code, d]) => el("path", { d, stroke: classColour(code) }));
+  const overlay = el("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": "true" }, paths);
+  return el("span", { class: "frame" }, el("span", {}, image, overlay));
+}
 
 export const swatch = (colour) => el("span", { class: "swatch", style: `background: ${colour}` });
