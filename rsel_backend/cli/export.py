@@ -4,10 +4,10 @@ from pathlib import Path
 
 from rsel_backend.cli.project_flags import ExportFlags, Format
 from rsel_backend.cli.text import note
-from rsel_backend.cli.visiting import visiting
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.formats.safe_names import check_new_folder
 from rsel_backend.service.actions import exporting
+from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.folder_home import Home
 from rsel_backend.service.actions.splitting import Split
 from rsel_backend.studio.embedded import document_root
@@ -35,11 +35,11 @@ def export(flags: ExportFlags) -> None:
     if form in (Format.yolo, Format.huggingface) and output.suffix.lower() in _SUFFIXES.keys() - {""}:
         raise InputError(f"{form} is a folder of files, and {output.name} is named like one file: give another name")
     _check_output(output, exporting.is_folder(output, form.value), flags.force)
-    with visiting(flags.project_id, flags.data_dir, flags.control) as visit:
+    with open_project(flags.project_id, flags.data_dir, flags.control) as context:
         if exporting.is_folder(output, form.value) and not flags.force:
-            _check_apart(output, visit.settings.studio_dir)
+            _check_apart(output, context.settings.studio_dir)
         written, beside, n_lost = exporting.export(
-            visit, output, form.value, note, prelabels=flags.prelabels, renames=flags.rename or (), split=split
+            context, output, form.value, note, prelabels=flags.prelabels, renames=flags.rename or (), split=split
         )
     note(f"Wrote {written} to {output}, and the certificate to {beside}")
     if n_lost:

@@ -2,21 +2,21 @@
 
 from rsel_backend.cli.project_flags import FinishFlags
 from rsel_backend.cli.text import say
-from rsel_backend.cli.visiting import visiting
 from rsel_backend.core.certify.plan import Goal
+from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.finishing import start_plan, stop_plan
 from rsel_backend.text import percent
 
 
 def finish(flags: FinishFlags) -> None:
     goal = Goal.of(flags.accuracy, flags.level, flags.each_class)
-    with visiting(flags.project_id, flags.data_dir) as visit:
+    with open_project(flags.project_id, flags.data_dir) as context:
         if flags.stop:
-            say("The plan is stopped. Its labels stay." if stop_plan(visit) else "No plan is under way.")
+            say("The plan is stopped. Its labels stay." if stop_plan(context) else "No plan is under way.")
             return
-        start_plan(visit, goal, writes=flags.write)
-        status, address = visit.store.status(flags.project_id), visit.store.address()
-        wording = visit.kind.wording()
+        start_plan(context, goal, writes=flags.write)
+        status, address = context.store.status(flags.project_id), context.store.address()
+        wording = context.kind.wording()
         in_each, meaning = (f" {wording.in_each}", "") if flags.each_class else ("", wording.right)
         say(
             f"The queue now follows a plan. When it ends, at least {percent(flags.accuracy)} of the labels"
@@ -27,7 +27,7 @@ def finish(flags: FinishFlags) -> None:
             say(f"  For {percent(each.accuracy)}: {each}.")
         written = " and written to Label Studio" if flags.write else ""
         say(f"Keep to Label All Tasks. Once that is proven, the rest is accepted{written}.")
-        if not visit.store.locks.is_claimed():
+        if not context.store.locks.is_claimed():
             say("The backend is not running. The plan begins when it is.")
         elif address:
             say(f"`rsel status` and {address.dashboard(flags.project_id)} show how far it is.")

@@ -8,16 +8,15 @@ from rsel_backend.cli.label_files.matching import FileIndex
 from rsel_backend.cli.label_files.sources import MatchingRules, read_source
 from rsel_backend.cli.options import Trust
 from rsel_backend.cli.project_flags import ImportFlags
-from rsel_backend.cli.text import note, printable, say
-from rsel_backend.cli.visiting import confirm, visiting
+from rsel_backend.cli.text import confirm, note, printable, say
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import KnownClasses
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions import importing
+from rsel_backend.service.actions.context import ProjectContext, open_project
 from rsel_backend.service.actions.finishing import start_plan
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.text import count, percent
 
 NO_TRUST = "say what the labels are: --as trusted, to count them as people's; or --as suggestions, to have them checked"
@@ -34,15 +33,15 @@ def import_labels(flags: ImportFlags) -> None:
     if flags.undo == bool(source):
         raise InputError("give either the labels to import, or --undo")
     check_flags(source, flags.trust, flags.accuracy)
-    with visiting(flags.project_id, flags.data_dir) as visit:
+    with open_project(flags.project_id, flags.data_dir) as context:
         if source is None:
-            return _undo(visit, flags.dry_run, flags.yes)
-        visit.check_use(Use.MODEL)
-        given = _of_project(visit, source, flags.trust)
-        preview_and_import(visit, source, given, flags.trust, dry_run=flags.dry_run, yes=flags.yes)
+            return _undo(context, flags.dry_run, flags.yes)
+        context.check_use(Use.MODEL)
+        given = _of_project(context, source, flags.trust)
+        preview_and_import(context, source, given, flags.trust, dry_run=flags.dry_run, yes=flags.yes)
     if flags.accuracy is not None and not flags.dry_run:
-        with visiting(flags.project_id, flags.data_dir) as visit:
-            plan_for(visit, flags.accuracy)
+        with open_project(flags.project_id, flags.data_dir) as context:
+            plan_for(context, flags.accuracy)
 
 
 def check_flags(source: Path | None, trust: Trust | None, accuracy: float | None) -> None:
@@ -85,34 +84,34 @@ def read_given(
 
 
 def preview_and_import(
-    visit: Visit, source: Path, given: SourceLabels, trust: Trust | None, *, dry_run: bool = False, yes: bool
+    context: ProjectContext, source: Path, given: SourceLabels, trust: Trust | None, *, dry_run: bool = False, yes: bool
 ) -> None:
     """Show what importing the answers, which are by task, would do, and do it once the user agrees."""
-    made = importing.preview(visit, given.answers, given.named, trusted=trust is Trust.trusted)
+    made = importing.preview(context, given.answers, given.named, trusted=trust is Trust.trusted)
     headline = f"From {source}:" if made.labels else f"There is nothing to add from {source}:"
     say("\n  - ".join(map(printable, [headline, *made.lines()])))
     if dry_run or not made.labels:
         return
     confirm("Go ahead?", yes)
-    n_added = importing.carry_out(visit, made)
-    say(f"Imported {count(n_added, 'label')}. `rsel import {visit.project.id} --undo` takes imports back.")
+    n_added = importing.carry_out(context, made)
+    say(f"Imported {count(n_added, 'label')}. `rsel import {context.project.id} --undo` takes imports back.")
 
 
-def plan_for(visit: Visit, accuracy: float) -> None:
-    start_plan(visit, Goal.of(accuracy, 0.95))
+def plan_for(context: ProjectContext, accuracy: float) -> None:
+    start_plan(context, Goal.of(accuracy, 0.95))
     say(
         f"The queue follows a plan until at least {percent(accuracy)} of the labels are proven right. "
         "`rsel status` and the dashboard show how far it is, and how right any suggestions were."
     )
 
 
-def _of_project(visit: Visit, source: Path, trust: Trust | None) -> SourceLabels:
-    with visit.images() as (paths, fetches, known):
+def _of_project(context: ProjectContext, source: Path, trust: Trust | None) -> SourceLabels:
+    with context.images() as (paths, fetches, known):
         by_image: dict[str, list[int]] = {}
         for task in paths:
-            by_image.setdefault(visit.tasks[task].image, []).append(task)
+            by_image.setdefault(context.tasks[task].image, []).append(task)
         if not (tasks := list(by_image.values())):
-            raise InputError(f"project {visit.project.id} has no images yet: add them in Label Studio first")
+            raise InputError(f"project {context.project.id} has no images yet: add them in Label Studio first")
         index = FileIndex(
             [paths[own[0]] for own in tasks],
             lambda position: fetches[tasks[position][0]](),
@@ -120,20 +119,20 @@ def _of_project(visit: Visit, source: Path, trust: Trust | None) -> SourceLabels
             known=[known[own[0]] for own in tasks],
             addresses=list(by_image),
         )
-        given = read_given(source, index, type(visit.kind), trust, visit.kind)
+        given = read_given(source, index, type(context.kind), trust, context.kind)
     by_task = {task: answer for position, answer in given.answers.items() for task in tasks[position]}
     return given._replace(answers=by_task)
 
 
-def _undo(visit: Visit, dry_run: bool, yes: bool) -> None:
+def _undo(context: ProjectContext, dry_run: bool, yes: bool) -> None:
     def listed(found: importing.ImportUndone) -> str:
         return f"{count(found.n_annotations, 'imported annotation')} and {count(found.n_suggestions, 'suggestion')}"
 
-    if not any(found := importing.count_imported(visit)):
+    if not any(found := importing.count_imported(context)):
         return say("There is nothing to take back.")
     say(f"This takes back {listed(found)}. People's annotations and edits stay, and so do classes and accepted labels.")
     if not dry_run:
         confirm("Go ahead?", yes)
-        done = importing.undo(visit)
+        done = importing.undo(context)
         left = f" Left alone: {done.n_left:,} with someone's draft." if done.n_left else ""
         say(f"Took back {listed(done)}.{left}")

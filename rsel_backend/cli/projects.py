@@ -6,20 +6,19 @@ import typer
 
 from rsel_backend.cli.options import given_options
 from rsel_backend.cli.project_flags import ConnectFlags, DisconnectFlags, DoctorFlags, PruneFlags, SampleFlags
-from rsel_backend.cli.text import printable, say
-from rsel_backend.cli.visiting import confirm, visiting
+from rsel_backend.cli.text import confirm, printable, say
 from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.encoders.pretrained.patch_store import PatchStore
 from rsel_backend.jobs.tuning_record import prune_tuning_folders
 from rsel_backend.progress import tracked
 from rsel_backend.service.actions import connection, sampling
 from rsel_backend.service.actions.checkup import check_up
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.context import ProjectContext, open_project
 from rsel_backend.service.links import Links
 from rsel_backend.service.settings import Options, Settings, load_settings
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.project import ProjectNotFound, read_project
-from rsel_backend.studio.wiring import is_ours
+from rsel_backend.studio.project_setup import is_ours
 from rsel_backend.text import count
 
 
@@ -91,21 +90,21 @@ def _cache_addresses(settings: Settings) -> dict[str, list[str]]:
         with closing(settings.client()) as client:
             for project_id in tracked("Reading the connected projects", project_ids):
                 try:
-                    visit = Visit(settings, client, project_id)
+                    context = ProjectContext(settings, client, project_id)
                 except ProjectNotFound:
                     continue
-                key, units = visit.project.key, visit.kind.learner_type.units
-                addresses[key] = [units.address(key, task.image) for task in visit.written_tasks.values()]
+                key, units = context.project.key, context.kind.learner_type.units
+                addresses[key] = [units.address(key, task.image) for task in context.written_tasks.values()]
     return addresses
 
 
 def sample(flags: SampleFlags) -> None:
-    with visiting(flags.project_id, flags.data_dir) as visit:
-        drawn = sampling.draw_sample(visit, flags.size)
+    with open_project(flags.project_id, flags.data_dir) as context:
+        drawn = sampling.draw_sample(context, flags.size)
         if drawn.accepted:
             labels = count(len(drawn.accepted), "accepted label")
             confirm(f"Take back {labels}, so that people label those tasks?", flags.yes)
-        sampling.queue_sample(visit, drawn)
+        sampling.queue_sample(context, drawn)
         say(f"The sample has {count(len(drawn.tasks), 'task')}, and {drawn.n_to_label:,} are now first in the queue.")
 
 

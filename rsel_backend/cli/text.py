@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import typer
 
+from rsel_backend.errors import RselError
 from rsel_backend.hints import completed
 from rsel_backend.progress import console
 from rsel_backend.text import alike_names, csv_bytes
@@ -31,6 +32,17 @@ def note(message: str) -> None:
 
 def say(message: str = "") -> None:
     typer.echo(completed(message))
+
+
+def confirm(question: str, yes: bool) -> None:
+    try:
+        if yes or typer.confirm(question):
+            return
+    except typer.Abort:
+        typer.echo()
+        raise RselError("there was no answer, so nothing was changed. In a script, give --yes.") from None
+    typer.echo("Nothing was changed.")
+    raise typer.Exit(1)
 
 
 def warn_of_spellings(where: object, lines: Mapping[str, int | None]) -> None:

@@ -8,7 +8,6 @@ from rsel_backend.cli.folder_campaign import NICENESS, class_descriptions
 from rsel_backend.cli.folder_flags import TrainFlags
 from rsel_backend.cli.inputs import ImageSet
 from rsel_backend.cli.text import note
-from rsel_backend.cli.visiting import visiting
 from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import InputError
 from rsel_backend.formats.folder_classes import tested_on
@@ -22,6 +21,7 @@ from rsel_backend.model.description import CARD
 from rsel_backend.model.folder import replacing
 from rsel_backend.model.gathering import SourceImage, gather
 from rsel_backend.model.training_set import TrainingLabel, TrainingSet
+from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.settings import Settings, load_settings
 
@@ -33,8 +33,8 @@ def train(flags: TrainFlags) -> None:
         if source.isdecimal() and not Path(source).is_dir():
             if flags.labels or flags.kind or flags.classes or flags.described or flags.sampled:
                 raise InputError("a project has its own labels, kind and classes: leave out the flags that give those")
-            with visiting(int(source), flags.data_dir) as visit:
-                model = train_project(visit, recipe, executor, folder, note)
+            with open_project(int(source), flags.data_dir) as context:
+                model = train_project(context, recipe, executor, folder, note)
         else:
             settings, own = load_settings(data_dir=flags.data_dir), kind_named(flags.kind or "classes")
             training_set = _of_folder(flags, own, settings)

@@ -21,9 +21,9 @@ from rsel_backend.kinds.registry import kind_named, read_kind
 from rsel_backend.media.folders import find_images
 from rsel_backend.progress import Bar
 from rsel_backend.service.actions.connection import connect
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
 from rsel_backend.service.actions.served_files import image_path
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.links import Links
 from rsel_backend.service.listener import listen
 from rsel_backend.service.settings import load_settings
@@ -77,13 +77,13 @@ def up(flags: UpFlags) -> None:
                 if len(listed) > len(classes):
                     warn_of_spellings("the project", dict.fromkeys(listed))
             if source:
-                visit = Visit(settings, client, project_id)
-                if (name := visit.kind.name) != project.kind.name:
+                context = ProjectContext(settings, client, project_id)
+                if (name := context.kind.name) != project.kind.name:
                     raise InputError(f"this folder's project is one of {name}: give --kind {name}")
                 by_path = {images[at]: each for at, each in imported.answers.items()}
-                paths = {task: image_path(found.image) for task, found in visit.tasks.items()}
+                paths = {task: image_path(found.image) for task, found in context.tasks.items()}
                 by_task = {task: by_path[path] for task, path in paths.items() if path in by_path}
-                importing.preview_and_import(visit, source, imported._replace(answers=by_task), trust, yes=flags.yes)
+                importing.preview_and_import(context, source, imported._replace(answers=by_task), trust, yes=flags.yes)
             # This is slow to load, so it comes after Label Studio has been started.
             from rsel_backend.service.server import running
 
@@ -92,7 +92,7 @@ def up(flags: UpFlags) -> None:
                 assert address is not None
                 connect(client, store, settings, project_id, address.url, options)
                 if accuracy is not None:
-                    _start_plan(Visit(settings, client, project_id), accuracy)
+                    _start_plan(ProjectContext(settings, client, project_id), accuracy)
                 # The address is held back until the stream is in our order, or the worker has said why it is not.
                 while not ((loop := worker.loop(project_id)) and _has_started(loop.status)):
                     studio.check_alive()
@@ -109,7 +109,7 @@ def up(flags: UpFlags) -> None:
                     time.sleep(1)
                     if second % (SCAN_SECONDS + len(images) // 1_000) == 0:
                         with suppress(StudioError):  # The worker reports such errors.
-                            project.look_again()
+                            project.rescan()
 
 
 def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[Path]) -> None:
@@ -130,12 +130,12 @@ def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[P
         time.sleep(0.5)
 
 
-def _start_plan(visit: Visit, accuracy: float) -> None:
-    if not any(each.accepted for each in visit.tasks.values()):
-        return importing.plan_for(visit, accuracy)
+def _start_plan(context: ProjectContext, accuracy: float) -> None:
+    if not any(each.accepted for each in context.tasks.values()):
+        return importing.plan_for(context, accuracy)
     note(
         "This project has accepted labels, so --accuracy starts no plan. To prove it anew, "
-        f"run `rsel accept {visit.project.id} --undo` and `rsel finish {visit.project.id}`."
+        f"run `rsel accept {context.project.id} --undo` and `rsel finish {context.project.id}`."
     )
 
 

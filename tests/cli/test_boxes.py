@@ -135,7 +135,7 @@ def test_a_detector_that_was_never_tried_does_not_overrule_another_model():
     assert sum(any(box.shape.bounds[0] > 0.89 for box in each.instances) for each in guesses.values()) == len(TRUTH) - 1
 
 
-def test_labels_teach_how_far_to_trust_another_model():
+def test_labels_show_how_far_to_trust_another_model():
     stray = boxed("red", 0.9, 0.9, 1, 1)
     write("theirs.json", {name: Objects.scored([(stray, 0.95)]) for name in TRUTH})
     write("labels.json", dict(list(TRUTH.items())[:20]))

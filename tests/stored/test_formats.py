@@ -78,7 +78,7 @@ def test_store_1(store_1):
     store, project = Store(store_1.parent), SimpleNamespace(id=1, key="1@2026-12-26T00:00:00Z")
     book, [status] = store.audit_book(project), store.statuses()
     [audit] = book.audits()
-    assert store.wiring(project).settings == {"sampling": "Sequential sampling", "model_version": ""}
+    assert store.connection(project).settings == {"sampling": "Sequential sampling", "model_version": ""}
     assert (len(store.checkpoint(project).source), status.n_labelled, len(store.rounds(project))) == (20, 20, 4)
     assert (len(book.frozen(audit).tasks), len(audit.sample), audit.acceptance.promise.precision) == (36, 16, 0.7)
     assert len(book.ledger().accepted) == audit.acceptance.n_certified == 20

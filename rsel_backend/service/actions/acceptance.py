@@ -10,9 +10,9 @@ from rsel_backend.core.certify.terms import prove_on_terms
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.service.actions.auditing import numbered
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
 from rsel_backend.service.actions.plan_inputs import PlanInputs
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import Audit, AuditCheck, Outcome, State, WholeSet
 from rsel_backend.service.state.ledger import Accepted
 from rsel_backend.service.state.records import now
@@ -35,8 +35,8 @@ class Offer(NamedTuple):
     n_spared: int
     whole_set: WholeSet | None = None  # what a plan's attempt proves
 
-    def promised(self, visit: Visit) -> str:
-        wording = visit.kind.wording(visit.standard(self.audit))
+    def promised(self, context: ProjectContext) -> str:
+        wording = context.kind.wording(context.standard(self.audit))
         promise, each_class = self.attempt.promise, self.audit.terms.each_class
         of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
         return (
@@ -59,19 +59,19 @@ class Undone(NamedTuple):
     n_unwritten: int
 
 
-def candidates(visit: Visit, number: int | None) -> list[Audit]:
+def candidates(context: ProjectContext, number: int | None) -> list[Audit]:
     """List the audits that `rsel accept` should try, in order. An accepted audit is always listed alone."""
-    audits, project = visit.ledger.audits, visit.project.id
-    if visit.ledger.plan:
+    audits, project = context.ledger.audits, context.project.id
+    if context.ledger.plan:
         raise InputError(
             f"project {project} is being finished, and its labels are accepted as soon as they are proven."
             + worded(f" `rsel status` says how far that is, and `rsel finish {project} --stop` stops it.")
         )
     if not audits:
-        visit.check_known()
+        context.check_known()
         raise InputError(
             f"project {project} has no audit"
-            + worded(f" under {visit.store.folder}: run `rsel audit {project}`", ": press Start an audit")
+            + worded(f" under {context.store.folder}: run `rsel audit {project}`", ": press Start an audit")
             + ", and label its tasks"
         )
     among = audits if number is None else [numbered(audits, number)]
@@ -80,7 +80,9 @@ def candidates(visit: Visit, number: int | None) -> list[Audit]:
     accepted = [audit for audit in among if audit.state.is_accepted]
     later = among[among.index(accepted[-1]) + 1 :] if accepted else among
     if fresh := [audit for audit in reversed(later) if audit.state is not State.CANCELLED]:
-        return sorted(fresh, key=lambda audit: audit.state.is_blind and count_untouched(visit.tasks, audit.sample) > 0)
+        return sorted(
+            fresh, key=lambda audit: audit.state.is_blind and count_untouched(context.tasks, audit.sample) > 0
+        )
     if accepted:
         return accepted[-1:]
     raise InputError(
@@ -89,18 +91,18 @@ def candidates(visit: Visit, number: int | None) -> list[Audit]:
     )
 
 
-def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
+def offer(context: ProjectContext, audit: Audit, promise: Promise) -> Offer:
     """Work out what the audit certifies, and record the look, since each one adds to the risk of a false certificate.
 
     A task is left out if it has changed, gone or been answered since it was frozen, or is in another audit's sample.
     """
-    frozen, evidence = visit.book.frozen(audit), gather(audit, visit.tasks, visit.kind)
-    sample, whole_set = sample_of(audit, frozen, evidence, visit.tasks, visit.kind, visit.written_tasks), None
-    drafted = sample.free & np.isin(frozen.tasks, list(visit.drafted))
-    others = [each.sample for each in visit.ledger.audits if each.number != audit.number and each.state.is_blind]
+    frozen, evidence = context.book.frozen(audit), gather(audit, context.tasks, context.kind)
+    sample, whole_set = sample_of(audit, frozen, evidence, context.tasks, context.kind, context.written_tasks), None
+    drafted = sample.free & np.isin(frozen.tasks, list(context.drafted))
+    others = [each.sample for each in context.ledger.audits if each.number != audit.number and each.state.is_blind]
     spared = sample.free & np.isin(frozen.tasks, list(chain(*others))) & ~drafted & (not audit.is_planned)
     if audit.is_planned:
-        proof, whole_set = _prove_whole(visit, audit, promise, sample)
+        proof, whole_set = _prove_whole(context, audit, promise, sample)
     else:
         proof = prove_audit(audit, sample._replace(free=sample.free & ~drafted & ~spared), promise, evidence.to_answer)
         drafted, spared = (each & (sample.verdicts == Verdict.UNSAMPLED) for each in (drafted, spared))
@@ -118,7 +120,7 @@ def offer(visit: Visit, audit: Audit, promise: Promise) -> Offer:
         classes=proof.classes,
     )
     if not audit.is_planned:  # A plan's proof holds however often it is judged.
-        visit.book.attempt(visit.ledger, audit, attempt)
+        context.book.attempt(context.ledger, audit, attempt)
     return Offer(audit, attempt, proof, evidence, labels, int(drafted.sum()), int(spared.sum()), whole_set)
 
 
@@ -128,25 +130,27 @@ def prove_audit(audit: Audit, sample: Sample, promise: Promise, to_answer: str) 
     return prove_on_terms(sample, promise, to_answer, each_class=audit.terms.each_class, stops=stops, stopped=stopped)
 
 
-def best_offer(visit: Visit, audits: list[Audit], promise: Promise) -> tuple[Offer, list[Audit]]:
+def best_offer(context: ProjectContext, audits: list[Audit], promise: Promise) -> tuple[Offer, list[Audit]]:
     """Return the first offer that certifies anything, or else the very first, and the other audits that were tried."""
     offers = []
     for audit in audits:
-        offers.append(offer(visit, audit, promise))
+        offers.append(offer(context, audit, promise))
         if offers[-1].labels:
             break
     best = offers[-1] if offers[-1].labels else offers[0]
     return best, [each.audit for each in offers if each is not best]
 
 
-def _prove_whole(visit: Visit, audit: Audit, promise: Promise, sample: Sample) -> tuple[Proof, WholeSet | None]:
-    status = visit.store.status(visit.project.id)
-    left_out = visit.drafted | visit.outside | {each.task for each in (status.failures if status else ())}
-    driver = PlanInputs(visit.book, visit.kind, visit.tasks, left_out).judge(audit, promise)
+def _prove_whole(
+    context: ProjectContext, audit: Audit, promise: Promise, sample: Sample
+) -> tuple[Proof, WholeSet | None]:
+    status = context.store.status(context.project.id)
+    left_out = context.drafted | context.outside | {each.task for each in (status.failures if status else ())}
+    driver = PlanInputs(context.book, context.kind, context.tasks, left_out).judge(audit, promise)
     # This proof does not cover labels that another audit has accepted, so with those the cohort would not be whole.
-    is_mixed = any(each.accepted for task, each in visit.tasks.items() if task in driver.goal.cohort)
+    is_mixed = any(each.accepted for task, each in context.tasks.items() if task in driver.goal.cohort)
     proven = driver.proven and not is_mixed
-    remedy = worded(f"Run `rsel finish {visit.project.id}`.", "Press Finish the set.")
+    remedy = worded(f"Run `rsel finish {context.project.id}`.", "Press Finish the set.")
     advice = "" if proven else f"The plan's sample does not prove that of today's set. {remedy}"
     sampled = sample.verdicts != Verdict.UNSAMPLED
     sample = sample._replace(verdicts=np.where(sampled, driver.verdicts, Verdict.UNSAMPLED))
@@ -166,13 +170,13 @@ def page_promise(audit: Audit) -> Promise:
     return next(undone, None) or usual_promise(audit)
 
 
-def accept(visit: Visit, made: Offer, *, to_write: bool = False) -> Audit:
+def accept(context: ProjectContext, made: Offer, *, to_write: bool = False) -> Audit:
     """Store the offer's labels and return the audit. `to_write` only records that Label Studio is to get them."""
     vouched = set(made.evidence.tasks(Verdict.RIGHT))
-    with visit.store.locks.paused(visit.project.id):
-        visit.book.accept(visit.ledger, made.audit, made.attempt, made.labels, vouched, made.whole_set, to_write)
-        visit.ledger = visit.book.ledger()
-    return numbered(visit.ledger.audits, made.audit.number)
+    with context.store.locks.paused(context.project.id):
+        context.book.accept(context.ledger, made.audit, made.attempt, made.labels, vouched, made.whole_set, to_write)
+        context.ledger = context.book.ledger()
+    return numbered(context.ledger.audits, made.audit.number)
 
 
 def project_risk(audits: list[Audit]) -> float:
@@ -190,58 +194,60 @@ def project_risk(audits: list[Audit]) -> float:
     return overall_risk(tried)
 
 
-def unwritten(visit: Visit, audit: Audit) -> Unwritten:
-    bare = visit.ledger.bare(audit, visit.written_tasks)
-    drafted, audited = bare.keys() & visit.drafted, bare.keys() & visit.ledger.audited.keys() - visit.drafted
-    listed = [task for task in visit.ledger.writable(audit, visit.written_tasks, visit.kind) if task not in drafted]
+def unwritten(context: ProjectContext, audit: Audit) -> Unwritten:
+    bare = context.ledger.bare(audit, context.written_tasks)
+    drafted, audited = bare.keys() & context.drafted, bare.keys() & context.ledger.audited.keys() - context.drafted
+    listed = [
+        task for task in context.ledger.writable(audit, context.written_tasks, context.kind) if task not in drafted
+    ]
     return Unwritten(listed, len(drafted), len(bare) - len(drafted) - len(audited) - len(listed), len(audited))
 
 
-def write(visit: Visit, audit: Audit, tasks: list[int] | None = None) -> int:
+def write(context: ProjectContext, audit: Audit, tasks: list[int] | None = None) -> int:
     """Write these tasks' accepted labels, or all that can be written, and return the number of annotations made.
 
     The store is told first, so that a run that is cut short can be finished.
     """
-    tasks = unwritten(visit, audit).tasks if tasks is None else tasks
-    labels = {task: visit.kind.form.answer.from_text(visit.ledger.accepted[task].label) for task in tasks}
+    tasks = unwritten(context, audit).tasks if tasks is None else tasks
+    labels = {task: context.kind.form.answer.from_text(context.ledger.accepted[task].label) for task in tasks}
     version = f"rsel-accepted-{audit.at:%Y%m%d-%H%M%S-%f}"
-    with visit.store.locks.paused(visit.project.id):
-        visit.book.begin_writing(visit.ledger, audit)
-        n_written = _annotations(visit).write(labels, version, again=audit.may_have_written)
-        visit.book.end_writing(audit)
+    with context.store.locks.paused(context.project.id):
+        context.book.begin_writing(context.ledger, audit)
+        n_written = _annotations(context).write(labels, version, again=audit.may_have_written)
+        context.book.end_writing(audit)
     return n_written
 
 
-def deleted(visit: Visit) -> list[tuple[Audit, list[int]]]:
+def deleted(context: ProjectContext) -> list[tuple[Audit, list[int]]]:
     """List each written audit with those of its tasks whose annotation is gone and can be written again."""
-    written = (each for each in visit.ledger.audits if each.state is State.WRITTEN)
-    return [(audit, tasks) for audit in written if (tasks := unwritten(visit, audit).tasks)]
+    written = (each for each in context.ledger.audits if each.state is State.WRITTEN)
+    return [(audit, tasks) for audit in written if (tasks := unwritten(context, audit).tasks)]
 
 
-def outdated(visit: Visit) -> list[int]:
+def outdated(context: ProjectContext) -> list[int]:
     """The tasks that still hold an accepted annotation for an image that they no longer show."""
-    return [task for task, found in visit.tasks.items() if found.no_label is NoLabel.REPLACED]
+    return [task for task, found in context.tasks.items() if found.no_label is NoLabel.REPLACED]
 
 
-def remove(visit: Visit, tasks: list[int]) -> Removal:
-    with visit.store.locks.paused(visit.project.id):
-        return _annotations(visit).remove(set(tasks))
+def remove(context: ProjectContext, tasks: list[int]) -> Removal:
+    with context.store.locks.paused(context.project.id):
+        return _annotations(context).remove(set(tasks))
 
 
-def count_accepted(visit: Visit) -> int:
+def count_accepted(context: ProjectContext) -> int:
     """Count the accepted labels, including those that were taken back but are still in Label Studio."""
-    return sum(bool(each.accepted or visit.written_tasks[task].accepted) for task, each in visit.tasks.items())
+    return sum(bool(each.accepted or context.written_tasks[task].accepted) for task, each in context.tasks.items())
 
 
-def undo(visit: Visit) -> Undone:
+def undo(context: ProjectContext) -> Undone:
     """Take back all accepted labels. Their annotations are found by our marks, so it works with a lost store too."""
     n_unwritten = sum(
-        bool(found.accepted) and not visit.written_tasks[task].accepted for task, found in visit.tasks.items()
+        bool(found.accepted) and not context.written_tasks[task].accepted for task, found in context.tasks.items()
     )
-    with visit.store.locks.paused(visit.project.id):
-        visit.book.undo(visit.ledger)  # first, so that none of them counts if this is cut short
-        return Undone(_annotations(visit).remove(), n_unwritten)
+    with context.store.locks.paused(context.project.id):
+        context.book.undo(context.ledger)  # first, so that none of them counts if this is cut short
+        return Undone(_annotations(context).remove(), n_unwritten)
 
 
-def _annotations(visit: Visit) -> MarkedLabels:
-    return MarkedLabels(visit.client, visit.project.id, visit.kind.form)
+def _annotations(context: ProjectContext) -> MarkedLabels:
+    return MarkedLabels(context.client, context.project.id, context.kind.form)

@@ -11,7 +11,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.labels.answer import Prelabel
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, FrozenPrelabels, State, Terms
 from rsel_backend.service.state.ledger import Ledger
@@ -24,38 +24,38 @@ STALL_SECONDS = 600
 
 
 def start_audit(
-    visit: Visit, size: int, exclude: Iterable[str], promise: Promise | None = None, each_class: bool = False
+    context: ProjectContext, size: int, exclude: Iterable[str], promise: Promise | None = None, each_class: bool = False
 ) -> Audit:
     """Freeze the pre-labels and draw the sample. The backend queues it, and with a `promise` stops it early."""
-    project, kind = visit.project, visit.kind
-    visit.check_known()
-    visit.check_use(Use.AUDIT)
-    _check_no_plan(visit)
+    project, kind = context.project, context.kind
+    context.check_known()
+    context.check_use(Use.AUDIT)
+    _check_no_plan(context)
     excluded = known_classes(exclude, kind.classes)
-    if (queued := visit.ledger.queued(visit.tasks)) and (n_left := count_untouched(visit.tasks, queued.sample)):
+    if (queued := context.ledger.queued(context.tasks)) and (n_left := count_untouched(context.tasks, queued.sample)):
         raise InputError(
             f"audit {queued.number} still has {n_left:,} of {len(queued.sample):,} tasks to label. "
             + worded(f"Finish it, or drop it with `rsel audit {project.id} --cancel`.", "Finish it, or cancel it.")
         )
-    if not (prelabels := visit.saved.prelabels):
+    if not (prelabels := context.saved.prelabels):
         raise InputError(
-            f"project {project.id} has no pre-labels to audit{worded(f' under {visit.store.folder}')}. Either no task "
-            f"is left, or the backend has yet to learn enough for any{worded(': `rsel status` shows which')}."
+            f"project {project.id} has no pre-labels to audit{worded(f' under {context.store.folder}')}. Either no "
+            f"task is left, or the backend has yet to learn enough for any{worded(': `rsel status` shows which')}."
         )
     # A draft holds what its author was shown, so its task could be neither audited blind nor accepted.
-    on_sheets = visit.store.sheet_book(project).held()
+    on_sheets = context.store.sheet_book(project).held()
     kept = [
         task
         for task, each in prelabels.items()
-        if task not in visit.drafted and task not in on_sheets and not each.answer.classes & excluded
+        if task not in context.drafted and task not in on_sheets and not each.answer.classes & excluded
     ]
     # With no seed, nobody can know the sample before the pre-labels are frozen.
     order, sample = draw(np.array([prelabels[task].confidence for task in kept]), size, np.random.default_rng())
-    frozen = freeze([kept[position] for position in order.tolist()], prelabels, visit.tasks, kind)
-    sampled, number = frozen.sampled(sample.tolist()), len(visit.ledger.audits) + 1
+    frozen = freeze([kept[position] for position in order.tolist()], prelabels, context.tasks, kind)
+    sampled, number = frozen.sampled(sample.tolist()), len(context.ledger.audits) + 1
     terms = Terms(promise, each_class, len(sampled))
-    audit = Audit(number, State.DRAWN, now(), visit.saved.round, len(kept), sorted(excluded), sampled, terms=terms)
-    visit.book.draw(visit.ledger, audit, frozen, on_sheets)
+    audit = Audit(number, State.DRAWN, now(), context.saved.round, len(kept), sorted(excluded), sampled, terms=terms)
+    context.book.draw(context.ledger, audit, frozen, on_sheets)
     return audit
 
 
@@ -70,12 +70,12 @@ def freeze(
     )
 
 
-def wait_until_hidden(visit: Visit, audit: Audit, progress: Callable[[int, int], None]) -> bool:
+def wait_until_hidden(context: ProjectContext, audit: Audit, progress: Callable[[int, int], None]) -> bool:
     """Wait until annotators no longer see the sample's pre-labels. Return False if no backend is hiding them."""
     n_hidden, moved_at = 0, time.monotonic()
-    while (found := numbered(visit.book.audits(), audit.number)).state is State.DRAWN:
-        status = visit.store.status(visit.project.id) if visit.store.wiring(visit.project) else None
-        if not visit.store.locks.is_claimed() or status is None or status.error:
+    while (found := numbered(context.book.audits(), audit.number)).state is State.DRAWN:
+        status = context.store.status(context.project.id) if context.store.connection(context.project) else None
+        if not context.store.locks.is_claimed() or status is None or status.error:
             return False
         if (n_now := sum(each.hidden_at is not None for each in found.sample.values())) > n_hidden:
             n_hidden, moved_at = n_now, time.monotonic()
@@ -86,14 +86,14 @@ def wait_until_hidden(visit: Visit, audit: Audit, progress: Callable[[int, int],
     return found.state is State.OPEN
 
 
-def cancel_audit(visit: Visit, number: int | None = None) -> Audit | None:
+def cancel_audit(context: ProjectContext, number: int | None = None) -> Audit | None:
     """Cancel an audit, by default the one in the queue. It can then never be accepted, and its labels stay."""
-    audit = visit.ledger.queued(visit.tasks) if number is None else numbered(visit.ledger.audits, number)
+    audit = context.ledger.queued(context.tasks) if number is None else numbered(context.ledger.audits, number)
     if audit is None or audit.state is State.CANCELLED:
         return None
     if audit.is_planned:
-        _check_no_plan(visit)
-    cancel(visit.book, visit.ledger, audit, visit.tasks)
+        _check_no_plan(context)
+    cancel(context.book, context.ledger, audit, context.tasks)
     return audit
 
 
@@ -102,11 +102,11 @@ def cancel(book: AuditBook, ledger: Ledger, audit: Audit, tasks: Mapping[int, Ta
     book.cancel(ledger, audit, unused=not audit.attempts and count_untouched(tasks, audit.sample) == len(audit.sample))
 
 
-def _check_no_plan(visit: Visit) -> None:
-    if visit.ledger.plan:
+def _check_no_plan(context: ProjectContext) -> None:
+    if context.ledger.plan:
         raise InputError(
             "the project is being finished, and its plan audits for itself. "
-            + worded(f"Stop that first, with `rsel finish {visit.project.id} --stop`.", "Press Stop the plan first.")
+            + worded(f"Stop that first, with `rsel finish {context.project.id} --stop`.", "Press Stop the plan first.")
         )
 
 

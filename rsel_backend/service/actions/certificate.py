@@ -11,15 +11,15 @@ from rsel_backend.core.certify.plan import Cohort
 from rsel_backend.core.certify.proof import ClassEvidence, Verdict
 from rsel_backend.core.intervals import Share, share
 from rsel_backend.service.actions.acceptance import project_risk
-from rsel_backend.service.actions.appraisal import appraise
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.glances import SheetQuality, sheet_quality
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.suggestions import suggestion_accuracy
 from rsel_backend.service.state.audits import Audit, Outcome, State
 from rsel_backend.service.state.coverage import Coverage
-from rsel_backend.service.state.records import Appraisal, now
+from rsel_backend.service.state.records import SuggestionAccuracy, now
 
 PROMISE = (
     "For each certificate: with probability at least `confidence`, at least `precision` of its `n_accepted` labels "
@@ -141,13 +141,13 @@ class Document(BaseModel):
     certificates: list[CertificateDocument]
     audits: list[AuditEntry]
     sheets: SheetQuality
-    suggestions: Appraisal | None
+    suggestions: SuggestionAccuracy | None
 
 
-def document(visit: Visit, exported: DataSet) -> Document:
-    ledger, certificates = visit.ledger, []
+def document(context: ProjectContext, exported: DataSet) -> Document:
+    ledger, certificates = context.ledger, []
     accepted = {
-        entry.task: visit.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
+        entry.task: context.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
     }
     for audit in ledger.audits:
         if acceptance := Acceptance.of(audit):
@@ -155,38 +155,40 @@ def document(visit: Visit, exported: DataSet) -> Document:
             own = [
                 task
                 for task in sorted(labels)
-                if accepted.get(task) == visit.kind.form.answer.from_text(labels[task].label)
+                if accepted.get(task) == context.kind.form.answer.from_text(labels[task].label)
             ]
-            wrong = gather(audit, visit.tasks, visit.kind).tasks(Verdict.WRONG)
-            wording = visit.kind.wording(standard := visit.standard(audit))
+            wrong = gather(audit, context.tasks, context.kind).tasks(Verdict.WRONG)
+            wording = context.kind.wording(standard := context.standard(audit))
             certificates.append(
                 CertificateDocument(
                     **dict(acceptance),
                     audit=audit.number,
                     frozen_at=audit.at.isoformat(),
-                    cohort=visit.book.frozen(audit).cohort if audit.whole_set else None,
+                    cohort=context.book.frozen(audit).cohort if audit.whole_set else None,
                     excluded_classes=audit.excluded,
                     n_overturned=max(0, len(wrong) - acceptance.n_wrong - acceptance.n_unanswered),
                     n_exported=len(own),
-                    n_superseded=sum(bool(visit.tasks[task].votes) for task in labels if task in visit.tasks),
+                    n_superseded=sum(bool(context.tasks[task].votes) for task in labels if task in context.tasks),
                     covers=wording.each if audit.terms.each_class else wording.together,
                     standard=dict(standard),
                     tasks=own,
                 )
             )
     return Document(
-        project={"id": visit.project.id, "title": visit.project.title},
+        project={"id": context.project.id, "title": context.project.title},
         exported_at=now().isoformat(),
         origins=dict(Counter(entry.origin for entry in exported.entries)),
         overall_risk=project_risk(ledger.audits),
         n_accepted_without_certificate=len(accepted) - sum(each.n_exported for each in certificates),
-        n_accepted_dropped=len(ledger.replaced(visit.tasks)),
+        n_accepted_dropped=len(ledger.replaced(context.tasks)),
         n_incomplete=exported.n_incomplete,
         renamed_classes=dict(exported.renamed),
         unlisted_classes=exported.unlisted_entries,
-        coverage=coverage_of(visit),
+        coverage=coverage_of(context),
         certificates=certificates,
         audits=list(map(AuditEntry.of, ledger.audits)),
-        sheets=sheet_quality(visit.store.sheet_book(visit.project).counts(), visit.tasks, ledger.plan, ledger.audits),
-        suggestions=appraise(visit.suggestions, visit.tasks, ledger, visit.kind),
+        sheets=sheet_quality(
+            context.store.sheet_book(context.project).counts(), context.tasks, ledger.plan, ledger.audits
+        ),
+        suggestions=suggestion_accuracy(context.suggestions, context.tasks, ledger, context.kind),
     )

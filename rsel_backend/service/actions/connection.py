@@ -7,7 +7,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.service.actions.serving import kind_of
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store
-from rsel_backend.studio import wiring
+from rsel_backend.studio import project_setup
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import ProjectNotFound, find_backend, parse_params, read_project
 from rsel_backend.studio.tabs import find_tab
@@ -39,17 +39,17 @@ def connect(
     if checked.tab is not None:  # The tab is stored by its id, because its title can change.
         options["tab"] = find_tab(client, project_id, checked.tab)["id"]
     if dry_run:
-        return wiring.connect(client, project, backend, url, options, settings.read_secret(), dry_run=True)
+        return project_setup.connect(client, project, backend, url, options, settings.read_secret(), dry_run=True)
     # This is recorded first, because the worker starts to change the project as soon as the backend is added.
-    earlier = store.wiring(project)
-    store.wire(project, url)
+    earlier = store.connection(project)
+    store.save_connection(project, url)
     try:
-        return wiring.connect(client, project, backend, url, options, settings.read_secret())
+        return project_setup.connect(client, project, backend, url, options, settings.read_secret())
     except Exception:
         if earlier:
-            store.wire(project, earlier.backend_url)
+            store.save_connection(project, earlier.backend_url)
         else:
-            store.unwire(project.id, project.key)
+            store.forget_connection(project.id, project.key)
         raise
 
 
@@ -60,20 +60,20 @@ def disconnect(client: StudioClient, store: Store, project_id: int, *, remove_pr
     except ProjectNotFound:
         if project_id not in store.connected():
             raise
-        store.unwire(project_id)
+        store.forget_connection(project_id)
         return [f"Forgot it, since Label Studio at {client.address} no longer has it."]
-    url, own_settings = store.wiring(project) or (None, None)
-    changes = wiring.disconnect(client, project, url, own_settings)
+    url, own_settings = store.connection(project) or (None, None)
+    changes = project_setup.disconnect(client, project, url, own_settings)
     if store.has_replaced_another(project):
         changes.append(
             f"Forgot the earlier project {project_id}, which Label Studio at {client.address} no longer has."
         )
-    store.unwire(project_id)
+    store.forget_connection(project_id)
     if remove_predictions:
         n_removed = 0
         while True:  # A running backend may still finish the write that it has begun.
             time.sleep(LAST_WRITE_SECONDS if store.locks.is_claimed() else 0)
-            if not (n_found := wiring.remove_predictions(client, project_id)):
+            if not (n_found := project_setup.remove_predictions(client, project_id)):
                 break
             n_removed += n_found
         if n_removed:

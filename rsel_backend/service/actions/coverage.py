@@ -8,10 +8,10 @@ from datetime import datetime
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.acceptance import page_promise, prove_audit
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import gather, sample_of
 from rsel_backend.service.actions.plan_inputs import PlanInputs, reopened
 from rsel_backend.service.actions.serving import added_at, added_since
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.coverage import Coverage, SetProof, Shortfall
@@ -83,12 +83,12 @@ def coverage(
     )
 
 
-def coverage_of(visit: Visit) -> Coverage:
-    outside = {task for task in visit.outside if not visit.tasks[task].annotated}
-    tasks = {task: each._replace(outside=task in outside) for task, each in visit.tasks.items()}
-    status, added = visit.store.status(visit.project.id), added_at(visit.store, visit.project, visit.kind)
+def coverage_of(context: ProjectContext) -> Coverage:
+    outside = {task for task in context.outside if not context.tasks[task].annotated}
+    tasks = {task: each._replace(outside=task in outside) for task, each in context.tasks.items()}
+    status, added = context.store.status(context.project.id), added_at(context.store, context.project, context.kind)
     unreadable = {each.task for each in status.failures} if status else set()
-    return coverage(tasks, visit.kind, visit.ledger, visit.book, unreadable, added)
+    return coverage(tasks, context.kind, context.ledger, context.book, unreadable, added)
 
 
 def _reason(task: Task, is_unreadable: bool) -> str:

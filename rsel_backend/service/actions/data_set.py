@@ -8,8 +8,8 @@ from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import Origin
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.served_files import image_path
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.studio.form import NoLabel
 
 
@@ -36,28 +36,28 @@ class DataSet(NamedTuple):
     n_incomplete: int
 
 
-def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> DataSet:
+def data_set(context: ProjectContext, *, prelabels: bool, renames: Iterable[str] = ()) -> DataSet:
     """Each of `renames` is OLD=NEW, where the config lists NEW and no longer lists OLD."""
-    kind, listed = visit.kind, set(visit.kind.classes)
-    names = _read_renames(visit, renames)
+    kind, listed = context.kind, set(context.kind.classes)
+    names = _read_renames(context, renames)
     found: dict[int, tuple[Answer, Origin, float | None]] = {}
-    for task, each in visit.saved.prelabels.items() if prelabels else ():
+    for task, each in context.saved.prelabels.items() if prelabels else ():
         found[task] = each.answer, "pre-label", round(each.confidence, 4)
     left_out: Counter[str] = Counter()
-    for task, now in visit.tasks.items():
+    for task, now in context.tasks.items():
         if now.answer:
             if (reason := kind.form.no_label(answer := now.answer.renamed(names))) is None:
                 found[task] = answer, "imported" if now.imported else "sheet" if now.glanced else "person", 1.0
             elif reason is NoLabel.UNLISTED:
                 left_out.update(answer.classes)
         elif now.accepted:
-            known = visit.ledger.accepted.get(task)
-            frozen_at = visit.ledger.audits[known.audit - 1].at if known else None
-            later = [name for name, added in visit.added.items() if frozen_at is None or frozen_at < added.at]
+            known = context.ledger.accepted.get(task)
+            frozen_at = context.ledger.audits[known.audit - 1].at if known else None
+            later = [name for name, added in context.added.items() if frozen_at is None or frozen_at < added.at]
             answer = kind.form.unasked(now.accepted, later).renamed(names)
             found[task] = answer, "accepted", known.confidence if known else None
     entries = [
-        Entry(task, image := visit.tasks[task].image, answer, origin, confidence, image_path(image))
+        Entry(task, image := context.tasks[task].image, answer, origin, confidence, image_path(image))
         for task, (answer, origin, confidence) in sorted(found.items())
     ]
     unlisted = Counter(name for answer, _, _ in found.values() for name in answer.classes - listed)
@@ -65,9 +65,9 @@ def data_set(visit: Visit, *, prelabels: bool, renames: Iterable[str] = ()) -> D
     return DataSet(entries, names, unlisted, left_out, n_incomplete)
 
 
-def _read_renames(visit: Visit, renames: Iterable[str]) -> dict[str, str]:
-    kind, names = visit.kind, dict[str, str]()
-    given = (answer for task in visit.tasks.values() if (answer := task.answer or task.accepted))
+def _read_renames(context: ProjectContext, renames: Iterable[str]) -> dict[str, str]:
+    kind, names = context.kind, dict[str, str]()
+    given = (answer for task in context.tasks.values() if (answer := task.answer or task.accepted))
     gone = {name for answer in set(given) for name in answer.classes} - set(kind.classes)
     for text in renames:
         # A class's name can contain "=" too, so every place to split is tried.

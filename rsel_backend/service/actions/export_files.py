@@ -14,10 +14,10 @@ from rsel_backend.formats.safe_names import file_name, folder_names, unlike_a_sp
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import map_in_threads
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.served_files import original_address
 from rsel_backend.service.actions.splitting import SPLITS
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.text import count, csv_bytes
 
 T = TypeVar("T")
@@ -26,13 +26,13 @@ T = TypeVar("T")
 class Writer(NamedTuple):
     """Writes an export's files. Each method for a layout returns how many images could not be fetched."""
 
-    visit: Visit
+    context: ProjectContext
     entries: list[Entry]
     splits: Mapping[int, str]  # Each task's split. It is empty if the export is not split.
     note: Callable[[str], None]
 
     def row(self, entry: Entry, *, typed: bool = False) -> dict[str, object]:
-        kind, suggestions, row = self.visit.kind, self.visit.suggestions, entry.row(self.visit.kind, typed=typed)
+        kind, suggestions, row = self.context.kind, self.context.suggestions, entry.row(self.context.kind, typed=typed)
         if suggestions:
             given = suggestions.get(entry.task)
             row["suggestion"] = kind.files.columns(kind.form, given, typed=False)["label"] if given else ""
@@ -94,7 +94,7 @@ class Writer(NamedTuple):
         n_unchecked = sum(each.origin in ("accepted", "pre-label") for each in items)
         if n_unchecked and not layout.keeps_origins:
             self.note(f"{layout.title} does not say which {n_unchecked:,} of these labels are a model's. COCO does.")
-        return layout.files(items, self.visit.kind.classes), len(self.entries) - len(items)
+        return layout.files(items, self.context.kind.classes), len(self.entries) - len(items)
 
     def _name(self, entry: Entry, data: bytes) -> str:
         name = f"{entry.task}-{file_name(entry.path, data)}"
@@ -116,7 +116,7 @@ class Writer(NamedTuple):
                 self.note(f"Task {entry.task}, {entry.path[:200]}: {error}.")
                 return None
 
-        with closing(self.visit.settings.fetcher(self.visit.client)) as fetcher:
+        with closing(self.context.settings.fetcher(self.context.client)) as fetcher:
             return map_in_threads(doing, one, self.entries, 4)
 
 

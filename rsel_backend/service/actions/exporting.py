@@ -13,10 +13,10 @@ from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.acceptance import unwritten
 from rsel_backend.service.actions.certificate import Document, document
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_files import Writer, table
 from rsel_backend.service.actions.splitting import Split, assign_splits
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.audits import State
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.text import count
@@ -26,7 +26,7 @@ Notify = Callable[[str], None]
 
 
 def export(
-    visit: Visit,
+    context: ProjectContext,
     output: Path,
     form: Format,
     note: Notify,
@@ -37,29 +37,29 @@ def export(
 ) -> tuple[str, Path, int]:
     """Return a description of what was written, the certificate's path, and the number of unfetchable images."""
     if form == "folders":
-        visit.check_use(Use.CLASS_FOLDERS)
+        context.check_use(Use.CLASS_FOLDERS)
     elif form == "huggingface":
-        visit.check_use(Use.MODEL)
-    elif form not in ("csv", "jsonl", *visit.kind.files.layouts):
+        context.check_use(Use.MODEL)
+    elif form not in ("csv", "jsonl", *context.kind.files.layouts):
         raise InputError(
-            f"{form.upper()} holds boxes, and this project is one of {visit.kind.name}: export to .csv or .jsonl"
+            f"{form.upper()} holds boxes, and this project is one of {context.kind.name}: export to .csv or .jsonl"
         )
     if split and form == "coco" and not is_folder(output, form):
         raise InputError("a split of COCO has a file for each part: give a folder's name, with --format coco")
-    found = data_set(visit, prelabels=prelabels, renames=renames)
-    n_unlabelled, splits = len(visit.tasks) - len(found.entries) - _n_overwritten(visit), {}
-    layout = visit.kind.files.layouts.get(form)
+    found = data_set(context, prelabels=prelabels, renames=renames)
+    n_unlabelled, splits = len(context.tasks) - len(found.entries) - _n_overwritten(context), {}
+    layout = context.kind.files.layouts.get(form)
     if layout and not layout.marks_unboxed:
-        found = _fully_boxed(visit, found, layout, note)
+        found = _fully_boxed(context, found, layout, note)
     if split and found.entries:
-        splits = assign_splits(visit, found.entries, split, note)
+        splits = assign_splits(context, found.entries, split, note)
         found = found._replace(entries=[each for each in found.entries if each.task in splits])
-    proof, entries, n_lost = document(visit, found), found.entries, 0
-    _warn(visit, found, proof, layout, note)
+    proof, entries, n_lost = document(context, found), found.entries, 0
+    _warn(context, found, proof, layout, note)
     if not entries:
-        raise InputError(f"project {visit.project.id} has no labels to export yet")
+        raise InputError(f"project {context.project.id} has no labels to export yet")
     certificate = json.dumps(proof.model_dump(mode="json"), indent=2).encode() + b"\n"
-    writer = Writer(visit, entries, splits, note)
+    writer = Writer(context, entries, splits, note)
     if is_folder(output, form):
         with filling(output):
             if layout:
@@ -83,7 +83,7 @@ def export(
             partial.write_bytes(data)
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
     if n_unlabelled:
-        n_more = 0 if prelabels else len(visit.saved.prelabels)
+        n_more = 0 if prelabels else len(context.saved.prelabels)
         more = worded(f" --prelabels adds {n_more:,}.") if n_more else ""
         note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
     origins = ", ".join(f"{number:,} {origin}" for origin, number in proof.origins.items())
@@ -95,9 +95,9 @@ def is_folder(output: Path, form: Format) -> bool:
     return form in ("folders", "huggingface", "yolo") or (form == "coco" and output.suffix.lower() != ".json")
 
 
-def _fully_boxed(visit: Visit, found: DataSet, layout: Layout, note: Notify) -> DataSet:
+def _fully_boxed(context: ProjectContext, found: DataSet, layout: Layout, note: Notify) -> DataSet:
     """Leave out the images in which an object may lack its box, since a trainer would learn it as background."""
-    unboxed = {each.task: names for each in found.entries if (names := each.row(visit.kind)["unknown"])}
+    unboxed = {each.task: names for each in found.entries if (names := each.row(context.kind)["unknown"])}
     if not unboxed:
         return found
     task, names = next(iter(unboxed.items()))
@@ -109,17 +109,17 @@ def _fully_boxed(visit: Visit, found: DataSet, layout: Layout, note: Notify) -> 
         "objects as background. Complete the labels on the dashboard's sheets, or export as COCO, which marks them."
     )
     if len(unboxed) == len(found.entries):
-        raise InputError(f"project {visit.project.id} has only {what}. {why}")
+        raise InputError(f"project {context.project.id} has only {what}. {why}")
     note(f"Warning: left out {what}. {why}")
     return found._replace(entries=[each for each in found.entries if each.task not in unboxed], n_incomplete=0)
 
 
-def _n_overwritten(visit: Visit) -> int:
-    return sum(task.no_label is NoLabel.OVERWRITTEN for task in visit.tasks.values())
+def _n_overwritten(context: ProjectContext) -> int:
+    return sum(task.no_label is NoLabel.OVERWRITTEN for task in context.tasks.values())
 
 
-def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, note: Notify) -> None:
-    accept = f"rsel accept {visit.project.id}"
+def _warn(context: ProjectContext, found: DataSet, proof: Document, layout: Layout | None, note: Notify) -> None:
+    accept = f"rsel accept {context.project.id}"
     for name in sorted(found.unlisted_entries | found.unlisted_answers):
         n_kept, n_left = found.unlisted_entries[name], found.unlisted_answers[name]
         outcomes = [f"{count(n_kept, 'label')} exported under that name"] if n_kept else []
@@ -134,21 +134,21 @@ def _warn(visit: Visit, found: DataSet, proof: Document, layout: Layout | None, 
     if found.n_incomplete:
         marked = layout.marks_unboxed if layout else "The column `unknown` names those."
         note(
-            f"Warning: {count(found.n_incomplete, 'label')} say nothing of some {visit.kind.wording().noun}, which was "
-            f"added later, left blank or tied. {marked} The dashboard's sheets ask about them."
+            f"Warning: {count(found.n_incomplete, 'label')} say nothing of some {context.kind.wording().noun}, which "
+            f"was added later, left blank or tied. {marked} The dashboard's sheets ask about them."
         )
     if proof.n_accepted_dropped:
         note(f"Warning: dropped {count(proof.n_accepted_dropped, 'accepted label')}, whose task's image was replaced.")
-    if n_overwritten := _n_overwritten(visit):
+    if n_overwritten := _n_overwritten(context):
         note(f"Warning: left out {count(n_overwritten, 'task')} {NoLabel.OVERWRITTEN}.")
-    if n_withdrawn := sum(task.no_label is NoLabel.WITHDRAWN for task in visit.tasks.values()):
+    if n_withdrawn := sum(task.no_label is NoLabel.WITHDRAWN for task in context.tasks.values()):
         note(f"Warning: left out {count(n_withdrawn, 'accepted annotation')} taken back but still in Label Studio.")
     if n_uncertified := proof.n_accepted_without_certificate:
-        note(f"Warning: {visit.store.folder} holds no certificate for {count(n_uncertified, 'accepted label')}")
+        note(f"Warning: {context.store.folder} holds no certificate for {count(n_uncertified, 'accepted label')}")
     if proof.sheets.warning:
         note(f"Warning: {proof.sheets.warning}")
-    for audit in (each for each in visit.ledger.audits if each.state is State.WRITTEN):
-        if gone := unwritten(visit, audit).tasks:
+    for audit in (each for each in context.ledger.audits if each.state is State.WRITTEN):
+        if gone := unwritten(context, audit).tasks:
             note(
                 f"Warning: left out {count(len(gone), 'accepted label')} gone from Label Studio. "
                 + worded(

@@ -59,7 +59,7 @@ class FolderProject:
         self._n_waits = 0
         return project.id
 
-    def look_again(self) -> None:
+    def rescan(self) -> None:
         """Scan the folder, and update the tasks once two scans agree, since files may still be arriving."""
         try:
             stamps = read_stamps(self._folder, find_images(self._folder, quiet=True))

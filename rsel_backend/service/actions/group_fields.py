@@ -8,16 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from scipy.cluster.hierarchy import DisjointSet
 
 from rsel_backend.errors import InputError
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.studio.tasks import list_tasks
 
 FOLDER = "folder"
 _NO_VALUE = {"", "-", "?", "nan", "na", "n/a", "#n/a", "<na>", "none", "null", "unknown"}
 
 
-def field_values(visit: Visit, fields: Sequence[str], paths: Mapping[int, str]) -> dict[str, dict[int, str]]:
+def field_values(context: ProjectContext, fields: Sequence[str], paths: Mapping[int, str]) -> dict[str, dict[int, str]]:
     """Return each field's value for each task. A task that has no value is absent."""
-    listed = list_tasks(visit.client, visit.project.id, "id,data") if fields else ()
+    listed = list_tasks(context.client, context.project.id, "id,data") if fields else ()
     data = {task["id"]: task["data"] for task in listed if task["id"] in paths}
     names, found = sorted({name for own in data.values() for name in own}), {}
     for field in fields:
@@ -28,7 +28,7 @@ def field_values(visit: Visit, fields: Sequence[str], paths: Mapping[int, str]) 
             found[field] = {
                 task: posixpath.dirname(path)
                 for task, path in paths.items()
-                if "/" in path or "/data/local-files/" in visit.tasks[task].image
+                if "/" in path or "/data/local-files/" in context.tasks[task].image
             }
         else:
             raise InputError(f"no task has the field {field!r}: --group-by takes {', '.join(names[:20])} or {FOLDER}")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rsel_backend.errors import InputError
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.classes import add_classes
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.annotations import IMPORTED
@@ -54,22 +54,26 @@ class ImportUndone(NamedTuple):
     n_left: int  # Annotations that stay because someone has begun to edit them.
 
 
-def preview(visit: Visit, given: Mapping[int, Answer], named: Collection[str], *, trusted: bool) -> Preview:
+def preview(context: ProjectContext, given: Mapping[int, Answer], named: Collection[str], *, trusted: bool) -> Preview:
     """Work out what importing `given`, by task, would do. `named` has every class that their source mentions."""
-    visit.check_known()
-    kind, tasks = visit.kind, visit.tasks
+    context.check_known()
+    kind, tasks = context.kind, context.tasks
     listed = {name.casefold(): name for name in kind.classes}
     unlisted = sorted(set(named).difference(kind.classes))
     respelt = {name: listed[name.casefold()] for name in unlisted if name.casefold() in listed}
     # Whoever made the labels was not asked about these classes. Suggestions are checked in full anyway.
     unnamed = set(kind.classes).difference(named, respelt.values()) if trusted else set()
     # An audit or a sheet is waiting for someone's own answer.
-    busy = {*visit.drafted, *visit.ledger.audited, *visit.store.sheet_book(visit.project).held()} if trusted else set()
+    busy = (
+        {*context.drafted, *context.ledger.audited, *context.store.sheet_book(context.project).held()}
+        if trusted
+        else set()
+    )
     labels, others = {}, Counter[str]()
     for task, each in given.items():
         answer, found = kind.form.unasked(each.renamed(respelt), unnamed), tasks[task]
         if not trusted:
-            if (earlier := visit.suggestions.get(task)) == answer:
+            if (earlier := context.suggestions.get(task)) == answer:
                 others["will keep the same suggestion"] += 1
                 continue
             labels[task] = answer
@@ -85,43 +89,43 @@ def preview(visit: Visit, given: Mapping[int, Answer], named: Collection[str], *
             labels[task] = answer
     held = {name for each in set(labels.values()) for name in each.classes}
     new_classes = sorted(held.difference(kind.classes))
-    add_classes(visit, new_classes, dry_run=True)
+    add_classes(context, new_classes, dry_run=True)
     unknown = {name for each in set(labels.values()) for name in kind.form.unknown_in(each)}
     return Preview(trusted, labels, new_classes, respelt, sorted(unnamed & unknown), +others)
 
 
-def carry_out(visit: Visit, made: Preview) -> int:
+def carry_out(context: ProjectContext, made: Preview) -> int:
     """Import the labels, and return how many tasks got one. Tasks that someone has begun meanwhile are skipped."""
-    kind = add_classes(visit, made.new_classes)
+    kind = add_classes(context, made.new_classes)
     labels = made.labels
     if not made.trusted:
-        entries = {task: (answer.text, checksum(visit.tasks[task].image)) for task, answer in labels.items()}
-        with visit.store.changing_requests(visit.project) as requests:
+        entries = {task: (answer.text, checksum(context.tasks[task].image)) for task, answer in labels.items()}
+        with context.store.changing_requests(context.project) as requests:
             requests.suggestions |= entries
         return len(labels)
-    with visit.store.locks.paused(visit.project.id):
+    with context.store.locks.paused(context.project.id):
         version = f"{IMPORTED_VERSION}{now():%Y%m%d-%H%M%S-%f}"
-        return MarkedLabels(visit.client, visit.project.id, kind.form, IMPORTED).write(labels, version, again=False)
+        return MarkedLabels(context.client, context.project.id, kind.form, IMPORTED).write(labels, version, again=False)
 
 
-def count_imported(visit: Visit) -> ImportUndone:
-    n_annotations = sum(vote.imported for found in visit.written_tasks.values() for vote in found.votes)
-    return ImportUndone(n_annotations, len(visit.store.requests(visit.project).suggestions), 0)
+def count_imported(context: ProjectContext) -> ImportUndone:
+    n_annotations = sum(vote.imported for found in context.written_tasks.values() for vote in found.votes)
+    return ImportUndone(n_annotations, len(context.store.requests(context.project).suggestions), 0)
 
 
-def undo(visit: Visit) -> ImportUndone:
+def undo(context: ProjectContext) -> ImportUndone:
     """Undo every import. An annotation that someone has saved again is theirs, and stays."""
-    before = count_imported(visit)
-    if before.n_annotations and any(each.whole_set and each.state.is_accepted for each in visit.ledger.audits):
+    before = count_imported(context)
+    if before.n_annotations and any(each.whole_set and each.state.is_accepted for each in context.ledger.audits):
         raise InputError(
             "the proof of the whole set counts on the imported labels. "
-            f"Take back what it accepted first, with `rsel accept {visit.project.id} --undo`."
+            f"Take back what it accepted first, with `rsel accept {context.project.id} --undo`."
         )
-    with visit.store.changing_requests(visit.project) as requests:
+    with context.store.changing_requests(context.project) as requests:
         requests.suggestions.clear()
-    with visit.store.locks.paused(visit.project.id):
-        n_removed, n_left = MarkedLabels(visit.client, visit.project.id, visit.kind.form, IMPORTED).remove()
-        versions = {each["model_version"] or "" for each in list_predictions(visit.client, visit.project.id)}
+    with context.store.locks.paused(context.project.id):
+        n_removed, n_left = MarkedLabels(context.client, context.project.id, context.kind.form, IMPORTED).remove()
+        versions = {each["model_version"] or "" for each in list_predictions(context.client, context.project.id)}
         for version in (each for each in versions if each.startswith(IMPORTED_VERSION) and not n_left):
-            delete_version(visit.client, visit.project.id, version)
+            delete_version(context.client, context.project.id, version)
     return ImportUndone(n_removed, before.n_suggestions, n_left)

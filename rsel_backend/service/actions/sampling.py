@@ -7,8 +7,8 @@ import numpy as np
 
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import Entry
-from rsel_backend.service.actions.visit import Visit
 
 
 class TestSample(NamedTuple):
@@ -17,10 +17,10 @@ class TestSample(NamedTuple):
     n_to_label: int
 
 
-def sampled_tasks(visit: Visit) -> set[int]:
+def sampled_tasks(context: ProjectContext) -> set[int]:
     """Return the uniformly sampled tasks. A plan's draws favour uncertain tasks, so they do not count."""
-    audited = (task for audit in visit.ledger.audits if not audit.is_planned for task in audit.sample)
-    return {*visit.store.requests(visit.project).sample, *audited}
+    audited = (task for audit in context.ledger.audits if not audit.is_planned for task in audit.sample)
+    return {*context.store.requests(context.project).sample, *audited}
 
 
 def are_ours(entries: Iterable[Entry]) -> bool:
@@ -29,22 +29,22 @@ def are_ours(entries: Iterable[Entry]) -> bool:
     return origins.count("person") + origins.count("sheet") > origins.count("imported")
 
 
-def draw_sample(visit: Visit, size: int) -> TestSample:
+def draw_sample(context: ProjectContext, size: int) -> TestSample:
     """Extend the earlier sample to `size`. Labelled tasks are as likely to be drawn as others, and cost nothing."""
-    visit.check_known()
-    if visit.store.wiring(visit.project) is None:
-        raise InputError(f"project {visit.project.id} has no queue of ours: run `rsel connect {visit.project.id}`")
-    tasks = visit.tasks
-    earlier = [task for task in visit.store.requests(visit.project).sample if task in tasks]
-    others = np.random.default_rng().permutation(sorted(tasks.keys() - visit.outside - set(earlier))).tolist()
+    context.check_known()
+    if context.store.connection(context.project) is None:
+        raise InputError(f"project {context.project.id} has no queue of ours: run `rsel connect {context.project.id}`")
+    tasks = context.tasks
+    earlier = [task for task in context.store.requests(context.project).sample if task in tasks]
+    others = np.random.default_rng().permutation(sorted(tasks.keys() - context.outside - set(earlier))).tolist()
     drawn = earlier + others[: max(0, size - len(earlier))]
     accepted = [task for task in drawn if tasks[task].accepted]
     return TestSample(drawn, accepted, len(accepted) + sum(tasks[task].untouched for task in drawn))
 
 
-def queue_sample(visit: Visit, drawn: TestSample) -> None:
-    with visit.store.changing_requests(visit.project) as requests:
+def queue_sample(context: ProjectContext, drawn: TestSample) -> None:
+    with context.store.changing_requests(context.project) as requests:
         requests.sample = list(dict.fromkeys([*requests.sample, *drawn.tasks]))
     if drawn.accepted:
-        visit.book.withdraw(visit.ledger, drawn.accepted)
-        acceptance.remove(visit, drawn.accepted)
+        context.book.withdraw(context.ledger, drawn.accepted)
+        acceptance.remove(context, drawn.accepted)

@@ -5,31 +5,14 @@ from datetime import datetime, timedelta
 
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.labels.answer import Answer
 from rsel_backend.service.settings import Options
-from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.service.state.records import Added, Requests, Served, now
+from rsel_backend.service.state.records import Added, Served, now
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.additions import Addition
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.label_config import choice_key, choice_keys
 from rsel_backend.studio.project import Project
-from rsel_backend.studio.tasks import Task, submitted
-
-
-def read_suggestions(requests: Requests, kind: Kind) -> dict[int, tuple[Answer, int]]:
-    """Parse the suggestions whose classes the config lists, each with the checksum of its image."""
-    parsed = {text: kind.form.answer.from_text(text) for text in {text for text, _ in requests.suggestions.values()}}
-    listed = set(kind.classes)
-    usable = {text for text, each in parsed.items() if not kind.form.no_label(each) and each.classes <= listed}
-    return {task: (parsed[text], image) for task, (text, image) in requests.suggestions.items() if text in usable}
-
-
-def standing_suggestions(read: Mapping[int, tuple[Answer, int]], tasks: Mapping[int, Task]) -> dict[int, Answer]:
-    """Keep the suggestions whose task still shows the same image."""
-    return {
-        task: each for task, (each, image) in read.items() if task in tasks and checksum(tasks[task].image) == image
-    }
+from rsel_backend.studio.tasks import submitted
 
 
 def kind_of(project: Project, options: Options, store: Store | None, control: str | None = None) -> Kind:

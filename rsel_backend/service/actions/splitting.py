@@ -12,10 +12,10 @@ from rsel_backend.core.splitting import TRAINING, SplitGroup, deal
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.group_fields import field_values
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.text import count, first_few
 
@@ -50,13 +50,15 @@ class Split(NamedTuple):
         return json.dumps([self.shares, self.seed])
 
 
-def assign_splits(visit: Visit, entries: Sequence[Entry], split: Split, note: Callable[[str], None]) -> dict[int, str]:
+def assign_splits(
+    context: ProjectContext, entries: Sequence[Entry], split: Split, note: Callable[[str], None]
+) -> dict[int, str]:
     """Assign each task to train, val or test, and store that for later exports.
 
     A model's label that belongs with val or test is left out: it may not be tested on, and training on it would leak.
     """
-    by_task, tasks, sampled = {each.task: each for each in entries}, visit.tasks, sampled_tasks(visit)
-    members, keys, lacking = _groups(visit, split.fields, note)
+    by_task, tasks, sampled = {each.task: each for each in entries}, context.tasks, sampled_tasks(context)
+    members, keys, lacking = _groups(context, split.fields, note)
 
     def classes(own: list[int], origins: Sequence[str] | None) -> list[set[str]]:
         found = (by_task[task] for task in own if task in by_task)
@@ -65,7 +67,7 @@ def assign_splits(visit: Visit, entries: Sequence[Entry], split: Split, note: Ca
     for field, own in lacking.items():
         by_task = _without(by_task, own, field, note)
     members = [own for own in members if not by_task.keys().isdisjoint(own)]
-    with visit.store.changing_splits(visit.project, split.key) as kept:
+    with context.store.changing_splits(context.project, split.key) as kept:
         earlier = {
             task: part for task, (part, image) in kept.items() if task in tasks and checksum(tasks[task].image) == image
         }
@@ -94,7 +96,7 @@ def assign_splits(visit: Visit, entries: Sequence[Entry], split: Split, note: Ca
     if n_left := len(by_task) - len(splits):
         remedy = worded("--any-labels keeps them.", "A download with no split has them.")
         note(f"Left out {count(n_left, 'label')} by a model, tied to val or test. {remedy}")
-    _report(visit, [each for each in entries if each.task in splits], splits, split, sampled, note)
+    _report(context, [each for each in entries if each.task in splits], splits, split, sampled, note)
     return splits
 
 
@@ -114,26 +116,26 @@ def _without(entries: dict[int, Entry], lacking: set[int], field: str, note: Cal
 
 
 def _groups(
-    visit: Visit, fields: Sequence[str], note: Callable[[str], None]
+    context: ProjectContext, fields: Sequence[str], note: Callable[[str], None]
 ) -> tuple[list[list[int]], Mapping[int, bytes], dict[str, set[int]]]:
     """Group the tasks that must stay together. Unlabelled tasks count too, since they can link others.
 
     Return the groups, a stable key for each task, and for each field the tasks whose whole group has no value for it.
     """
-    with visit.images() as images:
-        paths = {task: images.paths.get(task, "") for task in visit.tasks}
+    with context.images() as images:
+        paths = {task: images.paths.get(task, "") for task in context.tasks}
 
         def warn(task: int, reason: str) -> None:
             note(f"Task {task}, {paths[task][:200]}: {reason}.")
 
-        shared: list[Mapping[int, Hashable]] = [*(values := field_values(visit, fields, paths)).values()]
-        shared.append({task: found.image or None for task, found in visit.tasks.items()})
+        shared: list[Mapping[int, Hashable]] = [*(values := field_values(context, fields, paths)).values()]
+        shared.append({task: found.image or None for task, found in context.tasks.items()})
         # Videos are too large to fetch for this, and the search for near-copies does not handle them.
-        is_still = Use.MODEL not in visit.kind.refusals
+        is_still = Use.MODEL not in context.kind.refusals
         contents = contents_of(images.known, images.fetches, warn) if is_still else {}
-        groups = related_groups(contents, paths, images.fetches, visit.settings.data_dir, [*shared, images.known])
-    alone = sorted(visit.tasks.keys() - {task for own in groups for task in own})
-    keys = {task: contents.get(task) or ascii(found.image).encode() for task, found in visit.tasks.items()}
+        groups = related_groups(contents, paths, images.fetches, context.settings.data_dir, [*shared, images.known])
+    alone = sorted(context.tasks.keys() - {task for own in groups for task in own})
+    keys = {task: contents.get(task) or ascii(found.image).encode() for task, found in context.tasks.items()}
     groups = [*groups, *([task] for task in alone)]
     lacking = {
         field: {task for own in groups if known.keys().isdisjoint(own) for task in own}
@@ -143,7 +145,7 @@ def _groups(
 
 
 def _report(
-    visit: Visit,
+    context: ProjectContext,
     entries: Sequence[Entry],
     splits: Mapping[int, str],
     split: Split,
@@ -169,7 +171,7 @@ def _report(
         )
     tested = [each for each in entries if splits[each.task] != SPLITS[TRAINING]]
     picked = [each for each in tested if each.task not in sampled and each.origin in ("person", "sheet")]
-    is_whole = all(found.answer for found in visit.tasks.values())
+    is_whole = all(found.answer for found in context.tasks.values())
     if picked and are_ours(tested) and not is_whole:
         size = max(len(tested), round(len(splits) * (1 - split.shares[TRAINING] / 100)))
         # A sample's classes and groups never fit the splits exactly, so it takes some more than are missing.
@@ -178,8 +180,8 @@ def _report(
             f"{len(picked):,} of the {len(tested):,} labels in val and test are our picks, which are harder than a "
             f"random sample, so scores on them will be too low."
             + worded(
-                f" `rsel sample {visit.project.id} --size {size}` queues a {'larger' if sampled else 'random'} one. "
-                f"Tasks keep their splits, so once that is labelled, run `rsel export {visit.project.id}` with a new "
+                f" `rsel sample {context.project.id} --size {size}` queues a {'larger' if sampled else 'random'} one. "
+                f"Tasks keep their splits, so once that is labelled, run `rsel export {context.project.id}` with a new "
                 "--seed."
             )
         )

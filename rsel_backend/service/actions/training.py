@@ -9,38 +9,40 @@ from rsel_backend.kinds.kind import Use
 from rsel_backend.model.description import Description
 from rsel_backend.model.gathering import SourceImage, gather
 from rsel_backend.model.training_set import TrainingLabel
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import data_set
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
-from rsel_backend.service.actions.visit import Visit
 
 
 def train_project(
-    visit: Visit, recipe: training.Recipe, executor: Executor, output: Path, note: Callable[[str], None]
+    context: ProjectContext, recipe: training.Recipe, executor: Executor, output: Path, note: Callable[[str], None]
 ) -> Description:
-    visit.check_use(Use.MODEL)
-    kind, entries, labels = visit.kind, data_set(visit, prelabels=False).entries, {}
+    context.check_use(Use.MODEL)
+    kind, entries, labels = context.kind, data_set(context, prelabels=False).entries, {}
     for task, _, answer, origin, confidence, *_ in entries:
         if not kind.form.no_label(answer):
             labels[task] = (
                 TrainingLabel.accepted(answer, confidence) if origin == "accepted" else TrainingLabel(answer, origin)
             )
-    sampled = sampled_tasks(visit)
+    sampled = sampled_tasks(context)
     # Images that fit no class are left out, because training would pre-label them with one.
-    tasks = [task for task, each in visit.tasks.items() if task in labels or not (each.answer or task in visit.outside)]
-    with visit.images() as (paths, fetches, known):
+    tasks = [
+        task for task, each in context.tasks.items() if task in labels or not (each.answer or task in context.outside)
+    ]
+    with context.images() as (paths, fetches, known):
         images = [
             SourceImage(paths[task] or f"task {task}", fetches[task], labels.get(task), known[task], task in sampled)
             for task in tasks
             if task in paths
         ]
-        training_set = gather(images, visit.settings.data_dir, note)
+        training_set = gather(images, context.settings.data_dir, note)
         is_picked = training_set.sample != "random" and are_ours(entries)
         training_set = training_set._replace(
             sample="picks" if is_picked else training_set.sample,
-            source=visit.project.title,
-            scope=f"{visit.project.key} model",
+            source=context.project.title,
+            scope=f"{context.project.key} model",
             words=kind.words,
             listed=True,
             standard=kind.standard,
         )
-        return training.train(type(kind), training_set, recipe, visit.settings, executor, output, note)
+        return training.train(type(kind), training_set, recipe, context.settings, executor, output, note)

@@ -13,9 +13,9 @@ from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Method
 from rsel_backend.labels.answer import Answer, Prelabel
 from rsel_backend.progress import Stages
-from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.resources import Resources
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
+from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.records import Round
 from rsel_backend.studio.project import Project
 from rsel_backend.text import count
@@ -51,8 +51,8 @@ def _time_left(seconds: float, n_done: int, n_left: int) -> str:
 
 
 class JobRunner:
-    def __init__(self, resources: Resources, project: Project, intake: Intake) -> None:
-        self._resources, self._project, self._intake = resources, project, intake
+    def __init__(self, resources: Resources, project: Project, pool: TaskPool) -> None:
+        self._resources, self._project, self._pool = resources, project, pool
         self.seen: JobOutput | None = None
         self.doing: str | None = None
         self.warning: str | None = None
@@ -69,24 +69,24 @@ class JobRunner:
         return self._thread is not None and self._thread.is_alive()
 
     def follow(
-        self, reading: Reading, made: Round, prelabels: Mapping[int, Prelabel], suggested: Mapping[int, Answer]
+        self, synced: SyncedProject, made: Round, prelabels: Mapping[int, Prelabel], suggested: Mapping[int, Answer]
     ) -> None:
         """Start a job after each round, unless one is running."""
-        kind, encoders, now = reading.kind, self._resources.encoders, self._resources.clock()
+        kind, encoders, now = synced.kind, self._resources.encoders, self._resources.clock()
         is_wanted = encoders is not None and (encoders.settings.view_images or kind.learner_type.needs_job)
         if kind.learner_type.job is None or not is_wanted:
             self.seen, self.has_answered = None, True
             return
         retry = self.warning and now - self._asked_at > RETRY_SECONDS
         if self.busy and self._compared_in != made.number:
-            changed = {task for task, _ in self._read_labels(reading).items() ^ self._labels.items()}
-            self._is_outdated = len(changed) >= min(OUTDATING_LABELS, reading.options.batch_size)
+            changed = {task for task, _ in self._read_labels(synced).items() ^ self._labels.items()}
+            self._is_outdated = len(changed) >= min(OUTDATING_LABELS, synced.options.batch_size)
             self._compared_in = made.number
-        if self.busy or self._intake.n_waiting or (self._asked == (made.number, kind, suggested) and not retry):
+        if self.busy or self._pool.n_waiting or (self._asked == (made.number, kind, suggested) and not retry):
             return
         self._asked, self._asked_at = (made.number, kind, suggested), now
-        self._labels, self._is_outdated = self._read_labels(reading), False
-        arguments = kind, dict(self._intake.images), prelabels, suggested, made.picks + made.reserve
+        self._labels, self._is_outdated = self._read_labels(synced), False
+        arguments = kind, dict(self._pool.images), prelabels, suggested, made.picks + made.reserve
         self._thread = threading.Thread(target=self._run_job, args=arguments, name="rsel-job", daemon=True)
         if kind.learner_type.needs_job:  # Its first stage reports only once the encoder is loaded.
             self.doing = "getting the detector ready"
@@ -95,8 +95,8 @@ class JobRunner:
     def close(self) -> None:
         self._closed = True
 
-    def _read_labels(self, reading: Reading) -> dict[int, Answer]:
-        return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
+    def _read_labels(self, synced: SyncedProject) -> dict[int, Answer]:
+        return {task: label for task in self._pool.images if (label := synced.tasks[task].label)}
 
     def _run_job(
         self,
@@ -122,7 +122,7 @@ class JobRunner:
                 stages.update(stage, done, total)
 
             try:
-                contents = self._intake.contents(images)
+                contents = self._pool.contents(images)
                 labels, others = (
                     {contents[task]: each for task, each in answers.items() if task in contents}
                     for answers in (self._labels, suggested)

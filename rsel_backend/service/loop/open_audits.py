@@ -8,7 +8,7 @@ from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.certify.terms import settled_outcome
 from rsel_backend.service.actions.evidence import gather, sample_of
 from rsel_backend.service.loop.publisher import Publisher
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.state.audit_book import AuditBook, Overtaken
 from rsel_backend.service.state.audits import Audit, AuditCheck, Outcome, State
 from rsel_backend.service.state.records import now
@@ -22,18 +22,20 @@ SLICE_SECONDS = 2
 ALWAYS = "1970-01-01T00:00:00Z"
 
 
-def hide_sample_prelabels(book: AuditBook, reading: Reading, publisher: Publisher, clock: Callable[[], float]) -> bool:
+def hide_sample_prelabels(
+    book: AuditBook, synced: SyncedProject, publisher: Publisher, clock: Callable[[], float]
+) -> bool:
     """Work for a few seconds, and return whether more must be done before anything else.
 
     This needs no round, so a sample is hidden even while the images are being embedded.
     """
     deadline = clock() + SLICE_SECONDS
-    for audit in (each for each in reversed(reading.ledger.audits) if each.state.is_blind):
+    for audit in (each for each in reversed(synced.ledger.audits) if each.state.is_blind):
         is_new, hidden_at = audit.state is State.DRAWN, {}
-        if is_new and any(clock() > deadline for _ in _clear_front(reading, publisher)):
+        if is_new and any(clock() > deadline for _ in _clear_front(synced, publisher)):
             return True
         try:
-            for task, at, wrote in _hide(reading, publisher, audit):
+            for task, at, wrote in _hide(synced, publisher, audit):
                 hidden_at[task] = at
                 if wrote and clock() > deadline:
                     return True
@@ -45,42 +47,42 @@ def hide_sample_prelabels(book: AuditBook, reading: Reading, publisher: Publishe
     return False
 
 
-def _clear_front(reading: Reading, publisher: Publisher) -> Iterator[int]:
+def _clear_front(synced: SyncedProject, publisher: Publisher) -> Iterator[int]:
     """Move a cancelled audit's tasks from the front of the queue, and yield each once it is moved."""
-    predictions, tasks = publisher.predictions(reading), reading.tasks
+    predictions, tasks = publisher.predictions(synced), synced.tasks
     for task, shown in list(predictions.current.items()):
-        if shown.score < PICK_SCORE and task not in reading.ledger.audited and task in tasks and tasks[task].untouched:
+        if shown.score < PICK_SCORE and task not in synced.ledger.audited and task in tasks and tasks[task].untouched:
             predictions.write(task, shown._replace(score=1.0))
             yield task
 
 
-def _hide(reading: Reading, publisher: Publisher, audit: Audit) -> Iterator[tuple[int, str, bool]]:
+def _hide(synced: SyncedProject, publisher: Publisher, audit: Audit) -> Iterator[tuple[int, str, bool]]:
     """Yield each sampled task once it is hidden, with the time since when it is, and whether that took a write."""
-    predictions = publisher.predictions(reading)
+    predictions = publisher.predictions(synced)
     for rank, task in enumerate(audit.sample, 1):
         before = predictions.changed_at.get(task)
-        if task in reading.tasks:
+        if task in synced.tasks:
             # Older versions go first, so that the task is wholly blind by the time that the stream serves it.
             predictions.blank_older(task)
             shown = predictions.current.get(task)
-            if (wanted := blinded(reading.tasks[task], rank, shown)) and wanted != shown:
+            if (wanted := blinded(synced.tasks[task], rank, shown)) and wanted != shown:
                 predictions.write(task, wanted)
         yield task, predictions.changed_at.get(task, ALWAYS), predictions.changed_at.get(task) != before
 
 
-def stop_early(book: AuditBook, reading: Reading) -> None:
+def stop_early(book: AuditBook, synced: SyncedProject) -> None:
     """End an audit that was given its precision, once it has proved that or can no longer prove anything."""
-    project, ledger, tasks = reading.project.id, reading.ledger, reading.tasks
+    project, ledger, tasks = synced.project.id, synced.ledger, synced.tasks
     audit = ledger.queued(tasks)
     if audit is None or audit.is_planned or audit.state is not State.OPEN or (promise := audit.terms.promise) is None:
         return
     if len(audit.sample) < audit.terms.size or not count_untouched(tasks, audit.sample):
         return
-    evidence = gather(audit, tasks, reading.kind)
+    evidence = gather(audit, tasks, synced.kind)
     answered = [rank for rank, task in enumerate(audit.sample, 1) if task in tasks and tasks[task].annotated]
     if not answered:
         return
-    sample = sample_of(audit, book.frozen(audit), evidence, tasks, reading.kind, tasks)
+    sample = sample_of(audit, book.frozen(audit), evidence, tasks, synced.kind, tasks)
     with suppress(Overtaken):
         if proven := settled_outcome(sample, promise, each_class=audit.terms.each_class):
             if answered[-1] < len(audit.sample):

@@ -4,13 +4,13 @@ import logging
 from collections import deque
 from dataclasses import replace
 
-from rsel_backend.service.loop.sync import Reading, Sync
+from rsel_backend.service.loop.sync import Sync, SyncedProject
 from rsel_backend.service.state.records import Checkpoint
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import QUEUE_SAMPLING
+from rsel_backend.studio.project_setup import change_setting, order_stream
 from rsel_backend.studio.tabs import FALLBACK_ADVICE, SHUFFLED_ADVICE, add_batch_tab
 from rsel_backend.studio.tasks import count_untouched
-from rsel_backend.studio.wiring import change_setting, order_stream
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Ordering:
         self._queued: dict[int, set[int]] = {}  # The queued tasks of the last two rounds.
         self._unqueued = deque[bool](maxlen=N_WATCHED)  # Whether each recent answer was outside our queue.
 
-    def watch(self, before: Reading, after: Reading, checkpoint: Checkpoint | None) -> None:
+    def watch(self, before: SyncedProject, after: SyncedProject, checkpoint: Checkpoint | None) -> None:
         """Detect a shuffled stream from the answers.
 
         Label Studio shuffles the stream of a project with several members, and its API does not give their number.

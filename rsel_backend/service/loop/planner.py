@@ -16,10 +16,10 @@ from rsel_backend.kinds.learner import Estimate, Learner, Method
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.verdicts import partial_claims
 from rsel_backend.service.loop.copy_finder import CopyFinder
-from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.job_runner import JobOutput, JobRunner
 from rsel_backend.service.loop.resources import Resources
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
+from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
 from rsel_backend.service.state.records import Checkpoint, Round, Segment
@@ -36,14 +36,14 @@ MOST_REQUESTED = 200
 
 
 class Planned(NamedTuple):
-    """All that a round made. It never changes."""
+    """The result of a round. It never changes, so other threads may hold it."""
 
     checkpoint: Checkpoint
     estimate: Estimate
     kind: Kind
-    images: Mapping[int, str]  # that its tasks showed
-    originals: Mapping[int, int]  # by copy. The learner has not seen the copies.
-    views: str  # the key of those that the learner had
+    images: Mapping[int, str]  # The image that each task showed.
+    originals: Mapping[int, int]  # The original of each copy. The learner is given only the originals.
+    embeddings_key: str  # The key of the embeddings that the learner had.
 
     @property
     def queue(self) -> Queue:
@@ -65,12 +65,12 @@ class RoundInputs(NamedTuple):
 
 
 class Planner:
-    def __init__(self, resources: Resources, project: Project, intake: Intake, job_runner: JobRunner) -> None:
-        self._store, self._project, self._intake = resources.store, project, intake
+    def __init__(self, resources: Resources, project: Project, pool: TaskPool, job_runner: JobRunner) -> None:
+        self._store, self._project, self._pool = resources.store, project, pool
         self._job_runner, self._sheets = job_runner, resources.store.sheet_book(project)
-        self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # since the last round; other threads add to it
+        self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # Tasks queued since the last round, by any thread.
         self.checkpoint = self._store.checkpoint(project)
-        self.matcher = CopyFinder(resources, intake, self.checkpoint.copies if self.checkpoint else None)
+        self.copy_finder = CopyFinder(resources, pool, self.checkpoint.copies if self.checkpoint else None)
         self.planned: Planned | None = None
         """The last round, once it has run or been resumed, and been saved."""
         self._unsaved: Planned | None = None
@@ -79,46 +79,46 @@ class Planner:
 
     def ready(self) -> bool:
         """Whether there is enough to plan with."""
-        n_images = len(self._intake.images)
-        return n_images >= FIRST_POOL or (n_images > 0 and not self._intake.n_waiting)
+        n_images = len(self._pool.images)
+        return n_images >= FIRST_POOL or (n_images > 0 and not self._pool.n_waiting)
 
     def request(self, tasks: Iterable[int]) -> None:
-        """Put these before the picks, until they are labelled."""
+        """Put these tasks before the picks, until they are labelled."""
         self._requests.extend(tasks)
 
-    def requested(self, reading: Reading, from_sheets: Sequence[int] | None = None) -> list[int]:
-        """Those that are yet to be labelled. Some may be waiting for an open sheet to let them go."""
+    def requested(self, synced: SyncedProject, from_sheets: Sequence[int] | None = None) -> list[int]:
+        """List the queued tasks that are still to be labelled, including any that an open sheet holds."""
         asked = [*list(self._requests), *(self._sheets.queued() if from_sheets is None else from_sheets)]
         if last := self.checkpoint:
             undoable = set(last.from_sheets)
             asked += [task for task in last.requested + last.deferred if task not in undoable]
-        asked += [task for task in reading.asked.sample if task in self._intake.images]
-        return _untouched(reading, asked)
+        asked += [task for task in synced.asked.sample if task in self._pool.images]
+        return _untouched(synced, asked)
 
-    def inputs(self, reading: Reading) -> RoundInputs:
+    def inputs(self, synced: SyncedProject) -> RoundInputs:
         shaping = {"batch_size", "selector", "transfer", "budget", "seed", "control", "none_class"}
         return RoundInputs(
-            options=reading.options.model_dump_json(include=shaping),
-            merged=reading.options.merge_copies,
-            kind=reading.kind.name,
-            classes=list(reading.kind.classes),
-            requests=reading.asked.stamp,
-            views=self.embeddings_key(reading.kind),
-            n_accepted=sum(task.accepted is not None for task in reading.tasks.values()),
-            pool=hashlib.sha256(ascii(sorted(self._intake.images.items())).encode()).hexdigest(),
-            copies=self.matcher.groups,
+            options=synced.options.model_dump_json(include=shaping),
+            merged=synced.options.merge_copies,
+            kind=synced.kind.name,
+            classes=list(synced.kind.classes),
+            requests=synced.asked.stamp,
+            views=self.embeddings_key(synced.kind),
+            n_accepted=sum(task.accepted is not None for task in synced.tasks.values()),
+            pool=hashlib.sha256(ascii(sorted(self._pool.images.items())).encode()).hexdigest(),
+            copies=self.copy_finder.groups,
         )
 
     def unsettled_inputs(self) -> set[str]:
         """Name the inputs that background work has yet to complete. A round waits for their final values."""
-        unsettled = {"views": not self._job_runner.has_answered, "pool": self._intake.n_waiting or self.matcher.busy}
+        unsettled = {"views": not self._job_runner.has_answered, "pool": self._pool.n_waiting or self.copy_finder.busy}
         return {name for name, is_unsettled in unsettled.items() if is_unsettled}
 
     def embeddings_key(self, kind: Kind) -> str:
         return _key(self._seen(kind))
 
-    def labels(self, reading: Reading) -> dict[int, Answer]:
-        return {task: label for task in self._intake.images if (label := reading.tasks[task].label)}
+    def labels(self, synced: SyncedProject) -> dict[int, Answer]:
+        return {task: label for task in self._pool.images if (label := synced.tasks[task].label)}
 
     def labels_of(self, last: Checkpoint, kind: Kind) -> dict[int, Answer]:
         """The labels that a round was trained on. They are parsed once, since they are compared at every step."""
@@ -126,56 +126,56 @@ class Planner:
             self._parsed = last, kind, {task: kind.form.answer.from_text(text) for task, text in last.source.items()}
         return self._parsed[2]
 
-    def claims(self, reading: Reading) -> dict[int, list[str]]:
-        return partial_claims(self._sheets, reading.kind.claims, reading.served)
+    def claims(self, synced: SyncedProject) -> dict[int, list[str]]:
+        return partial_claims(self._sheets, synced.kind.claims, synced.served)
 
-    def has_new_requests(self, reading: Reading, last: Checkpoint) -> bool:
+    def has_new_requests(self, synced: SyncedProject, last: Checkpoint) -> bool:
         """Whether tasks were queued or taken off since that round, or a sheet has released some that were queued."""
-        from_sheets, deferred = _untouched(reading, self._sheets.queued()), _untouched(reading, last.deferred)
-        if self._requests or set(from_sheets) != set(_untouched(reading, last.from_sheets)):
+        from_sheets, deferred = _untouched(synced, self._sheets.queued()), _untouched(synced, last.deferred)
+        if self._requests or set(from_sheets) != set(_untouched(synced, last.from_sheets)):
             return True
-        return bool(deferred) and not self._held_back(reading).issuperset(deferred)
+        return bool(deferred) and not self._held_back(synced).issuperset(deferred)
 
-    def is_overtaken(self, reading: Reading) -> bool:
+    def is_overtaken(self, synced: SyncedProject) -> bool:
         """Whether an open sheet has some of the batch: it was dealt while the round ran, or its page has come back."""
         if (last := self.checkpoint) is None:
             return False
-        taken = self._sheets.under_review().intersection(_untouched(reading, last.round.picks + last.round.reserve))
-        return bool(taken) and bool(taken.difference(last.requested) or taken & self._held_back(reading))
+        taken = self._sheets.under_review().intersection(_untouched(synced, last.round.picks + last.round.reserve))
+        return bool(taken) and bool(taken.difference(last.requested) or taken & self._held_back(synced))
 
-    def open_picks(self, reading: Reading) -> list[int]:
-        return _untouched(reading, self.checkpoint.round.picks if self.checkpoint else [])
+    def open_picks(self, synced: SyncedProject) -> list[int]:
+        return _untouched(synced, self.checkpoint.round.picks if self.checkpoint else [])
 
-    def budget_left(self, reading: Reading) -> int | None:
-        """A budget counts the labels made since it was set."""
-        if (budget := reading.budget) is None:
+    def budget_left(self, synced: SyncedProject) -> int | None:
+        """Return how many labels the budget still allows. It counts those made since it was set."""
+        if (budget := synced.budget) is None:
             return None
         start = self.checkpoint.budget_start if self.checkpoint else None
-        return budget if start is None else max(0, min(budget, budget - _n_labels(reading) + start))
+        return budget if start is None else max(0, min(budget, budget - _n_labels(synced) + start))
 
-    def run_round(self, reading: Reading, reason: str) -> None:
-        """The round counts once `save` has succeeded."""
-        options, kind, tasks, last = reading.options, reading.kind, reading.tasks, self.checkpoint
-        source, number = self.labels(reading), last.round.number + 1 if last else 1
+    def run_round(self, synced: SyncedProject, reason: str) -> None:
+        """Fit the learner and pick the next batch. The round takes effect once `save` has succeeded."""
+        options, kind, tasks, last = synced.options, synced.kind, synced.tasks, self.checkpoint
+        source, number = self.labels(synced), last.round.number + 1 if last else 1
         n_picks, n_reserve = options.batch_size, min(max(options.batch_size, LEAST_RESERVE), MOST_RESERVE)
         budget_start = None
-        if (left := self.budget_left(reading)) is not None:
+        if (left := self.budget_left(synced)) is not None:
             n_picks = min(n_picks, left)
             n_reserve = min(n_reserve, left - n_picks)
-            budget_start = last.budget_start if last and last.budget_start is not None else _n_labels(reading)
-        answers = {task: answer for task in self._intake.images if (answer := tasks[task].answer)}
+            budget_start = last.budget_start if last and last.budget_start is not None else _n_labels(synced)
+        answers = {task: answer for task in self._pool.images if (answer := tasks[task].answer)}
         classless = answers.keys() - source.keys()
         added_class = last and set(kind.classes) - set(last.classes)
         outdated = classless if added_class else classless & set(last.outdated if last else ())
         seen, n_requests = self._seen(kind), len(self._requests)
-        from_sheets, held = _untouched(reading, self._sheets.queued()), self._held_back(reading)
-        asked = [task for task in self.requested(reading, from_sheets) if task in self._intake.images]
+        from_sheets, held = _untouched(synced, self._sheets.queued()), self._held_back(synced)
+        asked = [task for task in self.requested(synced, from_sheets) if task in self._pool.images]
         requested = [task for task in asked if task not in held]
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
         # A job can finish at any moment, so the record names the embeddings that this round really uses.
-        inputs, claims = self.inputs(reading)._replace(views=_key(seen)), self.claims(reading)
-        learner = self._trained_learner(reading, current, claims, number - 1, seen)
+        inputs, claims = self.inputs(synced)._replace(views=_key(seen)), self.claims(synced)
+        learner = self._trained_learner(synced, current, claims, number - 1, seen)
         originals, picks = learner.sharing.originals, learner.propose(max(0, n_picks - len(requested)), requested)
         picks = picks._replace(tasks=requested + picks.tasks)
         if left is not None:
@@ -206,32 +206,25 @@ class Planner:
         )
         for _ in range(n_requests):
             self._requests.popleft()
-        self._unsaved = Planned(checkpoint, estimate, kind, dict(self._intake.images), originals, _key(seen))
-        project_id = self._project.id
-        logger.info(
-            "Project %d: round %d (%s): %s, %s",
-            project_id,
-            number,
-            reason,
-            count(len(source), "label"),
-            count(len(made.picks), "pick"),
-        )
+        self._unsaved = Planned(checkpoint, estimate, kind, dict(self._pool.images), originals, _key(seen))
+        counts = f"{count(len(source), 'label')}, {count(len(made.picks), 'pick')}"
+        logger.info("Project %d: round %d (%s): %s", self._project.id, number, reason, counts)
         if left == 0:
-            logger.info("Project %d: the budget of %d labels is spent", project_id, options.budget)
+            logger.info("Project %d: the budget of %d labels is spent", self._project.id, options.budget)
 
-    def resume(self, reading: Reading) -> None:
-        """The last round once more. Its saved pre-labels stand, since a pool that is built anew can give others."""
-        last, kind, images = self.checkpoint, reading.kind, dict(self._intake.images)
+    def resume(self, synced: SyncedProject) -> None:
+        """Fit the last round again after a restart. Its saved pre-labels are kept, since a new fit could differ."""
+        last, kind, images = self.checkpoint, synced.kind, dict(self._pool.images)
         assert last is not None
         source = self.labels_of(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.form.no_label(answer)}
         seen = self._seen(kind)
-        learner = self._trained_learner(reading, usable, last.claims, last.round.number - 1, seen)
+        learner = self._trained_learner(synced, usable, last.claims, last.round.number - 1, seen)
         estimate = learner.estimate()
-        saved = load_prelabels(self._store.folder, self._project, kind, reading.served)
+        saved = load_prelabels(self._store.folder, self._project, kind, synced.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
-            images = {task: reading.tasks[task].image for task in saved.prelabels} | images
+            images = {task: synced.tasks[task].image for task in saved.prelabels} | images
             estimate = estimate._replace(prelabels={**estimate.prelabels, **saved.prelabels})
         self._unsaved = Planned(last, estimate, kind, images, learner.sharing.originals, _key(seen))
 
@@ -244,41 +237,41 @@ class Planner:
         self._store.save_checkpoint(self._project, planned.checkpoint)
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
 
-    def _held_back(self, reading: Reading) -> set[int]:
+    def _held_back(self, synced: SyncedProject) -> set[int]:
         """The tasks that stay out of the queue even if they are asked for, since they are on an open sheet."""
-        return self._sheets.under_review(sheet_book.PLAN_HOLD_SECONDS if reading.ledger.plan else None)
+        return self._sheets.under_review(sheet_book.PLAN_HOLD_SECONDS if synced.ledger.plan else None)
 
     def _trained_learner(
         self,
-        reading: Reading,
+        synced: SyncedProject,
         answers: Mapping[int, Answer],
         claims: Mapping[int, Sequence[str]],
         n_rounds: int,
         seen: JobOutput | None,
     ) -> Learner:
-        options, images = reading.options, self._intake.images
-        copies = self.matcher.groups if options.merge_copies else []
-        known = self._intake.contents(images) if copies else {}
+        options, images = synced.options, self._pool.images
+        copies = self.copy_finder.groups if options.merge_copies else []
+        known = self._pool.contents(images) if copies else {}
         contents = {task: known.get(task, task) for group in copies for task in group}
         method = Method(options.selector, options.transfer, options.seed)
-        self._learner = learner = reading.kind.learner(method, self._learner)
-        learner.follow(images, self._intake.features, answers, copies, contents)
+        self._learner = learner = synced.kind.learner(method, self._learner)
+        learner.follow(images, self._pool.features, answers, copies, contents)
         if seen:
             unchanged = {task: each for task, each in seen.contents.items() if images.get(task) == seen.images[task]}
             learner.use(seen.studied, unchanged)
         else:
             learner.use(None, {})
-        barred = {task for task in images if not reading.tasks[task].untouched} | self._sheets.under_review()
-        learner.train(barred, n_rounds, claims, reading.suggestions)
+        barred = {task for task in images if not synced.tasks[task].untouched} | self._sheets.under_review()
+        learner.train(barred, n_rounds, claims, synced.suggestions)
         return learner
 
     def _seen(self, kind: Kind) -> JobOutput | None:
-        """The newest views, without their names if those were of another config."""
+        """Return the job's latest output, without any scores for class names that have changed since."""
         if (seen := self._job_runner.seen) is None or seen.kind != kind.name:
             return None
         if seen.words != kind.words and isinstance(seen.studied, EmbeddingResult):
             views, names = seen.studied.embeddings, seen.studied.embeddings.names
-            if names and kind.aspects:  # these do not vie with each other, so those that are unchanged still hold
+            if names and kind.aspects:  # Tags are scored independently, so unchanged ones still hold.
                 kept = [at for at, name in enumerate(names.classes) if seen.words.get(name) == kind.words.get(name)]
                 names = names._replace(classes=[names.classes[at] for at in kept], logits=names.logits[:, kept])
             views = views._replace(names=names if kind.aspects else None)
@@ -286,13 +279,13 @@ class Planner:
         return seen
 
 
-def _untouched(reading: Reading, tasks: Iterable[int]) -> list[int]:
-    return [task for task in dict.fromkeys(tasks) if task in reading.tasks and reading.tasks[task].untouched]
+def _untouched(synced: SyncedProject, tasks: Iterable[int]) -> list[int]:
+    return [task for task in dict.fromkeys(tasks) if task in synced.tasks and synced.tasks[task].untouched]
 
 
 def _key(seen: JobOutput | None) -> str:
     return seen.studied.key if seen else ""
 
 
-def _n_labels(reading: Reading) -> int:
-    return sum(task.label is not None for task in reading.tasks.values())
+def _n_labels(synced: SyncedProject) -> int:
+    return sum(task.label is not None for task in synced.tasks.values())

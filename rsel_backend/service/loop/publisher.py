@@ -4,7 +4,7 @@ from typing import Any
 
 from rsel_backend.service.loop.planner import Planned
 from rsel_backend.service.loop.resources import Resources
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.studio.predictions import Predictions
 from rsel_backend.studio.queue import Publication
 
@@ -24,7 +24,7 @@ MAX_HELD = 300
 class Publisher:
     def __init__(self, resources: Resources) -> None:
         self._client, self._store, self._clock = resources.client, resources.store, resources.clock
-        self._reading: Reading | None = None
+        self._synced: SyncedProject | None = None
         self._planned: Planned | None = None
         self._predictions: Predictions | None = None
         self._trusted = False  # Whether `_predictions` is known to match Label Studio.
@@ -45,50 +45,50 @@ class Publisher:
     def n_left(self) -> int:
         return self._publication.n_left if self._publication else 0
 
-    def follow(self, reading: Reading) -> None:
+    def follow(self, synced: SyncedProject) -> None:
         """Take the project's latest state, and discard whatever it makes out of date."""
-        last, self._reading = self._reading, reading
-        if last and last.kind != reading.kind:  # The queue may hold classes that are gone.
+        last, self._synced = self._synced, synced
+        if last and last.kind != synced.kind:  # The queue may hold classes that are gone.
             self._planned, self._predictions = None, None
         # Someone else has added or deleted predictions if the project's count is not the one that we expect.
-        miscounted = self._predictions and self._predictions.n_in_project != reading.project.n_predictions
-        if reading.in_full or miscounted:
+        miscounted = self._predictions and self._predictions.n_in_project != synced.project.n_predictions
+        if synced.in_full or miscounted:
             self.distrust()
-        if last and (last.ledger is not reading.ledger or reading.n_to_audit > last.n_to_audit):
+        if last and (last.ledger is not synced.ledger or synced.n_to_audit > last.n_to_audit):
             self._publication = None
 
     def start(self, planned: Planned | None) -> None:
         """Publish this round from now on, unless it was made for another config."""
-        if planned and planned is not self._planned and self._reading and planned.kind == self._reading.kind:
+        if planned and planned is not self._planned and self._synced and planned.kind == self._synced.kind:
             self._planned, self._publication = planned, None
 
     def distrust(self) -> None:
         """Read the predictions again before the next write."""
         self._trusted, self._publication = False, None
 
-    def predictions(self, reading: Reading) -> Predictions:
+    def predictions(self, synced: SyncedProject) -> Predictions:
         if self._predictions is None or not self._trusted:
-            self._predictions, self._trusted = Predictions(self._client, reading.project.id, reading.kind.form), True
+            self._predictions, self._trusted = Predictions(self._client, synced.project.id, synced.kind.form), True
         return self._predictions
 
-    def write_front(self, reading: Reading) -> bool:
+    def write_front(self, synced: SyncedProject) -> bool:
         """Write the front of the queue for a few seconds, and return whether it is complete."""
         assert self._planned is not None
         if self._publication is None:
-            predictions = self.predictions(reading)
-            self._publication = Publication(predictions, self._planned.queue, reading.tasks, reading.ledger.audited)
+            predictions = self.predictions(synced)
+            self._publication = Publication(predictions, self._planned.queue, synced.tasks, synced.ledger.audited)
         return self._publication.write_front(FRONT_SECONDS)
 
-    def write_more(self, reading: Reading) -> bool:
+    def write_more(self, synced: SyncedProject) -> bool:
         """Write more pre-labels for a moment, and return whether to continue without a pause."""
         assert self._publication is not None
-        quiet_seconds, version = self._quiet_seconds(reading), self.version
+        quiet_seconds, version = self._quiet_seconds(synced), self.version
         urgent = self._publication.share_relabelled >= URGENT_SHARE and self._clock() > self._urgent_after
-        gently = self._clock() - reading.labelled_at < GENTLE_SECONDS
+        gently = self._clock() - synced.labelled_at < GENTLE_SECONDS
         self._behind_since = self._behind_since or self._clock()
         may_bulk = (
-            len(reading.tasks) < LARGE_PROJECT
-            or self._clock() - reading.labelled_at >= PAUSE_SECONDS
+            len(synced.tasks) < LARGE_PROJECT
+            or self._clock() - synced.labelled_at >= PAUSE_SECONDS
             or self._clock() - self._behind_since >= MOST_WAIT_SECONDS
         )
         self._publication.write_more(
@@ -102,22 +102,22 @@ class Publisher:
             self._urgent_after = self._clock() + SECONDS_BETWEEN_URGENT
         return self.busy and may_bulk and not gently
 
-    def should_tidy(self, reading: Reading) -> bool:
-        return bool(self._predictions and self._predictions.retired) and self._quiet_seconds(reading) > IDLE_SECONDS
+    def should_tidy(self, synced: SyncedProject) -> bool:
+        return bool(self._predictions and self._predictions.retired) and self._quiet_seconds(synced) > IDLE_SECONDS
 
-    def tidy(self, reading: Reading) -> None:
+    def tidy(self, synced: SyncedProject) -> None:
         """Delete old prediction versions, except on recent picks and audited tasks, which a browser may have open."""
-        tasks = reading.tasks
-        served = (task for made in reversed(self._store.rounds(reading.project)) for task in made.picks + made.reserve)
+        tasks = synced.tasks
+        served = (task for made in reversed(self._store.rounds(synced.project)) for task in made.picks + made.reserve)
         unfinished = dict.fromkeys(task for task in served if task in tasks and not tasks[task].finished)
-        audited = {task for task in reading.ledger.audited if task in tasks and not tasks[task].finished}
-        self.predictions(reading).delete_retired({*list(unfinished)[:MAX_HELD], *list(audited)[:MAX_HELD]})
+        audited = {task for task in synced.ledger.audited if task in tasks and not tasks[task].finished}
+        self.predictions(synced).delete_retired({*list(unfinished)[:MAX_HELD], *list(audited)[:MAX_HELD]})
 
-    def n_prelabelled(self, reading: Reading) -> int:
-        current, tasks = self._predictions.current if self._predictions else {}, reading.tasks
+    def n_prelabelled(self, synced: SyncedProject) -> int:
+        current, tasks = self._predictions.current if self._predictions else {}, synced.tasks
         unseen = self._predictions.unseen if self._predictions else None
         prelabels = self._planned.estimate.prelabels if self._planned and unseen else {}
-        empty = {task for task, each in prelabels.items() if each.answer == unseen} - reading.ledger.audited.keys()
+        empty = {task for task, each in prelabels.items() if each.answer == unseen} - synced.ledger.audited.keys()
         waiting = ((task, each) for task, each in current.items() if task in tasks and tasks[task].untouched)
         return sum(each.answer is not None or task in empty for task, each in waiting)
 
@@ -130,6 +130,6 @@ class Publisher:
         found = predictions.current.get(task) if predictions else None
         return predictions.body(task, found) if predictions and found else None
 
-    def _quiet_seconds(self, reading: Reading) -> float:
+    def _quiet_seconds(self, synced: SyncedProject) -> float:
         """Return the time since the last label, or since we started, as there may have been one just before."""
-        return self._clock() - max(reading.labelled_at, self._started_at)
+        return self._clock() - max(synced.labelled_at, self._started_at)

@@ -4,18 +4,18 @@ import logging
 from collections import Counter
 from dataclasses import dataclass
 
-from rsel_backend.service.actions.appraisal import appraise
 from rsel_backend.service.actions.coverage import OUTSIDE, coverage
+from rsel_backend.service.actions.suggestions import suggestion_accuracy
 from rsel_backend.service.loop.finisher import Finisher
-from rsel_backend.service.loop.intake import Intake
 from rsel_backend.service.loop.job_runner import JobRunner
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
+from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.audits import State, StoredPlan
 from rsel_backend.service.state.coverage import Coverage
-from rsel_backend.service.state.records import Appraisal, PlanStatus, Status
+from rsel_backend.service.state.records import PlanStatus, Status, SuggestionAccuracy
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project
@@ -34,7 +34,7 @@ def plan_status(plan: StoredPlan | None, stage: str) -> PlanStatus | None:
 class Reporter:
     _store: Store
     _project: Project
-    _intake: Intake
+    _pool: TaskPool
     _planner: Planner
     _job_runner: JobRunner
     _publisher: Publisher
@@ -48,30 +48,30 @@ class Reporter:
             self.status = last.model_copy(update=restarting)
         self._saved: Status | None = None
         self._covered: tuple[object, Coverage] | None = None
-        self._appraised: tuple[Reading, Planned | None, Appraisal | None] | None = None
+        self._last_accuracy: tuple[SyncedProject, Planned | None, SuggestionAccuracy | None] | None = None
 
-    def report(self, reading: Reading, activity: str, *, batch_queued: bool = False) -> None:
-        tasks, budget, n_left = reading.tasks, reading.budget, self._publisher.n_left
+    def report(self, synced: SyncedProject, activity: str, *, batch_queued: bool = False) -> None:
+        tasks, budget, n_left = synced.tasks, synced.budget, self._publisher.n_left
         left_out = Counter(task.no_label.value for task in tasks.values() if task.no_label)
         if n_blank := left_out.pop(NoLabel.EMPTY.value, 0):
-            left_out[reading.kind.presenter.wording.blank] = n_blank
-        if reading.n_replaced:  # This includes accepted labels that were never written.
-            left_out[NoLabel.REPLACED.value] = reading.n_replaced
-        if n_outside := len(tasks) - len(reading.served):
+            left_out[synced.kind.presenter.wording.blank] = n_blank
+        if synced.n_replaced:  # This includes accepted labels that were never written.
+            left_out[NoLabel.REPLACED.value] = synced.n_replaced
+        if n_outside := len(tasks) - len(synced.served):
             left_out[OUTSIDE] = n_outside
-        batch, checkpoint = self._planner.open_picks(reading), self._planner.checkpoint
-        audit, seen = reading.ledger.queued(tasks), self._job_runner.seen
-        has_images = bool(self._intake.images or self._intake.n_waiting)
-        n_prelabelled = self._publisher.n_prelabelled(reading) if self._publisher.version else self.status.n_prelabelled
-        covered = self._coverage(reading)
+        batch, checkpoint = self._planner.open_picks(synced), self._planner.checkpoint
+        audit, seen = synced.ledger.queued(tasks), self._job_runner.seen
+        has_images = bool(self._pool.images or self._pool.n_waiting)
+        n_prelabelled = self._publisher.n_prelabelled(synced) if self._publisher.version else self.status.n_prelabelled
+        covered = self._coverage(synced)
         status = Status(
             id=self._project.id,
             loading=self.status.loading and not self._planner.planned and has_images,
-            title=reading.project.title,
+            title=synced.project.title,
             activity=activity,
             version=self._publisher.version,
             notice=self._ordering.notice,
-            plan=plan_status(reading.ledger.plan, self._finisher.stage),
+            plan=plan_status(synced.ledger.plan, self._finisher.stage),
             proven=covered.proof.accuracy if covered.proof else None,
             n_unproven=covered.n_missing if covered.proof else 0,
             coverage=covered,
@@ -79,8 +79,8 @@ class Reporter:
             views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
             background=self._job_runner.doing,
             warning=self._job_runner.warning,
-            n_tasks=len(reading.served),
-            n_embedded=len(self._intake.images),
+            n_tasks=len(synced.served),
+            n_embedded=len(self._pool.images),
             n_labelled=sum(task.label is not None for task in tasks.values()),
             n_prelabelled=n_prelabelled,
             n_unwritten=n_left,
@@ -89,13 +89,13 @@ class Reporter:
             batch=batch,
             segments=[each for each in checkpoint.round.segments if each.task in batch] if checkpoint else [],
             budget=budget,
-            budget_spent=(budget or 0) - (self._planner.budget_left(reading) or 0),
+            budget_spent=(budget or 0) - (self._planner.budget_left(synced) or 0),
             n_accepted=left_out.pop(NoLabel.ACCEPTED.value, 0),
             audit=audit.number if audit and audit.state is State.OPEN else None,
-            n_to_audit=reading.n_to_audit,
+            n_to_audit=synced.n_to_audit,
             left_out=left_out,
-            failures=self._intake.failures,
-            suggestions=self._appraise(reading),
+            failures=self._pool.failures,
+            suggestions=self._suggestion_accuracy(synced),
         )
         if (n_failed := len(status.failures)) > len(self.status.failures):
             logger.warning("Project %d: unreadable images: %d. `rsel status` lists them", status.id, n_failed)
@@ -105,39 +105,39 @@ class Reporter:
         """Whether the last round's batch is in Label Studio, so that annotators are not waiting for it."""
         return (last := self._planner.checkpoint) is not None and self.status.round == last.round.number
 
-    def report_rest(self, reading: Reading) -> None:
-        if not self._intake.images:
-            activity = "no image can be read" if reading.tasks else "waiting for tasks"
-        elif self._planner.budget_left(reading) == 0:
+    def report_rest(self, synced: SyncedProject) -> None:
+        if not self._pool.images:
+            activity = "no image can be read" if synced.tasks else "waiting for tasks"
+        elif self._planner.budget_left(synced) == 0:
             activity = "the budget is spent"
-        elif self._planner.open_picks(reading) or reading.n_to_audit:
+        elif self._planner.open_picks(synced) or synced.n_to_audit:
             activity = "waiting for labels"
         else:
             activity = "nothing left to pick"
-        self.report(reading, activity)
+        self.report(synced, activity)
 
     def report_error(self, message: str) -> None:
         self._save(self.status.model_copy(update={"error": message}))
 
-    def _coverage(self, reading: Reading) -> Coverage:
+    def _coverage(self, synced: SyncedProject) -> Coverage:
         """Judging a proof again is slow in a large project, so it is done only when something has changed."""
-        unreadable = {each.task for each in self._intake.failures}
-        key = reading.tasks, reading.kind, reading.ledger.revision, unreadable, reading.added
+        unreadable = {each.task for each in self._pool.failures}
+        key = synced.tasks, synced.kind, synced.ledger.revision, unreadable, synced.added
         if self._covered is None or self._covered[0] != key:
             book = self._store.audit_book(self._project)
-            self._covered = key, coverage(reading.tasks, reading.kind, reading.ledger, book, unreadable, reading.added)
+            self._covered = key, coverage(synced.tasks, synced.kind, synced.ledger, book, unreadable, synced.added)
         return self._covered[1]
 
-    def _appraise(self, reading: Reading) -> Appraisal | None:
-        planned, last = self._planner.planned, self._appraised
-        if last is None or last[0] is not reading or last[1] is not planned:
+    def _suggestion_accuracy(self, synced: SyncedProject) -> SuggestionAccuracy | None:
+        planned, last = self._planner.planned, self._last_accuracy
+        if last is None or last[0] is not synced or last[1] is not planned:
             probabilities = planned.estimate.suggested if planned else {}
             last = (
-                reading,
+                synced,
                 planned,
-                appraise(reading.suggestions, reading.tasks, reading.ledger, reading.kind, probabilities),
+                suggestion_accuracy(synced.suggestions, synced.tasks, synced.ledger, synced.kind, probabilities),
             )
-        self._appraised = last
+        self._last_accuracy = last
         return last[2]
 
     def _save(self, status: Status) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.loop.planner import Planner
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.state.records import Checkpoint
 from rsel_backend.text import count
 
@@ -33,62 +33,62 @@ class Schedule:
         self._answers: tuple[dict[int, Answer], dict[int, list[str]]] = {}, {}
         self._answered_at = clock()
 
-    def due_rounds(self, reading: Reading) -> Iterator[str]:
+    def due_rounds(self, synced: SyncedProject) -> Iterator[str]:
         """Yield the reason for each round that is due. The caller runs and saves one before it asks for the next."""
-        if reason := self._reason(reading):
+        if reason := self._reason(synced):
             yield reason
             self.is_asked_for = False
-            while self._planner.is_overtaken(reading):  # A sheet was dealt while the round ran.
+            while self._planner.is_overtaken(synced):  # A sheet was dealt while the round ran.
                 yield "a sheet took some of the batch"
 
-    def must_resume(self, reading: Reading) -> bool:
+    def must_resume(self, synced: SyncedProject) -> bool:
         """Whether the last round must be rebuilt in memory, though no new one is due.
 
         That is so after a restart or a small change of the config, and once the round's embeddings are loaded again.
         """
         last, planned = self._planner.checkpoint, self._planner.planned
-        if last is None or planned is None or planned.kind != reading.kind:
+        if last is None or planned is None or planned.kind != synced.kind:
             return last is not None
-        return planned.views != last.views == self._planner.embeddings_key(reading.kind)
+        return planned.embeddings_key != last.views == self._planner.embeddings_key(synced.kind)
 
-    def _reason(self, reading: Reading) -> str | None:
+    def _reason(self, synced: SyncedProject) -> str | None:
         planner = self._planner
-        if (answers := (planner.labels(reading), planner.claims(reading))) != self._answers:
+        if (answers := (planner.labels(synced), planner.claims(synced))) != self._answers:
             self._answers, self._answered_at = answers, self._clock()
         if self.is_asked_for:
             return "Start Training was pressed"
         if (last := planner.checkpoint) is None:
             return "first batch"
-        if reading.n_to_audit > reading.options.batch_size:
+        if synced.n_to_audit > synced.options.batch_size:
             return None  # Its picks would be stale before anyone got to them.
-        if changed := self._changed_inputs(reading, last):
+        if changed := self._changed_inputs(synced, last):
             return f"a change of the {' and the '.join(changed)}"
-        if planner.has_new_requests(reading, last) or planner.is_overtaken(reading):
+        if planner.has_new_requests(synced, last) or planner.is_overtaken(synced):
             return "tasks were queued, or a sheet took or released some"
-        return self._enough_labels(reading, last)
+        return self._enough_labels(synced, last)
 
-    def _changed_inputs(self, reading: Reading, last: Checkpoint) -> list[str]:
+    def _changed_inputs(self, synced: SyncedProject, last: Checkpoint) -> list[str]:
         # In this order, a job that finishes in between cannot make an unfinished value pass for a final one.
-        unsettled, now = self._planner.unsettled_inputs(), self._planner.inputs(reading)
+        unsettled, now = self._planner.unsettled_inputs(), self._planner.inputs(synced)
         changed = {name for name, value in now._asdict().items() if value != getattr(last, name)} - unsettled
         if set(now.classes) <= set(last.classes):  # Only a class that is added needs new picks.
             changed.discard("classes")
         if not last.copies:  # With no copies, it makes no difference whether they are merged.
             changed.discard("merged")
-        if reading.ledger.plan and last.budget_start is not None:  # A plan ignores the budget that the round kept to.
+        if synced.ledger.plan and last.budget_start is not None:  # A plan ignores the budget that the round kept to.
             changed.add("options")
         return sorted({_INPUT_NAMES[name] for name in changed})
 
-    def _enough_labels(self, reading: Reading, last: Checkpoint) -> str | None:
+    def _enough_labels(self, synced: SyncedProject, last: Checkpoint) -> str | None:
         """A batch's worth is enough. Fewer are enough if no more are expected soon."""
         planner, (labels, claims) = self._planner, self._answers
-        changed = {task for task, _ in labels.items() ^ planner.labels_of(last, reading.kind).items()}
+        changed = {task for task, _ in labels.items() ^ planner.labels_of(last, synced.kind).items()}
         changed |= {task for task in {*claims, *last.claims} if claims.get(task) != last.claims.get(task)}
-        if last.round.picks and not planner.open_picks(reading):
+        if last.round.picks and not planner.open_picks(synced):
             return "the batch is done"
         if not changed:
             return None
-        is_quiet = self._clock() - self._answered_at >= reading.options.quiet_seconds
-        is_budget_spent = bool(last.round.picks) and planner.budget_left(reading) == 0
-        is_enough = len(changed) >= reading.options.batch_size or is_quiet or is_budget_spent
+        is_quiet = self._clock() - self._answered_at >= synced.options.quiet_seconds
+        is_budget_spent = bool(last.round.picks) and planner.budget_left(synced) == 0
+        is_enough = len(changed) >= synced.options.batch_size or is_quiet or is_budget_spent
         return count(len(changed), "new label") if is_enough else None

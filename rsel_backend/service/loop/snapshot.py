@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rsel_backend.service.loop.planner import Planned
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.state.records import Status
 from rsel_backend.studio.project import Project
 
@@ -13,5 +13,5 @@ class Snapshot(NamedTuple):
 
     project: Project
     status: Status
-    reading: Reading | None  # until the project has been read
+    synced: SyncedProject | None  # until the project has been read
     planned: Planned | None  # until a round has run or been resumed with that reading's config

@@ -10,15 +10,8 @@ from typing import Any, NamedTuple
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import roomier
 from rsel_backend.labels.answer import Answer
-from rsel_backend.service.actions.serving import (
-    added_at,
-    added_classes,
-    additions,
-    keep_kind,
-    kind_of,
-    read_suggestions,
-    standing_suggestions,
-)
+from rsel_backend.service.actions.serving import added_at, added_classes, additions, keep_kind, kind_of
+from rsel_backend.service.actions.suggestions import read_suggestions, standing_suggestions
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.ledger import Ledger
@@ -65,7 +58,7 @@ class QueueRequests(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class SyncedProject:
     """A project at one moment. It never changes, so other threads may hold it."""
 
     project: Project
@@ -109,8 +102,8 @@ class Sync:
         self.project = read_project(self._client, project_id)
         self._store.mark_current(self.project)
         self.extra_params: Any = None
-        self._store.wire(self.project, self.check_connected())
-        self.reading: Reading | None = None
+        self._store.save_connection(self.project, self.check_connected())
+        self.latest: SyncedProject | None = None
         self._book = self._store.audit_book(self.project)
         self._ledger = self._book.ledger()
         self._mirror: TaskMirror | None = None
@@ -134,28 +127,28 @@ class Sync:
         self.extra_params = backend["extra_params"]
         return str(backend["url"])
 
-    def read(self) -> Reading:
+    def read(self) -> SyncedProject:
         """Return the project's last state, after reading it again if that was requested or is due."""
-        if self._store.wiring(self.project) is None:  # `rsel disconnect` is waiting for us to stop writing
+        if self._store.connection(self.project) is None:  # `rsel disconnect` is waiting for us to stop writing
             self._asked |= Wake.OPTIONS
         if self._book.revision() != self._ledger.revision:  # `rsel audit` and `rsel accept` reach us through the store
             self._ledger = self._book.ledger()
             self._asked |= Wake.CHANGES
-        if self.reading and self._store.requests_stamp(self.project) != self.reading.asked.stamp:
+        if self.latest and self._store.requests_stamp(self.project) != self.latest.asked.stamp:
             self._asked |= Wake.CHANGES
-        if self.reading is None or self._asked or self._clock() - self._polled_at > POLL_SECONDS:
-            self.reading = self._read()
+        if self.latest is None or self._asked or self._clock() - self._polled_at > POLL_SECONDS:
+            self.latest = self._read()
             self._asked, self._polled_at = Wake.NOTHING, self._clock()
-        return self.reading
+        return self.latest
 
-    def _read(self) -> Reading:
+    def _read(self) -> SyncedProject:
         project = read_project(self._client, self.project.id)
         if project.key != self.project.key:
             raise Replaced
         self.project = project
         in_full = Wake.EVERYTHING in self._asked or self._clock() > self._read_all_due
         if in_full or Wake.OPTIONS in self._asked or self._clock() < self._options_until:
-            self._store.wire(project, self.check_connected())
+            self._store.save_connection(project, self.check_connected())
         options = self._settings.options(self.extra_params)
         kind = self._kind(options)
         if self._mirror is None or self._mirrored != kind:
@@ -180,7 +173,7 @@ class Sync:
         if before and mirror.tasks != before:
             self._labelled_at = self._clock()
         tasks = self._ledger.applied(mirror.tasks, kind)
-        return Reading(
+        return SyncedProject(
             project,
             options,
             kind,
@@ -194,7 +187,7 @@ class Sync:
         )
 
     def _requests(self, kind: Kind) -> QueueRequests:
-        stamp, last = self._store.requests_stamp(self.project), self.reading
+        stamp, last = self._store.requests_stamp(self.project), self.latest
         if last and (last.asked.stamp, last.kind) == (stamp, kind):
             return last.asked
         requests = self._store.requests(self.project)

@@ -35,17 +35,17 @@ def from_format_1(db: Connection) -> None:
 
 
 def _project(
-    db: Connection, key: str, number: int, wiring: str | None, checkpoint: str | None, status: str | None
+    db: Connection, key: str, number: int, connection: str | None, checkpoint: str | None, status: str | None
 ) -> None:
     if checkpoint:
         last = json.loads(checkpoint)
         last["options"], last["kind"] = last.pop("recipe"), _KINDS[last.pop("medium")]
         checkpoint = json.dumps(last)
-    wired = json.loads(wiring) if wiring else {"backend_url": None, "settings": {}}
-    settings = [wired["settings"].get(name) for name in ("sampling", "model_version")]
+    connected = json.loads(connection) if connection else {"backend_url": None, "settings": {}}
+    settings = [connected["settings"].get(name) for name in ("sampling", "model_version")]
     db.execute(
         "INSERT INTO projects VALUES (?, ?, ?, ?, ?, ?, ?, 0, 0)",
-        (key, number, checkpoint, status, wired["backend_url"], *settings),
+        (key, number, checkpoint, status, connected["backend_url"], *settings),
     )
 
 

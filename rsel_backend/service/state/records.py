@@ -23,7 +23,7 @@ class Address(BaseModel):
         return f"{self.url}/projects/{project_id}"
 
 
-class Wiring(NamedTuple):
+class ConnectionRecord(NamedTuple):
     """The record of a project's connection, from which `rsel disconnect` restores its settings."""
 
     backend_url: str
@@ -53,7 +53,7 @@ class Requests(BaseModel):
     sample: list[int] = []  # A random sample of tasks, which are labelled first.
 
 
-class Appraisal(BaseModel):
+class SuggestionAccuracy(BaseModel):
     """How accurate the labels are that were imported as suggestions."""
 
     n: int
@@ -134,7 +134,7 @@ class Failure(BaseModel):
     reason: str
 
 
-class Outlook(BaseModel):
+class EffortEstimate(BaseModel):
     """How many more decisions a finished set would take."""
 
     accuracy: float
@@ -178,7 +178,7 @@ class Status(BaseModel):
     proven: float | None = None  # The accuracy that a plan has proved, while the proof holds.
     n_unproven: int = 0  # Tasks with no label despite the proof, such as those added since.
     coverage: Coverage = Coverage()
-    outlooks: list[Outlook] = []  # The remaining effort for the plan's accuracy, and for the usual ones.
+    outlooks: list[EffortEstimate] = []  # The remaining effort for the plan's accuracy, and for the usual ones.
     notice: str | None = None  # What annotators must be told.
     views: list[str] = []  # The embeddings that the last round used, if it had more than the first encoder's.
     background: str | None = None  # What the background job is doing.
@@ -192,4 +192,4 @@ class Status(BaseModel):
     budget_spent: int = 0
     left_out: dict[str, int] = {}  # The number of annotated tasks that give no label, by reason.
     failures: list[Failure] = []
-    suggestions: Appraisal | None = None
+    suggestions: SuggestionAccuracy | None = None

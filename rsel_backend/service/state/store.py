@@ -13,10 +13,10 @@ from rsel_backend.errors import RselError
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.locks import Locks
-from rsel_backend.service.state.records import Address, Checkpoint, Requests, Round, Served, Status, Wiring
+from rsel_backend.service.state.records import Address, Checkpoint, ConnectionRecord, Requests, Round, Served, Status
 from rsel_backend.service.state.sheet_book import SheetBook
 from rsel_backend.studio.project import Project
-from rsel_backend.studio.wiring import own_settings
+from rsel_backend.studio.project_setup import own_settings
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -102,13 +102,13 @@ class Store:
         keys = self._read("SELECT key FROM projects WHERE id = ? AND backend_url IS NOT NULL", project.id)
         return bool(keys) and (project.key,) not in keys
 
-    def wiring(self, project: Project) -> Wiring | None:
+    def connection(self, project: Project) -> ConnectionRecord | None:
         query = "SELECT backend_url, sampling, model_version FROM projects WHERE key = ? AND backend_url IS NOT NULL"
         for url, sampling, version in self._read(query, project.key):
-            return Wiring(url, {"sampling": sampling, "model_version": version})
+            return ConnectionRecord(url, {"sampling": sampling, "model_version": version})
         return None
 
-    def wire(self, project: Project, url: str) -> None:
+    def save_connection(self, project: Project, url: str) -> None:
         """Record the backend's URL, and the project's own settings unless they were recorded before we changed them."""
         own = own_settings(project)
         statement = """
@@ -118,7 +118,7 @@ class Store:
             model_version = coalesce(model_version, excluded.model_version)"""
         self._write(statement, project.key, project.id, url, own["sampling"], own["model_version"])
 
-    def unwire(self, project_id: int, key: str | None = None) -> None:
+    def forget_connection(self, project_id: int, key: str | None = None) -> None:
         """Forget the connection of every project that has had this id, or only of the one with `key`."""
         cleared = "backend_url = NULL, sampling = NULL, model_version = NULL"
         self._write(f"UPDATE projects SET {cleared} WHERE id = ? AND key = coalesce(?, key)", project_id, key)

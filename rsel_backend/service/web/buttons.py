@@ -10,7 +10,7 @@ from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance, auditing, finishing
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.state.audits import State
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob, Question
 from rsel_backend.text import count, percent
@@ -49,7 +49,7 @@ def add_buttons(router: APIRouter, jobs: Jobs) -> None:
         """Add a route that runs `action(visit)` as a job, or `action(visit, body)` if the button sends a body."""
 
         def with_body(project_id: int, body: body_type) -> PageJob:
-            return jobs.start(project_id, body, lambda visit: action(visit, body))
+            return jobs.start(project_id, body, lambda context: action(context, body))
 
         def without_body(project_id: int) -> PageJob:
             return jobs.start(project_id, path, action)
@@ -66,32 +66,32 @@ def add_buttons(router: APIRouter, jobs: Jobs) -> None:
     add("/undo", _undo, Consent)
 
 
-def _start_plan(visit: Visit, body: Finish) -> JobOutcome:
+def _start_plan(context: ProjectContext, body: Finish) -> JobOutcome:
     start = finishing.start_again if body.again else finishing.start_plan
-    start(visit, Goal.of(body.accuracy, body.confidence, body.each_class))
+    start(context, Goal.of(body.accuracy, body.confidence, body.each_class))
     return JobOutcome()
 
 
-def _stop_plan(visit: Visit) -> JobOutcome:
-    finishing.stop_plan(visit)
+def _stop_plan(context: ProjectContext) -> JobOutcome:
+    finishing.stop_plan(context)
     return JobOutcome(message="The plan is stopped. Its labels stay.")
 
 
-def _start_audit(visit: Visit, body: NewAudit) -> JobOutcome:
+def _start_audit(context: ProjectContext, body: NewAudit) -> JobOutcome:
     promise = None if body.precision is None else Promise(body.precision, 0.95)
-    audit = auditing.start_audit(visit, body.size, (), promise)
+    audit = auditing.start_audit(context, body.size, (), promise)
     return JobOutcome(message=f"Audit {audit.number} has drawn {count(len(audit.sample), 'task')}.")
 
 
-def _cancel_audit(visit: Visit) -> JobOutcome:
-    audit = auditing.cancel_audit(visit)
+def _cancel_audit(context: ProjectContext) -> JobOutcome:
+    audit = auditing.cancel_audit(context)
     return JobOutcome(message=f"Audit {audit.number} is cancelled." if audit else "No audit is in the queue.")
 
 
-def _accept(visit: Visit, body: Accept) -> JobOutcome:
-    audits = acceptance.candidates(visit, None)
+def _accept(context: ProjectContext, body: Accept) -> JobOutcome:
+    audits = acceptance.candidates(context, None)
     if (audit := audits[0]).acceptance:
-        tasks = acceptance.unwritten(visit, audit).tasks
+        tasks = acceptance.unwritten(context, audit).tasks
         if not tasks and audit.state is State.WRITTEN:
             return JobOutcome(message=f"Audit {audit.number} is accepted already.")
         if body.n is None or body.n < len(tasks):
@@ -100,37 +100,37 @@ def _accept(visit: Visit, body: Accept) -> JobOutcome:
     else:
         usual = acceptance.page_promise(audit)
         promise = Promise(body.precision or usual.precision, usual.level)
-        if not (offer := acceptance.best_offer(visit, audits, promise)[0]).labels:
+        if not (offer := acceptance.best_offer(context, audits, promise)[0]).labels:
             raise InputError(f"nothing can be accepted at {percent(promise.precision)}. {offer.proof.advice}")
         if body.n is None or body.n < len(offer.labels):
-            risk = acceptance.project_risk(visit.book.audits())
+            risk = acceptance.project_risk(context.book.audits())
             text = f"Accept {count(len(offer.labels), 'label')}, and write them to Label Studio? "
-            text += offer.promised(visit)
+            text += offer.promised(context)
             if risk > round(promise.risk, 12):
                 text += f" Over all audits and tries, the risk is {percent(risk)}."
             return _ask(text, len(offer.labels), body)
-        audit = acceptance.accept(visit, offer, to_write=True)
-        tasks = acceptance.unwritten(visit, audit).tasks
-    n_written = acceptance.write(visit, audit, tasks)
+        audit = acceptance.accept(context, offer, to_write=True)
+        tasks = acceptance.unwritten(context, audit).tasks
+    n_written = acceptance.write(context, audit, tasks)
     return JobOutcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.")
 
 
-def _rewrite(visit: Visit) -> JobOutcome:
-    n_written = sum(acceptance.write(visit, audit, tasks) for audit, tasks in acceptance.deleted(visit))
-    left = " A task with someone's draft is left alone." if visit.drafted else ""
+def _rewrite(context: ProjectContext) -> JobOutcome:
+    n_written = sum(acceptance.write(context, audit, tasks) for audit, tasks in acceptance.deleted(context))
+    left = " A task with someone's draft is left alone." if context.drafted else ""
     return JobOutcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.{left}")
 
 
-def _requeue(visit: Visit) -> JobOutcome:
-    n_removed, n_left = acceptance.remove(visit, acceptance.outdated(visit))
+def _requeue(context: ProjectContext) -> JobOutcome:
+    n_removed, n_left = acceptance.remove(context, acceptance.outdated(context))
     return JobOutcome(message=f"Put {count(n_removed, 'task')} back in the queue.{_drafts_note(n_left)}")
 
 
-def _undo(visit: Visit, body: Consent) -> JobOutcome:
-    if (n_accepted := acceptance.count_accepted(visit)) > (body.n or 0):
+def _undo(context: ProjectContext, body: Consent) -> JobOutcome:
+    if (n_accepted := acceptance.count_accepted(context)) > (body.n or 0):
         text = f"Take back {count(n_accepted, 'accepted label')}? People's annotations and edits stay."
         return _ask(text, n_accepted, body)
-    (n_removed, n_left), n_unwritten = acceptance.undo(visit)
+    (n_removed, n_left), n_unwritten = acceptance.undo(context)
     return JobOutcome(message=f"Took back {count(n_removed + n_unwritten, 'accepted label')}.{_drafts_note(n_left)}")
 
 

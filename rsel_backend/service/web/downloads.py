@@ -19,9 +19,9 @@ from rsel_backend.kinds.training import Recipe
 from rsel_backend.model.card import headline
 from rsel_backend.progress import Bar
 from rsel_backend.service.actions import exporting
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.splitting import Split
 from rsel_backend.service.actions.training import train_project
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob
 from rsel_backend.service.web.responses import Json
@@ -51,7 +51,7 @@ def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs) -> None:
     @router.post("/export")
     def post_export(project_id: int, body: Export) -> PageJob:
         archive = folder(project_id) / LABELS
-        return jobs.start(project_id, body, lambda visit: _export(visit, body, archive))
+        return jobs.start(project_id, body, lambda context: _export(context, body, archive))
 
     @router.get("/export")
     def get_export(project_id: int) -> FileResponse:
@@ -64,7 +64,7 @@ def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs) -> None:
     def post_model(project_id: int) -> PageJob:
         # Training has its own worker process, so that embedding jobs do not wait for it and a cancel ends it at once.
         archive, executor = folder(project_id) / MODEL, WorkerProcess()
-        return trainings.start(project_id, "model", lambda visit: _train(visit, executor, archive), executor.close)
+        return trainings.start(project_id, "model", lambda context: _train(context, executor, archive), executor.close)
 
     @router.post("/model/cancel")
     def post_cancel(project_id: int) -> None:
@@ -83,24 +83,24 @@ def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs) -> None:
         return FileResponse(archive, filename=f"project-{project_id}-model.zip")
 
 
-def _export(visit: Visit, body: Export, archive: Path) -> JobOutcome:
+def _export(context: ProjectContext, body: Export, archive: Path) -> JobOutcome:
     form, split = body.format, Split.of(body.split) if body.split else None
 
     def write(folder: Path) -> str:
         notes, output = list[str](), folder if exporting.is_folder(Path(), form) else folder / f"labels.{form}"
-        written, _, n_lost = exporting.export(visit, output, form, notes.append, split=split)
+        written, _, n_lost = exporting.export(context, output, form, notes.append, split=split)
         lost = [f"{count(n_lost, 'image')} could not be fetched."] if n_lost else []
         return "\n".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]])
 
-    name = f"project-{visit.project.id}-{form}{'-split' if split else ''}.zip"
+    name = f"project-{context.project.id}-{form}{'-split' if split else ''}.zip"
     return JobOutcome(message=_pack(archive, write), download=name)
 
 
-def _train(visit: Visit, executor: WorkerProcess, archive: Path) -> JobOutcome:
+def _train(context: ProjectContext, executor: WorkerProcess, archive: Path) -> JobOutcome:
     def write(folder: Path) -> str:
         notes: list[str] = []
         with closing(executor):
-            model = train_project(visit, Recipe(), executor, folder, notes.append)
+            model = train_project(context, Recipe(), executor, folder, notes.append)
         return " ".join([headline(model), *model.caveats, *notes[:5]])
 
     return JobOutcome(message=_pack(archive, write))

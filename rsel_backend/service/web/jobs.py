@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from rsel_backend.errors import RselError, explain
 from rsel_backend.hints import on_page
 from rsel_backend.progress import watcher
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.loop.project_loop import ProjectLoop
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
@@ -67,15 +67,15 @@ class Jobs:
         self,
         project_id: int,
         asked: object,
-        work: Callable[[Visit], JobOutcome],
+        work: Callable[[ProjectContext], JobOutcome],
         interrupt: Callable[[], None] = lambda: None,
     ) -> PageJob:
         """Start a job, or return the running one if it is the same. A cancel calls `interrupt` to end any wait."""
         resources = self._worker.resources
 
-        def visit() -> JobOutcome:
+        def context() -> JobOutcome:
             try:
-                return work(Visit(resources.settings, resources.client, project_id))
+                return work(ProjectContext(resources.settings, resources.client, project_id))
             finally:
                 self._worker.wake(project_id, Wake.CHANGES)
 
@@ -87,7 +87,7 @@ class Jobs:
                 return last
             self._last[project_id] = job = PageJob(number=next(self._numbers), asked=repr(asked))
             self._interrupts[project_id] = interrupt
-        threading.Thread(target=_run, args=(job, visit), name="rsel-job", daemon=True).start()
+        threading.Thread(target=_run, args=(job, context), name="rsel-job", daemon=True).start()
         return job
 
     def cancel(self, project_id: int) -> None:

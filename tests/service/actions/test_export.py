@@ -65,7 +65,9 @@ def test_corrected_audit_answers_are_reported_against_the_certificate(accepted):
     assert accepted.certificate["certificates"][0]["n_overturned"] == 3
 
 
-def test_an_export_that_is_fed_back_keeps_its_origins_and_teaches_only_peoples_labels(accepted, monkeypatch, tmp_path):
+def test_an_export_that_is_fed_back_keeps_its_origins_and_trains_only_on_peoples_labels(
+    accepted, monkeypatch, tmp_path
+):
     monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", type(accepted.encoder))
     accepted.run("export", 1, "-o", tmp_path / "out")
     labels = tmp_path / "out" / "labels.csv"

@@ -8,8 +8,8 @@ from rsel_backend.core.certify.driver import PlanDriver
 from rsel_backend.core.certify.plan import Cohort, Forecast, Goal
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.finishing import start_plan
-from rsel_backend.service.actions.visit import Visit
 from rsel_backend.service.loop.sync import Wake
 
 
@@ -168,7 +168,7 @@ def test_the_set_is_the_tabs_readable_tasks(started):
 def test_a_proof_covers_its_cohort_alone(started):
     rig, members = started, frozenset(sorted(started.studio.tasks)[::2])
     rig.set_options(batch_size=20)
-    start_plan(Visit(rig.settings, rig.new_client(), 1), Goal.of(0.8, 0.95, cohort=Cohort("monday", members)))
+    start_plan(ProjectContext(rig.settings, rig.new_client(), 1), Goal.of(0.8, 0.95, cohort=Cohort("monday", members)))
     rig.work(until=proving, size=20)
     rig.restart()
     assert rig.work(size=20).plan is None

@@ -118,11 +118,11 @@ def test_suggestions_and_an_open_audit_survive_a_rename(rig, folder, tmp_path):
     (given := tmp_path / "given.csv").write_text("\n".join(["path,label", *rows]))
     rig.run("import", 1, given, "--as", "suggestions", "--yes")
     rig.settle(Wake.CHANGES)
-    sample, suggested = rig.audit(40), rig.worker.loop(1).sync.reading.suggestions
+    sample, suggested = rig.audit(40), rig.worker.loop(1).sync.latest.suggestions
     rig.label(sample[:20])
     (folder / "b").rename(folder / "c")
     assert rig.follow().n_to_audit == 20
-    assert rig.worker.loop(1).sync.reading.suggestions == suggested != {}
+    assert rig.worker.loop(1).sync.latest.suggestions == suggested != {}
     rig.label(sample[20:])
     rig.run("accept", 1, "--yes", "--precision", 0.9)
     assert len(rig.export()) == 120
@@ -181,7 +181,7 @@ def test_a_project_with_no_record_of_contents_is_followed_and_gets_dropped_label
     assert len(rig.export()) < 120
 
     (folder / "b").rename(folder / "d")
-    assert rig.folder_tasks().are_of(folder, read_stamps(folder, find_images(folder)))
+    assert rig.folder_tasks().match_folder(folder, read_stamps(folder, find_images(folder)))
     rig.follow()
     assert exported(rig) == before
 

@@ -12,7 +12,7 @@ from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
 from rsel_backend.service.loop.sync import Wake
-from rsel_backend.service.state.records import Appraisal
+from rsel_backend.service.state.records import SuggestionAccuracy
 from tests.support.boxed import boxes_config, boxes_result, scattered
 from tests.support.browser import MARKUP
 from tests.support.data import COLOURS
@@ -93,7 +93,7 @@ def test_an_import_is_no_evidence_for_an_audit(started):
     assert set(rig.studio.stream()) == set(sample)
 
 
-def test_suggestions_are_mended_likeliest_first_until_the_set_is_proven(rig):
+def test_suggestions_are_corrected_likeliest_first_until_the_set_is_proven(rig):
     given = bought(rig)
     bring(rig, file := table(rig, given), "suggestions", "--accuracy", 0.95)
     assert not any(each["annotations"] for each in rig.studio.tasks.values()) and "nothing to add" in bring(
@@ -129,7 +129,7 @@ def test_suggestions_that_are_all_wrong_alike_are_not_proven_right(rig):
     assert sum(line["label"] == rig.studio.truth(task) for task, line in rig.export().items()) >= 180
 
 
-def test_suggestions_teach_the_rest_and_go_with_their_image_or_an_undo(rig):
+def test_suggestions_prelabel_the_rest_and_go_with_their_image_or_an_undo(rig):
     bring(rig, table(rig, {task: rig.studio.truth(task) for task in range(1, 25)}), "suggestions")
     assert rig.studio.prelabels() == {task: rig.studio.truth(task) for task in rig.studio.tasks}
     rig.studio.replace_image(1)
@@ -213,5 +213,5 @@ def test_what_is_refused(rig):
 
 
 def test_a_guess_about_suggestions_comes_with_what_is_known():
-    said = str(Appraisal(n=200, n_checked=40, n_wrong=5, n_replaced=0, expected=0.9))
+    said = str(SuggestionAccuracy(n=200, n_checked=40, n_wrong=5, n_replaced=0, expected=0.9))
     assert "guesses that 90% of the 200" in said and "only that 17% to 98% were right" in said

@@ -173,7 +173,7 @@ def test_a_removed_class_is_reported_and_no_longer_prelabelled(rig):
     assert set(rig.studio.prelabels().values()) == {"red", "green", "blue"}
 
 
-def test_a_config_that_we_cannot_serve_is_named_until_it_is_mended(rig):
+def test_a_config_that_we_cannot_serve_is_named_until_it_is_fixed(rig):
     good = rig.studio.project["label_config"]
     rig.studio.project["label_config"] = good.replace("<Choices", '<Choices perRegion="true"')
     assert '<Choices name="scene"> labels regions' in rig.settle().error

@@ -43,7 +43,7 @@ def test_a_restart_shows_the_same_prelabels_whatever_order_the_pool_came_in(rig)
     assert (rig.settle(), rig.export("--prelabels"), rig.studio.prelabels()) == (before, exported, shown)
 
 
-def test_wrong_prelabels_are_counted_and_mended_by_labels(rig):
+def test_wrong_prelabels_are_counted_and_corrected_by_labels(rig):
     rig.studio.add_tasks(160)
     rig.studio.misleading = {task for task in rig.studio.tasks if task % 4 == 0}  # what looks red is green
     rig.studio.annotate(4, "red")

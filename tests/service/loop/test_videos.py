@@ -23,7 +23,7 @@ def test_clips_are_classified_whole(rig):
 
 
 @pytest.mark.parametrize(("attribute", "rate"), [("", 24), ('frameRate="10"', 10), ('framerate="0.02"', 50)])
-def test_ranges_teach_and_whole_timelines_come_back_in_the_tags_frames(rig, attribute, rate):
+def test_ranges_train_the_model_and_whole_timelines_come_back_in_the_tags_frames(rig, attribute, rate):
     usual = ("red", 3), ("green", 2)
     films = {task: film(scenes(*usual, seed=task)) for task in range(1, 7)}
     films[7] = film(scenes(("green", 2), ("red", 0.16), ("green", 1.84), ("red", 3.2)))

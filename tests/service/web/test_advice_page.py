@@ -222,12 +222,12 @@ def test_a_task_that_is_open_when_the_proof_ends_gets_the_persons_label_alone(pr
     rig, studio, opened, write = project.rig, project.studio, [], acceptance.write
     theirs = boxes_result([("red", 0.1, 0.1, 0.9, 0.9)]) if project.kind == "boxes" else result("red")
 
-    def writing(visit, audit):
-        tasks = acceptance.unwritten(visit, audit).tasks
+    def writing(context, audit):
+        tasks = acceptance.unwritten(context, audit).tasks
         opened.append(tasks[0])
         if moment == "before the write":
             studio.annotate(opened[0], result=theirs)
-        return write(visit, audit, tasks)
+        return write(context, audit, tasks)
 
     monkeypatch.setattr(acceptance, "write", writing)
     project.finish()

@@ -52,7 +52,7 @@ def confirmed(started, monkeypatch):
 def finish(monkeypatch):
     """A training goes on until this event is set."""
 
-    def train_project(visit, recipe, executor, folder, note):
+    def train_project(context, recipe, executor, folder, note):
         (folder / "model.onnx").write_bytes(b"weights")
         while not may_end.is_set():
             Bar("Tuning the encoder").update(3, 10)

@@ -98,7 +98,7 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
     def get_summary(project_id: int) -> Json:
         store, loop = resources.store, worker.loop(project_id)
         status = loop.status if loop else store.status(project_id) if worker.is_joining(project_id) else None
-        if status and (not loop or status.loading or not loop.sync.reading):
+        if status and (not loop or status.loading or not loop.sync.latest):
             made = loading_summary(status)
         else:
             view = view_of(worker, project_id)
@@ -174,11 +174,11 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
         spot: Annotated[tuple[Share, Share, Share, Share] | None, Query()] = None,
     ) -> Response:
         loop = worker.loop(project_id)
-        if (reading := loop.sync.reading if loop else None) is None or task not in reading.tasks:
+        if (synced := loop.sync.latest if loop else None) is None or task not in synced.tasks:
             raise HTTPException(404)
         try:
-            shown = task, reading.tasks[task].image, reading.kind.learner_type.units, at, spot
-            data = picture(*shown, ZOOM_SIDE) if large else thumbnail(reading.project.key, *shown)
+            shown = task, synced.tasks[task].image, synced.kind.learner_type.units, at, spot
+            data = picture(*shown, ZOOM_SIDE) if large else thumbnail(synced.project.key, *shown)
             return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         except RselError as error:
             raise HTTPException(404, str(error)) from None

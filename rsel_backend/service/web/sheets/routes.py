@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind, Use
-from rsel_backend.service.actions.visit import Visit
+from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.sheet_book import Sheet, SheetBook
@@ -97,7 +97,7 @@ def add_sheets(router: APIRouter, worker: Worker, people: People, studio_url: st
         if (sheet := own_sheet(book, sheet_id, holder)).has_had(body.revision, confirmed=True):
             return save_state(sheet)
         if set(body.labels.values()) - set(kind.claims.options()):  # it may have been added just now
-            kind = Visit(resources.settings, resources.client, project_id).kind
+            kind = ProjectContext(resources.settings, resources.client, project_id).kind
         # An image that was shown under a class which has since been removed cannot be corrected, and is left out.
         options, claims = set(kind.claims.options()), kind.claims
         outdated = {

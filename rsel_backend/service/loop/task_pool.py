@@ -20,7 +20,7 @@ from rsel_backend.studio.tasks import Task
 LEAST_RETRY_SECONDS, MOST_RETRY_SECONDS = 60, 3_600
 
 
-class Intake:
+class TaskPool:
     def __init__(self, resources: Resources, project: Project) -> None:
         self._project, self._embedder, self._fetcher = project, resources.embedder, resources.fetcher
         self._clock = resources.clock
@@ -39,7 +39,7 @@ class Intake:
         return len(self._waiting.keys() - self._failures.keys())
 
     @property
-    def has_pictures(self) -> bool:
+    def has_still_images(self) -> bool:
         return self._units == WHOLE_IMAGE
 
     @property

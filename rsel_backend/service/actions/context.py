@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 from rsel_backend.copies.related import Fetches
@@ -11,15 +12,10 @@ from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
 from rsel_backend.labels.answer import Answer, Standard
 from rsel_backend.service.actions.served_files import long_path
-from rsel_backend.service.actions.serving import (
-    added_classes,
-    additions,
-    kind_of,
-    read_suggestions,
-    standing_suggestions,
-)
+from rsel_backend.service.actions.serving import added_classes, additions, kind_of
+from rsel_backend.service.actions.suggestions import read_suggestions, standing_suggestions
 from rsel_backend.service.actions.verdicts import write_verdicts
-from rsel_backend.service.settings import Settings
+from rsel_backend.service.settings import Settings, load_settings
 from rsel_backend.service.state.audits import Audit
 from rsel_backend.service.state.prelabels import Saved, load_prelabels
 from rsel_backend.service.state.records import Added
@@ -38,7 +34,7 @@ class ProjectImages(NamedTuple):
     known: dict[int, bytes | None]  # The digest of each file that the backend has already fetched.
 
 
-class Visit:
+class ProjectContext:
     def __init__(self, settings: Settings, client: StudioClient, project_id: int, control: str | None = None) -> None:
         self.settings, self.client, self.store = settings, client, Store(settings.data_dir)
         self.project = read_project(client, project_id)
@@ -121,3 +117,11 @@ class Visit:
         hidden = self.ledger.audited
         shown = {task: each for task, each in prelabels.items() if self.tasks[task].untouched and task not in hidden}
         return Saved(number, shown)
+
+
+@contextmanager
+def open_project(project_id: int, data_dir: Path | None, control: str | None = None) -> Iterator[ProjectContext]:
+    """Read a project with the settings of the environment, as a command does."""
+    settings = load_settings(data_dir=data_dir).or_embedded()
+    with closing(settings.client()) as client:
+        yield ProjectContext(settings, client, project_id, control)

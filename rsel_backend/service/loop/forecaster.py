@@ -8,9 +8,9 @@ import numpy as np
 from rsel_backend.core.certify.driver import PlanDriver
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.service.loop.planner import Planned
-from rsel_backend.service.loop.sync import Reading
+from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.state.ledger import Ledger
-from rsel_backend.service.state.records import Outlook
+from rsel_backend.service.state.records import EffortEstimate
 from rsel_backend.studio.tasks import Task
 
 USUAL_GOAL = Goal.of(0.95, 0.95)
@@ -23,30 +23,30 @@ class Forecaster:
     """Makes a forecast after each round and each step of a proof. Between those, each answer takes one decision off."""
 
     def __init__(self) -> None:
-        self._forecast: list[Outlook] = []
+        self._forecast: list[EffortEstimate] = []
         self._goal: Goal | None = None
         self._made_after: object = None  # the round and the revision of the audits that the forecast was made from
         self._n_open = 0  # how many tasks no person had answered then
-        self._shown: tuple[Reading | None, list[Outlook]] = None, []
+        self._shown: tuple[SyncedProject | None, list[EffortEstimate]] = None, []
 
     def outlooks(
-        self, reading: Reading, planned: Planned, driver_for: Callable[[Goal], PlanDriver], *, is_idle: bool
-    ) -> list[Outlook]:
+        self, synced: SyncedProject, planned: Planned, driver_for: Callable[[Goal], PlanDriver], *, is_idle: bool
+    ) -> list[EffortEstimate]:
         """A forecast is slow to make. Unless the loop `is_idle`, the last one serves for as long as it is of use."""
-        after = planned.checkpoint, reading.ledger.revision
-        if reading is self._shown[0] and after == self._made_after and self._shown[1]:
+        after = planned.checkpoint, synced.ledger.revision
+        if synced is self._shown[0] and after == self._made_after and self._shown[1]:
             return self._shown[1]
-        n_open = sum(each.untouched or bool(each.accepted) for each in reading.tasks.values())
-        goal, n_made = _goal_of(reading.ledger), self._n_open - n_open
+        n_open = sum(each.untouched or bool(each.accepted) for each in synced.tasks.values())
+        goal, n_made = _goal_of(synced.ledger), self._n_open - n_open
         own = (each for each in self._forecast if each.accuracy == goal.promise.precision)
-        is_used_up = n_made >= reading.options.batch_size or any(0 < each.decisions <= n_made for each in own)
+        is_used_up = n_made >= synced.options.batch_size or any(0 < each.decisions <= n_made for each in own)
         if goal != self._goal or is_used_up or (is_idle and (after != self._made_after or n_made < 0)):
             is_trained = bool(planned.checkpoint.round.n_labels and planned.estimate.prelabels)
             self._forecast = _forecast(driver_for(goal), is_trained=is_trained)
             self._made_after, self._goal, self._n_open, n_made = after, goal, n_open, 0
-        seconds = pace(reading.tasks)
+        seconds = pace(synced.tasks)
         # A forecast that was made for fewer tasks than there are now is wrong, so it is not shown.
-        self._shown = reading, [_counted_down(each, n_made, seconds) for each in self._forecast if n_made >= 0]
+        self._shown = synced, [_counted_down(each, n_made, seconds) for each in self._forecast if n_made >= 0]
         return self._shown[1]
 
 
@@ -58,21 +58,21 @@ def _goal_of(ledger: Ledger) -> Goal:
     return next(map(Goal, proven), USUAL_GOAL)
 
 
-def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[Outlook]:
+def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[EffortEstimate]:
     """Until the model has been trained, nothing has checked its confidence, so only an upper limit can be given."""
 
-    def outlook(accuracy: float) -> Outlook:
+    def outlook(accuracy: float) -> EffortEstimate:
         if is_trained:
-            return Outlook(accuracy=accuracy, **driver.forecast(accuracy)._asdict())
+            return EffortEstimate(accuracy=accuracy, **driver.forecast(accuracy)._asdict())
         most = driver.most_decisions(accuracy)
-        return Outlook(accuracy=accuracy, decisions=most, low=0, high=most, is_limit=True)
+        return EffortEstimate(accuracy=accuracy, decisions=most, low=0, high=most, is_limit=True)
 
     # A forecast for each class is slow where there are many classes, so it is made for the goal alone.
     accuracies = {driver.goal.promise.precision, *(() if driver.is_by_class else ACCURACIES)}
     return list(map(outlook, sorted(accuracies))) if driver.unanswered else []
 
 
-def _counted_down(outlook: Outlook, n_made: int, seconds: float | None) -> Outlook:
+def _counted_down(outlook: EffortEstimate, n_made: int, seconds: float | None) -> EffortEstimate:
     """Take off the decisions that were made since. Only a new forecast can say that none is left."""
     least = min(outlook.decisions, 1)
     left = {name: max(getattr(outlook, name) - n_made, least) for name in ("decisions", "low", "high")}

@@ -1,21 +1,37 @@
-"""Estimate how accurate the labels are that were imported as suggestions."""
+"""Read the labels that were imported as suggestions, and estimate how accurate they are."""
 
 from collections.abc import Mapping
 
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.state.ledger import Ledger
-from rsel_backend.service.state.records import Appraisal
+from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.records import Requests, SuggestionAccuracy
 from rsel_backend.studio.tasks import Task
 
 
-def appraise(
+def read_suggestions(requests: Requests, kind: Kind) -> dict[int, tuple[Answer, int]]:
+    """Parse the suggestions whose classes the config lists, each with the checksum of its image."""
+    parsed = {text: kind.form.answer.from_text(text) for text in {text for text, _ in requests.suggestions.values()}}
+    listed = set(kind.classes)
+    usable = {text for text, each in parsed.items() if not kind.form.no_label(each) and each.classes <= listed}
+    return {task: (parsed[text], image) for task, (text, image) in requests.suggestions.items() if text in usable}
+
+
+def standing_suggestions(read: Mapping[int, tuple[Answer, int]], tasks: Mapping[int, Task]) -> dict[int, Answer]:
+    """Keep the suggestions whose task still shows the same image."""
+    return {
+        task: each for task, (each, image) in read.items() if task in tasks and checksum(tasks[task].image) == image
+    }
+
+
+def suggestion_accuracy(
     suggestions: Mapping[int, Answer],
     tasks: Mapping[int, Task],
     ledger: Ledger,
     kind: Kind,
     probabilities: Mapping[int, float] = {},
-) -> Appraisal | None:
+) -> SuggestionAccuracy | None:
     """`probabilities` has the model's probability that each suggestion is right."""
 
     def verdicts(field: str) -> dict[int, bool]:
@@ -26,7 +42,9 @@ def appraise(
         return None
     checked, accepted = verdicts("answer"), verdicts("accepted")
     n_right, n_kept = sum(checked.values()), sum(accepted.values())
-    found = Appraisal(n=n, n_checked=len(checked), n_wrong=len(checked) - n_right, n_replaced=len(accepted) - n_kept)
+    found = SuggestionAccuracy(
+        n=n, n_checked=len(checked), n_wrong=len(checked) - n_right, n_replaced=len(accepted) - n_kept
+    )
     if guesses := [probabilities[task] for task in probabilities.keys() & suggestions.keys() - checked.keys()]:
         found.expected = round((n_right + sum(guesses) / len(guesses) * (n - len(checked))) / n, 3)
     for audit in ledger.audits:
