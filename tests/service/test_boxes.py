@@ -149,7 +149,7 @@ def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_
         rig.studio.annotate(task, result=boxes_result(scattered(task)))
     rig.settle(Wake.CHANGES)
     (job_runner := rig.worker.loop(1).job_runner)._thread.join()
-    found = job_runner.seen.studied
+    found = job_runner.output.result
     assert (
         looked[:14] == fronts[0] and 14 < sum(each.detector == found.newest for each in found.detections.values()) < 70
     )
@@ -168,7 +168,7 @@ def test_a_copy_gets_boxes_of_its_own_and_is_not_picked(rig):
     rig.studio.files["/data/upload/1/70.png"] = encoded(painted(scattered(69), 69), compress_level=1)
     rig.set_options()
     label(rig, range(1, 13))
-    assert rig.worker.loop(1).view().planned.originals == {} and rig.get("findings")["shared"] is False
+    assert rig.worker.loop(1).snapshot().planned.originals == {} and rig.get("findings")["shared"] is False
     assert not any({69, 70} <= {*made.picks, *made.reserve} for made in rig.store.rounds(rig.project()))
 
 

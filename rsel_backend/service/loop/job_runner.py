@@ -32,7 +32,7 @@ LEAST_TIMED_SECONDS = 3
 class JobOutput(NamedTuple):
     """A job's result, with the state of the project that it was computed from."""
 
-    studied: JobResult
+    result: JobResult
     contents: Mapping[int, bytes]
     images: Mapping[int, str]  # The image that each task showed.
     words: Mapping[str, str | None]  # The text that describes each class.
@@ -53,10 +53,10 @@ def _time_left(seconds: float, n_done: int, n_left: int) -> str:
 class JobRunner:
     def __init__(self, resources: Resources, project: Project, pool: TaskPool) -> None:
         self._resources, self._project, self._pool = resources, project, pool
-        self.seen: JobOutput | None = None
-        self.doing: str | None = None
+        self.output: JobOutput | None = None
+        self.activity: str | None = None
         self.warning: str | None = None
-        self.has_answered = False
+        self.has_reported = False
         """Whether the job has reported yet. After a restart, it takes a moment to load the cached embeddings."""
         self._thread: threading.Thread | None = None
         self._asked: object = None
@@ -75,7 +75,7 @@ class JobRunner:
         kind, encoders, now = synced.kind, self._resources.encoders, self._resources.clock()
         is_wanted = encoders is not None and (encoders.settings.view_images or kind.learner_type.needs_job)
         if kind.learner_type.job is None or not is_wanted:
-            self.seen, self.has_answered = None, True
+            self.output, self.has_reported = None, True
             return
         retry = self.warning and now - self._asked_at > RETRY_SECONDS
         if self.busy and self._compared_in != made.number:
@@ -89,7 +89,7 @@ class JobRunner:
         arguments = kind, dict(self._pool.images), prelabels, suggested, made.picks + made.reserve
         self._thread = threading.Thread(target=self._run_job, args=arguments, name="rsel-job", daemon=True)
         if kind.learner_type.needs_job:  # Its first stage reports only once the encoder is loaded.
-            self.doing = "getting the detector ready"
+            self.activity = "getting the detector ready"
         self._thread.start()
 
     def close(self) -> None:
@@ -118,7 +118,7 @@ class JobRunner:
                     began.clear()
                 at, n_before = began.setdefault(stage, (resources.clock(), done))
                 left = _time_left(resources.clock() - at, done - n_before, total - done)
-                self.doing = f"{stage.lower()}, {done:,} of {total:,}{left}" if total > 1 else stage.lower()
+                self.activity = f"{stage.lower()}, {done:,} of {total:,}{left}" if total > 1 else stage.lower()
                 stages.update(stage, done, total)
 
             try:
@@ -143,12 +143,12 @@ class JobRunner:
                     is_outdated=lambda: self._is_outdated,
                 )
                 job = job_type(resources.encoders, job_input, report)
-                for studied in job.run(staged=True):
-                    if studied and self.seen and studied.key == self.seen.studied.key:
-                        studied = self.seen.studied  # The learner then keeps what it has built on it.
-                    if studied or not job.warnings:
-                        self.seen = JobOutput(studied, contents, images, words, kind.name) if studied else None
-                        self.has_answered = True
+                for result in job.run(staged=True):
+                    if result and self.output and result.key == self.output.result.key:
+                        result = self.output.result  # The learner then keeps what it has built on it.
+                    if result or not job.warnings:
+                        self.output = JobOutput(result, contents, images, words, kind.name) if result else None
+                        self.has_reported = True
                 self._warn(" ".join(job.warnings) or None)
             except _Stopped:
                 pass
@@ -156,7 +156,7 @@ class JobRunner:
                 expected = isinstance(error, RselError | OSError)
                 self._warn(f"{kind.presenter.wording.job_failed}: {explain(error)}", trace=not expected)
             finally:
-                self.doing, self.has_answered = None, True
+                self.activity, self.has_reported = None, True
 
     def _warn(self, message: str | None, *, trace: bool = False) -> None:
         if message and message != self.warning and not self._closed:

@@ -111,11 +111,11 @@ class Planner:
 
     def unsettled_inputs(self) -> set[str]:
         """Name the inputs that background work has yet to complete. A round waits for their final values."""
-        unsettled = {"views": not self._job_runner.has_answered, "pool": self._pool.n_waiting or self.copy_finder.busy}
+        unsettled = {"views": not self._job_runner.has_reported, "pool": self._pool.n_waiting or self.copy_finder.busy}
         return {name for name, is_unsettled in unsettled.items() if is_unsettled}
 
     def embeddings_key(self, kind: Kind) -> str:
-        return _key(self._seen(kind))
+        return _key(self._job_output(kind))
 
     def labels(self, synced: SyncedProject) -> dict[int, Answer]:
         return {task: label for task in self._pool.images if (label := synced.tasks[task].label)}
@@ -167,15 +167,15 @@ class Planner:
         classless = answers.keys() - source.keys()
         added_class = last and set(kind.classes) - set(last.classes)
         outdated = classless if added_class else classless & set(last.outdated if last else ())
-        seen, n_requests = self._seen(kind), len(self._requests)
+        output, n_requests = self._job_output(kind), len(self._requests)
         from_sheets, held = _untouched(synced, self._sheets.queued()), self._held_back(synced)
         asked = [task for task in self.requested(synced, from_sheets) if task in self._pool.images]
         requested = [task for task in asked if task not in held]
         requested = requested[: MOST_REQUESTED if left is None else min(left, MOST_REQUESTED)]
         current = {task: answers[task] for task in answers.keys() - outdated}
         # A job can finish at any moment, so the record names the embeddings that this round really uses.
-        inputs, claims = self.inputs(synced)._replace(views=_key(seen)), self.claims(synced)
-        learner = self._trained_learner(synced, current, claims, number - 1, seen)
+        inputs, claims = self.inputs(synced)._replace(views=_key(output)), self.claims(synced)
+        learner = self._trained_learner(synced, current, claims, number - 1, output)
         originals, picks = learner.sharing.originals, learner.propose(max(0, n_picks - len(requested)), requested)
         picks = picks._replace(tasks=requested + picks.tasks)
         if left is not None:
@@ -206,7 +206,7 @@ class Planner:
         )
         for _ in range(n_requests):
             self._requests.popleft()
-        self._unsaved = Planned(checkpoint, estimate, kind, dict(self._pool.images), originals, _key(seen))
+        self._unsaved = Planned(checkpoint, estimate, kind, dict(self._pool.images), originals, _key(output))
         counts = f"{count(len(source), 'label')}, {count(len(made.picks), 'pick')}"
         logger.info("Project %d: round %d (%s): %s", self._project.id, number, reason, counts)
         if left == 0:
@@ -218,15 +218,15 @@ class Planner:
         assert last is not None
         source = self.labels_of(last, kind)
         usable = {task: answer for task, answer in source.items() if task in images and not kind.form.no_label(answer)}
-        seen = self._seen(kind)
-        learner = self._trained_learner(synced, usable, last.claims, last.round.number - 1, seen)
+        output = self._job_output(kind)
+        learner = self._trained_learner(synced, usable, last.claims, last.round.number - 1, output)
         estimate = learner.estimate()
         saved = load_prelabels(self._store.folder, self._project, kind, synced.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
             images = {task: synced.tasks[task].image for task in saved.prelabels} | images
             estimate = estimate._replace(prelabels={**estimate.prelabels, **saved.prelabels})
-        self._unsaved = Planned(last, estimate, kind, images, learner.sharing.originals, _key(seen))
+        self._unsaved = Planned(last, estimate, kind, images, learner.sharing.originals, _key(output))
 
     def save(self) -> None:
         """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
@@ -247,7 +247,7 @@ class Planner:
         answers: Mapping[int, Answer],
         claims: Mapping[int, Sequence[str]],
         n_rounds: int,
-        seen: JobOutput | None,
+        output: JobOutput | None,
     ) -> Learner:
         options, images = synced.options, self._pool.images
         copies = self.copy_finder.groups if options.merge_copies else []
@@ -256,35 +256,37 @@ class Planner:
         method = Method(options.selector, options.transfer, options.seed)
         self._learner = learner = synced.kind.learner(method, self._learner)
         learner.follow(images, self._pool.features, answers, copies, contents)
-        if seen:
-            unchanged = {task: each for task, each in seen.contents.items() if images.get(task) == seen.images[task]}
-            learner.use(seen.studied, unchanged)
+        if output:
+            unchanged = {
+                task: each for task, each in output.contents.items() if images.get(task) == output.images[task]
+            }
+            learner.use(output.result, unchanged)
         else:
             learner.use(None, {})
         barred = {task for task in images if not synced.tasks[task].untouched} | self._sheets.under_review()
         learner.train(barred, n_rounds, claims, synced.suggestions)
         return learner
 
-    def _seen(self, kind: Kind) -> JobOutput | None:
+    def _job_output(self, kind: Kind) -> JobOutput | None:
         """Return the job's latest output, without any scores for class names that have changed since."""
-        if (seen := self._job_runner.seen) is None or seen.kind != kind.name:
+        if (output := self._job_runner.output) is None or output.kind != kind.name:
             return None
-        if seen.words != kind.words and isinstance(seen.studied, EmbeddingResult):
-            views, names = seen.studied.embeddings, seen.studied.embeddings.names
+        if output.words != kind.words and isinstance(output.result, EmbeddingResult):
+            views, names = output.result.embeddings, output.result.embeddings.names
             if names and kind.aspects:  # Tags are scored independently, so unchanged ones still hold.
-                kept = [at for at, name in enumerate(names.classes) if seen.words.get(name) == kind.words.get(name)]
+                kept = [at for at, name in enumerate(names.classes) if output.words.get(name) == kind.words.get(name)]
                 names = names._replace(classes=[names.classes[at] for at in kept], logits=names.logits[:, kept])
             views = views._replace(names=names if kind.aspects else None)
-            return seen._replace(studied=seen.studied._replace(key=f"{seen.studied.key} unnamed", embeddings=views))
-        return seen
+            return output._replace(result=output.result._replace(key=f"{output.result.key} unnamed", embeddings=views))
+        return output
 
 
 def _untouched(synced: SyncedProject, tasks: Iterable[int]) -> list[int]:
     return [task for task in dict.fromkeys(tasks) if task in synced.tasks and synced.tasks[task].untouched]
 
 
-def _key(seen: JobOutput | None) -> str:
-    return seen.studied.key if seen else ""
+def _key(output: JobOutput | None) -> str:
+    return output.result.key if output else ""
 
 
 def _n_labels(synced: SyncedProject) -> int:

@@ -1,27 +1,37 @@
 """The order of one project's steps: read, hide, write sheets, finish, select, publish, embed, tidy."""
 
 import logging
+from typing import NamedTuple
 
 from rsel_backend.service.actions.verdicts import write_verdicts
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.job_runner import JobRunner
 from rsel_backend.service.loop.open_audits import hide_sample_prelabels, stop_early
 from rsel_backend.service.loop.ordering import Ordering
-from rsel_backend.service.loop.planner import Planner
+from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.schedule import Schedule
-from rsel_backend.service.loop.snapshot import Snapshot
 from rsel_backend.service.loop.sync import Sync, SyncedProject, Wake
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.records import Status
 from rsel_backend.studio.marked import MarkedLabels
+from rsel_backend.studio.project import Project
 
 logger = logging.getLogger(__name__)
 
 EMBED_SECONDS, SEARCH_SECONDS = 3, 2
 VERDICT_SECONDS = 2  # Verdicts are written for this long at a time, so that the loop's other work goes on.
+
+
+class LoopSnapshot(NamedTuple):
+    """A project as its loop knows it, safe to read on another thread."""
+
+    project: Project
+    status: Status
+    synced: SyncedProject | None  # This is None until the project has been read.
+    planned: Planned | None  # This is None until a round has run or been resumed with the current config.
 
 
 class ProjectLoop:
@@ -93,10 +103,10 @@ class ProjectLoop:
             self._reporter.report_rest(self._tidy(synced))
         return more_to_write
 
-    def view(self) -> Snapshot:
+    def snapshot(self) -> LoopSnapshot:
         synced, planned = self.sync.latest, self._planner.planned
         current = planned if synced and planned and planned.kind == synced.kind else None
-        return Snapshot(self.sync.project, self.status, synced, current)
+        return LoopSnapshot(self.sync.project, self.status, synced, current)
 
     def request(self, tasks: list[int]) -> None:
         self._planner.request(tasks)

@@ -60,7 +60,7 @@ class Reporter:
         if n_outside := len(tasks) - len(synced.served):
             left_out[OUTSIDE] = n_outside
         batch, checkpoint = self._planner.open_picks(synced), self._planner.checkpoint
-        audit, seen = synced.ledger.queued(tasks), self._job_runner.seen
+        audit, output = synced.ledger.queued(tasks), self._job_runner.output
         has_images = bool(self._pool.images or self._pool.n_waiting)
         n_prelabelled = self._publisher.n_prelabelled(synced) if self._publisher.version else self.status.n_prelabelled
         covered = self._coverage(synced)
@@ -76,8 +76,8 @@ class Reporter:
             n_unproven=covered.n_missing if covered.proof else 0,
             coverage=covered,
             outlooks=self._finisher.outlooks if covered.needs_plan else [],
-            views=seen.studied.used if seen and checkpoint and seen.studied.key == checkpoint.views else [],
-            background=self._job_runner.doing,
+            views=output.result.used if output and checkpoint and output.result.key == checkpoint.views else [],
+            background=self._job_runner.activity,
             warning=self._job_runner.warning,
             n_tasks=len(synced.served),
             n_embedded=len(self._pool.images),

@@ -10,7 +10,7 @@ from rsel_backend.core.estimator import Spot
 from rsel_backend.kinds.kind import Use
 from rsel_backend.kinds.review import TaskReview
 from rsel_backend.labels.answer import Answer, Prelabel
-from rsel_backend.service.loop.snapshot import Snapshot
+from rsel_backend.service.loop.project_loop import LoopSnapshot
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.studio.form import NoLabel
@@ -40,16 +40,16 @@ class Card(BaseModel):
 
 class ProjectView:
     def __init__(
-        self, snapshot: Snapshot, audits: list[Audit], plan: StoredPlan | None, dismissed: Mapping[int, str]
+        self, snapshot: LoopSnapshot, audits: list[Audit], plan: StoredPlan | None, dismissed: Mapping[int, str]
     ) -> None:
         """The last three arguments come straight from the store, since a busy loop may not have read them yet."""
-        self.project, self.status, reading, planned = snapshot
+        self.project, self.status, synced, planned = snapshot
         self.audits, self.plan, self.dismissed = audits, plan, dismissed
         self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
-        self.ledger = reading.ledger if reading else None
-        self.kind = reading.kind if reading else None
-        self.all_tasks = reading.tasks if reading else {}
-        self.tasks = reading.served if reading else {}
+        self.ledger = synced.ledger if synced else None
+        self.kind = synced.kind if synced else None
+        self.all_tasks = synced.tasks if synced else {}
+        self.tasks = synced.served if synced else {}
         self.round = planned.checkpoint.round if planned else None
         self.copies = planned.checkpoint.copies if planned else []
         self.merged = bool(planned and planned.checkpoint.merged)
@@ -110,7 +110,7 @@ class ProjectView:
 def view_of(worker: Worker, project_id: int) -> ProjectView:
     store = worker.resources.store
     if loop := worker.loop(project_id):
-        book = store.audit_book((snapshot := loop.view()).project)
+        book = store.audit_book((snapshot := loop.snapshot()).project)
         return ProjectView(snapshot, book.audits(), book.plan(), store.dismissed(snapshot.project))
     if worker.is_joining(project_id) and store.status(project_id):
         raise HTTPException(503, "The backend is still loading this project. Try again in a moment.")

@@ -128,7 +128,7 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
     @router.get("/search", response_model_exclude_unset=True)
     def get_search(project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")]) -> Json:
         view, loop = view_of(worker, project_id), worker.loop(project_id)
-        return search(view, loop.job_runner.seen if loop else None, resources.encoders, text.strip())
+        return search(view, loop.job_runner.output if loop else None, resources.encoders, text.strip())
 
     @router.post("/queue")
     def post_queue(project_id: int, body: Tasks) -> Json:

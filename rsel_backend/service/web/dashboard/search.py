@@ -14,20 +14,22 @@ from rsel_backend.service.web.responses import Json
 N_FOUND = 24
 
 
-def search(view: ProjectView, seen: JobOutput | None, encoders: Encoders | None, text: str) -> Json:
+def search(view: ProjectView, output: JobOutput | None, encoders: Encoders | None, text: str) -> Json:
     """Search the tasks that nobody has answered or skipped."""
     if view.kind and (refusal := view.kind.refusals.get(Use.SEARCH)):
         raise HTTPException(409, f"There is no search here: {refusal}.")
     is_off = encoders is None or encoders.image_text is None or not encoders.settings.view_images
     if encoders is None or is_off or (view.kind and view.kind.learner_type.job is None):
         raise HTTPException(409, "Search needs images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none.")
-    if seen is None or not isinstance(seen.studied, EmbeddingResult) or seen.studied.image_text is None:
+    if output is None or not isinstance(output.result, EmbeddingResult) or output.result.image_text is None:
         raise HTTPException(409, "The image-text model has not seen these images yet. Its progress is shown above.")
-    similarity, places = seen.studied.image_text @ encoders.embed_phrases([text])[0], seen.studied.places
+    similarity, places = output.result.image_text @ encoders.embed_phrases([text])[0], output.result.places
     scores = {
-        task: similarity[places[seen.contents[task]]]
-        for task in view.showable(seen.contents)
-        if seen.contents[task] in places and view.tasks[task].untouched and view.tasks[task].image == seen.images[task]
+        task: similarity[places[output.contents[task]]]
+        for task in view.showable(output.contents)
+        if output.contents[task] in places
+        and view.tasks[task].untouched
+        and view.tasks[task].image == output.images[task]
     }
     tasks = heapq.nlargest(N_FOUND, scores, key=scores.__getitem__)
     return {"cards": list(map(view.card, tasks)), "n_searched": len(scores)}
