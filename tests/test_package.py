@@ -24,6 +24,7 @@ def test_the_public_names():
 def test_help_loads_nothing_heavy():
     program = (
         "import sys; from rsel_backend.cli.main import app; app(['--help'], standalone_mode=False);"
+        "[app([each.name, '--help'], standalone_mode=False) for each in app.registered_commands];"
         "sys.exit(str({'torch', 'numba', 'numpy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == "set()\n"
