@@ -192,9 +192,9 @@ def test_what_is_held_out(seed):
         [contents[start : start + 3] for start in range(0, 60, 3)],
         set(contents[:: 4 if seed % 2 else 99]),
     )
-    found = hold_out(TrainingSet({}, {}, labels, groups, "picks", sampled), lambda text: [text], 0.15, seed)
+    found = hold_out(TrainingSet({}, {}, labels, groups, "picks", sampled), 0.15, seed)
     assert 15 < len(found.measured) < 30 and all(labels[each].is_peoples for each in found.measured)
     assert all(found.barred.issuperset(own) or found.barred.isdisjoint(own) for own in groups)
-    kept = {label.text for each, label in labels.items() if each not in found.barred and label.is_peoples}
-    assert kept == {label.text for label in labels.values() if label.is_peoples}
+    kept = {label.answer for each, label in labels.items() if each not in found.barred and label.is_peoples}
+    assert kept == {label.answer for label in labels.values() if label.is_peoples}
     assert (found.sample, sampled >= set(found.measured)) == (("random", True) if seed % 2 else ("picks", False))
