@@ -9,7 +9,7 @@ from collections import Counter
 
 import httpx
 
-from rsel_backend.service.web.sheets import dealer
+from rsel_backend.service.web.sheets import selection
 from tests.support.forked import ForkedCommand, main_with_pixel_encoder
 from tests.support.processes import free_port
 from tests.support.servers import serving
@@ -56,7 +56,7 @@ def serve_until(studio, monkeypatch, log, path):
 
 
 def test_a_backend_that_is_killed_and_restarted_loses_and_doubles_nothing(started, monkeypatch):
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
     monkeypatch.setenv("RSEL_BATCH_SIZE", "4")
     studio, sheet = started.studio, started.post("sheets", reader="tab")
     verdicts = {tile["task"]: sheet["label"] for tile in sheet["tiles"]}

@@ -1,6 +1,6 @@
 import pytest
 
-from rsel_backend.service.web.sheets import dealer
+from rsel_backend.service.web.sheets import selection
 from tests.support.browser import served
 from tests.support.sheet_page import SheetPage
 
@@ -8,7 +8,7 @@ from tests.support.sheet_page import SheetPage
 @pytest.fixture
 def sheet(rig, browser, monkeypatch):
     """A tab that is logged in as user 1, and whose clock stands still."""
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
     faults = []
     with browser.new_context(has_touch=True) as context, served(rig, context) as url:
         context.on("weberror", lambda fault: faults.append(fault.error))

@@ -15,7 +15,7 @@ from rsel_backend.errors import RselError
 from rsel_backend.kinds.objects.claims import NO_OBJECT
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.service.loop.sync import Wake
-from rsel_backend.service.web.sheets import dealer
+from rsel_backend.service.web.sheets import selection
 from tests.support.boxed import boxes_config, boxes_result, painted, scattered, see_colours
 from tests.support.browser import MARKUP, needs_chromium, served
 from tests.support.data import encoded
@@ -49,7 +49,7 @@ def shown(rig):
 def boxed(rig, monkeypatch):
     rig.studio.project["label_config"], rig.encoders = boxes_config(CLASSES), see_colours(monkeypatch)
     rig.studio.backends[0]["extra_params"] = {"merge_copies": False}
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
     rig.studio.add_tasks(30)
     paint(rig)
     rig.restart()

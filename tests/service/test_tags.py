@@ -9,7 +9,7 @@ from rsel_backend.errors import RselError
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.state import sheet_book
-from rsel_backend.service.web.sheets import dealer
+from rsel_backend.service.web.sheets import selection
 from tests.support.models import InProcess, know_colours
 from tests.support.real_studio import config, result, tags_config
 from tests.support.tagged import TAGS, TagRig, tags_of
@@ -17,7 +17,7 @@ from tests.support.tagged import TAGS, TagRig, tags_of
 
 @pytest.fixture
 def tagged(rig, monkeypatch):
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
     tagged = TagRig(rig)
     tagged.label(range(1, 33))
     return tagged

@@ -15,7 +15,7 @@ from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
-from rsel_backend.service.actions.glances import SheetQuality, sheet_quality
+from rsel_backend.service.actions.honeypots import SheetQuality, sheet_quality
 from rsel_backend.service.actions.suggestions import suggestion_accuracy
 from rsel_backend.service.state.audits import Audit, Outcome, State
 from rsel_backend.service.state.coverage import Coverage

@@ -57,7 +57,7 @@ def test_none_of_these_is_an_answer_and_a_wrong_prelabel(started):
     rig.label(sample[10:])
     assert "10 of 80 audited pre-labels were wrong" in refusal(rig)
     checked = rig.get("summary")["audits"][0]["checked"]
-    assert (checked["n"], checked["share"]) == (80, 70 / 80)
+    assert (checked["n"], checked["value"]) == (80, 70 / 80)
 
 
 def skip(studio, task):

@@ -112,7 +112,7 @@ def test_suggestions_are_corrected_likeliest_first_until_the_set_is_proven(rig):
     assert {task: line["suggestion"] for task, line in lines.items()} == given
     assert rig.certificate["suggestions"]["proven"] == [low, high] and "With 95% confidence" in rig.run("status").stdout
     first = rig.get("summary")["rounds"][0]
-    assert first["n_labels"] == 0 and first["picks"]["share"] < 1 and "The proof covers" not in rig.run("status").stdout
+    assert first["n_labels"] == 0 and first["picks"]["value"] < 1 and "The proof covers" not in rig.run("status").stdout
     rig.studio.add_tasks(7)
     rig.settle(after=600)
     assert f"The proof covers {len(given)} of the {len(given) + 7} tasks" in rig.run("status").stdout

@@ -52,7 +52,7 @@ def test_wrong_prelabels_are_counted_and_corrected_by_labels(rig):
     sample = rig.audit(60)
     rig.label(sample)
     n_wrong = len(rig.studio.misleading & set(sample))
-    assert rig.get("summary")["audits"][0]["checked"]["share"] == (60 - n_wrong) / 60
+    assert rig.get("summary")["audits"][0]["checked"]["value"] == (60 - n_wrong) / 60
     assert sum(label != rig.studio.truth(task) for task, label in rig.studio.prelabels().items()) < 10
 
 

@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from rsel_backend.model.description import Description
 from rsel_backend.progress import Bar
 from rsel_backend.service.web import downloads
-from rsel_backend.service.web.sheets import dealer
+from rsel_backend.service.web.sheets import selection
 from tests.support.boxed import MIDDLE, boxes_config, boxes_result
 from tests.support.browser import needs_chromium, served
 from tests.support.data import COLOURS, swatch
@@ -41,7 +41,7 @@ def train(page):
 @pytest.fixture
 def confirmed(started, monkeypatch):
     """The verdicts of a sheet that the worker has not yet written."""
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
     sheet = started.post("sheets", reader="tab")
     verdicts = {tile["task"]: sheet["label"] for tile in sheet["tiles"]}
     started.post(f"sheets/{sheet['id']}/confirm", labels=verdicts)
@@ -73,7 +73,7 @@ def test_a_command_writes_the_verdicts_that_wait_and_the_worker_doubles_none(sta
 
 
 def test_accept_leaves_a_task_to_its_verdict(started, monkeypatch):
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
     started.label(started.audit(60))
     sheet = started.post("sheets", reader="tab")
     task, other = sheet["tiles"][0]["task"], next(each for each in COLOURS if each != sheet["label"])

@@ -2,13 +2,13 @@ import pytest
 
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.state import sheet_book
-from rsel_backend.service.web.sheets import dealer
+from rsel_backend.service.web.sheets import selection
 from tests.support.real_studio import result
 
 
 @pytest.fixture(autouse=True)
-def without_decoys(started, monkeypatch):
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 0)
+def without_honeypots(started, monkeypatch):
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
 
 
 def deal(rig, person=1, **options):
@@ -154,16 +154,16 @@ def test_sheets_that_are_left_open_cost_a_plan_no_more_than_their_images(rig, mo
     assert not rig.audits()[-1].sample.keys() & left_open
 
 
-def test_missed_decoys_are_reported_and_never_written(rig, monkeypatch):
-    monkeypatch.setattr(dealer, "DECOY_CHANCE", 1)
-    monkeypatch.setattr("rsel_backend.service.actions.glances.TOLERATED", 0)
+def test_missed_honeypots_are_reported_and_never_written(rig, monkeypatch):
+    monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 1)
+    monkeypatch.setattr("rsel_backend.service.actions.honeypots.TOLERATED", 0)
     for careful in (True, False, False):
         sheet = deal(rig)
-        (decoy,) = (task for task in tasks_of(sheet) if written(rig, task))
-        assert (rig.studio.truth(decoy) != sheet["label"], len(sheet["tiles"])) == (True, 24)
-        odd = {min(set(tasks_of(sheet)) - {decoy}): rig.studio.truth(decoy)}
-        assert decoy not in confirm(rig, sheet, {decoy: None} if careful else odd).batch
-        assert len(written(rig, decoy)) == 1
+        (honeypot,) = (task for task in tasks_of(sheet) if written(rig, task))
+        assert (rig.studio.truth(honeypot) != sheet["label"], len(sheet["tiles"])) == (True, 24)
+        odd = {min(set(tasks_of(sheet)) - {honeypot}): rig.studio.truth(honeypot)}
+        assert honeypot not in confirm(rig, sheet, {honeypot: None} if careful else odd).batch
+        assert len(written(rig, honeypot)) == 1
         if careful:
             assert rig.get("summary")["sheets"]["warning"] is None
     found = rig.get("summary")["sheets"]

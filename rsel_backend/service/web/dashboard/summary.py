@@ -11,7 +11,7 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.acceptance import project_risk
 from rsel_backend.service.actions.certificate import Acceptance
 from rsel_backend.service.actions.evidence import gather
-from rsel_backend.service.actions.glances import sheet_quality
+from rsel_backend.service.actions.honeypots import sheet_quality
 from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.service.loop.reporter import plan_status
 from rsel_backend.service.state.audits import Audit, State
@@ -123,7 +123,7 @@ def _round_line(view: ProjectView, made: Round) -> Json:
         if view.kind and task in made.guesses and task in view.tasks and (answer := view.tasks[task].answer)
     ]
     line = made.model_dump(include={"number", "n_labels", "interval"})
-    return line | {"expected": made.mean_confidence, "picks": _checked(sum(right), len(right))}
+    return line | {"expected": made.mean_confidence, "picks": share(sum(right), len(right))}
 
 
 def _audit_line(view: ProjectView, audit: Audit) -> Json:
@@ -132,7 +132,7 @@ def _audit_line(view: ProjectView, audit: Audit) -> Json:
     if view.kind and audit.state is not State.CANCELLED and not audit.is_planned:
         evidence = gather(audit, view.all_tasks, view.kind)
         n_right = len(evidence.tasks(Verdict.RIGHT))
-        checked = _checked(n_right, n_right + len(evidence.tasks(Verdict.WRONG)))
+        checked = share(n_right, n_right + len(evidence.tasks(Verdict.WRONG)))
     return {
         "number": audit.number,
         "state": audit.state,
@@ -151,8 +151,3 @@ def _progress(status: Status) -> Json | None:
     if status.n_unwritten:
         return {"done": max(0, status.n_to_write - status.n_unwritten), "total": status.n_to_write}
     return None
-
-
-def _checked(n_right: int, n: int) -> Json | None:
-    found = share(n_right, n)
-    return {"n": n, "share": found.value, "low": found.low, "high": found.high} if found else None

@@ -6,7 +6,7 @@ from rsel_backend.service.state.sheet_book import Sheet, Slot
 from rsel_backend.service.web.dashboard.findings import suspects
 from rsel_backend.service.web.dashboard.project_view import ProjectView
 from rsel_backend.service.web.responses import Json
-from rsel_backend.service.web.sheets.dealer import Purpose, SheetSelector
+from rsel_backend.service.web.sheets.selection import Purpose, SheetSelector
 from rsel_backend.studio.label_config import NONE_OF_THESE
 
 

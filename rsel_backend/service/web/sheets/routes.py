@@ -14,8 +14,8 @@ from rsel_backend.service.web.dashboard.project_view import ProjectView, view_of
 from rsel_backend.service.web.guard import LinkHolder
 from rsel_backend.service.web.login import People
 from rsel_backend.service.web.responses import Json
-from rsel_backend.service.web.sheets.dealer import SHEET_SIZE, Purpose, SheetSelector
 from rsel_backend.service.web.sheets.replies import new_sheet, open_state, save_state
+from rsel_backend.service.web.sheets.selection import SHEET_SIZE, Purpose, SheetSelector
 
 MOST_NAMED_SHEETS = 500
 NOT_YOURS = "Since this page was opened, someone else has logged in. Open your own link again."

@@ -7,11 +7,11 @@ const LEAST_PICKS = 4;
 
 function measured(x, results, name, marker, width) {
   return {
-    x, y: results.map((each) => each.share), mode: "markers", marker,
-    text: results.map((each) => `${name}: ${percent(each.share)} of ${each.n} (${percent(each.low)} to ${percent(each.high)})`),
+    x, y: results.map((each) => each.value), mode: "markers", marker,
+    text: results.map((each) => `${name}: ${percent(each.value)} of ${each.n} (${percent(each.low)} to ${percent(each.high)})`),
     hoverinfo: "text",
     error_y: {
-      array: results.map((each) => each.high - each.share), arrayminus: results.map((each) => each.share - each.low),
+      array: results.map((each) => each.high - each.value), arrayminus: results.map((each) => each.value - each.low),
       color: marker.color, thickness: width, width: 0,
     },
   };
@@ -50,7 +50,7 @@ export function drawAccuracy({ rounds, audits, model_error }) {
           : "From the class names alone. No label has checked them yet."),
     note(PICKS, "Picks whose pre-label people kept.",
       "Picks are the hard cases, which lowers this figure. Seeing a pre-label sways people, which raises it. Bars are 95% intervals."),
-    note(AUDIT, last ? `Audit: ${percent(last.checked.share)} of ${number(last.checked.n)}.` : audits.some((each) => each.by_plan) ? "A plan's sample is not shown." : "No audit yet.",
+    note(AUDIT, last ? `Audit: ${percent(last.checked.value)} of ${number(last.checked.n)}.` : audits.some((each) => each.by_plan) ? "A plan's sample is not shown." : "No audit yet.",
       !last && audits.some((each) => each.by_plan) ? "It favours uncertain pre-labels, so the share that is right would mislead." : last && last.checked.n < last.size
         ? `A random sample, labelled blind. ${number(last.size - last.checked.n)} of its tasks ${last.size - last.checked.n === 1 ? "has" : "have"} no label, and may be the harder ones.`
         : `An audit is a random sample${last?.excluded.length ? " of the classes not left out" : ""}, labelled with the pre-labels hidden. Only this measure is unbiased.`),

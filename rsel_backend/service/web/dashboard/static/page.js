@@ -89,10 +89,13 @@ export function classColour(code) {
 
 export const spotQuery = (spot) => (spot ?? []).map((edge) => `spot=${edge}`).join("&");
 
+// A sheet that an earlier release left in local storage has a box's four edges in place of a path.
+const pathOf = (shape) => (shape.length === 1 ? shape[0] : `M${shape[0]} ${shape[1]}H${shape[2]}V${shape[3]}H${shape[0]}Z`);
+
 // Draws outlines over an image. Each is a class's code and an SVG path, in fractions of the image.
 export function framed(image, outlines) {
   if (!outlines?.length) return image;
-  const paths = outlines.map(([code, d]) => el("path", { d, stroke: classColour(code) }));
+  const paths = outlines.map(([code, ...shape]) => el("path", { d: pathOf(shape), stroke: classColour(code) }));
   const overlay = el("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": "true" }, paths);
   return el("span", { class: "frame" }, el("span", {}, image, overlay));
 }

@@ -17,7 +17,7 @@ from rsel_backend.studio.form import NoLabel
 
 SHEET_SIZE, N_EXAMPLES = 24, 4
 # A honeypot is a labelled image of another class. How many are missed shows how carefully people look.
-DECOY_CHANCE = 1 / 3
+HONEYPOT_PROBABILITY = 1 / 3
 
 T = TypeVar("T")
 Ranking = dict[int, tuple[str, float]]  # Each task has a claim and its error probability. The highest comes first.
@@ -136,7 +136,7 @@ class SheetSelector:
             return {}
         subject = max(tops, key=lambda each: sum(p_error for _, (_, p_error) in tops[each]))
         slots = [(task, self._slot(task, claim, p_error)) for task, (claim, p_error) in tops[subject]]
-        if honeypots and random.random() < DECOY_CHANCE and (honeypot := self._honeypot(subject, taken)):
+        if honeypots and random.random() < HONEYPOT_PROBABILITY and (honeypot := self._honeypot(subject, taken)):
             slots[SHEET_SIZE - 1 :] = [(honeypot[0], self._slot(*honeypot)._replace(is_honeypot=True))]
         random.shuffle(slots)
         return dict(slots)
