@@ -134,6 +134,8 @@ class ClassFit(Fit[L]):
 
     @cached_property
     def novel_groups(self) -> list[list[tuple[int, Spot | None]]]:
+        if not len(self.model.source.rows):  # Novelty is measured against the labels.
+            return []
         groups = novel_groups(self.model.pool, self.model.source, self.model.novelty)
         return [[(row, None) for row in self.data.rows[group].tolist()] for group in groups]
 
