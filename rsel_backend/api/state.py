@@ -1,6 +1,6 @@
 """All that a public campaign holds, and its form in a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -118,8 +118,13 @@ class CampaignState:
         if plan := document.get("plan"):
             loop.frozen = Attempt.loaded(plan, arrays, from_text)
 
-    def _merged(self, answers: Any) -> Answer | None:
-        return answers[0] if len(answers) == 1 else self.kind.form_type.answer.merge(answers)
+    def _merged(self, answers: Sequence[Answer]) -> Answer | None:
+        """A campaign holds "none of these" as `NONE_FITS`, but a kind merges only answers of its own type."""
+        if len(answers) == 1:
+            return answers[0]
+        own = self.kind.form_type.answer
+        merged = own.merge([own.from_text("") if each == NONE_FITS else each for each in answers])
+        return NONE_FITS if NONE_FITS in answers and merged == own.from_text("") else merged
 
 
 def upgrade(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:

@@ -37,7 +37,7 @@ class Answer(ABC):
     @property
     @abstractmethod
     def text(self) -> str:
-        """The form in which the answer is stored and exported."""
+        """The form in which the answer is stored and exported. For one class, an empty text means "none of these"."""
 
     @classmethod
     @abstractmethod
@@ -65,7 +65,7 @@ class Answer(ABC):
     @property
     def classes(self) -> Set[str]:
         """The classes that it names, whether or not the label config still lists them."""
-        return {self.text}
+        return {self.text} if self.text else set()
 
     @property
     def caption(self) -> str:
@@ -124,10 +124,6 @@ class OneClass(Answer):
     @classmethod
     def from_text(cls, text: str) -> Self:
         return cls(text)
-
-    @property
-    def classes(self) -> Set[str]:
-        return {self.name} if self.name else set()
 
 
 NONE_FITS = OneClass("")
