@@ -108,6 +108,7 @@ class Campaign:
         own, listed, sources = kind_named(kind), _described(classes), as_sources(images, "from_images")
         if not sources:
             raise InputError("images is empty: give some paths, PIL images or arrays")
+        own.form_type.listing(list(listed))  # A kind may refuse these classes, and should do so before the slow work.
         given: dict[str, Any] = {"encoder": encoder, "tune": tune, "merge_copies": merge_copies}
         settings = MediaSettings(**{name: value for name, value in given.items() if value is not None})
         held = Images(settings, progress=progress)

@@ -75,7 +75,8 @@ def read_kind(
 
 def _of_choices(served: list[list[Kind]], usual: str | None, *, may_leave_out: bool) -> Kind | None:
     """Choose between one control's own kind and tags for all the controls. `served` has the kinds that fit each."""
-    singles = [kinds[0] for kinds in served if not isinstance(kinds[0], Tags)]
+    chosen = [next((kind for kind in kinds if kind.name == usual != Tags.name), kinds[0]) for kinds in served]
+    singles = [kind for kind in chosen if not isinstance(kind, Tags)]
     single = singles[0] if len(singles) == 1 and may_leave_out else None
     if single and single.name == usual:
         return single
@@ -101,7 +102,7 @@ def kind_named(name: str = Classes.name) -> type[Kind]:
     """One of the kinds that work on a folder of images."""
     usable = {kind.name: kind for kind in KINDS if Use.MODEL not in kind.refusals}
     if name.lower() not in usable:
-        raise InputError(f"--kind must be one of {', '.join(usable)}, not {name!r}")
+        raise InputError(f"the kind must be one of {', '.join(usable)}, not {name!r}")
     return usable[name.lower()]
 
 

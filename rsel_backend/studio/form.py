@@ -59,7 +59,7 @@ class Form(ABC, Generic[A]):
 
     @classmethod
     def listing(cls, classes: Sequence[str]) -> Self:
-        """Make a form for these classes, where there is no Label Studio."""
+        """Make a form for these classes, where there is no Label Studio. It may refuse them with an `InputError`."""
         choices = tuple(Choice((name,), False, name) for name in classes)
         most = None if cls.answer.per_class else 1
         return cls((Control("label", cls.control_tags[0].lower(), "image", "image", choices, most=most),))
