@@ -9,6 +9,8 @@ theme:
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
 extra_css: [style.css]
+# The tests import the examples, which leaves bytecode beside them.
+exclude_docs: __pycache__/
 
 validation:
   omitted_files: warn

@@ -14,10 +14,16 @@ from rsel_backend.service.loop.sync import Wake
 from rsel_backend.studio.form import NoLabel
 from tests.support.boxed import see_colours
 from tests.support.data import COLOURS, PixelEncoder
-from tests.support.kinds import SAMPLES
+from tests.support.kinds import SAMPLES, examples_registered
 
 AWKWARD = ["<img src=x onerror=alert(1)>", "=1+1", 'a"b&c', "猫", "a > b", "[1]", "null", "a;b\\", "?", "(none)"]
 NAMES = list(COLOURS)
+
+
+@pytest.fixture(autouse=True)
+def examples():
+    with examples_registered():
+        yield
 
 
 @pytest.fixture(params=SAMPLES.values(), ids=SAMPLES)
@@ -27,7 +33,7 @@ def sample(request):
 
 @pytest.fixture
 def kind(sample):
-    return read_kind(sample.config(NAMES))
+    return sample.served(NAMES)
 
 
 @pytest.fixture
@@ -41,14 +47,19 @@ def test_every_kind_has_a_sample_and_a_name_of_its_own():
 
 
 def test_a_kind_is_a_value_made_from_its_config(sample, kind):
-    assert (type(kind), list(kind.classes)) == (sample.kind, NAMES)
-    assert kind == read_kind(sample.config(NAMES)) != read_kind(sample.config(NAMES[:2]))
-    assert all(kind != read_kind(other.config(NAMES)) for other in SAMPLES.values() if other != sample)
+    assert (type(kind), list(kind.classes)) == (sample.kind, sample.classes(NAMES))
+    assert kind == sample.served(NAMES) != read_kind(sample.config(NAMES).replace("$photo", "$url"), wanted=kind.name)
+    assert (kind == sample.served(NAMES[:2])) == bool(sample.fixed_classes)
+    assert kind == read_kind(sample.config(NAMES), usual=kind.name)
+    assert all(kind != other.served(NAMES) for other in SAMPLES.values() if other != sample)
 
 
-@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize(
+    ("sample", "name"),
+    [pytest.param(each, name, id=f"{key}-{name}") for key, each in SAMPLES.items() for name in each.classes(AWKWARD)],
+)
 def test_an_answer_comes_back_from_label_studio_and_from_text(sample, name):
-    kind = read_kind(sample.config(AWKWARD))
+    kind = sample.served(AWKWARD)
     answer = kind.form.read(sample.result(name))
     assert isinstance(answer, Answer)
     assert (kind.form.write(answer), answer.classes, kind.form.no_label(answer)) == (sample.result(name), {name}, None)
@@ -59,42 +70,50 @@ def test_an_answer_comes_back_from_label_studio_and_from_text(sample, name):
     "junk", [None, [], "x", [None], [{"from_name": "scene", "value": 3}], [{"from_name": "scene", "value": {}}]]
 )
 def test_what_holds_nothing_reads_as_no_answer_or_as_one_with_no_class(sample, kind, junk):
-    for result in (junk, [item | {"from_name": "another"} for item in sample.result("red")]):
+    for result in (junk, [item | {"from_name": "another"} for item in sample.result_for("red")]):
         answer = kind.form.read(result)
         assert (answer is not None) == bool(kind.aspects and isinstance(result, list))
         assert answer is None or not (answer.classes or kind.form.no_label(answer))
 
 
 def test_a_class_that_is_gone_is_no_label_until_it_is_renamed(sample, kind):
-    answer = kind.form.read(sample.result("pink"))
-    assert (kind.form.no_label(answer), answer.classes, kind.form.write(answer)) == (NoLabel.UNLISTED, {"pink"}, [])
-    assert kind.form.answer.from_text(answer.text) == answer.renamed({"other": "red"}) == answer
-    assert answer.renamed({"pink": "red"}) == kind.form.read(sample.result("red"))
+    answer, pink, red = kind.form.read(sample.result_for("pink")), sample.class_of("pink"), sample.class_of("red")
+    assert (kind.form.no_label(answer), answer.classes, kind.form.write(answer)) == (NoLabel.UNLISTED, {pink}, [])
+    assert kind.form.answer.from_text(answer.text) == answer.renamed({"other": red}) == answer
+    assert answer.renamed({pink: red}) == kind.form.read(sample.result_for("red"))
 
 
 def test_another_kinds_text_is_no_label_or_the_same(sample, kind):
     for other in SAMPLES.values():
-        theirs = read_kind(other.config(NAMES))
-        answer = kind.form.answer.from_text(theirs.form.read(other.result("red")).text)
-        assert kind.form.no_label(answer) or answer == kind.form.read(sample.result("red"))
+        theirs = other.served(NAMES)
+        answer = kind.form.answer.from_text(theirs.form.read(other.result_for("red")).text)
+        assert kind.form.no_label(answer) or answer == kind.form.read(sample.result(other.class_of("red")))
+
+
+def test_an_empty_text_is_none_of_these_where_a_sheet_gives_one_class(kind):
+    answer = kind.form.answer.from_text("")
+    assert answer.classes.isdisjoint(kind.classes)
+    assert kind.aspects or Use.REVIEW in kind.refusals or kind.form.no_label(answer) is NoLabel.NONE_FITS
 
 
 def test_a_majority_wins_and_only_like_answers_agree(sample, kind):
-    red, green = (kind.form.read(sample.result(name)) for name in NAMES[:2])
+    red, green = (kind.form.read(sample.result_for(name)) for name in NAMES[:2])
     assert (kind.form.merge([red]), kind.form.merge([red, red]), kind.form.merge([green, red, red])) == (red, red, red)
     tied = kind.form.merge([red, green])
-    assert tied in (None, red) or (tied.classes, set(kind.form.unknown_in(tied))) == (set(), {"red", "green"})
+    settled = [None, red, *(kind.form.read(sample.result(name)) for name in sample.ties)]
+    both = set(map(sample.class_of, NAMES[:2]))
+    assert tied in settled or (tied.classes, set(kind.form.unknown_in(tied))) == (set(), both)
     assert (kind.agrees(red, red), kind.agrees(red, green)) == (True, False)
 
 
 def test_a_claim_on_a_sheet_holds_of_the_answer_that_it_settles(sample, kind):
-    claims, red = kind.claims, kind.form.read(sample.result("red"))
+    claims, red = kind.claims, kind.form.read(sample.result_for("red"))
     shown = next(filter(None, (claims.instance(subject, red, True) for subject in claims.options())), None)
     for subject in claims.options(claims.subject(shown)) if Use.REVIEW not in kind.refusals else ():
         claim = claims.about(subject, shown)
         assert claims.holds(claim, claims.settled(claim, red))
         assert (claims.subject(claim), claims.question(claim)) == (subject, claims.question(shown))
-    assert bool(kind.faults(*(kind.form.read(sample.result(name)) for name in NAMES[:2]))) == bool(kind.aspects)
+    assert bool(kind.faults(*(kind.form.read(sample.result_for(name)) for name in NAMES[:2]))) == bool(kind.aspects)
 
 
 def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, encoders):
@@ -128,22 +147,22 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, enco
     assert ({truth[task] for task in picks}, 10 in picks, guessed(learner)) == (set(NAMES[:3]), False, {})
     assert set(learner.propose(999, queued=picks).tasks) == truth.keys() - {10, *picks}
 
-    train(learner, {task: kind.form.read(sample.result("grey")) for task in picks}, 1)
+    train(learner, {task: kind.form.read(sample.result_for("grey")) for task in picks}, 1)
     earlier = learner.estimate()
-    answers = {task: kind.form.read(sample.result(truth[task])) for task in picks}
+    answers = {task: kind.form.read(sample.result_for(truth[task])) for task in picks}
     train(learner, answers, 1)
-    assert guessed(learner) == {task: {name} for task, name in truth.items()}
+    assert guessed(learner) == {task: {sample.class_of(name)} for task, name in truth.items()}
     assert all(
         0 <= each.confidence <= 1 and kind.form.write(each.answer) for each in learner.estimate().prelabels.values()
     )
     assert (learner.estimate().review is None) == (Use.REVIEW in kind.refusals)
-    assert {name for each in earlier.prelabels.values() for name in each.answer.classes} == {"grey"}
+    assert {name for each in earlier.prelabels.values() for name in each.answer.classes} == {sample.class_of("grey")}
 
     del truth[10], loaded[:]
     truth[99] = "red"
-    learner = read_kind(sample.config([*NAMES, "pink"])).learner(Method(), learner)
+    learner = sample.served([*NAMES, "pink"]).learner(Method(), learner)
     train(learner, answers, 2)
-    assert (guessed(learner), loaded) == ({task: {name} for task, name in truth.items()}, [99])
+    assert (guessed(learner), loaded) == ({task: {sample.class_of(name)} for task, name in truth.items()}, [99])
 
 
 def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
@@ -153,18 +172,20 @@ def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
 
     def label(tasks):
         for task in tasks:
-            studio.annotate(task, result=sample.result(studio.truth(task)))
+            studio.annotate(task, result=sample.result_for(studio.truth(task)))
         return rig.studied(Wake.CHANGES)
 
     def is_right(task, answer):
-        truth = kind.form.read(sample.result(studio.truth(task)))
+        truth = kind.form.read(sample.result_for(studio.truth(task)))
         return kind.agrees(answer, truth) if kind.learner_type.needs_job else answer == truth
 
-    if encoders:
-        rig.encoders, studio.backends[0]["extra_params"] = encoders, {"merge_copies": False}
+    options = ({"merge_copies": False} if encoders else {}) | ({"kind": sample.wanted} if sample.wanted else {})
+    if options:
+        rig.encoders, studio.backends[0]["extra_params"] = encoders, options
         rig.restart()
         rig.worker.setup(1, None)
     status = label(rig.studied().batch)
+    assert rig.store.served(rig.project()).kind == kind.name
     rig.restart()
     assert (rig.studied(), status.n_prelabelled) == (status, 36)
     assert all(is_right(task, kind.form.read(studio.shown()[task]["result"])) for task in status.batch)
