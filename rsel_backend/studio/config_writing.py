@@ -52,6 +52,10 @@ def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = Fal
             raise InputError(f"Label Studio cannot show the class {name!r}: remove its $ sign or control character")
     root = parse(xml, comments=True)
     before, tag = ElementTree.tostring(root), next(each for each in root.iter() if each.get("name") == control)
+    if tag.tag.lower() == "rating":
+        if words := [name for name in classes if not name.isdecimal()]:
+            raise InputError(f"the control {control!r} is a rating, so it cannot take {words[0]!r}: add a <Choices>")
+        return xml
     listed = {each.get("value") for each in tag.iter()}
     child = "Label" if tag.tag.lower().endswith("labels") else "Choice"
     added = [Element(child, value=name) for name in classes if name not in listed]

@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.studio.config_writing import new_config, with_classes
 from tests.support.real_studio import config
@@ -49,3 +50,10 @@ def test_class_names_stay_text():
     assert list(read_kind(with_classes(new_config(names[:3]), "label", names[2:])).classes) == names
     with pytest.raises(ValueError, match=r"remove its \$ sign"):
         new_config(["$image"])
+
+
+def test_a_rating_takes_no_choices():
+    xml = '<View><Image name="i" value="$image"/><Rating name="stars" toName="i"/></View>'
+    assert with_classes(xml, "stars", ["1", "5"], ours=True) == xml
+    with pytest.raises(InputError, match="is a rating, so it cannot take 'cat'"):
+        with_classes(xml, "stars", ["1", "cat"])
