@@ -17,8 +17,8 @@ from pools import print_header, print_row
 from safetensors.torch import load_file
 from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
+from rsel_backend.encoders.checkpoints.download import model_folder
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.encoders.pretrained.download import model_folder
 from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance

@@ -19,12 +19,12 @@ from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.detection.network import DetectionHead
+from rsel_backend.encoders.checkpoints.download import model_folder
+from rsel_backend.encoders.checkpoints.torch_model import load_stock
 from rsel_backend.encoders.graphs.dinov2_graph import dinov2_features
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.graphs.siglip_graph import siglip_tower
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD, PRESETS
-from rsel_backend.encoders.pretrained.download import model_folder
-from rsel_backend.encoders.pretrained.torch_model import load_stock
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.media.folders import find_images
 

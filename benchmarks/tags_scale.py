@@ -19,7 +19,7 @@ from rsel_backend import Campaign, TagCampaign
 from rsel_backend.core.embeddings import EmbeddedRows, Embeddings, side_by_side
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.encoders.pretrained.image_text import N_REGIONS
+from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS
 from rsel_backend.kinds.tags.regions import REGION_DIMENSIONS
 
 N_TAGS, N_VIEWED, N_LABELS, BATCH_SIZE, N_ROUNDS = 80, 10_000, 300, 50, 4

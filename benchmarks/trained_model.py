@@ -21,8 +21,8 @@ from transformers import Dinov2Model
 
 from rsel_backend import embed_images, predict_images
 from rsel_backend.cli.main import app
+from rsel_backend.encoders.checkpoints.download import model_folder
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.encoders.pretrained.download import model_folder
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.evaluation.metrics import calibration_error
 

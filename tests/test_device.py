@@ -6,8 +6,8 @@ import torch
 
 from rsel_backend import device
 from rsel_backend.core.pool import neighbours
+from rsel_backend.encoders.checkpoints import torch_model
 from rsel_backend.encoders.encoder import Encoder
-from rsel_backend.encoders.pretrained import torch_model
 
 TOO_OLD = RuntimeError("CUDA error: no kernel image is available for execution on the device")
 FULL = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB")

@@ -13,7 +13,7 @@ from rsel_backend.cli.label_files.table_labels import Labels
 from rsel_backend.cli.text import note, split_names
 from rsel_backend.core.checks import as_features
 from rsel_backend.encoders.cache import digest
-from rsel_backend.encoders.embedding import embed_images, read_file
+from rsel_backend.encoders.embedding import embed_images
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.formats.layout import KnownClasses
@@ -22,6 +22,7 @@ from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named
 from rsel_backend.labels.answer import Answer
 from rsel_backend.media.folders import find_images
+from rsel_backend.media.sources import read_file
 from rsel_backend.text import count
 
 

@@ -8,7 +8,6 @@ from rsel_backend.cli.folder_campaign import NICENESS, class_descriptions
 from rsel_backend.cli.folder_flags import TrainFlags
 from rsel_backend.cli.inputs import ImageSet
 from rsel_backend.cli.text import note
-from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import InputError
 from rsel_backend.formats.folder_classes import tested_on
 from rsel_backend.jobs.worker import WorkerProcess
@@ -16,6 +15,7 @@ from rsel_backend.kinds import training
 from rsel_backend.kinds.from_pixels import described_words
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named
+from rsel_backend.media.sources import read_file
 from rsel_backend.model.card import headline
 from rsel_backend.model.description import CARD
 from rsel_backend.model.folder import replacing

@@ -15,10 +15,11 @@ from rsel_backend.cli.options import given_options
 from rsel_backend.cli.project_flags import UpFlags
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
-from rsel_backend.encoders.embedding import BATCH_SIZE, Embedder, ImageRequest, read_file
+from rsel_backend.encoders.embedding import BATCH_SIZE, Embedder, ImageRequest
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.kinds.registry import kind_named, read_kind
 from rsel_backend.media.folders import find_images
+from rsel_backend.media.sources import read_file
 from rsel_backend.progress import Bar
 from rsel_backend.service.actions.connection import connect
 from rsel_backend.service.actions.context import ProjectContext

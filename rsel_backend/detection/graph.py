@@ -12,7 +12,7 @@ from safetensors.numpy import load
 from rsel_backend.core.boxes.calibration import EDGE, SAME_OBJECT, WEIGHTS, Calibration
 from rsel_backend.detection.examples import N_HEADS
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, graph_input, op, serialise
-from rsel_backend.encoders.graphs.patch_graph import patch_map
+from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.labels.objects import MAX_BOXES
 

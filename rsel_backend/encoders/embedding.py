@@ -19,7 +19,6 @@ from rsel_backend.encoders.units import WHOLE_IMAGE, Units
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.media.sources import ImageKey, ImageSource, as_sources, key_of, reader
-from rsel_backend.media.sources import read_file as read_file
 from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import Bar
 

@@ -12,8 +12,14 @@ import numpy as np
 from PIL import Image
 
 from rsel_backend.device import device, or_cpu
+from rsel_backend.encoders.checkpoints.download import (
+    fetch_pin,
+    log_download_size,
+    model_folder,
+    split_name,
+    version_of,
+)
 from rsel_backend.encoders.presets import PRESETS
-from rsel_backend.encoders.pretrained.download import fetch_pin, log_download_size, model_folder, split_name, version_of
 from rsel_backend.errors import InputError, RselError
 
 Prepared = Any  # an image, in the form that its encoder takes
@@ -127,6 +133,6 @@ class Encoder:
             from rsel_backend.encoders.graphs.dinov2_graph import dinov2_features
 
             return dinov2_features(model_folder(self._preset.model), self._preset.side).run
-        from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
+        from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
 
         return TorchDinov2(model_folder(self._preset.model), where, number_format)

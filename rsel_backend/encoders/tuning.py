@@ -10,9 +10,9 @@ from torch import nn
 from torch.nn import functional
 
 from rsel_backend.device import device
-from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config, n_registers
+from rsel_backend.encoders.checkpoints.dinov2_config import dinov2_config, n_registers
+from rsel_backend.encoders.checkpoints.torch_model import load_stock, without_registers
 from rsel_backend.encoders.pretrained.frozen_layers import N_TUNED_LAYERS
-from rsel_backend.encoders.pretrained.torch_model import load_stock, without_registers
 
 N_EPOCHS, BATCH_SIZE = 8, 16
 # These bound the number of images that a training sees, over all epochs, and so the time that it takes.

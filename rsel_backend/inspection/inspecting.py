@@ -13,7 +13,7 @@ from joblib import cpu_count
 
 from rsel_backend.copies.search import CopySearch
 from rsel_backend.encoders.cache import digest
-from rsel_backend.encoders.embedding import Embedder, ImageRequest, read_file
+from rsel_backend.encoders.embedding import Embedder, ImageRequest
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.units import Features
 from rsel_backend.errors import UnreadableImage
@@ -24,6 +24,7 @@ from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Method
 from rsel_backend.labels.answer import Answer
 from rsel_backend.media.decoding import decode_with_size
+from rsel_backend.media.sources import read_file
 from rsel_backend.progress import map_in_threads, tracked
 
 # A class is rare with fewer images than this, or than this share of the median class's.

@@ -7,10 +7,10 @@ from itertools import groupby
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.inspection.report import CHECKS, ClassSize, Finding, Report
 from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.sources import read_file
 from rsel_backend.text import count, csv_bytes
 
 MOST_PICTURES, MOST_IN_GROUP, PICTURE_SIDE = 60, 6, 160

@@ -10,8 +10,8 @@ import numpy as np
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.cache import FeatureCache, digest
+from rsel_backend.encoders.checkpoints.download import Pretrained
 from rsel_backend.encoders.cluster import Cluster
-from rsel_backend.encoders.pretrained.download import Pretrained
 from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
 from rsel_backend.encoders.settings import MediaSettings

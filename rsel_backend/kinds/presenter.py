@@ -26,7 +26,7 @@ class Wording(NamedTuple):
     job_failed: str = "Better embeddings were not made"
     skills: str = ""  # how each class's precision and recall are measured
     # The introduction to the groups of unusual images. It is empty for a kind that has no such groups.
-    novel: str = "Groups far from every label. One may be a class that is missing, or a known one in a new guise."
+    novel: str = "Groups far from every label. One may be a class that is missing, or a known one that looks different."
     measure: str = "Pre-labels that are right"  # the title of a simulation's score
     score: str = "right"  # the same score, as a word after a percentage
 

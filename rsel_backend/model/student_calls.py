@@ -61,7 +61,7 @@ def exports_in_8_bits(tokens: TokenFile, factory: TunerFactory, tuned: bytes) ->
     def load_stock() -> Run:
         import torch
 
-        from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
+        from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
 
         model, layers = TorchDinov2(frozen.folder, "cpu", "float32"), factory()[0](frozen.folder, tuned, exact=True)
         return torch.no_grad()(lambda pixels: layers.pooled(torch.tensor(model.tokens(pixels, frozen.depth))).numpy())

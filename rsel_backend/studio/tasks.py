@@ -51,7 +51,7 @@ class Task(NamedTuple):
         return None if self.no_label else self.answer
 
     @property
-    def glanced(self) -> bool:
+    def only_on_sheets(self) -> bool:
         """Whether its answer rests on sheets alone."""
         sheets = [vote.sheet for vote in self.votes if vote.answer == self.answer]
         return bool(sheets) and all(sheets)

@@ -6,10 +6,10 @@ from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.device import device
+from rsel_backend.encoders.checkpoints.download import model_folder
+from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
 from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.encoders.presets import PRESETS
-from rsel_backend.encoders.pretrained.download import model_folder
-from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
 from tests.support.data import photo_crops
 
 

@@ -11,11 +11,11 @@ from rsel_backend.encoders.graphs import dinov2_graph
 from rsel_backend.encoders.graphs.dinov2_graph import dinov2_features
 from rsel_backend.encoders.graphs.graph_check import FLOAT, INT8, STOCK, session_for
 from rsel_backend.encoders.graphs.onnx_graph import graph_input
-from rsel_backend.encoders.graphs.patch_graph import patch_map
 from rsel_backend.encoders.graphs.siglip_graph import siglip_features
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
 from rsel_backend.encoders.pretrained.frozen_layers import SIDE, FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder, unpack_regions
+from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.encoders.tuning import TunedLayers, Tuner
 from rsel_backend.errors import InputError

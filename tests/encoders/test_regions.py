@@ -6,10 +6,11 @@ import torch
 from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS
 from rsel_backend.encoders.graphs.graph_check import session_for
 from rsel_backend.encoders.graphs.onnx_graph import graph_input
 from rsel_backend.encoders.graphs.siglip_graph import group_patches, siglip_features
-from rsel_backend.encoders.pretrained.image_text import N_REGIONS, RegionEncoder, unpack_regions
+from rsel_backend.encoders.pretrained.image_text import RegionEncoder, unpack_regions
 from tests.support.data import photo_crops
 from tests.support.models import tiny_siglip
 

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from rsel_backend.encoders.cache import FeatureCache, digest
+from rsel_backend.encoders.checkpoints import download
+from rsel_backend.encoders.checkpoints.download import model_folder
 from rsel_backend.encoders.encoder import Encoder
 from rsel_backend.encoders.presets import PRESETS, REVISIONS
-from rsel_backend.encoders.pretrained import download
-from rsel_backend.encoders.pretrained.download import model_folder
 from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
 from rsel_backend.encoders.pretrained.patches import PatchEncoder

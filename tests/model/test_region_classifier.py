@@ -4,9 +4,9 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS
 from rsel_backend.encoders.graphs.graph_check import session_for
 from rsel_backend.encoders.graphs.onnx_graph import graph_input
-from rsel_backend.encoders.pretrained.image_text import N_REGIONS
 from rsel_backend.kinds.tags import regions as reading
 from rsel_backend.kinds.tags.region_classifier import RegionClassifier
 

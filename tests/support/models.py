@@ -5,7 +5,8 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from rsel_backend.core.pool.geometry import normalise
-from rsel_backend.encoders.pretrained.image_text import N_REGIONS, ImageTextEncoder, RegionEncoder, pack_regions
+from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder, pack_regions
 from rsel_backend.errors import RselError
 from rsel_backend.kinds.tags.regions import ANYTHING
 from tests.support.data import COLOURS, PixelEncoder

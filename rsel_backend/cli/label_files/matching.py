@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from rsel_backend.cli.text import note
 from rsel_backend.copies.related import contents_of
-from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import KnownClasses, Size
 from rsel_backend.formats.path_finder import NoSuchImage, PathFinder
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
 from rsel_backend.media.decoding import upright_size
+from rsel_backend.media.sources import read_file
 from rsel_backend.text import count
 
 

@@ -10,13 +10,13 @@ from rsel_backend.cli.label_files.studio_export import csv_tasks, from_export
 from rsel_backend.cli.label_files.table_labels import read_lines
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.copies.related import contents_of
-from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import InputError
 from rsel_backend.formats.folder_classes import read_layout
 from rsel_backend.formats.layout import LabelFile
 from rsel_backend.formats.path_finder import Name, NoSuchImage
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.media.folders import find_images
+from rsel_backend.media.sources import read_file
 from rsel_backend.studio import csv_export, exports
 from rsel_backend.text import count, first_few
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rsel_backend.encoders.pretrained.download import CONFIG
+from rsel_backend.encoders.checkpoints.download import CONFIG
 from rsel_backend.errors import InputError
 
 WITH_REGISTERS = "dinov2_with_registers"

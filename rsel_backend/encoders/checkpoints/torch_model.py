@@ -8,8 +8,8 @@ import numpy as np
 import torch
 import transformers
 
+from rsel_backend.encoders.checkpoints.dinov2_config import dinov2_config, n_registers
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config, n_registers
 from rsel_backend.errors import InputError
 
 

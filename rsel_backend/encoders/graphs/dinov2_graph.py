@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from safetensors.numpy import load_file
 
+from rsel_backend.encoders.checkpoints.dinov2_config import WITH_REGISTERS, dinov2_config, n_registers
 from rsel_backend.encoders.graphs.graph_check import CheckedGraph, Run, checked
 from rsel_backend.encoders.graphs.onnx_graph import Value, concat, op
 from rsel_backend.encoders.graphs.transformer import Transformer
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
-from rsel_backend.encoders.pretrained.dinov2_config import WITH_REGISTERS, dinov2_config, n_registers
 
 if TYPE_CHECKING:
-    from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
+    from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
 
 
 class Dinov2(Transformer):
@@ -102,7 +102,7 @@ def checked_dinov2(
 
 
 def _stock(folder: Path) -> "TorchDinov2":
-    from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
+    from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
 
     return TorchDinov2(folder, "cpu", "float32")
 

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from rsel_backend.encoders.checkpoints.download import CONFIG, cached_on_disk
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, graph_input, serialise
 from rsel_backend.encoders.graphs.onnx_runtime import RUNTIME_VERSION, ParallelSession
-from rsel_backend.encoders.pretrained.download import CONFIG, cached_on_disk
 from rsel_backend.errors import InputError
 
 logger = logging.getLogger(__name__)

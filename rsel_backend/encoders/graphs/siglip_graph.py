@@ -14,10 +14,10 @@ from PIL import Image
 from safetensors import safe_open
 from sklearn.datasets import load_sample_images
 
+from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS, squashed, vision_config
 from rsel_backend.encoders.graphs.graph_check import CheckedGraph, Run, checked, session_for
 from rsel_backend.encoders.graphs.onnx_graph import Value, concat, graph_input, op, unit_rows
 from rsel_backend.encoders.graphs.transformer import Transformer, resized
-from rsel_backend.encoders.pretrained.image_text import N_REGIONS, squashed, vision_config
 
 N_KMEANS_PASSES = 5
 
@@ -99,7 +99,7 @@ def siglip_tower(folder: Path, *, pooled: bool = True) -> CheckedGraph:
         return model.pool(model.tokens(image)) if pooled else model.tokens(image).unsqueeze(0)
 
     def load_stock() -> Run:
-        from rsel_backend.encoders.pretrained.torch_model import TorchSiglip
+        from rsel_backend.encoders.checkpoints.torch_model import TorchSiglip
 
         return TorchSiglip(folder, "cpu", pooled=pooled)
 
@@ -119,7 +119,7 @@ def region_pooler(folder: Path) -> Run:
     if vision_config(folder)["hidden_act"] == "gelu_pytorch_tanh":
         return session_for(Siglip(folder, False, only="head.").pool(tokens, group_patches(tokens)).unsqueeze(0))
     # Our head has no other activation, so the stock head pools the groups.
-    from rsel_backend.encoders.pretrained.torch_model import TorchSiglip
+    from rsel_backend.encoders.checkpoints.torch_model import TorchSiglip
 
     stock, group = TorchSiglip(folder, "cpu", pooled=False), session_for(group_patches(tokens).unsqueeze(0))
     return lambda batch: np.stack(list(map(stock.pool, batch, group(batch) > 0)))

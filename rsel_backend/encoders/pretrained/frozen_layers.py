@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from rsel_backend.encoders.checkpoints.dinov2_config import dinov2_config, n_registers
+from rsel_backend.encoders.checkpoints.download import Pretrained
 from rsel_backend.encoders.presets import PRESETS
-from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config, n_registers
-from rsel_backend.encoders.pretrained.download import Pretrained
 
 if TYPE_CHECKING:
     from rsel_backend.encoders.graphs.graph_check import CheckedGraph

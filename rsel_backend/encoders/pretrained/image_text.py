@@ -12,23 +12,14 @@ from safetensors import safe_open
 
 from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.cache import OF_TEXTS
-from rsel_backend.encoders.pretrained.download import CONFIG, WEIGHTS, Pretrained, model_folder
+from rsel_backend.encoders.checkpoints.download import CONFIG, WEIGHTS, Pretrained, model_folder
+from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS, squashed, vision_config
 from rsel_backend.errors import InputError
 
 if TYPE_CHECKING:
     from rsel_backend.encoders.graphs.graph_check import CheckedGraph, Run
 
-TEXT_TOKENS, N_REGIONS = 64, 20
-# A model's config leaves out the values that it shares with the base model.
-_BASE_CONFIG = {
-    "hidden_size": 768,
-    "hidden_act": "gelu_pytorch_tanh",
-    "num_hidden_layers": 12,
-    "num_attention_heads": 12,
-    "image_size": 224,
-    "patch_size": 16,
-    "layer_norm_eps": 1e-6,
-}
+TEXT_TOKENS = 64
 
 
 class ImageTextEncoder(Pretrained):
@@ -77,7 +68,7 @@ class ImageTextEncoder(Pretrained):
         """Load the text tower for this call alone. Its vocabulary is large, and is paged in only where it is read."""
         import torch
 
-        from rsel_backend.encoders.pretrained.torch_model import load_stock
+        from rsel_backend.encoders.checkpoints.torch_model import load_stock
 
         # The model was trained on lower case, and reads the last position, so the padding is part of the text.
         ids = torch.tensor([each.ids for each in self._tokenizer.encode_batch([text.lower() for text in texts])])
@@ -126,14 +117,6 @@ class RegionEncoder(ImageTextEncoder):
         return region_pooler(self.folder)
 
 
-def vision_config(folder: Path) -> dict[str, Any]:
-    return _BASE_CONFIG | json.loads((folder / CONFIG).read_bytes()).get("vision_config", {})
-
-
-def squashed(image: Image.Image, side: int) -> np.ndarray:
-    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3))
-
-
 def pack_regions(regions: np.ndarray) -> np.ndarray:
     """Round to half precision, and pack the numbers in pairs into the float32s that the cache holds."""
     return regions.astype("<f2").reshape(len(regions), -1).view("<f4")
@@ -146,6 +129,6 @@ def unpack_regions(packed: Sequence[np.ndarray]) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def _torch_tower(folder: Path, where: str, pooled: bool) -> "Run":
-    from rsel_backend.encoders.pretrained.torch_model import TorchSiglip
+    from rsel_backend.encoders.checkpoints.torch_model import TorchSiglip
 
     return TorchSiglip(folder, where, pooled=pooled)

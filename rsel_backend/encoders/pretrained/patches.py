@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from rsel_backend.device import device, or_cpu
-from rsel_backend.encoders.pretrained.dinov2_config import dinov2_config
-from rsel_backend.encoders.pretrained.download import Pretrained
+from rsel_backend.encoders.checkpoints.dinov2_config import dinov2_config
+from rsel_backend.encoders.checkpoints.download import Pretrained
 
 if TYPE_CHECKING:
+    from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
     from rsel_backend.encoders.graphs.graph_check import CheckedGraph
-    from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
 
 TILE = 16  # A tile has this many patches along a side. Neighbouring tiles share at least one.
 # These layers are read, as shares of the model's depth. They respond to edges, to parts and to whole objects.
@@ -109,7 +109,7 @@ class PatchEncoder(Pretrained):
 
 @lru_cache(maxsize=1)
 def _torch_model(folder: Path, where: str) -> "TorchDinov2":
-    from rsel_backend.encoders.pretrained.torch_model import TorchDinov2
+    from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
 
     return TorchDinov2(folder, where, "float32")
 

@@ -132,8 +132,8 @@ class BoxFit(Fit[Objects]):
             np.array([(1 + sizes[code]) / (1 + max(sizes.values(), default=0)) for code in codes.tolist()]) ** -RARITY
         )
         chances, is_plain = regions["probability"], regions["role"] == Role.UNNAMED
-        doubts = chances * np.maximum(2 * (1 - chances), 1) * rarity[places]
-        weights = np.where(is_plain, PLAIN_WEIGHT * chances, doubts).astype(np.float32) + 1e-6
+        uncertainty = chances * np.maximum(2 * (1 - chances), 1) * rarity[places]
+        weights = np.where(is_plain, PLAIN_WEIGHT * chances, uncertainty).astype(np.float32) + 1e-6
         images, middle = np.repeat(np.arange(len(own)), [len(each.vectors) for each in own]), vectors.mean(axis=0)
         work = WORK_TO_LOOK + np.array([_edits(each.regions) for each in own])
         return Target(normalise(vectors - middle), images, weights), work, normalise(source - middle)

@@ -47,7 +47,7 @@ def data_set(context: ProjectContext, *, prelabels: bool, renames: Iterable[str]
     for task, now in context.tasks.items():
         if now.answer:
             if (reason := kind.form.no_label(answer := now.answer.renamed(names))) is None:
-                found[task] = answer, "imported" if now.imported else "sheet" if now.glanced else "person", 1.0
+                found[task] = answer, "imported" if now.imported else "sheet" if now.only_on_sheets else "person", 1.0
             elif reason is NoLabel.UNLISTED:
                 left_out.update(answer.classes)
         elif now.accepted:

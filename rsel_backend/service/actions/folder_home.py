@@ -11,11 +11,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rsel_backend.encoders.cache import digest
-from rsel_backend.encoders.embedding import read_file
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import atomic, write_bytes
 from rsel_backend.media.decoding import HEAD_BYTES, decode_image, is_for_browsers
 from rsel_backend.media.folders import BROWSER_SUFFIXES
+from rsel_backend.media.sources import read_file
 from rsel_backend.progress import map_in_threads
 from rsel_backend.service.actions.served_files import served_address, served_file
 

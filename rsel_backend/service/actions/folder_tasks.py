@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from rsel_backend.encoders.embedding import Embedder, read_file
+from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.encoders.units import WHOLE_IMAGE
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import DECODER_VERSION, decode_image
+from rsel_backend.media.sources import read_file
 from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import tracked
 from rsel_backend.service.actions.folder_home import FolderContents, Home, Stamp, file_digest

@@ -26,7 +26,7 @@ class SheetQuality(BaseModel):
 def sheet_quality(
     counts: SheetCounts, tasks: Mapping[int, Task], plan: StoredPlan | None, audits: list[Audit]
 ) -> SheetQuality:
-    n_verdicts = sum(task.glanced and task.label is not None for task in tasks.values())
+    n_verdicts = sum(task.only_on_sheets and task.label is not None for task in tasks.values())
     quality = SheetQuality(n_verdicts=n_verdicts, n_decoys=counts.n_honeypots, n_missed=counts.n_missed)
     if not counts.n_honeypots:
         return quality

@@ -41,7 +41,7 @@ class SheetSelector:
             for task, found in view.tasks.items()
             if found.label and task not in view.audited
             # A label from a sheet is too weak to be an example, unless the sheet only settled one tag or box of it.
-            if not found.glanced or view.kind.aspects
+            if not found.only_on_sheets or view.kind.aspects
         }
 
     def chooser(self, purpose: Purpose, group: Sequence[int]) -> Callable[[Taken], dict[int, Slot]]:

@@ -1,0 +1,1 @@
+"""A published model's files: their download, their configs, and the PyTorch modules that run their weights."""
