@@ -171,7 +171,7 @@ def test_valid_annotations_and_task_data(given, address, other):
     assert image_of({"other": other, "photo": address}, KIND.form.control) == address.strip()
 
 
-TIMELINES = read_kind(timeline_config("ab"))
+TIMELINES = read_kind(timeline_config("ab")).form
 FRAMES = st.integers(0, 10**6) | st.floats(0, 10**6)
 
 
@@ -180,7 +180,7 @@ FRAMES = st.integers(0, 10**6) | st.floats(0, 10**6)
 def test_timeline_ranges(ranges, labels, text):
     found = TIMELINES.read([{"from_name": "scene", "value": {"ranges": ranges, "timelinelabels": labels}}])
     assert found is None or all(0 <= each.first <= each.last for each in found.ranges)
-    assert TIMELINES.no_label(TIMELINES.from_text(text))
+    assert TIMELINES.no_label(TIMELINES.answer.from_text(text))
 
 
 @fuzz
@@ -188,11 +188,11 @@ def test_timeline_ranges(ranges, labels, text):
 def test_valid_timeline_ranges(drawn):
     found = TIMELINES.read(timeline_result(drawn))
     assert list(found.ranges) == sorted((round(min(ends)), round(max(ends)), name) for *ends, name in drawn)
-    assert TIMELINES.read(TIMELINES.write(found)) == TIMELINES.from_text(TIMELINES.to_text(found)) == found
+    assert TIMELINES.read(TIMELINES.write(found)) == TIMELINES.answer.from_text(found.text) == found
 
 
 def test_request_bodies():
-    resources = SimpleNamespace(settings=load_settings(), client=SimpleNamespace(address=""))
+    resources = SimpleNamespace(settings=load_settings(), client=SimpleNamespace(address=""), store=None)
     nothing = {name: lambda *_: [] for name in ("wake", "project_ids")}
     http = TestClient(
         create_app(SimpleNamespace(resources=resources, loop=lambda _: None, setup=lambda *_: "rsel-1", **nothing))

@@ -60,7 +60,7 @@ def test_flags_that_cannot_work_are_refused(run, tmp_path, arguments, message):
 
 
 @pytest.mark.slow
-def test_the_command_with_a_real_workshop_and_with_a_model_that_cannot_be_had(tmp_path, monkeypatch):
+def test_the_command_with_a_real_worker_process_and_with_a_model_that_cannot_be_had(tmp_path, monkeypatch):
     tiny_siglip(tmp_path / "siglip"), tiny_dinov2(tmp_path / "dinov2"), (tmp_path / "pool").mkdir()
     lines = ["path,label"]
     for number, (name, data) in enumerate(photo_crops(24)):

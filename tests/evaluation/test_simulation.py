@@ -1,6 +1,8 @@
 import numpy as np
 
+from rsel_backend import Campaign
 from rsel_backend.evaluation.simulation import OURS, PLAIN, RANDOM, Curve, CurvePoint, Replay, simulate
+from rsel_backend.labels.answer import OneClass
 from tests.support.data import blobs
 
 
@@ -13,9 +15,13 @@ def test_labels_to_reach_interpolates_the_mean_over_seeds():
 
 def test_accuracy_counts_unlabelled_rows_alone():
     features, _ = blobs(1, 200)
-    noise = np.random.default_rng(0).integers(0, 50, 200).astype(str).astype(object)
-    plan = Replay(batch_size=75, n_rounds=2, pool_size=200)
-    points = list(simulate(features, noise, plan, seed=0))
+    noise = np.array([OneClass(str(each)) for each in np.random.default_rng(0).integers(0, 50, 200)])
+
+    def start(rows, seed):
+        return Campaign(features[rows], seed=seed)
+
+    plan = Replay(noise, start, batch_size=75, n_rounds=2, pool_size=200)
+    points = list(simulate(features, plan, seed=0))
     assert len(points) == plan.n_points
     assert {point.method for point in points} == {OURS, RANDOM, PLAIN}
     assert max(point.accuracy for point in points) < 0.2

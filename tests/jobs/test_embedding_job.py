@@ -151,7 +151,7 @@ def test_tuning_goes_on_without_an_image_text_model(bench):
     assert "only a SigLIP" in bench.warnings[0]
 
 
-def test_a_budget_goes_to_labelled_and_doubtful_images_in_stages_and_passes_over_lost_files(bench, monkeypatch):
+def test_a_budget_goes_to_labelled_and_uncertain_images_in_stages_and_passes_over_lost_files(bench, monkeypatch):
     def gone():
         raise UnreadableImage("no such file")
 
@@ -166,7 +166,7 @@ def test_a_budget_goes_to_labelled_and_doubtful_images_in_stages_and_passes_over
     assert made.used == [FIRST, IMAGE_TEXT, "class names"]
 
 
-def test_held_out_labels_drop_a_view_that_harms(bench, monkeypatch):
+def test_held_out_labels_drop_an_embedding_that_harms(bench, monkeypatch):
     know_colours(monkeypatch)
     bench.see(lambda content: np.eye(12)[content[0] % 12] + np.random.default_rng(content[1]).random(12) / 9)
     assert bench.run(first(40), text_model="colours", tune=False).used == [IMAGE_TEXT, "class names"]
