@@ -13,7 +13,7 @@ from rsel_backend.evaluation.simulation import replay
 
 class RandomPicks(Campaign):
     def propose(self, k: int) -> np.ndarray:
-        rng = np.random.default_rng([self._seed, len(self.labels), 1])
+        rng = np.random.default_rng([self.state.loop.seed, len(self.labels), 1])
         return rng.choice(np.delete(np.arange(len(self)), list(self.labels)), k, replace=False)
 
 

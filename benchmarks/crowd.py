@@ -34,7 +34,7 @@ def annotate(rig: Rig, number: int) -> list[int]:
                 continue
             task = served.raise_for_status().json()
             body = {
-                "result": rig.control.result(rig.truth[task["id"]]),
+                "result": rig.right_result(task["id"]),
                 "lead_time": 1,
                 "parent_prediction": task["predictions"][0]["id"] if task["predictions"] else None,
             }

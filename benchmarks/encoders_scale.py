@@ -1,4 +1,4 @@
-"""What `rsel prelabel` costs with all its views and 300 labels, as the pool grows. It needs psutil.
+"""What `rsel prelabel` costs with all its encoders and 300 labels, as the pool grows. It needs psutil.
 
 The first size starts from what is cached under RSEL_DATA_DIR, and each later one from what the one before has left.
 Past the folders' photos, files repeat with other bytes. Their first features are put in the cache, with a little noise,

@@ -47,6 +47,9 @@ class Rig:
             addresses = [self.kind.learner_type.units.address(key, image) for image in images]
             embedder.cache.put(dict(zip(contents, features, strict=True)), zip(addresses, contents, strict=True))
 
+    def right_result(self, task: int) -> list[dict[str, Any]]:
+        return self.kind.form.write(self.kind.form.answer.from_text(self.truth[task]))
+
     def run(self, command: str, *arguments: str) -> None:
         subprocess.run([RSEL, command, str(self.id), *arguments], check=True, stdout=sys.stderr)
 
@@ -67,7 +70,7 @@ class Rig:
         """Give the true label as the editor does, and return the seconds that it took."""
         self.labelled += [task] * (task not in self.labelled)
         body = {
-            "result": self.kind.form.write(self.kind.form.answer.from_text(self.truth[task])),
+            "result": self.right_result(task),
             "lead_time": 1,
             "parent_prediction": shown[0]["id"] if shown else None,
         }
@@ -78,7 +81,7 @@ class Rig:
         rows = [
             {
                 "task": task,
-                "result": self.kind.form.write(self.kind.form.answer.from_text(self.truth[task])),
+                "result": self.right_result(task),
                 "score": 0.5,
                 "model_version": "peer",
             }

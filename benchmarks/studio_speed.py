@@ -19,11 +19,12 @@ from rsel_backend.jobs.embedding_job import EmbeddingJob
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.worker import WorkerProcess
+from rsel_backend.labels.answer import OneClass
 from rsel_backend.studio.client import StudioError
 from rsel_backend.studio.predictions import Predictions
 from rsel_backend.studio.tasks import TaskMirror
 
-BATCH_SIZE, N_BATCHES, N_AT_REST, N_STUDIED, AUDIT_SIZE = 20, 7, 30, 200, 70
+BATCH_SIZE, N_BATCHES, N_AT_REST, N_EMBEDDED, AUDIT_SIZE = 20, 7, 30, 200, 70
 THINKING_SECONDS = 0.8
 
 
@@ -50,9 +51,9 @@ def next_batch(rig: Rig) -> None:
     submits["we publish"] += repeated_submits(rig, lambda _: rig.status().n_prelabelled < 0.9 * len(rig.truth))
     rig.rest(N_BATCHES + 1)
     with ThreadPoolExecutor(1) as pool:
-        studying = pool.submit(study)
-        submits["views are made and tuned"] = repeated_submits(rig, lambda _: not studying.done())
-        studying.result()
+        job = pool.submit(embed_and_tune)
+        submits["images are embedded and the encoder is tuned"] = repeated_submits(rig, lambda _: not job.done())
+        job.result()
     at_rest = submits.pop("at rest") + repeated_submits(rig, lambda count: count < N_AT_REST)
     rig.run("disconnect")
     read = timed(TaskMirror(rig.client, rig.id, rig.kind.form, set()).read_all)
@@ -72,13 +73,16 @@ def repeated_submits(rig: Rig, going_on: Callable[[int], bool]) -> list[float]:
     return seconds
 
 
-def study() -> None:
+def embed_and_tune() -> None:
     """What a backend does behind its rounds, at the same priority, on images of noise."""
     rng, files = np.random.default_rng(), {}
-    for _ in range(N_STUDIED):
+    for _ in range(N_EMBEDDED):
         Image.fromarray(rng.integers(256, size=(224, 224, 3), dtype=np.uint8)).save(file := io.BytesIO(), "JPEG")
         files[digest(file.getvalue())] = file.getvalue
-    settings, labels = MediaSettings(view_images=N_STUDIED, tune=True), {each: str(each[0] % 4) for each in files}
+    settings, labels = (
+        MediaSettings(view_images=N_EMBEDDED, tune=True),
+        {each: OneClass(str(each[0] % 4)) for each in files},
+    )
     with closing(WorkerProcess()) as executor:
         encoders = Encoders(settings, executor)
         with encoders.cache("noise") as cache:
