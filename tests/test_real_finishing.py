@@ -38,7 +38,7 @@ def test_from_a_folder_to_an_export(studio, browser, page, tmp_path):
         page.get_by_label("At least").fill("80")
         page.get_by_role("button", name="Finish the set").click()
         page.get_by_role("button", name="Start", exact=True).click()
-        expect(page.locator("#advice")).to_contain_text("The plan is for 80%")
+        expect(page.locator("#advice")).to_contain_text("The goal is 80% right")
 
         start_labelling(editor := annotator.new_page(), tasks_url, login["password"])
         for _ in range(16):
