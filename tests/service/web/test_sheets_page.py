@@ -46,6 +46,17 @@ def test_by_keyboard(started, sheet):
     assert page.locator('img[src="x"]').count() == 0
 
 
+def test_on_a_laptop_a_whole_sheet_fits_under_four_examples(started, sheet):
+    page = sheet.page
+    started.label(list(started.studio.tasks)[-40:])
+    started.settle(Wake.CHANGES)
+    page.set_viewport_size({"width": 1280, "height": 720})
+    sheet.open()
+    expect(page.locator("#examples img")).to_have_count(4)
+    last = page.locator(".tile").nth(23).bounding_box()
+    assert last["y"] + last["height"] <= page.locator("#bar").bounding_box()["y"]
+
+
 def test_on_a_narrow_screen_every_image_must_have_been_in_view(started, sheet):
     page = sheet.page
     page.set_viewport_size({"width": 360, "height": 700})
