@@ -26,6 +26,14 @@ def test_every_page_needs_a_link_or_the_secret(rig, local):
     assert {http.get(path).status_code for path in PAGES} == {200}
 
 
+def test_a_browser_keeps_no_page_or_script_of_an_earlier_release(rig):
+    http = client(rig)
+    http.post("/login", json={"token": rig.token()})
+    for path in ("/", "/projects/1", "/sheets/1", "/static/sheets.js", "/static/sheets.css"):
+        assert http.get(path).headers["Cache-Control"] == "no-cache"
+    assert "Cache-Control" not in http.get("/static/plotly.js").headers
+
+
 def test_a_backend_that_was_added_with_no_secret_works_but_gives_out_no_prelabel(started):
     http, asked = client(started), {"project": 1, "tasks": [{"id": started.settle().batch[0]}]}
     assert http.post("/setup", json={"project": 1}).is_success

@@ -55,7 +55,8 @@ def pages(store: Store) -> APIRouter:
     def static(name: str) -> FileResponse:
         if name not in files:
             raise HTTPException(404)
-        return FileResponse(files[name])
+        # A browser would otherwise mix cached scripts with those of a newer release. Plotly is too large to resend.
+        return FileResponse(files[name], headers={"Cache-Control": "no-cache"} if name in STATIC else None)
 
     @router.get("/projects")
     def projects() -> list[Json]:
