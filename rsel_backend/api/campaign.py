@@ -95,7 +95,7 @@ class Campaign:
             images: Paths, PIL images or uint8 arrays. A row is a place in this list. Every one must be readable.
             kind: "classes", "tags" or "boxes". It decides what a label is: see `label`.
             classes: The names of the classes, or a description for each name. Labels may bring more. Names that say
-                what is seen give pre-labels before the first label.
+                what is in the picture give pre-labels before the first label.
             selector: As for `Campaign`.
             transfer: As for `Campaign`. It applies to classes alone.
             seed: It decides every random choice.
@@ -135,7 +135,7 @@ class Campaign:
 
     @property
     def votes(self) -> dict[int, dict[str | None, Any]]:
-        """A copy of each annotator's answer, by row. None stands for no name, and for "none of these"."""
+        """A copy of the answers, by row and annotator. An unnamed annotator is None, and so is "none of these"."""
         return {
             row: {name: None if vote.answer == NONE_FITS else vote.answer.to_python() for name, vote in own.items()}
             for row, own in self.state.votes.items()
@@ -162,9 +162,9 @@ class Campaign:
 
         Args:
             rows: The rows that were labelled.
-            labels: An answer for each row. A class is a string, and a whole number becomes one. Tags are a list of
-                strings. Boxes are a list of `(class, left, top, right, bottom)`, in pixels of the image after its
-                EXIF turn. An empty list says that there is no tag or no object.
+            labels: An answer for each row. A class is a string, and an integer is converted to a string. Tags are a
+                list of strings. Boxes are a list of `(class, left, top, right, bottom)`, in pixels of the image after
+                its EXIF rotation. An empty list says that there is no tag or no object.
             annotator: Who answered. Leave it out for one person who works alone.
         """
         self._vote(self._answers(rows, labels, "labels"), annotator)
@@ -222,8 +222,8 @@ class Campaign:
         Args:
             accuracy: The share of the labels that must be right.
             confidence: The probability with which that promise holds.
-            each_class: Whether the promise must hold for each class's labels. For tags and boxes, it then
-                promises of each class that this share of all the labels is right about that class.
+            each_class: Whether the promise must hold for each class's labels. For tags and boxes, the promise is then
+                that for each class, at least `accuracy` of all the labels are right about that class.
         """
         goal, state = Goal.of(accuracy, confidence, each_class), self.state
         return Plan(self._loop, goal, state.kind.form_type.answer.per_class, state.votes)

@@ -23,7 +23,7 @@ class ArrayCampaign(Generic[L]):
         self.answers: dict[int, L | None] = {}  # None says that no class fits
         self.skipped: set[int] = set()
         self.context = Context()
-        self.has_proposed = False  # since the last answer, so that the next answer ends a round
+        self.has_proposed = False  # whether rows were proposed since the last answer: if so, the next ends a round
         self.frozen: Any = None  # the last attempt at a proof, which all the campaign's plans share
         self._fit: Fit[L] | None = None
 
@@ -84,6 +84,6 @@ class ArrayCampaign(Generic[L]):
         self.context, self._fit = context, None
 
     def replace_answers(self, answers: Mapping[int, L | None], skipped: Iterable[int], n_rounds: int) -> None:
-        """For a caller that keeps the record of the answers itself, as the backend does in Label Studio."""
+        """Replace all answers and skips. The backend does this, since its record of them is in Label Studio."""
         self.answers, self.skipped, self._fit = dict(answers), set(skipped), None
         self.selector = self.selector._replace(n_rounds=n_rounds)

@@ -100,7 +100,7 @@ def mapped(labels: np.ndarray, convert: Callable[[Any], Any], none: object = Non
 
 
 class Suspect(NamedTuple):
-    """A label that the other labels speak against."""
+    """A person's label that is probably wrong, judging by the other labels."""
 
     row: int
     likelier: str  # the claim that the model would make in its place
@@ -171,7 +171,7 @@ class Fit(ABC, Generic[L]):
 
     @property
     def worst_share(self) -> float:
-        """Of the wrong pre-labels, the share that is wrong about the one worst class."""
+        """The share of the wrong pre-labels that are wrong about the class with the most errors."""
         return 1.0
 
     def distance_to_labels(self) -> np.ndarray:

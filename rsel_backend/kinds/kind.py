@@ -28,11 +28,11 @@ from rsel_backend.studio.form import SEPARATOR, Form
 
 
 class Use(Enum):
-    """What not every kind can be used for."""
+    """A feature that some kinds do not support. See `Kind.refusals`."""
 
     AUDIT = auto()
     CLASS_FOLDERS = auto()
-    MODEL = auto()  # making one, importing labels, and the commands that work on a folder
+    MODEL = auto()  # training a model, importing labels, and the commands that work on a folder
     REVIEW = auto()  # the dashboard's map and lists of images
     SEARCH = auto()  # by a text
 
@@ -94,7 +94,7 @@ class Kind(Generic[A]):
         }
 
     def wording(self, standard: Standard | None = None) -> Wording:
-        """The presenter's sentences, filled in with today's standard or with that of an audit."""
+        """The presenter's sentences, filled in with the project's standard, or with one that an audit stored."""
         return Wording._make(each.format_map(standard or self.standard) for each in self.presenter.wording)
 
     def agrees(self, prelabel: A, answer: A) -> bool:

@@ -1,6 +1,6 @@
 """Decide the next step on the way to a proven set: train the model, freeze its pre-labels, ask, go back or stop.
 
-`Campaign.finish` and the service both follow this driver. It keeps no state: each stores the attempt in its own way.
+`Campaign.finish` and the service both follow this driver. It keeps no state, so each caller stores the attempt.
 """
 
 from collections import Counter, defaultdict
@@ -59,7 +59,8 @@ class PlanDriver:
         self._skipped = [item for item in self.unanswered if item in items.skipped]
         self._open = [item for item in self.unanswered if item not in items.skipped]
 
-        # Each aspect is a promise about all the labels, whereas each class is a promise about its own.
+        # With `each_class`, tags and boxes get a promise for each aspect, and each covers all the labels.
+        # Plain classes get a promise for each class, which covers only the labels of that class.
         self._aspects = items.aspects if goal.each_class else ()
         self.is_by_class = goal.each_class and not self._aspects
         self._promise = goal.promise.sharing(len(self._aspects)) if self._aspects else goal.promise
@@ -69,7 +70,7 @@ class PlanDriver:
         verdicts = (items.verdicts.get(item, pending.get(item, Verdict.LOST)) for item in last.items)
         self.verdicts = np.fromiter(verdicts, int)
         self.kept = self.verdicts == Verdict.PENDING
-        """Whether each frozen label would be accepted, having neither an answer nor left the set."""
+        """Whether each frozen label would be accepted: its item is still in the set, and has no answer."""
         self._unfrozen = np.setdiff1d(self.unanswered, np.array(last.items, int)[self.kept]).astype(int).tolist()
 
     @cached_property
