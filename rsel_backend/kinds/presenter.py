@@ -22,7 +22,8 @@ class Wording(NamedTuple):
         'Add required="true" to the <Choices> tag.'
     )
     blank: str = NoLabel.EMPTY.value  # why a task with an empty annotation has no label
-    blank_until: str = "the names are read or a batch is labelled"  # when a new project gets pre-labels
+    # When a new project gets its first pre-labels.
+    blank_until: str = "the image-text encoder has compared the images with the class names, or a batch is labelled"
     job_failed: str = "Better embeddings were not made"
     skills: str = ""  # how each class's precision and recall are measured
     # The introduction to the groups of unusual images. It is empty for a kind that has no such groups.

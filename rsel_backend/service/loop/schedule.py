@@ -64,7 +64,7 @@ class Schedule:
         if changed := self._changed_inputs(synced, last):
             return f"a change of the {' and the '.join(changed)}"
         if planner.has_new_requests(synced, last) or planner.is_overtaken(synced):
-            return "tasks were queued, or a sheet took or released some"
+            return "the queue no longer matches the tasks that were asked for, or those that are held back"
         return self._enough_labels(synced, last)
 
     def _changed_inputs(self, synced: SyncedProject, last: Checkpoint) -> list[str]:
