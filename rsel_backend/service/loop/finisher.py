@@ -18,10 +18,10 @@ from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
+from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.audit_book import Overtaken
 from rsel_backend.service.state.audits import Audit, State, Terms
 from rsel_backend.service.state.records import EffortEstimate, now
-from rsel_backend.service.state.sheet_book import PLAN_HOLD_SECONDS
 from rsel_backend.studio.project import Project
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ class Finisher:
                 if task in tasks and planned.images.get(task) == tasks[task].image
             },
             exposed=self._sheets.held(),
-            held=self._sheets.held(PLAN_HOLD_SECONDS),
+            held=self._sheets.held(sheet_book.PLAN_HOLD_SECONDS),
             queued=sampled.union(self._planner.requested(synced)),
             can_pick=bool(checkpoint.round.picks or not checkpoint.copies),  # Copies are never picked.
             has_new_class=bool(audit and added_since(synced.added, audit.at)),
