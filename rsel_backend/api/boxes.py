@@ -35,9 +35,16 @@ class BoxCampaign(Campaign):
         made = Campaign.from_images(paths, "boxes", classes, selector=selector, seed=seed, progress=progress)
         self._loop, self.state = made._loop, made.state
 
-    def label(self, rows: Iterable[int], boxes: Iterable[Iterable[Sequence]], *, annotator: str | None = None) -> None:
+    def label(
+        self,
+        rows: Iterable[int],
+        boxes: Iterable[Iterable[Sequence]],
+        *,
+        annotator: str | None = None,
+        saw_prelabel: bool = False,
+    ) -> None:
         """Record all of each row's boxes, as `(class, left, top, right, bottom)`. An empty list is no object."""
-        self._vote(self._answers(rows, boxes, "boxes"), annotator)
+        self._vote(self._answers(rows, boxes, "boxes"), annotator, saw_prelabel)
 
     def suggest(self, rows: Iterable[int], boxes: Iterable[Iterable[Sequence]]) -> None:
         """Give another model's boxes as candidates, each with its score as a sixth entry if it has one."""

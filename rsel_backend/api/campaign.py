@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -12,15 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rsel_backend.api.images import Images
-from rsel_backend.api.state import FORMAT_VERSION, CampaignState, upgrade
+from rsel_backend.api.plan import Plan
+from rsel_backend.api.state import FORMAT_VERSION, CampaignState, check_annotator, upgrade
 from rsel_backend.core.campaign import ArrayCampaign
+from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.audit import AuditSample, Certificate, PromiseCheck
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.checks import as_count, as_features, as_labels, as_rows, check_choice, check_size, known_classes
 from rsel_backend.core.classifier import LabelTransfer
 from rsel_backend.core.estimator import Estimator, Prelabels, mapped
-from rsel_backend.core.finishing import Plan
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.rows import Rows
 from rsel_backend.core.select.selectors import Selector, SelectorName
@@ -31,8 +31,10 @@ from rsel_backend.kinds.from_pixels import PixelEstimator, Pixels
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Transfer
 from rsel_backend.kinds.registry import kind_named
+from rsel_backend.labels.agreement import agreement
 from rsel_backend.labels.answer import NONE_FITS, Answer, OneClass
-from rsel_backend.labels.votes import Vote
+from rsel_backend.labels.consensus import Consensus
+from rsel_backend.labels.reliability import AnnotatorRecord
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.sources import ImageSource, as_sources
 
@@ -135,9 +137,9 @@ class Campaign:
 
     @property
     def votes(self) -> dict[int, dict[str | None, Any]]:
-        """A copy of the answers, by row and annotator. An unnamed annotator is None, and so is "none of these"."""
+        """Each annotator's latest answer, by row. An unnamed annotator is None, and so is "none of these"."""
         return {
-            row: {name: None if vote.answer == NONE_FITS else vote.answer.to_python() for name, vote in own.items()}
+            row: {vote.annotator: None if vote.answer == NONE_FITS else vote.answer.to_python() for vote in own}
             for row, own in self.state.votes.items()
         }
 
@@ -155,10 +157,13 @@ class Campaign:
         """
         return self._loop.propose(as_count(k, "k"), self._loop.rows.checked(queued, "queued"))
 
-    def label(self, rows: Iterable[int], labels: Iterable[Any], *, annotator: str | None = None) -> None:
-        """Record one person's answers. Labelling a row again corrects that person's answer.
+    def label(
+        self, rows: Iterable[int], labels: Iterable[Any], *, annotator: str | None = None, saw_prelabel: bool = False
+    ) -> None:
+        """Record one person's answers. A row's label is what its annotators say together.
 
-        A row's label is what its annotators say together. A row on which they are evenly split has none.
+        An answer for a row that a plan or an audit has asked about is one more look at it. Labelling any other row
+        again corrects that person's answer.
 
         Args:
             rows: The rows that were labelled.
@@ -166,13 +171,22 @@ class Campaign:
                 list of strings. Boxes are a list of `(class, left, top, right, bottom)`, in pixels of the image after
                 its EXIF rotation. An empty list says that there is no tag or no object.
             annotator: Who answered. Leave it out for one person who works alone.
+            saw_prelabel: Whether they could see a suggested answer. Such an answer never helps to settle a row.
         """
-        self._vote(self._answers(rows, labels, "labels"), annotator)
+        self._vote(self._answers(rows, labels, "labels"), annotator, saw_prelabel)
 
     def label_none(self, rows: Iterable[int], *, annotator: str | None = None) -> None:
         """Record the answer "none of these". Picks avoid rows like these, and an audit counts it as an error."""
         self._check_one_class("label_none", "give `label` an empty list")
         self._vote(dict.fromkeys(self._loop.rows.checked(rows).tolist(), NONE_FITS), annotator)
+
+    def annotators(self) -> list[AnnotatorRecord]:
+        """Each annotator's number of answers, accuracy and confusions, going by the other votes and by the model."""
+        return self.state.reliability(self._loop.fit.opinions if self.state.cases else {}).annotators()
+
+    def set_aside(self, annotators: Iterable[str | None]) -> None:
+        """Ignore these people's votes, and ask them nothing. The votes are kept, so an empty list takes that back."""
+        self.state.set_team(self.state.team._replace(set_aside=_names(annotators, "annotators")))
 
     def unlabel(self, rows: Iterable[int]) -> None:
         """Take back every answer and skip for these rows, so that they can be proposed again."""
@@ -212,55 +226,90 @@ class Campaign:
         """For each row, the pick or labelled row that would stand for it once `picks` are labelled."""
         return self._loop.fit.assign(self._loop.rows.checked(picks, "picks"))
 
-    def finish(self, accuracy: float = 0.95, confidence: float = 0.95, *, each_class: bool = False) -> Plan:
+    def finish(
+        self,
+        accuracy: float = 0.95,
+        confidence: float = 0.95,
+        *,
+        each_class: bool = False,
+        reviewers: Iterable[str | None] | None = None,
+    ) -> Plan:
         """Return a plan that ends with the whole set proven.
 
-        With probability at least `confidence`, at least `accuracy` of all the labels are then right, given that
-        people's are. A label of tags or boxes is right only if all of it is. Calling this again, as after `load` or
-        with another accuracy, goes on with the proof so far.
+        With probability at least `confidence`, at least `accuracy` of all the labels, people's too, then equal their
+        row's settled answer: the one that two blind looks agree on, or a reviewer's. A label of tags or boxes counts
+        only if all of it does. Calling this again, as after `load` or with another accuracy, goes on with the proof.
 
         Args:
             accuracy: The share of the labels that must be right.
             confidence: The probability with which that promise holds.
             each_class: Whether the promise must hold for each class's labels. For tags and boxes, the promise is then
                 that for each class, at least `accuracy` of all the labels are right about that class.
+            reviewers: The annotators whose one answer settles a row. `None` in the list is the unnamed annotator.
+                The campaign keeps the list until another is given.
         """
-        goal, state = Goal.of(accuracy, confidence, each_class), self.state
-        return Plan(self._loop, goal, state.kind.form_type.answer.per_class, state.votes)
+        goal = Goal.of(accuracy, confidence, each_class)
+        self._name_reviewers(reviewers)
+        return Plan(self.state, goal)
 
-    def audit(self, n: int, *, exclude: Iterable[str] = ()) -> np.ndarray:
+    def audit(
+        self, n: int, *, exclude: Iterable[str] = (), reviewers: Iterable[str | None] | None = None
+    ) -> np.ndarray:
         """Freeze the pre-labels, and return a random sample of up to `n` rows, to label without seeing theirs.
 
+        Each then needs a second look, which `next_looks` hands out, unless one of the `reviewers` has labelled it.
         Rows that are pre-labelled as a class in `exclude` are neither audited nor accepted. A new audit replaces the
         last one.
         """
         self._check_one_class("audit", "use `finish`")
         if not (labels := self.labels):
             raise InputError("there are no pre-labels to audit: label a few batches first")
-        state, result, rows = self.state, self._loop.prelabel(), self._loop.targets()
+        self._name_reviewers(reviewers)
+        state, result, rows = self.state, self._loop.prelabel(), self._loop.targets(self.state.cases)
         texts, excluded = mapped(result.labels, _to_text), known_classes(exclude, state.loop.context.classes)
         rows = rows[np.array([text not in excluded for text in texts[rows]], bool)]
         rng = np.random.default_rng([self._loop.seed, len(labels), 2, len(state.checks)])
         state.audit = AuditSample.draw(rows, texts[rows], result.confidence[rows], n, rng)
         state.checks.append([])
+        state.roster.give(state.audit.sample.tolist(), None)
         return state.audit.sample.copy()
+
+    def next_looks(self, k: int, *, annotator: str | None = None) -> np.ndarray:
+        """Return at most `k` of the audit's rows that have no settled answer, for that person to label blind.
+
+        As in a plan, a row goes to someone who has not seen it if anybody else is at work. So the result can be empty
+        for one person while others still have rows.
+        """
+        state, sample, k = self.state, self._audit().sample, as_count(k, "k", least=1)
+        over = {row for row, case in self._audited_cases().items() if case.is_settled or case.is_unsettleable}
+        live = sample[self._loop.rows.are_live(sample) & ~np.isin(sample, [*over, *self._loop.skipped])]
+        if check_annotator(annotator) in state.team.set_aside:
+            return live[:0]
+        for held in state.roster.start_turn(annotator, state.cases, state.team.set_aside):
+            if len(rows := live[~np.isin(live, list(held))][:k]):
+                break
+        state.roster.give(rows.tolist(), annotator)
+        return rows
 
     def certify(self, precision: float = 0.95, confidence: float = 0.95) -> Certificate:
         """Return the unlabelled rows whose frozen pre-labels may be accepted.
 
-        With probability at least `confidence`, at least `precision` of them are right, if the audit's labels are.
-        It can be called again and again as those come in. Each other precision, and each other audit, adds to
+        With probability at least `confidence`, at least `precision` of them equal their settled answer.
+        It can be called again and again as answers come in. Each other precision, and each other audit, adds to
         the certificate's `overall_risk`.
         """
-        state, loop = self.state, self._loop
-        if (audit := state.audit) is None:
-            raise InputError("there is no audit to certify by: call audit(), and label the rows that it returns")
-        answers = {row: answer and answer.text for row, answer in loop.answers.items()}
-        dropped = audit.rows[~loop.rows.are_live(audit.rows)]
-        certificate = audit.certify(answers, Promise(precision, confidence), loop.skipped, dropped)
+        state, loop, audit, cases = self.state, self._loop, self._audit(), self._audited_cases()
+        answers = {row: case.answer.text or None for row, case in cases.items() if case.answer and case.is_settled}
+        lost = [*audit.rows[~loop.rows.are_live(audit.rows)], *(row for row in cases if cases[row].is_unsettleable)]
+        certificate = audit.certify(answers, Promise(precision, confidence), loop.skipped, lost, state.cases)
+        found = (
+            Agreement(trusts_people=True)
+            if audit.trusts_people
+            else agreement(cases.values(), len(loop.context.classes))
+        )
         check = PromiseCheck(float(precision), float(confidence), len(certificate.rows))
         state.checks[-1] = list({each[:2]: each for each in [*state.checks[-1], check]}.values())
-        return replace(certificate, audits=[list(each) for each in state.checks])
+        return replace(certificate, audits=[list(each) for each in state.checks], agreement=found)
 
     def save(self, file: File) -> None:
         """Write the whole campaign, with its features and its proof so far, as one NumPy archive with nothing pickled.
@@ -329,11 +378,22 @@ class Campaign:
             for place, (row, value) in enumerate(zip(numbers, listed, strict=True))
         }
 
-    def _vote(self, answers: Mapping[int, Answer], annotator: str | None) -> None:
-        if annotator is not None and not (isinstance(annotator, str) and annotator):
-            raise InputError(f"annotator must be a name that is not empty, not {annotator!r}")
-        at = datetime.now(UTC).isoformat()
-        self.state.vote({row: Vote(answer.as_vote(), annotator, at) for row, answer in answers.items()})
+    def _vote(self, answers: Mapping[int, Answer], annotator: str | None, saw_prelabel: bool = False) -> None:
+        self.state.vote({row: answer.as_vote() for row, answer in answers.items()}, annotator, bool(saw_prelabel))
+
+    def _audit(self) -> AuditSample:
+        if self.state.audit is None:
+            raise InputError("there is no audit: call audit(), and label the rows that it returns")
+        return self.state.audit
+
+    def _audited_cases(self) -> dict[int, Consensus]:
+        audit = self._audit()
+        cases = self.state.trusted_cases() if audit.trusts_people else self.state.cases
+        return {row: cases[row] for row in audit.sample.tolist() if row in cases}
+
+    def _name_reviewers(self, reviewers: Iterable[str | None] | None) -> None:
+        if reviewers is not None:
+            self.state.set_team(self.state.team._replace(reviewers=_names(reviewers, "reviewers")))
 
     def _image_size(self, row: int) -> tuple[int, int]:
         assert self.state.images is not None, "only a campaign from images takes answers in pixels"
@@ -355,6 +415,12 @@ def _described(classes: Iterable[str] | Mapping[str, str]) -> dict[str, str]:
         raise InputError(f"classes must be a list, such as [{classes!r}]")
     given = classes if isinstance(classes, Mapping) else dict.fromkeys(classes, "")
     return dict(zip(as_labels(given, len(given), "classes"), map(str, given.values()), strict=True))
+
+
+def _names(annotators: Iterable[str | None], name: str) -> frozenset[str | None]:
+    if isinstance(annotators, str) or not isinstance(annotators, Iterable):
+        raise InputError(f"{name} must be a list of names, such as [{annotators!r}]")
+    return frozenset(map(check_annotator, annotators))
 
 
 def _to_python(answer: Answer) -> Any:

@@ -1,22 +1,27 @@
 """All that a public campaign holds, and its form in a file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from rsel_backend.api.images import Images
+from rsel_backend.api.roster import Roster
 from rsel_backend.core.campaign import ArrayCampaign
 from rsel_backend.core.certify.audit import AuditSample, PromiseCheck
 from rsel_backend.core.certify.steps import Attempt
 from rsel_backend.core.checks import check_size
 from rsel_backend.core.classifier import LabelTransfer
 from rsel_backend.core.pool.pool import Pool
+from rsel_backend.errors import InputError
 from rsel_backend.kinds.from_pixels import PixelEstimator
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import NONE_FITS, Answer
-from rsel_backend.labels.votes import Vote, derive_label
+from rsel_backend.labels.consensus import Consensus, consensus
+from rsel_backend.labels.reliability import NO_OPINIONS, Opinions, Reliability
+from rsel_backend.labels.votes import Team, Vote, VoteOrigin
 
 FORMAT_VERSION = 3
 
@@ -28,28 +33,62 @@ class CampaignState:
     transfer: str = "refined"
     listed: dict[str, str] = field(default_factory=dict)  # the classes that were named beforehand, with descriptions
     images: Images | None = None  # unless it has only features
-    votes: dict[int, dict[str | None, Vote]] = field(default_factory=dict)  # by row and by annotator
+    votes: dict[int, list[Vote]] = field(default_factory=dict)  # by row, oldest first
+    cases: dict[int, Consensus] = field(default_factory=dict)  # for each row that has a vote which counts
+    team: Team = field(default_factory=Team)
+    roster: Roster = field(default_factory=Roster)
     candidates: dict[int, Answer] = field(default_factory=dict)
+    attempt: Attempt | None = None  # the last attempt at a proof, which all the campaign's plans share
     audit: AuditSample | None = None
     checks: list[list[PromiseCheck]] = field(default_factory=list)  # for each audit so far
+    _reliability: tuple[Opinions, Reliability] | None = None
 
     def __post_init__(self) -> None:
         self.list_classes()
 
-    def vote(self, votes: dict[int, Vote]) -> None:
-        """Add one vote for each of these rows. It replaces the same annotator's earlier one."""
-        names = {name for vote in votes.values() for name in vote.answer.classes}
+    def vote(self, answers: Mapping[int, Answer], annotator: str | None, saw_prelabel: bool = False) -> None:
+        """An answer that a plan or an audit asked for is one more look. Any other replaces that person's votes."""
+        names = {name for answer in answers.values() for name in answer.classes}
         check_size(len(self.loop.rows), "the pool", len(names.union(self.loop.context.classes)))
-        for row, vote in votes.items():
-            self.votes.setdefault(row, {})[vote.annotator] = vote
-        self.derive_labels(list(votes))
+        looks, at = self.roster.take_answers(answers, check_annotator(annotator), self.cases), datetime.now(UTC)
+        for row, answer in answers.items():
+            votes, vote = self.votes.get(row, []), Vote(answer, annotator, at.isoformat(), saw_prelabel=saw_prelabel)
+            own = [each for each in votes if each.annotator == annotator]
+            if row in looks:
+                self.votes[row] = [*votes, replace(vote, origin=VoteOrigin.ASKED)]
+            elif not own or own[-1].answer != answer:
+                corrected = replace(vote, origin=own[-1].origin) if own else vote
+                self.votes[row] = [*(each for each in votes if each not in own), corrected]
+        self.loop.skipped.difference_update(answers)
+        self.derive_labels(list(answers))
 
     def derive_labels(self, rows: list[int]) -> None:
         """A row whose votes are tied has no label."""
-        labels = {row: derive_label(self.votes[row].values(), self._merged) for row in rows}
-        self.loop.label({row: None if label == NONE_FITS else label for row, label in labels.items() if label})
-        self.loop.unlabel(row for row, label in labels.items() if label is None)
+        cases = {row: consensus(self.votes[row], self._merged, self.team) for row in rows}
+        self.cases = {row: case for row, case in (self.cases | cases).items() if case.votes}
+        labels, self._reliability = {row: case.answer for row, case in cases.items()}, None
+        changed = {row: None if label == NONE_FITS else label for row, label in labels.items() if label}
+        # A look that agrees changes no label, and so needs no new model.
+        if self.loop.has_proposed or not changed.items() <= self.loop.answers.items():
+            self.loop.label(changed)
+        self.loop.unlabel(row for row, label in labels.items() if label is None and row in self.loop.answers)
         self.list_classes()
+
+    def set_team(self, team: Team) -> None:
+        if team != self.team:
+            self.team = team
+            self.derive_labels(list(self.votes))
+
+    def reliability(self, opinions: Opinions = NO_OPINIONS) -> Reliability:
+        if self._reliability is None or self._reliability[0] != opinions:
+            self._reliability = opinions, Reliability(self.cases, len(self.loop.context.classes), opinions)
+        return self._reliability[1]
+
+    def trusted_cases(self) -> dict[int, Consensus]:
+        """The cases as earlier releases saw them, for the proofs that those made: every label is a settled answer."""
+        return {
+            row: case._replace(is_settled=True, by_reviewer=True) for row, case in self.cases.items() if case.answer
+        }
 
     def suggest(self, candidates: Mapping[int, Answer]) -> None:
         """Keep another model's answers, for the kind's job to weigh."""
@@ -60,7 +99,9 @@ class CampaignState:
 
     def forget(self, rows: np.ndarray) -> None:
         for row in rows.tolist():
-            self.votes.pop(row, None)
+            for kept in (self.votes, self.cases, self.roster.asked):
+                kept.pop(row, None)
+        self._reliability = None
         self.loop.unlabel(rows.tolist())
         self.list_classes()
 
@@ -72,13 +113,17 @@ class CampaignState:
 
     def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A JSON document and arrays, which `Campaign.load` and `restore` read."""
-        loop, votes = self.loop, [(row, vote) for row, own in self.votes.items() for vote in own.values()]
+        loop, votes = self.loop, [(row, vote) for row, own in self.votes.items() for vote in own]
         document: dict[str, Any] = {
             "kind": self.kind.name,
             "classes": self.listed,
             "options": {"selector": loop.selector.name, "transfer": self.transfer, "seed": loop.seed},
             "n_rows": loop.rows.n_ever,
-            "votes": [[row, vote.answer.text, vote.annotator, vote.at] for row, vote in votes],
+            "votes": [
+                [row, vote.answer.text, vote.annotator, vote.at, vote.origin, vote.saw_prelabel] for row, vote in votes
+            ],
+            "team": [sorted(names, key=str) for names in self.team],
+            "asked": list(self.roster.asked.items()),
             "candidates": [[row, answer.text] for row, answer in self.candidates.items()],
             "skipped": sorted(loop.skipped),
             "progress": [loop.selector.n_rounds, loop.selector.batch_size, loop.has_proposed],
@@ -88,9 +133,9 @@ class CampaignState:
         if isinstance(loop.estimator, LabelTransfer) and loop.estimator.pool:
             arrays |= loop.estimator.pool.arrays() | {"pool_rows": loop.estimator.pool_rows}
         if self.audit:
-            document["audit"] = {"labels": self.audit.labels.tolist()}
+            document["audit"] = {"labels": self.audit.labels.tolist(), "trusts_people": self.audit.trusts_people}
             arrays |= {"audit_rows": self.audit.rows, "audit_sample": self.audit.sample}
-        for name, part in (("plan", loop.frozen), ("images", self.images)):
+        for name, part in (("plan", self.attempt), ("images", self.images)):
             if part:
                 document[name], own = part.saved()
                 arrays |= own
@@ -99,11 +144,11 @@ class CampaignState:
     def restore(self, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """Bring a new state, which has the saved rows and options, up to what was saved."""
         loop, from_text = self.loop, self.kind.form_type.answer.from_text
-        by_annotator: dict[str | None, dict[int, Vote]] = {}
-        for row, text, annotator, at in document["votes"]:
-            by_annotator.setdefault(annotator, {})[row] = Vote(from_text(text) if text else NONE_FITS, annotator, at)
-        for votes in by_annotator.values():
-            self.vote(votes)
+        for row, text, annotator, at, origin, saw_prelabel in document["votes"]:
+            vote = Vote(from_text(text) if text else NONE_FITS, annotator, at, "", VoteOrigin(origin), saw_prelabel)
+            self.votes.setdefault(row, []).append(vote)
+        self.team, self.roster = Team(*map(frozenset, document["team"])), Roster(dict(document["asked"]))
+        self.derive_labels(list(self.votes))
         self.suggest({row: from_text(text) for row, text in document["candidates"]})
         loop.skip(document["skipped"])
         n_rounds, batch_size, loop.has_proposed = document["progress"]
@@ -114,9 +159,10 @@ class CampaignState:
             loop.estimator.pool = Pool.from_arrays(loop.rows.features, arrays, loop.estimator.hyper)
             loop.estimator.pool_rows = arrays["pool_rows"]
         if audit := document.get("audit"):
-            self.audit = AuditSample(arrays["audit_rows"], np.array(audit["labels"], object), arrays["audit_sample"])
+            labels = np.array(audit["labels"], object)
+            self.audit = AuditSample(arrays["audit_rows"], labels, arrays["audit_sample"], audit["trusts_people"])
         if plan := document.get("plan"):
-            loop.frozen = Attempt.loaded(plan, arrays, from_text)
+            self.attempt = Attempt.loaded(plan, arrays, from_text)
 
     def _merged(self, answers: Sequence[Answer]) -> Answer | None:
         """A campaign holds "none of these" as `NONE_FITS`, but a kind merges only answers of its own type."""
@@ -125,6 +171,12 @@ class CampaignState:
         own = self.kind.form_type.answer
         merged = own.merge([own.from_text("") if each == NONE_FITS else each for each in answers])
         return NONE_FITS if NONE_FITS in answers and merged == own.from_text("") else merged
+
+
+def check_annotator(annotator: str | None) -> str | None:
+    if annotator is not None and not (isinstance(annotator, str) and annotator):
+        raise InputError(f"annotator must be a name that is not empty, not {annotator!r}")
+    return annotator
 
 
 def upgrade(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -137,5 +189,8 @@ def upgrade(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         document["attempts"] = [[] for _ in range(document["audit"]["number"] if "audit" in document else 0)]
     if document["format"] <= 2:
         # Format 2 held only classes, with one answer for each row and no annotator.
-        votes = [[row, label or "", None, ""] for row, label in document["answers"]]
-        document |= {"kind": "classes", "classes": {}, "votes": votes, "candidates": []}
+        votes = [[row, label or "", None, "", VoteOrigin.PYTHON, False] for row, label in document["answers"]]
+        document |= {"kind": "classes", "classes": {}, "votes": votes, "candidates": [], "team": [], "asked": []}
+        # Its proofs took each person's answer for right.
+        document.get("audit", {}).update(trusts_people=True)
+        (document.get("plan") or {}).update(trusts_people=True, n_unsettled=0)

@@ -54,11 +54,12 @@ class TagCampaign(Campaign):
         *,
         unknown: Iterable[str] = (),
         annotator: str | None = None,
+        saw_prelabel: bool = False,
     ) -> None:
         """Record each row's tags. An empty list says that none applies. The tags in `unknown` were not asked about."""
         unasked, answers = frozenset(as_tags(unknown, "unknown")), self._answers(rows, labels, "labels")
         ticks = {row: frozenset(answer.classes) for row, answer in answers.items()}
-        self._vote({row: TagSet(ticked, unasked - ticked) for row, ticked in ticks.items()}, annotator)
+        self._vote({row: TagSet(ticked, unasked - ticked) for row, ticked in ticks.items()}, annotator, saw_prelabel)
 
     def add_tag(self, tag: str) -> None:
         """Add a tag that nobody has been asked about, so that the labels so far say nothing of it."""
@@ -66,8 +67,9 @@ class TagCampaign(Campaign):
         if name not in state.loop.context.classes:
             state.listed = dict.fromkeys([*state.loop.context.classes, name], "")
             for votes in state.votes.values():
-                for annotator, vote in votes.items():
-                    votes[annotator] = replace(vote, answer=TagSet(vote.answer.ticked, vote.answer.unknown | {name}))
+                votes[:] = [
+                    replace(each, answer=TagSet(each.answer.ticked, each.answer.unknown | {name})) for each in votes
+                ]
             state.derive_labels(list(state.votes))
 
     def prelabel(self) -> TagPrelabels:

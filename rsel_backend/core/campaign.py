@@ -1,7 +1,7 @@
 """The labelling loop. Every kind of task runs this one, in the backend, on the command line and in Python."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
@@ -24,7 +24,6 @@ class ArrayCampaign(Generic[L]):
         self.skipped: set[int] = set()
         self.context = Context()
         self.has_proposed = False  # whether rows were proposed since the last answer: if so, the next ends a round
-        self.frozen: Any = None  # the last attempt at a proof, which all the campaign's plans share
         self._fit: Fit[L] | None = None
 
     @property

@@ -1,6 +1,6 @@
 """The estimator for answers that are one of several classes: label transfer in the space of a learnt head."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Generic
@@ -13,7 +13,7 @@ from rsel_backend.core.examining import Examined, examined
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.novelty import novel_groups
-from rsel_backend.core.learn.suspects import LEAST_ODDS, mistake_odds
+from rsel_backend.core.learn.suspects import LEAST_ODDS, HeldOut, held_out, mistake_odds
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.layout import layout
 from rsel_backend.core.pool.pool import Pool
@@ -21,6 +21,8 @@ from rsel_backend.core.select.selectors import Selector, paper_model
 
 # With no label yet, the rows that only the first encoder has seen learn from this many of the names' pre-labels.
 MOST_PSEUDO_LABELS = 2_000
+# An opinion of a label names that label's class, and this many of the likeliest.
+N_LIKELIEST = 3
 
 
 class LabelTransfer(Generic[L]):
@@ -124,13 +126,22 @@ class ClassFit(Fit[L]):
 
     @cached_property
     def suspects(self) -> list[Suspect]:
-        odds, likelier = mistake_odds(self._unbiased_pool, self.model.source, self.model.zero_shot)
+        odds, likelier = mistake_odds(self.model.source, self._held_out)
         rows = self.data.rows[self.model.source.rows]
         return [
             Suspect(int(rows[each]), self.classes[likelier[each]], float(odds[each] / (1 + odds[each])))
             for each in np.argsort(-odds, kind="stable")
             if odds[each] > LEAST_ODDS
         ]
+
+    @cached_property
+    def opinions(self) -> Mapping[int, Mapping[str, float]]:
+        (judged, table), source = self._held_out, self.model.source
+        named = np.column_stack([source.classes[judged], np.argsort(-table, axis=1)[:, :N_LIKELIEST]]).tolist()
+        return {
+            row: {self.classes[code]: float(table[at, code]) for code in named[at]}
+            for at, row in enumerate(self.data.rows[source.rows[judged]].tolist())
+        }
 
     @cached_property
     def novel_groups(self) -> list[list[tuple[int, Spot | None]]]:
@@ -142,6 +153,10 @@ class ClassFit(Fit[L]):
     def examined(self, rows: np.ndarray | None = None) -> list[Examined]:
         """What the model says of each label when that label is held out. `rows` renumbers the live rows."""
         return [examined(self.model, self._unbiased_pool, self.data.rows if rows is None else rows, self.classes)]
+
+    @cached_property
+    def _held_out(self) -> HeldOut:
+        return held_out(self._unbiased_pool, self.model.source, self.model.zero_shot)
 
     @property
     def _unbiased_pool(self) -> Pool:
@@ -244,6 +259,10 @@ class EmbeddedFit(Fit[L]):
     @property
     def suspects(self) -> list[Suspect]:
         return [each._replace(row=int(self._rows[each.row])) for each in self._inner.suspects]
+
+    @property
+    def opinions(self) -> Mapping[int, Mapping[str, float]]:
+        return {int(self._rows[row]): opinion for row, opinion in self._inner.opinions.items()}
 
     @property
     def novel_groups(self) -> list[list[tuple[int, Spot | None]]]:

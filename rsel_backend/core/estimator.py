@@ -155,6 +155,11 @@ class Fit(ABC, Generic[L]):
         return []
 
     @property
+    def opinions(self) -> Mapping[int, Mapping[str, float]]:
+        """For labelled rows, the probability of a few answers by their text, from a model that lacks that label."""
+        return {}
+
+    @property
     def novel_groups(self) -> list[list[tuple[int, Spot | None]]]:
         """Groups of rows, or of parts of them, that are alike and like no labelled class."""
         return []

@@ -122,12 +122,12 @@ def finish(settings: Replay, seed: int, accuracy: float, report: Callable[[int],
     """Follow a plan on the pool that `simulate` draws. `report` is told the number of decisions so far."""
     rows, _ = settings.draw_pool(seed)
     campaign, truth = settings.start(rows, seed), settings.truth[rows]
-    plan = campaign.finish(accuracy)
+    plan, n_decisions = campaign.finish(accuracy), 0
     while len(asked := plan.next(max(settings.batch_size, len(rows) // 100))):
         campaign.label(asked, truth[asked])
-        report(len(campaign.labels))
+        report(n_decisions := n_decisions + len(asked))
     right = [label == answer.to_python() for label, answer in zip(plan.labels, truth, strict=True)]
-    return Finished(len(campaign.labels), float(np.mean(right)))
+    return Finished(n_decisions, float(np.mean(right)))
 
 
 def plain_probe(features: np.ndarray, source: np.ndarray, labels: np.ndarray) -> np.ndarray:

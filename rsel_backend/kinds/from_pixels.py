@@ -175,6 +175,10 @@ class PixelFit(Fit):
         return self.trained().class_scores
 
     @property
+    def opinions(self) -> Mapping[int, Mapping[str, float]]:
+        return self.learner.opinions(self.trained())
+
+    @property
     def worst_share(self) -> float:
         return self.trained().worst_share
 

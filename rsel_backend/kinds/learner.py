@@ -250,6 +250,14 @@ class Learner(ABC):
             self._weighed.chances,
         )
 
+    def opinions(self, fit: Fit) -> dict[int, Mapping[str, float]]:
+        """The fit's opinions of the labels, for the tasks that have one row."""
+        found, whole = (
+            fit.opinions,
+            {task: each.rows.start for task, each in self.placed.items() if len(each.rows) == 1},
+        )
+        return {task: found[row] for task, row in whole.items() if row in found}
+
     def review(self, fit: Fit) -> TaskReview | None:
         return TaskReview(fit, np.array(list(self.placed)))
 

@@ -1,10 +1,8 @@
-"""A vote is one answer from one source. A label is derived from an image's votes, here and nowhere else."""
+"""A vote is one answer from one source, and a team says whose votes count for how much."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from enum import StrEnum
-from typing import Generic
+from typing import Generic, NamedTuple
 
 from rsel_backend.labels.answer import A
 
@@ -12,7 +10,8 @@ from rsel_backend.labels.answer import A
 class VoteOrigin(StrEnum):
     """The way by which a vote reached us."""
 
-    PYTHON = "python"  # a call to a campaign
+    PYTHON = "python"  # a call to a campaign, about a row that no plan or audit had asked for
+    ASKED = "asked"  # a call to a campaign, which answers a plan or an audit
     EDITOR = "editor"  # Label Studio's editor
     API = "api"  # another program wrote it into Label Studio
     SHEET = "sheet"  # one of our review sheets
@@ -54,27 +53,21 @@ class Vote(Generic[A]):
     def imported(self) -> bool:
         return self.origin is VoteOrigin.IMPORT
 
-
-def derive_label(
-    votes: Iterable[Vote[A]],
-    merge: Callable[[Sequence[A]], A | None],
-    is_listed: Callable[[A], bool] = lambda _: True,
-) -> A | None:
-    """Return the answer that the votes give together, or None if there are no votes or they tie.
-
-    Votes that were saved before the latest settling vote are dropped. Three preferences then apply in turn, each only
-    if some vote meets it: the project's own people over an import, answers for which `is_listed` holds (their classes
-    are still in the project) over the rest, and ground truth over the rest. `merge` combines the answers that remain.
-    """
-    counted = _not_overruled(list(votes))
-    counted = [vote for vote in counted if not vote.imported] or counted
-    counted = [vote for vote in counted if is_listed(vote.answer)] or counted
-    counted = [vote for vote in counted if vote.ground_truth] or counted
-    return merge([vote.answer for vote in counted]) if counted else None
+    @property
+    def is_blind(self) -> bool:
+        """Whether it is a look: one known person's own answer, given with no label in view."""
+        if self.saw_prelabel or self.settles:
+            return False
+        is_in_studio = self.origin in (VoteOrigin.EDITOR, VoteOrigin.API)
+        return self.origin is VoteOrigin.ASKED or (is_in_studio and self.annotator is not None)
 
 
-def _not_overruled(votes: list[Vote[A]]) -> list[Vote[A]]:
-    settled = [datetime.fromisoformat(vote.at) for vote in votes if vote.settles]
-    if not settled:
-        return votes
-    return [vote for vote in votes if datetime.fromisoformat(vote.saved_at or vote.at) >= max(settled)]
+class Team(NamedTuple):
+    """What a lead has said about the annotators, who are named as in `Vote.annotator`."""
+
+    reviewers: frozenset[str | None] = frozenset()  # one blind answer of theirs settles an image
+    set_aside: frozenset[str | None] = frozenset()  # their votes are ignored
+
+
+EQUALS = Team()
+"""A team with no reviewer, in which everybody's votes count."""

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
-from rsel_backend.labels.votes import Vote, derive_label
+from rsel_backend.labels.consensus import consensus
+from rsel_backend.labels.votes import Vote
 from rsel_backend.studio.additions import Addition, Additions
 from rsel_backend.studio.annotations import ParsedAnnotations, is_copied, marked_label, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
@@ -71,8 +72,8 @@ class Task(NamedTuple):
 
 
 def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
-    """Apply `derive_label` with the project's merge rule and classes."""
-    return derive_label(votes, form.merge, lambda answer: form.no_label(answer) is not NoLabel.UNLISTED)
+    """Apply `consensus` with the project's merge rule and classes."""
+    return consensus(votes, form.merge, is_listed=lambda each: form.no_label(each) is not NoLabel.UNLISTED).answer
 
 
 def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.proof import ClassEvidence, Promise, Sample, Verdict, draw, overall_risk, prove
 
 
@@ -19,7 +20,7 @@ class PromiseCheck(NamedTuple):
 
 @dataclass(frozen=True)
 class Certificate:
-    """With probability at least `confidence`, at least `precision` of `rows` have the right entry in `labels`."""
+    """With probability at least `confidence`, at least `precision` of `labels` equal their row's settled answer."""
 
     rows: np.ndarray
     """The rows that may be accepted. It is empty if nothing is proven."""
@@ -30,15 +31,17 @@ class Certificate:
     n_audited: int
     """The size of the sample."""
     n_wrong: int
-    """How many sampled rows have an answer that differs from their pre-label."""
+    """How many sampled rows have a settled answer that differs from their pre-label."""
     n_unanswered: int
-    """How many sampled rows are skipped, dropped or not yet labelled."""
+    """How many sampled rows are skipped, dropped or not settled."""
     classes: list[ClassEvidence]
     """For each class, its `label`, `n_accepted`, `n_audited` and `n_wrong`."""
     advice: str
     """What would certify more rows. There is always some advice if `rows` is empty."""
     audits: list[list[PromiseCheck]] = field(default_factory=list)
     """Every audit so far, oldest first, with each precision and confidence that was tried on it."""
+    agreement: Agreement = field(default_factory=Agreement)
+    """What the sample's settled answers rest on, and how often they would differ."""
 
     @property
     def overall_risk(self) -> float:
@@ -51,6 +54,7 @@ class AuditSample:
     rows: np.ndarray  # the frozen rows, most confident first
     labels: np.ndarray  # their pre-labels
     sample: np.ndarray  # the rows to label, in a random order
+    trusts_people: bool = False  # an earlier release drew it, which took every person's answer for settled
 
     @classmethod
     def draw(
@@ -65,8 +69,9 @@ class AuditSample:
         promise: Promise,
         skipped: Collection[int] = (),
         dropped: Collection[int] = (),
+        unsettled: Collection[int] = (),
     ) -> Certificate:
-        """`answers` has people's answers by row, with None where no class fits. Only other rows are accepted."""
+        """`answers` has settled answers by row, with None where no class fits. Rows with any vote are not accepted."""
         verdicts, gone = np.full(len(self.rows), Verdict.UNSAMPLED), np.isin(self.rows, list(dropped))
         drawn = np.flatnonzero(np.isin(self.rows, self.sample))
         for position in drawn:
@@ -75,8 +80,11 @@ class AuditSample:
             else:
                 verdicts[position] = Verdict.LOST if gone[position] else Verdict.PENDING
         n_pending = (verdicts == Verdict.PENDING).sum()
-        advice = f"Label the {n_pending:,} audit rows that have no label: until then they count as wrong."
-        free = ~gone & ~np.isin(self.rows, [*answers, *skipped])
+        advice = (
+            f"{n_pending:,} audit rows have no settled answer, and until then they count as wrong. "
+            "Label what `next_looks` returns."
+        )
+        free = ~gone & ~np.isin(self.rows, [*answers, *skipped, *unsettled])
         proof = prove(Sample(verdicts, free, self.labels[:, None].tolist(), drawn), promise, advice)
         rows, labels = self.rows[proof.positions], self.labels[proof.positions]
         return Certificate(rows, labels, promise.precision, promise.level, *proof[1:])

@@ -1,4 +1,4 @@
-"""Estimate the cheapest way to a proof from `p_wrong`, the probability that each pre-label is wrong.
+"""Estimate the cheapest way to a proof from `p_wrong`, the probability that each label is wrong.
 
 These estimates only steer a plan. No promise rests on them.
 """
@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit, softmax
 
 from rsel_backend.core.certify.trial import CHOSEN
@@ -24,6 +25,8 @@ TRAINING_GAIN, TOP_SHARE, LEAST_TOP = 0.9, 0.02, 20
 # A label also trains the model if it comes before the freeze. So training goes on while more than this share of a
 # proof's decisions would be corrections and not random draws.
 MOST_OUTRIGHT = 0.24
+# Of the slips in training labels, this share goes unnoticed. Finding the others takes this many looks for each slip.
+UNNOTICED, LOOKS_PER_SLIP = 0.25, 3.0
 _LEFT = np.geomspace(1, 0.005, 32)  # the shares of the errors that training may leave
 
 # The model overstates its errors, since its held-out labels are all hard picks. This is the prior, in log odds.
@@ -35,7 +38,8 @@ _PIVOT = -2.0
 
 class Route(NamedTuple):
     decisions: float
-    rates: np.ndarray  # one for each pre-label, where CHOSEN says to check it without a draw
+    rates: np.ndarray  # one for each label, where CHOSEN says to check it without a draw
+    n_chosen: float = 0.0  # how many of the decisions are such checks of pre-labels
 
 
 class Standing(NamedTuple):
@@ -47,60 +51,105 @@ class Standing(NamedTuple):
     scored: float = 0.0  # the total score of the errors that were found
 
 
-def cheapest(p_wrong: np.ndarray, standing: Standing) -> Route:
-    """Choose each pre-label's rate, and how long to draw, so as to need the fewest decisions."""
+class OpenLabels(NamedTuple):
+    """Labels that are not settled. Each array has an entry for each."""
+
+    p_wrong: np.ndarray
+    n_looks: np.ndarray  # how many would settle it, if they agreed
+    weights: np.ndarray  # how many labels it stands for
+
+    @classmethod
+    def of(cls, p_wrong: ArrayLike, n_looks: ArrayLike = 2, weights: ArrayLike = 1.0) -> "OpenLabels":
+        return cls(*np.broadcast_arrays(np.asarray(p_wrong, float), n_looks, weights))
+
+    def part(self, kept: np.ndarray) -> "OpenLabels":
+        return OpenLabels(*(each[kept] for each in self))
+
+    def joined(self, *others: "OpenLabels") -> "OpenLabels":
+        return OpenLabels(*map(np.concatenate, zip(self, *others, strict=True)))
+
+    def costs(self, p_slip: float) -> np.ndarray:
+        """The decisions that settling each is expected to take. A wrong look takes another to overrule it."""
+        return (self.n_looks + (self.n_looks == 1) * self.p_wrong) / (1 - p_slip)
+
+
+def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
+    """Choose each label's rate, and how long to draw, so as to need the fewest decisions."""
     needed, n_errors, now, scored = standing
-    by_hand = Route(max(0, len(p_wrong) + 1 - n_errors), np.full(len(p_wrong), CHOSEN))
+    n, n_spared, each_cost = labels.weights.sum(), max(n_errors - 1, 0), labels.costs(p_slip)
+    by_hand = Route(max(0, n - n_spared) * (each_cost @ labels.weights) / (n or 1), np.full(len(each_cost), CHOSEN))
     if n_errors < 1 or not by_hand.decisions:
         return by_hand
-    bins = np.unique(np.digitize(p_wrong, _EDGES), return_inverse=True)[1]
-    sizes, errors = np.bincount(bins), np.bincount(bins, p_wrong)
+    keys, bins = np.unique(2 * np.digitize(labels.p_wrong, _EDGES) + (labels.n_looks > 1), return_inverse=True)
+    sizes, is_unseen = np.bincount(bins, labels.weights) + 1e-9, keys % 2 == 1
+    p_wrong, to_settle = (np.bincount(bins, each * labels.weights) / sizes for each in (labels.p_wrong, each_cost))
     lacking = max(needed - scored - n_errors * now, 0.1)
     horizon, rates = (_HORIZONS * max(lacking, 1) / n_errors)[:, None], RATES[:-1]
     # By horizon and rate: the probability of being drawn, and the mean score of a wrong label, counting 0 if it is not.
     drawn = -np.expm1(-rates * horizon)
     scores = drawn * (now + np.log1p(-1 / rates) + 1 / rates) - horizon * (1 - drawn)
-    drawn, scores = np.hstack([drawn, 1 + 0 * horizon]), np.hstack([scores, now + 0 * horizon])
+    scores = np.hstack([scores, now + 0 * horizon])
+    # A chosen label gets one look. If that differs it is settled, and otherwise it stays in the draw at a low rate.
+    to_check = np.where(is_unseen, (1 + p_wrong + p_slip + drawn[:, :1]) / (1 - p_slip), to_settle)
+    spent = np.dstack([to_settle[:, None] * drawn[:, None], to_check])
     # For each horizon, price and bin, take the rate whose draws cost least for the evidence that they give.
-    worth = _PRICES[:, None, None] * (errors / sizes)[:, None] * scores[:, None, None]
-    best = (drawn[:, None, None] - worth).argmin(axis=3)
+    best = (spent[:, None] - _PRICES[:, None, None] * p_wrong[:, None] * scores[:, None, None]).argmin(axis=3)
     along = np.arange(len(horizon))[:, None, None]
-    costs, gains = drawn[along, best] @ sizes, scores[along, best] @ errors + n_errors * horizon
+    costs = spent[along, np.arange(len(sizes)), best] @ sizes
+    gains = scores[along, best] @ (p_wrong * sizes) + n_errors * horizon
     options = [
         (float(np.interp(lacking, gain, cost)), chosen[np.argmax(gain >= lacking)])
         for cost, gain, chosen in zip(costs, gains, best, strict=True)
         if gain[-1] >= lacking
     ]
     decisions, chosen = min(options, key=lambda option: option[0], default=(np.inf, best[0, 0]))
-    return Route(decisions, RATES[chosen[bins]]) if decisions < by_hand.decisions else by_hand
+    if decisions >= by_hand.decisions:
+        return by_hand._replace(n_chosen=by_hand.decisions)
+    return Route(decisions, RATES[chosen[bins]], sizes @ (np.isinf(RATES[chosen]) & is_unseen))
 
 
-def with_training(p_wrong: np.ndarray, parts: Sequence[tuple[np.ndarray, Standing]]) -> tuple[float, float]:
-    """Estimate how many labels should train the model first, and what proving all the `parts` costs after that.
+class Prospect(NamedTuple):
+    """One promise of an attempt that has yet to be made."""
+
+    places: np.ndarray  # of the pre-labels that it would cover
+    unsettled: OpenLabels  # people's labels that it would cover
+    standing: Standing
+
+
+def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float) -> tuple[float, float]:
+    """Estimate the decisions that should train the model first, and what proving all the `parts` costs after that.
 
     Retraining brings other pre-labels to the top, so the highest probabilities keep their ratio to the mean.
     """
-    if not len(p_wrong):
-        return 0, 0
-    power = TRAINING_GAIN * np.sort(p_wrong)[-max(LEAST_TOP, round(TOP_SHARE * len(p_wrong))) :].mean() / p_wrong.mean()
+    power = training_gain(p_wrong) / p_wrong.mean() if len(p_wrong) else 1.0
 
     @cache
-    def proving(n_labels: float) -> float | None:
-        """The cost of a proof after that many more labels, or None if it would be too early to freeze."""
-        # Every row stays, and counts as this share of one.
-        share = 1 - n_labels / len(p_wrong)
-        left = np.minimum(p_wrong * share ** (power - 1), 1)
-        routes = [cheapest(left[own], Standing(each.needed / share, each.n_errors / share)) for own, each in parts]
+    def proving(n_labels: float) -> tuple[float, bool]:
+        """The cost of a proof after that many more labels, and whether it would then be time to freeze."""
+        # Every pre-label stays, and counts as this share of one.
+        share = 1 - n_labels / max(len(p_wrong), 1)
+        left = OpenLabels.of(np.minimum(p_wrong * max(share, 1e-3) ** (power - 1), 1), weights=share)
+        routes = [
+            cheapest(
+                left.part(own).joined(unsettled, OpenLabels.of([UNNOTICED * p_slip], 1, (1 - share) * len(own))),
+                standing,
+                p_slip,
+            )
+            for own, unsettled, standing in parts
+        ]
         decisions = sum(route.decisions for route in routes)
-        n_outright = sum(np.isinf(route.rates).sum() for route in routes if route.decisions)
-        return share * decisions if n_outright <= MOST_OUTRIGHT * decisions else None
+        return decisions, sum(route.n_chosen for route in routes) <= MOST_OUTRIGHT * decisions
 
-    by_hand = sum(max(0, len(own) + 1 - each.n_errors) for own, each in parts)
-    tried = [
-        n_labels for n_labels in len(p_wrong) * (1 - _LEFT ** (1 / power)) if n_labels < min(by_hand, len(p_wrong))
-    ]
-    first = 0 if tried and proving(0) is not None else bisect_left(tried, True, key=lambda n: proving(n) is not None)
-    return (tried[first], proving(tried[first]) or 0) if first < len(tried) else (by_hand, 0)
+    most = sum(max(0, len(each.places) + 1 - max(each.standing.n_errors, 1)) for each in parts)
+    tried = [n_labels for n_labels in len(p_wrong) * (1 - _LEFT ** (1 / power)) if n_labels < most]
+    first = 0 if tried and proving(0)[1] else bisect_left(tried, True, key=lambda n: proving(n)[1])
+    n_labels = tried[first] if first < len(tried) else most
+    return n_labels * (1 + LOOKS_PER_SLIP * p_slip), proving(n_labels)[0]
+
+
+def training_gain(p_wrong: np.ndarray) -> float:
+    """How many errors one more training label is expected to remove."""
+    return TRAINING_GAIN * float(np.sort(p_wrong)[-max(LEAST_TOP, round(TOP_SHARE * len(p_wrong))) :].mean())
 
 
 class Recalibration:

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from rsel_backend.core.certify.effort import Recalibration, Route, Standing, cheapest
+from rsel_backend.core.certify.effort import OpenLabels, Recalibration, Route, Standing, cheapest
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.certify.trial import Trial
 
 LEAST_BATCH = 5
 # A label that is best checked by choice gets this rate while the others are being drawn.
 MOST_RATE = 30.0
-# Only a random draw shows how far low error probabilities can be trusted, so draws stay this far ahead of choices.
+# Only a random draw shows how far low error probabilities can be trusted, so this many come before any choice.
 FIRST_DRAWS = 30
 
 
@@ -24,32 +24,42 @@ class Part:
     places: np.ndarray  # their positions in the attempt
     trial: Trial
     verdicts: np.ndarray
-    p_wrong: np.ndarray  # the model's own error probabilities, before `recalibration`
-    askable: np.ndarray  # whether it has no answer, and can be drawn now
+    labels: OpenLabels  # a pre-label's error probability here is the model's own, before `recalibration`
+    is_prelabel: np.ndarray  # whether nobody has answered for its item
+    askable: np.ndarray  # whether it is not settled, and can be drawn now
+    held: np.ndarray  # whether it cannot be chosen now, though it can be drawn
     skipped: np.ndarray  # whether it stays in the set, and will get no answer
-    allowed: int  # how many of the unchecked labels may be wrong
+    allowed: int  # how many of the labels that are not settled may be wrong
+    n_owed: int  # how many more may be, once the labels that have changed since the freeze are settled
     needed: float  # the evidence that proves this
     recalibration: Recalibration
+    p_slip: float
 
     @cached_property
     def is_proven(self) -> bool:
         return self.trial.evidence(self.verdicts, self.allowed) >= self.needed
 
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether it would have too many errors even if every label that can be settled were."""
+        return self.allowed + self.n_owed < self.skipped.sum()
+
     def ask(self, k: int, rng: np.random.Generator) -> tuple[Trial, list[int], list[int]]:
         """Return the trial after up to `k` more questions, the places that were drawn, and those that were chosen.
 
-        It asks fewer near the end, so that none is asked in vain.
+        It asks fewer near the end, and none while the answers on their way may be enough, so none is asked in vain.
         """
         # Labels that cannot be answered leave first, since drawing one would count as finding an error.
         trial = self.trial.without(np.flatnonzero(~self.askable))
-        if self.is_proven or not k or not trial.waiting.any():
+        is_awaiting = (self._awaited.size or self.n_owed) and self._is_enough(self._labels(), self.trial.now)
+        if self.is_proven or is_awaiting or not k or not trial.waiting.any():
             return trial, [], []
         route, waiting = replace(self, trial=trial)._route(), np.flatnonzero(trial.waiting)
-        size = min(k, max(LEAST_BATCH, round(route.decisions / 3)))
+        size = min(k, max(LEAST_BATCH, round(route.decisions / 4)))
         outright, n_drawn = waiting[np.isinf(route.rates)], np.isfinite(trial.rates).sum()
-        n_chosen = (~trial.waiting).sum() - n_drawn
-        if len(outright) == len(waiting) or (len(outright) >= LEAST_BATCH and n_chosen + FIRST_DRAWS <= n_drawn):
-            chosen = outright[np.argsort(-self.p_wrong[outright], kind="stable")[:size]]
+        free = outright[~self.held[outright]]
+        if len(outright) == len(waiting) or (len(free) >= LEAST_BATCH and n_drawn >= FIRST_DRAWS):
+            chosen = free[np.argsort(-self.labels.p_wrong[free], kind="stable")[:size]]
             return trial, [], self.places[chosen].tolist()
         rates = np.ones(len(self.places))
         rates[waiting] = np.minimum(route.rates, MOST_RATE)
@@ -58,24 +68,29 @@ class Part:
 
     def cost(self, deviations: float) -> float:
         """Estimate the decisions that remain. If more was drawn than is needed, the first few answers may be enough."""
-        p_wrong, times = self.recalibration(self.p_wrong, deviations), self._awaited
+        labels, awaited = self._labels(deviations), self._awaited
+        first = bisect_left(self.trial.times[awaited].tolist(), True, key=lambda at: self._is_enough(labels, at))
+        to_settle = float(labels.part(awaited[: first + 1]).costs(self.p_slip).sum())
+        return to_settle + (0 if first < len(awaited) else self._route(deviations).decisions)
 
-        def is_enough(at: float) -> bool:
-            needed, n_errors, _, scored = self._standing(p_wrong, at)
-            return scored + n_errors * at >= needed
+    @cached_property
+    def _awaited(self) -> np.ndarray:
+        """The labels that have left the draw and are yet to be settled, earliest first."""
+        awaited = np.flatnonzero(self.askable & ~self.trial.waiting)
+        return awaited[np.argsort(self.trial.times[awaited], kind="stable")]
 
-        first = bisect_left(times, True, key=is_enough)
-        return first + 1 if first < len(times) else self._route(deviations).decisions
+    def _labels(self, deviations: float = 0) -> OpenLabels:
+        own = self.labels.p_wrong
+        return self.labels._replace(p_wrong=np.where(self.is_prelabel, self.recalibration(own, deviations), own))
 
-    @property
-    def _awaited(self) -> list[float]:
-        """The times at which the labels that await an answer left the draw, earliest first."""
-        return sorted(self.trial.times[self.askable & ~self.trial.waiting].tolist())
+    def _is_enough(self, labels: OpenLabels, at: float) -> bool:
+        needed, n_errors, _, scored = self._standing(labels.p_wrong, at)
+        return scored + n_errors * at >= needed
 
     def _route(self, deviations: float = 0) -> Route:
-        p_wrong = self.recalibration(self.p_wrong, deviations)
-        route = cheapest(p_wrong[self.askable & self.trial.waiting], self._standing(p_wrong, self.trial.now))
-        return route._replace(decisions=route.decisions + len(self._awaited))
+        labels = self._labels(deviations)
+        standing = self._standing(labels.p_wrong, self.trial.now)
+        return cheapest(labels.part(self.askable & self.trial.waiting), standing, self.p_slip)
 
     def _standing(self, p_wrong: np.ndarray, at: float) -> Standing:
         """Answers that are on their way count at their expected value, and those that will not come count as wrong."""
@@ -83,4 +98,4 @@ class Part:
         coming = (self.verdicts == Verdict.PENDING) & ~self.skipped & ~(self.askable & self.trial.waiting)
         scored = scores[(self.verdicts == Verdict.WRONG) | self.skipped].sum() + scores[coming] @ p_wrong[coming]
         scored += np.minimum(scores[self.verdicts == Verdict.LOST], 0).sum()
-        return Standing(self.needed, self.allowed + 1 - self.skipped.sum(), at, scored)
+        return Standing(self.needed, self.allowed + self.n_owed + 1 - self.skipped.sum(), at, scored)

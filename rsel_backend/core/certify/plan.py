@@ -40,10 +40,10 @@ class Goal:
 
 class Stage(StrEnum):
     TEACHING = "teaching"  # picks are labelled to train the model
-    MENDING = "mending"  # the pre-labels that are most likely wrong are corrected
+    MENDING = "mending"  # the labels that are most likely wrong are checked
     PROVING = "proving"  # a random sample is labelled
     PROVEN = "proven"
-    STUCK = "stuck"  # nothing is left that can be asked about
+    STUCK = "stuck"  # nothing is left that can be asked about, or the goal is out of the team's reach
 
 
 class Forecast(NamedTuple):

@@ -13,19 +13,34 @@ from rsel_backend.core.certify.proof import NO_FAULTS, Faults, Verdict
 from rsel_backend.core.certify.trial import Trial
 
 _SAVED_ARRAYS = ("plan_rows", "plan_times", "plan_rates", "plan_doubts")
+_SAVED_FIELDS = ("number", "each_class", "n_unsettled", "dropped", "trusts_people")
+
+
+class Unsettled(NamedTuple):
+    """A person's label that is not yet a settled answer."""
+
+    p_wrong: float
+    n_looks: int  # how many more would settle it, if they agreed
 
 
 class Items(NamedTuple):
     """What is known now of a campaign's rows or a project's tasks, by their numbers."""
 
-    labels: Mapping[int, Hashable]  # people's
+    labels: Mapping[int, Hashable]  # people's, which are settled unless they are listed below
     unanswered: Collection[int]  # the items that are to get their label from the plan
     prelabels: Mapping[int, tuple[Hashable, float]] = {}  # the model's latest, each with its confidence
     # What answers say of the last attempt's labels. One with no entry is pending if it is unanswered, or else lost.
     verdicts: Mapping[int, Verdict] = {}
-    skipped: Collection[int] = ()  # unanswered items that nobody will answer, and that keep their pre-labels
+    unsettled: Mapping[int, Unsettled] = {}
+    disputed: Collection[int] = ()  # they have votes, but no label until someone looks again
+    unsettleable: Collection[int] = ()  # people have given up on them, so they count as wrong
+    n_settled_wrongly: int = 0  # an estimate, which is taken off the errors that the promise allows
+    p_slip: float = 0.0  # the probability that one look is wrong
+    requested: Sequence[int] = ()  # they are to be settled before anything else is asked
+    is_out_of_reach: bool = False  # whether people disagree too often for the goal's accuracy
+    skipped: Collection[int] = ()  # nobody will look at them, and they keep the label or pre-label that they have
     exposed: Collection[int] = ()  # someone has seen their pre-labels lately, so they cannot be drawn
-    held: Collection[int] = ()  # someone is reviewing them, so they are not asked for yet
+    held: Collection[int] = ()  # they are someone else's work for now, so they are not asked for
     queued: Collection[int] = ()  # they are in annotators' queue already
     can_pick: bool = True  # whether any item is left to pick for training
     has_new_class: bool = False  # whether a class was added after the last attempt froze its labels
@@ -37,7 +52,7 @@ class Items(NamedTuple):
 
 @dataclass(frozen=True)
 class Attempt:
-    """Pre-labels that were frozen to be proven, and the draw among them so far. It is all that a plan stores."""
+    """Labels that were frozen to be proven, and the draw among them so far. It is all that a plan stores."""
 
     number: int  # how many attempts have shared the plan's risk before it
     each_class: bool
@@ -46,11 +61,13 @@ class Attempt:
     labels: Sequence[Any]  # hashable answers
     trial: Trial
     p_wrong: np.ndarray  # each label's error probability when it was asked about, or else when it was frozen
+    n_unsettled: int = 0  # the last so many labels are people's, and those before them are pre-labels
     dropped: bool = False
+    trusts_people: bool = False  # an earlier release made it, which took every person's answer for settled
 
     def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Return the attempt as the JSON document and the arrays of a campaign's file."""
-        document = {name: getattr(self, name) for name in ("number", "each_class", "dropped")}
+        document = {name: getattr(self, name) for name in _SAVED_FIELDS}
         document |= {"labels": [label.text for label in self.labels], "cohort": self.cohort.saved()}
         arrays = np.array(self.items, np.intp), self.trial.times, self.trial.rates, self.p_wrong
         return document, dict(zip(_SAVED_ARRAYS, arrays, strict=True))
@@ -59,15 +76,17 @@ class Attempt:
     def loaded(cls, document: dict[str, Any], arrays: dict[str, np.ndarray], from_text: Callable[[str], Any]) -> Self:
         rows, times, rates, p_wrong = (arrays[name] for name in _SAVED_ARRAYS)
         labels, cohort = list(map(cache(from_text), document["labels"])), Cohort.loaded(document.get("cohort", {}))
-        number, each_class, dropped = (document[name] for name in ("number", "each_class", "dropped"))
-        return cls(number, each_class, cohort, rows.tolist(), labels, Trial(times, rates), p_wrong, dropped)
+        fields = {name: document[name] for name in _SAVED_FIELDS}
+        return cls(
+            cohort=cohort, items=rows.tolist(), labels=labels, trial=Trial(times, rates), p_wrong=p_wrong, **fields
+        )
 
 
 class Action(Enum):
-    TRAIN = auto()  # Ask for up to `n_picks` of the model's picks.
+    TRAIN = auto()  # Ask for a look at each of `chosen`, and for up to `n_picks` of the model's picks.
     FREEZE = auto()  # Store the new `attempt`, and get the next step.
     GO_BACK = auto()  # Store the `attempt`, which is now dropped, and get the next step.
-    ASK = auto()  # Store the `attempt` if there is one. Ask for `drawn` with no pre-label in view, and for `chosen`.
+    ASK = auto()  # Store the `attempt` if there is one. Ask for one blind look at each of `drawn` and `chosen`.
     WAIT = auto()  # Enough has been asked for now.
     STOP = auto()  # The stage says whether the goal is proven.
 

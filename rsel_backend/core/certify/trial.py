@@ -74,6 +74,8 @@ class Trial:
         UNSAMPLED and PENDING labels are kept. A LOST one is not kept, and nobody knows whether it is right.
         """
         kept = (verdicts == Verdict.UNSAMPLED) | (verdicts == Verdict.PENDING)
+        if allowed < 0:
+            return -np.inf
         if kept.sum() <= allowed:
             return np.inf
         # The total is highest just before a draw that may have been of a wrong label.

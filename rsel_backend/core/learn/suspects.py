@@ -1,5 +1,7 @@
 """Find labels that are probably mistakes, because a model of the other labels disagrees with them."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
@@ -17,21 +19,29 @@ USUAL_ERROR_RATE = 0.05  # the share of labels that are assumed to be mistakes
 MOST_CASES = 2_000
 
 
-def mistake_odds(pool: Pool, source: Labelled, zero_shot: ZeroShot | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return each label's odds of being a random mistake rather than the truth, and its row's likeliest other class.
+class HeldOut(NamedTuple):
+    """What a model of the other labels makes of each label. A class's only label is left out: nothing can check it."""
 
-    The odds are 0 for a class's only label, since no other label can confirm or contradict it.
-    """
-    classes, n_classes = source.classes, source.n_classes
-    odds, likelier = np.zeros(len(classes)), classes.copy()
+    judged: np.ndarray  # places in the source
+    table: np.ndarray  # (judged, classes): the probability of each class
+
+
+def held_out(pool: Pool, source: Labelled, zero_shot: ZeroShot | None) -> HeldOut:
+    classes = source.classes
     judged = np.flatnonzero(np.bincount(classes)[classes] > 1)
-    if n_classes < 2 or not len(judged):
-        return odds, likelier
+    if source.n_classes < 2 or not len(judged):
+        return HeldOut(judged[:0], np.empty((0, max(source.n_classes, 1))))
     scores = held_out_scores(pool, source, zero_shot, judged)
     cases = np.random.default_rng(0).permutation(len(judged))[:MOST_CASES]
-    table = softmax(scores @ _weights(scores[cases], classes[judged[cases]]), axis=1)
-    own = np.arange(len(judged)), classes[judged]
-    odds[judged] = (1 - table[own]) / (n_classes - 1) / np.maximum(table[own], 1e-12)
+    return HeldOut(judged, softmax(scores @ _weights(scores[cases], classes[judged[cases]]), axis=1))
+
+
+def mistake_odds(source: Labelled, found: HeldOut) -> tuple[np.ndarray, np.ndarray]:
+    """Return each label's odds of being a random mistake rather than the truth, and its row's likeliest other class."""
+    judged, table = found.judged, found.table.copy()
+    odds, likelier = np.zeros(len(source.classes)), source.classes.copy()
+    own = np.arange(len(judged)), source.classes[judged]
+    odds[judged] = (1 - table[own]) / max(source.n_classes - 1, 1) / np.maximum(table[own], 1e-12)
     table[own] = -1
     likelier[judged] = table.argmax(axis=1)
     return odds, likelier

@@ -65,7 +65,7 @@ class PlanInputs:
         answers = {text: self.kind.form.answer.from_text(text) for text in set(frozen.labels)}
         labels, dropped = [answers[text] for text in frozen.labels], audit.state is State.CANCELLED
         assert number is not None
-        return Attempt(number, audit.terms.each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, dropped)
+        return Attempt(number, audit.terms.each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, 0, dropped)
 
 
 def reopened(tasks: Mapping[int, Task], accepted: Collection[int]) -> dict[int, Task]:

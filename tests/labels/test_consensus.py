@@ -2,7 +2,8 @@ from statistics import multimode
 
 import pytest
 
-from rsel_backend.labels.votes import Vote, VoteOrigin, derive_label
+from rsel_backend.labels.consensus import consensus
+from rsel_backend.labels.votes import Vote, VoteOrigin
 
 EARLY, MIDDLE, LATE = (f"2026-01-0{day}T00:00:00Z" for day in (1, 2, 3))
 SETTLING = Vote("c", at=MIDDLE, settles=True)
@@ -28,4 +29,4 @@ def majority(answers):
     ],
 )
 def test_a_label_is_derived_from_the_votes_that_count(votes, label):
-    assert derive_label(votes, majority, lambda answer: answer != "gone") == label
+    assert consensus(votes, majority, is_listed=lambda answer: answer != "gone").answer == label

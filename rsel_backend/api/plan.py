@@ -1,0 +1,156 @@
+"""A campaign's plan. It feeds the campaign to the plan's driver, and keeps the driver's attempt in the campaign."""
+
+import warnings
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from rsel_backend.api.state import CampaignState, check_annotator
+from rsel_backend.core.certify.agreement import Agreement
+from rsel_backend.core.certify.driver import PlanDriver, seeded
+from rsel_backend.core.certify.plan import Forecast, Goal, Stage
+from rsel_backend.core.certify.steps import Action, Items
+from rsel_backend.core.checks import as_count, check_picks
+from rsel_backend.core.estimator import mapped
+from rsel_backend.labels.answer import NONE_FITS
+from rsel_backend.labels.plan_items import plan_items
+from rsel_backend.text import count
+
+
+class Plan:
+    """A plan that ends with the whole set proven. `Campaign.finish` makes one, and it follows every later change.
+
+    Label what `next` returns without looking at its pre-labels or at other answers, until it returns nothing.
+    """
+
+    def __init__(self, state: CampaignState, goal: Goal) -> None:
+        self._state, self._campaign, self._goal, self._stage = state, state.loop, goal, Stage.TEACHING
+
+    @property
+    def proven(self) -> bool:
+        """Whether the promise holds for `labels`. New rows or corrected labels can make it False again."""
+        return self._driver(self._from_votes()[0]).proven
+
+    @property
+    def stage(self) -> str:
+        """What the last rows of `next` were for: "teaching", "mending" or "proving". It ends "proven" or "stuck"."""
+        return self._stage.value
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each row's label: people's, or else the pre-label. It is None if the row was dropped or fits no class."""
+        campaign, driver, attempt = self._campaign, self._driver(self._from_votes()[0]), self._state.attempt
+        labels = np.full(campaign.rows.n_ever, None, object) if driver.proven else campaign.prelabel().labels
+        if attempt and driver.is_under_way:
+            for place in np.flatnonzero(driver.kept).tolist():
+                labels[attempt.items[place]] = attempt.labels[place]
+        labels[list(campaign.answers)] = list(campaign.answers.values())
+        for row, case in self._state.cases.items():
+            if case.answer is None:
+                answers = self._state.reliability().probabilities(row)
+                labels[row] = None if (best := max(answers, key=answers.__getitem__)) == NONE_FITS else best
+        return mapped(labels, lambda label: label.to_python())
+
+    @property
+    def agreement(self) -> Agreement:
+        """What the settled answers rest on, how often they would differ, and the accuracy within this team's reach."""
+        return self._from_votes()[1]
+
+    @property
+    def unsettleable(self) -> np.ndarray:
+        """The rows that five looks have not settled. Each counts as wrong until a reviewer answers for it."""
+        return np.array([row for row, case in self._state.cases.items() if case.is_unsettleable], np.intp)
+
+    def next(self, k: int, *, annotator: str | None = None) -> np.ndarray:
+        """Return at most `k` rows for that person to label or skip. Rows that have no answer yet come again.
+
+        A row that has been answered can come again for a second look. It goes to someone else if anybody else is at
+        work, so the result can be empty for one person while others still have rows. It is empty for all once the
+        promise is proven, and also, with a warning, if the plan is stuck.
+        """
+        check_picks(k := as_count(k, "k", least=1))
+        state, rows = self._state, np.empty(0, np.intp)
+        if check_annotator(annotator) in state.team.set_aside:
+            return rows
+        if state.attempt and state.attempt.trusts_people and not self.proven:
+            self.restart()
+        for held in state.roster.start_turn(annotator, state.cases, state.team.set_aside):
+            self._stage, rows = self._next(k, held)
+            if len(rows) or self._stage is Stage.PROVEN:
+                break
+        state.roster.give(rows.tolist(), annotator)
+        if self._stage is Stage.STUCK:
+            warnings.warn(f"The promise is not proven. {self._why_stuck()}", stacklevel=2)
+        return rows
+
+    def forecast(self, accuracy: float | None = None) -> Forecast:
+        """Estimate how many more decisions the plan will take, with second looks, or would for another `accuracy`."""
+        return self._driver(self._with_model()).forecast(accuracy)
+
+    def restart(self) -> None:
+        """Drop the proof so far, and keep the labels. The next proof gets a smaller share of the risk."""
+        if attempt := self._state.attempt:
+            self._state.attempt = replace(attempt, dropped=True, trusts_people=False)
+
+    def _next(self, k: int, held: Collection[int]) -> tuple[Stage, np.ndarray]:
+        if self.proven:
+            return Stage.PROVEN, np.empty(0, np.intp)
+        campaign, state, can_pick = self._campaign, self._state, True
+        while True:
+            items = self._with_model()._replace(held=held, can_pick=can_pick)
+            step = self._driver(items).next_step(k, seeded(campaign.seed))
+            # All of a campaign's plans share its attempt, so that starting again does not renew the risk.
+            state.attempt = step.attempt or state.attempt
+            rows = [row for row in (*step.drawn, *step.chosen) if row not in held]
+            if step.action is Action.TRAIN:
+                passed = [row for row in {*held, *state.cases} if row not in campaign.answers]
+                rows += campaign.propose(step.n_picks, passed).tolist()
+                if not rows and step.n_picks and state.cases.keys() >= set(passed):
+                    if not can_pick:
+                        return Stage.STUCK, np.empty(0, np.intp)
+                    can_pick = False  # Only copies are left, and those are never picked.
+                    continue
+            if rows or step.action in (Action.TRAIN, Action.WAIT, Action.STOP):
+                return step.stage, np.array(rows, np.intp)
+
+    def _why_stuck(self) -> str:
+        items, agreement = self._from_votes()
+        if items.is_out_of_reach:
+            return agreement.shortfall(self._goal.promise.precision)
+        if len(items.unsettleable) > len(items.skipped):
+            return (
+                f"People could not settle {count(len(items.unsettleable), 'row')}, which `plan.unsettleable` lists. "
+                "Have a reviewer label them, drop them, or ask for a lower accuracy."
+            )
+        if items.skipped:
+            return "Too many rows were skipped. Take some of the skips back with `unlabel`, or drop those rows."
+        return "No row has a label or can get one. Add rows, or label some."
+
+    def _driver(self, items: Items) -> PlanDriver:
+        return PlanDriver(self._goal, items, self._state.attempt)
+
+    def _from_votes(self, *, steers: bool = False) -> tuple[Items, Agreement]:
+        """Whether the promise is proven does not depend on the model, so asking that need not train one."""
+        state, campaign, last = self._state, self._campaign, self._state.attempt
+        trusts_people = bool(last and last.trusts_people)
+        items, agreement = plan_items(
+            self._goal,
+            state.trusted_cases() if trusts_people else state.cases,
+            [row for row in campaign.rows.numbers.tolist() if row not in state.cases],
+            zip(last.items, last.labels, strict=True) if last else (),
+            lambda answer: answer != NONE_FITS,
+            len(campaign.context.classes),
+            campaign.skipped,
+            state.reliability(campaign.fit.opinions) if steers else None,
+        )
+        if state.kind.form_type.answer.per_class and self._goal.each_class:
+            items = items._replace(aspects=campaign.context.classes)
+        return items, Agreement(trusts_people=True) if trusts_people else agreement
+
+    def _with_model(self) -> Items:
+        items, found = self._from_votes(steers=True)[0], self._campaign.prelabel()
+        labels, confidence = found.labels.tolist(), found.confidence.tolist()
+        prelabels = {row: (labels[row], confidence[row]) for row in items.unanswered if labels[row]}
+        worst_share = self._campaign.fit.worst_share if prelabels and items.aspects else 1.0
+        return items._replace(prelabels=prelabels, worst_share=worst_share)

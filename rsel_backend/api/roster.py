@@ -1,0 +1,73 @@
+"""Who of a campaign's annotators has been asked about which row, and who should take each second look."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from rsel_backend.labels.consensus import Consensus
+from rsel_backend.labels.votes import VoteOrigin
+
+# Nobody waits for a colleague who has neither asked nor answered during this many of their own turns.
+PATIENCE = 3
+
+Name = str | None
+
+
+@dataclass
+class Roster:
+    asked: dict[int, Name] = field(default_factory=dict)
+    """The rows that await a look, each with whom it was given to. Anybody may answer one that has no name."""
+    _turns_without: defaultdict[Name, Counter] = field(default_factory=lambda: defaultdict(Counter))
+    _last_batch: dict[Name, set[int]] = field(default_factory=dict)
+
+    def give(self, rows: Iterable[int], annotator: Name) -> None:
+        self.asked |= dict.fromkeys(rows, annotator)
+
+    def take_answers(self, rows: Iterable[int], annotator: Name, cases: Mapping[int, Consensus]) -> set[int]:
+        """Return the rows whose answers are new looks. Any other answer is unasked, or corrects an earlier one."""
+        self._note_present(annotator)
+        self._last_batch[annotator] = set(rows)
+        looks = {
+            row
+            for row in self._last_batch[annotator] & self.asked.keys()
+            if self.asked[row] in (annotator, None) or not any(_times_seen(cases.get(row), annotator))
+        }
+        self.asked = {row: name for row, name in self.asked.items() if row not in looks}
+        return looks
+
+    def start_turn(
+        self, annotator: Name, cases: Mapping[int, Consensus], ignored: Iterable[Name]
+    ) -> Iterator[set[int]]:
+        """Yield the rows to keep from this annotator: first all that anybody else could do better, and then fewer.
+
+        The second set is for when the first leaves nothing to do. It keeps only what a present colleague will take.
+        """
+        self._note_present(annotator)
+        self.asked = {row: None if name == annotator else name for row, name in self.asked.items()}
+        votes = (vote for case in cases.values() for vote in case.votes)
+        voters = {vote.annotator for vote in votes if vote.annotator or vote.origin is VoteOrigin.ASKED}
+        turns = self._turns_without[annotator]
+        turns.update(others := (voters | self._turns_without.keys()) - {annotator, *ignored})
+        # A second look of one's own must come later, when the first is forgotten.
+        yield self._left_to(others, annotator, cases) | self._last_batch.get(annotator, set())
+        yield self._left_to({name for name in others if turns[name] <= PATIENCE}, annotator, cases)
+
+    def _left_to(self, others: set[Name], annotator: Name, cases: Mapping[int, Consensus]) -> set[int]:
+        taken = {row for row, name in self.asked.items() if name is not None and name in others}
+        return taken | {
+            row
+            for row, case in cases.items()
+            if not case.is_settled
+            and any(own := _times_seen(case, annotator))
+            and any(_times_seen(case, name) < own for name in others)
+        }
+
+    def _note_present(self, annotator: Name) -> None:
+        for turns in self._turns_without.values():
+            del turns[annotator]
+
+
+def _times_seen(case: Consensus | None, annotator: Name) -> tuple[int, int]:
+    """How many looks the annotator has given, and how many other votes. Whoever has the least is asked next."""
+    is_blind = [vote.is_blind for vote in (case.votes if case else ()) if vote.annotator == annotator]
+    return sum(is_blind), len(is_blind) - sum(is_blind)

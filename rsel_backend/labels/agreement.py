@@ -1,0 +1,106 @@
+"""How far a team's settled answers can themselves be trusted, and what accuracy is within its reach."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from hashlib import sha256
+from math import sqrt
+from typing import NamedTuple
+
+from rsel_backend.core.certify.agreement import Agreement
+from rsel_backend.core.intervals import share
+from rsel_backend.labels.consensus import LOOKS_TO_SETTLE, Consensus
+from rsel_backend.labels.reliability import ways_to_err
+
+# The assumption that mistakes fall evenly on all wrong answers counts as this many pairs of mistakes.
+EVEN_WEIGHT = 5
+N_CAUSES = 3
+# A team's reach is questioned only after this many images have had a second look.
+LEAST_COMPARED = 30
+# It is then measured on a uniform sample, which grows through these sizes until the result is clear.
+SAMPLE_SIZES = (50, 100, 200)
+
+
+def agreement(cases: Iterable[Consensus], n_classes: int, *, at_best: bool = False) -> Agreement:
+    """With `at_best`, each rate of disagreement is taken at the low end of its 95% interval."""
+    settled, given_up = [], []
+    for case in cases:
+        if case.is_settled:
+            settled.append(case)
+        elif case.is_unsettleable:
+            given_up.append(case)
+    agreed = [case for case in settled if not case.by_reviewer]
+    compared = [case for case in settled if len(case.looks) >= LOOKS_TO_SETTLE] + given_up
+
+    def rate(n_found: int, n: int) -> float:
+        found = share(n_found, n)
+        return 0.0 if found is None else found.low if at_best else found.value
+
+    # The first look is often checked because it seems wrong, so only the second shows how often a look is overruled.
+    overruled = rate(sum(not case.looks[1].answer.agrees(case.answer) for case in agreed if case.answer), len(agreed))
+    wrong = _settled_wrongly(overruled, _coincidence(agreed, n_classes)) if agreed else 0.0
+    lost = rate(len(given_up), len(compared))
+    return Agreement(
+        n_settled=len(settled),
+        n_by_reviewer=len(settled) - len(agreed),
+        n_by_one_person=sum(len({look.annotator for look in case.looks}) == 1 for case in agreed),
+        n_unsettleable=len(given_up),
+        n_compared=len(compared),
+        looks_differ=rate(sum(bool(_disputed_classes(case)) for case in compared), len(compared)),
+        settled_differ=2 * wrong * (1 - wrong),
+        reach=(1 - wrong) * (1 - lost),
+        causes=tuple(Counter(name for case in compared for name in _disputed_classes(case)).most_common(N_CAUSES)),
+    )
+
+
+def _settled_wrongly(overruled: float, coincidence: float) -> float:
+    """The probability that two slips agree before two right looks do, given how often a look is overruled."""
+    # A slip is overruled unless another one coincides with it, so overruled = slips * (1 - coincidence * slips).
+    slips = (1 - sqrt(max(1 - 4 * coincidence * overruled, 0))) / (2 * coincidence)
+    return min(coincidence * slips**2 * (3 - 2 * min(slips, 1)), 0.5)
+
+
+def _coincidence(agreed: list[Consensus], n_classes: int) -> float:
+    """The probability that two people who err on images of one class give the same wrong answer."""
+    mistakes: dict[object, Counter] = defaultdict(Counter)
+    for case in agreed:
+        for look in case.looks:
+            if case.answer and not case.answer.per_class and not look.answer.agrees(case.answer):
+                mistakes[case.answer][look.annotator, look.answer] += 1
+    n_same = n_pairs = 0
+    for own in mistakes.values():
+        for (person, answer), n in own.items():
+            n_pairs += n * sum(m for (other, _), m in own.items() if other != person)
+            n_same += n * sum(m for (other, given), m in own.items() if other != person and given == answer)
+    even = 1 / ways_to_err(agreed[0].votes[0].answer, n_classes)
+    return (n_same / 2 + EVEN_WEIGHT * even) / (n_pairs / 2 + EVEN_WEIGHT)
+
+
+def _disputed_classes(case: Consensus) -> Collection[str]:
+    """What the first two looks differ about: a pair of classes, or single classes of tags and boxes."""
+    first, second = (look.answer for look in case.looks[:2])
+    if first.per_class or first.agrees(second):
+        return first.faults(second)
+    return [" or ".join(sorted(each.caption or "none of these" for each in (first, second)))]
+
+
+class Reach(NamedTuple):
+    to_settle: list[int]  # the items whose settled answers would show whether the accuracy is within reach
+    short: Agreement | None  # the evidence, once the accuracy is known to be out of reach
+
+
+def check_reach(
+    cases: Mapping[int, Consensus], members: Iterable[int], n_classes: int, accuracy: float, found: Agreement
+) -> Reach:
+    """Second looks go to hard images, so if what they `found` is too little, a sample of all `members` decides."""
+    if found.n_compared < LEAST_COMPARED or found.reach >= accuracy:
+        return Reach([], None)
+    order = sorted(members, key=lambda item: sha256(str(item).encode()).digest())
+    for size in SAMPLE_SIZES:
+        sample = {item: cases.get(item, Consensus()) for item in order[:size]}
+        if open_items := [item for item, case in sample.items() if not (case.is_settled or case.is_unsettleable)]:
+            return Reach(open_items, None)
+        if (found := agreement(sample.values(), n_classes)).reach >= accuracy:
+            return Reach([], None)
+        if agreement(sample.values(), n_classes, at_best=True).reach < accuracy:
+            break
+    return Reach([], found)

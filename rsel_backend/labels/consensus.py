@@ -1,0 +1,94 @@
+"""What one image's votes say together: its label, and whether that is a settled answer. See docs/method.md."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.votes import EQUALS, Team, Vote
+
+LOOKS_TO_SETTLE = 2
+# An image that this many looks have not settled is left to a reviewer.
+MOST_LOOKS = 5
+
+Merge = Callable[[Sequence[Any]], Any]
+"""Combines a kind's answers into one, or into None for a tie."""
+
+
+class Consensus(NamedTuple):
+    answer: Answer | None = None  # the label; None if no vote counts, or if the votes tie
+    votes: tuple[Vote, ...] = ()  # those that count, oldest first
+    is_settled: bool = False
+    by_reviewer: bool = False  # it is settled by a reviewer's answer, and not by looks that agree
+
+    @property
+    def looks(self) -> list[Vote]:
+        return [vote for vote in self.votes if vote.is_blind]
+
+    @property
+    def n_looks_needed(self) -> int:
+        """How many more looks would settle it, if they all agreed."""
+        return 0 if self.is_settled else max(1, LOOKS_TO_SETTLE - len(self.looks))
+
+    @property
+    def is_split(self) -> bool:
+        """Whether people disagree about it, and nothing has settled that."""
+        return not self.is_settled and any(not self.votes[0].answer.agrees(vote.answer) for vote in self.votes[1:])
+
+    @property
+    def is_unsettleable(self) -> bool:
+        return not self.is_settled and len(self.looks) >= MOST_LOOKS
+
+
+def consensus(
+    votes: Iterable[Vote], merge: Merge, team: Team = EQUALS, is_listed: Callable[[Any], bool] = lambda _: True
+) -> Consensus:
+    """Derive an image's label from its votes, which come oldest first.
+
+    Votes of people who are set aside are dropped, and so are those saved before the latest vote that settled a
+    dispute. Two preferences then apply in turn, each only if some vote meets it: the project's own people over an
+    import, and answers for which `is_listed` holds (their classes are still in the project) over the rest. The label
+    is then the first of these that exists: a reviewer's answer, the votes marked as ground truth, the answer that
+    blind looks agree on, and all the votes merged.
+    """
+    counted = _not_overruled([vote for vote in votes if vote.annotator not in team.set_aside or vote.imported])
+    counted = [vote for vote in counted if not vote.imported] or counted
+    counted = [vote for vote in counted if is_listed(vote.answer)] or counted
+    if not counted:
+        return Consensus()
+    reviews = [vote for vote in counted if vote.annotator in team.reviewers and (vote.is_blind or vote.settles)]
+    if reviews:
+        return Consensus(reviews[-1].answer, tuple(counted), is_settled=True, by_reviewer=True)
+    agreed = _agreed([vote for vote in counted if vote.is_blind], merge)
+    if marked := [vote.answer for vote in counted if vote.ground_truth]:
+        answer = merge(marked)
+        return Consensus(answer, tuple(counted), agreed is not None and answer is not None and answer.agrees(agreed))
+    if agreed is not None:
+        return Consensus(agreed, tuple(counted), is_settled=True)
+    return Consensus(merge([vote.answer for vote in counted]), tuple(counted))
+
+
+def _agreed(looks: list[Vote], merge: Merge) -> Answer | None:
+    """The answer that at least two people give, and more than give any other. The label under test plays no part.
+
+    A person who is asked again may repeat a mistaken belief, so only their latest look counts. Repeats count only
+    where nobody else has looked.
+    """
+    latest = {vote.annotator: vote.answer for vote in looks}
+    answers = list(latest.values()) if len(latest) > 1 else [vote.answer for vote in looks]
+    if len(answers) < LOOKS_TO_SETTLE or (merged := merge(answers)) is None:
+        return None
+    if not merged.per_class:
+        return merged if sum(merged.agrees(each) for each in answers) >= LOOKS_TO_SETTLE else None
+    # Tags and boxes are settled class by class, so three people can settle an image on which no two wholly agree.
+    n_against = max(Counter(name for each in answers for name in merged.faults(each)).values(), default=0)
+    is_tied = any(merged.unknown & each.classes for each in answers)
+    return merged if len(answers) - n_against >= max(LOOKS_TO_SETTLE, n_against + 1) and not is_tied else None
+
+
+def _not_overruled(votes: list[Vote]) -> list[Vote]:
+    settled = [datetime.fromisoformat(vote.at) for vote in votes if vote.settles]
+    if not settled:
+        return votes
+    return [vote for vote in votes if datetime.fromisoformat(vote.saved_at or vote.at) >= max(settled)]

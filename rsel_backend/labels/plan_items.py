@@ -1,0 +1,76 @@
+"""Tell a plan's driver what the votes say. `Campaign.finish` and the backend both go through this."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from rsel_backend.core.certify.agreement import Agreement
+from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.proof import Verdict
+from rsel_backend.core.certify.steps import Items, Unsettled
+from rsel_backend.labels.agreement import agreement, check_reach
+from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.consensus import Consensus
+from rsel_backend.labels.reliability import USUAL_ERROR, Reliability
+
+
+def verdict_of(frozen: Answer, case: Consensus) -> Verdict:
+    """Only a settled answer says whether a frozen label is right. Until then it is pending while it is the label."""
+    if case.answer is not None and case.is_settled:
+        return Verdict.RIGHT if frozen.agrees(case.answer) else Verdict.WRONG
+    stands = case.answer is not None and case.answer.judged_by(frozen.standard).text == frozen.text
+    return Verdict.PENDING if stands and not case.is_unsettleable else Verdict.LOST
+
+
+def plan_items(
+    goal: Goal,
+    cases: Mapping[int, Consensus],
+    unanswered: Iterable[int],
+    frozen: Iterable[tuple[int, Answer]],
+    is_label: Callable[[Answer], bool],
+    n_classes: int,
+    skipped: Collection[int] = (),
+    reliability: Reliability | None = None,
+) -> tuple[Items, Agreement]:
+    """Return what the votes alone say, and the team's agreement. The caller adds what the model and the queue say.
+
+    Args:
+        goal: What the plan is to prove.
+        cases: The consensus of each item that anybody has answered, even if none of its votes counts.
+        unanswered: The other items, which are to get their label from the plan.
+        frozen: The items of the last attempt, each with its frozen label.
+        is_label: Whether an answer is a label. An item whose answer is "none of these" is not in the set.
+        n_classes: How many classes there are.
+        skipped: The items that nobody will look at.
+        reliability: It only steers the plan, so whether a goal is proven can be asked without it.
+    """
+    labels = {item: case.answer for item, case in cases.items() if case.answer is not None and is_label(case.answer)}
+    unsettleable = {item for item, case in cases.items() if case.is_unsettleable}
+    unsettled = {
+        item: Unsettled(reliability.p_wrong(item, label) if reliability else USUAL_ERROR, cases[item].n_looks_needed)
+        for item, label in labels.items()
+        if not cases[item].is_settled and item not in unsettleable
+    }
+    verdicts, faults = {}, {}
+    for item, label in frozen:
+        if (case := cases.get(item)) is not None:
+            verdicts[item] = verdict_of(label, case) if item in labels or case.is_settled else Verdict.LOST
+            if verdicts[item] is Verdict.WRONG and case.answer is not None:
+                faults[item] = label.faults(case.answer)
+    own, unanswered = {item: case for item, case in cases.items() if item in goal.cohort}, list(unanswered)
+    found = agreement(own.values(), n_classes)
+    members = [item for item in [*own, *unanswered] if item in goal.cohort and item not in skipped]
+    reach = check_reach(own, members, n_classes, goal.promise.precision, found)
+    items = Items(
+        labels,
+        unanswered,
+        verdicts=verdicts,
+        faults=faults,
+        unsettled=unsettled,
+        disputed={item for item, case in cases.items() if case.answer is None} - unsettleable,
+        unsettleable=unsettleable,
+        n_settled_wrongly=found.n_settled_wrongly,
+        p_slip=reliability.p_slip if reliability else USUAL_ERROR,
+        requested=reach.to_settle,
+        is_out_of_reach=reach.short is not None,
+        skipped=skipped,
+    )
+    return items, reach.short or found
