@@ -25,6 +25,7 @@ from rsel_backend.kinds.review import TaskReview
 from rsel_backend.kinds.suggestions import SuggestionQueue, Weighed, usual_chance
 from rsel_backend.kinds.trainer import Trainer
 from rsel_backend.labels.answer import Answer, Prelabel, Standard
+from rsel_backend.labels.reliability import NO_OPINIONS, Opinions
 from rsel_backend.studio.form import Form
 
 Transfer = Literal["refined", "representative"]
@@ -71,6 +72,7 @@ class Estimate(NamedTuple):
     uncertain_claims: Mapping[str, list[tuple[int, float]]] | None = None
     worst_share: float = 1.0
     suggested: Mapping[int, float] = {}  # the probability that each task's suggestion is right
+    opinions: Opinions = NO_OPINIONS
 
 
 class Learner(ABC):
@@ -248,14 +250,13 @@ class Learner(ABC):
             uncertain,
             fit.worst_share,
             self._weighed.chances,
+            self.opinions(fit),
         )
 
     def opinions(self, fit: Fit) -> dict[int, Mapping[str, float]]:
         """The fit's opinions of the labels, for the tasks that have one row."""
-        found, whole = (
-            fit.opinions,
-            {task: each.rows.start for task, each in self.placed.items() if len(each.rows) == 1},
-        )
+        whole = {task: each.rows.start for task, each in self.placed.items() if len(each.rows) == 1}
+        found = fit.opinions if whole else {}
         return {task: found[row] for task, row in whole.items() if row in found}
 
     def review(self, fit: Fit) -> TaskReview | None:
