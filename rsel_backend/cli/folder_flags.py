@@ -134,6 +134,14 @@ class SimulateFlags(NamedTuple):
     encoder: EncoderName = None
     accuracy: Annotated[float, typer.Option(help="The share right that a finished set must have.")] = 0.95
     finish: Annotated[bool, typer.Option(help="Also count the decisions to a finished set.")] = True
+    team: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RATE,RATE",
+            help="Who finishes the set: each annotator's rate of slips, as in 0.02,0.08,0.03. With 0.08:cat/dog, that "
+            "one also mixes up those two classes. [default: one annotator who is never wrong]",
+        ),
+    ] = None
     kind: KindName = "classes"
 
 

@@ -1,5 +1,7 @@
 """`rsel simulate`."""
 
+import re
+from collections.abc import Collection
 from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
@@ -13,20 +15,23 @@ from rsel_backend.api.campaign import Campaign
 from rsel_backend.cli.folder_campaign import FolderCampaigns
 from rsel_backend.cli.folder_flags import SimulateFlags
 from rsel_backend.cli.inputs import ImageSet
-from rsel_backend.cli.text import note, printable
+from rsel_backend.cli.text import note, printable, split_list
 from rsel_backend.core.certify.proof import check_share
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.evaluation import simulation
 from rsel_backend.evaluation.simulation import Curve
+from rsel_backend.evaluation.team import PERFECT, Annotator
 from rsel_backend.files import atomic, write_bytes
 from rsel_backend.kinds.from_pixels import Pixels
 from rsel_backend.kinds.registry import kind_named
 from rsel_backend.progress import Bar
 from rsel_backend.service.settings import load_settings
-from rsel_backend.text import count, csv_bytes, percent
+from rsel_backend.text import count, csv_bytes, first_few, percent
 
 SMALL_GAP = 0.02
 CSV_HEADER = ("method", "seed", "labels", "accuracy", "classes_found")
+_RATE = r"\d*\.?\d+ ?%?"
+_ANNOTATOR = re.compile(rf"(?P<slip>{_RATE})(?: *:(?P<pair>.+?)(?:: *(?P<confused>{_RATE}))?)?")
 
 
 def simulate(flags: SimulateFlags) -> None:
@@ -35,8 +40,12 @@ def simulate(flags: SimulateFlags) -> None:
     image_set = ImageSet(flags.images, kind_named(flags.kind))
     is_slow, wording = image_set.kind.learner_type.needs_job, image_set.kind.presenter.wording
     rounds, seeds = flags.rounds or (3 if is_slow else 8), flags.seeds or (1 if is_slow else 3)
+    if flags.team is not None and (is_slow or not flags.finish):
+        reason = f"no set of {flags.kind} is finished here" if is_slow else "--no-finish leaves that out"
+        raise InputError(f"--team says who finishes the set, and {reason}: leave out --team")
     features, truth, read = image_set.labelled(flags.labels, flags.encoder)
-    n_classes = len({name for label in set(truth) for name in label.classes})
+    n_classes = len(classes := {name for label in set(truth) for name in label.classes})
+    team = PERFECT if flags.team is None else [_annotator(each, classes) for each in split_list(flags.team) or [""]]
     batch_size, pool_size = flags.batch_size, min(flags.pool_size, len(truth))
     most = int(simulation.MOST_LABELLED * pool_size)
     if batch_size > most:
@@ -85,13 +94,47 @@ def simulate(flags: SimulateFlags) -> None:
         runs = []
         for seed in range(seeds):
             with Bar(f"Finishing the set, run {seed + 1} of {seeds}") as bar:
-                runs.append(simulation.finish(settings, seed, flags.accuracy, partial(bar.update, total=pool_size)))
-        n_decisions = round(fmean(each.n_decisions for each in runs))
-        typer.echo(
-            f"A finished set, proven {percent(flags.accuracy)} right, takes {count(n_decisions, 'decision')}; "
-            f"labelling all by hand takes {pool_size:,}. "
-            f"The worst run ended {min(each.accuracy for each in runs):.1%} right."
+                report = partial(bar.update, total=pool_size)
+                runs.append(simulation.finish(settings, team, seed, flags.accuracy, report))
+        for line in _finished(runs, flags.accuracy, pool_size):
+            typer.echo(printable(line))
+
+
+def _annotator(text: str, classes: Collection[str]) -> Annotator:
+    """Read one part of --team, such as 0.08, 0.08:cat/dog or 0.08:cat/dog:0.5."""
+    parts = _ANNOTATOR.fullmatch(text)
+    given = [parts["slip"], parts["confused"]] if parts else []
+    rates = [float(each.rstrip("%")) / (100 if "%" in each else 1) for each in given if each]
+    if not parts or max(rates) > 1:
+        raise InputError(
+            f"--team has {text!r}: give each annotator's rate of slips from 0 to 1, as in 0.02,0.08:cat/dog,0.03"
         )
+    if (pair := parts["pair"]) is None:
+        return Annotator(rates[0])
+    # A class's name can contain "/" too, so every place to split is tried.
+    for names in ((pair[:at].strip(), pair[at + 1 :].strip()) for at, sign in enumerate(pair) if sign == "/"):
+        if len(set(names).intersection(classes)) == 2:
+            return Annotator(rates[0], names, *rates[1:])
+    raise InputError(f"--team has {pair!r}: give two of these classes, as A/B: {first_few(sorted(classes), 20)}")
+
+
+def _finished(runs: list[simulation.Finished], accuracy: float, pool_size: int) -> list[str]:
+    proven, stuck = ([each for each in runs if bool(each.why_unproven) is failed] for failed in (False, True))
+
+    def effort(own: list[simulation.Finished]) -> str:
+        return count(round(fmean(each.n_decisions for each in own)), "decision")
+
+    lines = [f"Proven {percent(accuracy)} right in {len(proven)} of {count(len(runs), 'run')}."]
+    if proven:
+        lines.append(
+            f"A finished set takes {effort(proven)}; labelling all by hand takes {pool_size:,}, with no second look. "
+            f"Against the true labels, it was {fmean(each.accuracy for each in proven):.1%} right, and "
+            f"{min(each.accuracy for each in proven):.1%} in the worst run."
+        )
+    if stuck:
+        right = fmean(each.accuracy for each in stuck)
+        lines.append(f"With no proof, a run stopped after {effort(stuck)}, {right:.1%} right. {stuck[0].why_unproven}")
+    return lines
 
 
 def _output_files(output: Path) -> tuple[Path, Path]:

@@ -19,10 +19,14 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def split_list(text: str) -> list[str]:
+    """Split a flag's text at commas. An item that contains a comma goes in double quotes."""
+    items = next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])
+    return [item.strip() for item in items if item.strip()]
+
+
 def split_names(text: str) -> list[str]:
-    """Split class names at commas. A name that contains a comma goes in double quotes."""
-    names = next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])
-    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+    return list(dict.fromkeys(split_list(text)))
 
 
 def note(message: str) -> None:

@@ -1,4 +1,4 @@
-"""Replay the loop on labelled images, with an annotator who always gives the true label."""
+"""Replay the loop on labelled images. The curves come from true labels, and a finished set from a simulated team."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from rsel_backend.api.campaign import Campaign
 from rsel_backend.core.estimator import Prelabels
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.evaluation.team import Annotator, SimulatedTeam
 from rsel_backend.labels.answer import f1_counts
 
 OURS, RANDOM, PLAIN = "rsel", "random picks", "random picks, plain classifier"
@@ -114,20 +115,24 @@ def replay(campaign: Campaign, answers: np.ndarray, batch_size: int, n_rounds: i
 
 
 class Finished(NamedTuple):
-    n_decisions: int
-    accuracy: float  # of the whole set
+    n_decisions: int  # every answer, with second looks
+    accuracy: float  # of the whole set, against the true labels
+    why_unproven: str  # empty if the promise was proven
 
 
-def finish(settings: Replay, seed: int, accuracy: float, report: Callable[[int], None]) -> Finished:
+def finish(
+    settings: Replay, annotators: Sequence[Annotator], seed: int, accuracy: float, report: Callable[[int], None]
+) -> Finished:
     """Follow a plan on the pool that `simulate` draws. `report` is told the number of decisions so far."""
     rows, _ = settings.draw_pool(seed)
-    campaign, truth = settings.start(rows, seed), settings.truth[rows]
-    plan, n_decisions = campaign.finish(accuracy), 0
-    while len(asked := plan.next(max(settings.batch_size, len(rows) // 100))):
-        campaign.label(asked, truth[asked])
-        report(n_decisions := n_decisions + len(asked))
-    right = [label == answer.to_python() for label, answer in zip(plan.labels, truth, strict=True)]
-    return Finished(n_decisions, float(np.mean(right)))
+    campaign, team = settings.start(rows, seed), SimulatedTeam(settings.truth[rows], annotators, seed)
+    plan, stuck = campaign.finish(accuracy), "The promise is not proven."
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", stuck)
+        for n_decisions in team.follow(campaign, plan, max(settings.batch_size, len(rows) // 100)):
+            report(n_decisions)
+    reason = next((str(each.message) for each in caught if str(each.message).startswith(stuck)), stuck)
+    return Finished(team.n_decisions, team.accuracy(plan), "" if plan.proven else reason)
 
 
 def plain_probe(features: np.ndarray, source: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -24,11 +24,43 @@ def test_it_prints_rounds_and_writes_a_table_and_a_plot(tmp_path):
 
     assert "rsel reached 100.0% with 12 labels" in done.stdout
     assert done.stdout.count("labels saved") == 2
-    assert 40 < int(re.search(r"takes (\d+) decisions; labelling all by hand takes 240", done.stdout)[1]) < 130
+    # Each drawn label takes two looks.
+    assert 80 < int(re.search(r"takes (\d+) decisions; labelling all by hand takes 240", done.stdout)[1]) < 200
     rows = list(csv.DictReader((tmp_path / "out.csv").open()))
     ours = [(row["seed"], row["labels"], row["classes_found"]) for row in rows if row["method"] == "rsel"]
     assert ours == [(seed, *step) for seed in "01" for step in (("6", "6"), ("12", "12"), ("18", "12"))]
     assert Image.open(tmp_path / "out.png").size == (1920, 1080)
+
+
+def test_a_team_finishes_the_set_and_every_answer_counts(tmp_path):
+    features, truth = blobs(3, 60)
+    np.savez(tmp_path / "in.npz", features=features, labels=np.char.replace(truth, "class 0", "a/b"))
+    flags = tmp_path / "in.npz", "--rounds", 1, "--seeds", 1, "-o", tmp_path, "--team"
+    teams = "0,0", "2%, 0.1:a/b/class 1:0.2,.02", "0.7,0.7"
+
+    perfect, careless, random = (simulate(*flags, team).stdout for team in teams)
+
+    assert "Proven 95% right in 1 of 1 run." in perfect
+    assert "it was 100.0% right" in perfect
+    n_perfect, n_careless = (int(re.search(r"takes (\d+) decisions", each)[1]) for each in (perfect, careless))
+    assert n_perfect < n_careless
+    assert "Proven 95% right in 0 of 1 run." in random
+    assert float(re.search(r"stopped after [\d,]+ decisions, ([\d.]+)% right", random)[1]) < 80
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--team", "2,8"], "has '2': give each annotator's rate"),
+        (["--team", ""], "give each annotator's rate"),
+        (["--team", "0.1:a/x"], "give two of these classes, as A/B: a, b"),
+        (["--team", "0.1", "--no-finish"], "leave out --team"),
+    ],
+)
+def test_a_team_that_cannot_be_read(tmp_path, flags, message):
+    np.savez(tmp_path / "in.npz", features=np.eye(3), labels=["a", "b", "b"])
+    with pytest.raises(InputError, match=message):
+        simulate(tmp_path / "in.npz", "-o", tmp_path, *flags)
 
 
 def test_class_folders_and_a_pool_too_small_for_every_round(swatch_folder, tmp_path):
