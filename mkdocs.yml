@@ -57,6 +57,7 @@ nav:
       - how-to/draw-boxes.md
       - how-to/label-video.md
       - how-to/review-on-sheets.md
+      - how-to/work-with-a-team.md
       - how-to/finish-and-export.md
       - how-to/audit-prelabels.md
       - how-to/train-a-model.md

@@ -35,6 +35,7 @@ class Vote(Generic[A]):
         settles: Whether it was given to settle a dispute, and so overrules the votes that were saved before it.
         annotation: The id of its annotation in Label Studio, or 0 if it has none.
         sheet: The id of the sheet that it was given on.
+        seconds: How long the annotator had the task open in the editor, or None if that is unknown.
     """
 
     answer: A
@@ -48,6 +49,7 @@ class Vote(Generic[A]):
     settles: bool = False
     annotation: int = 0
     sheet: str | None = None
+    seconds: float | None = None
 
     @property
     def imported(self) -> bool:

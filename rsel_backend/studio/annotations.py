@@ -89,6 +89,7 @@ def _vote(annotation: dict[str, Any], answer: Answer, form: Form) -> Vote:
         settles=settles,
         annotation=annotation["id"],
         sheet=sheet,
+        seconds=annotation.get("lead_time"),
     )
 
 
