@@ -22,6 +22,7 @@ class NoLabel(StrEnum):
     SKIPPED = "skipped"
     EMPTY = "submitted without exactly one class"
     TIED = "with annotators evenly split"
+    SET_ASIDE = "answered only by people who are set aside"
     UNLISTED = "labelled with a class that the config does not list"
     COPIED = "annotated from predictions in bulk, not by a person"
     NONE_FITS = "marked as none of the classes"

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
-from rsel_backend.labels.consensus import consensus
-from rsel_backend.labels.votes import Vote
+from rsel_backend.labels.consensus import Consensus, consensus
+from rsel_backend.labels.votes import EQUALS, Team, Vote
 from rsel_backend.studio.additions import Addition, Additions
 from rsel_backend.studio.annotations import ParsedAnnotations, is_copied, marked_label, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
@@ -34,17 +34,25 @@ class Task(NamedTuple):
     answer: Answer | None = None  # derived from the votes
     no_label: NoLabel | None = None
     accepted: Answer | None = None  # its accepted label, unless a person has answered
-    votes: tuple[Vote, ...] = ()
+    votes: tuple[Vote, ...] = ()  # all of them, even those that `consensus` does not count
     outside: bool = False  # it is outside the tab that the campaign is limited to
+    consensus: Consensus = Consensus()  # its answer is `answer`
 
     @classmethod
     def of(cls, parsed: ParsedAnnotations, form: Form, image: str = "", finished: bool = False) -> "Task":
         """Derive the task's answer from its votes."""
         if not parsed.votes:
             return cls(image, finished, no_label=parsed.no_vote, accepted=parsed.accepted)
-        answer = merge_votes(parsed.votes, form)
-        no_label = NoLabel.TIED if answer is None else form.no_label(answer)
-        return cls(image, finished, answer, no_label, votes=parsed.votes)
+        return cls(image, finished).with_votes(parsed.votes, form)
+
+    def with_votes(self, votes: tuple[Vote, ...], form: Form, team: Team = EQUALS) -> "Task":
+        """Return the task with these votes, of which there is at least one, and with what they say together."""
+        case = derive(votes, form, team)
+        if case.answer is None:
+            no_label: NoLabel | None = NoLabel.TIED if case.votes else NoLabel.SET_ASIDE
+        else:
+            no_label = form.no_label(case.answer)
+        return self._replace(answer=case.answer, no_label=no_label, votes=votes, consensus=case)
 
     @property
     def label(self) -> Answer | None:
@@ -71,9 +79,13 @@ class Task(NamedTuple):
         return not (self.annotated or self.finished or self.outside)
 
 
-def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
+def derive(votes: Iterable[Vote], form: Form, team: Team = EQUALS) -> Consensus:
     """Apply `consensus` with the project's merge rule and classes."""
-    return consensus(votes, form.merge, is_listed=lambda each: form.no_label(each) is not NoLabel.UNLISTED).answer
+    return consensus(votes, form.merge, team, lambda each: form.no_label(each) is not NoLabel.UNLISTED)
+
+
+def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
+    return derive(votes, form).answer
 
 
 def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:

@@ -123,6 +123,7 @@ def test_a_project_stored_in_format_1_carries_on(rig):
 
 def test_a_project_stored_in_format_2_carries_on(rig):
     old = restore(rig, "project-2")
+    store = dump(rig.settings.data_dir / "store.sqlite3")
 
     assert rig.export("--prelabels") == {
         int(line["task"]): line for line in csv.DictReader((old / "labels.csv").open())
@@ -132,5 +133,8 @@ def test_a_project_stored_in_format_2_carries_on(rig):
     for key in ("certificates", "audits"):
         assert [{name: now[name] for name in before[key][0]} for now in rig.certificate[key]] == before[key]
     assert [audit.state for audit in rig.audits()] == ["cancelled", "undone", "written", "open"]
+    assert dump(rig.settings.data_dir / "store.format-2.sqlite3") == store
+    hidden_at = rig.store.audit_book(rig.project()).ledger().hidden_at
+    assert hidden_at.keys() == {task for audit in rig.audits()[1:] for task in audit.sample}
     rig.restart()
     assert rig.settle(Wake.EVERYTHING).error is None

@@ -14,7 +14,7 @@ from rsel_backend.service.actions.serving import added_at, added_classes, additi
 from rsel_backend.service.actions.suggestions import read_suggestions, standing_suggestions
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.settings import Options
-from rsel_backend.service.state.ledger import Ledger
+from rsel_backend.service.state.ledger import Derived, Ledger
 from rsel_backend.studio.project import Project, find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
@@ -108,6 +108,7 @@ class Sync:
         self._ledger = self._book.ledger()
         self._mirror: TaskMirror | None = None
         self._mirrored: Kind | None = None
+        self._derived: Derived = {}
         self._tab_shape: object = None
         self._config: object = None  # The label config and options that the kind was read from.
         self._asked = Wake.EVERYTHING
@@ -172,7 +173,7 @@ class Sync:
             self._store.save_copied(project, mirror.copied)
         if before and mirror.tasks != before:
             self._labelled_at = self._clock()
-        tasks = self._ledger.applied(mirror.tasks, kind)
+        tasks = self._ledger.applied(mirror.tasks, kind, self._derived)
         return SyncedProject(
             project,
             options,

@@ -12,6 +12,7 @@ from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.certify.steps import Attempt
 from rsel_backend.errors import RselError
+from rsel_backend.labels.votes import Team
 from rsel_backend.service.state.audits import (
     MOVES,
     Audit,
@@ -25,9 +26,10 @@ from rsel_backend.service.state.audits import (
     WholeSet,
 )
 from rsel_backend.service.state.database import Database
-from rsel_backend.service.state.ledger import Accepted, Ledger
+from rsel_backend.service.state.ledger import Accepted, Ledger, LookRequest
 from rsel_backend.service.state.sheet_book import held_tasks
 from rsel_backend.studio.project import Project
+from rsel_backend.studio.tasks import Task
 
 
 class Overtaken(RselError):
@@ -42,7 +44,7 @@ class AuditBook:
         self._frozen: dict[int, FrozenPrelabels] = {}
 
     def revision(self) -> int:
-        """A number that changes whenever an audit or the plan does, and is quick to read."""
+        """A number that changes whenever the ledger does, and is quick to read."""
         with self._database.transaction() as db:
             return self._revision(db)
 
@@ -58,7 +60,34 @@ class AuditBook:
         with self._database.transaction() as db:
             query = "SELECT task, audit, label, image, confidence, withdrawn FROM accepted WHERE project = ?"
             accepted = {task: Accepted(*fields) for task, *fields in db.execute(query, (self._key,))}
-            return Ledger(self._revision(db), self._audits(db), accepted, self._plan(db))
+            query = "SELECT task, image, after FROM looks WHERE project = ? ORDER BY rowid"
+            requests = {task: LookRequest(*fields) for task, *fields in db.execute(query, (self._key,))}
+            hidden_at = dict(db.execute("SELECT task, at FROM hidden WHERE project = ?", (self._key,)))
+            skipped = frozenset(
+                row[0] for row in db.execute("SELECT task FROM skipped WHERE project = ?", (self._key,))
+            )
+            audits, plan, team = self._audits(db), self._plan(db), self._team(db)
+            return Ledger(self._revision(db), audits, accepted, plan, team, requests, hidden_at, skipped)
+
+    def set_team(self, team: Team) -> None:
+        saved = json.dumps({name: sorted(people, key=str) for name, people in team._asdict().items()})
+        with self._database.transaction(write=True) as db:
+            db.execute("INSERT OR REPLACE INTO facts VALUES ('team ' || ?, ?)", (self._key, saved))
+            self._revise(db)
+
+    def request_looks(self, tasks: Mapping[int, Task]) -> None:
+        """Ask for one more blind look at each task, as `Ledger.applied` gave it. Asking twice changes nothing."""
+        rows = [(self._key, task, *LookRequest.at(found)) for task, found in tasks.items()]
+        with self._database.transaction(write=True) as db:
+            db.executemany("DELETE FROM looks WHERE (project, task) = (?, ?) AND (image, after) != (?, ?)", rows)
+            if db.executemany("INSERT OR IGNORE INTO looks VALUES (?, ?, ?, ?)", rows).rowcount > 0:
+                self._revise(db)
+
+    def drop_looks(self) -> None:
+        """Withdraw every request. The sample of an open audit is still awaited."""
+        with self._database.transaction(write=True) as db:
+            if db.execute("DELETE FROM looks WHERE project = ?", (self._key,)).rowcount:
+                self._revise(db)
 
     def frozen(self, audit: Audit) -> FrozenPrelabels:
         """They are large and never change, so the last ones to be read are kept."""
@@ -150,6 +179,8 @@ class AuditBook:
                 "UPDATE samples SET hidden_at = coalesce(hidden_at, ?) WHERE project = ? AND audit = ? AND task = ?",
                 [(at, *own, task) for task, at in hidden_at.items()],
             )
+            rows = [(self._key, task, at) for task, at in hidden_at.items()]
+            db.executemany("INSERT OR IGNORE INTO hidden VALUES (?, ?, ?)", rows)
             query = "SELECT 1 FROM samples WHERE project = ? AND audit = ? AND hidden_at IS NULL"
             if not db.execute(query, own).fetchone():
                 self._move(db, audit.number, State.OPEN)
@@ -252,6 +283,10 @@ class AuditBook:
             cohort = Cohort.loaded(json.loads(found[0])) if found else Cohort()
             return StoredPlan(Goal.of(accuracy, level, each_class, cohort), bool(writes))
         return None
+
+    def _team(self, db: Connection) -> Team:
+        found = db.execute("SELECT value FROM facts WHERE name = 'team ' || ?", (self._key,)).fetchone()
+        return Team(**{name: frozenset(people) for name, people in json.loads(found[0]).items()}) if found else Team()
 
     def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:
         found = db.execute("SELECT * FROM terms WHERE project = ? AND audit = ?", (self._key, number))

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from rsel_backend.errors import RselError
 from rsel_backend.files import atomic
 from rsel_backend.service.state.locks import Locks
-from rsel_backend.service.state.migration import from_format_1
-from rsel_backend.service.state.schema import FORMAT_VERSION, TABLES
+from rsel_backend.service.state.migration import from_format_1, from_format_2
+from rsel_backend.service.state.schema import FORMAT_2, FORMAT_VERSION, SINCE_FORMAT_2
 
 # SQLITE_ERROR is what a missing table gives.
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -23,15 +23,14 @@ class Database:
 
     def __init__(self, folder: Path, locks: Locks) -> None:
         self.path = folder / "store.sqlite3"
-        self._backup = folder / "store.format-1.sqlite3"
         if self._version() < FORMAT_VERSION:
             with locks.setting_up():
                 if (version := self._version()) == 0:
                     self._create()
-                elif version == 1:
+                elif version < FORMAT_VERSION:
                     refusal = f"a backend of an earlier release is using {folder}: stop it, and run this again"
                     with locks.claimed(refusal):
-                        self._migrate()
+                        self._migrate(version)
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -64,8 +63,9 @@ class Database:
             ) from error
 
     def _damaged(self, reason: str) -> RselError:
-        backup = self._backup
-        older = f" {backup.name}, beside it, is the store as it was before the upgrade." if backup.exists() else ""
+        backups = [self._backup(version) for version in range(FORMAT_VERSION - 1, 0, -1)]
+        backup = next((each for each in backups if each.exists()), None)
+        older = f" {backup.name}, beside it, is the store as it was before the upgrade." if backup else ""
         return RselError(
             f"the store {self.path} is damaged ({reason}). People's labels are safe, in Label Studio. Stop the "
             f"backend, and move away that file and any {self.path.name}-wal and -shm. Then put a backup in its place; "
@@ -84,13 +84,19 @@ class Database:
         with self._connection() as db:
             db.execute("PRAGMA journal_mode = WAL")
         with self.transaction(write=True) as db:
-            for statement in TABLES:
+            for statement in (*FORMAT_2, *SINCE_FORMAT_2):
                 db.execute(statement)
             db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
-    def _migrate(self) -> None:
+    def _backup(self, version: int) -> Path:
+        return self.path.with_name(f"store.format-{version}.sqlite3")
+
+    def _migrate(self, version: int) -> None:
+        backup = self._backup(version)
         with self.transaction(write=True) as db:
-            with atomic(self._backup) as file, self._connection() as source, closing(sqlite3.connect(file)) as copy:
+            with atomic(backup) as file, self._connection() as source, closing(sqlite3.connect(file)) as copy:
                 source.backup(copy)
-            from_format_1(db)
+            if version == 1:
+                from_format_1(db)
+            from_format_2(db)
             db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -1,11 +1,13 @@
-"""A project's audits and accepted labels at one moment, and what they mean for its tasks."""
+"""A project's audits, accepted labels, team and requests for looks at one moment, and what they mean for its tasks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.labels.votes import EQUALS, Team, Vote
 from rsel_backend.service.state.audits import Audit, State, StoredPlan
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.form import NoLabel
@@ -20,18 +22,58 @@ class Accepted(NamedTuple):
     withdrawn: bool = False  # The row stays, to show that an annotation which outlives the undo has no certificate.
 
 
+class LookRequest(NamedTuple):
+    """A request for one more blind look at a task."""
+
+    image: int  # the checksum of its address
+    after: int  # A look meets the request if the id of its annotation is higher than this.
+
+    @classmethod
+    def at(cls, task: Task) -> "LookRequest":
+        return cls(checksum(task.image), max((vote.annotation for vote in task.consensus.looks), default=0))
+
+
+Derived = dict[int, tuple[Task, tuple[Team, str | None], Task]]
+"""By task: what Label Studio had, what the store said, and what followed. It saves deriving that at every poll."""
+
+
 @dataclass(frozen=True)
 class Ledger:
     revision: int
     audits: list[Audit]  # oldest first
     accepted: Mapping[int, Accepted]  # by task
     plan: StoredPlan | None = None
+    team: Team = EQUALS  # It names people by their ids in Label Studio, as text.
+    requests: Mapping[int, LookRequest] = field(default_factory=dict)  # by task, oldest first, met or not
+    hidden_at: Mapping[int, str] = field(default_factory=dict)
+    """By task, since when no prediction of ours has shown a pre-label, on Label Studio's clock."""
+    skipped_by_all: frozenset[int] = frozenset()  # See `skipped`.
 
     @cached_property
     def audited(self) -> dict[int, int]:
         """The tasks whose pre-labels must not show, each with its rank in its sample."""
         blind = (audit for audit in self.audits if audit.state.is_blind)
         return {task: rank for audit in blind for rank, task in enumerate(audit.sample, 1)}
+
+    def awaited(self, tasks: Mapping[int, Task]) -> list[int]:
+        """The tasks whose next blind look is still to come, in the order that they are served."""
+        return [task for task in self.owed(tasks) if task not in self.skipped_by_all]
+
+    def skipped(self, tasks: Mapping[int, Task]) -> set[int]:
+        """The tasks that are owed a look, but that everybody who could give it has skipped."""
+        return set(self.skipped_by_all.intersection(self.owed(tasks))) if self.skipped_by_all else set()
+
+    def owed(self, tasks: Mapping[int, Task]) -> list[int]:
+        """The tasks of open samples, and those of requests that no look has met, unless no look could help them."""
+        blind = (audit for audit in reversed(self.audits) if audit.state.is_blind)
+        sampled = [(task, each.image) for audit in blind for task, each in audit.sample.items()]
+        requested = [
+            (task, each.image)
+            for task, each in self.requests.items()
+            if task in tasks and not any(vote.annotation > each.after for vote in tasks[task].consensus.looks)
+        ]
+        owed = (task for task, image in sampled + requested if task in tasks and _can_use_look(tasks[task], image))
+        return list(dict.fromkeys(owed))
 
     @property
     def last_attempt(self) -> Audit | None:
@@ -75,12 +117,18 @@ class Ledger:
             and checksum(tasks[task].image) != each.image
         ]
 
-    def applied(self, written: Mapping[int, Task], kind: Kind) -> dict[int, Task]:
-        """Label Studio's tasks, with the accepted labels that it lacks, and without those that no longer hold.
+    def applied(self, written: Mapping[int, Task], kind: Kind, derived: Derived | None = None) -> dict[int, Task]:
+        """Label Studio's tasks as the store judges them: with the team's consensus, and the accepted labels that hold.
 
         An accepted annotation that the store has no record of stands, since the store may have been lost.
         """
-        tasks = dict(written)
+        tasks, derived = dict(written), {} if derived is None else derived
+        for task, found in written.items():
+            if found.votes:
+                known, terms = derived.get(task), (self.team, self.hidden_at.get(task))
+                if known is None or known[0] is not found or known[1] != terms:
+                    known = derived[task] = found, terms, _judged(found, kind, *terms)
+                tasks[task] = known[2]
         unwritten = {audit.number for audit in self.audits if audit.state in (State.ACCEPTED, State.WRITING)}
         for task, each in self.accepted.items():
             if (now := tasks.get(task)) is None:
@@ -93,3 +141,20 @@ class Ledger:
                 label = kind.form.answer.from_text(each.label)
                 tasks[task] = now._replace(no_label=NoLabel.ACCEPTED, accepted=label, outside=False)
         return tasks
+
+
+def _judged(task: Task, kind: Kind, team: Team, hidden_at: str | None) -> Task:
+    def may_have_seen(vote: Vote) -> bool:
+        """Label Studio forgets that a pre-label was shown if the person clears the form, so the time counts too."""
+        if vote.saw_prelabel or not vote.had_prediction:
+            return False
+        return hidden_at is None or datetime.fromisoformat(vote.at) < datetime.fromisoformat(hidden_at)
+
+    votes = tuple(replace(vote, saw_prelabel=True) if may_have_seen(vote) else vote for vote in task.votes)
+    return task if team == EQUALS and votes == task.votes else task.with_votes(votes, kind.form, team)
+
+
+def _can_use_look(task: Task, image: int) -> bool:
+    if task.consensus.is_settled or task.consensus.is_unsettleable or task.accepted:
+        return False
+    return task.no_label is not NoLabel.OVERWRITTEN and checksum(task.image) == image

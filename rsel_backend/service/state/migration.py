@@ -1,4 +1,4 @@
-"""Migrate a store from format 1 to format 2, within the caller's transaction.
+"""Migrate a store from each format to the next, within the caller's transaction.
 
 It reads plain JSON, so that it keeps working when the record classes change.
 """
@@ -7,7 +7,7 @@ import json
 from sqlite3 import Connection
 from typing import Any
 
-from rsel_backend.service.state.schema import TABLES
+from rsel_backend.service.state.schema import FORMAT_2, SINCE_FORMAT_2
 
 _KINDS = {"image": "classes", "clip": "clips", "timeline": "timeline"}
 _WRITTEN = {"no": "accepted", "partly": "writing", "yes": "written"}
@@ -15,11 +15,22 @@ _WRITTEN = {"no": "accepted", "partly": "writing", "yes": "written"}
 _LONG_AGO = "1970-01-01T00:00:00Z"
 
 
+def from_format_2(db: Connection) -> None:
+    for statement in SINCE_FORMAT_2:
+        db.execute(statement)
+    # A cancelled audit's pre-labels showed again, and the store does not say when.
+    db.execute(
+        "INSERT INTO hidden SELECT samples.project, task, min(hidden_at) FROM samples JOIN audits "
+        "ON audits.project = samples.project AND number = audit "
+        "WHERE hidden_at IS NOT NULL AND state != 'cancelled' GROUP BY samples.project, task"
+    )
+
+
 def from_format_1(db: Connection) -> None:
     old = ("projects", "rounds", "copies", "facts", "audits")
     for table in old:
         db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-    for statement in TABLES:
+    for statement in FORMAT_2:
         db.execute(statement)
     for table in ("rounds", "copies", "facts"):
         db.execute(f"INSERT INTO {table} SELECT * FROM old_{table}")

@@ -4,9 +4,9 @@ Only the backend writes checkpoints, statuses and rounds, so each is one JSON va
 columns. Column names are part of the stored format: `doubt` is an error probability, and `decoy` marks a honeypot.
 """
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-TABLES = (
+FORMAT_2 = (
     """CREATE TABLE projects (
         key TEXT PRIMARY KEY, id INTEGER NOT NULL, checkpoint TEXT, status TEXT,
         backend_url TEXT, sampling TEXT, model_version TEXT,
@@ -55,4 +55,12 @@ TABLES = (
         sheet TEXT, task INTEGER, image INTEGER NOT NULL, shown TEXT, doubt REAL NOT NULL, n_votes INTEGER NOT NULL,
         decoy INTEGER NOT NULL, verdict TEXT, PRIMARY KEY (sheet, task)
     )""",
+)
+# A new store runs both lists, and one of format 2 runs only this one.
+SINCE_FORMAT_2 = (
+    """CREATE TABLE looks (
+        project TEXT, task INTEGER, image INTEGER NOT NULL, after INTEGER NOT NULL, PRIMARY KEY (project, task)
+    )""",
+    "CREATE TABLE hidden (project TEXT, task INTEGER, at TEXT NOT NULL, PRIMARY KEY (project, task))",
+    "CREATE TABLE skipped (project TEXT, task INTEGER, PRIMARY KEY (project, task))",
 )
