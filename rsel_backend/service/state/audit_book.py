@@ -308,9 +308,10 @@ class AuditBook:
             "DELETE FROM attempts WHERE (project, audit, precision, level) = (?, ?, ?, ?) AND outcome != 'undone'", own
         )
         counts = attempt.n_certified, attempt.n_wrong, attempt.n_unanswered
+        documents = json.dumps(attempt.classes), attempt.basis and attempt.basis.model_dump_json()
         db.execute(
-            "INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*own[:2], attempt.at.isoformat(), *own[2:], attempt.outcome, *counts, json.dumps(attempt.classes)),
+            "INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*own[:2], attempt.at.isoformat(), *own[2:], attempt.outcome, *counts, *documents),
         )
 
     def _revise(self, db: Connection) -> None:
@@ -364,6 +365,7 @@ class AuditBook:
                 n_wrong=n_wrong,
                 n_unanswered=n_unanswered,
                 classes=json.loads(classes),
+                basis=basis and json.loads(basis),
             )
-            for *_, at, precision, level, outcome, n_certified, n_wrong, n_unanswered, classes in found
+            for *_, at, precision, level, outcome, n_certified, n_wrong, n_unanswered, classes, basis in found
         )

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import ClassEvidence, Promise
 
@@ -57,6 +58,15 @@ class Outcome(StrEnum):
     UNDONE = "undone"
 
 
+class Basis(BaseModel, frozen=True):
+    """The settled answers that a proof rested on when it was accepted. People are named by their email addresses."""
+
+    agreement: Agreement
+    reviewers: dict[str, int] = {}  # how many tasks each one's single answer has settled
+    set_aside: list[str] = []  # the people whose votes were ignored
+    unsettleable: list[int] = []  # tasks
+
+
 class AuditCheck(BaseModel, frozen=True):
     """One promise that was asked of an audit, and what came of it."""
 
@@ -67,13 +77,14 @@ class AuditCheck(BaseModel, frozen=True):
     n_wrong: int
     n_unanswered: int
     classes: list[ClassEvidence]
+    basis: Basis | None = None  # It is recorded on acceptance, which earlier releases did not do.
 
 
 class Sampled(NamedTuple):
-    prelabel: str  # as text
+    prelabel: str  # as text; in a plan's attempt it may be a person's label
     image: int  # the checksum of its address
     hidden_at: str | None = None  # since when, by Label Studio's clock, no prediction of ours shows the pre-label
-    # Whether a blind answer had confirmed the pre-label when the audit was first accepted. From then on it shows.
+    # Whether a settled answer had confirmed the label when the audit was first accepted. From then on it shows.
     vouched: bool | None = None
 
 
@@ -85,6 +96,7 @@ class FrozenPrelabels(BaseModel, frozen=True):
     confidence: list[float]
     images: list[int]  # checksums of their addresses
     cohort: Cohort = Cohort()  # what a plan's attempt is to prove
+    n_unsettled: int = 0  # In a plan's attempt, the last so many labels are people's, and not pre-labels.
 
     def sampled(self, places: Iterable[int]) -> dict[int, Sampled]:
         return {self.tasks[place]: Sampled(self.labels[place], self.images[place]) for place in places}
@@ -135,6 +147,11 @@ class Audit:
     @property
     def acceptance(self) -> AuditCheck | None:
         return next((each for each in self.attempts if each.outcome is Outcome.ACCEPTED), None)
+
+    @property
+    def trusts_people(self) -> bool:
+        """Whether an earlier release accepted it, which took no second looks and assumed that people are right."""
+        return self.acceptance is not None and self.acceptance.basis is None
 
     @property
     def may_have_written(self) -> bool:

@@ -59,6 +59,12 @@ class Ledger:
         """The tasks whose next blind look is still to come, in the order that they are served."""
         return [task for task in self.owed(tasks) if task not in self.skipped_by_all]
 
+    def n_awaited(self, audit: Audit, tasks: Mapping[int, Task]) -> int:
+        """Count the tasks of an open audit's sample that are still to get a look."""
+        sample = audit.sample.items() if audit.state.is_blind else ()
+        served = ((task, each) for task, each in sample if task in tasks and task not in self.skipped_by_all)
+        return sum(_can_use_look(tasks[task], each.image) for task, each in served)
+
     def skipped(self, tasks: Mapping[int, Task]) -> set[int]:
         """The tasks that are owed a look, but that everybody who could give it has skipped."""
         return set(self.skipped_by_all.intersection(self.owed(tasks))) if self.skipped_by_all else set()

@@ -61,6 +61,7 @@ SINCE_FORMAT_2 = (
     """CREATE TABLE looks (
         project TEXT, task INTEGER, image INTEGER NOT NULL, after INTEGER NOT NULL, PRIMARY KEY (project, task)
     )""",
+    "ALTER TABLE attempts ADD COLUMN basis TEXT",
     "CREATE TABLE hidden (project TEXT, task INTEGER, at TEXT NOT NULL, PRIMARY KEY (project, task))",
     "CREATE TABLE skipped (project TEXT, task INTEGER, PRIMARY KEY (project, task))",
 )
