@@ -135,7 +135,7 @@ class Failure(BaseModel):
 
 
 class EffortEstimate(BaseModel):
-    """How many more decisions a finished set would take."""
+    """How many more decisions a finished set would take. A second look counts as one."""
 
     accuracy: float
     decisions: int
@@ -148,9 +148,10 @@ class EffortEstimate(BaseModel):
         minutes = "under a minute" if self.minutes == 0 else count(self.minutes or 0, "minute")
         pace = f", {minutes} at your pace" if self.minutes is not None else ""
         if self.is_limit:
-            return f"at most {count(self.decisions, 'more decision')}{pace}"
-        span = f" ({self.low:,} to {self.high:,})" if self.low < self.high else ""
-        return f"about {count(self.decisions, 'more decision')}{span}{pace}"
+            return f"up to about {count(self.decisions, 'more decision')}{pace}"
+        if self.low < self.high:
+            return f"{self.low:,} to {count(self.high, 'more decision')} (most likely {self.decisions:,}{pace})"
+        return f"about {count(self.decisions, 'more decision')}{pace}"
 
 
 class PlanStatus(BaseModel):
@@ -158,6 +159,7 @@ class PlanStatus(BaseModel):
     confidence: float
     each_class: bool
     stage: str
+    warning: str | None = None  # Why it cannot reach its goal, or may not.
 
 
 class Status(BaseModel):

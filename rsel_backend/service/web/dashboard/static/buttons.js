@@ -52,6 +52,7 @@ on("plan", "submit", ({ accuracy, each_class }) => act("plan", {
 }, {
   first: (shown.totals.accepted ? `This takes back ${count(shown.totals.accepted, "accepted label")}, and their proof. People's labels stay. ` : "") +
     `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right${each_class.checked ? ` ${shown.wording.in_each}.` : `. ${shown.wording.right}`} ` +
+    "People's labels are checked too, so some tasks come again until two blind looks agree. " +
     `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled)}, are accepted and written to Label Studio. That can be taken back.`,
   yes: "Start",
 }));
@@ -83,12 +84,14 @@ on("remove-class", "click", () => editClasses(project.id, shown.wording.noun, ()
 function certificate({ number: n, acceptance: own }) {
   const each = own.each_class ? ` ${shown.wording.in_each}` : "";
   return el("p", { class: shown.advice.button === "export" ? "proof" : "" },
-    `Audit ${n} accepted ${count(own.n_accepted, "label")}: with ${exact(own.confidence)} confidence, at least ${exact(own.precision)} of them are right${each}.`);
+    `Audit ${n} accepted ${count(own.n_accepted, "label")}: with ${exact(own.confidence)} confidence, at least ${exact(own.precision)} of them are right${each}.`,
+    own.agreement?.trusts_people && " An earlier release accepted them, and assumed that the audit's own answers are right.");
 }
 
 function outlook({ accuracy, decisions, low, high, minutes, is_limit }) {
-  return el("div", {}, el("span", { class: "muted" }, `To prove ${exact(accuracy)}`), el("strong", {}, `${is_limit ? "At most" : "About"} ${count(decisions, "more decision")}`),
-    el("span", { class: "muted" }, is_limit ? "With no help from the model" : low < high ? `${number(low)} to ${number(high)}` : "More if the sample finds an error",
+  const isRange = !is_limit && low < high, figure = isRange ? `${number(low)} to ${count(high, "more decision")}` : `${is_limit ? "Up to about" : "About"} ${count(decisions, "more decision")}`;
+  return el("div", {}, el("span", { class: "muted" }, `To prove ${exact(accuracy)}, with second looks`), el("strong", {}, figure),
+    el("span", { class: "muted" }, is_limit ? "With no help from the model" : isRange ? `Most likely ${number(decisions)}` : "More if the sample finds an error",
       minutes !== null && ` · ${minutes ? count(minutes, "minute") : "under a minute"}`));
 }
 
@@ -98,6 +101,7 @@ export function drawAdvice(summary) {
   fill("words", [
     el("h2", {}, advice.headline),
     el("p", {}, advice.reason),
+    advice.warning && el("p", { class: "failed" }, advice.warning),
     summary.suggestions && el("p", {}, summary.suggestions),
     advice.note && el("p", {}, advice.note),
     coverage.shortfalls.length && el("ul", {}, coverage.shortfalls.map((each) => el("li", {}, each))),
@@ -122,7 +126,7 @@ export function drawAdvice(summary) {
     if (![...formats.options].some((each) => each.value === value)) formats.prepend(el("option", { value, selected: "" }, title));
   }
   const finish = byId("plan").querySelector("button");
-  finish.textContent = totals.accepted ? "Finish the set again" : "Finish the set";
+  finish.textContent = totals.accepted ? "Finish the set again" : plan ? "Change the goal" : "Finish the set";
   finish.classList.toggle("primary", advice.button === "plan");
   // The default changes the field only until someone has typed in it.
   if (coverage.promised) byId("plan").elements.accuracy.defaultValue = parseFloat(exact(coverage.promised));
