@@ -13,7 +13,6 @@ from rsel_backend.service.state.audit_book import AuditBook, Overtaken
 from rsel_backend.service.state.audits import Audit, AuditCheck, Outcome, State
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.queue import PICK_SCORE, blinded
-from rsel_backend.studio.tasks import count_untouched
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +75,7 @@ def stop_early(book: AuditBook, synced: SyncedProject) -> None:
     audit = ledger.queued(tasks)
     if audit is None or audit.is_planned or audit.state is not State.OPEN or (promise := audit.terms.promise) is None:
         return
-    if len(audit.sample) < audit.terms.size or not count_untouched(tasks, audit.sample):
+    if len(audit.sample) < audit.terms.size or not ledger.n_awaited(audit, tasks):
         return
     evidence = gather(audit, tasks, synced.kind)
     answered = [rank for rank, task in enumerate(audit.sample, 1) if task in tasks and tasks[task].annotated]
@@ -89,8 +88,16 @@ def stop_early(book: AuditBook, synced: SyncedProject) -> None:
                 book.stop_at(ledger, audit, answered[-1])
                 logger.info("Project %d: audit %d has proved its point, and stops", project, audit.number)
         elif proven is not None:
-            counts = {"n_wrong": len(evidence.tasks(Verdict.WRONG)), "n_unanswered": len(audit.sample) - len(answered)}
-            failed = AuditCheck(at=now(), promise=promise, outcome=Outcome.FAILED, n_certified=0, classes=[], **counts)
+            n_right, n_wrong = (len(evidence.tasks(each)) for each in (Verdict.RIGHT, Verdict.WRONG))
+            failed = AuditCheck(
+                at=now(),
+                promise=promise,
+                outcome=Outcome.FAILED,
+                n_certified=0,
+                n_wrong=n_wrong,
+                n_unanswered=len(audit.sample) - n_right - n_wrong,
+                classes=[],
+            )
             book.attempt(ledger, audit, failed)
             book.cancel(ledger, audit, unused=False)
             logger.info("Project %d: audit %d can no longer prove anything, and stops", project, audit.number)
