@@ -28,6 +28,14 @@ def _columns(task):
     }
 
 
+def _answers(task):
+    return [each for each in task["annotations"] if not each.get("was_cancelled")]
+
+
+def _is_labeled(task):
+    return len({each.get("completed_by") for each in _answers(task)}) >= task.get("overlap", 1)
+
+
 def _meets(task, filters):
     return not filters or all(
         OPERATORS[each["operator"]](_columns(task)[each["filter"].removeprefix("filter:tasks:")], each["value"])
@@ -49,6 +57,9 @@ class FakeStudio:
             "sampling": "Sequential sampling",
             "model_version": "",
             "show_collab_predictions": True,
+            "maximum_annotations": 1,
+            "overlap_cohort_percentage": 100,
+            "skip_queue": "REQUEUE_FOR_OTHERS",
         }
         self.backends = [
             {"id": 1, "title": "Ours", "url": "http://backend.test", "model_version": "rsel-1", "extra_params": None}
@@ -57,10 +68,10 @@ class FakeStudio:
         self.requests, self.hosts = [], set()
         self.tabs, self.in_tab = [], set()
         self.locked = set()  # settings that a change leaves as they were
-        self.people = [
-            {"id": number, "email": f"annotator{number}@example.com", "first_name": "", "last_name": ""}
-            for number in (1, 2)
-        ]
+        self.people = []
+        self.add_people(2)
+        self.person = 1  # the id of the login that annotates, and whose stream it is
+        self.open_tasks = {}  # by login, the task that `next_task` has locked for it
         self.down = False
         self.lose_answer_to = None  # a path whose next write is made, but not answered
         self.page_limit = 25
@@ -72,25 +83,43 @@ class FakeStudio:
             task = next(self._ids)
             path = f"/data/upload/1/{task}.png"
             self.files[path] = swatch(list(COLOURS)[task % len(COLOURS)], task)
-            self.tasks[task] = {
-                "id": task,
-                "data": {"photo": path},
-                "annotations": [],
-                "drafts": [],
-                "is_labeled": False,
-                "updated_at": _now(),
-            }
+            self._create_task(task, data={"photo": path}, overlap=self.project["maximum_annotations"])
+
+    def _create_task(self, task, **fields):
+        bare = {"annotations": [], "drafts": [], "meta": {}, "overlap": 1, "is_labeled": False, "updated_at": _now()}
+        self.tasks[task] = {"id": task} | bare | fields
+        return self.tasks[task]
+
+    def add_people(self, count):
+        for number in range(len(self.people) + 1, len(self.people) + count + 1):
+            names = {"first_name": "", "last_name": ""}
+            self.people.append({"id": number, "email": f"annotator{number}@example.com"} | names)
+
+    def set_overlap(self, overlap):
+        """As the project's settings do, without marking any task as updated."""
+        self.project["maximum_annotations"] = overlap
+        for found in self.tasks.values():
+            found.update(overlap=overlap)
+            found.update(is_labeled=_is_labeled(found))
+
+    def original(self, task):
+        """The task that this one is a temporary copy of, or else itself."""
+        return self.tasks.get(task, {}).get("meta", {}).get("rsel_copy_of", task)
+
+    def temporary_copies(self):
+        return [task for task in self.tasks if self.original(task) != task]
 
     def set_classes(self, classes):
         self.project["label_config"] = config(classes)
 
     def truth(self, task):
+        task = self.original(task)
         return list(COLOURS)[(task + (task in self.misleading)) % len(COLOURS)]
 
     def annotate(self, task, label=None, **fields):
         stamps = dict.fromkeys(("created_at", "updated_at"), _now())
         annotation = {"id": next(self._ids), "result": result(label or self.truth(task)), "lead_time": 2.0} | stamps
-        authors = dict.fromkeys(("completed_by", "updated_by"), 1)  # Label Studio gives the users' ids
+        authors = dict.fromkeys(("completed_by", "updated_by"), self.person)  # Label Studio gives the users' ids
         self.set_annotations(task, [*self.tasks[task]["annotations"], annotation | authors | fields])
         return self.tasks[task]["annotations"][-1]
 
@@ -101,14 +130,17 @@ class FakeStudio:
         made = [item | {"origin": kept or "manual"} for item in given]
         return self.annotate(task, result=made, parent_prediction=shown and shown["id"])
 
+    def skip(self, task):
+        return self.annotate(task, result=[], was_cancelled=True)
+
     def edit(self, task, label):
         first, *others = self.tasks[task]["annotations"]
         changes = {"result": result(label), "updated_at": _now(), "lead_time": 3.0, "was_cancelled": False}
         self.set_annotations(task, [first | changes, *others])
 
     def set_annotations(self, task, annotations):
-        finished = any(not each.get("was_cancelled") for each in annotations)
-        self.tasks[task].update(annotations=annotations, is_labeled=finished, updated_at=_now(), uncounted=False)
+        self.tasks[task].update(annotations=annotations, updated_at=_now(), uncounted=False)
+        self.tasks[task].update(is_labeled=_is_labeled(self.tasks[task]))
 
     def draft(self, task):
         on = self.tasks[task]["annotations"][:1]
@@ -130,11 +162,28 @@ class FakeStudio:
         shown = self.shown()
         return sorted((task for task in shown if shown[task]["score"] < 0.1), key=lambda task: shown[task]["score"])
 
-    def stream(self):
-        """The tasks that Label All Tasks would serve, in its order."""
-        shown = self.shown()
-        bare = [task for task, found in self.tasks.items() if not found["annotations"]]
-        return sorted(bare, key=lambda task: shown[task]["score"] if task in shown else 2)
+    def stream(self, person=None):
+        """The tasks that Label All Tasks would serve to a login, in its order."""
+        shown, person = self.shown(), person or self.person
+        served = [task for task, found in self.tasks.items() if self._is_served(found, person)]
+        return sorted(served, key=lambda task: shown[task]["score"] if task in shown else 2)
+
+    def _is_served(self, task, person):
+        if task["is_labeled"] or any(each.get("completed_by", 1) == person for each in task["annotations"]):
+            return False
+        n_locks = sum(
+            own == task["id"] and all(each["completed_by"] != other for each in task["annotations"])
+            for other, own in self.open_tasks.items()
+            if other != person
+        )
+        return n_locks + sum(not each.get("ground_truth") for each in _answers(task)) < task.get("overlap", 1)
+
+    def next_task(self, person):
+        """Log in, and open the stream's next task, which stays locked until it is answered. None if there is none."""
+        stream, self.person = self.stream(person), person
+        if self.open_tasks.get(person) not in stream:
+            self.open_tasks[person] = next(iter(stream), None)
+        return self.open_tasks[person]
 
     def prelabels(self):
         shown = self.shown()
@@ -182,12 +231,19 @@ class FakeStudio:
             case "GET", "/api/tasks/":
                 asked = json.loads(query.get("query", "{}"))
                 tasks = [task for task in self.tasks.values() if _meets(task, asked.get("filters"))]
+                if "selectedItems" in asked:
+                    tasks = [task for task in tasks if task["id"] in asked["selectedItems"]["included"]]
                 if "ordering" in asked:
                     assert asked["ordering"] == ["-tasks:updated_at"]
                     tasks.sort(key=operator.itemgetter("updated_at"), reverse=True)
                 tasks = [task for task in tasks if "view" not in query or task["id"] in self.in_tab]
                 start = (int(query["page"]) - 1) * self.page_limit
                 return {"total": len(tasks), "tasks": list(map(_columns, tasks[start : start + self.page_limit]))}
+            case "POST", "/api/tasks/":
+                return self._create_task(next(self._ids), **body)
+            case "PATCH", _ if found := re.fullmatch(r"/api/tasks/(\d+)/", path):
+                self.tasks.get(int(found[1]), {}).update(body, updated_at=_now())
+                return self.tasks.get(int(found[1]))
             case "GET", "/api/predictions/":
                 return list(self.predictions.values())
             case "POST", "/api/predictions/":
@@ -223,9 +279,9 @@ class FakeStudio:
 
     def _create_annotation(self, task, body):
         keys = [each.get("unique_id") for own in self.tasks.values() for each in own["annotations"]]
-        if body["unique_id"] in keys:
+        if body.get("unique_id", "") in keys:
             return httpx.Response(409, json={"detail": "Annotation with this unique id already exists"})
-        return self.annotate(task, lead_time=None, **body) if task in self.tasks else None
+        return self.annotate(task, **{"lead_time": None, "updated_by": 1} | body) if task in self.tasks else None
 
     def _act(self, action, body):
         assert body["selectedItems"]["included"]

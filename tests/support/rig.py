@@ -131,11 +131,23 @@ class Rig:
             job = self.get("job")
         return job["outcome"] or job["error"]
 
-    def work(self, until=lambda status: not status.plan, answer=None, size=4):
-        """Label through the stream, as annotators do. Returns the status."""
-        status = self.settle()
-        while not until(status) and (tasks := self.studio.stream()[:size]):
-            for task in tasks:
-                (answer or self.studio.submit)(task)
-            status = self.settle(Wake.CHANGES)
+    def work(self, until=lambda status: not status.plan, answer=None, size=4, people=(1,)):
+        """Label through the stream, as annotators do, and return the status.
+
+        The `people` are ids of logins, and each in turn answers `size` tasks. `answer` finds whose turn it is in
+        `studio.person`, and may be given a temporary copy: see `studio.original`. If every stream is empty, they wait
+        once for five minutes before they give up.
+        """
+        status, studio, has_waited = self.settle(), self.studio, False
+        while not until(status):
+            n_answered = 0
+            for studio.person in people:
+                for task in studio.stream()[:size]:
+                    (answer or studio.submit)(task)
+                    n_answered += 1
+            if has_waited and not n_answered:
+                break
+            has_waited = not n_answered
+            status = self.settle(Wake.CHANGES, after=300 * has_waited)
+        studio.person = 1
         return status

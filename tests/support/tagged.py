@@ -43,6 +43,7 @@ class TagRig:
         self.studio.files = {each["data"]["photo"]: striped(task) for task, each in self.studio.tasks.items()}
 
     def truth(self, task):
+        task = self.studio.original(task)
         return tags_of(task) ^ self.odd.get(task, set())
 
     def answer(self, task, tags=None):
