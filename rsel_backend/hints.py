@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from pathlib import Path
 
 _COMMAND = re.compile(
-    r"\brsel (up|serve|connect|disconnect|status|link|doctor|prune|finish|audit|accept|export|import|sample)\b( \d+\b)?"
+    r"\brsel (up|serve|connect|disconnect|status|link|team|doctor|prune|finish|audit|accept|export|import|sample)\b"
+    r"( \d+\b)?"
 )
 _flag = ""
 

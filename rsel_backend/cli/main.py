@@ -25,6 +25,7 @@ COMMANDS: dict[type, str] = {
     project_flags.DisconnectFlags: "projects:disconnect",
     project_flags.StatusFlags: "status:status",
     project_flags.LinkFlags: "status:link",
+    project_flags.TeamFlags: "team:team",
     project_flags.DoctorFlags: "projects:doctor",
     project_flags.PruneFlags: "projects:prune",
     project_flags.FinishFlags: "finish:finish",

@@ -147,6 +147,22 @@ class LinkFlags(NamedTuple):
     data_dir: DataDir = None
 
 
+class TeamFlags(NamedTuple):
+    """Show each annotator's answers, pace and accuracy, or set somebody's votes aside.
+
+    Setting votes aside changes no annotation, and --restore takes it back.
+    """
+
+    project_id: ProjectId
+    set_aside: Annotated[
+        list[str] | None, typer.Option(metavar="ADDRESS", help="Ignore this person's votes. It can be given again.")
+    ] = None
+    restore: Annotated[list[str] | None, typer.Option(metavar="ADDRESS", help="Count this person's votes again.")] = (
+        None
+    )
+    data_dir: DataDir = None
+
+
 class DoctorFlags(NamedTuple):
     """Check the set-up, and name the fix for each fault."""
 

@@ -233,7 +233,7 @@ class Planner:
         if (planned := self._unsaved) is None:
             return
         saved = Saved(planned.checkpoint.round.number, dict(planned.estimate.prelabels))
-        save_prelabels(self._store.folder, self._project, planned.kind, saved, planned.images)
+        save_prelabels(self._store.folder, self._project, saved, planned.images, planned.estimate.opinions)
         self._store.save_checkpoint(self._project, planned.checkpoint)
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
 

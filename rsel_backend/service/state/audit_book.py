@@ -69,6 +69,10 @@ class AuditBook:
             audits, plan, team = self._audits(db), self._plan(db), self._team(db)
             return Ledger(self._revision(db), audits, accepted, plan, team, requests, hidden_at, skipped)
 
+    def team(self) -> Team:
+        with self._database.transaction() as db:
+            return self._team(db)
+
     def set_team(self, team: Team) -> None:
         saved = json.dumps({name: sorted(people, key=str) for name, people in team._asdict().items()})
         with self._database.transaction(write=True) as db:

@@ -70,7 +70,10 @@ class Ledger:
         return set(self.skipped_by_all.intersection(self.owed(tasks))) if self.skipped_by_all else set()
 
     def owed(self, tasks: Mapping[int, Task]) -> list[int]:
-        """The tasks of open samples, and those of requests that no look has met, unless no look could help them."""
+        """The tasks that need a look, unless none could help them.
+
+        They are those of open samples, of requests that no look has met, and those whose votes are all set aside.
+        """
         blind = (audit for audit in reversed(self.audits) if audit.state.is_blind)
         sampled = [(task, each.image) for audit in blind for task, each in audit.sample.items()]
         requested = [
@@ -78,7 +81,14 @@ class Ledger:
             for task, each in self.requests.items()
             if task in tasks and not any(vote.annotation > each.after for vote in tasks[task].consensus.looks)
         ]
-        owed = (task for task, image in sampled + requested if task in tasks and _can_use_look(tasks[task], image))
+        # These need no stored request. They come and go with the team, and include what a person answers later.
+        unlabelled = [
+            (task, checksum(found.image))
+            for task, found in (tasks.items() if self.team.set_aside else ())
+            if found.no_label is NoLabel.SET_ASIDE
+        ]
+        wanted = sampled + requested + unlabelled
+        owed = (task for task, image in wanted if task in tasks and _can_use_look(tasks[task], image))
         return list(dict.fromkeys(owed))
 
     @property

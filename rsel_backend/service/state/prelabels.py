@@ -13,6 +13,7 @@ from rsel_backend.core.snapshot import read_snapshot, write_snapshot
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.labels.reliability import NO_OPINIONS, Opinions
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import Task
 
@@ -34,7 +35,7 @@ def checksum(image: str) -> int:
     return int(stated[1], 16) if stated else zlib.crc32(image.encode(errors="surrogatepass"))
 
 
-def save_prelabels(folder: Path, project: Project, kind: Kind, saved: Saved, images: Mapping[int, str]) -> None:
+def save_prelabels(folder: Path, project: Project, saved: Saved, images: Mapping[int, str], opinions: Opinions) -> None:
     codes: dict[Answer, int] = {}
     arrays = {
         "tasks": np.array(list(saved.prelabels), np.int64),
@@ -43,7 +44,8 @@ def save_prelabels(folder: Path, project: Project, kind: Kind, saved: Saved, ima
         "images": np.array([checksum(images[task]) for task in saved.prelabels], np.int64),
     }
     _file(folder, project).parent.mkdir(exist_ok=True)
-    state = {"round": saved.round, "classes": [answer.text for answer in codes]}
+    state: dict[str, object] = {"round": saved.round, "classes": [answer.text for answer in codes]}
+    state["opinions"] = {task: {text: float(p) for text, p in own.items()} for task, own in opinions.items()}
     write_snapshot(_file(folder, project), FORMAT_VERSION, state, arrays)
 
 
@@ -65,6 +67,15 @@ def load_prelabels(folder: Path, project: Project, kind: Kind, tasks: Mapping[in
         if usable[code] and task in tasks and checksum(tasks[task].image) == image
     }
     return Saved(state["round"], prelabels)
+
+
+def load_opinions(folder: Path, project: Project) -> Opinions:
+    """Load the last round's opinions of people's labels. A missing, damaged or older file gives none."""
+    try:
+        state, _ = read_snapshot(_file(folder, project), FORMAT_VERSION)
+    except (InputError, FileNotFoundError):
+        return NO_OPINIONS
+    return {int(task): own for task, own in state.get("opinions", {}).items()}
 
 
 def _file(folder: Path, project: Project) -> Path:
