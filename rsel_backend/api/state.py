@@ -62,6 +62,13 @@ class CampaignState:
         self.loop.skipped.difference_update(answers)
         self.derive_labels(list(answers))
 
+    def take_votes(self, votes: Mapping[int, Sequence[Vote]], team: Team) -> None:
+        """Start from the votes of a file, whose rows are oldest first. All the labels are derived at once."""
+        names = {name for own in votes.values() for vote in own for name in vote.answer.classes}
+        check_size(len(self.loop.rows), "the pool", len(names.union(self.loop.context.classes)))
+        self.votes, self.team = {row: list(own) for row, own in votes.items()}, team
+        self.derive_labels(list(votes))
+
     def derive_labels(self, rows: list[int]) -> None:
         """A row whose votes are tied has no label."""
         cases = {row: consensus(self.votes[row], self._merged, self.team) for row in rows}

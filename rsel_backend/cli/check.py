@@ -17,6 +17,9 @@ from rsel_backend.inspection.page import page
 from rsel_backend.inspection.report import CHECKS
 from rsel_backend.kinds.registry import kind_named
 from rsel_backend.service.settings import load_settings
+from rsel_backend.text import count
+
+MOST_ANNOTATORS = 10
 
 
 def check(flags: CheckFlags) -> None:
@@ -31,16 +34,20 @@ def check(flags: CheckFlags) -> None:
         _check_output(output, place)
     if settings.data_dir.resolve().is_relative_to(place):
         raise InputError(f"features would be cached within {folder}: set RSEL_DATA_DIR to a folder outside it")
-    people, accepted = images.read_labels(flags.labels)
-    known = {position: label for position, (label, _) in accepted.items()} | people
+    given = images.read_labels(flags.labels)
+    known = {position: label for position, (label, _) in given.accepted.items()} | given.labels
     names = {} if flags.labels or images.kind.files.layouts else folder_labels(folder, images.paths)
     if len(set(names.values())) > 1:
         known = {position: images.kind.form_type.answer.from_classes([name]) for position, name in names.items()}
-    report = inspect(folder, images.paths, known, images.kind, settings)
+    report = inspect(folder, images.paths, known, images.kind, settings, given.cases)
     if flags.as_json:
         typer.echo(json.dumps(asdict(report), indent=2))
     for name, found in report.findings.items():
         note(f"{CHECKS[name][0]}: {len(found):,}")
+    for each in report.annotators[:MOST_ANNOTATORS]:
+        note(str(each))
+    if (n_more := len(report.annotators) - MOST_ANNOTATORS) > 0:
+        note(f"The report lists {count(n_more, 'more annotator')}.")
     if output:
         write_bytes(output, page(report, folder))
         note(f"Wrote {output}. Open it in a browser.")

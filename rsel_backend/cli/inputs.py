@@ -9,14 +9,13 @@ import numpy as np
 
 from rsel_backend.cli.label_files.matching import FileIndex
 from rsel_backend.cli.label_files.sources import MatchingRules, folder_labels, read_source
-from rsel_backend.cli.label_files.table_labels import Labels
 from rsel_backend.cli.text import note, split_names
 from rsel_backend.core.checks import as_features
 from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import embed_images
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, UnreadableImage
-from rsel_backend.formats.layout import KnownClasses
+from rsel_backend.formats.layout import KnownClasses, LabelFile
 from rsel_backend.kinds.from_pixels import Pixels
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named
@@ -72,15 +71,15 @@ class ImageSet:
         pixels = Pixels(files, contents, scope=str(self.location.resolve()))
         return pixels.with_copies(MediaSettings()) if merge_copies else pixels
 
-    def read_labels(self, file: Path | None) -> Labels:
+    def read_labels(self, file: Path | None) -> LabelFile:
         if file is None:
-            return Labels({}, {})
+            return LabelFile({}, [], {}, [])
         self.check_has_pixels()
         given = read_source(file, self.index(file.parent), self.kind, MatchingRules(classes=self._known))
         used = {name for label in set(given.labels.values()) for name in label.classes}
         self._known = self._known._replace(labels=file, labelled=given.classes or sorted(used))
         self.listed = list(dict.fromkeys([*given.classes, *self.listed]))
-        return Labels(given.labels, given.accepted)
+        return given
 
     def read_candidates(self, file: Path | None) -> dict[int, Answer]:
         """Read another model's labels, by position."""
@@ -111,7 +110,8 @@ class ImageSet:
     ) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """Return the features, labels and positions of the images that have a label."""
         if labels_file:
-            known, accepted = self.read_labels(labels_file)
+            given = self.read_labels(labels_file)
+            known, accepted = given.labels, given.accepted
             if accepted_too:
                 known |= {position: label for position, (label, _) in accepted.items()}
                 self.accepted = set(accepted)

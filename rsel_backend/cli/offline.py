@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rsel_backend.api.campaign import Campaign
 from rsel_backend.cli.folder_campaign import FolderCampaigns, note_copies, note_embeddings
 from rsel_backend.cli.folder_flags import EmbedFlags, PrelabelFlags, SelectFlags
 from rsel_backend.cli.inputs import ImageSet
@@ -15,7 +16,7 @@ from rsel_backend.cli.text import note, print_csv, print_files
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
-from rsel_backend.formats.layout import Item, Layout
+from rsel_backend.formats.layout import Item, LabelFile, Layout
 from rsel_backend.kinds.registry import kind_named
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.settings import load_settings
@@ -44,16 +45,15 @@ def embed(flags: EmbedFlags) -> None:
 
 def select(flags: SelectFlags) -> None:
     image_set = ImageSet(flags.images, kind_named(flags.kind), flags.classes)
-    known, accepted = image_set.read_labels(flags.labels)
+    given = image_set.read_labels(flags.labels)
     suggested = image_set.read_candidates(flags.candidates)
-    with closing(_campaigns(flags, image_set, known.values())) as campaigns:
+    with closing(_campaigns(flags, image_set, given.labels.values())) as campaigns:
         features, read = image_set.features(flags.encoder)
         pixels = image_set.pixels(read, merge_copies=campaigns.settings.merge_copies)
         campaign = campaigns.start(
             features, pixels, flags.selector.value, flags.seed, _by_row(suggested, read), picks_only=True
         )
-        source, done = _by_row(known, read), _by_row(accepted, read)
-        campaign.label(source.keys(), source.values())
+        source, done = _label(campaign, given, read), _by_row(given.accepted, read)
         campaign.skip(done)
         copies = note_copies(campaign)
         n_labelled, n_done = len(source.keys() - copies), len(done.keys() - copies)
@@ -77,7 +77,8 @@ def select(flags: SelectFlags) -> None:
 def prelabel(flags: PrelabelFlags) -> None:
     labels, classes, candidates = flags.labels, flags.classes, flags.candidates
     image_set = ImageSet(flags.images, kind_named(flags.kind), classes)
-    known, accepted = image_set.read_labels(labels)
+    given = image_set.read_labels(labels)
+    known, accepted = given.labels, given.accepted
     has_objects = image_set.kind.learner_type.needs_job
     if has_objects and not (candidates or any(label.classes for label in known.values())):
         raise InputError(f"there is nothing to learn {flags.kind} from: give --labels that hold some, or --candidates")
@@ -100,7 +101,7 @@ def prelabel(flags: PrelabelFlags) -> None:
             note(f"Warning: {labels} has only one class, so every image gets it. Go by the confidence and novelty.")
         pixels = image_set.pixels(read, merge_copies=campaigns.settings.merge_copies)
         campaign = campaigns.start(features, pixels, seed=flags.seed, candidates=_by_row(suggested, read))
-        campaign.label(source.keys(), source.values())
+        known = known | {read[row]: label for row, label in _label(campaign, given, read).items()}
         note_copies(campaign)
         result = campaign.state.loop.prelabel()
         note_embeddings(campaign)
@@ -123,6 +124,16 @@ def prelabel(flags: PrelabelFlags) -> None:
 def _campaigns(flags: SelectFlags | PrelabelFlags, images: ImageSet, labels: Iterable[Answer]) -> FolderCampaigns:
     settings = load_settings(encoder=flags.encoder, tune=flags.tune, merge_copies=flags.merge_copies)
     return FolderCampaigns(images, labels, settings, flags.classes, flags.described or [], flags.tune)
+
+
+def _label(campaign: Campaign, given: LabelFile, read: list[int]) -> dict[int, Answer]:
+    """Give the campaign a file's votes, or its labels if it names no annotators. Return the labels that follow."""
+    if given.cases:
+        campaign.state.take_votes({row: case.votes for row, case in _by_row(given.cases, read).items()}, given.team)
+    else:
+        source = _by_row(given.labels, read)
+        campaign.label(source.keys(), source.values())
+    return {row: label for row, label in campaign.state.loop.answers.items() if label}
 
 
 def _by_row(by_position: Mapping[int, T], read: list[int]) -> dict[int, T]:

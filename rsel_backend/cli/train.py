@@ -49,9 +49,9 @@ def _of_folder(flags: TrainFlags, kind: type[Kind], settings: Settings) -> Train
     if folder.is_file():
         raise InputError(f"{folder} is a file, and a model learns from pixels: give a folder of images")
     images = ImageSet(folder, kind, classes)
-    people, accepted = images.read_labels(file or folder)
-    labels = {position: TrainingLabel.accepted(*each) for position, each in accepted.items()}
-    labels |= {position: TrainingLabel(answer) for position, answer in people.items()}
+    given = images.read_labels(file or folder)
+    labels = {position: TrainingLabel.accepted(*each) for position, each in given.accepted.items()}
+    labels |= {at: TrainingLabel(answer, is_settled=at in given.settled) for at, answer in given.labels.items()}
     if not labels:
         raise InputError(f"{file or folder} has no labels: give --labels, or a folder for each class")
     used = sorted({name for each in labels.values() for name in each.answer.classes})

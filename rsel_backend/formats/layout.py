@@ -1,11 +1,13 @@
 """The values that go into and come out of the readers and writers of label files."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from rsel_backend.formats.path_finder import PathFinder
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.consensus import Consensus
+from rsel_backend.labels.votes import EQUALS, Team
 
 Origin = Literal["person", "sheet", "imported", "accepted", "pre-label"]
 # A file may judge only some classes in each image. The others are stored as unknown, so images x classes is limited.
@@ -43,6 +45,9 @@ class LabelFile(NamedTuple):
     accepted: dict[int, tuple[Answer, float | None]]  # the accepted pre-labels in our own export, with confidences
     warnings: list[str]  # what the reader skipped, cut or assumed
     named: Collection[str] = ()  # the tags that a table mentions, which may apply to no image
+    cases: Mapping[int, Consensus] = {}  # the votes behind `labels`, and those that tie, if the file says who gave them
+    team: Team = EQUALS
+    settled: Collection[int] = ()  # the positions whose labels are known to be settled answers
 
 
 class KnownClasses(NamedTuple):

@@ -18,11 +18,13 @@ from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.units import Features
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.formats.folder_classes import split_of
+from rsel_backend.inspection.annotators import annotators, disagreements
 from rsel_backend.inspection.quality import BLANK_RANGE, SIDE, ImageStats, flaws, image_stats, outliers
 from rsel_backend.inspection.report import CHECKS, ClassSize, Finding, Report
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.learner import Method
+from rsel_backend.kinds.learner import Learner, Method
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.consensus import Consensus
 from rsel_backend.media.decoding import decode_with_size
 from rsel_backend.media.sources import read_file
 from rsel_backend.progress import map_in_threads, tracked
@@ -32,9 +34,14 @@ LEAST_IMAGES, RARE_SHARE = 5, 0.2
 
 
 def inspect(
-    folder: Path, paths: Sequence[str], labels: Mapping[int, Answer], kind: type[Kind], settings: MediaSettings
+    folder: Path,
+    paths: Sequence[str],
+    labels: Mapping[int, Answer],
+    kind: type[Kind],
+    settings: MediaSettings,
+    cases: Mapping[int, Consensus] = {},
 ) -> Report:
-    """The keys of `labels` are positions in `paths`."""
+    """The keys of `labels` are positions in `paths`, and so are those of `cases`, which hold the votes behind them."""
     found: dict[str, list[Finding]] = {name: [] for name in CHECKS}
     fetches = [partial(read_file, folder / path) for path in paths]
 
@@ -75,34 +82,41 @@ def inspect(
     # Copies would confirm each other's labels, so only one image is kept for each label in each group.
     stand_ins = {at: next(each for each in own if labels.get(each) == labels.get(at)) for own in groups for at in own}
     rows = [at for at in features if at not in flawed and stand_ins.get(at, at) == at]
+    has_names, opinions = any(vote.annotator for case in cases.values() for vote in case.votes), {}
     if rows:
         points = np.stack([features[at] for at in rows])
         strange = outliers(points)
         for row, share in strange.items():
             add("outliers", rows[row], f"{max(share, 0):.0%} of the usual likeness to its neighbours")
         given = {row: labels[at] for row, at in enumerate(rows) if at in labels}
-        suspects = _suspects(kind, points, given) if given else None
+        learner = _trained(kind, points, given) if given else None
+        suspects = learner.check_labels() if learner else None
+        if learner and has_names and suspects is not None:
+            opinions = {rows[row]: each for row, each in learner.opinions(learner.campaign.fit).items()}
         for row, likelier, score in suspects or ():
             if row not in strange:
                 add("suspect_labels", rows[row], f"{score:.0%} likely to be wrong", likelier)
     if not rows or suspects is None:
         del found["suspect_labels"]
+    for at, detail in disagreements(cases, shown).items():
+        add("disagreements", at, detail)
+    if not any(len(case.votes) > 1 for case in cases.values()):
+        del found["disagreements"]
     if not labels:
         del found["copies_with_different_labels"]
     if not splits:
         del found["copies_across_splits"]
     known = {at: labels[at] for at in read if at in labels}
-    return Report(folder.resolve().name, len(paths), len(known), found, _sizes(known, splits))
+    team = annotators(cases, opinions, paths) if has_names else []
+    return Report(folder.resolve().name, len(paths), len(known), found, _sizes(known, splits), team)
 
 
-def _suspects(
-    kind: type[Kind], points: np.ndarray, labels: Mapping[int, Answer]
-) -> list[tuple[int, str, float]] | None:
+def _trained(kind: type[Kind], points: np.ndarray, labels: Mapping[int, Answer]) -> Learner:
     classes = sorted({name for label in labels.values() for name in label.classes})
     learner = kind.of(kind.form_type.listing(classes)).learner(Method())
     learner.follow(dict.fromkeys(range(len(points))), lambda rows: [Features(points[[row]]) for row in rows], labels)
     learner.train()
-    return learner.check_labels()
+    return learner
 
 
 def _measure(fetch: Callable[[], bytes]) -> tuple[bytes, ImageStats] | str:

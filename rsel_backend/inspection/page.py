@@ -8,12 +8,13 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rsel_backend.errors import UnreadableImage
-from rsel_backend.inspection.report import CHECKS, ClassSize, Finding, Report
+from rsel_backend.inspection.report import CHECKS, UNNAMED, Annotator, ClassSize, Finding, Report
 from rsel_backend.media.decoding import decode_image
 from rsel_backend.media.sources import read_file
 from rsel_backend.text import count, csv_bytes
 
 MOST_PICTURES, MOST_IN_GROUP, PICTURE_SIDE = 60, 6, 160
+MOST_ANNOTATORS, MOST_CONFUSIONS, MOST_ILLUSTRATED = 200, 3, 10
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -35,6 +36,8 @@ def page(report: Report, folder: Path) -> bytes:
         _add(tile, "strong", "not checked" if found is None else f"{len(found):,}").tail = name
         if found:
             _section(SubElement(body, "section", id=check), name, advice, found, folder)
+    if report.annotators:
+        _annotators(SubElement(body, "section", id="annotators"), report.annotators, folder)
     if report.classes:
         _balance(SubElement(body, "section", id="classes"), list(report.classes.values()))
     return b"<!doctype html>\n" + tostring(root, "unicode", method="html").encode(errors="backslashreplace")
@@ -68,6 +71,31 @@ def _figure(figure: Element, finding: Finding, folder: Path) -> None:
     if finding.label:
         _add(caption, "strong", finding.label + (f"; looks like {finding.likelier}" if finding.likelier else ""))
     _add(caption, "span", finding.detail)
+
+
+def _annotators(section: Element, annotators: list[Annotator], folder: Path) -> None:
+    _add(section, "h2", f"Annotators ({len(annotators):,})")
+    advice = (
+        "Accuracy is estimated from the other votes, and for classes from a model too, with its 95% interval. A "
+        "mistake that the whole team shares does not show. The least accurate come first. "
+    )
+    header = ("annotator", "answers", "accuracy", "low", "high")
+    listed = csv_bytes(header, ((each.name, each.n_answers, each.accuracy, *each.interval) for each in annotators))
+    link = _inline("text/csv", listed)
+    _add(_add(section, "p", advice), "a", "Download the list", href=link, download="annotators.csv")
+    row = SubElement(table := SubElement(section, "table"), "tr")
+    for name in ("Annotator", "Answers", "Right", "Commonest mistakes"):
+        _add(row, "th", name)
+    for each in annotators[:MOST_ANNOTATORS]:
+        row, mistakes = SubElement(table, "tr"), "; ".join(map(str, each.confusions[:MOST_CONFUSIONS]))
+        for cell in (each.name or UNNAMED, f"{each.n_answers:,}", each.span, mistakes):
+            _add(row, "td", cell)
+    habits = [(each.name or UNNAMED, own) for each in annotators for own in each.confusions if len(own.paths) > 1]
+    for name, confusion in sorted(habits, key=lambda each: -len(each[1].paths))[:MOST_ILLUSTRATED]:
+        _add(section, "h3", f"{name} {confusion}")
+        shelf = _add(section, "div", **{"class": "shelf"})
+        for path in confusion.paths[:MOST_IN_GROUP]:
+            _figure(SubElement(shelf, "figure"), Finding(path), folder)
 
 
 def _balance(section: Element, classes: list[ClassSize]) -> None:

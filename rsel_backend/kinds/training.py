@@ -158,10 +158,10 @@ def _measure(
     outcomes, started = [], time.perf_counter()
     for done, found in enumerate(runner.run([data.files[content] for content in contents])):
         if done < len(held_out.measured) and not isinstance(found, str):
-            truth, name = data.labels[contents[done]].answer, data.names[contents[done]]
+            truth, name = data.labels[contents[done]], data.names[contents[done]].encode(errors="replace").decode()
             answer = kind.learner_type.trainer.answer(kind.form_type.answer, found)
-            tallies = answer.judged_by(data.standard).tallies(truth)
-            outcomes.append(measuring.ImageScore(name.encode(errors="replace").decode(), tallies, found.abstains))
+            tallies = answer.judged_by(data.standard).tallies(truth.answer)
+            outcomes.append(measuring.ImageScore(name, tallies, found.abstains, truth.is_settled))
         report("Measuring the model", done + 1, len(contents))
     return outcomes, len(contents) / (time.perf_counter() - started)
 

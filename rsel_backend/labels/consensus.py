@@ -32,9 +32,14 @@ class Consensus(NamedTuple):
         return 0 if self.is_settled else max(1, LOOKS_TO_SETTLE - len(self.looks))
 
     @property
+    def has_dissent(self) -> bool:
+        """Whether any two of its votes differ."""
+        return any(not self.votes[0].answer.agrees(vote.answer) for vote in self.votes[1:])
+
+    @property
     def is_split(self) -> bool:
         """Whether people disagree about it, and nothing has settled that."""
-        return not self.is_settled and any(not self.votes[0].answer.agrees(vote.answer) for vote in self.votes[1:])
+        return not self.is_settled and self.has_dissent
 
     @property
     def is_unsettleable(self) -> bool:

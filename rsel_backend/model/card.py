@@ -91,7 +91,19 @@ def headline(model: Description) -> str:
     return (
         f"{found.right.span} of {count(found.right.n, 'image')} wholly right{standard}, by people's labels that it "
         f"did not learn from. {SAMPLES[found.sample]} It abstains on {abstains.span} of them{rest}."
-    ) + (_recall_and_precision(found, model.kind) if model.thresholds is not None else "")
+        f"{_recall_and_precision(found, model.kind) if model.thresholds is not None else ''}{_settled(found)}"
+    )
+
+
+def _settled(found: Accuracy) -> str:
+    if found.n_settled is None:
+        return ""
+    if found.n_settled == found.right.n:
+        return " Every label that it was measured on is settled, by two blind looks or by a reviewer."
+    return (
+        f" Of the labels that it was measured on, {found.n_settled:,} of {found.right.n:,} are known to be settled, by "
+        "two blind looks or by a reviewer. A slip in any other counts as the model's error."
+    )
 
 
 def _recall_and_precision(found: Accuracy, kind: str) -> str:

@@ -39,6 +39,7 @@ class Accuracy(BaseModel):
     images: list[str]
     recall: RoundedShare | None = None  # of all classes together
     precision: RoundedShare | None = None
+    n_settled: int | None = None  # how many of the labels are known to be settled answers
 
 
 class BaseEncoder(BaseModel):

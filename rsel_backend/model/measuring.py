@@ -15,6 +15,7 @@ class ImageScore(NamedTuple):
     image: str
     tallies: Mapping[str, Tally]
     abstains: bool
+    is_settled: bool = False
 
     @property
     def is_right(self) -> bool:
@@ -36,6 +37,7 @@ def accuracy(outcomes: Sequence[ImageScore], sample: Sample) -> Accuracy | None:
         images=sorted(each.image for each in outcomes),
         recall=recall,
         precision=precision,
+        n_settled=sum(each.is_settled for each in outcomes),
     )
 
 

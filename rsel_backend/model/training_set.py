@@ -22,6 +22,7 @@ class TrainingLabel(NamedTuple):
     answer: Answer
     origin: str = "person"
     confidence: float = 1.0
+    is_settled: bool = False
 
     @classmethod
     def accepted(cls, answer: Answer, confidence: float | None) -> "TrainingLabel":
@@ -62,7 +63,8 @@ def hold_out(data: TrainingSet, share: float, seed: int) -> HeldOut:
     if share and data.reserved:
         related = {each for content in data.reserved for each in group_of.get(content, [content])}
         firsts = {group_of.get(content, [content])[0]: content for content in sorted(people.keys() & data.reserved)}
-        return HeldOut(sorted(firsts.values())[:MOST_RESERVED], related, "unknown")
+        reserved = sorted(firsts.values())[:MOST_RESERVED]
+        return HeldOut(reserved, related, "random" if set(data.sampled).issuperset(reserved) else "unknown")
     wanted, sampled = min(round(share * len(people)), MOST_HELD_OUT), people.keys() & data.sampled
     if len(sampled) >= ENOUGH_SAMPLED:
         wanted, candidates = wanted and min(max(wanted, ENOUGH_SAMPLED), len(sampled)), sorted(sampled)

@@ -167,7 +167,7 @@ def test_what_is_ambiguous_is_refused_with_its_cause(read, kind, text, message):
         ("3.jpg,dog\n" + column("cat"), "1 line with an image's name above the header"),
         (CLASSES["dummies"], "no labels from these columns: '', 'source'"),
         (CLASSES["Label Studio"], "1 annotation with no lead time"),
-        (exported((0, "cat", 1), (0, "dog", 1)), "1 task with annotators evenly split"),
+        (exported((0, "cat", 1), (0, "dog", 1)), "1 image with annotators evenly split"),
     ],
 )
 def test_what_is_not_used_is_counted(read, text, said):
@@ -184,8 +184,8 @@ def test_an_export_counts_its_tasks_and_labels_only_the_image_that_was_shown(rea
     cat, dog = ({"choices": [name]} for name in ("cat", "dog"))
     tasks = [task({"before": "4.jpg", "shot": "0.jpg"}, cat), task({"shot": "1.jpg"})]
     tasks += [task({"shot": "2.jpg"}, each) for each in (cat, dog)]
-    assert read(json.dumps(tasks), "tags", "export.json") == {0: "cat"}
-    assert "1 task with no annotation" in read.said and "1 image with labels that disagree" in read.said
+    assert read(json.dumps(tasks), "tags", "export.json") == {0: "cat", 2: "(none);?cat;?dog"}
+    assert "1 task with no annotation" in read.said and "evenly split on some class in 1 image" in read.said
     with pytest.raises(InputError, match="task 1: the fields 'a' and 'b' name different images"):
         read(json.dumps([task({"a": "0.jpg", "b": "1.jpg"}, cat)]), name="export.json")
 

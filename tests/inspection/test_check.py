@@ -77,6 +77,30 @@ def test_each_fault_is_found_and_nothing_else():
     )
 
 
+def test_annotators_are_measured_and_their_disagreements_are_listed():
+    lines = ["path,annotator,label"]
+    for seed in range(48):
+        path = next(Path("set").rglob(f"{seed}.png")).relative_to("set")
+        true = ["red", "green", "blue"][seed % 3]
+        given = {"ann": true, "<b>=cy": "green" if true == "red" and seed < 30 else true, "bo": true}
+        lines += ['"{}",{},{}'.format(str(path).replace('"', '""'), *each) for each in given.items()]
+    Path("votes.csv").write_text("\n".join(lines))
+
+    done = check("--json", "--labels", "votes.csv", "-o", "page.html")
+
+    report = json.loads(done.stdout)
+    worst, *others = report["annotators"]
+    assert (worst["name"], worst["n_answers"], worst["accuracy"]) == ("<b>=cy", 48, pytest.approx(38 / 48, abs=0.02))
+    assert all(each["interval"][0] > worst["interval"][1] and not each["confusions"] for each in others)
+    [confusion] = worst["confusions"]
+    assert (confusion["true"], confusion["given"]) == ("red", "green")
+    assert set(confusion["paths"]) == {f"train/red/{seed}.png" for seed in range(0, 30, 3)}
+    assert {each["path"] for each in report["findings"]["disagreements"]} == set(confusion["paths"])
+    assert {each["detail"] for each in report["findings"]["disagreements"]} == {"red (ann, bo) / green (<b>=cy)"}
+    assert "took red for green in 10 images" in done.stderr
+    assert "<h3>&lt;b&gt;=cy took red for green" in Path("page.html").read_text()
+
+
 def test_with_no_labels_or_nothing_readable():
     assert "suspect_labels" not in json.loads(check("--json", folder="set/train/red").stdout)["findings"]
     Path("bad").mkdir()

@@ -1,7 +1,13 @@
+from typing import NamedTuple
+
 from rsel_backend.cli.label_files.matching import FileIndex
 from rsel_backend.cli.label_files.sources import read_source
-from rsel_backend.cli.label_files.table_labels import Labels
 from rsel_backend.kinds.registry import kind_named
+
+
+class Labels(NamedTuple):
+    people: dict
+    accepted: dict
 
 
 def read_labels(file, paths, folder=None, kind=None):

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.tables.table import Table, plain_name
+from rsel_backend.formats.tables.table import ANNOTATOR, Table, plain_name
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.media.folders import SUFFIXES
 from rsel_backend.studio.csv_export import is_csv_export
@@ -30,6 +30,14 @@ _PATH_NAMES = [
 ]
 _LABEL_NAMES = [
     re.compile(pattern) for pattern in ("label", "class|category", "labels|(label|class|category)name|classes")
+]
+_ANNOTATOR_NAMES = [
+    re.compile(pattern)
+    for pattern in (
+        ANNOTATOR,
+        "(annotator|labell?er|rater|worker)(name|email|id)|labell?er|rater|(annotated|labell?ed|completed)by",
+        "worker",
+    )
 ]
 _TAG_NAMES = {"tag", "tags"}
 _IMAGE_FILE = re.compile(rf"\w({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.IGNORECASE)
@@ -84,6 +92,12 @@ def _find_header(file: Path, lines: list[str], kind: type[Kind]) -> tuple[int, s
     _, _, number, delimiter, cells, named = min(found, key=lambda each: each[:3])
     if max(named.count("path"), named.count("label")) > 1:
         raise InputError(f"{file}, line {number + 1}: the header names path or label twice. Keep one of each.")
+    # In a table with a column for each tag, worker could be a tag.
+    has_labels = not {"label", *_TAG_NAMES}.isdisjoint(map(str.casefold, named))
+    if ANNOTATOR in (with_annotator := _renamed(named, _ANNOTATOR_NAMES[: None if has_labels else -1], ANNOTATOR)[1]):
+        # A table may give both an id and an address, and either tells people apart.
+        place = with_annotator.index(ANNOTATOR)
+        named = [*named[:place], ANNOTATOR, *named[place + 1 :]]
     return number, delimiter, cells, named
 
 

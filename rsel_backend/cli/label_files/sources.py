@@ -1,6 +1,5 @@
 """Read labels from class folders, a CSV file, another tool's boxes, or an export of Label Studio."""
 
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,9 +38,8 @@ def read_source(source: Path, images: FileIndex, kind: type[Kind], rules: Matchi
         )
     table = read_csv(source, kind)
     if csv_export.is_csv_export(table.header):
-        return from_export(source, csv_tasks(source, table, rules), images, kind, rules)
-    people, accepted = read_lines(source, table, images.finder, kind, rules)
-    return LabelFile(people, [], accepted, [], {unicodedata.normalize("NFC", name) for name in table.named})
+        return from_export(source, csv_tasks(source, table, rules), images, kind, rules, tells_blindness=False)
+    return read_lines(source, table, images, kind, rules)
 
 
 def folder_labels(location: Path, paths: list[str]) -> dict[int, str]:

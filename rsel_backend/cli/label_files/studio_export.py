@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rsel_backend.cli.label_files.matching import FileIndex, MatchingRules, joined, position_of
+from rsel_backend.cli.label_files.merging import from_votes
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import is_url, parts_of, path_in, split_suffix
@@ -15,10 +17,12 @@ from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.votes import Vote, VoteOrigin
 from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.studio import csv_export, exports
 from rsel_backend.studio.form import Form, NoLabel
 from rsel_backend.studio.label_config import NONE_OF_THESE, Control
+from rsel_backend.studio.tasks import Task
 from rsel_backend.text import count
 
 _LONGEST_NAME = 4_000
@@ -45,20 +49,26 @@ def _controls(rules: MatchingRules) -> Sequence[Control]:
 
 
 def from_export(
-    file: Path, tasks: exports.Exported, images: FileIndex, kind: type[Kind], rules: MatchingRules
+    file: Path,
+    tasks: exports.Exported,
+    images: FileIndex,
+    kind: type[Kind],
+    rules: MatchingRules,
+    *,
+    tells_blindness: bool = True,
 ) -> LabelFile:
+    """`tells_blindness` is whether the file records that a person started from a pre-label. A CSV does not."""
     types = exports.DRAWN if kind.files.layouts else exports.CHOSEN
     form, control, classes = _form(file, exports.controls_in(tasks, types), kind, rules.project)
     read = [control] if control is not None else [each.name for each in form.controls]
-    answers: list[tuple[int, list[Name], Answer, bool]] = []
+    answers: list[tuple[int, list[Name], Task]] = []
     left_out = Counter[str]()
     for number, task in enumerate(tasks, 1):
         try:
             said = exports.read_task(task, form, control)
         except (ValueError, TypeError) as error:  # A timestamp could not be parsed.
             raise InputError(f"{file}, task {number}: {error}. Export it again.") from None
-        answer = said.accepted or (said.answer if said.no_label in (None, NoLabel.UNLISTED) else None)
-        if answer is None:
+        if not said.accepted and (not said.votes or said.no_label not in (None, NoLabel.UNLISTED, NoLabel.TIED)):
             is_blank = said.no_label is NoLabel.EMPTY
             left_out[kind.presenter.wording.blank if is_blank else said.no_label or "with no annotation"] += 1
         elif kind.files.layouts and (shape := exports.other_shape(task, read)):
@@ -69,22 +79,29 @@ def from_export(
             except InputError as error:
                 raise InputError(f"{file}, task {number}: {error}") from None
             names = [Name(shown_address(each)) for each in texts or [""]]
-            answers.append((number, names, answer, bool(said.accepted)))
-    matches = images.finder.match([names for _, names, _, _ in answers], any_folder=True)
-    people: list[tuple[int, Answer]] = []
+            answers.append((number, names, said))
+    matches = images.finder.match([names for _, names, _ in answers], any_folder=True)
+    votes: dict[int, list[Vote]] = {}
     accepted: list[tuple[int, Answer]] = []
-    for (number, names, answer, is_accepted), found in zip(answers, matches.found, strict=True):
-        if (position := position_of(found, names[0].path, rules, f"{file}, task {number}: ")) is not None:
-            (accepted if is_accepted else people).append((position, answer))
+    for (number, names, said), found in zip(answers, matches.found, strict=True):
+        if (position := position_of(found, names[0].path, rules, f"{file}, task {number}: ")) is None:
+            continue
+        if said.accepted:
+            accepted.append((position, said.accepted))
+        else:
+            own = (
+                vote if tells_blindness else replace(vote, origin=VoteOrigin.PYTHON) for vote in said.consensus.votes
+            )
+            votes.setdefault(position, []).extend(own)
     if matches.warning:
         note(matches.warning)
     for reason, n in left_out.items():
         note(f"Passed over {count(n, 'task')} {reason}.")
     # Each task's answer is a whole one, so the tags of two tasks about one image do not add up.
-    labels, others = (
-        joined(each, images, lambda one, other: one if one == other else None) for each in (people, accepted)
+    others = joined(accepted, images, lambda one, other: one if one == other else None)
+    return from_votes(votes, form.merge, images.paths)._replace(
+        classes=classes, accepted={position: (others[position], None) for position in others.keys() - votes}
     )
-    return LabelFile(labels, classes, {position: (others[position], None) for position in others.keys() - labels}, [])
 
 
 def _form(

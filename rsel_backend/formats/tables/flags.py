@@ -31,11 +31,14 @@ def flags_by_class(table: Table) -> list[dict[str, Flag]]:
 
     An empty cell means no, unless the table writes no explicitly elsewhere. Then it means unknown.
     """
-    columns = [place for place, name in enumerate(table.header) if not is_bookkeeping(name)]
+    others = set(table.other_columns)
+    columns = [place for place, name in enumerate(table.header) if name in others]
     if (prose := [place for place in columns if _is_prose(_cells(table, place))]) != columns:
         columns = [place for place in columns if place not in prose]
     if unused := [
-        name for place, name in enumerate(table.header) if place not in columns and name.casefold() != "path"
+        name
+        for place, name in enumerate(table.header)
+        if place not in columns and name.casefold() not in ("path", *table.vote_columns)
     ]:
         table.warnings.append(f"Took no labels from these columns: {', '.join(map(repr, unused))}.")
     names = [table.header[place] for place in columns]
@@ -53,6 +56,14 @@ def flags_by_class(table: Table) -> list[dict[str, Flag]]:
     return found
 
 
+def ticked(table: Table, name: str) -> set[int]:
+    """The places of the rows that say yes in this column, if the table has it."""
+    if name not in table.names:
+        return set()
+    meanings = _meanings(set(cells := table.column(name)))
+    return {line for line, cell in enumerate(cells) if meanings.get(cell)}
+
+
 def holds_names(cells: list[str]) -> bool:
     """Whether most of a column's cells say neither yes nor no. A few such cells would be typing errors."""
     meanings, filled = _meanings(set(cells)), [cell for cell in cells if cell]
@@ -66,7 +77,7 @@ def presence(table: Table, labelled: list[bool], *, of_tags: bool) -> list[Flag]
     lines = [line for line, has_label in enumerate(labelled) if has_label]
     saying: dict[int, bool] = {}  # for each such column, whether a yes means that the label applies
     for place, name in enumerate(table.header):
-        if name.casefold() not in ("path", "label", "labels", "tag", "tags"):
+        if name.casefold() not in ("path", "label", "labels", "tag", "tags", *table.vote_columns):
             cells = {table.rows[line][place] for line in lines}
             if (meaning := _meaning_of_yes(table, name, cells, of_tags)) is not None:
                 saying[place] = meaning

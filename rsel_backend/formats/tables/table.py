@@ -1,18 +1,21 @@
 """The rows of a label table, and the rules for the names of its columns."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple, get_args
 
 from rsel_backend.formats.layout import Origin
+from rsel_backend.labels.votes import VoteOrigin
 
 # Our own commands write these columns beside a label.
 OUR_COLUMNS = {"path", "task", "image", "origin", "confidence", "novelty", "file", "rank", "cluster_size", "prelabel"}
+ANNOTATOR = "annotator"
 # These columns hold a row's number, as pandas and R write it, or its split. They say nothing about its label.
 _BOOKKEEPING = re.compile(r"|unnamed\d+|id|index|split|subset|k?fold|is(valid|val|train|test)")
 
 
 class Table(NamedTuple):
-    header: list[str]  # as written, except that synonyms of `path` and `label` are replaced by those words
+    header: list[str]  # as written, except that synonyms of `path`, `label` and `annotator` are replaced by those words
     rows: list[list[str]]
     numbers: list[int]  # each row's line number in the file
     warnings: list[str]  # readers add what they skipped or assumed, for the user
@@ -29,7 +32,13 @@ class Table(NamedTuple):
     @property
     def other_columns(self) -> list[str]:
         """The columns that may hold labels."""
-        return [name for name in self.header if not is_bookkeeping(name)]
+        taken = self.vote_columns
+        return [name for name in self.header if not is_bookkeeping(name) and name.casefold() not in taken]
+
+    @property
+    def vote_columns(self) -> Collection[str]:
+        """The columns that say who gave a row, and how. With no annotators, `blind` could be a tag."""
+        return (ANNOTATOR, "blind") if ANNOTATOR in self.names else ()
 
     def with_label_in(self, column: str) -> "Table":
         self.warnings.append(f"Took the column {column!r} for the label.")
@@ -38,7 +47,13 @@ class Table(NamedTuple):
     @property
     def is_ours(self) -> bool:
         """Whether one of our commands wrote it, in which case its cells are taken literally."""
-        return "origin" in self.names and any(cell.casefold() in get_args(Origin) for cell in self.column("origin"))
+        origins = {*get_args(Origin), *(VoteOrigin if "set_aside" in self.names else ())}
+        return "origin" in self.names and any(cell.casefold() in origins for cell in self.column("origin"))
+
+    def without(self, lines: Collection[int]) -> "Table":
+        """`lines` are places in `rows`."""
+        kept = [line for line in range(len(self.rows)) if line not in lines]
+        return self._replace(rows=[self.rows[line] for line in kept], numbers=[self.numbers[line] for line in kept])
 
 
 def plain_name(name: str) -> str:
@@ -49,4 +64,5 @@ def plain_name(name: str) -> str:
 def is_bookkeeping(name: str) -> bool:
     """Whether a column of this name holds no labels."""
     is_symbol = bool(name) and not plain_name(name)
-    return name.casefold() in OUR_COLUMNS or (not is_symbol and bool(_BOOKKEEPING.fullmatch(plain_name(name))))
+    is_listed = name.casefold() in (*OUR_COLUMNS, ANNOTATOR)
+    return is_listed or (not is_symbol and bool(_BOOKKEEPING.fullmatch(plain_name(name))))

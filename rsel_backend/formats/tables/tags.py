@@ -10,6 +10,7 @@ from rsel_backend.formats.layout import MAX_PAIRS
 from rsel_backend.formats.tables.cells import label_cells
 from rsel_backend.formats.tables.flags import Flag, flags_by_class, holds_names, presence
 from rsel_backend.formats.tables.table import Table, plain_name
+from rsel_backend.formats.tables.votes import annotators
 from rsel_backend.labels.tags import NONE, TagSet
 from rsel_backend.studio.label_config import NONE_NAMES
 from rsel_backend.text import count
@@ -17,6 +18,9 @@ from rsel_backend.text import count
 JOINED, SINGLE = ("label", "labels", "tags"), "tag"
 # This matches the plain names of columns that would hold further tags.
 _MORE_TAGS = re.compile(r"(label|tag)s?\d+|(secondary|other|extra|additional)(label|tag)s?")
+
+# The rows of one image and one annotator make one answer.
+_ImageAndAnnotator = tuple[Parts, str | None]
 
 
 def read_table(table: Table) -> list[str]:
@@ -32,7 +36,7 @@ def read_table(table: Table) -> list[str]:
         return [_from_flags(flags).text if flags else "" for flags in by_tag]
     cells = label_cells(table, named[0])
     flags = presence(table, [cell != "" for cell in cells], of_tags=True)
-    images = [parts_of(path) for path in table.column("path")]
+    images = list(zip(map(parts_of, table.column("path")), annotators(table), strict=True))
     if named == [SINGLE]:
         cells = [[cell] if cell and isinstance(cell, str) else cell for cell in cells]
     elif not table.is_ours:
@@ -93,9 +97,11 @@ def _tagging(cell: str | list[str], unknown: str, line: int) -> TagSet | None:
     return TagSet(ticked, (own.unknown | TagSet.from_text(unknown).ticked) - ticked)
 
 
-def _joined_rows(table: Table, images: list[Parts], rows: list[TagSet | None], flags: list[Flag]) -> list[str]:
+def _joined_rows(
+    table: Table, images: list[_ImageAndAnnotator], rows: list[TagSet | None], flags: list[Flag]
+) -> list[str]:
     """Gives each row all the tags of its image. If some rows say no, a tag that has no row is unknown."""
-    said: defaultdict[Parts, defaultdict[str, set[Flag]]] = defaultdict(lambda: defaultdict(set))
+    said: defaultdict[_ImageAndAnnotator, defaultdict[str, set[Flag]]] = defaultdict(lambda: defaultdict(set))
     for image, row, flag in zip(images, rows, flags, strict=True):
         for name in row.ticked if row else ():
             said[image][name] |= {flag} - {None}
