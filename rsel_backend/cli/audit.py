@@ -1,6 +1,7 @@
 """`rsel audit`."""
 
 from rsel_backend.cli.project_flags import AuditFlags
+from rsel_backend.cli.reviewers import apply_reviewers
 from rsel_backend.cli.text import say, split_names
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
@@ -16,6 +17,7 @@ def audit(flags: AuditFlags) -> None:
         raise InputError("--audit says which one to cancel: give --cancel too, or leave it out to start a new one")
     promise = None if flags.precision is None else Promise(flags.precision, flags.level)
     with open_project(flags.project_id, flags.data_dir) as context:
+        apply_reviewers(context, flags)
         if flags.cancel:
             if cancelled := cancel_audit(context, number):
                 say(f"Audit {cancelled.number} is cancelled, and will certify nothing. Its labels stay.")
@@ -48,5 +50,7 @@ def audit(flags: AuditFlags) -> None:
             else "The backend is not serving this project now: see `rsel status`. It will queue them when it does. "
             "Label none before, since an answer given with its pre-label in view does not count."
         )
-        until = "until the dashboard or `rsel status` says that it has stopped, and skip none" if promise else "all"
-        say(f"Label them {until}, since a skipped one counts as wrong. Then run `rsel accept {flags.project_id}`.")
+        say(
+            "Each comes again until two blind looks agree, or a reviewer has answered. Until then it counts as wrong, "
+            f"so skip none. Run `rsel accept {flags.project_id}` once the dashboard or `rsel status` shows none left."
+        )

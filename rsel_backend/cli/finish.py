@@ -1,6 +1,7 @@
 """`rsel finish`."""
 
 from rsel_backend.cli.project_flags import FinishFlags
+from rsel_backend.cli.reviewers import apply_reviewers
 from rsel_backend.cli.text import say
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.service.actions.context import open_project
@@ -11,6 +12,7 @@ from rsel_backend.text import percent
 def finish(flags: FinishFlags) -> None:
     goal = Goal.of(flags.accuracy, flags.level, flags.each_class)
     with open_project(flags.project_id, flags.data_dir) as context:
+        apply_reviewers(context, flags)
         if flags.stop:
             say("The plan is stopped. Its labels stay." if stop_plan(context) else "No plan is under way.")
             return

@@ -24,6 +24,16 @@ from rsel_backend.cli.options import (
 )
 from rsel_backend.service.listener import DEFAULT_BACKEND_URL
 
+Reviewers = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="A Label Studio user whose one blind answer settles a task. Repeat it for several. They replace the "
+        "project's reviewers.",
+    ),
+]
+NoReviewer = Annotated[bool, typer.Option("--no-reviewer", help="Remove the project's reviewers.")]
+
 
 class Format(StrEnum):
     csv = "csv"
@@ -196,6 +206,8 @@ class FinishFlags(NamedTuple):
     write: Annotated[bool, typer.Option(help="At the end, write the accepted labels to Label Studio.")] = True
     stop: Annotated[bool, typer.Option("--stop", help="Stop the plan. Its labels stay.")] = False
     data_dir: DataDir = None
+    reviewer: Reviewers = None
+    no_reviewer: NoReviewer = False
 
 
 class AuditFlags(NamedTuple):
@@ -219,6 +231,8 @@ class AuditFlags(NamedTuple):
         float, typer.Option("--confidence", help="With --precision: the least probability that it holds.")
     ] = 0.95
     each_class: EachClass = False
+    reviewer: Reviewers = None
+    no_reviewer: NoReviewer = False
 
 
 class AcceptFlags(NamedTuple):
