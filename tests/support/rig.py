@@ -74,6 +74,14 @@ class Rig:
             self.studio.annotate(task)
         return self.settle(Wake.CHANGES)
 
+    def agree(self, tasks, answer=None):
+        """Settle the tasks: two people each give the true answer, blind."""
+        tasks = list(tasks)
+        for self.studio.person in (2, 1):
+            for task in tasks:
+                (answer or self.studio.annotate)(task)
+        return self.settle(Wake.CHANGES)
+
     def set_options(self, **options):
         self.studio.backends[0]["extra_params"] = options
         self.worker.setup(1, options)
