@@ -84,9 +84,10 @@ def habits(records: Sequence[AnnotatorRecord], cases: Mapping[int, Consensus], n
 
 def _is_higher(one: Accuracy, other: Accuracy, n_comparisons: int) -> bool:
     """A z-test on the arcsine scale, where the interval of a share is about symmetric."""
-    (value, low, high), (less, its_low, its_high) = ([asin(sqrt(share)) for share in each] for each in (one, other))
-    spread = hypot(high - low, its_high - its_low) / (-2 * ndtri(TAIL))
-    return one.value - other.value >= LEAST_GAP and value - less >= -ndtri(FALSE_ALARM_RATE / n_comparisons) * spread
+    (_, low, high), (_, its_low, its_high) = ([asin(sqrt(share)) for share in each] for each in (one, other))
+    # The middles of the intervals are compared, since a run of right answers puts the estimate itself at the very end.
+    lead, spread = (low + high - its_low - its_high) / 2, hypot(high - low, its_high - its_low) / (-2 * ndtri(TAIL))
+    return one.value - other.value >= LEAST_GAP and lead >= -ndtri(FALSE_ALARM_RATE / n_comparisons) * spread
 
 
 def _by_classes(record: AnnotatorRecord, per_class: bool) -> dict[tuple[str, ...], list[int]]:
