@@ -4,13 +4,17 @@ A claim is a text, such as `cat` or `without dog`. Its subject is the part that 
 shares. Only a claim about one object differs from its subject, since it also says where the object is.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rsel_backend.core.estimator import Spot
+from rsel_backend.errors import InputError
 from rsel_backend.labels.answer import Answer
 from rsel_backend.studio.label_config import NONE_OF_THESE
+
+MOST_OFFERED = 9
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Claims:
     def subject(self, claim: str) -> str:
         return claim
 
+    def subject_of(self, name: str) -> str:
+        """The subject which says that an image has this class."""
+        return name
+
     def spot(self, claim: str) -> Spot | None:
         """The part of the image that the claim is about."""
         return None
@@ -58,3 +66,26 @@ class Claims:
     def instance(self, subject: str, answer: Any, truly: bool) -> str | None:
         """A claim with that subject which the answer bears out or, unless `truly`, which it contradicts."""
         return subject if self.holds(subject, answer) is truly else None
+
+
+class GivenAnswers(Claims):
+    """A dispute about tags or boxes is settled by choosing one of the answers that people gave.
+
+    An image is shown under the list of those answers, a subject is a place in that list, and a claim is a whole answer.
+    """
+
+    @staticmethod
+    def offer(answers: Sequence[Answer]) -> str:
+        return json.dumps([each.text for each in answers])
+
+    def options(self, shown: str | None = None) -> Sequence[str]:
+        return [f"Answer {number}" for number in range(1, MOST_OFFERED + 1)]
+
+    def settled(self, claim: str, answer: Any) -> Answer:
+        return self.form.answer.from_text(claim)
+
+    def about(self, subject: str, shown: str | None) -> str:
+        offered = dict(zip(self.options(), json.loads(shown or "[]"), strict=False))
+        if subject not in offered:
+            raise InputError(f"{subject!r} is not one of the {len(offered)} answers that the image was shown with")
+        return offered[subject]

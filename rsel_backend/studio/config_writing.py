@@ -1,11 +1,15 @@
 """Write a label config for a list of classes, or change the classes of one. Each class keeps its hotkey."""
 
+import base64
+import re
 import string
+from collections.abc import Sequence
+from html import escape
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from rsel_backend.errors import InputError
-from rsel_backend.studio.label_config import NONE_NAMES, NONE_OF_THESE, VARIABLE, attribute_of, parse
+from rsel_backend.studio.label_config import NONE_NAMES, NONE_OF_THESE, VARIABLE, attribute_of, choice_paths, parse
 
 # The editor hands these out, in this order, to the tags that name no key.
 PLAIN_KEYS = "1234567890qwetasdfgzxcvbyiopjklnm"
@@ -27,6 +31,12 @@ KEYS = [
 MOST_UNSEARCHED = 20
 # These are the colours that the dashboard gives its first classes.
 COLOURS = ("#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5", "#1b4f72")
+_PICTURES = re.compile(r'<span class="rsel-examples".*</span>\Z', re.DOTALL)
+# The editor drops a data: address from an <img>, but keeps it in a style.
+_PICTURE = (
+    '<span role="img" aria-label="An example" style="display:inline-block;width:72px;height:72px;margin:2px;'
+    'border-radius:4px;background:center/cover url(data:image/jpeg;base64,{})"></span>'
+)
 
 
 def new_config(classes: list[str], choice: str = "single-radio") -> str:
@@ -85,6 +95,23 @@ def without_class(xml: str, control: str, name: str) -> str:
             parent[:] = [each for each in parent if (each.get("alias") or each.get("value")) != name]
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode")
+
+
+def with_pictures(xml: str, control: str, stored: tuple[str, ...], pictures: Sequence[bytes]) -> str:
+    """Show these JPEG files, and no earlier ones, under a class's name. Any `html` of the user's own stays.
+
+    A taxonomy and a rating cannot show pictures, so their configs are returned as they are.
+    """
+    root = parse(xml, comments=True)
+    before, tag = ElementTree.tostring(root), next(each for each in root.iter() if each.get("name") == control)
+    for choice, path in choice_paths(tag) if tag.tag.lower() != "taxonomy" else ():
+        if path[-len(stored) :] == stored:
+            plain = escape(choice.get("value", ""))
+            html = _PICTURES.sub("", choice.attrib.pop("html", "")) or plain
+            if shown := "".join(_PICTURE.format(base64.b64encode(each).decode()) for each in pictures):
+                html += f'<span class="rsel-examples" style="display:block">{shown}</span>'
+            choice.attrib |= {} if html == plain else {"html": html}
+    return xml if ElementTree.tostring(root) == before else ElementTree.tostring(root, encoding="unicode")
 
 
 def _give_keys(root: Element, control: Element, added: list[Element]) -> None:

@@ -157,7 +157,7 @@ class Markup(NamedTuple):
             raise InputError(f'labels {self.about}, which needs one image for each task, as in value="$image"')
         none_names = {none_class.casefold()} | NONE_NAMES if none_class else NONE_NAMES
         choices, seen = self._stars(), set()
-        for choice, path in _paths(tag):
+        for choice, path in choice_paths(tag):
             seen |= (names := {choice.get(attribute, "").strip().casefold() for attribute in ("value", "alias")})
             choices.append(Choice(path, bool(names & none_names), choice.get("value", ""), choice.get("hint", "")))
         if none_class and none_class.casefold() not in seen:
@@ -216,7 +216,7 @@ def choice_keys(xml: str) -> set[str]:
     keys = {choice_key(each.name) for each in controls}
     for each in controls:
         with suppress(InputError):
-            keys.update(choice_key(each.name, path) for _, path in _paths(each.control))
+            keys.update(choice_key(each.name, path) for _, path in choice_paths(each.control))
     return keys
 
 
@@ -251,7 +251,7 @@ def parse(xml: str, *, comments: bool = False) -> Element:
         raise InputError(f"the label config is not valid XML: {error}") from error
 
 
-def _paths(tag: Element) -> Iterator[tuple[Element, tuple[str, ...]]]:
+def choice_paths(tag: Element) -> Iterator[tuple[Element, tuple[str, ...]]]:
     pending: list[tuple[Element, tuple[str, ...]]] = [(child, ()) for child in reversed(tag)]
     while pending:
         element, path = pending.pop()

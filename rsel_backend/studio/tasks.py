@@ -60,6 +60,10 @@ class Task(NamedTuple):
         return None if self.no_label else self.answer
 
     @property
+    def is_disputed(self) -> bool:
+        return self.consensus.is_split or self.consensus.is_unsettleable
+
+    @property
     def only_on_sheets(self) -> bool:
         """Whether its answer rests on sheets alone."""
         sheets = [vote.sheet for vote in self.votes if vote.answer == self.answer]

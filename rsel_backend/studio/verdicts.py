@@ -27,7 +27,14 @@ def find_person(client: StudioClient, email: str) -> Person:
     for person in list_people(client):
         if person.email.lower() == email.strip().lower():
             return person
-    raise InputError(f"Label Studio has no user {email!r}: invite them from its Organization page")
+    raise InputError(
+        f"Label Studio has no user {email!r}: add them with Add a colleague on the dashboard, and have them sign up"
+    )
+
+
+def invitation_path(client: StudioClient) -> str:
+    """Return the path of the page on which a new person signs up, with the organisation's token."""
+    return str(client.get("api/invite")["invite_url"])
 
 
 def _person(user: dict[str, Any]) -> Person:

@@ -263,6 +263,8 @@ class FakeStudio:
                 return {}
             case "GET", "/api/current-user/whoami":
                 return self.people[0]
+            case "GET", "/api/invite":
+                return {"invite_url": "/user/signup/?token=invited", "token": "invited"}
             case "GET", "/api/users/":
                 return self.people
             case "POST", _ if found := re.fullmatch(r"/api/tasks/(\d+)/annotations/", path):

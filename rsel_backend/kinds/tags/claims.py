@@ -32,6 +32,9 @@ class TagClaims(Claims):
     def prompt(self, subject: str) -> str:
         return f"Mark each image that is {self.opposite(subject)}. Only this tag is asked about."
 
+    def subject_of(self, name: str) -> str:
+        return claim_of(name, True)
+
     def question(self, claim: str) -> str:
         return read_claim(claim)[0]
 

@@ -41,9 +41,13 @@ class TeamReport(NamedTuple):
     agreement: Agreement
 
     @property
+    def is_measured(self) -> bool:
+        return self.agreement.n_compared >= LEAST_COMPARED
+
+    @property
     def summary(self) -> str:
         found = self.agreement
-        if found.n_compared < LEAST_COMPARED:
+        if not self.is_measured:
             return (
                 f"Only {count(found.n_compared, 'image')} had two blind looks so far, which is too few to say how well "
                 "the team agrees. A plan or an audit asks for second looks."

@@ -54,14 +54,14 @@ def _changes(
     client: StudioClient, sheet: Sheet, kind: Kind, tasks: Mapping[int, Task], drafted: set[int], left: dict[int, Left]
 ) -> Iterator[Callable[[], None]]:
     """Yield the writes that a sheet needs, and add the tasks that must stay as they are to `left`."""
-    gone = changed_tasks(sheet, tasks, kind.claims)
+    gone, claims = changed_tasks(sheet, tasks, kind.claims), sheet.claims(kind.claims)
     for task, slot in sheet.slots.items():
         if slot.is_honeypot:
             continue
         found, claim = tasks.get(task) or Task("", False), slot.verdict
         own = [vote for vote in found.votes if vote.sheet == sheet.id]
-        wrong = [vote for vote in own if claim is None or not kind.claims.holds(claim, vote.answer)]
-        wanted = None if claim is None else kind.claims.settled(claim, found.answer)
+        wrong = [vote for vote in own if claim is None or not claims.holds(claim, vote.answer)]
+        wanted = None if claim is None else claims.settled(claim, found.answer)
         if task in drafted and (wrong or (wanted and not own)):
             left[task] = Left.DRAFTED
             continue
@@ -86,7 +86,9 @@ def changed_tasks(sheet: Sheet, tasks: Mapping[int, Task], claims: Claims) -> di
             left[task] = Left.CHANGED
             continue
         n_own = sum(vote.sheet == sheet.id for vote in found.votes)
-        if slot.shown is None:  # It is on the sheet for having no class, which is also a reason to skip an image.
+        if sheet.of_disputes:
+            is_edited, is_skipped = not found.is_disputed, False
+        elif slot.shown is None:  # It is on the sheet for having no class, which is also a reason to skip an image.
             is_edited, is_skipped = found.label is not None, False
         else:
             is_edited = found.answer is not None and claims.holds(slot.shown, found.answer) is False

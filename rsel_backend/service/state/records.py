@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from rsel_backend.service.state.coverage import Coverage
+from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.text import count, percent
 
 
@@ -51,6 +52,18 @@ class Requests(BaseModel):
 
     suggestions: dict[int, tuple[str, int]] = {}  # Each task's suggested label, and its image's checksum.
     sample: list[int] = []  # A random sample of tasks, which are labelled first.
+
+
+class Example(BaseModel):
+    """A settled image that annotators see beside a class."""
+
+    task: int
+    label: str
+    image: int  # The checksum of its address.
+
+    @classmethod
+    def of(cls, task: int, label: str, image: str) -> "Example":
+        return cls(task=task, label=label, image=checksum(image))
 
 
 class SuggestionAccuracy(BaseModel):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.claims import Claims
+from rsel_backend.kinds.claims import Claims, GivenAnswers
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.records import Round
 from rsel_backend.studio.project import Project
@@ -42,6 +42,7 @@ class Left(StrEnum):
 class SheetNotes(BaseModel):
     queued: list[int] = []  # for the front of Label Studio's queue
     left: dict[int, Left] = {}
+    of_disputes: bool = False
 
 
 class Slot(NamedTuple):
@@ -63,6 +64,11 @@ class Sheet(NamedTuple):
     slots: dict[int, Slot]
     written: bool = True  # whether Label Studio has this revision
     left: Mapping[int, Left] = {}
+    of_disputes: bool = False
+
+    def claims(self, usual: Claims) -> Claims:
+        """What its verdicts mean. A verdict on a dispute is a whole answer, even for tags and boxes."""
+        return GivenAnswers(usual.form) if self.of_disputes and usual.form.answer.per_class else usual
 
     def has_had(self, revision: int | None, *, confirmed: bool) -> bool:
         """A page numbers its confirmations and undos, so that one which comes twice or late changes nothing."""
@@ -129,6 +135,7 @@ class SheetBook:
         *,
         again: bool = False,
         besides: Iterable[str] = (),
+        of_disputes: bool = False,
     ) -> Sheet | None:
         """Create a sheet of the images that `choose` returns. `besides` names the sheets that the page has had.
 
@@ -150,11 +157,13 @@ class SheetBook:
             taken = Taken({*held, *under_review, *batch}, under_review, self._sampled(db), seen, judged)
             if not (slots := choose(taken)):
                 return None
-            sheet = Sheet(secrets.token_hex(8), person, False, 0, dict(slots))
+            sheet = Sheet(secrets.token_hex(8), person, False, 0, dict(slots), of_disputes=of_disputes)
             fields = sheet.id, self._key, person, reader, time.time()
             db.execute("INSERT INTO sheets VALUES (?, ?, ?, ?, ?, 0, 0, 0)", fields)
             rows = [(sheet.id, task, *slot) for task, slot in slots.items()]
             db.executemany("INSERT INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            if of_disputes:
+                _save_notes(db, sheet.id, SheetNotes(of_disputes=True))
         return sheet
 
     def sheet(self, sheet_id: str) -> Sheet | None:
@@ -191,7 +200,7 @@ class SheetBook:
         with self._database.transaction(write=True) as db:
             if (sheet := self._sheet(db, sheet_id)).has_had(revision, confirmed=True):
                 return sheet
-            sheet = self._renewed(db, sheet)
+            sheet, claims = self._renewed(db, sheet), sheet.claims(claims)
             options, left = set(claims.options()), self._judged_elsewhere(db, sheet, claims)
             left |= {task: Left.UNLISTED for task in sheet.slots.keys() & subjects if subjects[task] not in options}
             slots = {task: slot for task, slot in sheet.slots.items() if task not in left}
@@ -255,6 +264,7 @@ class SheetBook:
         fields = verdicts is not None, revision or sheet.revision + 1, sheet.id
         db.execute("UPDATE sheets SET confirmed = ?, revision = ? WHERE id = ?", fields)
         notes.left |= {task: why for task, why in sheet.left.items() if task not in sheet.slots}
+        notes.of_disputes = sheet.of_disputes
         _save_notes(db, sheet.id, notes)
         return self._sheet(db, sheet.id)
 
@@ -315,8 +325,9 @@ class SheetBook:
         sheets, rows = [], db.execute(f"{query} ORDER BY at", (self._key, *values)).fetchall()
         for own, person, confirmed, revision, written in rows:
             found = db.execute("SELECT * FROM slots WHERE sheet = ? ORDER BY rowid", (own,))
-            slots, left = {task: Slot(*fields) for _, task, *fields in found}, _notes(db, own).left
-            sheets.append(Sheet(own, person, bool(confirmed), revision, slots, written == revision, left))
+            slots, notes = {task: Slot(*fields) for _, task, *fields in found}, _notes(db, own)
+            state = written == revision, notes.left, notes.of_disputes
+            sheets.append(Sheet(own, person, bool(confirmed), revision, slots, *state))
         return sheets
 
 

@@ -13,7 +13,16 @@ from rsel_backend.errors import RselError
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.locks import Locks
-from rsel_backend.service.state.records import Address, Checkpoint, ConnectionRecord, Requests, Round, Served, Status
+from rsel_backend.service.state.records import (
+    Address,
+    Checkpoint,
+    ConnectionRecord,
+    Example,
+    Requests,
+    Round,
+    Served,
+    Status,
+)
 from rsel_backend.service.state.sheet_book import SheetBook
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.project_setup import own_settings
@@ -23,6 +32,7 @@ Record = TypeVar("Record", bound=BaseModel)
 # The table of facts holds JSON by name. The stored names must not change.
 _FACT, _SET_FACT = "SELECT value FROM facts WHERE name = ?", "INSERT OR REPLACE INTO facts VALUES (?, ?)"
 _SPLITS = TypeAdapter(dict[int, tuple[int, int]])
+_EXAMPLES = TypeAdapter(list[Example])
 
 
 def replaced_message(project_id: int) -> str:
@@ -88,6 +98,12 @@ class Store:
             saved = db.execute(_FACT, (name := f"sides {project.key} {split}",)).fetchone()
             yield (splits := _SPLITS.validate_json(saved[0]) if saved else {})
             db.execute(_SET_FACT, (name, _SPLITS.dump_json(splits).decode()))
+
+    def examples(self, project: Project) -> list[Example]:
+        return next((_EXAMPLES.validate_json(saved) for (saved,) in self._read(_FACT, f"examples {project.key}")), [])
+
+    def save_examples(self, project: Project, examples: list[Example]) -> None:
+        self._write(_SET_FACT, f"examples {project.key}", _EXAMPLES.dump_json(examples).decode())
 
     def connected(self) -> list[int]:
         rows = self._read("SELECT DISTINCT id FROM projects WHERE backend_url IS NOT NULL ORDER BY id")

@@ -9,7 +9,7 @@ from fastapi import Depends, Header, HTTPException, Request
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rsel_backend.service.links import Links
+from rsel_backend.service.links import OWNER, Links
 from rsel_backend.service.web.responses import login_page, refusal
 from rsel_backend.studio.backend import BACKEND_USER
 
@@ -106,6 +106,16 @@ def _link_holder(request: Request) -> str:
 
 # A route that acts in someone's name takes this. The secret is not enough, since a project's members can read it.
 LinkHolder = Annotated[str, Depends(_link_holder)]
+
+
+def _owner(holder: LinkHolder) -> str:
+    if holder != OWNER:
+        raise HTTPException(403, "Only the owner's link can do that. `rsel link` prints it.")
+    return holder
+
+
+# A route that changes who is on the team, or whose votes count, takes this.
+OwnerLink = Annotated[str, Depends(_owner)]
 
 
 def _ask_to_log_in(request: Request) -> ASGIApp:

@@ -1,19 +1,23 @@
-"""Exchange a link's token for a cookie, say who is logged in, and make personal links."""
+"""Exchange a link's token for a cookie, say who is logged in, and make personal links and invitations."""
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 
 from rsel_backend.service.links import OWNER, Links
-from rsel_backend.service.web.guard import HOW_TO_LOG_IN, LinkHolder, PageToken
+from rsel_backend.service.web.guard import HOW_TO_LOG_IN, LinkHolder, OwnerLink, PageToken
 from rsel_backend.service.web.responses import Json
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.verdicts import Person, find_person, list_people, token_owner
+from rsel_backend.studio.verdicts import Person, find_person, invitation_path, list_people, token_owner
 
 COOKIE_SECONDS = 365 * 24 * 3600
 
 
 class Login(BaseModel):
     token: str = Field(max_length=1_000)
+
+
+class Colleague(BaseModel):
+    email: str = Field(max_length=254, pattern=r"^[^@\s]+@[^@\s]+$")
 
 
 class People:
@@ -34,7 +38,7 @@ class People:
         return self._known.get(holder) or self.current(holder)
 
 
-def login(links: Links, client: StudioClient, people: People, token: PageToken) -> APIRouter:
+def login(links: Links, client: StudioClient, people: People, token: PageToken, studio_url: str) -> APIRouter:
     router = APIRouter()
 
     @router.post("/login")
@@ -60,11 +64,17 @@ def login(links: Links, client: StudioClient, people: People, token: PageToken) 
         return {"id": person.id, "name": person.name, "is_owner": holder == OWNER}
 
     @router.post("/links", dependencies=[Depends(token)])
-    def post_links(holder: LinkHolder) -> list[Json]:
-        if holder != OWNER:
-            raise HTTPException(403, "Only the owner's link can make personal links. `rsel link` prints it.")
+    def post_links(holder: OwnerLink) -> list[Json]:
         owner = people.current(holder)
         others = [each for each in list_people(client) if each.id != owner.id]
         return [{"name": each.name, "token": links.token(each.email)} for each in others]
+
+    @router.post("/invitations", dependencies=[Depends(token)])
+    def post_invitation(body: Colleague, _: OwnerLink) -> Json:
+        """A personal link names an address, so it can be made now, and works once that address has signed up."""
+        email = body.email.lower()
+        is_member = any(each.email.lower() == email for each in list_people(client))
+        sign_up = None if is_member else studio_url + invitation_path(client)
+        return {"email": email, "sign_up": sign_up, "token": links.token(email)}
 
     return router

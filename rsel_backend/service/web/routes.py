@@ -22,11 +22,13 @@ from rsel_backend.service.web.buttons import add_buttons
 from rsel_backend.service.web.classes import add_classes
 from rsel_backend.service.web.dashboard.routes import add_dashboard, pages
 from rsel_backend.service.web.downloads import add_downloads
+from rsel_backend.service.web.examples import add_examples
 from rsel_backend.service.web.guard import Guard, PageToken
 from rsel_backend.service.web.jobs import Jobs
 from rsel_backend.service.web.login import People, login
 from rsel_backend.service.web.responses import refusal
 from rsel_backend.service.web.sheets.routes import add_sheets
+from rsel_backend.service.web.team import add_team
 from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
 
 logger = logging.getLogger(__name__)
@@ -77,7 +79,7 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     links, people, token = Links(settings.data_dir), People(client), PageToken()
     studio_url = (settings.studio_public_url or client.address).rstrip("/")
     app.add_middleware(Guard, secret=settings.read_secret(), links=links, local=local)
-    app.include_router(login(links, client, people, token), include_in_schema=False)
+    app.include_router(login(links, client, people, token, studio_url), include_in_schema=False)
     app.include_router(pages(worker.resources.store), include_in_schema=False)
     project, jobs = APIRouter(prefix="/projects/{project_id}", dependencies=[Depends(token)]), Jobs(worker)
     add_dashboard(project, worker, studio_url)
@@ -85,6 +87,8 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     add_downloads(project, worker, jobs)
     add_classes(project, worker)
     add_sheets(project, worker, people, studio_url)
+    add_team(project, worker, studio_url)
+    add_examples(project, worker, people)
     app.include_router(project, include_in_schema=False)
 
     @app.exception_handler(HTTPException)

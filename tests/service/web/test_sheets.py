@@ -177,8 +177,8 @@ def test_ties_and_suspect_labels_are_settled_and_the_earlier_annotations_stay(ri
     for task in (tied, wrong):
         rig.studio.annotate(task, "red" if rig.studio.truth(task) != "red" else "blue")
     rig.label([tied, *others])
-    (tile,) = (ties := deal(rig, purpose="ties"))["tiles"]
-    assert (tile["task"], rig.studio.truth(tied) in tile["note"]) == (tied, True)
+    (tile,) = (ties := deal(rig, purpose="disputes"))["tiles"]
+    assert (tile["task"], tile["answers"][1]["subject"]) == (tied, rig.studio.truth(tied))
     confirm(rig, ties, {tied: rig.studio.truth(tied)})
     suspects = deal(rig, purpose="suspects")
     assert tasks_of(suspects)[0] == wrong
@@ -188,7 +188,7 @@ def test_ties_and_suspect_labels_are_settled_and_the_earlier_annotations_stay(ri
         (rig.studio.truth(tied), "person", 3),
         (rig.studio.truth(wrong), "sheet", 2),
     ]
-    assert (rig.get("findings")["suspects"], rig.get("summary")["n_ties"]) == ([], 0)
+    assert (rig.get("findings")["suspects"], rig.get("summary")["n_disputes"]) == ([], 0)
 
     rig.studio.edit(wrong, "grey" if rig.studio.truth(wrong) != "grey" else "green")
     assert wrong not in rig.export()  # a later word counts again, and here makes a tie

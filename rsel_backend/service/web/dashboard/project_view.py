@@ -57,6 +57,7 @@ class ProjectView:
         self.review: TaskReview | None = planned.estimate.review if planned else None
         self.class_scores = planned.estimate.class_scores if planned else {}
         self.uncertain_claims = planned.estimate.uncertain_claims if planned else None
+        self.opinions = planned.estimate.opinions if planned else {}
         self._prelabels = planned.estimate.prelabels if planned else {}
 
     @property

@@ -74,6 +74,10 @@ def pages(store: Store) -> APIRouter:
     def sheets_page(project_id: int) -> FileResponse:
         return static("sheets.html")
 
+    @router.get("/team/{project_id}")
+    def team_page(project_id: int) -> FileResponse:
+        return static("team.html")
+
     return router
 
 

@@ -77,7 +77,8 @@ def summary(view: ProjectView, rounds: list[Round], sheets: SheetCounts) -> Json
         "timelines": kind is not None and Use.REVIEW in kind.refusals,  # there is no map, and no list of images
         "suggestions": str(status.suggestions or ""),
         "n_classless": no_labels[NoLabel.NONE_FITS],
-        "n_ties": no_labels[NoLabel.TIED] + n_incomplete,
+        "n_incomplete": n_incomplete,
+        "n_disputes": sum(task.is_disputed for task in tasks.values()),
         "n_failures": len(status.failures),
         "failures": [each.model_copy(update={"image": shown_address(each.image)}) for each in failures],
         "model_error": MODEL_ERROR,

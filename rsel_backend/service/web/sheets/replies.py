@@ -1,12 +1,14 @@
 """The JSON that describes a sheet to its page. Browsers keep it in local storage, so its keys must not change."""
 
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.service.actions.team_report import Names
 from rsel_backend.service.actions.verdicts import changed_tasks
+from rsel_backend.service.state.records import Example
 from rsel_backend.service.state.sheet_book import Sheet, Slot
 from rsel_backend.service.web.dashboard.findings import suspects
 from rsel_backend.service.web.dashboard.project_view import ProjectView
 from rsel_backend.service.web.responses import Json
-from rsel_backend.service.web.sheets.selection import Purpose, SheetSelector
+from rsel_backend.service.web.sheets.selection import Purpose, SheetSelector, sides
 from rsel_backend.studio.label_config import NONE_OF_THESE
 
 
@@ -18,7 +20,8 @@ def save_state(sheet: Sheet) -> Json:
 def open_state(view: ProjectView, kind: Kind, sheet: Sheet) -> Json:
     """Describe everything that can change while a sheet is open."""
     claims, shown = kind.claims, next((slot.shown for slot in sheet.slots.values()), None)
-    options = claims.options(shown and claims.subject(shown))
+    is_choice = sheet.claims(claims) is not claims  # between the answers that people gave, and not between classes
+    options = [] if is_choice else claims.options(shown and claims.subject(shown))
     return save_state(sheet) | {
         "left": {**changed_tasks(sheet, view.all_tasks, claims), **sheet.left},
         "classes": [each for each in options if each != NONE_OF_THESE],  # that its images can be given
@@ -26,12 +29,14 @@ def open_state(view: ProjectView, kind: Kind, sheet: Sheet) -> Json:
     }
 
 
-def new_sheet(view: ProjectView, kind: Kind, selector: SheetSelector, purpose: Purpose, sheet: Sheet) -> Json:
+def new_sheet(
+    view: ProjectView, kind: Kind, selector: SheetSelector, purpose: Purpose, sheet: Sheet, chosen: list[Example]
+) -> Json:
     claims = kind.claims
     likelier = {each.task: each.likelier for each in suspects(view)} if purpose is Purpose.SUSPECTS else {}
 
     def note(task: int) -> str:
-        if purpose is Purpose.TIES:
+        if purpose is Purpose.INCOMPLETE:
             return " or ".join(sorted({vote.answer.caption or "none" for vote in view.tasks[task].votes}))
         return f"{likelier[task]}?" if task in likelier else ""
 
@@ -43,7 +48,7 @@ def new_sheet(view: ProjectView, kind: Kind, selector: SheetSelector, purpose: P
 
     tiles, state = [tile(*each) for each in sheet.slots.items()], open_state(view, kind, sheet)
     label = tiles[0]["label"] if purpose is Purpose.PRELABELS or kind.aspects else None
-    examples = selector.examples(label, sheet.slots) if label else {}
+    examples = selector.examples(label, sheet.slots, chosen) if label else {}
     return state | {
         "id": sheet.id,
         "label": label,  # that all its images share
@@ -56,4 +61,35 @@ def new_sheet(view: ProjectView, kind: Kind, selector: SheetSelector, purpose: P
         "examples": list(examples),
         "example_spots": list(map(claims.spot, examples.values())),
         "tiles": tiles,
+    }
+
+
+def dispute_sheet(view: ProjectView, kind: Kind, sheet: Sheet, names: Names) -> Json:
+    """Each tile has the answers that people gave. Choosing one gives the tile that answer's `subject`."""
+    places = sheet.claims(kind.claims).options()
+
+    def tile(task: int, slot: Slot) -> Json:
+        answers = [
+            {
+                "subject": places[place] if kind.aspects else answer.text or NONE_OF_THESE,
+                "caption": answer.caption or NONE_OF_THESE,
+                "people": [names[each] for each in people],
+                "drawn": view.outlines(answer),
+            }
+            for place, (answer, people) in enumerate(sides(view.tasks[task]).items())
+        ]
+        plain = {"task": task, "image": slot.image, "label": None, "spot": None, "drawn": [], "answers": answers}
+        return plain | {"note": "Looks did not settle it" if view.tasks[task].consensus.is_unsettleable else ""}
+
+    return open_state(view, kind, sheet) | {
+        "id": sheet.id,
+        "label": None,
+        "opposite": None,
+        "aside": "leave",
+        "takes_classes": not kind.aspects,
+        "noun": kind.presenter.wording.noun,
+        "prompt": "",
+        "examples": [],
+        "example_spots": [],
+        "tiles": [tile(*each) for each in sheet.slots.items()],
     }

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.service.actions.context import ProjectContext
+from rsel_backend.service.actions.team_report import names_of
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.sheet_book import Sheet, SheetBook
@@ -14,8 +15,9 @@ from rsel_backend.service.web.dashboard.project_view import ProjectView, view_of
 from rsel_backend.service.web.guard import LinkHolder
 from rsel_backend.service.web.login import People
 from rsel_backend.service.web.responses import Json
-from rsel_backend.service.web.sheets.replies import new_sheet, open_state, save_state
+from rsel_backend.service.web.sheets.replies import dispute_sheet, new_sheet, open_state, save_state
 from rsel_backend.service.web.sheets.selection import SHEET_SIZE, Purpose, SheetSelector
+from rsel_backend.studio.verdicts import list_people
 
 MOST_NAMED_SHEETS = 500
 NOT_YOURS = "Since this page was opened, someone else has logged in. Open your own link again."
@@ -72,12 +74,18 @@ def add_sheets(router: APIRouter, worker: Worker, people: People, studio_url: st
         if body.opened_for not in (None, person := people.current(holder).id):
             raise HTTPException(403, NOT_YOURS)
         selector = SheetSelector(view, resources.store.rounds(view.project), book.verdicts() if kind.aspects else [])
-        choose = selector.chooser(body.purpose, body.tasks)
+        purpose = Purpose.DISPUTES if body.purpose is Purpose.INCOMPLETE and not kind.aspects else body.purpose
+        choose, of_disputes = selector.chooser(purpose, body.tasks), purpose is Purpose.DISPUTES
+        names = names_of(list_people(resources.client) if of_disputes else [])
         untouched = {task for task, found in view.tasks.items() if found.untouched}
-        if sheet := book.create(person, body.reader, choose, untouched, again=bool(kind.aspects), besides=body.besides):
-            studio = f"{studio_url}/projects/{project_id}/data"
-            return new_sheet(view, kind, selector, body.purpose, sheet) | {"studio": studio}
-        if view.round is None and body.purpose is not Purpose.GROUP:  # as after a change of the classes
+        again, studio = bool(kind.aspects), {"studio": f"{studio_url}/projects/{project_id}/data"}
+        if sheet := book.create(
+            person, body.reader, choose, untouched, again=again, besides=body.besides, of_disputes=of_disputes
+        ):
+            if of_disputes:
+                return dispute_sheet(view, kind, sheet, names) | studio
+            return new_sheet(view, kind, selector, purpose, sheet, resources.store.examples(view.project)) | studio
+        if view.round is None and purpose not in (Purpose.GROUP, Purpose.DISPUTES):  # as after a change of the classes
             raise HTTPException(503, "The model is learning from the labels, and the images follow when it is done.")
         return None
 
@@ -96,12 +104,14 @@ def add_sheets(router: APIRouter, worker: Worker, people: People, studio_url: st
         _, kind, book = opened(project_id)
         if (sheet := own_sheet(book, sheet_id, holder)).has_had(body.revision, confirmed=True):
             return save_state(sheet)
-        if set(body.labels.values()) - set(kind.claims.options()):  # it may have been added just now
+        if set(body.labels.values()) - set(sheet.claims(kind.claims).options()):  # it may have been added just now
             kind = ProjectContext(resources.settings, resources.client, project_id).kind
         # An image that was shown under a class which has since been removed cannot be corrected, and is left out.
-        options, claims = set(kind.claims.options()), kind.claims
+        options = set((claims := sheet.claims(kind.claims)).options())
         outdated = {
-            task for task, slot in sheet.slots.items() if slot.shown and claims.subject(slot.shown) not in options
+            task
+            for task, slot in sheet.slots.items()
+            if slot.shown and not sheet.of_disputes and claims.subject(slot.shown) not in options
         }
         if unlisted := {name for task, name in body.labels.items() if task not in outdated} - options:
             raise InputError(f"the project has no class {min(unlisted)!r}: give those images another")

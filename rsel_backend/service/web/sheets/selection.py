@@ -8,14 +8,19 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
+from rsel_backend.kinds.claims import MOST_OFFERED, GivenAnswers
+from rsel_backend.labels.answer import Answer
+from rsel_backend.service.actions.examples import claim_of
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.service.state.records import Round
+from rsel_backend.service.state.records import Example, Round
 from rsel_backend.service.state.sheet_book import Slot, Taken
 from rsel_backend.service.web.dashboard.findings import suspects
 from rsel_backend.service.web.dashboard.project_view import ProjectView
-from rsel_backend.studio.form import NoLabel
+from rsel_backend.studio.tasks import Task
 
 SHEET_SIZE, N_EXAMPLES = 24, 4
+# A dispute takes more room than a pre-label does, since it shows who said what.
+N_DISPUTES = 12
 # A honeypot is a labelled image of another class. How many are missed shows how carefully people look.
 HONEYPOT_PROBABILITY = 1 / 3
 
@@ -27,7 +32,8 @@ class Purpose(StrEnum):
     PRELABELS = "prelabels"
     GROUP = "group"
     SUSPECTS = "suspects"
-    TIES = "ties"
+    DISPUTES = "disputes"
+    INCOMPLETE = "ties"  # Browsers keep unsent sheets under this name. For whole answers it means DISPUTES.
 
 
 class SheetSelector:
@@ -46,31 +52,43 @@ class SheetSelector:
 
     def chooser(self, purpose: Purpose, group: Sequence[int]) -> Callable[[Taken], dict[int, Slot]]:
         """The slow part is done here, since the chooser runs while the store is locked."""
-        tasks = self._view.tasks
+        tasks, size = self._view.tasks, SHEET_SIZE
         if purpose is Purpose.PRELABELS:
             by_subject = self._by_subject(self._by_prelabel())
             choose = partial(self._least_certain, by_subject, honeypots=True)
             return lambda taken: choose(taken.reserved | taken.sampled | taken.seen)
-        if self._kind.aspects:
+        if purpose is Purpose.DISPUTES:
+            wanted, size = self._disputes(), N_DISPUTES
+        elif self._kind.aspects:
             choose = partial(self._least_certain, self._by_subject(self._by_label_part(purpose)), honeypots=False)
             return lambda taken: choose((excluded := self._excluded(taken)) | taken.open) or choose(excluded)
-        if purpose is Purpose.SUSPECTS:
+        elif purpose is Purpose.SUSPECTS:
             wanted = {each.task: self._slot(each.task, each.label) for each in suspects(self._view)}
-        elif purpose is Purpose.TIES:
-            wanted = {task: self._slot(task, None) for task, found in tasks.items() if found.no_label is NoLabel.TIED}
         else:
             wanted = {task: self._slot(task, None) for task in group if task in tasks and not tasks[task].label}
         # The dashboard lists these, so they are offered even if they are in the batch or on someone else's sheet.
         return lambda taken: dict(
-            _first(sorted(wanted.items(), key=lambda each: each[0] in taken.open), self._excluded(taken), SHEET_SIZE)
+            _first(sorted(wanted.items(), key=lambda each: each[0] in taken.open), self._excluded(taken), size)
         )
 
-    def examples(self, subject: str, unless: Container[int]) -> dict[int, str]:
-        """Return labelled examples with their claims. The earliest are taken, since those were picked as typical."""
-        own = self._instances(subject, unless, truly=True)
-        return {
-            task: own[task] for task in sorted(own, key=lambda task: self._view.tasks[task].votes[0].at)[:N_EXAMPLES]
+    def examples(self, subject: str, unless: Container[int], chosen: Iterable[Example]) -> dict[int, str]:
+        """Return examples with their claims: those `chosen`, and then the earliest labels, which are typical picks."""
+        tasks, own = self._view.tasks, self._instances(subject, unless, truly=True)
+        first = {
+            each.task: claim
+            for each in chosen
+            if self._claims.subject_of(each.label) == subject and each.task not in unless
+            if (claim := claim_of(each, tasks.get(each.task), self._kind))
         }
+        earliest = sorted(own, key=lambda task: tasks[task].votes[0].at)
+        return dict(islice((first | {task: own[task] for task in earliest}).items(), N_EXAMPLES))
+
+    def _disputes(self) -> dict[int, Slot]:
+        """Those that no further look will settle come first, and then those that have no label."""
+        found = {task: each for task, each in self._view.tasks.items() if each.is_disputed}
+        order = sorted(found, key=lambda task: (not found[task].consensus.is_unsettleable, bool(found[task].label)))
+        offers = (GivenAnswers.offer(list(sides(found[task]))) if self._kind.aspects else None for task in order)
+        return {task: self._slot(task, offer) for task, offer in zip(order, offers, strict=True)}
 
     def _instances(self, subject: str, unless: Container[int], *, truly: bool) -> dict[int, str]:
         labels = (pair for pair in self._labelled.items() if pair[0] not in unless)
@@ -111,7 +129,7 @@ class SheetSelector:
         if purpose is Purpose.SUSPECTS:
             for each in suspects(view):
                 by_claim[each.standing or ""].append((each.task, each.score))
-        elif purpose is Purpose.TIES:
+        elif purpose is Purpose.INCOMPLETE:
             for claim, own in (view.uncertain_claims or {}).items():
                 labels = ((task, p_error, view.tasks[task].label) for task, p_error in own if task in view.tasks)
                 by_claim[claim] = [
@@ -149,6 +167,14 @@ class SheetSelector:
         )
         alike = [(task, others[task]) for task, guess in guessed if self._claims.holds(others[task], guess)]
         return random.choice(alike or list(others.items())) if others else None
+
+
+def sides(task: Task) -> dict[Answer, list[str | None]]:
+    """Return the answers that count, each with who gave it. The commonest comes first."""
+    found = defaultdict(list)
+    for vote in task.consensus.votes:
+        found[vote.answer].append(vote.annotator)
+    return dict(sorted(found.items(), key=lambda each: -len(each[1]))[:MOST_OFFERED])
 
 
 def _first(pairs: Iterable[tuple[int, T]], taken: set[int], n: int) -> list[tuple[int, T]]:

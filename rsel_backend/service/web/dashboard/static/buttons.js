@@ -118,7 +118,8 @@ export function drawAdvice(summary) {
     rewrite: coverage.n_deleted > 0, requeue: coverage.n_replaced > 0,
     plan: advice.can_finish, stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
     audit: can.audit && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
-    review: !summary.timelines && totals.prelabelled > 0, ties: summary.n_ties > 0 && !summary.timelines, folders: can.class_folders,
+    review: !summary.timelines && totals.prelabelled > 0, folders: can.class_folders,
+    incomplete: summary.n_incomplete > 0 && !summary.timelines, disputes: summary.n_disputes > 0 && !summary.timelines,
     model: can.model && totals.labelled + totals.accepted > 0, described: can.model,
   };
   const formats = byId("export").elements.format;
@@ -136,13 +137,14 @@ export function drawAdvice(summary) {
   for (const [id, wanted] of Object.entries(visible)) byId(id).hidden = !wanted;
   if (focused.closest("[hidden]")) byId("words").focus({ preventScroll: true });
   byId("export").querySelector("button").classList.toggle("primary", advice.button === "export");
-  byId("ties").textContent = summary.class_scores.length ? `Complete ${count(summary.n_ties, "label")}` : `Settle ${count(summary.n_ties, "tie")}`;
+  byId("incomplete").textContent = `Complete ${count(summary.n_incomplete, "label")}`;
+  byId("disputes").textContent = `Settle ${count(summary.n_disputes, "dispute")}`;
   byId("in-each").textContent = summary.wording.in_each;
   byId("from-sheets").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +
     (sheets.n_decoys ? ` As a check, sheets included ${count(sheets.n_decoys, "image")} known to be of another class (honeypots), and people missed ${number(sheets.n_missed)}.` : "") : "";
 }
 
-for (const [id, purpose] of Object.entries({ review: "prelabels", ties: "ties", settle: "suspects" })) byId(id).href = `../sheets/${project.id}?purpose=${purpose}`;
+for (const [id, purpose] of Object.entries({ review: "prelabels", disputes: "disputes", incomplete: "ties", settle: "suspects" })) byId(id).href = `../sheets/${project.id}?purpose=${purpose}`;
 
 // After a reload, a job may still be under way.
 get(`${project.id}/job`).then((job) => job?.running && alone(() => follow(job)), () => {});

@@ -89,6 +89,12 @@ export function classColour(code) {
 
 export const spotQuery = (spot) => (spot ?? []).map((edge) => `spot=${edge}`).join("&");
 
+// The checksum keeps the browser from showing an image that the task had earlier.
+export function picture(project, { task, spot, image }, large) {
+  const query = [large && "large=true", spotQuery(spot), image !== undefined && `image=${image}`].filter(Boolean).join("&");
+  return address(`${project}/tasks/${task}/thumbnail${query && "?"}${query}`);
+}
+
 // A sheet that an earlier release left in local storage has a box's four edges in place of a path.
 const pathOf = (shape) => (shape.length === 1 ? shape[0] : `M${shape[0]} ${shape[1]}H${shape[2]}V${shape[3]}H${shape[0]}Z`);
 

@@ -142,7 +142,7 @@ async function refresh() {
   byId("search").closest("section").hidden = !summary.can.search;
   byId("batch").classList.toggle("loose", summary.timelines);
   if (changed("advice", summary.advice, summary.coverage, summary.audits, summary.overall_risk, summary.n_classless,
-    summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_ties)) drawAdvice(summary);
+    summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_incomplete, summary.n_disputes)) drawAdvice(summary);
   drawDetector(summary);
   document.body.classList.toggle("spent", summary.budget_spent);
   if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
@@ -159,6 +159,7 @@ async function refresh() {
 
 // This saves any sheet that the browser still has to send, and shows a notice about marks that are not confirmed.
 openStore(project.id, "notices");
+byId("team").href = `../team/${project.id}`;
 on("lookup", "submit", ([field]) => explain(field.value));
 addEventListener("changed", () => refresh().catch(showFailure));
 for (;;) {

@@ -10,7 +10,7 @@ export function listenToKeys(actions) {
     if (key === "Enter" && event.repeat) return event.preventDefault();
     if (event.altKey || (withControl && key !== "z") || document.querySelector("dialog[open]:not(#zoom)")) return;
     if (target.matches("input, select")) return key === "Escape" && actions.move(0);
-    if (["Enter", " "].includes(key) && target.matches("a, footer button, form button")) return;
+    if (["Enter", " "].includes(key) && target.matches("a, footer button, form button, .answers button, #reviewer button, #class-examples button")) return;
     const across = getComputedStyle(byId("tiles")).gridTemplateColumns.split(" ").length;
     const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[key];
     const work = step ? () => actions.move(step) : /^[1-9]$/.test(key) ? () => actions.giveNth(key - 1) : withControl ? actions.undo : {

@@ -16,9 +16,12 @@ export function verdictOf(sheet, tile) {
   return (selected.includes(tile.task) ? null : given[tile.task]) ?? sheet.opposite;
 }
 
+// Which of the answers that people gave to a disputed image has been chosen, if any.
+export const chosenAnswer = (sheet, tile) => tile.answers?.find((each) => each.subject === verdictOf(sheet, tile));
+
 export function captionOf(sheet, tile) {
   const verdict = verdictOf(sheet, tile);
-  if (isTileMarked(sheet, tile)) return verdict ?? asideWords(sheet);
+  if (isTileMarked(sheet, tile)) return chosenAnswer(sheet, tile)?.caption ?? verdict ?? asideWords(sheet);
   return sheet.label ? (tile.spot ? tile.note : "") : [verdict, tile.note].filter(Boolean).join(" → ");
 }
 

@@ -1,29 +1,37 @@
 // Draws a sheet: its heading, its tiles, and the zoomed image.
-import { address, byId, el, fill, framed, showText, spotQuery, taskLink } from "./page.js";
-import { captionOf, isTileMarked, verdictOf, wasJudged } from "./sheet-marks.js";
+import { byId, el, fill, framed, picture, showText, taskLink } from "./page.js";
+import { captionOf, chosenAnswer, isTileMarked, verdictOf, wasJudged } from "./sheet-marks.js";
 import { WHY_LEFT } from "./sheet-notices.js";
 
 const WORDS = {
   prelabels: ["", "Select each image of another class, and correct it. The small images are labelled examples."],
   group: ["Give this group a class", "Name it, and select any image that does not belong."],
   suspects: ["Labels that may be wrong", "Give each wrong one its class. The others are confirmed as they are."],
-  ties: ["Annotators disagree", "Give each its class. Those that you leave stay tied."],
+  disputes: ["Disputes", "Choose the right answer for each image, or open its task. Those that you leave stay disputed."],
 };
-
-// The checksum keeps the browser from showing an image that the task had earlier.
-export function picture(project, { task, spot, image }, large) {
-  const query = [large && "large=true", spotQuery(spot), image !== undefined && `image=${image}`].filter(Boolean).join("&");
-  return address(`${project}/tasks/${task}/thumbnail${query && "?"}${query}`);
-}
 
 export const examplesOf = (sheet) => sheet.examples.map((task, place) => ({ task, spot: sheet.example_spots[place] }));
 export const tileBox = (place) => byId("tiles").children[place];
 
-// `on` has what to do when the tile at a place is pressed, focused or zoomed, and when an example is pressed.
+const shortName = (name) => name.split(/ \(|@/)[0];
+
+// The answers that people gave to a disputed image. Where they are drawn, each has a picture of its own.
+function answerButtons(project, sheet, tile, choose) {
+  const isDrawn = tile.answers.some((each) => each.drawn.length);
+  return el("div", { class: isDrawn ? "answers drawn" : "answers" }, tile.answers.map(({ subject, caption, people, drawn }, place) =>
+    el("button", { "data-subject": subject, title: `${caption}: ${people.join(", ")}`, onclick: () => choose(subject) },
+      isDrawn && framed(el("img", { src: picture(project, tile, true), alt: "" }), drawn),
+      el("strong", {}, !sheet.takes_classes && el("kbd", {}, `${place + 1}`), caption),
+      el("span", { class: "muted" }, people.map(shortName).join(", ")))));
+}
+
+// `on` has what to do when the tile at a place is pressed, focused, zoomed or given an answer, and when an example is pressed.
 // Returns the tiles' images.
 export function drawSheet(project, purpose, sheet, on) {
-  byId("title").textContent = sheet ? sheet.label ?? WORDS[purpose][0] : "Sheets";
-  byId("task").textContent = sheet ? sheet.prompt || WORDS[purpose][1] : "";
+  const [title, task] = WORDS[purpose] ?? WORDS.disputes;
+  byId("title").textContent = sheet ? sheet.label ?? title : purpose === "disputes" ? title : "Sheets";
+  byId("task").textContent = sheet ? sheet.prompt || task : "";
+  byId("tiles").classList.toggle("disputes", !!sheet?.tiles[0].answers);
   byId("naming").hidden = !sheet || purpose !== "group";
   fill("examples", (sheet ? examplesOf(sheet) : []).map((each) =>
     el("img", { src: picture(project, each), alt: "A labelled example", onclick: () => on.example(each) })));
@@ -33,7 +41,8 @@ export function drawSheet(project, purpose, sheet, on) {
     el("span", { class: "said" }),
     el("button", { class: "larger", tabindex: -1, "aria-label": "Zoom", onclick: () => on.zoom(place) }, "⤢"),
     // A sheet of pre-labels has no links, since Label Studio would show which image is the honeypot.
-    purpose !== "prelabels" && el("span", { class: "open" }, taskLink(sheet, sheet.tiles[place].task, "Open ↗")))));
+    purpose !== "prelabels" && el("span", { class: "open" }, taskLink(sheet, sheet.tiles[place].task, "Open ↗")),
+    sheet.tiles[place].answers && answerButtons(project, sheet, sheet.tiles[place], (subject) => on.answer(place, subject)))));
   document.querySelector("main").scrollTop = 0;
   return images;
 }
@@ -51,14 +60,15 @@ export function paintTiles(sheet, focus, left, watch) {
     for (const [name, wanted] of Object.entries(classes)) box.classList.toggle(name, wanted);
     box.firstChild.setAttribute("aria-pressed", odd);
     showText(box.querySelector(".said"), text);
+    for (const button of box.querySelectorAll(".answers button")) button.setAttribute("aria-pressed", button.dataset.subject === verdictOf(sheet, tile));
   });
 }
 
 export function drawZoom(project, sheet, tile, why) {
   const isExample = !sheet.tiles.includes(tile), odd = !isExample && isTileMarked(sheet, tile);
-  const words = isExample ? `An example of ${sheet.label}` : wordsFor(sheet, tile, why) || verdictOf(sheet, tile) || "No class yet";
+  const words = isExample ? `An example of ${sheet.label}` : wordsFor(sheet, tile, why) || verdictOf(sheet, tile) || (tile.answers ? "No answer chosen yet" : "No class yet");
   fill("zoom", [
-    framed(el("img", { src: picture(project, tile, true), alt: "" }), tile.drawn),
+    framed(el("img", { src: picture(project, tile, true), alt: "" }), chosenAnswer(sheet, tile)?.drawn ?? tile.drawn),
     el("p", { class: odd ? "said odd" : "said", role: "status" }, words),
   ]);
 }

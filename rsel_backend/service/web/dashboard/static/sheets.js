@@ -1,13 +1,14 @@
 // Review many images at once. This joins the parts: the store has the sheets and their marks, the supply fetches them,
 // the watch says which images were seen, and the outbox saves what is confirmed.
 import { addClass, addNoneChoice, editClasses } from "./classes.js";
-import { address, byId, count, el, fill, on, reason, showText } from "./page.js";
+import { address, byId, count, el, fill, on, picture, reason, showText } from "./page.js";
+import { watchDisputes } from "./sheet-disputes.js";
 import { KEYED_CLASSES, listenToKeys } from "./sheet-keys.js";
 import { asideWords, isTileMarked, toggled, undone, verdictsOf, wasJudged, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
 import { newsOf, openStore } from "./sheet-notices.js";
 import { isUnsaved, MOST_CONFIRMED } from "./sheet-store.js";
 import { Supply } from "./sheet-supply.js";
-import { drawSheet, drawZoom, examplesOf, paintTiles, picture, tileBox } from "./sheet-view.js";
+import { drawSheet, drawZoom, examplesOf, paintTiles, tileBox } from "./sheet-view.js";
 import { Watch } from "./sheet-watch.js";
 
 const NONE = "None of these";
@@ -19,6 +20,7 @@ const group = purpose === "group" ? new URLSearchParams(location.hash.slice(1)).
 const source = `?purpose=${purpose}${group.length ? `#tasks=${group}` : ""}`;
 const NO_MORE = purpose === "prelabels"
   ? "There is nothing left for a sheet for now. Any images that still need a label are on other sheets, or at the front of Label Studio's queue: label those there."
+  : purpose === "disputes" ? "There is no dispute left for now."
   : "There is nothing left to review here for now.";
 
 const showError = (error) => showText(byId("error"), error && reason(error));
@@ -29,6 +31,7 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 const { store, person } = await openStore(projectId, "notices", { isShown: (each) => each.source === source, onFault: showError });
 showError(null);
 byId("person").textContent = `Saved as ${person.name}`;
+if (purpose === "disputes") watchDisputes(project, person, showError);
 
 const supply = new Supply(store, project, source, { purpose, tasks: group, opened_for: person.id });
 const watch = new Watch(document.querySelector("main"), paint);
@@ -70,6 +73,7 @@ function refresh(first = sheet?.id) {
       press: (place) => { focus = place; toggle(); },
       focus: (place) => { focus = place; paint(); },
       zoom: (place) => { focus = place; zoom(); },
+      answer: (place, subject) => { focus = place; choose(subject); },
       example: zoom,
     }));
     if (sheet) (purpose === "group" && !sheet.marks.groupClass ? byId("naming").elements.name : tileBox(0).firstChild).focus({ preventScroll: true });
@@ -164,6 +168,18 @@ const toggle = () => act(() => {
 
 const give = (name) => act(() => meantTiles().length && mark(withClass(sheet, meantTiles(), name)));
 
+// One of the answers that people gave goes to the image in focus alone. Choosing it again clears it.
+const choose = (subject) => act(() => {
+  const tile = sheet.tiles[focus];
+  if (subject && canMark(focus)) mark(sheet.marks.given[tile.task] === subject ? toggled(sheet, tile) : withClass(sheet, [tile], subject));
+});
+
+function giveNth(place) {
+  const answers = sheet?.tiles[focus].answers;
+  if (answers && !sheet.takes_classes) choose(answers[place]?.subject);
+  else if (sheet && place < classes().length) give(classes()[place]);
+}
+
 // The class goes to the images that were meant when it was asked for, whatever the person does while it is being added.
 async function giveOnceAdded(adding) {
   const { id } = sheet, meant = meantTiles(), name = await whileAdding(adding);
@@ -228,8 +244,7 @@ function undo() {
 }
 
 listenToKeys({
-  move, toggle, undo, giveNone,
-  giveNth: (place) => sheet && place < classes().length && give(classes()[place]),
+  move, toggle, undo, giveNone, giveNth,
   setAside: () => sheet && !sheet.opposite && give(null),
   type: () => { byId("zoom").close(); byId("other").elements.name.focus(); },
   zoom: () => (isZoomed() ? byId("zoom").close() : sheet && zoom()),

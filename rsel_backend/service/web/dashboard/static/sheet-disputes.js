@@ -1,0 +1,22 @@
+// What the page of disputes has besides its sheet: whether this person's verdicts settle, and the examples.
+import { drawExamples } from "./examples.js";
+import { byId, el, fill, post } from "./page.js";
+
+const POLL_MILLISECONDS = 3000;
+
+export function watchDisputes(project, person, onFault) {
+  async function draw() {
+    // The sheet's own requests report a backend that does not answer.
+    const found = document.hidden ? null : await drawExamples(project).catch(() => null);
+    if (!found) return;
+    const become = () => post(`${project}/team`, { person: `${person.id}`, role: "reviewers", holds: true }).then(draw, onFault);
+    Object.assign(byId("reviewer"), { hidden: false, className: found.is_reviewer ? "muted" : "notice" });
+    fill("reviewer", found.is_reviewer ? ["You are a reviewer, so your verdicts settle these images."] : [
+      "Only a named reviewer's verdict settles an image, and you are not one. Yours gives the image a label, which a proof must still check. ",
+      person.is_owner ? el("button", { onclick: become }, "Make me a reviewer") : "The owner can name reviewers on the team page.",
+      person.is_owner && " Each of your blind answers then settles its image too, and certificates say so.",
+    ]);
+  }
+  setInterval(draw, POLL_MILLISECONDS);
+  draw();
+}
