@@ -39,7 +39,7 @@ def test_from_audit_to_export_and_back(studio, served, monkeypatch, tmp_path):
         rsel("connect", project, "--backend-url", url)
         label_batch(studio, project, wait_for_round(project, 1)["batch"])
         wait_for_round(project, 2)
-        assert "with a blank form" in rsel("audit", project, "--size", 24).stdout
+        assert "with a blank form" in rsel("audit", project, "--size", 24, *studio.as_reviewer).stdout
         for _ in range(24):
             task = studio.next_task(project)
             assert [row["result"] for row in task["predictions"]] == [[]]

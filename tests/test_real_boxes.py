@@ -107,7 +107,7 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
             label(10)
         rest(20)
         assert "scene has 2 classes" in rsel("doctor", project, check=False).stdout
-        rsel("audit", project, "--size", 22)
+        rsel("audit", project, "--size", 22, *studio.as_reviewer)
         label(22)
         assert "at IoU 0.5" in rsel("accept", project, "--precision", 0.7, "--yes").stdout
         wait_for(lambda: project_status(project)["n_accepted"] == 30)

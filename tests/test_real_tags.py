@@ -55,7 +55,7 @@ def test_two_rounds_an_audit_and_an_export(studio, served, page, monkeypatch, tm
         page.goto("about:blank")
         wait_for(lambda: project_status(project)["n_labelled"] == 19)
 
-        rsel("audit", project, "--size", 26)
+        rsel("audit", project, "--size", 26, *studio.as_reviewer)
         list(label(27))  # the editor had locked one more
         assert "whole set of tags" in rsel("accept", project, "--precision", 0.7, "--yes").stdout
         wait_for(lambda: project_status(project)["n_accepted"] == 44)

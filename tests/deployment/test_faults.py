@@ -125,7 +125,7 @@ class FaultRun:
         if self.kind.learner_type.needs_job:  # which has the lowest priority, and gives no pre-labels until it is done
             wait_for(lambda: (status := self.status()).n_prelabelled and not status.background, 1_500)
             self.rest()
-        rsel("audit", self.project, "--size", 16)
+        rsel("audit", self.project, "--size", 16, *self.studio.as_reviewer)
         self.label(16)
         accept = [RSEL, "accept", str(self.project), "--precision", "0.7", "--yes"]
         for number in range(n_times):

@@ -194,7 +194,7 @@ def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
         with pytest.raises(InputError, match=kind.refusals[Use.AUDIT]):
             rig.audit(15)
     else:
-        label(rig.audit(15))
+        label(rig.audit(15, "--reviewer", "annotator1@example.com"))
         assert "Wrote 21" in rig.run("accept", 1, "--yes", "--precision", 0.7).stdout
     exported = {task: kind.form.answer.from_text(line["label"]) for task, line in rig.export("--prelabels").items()}
     assert all(is_right(task, exported[task]) for task in studio.tasks)

@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from functools import partial
 from io import BytesIO
 
 import pytest
@@ -40,6 +41,13 @@ def label(rig, tasks, boxes_of=scattered):
     return rig.studied(Wake.CHANGES)
 
 
+def draw(rig, task):
+    """Each person's edges are a little off, in their own direction."""
+    shift = 0.002 * (rig.studio.person - 1.5)
+    boxes = [(name, *(edge + shift for edge in edges)) for name, *edges in scattered(rig.studio.original(task))]
+    rig.studio.annotate(task, result=boxes_result(boxes))
+
+
 def shown(rig):
     waiting = {task: each for task, each in rig.studio.shown().items() if not rig.studio.tasks[task]["annotations"]}
     return {task: KIND.form.read(each["result"]) for task, each in waiting.items()}
@@ -65,7 +73,7 @@ def test_an_empty_answer_teaches_and_is_accepted_and_a_skip_does_neither(rig):
     rig.settle(Wake.EVERYTHING)
     assert not [each for each in rig.studio.requests[n_requests:] if "PATCH" in str(each)]
 
-    label(rig, rig.audit(20))
+    rig.agree(rig.audit(20), partial(draw, rig))
     assert "at IoU 0.5" in rig.run("accept", 1, "--yes", "--precision", 0.7).stdout
     accepted = rig.accepted()
     assert len(accepted) == rig.studied(Wake.EVERYTHING).n_accepted == 29 and "[]" in accepted.values()
@@ -77,7 +85,7 @@ def test_an_empty_answer_teaches_and_is_accepted_and_a_skip_does_neither(rig):
 def test_an_audit_keeps_the_iou_that_it_was_drawn_with(rig, at_draw, later, is_proven):
     rig.set_options(merge_copies=False, iou=at_draw)
     label(rig, range(1, 21))
-    label(rig, rig.audit(20))
+    rig.agree(rig.audit(20), partial(draw, rig))
     rig.set_options(merge_copies=False, iou=later)
     if is_proven:
         assert f"at IoU {at_draw}" in rig.run("accept", 1, "--yes", "--precision", 0.7).stdout
@@ -92,8 +100,9 @@ def test_a_plan_finishes_the_set(rig):
     label(rig, range(1, 21))
     rig.run("finish", 1, "--accuracy", 0.8)
     while (status := rig.studied()).plan:
-        for task in rig.studio.stream()[:8]:
-            rig.studio.annotate(task, result=boxes_result(scattered(task)))
+        for rig.studio.person in (1, 2):
+            for task in rig.studio.stream()[:8]:
+                draw(rig, task)
         rig.settle(Wake.CHANGES)
     assert status.proven == 0.8 and status.n_accepted > 0
     assert all(

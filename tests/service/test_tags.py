@@ -138,10 +138,10 @@ def test_an_audit_judges_whole_sets_or_each_tag(rig):
     tagged.label(range(1, 33))
     # A fifth of the sets differ from their picture, and so a fifteenth of each tag.
     tagged.odd = {task: {TAGS[task % 3]} for task in range(35, 1_001, 5)}
-    tagged.label(rig.audit(150))
+    rig.agree(rig.audit(150), tagged.answer)
     with pytest.raises(RselError, match="nothing can be accepted"):
         rig.run("accept", 1, "--yes", "--precision", 0.84)
-    tagged.label(rig.audit(400, "--each-tag"))
+    rig.agree(rig.audit(400, "--each-tag"), tagged.answer)
     with pytest.raises(RselError, match=r"too many were wrong: \d+ about (red|green|blue)"):
         rig.run("accept", 1, "--yes", "--precision", 0.97, "--audit", 2)
     assert "each tag" in rig.run("accept", 1, "--yes", "--precision", 0.84).stdout
@@ -163,7 +163,7 @@ def test_good_tags_do_not_make_up_for_a_bad_one(rig):
     tagged = TagRig(rig, 400)
     tagged.label(range(1, 33))
     tagged.odd = {task: {"green"} for task in range(33, 401) if task % 10 < 3}
-    tagged.label(rig.audit(200, "--each-tag"))
+    rig.agree(rig.audit(200, "--each-tag"), tagged.answer)
     with pytest.raises(RselError, match=r"too many were wrong: \d+ about green\."):
         rig.run("accept", 1, "--yes", "--precision", 0.8)
     assert rig.accepted() == {}
@@ -173,7 +173,7 @@ def test_good_tags_do_not_make_up_for_a_bad_one(rig):
 def test_a_plan_ends_in_a_whole_set(rig, tagged, arguments):
     rig.set_options(batch_size=10)
     rig.run("finish", 1, "--accuracy", 0.9, *arguments)
-    status = rig.work(answer=tagged.answer, size=10)
+    status = rig.work(answer=tagged.answer, size=10, people=(1, 2))
     assert (status.plan, status.n_accepted > 60, rig.studio.stream()) == (None, True, [])
     assert tagged.exported() == {task: tags_of(task) for task in range(1, 201)}
     rig.run("accept", 1, "--undo", "--yes")
@@ -193,7 +193,7 @@ def test_in_any_order_no_label_claims_to_know_a_tag_that_nobody_was_asked_about(
             tagged.odd = {task: {"grey"} for task in range(1, 121, 2)}
             rig.settle(Wake.EVERYTHING)
         elif step == "answer":
-            tagged.label(sample)
+            rig.agree(sample, tagged.answer)
         else:
             try:
                 rig.run("accept", 1, "--yes", "--precision", 0.8)

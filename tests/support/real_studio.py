@@ -7,6 +7,7 @@ import httpx
 
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
+from rsel_backend.studio.verdicts import token_owner
 from tests.support.data import photo_crops
 from tests.support.migrated_studio import copy_studio, migrated_studio
 from tests.support.processes import free_port, wait_for
@@ -87,6 +88,11 @@ class RealStudio:
     def copy_to(self, folder):
         """Another instance that starts in `folder` has this one's projects and login."""
         copy_studio(self.folder, folder)
+
+    @property
+    def as_reviewer(self):
+        """The flag that lets the token's owner settle a task with one answer."""
+        return "--reviewer", token_owner(self.client).email
 
     def create_project(self, label_config):
         return self.client.post("api/projects/", {"title": "A test", "label_config": label_config})["id"]

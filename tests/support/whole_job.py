@@ -12,7 +12,7 @@ def whole_job(studio, backend_url, folder):
         label_batch(studio, project, wait_for_round(project, number)["batch"])
     wait_for_round(project, 3)
     assert "FAILED" not in rsel("doctor", project, check=False).stdout
-    rsel("audit", project, "--size", 16)
+    rsel("audit", project, "--size", 16, *studio.as_reviewer)
     for _ in range(16):
         studio.submit(task := studio.next_task(project), true_class(task))
     assert "Wrote 24" in rsel("accept", project, "--precision", 0.7, "--yes").stdout

@@ -10,7 +10,7 @@ from tests.support.data import COLOURS
 
 @pytest.fixture
 def accepted(started):
-    started.label(started.audit(80))
+    started.agree(started.audit(80))
     started.run("accept", 1, "--yes")
     started.settle()
     return started
@@ -19,7 +19,7 @@ def accepted(started):
 @pytest.mark.parametrize("how", ["--write", "--no-write"])
 def test_a_label_does_not_follow_a_replaced_image(started, how):
     rig = started
-    rig.label(rig.audit(80))
+    rig.agree(rig.audit(80))
     rig.run("accept", 1, "--yes", how)
     task = min(before := rig.accepted())
 
@@ -60,6 +60,7 @@ def test_a_class_that_is_gone_is_named_and_a_rename_is_carried_over(accepted):
 def test_corrected_audit_answers_are_reported_against_the_certificate(accepted):
     for task in list(accepted.audits()[0].sample)[:3]:
         accepted.studio.edit(task, accepted.studio.truth(task + 1))
+        accepted.studio.annotate(task, accepted.studio.truth(task + 1), completed_by=3)  # which settles the correction
     accepted.export()
     assert "3 more wrong pre-labels in audit 1" in accepted.said
     assert accepted.certificate["certificates"][0]["n_overturned"] == 3

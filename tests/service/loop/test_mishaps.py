@@ -50,7 +50,7 @@ def test_wrong_prelabels_are_counted_and_corrected_by_labels(rig):
     rig.label([1, 2, 3])
     assert sum(label != rig.studio.truth(task) for task, label in rig.studio.prelabels().items()) == 49
     sample = rig.audit(60)
-    rig.label(sample)
+    rig.agree(sample)
     n_wrong = len(rig.studio.misleading & set(sample))
     assert rig.get("summary")["audits"][0]["checked"]["value"] == (60 - n_wrong) / 60
     assert sum(label != rig.studio.truth(task) for task, label in rig.studio.prelabels().items()) < 10
@@ -59,7 +59,7 @@ def test_wrong_prelabels_are_counted_and_corrected_by_labels(rig):
 @pytest.mark.parametrize("restarted", [False, True])
 def test_a_new_database_is_named_and_its_project_meets_nothing_of_the_old(started, restarted):
     rig = started
-    rig.label(rig.audit(80))
+    rig.agree(rig.audit(80))
     rig.run("accept", 1, "--yes", "--no-write")
     rig.settle()
     rig.studio = FakeStudio()

@@ -87,7 +87,7 @@ def test_a_large_version_is_thinned_before_it_is_deleted(started, monkeypatch):
 
 
 def test_accepted_labels_that_a_locked_database_left_uncounted_are_written_again(started):
-    started.label(started.audit(60))
+    started.agree(started.audit(60))
     started.studio.n_locked = 2
     said = started.run("accept", 1, "--precision", 0.8, "--yes").stdout
     assert "Wrote 136 annotations" in said

@@ -74,7 +74,7 @@ def test_a_command_writes_the_verdicts_that_wait_and_the_worker_doubles_none(sta
 
 def test_accept_leaves_a_task_to_its_verdict(started, monkeypatch):
     monkeypatch.setattr(selection, "HONEYPOT_PROBABILITY", 0)
-    started.label(started.audit(60))
+    started.agree(started.audit(60))
     sheet = started.post("sheets", reader="tab")
     task, other = sheet["tiles"][0]["task"], next(each for each in COLOURS if each != sheet["label"])
     started.post(f"sheets/{sheet['id']}/confirm", labels={task: other})
