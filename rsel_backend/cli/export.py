@@ -38,10 +38,10 @@ def export(flags: ExportFlags) -> None:
     with open_project(flags.project_id, flags.data_dir, flags.control) as context:
         if exporting.is_folder(output, form.value) and not flags.force:
             _check_apart(output, context.settings.studio_dir)
-        written, beside, n_lost = exporting.export(
+        written, votes, certificate, n_lost = exporting.export(
             context, output, form.value, note, prelabels=flags.prelabels, renames=flags.rename or (), split=split
         )
-    note(f"Wrote {written} to {output}, and the certificate to {beside}")
+    note(f"Wrote {written} to {output}, their votes to {votes}, and the certificate to {certificate}")
     if n_lost:
         fate = "in labels.csv, each has an empty file column" if form is Format.folders else "they are left out"
         raise RselError(f"{count(n_lost, 'image')} could not be fetched: {fate}")
@@ -61,8 +61,11 @@ def _check_output(output: Path, is_folder: bool, force: bool) -> None:
         check_new_folder(output)
     elif output.is_dir() or not output.absolute().parent.is_dir():
         raise InputError(f"cannot write {output}: give a file name in a folder that exists")
-    elif output.exists() and not force:
-        with output.open("rb") as earlier:
-            start = earlier.read(len(_COCO_START))
-        if start and not start.startswith((b"task,image,", b'{"task":', _COCO_START)):
-            raise InputError(f"will not write over {output}, which is no earlier export: give --force or another name")
+    elif not force:
+        for file in filter(Path.exists, (output, exporting.votes_beside(output))):
+            with file.open("rb") as earlier:
+                start = earlier.read(len(_COCO_START))
+            if start and not start.startswith((b"task,image,", b'{"task":', _COCO_START)):
+                raise InputError(
+                    f"will not write over {file}, which is no earlier export: give --force or another name"
+                )

@@ -1,6 +1,6 @@
 """The values that go into and come out of the readers and writers of label files."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -47,7 +47,7 @@ class LabelFile(NamedTuple):
     named: Collection[str] = ()  # the tags that a table mentions, which may apply to no image
     cases: Mapping[int, Consensus] = {}  # the votes behind `labels`, and those that tie, if the file says who gave them
     team: Team = EQUALS
-    settled: Collection[int] = ()  # the positions whose labels are known to be settled answers
+    settled: Set[int] = frozenset()  # the positions whose labels are known to be settled answers
 
 
 class KnownClasses(NamedTuple):
@@ -69,6 +69,7 @@ class Item(NamedTuple):
     origin: Origin
     confidence: float | None
     split: str = ""  # such as "train"
+    is_settled: bool = False
 
 
 class Layout(NamedTuple):

@@ -96,10 +96,16 @@ def test_a_migration_that_fails_or_meets_a_running_backend_changes_nothing(store
     assert Store(store_1.parent).connected() == [1]
 
 
+def as_released(exported):
+    """Earlier releases wrote all but the last column, which says whether a label is settled."""
+    assert {line.popitem()[0] for line in exported.values()} == {"settled"}
+    return exported
+
+
 def test_a_project_stored_in_format_1_carries_on(rig):
     old = restore(rig, "project-1")
 
-    exported = rig.export("--prelabels")
+    exported = as_released(rig.export("--prelabels"))
 
     audits = rig.audits()
     assert [audit.state for audit in audits] == ["cancelled", "undone", "written", "accepted", "open", "open"]
@@ -125,7 +131,7 @@ def test_a_project_stored_in_format_2_carries_on(rig):
     old = restore(rig, "project-2")
     store = dump(rig.settings.data_dir / "store.sqlite3")
 
-    assert rig.export("--prelabels") == {
+    assert as_released(rig.export("--prelabels")) == {
         int(line["task"]): line for line in csv.DictReader((old / "labels.csv").open())
     }
 

@@ -87,9 +87,10 @@ def _voted(file: Path, table: Table, people: dict[int, list[_Line]], images: Fil
         corrected: list[int] = []
         people = {position: _one_each(file, own, kind, corrected) for position, own in people.items()}
         if corrected:
+            order = "" if every[0].at else " To go by time, give every row one in ISO 8601, in a column called at."
             note(
                 f"Passed over {count(len(corrected), 'row')} in {file} that the same annotator answered otherwise "
-                f"{'later' if every[0].at else 'further down'}, the first on line {min(corrected)}."
+                f"{'later' if every[0].at else 'further down'}, the first on line {min(corrected)}.{order}"
             )
     team = Team(reviewers=frozenset(line.annotator for line in every if "reviewer" in line.marks))
     votes = {position: list(map(_vote, own)) for position, own in people.items()}

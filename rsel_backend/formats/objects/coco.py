@@ -195,6 +195,7 @@ def _with_our_keys(entry: ImageEntry, record: Record) -> ImageEntry:
     return entry._replace(
         origin=origin if origin in get_args(Origin) else "",
         confidence=float(confidence) if isinstance(confidence, int | float) and 0 <= confidence <= 1 else None,
+        is_settled=record.get("settled") is True,
         unknown=frozenset(map(class_name, unknown if isinstance(unknown, list) else ())),
     )
 

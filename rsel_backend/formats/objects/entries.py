@@ -32,6 +32,7 @@ class ImageEntry(NamedTuple):
     tool: Tool = ""  # the exporter, if it is one that also lists images that nobody has labelled
     origin: str = ""  # only our own exports have an origin and a confidence
     confidence: float | None = None
+    is_settled: bool = False
     unknown: frozenset[str] = frozenset()  # classes whose objects may not all be listed
 
 

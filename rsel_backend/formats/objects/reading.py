@@ -47,7 +47,8 @@ def read_boxes(
     if not of_model:
         matched = _without_prelabels(matched, warnings)
     _check_units([entry for _, entry in matched])
-    given = LabelFile({}, list(dict.fromkeys(classes)), {}, [])
+    settled = {position for position, entry in matched if entry.is_settled and entry.origin}
+    given = LabelFile({}, list(dict.fromkeys(classes)), {}, [], settled=settled)
     for position, listed in sorted(_by_image(matched, index, warnings).items()):
         people = [each for each in listed if of_model or each.origin != "accepted"]
         objects = _agreed(people or listed, index.paths[position], of_model, warnings)

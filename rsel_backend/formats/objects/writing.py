@@ -48,6 +48,7 @@ def _image(item: Item) -> dict[str, Any]:
         "height": item.size.height,
         "origin": item.origin,
         "confidence": None if item.confidence is None else float(item.confidence),
+        "settled": item.is_settled,
     } | ({"unknown": unknown} if unknown else {})
 
 

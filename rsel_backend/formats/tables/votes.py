@@ -1,4 +1,4 @@
-"""Reads who gave each row of a label table, and what an export's `votes.csv` says of how they gave it."""
+"""Reads who gave each row of a label table, and when."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ def annotators(table: Table) -> list[str | None]:
     cells, first, names = table.column(ANNOTATOR), dict[str, str](), dict[str, str | None]()
     for cell in dict.fromkeys(cells):
         # pandas writes the id 7 as 7.0 in a column with a gap.
-        name = re.sub(r"^(\d+)\.0$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))
+        name = re.sub(r"^(\d+)\.0$", r"\1", " ".join(unicodedata.normalize("NFKC", cell).split()))
         names[cell] = None if name.casefold() in _NOBODY else first.setdefault(name.casefold(), name)
     return [names[cell] for cell in cells]
 

@@ -30,13 +30,16 @@ class Writer(NamedTuple):
     entries: list[Entry]
     splits: Mapping[int, str]  # Each task's split. It is empty if the export is not split.
     note: Callable[[str], None]
+    copies: dict[int, str]  # It starts empty, and gets the path of each image that is copied, by task.
 
-    def row(self, entry: Entry, *, typed: bool = False) -> dict[str, object]:
+    def row(self, entry: Entry, *, typed: bool = False, **more: object) -> dict[str, object]:
         kind, suggestions, row = self.context.kind, self.context.suggestions, entry.row(self.context.kind, typed=typed)
         if suggestions:
             given = suggestions.get(entry.task)
             row["suggestion"] = kind.files.columns(kind.form, given, typed=False)["label"] if given else ""
-        return row | ({"split": self.splits[entry.task]} if self.splits else {})
+        split, is_settled = {"split": self.splits[entry.task]} if self.splits else {}, self._is_settled(entry)
+        # The newest column comes last, so that the others keep their places.
+        return row | split | more | {"settled": is_settled if typed else int(is_settled)}
 
     def class_folders(self, output: Path) -> int:
         folders = folder_names({entry.answer.text for entry in self.entries}, in_splits=bool(self.splits))
@@ -45,7 +48,7 @@ class Writer(NamedTuple):
             return self._copy(entry, data, output, self.splits.get(entry.task, ""), folders[entry.answer.text])
 
         files = [each or "" for each in self._with_images(copy, "Copying images")]
-        rows = [self.row(entry) | {"file": file} for entry, file in zip(self.entries, files, strict=True)]
+        rows = [self.row(entry, file=file) for entry, file in zip(self.entries, files, strict=True)]
         write_bytes(output / "labels.csv", table(rows))
         return files.count("")
 
@@ -80,7 +83,8 @@ class Writer(NamedTuple):
                 self._copy(entry, data, output, "images", split)
             elif entry.path and paths[entry.path] == 1:
                 file = entry.path
-            return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, split)
+            is_settled = self._is_settled(entry)
+            return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, split, is_settled)
 
         items = list(filter(None, self._with_images(item, "Copying images" if output else "Measuring images")))
         if converted:
@@ -96,6 +100,9 @@ class Writer(NamedTuple):
             self.note(f"{layout.title} does not say which {n_unchecked:,} of these labels are a model's. COCO does.")
         return layout.files(items, self.context.kind.classes), len(self.entries) - len(items)
 
+    def _is_settled(self, entry: Entry) -> bool:
+        return self.context.tasks[entry.task].consensus.is_settled
+
     def _name(self, entry: Entry, data: bytes) -> str:
         name = f"{entry.task}-{file_name(entry.path, data)}"
         return unlike_a_split(name) if self.splits else name
@@ -104,6 +111,7 @@ class Writer(NamedTuple):
         file = PurePosixPath(*folders, self._name(entry, data))
         (output / file).parent.mkdir(parents=True, exist_ok=True)
         write_bytes(output / file, data, durable=False)
+        self.copies[entry.task] = str(file)
         return str(file)
 
     def _with_images(self, work: Callable[[Entry, bytes], T], doing: str) -> list[T | None]:

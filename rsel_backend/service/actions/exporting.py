@@ -1,10 +1,10 @@
-"""Write a project's data set, with its certificate."""
+"""Write a project's data set, with its votes and its certificate."""
 
 import json
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling, write_bytes
@@ -16,6 +16,7 @@ from rsel_backend.service.actions.certificate import Document, document
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_files import Writer, table
+from rsel_backend.service.actions.export_votes import votes_table
 from rsel_backend.service.actions.splitting import Split, assign_splits
 from rsel_backend.service.state.audits import State
 from rsel_backend.studio.form import NoLabel
@@ -23,6 +24,13 @@ from rsel_backend.text import count
 
 Format = Literal["csv", "jsonl", "folders", "huggingface", "coco", "yolo"]
 Notify = Callable[[str], None]
+
+
+class Exported(NamedTuple):
+    description: str
+    votes: Path
+    certificate: Path
+    n_lost: int  # The images that could not be fetched.
 
 
 def export(
@@ -34,8 +42,7 @@ def export(
     prelabels: bool = False,
     renames: Iterable[str] = (),
     split: Split | None = None,
-) -> tuple[str, Path, int]:
-    """Return a description of what was written, the certificate's path, and the number of unfetchable images."""
+) -> Exported:
     if form == "folders":
         context.check_use(Use.CLASS_FOLDERS)
     elif form == "huggingface":
@@ -59,7 +66,7 @@ def export(
     if not entries:
         raise InputError(f"project {context.project.id} has no labels to export yet")
     certificate = json.dumps(proof.model_dump(mode="json"), indent=2).encode() + b"\n"
-    writer = Writer(context, entries, splits, note)
+    writer = Writer(context, entries, splits, note, {})
     if is_folder(output, form):
         with filling(output):
             if layout:
@@ -69,6 +76,7 @@ def export(
                     write_bytes(output / name, data, durable=False)
             else:
                 n_lost = writer.class_folders(output) if form == "folders" else writer.huggingface(output)
+            write_bytes(votes := output / "votes.csv", votes_table(context, found, writer.copies))
             write_bytes(beside := output / "certificate.json", certificate)
     else:
         if layout:
@@ -78,16 +86,21 @@ def export(
             data = table(list(map(writer.row, entries)))
         else:
             data = "".join(json.dumps(writer.row(entry, typed=True)) + "\n" for entry in entries).encode()
-        # The labels file is put in place only once its certificate has been written too.
+        # The labels file is put in place only once its votes and certificate have been written too.
         with atomic(output) as partial:
             partial.write_bytes(data)
+            write_bytes(votes := votes_beside(output), votes_table(context, found, {}))
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
     if n_unlabelled:
         n_more = 0 if prelabels else len(context.saved.prelabels)
         more = worded(f" --prelabels adds {n_more:,}.") if n_more else ""
         note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
     origins = ", ".join(f"{number:,} {origin}" for origin, number in proof.origins.items())
-    return f"{count(len(entries), 'label')} ({origins})", beside, n_lost
+    return Exported(f"{count(len(entries), 'label')} ({origins})", votes, beside, n_lost)
+
+
+def votes_beside(labels: Path) -> Path:
+    return labels.with_suffix(".votes.csv")
 
 
 def is_folder(output: Path, form: Format) -> bool:

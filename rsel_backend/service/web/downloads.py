@@ -88,9 +88,9 @@ def _export(context: ProjectContext, body: Export, archive: Path) -> JobOutcome:
 
     def write(folder: Path) -> str:
         notes, output = list[str](), folder if exporting.is_folder(Path(), form) else folder / f"labels.{form}"
-        written, _, n_lost = exporting.export(context, output, form, notes.append, split=split)
+        written, _, _, n_lost = exporting.export(context, output, form, notes.append, split=split)
         lost = [f"{count(n_lost, 'image')} could not be fetched."] if n_lost else []
-        return "\n".join([f"Exported {written}, with the certificate.", *lost, *notes[:8]])
+        return "\n".join([f"Exported {written}, with the votes and the certificate.", *lost, *notes[:8]])
 
     name = f"project-{context.project.id}-{form}{'-split' if split else ''}.zip"
     return JobOutcome(message=_pack(archive, write), download=name)

@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.layout import Item, Size
+from rsel_backend.formats.layout import Item, LabelFile, Size
 from rsel_backend.formats.objects import parsing
 from rsel_backend.formats.objects.reading import read_boxes
 from rsel_backend.formats.objects.writing import LAYOUTS
@@ -212,7 +212,7 @@ def test_roboflow(read, tmp_path):
         "train/a.jpg": "one",
         "valid/a.jpg": "other",
     }
-    assert read(files, ImageIndex("train/a.jpg", "valid/a.jpg")) == (ONE_CAT | {1: "[]"}, ["cat"], {}, [], ())
+    assert read(files, ImageIndex("train/a.jpg", "valid/a.jpg")) == LabelFile(ONE_CAT | {1: "[]"}, ["cat"], {}, [])
     assert read(files, ImageIndex("a.jpg", folder=tmp_path / "set/train")).labels == ONE_CAT
 
 
@@ -288,7 +288,7 @@ def test_round_trip(read, layout, source):
     index = ImageIndex(*FILES, sizes={place: item.size for place, item in enumerate(items)})
     found = read(LAYOUTS[layout].files(items, CLASSES[:3]), index, source)
     labels = {place: item.answer.text for place, item in enumerate(items)}
-    assert found == (labels, CLASSES[:3] + sorted(CLASSES[3:]), {}, [], ())
+    assert found == LabelFile(labels, CLASSES[:3] + sorted(CLASSES[3:]), {}, [])
 
 
 def test_yolo_files():

@@ -156,7 +156,7 @@ def test_another_projects_export(rig, tmp_path):
     tasks = [task(1, said("red"), said("blue"), said("red")), task(2, said("red"), said("blue")), task(3)]
     tasks += [task(4, said("red", was_cancelled=True)), task(5, said("pink")), task(77, said("red"))]
     (file := tmp_path / "export.json").write_text(json.dumps(tasks), encoding="utf-8-sig")
-    assert "1 task with annotators evenly split" in bring(rig, file)
+    assert "1 image with annotators evenly split" in bring(rig, file)
     assert labels(rig) == {1: ("red", "imported"), 5: ("pink", "imported")}
     for text, message in ('[{"annotation_id": 1}]', "JSON-MIN"), ('[{"data": {}, "annotations": 3}]', "no list"):
         file.write_text(text)
