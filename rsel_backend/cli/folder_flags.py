@@ -1,5 +1,6 @@
 """The flags and help texts of the commands that work on files, with no Label Studio needed."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -82,36 +83,32 @@ class EmbedFlags(NamedTuple):
     ray: RayAddress = None
 
 
-class SelectFlags(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class CampaignFlags:
+    """What `rsel select` and `rsel prelabel` both learn from."""
+
+    images: Images
+    labels: LabelsFile = None
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")] = 0
+    encoder: EncoderName = None
+    classes: Classes = None
+    described: Descriptions = None
+    tune: Tune = None
+    merge_copies: MergeCopies = None
+    kind: KindName = "classes"
+    candidates: Candidates = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectFlags(CampaignFlags):
     """Print the images most worth labelling, best first, as CSV."""
 
-    images: Images
     budget: Annotated[int, typer.Option(min=1, help="How many images to pick.")]
     selector: Annotated[SelectorChoice, typer.Option(help="How to pick.")] = SelectorChoice.joint
-    labels: LabelsFile = None
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same picks.")] = 0
-    encoder: EncoderName = None
-    classes: Classes = None
-    described: Descriptions = None
-    tune: Tune = None
-    merge_copies: MergeCopies = None
-    kind: KindName = "classes"
-    candidates: Candidates = None
 
 
-class PrelabelFlags(NamedTuple):
+class PrelabelFlags(CampaignFlags):
     """Print a pre-label and its confidence for every image, as CSV; or boxes, as COCO JSON."""
-
-    images: Images
-    labels: LabelsFile = None
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same pre-labels.")] = 0
-    encoder: EncoderName = None
-    classes: Classes = None
-    described: Descriptions = None
-    tune: Tune = None
-    merge_copies: MergeCopies = None
-    kind: KindName = "classes"
-    candidates: Candidates = None
 
 
 class SimulateFlags(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from rsel_backend.api.campaign import Campaign
 from rsel_backend.cli.folder_campaign import FolderCampaigns, note_copies, note_embeddings
-from rsel_backend.cli.folder_flags import EmbedFlags, PrelabelFlags, SelectFlags
+from rsel_backend.cli.folder_flags import CampaignFlags, EmbedFlags, PrelabelFlags, SelectFlags
 from rsel_backend.cli.inputs import ImageSet
 from rsel_backend.cli.text import note, print_csv, print_files
 from rsel_backend.encoders.settings import MediaSettings
@@ -121,7 +121,7 @@ def prelabel(flags: PrelabelFlags) -> None:
     print_csv(("path", "label", "origin", "confidence", "novelty"), rows)
 
 
-def _campaigns(flags: SelectFlags | PrelabelFlags, images: ImageSet, labels: Iterable[Answer]) -> FolderCampaigns:
+def _campaigns(flags: CampaignFlags, images: ImageSet, labels: Iterable[Answer]) -> FolderCampaigns:
     settings = load_settings(encoder=flags.encoder, tune=flags.tune, merge_copies=flags.merge_copies)
     return FolderCampaigns(images, labels, settings, flags.classes, flags.described or [], flags.tune)
 

@@ -62,7 +62,7 @@ LabelsFile = Annotated[
     Path | None,
     typer.Option(
         exists=True,
-        help="A CSV of path and label, class folders, or Label Studio's JSON. "
+        help="A CSV of path, label and perhaps annotator, class folders, or Label Studio's JSON. "
         "For boxes: COCO, YOLO, VOC, CVAT or labelme.",
     ),
 ]
