@@ -12,8 +12,9 @@ from rsel_backend.core.estimator import Context, Dataset, Fit, L, Prelabels, Spo
 from rsel_backend.core.examining import Examined, examined
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
+from rsel_backend.core.learn.names import ZeroShot
 from rsel_backend.core.learn.novelty import novel_groups
-from rsel_backend.core.learn.suspects import LEAST_ODDS, HeldOut, held_out, mistake_odds
+from rsel_backend.core.learn.suspects import LEAST_ODDS, held_out, mistake_odds
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.layout import layout
 from rsel_backend.core.pool.pool import Pool
@@ -126,8 +127,8 @@ class ClassFit(Fit[L]):
 
     @cached_property
     def suspects(self) -> list[Suspect]:
-        odds, likelier = mistake_odds(self.model.source, self._held_out)
-        rows = self.data.rows[self.model.source.rows]
+        odds, likelier = mistake_odds(self._labelled, held_out(self._unbiased_pool, self._labelled, self._zero_shot))
+        rows = self.data.rows[self._labelled.rows]
         return [
             Suspect(int(rows[each]), self.classes[likelier[each]], float(odds[each] / (1 + odds[each])))
             for each in np.argsort(-odds, kind="stable")
@@ -136,7 +137,10 @@ class ClassFit(Fit[L]):
 
     @cached_property
     def opinions(self) -> Mapping[int, Mapping[str, float]]:
-        (judged, table), source = self._held_out, self.model.source
+        if len(self.classes) < 2:
+            return {}
+        source = self._labelled
+        judged, table = held_out(self._unbiased_pool, source, self._zero_shot, quick=True)
         named = np.column_stack([source.classes[judged], np.argsort(-table, axis=1)[:, :N_LIKELIEST]]).tolist()
         return {
             row: {self.classes[code]: float(table[at, code]) for code in named[at]}
@@ -155,13 +159,18 @@ class ClassFit(Fit[L]):
         return [examined(self.model, self._unbiased_pool, self.data.rows if rows is None else rows, self.classes)]
 
     @cached_property
-    def _held_out(self) -> HeldOut:
-        return held_out(self._unbiased_pool, self.model.source, self.model.zero_shot)
+    def _labelled(self) -> Labelled:
+        """Every label, even those that are withheld from the model."""
+        return self._coded(sorted(self.data.labels))
+
+    @cached_property
+    def _zero_shot(self) -> ZeroShot | None:
+        return self.names.zero_shot(self.data.rows, self._with_named(self.classes)) if self.names else None
 
     @property
     def _unbiased_pool(self) -> Pool:
         """Features that were fine-tuned on a wrong label would bear it out, so labels are judged without those."""
-        return self.estimator.untuned_pool or self.model.pool
+        return self.estimator.untuned_pool or self.estimator.pool_of(self.data)
 
     @cached_property
     def _transferred(self) -> tuple[Prelabels, float]:
@@ -170,7 +179,7 @@ class ClassFit(Fit[L]):
             return result, 0.0
         model, rows = self.model, data.rows
         codes, (confidence, spread) = model.transfer(self.estimator.transfer)
-        codes[model.source.rows] = model.source.classes
+        codes[self._labelled.rows] = self._labelled.classes
         answers = np.fromiter(map(self.estimator.from_text, self._with_named(self.classes)), object)
         result.labels[rows], result.confidence[rows] = answers[codes], np.clip(confidence, 0, 1)
         result.novelty[rows] = np.clip(model.novelty, 0, 1)
@@ -178,6 +187,8 @@ class ClassFit(Fit[L]):
             result.representative[rows] = rows[model.representatives.rows[model.assignment]]
             result.overruled[rows] = codes != model.representatives.classes[model.assignment]
             result.confidence[labelled], result.novelty[labelled] = 1, 0
+            withheld = np.setdiff1d(labelled, rows[model.source.rows])
+            result.representative[withheld], result.overruled[withheld] = withheld, False
         none = [row for row in data.answers if row not in data.labels]
         result.labels[none], result.confidence[none], result.novelty[none] = None, 0, 1
         result.representative[none], result.overruled[none] = none, False
@@ -189,23 +200,34 @@ class ClassFit(Fit[L]):
             return self._models[none_as_class]
         data, estimator, pool = self.data, self.estimator, self.estimator.pool_of(self.data)
         rows = sorted(data.answers if none_as_class else data.labels)
-        # No label is empty, so the empty name is free to stand for "none of these".
-        texts = [data.labels[row].text if row in data.labels else "" for row in rows]
-        source = Labelled(data.positions(rows), np.unique(np.array(texts, object), return_inverse=True)[1])
+        source = self._taught(self._coded(rows))
         if self._selector.trains_model:
             targets = np.flatnonzero(~np.isin(data.rows, [*data.answers, *data.skipped]))
             model, novel = paper_model(pool, source, targets, self._selector.batch_size, data.seed)
         else:
             model = Model.around_source(pool, source, np.random.default_rng([data.seed, len(rows)]))
             novel = np.empty(0, np.intp)
-        if self.names:
-            model.zero_shot = self.names.zero_shot(data.rows, self._with_named(texts))
+        if self.names and none_as_class:
+            model.zero_shot = self.names.zero_shot(data.rows, self._with_named(["", *self.classes]))
+        else:
+            model.zero_shot = self._zero_shot
         if estimator.embeddings:
             model.trained, model.first_features = np.flatnonzero(estimator.embeddings.trained), self._first_features
         sizes = data.context.group_sizes
         model.sizes = dict(zip(data.positions(list(sizes)).tolist(), sizes.values(), strict=True))
         self._models[none_as_class] = model, novel
         return model, novel
+
+    def _coded(self, rows: list[int]) -> Labelled:
+        # No label is empty, so the empty name is free to stand for "none of these".
+        texts = [label.text if (label := self.data.answers[row]) is not None else "" for row in rows]
+        return Labelled(self.data.positions(rows), np.unique(np.array(texts, object), return_inverse=True)[1])
+
+    def _taught(self, labelled: Labelled) -> Labelled:
+        """Leave out the labels that are withheld, unless that would leave their class with none."""
+        is_kept = ~np.isin(self.data.rows[labelled.rows], list(self.data.context.withheld))
+        is_kept |= ~np.isin(labelled.classes, labelled.classes[is_kept])
+        return Labelled(labelled.rows[is_kept], labelled.classes[is_kept])
 
     def _with_named(self, texts: Iterable[str]) -> list[str]:
         """The model numbers the labelled classes first, and then those that are known by their name alone."""
@@ -301,6 +323,6 @@ def _restricted(data: Dataset[L], embedded: EmbeddedRows) -> Dataset[L]:
         embedded.embeddings.features,
         {places[row]: answer for row, answer in data.answers.items() if row in places},
         {places[row] for row in data.skipped if row in places},
-        Context(group_sizes=sizes),
+        Context(group_sizes=sizes, withheld={places[row] for row in data.context.withheld if row in places}),
         data.seed,
     )

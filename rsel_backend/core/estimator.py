@@ -5,7 +5,7 @@ are indexed by position in `Dataset.rows`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -43,6 +43,7 @@ class Context(NamedTuple):
     claims: Mapping[int, Sequence[str]] = {}  # verdicts on a part of an unanswered row, oldest first
     group_sizes: Mapping[int, int] = {}  # how many images a row stands for, where it has copies outside the campaign
     job_result: Any = None  # what the kind's background job found in the pixels, by row
+    withheld: Set[int] = frozenset()  # rows whose labels are probably wrong: they keep them, but teach nothing
 
 
 @dataclass(frozen=True)

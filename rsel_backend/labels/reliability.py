@@ -1,17 +1,19 @@
 """Estimate how each annotator errs, and from that how likely each label is to be wrong.
 
-This is the model of Dawid and Skene, fitted by EM, with two changes. An image's prior is the classifier's held-out
-prediction, where there is one. And a confusion matrix is shrunk towards its annotator's overall error rate, which is
-shrunk towards the team's, so that few votes are enough. No promise rests on these estimates.
+This is the model of Dawid and Skene, fitted by EM, with three changes. An image's prior is the classifier's held-out
+prediction, where there is one. A confusion matrix is shrunk towards its annotator's error rate and the team's
+confusions, so that few votes are enough. And a vote that had a pre-label in view may be a mere copy of it, which says
+nothing about the image. No promise rests on these estimates.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
 
 from rsel_backend.core.intervals import TAIL
 from rsel_backend.labels.answer import Answer
@@ -19,11 +21,17 @@ from rsel_backend.labels.consensus import Consensus
 from rsel_backend.labels.votes import Vote
 
 # Each prior counts as this many votes: the usual error rate, the team's rate, and an annotator's own within a class.
-USUAL_ERROR, USUAL_WEIGHT, TEAM_WEIGHT, CLASS_WEIGHT = 0.04, 10, 20, 15
-N_ITERATIONS = 25
+USUAL_ERROR, USUAL_WEIGHT, TEAM_WEIGHT, CLASS_WEIGHT = 0.04, 10, 6, 10
+# The prior that the team's mistakes about a class fall evenly counts as this many mistakes for each wrong answer.
+EVEN_WEIGHT = 2
+# The prior share of a person's answers that are copies of the pre-label in view, and the votes that it counts as.
+USUAL_COPYING, COPYING_WEIGHT = 0.2, 5
+N_ITERATIONS = 40
 # Tags and boxes can be wrong in many ways, however few their classes.
 LEAST_WAYS_TO_ERR = 5
 LEAST_PRIOR = 1e-4
+# An interval is found by trying these multiples of a person's odds of erring. They are densest near 1.
+ODDS_RATIOS = np.exp(0.05 * np.sinh(np.linspace(-6, 6, 81)))
 
 Opinions = Mapping[int, Mapping[str, float]]
 """For each item, the probability of a few answers, by their text, from a model that has not seen the item's label."""
@@ -62,10 +70,20 @@ class AnnotatorRecord:
     """Each has a `true` class, the class that was `given`, and the `items`. The commonest comes first."""
 
 
-class _Candidate(NamedTuple):
-    item: int
-    answer: Answer | None  # None stands for all the answers that neither a vote nor the model has named
-    prior: float
+class _Pairs(NamedTuple):
+    """An entry for each pair of a vote and a candidate, which is an answer that may be the true one for its item."""
+
+    vote: np.ndarray
+    candidate: np.ndarray
+    is_right: np.ndarray  # whether the vote is right if the candidate is true
+    true: np.ndarray  # the candidate's class as a number, or -1 if it is not one whole class
+    given: np.ndarray  # the vote's class, in the same form
+
+
+class _Fitted(NamedTuple):
+    posterior: np.ndarray  # the probability that each candidate is the true answer
+    p_slip: np.ndarray  # the probability that each vote is wrong
+    p_slip_before: np.ndarray  # the same, going by its author's record alone
 
 
 class Reliability:
@@ -73,16 +91,22 @@ class Reliability:
 
     def __init__(self, cases: Mapping[int, Consensus], n_classes: int, opinions: Opinions = NO_OPINIONS) -> None:
         self._votes = [(item, vote) for item, case in cases.items() for vote in case.votes]
-        self._n_ways = ways_to_err(self._votes[0][1].answer, n_classes) if self._votes else 1
-        self._candidates: list[_Candidate] = []
-        self._spans: dict[int, range] = {}
+        self._n_votes = {item: len(case.votes) for item, case in cases.items()}
+        self._answers: list[Answer | None] = []  # None stands for all that neither a vote nor the model has named
+        self._spans: dict[int, range] = {}  # each item's candidates, as places in `_answers`
+        self._posterior = self._p_slip = self._p_slip_before = np.empty(0)
+        if not self._votes:
+            return
+        first = self._votes[0][1].answer
+        self._n_ways, self._from_text = ways_to_err(first, n_classes), cache(first.from_text)
+        priors: list[float] = []
         for item, case in cases.items():
             if case.votes:
-                own = self._candidates_of(item, case, opinions.get(item, {}))
-                self._spans[item] = range(len(self._candidates), len(self._candidates) + len(own))
-                self._candidates += own
-        self._is_checked = np.array([len(cases[item].votes) > 1 or item in opinions for item, _ in self._votes], bool)
-        self._posterior, self._p_slip = self._fitted()
+                answers, own = self._candidates(case, opinions.get(item, {}))
+                self._spans[item] = range(len(priors), len(priors) + len(own))
+                self._answers += answers
+                priors += own
+        self._posterior, self._p_slip, self._p_slip_before = self._fitted(np.log(priors), opinions)
 
     @property
     def p_slip(self) -> float:
@@ -90,11 +114,11 @@ class Reliability:
         return float(self._p_slip.mean()) if self._votes else USUAL_ERROR
 
     def p_wrong(self, item: int, label: Answer) -> float:
-        return 1 - sum(p for answer, p in self.probabilities(item).items() if answer.agrees(label))
+        return max(1 - sum(p for answer, p in self.probabilities(item).items() if answer.agrees(label)), 0)
 
     def probabilities(self, item: int) -> dict[Answer, float]:
         """The posterior probability of each answer that a vote or the model has named for the item."""
-        named = ((self._candidates[at].answer, float(self._posterior[at])) for at in self._spans[item])
+        named = ((self._answers[at], float(self._posterior[at])) for at in self._spans[item])
         return {answer: p for answer, p in named if answer is not None}
 
     def annotators(self) -> list[AnnotatorRecord]:
@@ -108,72 +132,101 @@ class Reliability:
             for name, own in places.items()
         ]
 
-    def _candidates_of(self, item: int, case: Consensus, opinion: Mapping[str, float]) -> list[_Candidate]:
+    def _candidates(self, case: Consensus, opinion: Mapping[str, float]) -> tuple[list[Answer | None], list[float]]:
+        """Return the answers that may be the true one, and the prior probability of each."""
         if case.by_reviewer:
-            return [_Candidate(item, case.answer, 1.0)]
-        answers: list[Answer] = []
-        for answer in [*(vote.answer for vote in case.votes), *map(case.votes[0].answer.from_text, opinion)]:
-            if not any(answer.agrees(each) for each in answers):
-                answers.append(answer)
+            return [case.answer], [1.0]
+        answers = list(dict.fromkeys([*(vote.answer for vote in case.votes), *map(self._from_text, opinion)]))
+        if answers[0].per_class:
+            answers = [each for at, each in enumerate(answers) if not any(map(each.agrees, answers[:at]))]
         each_other = (1 - sum(opinion.values())) / max(self._n_ways + 1 - len(opinion), 1)
         priors = [max(opinion.get(answer.text, each_other), LEAST_PRIOR) for answer in answers]
-        rest = _Candidate(item, None, max(1 - sum(priors), 1e-9))
-        return [*(_Candidate(item, *each) for each in zip(answers, priors, strict=True)), rest]
+        return [*answers, None], [*priors, max(1 - sum(priors), 1e-9)]
 
-    def _fitted(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the probability that each candidate is the true answer, and the probability that each vote is wrong.
+    def _pairs(self) -> _Pairs:
+        spans = [self._spans[item] for item, _ in self._votes]
+        vote = np.repeat(np.arange(len(spans)), list(map(len, spans)))
+        candidate = np.fromiter(chain.from_iterable(spans), np.intp)
+        given = [each.answer for _, each in self._votes]
+        if given[0].per_class:
+            answers = zip(map(given.__getitem__, vote), map(self._answers.__getitem__, candidate), strict=True)
+            is_right = np.array([true is not None and each.agrees(true) for each, true in answers])
+            return _Pairs(vote, candidate, is_right, *np.full((2, len(vote)), -1))
+        codes = _codes([None, *given, *self._answers])[1:] - 1
+        true = codes[len(given) :][candidate]
+        return _Pairs(vote, candidate, true == codes[vote], true, codes[vote])
 
-        The arrays in between have an entry for each pair of a vote and a candidate of its item.
-        """
-        votes, candidates = self._votes, self._candidates
-        if not votes:
-            return np.empty(0), np.empty(0)
-        pairs = [(at, own) for at, (item, _) in enumerate(votes) for own in self._spans[item]]
-        vote_of, candidate_of = np.array(pairs).T
-        answers = [(votes[at][1].answer, candidates[own].answer) for at, own in pairs]
-        is_right = np.array([true is not None and given.agrees(true) for given, true in answers])
-        source = _codes([(vote.annotator, vote.saw_prelabel) for _, vote in votes])
-        # A confusion is counted only between whole classes, and only where something can check the vote.
-        is_counted = self._is_checked[vote_of] & [true is not None and not true.per_class for _, true in answers]
-        row = _codes(list(zip(source[vote_of].tolist(), (true for _, true in answers), strict=True)))
-        cell = _codes(list(zip(row.tolist(), (given for given, _ in answers), strict=True)))
-        item_of, log_prior = _codes([each.item for each in candidates]), np.log([each.prior for each in candidates])
-        starts = [span.start for span in self._spans.values()]
+    def _fitted(self, log_prior: np.ndarray, opinions: Opinions) -> _Fitted:
+        votes, pairs = self._votes, self._pairs()
+        source = _codes([(vote.annotator, vote.saw_prelabel, vote.imported) for _, vote in votes])
+        source_of, starts = source[pairs.vote], [span.start for span in self._spans.values()]
+        item_of = np.repeat(np.arange(len(starts)), list(map(len, self._spans.values())))
+        # A vote adds to its author's record only if something can check it.
+        is_checked = np.array([self._n_votes[item] > 1 or item in opinions for item, _ in votes])
+        team_row, team_cell = pairs.true + 1, _joint(pairs.true + 1, pairs.given + 1)
+        own_row, own_cell = _joint(source_of, team_row), _joint(source_of, team_cell)
+        can_copy, is_kept, p_copy_wrong = np.array([_copy(vote, opinions.get(item)) for item, vote in votes]).T
 
-        error, counts = np.full(source.max() + 1, USUAL_ERROR), np.zeros(len(pairs))
+        error, copying = np.full((2, source.max() + 1), [[USUAL_ERROR], [USUAL_COPYING]])
+        counts, n_even = np.zeros(len(source_of)), EVEN_WEIGHT * self._n_ways
         for _ in range(N_ITERATIONS):
-            usual = np.where(is_right, 1 - error[source[vote_of]], error[source[vote_of]] / self._n_ways)
-            # Each vote's own count is taken out, or a lone mistake would be learnt as a habit that explains it.
-            in_cell, in_row = (np.maximum(np.bincount(each, counts)[each] - counts, 0) for each in (cell, row))
-            likelihood = (in_cell + CLASS_WEIGHT * usual) / (in_row + CLASS_WEIGHT)
-            log_odds = log_prior + np.bincount(candidate_of, np.log(likelihood), len(candidates))
+            mistakes, p_copy = counts * ~pairs.is_right, copying[source] * can_copy
+            share = (_of_others(team_cell, mistakes) + EVEN_WEIGHT) / (_of_others(team_row, mistakes) + n_even)
+            usual = np.where(pairs.is_right, 1 - error[source_of], error[source_of] * share)
+            own = (_of_others(own_cell, counts) + CLASS_WEIGHT * usual) / (_of_others(own_row, counts) + CLASS_WEIGHT)
+            own *= (1 - p_copy)[pairs.vote]
+            likelihood = own + (p_copy * is_kept)[pairs.vote]
+            log_odds = log_prior + np.bincount(pairs.candidate, np.log(likelihood), len(log_prior))
             posterior = np.exp(log_odds - np.maximum.reduceat(log_odds, starts)[item_of])
             posterior /= np.bincount(item_of, posterior)[item_of]
-            counts = posterior[candidate_of] * is_counted
-            p_slip = np.clip(1 - np.bincount(vote_of, posterior[candidate_of] * is_right), 0, 1)
-            n_wrong, n = np.bincount(source, p_slip * self._is_checked), np.bincount(source, self._is_checked)
+
+            # This is the probability that the candidate is true and that the vote is its author's own judgement.
+            judged = posterior[pairs.candidate] * own / likelihood * is_checked[pairs.vote]
+            counts = judged * (pairs.true >= 0)
+            n_wrong, n = np.bincount(source_of, judged * ~pairs.is_right), np.bincount(source_of, judged)
             team_error = (n_wrong.sum() + USUAL_WEIGHT * USUAL_ERROR) / (n.sum() + USUAL_WEIGHT)
             error = (n_wrong + TEAM_WEIGHT * team_error) / (n + TEAM_WEIGHT)
-        return posterior, p_slip
+            n_copied, n_shown = np.bincount(source, is_checked) - n, np.bincount(source, can_copy)
+            copying = (n_copied + COPYING_WEIGHT * USUAL_COPYING) / (n_shown + COPYING_WEIGHT)
+        p_slip = np.clip(1 - np.bincount(pairs.vote, posterior[pairs.candidate] * pairs.is_right), 0, 1)
+        return _Fitted(posterior, p_slip, (1 - p_copy) * error[source] + p_copy * p_copy_wrong)
 
     def _accuracy(self, places: np.ndarray) -> Accuracy:
-        """A vote counts towards the interval by how much is known of it, so one that nothing checks adds nothing."""
-        p_slip = self._p_slip[places[self._is_checked[places]]]
-        error = (p_slip.sum() + 0.5) / (len(p_slip) + 1)
-        n = max(len(p_slip) - (p_slip * (1 - p_slip)).sum() / (error * (1 - error)), 0)
-        value = 1 - float(self._p_slip[places].mean())
-        low, high = betaincinv(value * n + 0.5, (1 - value) * n + 0.5, [TAIL, 1 - TAIL])
+        """The interval comes from the likelihood of other error rates, so a vote that nothing checks adds nothing."""
+        found, expected = self._p_slip[places, None], self._p_slip_before[places, None].clip(1e-6, 1 - 1e-6)
+        scale = 1 + expected * (ODDS_RATIOS - 1)
+        log_likelihood = np.log((1 + found * (ODDS_RATIOS - 1)) / scale).sum(axis=0)
+        errors = (expected * ODDS_RATIOS / scale).mean(axis=0)
+        # Jeffreys's prior is uniform in the arcsine of the rate's square root.
+        weights = np.exp(log_likelihood - log_likelihood.max()) * np.gradient(np.arcsin(np.sqrt(errors)))
+        high, low = 1 - np.interp([TAIL, 1 - TAIL], (weights.cumsum() - weights / 2) / weights.sum(), errors)
+        value = 1 - float(found.mean())
         return Accuracy(value, min(float(low), value), max(float(high), value))
 
     def _confusions(self, places: Sequence[int]) -> list[Confusion]:
         """Only mistakes that another vote has shown are listed, and none that the model alone suspects."""
         found = defaultdict(list)
-        n_votes = Counter(item for item, _ in self._votes)
         for item, vote in (self._votes[at] for at in places if self._p_slip[at] > 0.5):
             true, p = max(self.probabilities(item).items(), key=lambda each: each[1])
-            if n_votes[item] > 1 and p > 0.5:
+            if self._n_votes[item] > 1 and p > 0.5:
                 found[_confused(vote, true)].append(item)
         return sorted((Confusion(*pair, items) for pair, items in found.items()), key=lambda each: -len(each.items))
+
+
+def _copy(vote: Vote, opinion: Mapping[str, float] | None) -> tuple[bool, bool, float]:
+    """Whether the vote can be a copy of a pre-label, whether it equals that, and the probability that a copy is wrong.
+
+    The pre-label that was in view is not recorded, so the model's likeliest answer stands in for it.
+    """
+    if not (opinion and vote.saw_prelabel) or vote.imported or vote.settles:
+        return False, False, 0.0
+    likeliest = max(opinion, key=opinion.__getitem__)
+    return True, vote.answer.text == likeliest, 1 - opinion[likeliest]
+
+
+def _of_others(groups: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Sum each entry's group without the entry, or a lone mistake would be learnt as a habit that explains it."""
+    return np.maximum(np.bincount(groups, counts)[groups] - counts, 0)
 
 
 def _confused(vote: Vote, true: Answer) -> tuple[str, str]:
@@ -187,3 +240,8 @@ def _confused(vote: Vote, true: Answer) -> tuple[str, str]:
 def _codes(keys: Sequence[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
+
+
+def _joint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the distinct pairs of two arrays of codes."""
+    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]

@@ -1,5 +1,6 @@
 """Find labels that are probably mistakes, because a model of the other labels disagrees with them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ LEAST_ODDS = 7
 # This is the Gaussian prior on the weights of the probe's scores, the discriminant's logits and the log probabilities.
 USUAL_WEIGHTS, STIFFNESS = np.array([5.0, 0.04, 0.1]), 2 / np.array([10.0, 0.25, 1.0]) ** 2
 USUAL_ERROR_RATE = 0.05  # the share of labels that are assumed to be mistakes
+# Where that share is fitted, it lies between these, and its prior counts as this many labels.
+ERROR_RATES, ERROR_RATE_WEIGHT = (0.001, 0.7), 10
 MOST_CASES = 2_000
 
 
@@ -26,14 +29,16 @@ class HeldOut(NamedTuple):
     table: np.ndarray  # (judged, classes): the probability of each class
 
 
-def held_out(pool: Pool, source: Labelled, zero_shot: ZeroShot | None) -> HeldOut:
+def held_out(pool: Pool, source: Labelled, zero_shot: ZeroShot | None, *, quick: bool = False) -> HeldOut:
+    """`quick` is for every round: it takes five folds and no arbiter, and fits the share of mistakes as well."""
     classes = source.classes
     judged = np.flatnonzero(np.bincount(classes)[classes] > 1)
     if source.n_classes < 2 or not len(judged):
         return HeldOut(judged[:0], np.empty((0, max(source.n_classes, 1))))
-    scores = held_out_scores(pool, source, zero_shot, judged)
+    scores = held_out_scores(pool, source, zero_shot, judged, quick=quick)
     cases = np.random.default_rng(0).permutation(len(judged))[:MOST_CASES]
-    return HeldOut(judged, softmax(scores @ _weights(scores[cases], classes[judged[cases]]), axis=1))
+    rates = ERROR_RATES if quick else (USUAL_ERROR_RATE, USUAL_ERROR_RATE)
+    return HeldOut(judged, softmax(scores @ _weights(scores[cases], classes[judged[cases]], rates), axis=1))
 
 
 def mistake_odds(source: Labelled, found: HeldOut) -> tuple[np.ndarray, np.ndarray]:
@@ -47,30 +52,39 @@ def mistake_odds(source: Labelled, found: HeldOut) -> tuple[np.ndarray, np.ndarr
     return odds, likelier
 
 
-def held_out_scores(pool: Pool, source: Labelled, zero_shot: ZeroShot | None, judged: np.ndarray) -> np.ndarray:
+def held_out_scores(
+    pool: Pool, source: Labelled, zero_shot: ZeroShot | None, judged: np.ndarray, *, quick: bool = False
+) -> np.ndarray:
     """Return three scores for each class, of shape (judged, classes, 3), from a model that lacks the row's label."""
     classes, rng = source.classes, np.random.default_rng(0)
     pool, zero_shot, rows = part_around(
         pool, zero_shot and zero_shot.among(np.arange(source.n_classes)), source.rows, rng
     )
     # The labels are sorted by class, so that no fold takes all of a class.
-    order, n_folds = np.lexsort((rng.random(len(judged)), classes[judged])), 10 if len(rows) <= 1_000 else 5
+    order, n_folds = (
+        np.lexsort((rng.random(len(judged)), classes[judged])),
+        10 if len(rows) <= 1_000 and not quick else 5,
+    )
+    hyper = replace(pool.hyper, arbiter=False) if quick else pool.hyper
     scores = np.empty((len(judged), source.n_classes, 3), np.float32)
     for fold in range(min(n_folds, len(judged))):
         held = judged[order[fold::n_folds]]
-        found = refine(pool, pool.smoothed, Labelled(np.delete(rows, held), np.delete(classes, held)), rng, zero_shot)
+        rest = Labelled(np.delete(rows, held), np.delete(classes, held))
+        found = refine(pool, pool.smoothed, rest, rng, zero_shot, hyper)
         probed, logits, final = (each[rows[held]] for each in (found.scores, found.logits, found.probabilities))
         scores[order[fold::n_folds]] = np.stack([probed, logits, np.log(final + 1e-4)], axis=-1)
     return scores
 
 
-def _weights(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Fit the weights of the three scores by MAP estimation, allowing that some labels are mistakes."""
+def _weights(scores: np.ndarray, classes: np.ndarray, rates: tuple[float, float]) -> np.ndarray:
+    """Fit the weights of the three scores by MAP estimation, allowing for a share of mistakes between the `rates`."""
     scores = scores.astype(np.float64)
 
-    def cost(weights: np.ndarray) -> float:
+    def cost(values: np.ndarray) -> float:
+        weights, rate = values[:-1], values[-1]
         given = softmax(scores @ weights, axis=1)[np.arange(len(classes)), classes]
-        likelihood = (1 - USUAL_ERROR_RATE) * given + USUAL_ERROR_RATE / scores.shape[1]
-        return -np.log(likelihood).sum() + STIFFNESS @ (weights - USUAL_WEIGHTS) ** 2
+        likelihood = (1 - rate) * given + rate / scores.shape[1]
+        rate_prior = ERROR_RATE_WEIGHT * (USUAL_ERROR_RATE * np.log(rate) + (1 - USUAL_ERROR_RATE) * np.log1p(-rate))
+        return -np.log(likelihood).sum() - rate_prior + STIFFNESS @ (weights - USUAL_WEIGHTS) ** 2
 
-    return minimize(cost, USUAL_WEIGHTS, bounds=[(0, None)] * 3).x
+    return minimize(cost, [*USUAL_WEIGHTS, USUAL_ERROR_RATE], bounds=[*[(0, None)] * 3, rates]).x[:-1]
