@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
-from rsel_backend.studio.annotations import items_of, was_in_editor
+from rsel_backend.studio.annotations import items_of, was_edited, was_in_editor
 from rsel_backend.studio.form import Form, Result
 
 # By default Label Studio ends a login after this long, and logging in loads the page again.
@@ -65,7 +65,8 @@ def _by_hand(annotation: dict[str, Any]) -> Result:
 
 
 def _person(annotation: dict[str, Any]) -> str:
-    return str(annotation.get("updated_by"))
+    """We move a second look from its temporary copy in its author's name, so there `updated_by` is only our token."""
+    return str(annotation.get("updated_by" if was_edited(annotation) else "completed_by"))
 
 
 def _saved(annotation: dict[str, Any]) -> datetime:

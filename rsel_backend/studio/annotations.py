@@ -105,12 +105,12 @@ def _author(annotation: dict[str, Any], origin: VoteOrigin) -> str | None:
     user, editor = annotation.get("completed_by"), annotation.get("updated_by")
     # An export can give the whole user in place of the id.
     user_id, email = (user.get("id"), user.get("email")) if isinstance(user, dict) else (user, None)
-    if origin is VoteOrigin.EDITOR and editor not in (None, user_id) and _was_edited(annotation):
+    if origin is VoteOrigin.EDITOR and editor not in (None, user_id) and was_edited(annotation):
         return str(editor)
     return str(email or user_id or "") or None
 
 
-def _was_edited(annotation: dict[str, Any]) -> bool:
+def was_edited(annotation: dict[str, Any]) -> bool:
     created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
     # Label Studio takes a new annotation's two time stamps one after the other, so they differ a little.
     return updated - created >= timedelta(seconds=1)
@@ -199,7 +199,7 @@ def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) 
     label = _mark(annotation, mark.key)
     if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or was_in_editor(annotation):
         return None
-    return None if _was_edited(annotation) else answer
+    return None if was_edited(annotation) else answer
 
 
 def items_of(annotation: dict[str, Any]) -> Result:

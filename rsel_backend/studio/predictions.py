@@ -72,6 +72,12 @@ class Predictions:
         self.current[task], self._ids[task], self.changed_at[task] = prediction, saved["id"], saved["updated_at"]
         self.seconds_per_write += 0.1 * (time.monotonic() - started - self.seconds_per_write)
 
+    def forget(self, task: int) -> None:
+        """Take note that a task has been deleted, and its predictions with it."""
+        self.n_in_project -= sum(ids.pop(task, None) is not None for ids in (self._ids, *self.retired.values()))
+        for known in (self.current, self._older, self.changed_at):
+            known.pop(task, None)
+
     def blank_older(self, task: int) -> None:
         """Blank a task's older predictions, which the table shows. Deleting them could make a Submit fail."""
         while ids := self._older.get(task):

@@ -36,6 +36,14 @@ class Project:
     n_tasks: int
     n_predictions: int
     shows_prelabels: bool
+    overlap: int  # how many annotations it wants for a task
+    overlap_share: int  # the percentage of tasks that this holds for; the others need one
+    skip_queue: str  # what becomes of a skipped task
+
+    @property
+    def deals_overlap(self) -> bool:
+        """Whether Label Studio sets every task's overlap afresh when one is deleted, without marking it as updated."""
+        return self.overlap > 1 and self.overlap_share < 100
 
 
 def read_project(client: StudioClient, project_id: int) -> Project:
@@ -61,6 +69,9 @@ def read_project(client: StudioClient, project_id: int) -> Project:
         found["task_number"] or 0,
         found["total_predictions_number"] or 0,
         found["show_collab_predictions"],
+        found.get("maximum_annotations") or 1,
+        found.get("overlap_cohort_percentage", 100),
+        found.get("skip_queue") or "REQUEUE_FOR_OTHERS",
     )
 
 

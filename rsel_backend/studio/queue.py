@@ -1,7 +1,7 @@
 """Order the labelling stream, which serves the lowest prediction score first.
 
-An audit's tasks score below 0.02, picks below 0.1, the reserve from 0.1, and every other task its pre-label's
-confidence, but at least 0.11.
+Tasks that are owed a blind look score below 0.02, picks below 0.1, the reserve from 0.1, and every other task its
+pre-label's confidence, but at least 0.11.
 """
 
 import time
@@ -34,9 +34,9 @@ class Queue(NamedTuple):
     prelabels: Mapping[int, Prelabel]  # this is empty until there are labels
 
     def wanted(
-        self, tasks: Mapping[int, Task], current: Mapping[int, StudioPrediction], audited: Mapping[int, int]
+        self, tasks: Mapping[int, Task], current: Mapping[int, StudioPrediction], blank: Mapping[int, int | None]
     ) -> dict[int, StudioPrediction]:
-        """Return the prediction that each task should have. `audited` maps each task of an audit to its rank."""
+        """Return the prediction that each task should have. `blank` maps tasks to the rank that `blinded` takes."""
         wanted = {
             task: StudioPrediction(answer, max(round(confidence, 4), LEAST_CONFIDENCE))
             for task, (answer, confidence) in self.prelabels.items()
@@ -59,15 +59,15 @@ class Queue(NamedTuple):
                 if task in tasks and tasks[task].untouched:
                     answer = self.prelabels[task].answer if task in self.prelabels else None
                     wanted[task] = StudioPrediction(answer, round(least + rank * RANK_STEP, 6))
-        for task, rank in audited.items():
-            if task in tasks and (blind := blinded(tasks[task], rank, wanted.get(task))):
+        for task, owed_rank in blank.items():
+            if task in tasks and (blind := blinded(owed_rank, wanted.get(task))):
                 wanted[task] = blind
         return wanted
 
 
-def blinded(task: Task, rank: int, otherwise: StudioPrediction | None) -> StudioPrediction | None:
-    """Return the prediction for an audit's task. It is always blank, and served first until the task has a label."""
-    if task.label is None and not task.finished:
+def blinded(rank: int | None, otherwise: StudioPrediction | None) -> StudioPrediction | None:
+    """Return the prediction for a task that must show no pre-label. It has a `rank` while it is owed a look."""
+    if rank is not None:
         return StudioPrediction(None, round(rank * RANK_STEP, 6))
     return otherwise and otherwise._replace(answer=None)
 
@@ -79,18 +79,18 @@ class Publication:
     """
 
     def __init__(
-        self, predictions: Predictions, queue: Queue, tasks: Mapping[int, Task], audited: Mapping[int, int]
+        self, predictions: Predictions, queue: Queue, tasks: Mapping[int, Task], blank: Mapping[int, int | None]
     ) -> None:
         self._predictions = predictions
         current = predictions.current
         self._wanted = wanted = {
             task: each._replace(answer=None) if each.answer == predictions.unseen else each
-            for task, each in queue.wanted(tasks, current, audited).items()
+            for task, each in queue.wanted(tasks, current, blank).items()
         }
         stale = [task for task in wanted if task in current and _differs(current[task], wanted[task])]
         picks = [
             task
-            for task in dict.fromkeys([*audited, *queue.picks])
+            for task in dict.fromkeys([*blank, *queue.picks])
             if task in wanted and wanted[task].score < RESERVE_SCORE and current.get(task) != wanted[task]
         ]
         old_picks = [

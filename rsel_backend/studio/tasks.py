@@ -13,12 +13,13 @@ from rsel_backend.studio.annotations import ParsedAnnotations, is_copied, marked
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Form, NoLabel
 from rsel_backend.studio.label_config import Control
+from rsel_backend.studio.turns import TemporaryCopy, Turns, original_of
 
 # On SQLite, Label Studio fails on a page that holds a thousand uploaded files.
 PAGE_SIZE = 950
 # The annotations' fields are listed by their bare names. Label Studio gives users as ids, which costs it no query.
 FIELDS = (
-    "id,data,is_labeled,created_at,updated_at,annotations,"
+    "id,data,overlap,is_labeled,created_at,updated_at,annotations,"
     "result,was_cancelled,parent_prediction,lead_time,ground_truth,import_id,completed_by,updated_by"
 )
 # A change is stamped before it is committed, so one can appear behind the newest that we have seen.
@@ -108,6 +109,11 @@ class TaskMirror:
         self.superseded: dict[int, list[int]] = {}
         """For each task that a person has answered, the accepted annotations that it still has."""
         self.tasks: dict[int, Task] = {}
+        self.turns: dict[int, Turns] = {}
+        self.last_turns: dict[str, datetime] = {}
+        """When each person was last at work in the stream."""
+        self.temporary: dict[int, TemporaryCopy] = {}
+        """The copies that we have made for second looks. They are not among the `tasks`."""
         self.copied = copied
         """Annotations seen to be copies of predictions. Once those are deleted, nothing else marks them."""
         self._in_tab: set[int] | None = None
@@ -117,7 +123,8 @@ class TaskMirror:
         # The newest time is read first, so that a change to a page that we have already passed is caught next time.
         query = {"page": 1, "page_size": 1, "include": "id,updated_at", "query": json.dumps(_NEWEST_FIRST)}
         newest = self._client.get("api/tasks/", project=self._project_id, **query)["tasks"]
-        self.tasks, self._newest = dict(map(self._read, self._list())), _stamp(newest[0]) if newest else None
+        found, self.turns, self.temporary = self._list(), {}, {}
+        self.tasks, self._newest = self._read_each(found), _stamp(newest[0]) if newest else None
 
     def read_changes(self) -> None:
         """Read the tasks that are new or whose annotations have changed. This does not notice deleted tasks."""
@@ -126,8 +133,8 @@ class TaskMirror:
         since = self._newest - OVERLAP
         changed = task_filter(("updated_at", "greater", "Datetime", since))
         # In this order, a change during the read is newer than the first task, and pushes no other out of reach.
-        found = list(self._list(query=json.dumps({"filters": changed} | _NEWEST_FIRST)))
-        self.tasks = dict(sorted((self.tasks | dict(map(self._read, found))).items())) if found else self.tasks
+        found = self._list(query=json.dumps({"filters": changed} | _NEWEST_FIRST))
+        self.tasks = dict(sorted((self.tasks | self._read_each(found)).items())) if found else self.tasks
         self._newest = max([self._newest, *map(_stamp, found[:1])])
 
     def read_tab(self, tab_id: int | None) -> None:
@@ -142,11 +149,16 @@ class TaskMirror:
         # A labelled task is never outside, because a tab of unannotated tasks loses each one as it is labelled.
         return found._replace(outside=self._in_tab is not None and task not in self._in_tab and not found.annotated)
 
-    def _list(self, **query: str) -> Iterable[dict[str, Any]]:
-        found = list(list_tasks(self._client, self._project_id, FIELDS, fields="all", **query))
+    def _list(self, **query: str) -> list[dict[str, Any]]:
+        found = list(list_tasks(self._client, self._project_id, FIELDS, with_copies=True, fields="all", **query))
         if self._additions:
             self._additions.learn(each for task in found for each in task.get("annotations") or [])
         return found
+
+    def _read_each(self, found: list[dict[str, Any]]) -> dict[int, Task]:
+        for task in (task for task in found if original_of(task) is not None):
+            self.temporary[task["id"]] = TemporaryCopy.of(task, image_of(task["data"], self.form.control))
+        return dict(self._read(task) for task in found if original_of(task) is None)
 
     def _read(self, task: dict[str, Any]) -> tuple[int, Task]:
         annotations = task.get("annotations") or []
@@ -154,6 +166,10 @@ class TaskMirror:
         parsed = read_annotations(
             annotations, self.form, self.copied, self._additions.as_asked if self._additions else None
         )
+        self.turns[task["id"]] = turns = Turns.of(task, parsed.votes)
+        for turn in turns.taken:
+            if turn.at:
+                self.last_turns[turn.person] = max(turn.at, self.last_turns.get(turn.person, turn.at))
         found = Task.of(parsed, self.form, image_of(task["data"], self.form.control), bool(task["is_labeled"]))
         if found.no_label is NoLabel.EMPTY and any(
             len(self.form.control.ticks_in(each.get("result"))) > 1 for each in annotations
@@ -207,8 +223,18 @@ def task_filter(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:
     return {"conjunction": "and", "items": items}
 
 
-def list_tasks(client: StudioClient, project_id: int, include: str, **query: str) -> Iterator[dict[str, Any]]:
-    """Page until the total is reached, since an operator can cap the page size."""
+def selection(tasks: list[int]) -> str:
+    """Return the `query` that lists only these tasks."""
+    return json.dumps({"selectedItems": {"all": False, "included": tasks}})
+
+
+def list_tasks(
+    client: StudioClient, project_id: int, include: str, *, with_copies: bool = False, **query: Any
+) -> Iterator[dict[str, Any]]:
+    """List the project's tasks, by default without our temporary copies.
+
+    It pages until the total is reached, since an operator can cap the page size.
+    """
     page, seen = 1, 0
     while True:
         try:
@@ -217,7 +243,7 @@ def list_tasks(client: StudioClient, project_id: int, include: str, **query: str
                 project=project_id,
                 page=page,
                 page_size=PAGE_SIZE,
-                include=include,
+                include=f"{include},meta",
                 resolve_uri="false",
                 **query,
             )
@@ -225,7 +251,7 @@ def list_tasks(client: StudioClient, project_id: int, include: str, **query: str
             if error.status == 404 and page > 1:  # tasks were deleted while we read
                 return
             raise
-        yield from found["tasks"]
+        yield from (task for task in found["tasks"] if with_copies or original_of(task) is None)
         page, seen = page + 1, seen + len(found["tasks"])
         if seen >= found["total"] or not found["tasks"]:
             return

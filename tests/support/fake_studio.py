@@ -226,6 +226,8 @@ class FakeStudio:
             case "GET" | "POST", "/api/dm/views/":
                 self.tabs += [body | {"id": next(self._ids)}] if body else []
                 return self.tabs
+            case "GET", "/api/webhooks/":
+                return []
             case "GET", "/api/ml/":
                 return self.backends
             case "GET", "/api/tasks/":

@@ -77,7 +77,8 @@ class RealStudio:
         copy_studio(migrated_studio(), folder)
         with EmbeddedStudio(folder, free_port()) as embedded:
             wait_for(embedded.is_ready, 600)
-            running = cls(embedded.url, _personal_token(embedded), embedded.token, folder)
+            token = _personal_token(embedded.url, "/user/login/", USERNAME, embedded.password)
+            running = cls(embedded.url, token, embedded.token, folder)
             running.embedded = embedded
             yield running
 
@@ -93,6 +94,11 @@ class RealStudio:
     def as_reviewer(self):
         """The flag that lets the token's owner settle a task with one answer."""
         return "--reviewer", token_owner(self.client).email
+
+    def sign_up(self, email):
+        """Join through the invitation link, and return this Label Studio as that login reaches it."""
+        path = self.client.get("api/invite")["invite_url"].removeprefix(self.url)
+        return RealStudio(self.url, _personal_token(self.url, path, email, "a scripted login's password"))
 
     def create_project(self, label_config):
         return self.client.post("api/projects/", {"title": "A test", "label_config": label_config})["id"]
@@ -116,6 +122,10 @@ class RealStudio:
         body = {"result": items, "lead_time": 1.5, "parent_prediction": parent}
         return self.client.post(f"api/tasks/{task['id']}/annotations/", body)
 
+    def skip(self, task):
+        body = {"result": [], "lead_time": 1.5, "was_cancelled": True}
+        return self.client.post(f"api/tasks/{task['id']}/annotations/", body)
+
     def tasks(self, project):
         found = self.client.get("api/tasks/", project=project, page_size=10_000, include="id,data,is_labeled")
         return {task["id"]: task for task in found["tasks"]}
@@ -132,9 +142,9 @@ class RealStudio:
         return {row["task"]: row for row in rows}
 
 
-def _personal_token(embedded):
-    with httpx.Client(base_url=embedded.url, timeout=60) as browser:
-        browser.get("/user/login/")
-        form = {"email": USERNAME, "password": embedded.password, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
-        browser.post("/user/login/", data=form)
+def _personal_token(url, form_path, email, password):
+    with httpx.Client(base_url=url, timeout=60) as browser:
+        browser.get(form_path)
+        form = {"email": email, "password": password, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+        browser.post(form_path, data=form)
         return browser.post("/api/token/", headers={"X-CSRFToken": browser.cookies["csrftoken"]}).json()["token"]

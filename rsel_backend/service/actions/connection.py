@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from rsel_backend.errors import InputError
+from rsel_backend.service.actions.looks import withdraw_looks
 from rsel_backend.service.actions.serving import kind_of
 from rsel_backend.service.settings import Settings
 from rsel_backend.service.state.store import Store
@@ -69,6 +70,7 @@ def disconnect(client: StudioClient, store: Store, project_id: int, *, remove_pr
             f"Forgot the earlier project {project_id}, which Label Studio at {client.address} no longer has."
         )
     store.forget_connection(project_id)
+    changes += withdraw_looks(client, store, project)
     if remove_predictions:
         n_removed = 0
         while True:  # A running backend may still finish the write that it has begun.

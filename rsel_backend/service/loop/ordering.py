@@ -38,7 +38,7 @@ class Ordering:
             return
         made = checkpoint.round
         self._queued = dict(list((self._queued | {made.number: {*made.picks, *made.reserve}}).items())[-2:])
-        queued = set(after.ledger.audited).union(*self._queued.values())
+        queued = set(after.blank).union(*self._queued.values())
         if count_untouched(after.tasks, made.picks) < LEAST_OPEN_PICKS:
             return
         answered = sorted(

@@ -1,19 +1,22 @@
-"""The order of one project's steps: read, hide, write sheets, finish, select, publish, embed, tidy."""
+"""The order of one project's steps: read, hide, reopen, write sheets, finish, select, publish, embed, tidy."""
 
 import logging
 from typing import NamedTuple
 
+from rsel_backend.service.actions.looks import withdraw_looks
 from rsel_backend.service.actions.verdicts import write_verdicts
 from rsel_backend.service.loop.finisher import Finisher
+from rsel_backend.service.loop.hiding import hide_prelabels
 from rsel_backend.service.loop.job_runner import JobRunner
-from rsel_backend.service.loop.open_audits import hide_sample_prelabels, stop_early
+from rsel_backend.service.loop.open_audits import stop_early
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.schedule import Schedule
-from rsel_backend.service.loop.sync import Sync, SyncedProject, Wake
+from rsel_backend.service.loop.second_looks import SecondLooks
+from rsel_backend.service.loop.sync import Disconnected, Sync, SyncedProject, Wake
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.records import Status
 from rsel_backend.studio.marked import MarkedLabels
@@ -45,6 +48,7 @@ class ProjectLoop:
         self._schedule = Schedule(self._planner, resources.clock)
         self.publisher = Publisher(resources)
         self._ordering = Ordering(resources.client, self.sync)
+        self._store, self._looks = resources.store, SecondLooks(resources, self.sync, self.publisher)
         self._book = resources.store.audit_book(project)
         self._sheets = resources.store.sheet_book(project)
         self._finisher = Finisher(resources, project, self._pool, self._planner)
@@ -64,12 +68,25 @@ class ProjectLoop:
         self._schedule.is_asked_for |= Wake.ROUND in wake
         if self._locks.is_paused(self.sync.project.id):
             return False
-        synced = self._read(retry_images=Wake.ROUND in wake)
+        try:
+            return self._step(self._read(retry_images=Wake.ROUND in wake))
+        except Disconnected:
+            # `rsel disconnect` does this too, but we may have written since, and the backend can be removed by hand.
+            if self._looks.is_in_use:
+                withdraw_looks(self._client, self._store, self.sync.project)
+            raise
+
+    def _step(self, synced: SyncedProject) -> bool:
         self._finisher.foresee(synced, is_idle=False)
-        if hide_sample_prelabels(self._book, synced, self.publisher, self._clock):
+        if hide_prelabels(self._book, synced, self.publisher, self._clock):
             self._ordering.keep(self.publisher.version)
-            self._reporter.report(synced, "hiding the audit's pre-labels")
+            self._reporter.report(synced, "hiding pre-labels for blind looks")
             return True
+        # The step goes on after this, or a busy team's answers would keep it from ever getting further.
+        has_changed = self._looks.serve(synced)
+        return self._work(synced) or has_changed
+
+    def _work(self, synced: SyncedProject) -> bool:
         if sheets := self._sheets.unwritten():
             self.sync.ask(Wake.CHANGES)
             synced, deadline = self._read(), self._clock() + VERDICT_SECONDS

@@ -1,5 +1,6 @@
 """Keep one project's predictions in line with the newest queue."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from rsel_backend.service.loop.planner import Planned
@@ -54,13 +55,19 @@ class Publisher:
         miscounted = self._predictions and self._predictions.n_in_project != synced.project.n_predictions
         if synced.in_full or miscounted:
             self.distrust()
-        if last and (last.ledger is not synced.ledger or synced.n_to_audit > last.n_to_audit):
+        if last and (last.ledger is not synced.ledger or synced.owed.keys() - last.owed.keys()):
             self._publication = None
 
     def start(self, planned: Planned | None) -> None:
         """Publish this round from now on, unless it was made for another config."""
         if planned and planned is not self._planned and self._synced and planned.kind == self._synced.kind:
             self._planned, self._publication = planned, None
+
+    def forget(self, deleted: Iterable[int]) -> None:
+        """Take note of tasks that we have deleted, so that the count of predictions is still the one that we expect."""
+        for task in deleted:
+            if self._predictions:
+                self._predictions.forget(task)
 
     def distrust(self) -> None:
         """Read the predictions again before the next write."""
@@ -76,7 +83,7 @@ class Publisher:
         assert self._planned is not None
         if self._publication is None:
             predictions = self.predictions(synced)
-            self._publication = Publication(predictions, self._planned.queue, synced.tasks, synced.ledger.audited)
+            self._publication = Publication(predictions, self._planned.queue, synced.tasks, synced.blank)
         return self._publication.write_front(FRONT_SECONDS)
 
     def write_more(self, synced: SyncedProject) -> bool:
@@ -106,18 +113,18 @@ class Publisher:
         return bool(self._predictions and self._predictions.retired) and self._quiet_seconds(synced) > IDLE_SECONDS
 
     def tidy(self, synced: SyncedProject) -> None:
-        """Delete old prediction versions, except on recent picks and audited tasks, which a browser may have open."""
+        """Delete old prediction versions, except on recent picks and blind looks, which a browser may have open."""
         tasks = synced.tasks
         served = (task for made in reversed(self._store.rounds(synced.project)) for task in made.picks + made.reserve)
         unfinished = dict.fromkeys(task for task in served if task in tasks and not tasks[task].finished)
-        audited = {task for task in synced.ledger.audited if task in tasks and not tasks[task].finished}
-        self.predictions(synced).delete_retired({*list(unfinished)[:MAX_HELD], *list(audited)[:MAX_HELD]})
+        looks = [*synced.temporary, *synced.owed]
+        self.predictions(synced).delete_retired({*list(unfinished)[:MAX_HELD], *looks[:MAX_HELD]})
 
     def n_prelabelled(self, synced: SyncedProject) -> int:
         current, tasks = self._predictions.current if self._predictions else {}, synced.tasks
         unseen = self._predictions.unseen if self._predictions else None
         prelabels = self._planned.estimate.prelabels if self._planned and unseen else {}
-        empty = {task for task, each in prelabels.items() if each.answer == unseen} - synced.ledger.audited.keys()
+        empty = {task for task, each in prelabels.items() if each.answer == unseen} - synced.blank.keys()
         waiting = ((task, each) for task, each in current.items() if task in tasks and tasks[task].untouched)
         return sum(each.answer is not None or task in empty for task, each in waiting)
 

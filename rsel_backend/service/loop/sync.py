@@ -1,6 +1,7 @@
 """Read a project from Label Studio and its audits from the store, no more often than is needed."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Flag, auto
@@ -18,6 +19,7 @@ from rsel_backend.service.state.ledger import Derived, Ledger
 from rsel_backend.studio.project import Project, find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
+from rsel_backend.studio.turns import TemporaryCopy, Turns
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +73,9 @@ class SyncedProject:
     asked: QueueRequests
     added: dict[str, datetime]  # When each later class was added to the config.
     superseded: dict[int, list[int]]  # See `TaskMirror.superseded`.
+    turns: dict[int, Turns]  # By task.
+    last_turns: dict[str, datetime]  # When each person was last at work in the stream.
+    temporary: dict[int, TemporaryCopy]  # Our copies for second looks, by their own ids.
 
     @property
     def budget(self) -> int | None:
@@ -81,6 +86,20 @@ class SyncedProject:
     def served(self) -> dict[int, Task]:
         """The tasks that are not outside the campaign's tab."""
         return {task: found for task, found in self.tasks.items() if not found.outside}
+
+    @cached_property
+    def owed(self) -> dict[int, int]:
+        """The tasks that are owed a blind look, each with its rank in the stream."""
+        return self.ledger.ranked(self.tasks)
+
+    @cached_property
+    def blank(self) -> dict[int, int | None]:
+        """The tasks that must show no pre-label, each with its rank if it is `owed` a look.
+
+        A task that was answered while hidden stays so. That lets one time say which of its votes were blind.
+        """
+        answered = (task for task in self.ledger.hidden_at if task in self.tasks and self.tasks[task].votes)
+        return {task: self.owed.get(task) for task in (*self.owed, *self.ledger.audited, *answered)}
 
     @cached_property
     def suggestions(self) -> dict[int, Answer]:
@@ -120,6 +139,12 @@ class Sync:
         if Wake.OPTIONS in wake:
             self._options_until = self._clock() + SAVING_SECONDS
 
+    def forget_copies(self, deleted: Iterable[int]) -> None:
+        """Take note of temporary copies that we have deleted, which would otherwise take a full read."""
+        for task in deleted:
+            if self._mirror:
+                self._mirror.temporary.pop(task, None)
+
     def check_connected(self) -> str:
         """Take the options from Label Studio itself, and return our URL there."""
         backend = find_backend(self._client, self.project.id)
@@ -146,8 +171,10 @@ class Sync:
         project = read_project(self._client, self.project.id)
         if project.key != self.project.key:
             raise Replaced
+        # A change of these sets the tasks' overlaps afresh, without marking any task as updated.
+        is_reset = (project.overlap, project.overlap_share) != (self.project.overlap, self.project.overlap_share)
         self.project = project
-        in_full = Wake.EVERYTHING in self._asked or self._clock() > self._read_all_due
+        in_full = Wake.EVERYTHING in self._asked or self._clock() > self._read_all_due or is_reset
         if in_full or Wake.OPTIONS in self._asked or self._clock() < self._options_until:
             self._store.save_connection(project, self.check_connected())
         options = self._settings.options(self.extra_params)
@@ -159,7 +186,7 @@ class Sync:
         mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
         if not in_full:
             mirror.read_changes()
-        if in_full := in_full or len(mirror.tasks) != project.n_tasks:
+        if in_full := in_full or len(mirror.tasks) + len(mirror.temporary) != project.n_tasks:
             started = self._clock()
             mirror.read_all()
             self._read_all_due = started + max(FULL_READ_SECONDS, (self._clock() - started) / FULL_READ_SHARE)
@@ -185,6 +212,9 @@ class Sync:
             self._requests(kind),
             added_at(self._store, project, kind),
             {task: ours for task, ours in mirror.superseded.items() if task in tasks},
+            dict(mirror.turns),
+            dict(mirror.last_turns),
+            dict(mirror.temporary),
         )
 
     def _requests(self, kind: Kind) -> QueueRequests:

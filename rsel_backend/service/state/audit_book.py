@@ -60,7 +60,7 @@ class AuditBook:
         with self._database.transaction() as db:
             query = "SELECT task, audit, label, image, confidence, withdrawn FROM accepted WHERE project = ?"
             accepted = {task: Accepted(*fields) for task, *fields in db.execute(query, (self._key,))}
-            query = "SELECT task, image, after FROM looks WHERE project = ? ORDER BY rowid"
+            query = "SELECT task, image, after, rowid FROM looks WHERE project = ? ORDER BY rowid"
             requests = {task: LookRequest(*fields) for task, *fields in db.execute(query, (self._key,))}
             hidden_at = dict(db.execute("SELECT task, at FROM hidden WHERE project = ?", (self._key,)))
             skipped = frozenset(
@@ -81,7 +81,7 @@ class AuditBook:
 
     def request_looks(self, tasks: Mapping[int, Task]) -> None:
         """Ask for one more blind look at each task, as `Ledger.applied` gave it. Asking twice changes nothing."""
-        rows = [(self._key, task, *LookRequest.at(found)) for task, found in tasks.items()]
+        rows = [(self._key, task, *LookRequest.at(found)[:2]) for task, found in tasks.items()]
         with self._database.transaction(write=True) as db:
             db.executemany("DELETE FROM looks WHERE (project, task) = (?, ?) AND (image, after) != (?, ?)", rows)
             if db.executemany("INSERT OR IGNORE INTO looks VALUES (?, ?, ?, ?)", rows).rowcount > 0:
@@ -173,21 +173,33 @@ class AuditBook:
             db.execute(query, (self._key, audit.number, size))
             self._revise(db)
 
-    def hide(self, audit: Audit, hidden_at: Mapping[int, str]) -> None:
-        """Record when these tasks' pre-labels were first hidden. With the last of them, the audit opens."""
-        own = self._key, audit.number
+    def hide(self, hidden_at: Mapping[int, str]) -> None:
+        """Record when these tasks' pre-labels were first hidden. With the last of its sample, an audit opens."""
         with self._database.transaction(write=True) as db:
-            if self._states(db)[audit.number] is not State.DRAWN:
-                return
-            db.executemany(
-                "UPDATE samples SET hidden_at = coalesce(hidden_at, ?) WHERE project = ? AND audit = ? AND task = ?",
-                [(at, *own, task) for task, at in hidden_at.items()],
-            )
             rows = [(self._key, task, at) for task, at in hidden_at.items()]
-            db.executemany("INSERT OR IGNORE INTO hidden VALUES (?, ?, ?)", rows)
-            query = "SELECT 1 FROM samples WHERE project = ? AND audit = ? AND hidden_at IS NULL"
-            if not db.execute(query, own).fetchone():
-                self._move(db, audit.number, State.OPEN)
+            if db.executemany("INSERT OR IGNORE INTO hidden VALUES (?, ?, ?)", rows).rowcount > 0:
+                self._revise(db)
+            for number in (number for number, state in self._states(db).items() if state is State.DRAWN):
+                db.executemany(
+                    "UPDATE samples SET hidden_at = coalesce(hidden_at, ?) WHERE (project, audit, task) = (?, ?, ?)",
+                    [(at, self._key, number, task) for task, at in hidden_at.items()],
+                )
+                query = "SELECT 1 FROM samples WHERE project = ? AND audit = ? AND hidden_at IS NULL"
+                if not db.execute(query, (self._key, number)).fetchone():
+                    self._move(db, number, State.OPEN)
+
+    def show(self, tasks: Collection[int]) -> None:
+        """Record that these tasks' pre-labels may show again."""
+        with self._database.transaction(write=True) as db:
+            db.executemany("DELETE FROM hidden WHERE project = ? AND task = ?", [(self._key, task) for task in tasks])
+            self._revise(db)
+
+    def set_skipped(self, tasks: Collection[int]) -> None:
+        """Record which tasks everybody at work has skipped."""
+        with self._database.transaction(write=True) as db:
+            db.execute("DELETE FROM skipped WHERE project = ?", (self._key,))
+            db.executemany("INSERT INTO skipped VALUES (?, ?)", [(self._key, task) for task in tasks])
+            self._revise(db)
 
     def cancel(self, seen: Ledger, audit: Audit, *, unused: bool) -> None:
         with self._changing(seen) as db:

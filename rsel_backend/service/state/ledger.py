@@ -13,6 +13,9 @@ from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.tasks import Task, count_untouched
 
+# Requests are served after the samples. The queue has room for 20,000 ranks before the picks, so theirs wrap round.
+FIRST_REQUEST_RANK, N_REQUEST_RANKS = 5_000, 14_000
+
 
 class Accepted(NamedTuple):
     audit: int
@@ -27,6 +30,7 @@ class LookRequest(NamedTuple):
 
     image: int  # the checksum of its address
     after: int  # A look meets the request if the id of its annotation is higher than this.
+    number: int = 0  # It rises with each request that is stored.
 
     @classmethod
     def at(cls, task: Task) -> "LookRequest":
@@ -90,6 +94,17 @@ class Ledger:
         wanted = sampled + requested + unlabelled
         owed = (task for task, image in wanted if task in tasks and _can_use_look(tasks[task], image))
         return list(dict.fromkeys(owed))
+
+    def ranked(self, tasks: Mapping[int, Task]) -> dict[int, int]:
+        """The tasks that are `owed` a look, each with its rank in the stream, which stays as others come and go."""
+
+        def rank(task: int) -> int:
+            if task in self.audited:
+                return self.audited[task]
+            request = self.requests.get(task)
+            return FIRST_REQUEST_RANK + (request.number % N_REQUEST_RANKS if request else N_REQUEST_RANKS)
+
+        return {task: rank(task) for task in self.owed(tasks)}
 
     @property
     def last_attempt(self) -> Audit | None:

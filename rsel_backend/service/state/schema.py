@@ -63,5 +63,9 @@ SINCE_FORMAT_2 = (
     )""",
     "ALTER TABLE attempts ADD COLUMN basis TEXT",
     "CREATE TABLE hidden (project TEXT, task INTEGER, at TEXT NOT NULL, PRIMARY KEY (project, task))",
+    """CREATE TABLE reopened (
+        project TEXT, task INTEGER, overlap INTEGER NOT NULL, project_overlap INTEGER NOT NULL,
+        PRIMARY KEY (project, task)
+    )""",
     "CREATE TABLE skipped (project TEXT, task INTEGER, PRIMARY KEY (project, task))",
 )

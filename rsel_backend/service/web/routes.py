@@ -33,10 +33,10 @@ from rsel_backend.studio.backend import PROBE, PROJECT_HEADER
 
 logger = logging.getLogger(__name__)
 
+# A deleted task needs no entry, since the project's count of tasks shows it. We delete our temporary copies often.
 _WAKES = {
     "START_TRAINING": Wake.ROUND,
     "ANNOTATIONS_DELETED": Wake.EVERYTHING,
-    "TASKS_DELETED": Wake.EVERYTHING,
 }
 
 

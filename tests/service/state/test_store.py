@@ -62,5 +62,5 @@ def test_only_the_machines_moves_are_made(started):
     with pytest.raises(RselError, match="audit 1 is open, so it cannot be writing"):
         book.begin_writing(book.ledger(), audit)
     book.cancel(book.ledger(), audit, unused=True)
-    book.hide(audit, dict.fromkeys(audit.sample, "2026-01-01T00:00:00Z"))
+    book.hide(dict.fromkeys(audit.sample, "2026-01-01T00:00:00Z"))
     assert (book.audits()[0].state, MOVES.keys()) == (State.CANCELLED, set(State))

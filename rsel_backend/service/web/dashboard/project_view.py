@@ -46,6 +46,7 @@ class ProjectView:
         self.project, self.status, synced, planned = snapshot
         self.audits, self.plan, self.dismissed = audits, plan, dismissed
         self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
+        self.audited.update(synced.owed if synced else ())
         self.ledger = synced.ledger if synced else None
         self.kind = synced.kind if synced else None
         self.all_tasks = synced.tasks if synced else {}
