@@ -14,7 +14,7 @@ from rsel_backend.media.sources import read_file
 from rsel_backend.text import count, csv_bytes
 
 MOST_PICTURES, MOST_IN_GROUP, PICTURE_SIDE = 60, 6, 160
-MOST_ANNOTATORS, MOST_CONFUSIONS, MOST_ILLUSTRATED = 200, 3, 10
+MOST_ANNOTATORS, MOST_CONFUSIONS, MOST_ILLUSTRATED = 200, 3, 5
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -30,14 +30,14 @@ def page(report: Report, folder: Path) -> bytes:
     images = count(report.n_images, "image")
     _add(body, "p", f"{images}, of which {report.n_labelled:,} have a label. No file was changed.")
     summary = SubElement(body, "nav")
+    if report.annotators:
+        _annotators(SubElement(body, "section", id="annotators"), report.annotators, folder)
     for check, (name, advice) in CHECKS.items():
         found = report.findings.get(check)
         tile = _add(summary, "a", href=f"#{check}") if found else _add(summary, "span")
         _add(tile, "strong", "not checked" if found is None else f"{len(found):,}").tail = name
         if found:
             _section(SubElement(body, "section", id=check), name, advice, found, folder)
-    if report.annotators:
-        _annotators(SubElement(body, "section", id="annotators"), report.annotators, folder)
     if report.classes:
         _balance(SubElement(body, "section", id="classes"), list(report.classes.values()))
     return b"<!doctype html>\n" + tostring(root, "unicode", method="html").encode(errors="backslashreplace")
