@@ -34,8 +34,8 @@ COLOURS = ("#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#f
 _PICTURES = re.compile(r'<span class="rsel-examples".*</span>\Z', re.DOTALL)
 # The editor drops a data: address from an <img>, but keeps it in a style.
 _PICTURE = (
-    '<span role="img" aria-label="An example" style="display:inline-block;width:72px;height:72px;margin:2px;'
-    'border-radius:4px;background:center/cover url(data:image/jpeg;base64,{})"></span>'
+    '<span role="img" aria-label="An example" style="display:inline-block;width:64px;height:64px;margin:2px;'
+    'vertical-align:middle;border-radius:4px;background:center/cover url(data:image/jpeg;base64,{})"></span>'
 )
 
 
@@ -98,7 +98,7 @@ def without_class(xml: str, control: str, name: str) -> str:
 
 
 def with_pictures(xml: str, control: str, stored: tuple[str, ...], pictures: Sequence[bytes]) -> str:
-    """Show these JPEG files, and no earlier ones, under a class's name. Any `html` of the user's own stays.
+    """Show these JPEG files, and no earlier ones, beside a class's name. Any `html` of the user's own stays.
 
     A taxonomy and a rating cannot show pictures, so their configs are returned as they are.
     """
@@ -109,7 +109,7 @@ def with_pictures(xml: str, control: str, stored: tuple[str, ...], pictures: Seq
             plain = escape(choice.get("value", ""))
             html = _PICTURES.sub("", choice.attrib.pop("html", "")) or plain
             if shown := "".join(_PICTURE.format(base64.b64encode(each).decode()) for each in pictures):
-                html += f'<span class="rsel-examples" style="display:block">{shown}</span>'
+                html += f'<span class="rsel-examples" style="margin:0 4px">{shown}</span>'
             choice.attrib |= {} if html == plain else {"html": html}
     return xml if ElementTree.tostring(root) == before else ElementTree.tostring(root, encoding="unicode")
 

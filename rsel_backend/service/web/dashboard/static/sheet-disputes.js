@@ -13,8 +13,8 @@ export function watchDisputes(project, person, onFault) {
     Object.assign(byId("reviewer"), { hidden: false, className: found.is_reviewer ? "muted" : "notice" });
     fill("reviewer", found.is_reviewer ? ["You are a reviewer, so your verdicts settle these images."] : [
       "Only a named reviewer's verdict settles an image, and you are not one. Yours gives the image a label, which a proof must still check. ",
-      person.is_owner ? el("button", { onclick: become }, "Make me a reviewer") : "The owner can name reviewers on the team page.",
-      person.is_owner && " Each of your blind answers then settles its image too, and certificates say so.",
+      person.is_owner ? "A reviewer's blind answers settle their images too, and certificates say so. " : "The owner can name reviewers on the team page.",
+      person.is_owner && el("button", { onclick: become }, "Make me a reviewer"),
     ]);
   }
   setInterval(draw, POLL_MILLISECONDS);

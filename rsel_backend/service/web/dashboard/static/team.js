@@ -87,7 +87,7 @@ async function refresh() {
   byId("title").textContent = report.title || `Project ${projectId}`;
   byId("content").hidden = false;
   drawFindings(report);
-  const headings = ["Person", "Answers", "Pace", "Right", "Agrees with the pre-label: in view", "hidden"];
+  const headings = ["Person", "Answers", "Pace", "Right", "Keeps a pre-label", "Matches a hidden one"];
   fill("people", [el("table", {},
     el("thead", {}, el("tr", {}, headings.map((each) => el("th", {}, each)), el("td"))),
     el("tbody", {}, report.members.map((each) => row(each, report.is_owner))))]);
