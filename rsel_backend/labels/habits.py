@@ -72,7 +72,7 @@ def habits(records: Sequence[AnnotatorRecord], cases: Mapping[int, Consensus], n
     for record in records:
         confused = [each for each in favourites[record.name] if is_own(record.name, each)]
         # Somebody whose mistakes are mostly about one pair needs an explanation, and not more care.
-        is_explained = 2 * sum(len(each.items) for each in confused) > len(wrong[record.name])
+        is_explained = 2 * len({item for each in confused for item in each.items}) > len(wrong[record.name])
         betters = (
             [] if is_explained else [other for other in records if other is not record and is_better(other, record)]
         )

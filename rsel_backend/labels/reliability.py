@@ -51,7 +51,11 @@ class Accuracy(NamedTuple):
 
 
 class Confusion(NamedTuple):
-    """Images of one class to which an annotator gave another."""
+    """Images of one class to which an annotator gave another.
+
+    For tags and boxes, `given` is empty if the class was missed, and `true` is empty if it was added. The two are the
+    same if its boxes were misplaced.
+    """
 
     true: str
     given: str
@@ -209,7 +213,8 @@ class Reliability:
         for item, vote in (self._votes[at] for at in places if self._p_slip[at] > 0.5):
             true, p = max(self.probabilities(item).items(), key=lambda each: each[1])
             if self._n_votes[item] > 1 and p > 0.5:
-                found[_confused(vote, true)].append(item)
+                for pair in _confused(vote, true):
+                    found[pair].append(item)
         return sorted((Confusion(*pair, items) for pair, items in found.items()), key=lambda each: -len(each.items))
 
 
@@ -229,12 +234,16 @@ def _of_others(groups: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.maximum(np.bincount(groups, counts)[groups] - counts, 0)
 
 
-def _confused(vote: Vote, true: Answer) -> tuple[str, str]:
-    """For tags and boxes, the classes at fault as they are in the true answer, and as they are in the given one."""
+def _confused(vote: Vote, true: Answer) -> list[tuple[str, str]]:
+    """Return pairs of a true and a given class. Tags and boxes have one for each class at fault, or for a swap."""
     if not true.per_class:
-        return true.text, vote.answer.text
-    faults = set(vote.answer.faults(true))
-    return ", ".join(sorted(faults & true.classes)), ", ".join(sorted(faults & vote.answer.classes))
+        return [(true.text, vote.answer.text)]
+    faults, tallies = sorted(vote.answer.faults(true)), vote.answer.tallies(true)
+    missed = [name for name in faults if name in tallies and tallies[name].n_right < tallies[name].n_true]
+    added = [name for name in faults if name in tallies and tallies[name].n_right < tallies[name].n_given]
+    if len(missed) == len(added) == 1:
+        return [(missed[0], added[0])]
+    return [(name if name in missed else "", name if name in added else "") for name in dict.fromkeys(missed + added)]
 
 
 def _codes(keys: Sequence[Hashable]) -> np.ndarray:

@@ -69,3 +69,10 @@ def test_the_hasty_one_and_the_confused_pair_are_named(answer_type):
 
 def test_somebody_slow_who_guesses_is_careless_and_confuses_no_pair():
     assert findings(0, {"a": person(), "b": person(), "c": person(5 / 6)}) == {("c", "careless")}
+
+
+def test_mistakes_in_tags_are_listed_class_by_class():
+    true, given = TagSet.from_text("u;v"), TagSet.from_text("w")
+    votes = [Vote(answer, name, origin=VoteOrigin.ASKED) for name, answer in {"a": given, "b": true, "c": true}.items()]
+    record = Reliability({7: consensus(votes, TagSet.merge)}, 6).annotators()[0]
+    assert record.confusions == [("u", "", [7]), ("v", "", [7]), ("", "w", [7])]

@@ -80,7 +80,7 @@ def _member(view: ProjectView, member: Member, awaited: set[int]) -> Json:
     return member._asdict() | {
         "accuracy": member.accuracy and member.accuracy._asdict(),
         "copying": copied and {"in_view": copied.in_view._asdict(), "hidden": copied.hidden._asdict()},
-        "n_mistakes": sum(len(each.items) for each in member.confusions),
+        "n_mistakes": len({item for each in member.confusions for item in each.items}),
         "confusions": [
             {"words": _words(each, view), "n": len(each.items), "images": images(each)}
             for each in member.confusions[:MOST_CONFUSIONS]
@@ -93,5 +93,5 @@ def _words(confusion: Confusion, view: ProjectView) -> str:
     if not (view.kind and view.kind.aspects):
         return f"Said {given or 'none of these'} for {true or 'none of these'}"
     if true and given:
-        return f"Got {true} wrong" if true == given else f"Said {given} for {true}"
+        return f"Misplaced {true}" if true == given else f"Said {given} for {true}"
     return f"Missed {true}" if true else f"Added {given}"

@@ -60,19 +60,19 @@ def test_a_dispute_that_ends_meanwhile_is_left_alone(started):
 def test_a_dispute_about_boxes_is_settled_by_choosing_an_answer(rig):
     rig.studio.project["label_config"] = boxes_config(["red", "green"])
     rig.studio.add_people(1)
-    drawn = [("red", *MIDDLE)], [("red", *MIDDLE), ("green", 0, 0, 0.2, 0.2)]
+    drawn = [("red", *MIDDLE), ("red", 0.8, 0.8, 1, 1)], [("red", *MIDDLE), ("green", 0, 0, 0.2, 0.2)]
     for person, boxes in enumerate(drawn, 1):
         say(rig, person, 1, result=boxes_result(boxes))
     name_reviewer(rig, 3)
     rig.settle(Wake.EVERYTHING)
     [tile] = (sheet := deal(rig, 3))["tiles"]
-    assert [len(each["drawn"]) for each in tile["answers"]] == [1, 2]
+    assert [len(each["drawn"]) for each in tile["answers"]] == [2, 2]
     path = f"sheets/{sheet['id']}/confirm"
     for refused in ("Answer 3", "red"):
         assert rig.http(3).post(path, json={"labels": {1: refused}}).status_code == 409
     rig.post(path, 3, labels={1: tile["answers"][1]["subject"]})
     assert ((case := case_of(rig, 1)).answer.labels, case.by_reviewer) == (["green", "red"], True)
-    assert [each["words"] for each in rig.get("team")["members"][0]["confusions"]] == ["Missed green"]
+    assert [each["words"] for each in rig.get("team")["members"][0]["confusions"]] == ["Said red for green"]
     rig.post("examples", 3, task=1, label="green")
     assert rig.get("examples")["examples"][0]["spot"] == [0, 0, 0.2, 0.2]
     assert rig.studio.project["label_config"].count("image/jpeg") == 1
