@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from hashlib import sha256
-from math import sqrt
 from typing import NamedTuple
+
+import numpy as np
 
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.intervals import share
 from rsel_backend.labels.consensus import LOOKS_TO_SETTLE, Consensus
 from rsel_backend.labels.reliability import ways_to_err
 
-# The assumption that mistakes fall evenly on all wrong answers counts as this many pairs of mistakes.
+# The assumption that mistakes fall evenly, on all classes and all wrong answers, counts as this many observations.
 EVEN_WEIGHT = 5
 N_CAUSES = 3
 # A team's reach is questioned only after this many images have had a second look.
@@ -35,9 +36,8 @@ def agreement(cases: Iterable[Consensus], n_classes: int, *, at_best: bool = Fal
         found = share(n_found, n)
         return 0.0 if found is None else found.low if at_best else found.value
 
-    # The first look is often checked because it seems wrong, so only the second shows how often a look is overruled.
-    overruled = rate(sum(not case.looks[1].answer.agrees(case.answer) for case in agreed if case.answer), len(agreed))
-    wrong = _settled_wrongly(overruled, _coincidence(agreed, n_classes)) if agreed else 0.0
+    overruled = rate(sum(map(_is_overruled, agreed)), len(agreed))
+    wrong = _settled_wrongly(agreed, overruled, _coincidence(agreed, n_classes)) if overruled else 0.0
     lost = rate(len(given_up), len(compared))
     return Agreement(
         n_settled=len(settled),
@@ -52,11 +52,26 @@ def agreement(cases: Iterable[Consensus], n_classes: int, *, at_best: bool = Fal
     )
 
 
-def _settled_wrongly(overruled: float, coincidence: float) -> float:
-    """The probability that two slips agree before two right looks do, given how often a look is overruled."""
-    # A slip is overruled unless another one coincides with it, so overruled = slips * (1 - coincidence * slips).
-    slips = (1 - sqrt(max(1 - 4 * coincidence * overruled, 0))) / (2 * coincidence)
-    return min(coincidence * slips**2 * (3 - 2 * min(slips, 1)), 0.5)
+def _is_overruled(case: Consensus) -> bool:
+    """The first look is often checked because it seems wrong, so only the second shows how often a look is wrong."""
+    return case.answer is not None and not case.looks[1].answer.agrees(case.answer)
+
+
+def _settled_wrongly(agreed: list[Consensus], overruled: float, coincidence: float) -> float:
+    """The probability that two slips agree before two right looks do, given how often a look is overruled.
+
+    Slips coincide more often where they crowd into a few classes, so each class has a rate of its own.
+    """
+    by_class = defaultdict(list)
+    for case in agreed:
+        by_class[None if case.answer and case.answer.per_class else case.answer].append(_is_overruled(case))
+    sizes, counts = np.array([(len(own), sum(own)) for own in by_class.values()]).T
+    rates = (counts * overruled * len(agreed) / counts.sum() + EVEN_WEIGHT * overruled) / (sizes + EVEN_WEIGHT)
+    # A slip is overruled unless another one coincides with it, so rate = slips * (1 - coincidence * slips).
+    slips = np.minimum((1 - np.sqrt(np.maximum(1 - 4 * coincidence * rates, 0))) / (2 * coincidence), 1)
+    # They can agree within three looks, or at the fourth if the first three all differ.
+    wrong = coincidence * slips**2 * (3 - 2 * slips + 8 * (1 - coincidence) * slips)
+    return float(np.average(np.minimum(wrong, 0.5), weights=sizes))
 
 
 def _coincidence(agreed: list[Consensus], n_classes: int) -> float:

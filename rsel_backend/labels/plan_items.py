@@ -69,6 +69,7 @@ def plan_items(
         unsettleable=unsettleable,
         n_settled_wrongly=found.n_settled_wrongly,
         p_slip=reliability.p_slip if reliability else USUAL_ERROR,
+        p_settled_wrongly=found.settled_differ / 2,
         requested=reach.to_settle,
         is_out_of_reach=reach.short is not None,
         skipped=skipped,

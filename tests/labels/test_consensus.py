@@ -1,9 +1,14 @@
+from dataclasses import replace
 from statistics import multimode
 
+import numpy as np
 import pytest
 
+from rsel_backend.labels.agreement import agreement
+from rsel_backend.labels.answer import OneClass
 from rsel_backend.labels.consensus import consensus
-from rsel_backend.labels.votes import Vote, VoteOrigin
+from rsel_backend.labels.tags import TagSet
+from rsel_backend.labels.votes import Team, Vote, VoteOrigin
 
 EARLY, MIDDLE, LATE = (f"2026-01-0{day}T00:00:00Z" for day in (1, 2, 3))
 SETTLING = Vote("c", at=MIDDLE, settles=True)
@@ -30,3 +35,68 @@ def majority(answers):
 )
 def test_a_label_is_derived_from_the_votes_that_count(votes, label):
     assert consensus(votes, majority, is_listed=lambda answer: answer != "gone").answer == label
+
+
+def looks(*given, answer=OneClass):
+    """Each is written as `annotator:answer`."""
+    pairs = (each.split(":") for each in given)
+    return [Vote(answer.from_text(text), name, origin=VoteOrigin.EDITOR) for name, text in pairs]
+
+
+@pytest.mark.parametrize(
+    ("given", "settled"),
+    [
+        ("x:a", None),
+        ("x:a y:a", "a"),
+        ("x:a y:b", None),
+        ("x:a y:b z:b", "b"),
+        ("x:a x:a", "a"),
+        ("x:a x:b x:b", "b"),
+        ("x:a y:b x:a", None),  # Repeating oneself does not outvote a colleague.
+        ("x:a y:b x:b", "b"),
+        ("x:a y:a z:b w:b", None),
+        ("x:a y:a reviewer:b", "b"),
+        ("x:a ignored:a", None),
+    ],
+)
+def test_an_answer_is_settled_by_two_people_or_a_reviewer(given, settled):
+    case = consensus(looks(*given.split()), OneClass.merge, Team(frozenset({"reviewer"}), frozenset({"ignored"})))
+    assert (case.answer.text if case.is_settled else None) == settled
+
+
+@pytest.mark.parametrize(
+    "seen", [{"saw_prelabel": True}, {"origin": VoteOrigin.SHEET}, {"origin": VoteOrigin.IMPORT}, {"annotator": None}]
+)
+def test_a_vote_that_is_not_blind_neither_settles_nor_outvotes_those_that_are(seen):
+    first, second, *others = looks("x:a", "y:a", "p:b", "q:b", "r:b")
+    assert not consensus([replace(first, **seen), second], OneClass.merge).is_settled
+    case = consensus([*(replace(each, **seen) for each in others), first, second], OneClass.merge)
+    assert (case.answer.text, case.is_settled) == ("a", True)
+
+
+def test_tags_are_settled_one_by_one():
+    votes = looks("x:cat;dog", "y:cat;fox", "z:dog;fox", answer=TagSet)
+    assert not consensus(votes[:2], TagSet.merge).is_settled
+    case = consensus(votes, TagSet.merge)
+    assert (case.answer.text, case.is_settled) == ("cat;dog;fox", True)
+
+
+def test_an_image_is_given_up_after_five_looks():
+    votes = looks("x:a", "y:b", "x:a", "y:b", "x:a")
+    assert [consensus(votes[:n], OneClass.merge).is_unsettleable for n in (4, 5)] == [False, True]
+
+
+@pytest.mark.parametrize(("n_classes", "slips"), [(2, 0.2), (2, 0.1), (6, 0.2)])
+def test_the_estimate_of_how_often_settled_answers_differ_is_what_settling_twice_gives(n_classes, slips):
+    rng = np.random.default_rng(0)
+
+    def settled(true):
+        votes = []
+        while not (case := consensus(votes, OneClass.merge)).is_settled:
+            votes += looks(f"{len(votes)}:{(true + rng.integers(1, n_classes) * (rng.random() < slips)) % n_classes}")
+        return case
+
+    first, second = ([settled(at % n_classes) for at in range(3_000)] for _ in range(2))
+    differ = np.mean([one.answer != other.answer for one, other in zip(first, second, strict=True)])
+    found = agreement(first + second, n_classes)
+    assert found.settled_differ == pytest.approx(differ, rel=0.25) and differ < found.looks_differ

@@ -21,7 +21,7 @@ class Agreement:
     looks_differ: float = 0.0
     """How often two looks at an image differ. Two settled answers differ less often than this."""
     settled_differ: float = 0.0
-    """How often an image would get another answer if it were settled afresh, if mistakes strike all images alike."""
+    """How often an image would get another answer if it were settled afresh, if a class's images are all alike."""
     reach: float = 1.0
     """The share of the images to which this team can give a settled answer that it would give again."""
     causes: tuple[tuple[str, int], ...] = ()

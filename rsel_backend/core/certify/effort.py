@@ -22,16 +22,13 @@ _PRICES = np.geomspace(1, 1e4, 32)  # how many decisions one unit of evidence is
 
 # One training label removes this many errors for each unit of the mean of the highest error probabilities.
 TRAINING_GAIN, TOP_SHARE, LEAST_TOP = 0.9, 0.02, 20
-# A label also trains the model if it comes before the freeze. So training goes on while more than this share of a
-# proof's decisions would be corrections and not random draws.
-MOST_OUTRIGHT = 0.24
 # Of the slips in training labels, this share goes unnoticed. Finding the others takes this many looks for each slip.
 UNNOTICED, LOOKS_PER_SLIP = 0.25, 3.0
-_LEFT = np.geomspace(1, 0.005, 32)  # the shares of the errors that training may leave
+_LEFT = np.geomspace(1, 0.005, 24)  # the shares of the errors that training may leave
 
 # The model overstates its errors, since its held-out labels are all hard picks. This is the prior, in log odds.
-USUAL_SHIFT, SHIFT_DEVIATION = -0.7, 0.5
-USUAL_SLOPE, SLOPE_DEVIATION = 1.2, 0.25
+USUAL_SHIFT, SHIFT_DEVIATION = -0.55, 0.5
+USUAL_SLOPE, SLOPE_DEVIATION = 1.1, 0.25
 _SHIFTS, _SLOPES = (each.ravel() for each in np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10)))
 _PIVOT = -2.0
 
@@ -39,7 +36,6 @@ _PIVOT = -2.0
 class Route(NamedTuple):
     decisions: float
     rates: np.ndarray  # one for each label, where CHOSEN says to check it without a draw
-    n_chosen: float = 0.0  # how many of the decisions are such checks of pre-labels
 
 
 class Standing(NamedTuple):
@@ -103,9 +99,7 @@ def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
         if gain[-1] >= lacking
     ]
     decisions, chosen = min(options, key=lambda option: option[0], default=(np.inf, best[0, 0]))
-    if decisions >= by_hand.decisions:
-        return by_hand._replace(n_chosen=by_hand.decisions)
-    return Route(decisions, RATES[chosen[bins]], sizes @ (np.isinf(RATES[chosen]) & is_unseen))
+    return Route(decisions, RATES[chosen[bins]]) if decisions < by_hand.decisions else by_hand
 
 
 class Prospect(NamedTuple):
@@ -124,8 +118,8 @@ def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float)
     power = training_gain(p_wrong) / p_wrong.mean() if len(p_wrong) else 1.0
 
     @cache
-    def proving(n_labels: float) -> tuple[float, bool]:
-        """The cost of a proof after that many more labels, and whether it would then be time to freeze."""
+    def proving(n_labels: float) -> float:
+        """The cost of a proof after that many more labels."""
         # Every pre-label stays, and counts as this share of one.
         share = 1 - n_labels / max(len(p_wrong), 1)
         left = OpenLabels.of(np.minimum(p_wrong * max(share, 1e-3) ** (power - 1), 1), weights=share)
@@ -137,14 +131,20 @@ def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float)
             )
             for own, unsettled, standing in parts
         ]
-        decisions = sum(route.decisions for route in routes)
-        return decisions, sum(route.n_chosen for route in routes) <= MOST_OUTRIGHT * decisions
+        return sum(route.decisions for route in routes)
 
     most = sum(max(0, len(each.places) + 1 - max(each.standing.n_errors, 1)) for each in parts)
-    tried = [n_labels for n_labels in len(p_wrong) * (1 - _LEFT ** (1 / power)) if n_labels < most]
-    first = 0 if tried and proving(0)[1] else bisect_left(tried, True, key=lambda n: proving(n)[1])
-    n_labels = tried[first] if first < len(tried) else most
-    return n_labels * (1 + LOOKS_PER_SLIP * p_slip), proving(n_labels)[0]
+    tried = [*(n_labels for n_labels in len(p_wrong) * (1 - _LEFT ** (1 / power)) if n_labels < most), most]
+    price = 1 + LOOKS_PER_SLIP * p_slip
+
+    def is_enough(at: int) -> bool:
+        """Whether the next labels would cost more than they save."""
+        return price * (tried[at + 1] - tried[at]) >= proving(tried[at]) - proving(tried[at + 1])
+
+    # The cost is flat while so much is wrong that all must be settled, so the search must not stop there.
+    best = min(range(0, len(tried), 4), key=lambda at: price * tried[at] + proving(tried[at]))
+    best = bisect_left(range(len(tried) - 1), True, max(best - 3, 0), min(best + 4, len(tried) - 1), key=is_enough)
+    return price * tried[best], proving(tried[best])
 
 
 def training_gain(p_wrong: np.ndarray) -> float:
@@ -155,9 +155,12 @@ def training_gain(p_wrong: np.ndarray) -> float:
 class Recalibration:
     """Corrects error probabilities from a proof's answers, by a posterior over a shift and a slope in log odds."""
 
-    def __init__(self, p_wrong: np.ndarray, wrong: np.ndarray, weight: float = 1.0) -> None:
-        """Fit to the probabilities that labels had when they were asked about, and whether each was `wrong`."""
-        odds = _corrected(p_wrong)
+    def __init__(self, p_wrong: np.ndarray, wrong: np.ndarray, weight: float = 1.0, noise: float = 0.0) -> None:
+        """Fit to the probabilities that labels had when they were asked about, and whether each was `wrong`.
+
+        `noise` is the probability that slips settle on another answer, so that even a right label counts as wrong.
+        """
+        self._noise, odds = noise, logit(noise + (1 - noise) * expit(_corrected(p_wrong)))
         fit = -weight * np.logaddexp(0, np.where(wrong, -odds, odds)).sum(axis=1)
         fit -= ((_SHIFTS - USUAL_SHIFT) / SHIFT_DEVIATION) ** 2 / 2
         fit -= ((_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION) ** 2 / 2
@@ -168,7 +171,8 @@ class Recalibration:
         grid, table = _corrections()
         mean = self._weights @ table
         spread = np.sqrt(self._weights @ (table - mean) ** 2) / (mean * (1 - mean))
-        return expit(np.interp(_log_odds(p_wrong), logit(grid), logit(mean) + deviations * spread))
+        own = expit(np.interp(_log_odds(p_wrong), logit(grid), logit(mean) + deviations * spread))
+        return self._noise + (1 - self._noise) * own
 
 
 @cache

@@ -36,6 +36,7 @@ class Items(NamedTuple):
     unsettleable: Collection[int] = ()  # people have given up on them, so they count as wrong
     n_settled_wrongly: int = 0  # an estimate, which is taken off the errors that the promise allows
     p_slip: float = 0.0  # the probability that one look is wrong
+    p_settled_wrongly: float = 0.0  # the probability that two wrong looks agree before two right ones do
     requested: Sequence[int] = ()  # they are to be settled before anything else is asked
     is_out_of_reach: bool = False  # whether people disagree too often for the goal's accuracy
     skipped: Collection[int] = ()  # nobody will look at them, and they keep the label or pre-label that they have

@@ -93,7 +93,7 @@ def test_a_good_pool_is_mostly_accepted_despite_an_error_at_the_very_top():
 @pytest.mark.parametrize(
     ("share", "n", "n_answered", "advice"),
     [
-        (0, 300, 100, "Label the 200 audit rows"),
+        (0, 300, 100, "200 audit rows have no settled answer"),
         (0, 40, 40, "about 59 with no error"),
         (0.3, 300, 300, "Label more rounds"),
         (0, N_ROWS, N_ROWS, "none is left"),
@@ -114,10 +114,37 @@ def started():
     return campaign, truth
 
 
+def settle(campaign, answers):
+    while len(rows := campaign.next_looks(100)):
+        campaign.label(rows, answers[rows])
+
+
+def test_one_look_proves_nothing_unless_it_is_a_reviewers(started):
+    campaign, truth = started
+    campaign.label(rows := campaign.audit(150), truth[rows], annotator="first")
+    assert (len(campaign.certify().rows), campaign.certify().n_unanswered) == (0, 150)
+    campaign.label(rows := campaign.audit(150, reviewers=["first"]), truth[rows], annotator="first")
+    certificate = campaign.certify()
+    assert (len(certificate.rows), certificate.agreement.n_by_reviewer) == (480, 150)
+
+
+def test_slips_in_the_sample_are_overruled_by_other_people_and_do_not_count_against_the_prelabels(started):
+    campaign, truth = started
+    answers, rows = truth.copy(), campaign.audit(150)
+    answers[rows[::5]] = "slip"
+    campaign.label(rows, answers[rows], annotator="hasty")
+    for name, n_expected in (("second", 150), ("third", 30)):
+        rows = campaign.next_looks(200, annotator=name)
+        assert len(rows) == n_expected
+        campaign.label(rows, truth[rows], annotator=name)
+    certificate = campaign.certify()
+    assert (certificate.n_wrong, len(certificate.rows), certificate.agreement.looks_differ) == (0, 630, 0.2)
+
+
 def test_later_rounds_and_saving_change_nothing_that_was_frozen(started, tmp_path):
     campaign, truth = started
     rows = campaign.audit(150)
-    campaign.label(rows, truth[rows])
+    settle(campaign, truth)
     first = campaign.certify()
     assert sorted([*first.rows, *rows]) == list(range(20, 800))
 
@@ -137,9 +164,9 @@ def test_later_rounds_and_saving_change_nothing_that_was_frozen(started, tmp_pat
 def test_classes_can_be_left_out_and_each_has_its_evidence(started):
     campaign, truth = started
     rows = campaign.audit(200, exclude=["class 0"])
-    answers = truth[rows]
-    answers[np.flatnonzero(answers == "class 1")[:2]] = "class 2"
-    campaign.label(rows, answers)
+    answers = truth.copy()
+    answers[rows[truth[rows] == "class 1"][:2]] = "class 2"
+    settle(campaign, answers)
     certificate = campaign.certify(precision=0.9)
     assert "class 0" not in {*truth[rows], *certificate.labels}
     assert [(each.label, each.n_wrong) for each in certificate.classes] == [
@@ -168,8 +195,9 @@ def test_misuse_is_named(started, call, message):
 def test_none_of_these_is_a_wrong_prelabel_and_a_dropped_row_gets_advice_that_can_be_followed(started):
     campaign, truth = started
     rows = campaign.audit(100)
-    campaign.label(rows, truth[rows])
-    campaign.label_none(rows[:10])
+    while len(asked := campaign.next_looks(100)):
+        campaign.label_none(np.intersect1d(asked, rows[:10]))
+        campaign.label(others := np.setdiff1d(asked, rows[:10]), truth[others])
     certificate = campaign.certify()
     assert (certificate.n_wrong, certificate.n_unanswered, len(certificate.rows)) == (10, 0, 0)
     campaign.drop(rows[:10])
@@ -180,8 +208,8 @@ def test_none_of_these_is_a_wrong_prelabel_and_a_dropped_row_gets_advice_that_ca
 def test_a_certificate_lists_every_audit_and_precision_and_their_risks_add_up(started, tmp_path):
     campaign, truth = started
     campaign.audit(5)
-    rows = campaign.audit(20)
-    campaign.label(rows, truth[rows])
+    campaign.audit(20)
+    settle(campaign, truth)
     assert [campaign.certify(0.99).overall_risk for _ in range(2)] == [0.1, 0.1]
     campaign.save(tmp_path / "saved")
     certificate = Campaign.load(tmp_path / "saved").certify(0.8, 0.9)

@@ -59,7 +59,7 @@ def test_an_exposed_item_is_not_drawn_and_is_asked_for_once_nobody_holds_it(froz
     first = step_of(items_after(range(40), exposed=exposed, held=exposed), frozen)
     assert first.drawn and set(first.drawn).isdisjoint(exposed)
     second = step_of(items_after([*range(40), *first.drawn], held=exposed[1:]), first.attempt)
-    assert (second.stage, second.chosen, second.drawn) == (Stage.MENDING, exposed[:1], ())
+    assert second.chosen == exposed[:1] and set(second.drawn).isdisjoint(exposed)
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import pytest
 from scipy.stats import binom
 
 from rsel_backend.core.certify.driver import PlanDriver
-from rsel_backend.core.certify.effort import Recalibration, Standing, cheapest
+from rsel_backend.core.certify.effort import OpenLabels, Recalibration, Standing, cheapest
 from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise, Sample, Verdict
-from rsel_backend.core.certify.steps import Attempt, Items
+from rsel_backend.core.certify.steps import Action, Attempt, Items, Unsettled
 from rsel_backend.core.certify.terms import prove_on_terms, settled_outcome
 from rsel_backend.core.certify.trial import Trial
 
@@ -72,21 +72,24 @@ def test_the_bound_is_nearly_tight_where_errors_hide_among_the_lowest_rates():
 
 
 def run(p_wrong, wrong, rng, skipping=0.0):
-    """One attempt, looked at after every few answers. Returns how many wrong labels it keeps, and its decisions."""
-    n, labels, verdicts, skipped = len(p_wrong), {}, {}, set()
+    """One attempt, looked at after every few looks. Returns how many wrong labels it keeps, and its decisions."""
+    n, labels, verdicts, unsettled, skipped, n_looks = len(p_wrong), {}, {}, {}, set(), 0
     attempt = Attempt(0, False, Cohort(), range(n), ["a"] * n, Trial.of(n), p_wrong)
     while True:
-        items = Items(labels, set(range(n)) - labels.keys(), verdicts=verdicts, skipped=skipped)
+        items = Items(labels, set(range(n)) - labels.keys(), verdicts=verdicts, unsettled=unsettled, skipped=skipped)
         driver = PlanDriver(Goal.of(0.95, 0.95), items, attempt)
-        if driver.proven or len(labels) + len(skipped) == n:
-            return (wrong & driver.kept).sum() * driver.proven, len(labels) + len(skipped)
-        step = driver.draw(25, rng)
-        attempt, asked = step.attempt, [*step.chosen, *step.drawn]
+        if (step := driver.ask(40, rng)).action is Action.STOP:
+            return (wrong & driver.kept).sum() * driver.proven, n_looks
+        attempt, asked = step.attempt or attempt, [*step.chosen, *step.drawn]
+        n_looks += len(asked)
         for item, luck in zip(asked, rng.random(len(asked)), strict=True):
-            if wrong[item] and luck < skipping:
+            if wrong[item] and item not in labels and luck < skipping:
                 skipped.add(item)
+            elif unsettled.pop(item, None):
+                verdicts[item] = Verdict.WRONG if wrong[item] else Verdict.RIGHT
             else:
-                labels[item], verdicts[item] = "a", Verdict.WRONG if wrong[item] else Verdict.RIGHT
+                labels[item], unsettled[item] = "b" if wrong[item] else "a", Unsettled(0.0, 1)
+                verdicts[item] = Verdict.LOST if wrong[item] else Verdict.PENDING
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,8 @@ def test_true_error_probabilities_make_a_proof_cheaper_and_about_as_dear_as_was_
     errors = [rng.random(2_000) < p_wrong for _ in range(12)]
     informed, blind = (np.mean([run(each, wrong, rng)[1] for wrong in errors]) for each in (told, 0 * told + 0.05))
     assert informed < 0.85 * blind
-    assert cheapest(p_wrong, Standing(-log(0.05 * 0.85), 101)).decisions == pytest.approx(informed, rel=0.3)
+    expected = cheapest(OpenLabels.of(p_wrong), Standing(-log(0.05 * 0.85), 101), p_slip=0)
+    assert expected.decisions == pytest.approx(informed, rel=0.3)
 
 
 def sample(wrong, n_drawn, n_answered, rng, classes=None):

@@ -1,0 +1,97 @@
+"""Estimate what each way of going on would cost a plan. These estimates only steer it, and no promise rests on them."""
+
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from rsel_backend.core.certify.effort import Prospect, Recalibration, Standing, training_gain, with_training
+from rsel_backend.core.certify.part import Part
+from rsel_backend.core.certify.plan import Forecast, Goal
+from rsel_backend.core.certify.proof import Promise
+from rsel_backend.core.certify.status import CHANGED_P_WRONG, PlanStatus
+
+# An attempt is dropped if a new one is expected to cost less than this share of going on.
+GOING_BACK = 0.75
+# An attempt's answers count half as much towards judging a new model once this share of its labels has changed.
+HALVING_CHANGE = 0.04
+# A wrong label that is mended before it trains the model removes this many errors, itself included.
+HARM = 2.5
+# A forecast's interval spans this many standard deviations of the recalibration, and this factor for luck in the draw.
+DEVIATIONS, LUCK = 1.0, 1.2
+
+
+class Costs:
+    def __init__(self, status: PlanStatus) -> None:
+        self._status = status
+
+    def most_decisions(self, accuracy: float | None = None) -> int:
+        """Count the looks that would settle enough for the promise to need no sample, if no two of them differed."""
+        status = self._status
+        n_spared = status.n_spared(self._promise_of(accuracy))
+        looks = [*status.to_label, *status.unskipped([*status.unsettled, *status.disputed])]
+        return int(np.sort(status.open_labels(looks).n_looks)[: max(len(looks) - n_spared, 0)].sum())
+
+    def forecast(self, accuracy: float | None = None) -> Forecast:
+        """Estimate the decisions that remain, for the goal or for another `accuracy`."""
+        status = self._status
+        promise, most = self._promise_of(accuracy), self.most_decisions(accuracy) / (1 - status.items.p_slip) ** 2
+        parts = status.parts_for(promise) if status.is_under_way else []
+        if parts and not status.unfrozen and all(part.is_proven for part in parts):
+            return Forecast(*[len(status.unskipped(status.disputed))] * 3)
+
+        def cost(deviations: float) -> float:
+            afresh = sum(self.cost_afresh(promise, deviations))
+            going_on = self.cost_going_on(parts, deviations) if status.is_under_way else np.inf
+            return afresh if afresh < GOING_BACK * going_on else going_on
+
+        low, middle, high = sorted(min(cost(each), most) for each in (-DEVIATIONS, 0, DEVIATIONS))
+        return Forecast(round(middle), round(low / LUCK), round(min(high * LUCK, most)))
+
+    def doubtful(self) -> list[int]:
+        """The labels for which a second look is expected to remove more errors than a new image would."""
+        status = self._status
+        recalibration, p_wrong = self._afresh
+        if not len(p_wrong):
+            return []
+        labels = status.open_labels(status.unsettled)
+        gains = HARM * labels.p_wrong / (1 + labels.p_wrong) - training_gain(recalibration(p_wrong))
+        return [status.unsettled[at] for at in np.argsort(-gains, kind="stable") if gains[at] > 0]
+
+    def cost_afresh(self, promise: Promise, deviations: float = 0) -> tuple[float, float]:
+        """Estimate the decisions of a new attempt: those that train the model first, and those that prove it."""
+        status = self._status
+        (recalibration, p_wrong), items, unsettled = self._afresh, status.items, status.unskipped(status.unsettled)
+        prelabelled = status.places(items.prelabels.get(item, (None,))[0] for item in status.to_label)
+        labelled, labels = status.places(items.labels[item] for item in unsettled), status.open_labels(unsettled)
+        keys = {*prelabelled, *labelled}
+        sizes = Counter(map(status.key, status.labels)) + status.tally(status.unanswered)
+        skipped = (item for item in [*status.unanswered, *status.unsettled] if item in items.skipped)
+        n_lost = status.tally([*skipped, *(item for item in status.given_up if item in items.labels)])
+        needed = status.needed(status.last.number + 1, len(keys))
+        parts = [
+            Prospect(
+                np.array(prelabelled[key], np.intp),
+                labels.part(np.array(labelled[key], np.intp)),
+                Standing(needed, status.allowed(promise, sizes[key]) + 1 - n_lost[key]),
+            )
+            for key in sorted(keys, key=str)
+        ]
+        return with_training(recalibration(p_wrong, deviations), parts, items.p_slip)
+
+    def cost_going_on(self, parts: list[Part], deviations: float = 0) -> float:
+        status = self._status
+        owed = status.open_labels([*status.unfrozen, *status.unskipped([*status.changed, *status.disputed])])
+        return owed.n_looks.sum() + sum(part.cost(deviations) for part in parts if not part.is_proven)
+
+    def _promise_of(self, accuracy: float | None) -> Promise:
+        status = self._status
+        return status.promise if accuracy is None else Goal.of(accuracy, status.promise.level).promise
+
+    @cached_property
+    def _afresh(self) -> tuple[Recalibration, np.ndarray]:
+        """What a new attempt would start from. The more the model has changed, the less the last one says about it."""
+        status = self._status
+        changed = status.frozen_p_wrong[status.kept] >= CHANGED_P_WRONG
+        recalibration = status.recalibration(0.5 ** (changed.sum() / max(len(changed), 1) / HALVING_CHANGE))
+        return recalibration, status.open_labels(status.to_label).p_wrong
