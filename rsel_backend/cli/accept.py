@@ -108,9 +108,10 @@ def _describe(context: ProjectContext, offer: Offer, overall_risk: float) -> lis
     def line(name: str, cells: Sequence[object], remark: str = "") -> str:
         return (f"  {name:<{width}}" + "".join(f"{cell:>10}" for cell in cells) + f"  {remark}").rstrip()
 
+    noun = "label" if offer.audit.is_planned else "pre-label"
     lines = [
-        f"Audit {offer.audit.number}: of {proof.n_audited:,} tasks, {proof.n_wrong:,} had a wrong pre-label "
-        f"and {proof.n_unanswered:,} {'has' if proof.n_unanswered == 1 else 'have'} no answer that counts.",
+        f"Audit {offer.audit.number}: of {proof.n_audited:,} tasks, {proof.n_wrong:,} had a wrong {noun} "
+        f"and {proof.n_unanswered:,} {'has' if proof.n_unanswered == 1 else 'have'} no settled answer.",
         *filter(None, [offer.evidence.lost]),
         "",
         line(context.kind.presenter.wording.noun.title(), ("Accept", "Audited", "Wrong")),

@@ -2,10 +2,12 @@
 
 from rsel_backend.cli.project_flags import FinishFlags
 from rsel_backend.cli.reviewers import apply_reviewers
-from rsel_backend.cli.text import say
+from rsel_backend.cli.text import printable, say
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.service.actions.context import open_project
-from rsel_backend.service.actions.finishing import start_plan, stop_plan
+from rsel_backend.service.actions.finishing import plan_warning, start_plan, stop_plan
+from rsel_backend.service.actions.plan_inputs import PlanInputs
+from rsel_backend.service.state.coverage import RIGHT_MEANS, Coverage
 from rsel_backend.text import percent
 
 
@@ -24,7 +26,12 @@ def finish(flags: FinishFlags) -> None:
             f"The queue now follows a plan. When it ends, at least {percent(flags.accuracy)} of the labels"
             f" will be right{in_each}, with {percent(flags.level)} confidence. {meaning}".rstrip()
         )
-        outlooks = status.outlooks if status and not flags.each_class and flags.level == 0.95 else []
+        say(RIGHT_MEANS)
+        items, agreement = PlanInputs.of(context).items(goal, None)
+        warning = plan_warning(goal, items, agreement)
+        for text in filter(None, [warning, Coverage(unsettleable=sorted(items.unsettleable)).given_up]):
+            say(printable(f"Warning: {text}"))
+        outlooks = status.outlooks if status and not warning and not flags.each_class and flags.level == 0.95 else []
         for each in outlooks if flags.accuracy in [each.accuracy for each in outlooks] else ():
             say(f"  For {percent(each.accuracy)}: {each}.")
         written = " and written to Label Studio" if flags.write else ""

@@ -54,10 +54,12 @@ def _describe(status: Status, link: str | None) -> list[str]:
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
         ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
+        ("Goal", (status.plan and status.plan.warning) or ""),
+        ("Unsettleable", status.coverage.given_up),
         ("Proven" if status.coverage.is_whole else "Proof", str(proof or "")),
         *(("No label" if each in status.coverage.missing else "Incomplete", str(each)) for each in shortfalls),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
-        ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to label" if status.audit else ""),
+        ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to settle" if status.audit else ""),
         ("Round", f"{status.round}, with {count(len(status.batch), 'pick')} to label" if status.round else "none yet"),
     ]
     if status.budget is not None:

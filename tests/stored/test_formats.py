@@ -116,11 +116,16 @@ def test_a_project_stored_in_format_1_carries_on(rig):
     assert [
         new | each for new, each in zip(rig.certificate["certificates"], certificates, strict=True)
     ] == rig.certificate["certificates"]
+    assert all(each["assumes"].startswith("An earlier release") for each in rig.certificate["certificates"])
 
     rig.restart()
     [status] = json.loads((old / "status.json").read_text())
+    status["n_to_audit"] = 24  # The audits that were left open now take second looks.
     assert rig.settle().model_dump(mode="json", include=set(status)) | {"dashboard": None} == status
     assert "Wrote 22" in rig.run("accept", 1, "--yes", "--precision", 0.7, "--audit", 4).stdout
+    with pytest.raises(RselError, match="12 tasks waiting for another blind look"):
+        rig.run("accept", 1, "--yes", "--precision", 0.6, "--audit", 5)
+    rig.agree(audits[4].sample)
     assert "Audit 5: of 12 tasks, 0 had" in rig.run("accept", 1, "--yes", "--precision", 0.6).stdout
     with pytest.raises(RselError, match="cancelled"):
         rig.run("accept", 1, "--yes", "--audit", 1)

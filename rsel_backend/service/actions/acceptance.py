@@ -11,14 +11,15 @@ from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.service.actions.auditing import numbered
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.evidence import Evidence, gather, sample_of
+from rsel_backend.service.actions.evidence import Evidence, cases_of, gather, sample_of
 from rsel_backend.service.actions.plan_inputs import PlanInputs
+from rsel_backend.service.actions.reviewers import basis_of
 from rsel_backend.service.state.audits import Audit, AuditCheck, Outcome, State, WholeSet
+from rsel_backend.service.state.coverage import RIGHT_MEANS
 from rsel_backend.service.state.ledger import Accepted
 from rsel_backend.service.state.records import now
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.marked import MarkedLabels, Removal
-from rsel_backend.studio.tasks import count_untouched
 from rsel_backend.text import percent
 
 
@@ -41,7 +42,7 @@ class Offer(NamedTuple):
         of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
         return (
             f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of {of} are right. "
-            + (wording.each if each_class else wording.together)
+            f"{wording.each if each_class else wording.together} {RIGHT_MEANS}"
         )
 
 
@@ -80,9 +81,7 @@ def candidates(context: ProjectContext, number: int | None) -> list[Audit]:
     accepted = [audit for audit in among if audit.state.is_accepted]
     later = among[among.index(accepted[-1]) + 1 :] if accepted else among
     if fresh := [audit for audit in reversed(later) if audit.state is not State.CANCELLED]:
-        return sorted(
-            fresh, key=lambda audit: audit.state.is_blind and count_untouched(context.tasks, audit.sample) > 0
-        )
+        return sorted(fresh, key=lambda audit: context.ledger.n_awaited(audit, context.tasks) > 0)
     if accepted:
         return accepted[-1:]
     raise InputError(
@@ -96,7 +95,8 @@ def offer(context: ProjectContext, audit: Audit, promise: Promise) -> Offer:
 
     A task is left out if it has changed, gone or been answered since it was frozen, or is in another audit's sample.
     """
-    frozen, evidence = context.book.frozen(audit), gather(audit, context.tasks, context.kind)
+    frozen, skipped = context.book.frozen(audit), context.ledger.skipped(context.tasks)
+    evidence = gather(audit, context.tasks, context.kind, skipped)
     sample, whole_set = sample_of(audit, frozen, evidence, context.tasks, context.kind, context.written_tasks), None
     drafted = sample.free & np.isin(frozen.tasks, list(context.drafted))
     others = [each.sample for each in context.ledger.audits if each.number != audit.number and each.state.is_blind]
@@ -144,9 +144,7 @@ def best_offer(context: ProjectContext, audits: list[Audit], promise: Promise) -
 def _prove_whole(
     context: ProjectContext, audit: Audit, promise: Promise, sample: Sample
 ) -> tuple[Proof, WholeSet | None]:
-    status = context.store.status(context.project.id)
-    left_out = context.drafted | context.outside | {each.task for each in (status.failures if status else ())}
-    driver = PlanInputs(context.book, context.kind, context.tasks, left_out).judge(audit, promise)
+    driver = PlanInputs.of(context).judge(audit, promise)
     # This proof does not cover labels that another audit has accepted, so with those the cohort would not be whole.
     is_mixed = any(each.accepted for task, each in context.tasks.items() if task in driver.goal.cohort)
     proven = driver.proven and not is_mixed
@@ -172,11 +170,14 @@ def page_promise(audit: Audit) -> Promise:
 
 def accept(context: ProjectContext, made: Offer, *, to_write: bool = False) -> Audit:
     """Store the offer's labels and return the audit. `to_write` only records that Label Studio is to get them."""
-    vouched = set(made.evidence.tasks(Verdict.RIGHT))
+    vouched, audit = set(made.evidence.tasks(Verdict.RIGHT)), made.audit
+    scope = context.book.frozen(audit).cohort if audit.is_planned else audit.sample
+    cases = {task: case for task, case in cases_of(context.tasks, None).items() if task in scope}
+    check = made.attempt.model_copy(update={"basis": basis_of(context, cases)})
     with context.store.locks.paused(context.project.id):
-        context.book.accept(context.ledger, made.audit, made.attempt, made.labels, vouched, made.whole_set, to_write)
+        context.book.accept(context.ledger, audit, check, made.labels, vouched, made.whole_set, to_write)
         context.ledger = context.book.ledger()
-    return numbered(context.ledger.audits, made.audit.number)
+    return numbered(context.ledger.audits, audit.number)
 
 
 def project_risk(audits: list[Audit]) -> float:

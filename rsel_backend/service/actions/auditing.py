@@ -32,9 +32,9 @@ def start_audit(
     context.check_use(Use.AUDIT)
     _check_no_plan(context)
     excluded = known_classes(exclude, kind.classes)
-    if (queued := context.ledger.queued(context.tasks)) and (n_left := count_untouched(context.tasks, queued.sample)):
+    if (queued := context.ledger.queued(context.tasks)) and (n_left := context.ledger.n_awaited(queued, context.tasks)):
         raise InputError(
-            f"audit {queued.number} still has {n_left:,} of {len(queued.sample):,} tasks to label. "
+            f"audit {queued.number} still has {n_left:,} of {len(queued.sample):,} tasks to settle. "
             + worded(f"Finish it, or drop it with `rsel audit {project.id} --cancel`.", "Finish it, or cancel it.")
         )
     if not (prelabels := context.saved.prelabels):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, PlainSerializer
 
+from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.plan import Cohort
 from rsel_backend.core.certify.proof import ClassEvidence, Verdict
 from rsel_backend.core.intervals import Share, share
@@ -17,18 +18,40 @@ from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.honeypots import SheetQuality, sheet_quality
 from rsel_backend.service.actions.suggestions import suggestion_accuracy
-from rsel_backend.service.state.audits import Audit, Outcome, State
-from rsel_backend.service.state.coverage import Coverage
+from rsel_backend.service.state.audits import Audit, Basis, Outcome, State
+from rsel_backend.service.state.coverage import RIGHT_MEANS, Coverage
 from rsel_backend.service.state.records import SuggestionAccuracy, now
+from rsel_backend.text import count
 
 PROMISE = (
     "For each certificate: with probability at least `confidence`, at least `precision` of its `n_accepted` labels "
-    "were right when they were accepted, given that the audit's own labels are. It covers all classes together, "
-    "unless `each_class` is true. Pre-labels are not covered. With a `whole_set`, at least its `accuracy` of all "
-    "`n_labels` were right, given that people's labels, sheet verdicts and labels imported as trusted are. "
-    "Each audit, and each promise tried on one, was another chance to "
-    "be misled: `audits` lists them all, and the chance that any certificate is false is at most `overall_risk`."
+    "were right when they were accepted. With a `whole_set`, at least its `accuracy` of all `n_labels` were right, "
+    "whether they came from the model, a person, a sheet or an import. Each certificate's `assumes` says what right "
+    "means. It covers all classes together, unless `each_class` is true. Pre-labels are not covered. Each audit, and "
+    "each promise tried on one, was another chance to be misled: `audits` lists them all, and the chance that any "
+    "certificate is false is at most `overall_risk`."
 )
+SETTLED = (
+    f"{RIGHT_MEANS} The proof cannot see a mistake that the whole team shares: if everybody takes one class for "
+    "another, their settled answers do too. `agreement.settled_differ` estimates how often a task would get another "
+    "answer if it were settled afresh."
+)
+TRUSTED = (
+    "An earlier release accepted this certificate. It took no second looks, and assumed that people's labels, sheet "
+    "verdicts and labels imported as trusted are right. Any mistakes in those come on top of what it allows."
+)
+
+
+def assumptions(basis: Basis | None) -> str:
+    """Say in plain words what a proof takes to be right, and so what it cannot see."""
+    if basis is None:
+        return TRUSTED
+    parts = [SETTLED]
+    if n := basis.agreement.n_by_reviewer:
+        parts.append(f"For {count(n, 'task')}, it rests on the one answer of a reviewer, which nobody else checked.")
+    if n := basis.agreement.n_by_one_person:
+        parts.append(f"For {count(n, 'task')}, it rests on one person who was asked again, and could repeat a mistake.")
+    return " ".join(parts)
 
 
 class WholeSetSection(BaseModel):
@@ -57,6 +80,12 @@ class Acceptance(BaseModel):
     written: Literal["no", "partly", "yes"]  # to Label Studio
     each_class: bool
     whole_set: WholeSetSection | None
+    assumes: str
+    # These are the fields of `Basis`.
+    agreement: Agreement
+    reviewers: dict[str, int]
+    set_aside: list[str]
+    unsettleable: list[int]
 
     @classmethod
     def of(cls, audit: Audit) -> "Acceptance | None":
@@ -64,9 +93,11 @@ class Acceptance(BaseModel):
             return None
         precision, whole = attempt.promise.precision, audit.whole_set
         return cls(
+            **dict(attempt.basis or Basis(agreement=Agreement(trusts_people=True))),
+            assumes=assumptions(attempt.basis),
             at=attempt.at,
             # A plan's accuracy counts people's labels too, so the accepted ones alone are promised less.
-            precision=(1 - whole.most_wrong / max(attempt.n_certified, 1)) if whole else precision,
+            precision=max(1 - whole.most_wrong / max(attempt.n_certified, 1), 0) if whole else precision,
             each_class=audit.terms.each_class and not whole,
             whole_set=whole
             and WholeSetSection(accuracy=precision, each_class=audit.terms.each_class, **whole._asdict()),
@@ -116,7 +147,7 @@ class AuditEntry(BaseModel):
             outcome=audit.state if audit.state in (State.CANCELLED, State.UNDONE) else best,
             attempts=[
                 {"at": each.at, "precision": each.promise.precision, "confidence": each.promise.level}
-                | each.model_dump(exclude={"promise", "classes"})
+                | each.model_dump(exclude={"promise", "classes", "basis"})
                 for each in audit.attempts
             ],
             attempts_known=audit.attempts_known,

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from rsel_backend.core.certify.proof import Promise
+from rsel_backend.core.certify.proof import Promise, Verdict
+from rsel_backend.core.certify.steps import Items
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.acceptance import page_promise, prove_audit
 from rsel_backend.service.actions.context import ProjectContext
@@ -31,6 +32,7 @@ _REMEDIES: dict[str, str] = {
     NoLabel.REPLACED: "",
     WAITING: "",
 }
+MOST_TO_SETTLE = 200
 _BY_HAND = "Open the task from Label Studio's table, and submit a label."
 
 
@@ -59,6 +61,7 @@ def coverage(
     if audit := next((each for each in reversed(ledger.audits) if each.whole_set and each.acceptance), None):
         own = {task for task, number in accepted.items() if number == audit.number}
         proof = _set_proof(PlanInputs(book, kind, reopened(tasks, own), tasks.keys() - own), audit, later[audit.number])
+    n_unsettled = sum(each.label is not None and not each.consensus.is_settled for each in tasks.values())
     return Coverage(
         missing=[
             Shortfall(
@@ -70,10 +73,12 @@ def coverage(
         ],
         incomplete=[each for each in incomplete if each.n_tasks],
         proof=proof,
+        unsettleable=[task for task, each in tasks.items() if each.consensus.is_unsettleable],
+        n_unsettled=n_unsettled,
         n_waiting=reasons[WAITING],
         n_deleted=sum(len(ledger.writable(each, tasks, kind)) for each in ledger.audits if each.state is State.WRITTEN),
         n_replaced=reasons[NoLabel.REPLACED],
-        needs_plan=bool(reasons[WAITING] or n_unasked or (proof and not proof.holds)),
+        needs_plan=bool(reasons[WAITING] or n_unasked or (not proof.holds if proof else n_unsettled)),
         can_accept_again=bool(
             last
             and last.state is State.UNDONE
@@ -100,11 +105,16 @@ def _reason(task: Task, is_unreadable: bool) -> str:
 def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
     """In `inputs`, only the audit's own accepted labels are unanswered. Judging a plan's proof again adds no risk."""
     assert audit.acceptance and audit.whole_set
-    promise = audit.acceptance.promise
+    promise, basis = audit.acceptance.promise, audit.acceptance.basis
     driver = inputs.judge(audit, promise)
-    n_labels = len(driver.labels) + len(driver.unanswered)
-    # The same number of errors is a larger share of a set that has shrunk, so a lower accuracy may still be proven.
-    lower = math.floor(1000 * (1 - audit.whole_set.most_wrong / max(n_labels, 1))) / 1000
+    items, n_labels = driver.items, len(driver.labels) + len(driver.unanswered)
+    # A lower accuracy may still be proven if the set has shrunk, or has labels that count as wrong until settled.
+    changed = [task for task in items.unsettled if task in driver.goal.cohort and not _is_covered(items, task)]
+    n_given_up = sum(task in items.labels for task in items.unsettleable)
+    most_wrong = audit.whole_set.most_wrong + len(changed) + n_given_up + items.n_settled_wrongly
+    lower = math.floor(1000 * (1 - most_wrong / max(n_labels, 1))) / 1000
+    # An answer in the sample is unsettled again if someone has changed their vote, or has been set aside.
+    reopened_sample = [task for task, each in audit.sample.items() if each.vouched and task in items.unsettled]
     if later:
         accuracy = None
     elif driver.proven:
@@ -123,7 +133,14 @@ def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
         n_labels=n_labels,
         n_accepted=len(driver.unanswered),
         later_classes=later,
+        trusts_people=basis is None,
+        n_by_reviewer=basis.agreement.n_by_reviewer if basis else 0,
+        to_settle=[] if later or driver.proven else list(dict.fromkeys(reopened_sample + changed))[:MOST_TO_SETTLE],
     )
+
+
+def _is_covered(items: Items, task: int) -> bool:
+    return items.verdicts.get(task) is Verdict.PENDING
 
 
 def _proves_any(inputs: PlanInputs, audit: Audit) -> bool:

@@ -1,9 +1,7 @@
-"""What people's answers say of an audit's sample, and how to get those that are missing."""
+"""What settled answers say of an audit's sample, and how to get those that are missing."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
-from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -12,26 +10,23 @@ import numpy as np
 from rsel_backend.core.certify.proof import Sample, Verdict
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
-from rsel_backend.labels.votes import Vote
+from rsel_backend.labels.consensus import MOST_LOOKS, Consensus
 from rsel_backend.service.state.audits import Audit, FrozenPrelabels, Sampled
+from rsel_backend.service.state.coverage import named_tasks
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.form import NoLabel
-from rsel_backend.studio.tasks import Task, merge_votes
+from rsel_backend.studio.tasks import Task
 from rsel_backend.text import count
-
-TASKS_NAMED = 10
 
 
 class Gap(StrEnum):
-    """Why a sampled task has no answer that counts, and what to do. Each value follows words like "3 tasks"."""
+    """Why a sampled task has no settled answer, and what to do. Each value follows words like "3 tasks"."""
 
     WAITING = "not yet labelled: press Label All Tasks"
     SKIPPED = "skipped: open each from the table, and submit an answer"
     EMPTY = "with an annotation that is no person's answer: open each from the table, and submit one"
-    TIED = (
-        "with annotators evenly split: open each from the table, and add a deciding annotation or correct a wrong one"
-    )
-    NOT_BLIND = "answered with a pre-label in view: delete those annotations, and have someone else label them"
+    UNSETTLED = "waiting for another blind look, until two agree: press Label All Tasks"
+    UNSETTLEABLE = f"that {MOST_LOOKS} looks have not settled: have a reviewer settle each"
     DELETED = "deleted"
     REPLACED = "given another image"
     LATE = "not confirmed before the audit was first accepted"
@@ -52,7 +47,7 @@ class Evidence(NamedTuple):
     def to_answer(self) -> str:
         """How to get the answers that can still be had; empty if there are none."""
         parts = [_listed(self.gaps[gap], gap) for gap in Gap if gap in self.gaps and gap not in _FOR_GOOD]
-        return f"Audit tasks with no answer count as wrong. {' '.join(parts)}" if parts else ""
+        return f"Audit tasks with no settled answer count as wrong. {' '.join(parts)}" if parts else ""
 
     @property
     def lost(self) -> str:
@@ -60,12 +55,13 @@ class Evidence(NamedTuple):
         return f"These count as wrong for good. {' '.join(parts)}" if parts else ""
 
 
-def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind) -> Evidence:
+def gather(audit: Audit, tasks: Mapping[int, Task], kind: Kind, skipped: Collection[int] = ()) -> Evidence:
+    """The `skipped` tasks are those that the stream serves to nobody. They only change the advice."""
     verdicts, gaps, faults = {}, defaultdict(list), {}
     for task, sampled in audit.sample.items():
         found: Verdict | Gap
-        if isinstance(answer := _blind_answer(sampled, tasks.get(task), kind), Gap):
-            found = answer
+        if isinstance(answer := _settled_answer(audit, sampled, tasks.get(task)), Gap):
+            found = Gap.SKIPPED if answer is Gap.UNSETTLED and task in skipped else answer
         else:
             prelabel = kind.form.answer.from_text(sampled.prelabel)
             found = Verdict.RIGHT if kind.agrees(prelabel, answer) else Verdict.WRONG
@@ -111,30 +107,30 @@ def sample_of(
     )
 
 
-def _blind_answer(sampled: Sampled, task: Task | None, kind: Kind) -> Answer | Gap:
+def cases_of(tasks: Mapping[int, Task], audit: Audit | None) -> dict[int, Consensus]:
+    """The consensus of each task that has a vote, by the rules that hold for that audit."""
+    return {task: _case(each, audit) for task, each in tasks.items() if each.votes}
+
+
+def _case(task: Task, audit: Audit | None) -> Consensus:
+    if audit and audit.trusts_people and task.answer is not None:
+        return task.consensus._replace(is_settled=True, by_reviewer=True)
+    return task.consensus
+
+
+def _settled_answer(audit: Audit, sampled: Sampled, task: Task | None) -> Answer | Gap:
     if task is None or checksum(task.image) != sampled.image:
         return Gap.DELETED if task is None else Gap.REPLACED
     if not task.votes:
         return Gap.WAITING if task.no_label is None else Gap.SKIPPED if task.no_label is NoLabel.SKIPPED else Gap.EMPTY
-    if not (blind := [vote for vote in task.votes if _is_blind(vote, sampled)]):
-        return Gap.NOT_BLIND
-    # Whoever settled a dispute had seen the other answers, so that vote does not overrule blind ones here.
-    if (answer := merge_votes([replace(vote, settles=False) for vote in blind], kind.form)) is None:
-        return Gap.TIED
-    tied = (name for name in kind.form.unknown_in(answer) if any(name in vote.answer.classes for vote in blind))
-    return Gap.TIED if any(tied) else answer
-
-
-def _is_blind(vote: Vote, sampled: Sampled) -> bool:
-    """Label Studio forgets that a pre-label was shown if the person clears the form, so the time counts too."""
-    if vote.saw_prelabel or not vote.had_prediction:
-        return not vote.saw_prelabel
-    hidden_at = sampled.hidden_at
-    return hidden_at is not None and datetime.fromisoformat(vote.at) >= datetime.fromisoformat(hidden_at)
+    if (case := _case(task, audit)).is_settled and case.answer is not None:
+        return case.answer
+    if case.is_unsettleable:
+        return Gap.UNSETTLEABLE
+    return Gap.UNSETTLED if audit.state.is_blind else Gap.LATE
 
 
 def _listed(tasks: list[int], gap: Gap) -> str:
-    if gap is Gap.WAITING:
+    if gap in (Gap.WAITING, Gap.UNSETTLED):
         return f"{count(len(tasks), 'task')} {gap}."
-    named, more = ", ".join(f"#{task}" for task in tasks[:TASKS_NAMED]), ", …" if len(tasks) > TASKS_NAMED else ""
-    return f"{count(len(tasks), 'task')} ({named}{more}) {gap}."
+    return f"{named_tasks(tasks)} {gap}."

@@ -1,6 +1,8 @@
 """Start and stop a project's plan, and accept what it has proved. The backend does all that lies between."""
 
+from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.steps import Items
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
@@ -8,8 +10,8 @@ from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import cancel
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.state.audits import Audit, StoredPlan
-from rsel_backend.studio.tasks import count_untouched
-from rsel_backend.text import count
+from rsel_backend.service.state.coverage import named_tasks
+from rsel_backend.text import count, percent
 
 
 def start_plan(context: ProjectContext, goal: Goal, *, writes: bool = True) -> None:
@@ -41,11 +43,7 @@ def _check_start(context: ProjectContext) -> None:
         raise InputError(
             f"project {project} is not connected under {context.store.folder}: run `rsel connect {project}`"
         )
-    if (
-        (queued := ledger.queued(context.tasks))
-        and not queued.is_planned
-        and count_untouched(context.tasks, queued.sample)
-    ):
+    if (queued := ledger.queued(context.tasks)) and not queued.is_planned and ledger.n_awaited(queued, context.tasks):
         raise InputError(
             f"audit {queued.number} is in the queue. Finish it, or "
             + worded(f"cancel it with `rsel audit {project} --cancel`.", "press Cancel the audit.")
@@ -56,10 +54,33 @@ def stop_plan(context: ProjectContext) -> bool:
     """Stop the plan and return whether there was one. Its labels stay, and its proof so far is lost."""
     if running := context.ledger.plan is not None:
         context.book.set_plan(context.ledger, None)
+        context.book.drop_looks()
     ledger = context.book.ledger()
     if attempt := next((each for each in ledger.audits if each.is_planned and each.state.is_blind), None):
         cancel(context.book, ledger, attempt, context.tasks)
     return running
+
+
+def plan_warning(goal: Goal, items: Items, agreement: Agreement, *, is_stuck: bool = False) -> str | None:
+    """Say why the plan cannot reach its goal, or may not, and what to do."""
+    accuracy = goal.promise.precision
+    if items.is_out_of_reach:
+        return agreement.shortfall(accuracy)
+    if items.requested:
+        return (
+            f"Two looks at an image have differed {agreement.looks_differ:.0%} of the time, so {percent(accuracy)} may "
+            "be out of this team's reach. The queue now settles a random sample, to find out."
+        )
+    if not is_stuck:
+        return None
+    if len(items.unsettleable) > len(items.skipped):
+        return "Too many tasks could not be settled. Have a reviewer settle them, delete them, or ask for less."
+    if items.skipped:
+        return (
+            f"Everybody has skipped {named_tasks(sorted(items.skipped))}, which the proof needs. "
+            "Open them from the table and answer them, delete them, or ask for less."
+        )
+    return "No task has a label or can get one. Add tasks, or label some."
 
 
 def conclude(context: ProjectContext, audit: Audit) -> int | None:
@@ -69,6 +90,7 @@ def conclude(context: ProjectContext, audit: Audit) -> int | None:
     if (offer := acceptance.offer(context, audit, plan.goal.promise)).whole_set is None:
         return None
     accepted = acceptance.accept(context, offer, to_write=plan.writes)
+    context.book.drop_looks()
     if plan.writes:
         acceptance.write(context, accepted)
     return len(offer.labels)

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.service.state.sheet_book import SheetCounts
 from rsel_backend.studio.tasks import Task
-from rsel_backend.text import count, percent
+from rsel_backend.text import count
 
-# A proof uses up all the errors that it is allowed, so we warn once sheets may have added this share of them.
+# We warn once sheets may have used up this share of the errors that a proof allows.
 TOLERATED = 0.1
 USUAL_ACCURACY = 0.95
 
@@ -39,7 +39,7 @@ def sheet_quality(
     if expected >= max(1, TOLERATED * (1 - accuracy) * len(tasks)):
         quality.warning = (
             f"On sheets, people missed {counts.n_missed:,} of {count(counts.n_honeypots, 'image')} known to be of "
-            f"another class. About {expected:,.0f} of the {count(n_verdicts, 'sheet verdict')} may be wrong, so the "
-            f"labels may fall short of {percent(accuracy)}. Look longer at each sheet, or label in Label Studio."
+            f"another class. About {expected:,.0f} of the {count(n_verdicts, 'sheet verdict')} may be wrong. A plan "
+            "checks those too, and takes longer for each mistake. Look longer at each sheet, or label in Label Studio."
         )
     return quality

@@ -2,16 +2,22 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.driver import PlanDriver
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise, Verdict
 from rsel_backend.core.certify.steps import Attempt, Items
 from rsel_backend.core.certify.trial import Trial
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.service.actions.evidence import gather
+from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.plan_items import plan_items
+from rsel_backend.labels.reliability import Reliability
+from rsel_backend.service.actions.context import ProjectContext
+from rsel_backend.service.actions.evidence import cases_of
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.prelabels import checksum
@@ -23,38 +29,61 @@ class PlanInputs:
     book: AuditBook
     kind: Kind
     tasks: Mapping[int, Task]
-    left_out: Collection[int]  # tasks that get no label from the plan, such as unreadable ones and those with a draft
+    left_out: Collection[int]  # tasks that get no pre-label accepted, such as unreadable ones and those with a draft
+    skipped: Collection[int] = ()  # tasks that need a look, which nobody will give
 
-    def items(self) -> Items:
-        """What the tasks alone say. The caller adds what the model and the queue say."""
-        labels = {task: each.label for task, each in self.tasks.items() if each.label}
+    @classmethod
+    def of(cls, context: ProjectContext) -> "PlanInputs":
+        status = context.store.status(context.project.id)
+        left_out = context.drafted | context.outside | {each.task for each in (status.failures if status else ())}
+        return cls(context.book, context.kind, context.tasks, left_out, context.ledger.skipped(context.tasks))
+
+    def items(self, goal: Goal, audit: Audit | None, reliability: Reliability | None = None) -> tuple[Items, Agreement]:
+        """What the votes say, given the plan's last attempt. The caller adds what the model and the queue say."""
+        kind, cases = self.kind, cases_of(self.tasks, audit)
         unanswered = {task for task, each in self.tasks.items() if each.untouched and task not in self.left_out}
-        return Items(labels, unanswered, aspects=self.kind.aspects)
+        standing = self._standing(audit) if audit else {}
+        items, agreement = plan_items(
+            goal,
+            cases,
+            unanswered,
+            standing.items(),
+            lambda answer: not kind.form.no_label(answer),
+            len(kind.classes),
+            self.skipped,
+            reliability,
+        )
+        lost = {task for task in self.book.frozen(audit).tasks if task not in standing} if audit else set()
+        # Once an attempt has been accepted its labels show, so later answers can only speak against them.
+        late = {task for task, each in audit.sample.items() if each.vouched is False} if audit else set()
+        lost |= {task for task in late if items.verdicts.get(task) is Verdict.RIGHT}
+        verdicts = {**items.verdicts, **dict.fromkeys(lost, Verdict.LOST)}
+        faults = {task: own for task, own in items.faults.items() if task not in late}
+        return items._replace(verdicts=verdicts, faults=faults, aspects=kind.aspects), agreement
 
     def judge(self, audit: Audit, promise: Promise) -> PlanDriver:
         """The driver that says what a plan's attempt proves today. That needs no model."""
         goal = Goal(promise, audit.terms.each_class, self.book.frozen(audit).cohort)
-        return self.driver(goal, self.items(), audit)
+        items = self.items(goal, audit)[0]
+        if not audit.state.is_blind:  # Its plan has ended, so a task whose votes are tied is just not in the set.
+            items = items._replace(disputed=(), requested=(), is_out_of_reach=False)
+        return self.driver(goal, items, audit)
 
     def driver(self, goal: Goal, items: Items, audit: Audit | None) -> PlanDriver:
-        """`audit` is the plan's last attempt, if it has made one."""
-        if audit is None:
-            return PlanDriver(goal, items)
-        attempt, kind = self._attempt(audit, items.worst_share if goal.each_class else 1), self.kind
-        frozen, (blind, _, faults) = self.book.frozen(audit), gather(audit, self.tasks, kind)
-        verdicts, answers = {}, {text: kind.form.answer.from_text(text) for text in set(frozen.labels)}
-        for task, text, image in zip(frozen.tasks, frozen.labels, frozen.images, strict=True):
-            found, prelabel = self.tasks.get(task), answers[text]
-            if found is None or checksum(found.image) != image or kind.form.no_label(prelabel):
-                verdicts[task] = Verdict.LOST
-            elif task in items.unanswered:
-                continue
-            elif task in blind:  # A drawn task counts only by an answer that was given with no pre-label in view.
-                verdicts[task] = Verdict.LOST if blind[task] is Verdict.PENDING else blind[task]
-            elif found.answer is not None:
-                verdicts[task] = Verdict.RIGHT if kind.agrees(prelabel, found.answer) else Verdict.WRONG
-                faults[task] = kind.faults(prelabel, found.answer)
-        return PlanDriver(goal, items._replace(verdicts=verdicts, faults=faults), attempt)
+        share = items.worst_share if goal.each_class else 1
+        return PlanDriver(goal, items, self._attempt(audit, share) if audit else None)
+
+    def _standing(self, audit: Audit) -> dict[int, Answer]:
+        """The frozen labels that an answer can still confirm, or that can still be accepted."""
+        frozen, form = self.book.frozen(audit), self.kind.form
+        parsed, n_prelabels = cache(form.answer.from_text), len(frozen.tasks) - frozen.n_unsettled
+        return {
+            task: parsed(text)
+            for place, (task, text, image) in enumerate(zip(frozen.tasks, frozen.labels, frozen.images, strict=True))
+            if (found := self.tasks.get(task)) and checksum(found.image) == image and not form.no_label(parsed(text))
+            # Only pre-labels are accepted. A person's label that has been deleted must not come back as one.
+            if place < n_prelabels or found.votes
+        }
 
     def _attempt(self, audit: Audit, share: float) -> Attempt:
         frozen, draws, number = self.book.frozen(audit), self.book.draws(audit), audit.terms.turn
@@ -62,10 +91,12 @@ class PlanInputs:
         for place, task in enumerate(frozen.tasks):
             if task in draws:
                 trial.times[place], trial.rates[place], p_wrong[place] = draws[task]
-        answers = {text: self.kind.form.answer.from_text(text) for text in set(frozen.labels)}
-        labels, dropped = [answers[text] for text in frozen.labels], audit.state is State.CANCELLED
+        labels = list(map(cache(self.kind.form.answer.from_text), frozen.labels))
+        each_class, dropped = audit.terms.each_class, audit.state is State.CANCELLED
         assert number is not None
-        return Attempt(number, audit.terms.each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, 0, dropped)
+        return Attempt(
+            number, each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, frozen.n_unsettled, dropped
+        )
 
 
 def reopened(tasks: Mapping[int, Task], accepted: Collection[int]) -> dict[int, Task]:

@@ -1,9 +1,12 @@
 """Read the labels that were imported as suggestions, and estimate how accurate they are."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.consensus import Consensus
+from rsel_backend.service.actions.evidence import cases_of
 from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.records import Requests, SuggestionAccuracy
@@ -51,7 +54,19 @@ def suggestion_accuracy(
         # A promise about each tag or class separately says nothing about whole labels.
         if audit.acceptance and (whole := audit.whole_set) and not (audit.terms.each_class and kind.aspects):
             proven = [accepted[task] for task in accepted.keys() & ledger.labels_of(audit).keys()]
+            # The proof's errors can also be among people's labels, except for those that are settled.
+            cases = cases_of({task: tasks[task] for task in checked}, audit)
+            settled = [checked[task] for task, case in cases.items() if case.is_settled]
+            proven += [
+                checked[task]
+                for task, case in cases.items()
+                if not (case.is_settled or case.is_unsettleable) and _is_older(case, audit.acceptance.at)
+            ]
             n_sure_right, n_sure_wrong = (max(0, proven.count(each) - whole.most_wrong) for each in (True, False))
-            found.proven = (n_right + n_sure_right) / n, 1 - (found.n_wrong + n_sure_wrong) / n
+            found.proven = (settled.count(True) + n_sure_right) / n, 1 - (settled.count(False) + n_sure_wrong) / n
             found.confidence = audit.acceptance.promise.level
     return found
+
+
+def _is_older(case: Consensus, moment: datetime) -> bool:
+    return all(datetime.fromisoformat(vote.saved_at or vote.at) <= moment for vote in case.votes)

@@ -1,16 +1,20 @@
 """Feed a project's state to the plan's driver, and carry out its steps in the store and the queue."""
 
 import logging
-from functools import partial
+from collections.abc import Sequence
 
+from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.driver import PlanDriver
 from rsel_backend.core.certify.plan import Goal, Stage
 from rsel_backend.core.certify.steps import Action, Attempt
 from rsel_backend.kinds.kind import Use
+from rsel_backend.labels.answer import Prelabel
+from rsel_backend.labels.reliability import Reliability
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import cancel, freeze
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.finishing import conclude
+from rsel_backend.service.actions.evidence import cases_of
+from rsel_backend.service.actions.finishing import conclude, plan_warning
 from rsel_backend.service.actions.plan_inputs import PlanInputs, reopened
 from rsel_backend.service.actions.serving import added_since
 from rsel_backend.service.loop.forecaster import Forecaster
@@ -18,10 +22,11 @@ from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
-from rsel_backend.service.state import sheet_book
 from rsel_backend.service.state.audit_book import Overtaken
 from rsel_backend.service.state.audits import Audit, State, Terms
+from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import EffortEstimate, now
+from rsel_backend.service.state.sheet_book import PLAN_HOLD_SECONDS
 from rsel_backend.studio.project import Project
 
 logger = logging.getLogger(__name__)
@@ -33,8 +38,11 @@ class Finisher:
         self._book, self._sheets = resources.store.audit_book(project), resources.store.sheet_book(project)
         self._forecaster = Forecaster()
         self.stage = Stage.TEACHING
+        self.warning: str | None = None  # why the plan cannot reach its goal, or may not
         self.outlooks: list[EffortEstimate] = []
         self._drafted: set[int] = set()  # the tasks that had a draft when we last tried to accept the labels
+        self._on_sheets: set[int] = set()  # the tasks that sheets held when the last driver was made
+        self._fitted: tuple[object, Reliability] | None = None
         self._acted_on: tuple[SyncedProject, Planned] | None = None
 
     def advance(self, synced: SyncedProject) -> bool:
@@ -43,6 +51,8 @@ class Finisher:
             acceptance.write(self._context(), cut_short[-1])
             return True
         plan, planned = synced.ledger.plan, self._current(synced)
+        if plan is None:
+            self.stage, self.warning = Stage.TEACHING, None
         if plan is None or planned is None:
             return False
         if self._acted_on and self._acted_on[0] is synced and self._acted_on[1] is planned:
@@ -54,68 +64,105 @@ class Finisher:
         self._acted_on = synced, planned
         return changed
 
+    def restore_proof(self, synced: SyncedProject, covered: Coverage) -> bool:
+        """Ask for looks at the labels that have changed since a plan ended, until its proof holds again.
+
+        That waits until every task has a label, because so many may be new that another plan is cheaper.
+        """
+        if covered.proof is None or covered.n_waiting or synced.ledger.plan:
+            return False
+        tasks, ledger = synced.tasks, synced.ledger
+        passed, n_free = set(ledger.owed(tasks)), max(synced.options.batch_size - len(ledger.awaited(tasks)), 0)
+        wanted = [task for task in covered.proof.to_settle if task in tasks and task not in passed]
+        return self._request(synced, wanted[:n_free])
+
     def foresee(self, synced: SyncedProject, *, is_idle: bool) -> None:
-        if (planned := self._current(synced)) is None or Use.AUDIT in synced.kind.refusals:
+        if (planned := self._current(synced)) is None or Use.AUDIT in synced.kind.refusals or self.stage is Stage.STUCK:
             self.outlooks = []
         else:
-            driver_for = partial(self._driver, synced, planned)
-            self.outlooks = self._forecaster.outlooks(synced, planned, driver_for, is_idle=is_idle)
+            self.outlooks = self._forecaster.outlooks(
+                synced, planned, lambda goal: self._driver(synced, planned, goal)[0], is_idle=is_idle
+            )
 
     def _current(self, synced: SyncedProject) -> Planned | None:
         """The last round, if it is for today's config and every image has been embedded."""
         planned = self._planner.planned
         return planned if planned and planned.kind == synced.kind and not self._pool.n_waiting else None
 
-    def _driver(self, synced: SyncedProject, planned: Planned, goal: Goal) -> PlanDriver:
-        tasks, audit, checkpoint = synced.tasks, synced.ledger.last_attempt, planned.checkpoint
-        if not synced.ledger.plan:  # This is for a forecast, and a plan would start by taking back accepted labels.
+    def _driver(self, synced: SyncedProject, planned: Planned, goal: Goal) -> tuple[PlanDriver, Agreement]:
+        tasks, ledger, checkpoint = synced.tasks, synced.ledger, planned.checkpoint
+        if not ledger.plan:  # This is for a forecast, and a plan would start by taking back accepted labels.
             tasks = reopened(tasks, {task for task, each in tasks.items() if each.accepted})
-        left_out = self._drafted | {each.task for each in self._pool.failures}
-        inputs = PlanInputs(self._book, synced.kind, tasks, left_out)
-        sampled = {task for task in synced.ledger.audited if task in tasks and tasks[task].untouched}
-        items = inputs.items()._replace(
+        left_out, audit = self._drafted | {each.task for each in self._pool.failures}, ledger.last_attempt
+        inputs = PlanInputs(self._book, synced.kind, tasks, left_out, ledger.skipped(tasks))
+        items, agreement = inputs.items(goal, audit, self._reliability(synced, planned))
+        self._on_sheets = self._sheets.held()
+        items = items._replace(
             prelabels={
                 task: prelabel
                 for task, prelabel in planned.estimate.prelabels.items()
                 if task in tasks and planned.images.get(task) == tasks[task].image
             },
-            exposed=self._sheets.held(),
-            held=self._sheets.held(sheet_book.PLAN_HOLD_SECONDS),
-            queued=sampled.union(self._planner.requested(synced)),
+            # A sheet's verdict is drawn like any other label. Only a sheet that is yet to give one is in the way.
+            exposed={task for task in self._on_sheets if task in tasks and not tasks[task].votes},
+            held={task for task in self._sheets.held(PLAN_HOLD_SECONDS) if task in tasks and not tasks[task].votes},
+            queued={*ledger.awaited(tasks), *self._planner.requested(synced)},
             can_pick=bool(checkpoint.round.picks or not checkpoint.copies),  # Copies are never picked.
             has_new_class=bool(audit and added_since(synced.added, audit.at)),
             worst_share=planned.estimate.worst_share,
         )
-        return inputs.driver(goal, items, audit)
+        return inputs.driver(goal, items, audit), agreement
+
+    def _reliability(self, synced: SyncedProject, planned: Planned) -> Reliability:
+        """It is fitted again only when a vote or the model has changed, and not for each step."""
+        inputs = cases_of(synced.tasks, None), len(synced.kind.classes), planned.estimate.opinions
+        if self._fitted is None or self._fitted[0] != inputs:
+            self._fitted = inputs, Reliability(*inputs)
+        return self._fitted[1]
 
     def _take_step(self, synced: SyncedProject, planned: Planned, goal: Goal) -> bool:
-        driver, ledger = self._driver(synced, planned, goal), synced.ledger
-        step, audit = driver.next_step(synced.options.batch_size, self._resources.generators), ledger.last_attempt
-        if step.action is not Action.STOP:
+        (driver, agreement), ledger, size = (
+            self._driver(synced, planned, goal),
+            synced.ledger,
+            synced.options.batch_size,
+        )
+        step, audit = driver.next_step(size, self._resources.generators), ledger.last_attempt
+        if step.stage is not Stage.PROVEN:
             self.stage = step.stage
+        self.warning = plan_warning(goal, driver.items, agreement, is_stuck=step.stage is Stage.STUCK)
         if step.action is Action.FREEZE and step.attempt:
-            self._freeze(synced, planned, goal, step.attempt)
+            self._freeze(synced, planned, driver, step.attempt)
         elif step.action is Action.GO_BACK and audit:
             cancel(self._book, ledger, audit, synced.tasks)
             logger.info("Project %d: the plan goes back to training the model", self._project.id)
-        elif step.action is Action.ASK and audit:
-            if step.attempt:
-                self._book.extend(ledger, audit, step.attempt, step.drawn, step.chosen, driver.items.exposed)
-            self._planner.request(step.chosen)
+        elif step.action is Action.ASK:
+            if step.attempt and audit:
+                self._book.extend(ledger, audit, step.attempt, step.drawn, step.chosen, self._on_sheets)
+            self._request(synced, step.chosen)
         elif step.stage is Stage.PROVEN and audit:
             return not self._sheets.unwritten() and self._conclude(audit)
-        else:  # The rounds go on queueing the model's picks, which is all that training needs.
-            return False
+        else:  # The rounds go on queueing the model's picks, so training needs only its second looks.
+            return self._request(synced, step.chosen[: max(size - len(driver.items.queued), 0)])
         return True
 
-    def _freeze(self, synced: SyncedProject, planned: Planned, goal: Goal, attempt: Attempt) -> None:
-        frozen = freeze(attempt.items, planned.estimate.prelabels, synced.tasks, synced.kind)
-        frozen = frozen.model_copy(update={"cohort": attempt.cohort})
+    def _request(self, synced: SyncedProject, tasks: Sequence[int]) -> bool:
+        """Ask for one more blind look at each task, and return whether that is news."""
+        if tasks:
+            self._book.request_looks({task: synced.tasks[task] for task in tasks})
+        return bool(tasks) and self._book.revision() != synced.ledger.revision
+
+    def _freeze(self, synced: SyncedProject, planned: Planned, driver: PlanDriver, attempt: Attempt) -> None:
+        goal, unsettled, labels = driver.goal, driver.items.unsettled, dict(planned.estimate.prelabels)
+        for task, label in zip(attempt.items, attempt.labels, strict=True):
+            if task in unsettled:
+                labels[task] = Prelabel(label, 1 - unsettled[task].p_wrong)
+        frozen = freeze(attempt.items, labels, synced.tasks, synced.kind)
+        frozen = frozen.model_copy(update={"cohort": attempt.cohort, "n_unsettled": attempt.n_unsettled})
         number, terms = len(synced.ledger.audits) + 1, Terms(goal.promise, goal.each_class, turn=attempt.number)
         made_in, n_frozen = planned.checkpoint.round.number, len(frozen.tasks)
         audit = Audit(number, State.DRAWN, now(), made_in, n_frozen, [], {}, terms=terms)
         self._book.draw(synced.ledger, audit, frozen)
-        logger.info("Project %d: the plan has frozen %d pre-labels, and starts to prove", self._project.id, n_frozen)
+        logger.info("Project %d: the plan has frozen %d labels, and starts to prove", self._project.id, n_frozen)
 
     def _conclude(self, audit: Audit) -> bool:
         context = self._context()

@@ -26,7 +26,7 @@ class Forecaster:
         self._forecast: list[EffortEstimate] = []
         self._goal: Goal | None = None
         self._made_after: object = None  # the round and the revision of the audits that the forecast was made from
-        self._n_open = 0  # how many tasks no person had answered then
+        self._n_open = 0  # how many tasks no person had answered then, less the second looks that had been taken
         self._shown: tuple[SyncedProject | None, list[EffortEstimate]] = None, []
 
     def outlooks(
@@ -37,12 +37,16 @@ class Forecaster:
         if synced is self._shown[0] and after == self._made_after and self._shown[1]:
             return self._shown[1]
         n_open = sum(each.untouched or bool(each.accepted) for each in synced.tasks.values())
+        n_open -= sum(max(len(each.votes) - 1, 0) for each in synced.tasks.values())
         goal, n_made = _goal_of(synced.ledger), self._n_open - n_open
         own = (each for each in self._forecast if each.accuracy == goal.promise.precision)
         is_used_up = n_made >= synced.options.batch_size or any(0 < each.decisions <= n_made for each in own)
         if goal != self._goal or is_used_up or (is_idle and (after != self._made_after or n_made < 0)):
-            is_trained = bool(planned.checkpoint.round.n_labels and planned.estimate.prelabels)
-            self._forecast = _forecast(driver_for(goal), is_trained=is_trained)
+            driver = driver_for(goal)
+            is_trained = bool(
+                planned.checkpoint.round.n_labels and (planned.estimate.prelabels or not driver.unanswered)
+            )
+            self._forecast = _forecast(driver, is_trained=is_trained)
             self._made_after, self._goal, self._n_open, n_made = after, goal, n_open, 0
         seconds = pace(synced.tasks)
         # A forecast that was made for fewer tasks than there are now is wrong, so it is not shown.
@@ -69,7 +73,7 @@ def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[EffortEstimate]:
 
     # A forecast for each class is slow where there are many classes, so it is made for the goal alone.
     accuracies = {driver.goal.promise.precision, *(() if driver.is_by_class else ACCURACIES)}
-    return list(map(outlook, sorted(accuracies))) if driver.unanswered else []
+    return list(map(outlook, sorted(accuracies))) if driver.unanswered or driver.items.unsettled else []
 
 
 def _counted_down(outlook: EffortEstimate, n_made: int, seconds: float | None) -> EffortEstimate:

@@ -23,14 +23,15 @@ def stop_early(book: AuditBook, synced: SyncedProject) -> None:
     if len(audit.sample) < audit.terms.size or not ledger.n_awaited(audit, tasks):
         return
     evidence = gather(audit, tasks, synced.kind)
-    answered = [rank for rank, task in enumerate(audit.sample, 1) if task in tasks and tasks[task].annotated]
-    if not answered:
+    # One person may be far ahead of the second looks, so the sample ends with its last settled task.
+    settled = [rank for rank, task in enumerate(audit.sample, 1) if task in tasks and tasks[task].consensus.is_settled]
+    if not settled:
         return
     sample = sample_of(audit, book.frozen(audit), evidence, tasks, synced.kind, tasks)
     with suppress(Overtaken):
         if proven := settled_outcome(sample, promise, each_class=audit.terms.each_class):
-            if answered[-1] < len(audit.sample):
-                book.stop_at(ledger, audit, answered[-1])
+            if settled[-1] < len(audit.sample):
+                book.stop_at(ledger, audit, settled[-1])
                 logger.info("Project %d: audit %d has proved its point, and stops", project, audit.number)
         elif proven is not None:
             n_right, n_wrong = (len(evidence.tasks(each)) for each in (Verdict.RIGHT, Verdict.WRONG))

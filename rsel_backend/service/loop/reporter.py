@@ -23,11 +23,13 @@ from rsel_backend.studio.project import Project
 logger = logging.getLogger(__name__)
 
 
-def plan_status(plan: StoredPlan | None, stage: str) -> PlanStatus | None:
+def plan_status(plan: StoredPlan | None, stage: str, warning: str | None = None) -> PlanStatus | None:
     if plan is None:
         return None
     promise, each_class = plan.goal.promise, plan.goal.each_class
-    return PlanStatus(accuracy=promise.precision, confidence=promise.level, each_class=each_class, stage=stage)
+    return PlanStatus(
+        accuracy=promise.precision, confidence=promise.level, each_class=each_class, stage=stage, warning=warning
+    )
 
 
 @dataclass
@@ -71,7 +73,7 @@ class Reporter:
             activity=activity,
             version=self._publisher.version,
             notice=self._ordering.notice,
-            plan=plan_status(synced.ledger.plan, self._finisher.stage),
+            plan=plan_status(synced.ledger.plan, self._finisher.stage, self._finisher.warning),
             proven=covered.proof.accuracy if covered.proof else None,
             n_unproven=covered.n_missing if covered.proof else 0,
             coverage=covered,
@@ -110,7 +112,7 @@ class Reporter:
             activity = "no image can be read" if synced.tasks else "waiting for tasks"
         elif self._planner.budget_left(synced) == 0:
             activity = "the budget is spent"
-        elif self._planner.open_picks(synced) or synced.n_to_audit:
+        elif self._planner.open_picks(synced) or synced.ledger.awaited(synced.tasks):
             activity = "waiting for labels"
         else:
             activity = "nothing left to pick"

@@ -18,7 +18,7 @@ from rsel_backend.service.settings import Options
 from rsel_backend.service.state.ledger import Derived, Ledger
 from rsel_backend.studio.project import Project, find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
-from rsel_backend.studio.tasks import Task, TaskMirror, count_untouched
+from rsel_backend.studio.tasks import Task, TaskMirror
 from rsel_backend.studio.turns import TemporaryCopy, Turns
 
 logger = logging.getLogger(__name__)
@@ -107,7 +107,8 @@ class SyncedProject:
 
     @cached_property
     def n_to_audit(self) -> int:
-        return count_untouched(self.tasks, self.ledger.audited)
+        """How many tasks of open samples are still to get a look."""
+        return sum(task in self.ledger.audited and task not in self.ledger.skipped_by_all for task in self.owed)
 
     @cached_property
     def n_replaced(self) -> int:

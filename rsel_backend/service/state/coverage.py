@@ -1,8 +1,22 @@
 """Which tasks an export would lack, and what is proven of the rest. The dashboard, status and export all quote it."""
 
+from collections.abc import Sequence
+
 from pydantic import BaseModel
 
+from rsel_backend.labels.consensus import MOST_LOOKS
 from rsel_backend.text import count, percent
+
+TASKS_NAMED = 10
+RIGHT_MEANS = (
+    "A label is right if it equals the settled answer: the one that two blind looks agree on, or a reviewer's."
+)
+
+
+def named_tasks(tasks: Sequence[int]) -> str:
+    """Count the tasks and name the first few, as in "2 tasks (#4, #9)"."""
+    named, more = ", ".join(f"#{task}" for task in tasks[:TASKS_NAMED]), ", …" if len(tasks) > TASKS_NAMED else ""
+    return f"{count(len(tasks), 'task')} ({named}{more})"
 
 
 class Shortfall(BaseModel):
@@ -29,6 +43,9 @@ class SetProof(BaseModel):
     n_labels: int  # people's labels, and this proof's accepted ones that still stand
     n_accepted: int
     later_classes: list[str]  # classes that were added after the pre-labels were frozen
+    trusts_people: bool = True  # An earlier release made it, and its stored status does not have this field.
+    n_by_reviewer: int = 0  # settled answers that rested on a reviewer's one answer when it was accepted
+    to_settle: list[int] = []  # If it does not hold, these are the first tasks whose settled answers could restore it.
 
     @property
     def holds(self) -> bool:
@@ -44,15 +61,22 @@ class SetProof(BaseModel):
         text += f"With {percent(self.confidence)} confidence, at least {percent(self.accuracy)} of "
         text += f"{'those' if is_partial else 'all'} {count(self.n_labels, 'label')} are right{in_each}. "
         if not self.holds:
-            text += f"That is less than the {percent(self.promised)} that was proven, since labels have gone. "
+            text += f"That is less than the {percent(self.promised)} that was proven, since the set has changed. "
         verb = "was" if self.n_accepted == 1 else "were"
-        return f"{text}People gave {self.n_labels - self.n_accepted:,}, and {self.n_accepted:,} {verb} accepted."
+        text += f"People gave {self.n_labels - self.n_accepted:,}, and {self.n_accepted:,} {verb} accepted."
+        if self.trusts_people:
+            return f"{text} An earlier release made this proof, and assumed that people's labels are right."
+        if self.n_by_reviewer:
+            text += f" It rests on a reviewer's one answer for {count(self.n_by_reviewer, 'task')}."
+        return text
 
 
 class Coverage(BaseModel):
     missing: list[Shortfall] = []  # every task that an export would lack
     incomplete: list[Shortfall] = []  # labels that say nothing of some class
     proof: SetProof | None = None
+    unsettleable: list[int] = []  # tasks on which people have given up
+    n_unsettled: int = 0  # people's labels that no second look or reviewer has confirmed
     n_waiting: int = 0  # tasks with no label that the queue serves
     n_deleted: int = 0  # waiting tasks whose accepted annotation was deleted, and can be written again
     n_replaced: int = 0  # tasks that still hold an accepted annotation for an image that they no longer show
@@ -64,6 +88,16 @@ class Coverage(BaseModel):
         """Whether every task has a complete label, and the proof holds for them all."""
         proof = self.proof
         return proof is not None and proof.holds and proof.n_labels == proof.n_tasks and not self.incomplete
+
+    @property
+    def given_up(self) -> str:
+        """Name the unsettleable tasks, if there are any."""
+        if not self.unsettleable:
+            return ""
+        return (
+            f"{MOST_LOOKS} looks have not settled {named_tasks(self.unsettleable)}. "
+            "No label of such a task counts as right until a reviewer settles it."
+        )
 
     @property
     def n_missing(self) -> int:

@@ -12,7 +12,7 @@ from rsel_backend.service.state.audits import State
 
 @pytest.fixture
 def audited(started):
-    started.label(started.audit(80))
+    started.agree(started.audit(80))
     return started
 
 
@@ -45,7 +45,7 @@ def test_labels_accepted_without_writing_are_exported_never_picked_and_can_be_ta
 
 def test_a_class_left_out_and_a_task_with_a_new_image_are_not_accepted(started):
     rig = started
-    rig.label(rig.audit(80, "--exclude", "red"))
+    rig.agree(rig.audit(80, "--exclude", "red"))
     changed = next(task for task, label in rig.studio.prelabels().items() if label == "blue")
     rig.studio.replace_image(changed)
     rig.run("accept", 1, "--yes", "--no-write", "--precision", 0.9)
@@ -58,14 +58,14 @@ def test_the_certificate_lists_every_audit_and_every_precision(started):
     rig.settle(Wake.CHANGES)
     rig.studio.misleading = set(range(0, 400, 3))
     for precisions in ((0.95, 0.9, 0.95), (0.95,)):
-        rig.label(rig.audit(80))
+        rig.agree(rig.audit(80))
         for precision in precisions:
             with pytest.raises(RselError, match="audited pre-labels were wrong"):
                 rig.run("accept", 1, "--yes", "--precision", precision, "--audit", len(rig.audits()))
     rig.audit(5)
     rig.run("audit", 1, "--cancel")
-    rig.label(rig.audit(5))
-    rig.label(rig.audit(40))
+    rig.agree(rig.audit(5))
+    rig.agree(rig.audit(40))
 
     assert "is at most 25%" in rig.run("accept", 1, "--yes", "--precision", 0.2).stdout
 
@@ -87,8 +87,8 @@ def test_the_certificate_lists_every_audit_and_every_precision(started):
 @pytest.mark.parametrize("first", [1, 2])
 def test_either_of_two_finished_audits_can_be_accepted(started, first):
     rig = started
-    rig.label(rig.audit(30, "--exclude", "red"))
-    rig.label(rig.audit(30, "--exclude", "green"))
+    rig.agree(rig.audit(30, "--exclude", "red"))
+    rig.agree(rig.audit(30, "--exclude", "green"))
     for number in (first, 3 - first):
         assert "Wrote" in rig.run("accept", 1, "--yes", "--precision", 0.4, "--audit", number).stdout
     assert len(rig.export()) == 200
@@ -116,7 +116,7 @@ def test_of_two_at_once_one_wins_and_the_other_is_told(audited, monkeypatch):
         rig.run("accept", 1, "--precision", 0.8)
     rig.export()
     assert [(each["precision"], each["n_exported"]) for each in rig.certificate["certificates"]] == [(0.9, 116)]
-    assert max(len(data["annotations"]) for data in rig.studio.tasks.values()) == 1
+    assert {len(rig.studio.tasks[task]["annotations"]) for task in rig.accepted()} == {1}
 
 
 def test_while_one_command_writes_the_backend_and_other_commands_keep_out(audited):
@@ -176,11 +176,11 @@ def test_deleted_annotations_are_said_to_be_gone_and_are_written_again(audited):
 def test_after_an_undo_an_answer_given_in_sight_of_the_prelabel_proves_nothing(started):
     rig = started
     sample = rig.audit(80)
-    rig.label(sample[10:])
+    rig.agree(sample[10:])
     rig.run("accept", 1, "--yes", "--precision", 0.6)
     rig.run("accept", 1, "--yes", "--undo")
     rig.settle(Wake.EVERYTHING)
-    rig.label(sample[:10])
+    rig.agree(sample[:10])
     with pytest.raises(RselError, match="Start a new audit"):
         rig.run("accept", 1, "--yes")
     assert "Wrote" in rig.run("accept", 1, "--yes", "--precision", 0.6).stdout

@@ -1,4 +1,4 @@
-"""Audit, cancel, label, edit, delete, accept, undo, export and restart in any order, on a pool with wrong pre-labels.
+"""Audit, cancel, label, edit, delete, accept, undo, export and restart in any order, while model and people both err.
 
 The test keeps its own account of what people did and saw, and holds each acceptance to it. ORDER_SEEDS runs more.
 """
@@ -17,7 +17,7 @@ from rsel_backend.errors import RselError
 from rsel_backend.service.loop.sync import Wake
 from tests.support.data import COLOURS
 
-N_STEPS = 60
+N_STEPS, P_SLIP, PEOPLE = 60, 0.06, (1, 2, 3)
 STEPS = {
     "audit": 4, "cancel": 1, "label_audit": 7, "label": 2, "edit": 2, "delete_annotation": 2, "delete_task": 1,
     "replace_image": 1, "draft": 1, "accept": 7, "undo": 2, "restart": 1, "work": 6,
@@ -33,10 +33,15 @@ class Walk:
         self.cancelled, self.tried = set(), set()
         self.proven = {}  # by task: its audit, label and image
 
+    @property
+    def tasks(self):
+        """The project's own tasks, without the backend's temporary copies."""
+        return {task: data for task, data in self.studio.tasks.items() if self.studio.original(task) == task}
+
     def peoples_work(self):
         return {
             task: copy.deepcopy((own, data["drafts"]))
-            for task, data in self.studio.tasks.items()
+            for task, data in self.tasks.items()
             if (own := [each for each in data["annotations"] if each["lead_time"]]) or data["drafts"]
         }
 
@@ -44,13 +49,17 @@ class Walk:
         return self.rng.sample(sorted(tasks), min(len(tasks), self.rng.randint(1, most)))
 
     def having(self, annotations):
-        return [task for task, data in self.studio.tasks.items() if bool(data["annotations"]) == annotations]
+        return [task for task, data in self.tasks.items() if bool(data["annotations"]) == annotations]
 
     def answer(self, tasks):
+        """Anybody may answer, also someone who has answered the task before."""
         for task in tasks:
+            self.studio.person, slips = self.rng.choice(PEOPLE), self.rng.random() < P_SLIP
             if self.rng.random() < 0.02:
-                self.studio.annotate(task, was_cancelled=True, result=[])
-            elif (made := self.studio.submit(task))["result"][0]["origin"] != "manual":
+                self.studio.skip(task)
+                continue
+            made = self.studio.submit(task, self.rng.choice(list(COLOURS)) if slips else None)
+            if made["result"][0]["origin"] != "manual":
                 self.sighted.add(made["id"])
 
     def run(self, *arguments):
@@ -70,11 +79,13 @@ class Walk:
 
     def label_audit(self):
         for audit in self.book.audits()[-1:]:
-            left = set(audit.sample) & set(self.having(False))
-            self.answer(left if self.rng.random() < 0.7 else self.some(left, 10))
+            for _ in range(self.rng.randint(1, 4)):
+                left = [task for task in audit.sample if task in self.studio.tasks and not self.settled_answer(task)]
+                self.answer(left if self.rng.random() < 0.7 else self.some(left, 10))
+                self.people = self.peoples_work()
 
     def label(self):
-        self.answer(self.some(self.studio.tasks, 5))
+        self.answer(self.some(self.tasks, 5))
 
     def edit(self):
         for task in self.some(self.having(True), 3):
@@ -85,15 +96,15 @@ class Walk:
             self.studio.set_annotations(task, [])
 
     def delete_task(self):
-        for task in self.some(self.studio.tasks, 3):
+        for task in self.some(self.tasks, 3):
             self.studio.delete_task(task)
 
     def replace_image(self):
-        for task in self.some(self.studio.tasks, 3):
+        for task in self.some(self.tasks, 3):
             self.studio.replace_image(task)
 
     def draft(self):
-        for task in self.some(self.studio.tasks, 3):
+        for task in self.some(self.tasks, 3):
             self.studio.draft(task)
 
     def restart(self):
@@ -103,7 +114,7 @@ class Walk:
         assert self.rig.settle(Wake.EVERYTHING, after=self.rng.choice([0, 40])).error is None
         hidden = {task for audit in self.book.audits() if audit.state.is_blind for task in audit.sample}
         assert not [each for each in self.studio.predictions.values() if each["task"] in hidden and each["result"]]
-        for data in (each for each in self.studio.tasks.values() if not each["drafts"]):
+        for data in (each for each in self.tasks.values() if not each["drafts"]):
             answers = [bool(each["lead_time"]) for each in data["annotations"] if each["result"]]
             assert len(set(answers)) < 2, "an accepted annotation stands beside a person's"
         self.check_counts()
@@ -115,7 +126,7 @@ class Walk:
         origins = Counter(line["origin"] for line in lines.values())
         assert origins["person"] == status.n_labelled == totals["labelled"]
         assert origins["accepted"] == status.n_accepted == totals["accepted"]
-        assert origins.total() + status.coverage.n_missing == len(self.studio.tasks)
+        assert origins.total() + status.coverage.n_missing == len(self.tasks)
 
     def undo(self):
         assert "Removed" in self.run("accept", 1, "--undo", "--yes")
@@ -133,11 +144,11 @@ class Walk:
                 self.check_proof(audit, ledger.labels_of(audit), precision)
 
     def check_proof(self, audit, labels, precision):
-        """Step 3 of the proof of an audit in docs/method.md, from our own account of the blind answers."""
+        """Step 3 of the proof of an audit in docs/method.md, from our own account of the settled answers."""
         frozen = self.book.frozen(audit)
         end = max(map(frozen.tasks.index, labels)) + 1
         verdicts = Counter(
-            self.blind_answer(task) and self.blind_answer(task) == label
+            self.settled_answer(task) and self.settled_answer(task) == label
             for task, label in zip(frozen.tasks[:end], frozen.labels, strict=False)
             if task in audit.sample
         )
@@ -152,11 +163,15 @@ class Walk:
                 self.studio.tasks[task]["data"]["photo"],
             )
 
-    def blind_answer(self, task):
+    def settled_answer(self, task):
+        """What at least two people said last, blind, and more than said anything else. Someone alone can repeat it."""
         given = self.people.get(task, ([], []))[0]
-        blind = [each["result"] for each in given if each["id"] not in self.sighted and each["result"]]
-        top = Counter(each[0]["value"]["choices"][0] for each in blind).most_common(2)
-        return top[0][0] if top and (len(top) == 1 or top[0][1] > top[1][1]) else None
+        blind = [each for each in given if each["id"] not in self.sighted and each["result"]]
+        latest = {each["completed_by"]: each for each in blind}
+        counted = latest.values() if len(latest) > 1 else blind
+        top = Counter(each["result"][0]["value"]["choices"][0] for each in counted).most_common(2)
+        (answer, n), (_, n_other), *_ = *top, (None, 0), (None, 0)
+        return answer if n > max(n_other, 1) else None
 
     def check_export(self):
         try:
@@ -205,11 +220,11 @@ def test_no_accepted_label_lacks_a_valid_certificate_and_no_persons_label_change
     walk.step("undo")
     started.studio.add_tasks(120)
     started.studio.misleading = set()
-    walk.answer(list(started.studio.tasks)[-8:])
+    walk.answer(list(walk.tasks)[-8:])
     walk.people = walk.peoples_work()
     for name in ("cancel", "cancel", "cancel", "work"):
         walk.step(name)
-    started.label(started.audit(40))
+    started.agree(started.audit(40))
     walk.people, before = walk.peoples_work(), walk.book.audits()[-1]
     assert "Wrote" in started.run("accept", 1, "--yes", "--precision", 0.3, "--audit", before.number).stdout
     assert started.accepted()

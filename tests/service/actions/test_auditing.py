@@ -25,7 +25,7 @@ def test_an_audit_comes_first_and_stays_blind_through_rounds_and_restarts(starte
     rig = started
     sample = rig.audit(80)
     assert (rig.studio.batch()[:80], rig.settle().n_to_audit) == (sample, 80)
-    rig.label(sample[:77])
+    rig.agree(sample[:77])
     rig.restart()
     status = rig.settle()
     assert (status.round, status.audit, rig.studio.batch()[:3]) == (3, 1, sample[77:])
@@ -42,7 +42,7 @@ def test_a_cancelled_audit_certifies_nothing(started):
     sample = rig.audit(80)
     rig.run("audit", 1, "--cancel")
     rig.settle()
-    rig.label(sample)
+    rig.agree(sample)
     assert all("audit 1 was cancelled" in refusal(rig, *which) for which in ((), ("--audit", 1)))
     assert (rig.accepted(), rig.get("summary")["audits"][0]["checked"]) == ({}, None)
     assert "No audit is in the queue" in rig.run("audit", 1, "--cancel").stdout
@@ -52,21 +52,20 @@ def test_none_of_these_is_an_answer_and_a_wrong_prelabel(started):
     rig = started
     rig.studio.set_classes([*COLOURS, "None of these"])
     sample = rig.audit(80)
-    for task in sample[:10]:
-        rig.studio.annotate(task, "None of these")
-    rig.label(sample[10:])
+    rig.agree(sample[:10], lambda task: rig.studio.annotate(task, "None of these"))
+    rig.agree(sample[10:])
     assert "10 of 80 audited pre-labels were wrong" in refusal(rig)
     checked = rig.get("summary")["audits"][0]["checked"]
     assert (checked["n"], checked["value"]) == (80, 70 / 80)
 
 
 def skip(studio, task):
-    studio.annotate(task, was_cancelled=True, result=[])
+    studio.skip(task)
 
 
 def tie(studio, task):
     studio.annotate(task)
-    studio.annotate(task, studio.truth(task + 1))
+    studio.annotate(task, studio.truth(task + 1), completed_by=3)
 
 
 def leave_empty(studio, task):
@@ -74,41 +73,39 @@ def leave_empty(studio, task):
 
 
 def peek(studio, task):
-    studio.submit(task, shown={"id": 0, "result": result(studio.truth(task))})
-
-
-def relabel(studio, task):
-    studio.set_annotations(task, [])
-    studio.submit(task)
+    for studio.person in (2, 1):
+        studio.submit(task, shown={"id": 0, "result": result(studio.truth(task))})
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words", "mend"),
+    ("spoil", "words"),
     [
-        (lambda *_: None, "10 tasks not yet labelled", lambda studio, task: studio.submit(task)),
-        (skip, "skipped: open each from the table", lambda studio, task: studio.submit(task)),
-        (leave_empty, "no person's answer: open each", lambda studio, task: studio.submit(task)),
-        (tie, "add a deciding annotation", lambda studio, task: studio.submit(task)),
-        (peek, "with a pre-label in view: delete those annotations", relabel),
+        (lambda *_: None, "10 tasks not yet labelled"),
+        (lambda studio, task: studio.submit(task), "10 tasks waiting for another blind look"),
+        (skip, "skipped: open each from the table"),
+        (leave_empty, "no person's answer: open each"),
+        (tie, "10 tasks waiting for another blind look"),
+        (peek, "10 tasks waiting for another blind look"),
     ],
 )
-def test_following_the_advice_on_missing_answers_gets_the_certificate(started, spoil, words, mend):
+def test_following_the_advice_on_missing_answers_gets_the_certificate(started, spoil, words):
     rig = started
     sample = rig.audit(80)
     for task in sample[:10]:
         spoil(rig.studio, task)
-    rig.label(sample[10:])
+    rig.agree(sample[10:])
 
     assert words in refusal(rig)
     assert advice(rig).startswith("Finish the audit")
-    if "not yet" not in words:
+    if "open each" in words:  # Once nobody else is at work, the stream serves these no more.
+        rig.settle(after=300)
         assert all(f"#{task}" in text for task in sample[:10] for text in (refusal(rig), advice(rig)))
-
-    for task in sample[:10]:
-        mend(rig.studio, task)
+        rig.agree(sample[:10], rig.studio.submit)
+    else:
+        rig.work(until=lambda status: not status.n_to_audit, people=(1, 2), size=10)
     assert advice(rig).startswith("Accept now")
     assert "Wrote 116" in rig.run("accept", 1, "--yes").stdout
-    assert advice(rig).startswith("Done")
+    assert advice(rig).startswith("Every task has a label People make mistakes, and nothing has checked 4 of")
 
 
 @pytest.mark.parametrize("lose", ["delete_task", "replace_image"])
@@ -117,12 +114,12 @@ def test_tasks_that_are_gone_cannot_be_answered_so_the_advice_is_a_new_audit(sta
     rig.studio.add_tasks(200)
     rig.settle(Wake.CHANGES)
     sample = rig.audit(80)
-    rig.label(sample)
+    rig.agree(sample)
     for task in sample[:10]:
         getattr(rig.studio, lose)(task)
     assert "10 of the sample can no longer be answered" in refusal(rig)
     assert "Audit 1 certified nothing" in advice(rig)
-    rig.label(rig.audit(80))
+    rig.agree(rig.audit(80))
     assert "Wrote 236" in rig.run("accept", 1, "--yes").stdout
 
 
@@ -136,7 +133,7 @@ def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
     rig.run("audit", 1, "--size", 60)
     assert rig.get("summary")["advice"]["headline"] == "Wait for the audit"
     assert "60 tasks left of 60" in advice(rig)
-    rig.label(rig.audits()[0].sample)
+    rig.agree(rig.audits()[0].sample)
     assert advice(rig).startswith("Accept now")
     refusal(rig)
     assert "Audit 1 certified nothing" in advice(rig)
@@ -148,7 +145,7 @@ def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
 def test_with_a_precision_it_stops_once_that_is_proven(started):
     rig = started
     sample = rig.audit(150, "--precision", 0.8)
-    status = rig.work(until=lambda status: not status.n_to_audit)
+    status = rig.work(until=lambda status: not status.n_to_audit, people=(1, 2))
     assert 16 <= status.n_labelled - 4 <= 40
     assert rig.studio.prelabels().keys() >= set(sample[40:])
     rig.label(rig.studio.stream()[:8])
@@ -161,7 +158,7 @@ def test_with_a_precision_it_stops_once_it_can_prove_nothing(started):
     rig = started
     rig.studio.misleading = set(rig.studio.stream())
     rig.audit(150, "--precision", 0.95)
-    assert rig.work(until=lambda status: not status.n_to_audit).n_labelled < 80
+    assert rig.work(until=lambda status: not status.n_to_audit, people=(1, 2)).n_labelled < 80
     assert "Audit 1 certified nothing" in advice(rig)
     rig.export()
     assert (rig.certificate["audits"][0]["outcome"], rig.certificate["overall_risk"]) == ("cancelled", 0.05)
@@ -172,7 +169,7 @@ def test_a_promise_in_each_class_accepts_none_of_a_bad_one(started):
     rig.studio.add_tasks(400)
     rig.settle(Wake.EVERYTHING)
     rig.studio.misleading = {task for task in rig.studio.stream() if task % 8 == 0}
-    rig.label(rig.audit(240, "--each-class"))
+    rig.agree(rig.audit(240, "--each-class"))
     assert "That is for each class" in rig.run("accept", 1, "--precision", 0.85, "--yes").stdout
     accepted = rig.accepted()
     assert ({task % 4 for task in accepted}, rig.certificate["certificates"][0]["each_class"]) == ({1, 2, 3}, True)
@@ -193,14 +190,14 @@ def test_an_answer_given_before_the_prelabel_was_hidden_does_not_count_even_on_a
     rig = started
     assert "not serving this project" in rig.run("audit", 1, "--size", 80).stdout
     sample = list(rig.audits()[0].sample)
-    for task in sample[:10]:
-        rig.studio.submit(task, shown=rig.studio.shown()[task] | {"result": []})
-    assert "10 tasks (" in refusal(rig)
+    for rig.studio.person in (2, 1):
+        for task in sample[:10]:
+            rig.studio.submit(task, shown=rig.studio.shown()[task] | {"result": []})
+    assert "10 tasks waiting for another blind look" in refusal(rig)
     rig.settle(Wake.CHANGES)
     assert rig.audits()[0].state is State.OPEN
-    for task in sample[10:]:
-        rig.studio.submit(task)
-    assert f"10 tasks (#{sample[0]}, " in refusal(rig)
+    rig.agree(sample[10:], rig.studio.submit)
+    assert "10 tasks waiting for another blind look" in refusal(rig)
 
 
 def cards_in(found):
@@ -232,7 +229,7 @@ def test_the_dashboard_and_export_hide_the_sample_even_before_the_backend_has_he
 
     rig.settle()
     rig.studio.misleading = {sample[0]}
-    rig.label(sample)
+    rig.agree(sample)
     assert rig.get("findings")["suspects"] == []
     rig.run("audit", 1, "--cancel")
     assert [card["task"] for card in rig.get("findings")["suspects"]] == [sample[0]]

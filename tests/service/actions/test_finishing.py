@@ -11,6 +11,7 @@ from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.finishing import start_plan
 from rsel_backend.service.loop.sync import Wake
+from tests.support.real_studio import result
 
 
 @pytest.fixture
@@ -36,13 +37,15 @@ def test_it_ends_in_a_whole_set_with_a_certificate(planned):
         forms[task] = rig.studio.shown()[task]["result"]
         rig.studio.submit(task)
 
-    status = rig.work(answer=answer)
+    status = rig.work(answer=answer, people=(1, 2))
     (audit,) = rig.audits()
     assert (rig.studio.stream(), status.n_labelled + status.n_accepted, share_right(rig)) == ([], 200, 1)
-    assert status.n_labelled < 90
+    assert status.n_labelled < 90 and rig.studio.temporary_copies() == []
     assert {not forms[task] for task in forms.keys() & audit.sample} == {True}
     (certificate,) = rig.certificate["certificates"]
     assert certificate["whole_set"] == {"accuracy": 0.9, "each_class": False, "n_labels": 200, "most_wrong": 20}
+    assert "a mistake that the whole team shares" in certificate["assumes"] and not certificate["reviewers"]
+    assert certificate["agreement"]["n_settled"] == certificate["agreement"]["n_compared"] >= 25
     assert certificate["cohort"] == {"name": "all", "members": None}
     assert certificate["precision"] == pytest.approx(1 - 20 / status.n_accepted)
     assert (rig.certificate["overall_risk"], rig.get("summary")["advice"]["headline"]) == (0.05, "Done")
@@ -73,7 +76,8 @@ def test_the_forecast_is_for_three_accuracies_at_the_annotators_pace(planned):
     assert [each.accuracy for each in status.outlooks] == [0.9, 0.95, 0.98]
     assert [each.minutes for each in status.outlooks] == [round(each.decisions / 2) for each in status.outlooks]
     assert status.outlooks[0].decisions < status.outlooks[2].decisions
-    assert "more decisions" in planned.get("summary")["advice"]["headline"]
+    first = status.outlooks[0]
+    assert f"{first.low} to {first.high} more decisions" in planned.get("summary")["advice"]["headline"]
     assert "to 90%, now teaching" in planned.run("status").stdout
 
 
@@ -104,7 +108,7 @@ def test_a_restart_goes_on_with_the_same_sample(planned):
     sample = list(rig.audits()[0].sample)
     rig.restart()
     assert rig.settle().plan.stage == "proving"
-    assert rig.studio.stream()[: len(sample)] == sample
+    assert rig.studio.stream(2)[: len(sample)] == sample
     rig.work()
     assert [each.state for each in rig.audits()] == ["written"]
 
@@ -116,7 +120,8 @@ def test_a_write_that_is_cut_short_is_finished(planned, monkeypatch):
         rig.work(until=lambda status: status.error)
     rig.restart()
     rig.settle()
-    assert {len(task["annotations"]) for task in rig.studio.tasks.values()} == {1}
+    assert {len(rig.studio.tasks[task]["annotations"]) for task in rig.accepted()} == {1}
+    assert len(rig.export()) == 200
 
 
 def test_stopping_and_starting_again_shares_one_risk(planned):
@@ -197,10 +202,16 @@ def test_errors_that_the_model_cannot_see_are_corrected_by_hand(planned):
 
 def test_answers_given_with_the_prelabel_in_view_prove_nothing(planned):
     rig = planned
-    rig.work(until=lambda status: status.n_labelled >= 30)
-    shown = {task: dict(each) for task, each in rig.studio.shown().items()}
-    status = rig.work(answer=lambda task: rig.studio.submit(task, shown=shown[task]), size=10)
-    assert status.n_accepted <= 20
+
+    def answer(task):
+        rig.studio.submit(task, shown={"id": 0, "result": result(rig.studio.truth(task))})
+
+    rig.work(until=proving, answer=answer, size=10)
+    for rig.studio.person in (2, 1, 2):
+        for task in rig.studio.stream()[:10]:
+            answer(task)
+        status = rig.settle(Wake.CHANGES)
+    assert (status.plan.stage, status.n_accepted, status.n_to_audit) == ("proving", 0, len(rig.audits()[-1].sample))
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])

@@ -27,26 +27,37 @@ def test_the_service_and_a_campaign_make_the_same_draws_from_the_same_answers(ri
     by_task = dict(zip(tasks.tolist(), map(Prelabel, labels, confidence), strict=True))
     monkeypatch.setattr(Learner, "task_prelabels", lambda *_: by_task)
     fit = SimpleNamespace(prelabels=Prelabels(labels, confidence, *[np.zeros(N)] * 3), pick=lambda *given: given[1][:1])
+    monkeypatch.setattr(Learner, "opinions", lambda *_: {})
+    fit.opinions = {}
     campaign = Campaign(np.ones((N, 2)), seed=SEED)
     campaign.state.loop.estimator = SimpleNamespace(fit=lambda *_: fit)
 
     rig.generators = seeded(SEED)
     rig.restart()
     rig.set_options(batch_size=BATCH)
-    rig.run("finish", 1, "--accuracy", 0.95)
-    plan, status, asked = campaign.finish(0.95), rig.settle(), {"teaching": [], "mending": [], "proving": []}
-    while len(rows := plan.next(BATCH)):
+    rig.run("finish", 1, "--accuracy", 0.95, "--reviewer", "annotator2@example.com")
+    plan, status = campaign.finish(0.95, reviewers=["2"]), rig.settle()
+    asked = {"teaching": [], "mending": [], "proving": []}
+
+    def whose_turn():
+        """The reviewer gives no training label, so those are frozen and drawn too."""
+        rig.studio.person = 1 if status.plan and status.plan.stage == "teaching" else 2
+        return str(rig.studio.person)
+
+    while len(rows := plan.next(BATCH, annotator=whose_turn())):
         assert status.plan.stage == plan.stage
         if plan.stage == "teaching":
             rows = np.searchsorted(tasks, status.batch)
-        assert rig.studio.stream()[: len(rows)] == tasks[rows].tolist()
+        served = rig.studio.stream()[: len(rows)]
+        assert list(map(rig.studio.original, served)) == tasks[rows].tolist()
         asked[plan.stage] += tasks[rows].tolist()
-        campaign.label(rows, list(map(rig.studio.truth, tasks[rows])))
-        for task in tasks[rows].tolist():
-            rig.studio.submit(task)
+        campaign.label(rows, list(map(rig.studio.truth, tasks[rows])), annotator=whose_turn())
+        for task in served:
+            rig.studio.annotate(task)
         status = rig.settle(Wake.CHANGES)
 
     (audit,) = rig.audits()
     assert (plan.proven, status.plan, list(audit.sample)) == (True, None, asked["proving"])
     assert all(asked.values()) and rig.studio.misleading.intersection(audit.sample)
+    assert audit.sample.keys() & set(asked["teaching"])
     assert [line["label"] for _, line in sorted(rig.export().items())] == plan.labels.tolist()

@@ -35,14 +35,14 @@ def test_an_audit_is_accepted_and_taken_back_only_after_a_question_and_once(star
     assert "drawn 80 tasks" in rig.press("audit", size=80)["message"]
     assert "still has 80 of 80" in rig.press("audit", size=80)
     rig.settle()
-    rig.label(rig.audits()[0].sample)
+    rig.agree(rig.audits()[0].sample)
     question = rig.press("accept")["question"]
     assert ("Accept 116 labels" in question["text"], rig.accepted()) == (True, {})
     assert rig.press("accept", n=100)["question"] == question
     assert "Wrote 116" in rig.press("accept", **question["body"])["message"]
     assert rig.get("summary")["advice"]["headline"] == "Proven"
     assert "already" in rig.press("accept", **question["body"])["message"]
-    assert {len(task["annotations"]) for task in rig.studio.tasks.values()} == {1}
+    assert {len(rig.studio.tasks[task]["annotations"]) for task in rig.accepted()} == {1}
 
     question = rig.press("undo")["question"]
     assert len(rig.accepted()) == 116

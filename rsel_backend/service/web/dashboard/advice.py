@@ -9,20 +9,21 @@ from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.state.audits import Audit, Outcome, State
+from rsel_backend.service.state.coverage import RIGHT_MEANS
 from rsel_backend.service.state.records import Round
 from rsel_backend.service.web.dashboard.project_view import ProjectView
-from rsel_backend.studio.tasks import count_untouched
 from rsel_backend.text import count, percent
 
 SETTLED_ROUNDS = 3  # This many rounds after a failed audit, the advice no longer mentions it.
 MOST_NAMED = 8
 _AGAIN = "takes back the accepted labels, and proves the whole set from scratch."
 _OR_AGAIN = f"Or finish the set again, for the decisions forecast below. That {_AGAIN}"
+_UNSEEN = "No proof can see a mistake that the whole team shares."
 _STAGES = {
     Stage.TEACHING: "Your labels are training the model.",
-    Stage.MENDING: "The queue now holds the pre-labels that are most likely to be wrong, for you to correct.",
-    Stage.PROVING: "A random sample now checks the rest. Its tasks show no pre-label on purpose, and each one that you "
-    "skip makes the check longer.",
+    Stage.MENDING: "The queue now asks for blind looks at the labels that are most likely to be wrong.",
+    Stage.PROVING: "A random sample now checks the rest. Its tasks show no label on purpose, and come again until two "
+    "looks agree. Each one that you skip makes the check longer.",
 }
 
 
@@ -30,6 +31,7 @@ class Advice(BaseModel):
     headline: str
     reason: str
     note: str = ""
+    warning: str = ""  # what stands in the way of the goal
     button: Literal["", "plan", "stop", "accept", "export"] = ""  # the one to press next
     can_finish: bool = False  # whether a plan can start, and would be of use
 
@@ -37,6 +39,7 @@ class Advice(BaseModel):
 def advise(view: ProjectView, rounds: list[Round], n_prelabels: int, unlabelled: list[str]) -> Advice:
     """`unlabelled` are the listed classes that no label has."""
     advice = _next_step(view, rounds, n_prelabels)
+    advice.warning = f"{advice.warning} {view.status.coverage.given_up}".strip()
     if unlabelled and view.status.n_labelled and not view.status.suggestions:
         more = f" and {len(unlabelled) - MOST_NAMED:,} more" if len(unlabelled) > MOST_NAMED else ""
         advice.note = f"Nobody has labelled anything as {', '.join(unlabelled[:MOST_NAMED])}{more}."
@@ -65,7 +68,8 @@ def _next_step(view: ProjectView, rounds: list[Round], n_prelabels: int) -> Advi
     unread = unread or (last is not None and last.is_planned and not covered.proof)
     if last and (last.state is State.WRITING or (last.state.is_accepted and unread)):
         return Advice(headline="Proven", reason="The labels are being accepted. It takes a moment.")
-    if n_left and last and last.state.is_blind and not last.is_planned and (advice := _on_audit(view, last, rounds)):
+    is_audited = last is not None and last.state.is_blind and not last.is_planned
+    if last and is_audited and (n_left or status.n_to_audit) and (advice := _on_audit(view, last, rounds)):
         return advice
     is_accepted = any(each.state.is_accepted for each in view.audits)
     if not n_left or (covered.proof and is_accepted):
@@ -92,7 +96,7 @@ def _next_step(view: ProjectView, rounds: list[Round], n_prelabels: int) -> Advi
 
 
 def _at_the_end(view: ProjectView, n_left: int) -> Advice:
-    """Advise once the queue is empty or a plan has ended. The set is done only if each task has a complete label."""
+    """Advise once the queue is empty or a plan has ended. A set is done only if it is complete and checked."""
     covered = view.status.coverage
     n_missing, proof = max(covered.n_missing, n_left), covered.proof
     can_finish, has_changed = covered.needs_plan and view.can(Use.AUDIT), proof is not None and not proof.holds
@@ -107,10 +111,22 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
                 reason += " That is quicker than finishing the set again."
     elif has_changed:
         headline, reason = "The set has changed since its proof", "Every task has a label."
+        if proof and proof.to_settle:
+            reason += " One that has changed counts as wrong until it is settled, so the queue asks for blind looks at"
+            reason, again, has_changed = f"{reason} those until the proof holds again.", _OR_AGAIN, False
     elif covered.incomplete:
         headline, reason = "Some labels are incomplete", "Every task has a label."
+    elif proof is None and covered.n_unsettled:
+        reason = f"People make mistakes, and nothing has checked {covered.n_unsettled:,} of their labels."
+        if can_finish:
+            reason += f" {again}" if view.status.n_accepted else " Finish the set to prove how many are right."
+        button: Literal["plan", "export"] = "plan" if can_finish and not view.status.n_accepted else "export"
+        return Advice(headline="Every task has a label", reason=reason, button=button, can_finish=can_finish)
     else:
-        return Advice(headline="Done", reason="Every task has a label.", button="export")
+        reason = "Every task has a label."
+        if proof and not proof.trusts_people:
+            reason += f" Up to {percent(round(1 - proof.promised, 9))} may still be wrong. {RIGHT_MEANS} {_UNSEEN}"
+        return Advice(headline="Done", reason=reason, button="export")
     return Advice(
         headline=headline,
         reason=f"{reason} {again}" if can_finish else reason,
@@ -122,26 +138,34 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
 def _on_plan(view: ProjectView, accuracy: float) -> Advice:
     status = view.status
     outlook = next((each for each in status.outlooks if each.accuracy == accuracy), None)
-    stage = _STAGES[Stage(status.plan.stage) if status.plan else Stage.TEACHING]
+    plan, goal = status.plan, f"The goal is {percent(accuracy)} right."
+    stage, warning = (Stage(plan.stage), plan.warning) if plan and plan.accuracy == accuracy else (Stage.TEACHING, None)
+    if stage is Stage.STUCK:
+        reason = f"{goal} More labelling will not get there. The plan goes on by itself once the cause is gone."
+        return Advice(
+            headline="The plan is stuck", reason=reason, warning=warning or "", button="stop", can_finish=True
+        )
     return Advice(
         headline=f"Keep labelling: {outlook}" if outlook and outlook.decisions else "Keep labelling",
-        reason=f"The goal is {percent(accuracy)} right. {stage} Use Label All Tasks until the queue is empty.",
+        reason=f"{goal} {_STAGES[stage]} Use Label All Tasks until the queue is empty.",
+        warning=warning or "",
         button="stop",
     )
 
 
 def _on_audit(view: ProjectView, audit: Audit, rounds: list[Round]) -> Advice | None:
     """Advise on the last audit. Return None once the project has moved on from it."""
-    assert view.kind is not None
+    assert view.kind is not None and view.ledger is not None
     size = len(audit.sample)
-    if n_waiting := count_untouched(view.all_tasks, audit.sample):
+    if n_waiting := view.ledger.n_awaited(audit, view.all_tasks):
         if audit.state is State.DRAWN:
             reason = "Its pre-labels are being hidden. An answer given before then does not count."
             return Advice(headline="Wait for the audit", reason=reason)
         at_most = ", at most" if audit.terms.promise else ""
-        reason = f"It has {count(n_waiting, 'task')} left of {size:,}{at_most}. It comes first in the queue."
+        reason = f"It has {count(n_waiting, 'task')} left of {size:,}{at_most}. It comes first in the queue, "
+        reason += "and each task comes again until two blind looks agree."
         return Advice(headline="Finish the audit", reason=reason)
-    evidence = gather(audit, view.all_tasks, view.kind)
+    evidence = gather(audit, view.all_tasks, view.kind, view.ledger.skipped(view.all_tasks))
     n_unanswered = len(evidence.tasks(Verdict.PENDING) + evidence.tasks(Verdict.LOST))
     # An attempt to accept that was made before the last answers came in says nothing about the audit as it is now.
     tried = [each.outcome for each in audit.attempts if each.n_unanswered <= n_unanswered]
