@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from rsel_backend.kinds.kind import Use
 from rsel_backend.labels.reliability import Confusion
 from rsel_backend.service.actions.team import Role, set_role
-from rsel_backend.service.actions.team_report import Member, team_report
+from rsel_backend.service.actions.team_report import Member, TeamReport, team_report
 from rsel_backend.service.links import OWNER
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
@@ -31,6 +31,7 @@ def add_team(router: APIRouter, worker: Worker, studio_url: str) -> None:
     resources = worker.resources
     # Several tabs would otherwise each start the same slow work, and two changes could overwrite each other.
     reporting, changing = threading.Lock(), threading.Lock()
+    reports: dict[int, tuple[object, TeamReport]] = {}  # by project, with what each was made from
 
     @router.get("/team")
     def get_team(project_id: int, request: Request) -> Json:
@@ -42,9 +43,13 @@ def add_team(router: APIRouter, worker: Worker, studio_url: str) -> None:
         if ledger.team != view.ledger.team:
             form = view.kind.form
             tasks = {key: each.with_votes(each.votes, form, ledger.team) for key, each in tasks.items() if each.votes}
-        people, rounds = list_people(resources.client), resources.store.rounds(view.project)
+        people = list_people(resources.client)
         with reporting:
-            report = team_report(tasks, view.kind, ledger, rounds, view.opinions, people)
+            inputs = view.project.key, tasks, view.kind, ledger.revision, view.opinions, people
+            if project_id not in reports or reports[project_id][0] != inputs:
+                rounds = resources.store.rounds(view.project)
+                reports[project_id] = inputs, team_report(tasks, view.kind, ledger, rounds, view.opinions, people)
+            report = reports[project_id][1]
         # Somebody who is yet to look at a task must not find its answers here.
         awaited = set(ledger.owed(tasks))
         return {

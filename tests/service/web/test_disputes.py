@@ -43,7 +43,11 @@ def test_only_a_reviewers_verdict_settles_and_it_can_be_undone(started):
     name_reviewer(rig, 4)
     assert (case_of(rig, first).by_reviewer, rig.get("summary")["n_disputes"]) == (True, 1)
     # The verdict overrules the earlier answers, which are still evidence about their authors.
-    assert {each["id"]: each["n_mistakes"] for each in rig.get("team")["members"]} == {"1": 2, "2": 1, "3": 1, "4": 0}
+    wrong = {
+        each["id"]: {image["task"] for own in each["confusions"] for image in own["images"]} & labels.keys()
+        for each in rig.get("team")["members"]
+    }
+    assert wrong == {"1": {first, outvoted}, "2": {first}, "3": {outvoted}, "4": set()}
     rig.post(f"sheets/{sheet['id']}/undo", 4)
     assert (case_of(rig, first).is_split, rig.get("summary")["n_disputes"]) == (True, 3)
 
