@@ -132,7 +132,8 @@ class Campaign:
 
     @property
     def labels(self) -> dict[int, Any]:
-        """A copy of the labels given so far, by row."""
+        """A copy of the labels given so far, by row. A split row has the likeliest of its answers."""
+        self.state.rule(labels_only=True)
         return {row: answer.to_python() for row, answer in self._loop.answers.items() if answer}
 
     @property
@@ -155,7 +156,7 @@ class Campaign:
             k: How many rows to pick.
             queued: Rows that are about to be labelled. The picks avoid them, and the rows that they stand for.
         """
-        return self._loop.propose(as_count(k, "k"), self._loop.rows.checked(queued, "queued"))
+        return self._ruled_loop.propose(as_count(k, "k"), self._loop.rows.checked(queued, "queued"))
 
     def label(
         self, rows: Iterable[int], labels: Iterable[Any], *, annotator: str | None = None, saw_prelabel: bool = False
@@ -182,7 +183,7 @@ class Campaign:
 
     def annotators(self) -> list[AnnotatorRecord]:
         """Each annotator's number of answers, accuracy and confusions, going by the other votes and by the model."""
-        return self.state.reliability(self._loop.fit.opinions if self.state.cases else {}).annotators()
+        return self.state.reliability().annotators()
 
     def set_aside(self, annotators: Iterable[str | None]) -> None:
         """Ignore these people's votes, and ask them nothing. The votes are kept, so an empty list takes that back."""
@@ -219,12 +220,12 @@ class Campaign:
 
     def prelabel(self) -> Prelabels:
         """Give every row a pre-label, in the form that `label` takes. Each box also has a score."""
-        result = self._loop.prelabel()
+        result = self._ruled_loop.prelabel()
         return replace(result, labels=mapped(result.labels, _to_python))
 
     def assign(self, picks: Iterable[int]) -> np.ndarray:
         """For each row, the pick or labelled row that would stand for it once `picks` are labelled."""
-        return self._loop.fit.assign(self._loop.rows.checked(picks, "picks"))
+        return self._ruled_loop.fit.assign(self._loop.rows.checked(picks, "picks"))
 
     def finish(
         self,
@@ -265,7 +266,7 @@ class Campaign:
         if not (labels := self.labels):
             raise InputError("there are no pre-labels to audit: label a few batches first")
         self._name_reviewers(reviewers)
-        state, result, rows = self.state, self._loop.prelabel(), self._loop.targets(self.state.cases)
+        state, result, rows = self.state, self._ruled_loop.prelabel(), self._loop.targets(self.state.cases)
         texts, excluded = mapped(result.labels, _to_text), known_classes(exclude, state.loop.context.classes)
         rows = rows[np.array([text not in excluded for text in texts[rows]], bool)]
         rng = np.random.default_rng([self._loop.seed, len(labels), 2, len(state.checks)])
@@ -360,6 +361,12 @@ class Campaign:
         self._loop: ArrayCampaign = ArrayCampaign(rows, estimator, Selector(selector), seed)
         self.state = CampaignState(kind, self._loop, transfer, dict(listed), images)
         return self
+
+    @property
+    def _ruled_loop(self) -> ArrayCampaign:
+        """The loop, ready to be fitted. Rulings wait until now, so that `label` stays quick."""
+        self.state.rule()
+        return self._loop
 
     @property
     def _pixel_estimator(self) -> PixelEstimator:

@@ -41,6 +41,7 @@ class Plan:
     def labels(self) -> np.ndarray:
         """Each row's label: people's, or else the pre-label. It is None if the row was dropped or fits no class."""
         campaign, driver, attempt = self._campaign, self._driver(self._from_votes()[0]), self._state.attempt
+        self._state.rule(labels_only=driver.proven)
         labels = np.full(campaign.rows.n_ever, None, object) if driver.proven else campaign.prelabel().labels
         if attempt and driver.is_under_way:
             for place in np.flatnonzero(driver.kept).tolist():
@@ -131,8 +132,9 @@ class Plan:
         return PlanDriver(self._goal, items, self._state.attempt)
 
     def _from_votes(self, *, steers: bool = False) -> tuple[Items, Agreement]:
-        """Whether the promise is proven does not depend on the model, so asking that need not train one."""
+        """Whether the promise is proven takes no model, except to rule once on new votes while some are split."""
         state, campaign, last = self._state, self._campaign, self._state.attempt
+        state.rule(labels_only=not steers)
         trusts_people = bool(last and last.trusts_people)
         items, agreement = plan_items(
             self._goal,
@@ -142,7 +144,7 @@ class Plan:
             lambda answer: answer != NONE_FITS,
             len(campaign.context.classes),
             campaign.skipped,
-            state.reliability(campaign.fit.opinions) if steers else None,
+            state.reliability() if steers else None,
         )
         if state.kind.form_type.answer.per_class and self._goal.each_class:
             items = items._replace(aspects=campaign.context.classes)

@@ -21,6 +21,7 @@ from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import NONE_FITS, Answer
 from rsel_backend.labels.consensus import Consensus, consensus
 from rsel_backend.labels.reliability import NO_OPINIONS, Opinions, Reliability
+from rsel_backend.labels.rulings import Ruling, can_compare, held_out_opinions, is_open, make_rulings, ruled
 from rsel_backend.labels.votes import Team, Vote, VoteOrigin
 
 FORMAT_VERSION = 3
@@ -41,7 +42,10 @@ class CampaignState:
     attempt: Attempt | None = None  # the last attempt at a proof, which all the campaign's plans share
     audit: AuditSample | None = None
     checks: list[list[PromiseCheck]] = field(default_factory=list)  # for each audit so far
-    _reliability: tuple[Opinions, Reliability] | None = None
+    rulings: dict[int, Ruling] = field(default_factory=dict)
+    is_ruled: bool = True  # whether the rulings were made after the last change to the votes
+    _reliability: Reliability | None = None
+    _opinions: tuple[object, Opinions] = None, NO_OPINIONS  # with what they were made from
 
     def __post_init__(self) -> None:
         self.list_classes()
@@ -68,12 +72,29 @@ class CampaignState:
         check_size(len(self.loop.rows), "the pool", len(names.union(self.loop.context.classes)))
         self.votes, self.team = {row: list(own) for row, own in votes.items()}, team
         self.derive_labels(list(votes))
+        self.rule()
 
     def derive_labels(self, rows: list[int]) -> None:
-        """A row whose votes are tied has no label."""
+        self._reliability, self.is_ruled = None, False
         cases = {row: consensus(self.votes[row], self._merged, self.team) for row in rows}
-        self.cases = {row: case for row, case in (self.cases | cases).items() if case.votes}
-        labels, self._reliability = {row: case.answer for row, case in cases.items()}, None
+        self._use_cases({row: ruled(case, self.rulings.get(row)) for row, case in cases.items()})
+
+    def rule(self, *, labels_only: bool = False) -> None:
+        """Bring the rulings up to date. With `labels_only`, that waits unless it could change a label."""
+        if self.is_ruled or (labels_only and not any(map(is_open, self.cases.values()))):
+            return
+        earlier, attempt = self.rulings, self.attempt
+        frozen = set(attempt.items) if attempt and not attempt.dropped else ()
+        self.rulings = make_rulings(self.cases, self.reliability(), frozen) if can_compare(self.cases) else {}
+        self.is_ruled, rows = True, sorted((earlier.keys() | self.rulings.keys()) & self.cases.keys())
+        self._use_cases({row: ruled(self.cases[row], self.rulings.get(row)) for row in rows})
+
+    def _use_cases(self, cases: Mapping[int, Consensus]) -> None:
+        """A row whose votes are tied has no label."""
+        self.cases = {row: case for row, case in {**self.cases, **cases}.items() if case.votes}
+        labels, withheld = {row: case.answer for row, case in cases.items()}, self.loop.context.withheld
+        if (found := {row for row, case in self.cases.items() if case.is_withheld}) != withheld:
+            self.loop.use(self.loop.context._replace(withheld=found))
         changed = {row: None if label == NONE_FITS else label for row, label in labels.items() if label}
         # A look that agrees changes no label, and so needs no new model.
         if self.loop.has_proposed or not changed.items() <= self.loop.answers.items():
@@ -86,10 +107,19 @@ class CampaignState:
             self.team = team
             self.derive_labels(list(self.votes))
 
-    def reliability(self, opinions: Opinions = NO_OPINIONS) -> Reliability:
-        if self._reliability is None or self._reliability[0] != opinions:
-            self._reliability = opinions, Reliability(self.cases, len(self.loop.context.classes), opinions)
-        return self._reliability[1]
+    def reliability(self) -> Reliability:
+        if self._reliability is None:
+            votes = {vote.answer for case in self.cases.values() for vote in case.votes}
+            n_classes = len(set(self.listed).union(*(answer.classes for answer in votes)))
+            opinions = held_out_opinions(self.cases, n_classes, self._cross_validated)
+            self._reliability = Reliability(self.cases, n_classes, opinions)
+        return self._reliability
+
+    def _cross_validated(self, labels: Mapping[int, Answer]) -> Opinions:
+        if (inputs := (labels, len(self.loop.rows), self.loop.rows.n_ever)) != self._opinions[0]:
+            answers = {row: None if label == NONE_FITS else label for row, label in labels.items()}
+            self._opinions = inputs, self.loop.opinions(answers)
+        return self._opinions[1]
 
     def trusted_cases(self) -> dict[int, Consensus]:
         """The cases as earlier releases saw them, for the proofs that those made: every label is a settled answer."""
@@ -106,11 +136,10 @@ class CampaignState:
 
     def forget(self, rows: np.ndarray) -> None:
         for row in rows.tolist():
-            for kept in (self.votes, self.cases, self.roster.asked):
+            for kept in (self.votes, self.cases, self.rulings, self.roster.asked):
                 kept.pop(row, None)
-        self._reliability = None
         self.loop.unlabel(rows.tolist())
-        self.list_classes()
+        self.derive_labels([])
 
     def list_classes(self) -> None:
         """Tell the estimator the classes: those that were listed, and then any others that labels have."""
@@ -130,6 +159,8 @@ class CampaignState:
                 [row, vote.answer.text, vote.annotator, vote.at, vote.origin, vote.saw_prelabel] for row, vote in votes
             ],
             "team": [sorted(names, key=str) for names in self.team],
+            "rulings": [[row, *ruling] for row, ruling in self.rulings.items()],
+            "is_ruled": self.is_ruled,
             "asked": list(self.roster.asked.items()),
             "candidates": [[row, answer.text] for row, answer in self.candidates.items()],
             "skipped": sorted(loop.skipped),
@@ -155,7 +186,9 @@ class CampaignState:
             vote = Vote(from_text(text) if text else NONE_FITS, annotator, at, "", VoteOrigin(origin), saw_prelabel)
             self.votes.setdefault(row, []).append(vote)
         self.team, self.roster = Team(*map(frozenset, document["team"])), Roster(dict(document["asked"]))
+        self.rulings = {row: Ruling(*fields) for row, *fields in document.get("rulings", [])}
         self.derive_labels(list(self.votes))
+        self.is_ruled = document.get("is_ruled", False)
         self.suggest({row: from_text(text) for row, text in document["candidates"]})
         loop.skip(document["skipped"])
         n_rounds, batch_size, loop.has_proposed = document["progress"]

@@ -74,12 +74,14 @@ class TagCampaign(Campaign):
 
     def prelabel(self) -> TagPrelabels:
         """Give every row its tags."""
-        fit = self._loop.fit
+        fit = self._ruled_loop.fit
         assert isinstance(fit, TagFit)
         scores, source, chances = fit.scores, fit.source, np.zeros((len(self), len(fit.tags)))
         chances[fit.data.rows] = scores.decided.chances * scores.has_any[:, None]
         labelled = fit.data.rows[source.rows]
         chances[labelled] = np.where(source.known, source.ticked, chances[labelled])
+        for row in fit.data.context.withheld & fit.data.labels.keys():
+            chances[row] = [tag in fit.data.labels[row].ticked for tag in fit.tags]
         return TagPrelabels(
             **vars(super().prelabel()), tags=list(fit.tags), chances=chances, thresholds=scores.thresholds.copy()
         )

@@ -101,7 +101,8 @@ def prelabel(flags: PrelabelFlags) -> None:
             note(f"Warning: {labels} has only one class, so every image gets it. Go by the confidence and novelty.")
         pixels = image_set.pixels(read, merge_copies=campaigns.settings.merge_copies)
         campaign = campaigns.start(features, pixels, seed=flags.seed, candidates=_by_row(suggested, read))
-        known = known | {read[row]: label for row, label in _label(campaign, given, read).items()}
+        unread = {position: known[position] for position in known.keys() - set(read)}
+        known = unread | {read[row]: label for row, label in _label(campaign, given, read).items()}
         note_copies(campaign)
         result = campaign.state.loop.prelabel()
         note_embeddings(campaign)

@@ -1,20 +1,27 @@
 """`rsel train`."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from rsel_backend.api.campaign import Campaign
 from rsel_backend.cli.folder_campaign import NICENESS, class_descriptions
 from rsel_backend.cli.folder_flags import TrainFlags
 from rsel_backend.cli.inputs import ImageSet
+from rsel_backend.cli.label_files.merging import labels_of
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
 from rsel_backend.formats.folder_classes import tested_on
+from rsel_backend.formats.layout import LabelFile
 from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.kinds import training
 from rsel_backend.kinds.from_pixels import described_words
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named
+from rsel_backend.labels.answer import OneClass
+from rsel_backend.labels.consensus import Consensus
+from rsel_backend.labels.rulings import can_compare
 from rsel_backend.media.sources import read_file
 from rsel_backend.model.card import headline
 from rsel_backend.model.description import CARD
@@ -44,6 +51,16 @@ def train(flags: TrainFlags) -> None:
     note(f"Wrote a model of {model.kind} to {flags.output}. {CARD} there says how to run it.")
 
 
+def _with_model(given: LabelFile, images: ImageSet) -> Mapping[int, Consensus]:
+    """Rule on a file's votes for one class again, with the opinions of a model of the first encoder's features."""
+    if images.kind.form_type.answer is not OneClass or not can_compare(given.cases):
+        return given.cases
+    features, read = images.features(None)
+    state = Campaign(features).state
+    state.take_votes({row: given.cases[at].votes for row, at in enumerate(read) if at in given.cases}, given.team)
+    return {**given.cases, **{read[row]: case for row, case in state.cases.items()}}
+
+
 def _of_folder(flags: TrainFlags, kind: type[Kind], settings: Settings) -> TrainingSet:
     folder, file, classes = Path(flags.source), flags.labels, flags.classes
     if folder.is_file():
@@ -51,7 +68,10 @@ def _of_folder(flags: TrainFlags, kind: type[Kind], settings: Settings) -> Train
     images = ImageSet(folder, kind, classes)
     given = images.read_labels(file or folder)
     labels = {position: TrainingLabel.accepted(*each) for position, each in given.accepted.items()}
-    labels |= {at: TrainingLabel(answer, is_settled=at in given.settled) for at, answer in given.labels.items()}
+    cases = _with_model(given, images)
+    for at, answer in (labels_of(cases) if cases else given.labels).items():
+        is_withheld = at in cases and cases[at].is_withheld
+        labels[at] = TrainingLabel(answer, is_settled=at in given.settled, is_withheld=is_withheld)
     if not labels:
         raise InputError(f"{file or folder} has no labels: give --labels, or a folder for each class")
     used = sorted({name for each in labels.values() for name in each.answer.classes})

@@ -29,10 +29,18 @@ class ArrayCampaign(Generic[L]):
     @property
     def fit(self) -> Fit[L]:
         if self._fit is None:
-            rows, answers, skipped = self.rows, dict(self.answers), frozenset(self.skipped)
-            data = Dataset(rows.numbers, rows.n_ever, rows.features, answers, skipped, self.context, self.seed)
-            self._fit = self.estimator.fit(data, self.selector)
+            self._fit = self._fit_to(dict(self.answers))
         return self._fit
+
+    def opinions(self, answers: Mapping[int, L | None]) -> Mapping[int, Mapping[str, float]]:
+        """Cross-validate these answers in place of the campaign's own."""
+        self._fit = None  # An estimator need not keep two fits valid at once.
+        return self._fit_to(answers).opinions
+
+    def _fit_to(self, answers: Mapping[int, L | None]) -> Fit[L]:
+        rows, skipped = self.rows, frozenset(self.skipped)
+        data = Dataset(rows.numbers, rows.n_ever, rows.features, answers, skipped, self.context, self.seed)
+        return self.estimator.fit(data, self.selector)
 
     def targets(self, queued: Iterable[int] = ()) -> np.ndarray:
         """The rows that may be proposed."""

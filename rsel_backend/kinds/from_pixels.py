@@ -135,8 +135,10 @@ class PixelFit(Fit):
     def trained(self, n_picks: int | None = None) -> Fit:
         """The learner's own fit. With `n_picks`, a detector looks at only enough images to choose so many."""
         if not self._is_trained or (self._is_partial and n_picks is None and not self.estimator.picks_only):
-            self.estimator.run_job(self.learner, self._answers, n_picks)
-            self.learner.train(self.data.skipped, self._n_rounds)
+            withheld = self.data.context.withheld
+            taught = {row: answer for row, answer in self._answers.items() if row not in withheld}
+            self.estimator.run_job(self.learner, taught, n_picks)
+            self.learner.train(self.data.skipped, self._n_rounds, withheld=withheld)
             self._is_trained, self._is_partial = True, self.learner.needs_job and n_picks is not None
         return self.learner.campaign.fit
 
@@ -176,7 +178,9 @@ class PixelFit(Fit):
 
     @property
     def opinions(self) -> Mapping[int, Mapping[str, float]]:
-        return self.learner.opinions(self.trained())
+        """They decide what the job may learn from, so they come before it, and use the result of the last one."""
+        self._is_trained = False
+        return self.learner.opinions(self.learner.fit_to(self._answers))
 
     @property
     def worst_share(self) -> float:

@@ -72,7 +72,7 @@ class Estimate(NamedTuple):
     uncertain_claims: Mapping[str, list[tuple[int, float]]] | None = None
     worst_share: float = 1.0
     suggested: Mapping[int, float] = {}  # the probability that each task's suggestion is right
-    opinions: Opinions = NO_OPINIONS
+    opinions: Opinions = NO_OPINIONS  # They come before the training, so whoever asked for them adds them.
 
 
 class Learner(ABC):
@@ -185,10 +185,12 @@ class Learner(ABC):
         n_rounds: int = 0,
         claims: Mapping[int, Sequence[str]] = {},
         suggestions: Mapping[int, Answer] = {},
+        withheld: Collection[int] = (),
     ) -> None:
         """Learn from the answers that `follow` was given. Neither those tasks nor the `barred` ones are proposed.
 
-        `claims` are the verdicts of sheets that make no whole answer, oldest first.
+        `claims` are the verdicts of sheets that make no whole answer, oldest first. The answers of the `withheld`
+        tasks stay their labels, but are not learnt from.
         """
         answers = {task: answer for task, answer in self._answers.items() if task in self.placed}
         unpicked, originals = self._with_copies(set(barred)), self.sharing.originals
@@ -198,7 +200,8 @@ class Learner(ABC):
         self._weighed = self.weigh(given, answers) if given else Weighed()
         self._suggestions = SuggestionQueue.of(self._weighed, self.placed.keys() - unpicked if given else ())
         own_claims = {task: each for task, each in claims.items() if task in self.placed and task not in answers}
-        self.fit_to(answers, (unpicked | self._suggestions.errors.keys()) & self.placed.keys(), n_rounds, own_claims)
+        barred = (unpicked | self._suggestions.errors.keys()) & self.placed.keys()
+        self.fit_to(answers, barred, n_rounds, own_claims, answers.keys() & set(withheld))
 
     def fit_to(
         self,
@@ -206,6 +209,7 @@ class Learner(ABC):
         barred: Iterable[int] = (),
         n_rounds: int = 0,
         claims: Mapping[int, Sequence[str]] = {},
+        withheld: Iterable[int] = (),
     ) -> Fit:
         """Replace everything that the campaign has been told."""
         by_row: dict[int, Any] = {}
@@ -215,7 +219,8 @@ class Learner(ABC):
         sizes = {row: size for task, size in group_sizes(self.sharing.originals).items() for row in self._rows([task])}
         row_claims = {self.placed[task].rows.start: each for task, each in claims.items()}
         self.campaign.replace_answers(by_row, self._rows({*answers, *barred}), n_rounds)
-        self.campaign.use(Context(list(self.form.listed), row_claims, sizes, self.campaign.context.job_result))
+        result = self.campaign.context.job_result
+        self.campaign.use(Context(list(self.form.listed), row_claims, sizes, result, set(self._rows(withheld))))
         return self.campaign.fit
 
     def bar(self, tasks: Iterable[int]) -> None:
@@ -250,7 +255,6 @@ class Learner(ABC):
             uncertain,
             fit.worst_share,
             self._weighed.chances,
-            self.opinions(fit),
         )
 
     def opinions(self, fit: Fit) -> dict[int, Mapping[str, float]]:

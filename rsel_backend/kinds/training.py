@@ -63,7 +63,9 @@ def train(
 ) -> Description:
     """Write the model, its description and its card into `output`, which is an empty folder."""
     held_out = hold_out(data, recipe.held_out, recipe.seed)
-    labels = {content: each for content, each in data.labels.items() if content not in held_out.barred}
+    labels = {
+        content: each for content, each in data.labels.items() if not (content in held_out.barred or each.is_withheld)
+    }
     _check(kind, data, labels)
     trainer, teacher = kind.learner_type.trainer, _Teacher(None, {}, {})
     if trainer.uses_prelabels and len(data.files) > len(held_out.barred | labels.keys()):

@@ -21,6 +21,7 @@ class Consensus(NamedTuple):
     votes: tuple[Vote, ...] = ()  # those that count, oldest first
     is_settled: bool = False
     by_reviewer: bool = False  # it is settled by a reviewer's answer, and not by looks that agree
+    is_withheld: bool = False  # a ruling has found the label too doubtful to train on
 
     @property
     def looks(self) -> list[Vote]:

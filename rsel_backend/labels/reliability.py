@@ -6,7 +6,7 @@ confusions, so that few votes are enough. And a vote that had a pre-label in vie
 nothing about the image. No promise rests on these estimates.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +26,8 @@ USUAL_ERROR, USUAL_WEIGHT, TEAM_WEIGHT, CLASS_WEIGHT = 0.04, 10, 6, 10
 EVEN_WEIGHT = 2
 # The prior share of a person's answers that are copies of the pre-label in view, and the votes that it counts as.
 USUAL_COPYING, COPYING_WEIGHT = 0.2, 5
+# Where only votes check each other, a class is as likely as it is common, after this many votes are added to each.
+ADDED_VOTES = 20
 N_ITERATIONS = 40
 # Tags and boxes can be wrong in many ways, however few their classes.
 LEAST_WAYS_TO_ERR = 5
@@ -103,6 +105,7 @@ class Reliability:
             return
         first = self._votes[0][1].answer
         self._n_ways, self._from_text = ways_to_err(first, n_classes), cache(first.from_text)
+        self._sizes = Counter(vote.answer for _, vote in self._votes)
         priors: list[float] = []
         for item, case in cases.items():
             if case.votes:
@@ -143,8 +146,12 @@ class Reliability:
         answers = list(dict.fromkeys([*(vote.answer for vote in case.votes), *map(self._from_text, opinion)]))
         if answers[0].per_class:
             answers = [each for at, each in enumerate(answers) if not any(map(each.agrees, answers[:at]))]
-        each_other = (1 - sum(opinion.values())) / max(self._n_ways + 1 - len(opinion), 1)
-        priors = [max(opinion.get(answer.text, each_other), LEAST_PRIOR) for answer in answers]
+        if opinion or answers[0].per_class or len(case.votes) == 1:
+            each_other = (1 - sum(opinion.values())) / max(self._n_ways + 1 - len(opinion), 1)
+            priors = [max(opinion.get(answer.text, each_other), LEAST_PRIOR) for answer in answers]
+        else:
+            total = len(self._votes) + ADDED_VOTES * (self._n_ways + 1)
+            priors = [(self._sizes[answer] + ADDED_VOTES) / total for answer in answers]
         return [*answers, None], [*priors, max(1 - sum(priors), 1e-9)]
 
     def _pairs(self) -> _Pairs:
@@ -171,12 +178,12 @@ class Reliability:
         own_row, own_cell = _joint(source_of, team_row), _joint(source_of, team_cell)
         can_copy, is_kept, p_copy_wrong = np.array([_copy(vote, opinions.get(item)) for item, vote in votes]).T
 
-        error, copying = np.full((2, source.max() + 1), [[USUAL_ERROR], [USUAL_COPYING]])
+        error, copying = np.full(len(votes), USUAL_ERROR), np.full(source.max() + 1, USUAL_COPYING)
         counts, n_even = np.zeros(len(source_of)), EVEN_WEIGHT * self._n_ways
         for _ in range(N_ITERATIONS):
             mistakes, p_copy = counts * ~pairs.is_right, copying[source] * can_copy
             share = (_of_others(team_cell, mistakes) + EVEN_WEIGHT) / (_of_others(team_row, mistakes) + n_even)
-            usual = np.where(pairs.is_right, 1 - error[source_of], error[source_of] * share)
+            usual = np.where(pairs.is_right, 1 - error[pairs.vote], error[pairs.vote] * share)
             own = (_of_others(own_cell, counts) + CLASS_WEIGHT * usual) / (_of_others(own_row, counts) + CLASS_WEIGHT)
             own *= (1 - p_copy)[pairs.vote]
             likelihood = own + (p_copy * is_kept)[pairs.vote]
@@ -187,13 +194,13 @@ class Reliability:
             # This is the probability that the candidate is true and that the vote is its author's own judgement.
             judged = posterior[pairs.candidate] * own / likelihood * is_checked[pairs.vote]
             counts = judged * (pairs.true >= 0)
-            n_wrong, n = np.bincount(source_of, judged * ~pairs.is_right), np.bincount(source_of, judged)
+            n_wrong, n = np.bincount(pairs.vote, judged * ~pairs.is_right), np.bincount(pairs.vote, judged)
             team_error = (n_wrong.sum() + USUAL_WEIGHT * USUAL_ERROR) / (n.sum() + USUAL_WEIGHT)
-            error = (n_wrong + TEAM_WEIGHT * team_error) / (n + TEAM_WEIGHT)
-            n_copied, n_shown = np.bincount(source, is_checked) - n, np.bincount(source, can_copy)
+            error = (_of_others(source, n_wrong) + TEAM_WEIGHT * team_error) / (_of_others(source, n) + TEAM_WEIGHT)
+            n_copied, n_shown = np.bincount(source, is_checked - n), np.bincount(source, can_copy)
             copying = (n_copied + COPYING_WEIGHT * USUAL_COPYING) / (n_shown + COPYING_WEIGHT)
         p_slip = np.clip(1 - np.bincount(pairs.vote, posterior[pairs.candidate] * pairs.is_right), 0, 1)
-        return _Fitted(posterior, p_slip, (1 - p_copy) * error[source] + p_copy * p_copy_wrong)
+        return _Fitted(posterior, p_slip, (1 - p_copy) * error + p_copy * p_copy_wrong)
 
     def _accuracy(self, places: np.ndarray) -> Accuracy:
         """The interval comes from the likelihood of other error rates, so a vote that nothing checks adds nothing."""

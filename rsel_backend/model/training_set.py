@@ -23,6 +23,7 @@ class TrainingLabel(NamedTuple):
     origin: str = "person"
     confidence: float = 1.0
     is_settled: bool = False
+    is_withheld: bool = False  # It is not trained on, but may measure: leaving it out there would flatter the model.
 
     @classmethod
     def accepted(cls, answer: Answer, confidence: float | None) -> "TrainingLabel":

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.consensus import Consensus, consensus
+from rsel_backend.labels.rulings import Ruling, ruled
 from rsel_backend.labels.votes import EQUALS, Team, Vote
 from rsel_backend.studio.additions import Addition, Additions
 from rsel_backend.studio.annotations import ParsedAnnotations, is_copied, marked_label, read_annotations
@@ -48,12 +49,18 @@ class Task(NamedTuple):
 
     def with_votes(self, votes: tuple[Vote, ...], form: Form, team: Team = EQUALS) -> "Task":
         """Return the task with these votes, of which there is at least one, and with what they say together."""
-        case = derive(votes, form, team)
+        return self._replace(votes=votes)._with_consensus(derive(votes, form, team), form)
+
+    def with_ruling(self, ruling: Ruling | None, form: Form) -> "Task":
+        case = ruled(self.consensus, ruling)
+        return self if case == self.consensus else self._with_consensus(case, form)
+
+    def _with_consensus(self, case: Consensus, form: Form) -> "Task":
         if case.answer is None:
             no_label: NoLabel | None = NoLabel.TIED if case.votes else NoLabel.SET_ASIDE
         else:
             no_label = form.no_label(case.answer)
-        return self._replace(answer=case.answer, no_label=no_label, votes=votes, consensus=case)
+        return self._replace(answer=case.answer, no_label=no_label, consensus=case)
 
     @property
     def label(self) -> Answer | None:

@@ -9,8 +9,10 @@ from typer.testing import CliRunner
 from rsel_backend.cli.label_files.matching import FileIndex
 from rsel_backend.cli.label_files.sources import read_source
 from rsel_backend.cli.main import app
+from rsel_backend.cli.train import TrainFlags, _of_folder
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import kind_named
+from rsel_backend.service.settings import load_settings
 
 PATHS = [f"{number}.jpg" for number in range(4)]
 
@@ -64,7 +66,7 @@ def test_worker_is_a_tag_where_each_tag_has_a_column(read):
 def test_a_tie_is_reported_and_gives_no_label(read):
     read("path,annotator,label\n0.jpg,a,cat\n0.jpg,b,dog\n")
     assert not read.given.labels
-    assert "Passed over 1 image with annotators evenly split, such as '0.jpg'" in read.said
+    assert "Found 1 image with annotators evenly split, such as '0.jpg'" in read.said
 
 
 def test_a_persons_later_row_corrects_their_earlier_one(read):
@@ -117,3 +119,25 @@ def test_the_commands_learn_from_the_merged_votes(swatch_folder, tmp_path):
     assert [row["label"] for row in rows] == [str(path.parent) for path in paths]
     assert [row["path"] for row in rows if row["origin"] == "person"] == list(map(str, voted))
     assert {row["path"] for row in printed("select", "--budget", "99")} == set(map(str, {*paths} - {*voted}))
+
+
+def test_a_tie_goes_to_the_person_with_the_better_record(read):
+    lines = [f"{at}.jpg,{name},{'dog' if name == 'c' else 'cat'}" for at in range(3) for name in "abc"]
+    read("\n".join(["path,annotator,label", *lines, "3.jpg,c,dog", "3.jpg,a,cat"]))
+    assert read.given.labels[3].text == "cat"
+
+
+def test_the_model_breaks_a_tie_and_a_doubtful_label_is_not_trained_on(swatch_folder, tmp_path):
+    tied, slipped, *paths = sorted(each.relative_to(swatch_folder) for each in swatch_folder.glob("*/*.png"))
+    lines = [f"{path},{'ab'[at % 2]},{path.parent}" for at, path in enumerate(paths)]
+    lines += [f"{tied},a,grey", f"{tied},b,{tied.parent}", f"{slipped},b,red"]
+    (file := tmp_path / "votes.csv").write_text("\n".join(["path,annotator,label", *lines]))
+    done = CliRunner().invoke(app, ["prelabel", str(swatch_folder), "--labels", str(file)], catch_exceptions=False)
+    first, second, *_ = csv.DictReader(done.stdout.splitlines())
+    assert [(row["label"], row["origin"]) for row in (first, second)] == [("blue", "person"), ("red", "person")]
+
+    flags = TrainFlags(str(swatch_folder), labels=file, output=tmp_path / "model")
+    found = _of_folder(flags, kind_named(), load_settings())
+    labels = {found.names[content]: label for content, label in found.labels.items()}
+    assert labels[str(tied)].answer.text == "blue"
+    assert [name for name, label in labels.items() if label.is_withheld] == [str(slipped)]

@@ -48,7 +48,7 @@ def naive(cases, opinions):
             n_alike = sum(n for _, said, n in others if said == given)
             n_mistakes = sum(n for _, said, n in others if said != true)
             share = (n_alike + r.EVEN_WEIGHT) / (n_mistakes + r.EVEN_WEIGHT * n_ways)
-            usual = 1 - error[source] if given == true else error[source] * share
+            usual = 1 - error[at] if given == true else error[at] * share
             in_cell = sum(n for who, said, n in others if (who, said) == (source, given))
             in_row = sum(n for who, _, n in others if who == source)
             p_copy = copying[source] * source[1]
@@ -59,16 +59,15 @@ def naive(cases, opinions):
             table[votes[at][0]][true] *= likelihood
         table = {item: {true: p / sum(row.values()) for true, p in row.items()} for item, row in table.items()}
         counts = {(at, true): table[votes[at][0]][true] * own[at, true] / whole[at, true] for at, true in counts}
-        n_wrong, n_judged, n_votes = defaultdict(float), defaultdict(float), defaultdict(float)
-        for (at, true), count in counts.items():
-            _, source, given = votes[at]
-            n_wrong[source] += count * (given != true)
-            n_judged[source] += count
-            n_votes[source] += given == true
-        team = (sum(n_wrong.values()) + r.USUAL_WEIGHT * r.USUAL_ERROR) / (sum(n_judged.values()) + r.USUAL_WEIGHT)
-        for source, n in n_votes.items():
-            error[source] = (n_wrong[source] + r.TEAM_WEIGHT * team) / (n_judged[source] + r.TEAM_WEIGHT)
-            copying[source] = (n - n_judged[source] + r.COPYING_WEIGHT * r.USUAL_COPYING) / (n + r.COPYING_WEIGHT)
+        judged = [sum(counts[at, true] for true in CLASSES) for at in range(len(votes))]
+        wrong = [judged[at] - counts[at, given] for at, (_, _, given) in enumerate(votes)]
+        team = (sum(wrong) + r.USUAL_WEIGHT * r.USUAL_ERROR) / (sum(judged) + r.USUAL_WEIGHT)
+        for at, (_, source, _) in enumerate(votes):
+            places = [each for each, (_, who, _) in enumerate(votes) if who == source]
+            n_wrong, n_judged = (sum(values[each] for each in places) for values in (wrong, judged))
+            error[at] = (n_wrong - wrong[at] + r.TEAM_WEIGHT * team) / (n_judged - judged[at] + r.TEAM_WEIGHT)
+            n = len(places)
+            copying[source] = (n - n_judged + r.COPYING_WEIGHT * r.USUAL_COPYING) / (n + r.COPYING_WEIGHT)
     return table
 
 

@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from rsel_backend.cli.text import note
 from rsel_backend.formats.layout import LabelFile
-from rsel_backend.labels.consensus import Merge, consensus
+from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.consensus import Consensus, Merge, consensus
+from rsel_backend.labels.reliability import Reliability
+from rsel_backend.labels.rulings import can_compare, make_rulings, ruled
 from rsel_backend.labels.votes import EQUALS, Team, Vote
 from rsel_backend.text import count
 
@@ -12,9 +15,13 @@ from rsel_backend.text import count
 def from_votes(
     votes: Mapping[int, Sequence[Vote]], merge: Merge, paths: Sequence[str], team: Team = EQUALS
 ) -> LabelFile:
-    """`votes` are by the image's position, oldest first. An image whose votes tie is reported, and gets no label."""
+    """`votes` are by the image's position, oldest first. There is no model yet, so the annotators' records decide."""
     cases = {position: consensus(own, merge, team) for position, own in votes.items()}
-    labels = {position: case.answer for position, case in cases.items() if case.answer and case.answer.text}
+    if can_compare(cases):
+        classes = {name for own in votes.values() for vote in own for name in vote.answer.classes}
+        rulings = make_rulings(cases, Reliability(cases, len(classes)))
+        cases = {position: ruled(case, rulings.get(position)) for position, case in cases.items()}
+    labels = labels_of(cases)
     names = {vote.annotator for own in votes.values() for vote in own} - {None}
     if len(names) > 1:
         n_votes, n_split = sum(map(len, votes.values())), sum(case.has_dissent for case in cases.values())
@@ -23,7 +30,10 @@ def from_votes(
             f"They disagree on {n_split:,}."
         )
     if tied := [position for position, case in cases.items() if case.answer is None]:
-        note(f"Passed over {count(len(tied), 'image')} with annotators evenly split, such as {paths[tied[0]]!r}.")
+        note(
+            f"Found {count(len(tied), 'image')} with annotators evenly split, such as {paths[tied[0]]!r}. "
+            "A tie gets no label, unless the command has a model that breaks it."
+        )
     if partly := [
         at for at, own in labels.items() if any(own.unknown & vote.answer.classes for vote in cases[at].votes)
     ]:
@@ -33,3 +43,7 @@ def from_votes(
         )
     settled = {position for position in labels if cases[position].is_settled}
     return LabelFile(labels, [], {}, [], cases=cases, team=team, settled=settled)
+
+
+def labels_of(cases: Mapping[int, Consensus]) -> dict[int, Answer]:
+    return {position: case.answer for position, case in cases.items() if case.answer and case.answer.text}

@@ -66,7 +66,8 @@ class TagFit(Fit[TagSet]):
         self.tags, self._rules, self.space = data.context.classes, rules, space
         self._embedded: EmbeddedRows | None = data.context.job_result
         listed = set(self.tags)
-        self._labels = {row: as_asked(data.labels[row], listed, rules) for row in sorted(data.labels)}
+        taught = sorted(data.labels.keys() - data.context.withheld)
+        self._labels = {row: as_asked(data.labels[row], listed, rules) for row in taught}
         self._answered = data.positions(list(self._labels))
 
     @cached_property

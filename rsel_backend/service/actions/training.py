@@ -21,7 +21,8 @@ def train_project(
     kind, entries, labels = context.kind, data_set(context, prelabels=False).entries, {}
     for task, _, answer, origin, confidence, *_ in entries:
         if not kind.form.no_label(answer):
-            own = TrainingLabel(answer, origin, is_settled=context.tasks[task].consensus.is_settled)
+            case = context.tasks[task].consensus
+            own = TrainingLabel(answer, origin, is_settled=case.is_settled, is_withheld=case.is_withheld)
             labels[task] = TrainingLabel.accepted(answer, confidence) if origin == "accepted" else own
     sampled = sampled_tasks(context)
     # Images that fit no class are left out, because training would pre-label them with one.

@@ -96,7 +96,8 @@ class JobRunner:
         self._closed = True
 
     def _read_labels(self, synced: SyncedProject) -> dict[int, Answer]:
-        return {task: label for task in self._pool.images if (label := synced.tasks[task].label)}
+        taught = (task for task in self._pool.images if not synced.tasks[task].consensus.is_withheld)
+        return {task: label for task in taught if (label := synced.tasks[task].label)}
 
     def _run_job(
         self,

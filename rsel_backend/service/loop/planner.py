@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from rsel_backend.jobs.job import EmbeddingResult
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Estimate, Learner, Method
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.reliability import Opinions, Reliability
+from rsel_backend.labels.rulings import Ruling, awaits_ruling, can_compare, held_out_opinions, make_rulings
 from rsel_backend.service.actions.verdicts import partial_claims
 from rsel_backend.service.loop.copy_finder import CopyFinder
 from rsel_backend.service.loop.job_runner import JobOutput, JobRunner
@@ -21,7 +24,8 @@ from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state import sheet_book
-from rsel_backend.service.state.prelabels import Saved, load_prelabels, save_prelabels
+from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.prelabels import Saved, load_opinions, load_prelabels, save_prelabels
 from rsel_backend.service.state.records import Checkpoint, Round, Segment
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.queue import Queue
@@ -44,6 +48,7 @@ class Planned(NamedTuple):
     images: Mapping[int, str]  # The image that each task showed.
     originals: Mapping[int, int]  # The original of each copy. The learner is given only the originals.
     embeddings_key: str  # The key of the embeddings that the learner had.
+    rulings: Mapping[int, Ruling]
 
     @property
     def queue(self) -> Queue:
@@ -68,6 +73,7 @@ class Planner:
     def __init__(self, resources: Resources, project: Project, pool: TaskPool, job_runner: JobRunner) -> None:
         self._store, self._project, self._pool = resources.store, project, pool
         self._job_runner, self._sheets = job_runner, resources.store.sheet_book(project)
+        self._book = resources.store.audit_book(project)
         self._requests: deque[int] = deque(maxlen=MOST_REQUESTED)  # Tasks queued since the last round, by any thread.
         self.checkpoint = self._store.checkpoint(project)
         self.copy_finder = CopyFinder(resources, pool, self.checkpoint.copies if self.checkpoint else None)
@@ -126,6 +132,11 @@ class Planner:
             self._parsed = last, kind, {task: kind.form.answer.from_text(text) for task, text in last.source.items()}
         return self._parsed[2]
 
+    def unruled(self, synced: SyncedProject) -> set[int]:
+        """The tasks whose split votes no round has weighed yet."""
+        rulings = synced.ledger.rulings
+        return {task for task, each in synced.tasks.items() if awaits_ruling(each.consensus, rulings.get(task))}
+
     def claims(self, synced: SyncedProject) -> dict[int, list[str]]:
         return partial_claims(self._sheets, synced.kind.claims, synced.served)
 
@@ -155,7 +166,10 @@ class Planner:
 
     def run_round(self, synced: SyncedProject, reason: str) -> None:
         """Fit the learner and pick the next batch. The round takes effect once `save` has succeeded."""
-        options, kind, tasks, last = synced.options, synced.kind, synced.tasks, self.checkpoint
+        options, kind, last, output = synced.options, synced.kind, self.checkpoint, self._job_output(synced.kind)
+        opinions, rulings = self._rule(synced, output)
+        tasks = {task: each.with_ruling(rulings.get(task), kind.form) for task, each in synced.tasks.items()}
+        synced = replace(synced, tasks=tasks)
         source, number = self.labels(synced), last.round.number + 1 if last else 1
         n_picks, n_reserve = options.batch_size, min(max(options.batch_size, LEAST_RESERVE), MOST_RESERVE)
         budget_start = None
@@ -167,7 +181,7 @@ class Planner:
         classless = answers.keys() - source.keys()
         added_class = last and set(kind.classes) - set(last.classes)
         outdated = classless if added_class else classless & set(last.outdated if last else ())
-        output, n_requests = self._job_output(kind), len(self._requests)
+        n_requests = len(self._requests)
         from_sheets, held = _untouched(synced, self._sheets.queued()), self._held_back(synced)
         asked = [task for task in self.requested(synced, from_sheets) if task in self._pool.images]
         requested = [task for task in asked if task not in held]
@@ -180,7 +194,7 @@ class Planner:
         picks = picks._replace(tasks=requested + picks.tasks)
         if left is not None:
             n_reserve = min(n_reserve, left - len(requested))
-        reserve, estimate = learner.propose(n_reserve, picks.tasks), learner.estimate()
+        reserve, estimate = learner.propose(n_reserve, picks.tasks), learner.estimate()._replace(opinions=opinions)
         waiting = [each.confidence for task, each in estimate.prelabels.items() if tasks[task].untouched]
         made = Round(
             number=number,
@@ -206,7 +220,7 @@ class Planner:
         )
         for _ in range(n_requests):
             self._requests.popleft()
-        self._unsaved = Planned(checkpoint, estimate, kind, dict(self._pool.images), originals, _key(output))
+        self._unsaved = Planned(checkpoint, estimate, kind, dict(self._pool.images), originals, _key(output), rulings)
         counts = f"{count(len(source), 'label')}, {count(len(made.picks), 'pick')}"
         logger.info("Project %d: round %d (%s): %s", self._project.id, number, reason, counts)
         if left == 0:
@@ -220,13 +234,14 @@ class Planner:
         usable = {task: answer for task, answer in source.items() if task in images and not kind.form.no_label(answer)}
         output = self._job_output(kind)
         learner = self._trained_learner(synced, usable, last.claims, last.round.number - 1, output)
-        estimate = learner.estimate()
+        estimate = learner.estimate()._replace(opinions=load_opinions(self._store.folder, self._project))
         saved = load_prelabels(self._store.folder, self._project, kind, synced.served)
         if saved.round == last.round.number:
             # A large pool is resumed before all of it is embedded again.
             images = {task: synced.tasks[task].image for task in saved.prelabels} | images
             estimate = estimate._replace(prelabels={**estimate.prelabels, **saved.prelabels})
-        self._unsaved = Planned(last, estimate, kind, images, learner.sharing.originals, _key(output))
+        originals, rulings = learner.sharing.originals, self._book.ledger().rulings
+        self._unsaved = Planned(last, estimate, kind, images, originals, _key(output), rulings)
 
     def save(self) -> None:
         """Save the round that has just run or been resumed, if any. If that fails, the next call tries again."""
@@ -234,12 +249,34 @@ class Planner:
             return
         saved = Saved(planned.checkpoint.round.number, dict(planned.estimate.prelabels))
         save_prelabels(self._store.folder, self._project, saved, planned.images, planned.estimate.opinions)
+        self._book.set_rulings(planned.rulings)
         self._store.save_checkpoint(self._project, planned.checkpoint)
         self.checkpoint, self.planned, self._unsaved = planned.checkpoint, planned, None
 
     def _held_back(self, synced: SyncedProject) -> set[int]:
         """The tasks that stay out of the queue even if they are asked for, since they are on an open sheet."""
         return self._sheets.under_review(sheet_book.PLAN_HOLD_SECONDS if synced.ledger.plan else None)
+
+    def _rule(self, synced: SyncedProject, output: JobOutput | None) -> tuple[Opinions, dict[int, Ruling]]:
+        """Return the model's held-out opinions of the labels, and the rulings that follow from those and the votes."""
+
+        def cross_validate(labels: Mapping[int, Answer]) -> Opinions:
+            answers = {task: labels[task] for task in self._pool.images if task in labels}
+            learner = self._following_learner(synced, answers, output)
+            return learner.opinions(learner.fit_to({task: answers[task] for task in learner.placed if task in answers}))
+
+        cases = {task: each.consensus for task, each in synced.tasks.items() if each.consensus.votes}
+        opinions = held_out_opinions(cases, n_classes := len(synced.kind.classes), cross_validate)
+        if not can_compare(cases):
+            return opinions, {}
+        attempts = (each for each in synced.ledger.audits[::-1] if each.is_planned and each.state != State.CANCELLED)
+        frozen = set(self._book.frozen(attempt).tasks) if (attempt := next(attempts, None)) else ()
+        rulings = make_rulings(cases, Reliability(cases, n_classes, opinions), frozen)
+        # Somebody has looked at these labels, which were listed as suspect, and confirmed them.
+        for task, text in self._store.dismissed(self._project).items():
+            if task in rulings and (label := cases[task].answer) and label.caption == text:
+                rulings[task] = rulings[task]._replace(is_withheld=False)
+        return opinions, rulings
 
     def _trained_learner(
         self,
@@ -248,6 +285,15 @@ class Planner:
         claims: Mapping[int, Sequence[str]],
         n_rounds: int,
         output: JobOutput | None,
+    ) -> Learner:
+        learner, tasks = self._following_learner(synced, answers, output), synced.tasks
+        barred = {task for task in self._pool.images if not tasks[task].untouched} | self._sheets.under_review()
+        withheld = [task for task in answers if tasks[task].consensus.is_withheld]
+        learner.train(barred, n_rounds, claims, synced.suggestions, withheld)
+        return learner
+
+    def _following_learner(
+        self, synced: SyncedProject, answers: Mapping[int, Answer], output: JobOutput | None
     ) -> Learner:
         options, images = synced.options, self._pool.images
         copies = self.copy_finder.groups if options.merge_copies else []
@@ -263,8 +309,6 @@ class Planner:
             learner.use(output.result, unchanged)
         else:
             learner.use(None, {})
-        barred = {task for task in images if not synced.tasks[task].untouched} | self._sheets.under_review()
-        learner.train(barred, n_rounds, claims, synced.suggestions)
         return learner
 
     def _job_output(self, kind: Kind) -> JobOutput | None:

@@ -172,7 +172,8 @@ class ProjectLoop:
                 self._planner.resume(synced)
             self._planner.save()
         self.publisher.start(planned := self._planner.planned)
-        if planned:
+        # A round's rulings say which labels the job may learn from, so it waits until the next step has read them.
+        if planned and self._book.revision() == synced.ledger.revision:
             suggested = self.publisher.predictions(synced).suggested if synced.kind.learner_type.needs_job else {}
             self.job_runner.follow(synced, planned.checkpoint.round, planned.estimate.prelabels, suggested)
 

@@ -30,7 +30,7 @@ class Schedule:
     def __init__(self, planner: Planner, clock: Callable[[], float]) -> None:
         self._planner, self._clock = planner, clock
         self.is_asked_for = False  # by the Start Training button
-        self._answers: tuple[dict[int, Answer], dict[int, list[str]]] = {}, {}
+        self._answers: tuple[dict[int, Answer], dict[int, list[str]], set[int]] = {}, {}, set()
         self._answered_at = clock()
 
     def due_rounds(self, synced: SyncedProject) -> Iterator[str]:
@@ -53,7 +53,7 @@ class Schedule:
 
     def _reason(self, synced: SyncedProject) -> str | None:
         planner = self._planner
-        if (answers := (planner.labels(synced), planner.claims(synced))) != self._answers:
+        if (answers := (planner.labels(synced), planner.claims(synced), planner.unruled(synced))) != self._answers:
             self._answers, self._answered_at = answers, self._clock()
         if self.is_asked_for:
             return "Start Training was pressed"
@@ -81,8 +81,8 @@ class Schedule:
 
     def _enough_labels(self, synced: SyncedProject, last: Checkpoint) -> str | None:
         """A batch's worth is enough. Fewer are enough if no more are expected soon."""
-        planner, (labels, claims) = self._planner, self._answers
-        changed = {task for task, _ in labels.items() ^ planner.labels_of(last, synced.kind).items()}
+        planner, (labels, claims, unruled) = self._planner, self._answers
+        changed = unruled | {task for task, _ in labels.items() ^ planner.labels_of(last, synced.kind).items()}
         changed |= {task for task in {*claims, *last.claims} if claims.get(task) != last.claims.get(task)}
         if last.round.picks and not planner.open_picks(synced):
             return "the batch is done"

@@ -12,6 +12,7 @@ from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.certify.steps import Attempt
 from rsel_backend.errors import RselError
+from rsel_backend.labels.rulings import Ruling
 from rsel_backend.labels.votes import Team
 from rsel_backend.service.state.audits import (
     MOVES,
@@ -66,8 +67,8 @@ class AuditBook:
             skipped = frozenset(
                 row[0] for row in db.execute("SELECT task FROM skipped WHERE project = ?", (self._key,))
             )
-            audits, plan, team = self._audits(db), self._plan(db), self._team(db)
-            return Ledger(self._revision(db), audits, accepted, plan, team, requests, hidden_at, skipped)
+            audits, plan, team, rulings = self._audits(db), self._plan(db), self._team(db), self._rulings(db)
+            return Ledger(self._revision(db), audits, accepted, plan, team, requests, hidden_at, skipped, rulings)
 
     def team(self) -> Team:
         with self._database.transaction() as db:
@@ -78,6 +79,12 @@ class AuditBook:
         with self._database.transaction(write=True) as db:
             db.execute("INSERT OR REPLACE INTO facts VALUES ('team ' || ?, ?)", (self._key, saved))
             self._revise(db)
+
+    def set_rulings(self, rulings: Mapping[int, Ruling]) -> None:
+        with self._database.transaction(write=True) as db:
+            if rulings != self._rulings(db):
+                db.execute("INSERT OR REPLACE INTO facts VALUES ('rulings ' || ?, ?)", (self._key, json.dumps(rulings)))
+                self._revise(db)
 
     def request_looks(self, tasks: Mapping[int, Task]) -> None:
         """Ask for one more blind look at each task, as `Ledger.applied` gave it. Asking twice changes nothing."""
@@ -303,6 +310,10 @@ class AuditBook:
     def _team(self, db: Connection) -> Team:
         found = db.execute("SELECT value FROM facts WHERE name = 'team ' || ?", (self._key,)).fetchone()
         return Team(**{name: frozenset(people) for name, people in json.loads(found[0]).items()}) if found else Team()
+
+    def _rulings(self, db: Connection) -> dict[int, Ruling]:
+        found = db.execute("SELECT value FROM facts WHERE name = 'rulings ' || ?", (self._key,)).fetchone()
+        return {int(task): Ruling(*fields) for task, fields in json.loads(found[0]).items()} if found else {}
 
     def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:
         found = db.execute("SELECT * FROM terms WHERE project = ? AND audit = ?", (self._key, number))

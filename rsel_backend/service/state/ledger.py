@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rsel_backend.kinds.kind import Kind
+from rsel_backend.labels.rulings import Ruling
 from rsel_backend.labels.votes import EQUALS, Team, Vote
 from rsel_backend.service.state.audits import Audit, State, StoredPlan
 from rsel_backend.service.state.prelabels import checksum
@@ -37,7 +38,7 @@ class LookRequest(NamedTuple):
         return cls(checksum(task.image), max((vote.annotation for vote in task.consensus.looks), default=0))
 
 
-Derived = dict[int, tuple[Task, tuple[Team, str | None], Task]]
+Derived = dict[int, tuple[Task, tuple[Team, str | None, Ruling | None], Task]]
 """By task: what Label Studio had, what the store said, and what followed. It saves deriving that at every poll."""
 
 
@@ -52,6 +53,7 @@ class Ledger:
     hidden_at: Mapping[int, str] = field(default_factory=dict)
     """By task, since when no prediction of ours has shown a pre-label, on Label Studio's clock."""
     skipped_by_all: frozenset[int] = frozenset()  # See `skipped`.
+    rulings: Mapping[int, Ruling] = field(default_factory=dict)  # by task, from the last round
 
     @cached_property
     def audited(self) -> dict[int, int]:
@@ -156,7 +158,7 @@ class Ledger:
         tasks, derived = dict(written), {} if derived is None else derived
         for task, found in written.items():
             if found.votes:
-                known, terms = derived.get(task), (self.team, self.hidden_at.get(task))
+                known, terms = derived.get(task), (self.team, self.hidden_at.get(task), self.rulings.get(task))
                 if known is None or known[0] is not found or known[1] != terms:
                     known = derived[task] = found, terms, _judged(found, kind, *terms)
                 tasks[task] = known[2]
@@ -174,7 +176,7 @@ class Ledger:
         return tasks
 
 
-def _judged(task: Task, kind: Kind, team: Team, hidden_at: str | None) -> Task:
+def _judged(task: Task, kind: Kind, team: Team, hidden_at: str | None, ruling: Ruling | None) -> Task:
     def may_have_seen(vote: Vote) -> bool:
         """Label Studio forgets that a pre-label was shown if the person clears the form, so the time counts too."""
         if vote.saw_prelabel or not vote.had_prediction:
@@ -182,7 +184,8 @@ def _judged(task: Task, kind: Kind, team: Team, hidden_at: str | None) -> Task:
         return hidden_at is None or datetime.fromisoformat(vote.at) < datetime.fromisoformat(hidden_at)
 
     votes = tuple(replace(vote, saw_prelabel=True) if may_have_seen(vote) else vote for vote in task.votes)
-    return task if team == EQUALS and votes == task.votes else task.with_votes(votes, kind.form, team)
+    judged = task if team == EQUALS and votes == task.votes else task.with_votes(votes, kind.form, team)
+    return judged.with_ruling(ruling, kind.form)
 
 
 def _can_use_look(task: Task, image: int) -> bool:
