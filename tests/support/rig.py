@@ -24,6 +24,8 @@ from rsel_backend.studio.project import read_project
 from tests.support.data import PixelEncoder
 from tests.support.fake_studio import URL, FakeStudio
 
+AS_REVIEWER = "--reviewer", "annotator1@example.com"  # which lets the usual login settle a task with one answer
+
 
 class Rig:
     def __init__(self, folder):
