@@ -9,7 +9,7 @@ from rsel_backend.core.certify.steps import Items, Unsettled
 from rsel_backend.labels.agreement import agreement, check_reach
 from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.consensus import Consensus
-from rsel_backend.labels.reliability import USUAL_ERROR, Reliability
+from rsel_backend.labels.reliability import USUAL_ERROR, Reliability, ways_to_err
 
 
 def verdict_of(frozen: Answer, case: Consensus) -> Verdict:
@@ -59,6 +59,9 @@ def plan_items(
     found = agreement(own.values(), n_classes)
     members = [item for item in [*own, *unanswered] if item in goal.cohort and item not in skipped]
     reach = check_reach(own, members, n_classes, goal.promise.precision, found)
+    # While few images are settled, the annotators' records say more about how often slips will agree.
+    p_slip = reliability.p_slip if reliability else USUAL_ERROR
+    n_ways = next((ways_to_err(label, n_classes) for label in labels.values()), 1)
     items = Items(
         labels,
         unanswered,
@@ -67,9 +70,9 @@ def plan_items(
         unsettled=unsettled,
         disputed={item for item, case in cases.items() if case.answer is None} - unsettleable,
         unsettleable=unsettleable,
-        n_settled_wrongly=found.n_settled_wrongly,
-        p_slip=reliability.p_slip if reliability else USUAL_ERROR,
-        p_settled_wrongly=found.settled_differ / 2,
+        n_settled_wrongly=found.n_settled_wrongly(len(unanswered)),
+        p_slip=p_slip,
+        p_settled_wrongly=max(found.settled_differ / 2, min(3 * p_slip**2 / n_ways, p_slip)),
         requested=reach.to_settle,
         is_out_of_reach=reach.short is not None,
         skipped=skipped,

@@ -29,10 +29,13 @@ class Agreement:
     trusts_people: bool = False
     """Whether the proof is from an earlier release, which took no second looks and assumed that people are right."""
 
-    @property
-    def n_settled_wrongly(self) -> int:
-        """The expected number of settled answers that are two slips which happened to agree."""
-        return round(self.settled_differ / 2 * (self.n_settled - self.n_by_reviewer))
+    def n_settled_wrongly(self, n_prelabels: int) -> int:
+        """Estimate how many more labels are wrong than a proof counts, because two slips happened to agree.
+
+        Such slips also make right pre-labels count as wrong. Only half of that is credited, since they favour the
+        images that the model gets wrong too.
+        """
+        return round(self.settled_differ / 2 * max(self.n_settled - self.n_by_reviewer - n_prelabels / 2, 0))
 
     def shortfall(self, accuracy: float) -> str:
         """Explain why that accuracy is out of reach, and what to do."""

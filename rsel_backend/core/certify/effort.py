@@ -14,8 +14,8 @@ from scipy.special import expit, logit, softmax
 
 from rsel_backend.core.certify.trial import CHOSEN
 
-# With a rate nearer to 1, one confident error would undo a whole proof.
-RATES = np.append(1 + np.geomspace(0.2, 12, 12), CHOSEN)
+# A rate nearer to 1 saves few draws, and a single confident error would then undo much of a proof.
+RATES = np.append(1 + np.geomspace(0.35, 12, 11), CHOSEN)
 _EDGES = expit(np.linspace(-6, 2, 33))  # of the bins of error probability that share a rate
 _HORIZONS = np.geomspace(0.7, 40, 14)  # as multiples of the time that a proof takes if it finds no error
 _PRICES = np.geomspace(1, 1e4, 32)  # how many decisions one unit of evidence is worth
