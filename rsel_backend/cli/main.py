@@ -32,6 +32,7 @@ COMMANDS: dict[type, str] = {
     project_flags.AuditFlags: "audit:audit",
     project_flags.AcceptFlags: "accept:accept",
     project_flags.SampleFlags: "projects:sample",
+    project_flags.SettleFlags: "projects:settle",
     project_flags.ExportFlags: "export:export",
     folder_flags.TrainFlags: "train:train",
     folder_flags.PredictFlags: "predict:predict",

@@ -265,6 +265,26 @@ class SampleFlags(NamedTuple):
     data_dir: DataDir = None
 
 
+SplitSeed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same split. [default: 0]")]
+GroupBy = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FIELD", help="Tasks that share this field, or a folder, stay in one split. Can be repeated."),
+]
+AnyLabels = Annotated[bool, typer.Option("--any-labels", help="Let val and test hold a model's labels too.")]
+
+
+class SettleFlags(NamedTuple):
+    """Ask about people's labels in val and test until each is settled. Export with the same flags afterwards."""
+
+    project_id: ProjectId
+    split: Annotated[str, typer.Option(metavar="SHARES", help="The shares of train, val and test.")] = "80,10,10"
+    seed: SplitSeed = None
+    group_by: GroupBy = None
+    any_labels: AnyLabels = False
+    stop: Annotated[bool, typer.Option("--stop", help="Stop asking. The answers and the split stay.")] = False
+    data_dir: DataDir = None
+
+
 class ExportFlags(NamedTuple):
     """Write the data set: people's labels and accepted ones, with the certificate."""
 
@@ -283,16 +303,9 @@ class ExportFlags(NamedTuple):
     control: ControlName = None
     data_dir: DataDir = None
     split: Annotated[str | None, typer.Option(metavar="80,10,10", help="The shares of train, val and test.")] = None
-    seed: Annotated[int | None, typer.Option(min=0, help="The same seed gives the same split. [default: 0]")] = None
-    group_by: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FIELD", help="Tasks that share this field, or a folder, stay in one split. Can be repeated."
-        ),
-    ] = None
-    any_labels: Annotated[bool, typer.Option("--any-labels", help="Let val and test hold a model's labels too.")] = (
-        False
-    )
+    seed: SplitSeed = None
+    group_by: GroupBy = None
+    any_labels: AnyLabels = False
 
 
 class ImportFlags(NamedTuple):

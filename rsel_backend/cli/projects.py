@@ -1,19 +1,27 @@
-"""The short commands on connected projects: `rsel connect`, `disconnect`, `doctor`, `prune` and `sample`."""
+"""The short commands on connected projects: `rsel connect`, `disconnect`, `doctor`, `prune`, `sample` and `settle`."""
 
 from contextlib import closing
 
 import typer
 
 from rsel_backend.cli.options import given_options
-from rsel_backend.cli.project_flags import ConnectFlags, DisconnectFlags, DoctorFlags, PruneFlags, SampleFlags
-from rsel_backend.cli.text import confirm, printable, say
+from rsel_backend.cli.project_flags import (
+    ConnectFlags,
+    DisconnectFlags,
+    DoctorFlags,
+    PruneFlags,
+    SampleFlags,
+    SettleFlags,
+)
+from rsel_backend.cli.text import confirm, note, printable, say
 from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.encoders.pretrained.patch_store import PatchStore
 from rsel_backend.jobs.tuning_record import prune_tuning_folders
 from rsel_backend.progress import tracked
-from rsel_backend.service.actions import connection, sampling
+from rsel_backend.service.actions import connection, sampling, settling
 from rsel_backend.service.actions.checkup import check_up
 from rsel_backend.service.actions.context import ProjectContext, open_project
+from rsel_backend.service.actions.splitting import Split
 from rsel_backend.service.links import Links
 from rsel_backend.service.settings import Options, Settings, load_settings
 from rsel_backend.service.state.store import Store
@@ -106,6 +114,14 @@ def sample(flags: SampleFlags) -> None:
             confirm(f"Take back {labels}, so that people label those tasks?", flags.yes)
         sampling.queue_sample(context, drawn)
         say(f"The sample has {count(len(drawn.tasks), 'task')}, and {drawn.n_to_label:,} are now first in the queue.")
+
+
+def settle(flags: SettleFlags) -> None:
+    split = Split.of(flags.split, flags.seed or 0, flags.group_by or (), flags.any_labels)
+    with open_project(flags.project_id, flags.data_dir) as context:
+        if flags.stop:
+            return say(settling.stop_settling(context))
+        say(f"{settling.settle_test_labels(context, split, note)} `rsel status` shows how many are settled.")
 
 
 def _list(headline: str, changes: list[str]) -> None:

@@ -60,6 +60,7 @@ def _describe(status: Status, link: str | None) -> list[str]:
         *(("No label" if each in status.coverage.missing else "Incomplete", str(each)) for each in shortfalls),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to settle" if status.audit else ""),
+        ("Val and test", str(status.val_and_test or "")),
         ("Round", f"{status.round}, with {count(len(status.batch), 'pick')} to label" if status.round else "none yet"),
     ]
     if status.budget is not None:

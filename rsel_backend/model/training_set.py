@@ -44,7 +44,7 @@ class TrainingSet(NamedTuple):
     groups: Sequence[Sequence[bytes]]  # near-duplicates, or frames of one video, which must stay in one split
     sample: Sample  # how the images that people labelled were chosen, on the whole
     sampled: Collection[bytes]  # the labelled images that are known to be a random sample
-    reserved: Collection[bytes] = ()  # the images in a folder for validation or testing
+    reserved: Collection[bytes] = ()  # the images of a split for validation or testing
     source: str = ""  # the name of the project or folder, for people to read
     scope: str = ""  # This field and the next three are as in `JobInput`.
     words: Mapping[str, str | None] = {}

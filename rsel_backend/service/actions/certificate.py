@@ -1,7 +1,7 @@
 """The document that goes with an export: what is promised of its labels, and every audit behind that."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -17,10 +17,12 @@ from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.honeypots import SheetQuality, sheet_quality
+from rsel_backend.service.actions.splitting import SPLITS
 from rsel_backend.service.actions.suggestions import suggestion_accuracy
 from rsel_backend.service.state.audits import Audit, Basis, Outcome, State
 from rsel_backend.service.state.coverage import RIGHT_MEANS, Coverage
 from rsel_backend.service.state.records import SuggestionAccuracy, now
+from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.text import count
 
 PROMISE = (
@@ -161,6 +163,8 @@ class Document(BaseModel):
     project: dict[str, int | str]
     exported_at: str
     origins: dict[str, int]
+    n_settled: int  # exported labels that are settled answers
+    splits: dict[str, SettledCount]  # empty unless the export is split
     promise: str = PROMISE
     overall_risk: float
     n_accepted_without_certificate: int
@@ -175,7 +179,8 @@ class Document(BaseModel):
     suggestions: SuggestionAccuracy | None
 
 
-def document(context: ProjectContext, exported: DataSet) -> Document:
+def document(context: ProjectContext, exported: DataSet, splits: Mapping[int, str]) -> Document:
+    """`splits` has each exported task's part, or is empty."""
     ledger, certificates = context.ledger, []
     accepted = {
         entry.task: context.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
@@ -209,6 +214,12 @@ def document(context: ProjectContext, exported: DataSet) -> Document:
         project={"id": context.project.id, "title": context.project.title},
         exported_at=now().isoformat(),
         origins=dict(Counter(entry.origin for entry in exported.entries)),
+        n_settled=sum(context.tasks[entry.task].consensus.is_settled for entry in exported.entries),
+        splits={
+            part: SettledCount.of([context.tasks[task].consensus for task in splits if splits[task] == part])
+            for part in SPLITS
+            if part in splits.values()
+        },
         overall_risk=project_risk(ledger.audits),
         n_accepted_without_certificate=len(accepted) - sum(each.n_exported for each in certificates),
         n_accepted_dropped=len(ledger.replaced(context.tasks)),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from rsel_backend.core.splitting import TRAINING
 from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling, write_bytes
 from rsel_backend.formats.layout import Layout
@@ -17,7 +18,7 @@ from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_files import Writer, table
 from rsel_backend.service.actions.export_votes import votes_table
-from rsel_backend.service.actions.splitting import Split, assign_splits
+from rsel_backend.service.actions.splitting import SPLITS, Split, assign_splits
 from rsel_backend.service.state.audits import State
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.text import count
@@ -61,7 +62,7 @@ def export(
     if split and found.entries:
         splits = assign_splits(context, found.entries, split, note)
         found = found._replace(entries=[each for each in found.entries if each.task in splits])
-    proof, entries, n_lost = document(context, found), found.entries, 0
+    proof, entries, n_lost = document(context, found, splits), found.entries, 0
     _warn(context, found, proof, layout, note)
     if not entries:
         raise InputError(f"project {context.project.id} has no labels to export yet")
@@ -150,6 +151,14 @@ def _warn(context: ProjectContext, found: DataSet, proof: Document, layout: Layo
             f"Warning: {count(found.n_incomplete, 'label')} say nothing of some {context.kind.wording().noun}, which "
             f"was added later, left blank or tied. {marked} The dashboard's sheets ask about them."
         )
+    if tested := {part: each for part, each in proof.splits.items() if part != SPLITS[TRAINING]}:
+        counts, advice = " ".join(f"In {part}, {each}." for part, each in tested.items()), ""
+        if any(each.n_settled < each.n for each in tested.values()):
+            advice = " A slip in any other would count as a model's error. " + worded(
+                f"`rsel settle {context.project.id}`, with the same split, has people's labels asked about again.",
+                "Settle val and test, on this page, has people's labels asked about again.",
+            )
+        note(counts + advice)
     if proof.n_accepted_dropped:
         note(f"Warning: dropped {count(proof.n_accepted_dropped, 'accepted label')}, whose task's image was replaced.")
     if n_overwritten := _n_overwritten(context):

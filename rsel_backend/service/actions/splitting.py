@@ -17,7 +17,6 @@ from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.group_fields import field_values
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.text import count, first_few
 
 SPLITS = ("train", "val", "test")
@@ -171,10 +170,6 @@ def _report(
             "will number them differently there: go by their names."
         )
     tested = [each for each in entries if splits[each.task] != SPLITS[TRAINING]]
-    if tested:
-        settled = SettledCount.of([context.tasks[each.task].consensus for each in tested])
-        advice = " A slip in any other would count as a model's error."
-        note(f"In val and test, {settled}.{advice if settled.n_settled < settled.n else ''}")
     picked = [each for each in tested if each.task not in sampled and each.origin in ("person", "sheet")]
     is_whole = all(found.answer for found in context.tasks.values())
     if picked and are_ours(tested) and not is_whole:

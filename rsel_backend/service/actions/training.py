@@ -31,7 +31,14 @@ def train_project(
     ]
     with context.images() as (paths, fetches, known):
         images = [
-            SourceImage(paths[task] or f"task {task}", fetches[task], labels.get(task), known[task], task in sampled)
+            SourceImage(
+                paths[task] or f"task {task}",
+                fetches[task],
+                labels.get(task),
+                known[task],
+                task in sampled,
+                reserved=task in context.ledger.test_tasks and task in labels,
+            )
             for task in tasks
             if task in paths
         ]

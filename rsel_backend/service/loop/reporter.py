@@ -95,6 +95,7 @@ class Reporter:
             n_accepted=left_out.pop(NoLabel.ACCEPTED.value, 0),
             audit=audit.number if audit and audit.state is State.OPEN else None,
             n_to_audit=synced.n_to_audit,
+            val_and_test=synced.ledger.test_progress(tasks),
             left_out=left_out,
             failures=self._pool.failures,
             suggestions=self._suggestion_accuracy(synced),

@@ -68,7 +68,18 @@ class AuditBook:
                 row[0] for row in db.execute("SELECT task FROM skipped WHERE project = ?", (self._key,))
             )
             audits, plan, team, rulings = self._audits(db), self._plan(db), self._team(db), self._rulings(db)
-            return Ledger(self._revision(db), audits, accepted, plan, team, requests, hidden_at, skipped, rulings)
+            return Ledger(
+                self._revision(db),
+                audits,
+                accepted,
+                plan,
+                team,
+                requests,
+                hidden_at,
+                skipped,
+                rulings,
+                self._test_tasks(db),
+            )
 
     def team(self) -> Team:
         with self._database.transaction() as db:
@@ -85,6 +96,12 @@ class AuditBook:
             if rulings != self._rulings(db):
                 db.execute("INSERT OR REPLACE INTO facts VALUES ('rulings ' || ?, ?)", (self._key, json.dumps(rulings)))
                 self._revise(db)
+
+    def set_test_tasks(self, images: Mapping[int, int]) -> None:
+        """Replace `Ledger.test_tasks`. They are kept apart from the requests, which go when a plan stops."""
+        with self._database.transaction(write=True) as db:
+            db.execute("INSERT OR REPLACE INTO facts VALUES ('test tasks ' || ?, ?)", (self._key, json.dumps(images)))
+            self._revise(db)
 
     def request_looks(self, tasks: Mapping[int, Task]) -> None:
         """Ask for one more blind look at each task, as `Ledger.applied` gave it. Asking twice changes nothing."""
@@ -314,6 +331,10 @@ class AuditBook:
     def _rulings(self, db: Connection) -> dict[int, Ruling]:
         found = db.execute("SELECT value FROM facts WHERE name = 'rulings ' || ?", (self._key,)).fetchone()
         return {int(task): Ruling(*fields) for task, fields in json.loads(found[0]).items()} if found else {}
+
+    def _test_tasks(self, db: Connection) -> dict[int, int]:
+        found = db.execute("SELECT value FROM facts WHERE name = 'test tasks ' || ?", (self._key,)).fetchone()
+        return {int(task): image for task, image in json.loads(found[0]).items()} if found else {}
 
     def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:
         found = db.execute("SELECT * FROM terms WHERE project = ? AND audit = ?", (self._key, number))

@@ -11,6 +11,7 @@ from rsel_backend.labels.rulings import Ruling
 from rsel_backend.labels.votes import EQUALS, Team, Vote
 from rsel_backend.service.state.audits import Audit, State, StoredPlan
 from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.tasks import Task, count_untouched
 
@@ -54,6 +55,8 @@ class Ledger:
     """By task, since when no prediction of ours has shown a pre-label, on Label Studio's clock."""
     skipped_by_all: frozenset[int] = frozenset()  # See `skipped`.
     rulings: Mapping[int, Ruling] = field(default_factory=dict)  # by task, from the last round
+    test_tasks: Mapping[int, int] = field(default_factory=dict)
+    """The tasks of val and test that are asked about until they are settled, each with the checksum of its address."""
 
     @cached_property
     def audited(self) -> dict[int, int]:
@@ -78,7 +81,8 @@ class Ledger:
     def owed(self, tasks: Mapping[int, Task]) -> list[int]:
         """The tasks that need a look, unless none could help them.
 
-        They are those of open samples, of requests that no look has met, and those whose votes are all set aside.
+        They are the `test_tasks`, those of open samples, those of requests that no look has met, and those whose votes
+        are all set aside.
         """
         blind = (audit for audit in reversed(self.audits) if audit.state.is_blind)
         sampled = [(task, each.image) for audit in blind for task, each in audit.sample.items()]
@@ -93,20 +97,31 @@ class Ledger:
             for task, found in (tasks.items() if self.team.set_aside else ())
             if found.no_label is NoLabel.SET_ASIDE
         ]
-        wanted = sampled + requested + unlabelled
+        wanted = [*self.test_tasks.items(), *sampled, *requested, *unlabelled]
         owed = (task for task, image in wanted if task in tasks and _can_use_look(tasks[task], image))
         return list(dict.fromkeys(owed))
 
     def ranked(self, tasks: Mapping[int, Task]) -> dict[int, int]:
         """The tasks that are `owed` a look, each with its rank in the stream, which stays as others come and go."""
+        # These share the samples' ranks. Behind them they could wait for ever, since a plan keeps drawing.
+        first = {task: 1 + place % (FIRST_REQUEST_RANK - 1) for place, task in enumerate(self.test_tasks)}
 
         def rank(task: int) -> int:
             if task in self.audited:
                 return self.audited[task]
+            if task in first:
+                return first[task]
             request = self.requests.get(task)
             return FIRST_REQUEST_RANK + (request.number % N_REQUEST_RANKS if request else N_REQUEST_RANKS)
 
         return {task: rank(task) for task in self.owed(tasks)}
+
+    def test_progress(self, tasks: Mapping[int, Task]) -> SettledCount | None:
+        """How many of the `test_tasks` are settled, without those that are gone or show another image."""
+        own = (
+            task for task, image in self.test_tasks.items() if task in tasks and checksum(tasks[task].image) == image
+        )
+        return SettledCount.of([tasks[task].consensus for task in own]) if self.test_tasks else None
 
     @property
     def last_attempt(self) -> Audit | None:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.text import count, percent
 
 
@@ -189,6 +190,7 @@ class Status(BaseModel):
     n_accepted: int = 0
     audit: int | None = None  # The number of the audit that is in the queue.
     n_to_audit: int = 0
+    val_and_test: SettledCount | None = None  # How far `rsel settle` is, if it was asked for.
     plan: PlanStatus | None = None
     proven: float | None = None  # The accuracy that a plan has proved, while the proof holds.
     n_unproven: int = 0  # Tasks with no label despite the proof, such as those added since.

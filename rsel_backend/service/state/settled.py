@@ -19,6 +19,10 @@ class SettledCount(BaseModel):
         n_settled, n_unsettleable = sum(each.is_settled for each in cases), sum(each.is_unsettleable for each in cases)
         return cls(n=len(cases), n_settled=n_settled, n_unsettleable=n_unsettleable)
 
+    @property
+    def n_open(self) -> int:
+        return self.n - self.n_settled - self.n_unsettleable
+
     def __str__(self) -> str:
         stuck = f", and {self.n_unsettleable:,} can be settled only by a reviewer" if self.n_unsettleable else ""
         return f"{self.n_settled:,} of {count(self.n, 'label')} {'is' if self.n_settled == 1 else 'are'} settled{stuck}"

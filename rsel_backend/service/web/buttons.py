@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
-from rsel_backend.service.actions import acceptance, auditing, finishing
+from rsel_backend.service.actions import acceptance, auditing, finishing, settling
 from rsel_backend.service.actions.context import ProjectContext
+from rsel_backend.service.actions.splitting import Split
 from rsel_backend.service.state.audits import State
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob, Question
 from rsel_backend.text import count, percent
@@ -28,6 +29,10 @@ class Finish(BaseModel):
 class NewAudit(BaseModel):
     size: int = Field(300, ge=1, le=10_000)
     precision: Share | None = None
+
+
+class Settle(BaseModel):
+    split: str = Field("80,10,10", max_length=100)
 
 
 class Consent(BaseModel):
@@ -61,6 +66,8 @@ def add_buttons(router: APIRouter, jobs: Jobs) -> None:
     add("/audit", _start_audit, NewAudit)
     add("/audit/cancel", _cancel_audit)
     add("/accept", _accept, Accept)
+    add("/settle", _settle, Settle)
+    add("/settle/stop", lambda context: JobOutcome(message=settling.stop_settling(context)))
     add("/rewrite", _rewrite)
     add("/requeue", _requeue)
     add("/undo", _undo, Consent)
@@ -113,6 +120,12 @@ def _accept(context: ProjectContext, body: Accept) -> JobOutcome:
         tasks = acceptance.unwritten(context, audit).tasks
     n_written = acceptance.write(context, audit, tasks)
     return JobOutcome(message=f"Wrote {count(n_written, 'accepted label')} to Label Studio.")
+
+
+def _settle(context: ProjectContext, body: Settle) -> JobOutcome:
+    notes: list[str] = []
+    message = settling.settle_test_labels(context, Split.of(body.split), notes.append)
+    return JobOutcome(message="\n".join([message, *notes[:8]]))
 
 
 def _rewrite(context: ProjectContext) -> JobOutcome:

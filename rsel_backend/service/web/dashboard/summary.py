@@ -76,6 +76,8 @@ def summary(view: ProjectView, rounds: list[Round], sheets: SheetCounts) -> Json
         "can": {use.name.lower(): view.can(use) for use in Use},
         "timelines": kind is not None and Use.REVIEW in kind.refusals,  # there is no map, and no list of images
         "suggestions": str(status.suggestions or ""),
+        "val_and_test": str(status.val_and_test or ""),
+        "is_settling": bool(status.val_and_test and status.val_and_test.n_open),
         "n_classless": no_labels[NoLabel.NONE_FITS],
         "n_incomplete": n_incomplete,
         "n_disputes": sum(task.is_disputed for task in tasks.values()),

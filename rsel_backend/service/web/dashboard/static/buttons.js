@@ -72,6 +72,12 @@ on("requeue", "click", () => act("requeue", {}, {
 }));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
 on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null }));
+const offerSettling = () => { byId("settle-test").hidden = !byId("export").elements.split.checked; };
+byId("export").elements.split.addEventListener("change", offerSettling);
+on("settle-test", "click", () => act("settle", { split: "80,10,10" }, {
+  first: "Put people's labels in val and test at the front of the queue, until two blind looks agree on each? No task changes its split.", yes: "Start",
+}));
+on("stop-settling", "click", () => act("settle/stop", {}));
 on("new-class", "submit", ({ name }) => alone(async () => {
   fill("class-note", [await addClass(project.id, name.value, shown.wording.noun).then((meant) => {
     if (meant === null) return "";
@@ -103,6 +109,7 @@ export function drawAdvice(summary) {
     el("p", {}, advice.reason),
     advice.warning && el("p", { class: "failed" }, advice.warning),
     summary.suggestions && el("p", {}, summary.suggestions),
+    summary.val_and_test && el("p", {}, `In val and test, ${summary.val_and_test}.`),
     advice.note && el("p", {}, advice.note),
     coverage.shortfalls.length && el("ul", {}, coverage.shortfalls.map((each) => el("li", {}, each))),
     coverage.proof && el("p", { class: coverage.is_whole ? "proof" : "" }, coverage.is_whole && "Proven. ", coverage.proof),
@@ -120,8 +127,9 @@ export function drawAdvice(summary) {
     audit: can.audit && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
     review: !summary.timelines && totals.prelabelled > 0, folders: can.class_folders,
     incomplete: summary.n_incomplete > 0 && !summary.timelines, disputes: summary.n_disputes > 0 && !summary.timelines,
-    model: can.model && totals.labelled + totals.accepted > 0, described: can.model,
+    model: can.model && totals.labelled + totals.accepted > 0, described: can.model, "stop-settling": summary.is_settling,
   };
+  offerSettling();
   const formats = byId("export").elements.format;
   for (const [value, title] of Object.entries(summary.layouts).reverse()) {
     if (![...formats.options].some((each) => each.value === value)) formats.prepend(el("option", { value, selected: "" }, title));
