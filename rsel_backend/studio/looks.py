@@ -41,9 +41,14 @@ class LookWriter:
             task, {"overlap": overlap} | ({"is_labeled": True} if is_finished(self._project, turns, overlap) else {})
         )
 
+    def finish(self, copy: int) -> None:
+        """Take a copy out of the stream. Somebody who has it open can still submit it."""
+        self._patch(copy, {"is_labeled": True})
+
     def create_copy(self, task: int, overlap: int) -> int | None:
         """Return the copy's id, or None if the task has been deleted."""
-        for found in list_tasks(self._client, self._project.id, "id,data", query=selection([task])):
+        listed = list_tasks(self._client, self._project.id, "id,data", query=selection([task]))
+        for found in (each for each in listed if each["id"] == task):
             body = {"project": self._project.id, "data": found["data"], "meta": {COPY_KEY: task}, "overlap": overlap}
             return self._client.post("api/tasks/", body)["id"]
         return None

@@ -39,8 +39,9 @@ def has_batch_tab(client: StudioClient, project_id: int) -> bool:
 
 def add_batch_tab(client: StudioClient, project_id: int) -> None:
     if not has_batch_tab(client, project_id):
+        # A task that is reopened for a second look has annotations, but no time of completion.
         filters = task_filter(
-            ("predictions_score", "less", "Number", RESERVE_SCORE), ("total_annotations", "equal", "Number", 0)
+            ("predictions_score", "less", "Number", RESERVE_SCORE), ("completed_at", "empty", "Datetime", True)
         )
         data = {"title": BATCH_TAB, "ordering": ["tasks:predictions_score"], "filters": filters}
         client.post("api/dm/views/", {"project": project_id, "data": data})

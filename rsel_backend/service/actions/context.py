@@ -112,9 +112,9 @@ class ProjectContext:
 
     @cached_property
     def saved(self) -> Saved:
-        """The last round's pre-labels of untouched tasks, except for those that an audit keeps hidden."""
+        """The last round's pre-labels of untouched tasks, except for those that are hidden for a blind look."""
         number, prelabels = load_prelabels(self.settings.data_dir, self.project, self.kind, self.tasks)
-        hidden = self.ledger.audited
+        hidden = {*self.ledger.audited, *self.ledger.owed(self.tasks)}
         shown = {task: each for task, each in prelabels.items() if self.tasks[task].untouched and task not in hidden}
         return Saved(number, shown)
 

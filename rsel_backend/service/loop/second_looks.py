@@ -21,6 +21,8 @@ SLICE_SECONDS = 2
 MOST_COPIES = 20
 # A copy is served this many places after its original's, so that other tasks come between a person's two looks.
 COPY_DELAY = 10
+# Submitting a deleted task shows an error, so a copy that is no longer needed stays for this long, out of the stream.
+GRACE_SECONDS = 60
 
 
 class SecondLooks:
@@ -30,6 +32,7 @@ class SecondLooks:
         self._book = resources.store.audit_book(sync.project)
         self._presence = Presence(resources.clock)
         self._at_front: dict[tuple[int, int], float] = {}  # by task and number of annotations, since when
+        self._unneeded: dict[int, float] = {}  # by copy, since when
         self._served: SyncedProject | None = None
         self.is_in_use = False
         """Whether the project may have copies or reopened tasks."""
@@ -59,9 +62,12 @@ class SecondLooks:
         if (skipped := {task for task, route in routes.items() if route.is_skipped}) != synced.ledger.skipped_by_all:
             self._book.set_skipped(skipped)
             yield
-        copies, spent = _sort_copies(synced)
+        copies, spent = self._sort_copies(synced)
         if spent:
             self._retire(writer, synced, spent)
+            yield
+        for copy in (each for each in self._unneeded if each not in spent and not synced.temporary[each].finished):
+            writer.finish(copy)
             yield
         # What such a task still needs is known only once it has been read again.
         answered = {copy.original for copy in spent.values() if copy.answers}
@@ -86,6 +92,22 @@ class SecondLooks:
                     reopened.add(task, own)
                     writer.reopen(task, overlap)
                     yield
+
+    def _sort_copies(self, synced: SyncedProject) -> tuple[dict[int, int], dict[int, TemporaryCopy]]:
+        """Return the id of the copy that each owed task keeps, and the copies to delete now."""
+        kept, spent, unneeded, now = {}, {}, {}, self._clock()
+        for task, copy in synced.temporary.items():
+            original = synced.tasks.get(copy.original)
+            if copy.answers or original is None or original.image != copy.image or copy.original in kept:
+                spent[task] = copy
+            elif copy.original in synced.owed:
+                kept[copy.original] = task
+            else:
+                unneeded[task] = self._unneeded.get(task, now)
+                if now - unneeded[task] >= GRACE_SECONDS:
+                    spent[task] = copy
+        self._unneeded = unneeded
+        return kept, spent
 
     def _abandoned_locks(self, synced: SyncedProject, awaited: list[int]) -> dict[int, int]:
         """Say how many locks to allow for on each task that has been at the front of the queue for too long.
@@ -137,15 +159,3 @@ class SecondLooks:
             return False
         predictions.write(copy, wanted)
         return True
-
-
-def _sort_copies(synced: SyncedProject) -> tuple[dict[int, int], dict[int, TemporaryCopy]]:
-    """Return the id of the copy that each owed task keeps, and the copies that are answered or of no more use."""
-    kept, spent = {}, {}
-    for task, copy in synced.temporary.items():
-        is_owed = copy.original in synced.owed and synced.tasks[copy.original].image == copy.image
-        if is_owed and not copy.answers and copy.original not in kept:
-            kept[copy.original] = task
-        else:
-            spent[task] = copy
-    return kept, spent

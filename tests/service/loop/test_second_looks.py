@@ -6,7 +6,7 @@ import pytest
 
 from rsel_backend.labels.votes import Team
 from rsel_backend.service.loop.presence import IDLE_SECONDS, REPEAT_SECONDS
-from rsel_backend.service.loop.second_looks import MOST_COPIES
+from rsel_backend.service.loop.second_looks import GRACE_SECONDS, MOST_COPIES
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.studio.form import NoLabel
 from tests.support import boxed
@@ -123,6 +123,21 @@ def test_one_login_gets_copies_which_nothing_else_sees(looks):
     looks.assert_nothing_left()
     looks.request(4)
     assert (len(studio.temporary_copies()), rig.export().keys()) == (1, exported.keys())
+
+
+def test_a_withdrawn_copy_leaves_the_stream_at_once_but_can_still_be_submitted(looks):
+    looks.request(1, 2, 3)
+    copy = looks.studio.next_task(1)
+    looks.book.drop_looks()
+    looks.settle()
+    assert looks.front(1) == []
+    looks.submit(1, copy)
+    assert looks.lookers(1) == [1, 1]
+    looks.request(2)
+    assert (looks.front(1), len(looks.studio.temporary_copies())) == ([2], 2)
+    looks.submit(1, looks.studio.next_task(1))
+    looks.settle(after=GRACE_SECONDS)
+    looks.assert_nothing_left()
 
 
 def test_a_repeat_waits_for_another_answer_or_a_pause(looks):
@@ -338,5 +353,6 @@ def test_any_order_of_events_loses_no_answer_and_leaves_nothing(looks, seed):
     assert looks.awaited() == []
     looks.book.drop_looks()
     looks.settle()
+    looks.settle(after=GRACE_SECONDS)
     assert sum(len(task.votes) for task in looks.synced.tasks.values()) == n_answers
     looks.assert_nothing_left()
