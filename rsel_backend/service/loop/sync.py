@@ -183,7 +183,7 @@ class Sync:
         if self._mirror is None or self._mirrored != kind:
             added = additions(added_classes(self._client, self._store, project, kind, save=True))
             self._mirror = TaskMirror(self._client, project.id, kind.form, self._store.copied(project), added)
-            self._mirrored, self._tab_shape, in_full = kind, None, True
+            self._mirrored, self._derived, self._tab_shape, in_full = kind, {}, None, True
         mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
         if not in_full:
             mirror.read_changes()
