@@ -101,8 +101,11 @@ def test_following_the_advice_on_missing_answers_gets_the_certificate(started, s
         rig.settle(after=300)
         assert all(f"#{task}" in text for task in sample[:10] for text in (refusal(rig), advice(rig)))
         rig.agree(sample[:10], rig.studio.submit)
-    else:
-        rig.work(until=lambda status: not status.n_to_audit, people=(1, 2), size=10)
+    for rig.studio.person in (1, 2, 1, 2):
+        rig.settle(Wake.CHANGES, after=20)
+        for task in rig.studio.stream():
+            if rig.studio.original(task) in sample:
+                rig.studio.submit(task)
     assert advice(rig).startswith("Accept now")
     assert "Wrote 116" in rig.run("accept", 1, "--yes").stdout
     assert advice(rig).startswith("Every task has a label People make mistakes, and nothing has checked 4 of")

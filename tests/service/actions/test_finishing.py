@@ -12,12 +12,14 @@ from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.finishing import start_plan
 from rsel_backend.service.loop.sync import Wake
 from tests.support.real_studio import result
+from tests.support.rig import AS_REVIEWER
 
 
 @pytest.fixture
 def planned(started):
+    """Its annotator is a reviewer, which halves the answers. test_settling.py is about second looks."""
     started.set_options(batch_size=10)
-    started.run("finish", 1, "--accuracy", 0.9)
+    started.run("finish", 1, "--accuracy", 0.9, *AS_REVIEWER)
     return started
 
 
@@ -32,6 +34,7 @@ def share_right(rig):
 
 def test_it_ends_in_a_whole_set_with_a_certificate(planned):
     rig, forms = planned, {}
+    rig.run("finish", 1, "--accuracy", 0.9, "--no-reviewer")
 
     def answer(task):
         forms[task] = rig.studio.shown()[task]["result"]
@@ -153,7 +156,7 @@ def test_a_new_goal_keeps_the_proof_unless_it_is_for_each_class(planned):
 
 def test_it_takes_the_place_of_a_budget(started):
     assert started.set_options(budget=0).batch == []
-    started.run("finish", 1, "--accuracy", 0.8)
+    started.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
     assert started.settle().batch
     assert started.work().n_accepted > 100
 
@@ -164,7 +167,7 @@ def test_the_set_is_the_tabs_readable_tasks(started):
     started.studio.in_tab.add(broken)
     started.set_options(tab="Part", batch_size=10)
     started.settle(Wake.EVERYTHING)
-    started.run("finish", 1, "--accuracy", 0.8)
+    started.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
     assert started.work().plan is None
     assert started.export().keys() >= started.studio.in_tab - {broken}
     assert all(task in started.studio.in_tab for task in started.accepted())
@@ -188,7 +191,7 @@ def test_a_proof_covers_its_cohort_alone(started):
 
 def test_a_set_too_small_to_accept_any_of_ends_too(rig):
     rig.settle()
-    rig.run("finish", 1, "--accuracy", 0.99)
+    rig.run("finish", 1, "--accuracy", 0.99, *AS_REVIEWER)
     assert rig.work().plan is None
     assert (len(rig.export()), rig.certificate["certificates"][0]["whole_set"]["most_wrong"]) == (40, 0)
 
@@ -217,6 +220,8 @@ def test_answers_given_with_the_prelabel_in_view_prove_nothing(planned):
 @pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
 def test_it_ends_and_covers_what_is_exported_whatever_happens(planned, seed):
     rig, studio, chance, left_out = planned, planned.studio, random.Random(seed), set()
+    if seed:
+        rig.run("finish", 1, "--accuracy", 0.9, "--no-reviewer")
     rig.work(until=proving)
 
     def answer(task):

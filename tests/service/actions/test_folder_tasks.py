@@ -17,6 +17,7 @@ from rsel_backend.service.actions.folder_tasks import FileTask, FolderTasks, mat
 from rsel_backend.service.loop.sync import Wake
 from tests.support.data import COLOURS, swatch
 from tests.support.fake_studio import FakeStudio, _now
+from tests.support.rig import AS_REVIEWER
 
 
 class FolderStudio(FakeStudio):
@@ -73,7 +74,7 @@ def folder(rig, tmp_path):
 
 def finish(rig, *flags):
     rig.set_options(batch_size=10)
-    rig.run("finish", 1, "--accuracy", 0.8, *flags)
+    rig.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER, *flags)
     assert rig.work().n_accepted > 50
 
 

@@ -17,6 +17,7 @@ from tests.support.boxed import boxes_config, boxes_result, scattered
 from tests.support.browser import MARKUP
 from tests.support.data import COLOURS
 from tests.support.real_studio import result
+from tests.support.rig import AS_REVIEWER
 from tests.support.tagged import TagRig, tags_of
 
 FLIPPED = set(range(5, 201, 10))
@@ -104,6 +105,7 @@ def test_suggestions_are_corrected_likeliest_first_until_the_set_is_proven(rig):
         and "guesses" in rig.get("summary")["suggestions"]
     )
     rig.restart()
+    rig.run("finish", 1, *AS_REVIEWER)
     status = rig.work()
     low, high = status.suggestions.proven
     assert status.proven == 0.95 and status.n_labelled < 110 and low <= 0.9 <= high < low + 0.11
@@ -124,7 +126,8 @@ def test_suggestions_are_corrected_likeliest_first_until_the_set_is_proven(rig):
 def test_suggestions_that_are_all_wrong_alike_are_not_proven_right(rig):
     given = {task: list(COLOURS)[(task + 1) % 4] for task in bought(rig)}
     bring(rig, table(rig, given), "suggestions", "--accuracy", 0.9)
-    status = rig.work()
+    rig.run("finish", 1, "--accuracy", 0.9, *AS_REVIEWER)
+    status = rig.work(size=20)
     assert status.suggestions.proven[0] == 0 and status.suggestions.proven[1] <= 0.1
     assert sum(line["label"] == rig.studio.truth(task) for task, line in rig.export().items()) >= 180
 

@@ -15,6 +15,7 @@ from rsel_backend.service.actions.folder_home import Home
 from tests.support.boxed import boxes_config, boxes_result, scattered
 from tests.support.data import encoded, near_copy, scenery
 from tests.support.models import small_students
+from tests.support.rig import AS_REVIEWER
 
 
 def sides(rig, *flags, split="80,10,10"):
@@ -119,7 +120,7 @@ def test_images_are_not_exported_into_a_folder_that_is_followed(started, tmp_pat
 @pytest.mark.parametrize("flag", ["--write", "--no-write"])
 def test_a_sample_of_a_finished_set_takes_back_only_its_own_labels(started, flag):
     rig = started
-    rig.run("finish", 1, "--accuracy", 0.8, flag)
+    rig.run("finish", 1, "--accuracy", 0.8, flag, *AS_REVIEWER)
     n_accepted = rig.work().n_accepted
     assert rig.run("sample", 1, "--size", 30, answer="n\n").exit_code == 1
     rig.run("sample", 1, "--size", 30, "--yes")

@@ -53,7 +53,7 @@ def test_the_service_and_a_campaign_make_the_same_draws_from_the_same_answers(ri
         asked[plan.stage] += tasks[rows].tolist()
         campaign.label(rows, list(map(rig.studio.truth, tasks[rows])), annotator=whose_turn())
         for task in served:
-            rig.studio.annotate(task)
+            rig.studio.submit(task)
         status = rig.settle(Wake.CHANGES)
 
     (audit,) = rig.audits()

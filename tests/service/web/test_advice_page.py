@@ -14,6 +14,7 @@ from tests.support.browser import needs_chromium, served
 from tests.support.data import COLOURS, encoded, swatch
 from tests.support.processes import wait_for
 from tests.support.real_studio import config, result, tags_config
+from tests.support.rig import AS_REVIEWER
 from tests.support.tagged import TAGS, striped, tags_of
 
 pytestmark = needs_chromium
@@ -56,7 +57,7 @@ class Project:
 
     def label(self, tasks):
         for task in tasks:
-            self.studio.annotate(task, result=self.truth(task))
+            self.studio.annotate(task, result=self.truth(self.studio.original(task)))
         return self.rig.studied(Wake.CHANGES)
 
     def work(self):
@@ -68,7 +69,7 @@ class Project:
 
     def finish(self):
         self.rig.studied()
-        self.rig.run("finish", 1, "--accuracy", 0.8)
+        self.rig.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
         return self.work()
 
     def look(self, headline, *sentences):
@@ -158,7 +159,7 @@ def test_a_class_that_is_added_ends_the_proof(project):
 
 
 def test_a_class_that_is_added_during_a_proof_starts_a_new_attempt(project):
-    project.rig.run("finish", 1, "--accuracy", 0.8)
+    project.rig.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
     project.rig.work(until=lambda status: status.n_to_audit, size=20)
     project.studio.set_classes([*project.classes, "pink"])
     project.rig.settle(Wake.CHANGES)
@@ -248,13 +249,14 @@ def test_a_task_that_is_open_when_the_proof_ends_gets_the_persons_label_alone(pr
 def test_the_forecast_is_there_from_the_start_and_counts_down(project):
     rig = project.rig
     rig.run("finish", 1, "--accuracy", 0.8)
-    project.look("Keep labelling: at most 80 more decisions", "at most 80 more decisions")
+    project.look("Keep labelling: up to about 160 more decisions", "p to about 160 more decisions")
     project.label(project.studio.stream()[:1])
-    project.look("Keep labelling: at most 79 more decisions")
+    project.look("Keep labelling: up to about 159 more decisions")
     first = project.label(project.studio.stream()[:19]).outlooks[0]
     for n_made in (1, 2):
         project.label(project.studio.stream()[:1])
-        project.look(re.compile("Keep labelling"), f"about {first.decisions - n_made} more decisions")
+        project.look(re.compile("Keep labelling"), f"{first.low - n_made} to {first.high - n_made} more decisions")
+        expect(project.page.locator("#outlooks")).to_contain_text("To prove 80%, with second looks")
 
 
 @pytest.mark.parametrize("project", ["boxes"], indirect=True)
@@ -288,6 +290,7 @@ def test_no_button_answers_with_a_command(project):
     said += [rig.press("export", split="80,10,10")["message"], rig.press("audit", size=10)["message"]]
     said += [rig.press("audit"), rig.press("plan"), rig.press("audit/cancel")["message"], rig.press("accept")]
     rig.press("plan", accuracy=0.8)
+    rig.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
     said += [rig.press("accept"), rig.press("audit")]
     project.work()
     said.append(rig.press("plan"))

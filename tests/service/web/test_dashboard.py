@@ -101,7 +101,7 @@ def test_an_audit_from_start_to_undo_with_no_terminal(started, page):
         page.get_by_label("to prove").fill("80")
         press("Start an audit", "Start")
         expect(page.locator("#job")).to_have_text("Audit 1 has drawn 150 tasks.")
-        rig.work(until=lambda status: not status.n_to_audit)
+        rig.work(until=lambda status: not status.n_to_audit, people=(1, 2))
         press("Accept…", "Not now")
         assert rig.accepted() == {}
         press("Accept…", "Accept")

@@ -4,6 +4,7 @@ from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.state import sheet_book
 from rsel_backend.service.web.sheets import selection
 from tests.support.real_studio import result
+from tests.support.rig import AS_REVIEWER
 
 
 @pytest.fixture(autouse=True)
@@ -133,7 +134,7 @@ def test_a_sample_is_never_on_a_sheet_whichever_comes_first(rig):
 
 
 def test_a_plan_draws_round_open_sheets_and_counts_their_verdicts(rig):
-    rig.run("finish", 1, "--accuracy", 0.9)
+    rig.run("finish", 1, "--accuracy", 0.9, *AS_REVIEWER)
     rig.work(until=lambda status: status.n_to_audit)
     confirmed, abandoned = deal(rig), deal(rig)
     rig.work(until=lambda status: status.n_labelled > 52)
@@ -149,7 +150,7 @@ def test_sheets_that_are_left_open_cost_a_plan_no_more_than_their_images(rig, mo
     rig.studio.add_tasks(400)
     rig.settle(Wake.EVERYTHING)
     left_open = {task for _ in range(2) for task in tasks_of(deal(rig))}
-    rig.run("finish", 1, "--accuracy", 0.92)
+    rig.run("finish", 1, "--accuracy", 0.92, *AS_REVIEWER)
     assert rig.work(size=2).n_labelled < 40 + 48 + 70
     assert not rig.audits()[-1].sample.keys() & left_open
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.kinds.kind import Use
+from rsel_backend.labels.consensus import LOOKS_TO_SETTLE
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.state.audits import Audit, Outcome, State
 from rsel_backend.service.state.coverage import RIGHT_MEANS
@@ -16,6 +17,7 @@ from rsel_backend.text import count, percent
 
 SETTLED_ROUNDS = 3  # This many rounds after a failed audit, the advice no longer mentions it.
 MOST_NAMED = 8
+DECISIONS_EACH = 1 + LOOKS_TO_SETTLE  # for a task that is labelled with its pre-label in view, and then settled
 _AGAIN = "takes back the accepted labels, and proves the whole set from scratch."
 _OR_AGAIN = f"Or finish the set again, for the decisions forecast below. That {_AGAIN}"
 _UNSEEN = "No proof can see a mistake that the whole team shares."
@@ -105,9 +107,12 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
         headline = f"{count(n_missing, 'task')} {'has' if n_missing == 1 else 'have'} no label"
         reason = f"A download would lack {'it' if n_missing == 1 else 'them'}."
         if n_left and not has_changed:
-            reason += " Label what is in the queue, and the proof will cover that too."
+            reason += " Label what is in the queue, and the proof will cover each once it is settled."
             again, outlooks = _OR_AGAIN, view.status.outlooks
-            if any(proof and each.accuracy == proof.promised and n_left <= each.decisions for each in outlooks):
+            if any(
+                proof and each.accuracy == proof.promised and DECISIONS_EACH * n_left <= each.decisions
+                for each in outlooks
+            ):
                 reason += " That is quicker than finishing the set again."
     elif has_changed:
         headline, reason = "The set has changed since its proof", "Every task has a label."
