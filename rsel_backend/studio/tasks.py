@@ -96,10 +96,6 @@ def derive(votes: Iterable[Vote], form: Form, team: Team = EQUALS) -> Consensus:
     return consensus(votes, form.merge, team, lambda each: form.no_label(each) is not NoLabel.UNLISTED)
 
 
-def merge_votes(votes: Iterable[Vote], form: Form) -> Answer | None:
-    return derive(votes, form).answer
-
-
 def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
     """Count the untouched tasks `among` these. A task that has been deleted does not count."""
     return sum(task in tasks and tasks[task].untouched for task in among)

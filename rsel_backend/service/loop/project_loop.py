@@ -117,7 +117,8 @@ class ProjectLoop:
         if self._book.revision() != synced.ledger.revision:
             return True
         if not self.publisher.busy:
-            self._reporter.report_rest(self._tidy(synced))
+            self._reporter.report_rest(synced := self._tidy(synced))
+            return self._finisher.restore_proof(synced, self.status.coverage) or more_to_write
         return more_to_write
 
     def snapshot(self) -> LoopSnapshot:

@@ -13,7 +13,7 @@ from rsel_backend.service.state.audits import Audit, State, StoredPlan
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.studio.form import NoLabel
-from rsel_backend.studio.tasks import Task, count_untouched
+from rsel_backend.studio.tasks import Task
 
 # Requests are served after the samples. The queue has room for 20,000 ranks before the picks, so theirs wrap round.
 FIRST_REQUEST_RANK, N_REQUEST_RANKS = 5_000, 14_000
@@ -130,9 +130,9 @@ class Ledger:
         return last if last and not last.attempts else None
 
     def queued(self, tasks: Mapping[int, Task]) -> Audit | None:
-        """The audit that annotators are working on. It is the last, or an earlier one with tasks to label again."""
+        """The audit that annotators are working on. It is the last, or an earlier one with tasks to settle."""
         blind = (audit for audit in reversed(self.audits) if audit.state.is_blind)
-        return next((each for each in blind if each is self.audits[-1] or count_untouched(tasks, each.sample)), None)
+        return next((each for each in blind if each is self.audits[-1] or self.n_awaited(each, tasks)), None)
 
     def labels_of(self, audit: Audit) -> dict[int, Accepted]:
         return {task: each for task, each in self.accepted.items() if each.audit == audit.number and not each.withdrawn}
