@@ -25,7 +25,8 @@ _CLOSED = "that Label Studio counts as finished, with no annotation"
 _REMEDIES: dict[str, str] = {
     OUTSIDE: "The queue serves only the project's tab. To include more, widen that tab's filter in Label Studio.",
     UNREADABLE: "Restore the image, or delete the task.",
-    NoLabel.TIED: "Settle ties on a sheet, or add a deciding annotation.",
+    NoLabel.TIED: "Press Settle disputes on the dashboard, or add a deciding annotation.",
+    NoLabel.SET_ASIDE: "Have somebody else press Label All Tasks, or restore those votes on the team page.",
     NoLabel.NONE_FITS: "Give a class on a sheet, or delete the task.",
     NoLabel.UNLISTED: "Put the class back in the label config, or change the label.",
     NoLabel.WITHDRAWN: "Submit the draft that holds it there, or delete the annotation.",

@@ -58,7 +58,8 @@ class TeamReport(NamedTuple):
             f"Of {count(found.n_compared, 'image')} with two blind looks, the looks differ on {found.looks_differ:.0%}"
             f"{causes and ', most often about: '}{causes}. If an image were settled afresh, it would get another "
             f"answer about {found.settled_differ:.1%} of the time.{lost} A proof can reach about "
-            f"{int(100 * found.reach)}% with this team."
+            f"{int(100 * found.reach)}% with this team. Second looks go to hard images, so these figures err on the "
+            "bad side."
         )
 
 
