@@ -1,8 +1,8 @@
 """How often merged labels are right, with 1 to 5 votes an image: merging.py FILES ...
 
 An archive with the arrays `votes` and `classes`, as for CIFAR-10H, is answered by draws from those real votes, and
-any other by simulated people. The peers need `pip install crowd-kit cleanlab`. Cleanlab is under the AGPL, and is no
-dependency of ours. A tie counts as a fair draw among the answers that have the most votes.
+any other by simulated people. The peers come with the extra `benchmarks`, and Cleanlab is under the AGPL.
+A tie counts as a fair draw among the answers that have the most votes.
 """
 
 import warnings
@@ -87,14 +87,14 @@ def scores(archive, seed):
             right = (
                 shares[np.arange(len(truth)), truth],
                 dawid_skene(table) == truth,
-                crowdlab(table, features, shares, rng) == truth,
+                crowdlab(table, features, shares, rng) == truth if n_votes > 1 else np.nan,  # It refuses single votes.
                 ours(campaign, table, truth, shares),
             )
             yield team, n_votes, [100 * np.mean(each) for each in right]
 
 
 def main():
-    arguments = parser(__doc__, seeds=2).parse_args()
+    arguments = parser(__doc__, seeds=1).parse_args()
     warnings.simplefilter("ignore")
     print_header(["Images", "Team", "Votes an image", "Majority", "Dawid-Skene", "CROWDLAB", "Ours"])
     for file in arguments.files:

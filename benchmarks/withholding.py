@@ -26,8 +26,15 @@ def teams(pool):
     }
 
 
-def accuracies(pool, annotators, *, is_named):
-    """Yield the percentage of right pre-labels among the unlabelled rows, after each of `N_VOTES`."""
+def covered(campaign, truth):
+    """For each annotator, whether their interval holds the share of their answers that are right, in whole percent."""
+    for record in campaign.annotators():
+        right = [own[record.name] == truth[row] for row, own in campaign.votes.items() if record.name in own]
+        yield round(record.accuracy.low, 2) <= round(np.mean(right), 2) <= round(record.accuracy.high, 2)
+
+
+def accuracies(pool, annotators, coverage, *, is_named):
+    """Yield the percentage of right pre-labels among the unlabelled rows after each of `N_VOTES`."""
     campaign, team = Campaign(pool.features, seed=pool.seed), SimulatedTeam(pool.truth, annotators, pool.seed)
     while team.n_decisions < max(N_VOTES):
         picks = campaign.propose(BATCH_SIZE)
@@ -36,19 +43,21 @@ def accuracies(pool, annotators, *, is_named):
             campaign.label(rows, team.answers(rows, name), annotator=name if is_named else None)
         if team.n_decisions in N_VOTES:
             yield 100 * np.delete(campaign.prelabel().labels == pool.truth, list(campaign.labels)).mean()
+            coverage += covered(campaign, pool.truth) if is_named else []
 
 
 def main():
-    arguments = parser(__doc__, seeds=2).parse_args()
+    arguments, coverage = parser(__doc__, seeds=2).parse_args(), []
     print_header(["Images", "Team", *(f"{n} votes: {way}" for n in N_VOTES for way in ("on trust", "withheld"))])
     for file in arguments.files:
         found = {}
         for pool in pools(file, arguments, POOL_SIZE):
             for name, annotators in teams(pool).items():
-                both = [list(accuracies(pool, annotators, is_named=each)) for each in (False, True)]
+                both = [list(accuracies(pool, annotators, coverage, is_named=each)) for each in (False, True)]
                 found.setdefault(name, []).append(np.transpose(both).ravel())
         for name, runs in found.items():
             print_row([file.stem, name, *np.mean(runs, axis=0)])
+    print(f"\n{sum(coverage)} of {len(coverage)} intervals held their annotator's accuracy.")
 
 
 if __name__ == "__main__":

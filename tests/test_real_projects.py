@@ -56,7 +56,7 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
         for number, (name, data) in enumerate(photo_crops(36))
     ]
     tasks[0]["annotations"] = [{"result": result("None of these")}]
-    tasks[1]["annotations"][1] = {"result": result("flower")}
+    tasks[1]["annotations"][1] = {"result": result("flower")}  # The model breaks this tie, so the task is not left out.
     studio.client.post(f"api/projects/{project}/import", tasks)
     studio.client.patch(f"api/projects/{project}/", {"sampling": "Uniform sampling", "model_version": "theirs"})
     no_lakes = task_filter(("data.name", "not_equal", "String", "lake"))
@@ -76,7 +76,6 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
 
         assert status["left_out"] == {
             "marked as none of the classes": 1,
-            "with annotators evenly split": 1,
             "outside the tab": 8,
         }
         names, rows = (
