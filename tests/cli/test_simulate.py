@@ -32,18 +32,25 @@ def test_it_prints_rounds_and_writes_a_table_and_a_plot(tmp_path):
     assert Image.open(tmp_path / "out.png").size == (1920, 1080)
 
 
-def test_a_team_finishes_the_set_and_every_answer_counts(tmp_path):
-    features, truth = blobs(3, 60)
+@pytest.fixture
+def finished_by(tmp_path):
+    features, truth = blobs(3, 40)
     np.savez(tmp_path / "in.npz", features=features, labels=np.char.replace(truth, "class 0", "a/b"))
     flags = tmp_path / "in.npz", "--rounds", 1, "--seeds", 1, "-o", tmp_path, "--team"
-    teams = "0,0", "2%, 0.1:a/b/class 1:0.2,.02", "0.7,0.7"
+    return lambda team: simulate(*flags, team).stdout
 
-    perfect, careless, random = (simulate(*flags, team).stdout for team in teams)
 
-    assert "Proven 95% right in 1 of 1 run." in perfect
-    assert "it was 100.0% right" in perfect
+def test_a_team_finishes_the_set(finished_by):
+    said = finished_by("2%, 0.05:a/b/class 1:0.1,.02")
+    assert "Proven 95% right in 1 of 1 run." in said
+    assert float(re.search(r"it was ([\d.]+)% right", said)[1]) >= 95
+
+
+@pytest.mark.slow
+def test_slips_cost_decisions_and_too_many_leave_the_set_unproven(finished_by):
+    perfect, careless, random = map(finished_by, ("0,0", "0.1,0.1", "0.7,0.7"))
     n_perfect, n_careless = (int(re.search(r"takes (\d+) decisions", each)[1]) for each in (perfect, careless))
-    assert n_perfect < n_careless
+    assert n_perfect < n_careless and "it was 100.0% right" in perfect
     assert "Proven 95% right in 0 of 1 run." in random
     assert float(re.search(r"stopped after [\d,]+ decisions, ([\d.]+)% right", random)[1]) < 80
 

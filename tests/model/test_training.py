@@ -70,6 +70,7 @@ def test_a_model_of_classes_runs_as_its_card_says():
     model, card = json.loads(Path("model/model.json").read_text()), Path("model/model-card.md").read_text()
     assert sorted(model["classes"]) == sorted(NAMES.values()) and "<img" not in card.replace("\\<", "")
     assert (model["trained_on"]["person"], model["accuracy"]["right"]["n"]) == (34, 6)
+    assert model["accuracy"]["n_settled"] == 0 and "0 of 6 are known to be settled" in card
     assert 40 < model["trained_on"]["pre-label"] < 50 and str(Path.cwd()) not in card
 
     Path("new/broken.png").touch()
