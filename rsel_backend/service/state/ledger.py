@@ -175,7 +175,9 @@ class Ledger:
             if found.votes:
                 known, terms = derived.get(task), (self.team, self.hidden_at.get(task), self.rulings.get(task))
                 if known is None or known[0] is not found or known[1] != terms:
-                    known = derived[task] = found, terms, _judged(found, kind, *terms)
+                    # A full read makes every task anew, and comparing one is much quicker than deriving it.
+                    judged = known[2] if known and known[:2] == (found, terms) else _judged(found, kind, *terms)
+                    known = derived[task] = found, terms, judged
                 tasks[task] = known[2]
         unwritten = {audit.number for audit in self.audits if audit.state in (State.ACCEPTED, State.WRITING)}
         for task, each in self.accepted.items():

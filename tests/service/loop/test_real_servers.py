@@ -87,11 +87,12 @@ def test_a_large_version_is_thinned_before_it_is_deleted(started, monkeypatch):
 
 
 def test_accepted_labels_that_a_locked_database_left_uncounted_are_written_again(started):
-    started.agree(started.audit(60))
+    started.agree(sample := started.audit(60))
     started.studio.n_locked = 2
     said = started.run("accept", 1, "--precision", 0.8, "--yes").stdout
     assert "Wrote 136 annotations" in said
-    assert {(len(task["annotations"]), task["is_labeled"]) for task in started.studio.tasks.values()} == {(1, True)}
+    for task, found in started.studio.tasks.items():
+        assert (len(found["annotations"]), found["is_labeled"]) == (2 if task in sample else 1, True)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
