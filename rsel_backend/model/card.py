@@ -102,7 +102,7 @@ def _settled(found: Accuracy) -> str:
         return " Every label that it was measured on is settled, by two blind looks or by a reviewer."
     return (
         f" Of the labels that it was measured on, {found.n_settled:,} of {found.right.n:,} are known to be settled, by "
-        "two blind looks or by a reviewer. A slip in any other counts as the model's error."
+        "two blind looks or by a reviewer. A slip in an unsettled one counts as the model's error."
     )
 
 

@@ -154,7 +154,7 @@ def _warn(context: ProjectContext, found: DataSet, proof: Document, layout: Layo
     if tested := {part: each for part, each in proof.splits.items() if part != SPLITS[TRAINING]}:
         counts, advice = " ".join(f"In {part}, {each}." for part, each in tested.items()), ""
         if any(each.n_settled < each.n for each in tested.values()):
-            advice = " A slip in any other would count as a model's error. " + worded(
+            advice = " A slip in an unsettled one counts as a model's error. " + worded(
                 f"`rsel settle {context.project.id}`, with the same split, has people's labels asked about again.",
                 "Settle val and test, on this page, has people's labels asked about again.",
             )
