@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.core.intervals import TAIL
-from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.answer import Answer, OneClass
 from rsel_backend.labels.consensus import Consensus
 from rsel_backend.labels.votes import Vote
 
@@ -106,6 +106,7 @@ class Reliability:
         first = self._votes[0][1].answer
         self._n_ways, self._from_text = ways_to_err(first, n_classes), cache(first.from_text)
         self._sizes = Counter(vote.answer for _, vote in self._votes)
+        self._is_plain = all(type(each) is OneClass for each in self._sizes)  # Such answers agree only if equal.
         priors: list[float] = []
         for item, case in cases.items():
             if case.votes:
@@ -144,9 +145,9 @@ class Reliability:
         if case.by_reviewer:
             return [case.answer], [1.0]
         answers = list(dict.fromkeys([*(vote.answer for vote in case.votes), *map(self._from_text, opinion)]))
-        if answers[0].per_class:
+        if not self._is_plain:
             answers = [each for at, each in enumerate(answers) if not any(map(each.agrees, answers[:at]))]
-        if opinion or answers[0].per_class or len(case.votes) == 1:
+        if opinion or not self._is_plain or len(case.votes) == 1:
             each_other = (1 - sum(opinion.values())) / max(self._n_ways + 1 - len(opinion), 1)
             priors = [max(opinion.get(answer.text, each_other), LEAST_PRIOR) for answer in answers]
         else:
@@ -159,7 +160,7 @@ class Reliability:
         vote = np.repeat(np.arange(len(spans)), list(map(len, spans)))
         candidate = np.fromiter(chain.from_iterable(spans), np.intp)
         given = [each.answer for _, each in self._votes]
-        if given[0].per_class:
+        if not self._is_plain:
             answers = zip(map(given.__getitem__, vote), map(self._answers.__getitem__, candidate), strict=True)
             is_right = np.array([true is not None and each.agrees(true) for each, true in answers])
             return _Pairs(vote, candidate, is_right, *np.full((2, len(vote)), -1))

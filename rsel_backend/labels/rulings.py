@@ -38,8 +38,8 @@ def ruled(case: Consensus, ruling: Ruling | None) -> Consensus:
 
 
 def is_open(case: Consensus) -> bool:
-    """Whether its label is for a ruling to choose. Tags and boxes are merged class by class instead."""
-    return case.is_split and isinstance(case.votes[0].answer, OneClass) and not _is_final(case)
+    """Whether its label is for a ruling to choose. Any other type of answer than one class has its own merge."""
+    return all(type(vote.answer) is OneClass for vote in case.votes) and case.is_split and not _is_final(case)
 
 
 def awaits_ruling(case: Consensus, ruling: Ruling | None) -> bool:
@@ -56,7 +56,7 @@ def held_out_opinions(
     cases: Mapping[int, Consensus], n_classes: int, cross_validate: Callable[[dict[int, Answer]], Opinions]
 ) -> Opinions:
     """Return the opinions of a model of what the votes alone say. No ruling trains it, so none can confirm itself."""
-    if not any(isinstance(case.votes[0].answer, OneClass) for case in cases.values()):
+    if all(case.votes[0].answer.per_class for case in cases.values()):
         return NO_OPINIONS
     labels = {item: case.answer for item, case in cases.items() if case.answer is not None}
     if split := [item for item, case in cases.items() if is_open(case)]:
@@ -97,7 +97,7 @@ def _ranked(case: Consensus, probabilities: Mapping[Answer, float]) -> list[Answ
 
 
 def _doubtful(cases: Mapping[int, Consensus], labels: Mapping[int, Answer], found: Reliability) -> list[int]:
-    if all(isinstance(label, OneClass) for label in labels.values()):
+    if all(type(label) is OneClass for label in labels.values()):
         sizes = Counter(labels.values())
         common = (item for item, label in labels.items() if sizes[label] >= LEAST_CLASS_SIZE)
         return [item for item in common if found.p_wrong(item, labels[item]) > MOST_P_WRONG]

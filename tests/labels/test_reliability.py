@@ -144,3 +144,12 @@ def test_tags_are_judged_by_the_votes_alone():
 
 def test_there_may_be_no_votes():
     assert Reliability({}, 0).annotators() == [] and Reliability({}, 0).p_slip == reliability.USUAL_ERROR
+
+
+def test_answers_that_a_kind_lets_agree_are_no_mistakes():
+    class Rating(OneClass):
+        def agrees(self, truth):
+            return abs(int(self.name) - int(truth.name)) <= 1
+
+    case = consensus([Vote(Rating("3"), "a"), Vote(Rating("4"), "b")], Rating.merge)
+    assert all(each.accuracy.value > 0.99 for each in Reliability(dict.fromkeys(range(9), case), 5).annotators())
