@@ -60,7 +60,7 @@ class Plan:
 
     @property
     def unsettleable(self) -> np.ndarray:
-        """The rows that five looks have not settled. Each counts as wrong until a reviewer answers for it."""
+        """The rows that six looks have not settled. Each counts as wrong until a reviewer answers for it."""
         return np.array([row for row, case in self._state.cases.items() if case.is_unsettleable], np.intp)
 
     def next(self, k: int, *, annotator: str | None = None) -> np.ndarray:

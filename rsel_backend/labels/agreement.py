@@ -9,8 +9,10 @@ import numpy as np
 
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.intervals import share
+from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.consensus import LOOKS_TO_SETTLE, Consensus
 from rsel_backend.labels.reliability import ways_to_err
+from rsel_backend.labels.votes import Vote
 
 # The assumption that mistakes fall evenly, on all classes and all wrong answers, counts as this many observations.
 EVEN_WEIGHT = 5
@@ -19,10 +21,18 @@ N_CAUSES = 3
 LEAST_COMPARED = 30
 # It is then measured on a uniform sample, which grows through these sizes until the result is clear.
 SAMPLE_SIZES = (50, 100, 200)
+# It is clearly enough if the team's losses are at most this share of what the accuracy allows.
+CLEAR_SHARE = 0.3
 
 
-def agreement(cases: Iterable[Consensus], n_classes: int, *, at_best: bool = False) -> Agreement:
-    """With `at_best`, each rate of disagreement is taken at the low end of its 95% interval."""
+def agreement(
+    cases: Iterable[Consensus], n_classes: int, *, is_sample: bool = False, at_best: bool = False
+) -> Agreement:
+    """With `at_best`, each rate of disagreement is taken at the low end of its 95% interval.
+
+    A first look is often checked because it seems wrong. So unless the cases are a uniform sample, only second looks
+    show how often a look is wrong.
+    """
     settled, given_up = [], []
     for case in cases:
         if case.is_settled:
@@ -36,8 +46,9 @@ def agreement(cases: Iterable[Consensus], n_classes: int, *, at_best: bool = Fal
         found = share(n_found, n)
         return 0.0 if found is None else found.low if at_best else found.value
 
-    overruled = rate(sum(map(_is_overruled, agreed)), len(agreed))
-    wrong = _settled_wrongly(agreed, overruled, _coincidence(agreed, n_classes)) if overruled else 0.0
+    judged = [(look, case.answer) for case in agreed if case.answer for look in case.looks[1 - is_sample : 2]]
+    overruled = rate(sum(not look.answer.agrees(answer) for look, answer in judged), len(judged))
+    wrong = _settled_wrongly(judged, overruled, _coincidence(agreed, n_classes)) if overruled else 0.0
     lost = rate(len(given_up), len(compared))
     return Agreement(
         n_settled=len(settled),
@@ -52,26 +63,33 @@ def agreement(cases: Iterable[Consensus], n_classes: int, *, at_best: bool = Fal
     )
 
 
-def _is_overruled(case: Consensus) -> bool:
-    """The first look is often checked because it seems wrong, so only the second shows how often a look is wrong."""
-    return case.answer is not None and not case.looks[1].answer.agrees(case.answer)
-
-
-def _settled_wrongly(agreed: list[Consensus], overruled: float, coincidence: float) -> float:
+def _settled_wrongly(judged: list[tuple[Vote, Answer]], overruled: float, coincidence: float) -> float:
     """The probability that two slips agree before two right looks do, given how often a look is overruled.
 
-    Slips coincide more often where they crowd into a few classes, so each class has a rate of its own.
+    Each class and each person has a rate of their own. Slips coincide more often where they crowd into a few classes,
+    and less often where they are mostly one person's, since it takes two people to settle an image.
     """
-    by_class = defaultdict(list)
-    for case in agreed:
-        by_class[None if case.answer and case.answer.per_class else case.answer].append(_is_overruled(case))
-    sizes, counts = np.array([(len(own), sum(own)) for own in by_class.values()]).T
-    rates = (counts * overruled * len(agreed) / counts.sum() + EVEN_WEIGHT * overruled) / (sizes + EVEN_WEIGHT)
+    classes = ["" if answer.per_class else answer.text for _, answer in judged]
+    people = [look.annotator or "" for look, _ in judged]
+    cell = tuple(np.unique(each, return_inverse=True)[1] for each in (classes, people))
+    sizes, counts = np.zeros((2, cell[0].max() + 1, cell[1].max() + 1))
+    np.add.at(sizes, cell, 1)
+    np.add.at(counts, cell, [not look.answer.agrees(answer) for look, answer in judged])
+    counts *= overruled * len(judged) / counts.sum()
+    of_person, of_class = (
+        (counts.sum(axis) + EVEN_WEIGHT * overruled) / (sizes.sum(axis) + EVEN_WEIGHT) for axis in (0, 1)
+    )
+    expected = np.outer(of_class, of_person) / overruled
+    rates, shares = (counts + EVEN_WEIGHT * expected) / (sizes + EVEN_WEIGHT), sizes.sum(axis=0) / len(judged)
+    rate = rates @ shares
+    # This is the root mean product of two different people's rates.
+    if len(shares) > 1:
+        rate = np.sqrt(np.maximum(rate**2 - rates**2 @ shares**2, 0) / (1 - shares @ shares))
     # A slip is overruled unless another one coincides with it, so rate = slips * (1 - coincidence * slips).
-    slips = np.minimum((1 - np.sqrt(np.maximum(1 - 4 * coincidence * rates, 0))) / (2 * coincidence), 1)
+    slips = np.minimum((1 - np.sqrt(np.maximum(1 - 4 * coincidence * rate, 0))) / (2 * coincidence), 1)
     # They can agree within three looks, or at the fourth if the first three all differ.
     wrong = coincidence * slips**2 * (3 - 2 * slips + 8 * (1 - coincidence) * slips)
-    return float(np.average(np.minimum(wrong, 0.5), weights=sizes))
+    return float(np.average(np.minimum(wrong, 0.5), weights=sizes.sum(axis=1)))
 
 
 def _coincidence(agreed: list[Consensus], n_classes: int) -> float:
@@ -114,8 +132,9 @@ def check_reach(
         sample = {item: cases.get(item, Consensus()) for item in order[:size]}
         if open_items := [item for item, case in sample.items() if not (case.is_settled or case.is_unsettleable)]:
             return Reach(open_items, None)
-        if (found := agreement(sample.values(), n_classes)).reach >= accuracy:
-            return Reach([], None)
-        if agreement(sample.values(), n_classes, at_best=True).reach < accuracy:
+        found = agreement(sample.values(), n_classes, is_sample=True)
+        if 1 - found.reach <= CLEAR_SHARE * (1 - accuracy):
             break
-    return Reach([], found)
+        if agreement(sample.values(), n_classes, is_sample=True, at_best=True).reach < accuracy:
+            break
+    return Reach([], found if found.reach < accuracy else None)

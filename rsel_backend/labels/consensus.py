@@ -9,8 +9,8 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.votes import EQUALS, Team, Vote
 
 LOOKS_TO_SETTLE = 2
-# An image that this many looks have not settled is left to a reviewer.
-MOST_LOOKS = 5
+# An image that this many looks have not settled is left to a reviewer. Each of three people has then looked twice.
+MOST_LOOKS = 6
 
 Merge = Callable[[Sequence[Any]], Any]
 """Combines a kind's answers into one, or into None for a tie."""

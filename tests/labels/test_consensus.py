@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import cycle
 from statistics import multimode
 
 import numpy as np
@@ -81,19 +82,24 @@ def test_tags_are_settled_one_by_one():
     assert (case.answer.text, case.is_settled) == ("cat;dog;fox", True)
 
 
-def test_an_image_is_given_up_after_five_looks():
-    votes = looks("x:a", "y:b", "x:a", "y:b", "x:a")
-    assert [consensus(votes[:n], OneClass.merge).is_unsettleable for n in (4, 5)] == [False, True]
+def test_an_image_is_given_up_after_six_looks():
+    votes = looks(*["x:a", "y:b"] * 3)
+    assert [consensus(votes[:n], OneClass.merge).is_unsettleable for n in (5, 6)] == [False, True]
 
 
-@pytest.mark.parametrize(("n_classes", "slips"), [(2, 0.2), (2, 0.1), (6, 0.2)])
+@pytest.mark.parametrize(
+    ("n_classes", "slips"), [(2, [0.2] * 3), (2, [0.1] * 3), (6, [0.2] * 3), (4, [0.75, 0.05, 0.05])]
+)
 def test_the_estimate_of_how_often_settled_answers_differ_is_what_settling_twice_gives(n_classes, slips):
     rng = np.random.default_rng(0)
 
     def settled(true):
-        votes = []
+        votes, people = [], cycle(rng.permutation(3))
         while not (case := consensus(votes, OneClass.merge)).is_settled:
-            votes += looks(f"{len(votes)}:{(true + rng.integers(1, n_classes) * (rng.random() < slips)) % n_classes}")
+            person = next(people)
+            votes += looks(
+                f"{person}:{(true + rng.integers(1, n_classes) * (rng.random() < slips[person])) % n_classes}"
+            )
         return case
 
     first, second = ([settled(at % n_classes) for at in range(3_000)] for _ in range(2))

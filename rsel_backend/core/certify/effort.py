@@ -26,8 +26,9 @@ TRAINING_GAIN, TOP_SHARE, LEAST_TOP = 0.9, 0.02, 20
 UNNOTICED, LOOKS_PER_SLIP = 0.25, 3.0
 _LEFT = np.geomspace(1, 0.005, 24)  # the shares of the errors that training may leave
 
-# The model overstates its errors, since its held-out labels are all hard picks. This is the prior, in log odds.
-USUAL_SHIFT, SHIFT_DEVIATION = -0.55, 0.5
+# The model overstates its errors, since its held-out labels are all hard picks. The more is labelled, the easier are
+# the rest. So the prior's shift, in log odds, runs through these values for these shares of labelled items.
+LABELLED_SHARES, USUAL_SHIFTS, SHIFT_DEVIATION = (0.0, 0.6), (-0.1, -1.4), 0.5
 USUAL_SLOPE, SLOPE_DEVIATION = 1.1, 0.25
 _SHIFTS, _SLOPES = (each.ravel() for each in np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10)))
 _PIVOT = -2.0
@@ -155,14 +156,17 @@ def training_gain(p_wrong: np.ndarray) -> float:
 class Recalibration:
     """Corrects error probabilities from a proof's answers, by a posterior over a shift and a slope in log odds."""
 
-    def __init__(self, p_wrong: np.ndarray, wrong: np.ndarray, weight: float = 1.0, noise: float = 0.0) -> None:
+    def __init__(
+        self, p_wrong: np.ndarray, wrong: np.ndarray, weight: float = 1.0, noise: float = 0.0, labelled: float = 0.0
+    ) -> None:
         """Fit to the probabilities that labels had when they were asked about, and whether each was `wrong`.
 
         `noise` is the probability that slips settle on another answer, so that even a right label counts as wrong.
+        `labelled` is the share of the items that people have labelled.
         """
         self._noise, odds = noise, logit(noise + (1 - noise) * expit(_corrected(p_wrong)))
         fit = -weight * np.logaddexp(0, np.where(wrong, -odds, odds)).sum(axis=1)
-        fit -= ((_SHIFTS - USUAL_SHIFT) / SHIFT_DEVIATION) ** 2 / 2
+        fit -= ((_SHIFTS - np.interp(labelled, LABELLED_SHARES, USUAL_SHIFTS)) / SHIFT_DEVIATION) ** 2 / 2
         fit -= ((_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION) ** 2 / 2
         self._weights = softmax(fit)
 

@@ -157,7 +157,8 @@ class PlanStatus:
         seen[len(seen) - last.n_unsettled :] = False
         if not self.is_under_way:  # Later answers are to picks, which are far harder than their old probability says.
             seen &= ~last.trial.waiting
-        return Recalibration(self.frozen_p_wrong[seen], is_wrong[seen], weight, self.items.p_settled_wrongly)
+        labelled = len(self.labels) / max(len(self.labels) + len(self.unanswered), 1)
+        return Recalibration(self.frozen_p_wrong[seen], is_wrong[seen], weight, self.items.p_settled_wrongly, labelled)
 
     @cached_property
     def frozen_p_wrong(self) -> np.ndarray:

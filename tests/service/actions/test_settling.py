@@ -113,14 +113,14 @@ def test_a_reviewers_one_answer_settles_and_the_certificate_says_so(rig):
 
 
 def test_a_slip_in_an_audit_is_not_the_models_error_and_an_unsettleable_task_is(rig):
-    rig.studio.add_people(2)
+    rig.studio.add_people(3)
     rig.label(rig.settle().batch)
     slipped, hopeless, *others = rig.audit(30)
     rig.studio.annotate(slipped, rig.studio.truth(slipped + 1), completed_by=3)
-    for person, step in enumerate((0, 0, 1, 1, 2), 1):
+    for person, step in enumerate((0, 0, 1, 1, 2, 2), 1):
         rig.studio.annotate(hopeless, rig.studio.truth(hopeless + step), completed_by=person)
     assert rig.agree([slipped, *others]).n_to_audit == 0
-    with pytest.raises(RselError, match=rf"1 task \(#{hopeless}\) that 5 looks have not settled"):
+    with pytest.raises(RselError, match=rf"1 task \(#{hopeless}\) that 6 looks have not settled"):
         rig.run("accept", 1, "--yes", "--precision", 0.85)
     assert f"#{hopeless}" in advice(rig)["warning"] and f"#{hopeless}" in rig.run("status").stdout
     assert "0 had a wrong pre-label and 1 has no settled" in rig.run("accept", 1, "--yes", "--precision", 0.7).stdout
