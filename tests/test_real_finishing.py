@@ -56,8 +56,13 @@ def test_from_a_folder_to_an_export(studio, browser, page, tmp_path):
             page.keyboard.press("Enter")
         page.get_by_role("link", name="Dashboard").click()
 
-        while not page.locator(".proof").count() and label_one(editor, truth):
-            pass
+        # There is one login, so second looks come as copies, and the queue is empty while the last are being made.
+        n_waits = 0
+        while not page.locator(".proof").count() and n_waits < 30:
+            if not label_one(editor, truth):
+                n_waits += 1
+                page.wait_for_timeout(3_000)
+                editor.reload()
         expect(page.locator("#advice h2")).to_have_text("Done")
         expect(page.locator(".proof")).to_contain_text("at least 80% of all 150 labels are right")
         with page.expect_download() as download:
@@ -66,7 +71,8 @@ def test_from_a_folder_to_an_export(studio, browser, page, tmp_path):
 
     lines = list(csv.DictReader(io.TextIOWrapper(archive.open("labels.csv"))))
     origins = json.loads(archive.read("labels.certificate.json"))["origins"]
-    assert (len(lines), origins["sheet"] >= 23, origins["accepted"] >= 50) == (150, True, True)
+    # A sheet's verdict that the plan has drawn and settled is exported as a person's label.
+    assert (len(lines), origins["sheet"] >= 10, origins["accepted"] >= 50) == (150, True, True)
     assert sum(line["label"] == truth(line["path"]) for line in lines) >= 140
 
 

@@ -173,7 +173,7 @@ def test_good_tags_do_not_make_up_for_a_bad_one(rig):
 def test_a_plan_ends_in_a_whole_set(rig, tagged, arguments):
     rig.set_options(batch_size=10)
     rig.run("finish", 1, "--accuracy", 0.9, *arguments)
-    status = rig.work(answer=tagged.answer, size=10, people=(1, 2))
+    status = rig.work(answer=tagged.answer, size=10)
     assert (status.plan, status.n_accepted > 60, rig.studio.stream()) == (None, True, [])
     assert tagged.exported() == {task: tags_of(task) for task in range(1, 201)}
     rig.run("accept", 1, "--undo", "--yes")

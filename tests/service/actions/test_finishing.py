@@ -111,7 +111,7 @@ def test_a_restart_goes_on_with_the_same_sample(planned):
     sample = list(rig.audits()[0].sample)
     rig.restart()
     assert rig.settle().plan.stage == "proving"
-    assert rig.studio.stream(2)[: len(sample)] == sample
+    assert set(map(rig.studio.original, rig.studio.stream()[: len(sample)])) == set(sample)
     rig.work()
     assert [each.state for each in rig.audits()] == ["written"]
 

@@ -53,7 +53,8 @@ def test_the_service_and_a_campaign_make_the_same_draws_from_the_same_answers(ri
         assert set(map(rig.studio.original, served)) == set(tasks[rows].tolist())
         asked[plan.stage] += tasks[rows].tolist()
         campaign.label(rows, list(map(rig.studio.truth, tasks[rows])), annotator=whose_turn())
-        for task in served:
+        # An answer to a copy would be read a step later, and the service would draw ahead of it.
+        for task in tasks[rows].tolist():
             rig.studio.submit(task)
         status = rig.settle(Wake.CHANGES)
 

@@ -133,15 +133,16 @@ def test_a_sample_is_never_on_a_sheet_whichever_comes_first(rig):
     assert not set(sample) & {*before, *later}
 
 
-def test_a_plan_draws_round_open_sheets_and_counts_their_verdicts(rig):
+def test_a_plan_draws_round_open_sheets_and_settles_what_they_kept_from_the_draw(rig):
     rig.run("finish", 1, "--accuracy", 0.9, *AS_REVIEWER)
     rig.work(until=lambda status: status.n_to_audit)
     confirmed, abandoned = deal(rig), deal(rig)
     rig.work(until=lambda status: status.n_labelled > 52)
     confirm(rig, confirmed)
-    assert rig.work().plan is None
+    assert rig.work(size=10).plan is None
     assert not rig.audits()[-1].sample.keys() & {*tasks_of(confirmed), *tasks_of(abandoned)}
-    assert (len(rig.export()), rig.certificate["origins"]["sheet"]) == (200, 24)
+    cases = [rig.worker.loop(1).sync.latest.tasks[task].consensus for task in tasks_of(confirmed)]
+    assert len(rig.export()) == 200 and all(case.votes[0].sheet and case.is_settled for case in cases)
 
 
 @pytest.mark.slow
