@@ -42,6 +42,29 @@ def write_bytes(file: Path, data: bytes, *, private: bool = False, durable: bool
 
 
 @contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder to fill, which is renamed to `folder` if the block raises no error."""
+    (partial := folder.with_name(f".partial-{secrets.token_hex(6)}")).mkdir()
+    try:
+        yield partial
+        _sync_names(partial)
+        partial.rename(folder)
+        _sync_names(folder.parent)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _sync_names(folder: Path) -> None:
+    """Make the folder's list of files outlast a power cut, where the file system can."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+@contextmanager
 def filling(folder: Path) -> Iterator[None]:
     """Create the folder if need be, and remove all that the block put there if it fails."""
     existed = folder.is_dir()

@@ -2,12 +2,14 @@
 
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
 _COMMAND = re.compile(
-    r"\brsel (up|serve|connect|disconnect|status|link|team|doctor|prune|finish|audit|accept|export|import|sample)\b"
-    r"( \d+\b)?"
+    r"\brsel (up|serve|connect|disconnect|status|link|team|doctor|prune|finish|audit|accept|export|import|sample"
+    r"|releases|diff)\b( \d+\b)?"
 )
 _flag = ""
 
@@ -25,6 +27,16 @@ def remember_data_dir(folder: Path | None) -> Path | None:
 def worded(command: str, page: str = "") -> str:
     """Return `command` for a reader at a terminal, and `page` for a reader of the dashboard."""
     return page if on_page.get() else command
+
+
+@contextmanager
+def as_on_page() -> Iterator[None]:
+    """Word the block's messages so that they name no command."""
+    token = on_page.set(True)
+    try:
+        yield
+    finally:
+        on_page.reset(token)
 
 
 def option_remedy(command: str, change: str) -> str:

@@ -6,10 +6,10 @@ from rsel_backend.cli.project_flags import ExportFlags, Format
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.formats.safe_names import check_new_folder
-from rsel_backend.service.actions import exporting
+from rsel_backend.service.actions import export_formats, exporting
 from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.folder_home import Home
-from rsel_backend.service.actions.splitting import Split
+from rsel_backend.service.state.splits import Split
 from rsel_backend.studio.embedded import document_root
 from rsel_backend.text import count
 
@@ -34,9 +34,9 @@ def export(flags: ExportFlags) -> None:
         raise InputError(f"cannot tell a format from {output.name}: end it in .csv or .jsonl, or give --format")
     if form in (Format.yolo, Format.huggingface) and output.suffix.lower() in _SUFFIXES.keys() - {""}:
         raise InputError(f"{form} is a folder of files, and {output.name} is named like one file: give another name")
-    _check_output(output, exporting.is_folder(output, form.value), flags.force)
+    _check_output(output, export_formats.is_folder(output, form.value), flags.force)
     with open_project(flags.project_id, flags.data_dir, flags.control) as context:
-        if exporting.is_folder(output, form.value) and not flags.force:
+        if export_formats.is_folder(output, form.value) and not flags.force:
             _check_apart(output, context.settings.studio_dir)
         written, votes, certificate, n_lost = exporting.export(
             context, output, form.value, note, prelabels=flags.prelabels, renames=flags.rename or (), split=split
@@ -62,7 +62,7 @@ def _check_output(output: Path, is_folder: bool, force: bool) -> None:
     elif output.is_dir() or not output.absolute().parent.is_dir():
         raise InputError(f"cannot write {output}: give a file name in a folder that exists")
     elif not force:
-        for file in filter(Path.exists, (output, exporting.votes_beside(output))):
+        for file in filter(Path.exists, (output, export_formats.votes_beside(output))):
             with file.open("rb") as earlier:
                 start = earlier.read(len(_COCO_START))
             if start and not start.startswith((b"task,image,", b'{"task":', _COCO_START)):

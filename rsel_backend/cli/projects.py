@@ -21,9 +21,9 @@ from rsel_backend.progress import tracked
 from rsel_backend.service.actions import connection, sampling, settling
 from rsel_backend.service.actions.checkup import check_up
 from rsel_backend.service.actions.context import ProjectContext, open_project
-from rsel_backend.service.actions.splitting import Split
 from rsel_backend.service.links import Links
 from rsel_backend.service.settings import Options, Settings, load_settings
+from rsel_backend.service.state.splits import Split
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.project import ProjectNotFound, read_project
 from rsel_backend.studio.project_setup import is_ours

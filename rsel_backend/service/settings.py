@@ -49,6 +49,7 @@ class Settings(MediaSettings, _Defaults):
     studio_token: SecretStr = Field(SecretStr(""), validation_alias="LABEL_STUDIO_API_KEY")
     studio_public_url: str | None = None
     image_hosts: str | None = None
+    release_megabytes: int = Field(5_000, ge=0)  # the most that one project's copies of released images may take
     secret: SecretStr | None = None
 
     def read_secret(self) -> str:

@@ -26,9 +26,15 @@ class ProjectNotFound(StudioError):
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectRef:
+    """What the store knows a project by."""
+
     id: int
     key: str  # unlike the id, never shared with a project of another Label Studio
+
+
+@dataclass(frozen=True)
+class Project(ProjectRef):
     title: str
     label_config: str
     sampling: str

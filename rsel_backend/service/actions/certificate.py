@@ -1,7 +1,6 @@
 """The document that goes with an export: what is promised of its labels, and every audit behind that."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -17,12 +16,12 @@ from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.actions.data_set import DataSet
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.actions.honeypots import SheetQuality, sheet_quality
-from rsel_backend.service.actions.splitting import SPLITS
 from rsel_backend.service.actions.suggestions import suggestion_accuracy
 from rsel_backend.service.state.audits import Audit, Basis, Outcome, State
 from rsel_backend.service.state.coverage import RIGHT_MEANS, Coverage
 from rsel_backend.service.state.records import SuggestionAccuracy, now
 from rsel_backend.service.state.settled import SettledCount
+from rsel_backend.service.state.snapshot import label_counts
 from rsel_backend.text import count
 
 PROMISE = (
@@ -179,8 +178,7 @@ class Document(BaseModel):
     suggestions: SuggestionAccuracy | None
 
 
-def document(context: ProjectContext, exported: DataSet, splits: Mapping[int, str]) -> Document:
-    """`splits` has each exported task's part, or is empty."""
+def document(context: ProjectContext, exported: DataSet) -> Document:
     ledger, certificates = context.ledger, []
     accepted = {
         entry.task: context.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
@@ -213,17 +211,10 @@ def document(context: ProjectContext, exported: DataSet, splits: Mapping[int, st
     return Document(
         project={"id": context.project.id, "title": context.project.title},
         exported_at=now().isoformat(),
-        origins=dict(Counter(entry.origin for entry in exported.entries)),
-        n_settled=sum(context.tasks[entry.task].consensus.is_settled for entry in exported.entries),
-        splits={
-            part: SettledCount.of([context.tasks[task].consensus for task in splits if splits[task] == part])
-            for part in SPLITS
-            if part in splits.values()
-        },
+        **label_counts(exported.entries, context.kind),
         overall_risk=project_risk(ledger.audits),
         n_accepted_without_certificate=len(accepted) - sum(each.n_exported for each in certificates),
         n_accepted_dropped=len(ledger.replaced(context.tasks)),
-        n_incomplete=exported.n_incomplete,
         renamed_classes=dict(exported.renamed),
         unlisted_classes=exported.unlisted_entries,
         coverage=coverage_of(context),

@@ -10,9 +10,10 @@ from rsel_backend.copies.related import Fetches
 from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.registry import read_kind
 from rsel_backend.labels.answer import Answer, Standard
 from rsel_backend.service.actions.served_files import long_path
-from rsel_backend.service.actions.serving import added_classes, additions, kind_of
+from rsel_backend.service.actions.serving import added_classes, additions, kind_config
 from rsel_backend.service.actions.suggestions import read_suggestions, standing_suggestions
 from rsel_backend.service.actions.verdicts import write_verdicts
 from rsel_backend.service.settings import Settings, load_settings
@@ -40,7 +41,8 @@ class ProjectContext:
         self.project = read_project(client, project_id)
         backend = find_backend(client, project_id)
         options = settings.options(backend and backend["extra_params"])
-        self.kind = kind_of(self.project, options, self.store, control)
+        self.kind_config = kind_config(self.project, options, self.store, control)
+        self.kind = read_kind(**self.kind_config)
         self.options, self._as_served = options, backend is not None and control is None
         self.book = self.store.audit_book(self.project)
         self.ledger = self.book.ledger()

@@ -6,25 +6,12 @@ from typing import NamedTuple
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import Origin
-from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.context import ProjectContext
+from rsel_backend.service.actions.sampling import sampled_tasks
 from rsel_backend.service.actions.served_files import image_path
+from rsel_backend.service.state.snapshot import Entry
 from rsel_backend.studio.form import NoLabel
-
-
-class Entry(NamedTuple):
-    task: int
-    image: str  # The image's address, as the task gives it.
-    answer: Answer
-    origin: Origin
-    confidence: float | None  # This is 1 for a person's label. An accepted label has its confidence at the audit.
-    path: str  # The path within the folder of `rsel up`, or else the end of the image's address.
-
-    def row(self, kind: Kind, *, typed: bool = False) -> dict[str, object]:
-        """Return the entry as a row of a table, by column name."""
-        own, rest = kind.files.columns(kind.form, self.answer, typed=typed), self._asdict()
-        return {"label" if name == "answer" else name: value for name, value in rest.items()} | own
 
 
 class DataSet(NamedTuple):
@@ -33,7 +20,6 @@ class DataSet(NamedTuple):
     # For each class that the config no longer lists: the entries that use it, and the answers left out because of it.
     unlisted_entries: Counter[str]
     unlisted_answers: Counter[str]
-    n_incomplete: int
 
 
 def data_set(context: ProjectContext, *, prelabels: bool, renames: Iterable[str] = ()) -> DataSet:
@@ -56,13 +42,13 @@ def data_set(context: ProjectContext, *, prelabels: bool, renames: Iterable[str]
             later = [name for name, added in context.added.items() if frozen_at is None or frozen_at < added.at]
             answer = kind.form.unasked(now.accepted, later).renamed(names)
             found[task] = answer, "accepted", known.confidence if known else None
-    entries = [
-        Entry(task, image := context.tasks[task].image, answer, origin, confidence, image_path(image))
-        for task, (answer, origin, confidence) in sorted(found.items())
-    ]
+    entries, sampled = [], sampled_tasks(context)
+    for task, label in sorted(found.items()):
+        image, case = context.tasks[task].image, context.tasks[task].consensus
+        marks = case.is_settled, case.is_unsettleable, case.is_withheld, task in sampled
+        entries.append(Entry(task, image, *label, image_path(image), *marks))
     unlisted = Counter(name for answer, _, _ in found.values() for name in answer.classes - listed)
-    n_incomplete = sum(bool(kind.form.unknown_in(entry.answer)) for entry in entries)
-    return DataSet(entries, names, unlisted, left_out, n_incomplete)
+    return DataSet(entries, names, unlisted, left_out)
 
 
 def _read_renames(context: ProjectContext, renames: Iterable[str]) -> dict[str, str]:

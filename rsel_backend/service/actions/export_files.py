@@ -2,8 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
@@ -11,41 +10,56 @@ from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import write_bytes
 from rsel_backend.formats.layout import Item, Layout, Size
 from rsel_backend.formats.safe_names import file_name, folder_names, unlike_a_split
+from rsel_backend.labels.answer import Answer
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import map_in_threads
-from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.data_set import Entry
-from rsel_backend.service.actions.served_files import original_address
-from rsel_backend.service.actions.splitting import SPLITS
+from rsel_backend.service.state.snapshot import Entry, Snapshot, VoteRow
+from rsel_backend.service.state.splits import SPLITS
 from rsel_backend.text import count, csv_bytes
 
 T = TypeVar("T")
 
 
 class Writer(NamedTuple):
-    """Writes an export's files. Each method for a layout returns how many images could not be fetched."""
+    """Writes a snapshot's files. Each method for a layout returns how many images could not be fetched."""
 
-    context: ProjectContext
-    entries: list[Entry]
-    splits: Mapping[int, str]  # Each task's split. It is empty if the export is not split.
+    snapshot: Snapshot
+    fetch: Callable[[Entry], bytes]
+    by_split: bool  # whether each split gets its own folder or file
     note: Callable[[str], None]
     copies: dict[int, str]  # It starts empty, and gets the path of each image that is copied, by task.
 
+    @property
+    def entries(self) -> Sequence[Entry]:
+        return self.snapshot.entries
+
     def row(self, entry: Entry, *, typed: bool = False, **more: object) -> dict[str, object]:
-        kind, suggestions, row = self.context.kind, self.context.suggestions, entry.row(self.context.kind, typed=typed)
-        if suggestions:
-            given = suggestions.get(entry.task)
-            row["suggestion"] = kind.files.columns(kind.form, given, typed=False)["label"] if given else ""
-        split, is_settled = {"split": self.splits[entry.task]} if self.splits else {}, self._is_settled(entry)
-        # The newest column comes last, so that the others keep their places.
-        return row | split | more | {"settled": is_settled if typed else int(is_settled)}
+        row, is_release = entry.row(self.snapshot.kind, typed=typed), "release" in self.snapshot.certificate
+        if self.snapshot.has_suggestions:
+            row["suggestion"] = self._label(entry.suggestion)["label"] if entry.suggestion else ""
+        if self.by_split or is_release:
+            row["split"] = entry.split
+        # The newest columns come last, so that the others keep their places.
+        row |= more | {"settled": entry.is_settled if typed else int(entry.is_settled)}
+        return row | {"sha256": entry.content} if is_release else row
+
+    def votes(self) -> bytes:
+        """Return the table of votes, which `--labels` reads back. Call this after any images have been copied."""
+        rows, has_files = [], bool(self.copies)
+        for entry in self.entries:
+            last = [int(entry.is_settled), *([self.copies.get(entry.task, "")] if has_files else [])]
+            for answer, annotator, at, origin, *marks in entry.votes:
+                vote = *self._label(answer).values(), annotator, at, origin, *map(int, marks)
+                rows.append([entry.task, entry.image, entry.path, *vote, *last])
+        header = ["task", "image", "path", *self._label(self.entries[0].answer), *VoteRow._fields[1:], "settled"]
+        return csv_bytes([*header, "file"] if has_files else header, rows)
 
     def class_folders(self, output: Path) -> int:
-        folders = folder_names({entry.answer.text for entry in self.entries}, in_splits=bool(self.splits))
+        folders = folder_names({entry.answer.text for entry in self.entries}, in_splits=self.by_split)
 
         def copy(entry: Entry, data: bytes) -> str:
-            return self._copy(entry, data, output, self.splits.get(entry.task, ""), folders[entry.answer.text])
+            return self._copy(entry, data, output, self._split(entry), folders[entry.answer.text])
 
         files = [each or "" for each in self._with_images(copy, "Copying images")]
         rows = [self.row(entry, file=file) for entry, file in zip(self.entries, files, strict=True)]
@@ -56,7 +70,7 @@ class Writer(NamedTuple):
         """Write the layout of Hugging Face datasets: a folder for each split, with a `metadata.jsonl`."""
 
         def copy(entry: Entry, data: bytes) -> str:
-            return self._copy(entry, data, output, self.splits.get(entry.task, SPLITS[0]))
+            return self._copy(entry, data, output, self._split(entry) or SPLITS[0])
 
         files, lines = self._with_images(copy, "Copying images"), dict[str, list[str]]()
         for entry, file in zip(self.entries, files, strict=True):
@@ -78,13 +92,12 @@ class Writer(NamedTuple):
             if layout.plain_images and not is_plain(data):
                 data = as_plain(data)
                 converted.append(entry.task)
-            size, file, split = Size(*upright_size(data)), self._name(entry, data), self.splits.get(entry.task, "")
+            size, file, split = Size(*upright_size(data)), self._name(entry, data), self._split(entry)
             if output:
                 self._copy(entry, data, output, "images", split)
             elif entry.path and paths[entry.path] == 1:
                 file = entry.path
-            is_settled = self._is_settled(entry)
-            return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, split, is_settled)
+            return Item(entry.task, file, size, entry.answer, entry.origin, entry.confidence, split, entry.is_settled)
 
         items = list(filter(None, self._with_images(item, "Copying images" if output else "Measuring images")))
         if converted:
@@ -98,14 +111,18 @@ class Writer(NamedTuple):
         n_unchecked = sum(each.origin in ("accepted", "pre-label") for each in items)
         if n_unchecked and not layout.keeps_origins:
             self.note(f"{layout.title} does not say which {n_unchecked:,} of these labels are a model's. COCO does.")
-        return layout.files(items, self.context.kind.classes), len(self.entries) - len(items)
+        return layout.files(items, self.snapshot.kind.classes), len(self.entries) - len(items)
 
-    def _is_settled(self, entry: Entry) -> bool:
-        return self.context.tasks[entry.task].consensus.is_settled
+    def _label(self, answer: Answer) -> dict[str, object]:
+        kind = self.snapshot.kind
+        return kind.files.columns(kind.form, answer, typed=False)
+
+    def _split(self, entry: Entry) -> str:
+        return entry.split if self.by_split else ""
 
     def _name(self, entry: Entry, data: bytes) -> str:
         name = f"{entry.task}-{file_name(entry.path, data)}"
-        return unlike_a_split(name) if self.splits else name
+        return unlike_a_split(name) if self.by_split else name
 
     def _copy(self, entry: Entry, data: bytes, output: Path, *folders: str) -> str:
         file = PurePosixPath(*folders, self._name(entry, data))
@@ -119,13 +136,12 @@ class Writer(NamedTuple):
 
         def one(entry: Entry) -> T | None:
             try:
-                return work(entry, fetcher.fetch(entry.task, original_address(entry.image)))
+                return work(entry, self.fetch(entry))
             except UnreadableImage as error:
                 self.note(f"Task {entry.task}, {entry.path[:200]}: {error}.")
                 return None
 
-        with closing(self.context.settings.fetcher(self.context.client)) as fetcher:
-            return map_in_threads(doing, one, self.entries, 4)
+        return map_in_threads(doing, one, self.entries, 4)
 
 
 def table(rows: list[dict[str, object]]) -> bytes:

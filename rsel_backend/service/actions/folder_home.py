@@ -136,6 +136,11 @@ class FolderContents(BaseModel):
         return {path: files[path][1] for path in stamps}
 
 
+def task_key(task: int, checksum: int) -> str:
+    """`FolderContents` knows a task by its image too, since a database that is restored from a backup reuses ids."""
+    return f"{task} {checksum}"
+
+
 def read_stamps(folder: Path, images: Iterable[str]) -> dict[str, Stamp]:
     def stamp(file: Path) -> Stamp:
         with suppress(OSError):

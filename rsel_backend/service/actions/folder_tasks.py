@@ -14,7 +14,7 @@ from rsel_backend.media.decoding import DECODER_VERSION, decode_image
 from rsel_backend.media.sources import read_file
 from rsel_backend.media.thumbnails import SIDE, make_thumbnail
 from rsel_backend.progress import tracked
-from rsel_backend.service.actions.folder_home import FolderContents, Home, Stamp, file_digest
+from rsel_backend.service.actions.folder_home import FolderContents, Home, Stamp, file_digest, task_key
 from rsel_backend.service.actions.served_files import original_address, served_address, served_file, with_checksum
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.store import Store
@@ -284,8 +284,7 @@ def _first_checksum(task: Listed) -> int:
 
 
 def _key(task: Listed) -> str:
-    """Identify a task by its image too, since a database that is restored from a backup reuses ids."""
-    return f"{task['id']} {_first_checksum(task)}"
+    return task_key(task["id"], _first_checksum(task))
 
 
 def _is_preview(task: Listed) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.data_set import Entry
+from rsel_backend.service.state.snapshot import Entry
 
 
 class TestSample(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import read_kind
@@ -16,10 +17,20 @@ from rsel_backend.studio.tasks import submitted
 
 
 def kind_of(project: Project, options: Options, store: Store | None, control: str | None = None) -> Kind:
+    return read_kind(**kind_config(project, options, store, control))
+
+
+def kind_config(project: Project, options: Options, store: Store | None, control: str | None = None) -> dict[str, Any]:
+    """Return the arguments of `read_kind`. Releases store them by name."""
     served = store.served(project) if store else None
-    named = control or options.control
-    usual = served.kind if served else None
-    return read_kind(project.label_config, named, options.none_class, options.kind, usual, options.iou)
+    return {
+        "xml": project.label_config,
+        "control": control or options.control,
+        "none_class": options.none_class,
+        "wanted": options.kind,
+        "usual": served.kind if served else None,
+        "iou": options.iou,
+    }
 
 
 def keep_kind(store: Store, project: Project, name: str) -> None:

@@ -6,9 +6,10 @@ from rsel_backend.core.splitting import TRAINING
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import data_set
-from rsel_backend.service.actions.splitting import Split, assign_splits
+from rsel_backend.service.actions.splitting import assign_splits
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.settled import SettledCount
+from rsel_backend.service.state.splits import Split
 from rsel_backend.text import count
 
 

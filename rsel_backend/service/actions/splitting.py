@@ -1,11 +1,7 @@
 """Split an export into train, val and test, so that nothing in the test set has been trained on."""
 
-import json
-import math
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import NamedTuple
 
 from rsel_backend.copies.related import contents_of, related_groups
 from rsel_backend.core.splitting import TRAINING, SplitGroup, deal
@@ -13,49 +9,31 @@ from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.data_set import Entry
 from rsel_backend.service.actions.group_fields import field_values
 from rsel_backend.service.actions.sampling import are_ours, sampled_tasks
 from rsel_backend.service.state.prelabels import checksum
+from rsel_backend.service.state.snapshot import Entry
+from rsel_backend.service.state.splits import SPLITS, Split
 from rsel_backend.text import count, first_few
 
-SPLITS = ("train", "val", "test")
 HUMAN_ORIGINS = ("person", "sheet", "imported")
 MOST_NAMED = 5
 
 
-class Split(NamedTuple):
-    shares: tuple[float, ...]  # The percentages for train, val and test.
-    seed: int = 0
-    fields: Sequence[str] = ()
-    any_labels: bool = False
-
-    @classmethod
-    def of(cls, text: str, seed: int = 0, fields: Sequence[str] = (), any_labels: bool = False) -> "Split":
-        try:
-            shares = [float(each) for each in re.split(r"[\s,/:;]+", text.replace("%", "").strip())]
-        except ValueError:
-            shares = []
-        scale = next((100 / whole for whole in (100, 1) if math.isclose(sum(shares), whole)), 0)
-        if not (scale and len(shares) in (2, 3) and min(shares) >= 0 and 0 < shares[0] < sum(shares)):
-            raise InputError(
-                f"--split {text!r} will not do: give the shares of train, val and test, which add up to 100, "
-                "as in 80,10,10 or 80,20"
-            )
-        return cls(tuple(round(scale * each, 6) for each in [*shares, 0][:3]), seed, sorted(set(fields)), any_labels)
-
-    @property
-    def key(self) -> str:
-        """The name under which the split is stored. Other shares, or another seed, give a separate split."""
-        return json.dumps([self.shares, self.seed])
-
-
 def assign_splits(
-    context: ProjectContext, entries: Sequence[Entry], split: Split, note: Callable[[str], None]
+    context: ProjectContext,
+    entries: Sequence[Entry],
+    split: Split,
+    note: Callable[[str], None],
+    *,
+    for_release: bool = False,
 ) -> dict[int, str]:
     """Assign each task to train, val or test, and store that for later exports.
 
     A model's label that belongs with val or test is left out: it may not be tested on, and training on it would leak.
+
+    Releases store their split apart, and take from the exports' split only the tasks that they have not placed yet.
+    An export after a release can therefore still give val and test to a sample that has been labelled since.
     """
     by_task, tasks, sampled = {each.task: each for each in entries}, context.tasks, sampled_tasks(context)
     members, keys, lacking = _groups(context, split.fields, note)
@@ -67,9 +45,12 @@ def assign_splits(
     for field, own in lacking.items():
         by_task = _without(by_task, own, field, note)
     members = [own for own in members if not by_task.keys().isdisjoint(own)]
-    with context.store.changing_splits(context.project, split.key) as kept:
+    exported = context.store.splits(context.project, split.key) if for_release else {}
+    with context.store.changing_splits(context.project, f"releases {split.key}" if for_release else split.key) as kept:
         earlier = {
-            task: part for task, (part, image) in kept.items() if task in tasks and checksum(tasks[task].image) == image
+            task: part
+            for task, (part, image) in (exported | kept).items()
+            if task in tasks and checksum(tasks[task].image) == image
         }
         groups = [
             SplitGroup(

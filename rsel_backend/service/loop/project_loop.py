@@ -1,4 +1,4 @@
-"""The order of one project's steps: read, hide, reopen, write sheets, finish, select, publish, embed, tidy."""
+"""The order of one project's steps: read, hide, reopen, write sheets, release, finish, select, publish, embed, tidy."""
 
 import logging
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from rsel_backend.service.loop.open_audits import stop_early
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
+from rsel_backend.service.loop.releaser import Releaser
 from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.schedule import Schedule
@@ -52,6 +53,7 @@ class ProjectLoop:
         self._book = resources.store.audit_book(project)
         self._sheets = resources.store.sheet_book(project)
         self._finisher = Finisher(resources, project, self._pool, self._planner)
+        self.releaser = Releaser(resources, project)
         parts = self._pool, self._planner, self.job_runner, self.publisher, self._ordering, self._finisher
         self._reporter = Reporter(resources.store, project, *parts)
         self._followed: SyncedProject | None = None
@@ -97,6 +99,8 @@ class ProjectLoop:
             self.sync.ask(Wake.CHANGES)
             return True
         self._clear_superseded(synced)
+        if self.releaser.advance(synced, lambda: self._reporter.report(synced, "making a release")):
+            return True
         # The plan advances before the round too, since drawing more is quick and annotators are about to need it.
         if self._finisher.advance(synced):
             return True

@@ -29,7 +29,7 @@ from rsel_backend.service.state.audits import (
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.ledger import Accepted, Ledger, LookRequest
 from rsel_backend.service.state.sheet_book import held_tasks
-from rsel_backend.studio.project import Project
+from rsel_backend.studio.project import ProjectRef
 from rsel_backend.studio.tasks import Task
 
 
@@ -40,7 +40,7 @@ class Overtaken(RselError):
 class AuditBook:
     """One project's audits. A change is refused if an audit has changed state since its ledger was `seen`."""
 
-    def __init__(self, database: Database, project: Project) -> None:
+    def __init__(self, database: Database, project: ProjectRef) -> None:
         self._database, self._key, self._id = database, project.key, project.id
         self._frozen: dict[int, FrozenPrelabels] = {}
 

@@ -29,6 +29,14 @@ class Locks:
     def is_paused(self, project_id: int) -> bool:
         return self._is_held(f"project-{project_id}")
 
+    def releasing(self, project_id: int, wait_seconds: float) -> AbstractContextManager[None]:
+        refusal = f"another process is making a release of project {project_id}: wait for it to end"
+        return self._holding(f"release-{project_id}", refusal, wait_seconds)
+
+    def training(self, project_id: int) -> AbstractContextManager[None]:
+        refusal = f"a model is being trained for a release of project {project_id} already: wait for it to end"
+        return self._holding(f"training-{project_id}", refusal)
+
     def setting_up(self) -> AbstractContextManager[None]:
         """This lock is held while something in the folder is created or upgraded. Other processes wait for it."""
         return self._holding("setup", f"another command is upgrading {self._folder}: wait for it to end", 600)

@@ -1,12 +1,21 @@
 """How many of some labels are settled answers, for a project's status and an export's certificate."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Protocol, Self
 
 from pydantic import BaseModel
 
-from rsel_backend.labels.consensus import Consensus
 from rsel_backend.text import count
+
+
+class Case(Protocol):
+    """A task's `Consensus`, or a snapshot's record of it."""
+
+    @property
+    def is_settled(self) -> bool: ...
+
+    @property
+    def is_unsettleable(self) -> bool: ...
 
 
 class SettledCount(BaseModel):
@@ -15,7 +24,7 @@ class SettledCount(BaseModel):
     n_unsettleable: int = 0  # No more looks are asked for, so only a reviewer can settle these.
 
     @classmethod
-    def of(cls, cases: Sequence[Consensus]) -> Self:
+    def of(cls, cases: Sequence[Case]) -> Self:
         n_settled, n_unsettleable = sum(each.is_settled for each in cases), sum(each.is_unsettleable for each in cases)
         return cls(n=len(cases), n_settled=n_settled, n_unsettleable=n_unsettleable)
 

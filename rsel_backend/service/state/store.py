@@ -1,6 +1,7 @@
 """The backend's own state, in SQLite. People's labels live in Label Studio alone."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,8 +24,10 @@ from rsel_backend.service.state.records import (
     Served,
     Status,
 )
+from rsel_backend.service.state.releases import ReleaseBook
 from rsel_backend.service.state.sheet_book import SheetBook
-from rsel_backend.studio.project import Project
+from rsel_backend.service.state.splits import USUAL_SPLIT, Split
+from rsel_backend.studio.project import Project, ProjectRef
 from rsel_backend.studio.project_setup import own_settings
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -55,11 +58,27 @@ class Store:
         self.folder, self.locks = folder, Locks(folder)
         self.database = Database(folder, self.locks)
 
-    def audit_book(self, project: Project) -> AuditBook:
+    def audit_book(self, project: ProjectRef) -> AuditBook:
         return AuditBook(self.database, project)
 
     def sheet_book(self, project: Project) -> SheetBook:
         return SheetBook(self.database, project)
+
+    def releases(self, project: ProjectRef) -> ReleaseBook:
+        return ReleaseBook(ReleaseBook.folder_of(self.folder, project), project.id, self.locks)
+
+    def known_project(self, project_id: int) -> ProjectRef | None:
+        """Return the project that last had this id, without asking Label Studio."""
+        keys = self._read("SELECT key FROM projects WHERE id = ? ORDER BY replaced, key DESC", project_id)
+        return ProjectRef(project_id, keys[0][0]) if keys else None
+
+    def release_split(self, project: ProjectRef) -> Split:
+        """Return how the project's next releases are to be split."""
+        saved = self._read(_FACT, f"release split {project.key}")
+        return Split.loaded(json.loads(saved[0][0])) if saved else USUAL_SPLIT
+
+    def save_release_split(self, project: ProjectRef, split: Split) -> None:
+        self._write(_SET_FACT, f"release split {project.key}", json.dumps(split._asdict()))
 
     def address(self) -> Address | None:
         return self._record(Address, _FACT, "address")
@@ -90,6 +109,10 @@ class Store:
             yield (requests := Requests.model_validate_json(saved[0]) if saved else Requests())
             db.execute(_SET_FACT, (name, text := requests.model_dump_json()))
             db.execute(_SET_FACT, (f"stamp {project.key}", hashlib.sha256(text.encode()).hexdigest()))
+
+    def splits(self, project: Project, split: str) -> dict[int, tuple[int, int]]:
+        saved = self._read(_FACT, f"sides {project.key} {split}")
+        return _SPLITS.validate_json(saved[0][0]) if saved else {}
 
     @contextmanager
     def changing_splits(self, project: Project, split: str) -> Iterator[dict[int, tuple[int, int]]]:

@@ -11,8 +11,8 @@ from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance, auditing, finishing, settling
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.splitting import Split
 from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.splits import Split
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob, Question
 from rsel_backend.text import count, percent
 

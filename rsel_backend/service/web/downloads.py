@@ -20,9 +20,10 @@ from rsel_backend.model.card import headline
 from rsel_backend.progress import Bar
 from rsel_backend.service.actions import exporting
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.splitting import Split
+from rsel_backend.service.actions.export_formats import Format, is_folder
 from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.state.splits import Split
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob
 from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
@@ -33,7 +34,7 @@ MOST_COMMENT = 10_000  # characters, so that their bytes fit in a zip file's com
 
 
 class Export(BaseModel):
-    format: exporting.Format = "csv"
+    format: Format = "csv"
     split: str | None = Field(None, max_length=100)
 
 
@@ -87,7 +88,7 @@ def _export(context: ProjectContext, body: Export, archive: Path) -> JobOutcome:
     form, split = body.format, Split.of(body.split) if body.split else None
 
     def write(folder: Path) -> str:
-        notes, output = list[str](), folder if exporting.is_folder(Path(), form) else folder / f"labels.{form}"
+        notes, output = list[str](), folder if is_folder(Path(), form) else folder / f"labels.{form}"
         written, _, _, n_lost = exporting.export(context, output, form, notes.append, split=split)
         lost = [f"{count(n_lost, 'image')} could not be fetched."] if n_lost else []
         return "\n".join([f"Exported {written}, with the votes and the certificate.", *lost, *notes[:8]])
