@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rsel_backend.api.drift import campaign_drift
 from rsel_backend.api.images import Images
 from rsel_backend.api.plan import Plan
 from rsel_backend.api.state import FORMAT_VERSION, CampaignState, check_annotator, upgrade
@@ -20,6 +21,7 @@ from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.checks import as_count, as_features, as_labels, as_rows, check_choice, check_size, known_classes
 from rsel_backend.core.classifier import LabelTransfer
+from rsel_backend.core.drift.changes import FALSE_ALARM_RATE
 from rsel_backend.core.estimator import Estimator, Prelabels, mapped
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.rows import Rows
@@ -27,6 +29,7 @@ from rsel_backend.core.select.selectors import Selector, SelectorName
 from rsel_backend.core.snapshot import File, read_snapshot, write_snapshot
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
+from rsel_backend.kinds.drift import Drift
 from rsel_backend.kinds.from_pixels import PixelEstimator, Pixels
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Transfer
@@ -210,6 +213,25 @@ class Campaign:
             added = as_features(features, dimensions=loop.rows.dimensions)
             check_size(len(loop.rows) + len(added), "the pool", len(loop.context.classes))
         return loop.add(added)
+
+    def drift(
+        self,
+        rows: Iterable[int],
+        *,
+        images: Iterable[ImageSource] | None = None,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
+    ) -> Drift:
+        """Test whether these rows differ from all the others: by a camera, a new class, or the classes' shares.
+
+        It needs no label of `rows`, and trains nothing.
+
+        Args:
+            rows: The arrivals, as `add` returned them.
+            images: For a campaign of features, an image for each of its rows. Features hardly show a change of
+                exposure or colour, so without the images such a change is usually missed.
+            false_alarm_rate: The highest probability that one call reports a change when there is none.
+        """
+        return campaign_drift(self.state, rows, images, false_alarm_rate)
 
     def drop(self, rows: Iterable[int]) -> None:
         """Take rows out of the pool, with their labels and features. The other rows keep their numbers."""

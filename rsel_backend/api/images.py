@@ -25,7 +25,7 @@ class Images:
     def __init__(self, settings: MediaSettings, *, progress: bool = True) -> None:
         self.settings, self.progress = settings, progress
         self.files: dict[int, Fetch] = {}
-        self._paths: dict[int, str] = {}  # of those that are not in memory
+        self.paths: dict[int, str] = {}  # of those that are not in memory
         self._contents: dict[int, bytes] = {}
         self._scope = ""
 
@@ -47,7 +47,7 @@ class Images:
 
     def drop(self, rows: list[int]) -> None:
         for row in rows:
-            for known in (self.files, self._paths, self._contents):
+            for known in (self.files, self.paths, self._contents):
                 known.pop(row, None)
 
     def pixels(self) -> Pixels:
@@ -56,9 +56,9 @@ class Images:
 
     def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A file is saved as its path and its digest. An image that is in memory is saved whole."""
-        entries = [[row, self._paths.get(row), content.hex()] for row, content in self._contents.items()]
+        entries = [[row, self.paths.get(row), content.hex()] for row, content in self._contents.items()]
         options = self.settings.model_dump(include={"encoder", "merge_copies", "tune"})
-        in_memory = self.files.keys() - self._paths.keys()
+        in_memory = self.files.keys() - self.paths.keys()
         arrays = {f"image_{row}": np.frombuffer(self.files[row](), np.uint8) for row in in_memory}
         return {"entries": entries, "scope": self._scope, "options": options}, arrays
 
@@ -93,6 +93,6 @@ class Images:
             name = paths.get(row, f"image {row}")
             raise InputError(f"cannot read {name}: {reason}. {len(failures):,} cannot be read. {remedy}")
         self.files |= files
-        self._paths |= paths
+        self.paths |= paths
         self._contents |= {row: contents[row] for row in files}
         return np.stack(outcomes)

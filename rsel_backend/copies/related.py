@@ -1,6 +1,7 @@
 """Group the images that would leak between splits if they were parted: copies, and frames of one video."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -32,8 +33,20 @@ def video_of(path: str) -> str | None:
     return next((found[1] for pattern in _FRAMES if (found := pattern.match(path[-1_000:]))), None)
 
 
+def frames_of_videos(paths: Mapping[int, str]) -> Groups:
+    """Group the images whose paths name frames of one video."""
+    videos = defaultdict(list)
+    for key, path in paths.items():
+        videos[video_of(path)].append(key)
+    return [frames for video, frames in videos.items() if video is not None]
+
+
 def contents_of(
-    known: Mapping[int, bytes | None], fetches: Fetches, on_failure: Callable[[int, str], None]
+    known: Mapping[int, bytes | None],
+    fetches: Fetches,
+    on_failure: Callable[[int, str], None],
+    *,
+    progress: bool = True,
 ) -> dict[int, bytes]:
     """Return the digest of each readable image, fetching those whose digest is not `known`."""
 
@@ -45,7 +58,7 @@ def contents_of(
             return None
 
     missing = [key for key in known if not known[key]]
-    digests = map_in_threads("Reading images", read, missing, 4, shown=len(missing) > 500)
+    digests = map_in_threads("Reading images", read, missing, 4, shown=progress and len(missing) > 500)
     found = dict(known) | dict(zip(missing, digests, strict=True))
     return {key: content for key, content in found.items() if content}
 

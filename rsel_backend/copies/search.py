@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from PIL import Image
 
 from rsel_backend.copies.comparing import are_copies
+from rsel_backend.copies.thumbnails import cached_thumbnail
 from rsel_backend.core.pool.neighbours import Neighbours
-from rsel_backend.encoders.cache import FeatureCache, digest
-from rsel_backend.errors import UnreadableImage
-from rsel_backend.media.decoding import decode_image
-from rsel_backend.media.thumbnails import SIDE, fingerprint, make_thumbnail, read_thumbnail
+from rsel_backend.encoders.cache import FeatureCache
+from rsel_backend.media.thumbnails import fingerprint, read_thumbnail
 from rsel_backend.progress import Bar
 
 LEAST_SIMILARITY = 0.85
@@ -46,7 +45,7 @@ class CopySearch:
             keys[contents[key]].append(key)
         for done, (content, (key, *_)) in enumerate(keys.items()):
             if content not in self._fingerprints and (
-                data := self._cache.thumbnail(content) or self._make_thumbnail(content, key, fetch)
+                data := cached_thumbnail(self._cache, content, partial(fetch, key))
             ):
                 self._fingerprints[content] = fingerprint(data)
             yield done, 2 * len(keys)
@@ -83,17 +82,6 @@ class CopySearch:
 
     def _read(self, content: bytes) -> Image.Image | None:
         return read_thumbnail(data) if (data := self._cache.thumbnail(content)) else None
-
-    def _make_thumbnail(self, content: bytes, key: int, fetch: Callable[[int], bytes]) -> bytes | None:
-        """Make and cache a missing thumbnail. Embeddings that were computed on a cluster come without one."""
-        try:
-            if digest(data := fetch(key)) != content:
-                return None
-            thumbnail = make_thumbnail(decode_image(data, SIDE))
-        except UnreadableImage:
-            return None
-        self._cache.put_thumbnails({content: thumbnail})
-        return thumbnail
 
 
 def _candidates(points: np.ndarray, row: int, neighbours: np.ndarray) -> Iterator[int]:

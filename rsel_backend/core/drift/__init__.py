@@ -1,0 +1,1 @@
+"""Test whether the images that arrive after a proof differ from those that it covered."""
