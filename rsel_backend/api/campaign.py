@@ -175,7 +175,8 @@ class Campaign:
                 list of strings. Boxes are a list of `(class, left, top, right, bottom)`, in pixels of the image after
                 its EXIF rotation. An empty list says that there is no tag or no object.
             annotator: Who answered. Leave it out for one person who works alone.
-            saw_prelabel: Whether they could see a suggested answer. Such an answer never helps to settle a row.
+            saw_prelabel: Whether they could see a suggested answer. Such an answer never helps to settle a row,
+                so it is refused for a second look.
         """
         self._vote(self._answers(rows, labels, "labels"), annotator, saw_prelabel)
 

@@ -30,7 +30,7 @@ class Roster:
         looks = {
             row
             for row in self._last_batch[annotator] & self.asked.keys()
-            if self.asked[row] in (annotator, None) or not any(_times_seen(cases.get(row), annotator))
+            if self.asked[row] in (annotator, None) or not any(cases.get(row, Consensus()).times_seen(annotator))
         }
         self.asked = {row: name for row, name in self.asked.items() if row not in looks}
         return looks
@@ -58,16 +58,10 @@ class Roster:
             row
             for row, case in cases.items()
             if not case.is_settled
-            and any(own := _times_seen(case, annotator))
-            and any(_times_seen(case, name) < own for name in others)
+            and any(own := case.times_seen(annotator))
+            and any(case.times_seen(name) < own for name in others)
         }
 
     def _note_present(self, annotator: Name) -> None:
         for turns in self._turns_without.values():
             del turns[annotator]
-
-
-def _times_seen(case: Consensus | None, annotator: Name) -> tuple[int, int]:
-    """How many looks the annotator has given, and how many other votes. Whoever has the least is asked next."""
-    is_blind = [vote.is_blind for vote in (case.votes if case else ()) if vote.annotator == annotator]
-    return sum(is_blind), len(is_blind) - sum(is_blind)

@@ -54,17 +54,31 @@ class CampaignState:
         """An answer that a plan or an audit asked for is one more look. Any other replaces that person's votes."""
         names = {name for answer in answers.values() for name in answer.classes}
         check_size(len(self.loop.rows), "the pool", len(names.union(self.loop.context.classes)))
+        if saw_prelabel and (again := sorted(answers.keys() & self.roster.asked.keys() & self.cases.keys())):
+            raise InputError(
+                f"row {again[0]} was asked about for a second look, which must be blind, so nothing was labelled. "
+                "Ask without showing any answer, or skip the row."
+            )
         looks, at = self.roster.take_answers(answers, check_annotator(annotator), self.cases), datetime.now(UTC)
         for row, answer in answers.items():
             votes, vote = self.votes.get(row, []), Vote(answer, annotator, at.isoformat(), saw_prelabel=saw_prelabel)
             own = [each for each in votes if each.annotator == annotator]
+            others = [each for each in votes if each.annotator != annotator]
             if row in looks:
                 self.votes[row] = [*votes, replace(vote, origin=VoteOrigin.ASKED)]
+            elif annotator in self.team.reviewers and self._needs_verdict(row):
+                self.votes[row] = [*others, replace(vote, origin=VoteOrigin.DISPUTE)]
             elif not own or own[-1].answer != answer:
-                corrected = replace(vote, origin=own[-1].origin) if own else vote
-                self.votes[row] = [*(each for each in votes if each not in own), corrected]
+                # A corrected look stays blind only if there was no other answer to see.
+                is_look = bool(own) and own[-1].is_blind and not others
+                self.votes[row] = [*others, replace(vote, origin=VoteOrigin.ASKED) if is_look else vote]
         self.loop.skipped.difference_update(answers)
         self.derive_labels(list(answers))
+
+    def _needs_verdict(self, row: int) -> bool:
+        """Whether a reviewer's answer that nobody asked for settles the row: it is disputed, or corrects a review."""
+        case = self.cases.get(row, Consensus())
+        return case.is_disputed or case.by_reviewer
 
     def take_votes(self, votes: Mapping[int, Sequence[Vote]], team: Team) -> None:
         """Start from the votes of a file, whose rows are oldest first. All the labels are derived at once."""

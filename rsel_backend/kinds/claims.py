@@ -30,9 +30,9 @@ class Claims:
 
     def holds(self, claim: str, answer: Any) -> bool | None:
         """Whether the answer bears the claim out. It is None if the answer does not say."""
-        return answer == self.settled(claim, None)
+        return answer == self.applied(claim, None)
 
-    def settled(self, claim: str, answer: Any) -> Answer | None:
+    def applied(self, claim: str, answer: Any) -> Answer | None:
         """A task's answer, which may be None, with this claim added. It is None if that makes no whole answer."""
         return self.form.answer.from_text("" if claim == NONE_OF_THESE else claim)
 
@@ -81,7 +81,7 @@ class GivenAnswers(Claims):
     def options(self, shown: str | None = None) -> Sequence[str]:
         return [f"Answer {number}" for number in range(1, MOST_OFFERED + 1)]
 
-    def settled(self, claim: str, answer: Any) -> Answer:
+    def applied(self, claim: str, answer: Any) -> Answer:
         return self.form.answer.from_text(claim)
 
     def about(self, subject: str, shown: str | None) -> str:

@@ -46,7 +46,8 @@ def agreement(
         found = share(n_found, n)
         return 0.0 if found is None else found.low if at_best else found.value
 
-    judged = [(look, case.answer) for case in agreed if case.answer for look in case.looks[1 - is_sample : 2]]
+    first = 0 if is_sample else 1
+    judged = [(look, case.answer) for case in agreed if case.answer for look in case.looks[first:2]]
     overruled = rate(sum(not look.answer.agrees(answer) for look, answer in judged), len(judged))
     wrong = _settled_wrongly(judged, overruled, _coincidence(agreed, n_classes)) if overruled else 0.0
     lost = rate(len(given_up), len(compared))
@@ -87,7 +88,8 @@ def _settled_wrongly(judged: list[tuple[Vote, Answer]], overruled: float, coinci
         rate = np.sqrt(np.maximum(rate**2 - rates**2 @ shares**2, 0) / (1 - shares @ shares))
     # A slip is overruled unless another one coincides with it, so rate = slips * (1 - coincidence * slips).
     slips = np.minimum((1 - np.sqrt(np.maximum(1 - 4 * coincidence * rate, 0))) / (2 * coincidence), 1)
-    # They can agree within three looks, or at the fourth if the first three all differ.
+    # With slips s and coincidence c, the first two looks agree wrongly with probability c s^2. One right look among
+    # the first two adds 2 c s^2 (1 - s). The last term is for a fourth look, after three that all differ.
     wrong = coincidence * slips**2 * (3 - 2 * slips + 8 * (1 - coincidence) * slips)
     return float(np.average(np.minimum(wrong, 0.5), weights=sizes.sum(axis=1)))
 

@@ -46,33 +46,38 @@ class Consensus(NamedTuple):
     def is_unsettleable(self) -> bool:
         return not self.is_settled and len(self.looks) >= MOST_LOOKS
 
+    @property
+    def is_disputed(self) -> bool:
+        return self.is_split or self.is_unsettleable
+
+    def times_seen(self, annotator: str | None) -> tuple[int, int]:
+        """How many looks that person has given, and how many other votes. Whoever has the fewest is asked next."""
+        is_blind = [vote.is_blind for vote in self.votes if vote.annotator == annotator]
+        return sum(is_blind), len(is_blind) - sum(is_blind)
+
 
 def consensus(
     votes: Iterable[Vote], merge: Merge, team: Team = EQUALS, is_listed: Callable[[Any], bool] = lambda _: True
 ) -> Consensus:
     """Derive an image's label from its votes, which come oldest first.
 
-    Votes of people who are set aside are dropped, and so are those saved before the latest vote that settled a
-    dispute. Two preferences then apply in turn, each only if some vote meets it: the project's own people over an
+    Votes of people who are set aside are dropped, and so are those saved before the latest verdict that overrules
+    them. Two preferences then apply in turn, each only if some vote meets it: the project's own people over an
     import, and answers for which `is_listed` holds (their classes are still in the project) over the rest. The label
-    is then the first of these that exists: a reviewer's answer, the votes marked as ground truth, the answer that
-    blind looks agree on, and all the votes merged.
+    is then the first of these that exists: a reviewer's answer, the answer that blind looks agree on, the votes marked
+    as ground truth, and all the votes merged.
     """
     counted = _not_overruled([vote for vote in votes if vote.annotator not in team.set_aside or vote.imported])
     counted = [vote for vote in counted if not vote.imported] or counted
     counted = [vote for vote in counted if is_listed(vote.answer)] or counted
     if not counted:
         return Consensus()
-    reviews = [vote for vote in counted if vote.annotator in team.reviewers and (vote.is_blind or vote.settles)]
-    if reviews:
+    if reviews := list(filter(team.is_review, counted)):
         return Consensus(reviews[-1].answer, tuple(counted), is_settled=True, by_reviewer=True)
-    agreed = _agreed([vote for vote in counted if vote.is_blind], merge)
-    if marked := [vote.answer for vote in counted if vote.ground_truth]:
-        answer = merge(marked)
-        return Consensus(answer, tuple(counted), agreed is not None and answer is not None and answer.agrees(agreed))
-    if agreed is not None:
+    if (agreed := _agreed([vote for vote in counted if vote.is_blind], merge)) is not None:
         return Consensus(agreed, tuple(counted), is_settled=True)
-    return Consensus(merge([vote.answer for vote in counted]), tuple(counted))
+    marked = [vote for vote in counted if vote.ground_truth]
+    return Consensus(merge([vote.answer for vote in marked or counted]), tuple(counted))
 
 
 def _agreed(looks: list[Vote], merge: Merge) -> Answer | None:
@@ -94,7 +99,7 @@ def _agreed(looks: list[Vote], merge: Merge) -> Answer | None:
 
 
 def _not_overruled(votes: list[Vote]) -> list[Vote]:
-    settled = [datetime.fromisoformat(vote.at) for vote in votes if vote.settles]
-    if not settled:
+    verdicts = [datetime.fromisoformat(vote.at) for vote in votes if vote.overrules]
+    if not verdicts:
         return votes
-    return [vote for vote in votes if datetime.fromisoformat(vote.saved_at or vote.at) >= max(settled)]
+    return [vote for vote in votes if datetime.fromisoformat(vote.saved_at or vote.at) >= max(verdicts)]

@@ -231,7 +231,7 @@ def _copy(vote: Vote, opinion: Mapping[str, float] | None) -> tuple[bool, bool, 
 
     The pre-label that was in view is not recorded, so the model's likeliest answer stands in for it.
     """
-    if not (opinion and vote.saw_prelabel) or vote.imported or vote.settles:
+    if not (opinion and vote.saw_prelabel) or vote.imported or vote.overrules:
         return False, False, 0.0
     likeliest = max(opinion, key=opinion.__getitem__)
     return True, vote.answer.text == likeliest, 1 - opinion[likeliest]

@@ -107,7 +107,9 @@ def _doubtful(cases: Mapping[int, Consensus], labels: Mapping[int, Answer], foun
 
 
 def _is_final(case: Consensus) -> bool:
-    return case.is_settled or any(vote.ground_truth for vote in case.votes) or all(vote.settles for vote in case.votes)
+    return (
+        case.is_settled or any(vote.ground_truth for vote in case.votes) or all(vote.overrules for vote in case.votes)
+    )
 
 
 def _holds(ruling: Ruling, case: Consensus) -> bool:

@@ -15,6 +15,7 @@ class VoteOrigin(StrEnum):
     EDITOR = "editor"  # Label Studio's editor
     API = "api"  # another program wrote it into Label Studio
     SHEET = "sheet"  # one of our review sheets
+    DISPUTE = "dispute"  # a verdict on a dispute, given with the other answers in view
     IMPORT = "import"  # a file of labels that we imported as trusted
 
 
@@ -32,7 +33,8 @@ class Vote(Generic[A]):
         saw_prelabel: Whether the annotator is known to have started from a suggested answer.
         had_prediction: Whether the editor's form began from a prediction, which may have been a blank one.
         ground_truth: Whether it is marked as ground truth in Label Studio.
-        settles: Whether it was given to settle a dispute, and so overrules the votes that were saved before it.
+        was_edited: Whether it was saved again later, when other answers may have been in view.
+        overrules: Whether it is a verdict on an earlier label, and so replaces the votes that were saved before it.
         annotation: The id of its annotation in Label Studio, or 0 if it has none.
         sheet: The id of the sheet that it was given on.
         seconds: How long the annotator had the task open in the editor, or None if that is unknown.
@@ -46,7 +48,8 @@ class Vote(Generic[A]):
     saw_prelabel: bool = False
     had_prediction: bool = False
     ground_truth: bool = False
-    settles: bool = False
+    was_edited: bool = False
+    overrules: bool = False
     annotation: int = 0
     sheet: str | None = None
     seconds: float | None = None
@@ -57,11 +60,13 @@ class Vote(Generic[A]):
 
     @property
     def is_blind(self) -> bool:
-        """Whether it is a look: one known person's own answer, given with no label in view."""
-        if self.saw_prelabel or self.settles:
+        """Whether it is a look: one known person's own answer, given with no label in view.
+
+        What a program wrote into Label Studio is not one, since it may be a model's output or an upload of old labels.
+        """
+        if self.saw_prelabel or self.was_edited or self.overrules:
             return False
-        is_in_studio = self.origin in (VoteOrigin.EDITOR, VoteOrigin.API)
-        return self.origin is VoteOrigin.ASKED or (is_in_studio and self.annotator is not None)
+        return self.origin is VoteOrigin.ASKED or (self.origin is VoteOrigin.EDITOR and self.annotator is not None)
 
 
 class Team(NamedTuple):
@@ -69,6 +74,10 @@ class Team(NamedTuple):
 
     reviewers: frozenset[str | None] = frozenset()  # one blind answer of theirs settles an image
     set_aside: frozenset[str | None] = frozenset()  # their votes are ignored
+
+    def is_review(self, vote: Vote) -> bool:
+        """Whether this vote alone settles its image."""
+        return vote.annotator in self.reviewers and (vote.is_blind or vote.origin is VoteOrigin.DISPUTE)
 
 
 EQUALS = Team()

@@ -14,7 +14,8 @@ from rsel_backend.studio.form import Form, NoLabel, Result
 # This is both the id of an accepted label's result item, and the key in its `meta` that holds the accepted label.
 ACCEPTED_MARK = "rsel-accepted"
 IMPORTED_MARK = "rsel-imported"  # the same mark for a label that was imported as trusted
-# In a sheet's verdict, this key in `meta` holds the label, the sheet's id, and whether it settles earlier answers.
+# In a sheet's verdict, this key in `meta` holds the label, the sheet's id, whether it overrules earlier answers
+# (`settles`), and whether it is a verdict on a dispute.
 SHEET_MARK = "rsel-sheet"
 # The mark is repeated on every result item, so a label that is longer than this is replaced by its digest.
 LONGEST_MARK = 300
@@ -41,13 +42,13 @@ class ParsedAnnotations(NamedTuple):
 def read_annotations(
     annotations: list[dict[str, Any]],
     form: Form,
-    copied: set[int],
+    predicted: set[int],
     as_asked: Callable[[Answer, dict[str, Any]], Answer] | None = None,
 ) -> ParsedAnnotations:
     """Turn each annotation that holds a person's answer into a vote.
 
-    `copied` holds the ids of annotations that are known to be copies of predictions. `as_asked` marks as unknown the
-    classes that were not yet on an annotation's form.
+    `predicted` holds the ids of annotations that are known to have begun from a prediction. `as_asked` marks as
+    unknown the classes that were not yet on an annotation's form.
     """
     votes, reason, accepted = [], None, None
     for annotation in annotations:
@@ -55,23 +56,23 @@ def read_annotations(
             reason = reason or NoLabel.SKIPPED
         elif written := marked_label(annotation, form):
             reason, accepted = NoLabel.ACCEPTED, written
-        elif is_copied(annotation) or (annotation["id"] in copied and annotation.get("lead_time") is None):
+        elif is_copied(annotation) or (annotation["id"] in predicted and not was_in_editor(annotation)):
             reason = NoLabel.COPIED
         elif (answer := form.read(annotation.get("result"))) is None:
             reason = NoLabel.EMPTY
         else:
-            vote = _vote(annotation, answer, form)
+            vote = _vote(annotation, answer, form, annotation["id"] in predicted)
             votes.append(replace(vote, answer=as_asked(vote.answer, annotation)) if as_asked else vote)
     return ParsedAnnotations(tuple(votes), reason, accepted if reason is NoLabel.ACCEPTED else None)
 
 
-def _vote(annotation: dict[str, Any], answer: Answer, form: Form) -> Vote:
-    answer, sheet, settles = _sheet_mark(annotation, answer, form)
+def _vote(annotation: dict[str, Any], answer: Answer, form: Form, was_predicted: bool) -> Vote:
+    answer, sheet, overrules = _sheet_mark(annotation, answer, form)
     if marked_label(annotation, form, IMPORTED) is not None:
         origin = VoteOrigin.IMPORT
         answer = _as_given(annotation, _mark(annotation, IMPORTED_MARK), answer, form) or answer
     elif sheet:
-        origin = VoteOrigin.SHEET
+        origin = VoteOrigin.DISPUTE if _mark(annotation, SHEET_MARK).get("dispute") else VoteOrigin.SHEET
     else:
         origin = VoteOrigin.EDITOR if was_in_editor(annotation) else VoteOrigin.API
     names = {control.name for control in form.controls}
@@ -83,10 +84,11 @@ def _vote(annotation: dict[str, Any], answer: Answer, form: Form) -> Vote:
         at=annotation.get("created_at", ""),
         saved_at=annotation.get("updated_at", ""),
         origin=origin,
-        saw_prelabel=prefilled or origin in (VoteOrigin.SHEET, VoteOrigin.IMPORT),
-        had_prediction=annotation.get("parent_prediction") is not None,
+        saw_prelabel=prefilled or origin not in (VoteOrigin.EDITOR, VoteOrigin.API),
+        had_prediction=was_predicted or annotation.get("parent_prediction") is not None,
         ground_truth=bool(annotation.get("ground_truth")),
-        settles=settles,
+        was_edited=was_edited(annotation),
+        overrules=overrules,
         annotation=annotation["id"],
         sheet=sheet,
         seconds=annotation.get("lead_time"),
@@ -111,9 +113,16 @@ def _author(annotation: dict[str, Any], origin: VoteOrigin) -> str | None:
 
 
 def was_edited(annotation: dict[str, Any]) -> bool:
-    created, updated = (datetime.fromisoformat(annotation[key]) for key in ("created_at", "updated_at"))
+    if not all(stamps := [annotation.get(key) for key in ("created_at", "updated_at")]):  # An export can lack them.
+        return False
+    created, updated = (datetime.fromisoformat(str(each)) for each in stamps)
     # Label Studio takes a new annotation's two time stamps one after the other, so they differ a little.
     return updated - created >= timedelta(seconds=1)
+
+
+def began_from_prediction(annotation: dict[str, Any]) -> bool:
+    """Whether it is a copy of a prediction, or was made in a form that one had filled in, blank or not."""
+    return is_copied(annotation) or (annotation.get("parent_prediction") is not None and was_in_editor(annotation))
 
 
 def is_copied(annotation: dict[str, Any]) -> bool:
@@ -136,9 +145,9 @@ def marked(answer: Answer, form: Form, mark: Mark = ACCEPTED) -> Result:
     return _with_whole_label(items, text) if mark == IMPORTED else items
 
 
-def from_sheet(answer: Answer, form: Form, sheet: str, settles: bool) -> Result:
+def from_sheet(answer: Answer, form: Form, sheet: str, *, overrules: bool, of_dispute: bool) -> Result:
     text = answer.text
-    mark = {"label": _brief(text), "sheet": sheet, "settles": settles}
+    mark = {"label": _brief(text), "sheet": sheet, "settles": overrules} | ({"dispute": True} if of_dispute else {})
     return _with_whole_label(_with_mark(form.write(answer) or form.placeholder_result, SHEET_MARK, mark), text)
 
 
@@ -173,12 +182,12 @@ def was_in_editor(annotation: dict[str, Any]) -> bool:
 
 
 def _sheet_mark(annotation: dict[str, Any], answer: Answer, form: Form) -> tuple[Answer, str | None, bool]:
-    """Return the answer, its sheet and whether it settles. A verdict that was saved in the editor loses its sheet."""
+    """Return the answer, its sheet and whether it overrules. A verdict that was saved in the editor loses its sheet."""
     match _mark(annotation, SHEET_MARK):
-        case {"label": str(label), "sheet": str(sheet), "settles": bool(settles)}:
+        case {"label": str(label), "sheet": str(sheet), "settles": bool(overrules)}:
             if was_in_editor(annotation) or (given := _as_given(annotation, label, answer, form)) is None:
-                return answer, None, settles
-            return given, sheet, settles
+                return answer, None, overrules
+            return given, sheet, overrules
     return answer, None, False
 
 

@@ -10,7 +10,7 @@ from rsel_backend.labels.consensus import Consensus, consensus
 from rsel_backend.labels.rulings import Ruling, ruled
 from rsel_backend.labels.votes import EQUALS, Team, Vote
 from rsel_backend.studio.additions import Addition, Additions
-from rsel_backend.studio.annotations import ParsedAnnotations, is_copied, marked_label, read_annotations
+from rsel_backend.studio.annotations import ParsedAnnotations, began_from_prediction, marked_label, read_annotations
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Form, NoLabel
 from rsel_backend.studio.label_config import Control
@@ -69,7 +69,7 @@ class Task(NamedTuple):
 
     @property
     def is_disputed(self) -> bool:
-        return self.consensus.is_split or self.consensus.is_unsettleable
+        return self.consensus.is_disputed
 
     @property
     def only_on_sheets(self) -> bool:
@@ -103,7 +103,7 @@ def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:
 
 class TaskMirror:
     def __init__(
-        self, client: StudioClient, project_id: int, form: Form, copied: set[int], added: Mapping[str, Addition] = {}
+        self, client: StudioClient, project_id: int, form: Form, predicted: set[int], added: Mapping[str, Addition] = {}
     ) -> None:
         self._client, self._project_id, self.form = client, project_id, form
         self._additions = Additions(form, added)
@@ -117,8 +117,8 @@ class TaskMirror:
         """When each person was last at work in the stream."""
         self.temporary: dict[int, TemporaryCopy] = {}
         """The copies that we have made for second looks. They are not among the `tasks`."""
-        self.copied = copied
-        """Annotations seen to be copies of predictions. Once those are deleted, nothing else marks them."""
+        self.predicted = predicted
+        """Annotations seen to have begun from a prediction. Label Studio forgets that when it deletes one."""
         self._in_tab: set[int] | None = None
         self._newest: datetime | None = None
 
@@ -165,9 +165,9 @@ class TaskMirror:
 
     def _read(self, task: dict[str, Any]) -> tuple[int, Task]:
         annotations = task.get("annotations") or []
-        self.copied.update(annotation["id"] for annotation in annotations if is_copied(annotation))
+        self.predicted.update(annotation["id"] for annotation in annotations if began_from_prediction(annotation))
         parsed = read_annotations(
-            annotations, self.form, self.copied, self._additions.as_asked if self._additions else None
+            annotations, self.form, self.predicted, self._additions.as_asked if self._additions else None
         )
         self.turns[task["id"]] = turns = Turns.of(task, parsed.votes)
         for turn in turns.taken:

@@ -10,6 +10,7 @@ from scipy.stats import binom
 
 from rsel_backend import Campaign
 from rsel_backend.core.estimator import Prelabels, mapped
+from rsel_backend.errors import InputError
 from rsel_backend.labels.answer import OneClass
 
 CLASSES = np.array(list("abcd"), object)
@@ -60,6 +61,32 @@ def test_someone_who_works_alone_is_asked_again_but_not_in_the_next_batch(truth)
         batches.append(set(rows))
     assert plan.proven and plan.agreement.n_by_one_person == plan.agreement.n_settled > 50
     assert all(batches[at].isdisjoint(batches[at + 1]) for at in range(5))
+
+
+def test_a_second_look_with_a_prelabel_in_view_is_refused(truth):
+    plan = (campaign := campaign_predicting(truth)).finish()
+    with pytest.raises(InputError, match="must be blind"):
+        for _ in range(10):
+            campaign.label(rows := plan.next(20), truth[rows], saw_prelabel=True)
+
+
+def test_an_answer_that_is_changed_to_a_colleagues_settles_nothing(truth):
+    (campaign := campaign_predicting(truth)).finish()
+    for name, label in (("x", "a"), ("y", "b")):
+        campaign.state.roster.give([0], name)
+        campaign.label([0], [label], annotator=name)
+    campaign.label([0], ["a"], annotator="y")
+    assert (campaign.labels, campaign.state.cases[0].is_settled) == ({0: "a"}, False)
+
+
+def test_a_reviewer_settles_the_rows_that_others_could_not(truth):
+    plan = (campaign := campaign_predicting(truth)).finish(reviewers=["z"])
+    for name in "xy" * 3:
+        campaign.state.roster.give([0], name)
+        campaign.label([0], ["a" if name == "x" else "b"], annotator=name)
+    assert plan.unsettleable.tolist() == [0]
+    campaign.label([0], ["c"], annotator="z")
+    assert (plan.unsettleable.tolist(), campaign.labels, plan.agreement.n_by_reviewer) == ([], {0: "c"}, 1)
 
 
 def test_rows_that_one_person_has_are_not_given_to_another(truth):

@@ -111,7 +111,7 @@ def test_a_claim_on_a_sheet_holds_of_the_answer_that_it_settles(sample, kind):
     shown = next(filter(None, (claims.instance(subject, red, True) for subject in claims.options())), None)
     for subject in claims.options(claims.subject(shown)) if Use.REVIEW not in kind.refusals else ():
         claim = claims.about(subject, shown)
-        assert claims.holds(claim, claims.settled(claim, red))
+        assert claims.holds(claim, claims.applied(claim, red))
         assert (claims.subject(claim), claims.question(claim)) == (subject, claims.question(shown))
     assert bool(kind.faults(*(kind.form.read(sample.result_for(name)) for name in NAMES[:2]))) == bool(kind.aspects)
 

@@ -101,6 +101,6 @@ def test_a_merge_keeps_to_the_form():
 
 
 def test_a_verdict_on_one_choice_of_one_replaces_the_other():
-    answer = MIXED.claims.settled("with place: indoors", MIXED.form.read(form("outdoors", ["snow"], 1)))
+    answer = MIXED.claims.applied("with place: indoors", MIXED.form.read(form("outdoors", ["snow"], 1)))
     assert answer == MIXED.form.read(form("indoors", [], 1))
-    assert MIXED.claims.settled("with place: outdoors", answer).unknown == WEATHER
+    assert MIXED.claims.applied("with place: outdoors", answer).unknown == WEATHER

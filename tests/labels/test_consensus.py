@@ -12,7 +12,7 @@ from rsel_backend.labels.tags import TagSet
 from rsel_backend.labels.votes import Team, Vote, VoteOrigin
 
 EARLY, MIDDLE, LATE = (f"2026-01-0{day}T00:00:00Z" for day in (1, 2, 3))
-SETTLING = Vote("c", at=MIDDLE, settles=True)
+OVERRULING = Vote("c", at=MIDDLE, overrules=True)
 
 
 def majority(answers):
@@ -30,8 +30,8 @@ def majority(answers):
         ([Vote("a", origin=VoteOrigin.IMPORT, ground_truth=True), Vote("b")], "b"),
         ([Vote("gone", ground_truth=True), Vote("b")], "b"),
         ([Vote("gone")], "gone"),
-        ([Vote("a", at=EARLY, ground_truth=True), Vote("a", at=EARLY), SETTLING], "c"),
-        ([Vote("a", at=EARLY, saved_at=LATE), SETTLING], None),
+        ([Vote("a", at=EARLY, ground_truth=True), Vote("a", at=EARLY), OVERRULING], "c"),
+        ([Vote("a", at=EARLY, saved_at=LATE), OVERRULING], None),
     ],
 )
 def test_a_label_is_derived_from_the_votes_that_count(votes, label):
@@ -66,13 +66,27 @@ def test_an_answer_is_settled_by_two_people_or_a_reviewer(given, settled):
 
 
 @pytest.mark.parametrize(
-    "seen", [{"saw_prelabel": True}, {"origin": VoteOrigin.SHEET}, {"origin": VoteOrigin.IMPORT}, {"annotator": None}]
+    "seen",
+    [
+        {"saw_prelabel": True},
+        {"was_edited": True},
+        {"annotator": None},
+        {"ground_truth": True, "annotator": None},
+        *({"origin": each} for each in (VoteOrigin.SHEET, VoteOrigin.IMPORT, VoteOrigin.API, VoteOrigin.DISPUTE)),
+    ],
 )
 def test_a_vote_that_is_not_blind_neither_settles_nor_outvotes_those_that_are(seen):
     first, second, *others = looks("x:a", "y:a", "p:b", "q:b", "r:b")
     assert not consensus([replace(first, **seen), second], OneClass.merge).is_settled
     case = consensus([*(replace(each, **seen) for each in others), first, second], OneClass.merge)
     assert (case.answer.text, case.is_settled) == ("a", True)
+
+
+@pytest.mark.parametrize("origin", [VoteOrigin.DISPUTE, VoteOrigin.SHEET, VoteOrigin.API])
+def test_a_reviewer_who_has_seen_a_label_settles_only_a_dispute(origin):
+    verdict = Vote(OneClass("a"), "reviewer", LATE, origin=origin, saw_prelabel=True, overrules=True)
+    case = consensus([verdict], OneClass.merge, Team(frozenset({"reviewer"})))
+    assert case.is_settled == (origin is VoteOrigin.DISPUTE)
 
 
 def test_tags_are_settled_one_by_one():

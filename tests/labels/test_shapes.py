@@ -86,8 +86,8 @@ def test_sheets_and_pages_go_through_the_shape():
     claims = ObjectClaims(SimpleNamespace(answer=Masks, listed=["cat", "dog"]))
     label, shown = Masks.of([CROSS, CORNERS]), object_claim(cat("134"))
     assert claims.spot(shown) == (0, 0, 2 / 3, 2 / 3)
-    assert claims.settled(claims.about("dog", shown), label) == Masks.of([CROSS._replace(label="dog"), CORNERS])
-    assert claims.settled(claims.about(NO_OBJECT, shown), label) == Masks.of([CORNERS])
+    assert claims.applied(claims.about("dog", shown), label) == Masks.of([CROSS._replace(label="dog"), CORNERS])
+    assert claims.applied(claims.about(NO_OBJECT, shown), label) == Masks.of([CORNERS])
     assert claims.instance("cat", label, True) == object_claim(CROSS)
     assert BoxPresenter().outlines(Masks.of([CROSS])) == [("cat", CROSS.shape.outline)]
 

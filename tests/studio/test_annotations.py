@@ -54,7 +54,7 @@ def test_what_annotations_say(annotations, expected):
 
 
 KIND = read_kind(config(["a", "b"]))
-VERDICT = {"result": from_sheet(KIND.form.answer.from_text("a"), KIND.form, "s", False)}
+VERDICT = {"result": from_sheet(KIND.form.answer.from_text("a"), KIND.form, "s", overrules=False, of_dispute=False)}
 EDITED = {"updated_at": "2026-01-01T00:05:00Z"}
 
 

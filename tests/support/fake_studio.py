@@ -4,7 +4,7 @@ import itertools
 import json
 import operator
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import httpx
 
@@ -136,6 +136,8 @@ class FakeStudio:
     def edit(self, task, label):
         first, *others = self.tasks[task]["annotations"]
         changes = {"result": result(label), "updated_at": _now(), "lead_time": 3.0, "was_cancelled": False}
+        # A person takes more than a second to come back to an annotation, which is how an edit is recognised.
+        changes["created_at"] = (datetime.fromisoformat(first["created_at"]) - timedelta(seconds=1)).isoformat()
         self.set_annotations(task, [first | changes, *others])
 
     def set_annotations(self, task, annotations):

@@ -43,7 +43,7 @@ def prove_on_terms(
     return sample.proof(accepted, in_range, advice)
 
 
-def settled_outcome(sample: Sample, promise: Promise, *, each_class: bool) -> bool | None:
+def decided_outcome(sample: Sample, promise: Promise, *, each_class: bool) -> bool | None:
     """Return True once all the pre-labels are proven, False once no answers could prove any, and None until then."""
     sample, groups = _divided(sample, each_class)
     if _proves_all(sample, promise.sharing(2 * _n_promises(sample, groups)), groups, MARGIN):

@@ -88,7 +88,7 @@ class ObjectClaims(Claims):
             return None if self._completed(claim) in (None, *answer.unknown) else True
         return said.label == ("" if (place := _place(answer, said)) is None else answer.instances[place].label)
 
-    def settled(self, claim: str, answer: Objects | None) -> Objects | None:
+    def applied(self, claim: str, answer: Objects | None) -> Objects | None:
         """A verdict on one object does not label an unlabelled image, since the person was not shown the others."""
         if answer is None:
             return None

@@ -42,7 +42,7 @@ class TagClaims(Claims):
         tag, applies = read_claim(claim)
         return None if tag in answer.unknown | self.form.hidden(answer.ticked) else (tag in answer.ticked) == applies
 
-    def settled(self, claim: str, answer: TagSet | None) -> TagSet | None:
+    def applied(self, claim: str, answer: TagSet | None) -> TagSet | None:
         """One tag of an image that nobody has labelled is no answer: the person was not asked about the others."""
         tag, applies = read_claim(claim)
         if answer is None or tag not in self.form.listed:

@@ -52,10 +52,10 @@ def unused_classes(context: ProjectContext, tasks: Iterable[Task]) -> list[str]:
     answers.update(map(kind.form.answer.from_text, suggested))
     used = {name for answer in answers for name in answer.classes}
     # Some verdicts are only in our store, so the tasks' votes do not include them.
-    claims = [claim for _, _, claim in book.verdicts() if kind.claims.settled(claim, None) is None]
+    claims = [claim for _, _, claim in book.verdicts() if kind.claims.applied(claim, None) is None]
     claims += [slot.verdict for sheet in book.unwritten() for slot in sheet.slots.values() if slot.verdict]
     for claim in set(claims):
-        said = kind.claims.settled(claim, kind.form.answer.from_text(""))
+        said = kind.claims.applied(claim, kind.form.answer.from_text(""))
         used.update(said.classes if said else ())
     paths = [choice.path for choice in kind.form.control.choices if kind.form.control.type != "rating"]
     parents = {kind.form.class_called(path[0]) for path in paths if len(path) > 1}

@@ -80,7 +80,7 @@ class ProjectContext:
     def written_tasks(self) -> dict[int, Task]:
         """The tasks as Label Studio has them, after the verdicts of every confirmed sheet have been written."""
         mirror = TaskMirror(
-            self.client, self.project.id, self.kind.form, self.store.copied(self.project), additions(self.added)
+            self.client, self.project.id, self.kind.form, self.store.predicted(self.project), additions(self.added)
         )
         book = self.store.sheet_book(self.project)
         sheets = book.unwritten() if self._as_served else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from rsel_backend.service.state.coverage import named_tasks
 from rsel_backend.service.state.reopened import ReopenedTasks
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
@@ -49,9 +50,22 @@ def withdraw_looks(client: StudioClient, store: Store, project: Project) -> list
             found = _read(client, project, ids)
             copies = {task: TemporaryCopy.of(each, each["data"]) for task, each in found.items()}
             originals = _read(client, project, [copy.original for copy in copies.values()])
-            if retire_copies(writer, copies, {task: each["data"] for task, each in originals.items()}):
+            data = {task: each["data"] for task, each in originals.items()}
+            # Without the config we cannot tell whether it is the image that has changed, or another field.
+            kept = {
+                task
+                for task, copy in copies.items()
+                if copy.answers and data.get(copy.original, copy.image) != copy.image
+            }
+            if retire_copies(writer, {task: copy for task, copy in copies.items() if task not in kept}, data):
                 break
-        changes.append(f"Removed {count(len(ids), 'temporary task')} of second looks, and kept any answers.")
+        changes.append(
+            f"Removed {count(len(ids) - len(kept), 'temporary task')} of second looks, and kept any answers."
+        )
+        if kept:
+            changes.append(
+                f"Left {named_tasks(sorted(kept))}: each is an answered copy of a task that has changed since."
+            )
     reopened = ReopenedTasks(store.database, project)
     if overlaps := reopened.own_overlaps():
         turns = {task: Turns.of(each, ()) for task, each in _read(client, project, list(overlaps)).items()}

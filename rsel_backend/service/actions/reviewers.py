@@ -32,15 +32,10 @@ def addresses_of(context: ProjectContext, users: Iterable[str | None]) -> dict[s
 def basis_of(context: ProjectContext, cases: Mapping[int, Consensus]) -> Basis:
     """Describe the settled answers among these cases, which a proof is about to rest on."""
     team = context.ledger.team
-    names = addresses_of(context, team.reviewers | team.set_aside)
-    reviews = (
-        [vote for vote in case.votes if vote.annotator in team.reviewers and (vote.is_blind or vote.settles)]
-        for case in cases.values()
-        if case.by_reviewer
-    )
+    reviews = (list(filter(team.is_review, case.votes))[-1] for case in cases.values() if case.by_reviewer)
     return Basis(
         agreement=agreement(cases.values(), len(context.kind.classes)),
-        reviewers=Counter(names[own[-1].annotator] for own in reviews),
-        set_aside=sorted(names[user] for user in team.set_aside),
+        reviewers=Counter(f"user {vote.annotator}" for vote in reviews),
+        set_aside=sorted(f"user {user}" for user in team.set_aside),
         unsettleable=sorted(task for task, case in cases.items() if case.is_unsettleable),
     )

@@ -21,7 +21,7 @@ def take_snapshot(context: ProjectContext, found: DataSet, proof: Document) -> S
             vote.saved_at or vote.at,
             vote.origin.value,
             blind=vote.is_blind,
-            reviewer=vote.annotator in team.reviewers and (vote.is_blind or vote.settles),
+            reviewer=team.is_review(vote),
             ground_truth=vote.ground_truth,
             set_aside=is_set_aside,
             overruled=not is_set_aside and vote not in counted,

@@ -114,9 +114,9 @@ def _evidence(task: Task, kind: Kind) -> Consensus:
 
     Otherwise settling a dispute would erase the mistake behind it, and a reviewer could never be wrong.
     """
-    if not (own := tuple(vote for vote in task.votes if not (vote.settles or vote.imported))):
+    if not (own := tuple(vote for vote in task.votes if not (vote.overrules or vote.imported))):
         return Consensus()
-    if task.consensus.by_reviewer and any(vote.settles for vote in task.consensus.votes):
+    if task.consensus.by_reviewer and any(vote.overrules for vote in task.consensus.votes):
         return task.consensus._replace(votes=own)
     return task.consensus if task.consensus.votes == own and not task.consensus.by_reviewer else derive(own, kind.form)
 
@@ -126,7 +126,7 @@ def _comparisons(
 ) -> Iterator[Comparison]:
     """Only a task's first answer is compared, since later ones go to the images that seem to be wrong."""
     firsts = {task: found.votes[0] for task, found in tasks.items() if found.votes}
-    firsts = {task: vote for task, vote in firsts.items() if not (vote.sheet or vote.imported or vote.settles)}
+    firsts = {task: vote for task, vote in firsts.items() if not (vote.sheet or vote.imported or vote.overrules)}
     shown: dict[int, tuple[int, str]] = {}
     hidden, stratum, n_picks = {}, 0, 0
     for made in rounds:

@@ -61,7 +61,7 @@ def _changes(
         found, claim = tasks.get(task) or Task("", False), slot.verdict
         own = [vote for vote in found.votes if vote.sheet == sheet.id]
         wrong = [vote for vote in own if claim is None or not claims.holds(claim, vote.answer)]
-        wanted = None if claim is None else claims.settled(claim, found.answer)
+        wanted = None if claim is None else claims.applied(claim, found.answer)
         if task in drafted and (wrong or (wanted and not own)):
             left[task] = Left.DRAFTED
             continue
@@ -74,7 +74,7 @@ def _changes(
         elif wanted and kind.form.no_label(wanted) is NoLabel.UNLISTED:
             left[task] = Left.UNLISTED
         elif wanted:
-            result = from_sheet(wanted, kind.form, sheet.id, slot.n_votes > 0)
+            result = from_sheet(wanted, kind.form, sheet.id, overrules=slot.n_votes > 0, of_dispute=sheet.of_disputes)
             yield partial(write_verdict, client, task, result, sheet.person, f"{sheet.id} {task} {sheet.revision}")
 
 

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from rsel_backend.core.certify.proof import Verdict
-from rsel_backend.core.certify.terms import settled_outcome
+from rsel_backend.core.certify.terms import decided_outcome
 from rsel_backend.service.actions.evidence import gather, sample_of
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.state.audit_book import AuditBook, Overtaken
@@ -29,7 +29,7 @@ def stop_early(book: AuditBook, synced: SyncedProject) -> None:
         return
     sample = sample_of(audit, book.frozen(audit), evidence, tasks, synced.kind, tasks)
     with suppress(Overtaken):
-        if proven := settled_outcome(sample, promise, each_class=audit.terms.each_class):
+        if proven := decided_outcome(sample, promise, each_class=audit.terms.each_class):
             if settled[-1] < len(audit.sample):
                 book.stop_at(ledger, audit, settled[-1])
                 logger.info("Project %d: audit %d has proved its point, and stops", project, audit.number)

@@ -14,7 +14,7 @@ IDLE_SECONDS = 180
 REPEAT_SECONDS = 15
 
 
-class Route(NamedTuple):
+class Assignment(NamedTuple):
     """How a task's next look is to reach a person."""
 
     needs_copy: bool  # The stream cannot serve the task itself to anybody who should get it.
@@ -42,7 +42,7 @@ class Presence:
         """How many people have ever been at work."""
         return len(self._last)
 
-    def route(self, turns: Turns, case: Consensus, team: Team) -> Route:
+    def assign(self, turns: Turns, case: Consensus, team: Team) -> Assignment:
         refusers = turns.refusers.difference(team.set_aside)
         unable = refusers | {person for person in team.set_aside if person}
         present = {person for person in self._last if self._seconds_away(person) < IDLE_SECONDS}.difference(
@@ -50,17 +50,12 @@ class Presence:
         )
         is_skipped = bool(refusers) and present <= refusers
         if not present:  # Whoever comes first must find something to do, even if the first answer was their own.
-            return Route(not is_skipped and self._may_repeat(turns, turns.people - unable), unable, is_skipped)
+            return Assignment(not is_skipped and self._may_repeat(turns, turns.people - unable), unable, is_skipped)
         if not (able := present - unable):
-            return Route(False, unable, is_skipped)
-
-        def times_seen(person: str) -> tuple[int, int]:
-            is_blind = [vote.is_blind for vote in case.votes if vote.annotator == person]
-            return sum(is_blind), len(is_blind) - sum(is_blind)
-
-        least = min(map(times_seen, able))
-        barred = unable | {person for person in turns.people - team.reviewers if times_seen(person) > least}
-        return Route(able <= turns.people and self._may_repeat(turns, able - barred), barred, False)
+            return Assignment(False, unable, is_skipped)
+        least = min(map(case.times_seen, able))
+        barred = unable | {person for person in turns.people - team.reviewers if case.times_seen(person) > least}
+        return Assignment(able <= turns.people and self._may_repeat(turns, able - barred), barred, False)
 
     def _may_repeat(self, turns: Turns, people: set[str]) -> bool:
         """Whether there are such people, and none of them would get the task straight after answering it."""

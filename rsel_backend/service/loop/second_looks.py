@@ -7,7 +7,7 @@ a restart or an error at any point. The generators here yield after each write.
 from collections.abc import Iterator
 
 from rsel_backend.service.actions.looks import close_reopened, retire_copies
-from rsel_backend.service.loop.presence import IDLE_SECONDS, Presence, Route
+from rsel_backend.service.loop.presence import IDLE_SECONDS, Assignment, Presence
 from rsel_backend.service.loop.publisher import Publisher
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import Sync, SyncedProject, Wake
@@ -55,11 +55,12 @@ class SecondLooks:
 
     def _writes(self, synced: SyncedProject) -> Iterator[None]:
         writer, reopened = LookWriter(self._client, synced.project), ReopenedTasks(self._database, synced.project)
-        routes = {
-            task: self._presence.route(synced.turns[task], synced.tasks[task].consensus, synced.ledger.team)
+        assignments = {
+            task: self._presence.assign(synced.turns[task], synced.tasks[task].consensus, synced.ledger.team)
             for task in synced.owed
         }
-        if (skipped := {task for task, route in routes.items() if route.is_skipped}) != synced.ledger.skipped_by_all:
+        skipped = {task for task, each in assignments.items() if each.is_skipped}
+        if skipped != synced.ledger.skipped_by_all:
             self._book.set_skipped(skipped)
             yield
         copies, spent = self._sort_copies(synced)
@@ -71,18 +72,18 @@ class SecondLooks:
             yield
         # What such a task still needs is known only once it has been read again.
         answered = {copy.original for copy in spent.values() if copy.answers}
-        routes = {task: route for task, route in routes.items() if task not in answered}
+        assignments = {task: assignment for task, assignment in assignments.items() if task not in answered}
         own_overlaps = reopened.own_overlaps()
-        to_close = {task: own for task, own in own_overlaps.items() if task not in routes or task in copies}
+        to_close = {task: own for task, own in own_overlaps.items() if task not in assignments or task in copies}
         yield from close_reopened(writer, reopened, to_close, synced.turns)
-        n_locks = self._abandoned_locks(synced, [task for task in routes if task not in skipped])
+        n_locks = self._abandoned_locks(synced, [task for task in assignments if task not in skipped])
         n_free = MOST_COPIES - len(copies.keys() - skipped)
-        for task, route in routes.items():
+        for task, assignment in assignments.items():
             if task in copies:
-                yield from self._steer_copy(writer, synced, copies[task], route, n_locks.get(task, 0))
-            elif route.needs_copy and n_free > 0:
+                yield from self._steer_copy(writer, synced, copies[task], assignment, n_locks.get(task, 0))
+            elif assignment.needs_copy and n_free > 0:
                 n_free -= 1
-                self._create_copy(writer, synced, task, route)
+                self._create_copy(writer, synced, task, assignment)
                 yield
             else:
                 turns = synced.turns[task]
@@ -128,21 +129,21 @@ class SecondLooks:
         if not are_gone or synced.project.deals_overlap:
             self._sync.ask(Wake.EVERYTHING)
 
-    def _create_copy(self, writer: LookWriter, synced: SyncedProject, task: int, route: Route) -> None:
-        if copy := writer.create_copy(task, overlap_for_one_more(synced.project, [True] * len(route.barred))):
-            for person in route.barred:
+    def _create_copy(self, writer: LookWriter, synced: SyncedProject, task: int, assignment: Assignment) -> None:
+        if copy := writer.create_copy(task, overlap_for_one_more(synced.project, [True] * len(assignment.barred))):
+            for person in assignment.barred:
                 writer.bar(copy, person)
             self._queue(synced, copy, task)
 
     def _steer_copy(
-        self, writer: LookWriter, synced: SyncedProject, copy: int, route: Route, n_locks: int
+        self, writer: LookWriter, synced: SyncedProject, copy: int, assignment: Assignment, n_locks: int
     ) -> Iterator[None]:
         """Steer a copy to whoever should have it now. It is not replaced, because someone may have it open."""
         found = synced.temporary[copy]
-        for person in found.bars.keys() - route.barred:
+        for person in found.bars.keys() - assignment.barred:
             writer.lift(found.bars[person])
             yield
-        for person in route.barred - found.bars.keys():
+        for person in assignment.barred - found.bars.keys():
             if writer.bar(copy, person):
                 yield
         skips = (bool(each.get("was_cancelled")) for each in found.annotations)

@@ -96,7 +96,8 @@ class SyncedProject:
     def blank(self) -> dict[int, int | None]:
         """The tasks that must show no pre-label, each with its rank if it is `owed` a look.
 
-        A task that was answered while hidden stays so. That lets one time say which of its votes were blind.
+        A task that was answered while hidden stays hidden. The store keeps only the time at which a task was last
+        hidden, so showing it again would make its earlier looks seem to have had the pre-label in view.
         """
         answered = (task for task in self.ledger.hidden_at if task in self.tasks and self.tasks[task].votes)
         return {task: self.owed.get(task) for task in (*self.owed, *self.ledger.audited, *answered)}
@@ -182,9 +183,9 @@ class Sync:
         kind = self._kind(options)
         if self._mirror is None or self._mirrored != kind:
             added = additions(added_classes(self._client, self._store, project, kind, save=True))
-            self._mirror = TaskMirror(self._client, project.id, kind.form, self._store.copied(project), added)
+            self._mirror = TaskMirror(self._client, project.id, kind.form, self._store.predicted(project), added)
             self._mirrored, self._derived, self._tab_shape, in_full = kind, {}, None, True
-        mirror, before, n_copied = self._mirror, dict(self._mirror.tasks), len(self._mirror.copied)
+        mirror, before, predicted = self._mirror, dict(self._mirror.tasks), set(self._mirror.predicted)
         if not in_full:
             mirror.read_changes()
         if in_full := in_full or len(mirror.tasks) + len(mirror.temporary) != project.n_tasks:
@@ -197,8 +198,8 @@ class Sync:
                 logger.info("Project %d: people tick several choices, so it is now one of %s", project.id, wider)
                 return self._read()
         self._follow_tab(mirror, options, stale=in_full or mirror.tasks.keys() != before.keys())
-        if in_full or len(mirror.copied) != n_copied:
-            self._store.save_copied(project, mirror.copied)
+        if unsaved := mirror.predicted if in_full else mirror.predicted - predicted:
+            self._store.save_predicted(project, unsaved)
         if before and mirror.tasks != before:
             self._labelled_at = self._clock()
         tasks = self._ledger.applied(mirror.tasks, kind, self._derived)

@@ -59,7 +59,10 @@ class Outcome(StrEnum):
 
 
 class Basis(BaseModel, frozen=True):
-    """The settled answers that a proof rested on when it was accepted. People are named by their email addresses."""
+    """The settled answers that a proof rested on when it was accepted.
+
+    Certificates get published, so people are named by their ids in Label Studio, and never by their addresses.
+    """
 
     agreement: Agreement
     reviewers: dict[str, int] = {}  # how many tasks each one's single answer has settled

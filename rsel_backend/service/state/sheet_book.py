@@ -230,7 +230,7 @@ class SheetBook:
         """Return the `verdicts` that make no whole answer. They are read again only after a confirmation or an undo."""
         query = "SELECT total(revision), max(at) FROM sheets WHERE project = ? AND confirmed"
         if (stamp := (self._rows(query), claims)) != self._partial[0]:
-            self._partial = stamp, [each for each in self.verdicts() if claims.settled(each[2], None) is None]
+            self._partial = stamp, [each for each in self.verdicts() if claims.applied(each[2], None) is None]
         return self._partial[1]
 
     def verdicts(self) -> list[tuple[int, int, str]]:
@@ -284,7 +284,7 @@ class SheetBook:
         )
         values, judged = (time.time() - READ_BACK_SECONDS, self._key, sheet.id, *sheet.slots), {}
         for task, image, n_votes, claim, is_recent in db.execute(query, values):
-            slot, stays_here = sheet.slots[task], not n_votes and claims.settled(claim, None) is None
+            slot, stays_here = sheet.slots[task], not n_votes and claims.applied(claim, None) is None
             clashes = claims.question(claim) == claims.question(slot.shown or "") if stays_here else is_recent
             if clashes and (image, n_votes, False) == (slot.image, slot.n_votes, slot.is_honeypot):
                 judged[task] = Left.ANSWERED

@@ -175,10 +175,11 @@ class Store:
     def rounds(self, project: Project) -> list[Round]:
         return self._records(Round, "SELECT round FROM rounds WHERE project = ? ORDER BY number", project.key)
 
-    def copied(self, project: Project) -> set[int]:
+    def predicted(self, project: Project) -> set[int]:
+        """Return `TaskMirror.predicted`."""
         return {each for (each,) in self._read("SELECT annotation FROM copies WHERE project = ?", project.key)}
 
-    def save_copied(self, project: Project, annotations: Iterable[int]) -> None:
+    def save_predicted(self, project: Project, annotations: Iterable[int]) -> None:
         with self.database.transaction(write=True) as db:
             db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", [(project.key, each) for each in annotations])
 

@@ -12,7 +12,7 @@ from rsel_backend.core.certify.effort import OpenLabels, Recalibration, Standing
 from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise, Sample, Verdict
 from rsel_backend.core.certify.steps import Action, Attempt, Items, Unsettled
-from rsel_backend.core.certify.terms import prove_on_terms, settled_outcome
+from rsel_backend.core.certify.terms import decided_outcome, prove_on_terms
 from rsel_backend.core.certify.trial import Trial
 
 
@@ -131,7 +131,7 @@ def test_an_audit_stops_early_only_when_that_is_settled():
     rng, promise = np.random.default_rng(0), Promise(0.95, 0.95)
     cases = [(0, 40), (0, 130), (1, 5), (1, 40)]
     found = [
-        settled_outcome(sample(np.full(2_000, bool(bad)), 300, n, rng), promise, each_class=False) for bad, n in cases
+        decided_outcome(sample(np.full(2_000, bool(bad)), 300, n, rng), promise, each_class=False) for bad, n in cases
     ]
     assert found == [None, True, None, False]
 

@@ -111,7 +111,9 @@ def test_our_marks_come_back_and_stay_small(pair, n_boxes):
     assert len({each["id"] for each in result}) == max(n_boxes, 1) and len(json.dumps(result)) < 700 * (n_boxes + 1)
     partial = replace(answer, unknown=frozenset(["dog"]))
     (vote,) = read_annotations(
-        [{"id": 1, "result": from_sheet(partial, kind.form, "s", False)} | stamps], kind.form, set()
+        [{"id": 1, "result": from_sheet(partial, kind.form, "s", overrules=False, of_dispute=False)} | stamps],
+        kind.form,
+        set(),
     ).votes
     assert (vote.answer, vote.sheet) == (partial, "s")
 
@@ -119,11 +121,11 @@ def test_our_marks_come_back_and_stay_small(pair, n_boxes):
 def test_a_verdict_renames_removes_or_adds_one_box():
     claims, label = KIND.claims, of(CAT, unknown=["dog"])
     shown = object_claim(moved(CAT, 0.01))
-    assert claims.settled(claims.about("dog", shown), label).instances == (CAT._replace(label="dog"),)
-    assert claims.settled(claims.about(NO_OBJECT, shown), label).instances == ()
-    assert claims.settled(object_claim(DOG), label).instances == (CAT, DOG)
-    assert (claims.holds(all_drawn("dog"), label), claims.settled(all_drawn("dog"), label)) == (None, of(CAT))
-    assert claims.settled(shown, None) is claims.settled("with cat", label) is None
+    assert claims.applied(claims.about("dog", shown), label).instances == (CAT._replace(label="dog"),)
+    assert claims.applied(claims.about(NO_OBJECT, shown), label).instances == ()
+    assert claims.applied(object_claim(DOG), label).instances == (CAT, DOG)
+    assert (claims.holds(all_drawn("dog"), label), claims.applied(all_drawn("dog"), label)) == (None, of(CAT))
+    assert claims.applied(shown, None) is claims.applied("with cat", label) is None
 
 
 def test_choices_beside_boxes_are_served_as_before_unless_boxes_are_asked_for():

@@ -300,6 +300,15 @@ def test_disconnecting_leaves_nothing_and_keeps_the_answers(looks, by_command):
     looks.assert_nothing_left()
 
 
+def test_disconnecting_keeps_an_answered_copy_of_a_task_whose_data_has_changed(looks):
+    looks.request(1)
+    looks.studio.submit(copy := looks.studio.temporary_copies()[0])
+    looks.studio.tasks[1]["data"] = looks.studio.tasks[1]["data"] | {"note": "added since"}
+    looks.studio.backends = []
+    assert f"Left 1 task (#{copy})" in looks.rig.run("disconnect", 1).stdout
+    assert looks.studio.temporary_copies() == [copy]
+
+
 @pytest.mark.parametrize(
     ("config", "answer"),
     [

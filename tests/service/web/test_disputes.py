@@ -22,13 +22,15 @@ def name_reviewer(rig, person):
     rig.store.audit_book(rig.project()).set_team(Team(reviewers=frozenset({str(person)})))
 
 
-def test_only_a_reviewers_verdict_settles_and_it_can_be_undone(started):
+def test_only_a_reviewer_is_shown_disputes_and_their_verdict_can_be_undone(started):
     rig, (first, second, outvoted, agreed) = started, started.studio.stream()[-4:]
     rig.studio.add_people(2)
     for person in (1, 2):
         say(rig, person, agreed)
     say(rig, 3, outvoted, result=[result(rig.studio.truth(outvoted))[0] | {"origin": "prediction"}])
     dispute(rig, [outvoted, first, second])
+    assert deal(rig, 4) is None
+    name_reviewer(rig, 4)
     sheet = deal(rig, 4)
     assert [tile["task"] for tile in sheet["tiles"]] == [first, second, outvoted]
     assert [(each["subject"], each["people"]) for each in sheet["tiles"][2]["answers"]] == [
@@ -38,9 +40,8 @@ def test_only_a_reviewers_verdict_settles_and_it_can_be_undone(started):
     labels = {first: wrong_class(rig, first, 2), outvoted: wrong_class(rig, outvoted)}
     rig.post(f"sheets/{sheet['id']}/confirm", 4, labels=labels)
     assert [(case_of(rig, task).answer.text, case_of(rig, task).is_settled) for task in labels] == [
-        (label, False) for label in labels.values()
+        (label, True) for label in labels.values()
     ]
-    name_reviewer(rig, 4)
     assert (case_of(rig, first).by_reviewer, rig.get("summary")["n_disputes"]) == (True, 1)
     # The verdict overrules the earlier answers, which are still evidence about their authors.
     wrong = {
@@ -54,11 +55,13 @@ def test_only_a_reviewers_verdict_settles_and_it_can_be_undone(started):
 
 def test_a_dispute_that_ends_meanwhile_is_left_alone(started):
     [task] = dispute(rig := started, rig.studio.stream()[-1:])
-    sheet = deal(rig)
+    rig.studio.add_people(1)
+    name_reviewer(rig, 3)
+    sheet = deal(rig, 3)
     rig.studio.edit(task, wrong_class(rig, task))
-    rig.post(f"sheets/{sheet['id']}/confirm", labels={task: rig.studio.truth(task)})
+    rig.post(f"sheets/{sheet['id']}/confirm", 3, labels={task: rig.studio.truth(task)})
     assert case_of(rig, task).answer.text == wrong_class(rig, task)
-    assert rig.post(f"sheets/{sheet['id']}/hold")["left"] == {str(task): "answered"}
+    assert rig.post(f"sheets/{sheet['id']}/hold", 3)["left"] == {str(task): "answered"}
 
 
 def test_a_dispute_about_boxes_is_settled_by_choosing_an_answer(rig):
@@ -134,9 +137,9 @@ def test_the_owner_becomes_a_reviewer_settles_many_and_makes_an_example(started,
     rig.settle(Wake.CHANGES)
     page.goto(sheet.dashboard)
     page.get_by_role("link", name="Settle 3 disputes").click()
-    assert sheet.loaded() == tasks
     page.get_by_role("button", name="Make me a reviewer").click()
     expect(page.locator("#reviewer")).to_contain_text("You are a reviewer")
+    assert sheet.loaded() == tasks
     for place in (0, 1):
         page.locator(".tile").nth(place).get_by_role("button", name="annotator2").click()
     sheet.expect_marks(*map(rig.studio.truth, tasks[:2]))

@@ -15,7 +15,7 @@ from rsel_backend.service.state.records import Round
 from rsel_backend.service.web.dashboard.project_view import ProjectView
 from rsel_backend.text import count, percent
 
-SETTLED_ROUNDS = 3  # This many rounds after a failed audit, the advice no longer mentions it.
+ROUNDS_AFTER_FAILURE = 3  # This many rounds after a failed audit, the advice no longer mentions it.
 MOST_NAMED = 8
 DECISIONS_EACH = 1 + LOOKS_TO_SETTLE  # for a task that is labelled with its pre-label in view, and then settled
 _AGAIN = "takes back the accepted labels, and proves the whole set from scratch."
@@ -175,7 +175,7 @@ def _on_audit(view: ProjectView, audit: Audit, rounds: list[Round]) -> Advice | 
     # An attempt to accept that was made before the last answers came in says nothing about the audit as it is now.
     tried = [each.outcome for each in audit.attempts if each.n_unanswered <= n_unanswered]
     since = audit.attempts[-1].at if tried else None
-    if since and sum(made.at > since for made in rounds) >= SETTLED_ROUNDS:
+    if since and sum(made.at > since for made in rounds) >= ROUNDS_AFTER_FAILURE:
         return None
     may_certify = not tried or Outcome.CERTIFIED in tried
     if evidence.to_answer and may_certify:

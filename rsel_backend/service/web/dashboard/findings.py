@@ -124,7 +124,9 @@ def suspects(view: ProjectView) -> list[SuspectCard]:
         if task in view.tasks
         and task not in view.audited
         and view.card(task).label == given != view.dismissed.get(task)
-        and not any(vote.settles for vote in view.tasks[task].votes)
+        # A verdict here would put one person's answer, given with the model's in view, in place of the settled one.
+        and not view.tasks[task].consensus.is_settled
+        and not any(vote.overrules for vote in view.tasks[task].votes)
     ]
 
 

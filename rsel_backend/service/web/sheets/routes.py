@@ -76,6 +76,9 @@ def add_sheets(router: APIRouter, worker: Worker, people: People, studio_url: st
         selector = SheetSelector(view, resources.store.rounds(view.project), book.verdicts() if kind.aspects else [])
         purpose = Purpose.DISPUTES if body.purpose is Purpose.INCOMPLETE and not kind.aspects else body.purpose
         choose, of_disputes = selector.chooser(purpose, body.tasks), purpose is Purpose.DISPUTES
+        # Anybody else may yet be asked for a blind look at these images, and so must not see the answers.
+        if of_disputes and str(person) not in resources.store.audit_book(view.project).team().reviewers:
+            return None
         names = names_of(list_people(resources.client) if of_disputes else [])
         untouched = {task for task, found in view.tasks.items() if found.untouched}
         again, studio = bool(kind.aspects), {"studio": f"{studio_url}/projects/{project_id}/data"}

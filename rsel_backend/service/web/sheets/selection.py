@@ -99,7 +99,7 @@ class SheetSelector:
         return Slot(checksum(found.image), shown, p_error, len(found.votes))
 
     def _excluded(self, taken: Taken) -> set[int]:
-        """Return the tasks to keep off a sheet. An audit's task is free once it has its blind answer."""
+        """Return the tasks to keep off a sheet. A sampled task is kept off until somebody has answered it."""
         tasks = self._view.tasks
         unread = {task for task, n_votes in taken.judged.items() if task in tasks and len(tasks[task].votes) == n_votes}
         return taken.seen | unread | {task for task in taken.sampled if task in tasks and not tasks[task].votes}

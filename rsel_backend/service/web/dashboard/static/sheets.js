@@ -20,7 +20,7 @@ const group = purpose === "group" ? new URLSearchParams(location.hash.slice(1)).
 const source = `?purpose=${purpose}${group.length ? `#tasks=${group}` : ""}`;
 const NO_MORE = purpose === "prelabels"
   ? "There is nothing left for a sheet for now. Any images that still need a label are on other sheets, or at the front of Label Studio's queue: label those there."
-  : purpose === "disputes" ? "There is no dispute left for now."
+  : purpose === "disputes" ? "There is no dispute for you to settle for now."
   : "There is nothing left to review here for now.";
 
 const showError = (error) => showText(byId("error"), error && reason(error));
