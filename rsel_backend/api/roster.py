@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from rsel_backend.labels.consensus import Consensus
 from rsel_backend.labels.votes import VoteOrigin
@@ -19,6 +20,19 @@ class Roster:
     """The rows that await a look, each with whom it was given to. Anybody may answer one that has no name."""
     _turns_without: defaultdict[Name, Counter] = field(default_factory=lambda: defaultdict(Counter))
     _last_batch: dict[Name, set[int]] = field(default_factory=dict)
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "asked": list(self.asked.items()),
+            "turns": [[name, list(turns.items())] for name, turns in self._turns_without.items()],
+            "last_batches": [[name, sorted(rows)] for name, rows in self._last_batch.items()],
+        }
+
+    @classmethod
+    def loaded(cls, document: Mapping[str, Any]) -> "Roster":
+        turns = defaultdict(Counter, {name: Counter(dict(own)) for name, own in document.get("turns", [])})
+        last_batches = {name: set(rows) for name, rows in document.get("last_batches", [])}
+        return cls(dict(document["asked"]), turns, last_batches)
 
     def give(self, rows: Iterable[int], annotator: Name) -> None:
         self.asked |= dict.fromkeys(rows, annotator)

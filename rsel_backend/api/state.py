@@ -175,7 +175,7 @@ class CampaignState:
             "team": [sorted(names, key=str) for names in self.team],
             "rulings": [[row, *ruling] for row, ruling in self.rulings.items()],
             "is_ruled": self.is_ruled,
-            "asked": list(self.roster.asked.items()),
+            **self.roster.saved(),
             "candidates": [[row, answer.text] for row, answer in self.candidates.items()],
             "skipped": sorted(loop.skipped),
             "progress": [loop.selector.n_rounds, loop.selector.batch_size, loop.has_proposed],
@@ -199,7 +199,7 @@ class CampaignState:
         for row, text, annotator, at, origin, saw_prelabel in document["votes"]:
             vote = Vote(from_text(text) if text else NONE_FITS, annotator, at, "", VoteOrigin(origin), saw_prelabel)
             self.votes.setdefault(row, []).append(vote)
-        self.team, self.roster = Team(*map(frozenset, document["team"])), Roster(dict(document["asked"]))
+        self.team, self.roster = Team(*map(frozenset, document["team"])), Roster.loaded(document)
         self.rulings = {row: Ruling(*fields) for row, *fields in document.get("rulings", [])}
         self.derive_labels(list(self.votes))
         self.is_ruled = document.get("is_ruled", False)

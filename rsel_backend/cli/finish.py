@@ -14,7 +14,8 @@ from rsel_backend.text import percent
 def finish(flags: FinishFlags) -> None:
     goal = Goal.of(flags.accuracy, flags.level, flags.each_class)
     with open_project(flags.project_id, flags.data_dir) as context:
-        apply_reviewers(context, flags)
+        if flags.reviewer or flags.no_reviewer or not flags.stop:
+            apply_reviewers(context, flags)
         if flags.stop:
             say("The plan is stopped. Its labels stay." if stop_plan(context) else "No plan is under way.")
             return

@@ -188,7 +188,7 @@ class Objects(Answer):
         return {"iou": self.iou} if self.iou else {}
 
     def judged_by(self, standard: Standard) -> Self:
-        return self if self.iou else replace(self, iou=standard["iou"])
+        return self if self.iou else replace(self, iou=standard.get("iou"))
 
     def faults(self, truth: "Objects") -> set[str]:
         """The classes whose instances cannot all be paired with a true one."""

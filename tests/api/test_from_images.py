@@ -69,11 +69,12 @@ def test_it_gives_what_the_commands_give(paths, kind, tmp_path, monkeypatch):
 def test_a_plan_goes_on_after_loading_as_if_it_had_never_stopped(paths, kind):
     campaign = Campaign.from_images(paths, kind, NAMES, merge_copies=False)
     plan = campaign.finish(0.8)
-    while len(rows := plan.next(10)):
-        twin = reloaded(campaign)
+    while not plan.proven:
+        twin, rows = reloaded(campaign), plan.next(10)
         assert (twin.finish(0.8).next(10).tolist(), twin.labels) == (rows.tolist(), campaign.labels)
+        assert len(rows) and set(rows) <= set(reloaded(campaign).finish(0.8).next(10))
         campaign.label(rows, answers(kind, rows))
-    assert plan.proven and reloaded(campaign).finish(0.8).proven
+    assert reloaded(campaign).finish(0.8).proven
     assert [label if kind == "classes" else min(label) for label in plan.labels] == TRUTH.tolist()
 
 
@@ -115,16 +116,18 @@ def test_files_may_move_but_not_change(paths, tmp_path):
         reloaded(campaign, folder=moved)
 
 
-def test_boxes_are_finished_and_saved(monkeypatch):
+# Somebody who works alone is given other images before their second looks, which here are all that are left.
+@pytest.mark.parametrize(("reviewers", "n_labelled"), [([None], 6), ([], 8)])
+def test_boxes_are_finished_and_saved(monkeypatch, reviewers, n_labelled):
     see_colours(monkeypatch)
     monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
     images = [Image.open(io.BytesIO(one_square(NAMES[row % 2], row))) for row in range(8)]
     truth = [[(NAMES[row % 2], *np.multiply(MIDDLE, images[0].size * 2))] for row in range(8)]
     campaign = BoxCampaign(images, NAMES[:2])
-    plan = campaign.finish(0.7)
+    plan = campaign.finish(0.7, reviewers=reviewers)
     while len(rows := plan.next(20)):
         campaign.label(rows, [truth[row] for row in rows])
-    assert plan.proven and len(campaign.labels) == 6
+    assert plan.proven and len(campaign.labels) == n_labelled
     assert [[box.label for box in boxes] for boxes in plan.labels] == [[boxes[0][0]] for boxes in truth]
     twin = reloaded(campaign, BoxCampaign)
     assert (twin.labels, twin.finish(0.7).labels.tolist()) == (campaign.labels, plan.labels.tolist())
@@ -143,7 +146,7 @@ def test_a_promise_about_each_tag_allows_errors_that_fall_on_different_tags():
     shown = rng.random((500, 6)) < 0.4
     truth = shown ^ (rng.random(shown.shape) < 0.04)
     campaign = TagCampaign(shown + rng.normal(0, 0.05, shown.shape), tags)
-    plan = campaign.finish(0.9, each_class=True)
+    plan = campaign.finish(0.9, each_class=True, reviewers=[None])
     while len(rows := plan.next(40)):
         campaign.label(rows, [tags[truth[row]] for row in rows])
     right = np.array([[tag in label for tag in tags] for label in plan.labels]) == truth
@@ -166,8 +169,9 @@ def test_a_tie_is_put_to_someone_else():
     campaign = Campaign(np.eye(3))
     campaign.label([0, 1, 2], list("abc"), annotator="first")
     campaign.label([2], ["a"], annotator="second")
+    campaign.label([0], ["a"], annotator="third")
     plan = campaign.finish()
-    assert [plan.next(5, annotator=name).tolist() for name in ("first", "second", "third")] == [[], [], [2]]
+    assert [2 in plan.next(5, annotator=name) for name in ("first", "second", "third")] == [False, False, True]
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "CMYK", "I;16"])

@@ -89,6 +89,17 @@ def test_a_reviewer_settles_the_rows_that_others_could_not(truth):
     assert (plan.unsettleable.tolist(), campaign.labels, plan.agreement.n_by_reviewer) == ([], {0: "c"}, 1)
 
 
+def test_a_colleague_is_given_up_even_if_each_turn_starts_from_a_file():
+    campaign = Campaign(np.eye(3))
+    campaign.label(rows := campaign.finish().next(3, annotator="x"), CLASSES[rows], annotator="x")
+    campaign.label([0], ["a"], annotator="y")
+    for _ in range(10):
+        campaign.save(file := io.BytesIO())
+        plan = (campaign := Campaign.load(io.BytesIO(file.getvalue()))).finish()
+        campaign.label(rows := plan.next(3, annotator="x"), CLASSES[rows], annotator="x")
+    assert plan.proven
+
+
 def test_rows_that_one_person_has_are_not_given_to_another(truth):
     plan = campaign_predicting(truth).finish()
     assert set(plan.next(20, annotator="x")).isdisjoint(plan.next(20, annotator="y"))

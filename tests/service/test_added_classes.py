@@ -18,7 +18,7 @@ FORMS = {
 def test_an_added_class_is_unknown_until_that_person_has_chosen_it_by_hand(rig, config, written):
     def answer(task, person, *names, origin="manual", **fields):
         items = [item | {"origin": origin} for item in written(*names)]
-        rig.studio.annotate(task, result=items, updated_by=person, **fields)
+        rig.studio.annotate(task, result=items, completed_by=person, updated_by=person, **fields)
 
     rig.studio.project["label_config"] = config(["red"])
     answer(1, 1, "red")

@@ -148,8 +148,10 @@ class FolderTasks:
 
         In such a project, moving a file changed its task's checksum, which voided the task's part in an audit.
         """
-        ledger, stored = self._store.audit_book(self._project).ledger(), dict[int, int]()
-        for audit in ledger.audits:  # A later audit overrides an earlier one.
+        ledger, stored = (book := self._store.audit_book(self._project)).ledger(), dict[int, int]()
+        for frozen in map(book.frozen, ledger.audits):
+            stored |= dict(zip(frozen.tasks, frozen.images, strict=True))
+        for audit in ledger.audits:  # Samples and accepted labels override those, and a later audit an earlier one.
             stored |= {task: each.image for task, each in audit.sample.items()}
             stored |= {task: each.image for task, each in ledger.labels_of(audit).items()}
         for task, each in self._list().items() if stored else ():

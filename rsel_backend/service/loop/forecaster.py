@@ -40,7 +40,8 @@ class Forecaster:
         n_open -= sum(max(len(each.votes) - 1, 0) for each in synced.tasks.values())
         goal, n_made = _goal_of(synced.ledger), self._n_open - n_open
         own = (each for each in self._forecast if each.accuracy == goal.promise.precision)
-        is_used_up = n_made >= synced.options.batch_size or any(0 < each.decisions <= n_made for each in own)
+        # Near the end each answer matters more, so a forecast is renewed once a third of it has been used.
+        is_used_up = n_made >= synced.options.batch_size or any(0 < each.decisions <= 3 * n_made for each in own)
         if goal != self._goal or is_used_up or (is_idle and (after != self._made_after or n_made < 0)):
             driver = driver_for(goal)
             is_trained = bool(

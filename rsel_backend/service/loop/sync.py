@@ -16,6 +16,7 @@ from rsel_backend.service.actions.suggestions import read_suggestions, standing_
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.settings import Options
 from rsel_backend.service.state.ledger import Derived, Ledger
+from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project, find_backend, read_project
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror
@@ -99,7 +100,7 @@ class SyncedProject:
         A task that was answered while hidden stays hidden. The store keeps only the time at which a task was last
         hidden, so showing it again would make its earlier looks seem to have had the pre-label in view.
         """
-        answered = (task for task in self.ledger.hidden_at if task in self.tasks and self.tasks[task].votes)
+        answered = (task for task in self.ledger.hidden_at if task in self.tasks and _is_answered(self.tasks[task]))
         return {task: self.owed.get(task) for task in (*self.owed, *self.ledger.audited, *answered)}
 
     @cached_property
@@ -238,6 +239,11 @@ class Sync:
         if shape != self._tab_shape or (tab and stale):
             mirror.read_tab(tab["id"] if tab else None)
             self._tab_shape = shape
+
+
+def _is_answered(task: Task) -> bool:
+    """Whether it has votes, or annotations that can become votes again when a file or a config is put back."""
+    return bool(task.votes) or task.no_label in (NoLabel.OVERWRITTEN, NoLabel.EMPTY)
 
 
 def _often_has_several_choices(mirror: TaskMirror) -> bool:

@@ -257,7 +257,7 @@ def test_origins_keep_a_models_boxes_from_people_s(read):
     found = read(files, index)
     assert (found.labels, found.accepted) == (dict.fromkeys([0, 1], ONE_CAT[0]), {2: (ONE_CAT[0], 0.9)})
     assert [note[:23] for note in found.warnings] == ["Passed over 1 pre-label"]
-    assert read(files, index, of_model=True) == (dict.fromkeys(range(4), guess.text), ["cat"], {}, [], ())
+    assert read(files, index, of_model=True) == LabelFile(dict.fromkeys(range(4), guess.text), ["cat"], {}, [])
 
 
 @pytest.mark.parametrize("origin", ["person", "sheet", "imported"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.layout import KnownClasses
+from rsel_backend.formats.layout import KnownClasses, LabelFile
 from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
 from tests.support.box_files import (
@@ -331,7 +331,7 @@ def test_darknet(read, source):
         "obj_train_data/a.txt": CAT_LINE,
         "obj_train_data/b.txt": "",
     }
-    assert read(files, source=source) == (ONE_CAT | {1: "[]"}, ["cat", "dog"], {}, [], ())
+    assert read(files, source=source) == LabelFile(ONE_CAT | {1: "[]"}, ["cat", "dog"], {}, [])
 
 
 @pytest.fixture

@@ -120,11 +120,11 @@ def test_suggestions_and_an_open_audit_survive_a_rename(rig, folder, tmp_path):
     rig.run("import", 1, given, "--as", "suggestions", "--yes")
     rig.settle(Wake.CHANGES)
     sample, suggested = rig.audit(40), rig.worker.loop(1).sync.latest.suggestions
-    rig.label(sample[:20])
+    rig.agree(sample[:20])
     (folder / "b").rename(folder / "c")
     assert rig.follow().n_to_audit == 20
     assert rig.worker.loop(1).sync.latest.suggestions == suggested != {}
-    rig.label(sample[20:])
+    rig.agree(sample[20:])
     rig.run("accept", 1, "--yes", "--precision", 0.9)
     assert len(rig.export()) == 120
 

@@ -106,7 +106,7 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
     if n_missing:
         headline = f"{count(n_missing, 'task')} {'has' if n_missing == 1 else 'have'} no label"
         reason = f"A download would lack {'it' if n_missing == 1 else 'them'}."
-        if n_left and not has_changed:
+        if n_left and not (proof and proof.later_classes):
             reason += " Label what is in the queue, and the proof will cover each once it is settled."
             again, outlooks = _OR_AGAIN, view.status.outlooks
             if any(
