@@ -72,7 +72,8 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
         assert [line for line in rsel(*connect).stdout.split("\n") if line[:1] == " "] == [
             line for line in planned.split("\n") if line[:1] == " "
         ]
-        status = wait_for_round(project, 1)
+        # The round's rulings show in the status one step after its batch.
+        status = wait_for(lambda: len((found := wait_for_round(project, 1))["left_out"]) < 3 and found)
 
         assert status["left_out"] == {
             "marked as none of the classes": 1,
