@@ -59,6 +59,7 @@ nav:
       - how-to/review-on-sheets.md
       - how-to/work-with-a-team.md
       - how-to/finish-and-export.md
+      - how-to/keep-a-set-growing.md
       - how-to/audit-prelabels.md
       - how-to/train-a-model.md
       - how-to/run-in-production.md

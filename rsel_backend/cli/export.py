@@ -1,14 +1,17 @@
 """`rsel export`."""
 
+from contextlib import closing
 from pathlib import Path
 
 from rsel_backend.cli.project_flags import ExportFlags, Format
+from rsel_backend.cli.releases import open_releases
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.formats.safe_names import check_new_folder
 from rsel_backend.service.actions import export_formats, exporting
 from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.folder_home import Home
+from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.state.splits import Split
 from rsel_backend.studio.embedded import document_root
 from rsel_backend.text import count
@@ -35,19 +38,45 @@ def export(flags: ExportFlags) -> None:
     if form in (Format.yolo, Format.huggingface) and output.suffix.lower() in _SUFFIXES.keys() - {""}:
         raise InputError(f"{form} is a folder of files, and {output.name} is named like one file: give another name")
     _check_output(output, export_formats.is_folder(output, form.value), flags.force)
-    with open_project(flags.project_id, flags.data_dir, flags.control) as context:
-        if export_formats.is_folder(output, form.value) and not flags.force:
-            _check_apart(output, context.settings.studio_dir)
-        written, votes, certificate, n_lost = exporting.export(
-            context, output, form.value, note, prelabels=flags.prelabels, renames=flags.rename or (), split=split
-        )
+    if flags.release is None:
+        written, votes, certificate, n_lost = _export_project(flags, form, split)
+    else:
+        written, votes, certificate, n_lost = _export_release(flags, flags.release, form, split)
     note(f"Wrote {written} to {output}, their votes to {votes}, and the certificate to {certificate}")
     if n_lost:
         fate = "in labels.csv, each has an empty file column" if form is Format.folders else "they are left out"
-        raise RselError(f"{count(n_lost, 'image')} could not be fetched: {fate}")
+        lost = f"{count(n_lost, 'image')} could not be fetched: {fate}"
+        if not flags.skip_missing:
+            raise RselError(lost)
+        note(f"Warning: {lost}.")
 
 
-def _check_apart(output: Path, studio_dir: Path) -> None:
+def _export_project(flags: ExportFlags, form: Format, split: Split | None) -> export_formats.Exported:
+    if flags.skip_missing:
+        raise InputError("--skip-missing is about a release: give --release too")
+    with open_project(flags.project_id, flags.data_dir, flags.control) as context:
+        _check_apart(flags, form, context.settings.studio_dir)
+        return exporting.export(
+            context, flags.output, form.value, note, prelabels=flags.prelabels, renames=flags.rename or (), split=split
+        )
+
+
+def _export_release(flags: ExportFlags, number: int, form: Format, split: Split | None) -> export_formats.Exported:
+    changes = {"--prelabels": flags.prelabels, "--rename": flags.rename, "--control": flags.control}
+    changes |= {"--seed": flags.seed is not None, "--group-by": flags.group_by, "--any-labels": flags.any_labels}
+    if given := [name for name, is_given in changes.items() if is_given]:
+        raise InputError(f"a release never changes: leave out {' and '.join(given)}, or leave out --release")
+    settings, book = open_releases(flags.project_id, flags.data_dir)
+    _check_apart(flags, form, settings.studio_dir)
+    with closing(ReleaseImages(settings, book)) as images:
+        return exporting.export_release(
+            book.numbered(number), images, flags.output, form.value, note, split=split, skips_missing=flags.skip_missing
+        )
+
+
+def _check_apart(flags: ExportFlags, form: Format, studio_dir: Path) -> None:
+    if flags.force or not export_formats.is_folder(output := flags.output, form.value):
+        return
     for home in Home.all_in(document_root(studio_dir)):
         if home.folder and output.resolve().is_relative_to(home.folder):
             raise InputError(

@@ -45,6 +45,9 @@ class TrainFlags(NamedTuple):
     sampled: Annotated[bool, typer.Option("--random-sample", help="The labelled images were drawn at random.")] = False
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed holds out the same labels.")] = 0
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier model in that folder.")] = False
+    release: Annotated[
+        int | None, typer.Option(metavar="N", help="Write this release's model, which is trained only the first time.")
+    ] = None
     data_dir: DataDir = None
 
 

@@ -34,6 +34,8 @@ COMMANDS: dict[type, str] = {
     project_flags.SampleFlags: "projects:sample",
     project_flags.SettleFlags: "projects:settle",
     project_flags.ExportFlags: "export:export",
+    project_flags.ReleasesFlags: "releases:releases",
+    project_flags.DiffFlags: "releases:diff",
     folder_flags.TrainFlags: "train:train",
     folder_flags.PredictFlags: "predict:predict",
     folder_flags.CheckFlags: "check:check",

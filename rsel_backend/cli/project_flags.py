@@ -306,6 +306,37 @@ class ExportFlags(NamedTuple):
     seed: SplitSeed = None
     group_by: GroupBy = None
     any_labels: AnyLabels = False
+    release: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Export this release, and not today's labels. Label Studio can be off."),
+    ] = None
+    skip_missing: Annotated[
+        bool, typer.Option("--skip-missing", help="Export a release even if some of its images are lost.")
+    ] = False
+
+
+class ReleasesFlags(NamedTuple):
+    """List a project's releases. Each time that the set is finished makes one, which never changes."""
+
+    project_id: ProjectId
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+    split: Annotated[
+        str | None, typer.Option(metavar="SHARES", help="Set the split of later releases. It starts as 80,10,10.")
+    ] = None
+    seed: SplitSeed = None
+    group_by: GroupBy = None
+    any_labels: AnyLabels = False
+    data_dir: DataDir = None
+
+
+class DiffFlags(NamedTuple):
+    """List the images that were added, removed, relabelled, moved between splits or renamed between two releases."""
+
+    project_id: ProjectId
+    first: Annotated[int | None, typer.Argument(metavar="[A]", help="A release. [default: the last but one]")] = None
+    second: Annotated[int | None, typer.Argument(metavar="[B]", help="Another. [default: the last]")] = None
+    as_json: Annotated[bool, typer.Option("--json", help="Print every change, as JSON.")] = False
+    data_dir: DataDir = None
 
 
 class ImportFlags(NamedTuple):

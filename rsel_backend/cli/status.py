@@ -27,17 +27,28 @@ def status(flags: StatusFlags) -> None:
     pages = {each.id: address.dashboard(each.id) for each in statuses} if address else {}
     links = {project_id: Links(folder).link(page) for project_id, page in pages.items()}
     if flags.as_json:  # Monitors poll and log this output, so it holds no token.
-        projects = [each.model_dump() | {"dashboard": pages.get(each.id)} for each in statuses]
+        projects = [
+            each.model_dump() | {"dashboard": pages.get(each.id), "release": _last_release(store, each.id)}
+            for each in statuses
+        ]
         typer.echo(json.dumps({"running": running, "projects": projects}, indent=2))
         return
     say(f"The backend for {folder} is {'running' if running else 'not running'}.")
     if not statuses:
         say("No project is connected. Run `rsel up`, or `rsel serve` and `rsel connect`.")
     for each in statuses:
-        say("\n" + "\n".join(printable(line) for line in _describe(each, links.get(each.id))))
+        say(
+            "\n"
+            + "\n".join(printable(line) for line in _describe(each, links.get(each.id), _last_release(store, each.id)))
+        )
 
 
-def _describe(status: Status, link: str | None) -> list[str]:
+def _last_release(store: Store, project_id: int) -> int | None:
+    project = store.known_project(project_id)
+    return max(store.releases(project).numbers(), default=None) if project else None
+
+
+def _describe(status: Status, link: str | None, release: int | None) -> list[str]:
     """Describe a project's status. `link` leads to the dashboard, and is None if the backend is not running."""
     proof, shortfalls = status.coverage.proof, status.coverage.shortfalls
     unwritten = f" ({count(status.n_unwritten, 'update')} to write)" if status.n_unwritten else ""
@@ -58,6 +69,7 @@ def _describe(status: Status, link: str | None) -> list[str]:
         ("Unsettleable", status.coverage.given_up),
         ("Proven" if status.coverage.is_whole else "Proof", str(proof or "")),
         *(("No label" if each in status.coverage.missing else "Incomplete", str(each)) for each in shortfalls),
+        ("Last release", str(release or "")),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to settle" if status.audit else ""),
         ("Val and test", str(status.val_and_test or "")),

@@ -1,5 +1,6 @@
 """`rsel train`."""
 
+import shutil
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -10,6 +11,7 @@ from rsel_backend.cli.folder_campaign import NICENESS, class_descriptions
 from rsel_backend.cli.folder_flags import TrainFlags
 from rsel_backend.cli.inputs import ImageSet
 from rsel_backend.cli.label_files.merging import labels_of
+from rsel_backend.cli.releases import open_releases
 from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
 from rsel_backend.formats.folder_classes import tested_on
@@ -25,10 +27,11 @@ from rsel_backend.labels.rulings import can_compare
 from rsel_backend.media.sources import read_file
 from rsel_backend.model.card import headline
 from rsel_backend.model.description import CARD
-from rsel_backend.model.folder import replacing
+from rsel_backend.model.folder import FILES, replacing
 from rsel_backend.model.gathering import SourceImage, gather
 from rsel_backend.model.training_set import TrainingLabel, TrainingSet
 from rsel_backend.service.actions.context import open_project
+from rsel_backend.service.actions.release_model import train_release
 from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.settings import Settings, load_settings
 
@@ -36,10 +39,20 @@ from rsel_backend.service.settings import Settings, load_settings
 def train(flags: TrainFlags) -> None:
     source = flags.source
     recipe = training.Recipe(flags.best, flags.held_out, flags.seed)
+    is_project = source.isdecimal() and (flags.release is not None or not Path(source).is_dir())
+    if is_project and (flags.labels or flags.kind or flags.classes or flags.described or flags.sampled):
+        raise InputError("a project has its own labels, kind and classes: leave out the flags that give those")
+    if flags.release is not None:
+        if not is_project:
+            raise InputError(f"only a project has releases: give its id in place of {source}, or leave out --release")
+        if recipe != training.Recipe():
+            raise InputError(
+                "a release has one model, which is measured on its val and test: leave out --best, --hold-out and "
+                "--seed, or export the release with --split and train on that folder"
+            )
+        return _write_release_model(int(source), flags.release, flags)
     with replacing(flags.output, flags.force) as folder, closing(WorkerProcess(NICENESS)) as executor:
-        if source.isdecimal() and not Path(source).is_dir():
-            if flags.labels or flags.kind or flags.classes or flags.described or flags.sampled:
-                raise InputError("a project has its own labels, kind and classes: leave out the flags that give those")
+        if is_project:
             with open_project(int(source), flags.data_dir) as context:
                 model = train_project(context, recipe, executor, folder, note)
         else:
@@ -49,6 +62,16 @@ def train(flags: TrainFlags) -> None:
     for line in [f"Accuracy: {headline(model)}", *model.caveats]:
         note(line)
     note(f"Wrote a model of {model.kind} to {flags.output}. {CARD} there says how to run it.")
+
+
+def _write_release_model(project_id: int, number: int, flags: TrainFlags) -> None:
+    settings, book = open_releases(project_id, flags.data_dir)
+    with replacing(flags.output, flags.force) as folder, closing(WorkerProcess(NICENESS)) as executor:
+        model = train_release(settings, book, book.numbered(number), executor, note)
+        for name in FILES:
+            shutil.copyfile(model.folder / name, folder / name)
+    note(model.text)
+    note(f"Wrote the model of release {number} to {flags.output}. {CARD} there says how to run it.")
 
 
 def _with_model(given: LabelFile, images: ImageSet) -> Mapping[int, Consensus]:

@@ -29,7 +29,7 @@ from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
 from rsel_backend.model.folder import READER
 from rsel_backend.model.running import Runner
 from rsel_backend.model.student import TrainingInput
-from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, TrainingLabel, TrainingSet, hold_out
+from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, TrainingLabel, TrainingSet, hold_out
 from rsel_backend.progress import Stages
 from rsel_backend.text import count
 
@@ -84,7 +84,7 @@ def train(
         )
         exported = trainer.make(given, teacher.fit, teacher.rows)
         write_bytes(output / GRAPH, exported.graph)
-        outcomes, speed = _measure(kind, data, held_out, Runner(output, classes), stages.update)
+        outcomes, speed = measure(kind, data, held_out.measured, Runner(output, classes), stages.update)
         learnt = [labels.get(content) or prelabels[content] for content in exported.learnt]
         n_labels = Counter(name for each in learnt if each.origin != "pre-label" for name in each.answer.classes)
         description = Description(
@@ -150,16 +150,14 @@ def _features(embedder: Embedder, data: TrainingSet, contents: list[bytes], repo
     return {content: vector for content in contents if (vector := embedder.cache.by_content(content)) is not None}
 
 
-def _measure(
-    kind: type[Kind], data: TrainingSet, held_out: HeldOut, runner: Runner, report: Report
+def measure(
+    kind: type[Kind], data: TrainingSet, measured: list[bytes], runner: Runner, report: Report
 ) -> tuple[list[measuring.ImageScore], float]:
-    """Score the model on the held-out labels. It also returns how many images the model takes in a second."""
-    contents = list(
-        dict.fromkeys([*held_out.measured, *islice(data.files, max(0, LEAST_TIMED - len(held_out.measured)))])
-    )
+    """Score the model on these images' labels. It also returns how many images the model takes in a second."""
+    contents = list(dict.fromkeys([*measured, *islice(data.files, max(0, LEAST_TIMED - len(measured)))]))
     outcomes, started = [], time.perf_counter()
     for done, found in enumerate(runner.run([data.files[content] for content in contents])):
-        if done < len(held_out.measured) and not isinstance(found, str):
+        if done < len(measured) and not isinstance(found, str):
             truth, name = data.labels[contents[done]], data.names[contents[done]].encode(errors="replace").decode()
             answer = kind.learner_type.trainer.answer(kind.form_type.answer, found)
             tallies = answer.judged_by(data.standard).tallies(truth.answer)

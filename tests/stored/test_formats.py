@@ -1,11 +1,13 @@
 """What each format holds still opens, whole. Never write these files again: add a new one with each new format.
 
 `project-1` is a data folder of format 1 with an audit in every state, beside the project as the fake Label Studio had
-it, and the export and status that that release gave. `project-2` is the like for format 2.
+it, and the export and status that that release gave. `project-2` is the like for format 2, and `finished-2` is a set
+that a plan finished in that format, before there were releases.
 """
 
 import csv
 import gzip
+import hashlib
 import itertools
 import json
 import shutil
@@ -149,3 +151,33 @@ def test_a_project_stored_in_format_2_carries_on(rig):
     assert hidden_at.keys() == {task for audit in rig.audits()[1:] for task in audit.sample}
     rig.restart()
     assert rig.settle(Wake.EVERYTHING).error is None
+
+
+@pytest.mark.parametrize("by", ["the backend", "a command"])
+def test_a_set_that_was_finished_in_format_2_becomes_release_1(rig, by):
+    old = restore(rig, "finished-2")
+    rig.studio.down = True
+    assert "not made yet: cannot reach Label Studio" in rig.run("releases", 1).stderr
+    rig.studio.down = False
+    if by == "the backend":
+        rig.restart()
+        rig.settle()
+        rig.studio.down = True
+
+    listed = rig.run("releases", 1).stdout
+    rig.studio.down = True
+    exported = rig.export("--release", 1)
+
+    assert "at least 90% of all its 120 labels are right. That assumes that people's labels are right." in listed
+    assert "by a version that made no releases. Its tasks, labels, votes, hashes and split were recorded on" in listed
+    before = {int(line["task"]): line for line in csv.DictReader((old / "labels.csv").open())}
+    assert {task: {name: line[name] for name in before[task]} for task, line in exported.items()} == before
+    assert all(
+        each["sha256"] == hashlib.sha256(rig.studio.files[each["image"]]).hexdigest() for each in exported.values()
+    )
+    [certificate] = rig.certificate["certificates"]
+    assert (certificate["n_exported"], certificate["at"]) == (56, rig.certificate["release"]["accepted_at"])
+    assert {line["origin"] for line in exported.values() if line["split"] != "train"} == {"person"}
+    rig.studio.down = False
+    rig.restart()
+    assert (rig.settle().error, rig.store.releases(rig.project()).numbers()) == (None, [1])

@@ -44,7 +44,9 @@ class Kept(NamedTuple):
 class ReleaseImages:
     """Any thread may call `fetch`."""
 
-    def __init__(self, settings: Settings, book: ReleaseBook) -> None:
+    def __init__(self, settings: Settings, book: ReleaseBook, fetcher: ImageFetcher | None = None) -> None:
+        """With no `fetcher`, one is made when it is first needed, and `close` closes it."""
+        self._fetcher = fetcher
         self._settings, self._copies, self._links = settings, book.folder / "copies", book.folder / "links"
         homes = Home.all_in(document_root(settings.studio_dir))
         self._homes = [each for each in homes if each.project_id == book.project_id]
@@ -56,14 +58,14 @@ class ReleaseImages:
         """Hash each entry's image, and copy or link it. An image that an earlier release has copied is not read."""
         self._room = self._measure_room()
         in_folder = {key: content for _, record in self._records for key, content in record.tasks.items()}
-        with context.images() as images, closing(self._settings.fetcher(context.client)) as fetcher:
+        with context.images() as images:
 
             def keep_one(entry: Entry) -> str | None:
                 if content := in_folder.get(task_key(entry.task, checksum(entry.image))):
                     return content if self._keep_file(content) else None
                 is_preview = original_address(entry.image) != entry.image
                 known = b"" if is_preview else images.known.get(entry.task) or b""
-                return self._keep_fetched(entry, known[:DIGEST_BYTES].hex(), fetcher)
+                return self._keep_fetched(entry, known[:DIGEST_BYTES].hex())
 
             contents = map_in_threads("Keeping the release's images", keep_one, entries, 4, shown=len(entries) > 500)
         found = list(zip(entries, contents, strict=True))
@@ -94,9 +96,7 @@ class ReleaseImages:
                 yield read_file(file)
         if not self._is_studio_down:
             try:
-                with self._lock:
-                    fetcher = self._fetcher
-                yield fetcher.fetch(entry.task, original_address(entry.image))
+                yield self._connected().fetch(entry.task, original_address(entry.image))
             except RselError as error:
                 self._is_studio_down |= not isinstance(error, UnreadableImage)
 
@@ -114,12 +114,12 @@ class ReleaseImages:
             link.hardlink_to(file.resolve())
         return True
 
-    def _keep_fetched(self, entry: Entry, known: str, fetcher: ImageFetcher) -> str:
+    def _keep_fetched(self, entry: Entry, known: str) -> str:
         """Return the image's digest. The one that is `known` from embedding saves a download that cannot be kept."""
         if known and (self._room <= 0 or _has(self._copies, known)):
             return known
         try:
-            data = fetcher.fetch(entry.task, original_address(entry.image))
+            data = self._connected().fetch(entry.task, original_address(entry.image))
         except UnreadableImage:
             return known
         if not _has(self._copies, content := digest(data).hex()):
@@ -160,10 +160,12 @@ class ReleaseImages:
                 files |= {content: folder / path for path, content in digests.items()}
         return files
 
-    @cached_property
-    def _fetcher(self) -> ImageFetcher:
-        client = self._stack.enter_context(closing(self._settings.client()))
-        return self._stack.enter_context(closing(self._settings.fetcher(client)))
+    def _connected(self) -> ImageFetcher:
+        with self._lock:
+            if self._fetcher is None:
+                client = self._stack.enter_context(closing(self._settings.client()))
+                self._fetcher = self._stack.enter_context(closing(self._settings.fetcher(client)))
+            return self._fetcher
 
 
 def _place(folder: Path, content: str) -> Path:

@@ -11,9 +11,12 @@ from datetime import datetime, timedelta
 
 from rsel_backend.errors import InputError
 from rsel_backend.hints import as_on_page
+from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.certificate import document
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import data_set
+from rsel_backend.service.actions.export_formats import formats_of
+from rsel_backend.service.actions.group_fields import field_values
 from rsel_backend.service.actions.release_images import Kept, ReleaseImages
 from rsel_backend.service.actions.snapshots import take_snapshot
 from rsel_backend.service.actions.splitting import assign_splits
@@ -23,6 +26,7 @@ from rsel_backend.service.state.coverage import SetProof
 from rsel_backend.service.state.records import now
 from rsel_backend.service.state.releases import Release, ReleaseBook, ReleaseRecord
 from rsel_backend.service.state.snapshot import Snapshot
+from rsel_backend.service.state.splits import Split
 from rsel_backend.text import count, first_few, percent
 
 LATE = timedelta(minutes=10)  # A release that is made longer than this after its acceptance says so.
@@ -46,6 +50,13 @@ def make_due_release(context: ProjectContext, wait_seconds: float = 1) -> Releas
     book = context.store.releases(context.project)
     with book.adding(wait_seconds) as number:
         return book.add(*_record(context, book, number)) if is_due(context.ledger.audits, book) else None
+
+
+def set_split(context: ProjectContext, split: Split) -> None:
+    """Choose how later releases are split. A field that no task has is refused now, and not when one is due."""
+    if split.fields:
+        field_values(context, split.fields, dict.fromkeys(context.tasks, ""))
+    context.store.save_release_split(context.project, split)
 
 
 def _record(context: ProjectContext, book: ReleaseBook, number: int) -> tuple[ReleaseRecord, Snapshot]:
@@ -79,6 +90,8 @@ def _record(context: ProjectContext, book: ReleaseBook, number: int) -> tuple[Re
         each_class=audit.terms.each_class,
         promise=promise,
         notes=[*_timing_notes(audit, acceptance.at, at), *_image_notes(kept)],
+        formats=formats_of(context.kind),
+        can_train=Use.MODEL not in context.kind.refusals,
     )
     certificate = {**snapshot.certificate, "release": record.model_dump(mode="json")}
     return record, replace(snapshot, certificate=certificate)

@@ -10,7 +10,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -47,7 +47,9 @@ class ReleaseRecord(BaseModel, frozen=True):
     confidence: float
     each_class: bool
     promise: str  # the same in words
-    notes: list[str] = []
+    notes: list[str]
+    formats: list[str]  # those that can hold its labels
+    can_train: bool
 
     @property
     def rule(self) -> Split:
@@ -87,6 +89,19 @@ class ReleaseBook:
         """The name includes the project's key, since a new database can give the id to another project."""
         return data_dir / "releases" / f"{project.id}-{hashlib.sha256(project.key.encode()).hexdigest()[:12]}"
 
+    @classmethod
+    def found_in(cls, data_dir: Path, project_id: int, locks: Locks) -> "ReleaseBook":
+        """Find the releases of a project that the store does not know, as when they were copied to another machine."""
+        folders = sorted((data_dir / "releases").glob(f"{project_id}-*"))
+        if not folders:
+            raise InputError(f"{data_dir} knows no project {project_id}: check the id, and --data-dir or RSEL_DATA_DIR")
+        if len(folders) > 1:
+            raise InputError(
+                f"{len(folders)} projects have had the id {project_id}, and the store does not say which is meant. "
+                f"Move all but one of these away: {', '.join(map(str, folders))}"
+            )
+        return cls(folders[0], project_id, locks)
+
     def numbers(self) -> list[int]:
         return sorted(int(each.name) for each in self.folder.glob("[1-9]*") if each.name.isdecimal())
 
@@ -112,6 +127,10 @@ class ReleaseBook:
             for left_by_a_kill in self.folder.glob(".partial-*"):
                 shutil.rmtree(left_by_a_kill)
             yield max(self.numbers(), default=0) + 1
+
+    def training(self) -> AbstractContextManager[None]:
+        """This lock is held while a release's model is made."""
+        return self._locks.training(self.project_id)
 
     def add(self, record: ReleaseRecord, snapshot: Snapshot) -> Release:
         """Call this within `adding`."""

@@ -41,6 +41,10 @@ class Split(NamedTuple):
         """The shares, as `--split` takes them."""
         return ",".join(f"{each:g}" for each in self.shares)
 
+    def __str__(self) -> str:
+        seed, fields = f" with seed {self.seed}" if self.seed else "", " and ".join(self.fields)
+        return self.text + seed + (f", by {fields}" if fields else "") + (", of any labels" if self.any_labels else "")
+
     @property
     def key(self) -> str:
         """The name under which the split is stored. Other shares, or another seed, give a separate split."""

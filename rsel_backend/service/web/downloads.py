@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
@@ -17,30 +18,32 @@ from rsel_backend.files import atomic
 from rsel_backend.jobs.worker import WorkerProcess
 from rsel_backend.kinds.training import Recipe
 from rsel_backend.model.card import headline
-from rsel_backend.progress import Bar
 from rsel_backend.service.actions import exporting
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.actions.export_formats import Format, is_folder
+from rsel_backend.service.actions.export_formats import Exported, Format, is_folder
+from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.splits import Split
+from rsel_backend.service.web.archives import write_zip
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob
 from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
 
 LABELS, MODEL = "labels.zip", "model.zip"
 UNFINISHED = ".partial-"
-MOST_COMMENT = 10_000  # characters, so that their bytes fit in a zip file's comment
 
 
 class Export(BaseModel):
     format: Format = "csv"
     split: str | None = Field(None, max_length=100)
+    release: int | None = None
 
 
-def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs) -> None:
+def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs, trainings: Jobs) -> None:
     """An export takes its turn among the `jobs`, so that it never sees half of an acceptance."""
-    trainings, root = Jobs(worker), worker.resources.settings.data_dir / "downloads"
+    settings, store = worker.resources.settings, worker.resources.store
+    root = settings.data_dir / "downloads"
     for left_by_a_kill in root.glob(f"*/{UNFINISHED}*"):
         shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
 
@@ -52,7 +55,19 @@ def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs) -> None:
     @router.post("/export")
     def post_export(project_id: int, body: Export) -> PageJob:
         archive = folder(project_id) / LABELS
-        return jobs.start(project_id, body, lambda context: _export(context, body, archive))
+        if body.release is None:
+            return jobs.start(project_id, body, lambda context: _export_project(context, body, archive))
+        release = (book := store.releases(jobs.served(project_id).sync.project)).numbered(body.release)
+
+        def export_release() -> JobOutcome:
+            images = ReleaseImages(settings, book, worker.resources.fetcher)
+            name, export = (
+                f"project-{project_id}-release-{release.number}",
+                partial(exporting.export_release, release, images),
+            )
+            return _export(export, body, archive, name, release.at)
+
+        return jobs.start_offline(project_id, body, export_release)
 
     @router.get("/export")
     def get_export(project_id: int) -> FileResponse:
@@ -84,17 +99,20 @@ def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs) -> None:
         return FileResponse(archive, filename=f"project-{project_id}-model.zip")
 
 
-def _export(context: ProjectContext, body: Export, archive: Path) -> JobOutcome:
+def _export_project(context: ProjectContext, body: Export, archive: Path) -> JobOutcome:
+    return _export(partial(exporting.export, context), body, archive, f"project-{context.project.id}", datetime.now())
+
+
+def _export(export: Callable[..., Exported], body: Export, archive: Path, name: str, at: datetime) -> JobOutcome:
     form, split = body.format, Split.of(body.split) if body.split else None
 
     def write(folder: Path) -> str:
         notes, output = list[str](), folder if is_folder(Path(), form) else folder / f"labels.{form}"
-        written, _, _, n_lost = exporting.export(context, output, form, notes.append, split=split)
+        written, _, _, n_lost = export(output, form, notes.append, split=split)
         lost = [f"{count(n_lost, 'image')} could not be fetched."] if n_lost else []
         return "\n".join([f"Exported {written}, with the votes and the certificate.", *lost, *notes[:8]])
 
-    name = f"project-{context.project.id}-{form}{'-split' if split else ''}.zip"
-    return JobOutcome(message=_pack(archive, write), download=name)
+    return JobOutcome(message=_pack(archive, write, at), download=f"{name}-{form}{'-split' if split else ''}.zip")
 
 
 def _train(context: ProjectContext, executor: WorkerProcess, archive: Path) -> JobOutcome:
@@ -104,20 +122,16 @@ def _train(context: ProjectContext, executor: WorkerProcess, archive: Path) -> J
             model = train_project(context, Recipe(), executor, folder, notes.append)
         return " ".join([headline(model), *model.caveats, *notes[:5]])
 
-    return JobOutcome(message=_pack(archive, write))
+    return JobOutcome(message=_pack(archive, write, datetime.now()))
 
 
-def _pack(archive: Path, write: Callable[[Path], str]) -> str:
+def _pack(archive: Path, write: Callable[[Path], str], at: datetime) -> str:
     """Zip the folder that `write` fills. The message that it returns is stored as the archive's comment."""
     archive.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=UNFINISHED, dir=archive.parent) as folder:
         message = write(Path(folder))
-        with atomic(archive) as partial, Bar("Packing the files") as bar:
-            bar.update(0, 1)
-            shutil.make_archive(str(partial.with_suffix("")), "zip", folder)
-            with ZipFile(partial, "a") as packed:
-                packed.comment = message[:MOST_COMMENT].encode(errors="replace")
-            bar.update(1, 1)
+        with atomic(archive) as file:
+            write_zip(file, Path(folder), list(Path(folder).rglob("*")), at, message)
     return message
 
 

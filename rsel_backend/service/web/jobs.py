@@ -79,6 +79,16 @@ class Jobs:
             finally:
                 self._worker.wake(project_id, Wake.CHANGES)
 
+        return self.start_offline(project_id, asked, context, interrupt)
+
+    def start_offline(
+        self,
+        project_id: int,
+        asked: object,
+        work: Callable[[], JobOutcome],
+        interrupt: Callable[[], None] = lambda: None,
+    ) -> PageJob:
+        """The same, for work that does not read Label Studio."""
         self.served(project_id)
         with self._lock:
             if (last := self.last(project_id)) and last.running:
@@ -87,7 +97,7 @@ class Jobs:
                 return last
             self._last[project_id] = job = PageJob(number=next(self._numbers), asked=repr(asked))
             self._interrupts[project_id] = interrupt
-        threading.Thread(target=_run, args=(job, context), name="rsel-job", daemon=True).start()
+        threading.Thread(target=_run, args=(job, work), name="rsel-job", daemon=True).start()
         return job
 
     def cancel(self, project_id: int) -> None:

@@ -26,6 +26,7 @@ from rsel_backend.service.web.examples import add_examples
 from rsel_backend.service.web.guard import Guard, PageToken
 from rsel_backend.service.web.jobs import Jobs
 from rsel_backend.service.web.login import People, login
+from rsel_backend.service.web.releases import add_releases
 from rsel_backend.service.web.responses import refusal
 from rsel_backend.service.web.sheets.routes import add_sheets
 from rsel_backend.service.web.team import add_team
@@ -84,7 +85,9 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     project, jobs = APIRouter(prefix="/projects/{project_id}", dependencies=[Depends(token)]), Jobs(worker)
     add_dashboard(project, worker, studio_url)
     add_buttons(project, jobs)
-    add_downloads(project, worker, jobs)
+    trainings = Jobs(worker)  # These take minutes, so the other jobs do not wait for them.
+    add_downloads(project, worker, jobs, trainings)
+    add_releases(project, worker, trainings)
     add_classes(project, worker)
     add_sheets(project, worker, people, studio_url)
     add_team(project, worker, studio_url)

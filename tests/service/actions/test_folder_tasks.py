@@ -3,72 +3,27 @@
 import io
 import json
 import os
-import re
 import shutil
 
-import httpx
 import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from rsel_backend.media.folders import find_images
 from rsel_backend.service.actions.folder_home import Home, read_stamps
-from rsel_backend.service.actions.folder_tasks import FileTask, FolderTasks, match
+from rsel_backend.service.actions.folder_tasks import FileTask, match
 from rsel_backend.service.loop.sync import Wake
-from tests.support.data import COLOURS, swatch
-from tests.support.fake_studio import FakeStudio, _now
+from tests.support.data import swatch
+from tests.support.fake_studio import _now
+from tests.support.folder_studio import serve_folder
 from tests.support.rig import AS_REVIEWER
-
-
-class FolderStudio(FakeStudio):
-    """It imports and edits tasks, and serves local files. A file's name begins with its class."""
-
-    def __init__(self, files):
-        super().__init__(n_tasks=0)
-        self.root, self.project["label_config"] = files, self.project["label_config"].replace("$photo", "$image")
-
-    def truth(self, task):
-        return self.tasks[task]["data"]["path"].rpartition("/")[2].partition(" ")[0]
-
-    def __call__(self, request):
-        if request.url.path != "/data/local-files/":
-            return super().__call__(request)
-        file = self.root / os.path.normpath(request.url.params["d"])
-        return httpx.Response(200, content=file.read_bytes()) if file.exists() else httpx.Response(404)
-
-    def _answer(self, method, path, query, body):
-        if (method, path) == ("POST", "/api/projects/1/import"):
-            for row in body:
-                self.add_tasks(1)
-                self.tasks[max(self.tasks)].update(row)
-            return {}
-        if method == "PATCH" and (found := re.fullmatch(r"/api/tasks/(\d+)/", path)):
-            self.tasks[int(found[1])].update(body, updated_at=_now())
-            return {}
-        return super()._answer(method, path, query, body)
 
 
 @pytest.fixture
 def folder(rig, tmp_path):
-    """120 images in the subfolders a and b, a few of which need a preview. `rig.follow()` is a look by `rsel up`."""
-    folder, files = tmp_path / "photos", tmp_path / "studio" / "files"
-    for number in range(120):
-        colour = list(COLOURS)[number % 4]
-        file = folder / "ab"[number // 60] / f"{colour} {number}.{'tif' if number % 7 == 0 else 'png'}"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        Image.open(io.BytesIO(swatch(colour, number))).save(file)
-    rig.studio, rig.home = FolderStudio(files), Home.of(folder, files)
-    rig.home.link(folder)
-
-    def tasks():
-        return FolderTasks(rig.new_client(), rig.project(), rig.home, rig.worker.resources.embedder, rig.store)
-
-    def follow():
-        tasks().follow(folder, read_stamps(folder, find_images(folder)))
-        return rig.settle(Wake.EVERYTHING)
-
-    rig.follow, rig.folder_tasks = follow, tasks
-    rig.label(follow().batch)
+    """120 images in the subfolders a and b, with one labelled batch."""
+    folder = serve_folder(rig, tmp_path / "photos", 120)
+    rig.label(rig.follow().batch)
     return folder
 
 

@@ -24,7 +24,7 @@ def test_every_route_that_writes_needs_the_token(started):
     assert any("model" in path for path in paths)
     assert len(paths) > 10
     for path in paths:
-        url = "http://localhost" + path.format(project_id=1, sheet_id="a", task=1)
+        url = "http://localhost" + path.format(project_id=1, sheet_id="a", task=1, number=1)
         for headers in ({"X-Rsel-Token": ""}, {"Origin": "http://other.test", "Sec-Fetch-Site": "cross-site"}):
             assert http.post(url, json={}, headers=headers).status_code == 403
     assert http.get("http://localhost/token", headers={"Sec-Fetch-Site": "same-site"}).status_code == 403

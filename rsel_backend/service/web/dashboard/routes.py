@@ -9,6 +9,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import FileResponse, Response
+from PIL import Image
 from pydantic import BaseModel, Field
 
 from rsel_backend.core.estimator import Spot
@@ -78,7 +79,17 @@ def pages(store: Store) -> APIRouter:
     def team_page(project_id: int) -> FileResponse:
         return static("team.html")
 
+    @router.get("/releases/{project_id}")
+    def releases_page(project_id: int) -> FileResponse:
+        return static("releases.html")
+
     return router
+
+
+def as_jpeg(pixels: Image.Image, side: int) -> bytes:
+    pixels.thumbnail((side, side))
+    pixels.save(file := io.BytesIO(), "JPEG", quality=80)
+    return file.getvalue()
 
 
 def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
@@ -88,11 +99,9 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
     heavy = threading.Lock()
 
     def picture(task: int, image: str, units: Units, at: float | None, spot: Spot | None, side: int) -> bytes:
-        data, file = resources.fetcher.fetch(task, image), io.BytesIO()
+        data = resources.fetcher.fetch(task, image)
         pixels = close_up(units.preview(data, CLOSE_UP_SIDE, at), spot, side) if spot else units.preview(data, side, at)
-        pixels.thumbnail((side, side))
-        pixels.save(file, "JPEG", quality=80)
-        return file.getvalue()
+        return as_jpeg(pixels, side)
 
     @lru_cache(maxsize=N_THUMBNAILS)
     def thumbnail(project_key: str, task: int, image: str, units: Units, at: float | None, spot: Spot | None) -> bytes:

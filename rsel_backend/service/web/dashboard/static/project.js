@@ -160,6 +160,7 @@ async function refresh() {
 // This saves any sheet that the browser still has to send, and shows a notice about marks that are not confirmed.
 openStore(project.id, "notices");
 byId("team").href = `../team/${project.id}`;
+byId("releases").href = `../releases/${project.id}`;
 on("lookup", "submit", ([field]) => explain(field.value));
 addEventListener("changed", () => refresh().catch(showFailure));
 for (;;) {
