@@ -333,8 +333,8 @@ class DiffFlags(NamedTuple):
     """List the images that were added, removed, relabelled, moved between splits or renamed between two releases."""
 
     project_id: ProjectId
-    first: Annotated[int | None, typer.Argument(metavar="[A]", help="A release. [default: the last but one]")] = None
-    second: Annotated[int | None, typer.Argument(metavar="[B]", help="Another. [default: the last]")] = None
+    first: Annotated[int | None, typer.Argument(metavar="A", help="A release. [default: the last but one]")] = None
+    second: Annotated[int | None, typer.Argument(metavar="B", help="Another. [default: the last]")] = None
     as_json: Annotated[bool, typer.Option("--json", help="Print every change, as JSON.")] = False
     data_dir: DataDir = None
 

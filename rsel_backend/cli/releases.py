@@ -31,13 +31,14 @@ def open_releases(project_id: int, data_dir: Path | None) -> tuple[Settings, Rel
     store = Store(settings.data_dir)
     if (project := store.known_project(project_id)) is None:
         return settings, ReleaseBook.found_in(store.folder, project_id, store.locks)
-    if is_due(store.audit_book(project).audits(), book := store.releases(project)):
-        note("The set is finished, and its release is being made.")
-        try:
+    book = store.releases(project)
+    try:
+        if is_due(store.audit_book(project).audits(), book):
+            note("The set is finished, and its release is being made.")
             with open_project(project_id, data_dir) as context:
                 make_due_release(context, WAIT_SECONDS)
-        except (RselError, OSError) as error:
-            note(f"Warning: that release is not made yet: {explain(error)}")
+    except (RselError, OSError) as error:
+        note(f"Warning: the newest release may not be made yet: {explain(error)}")
     return settings, book
 
 
@@ -81,7 +82,7 @@ def diff(flags: DiffFlags) -> None:
     for name, changes in found._asdict().items():
         if changes:
             classes = Counter(label for each in changes for label in each.entry.answer.classes).most_common(MOST_LISTED)
-            by_class = ", ".join(f"{n:,} {label}" for label, n in classes) if name in ("added", "removed") else ""
+            by_class = ", ".join(f"{n:,} with {label}" for label, n in classes) if name in ("added", "removed") else ""
             title = "Moved between splits" if name == "moved" else name.capitalize()
             say(f"\n{title}: {printable(by_class)}".rstrip())
             for each in changes[:MOST_LISTED]:

@@ -157,7 +157,7 @@ def test_a_project_stored_in_format_2_carries_on(rig):
 def test_a_set_that_was_finished_in_format_2_becomes_release_1(rig, by):
     old = restore(rig, "finished-2")
     rig.studio.down = True
-    assert "not made yet: cannot reach Label Studio" in rig.run("releases", 1).stderr
+    assert "may not be made yet: cannot reach Label Studio" in rig.run("releases", 1).stderr
     rig.studio.down = False
     if by == "the backend":
         rig.restart()

@@ -17,7 +17,7 @@ from rsel_backend.model.folder import FILES
 from rsel_backend.service.actions.release_diff import Change, Diff, diff, label_words
 from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.actions.release_model import model_of, train_release
-from rsel_backend.service.actions.releasing import is_due
+from rsel_backend.service.actions.releasing import finished_by, is_due
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.releases import Release, ReleaseBook
 from rsel_backend.service.state.snapshot import Entry
@@ -63,11 +63,16 @@ def add_releases(router: APIRouter, worker: Worker, trainings: Jobs) -> None:
             about = {"shares": record.rule.text, "model": model and model.text}
             is_training = job is not None and job.asked == repr(("release", release.number))
             listed.append(record.model_dump(mode="json") | about | {"job": job if is_training else None})
-        is_awaited = is_due(view.audits, book)
+        is_awaited, finished, goal = is_due(view.audits, book), finished_by(view.audits), None
+        if finished and not (view.plan or is_awaited):
+            promise, each_class = finished[1].promise, finished[0].terms.each_class
+            goal = {"accuracy": promise.precision, "confidence": promise.level, "each_class": each_class}
         return {
             "title": view.project.title,
             "releases": listed,
             "is_due": is_awaited,
+            "is_finishing": view.plan is not None,
+            "goal": goal,  # that of the last plan, if the set can be finished again
             "error": loop.releaser.error if loop and is_awaited else None,
         }
 

@@ -173,6 +173,8 @@ def test_later_changes_belong_to_the_next_release(rig, tmp_path):
     assert (second.record.accuracy, "a/red 8.png" in second.record.notes[0]) == (0.795, True)
     assert [each["number"] for each in json.loads(rig.run("releases", 1, "--json").stdout)["releases"]] == [1, 2]
     assert "Last release  2" in rig.run("status").stdout
+    (second.folder / "release.json").write_text("{")
+    assert rig.export("--release", 1).keys() == first.labels.keys()
 
 
 def test_the_split_of_later_releases_can_be_set(rig):

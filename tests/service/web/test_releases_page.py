@@ -3,6 +3,7 @@
 import zipfile
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from rsel_backend.kinds import training
@@ -75,3 +76,18 @@ def test_a_task_that_waits_for_a_blind_look_is_not_shown(rig):
     assert rig.get("releases/diff?first=1&second=2&most=9")["relabelled"] == {"n": 1, "n_hidden": 1, "cards": []}
     assert rig.http().get("releases/3/tasks/2/thumbnail").status_code == 409
     assert rig.http().get("releases/2/tasks/1/thumbnail").status_code == 404
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_finishing_again_releases_an_edit_that_left_the_proof_standing(rig, page):
+    next_release(rig)
+    rig.studio.edit(2, "red")
+    assert rig.settle(Wake.CHANGES).coverage.is_whole
+    with served(rig, page) as url:
+        page.goto(f"{url}/releases/1")
+        page.get_by_role("button", name="Finish the set again").click()
+        page.get_by_role("button", name="Start", exact=True).click()
+        expect(page.locator("#due")).to_contain_text("A plan is under way")
+        rig.settle()
+        expect(page.locator("#relabelled figcaption")).to_contain_text(f"{rig.studio.truth(2)} → red")

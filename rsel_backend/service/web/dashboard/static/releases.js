@@ -14,22 +14,34 @@ function say(id, children, failed = false) {
   byId(id).classList.toggle("failed", failed);
 }
 
-async function download(release, { format, split }) {
-  const status = `export-${release.number}`;
+// Starts a job, and shows its progress and its end in the element `status`. Returns whether it succeeded.
+async function run(path, body, status) {
   try {
-    let job = await post(`${project}/export`, { release: release.number, format: format.value, split: split.checked ? release.shares : null });
+    let job = await post(`${project}/${path}`, body);
     while (job?.running) {
       say(status, [`${job.doing}…`, progressBar(job)]);
       await sleep(JOB_MILLISECONDS);
       job = await get(`${project}/job`);
     }
-    if (!job) throw new Error("the backend was restarted meanwhile. Press Download again");
+    if (!job) throw new Error("the backend was restarted meanwhile. Press the button again");
     if (job.error) throw new Error(job.error);
-    say(status, [job.outcome.message]);
-    el("a", { href: address(`${project}/export`), download: "" }).click();
+    say(status, [path === "export" && job.outcome.message]);
+    return true;
   } catch (error) {
     say(status, [reason(error)], true);
+    return false;
   }
+}
+
+async function download(release, { format, split }) {
+  const body = { release: release.number, format: format.value, split: split.checked ? release.shares : null };
+  if (await run("export", body, `export-${release.number}`)) el("a", { href: address(`${project}/export`), download: "" }).click();
+}
+
+async function finishAgain(goal) {
+  const question = `Prove again that at least ${+(100 * goal.accuracy).toFixed(4)}% of today's labels are right, and make them the next release? ` +
+    "The queue in Label Studio asks about any tasks that the proof needs.";
+  if ((await agrees(question, "Start")) && (await run("plan", goal, "finishing"))) await refresh().catch(showError);
 }
 
 async function train({ number: n }) {
@@ -72,10 +84,12 @@ function drawModel(release) {
 }
 
 async function refresh() {
-  const { title, releases, is_due, error } = await get(`${project}/releases`);
+  const { title, releases, is_due, is_finishing, goal, error } = await get(`${project}/releases`);
   showError(null);
   byId("title").textContent = title || `Project ${projectId}`;
-  showText(byId("due"), is_due && (error ? sentence(error) : "The set is finished, and its release is being made…"));
+  showText(byId("due"), is_due ? (error ? sentence(error) : "The set is finished, and its release is being made…")
+    : is_finishing && "A plan is under way, and ends in the next release. The dashboard shows what it needs.");
+  Object.assign(byId("again"), { hidden: !goal, onclick: () => finishAgain(goal) });
   fill("list", releases.map((each) => byId(`release-${each.number}`) ?? section(each)),
     "There is no release yet. Each time that you finish the set, its images, labels and proof are kept here under a number.");
   releases.forEach(drawModel);
