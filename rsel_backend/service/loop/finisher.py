@@ -46,7 +46,7 @@ class Finisher:
         self._acted_on: tuple[SyncedProject, Planned] | None = None
 
     def advance(self, synced: SyncedProject) -> bool:
-        """Take the plan's next step, and return whether that changed anything."""
+        """Take the plan's next step, and return whether the loop must act on it before it does anything else."""
         if cut_short := [each for each in synced.ledger.audits if each.is_planned and each.state is State.WRITING]:
             acceptance.write(self._context(), cut_short[-1])
             return True
@@ -58,11 +58,11 @@ class Finisher:
         if self._acted_on and self._acted_on[0] is synced and self._acted_on[1] is planned:
             return False
         try:
-            changed = self._take_step(synced, planned, plan.goal)
+            is_urgent = self._take_step(synced, planned, plan.goal)
         except Overtaken:
             return True
         self._acted_on = synced, planned
-        return changed
+        return is_urgent
 
     def restore_proof(self, synced: SyncedProject, covered: Coverage) -> bool:
         """Ask for looks at the labels that have changed since a plan ended, until its proof holds again.
@@ -141,8 +141,11 @@ class Finisher:
             self._request(synced, step.chosen)
         elif step.stage is Stage.PROVEN and audit:
             return not self._sheets.unwritten() and self._conclude(audit)
-        else:  # The rounds go on queueing the model's picks, so training needs only its second looks.
-            return self._request(synced, step.chosen[: max(size - len(driver.items.queued), 0)])
+        else:
+            # The rounds go on queueing the model's picks, so training needs only its second looks. A quick team makes
+            # room for more of those at every step, so no round would ever be published if they were urgent.
+            self._request(synced, step.chosen[: max(size - len(driver.items.queued), 0)])
+            return False
         return True
 
     def _request(self, synced: SyncedProject, tasks: Sequence[int]) -> bool:

@@ -107,7 +107,7 @@ class ProjectLoop:
         copy_finder = self._planner.copy_finder
         if self._planner.ready() and copy_finder.is_awaited:
             return self._search_copies(synced)
-        self._plan(synced)
+        synced = self._plan(synced)
         if self._finisher.advance(synced):
             return True
         more_to_write = self.publisher.busy and self._publish(synced)
@@ -165,7 +165,8 @@ class ProjectLoop:
         self._planner.copy_finder.search_some(SEARCH_SECONDS)
         return True
 
-    def _plan(self, synced: SyncedProject) -> None:
+    def _plan(self, synced: SyncedProject) -> SyncedProject:
+        """Run the rounds that are due, and return the project with their rulings applied."""
         self._planner.save()  # This retries a round that could not be saved.
         if self._planner.ready():
             for reason in self._schedule.due_rounds(synced):
@@ -176,11 +177,13 @@ class ProjectLoop:
                 self._reporter.report(synced, "resuming")
                 self._planner.resume(synced)
             self._planner.save()
+        if self._book.revision() != synced.ledger.revision:
+            synced = self._read()
         self.publisher.start(planned := self._planner.planned)
-        # A round's rulings say which labels the job may learn from, so it waits until the next step has read them.
-        if planned and self._book.revision() == synced.ledger.revision:
+        if planned:
             suggested = self.publisher.predictions(synced).suggested if synced.kind.learner_type.needs_job else {}
             self.job_runner.follow(synced, planned.checkpoint.round, planned.estimate.prelabels, suggested)
+        return synced
 
     def _publish(self, synced: SyncedProject) -> bool:
         batch_queued = self.publisher.write_front(synced)
