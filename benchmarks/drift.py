@@ -17,7 +17,7 @@ from rsel_backend import embed_images
 from rsel_backend.copies.search import CopySearch
 from rsel_backend.copies.thumbnails import appearances
 from rsel_backend.core.drift.changes import FALSE_ALARM_RATE, Cause
-from rsel_backend.core.drift.looks import windows
+from rsel_backend.core.drift.windows import windows
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.kinds.drift import Drift, Evidence, find_drift
@@ -100,8 +100,8 @@ class Photos:
         changed = rng.permutation(np.flatnonzero(np.isin(self.truth, names[: max(len(names) // 6, 1)])))[:n_changed]
         return self.mixed(changed, changed, rng)
 
-    def alarms_over_looks(self, rng: np.random.Generator) -> bool:
-        """Look as the backend does, after each of five unchanged batches of 100. A small proven set saves time."""
+    def alarms_over_checks(self, rng: np.random.Generator) -> bool:
+        """Check as the backend does, after each of five unchanged batches of 100. A small proven set saves time."""
         proven, arrivals = np.split(rng.permutation(len(self.truth))[:1_000], 2)
         return any(
             self.compare((proven, arrivals[: 100 * n][-length:], arrivals[:0]), rng, risk, pixels=True)
@@ -111,7 +111,7 @@ class Photos:
 
 
 def detection(photos: Photos, make: Callable, cause: Cause, seeds: range, *, pixels: bool = True) -> list[str]:
-    """The risk is that of the backend's first look, which is half of what `Campaign.drift` allows."""
+    """The risk is that of the backend's first check, which is half of what `Campaign.drift` allows."""
     n_reported, n_named, shown, chosen = 0, 0, [], []
     for rng in map(np.random.default_rng, seeds):
         draw = make(rng)
@@ -143,13 +143,13 @@ def main() -> None:
         for n in (N_CHANGED, N_ARRIVALS // 2):
             found = detection(each, partial(each.shifted, n), Cause.SHARES, seeds(1))
             print_row([each.name, f"{n} from a sixth of the classes", *found])
-    print_header(["False alarms", "One arrival", "Three shots of each photo", "Five looks"])
+    print_header(["False alarms", "One arrival", "Three shots of each photo", "Five checks"])
     for each in sets:
         alarms = [
             [bool(each.compare(make(rng), rng, pixels=True)) for rng in map(np.random.default_rng, seeds(times))]
             for make, times in ((each.unchanged, 10), (each.bursts, 2))
         ]
-        alarms.append([each.alarms_over_looks(np.random.default_rng(seed)) for seed in seeds(2)])
+        alarms.append([each.alarms_over_checks(np.random.default_rng(seed)) for seed in seeds(2)])
         print_row([each.name, *(f"{sum(own)} of {len(own)}" for own in alarms)])
 
 

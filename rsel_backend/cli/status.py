@@ -11,12 +11,13 @@ from rsel_backend.errors import InputError
 from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.service.links import OWNER, Links
 from rsel_backend.service.settings import load_settings
+from rsel_backend.service.state.drift import Alert, DriftStatus
 from rsel_backend.service.state.records import Status
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.verdicts import find_person
-from rsel_backend.text import count, percent
+from rsel_backend.text import count, first_few, percent
 
-FAILURES_SHOWN = 20
+FAILURES_SHOWN, TASKS_SHOWN = 20, 5
 
 
 def status(flags: StatusFlags) -> None:
@@ -48,6 +49,11 @@ def _last_release(store: Store, project_id: int) -> int | None:
     return max(store.releases(project).numbers(), default=None) if project else None
 
 
+def _alert(drift: DriftStatus, alert: Alert) -> str:
+    tasks = first_few(list(dict.fromkeys(alert.representatives + alert.tasks)), TASKS_SHOWN)
+    return f"{alert.summary} {drift.advice_on(alert)}" + (f" See tasks {tasks}." if tasks else "")
+
+
 def _describe(status: Status, link: str | None, release: int | None) -> list[str]:
     """Describe a project's status. `link` leads to the dashboard, and is None if the backend is not running."""
     proof, shortfalls = status.coverage.proof, status.coverage.shortfalls
@@ -70,6 +76,9 @@ def _describe(status: Status, link: str | None, release: int | None) -> list[str
         ("Proven" if status.coverage.is_whole else "Proof", str(proof or "")),
         *(("No label" if each in status.coverage.missing else "Incomplete", str(each)) for each in shortfalls),
         ("Last release", str(release or "")),
+        ("Arrivals", str(status.drift)),
+        *(("Drift", _alert(status.drift, each)) for each in status.drift.alerts),
+        ("Storage", status.storage or ""),
         *((f"To {percent(each.accuracy)}", str(each)) for each in status.outlooks),
         ("Audit", f"{status.audit}, with {count(status.n_to_audit, 'task')} to settle" if status.audit else ""),
         ("Val and test", str(status.val_and_test or "")),

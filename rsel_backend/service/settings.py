@@ -33,6 +33,7 @@ class _Defaults(BaseModel):
     seed: int = Field(0, ge=0)
     merge_copies: bool = True
     iou: float = Field(0.5, ge=0.1, le=0.95)
+    sync_minutes: float = Field(5, ge=0, allow_inf_nan=False)
 
 
 class Options(_Defaults):

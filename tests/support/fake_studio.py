@@ -67,6 +67,7 @@ class FakeStudio:
         self.tasks, self.predictions, self.files = {}, {}, {}
         self.requests, self.hosts = [], set()
         self.tabs, self.in_tab = [], set()
+        self.storages, self.bucket = [], {}  # the source storages, and the files that all of them hold
         self.locked = set()  # settings that a change leaves as they were
         self.people = []
         self.add_people(2)
@@ -89,6 +90,20 @@ class FakeStudio:
         bare = {"annotations": [], "drafts": [], "meta": {}, "overlap": 1, "is_labeled": False, "updated_at": _now()}
         self.tasks[task] = {"id": task} | bare | fields
         return self.tasks[task]
+
+    def add_storage(self):
+        self.storages.append({"type": "localfiles", "id": next(self._ids), "title": "Line 1", "status": "initialized"})
+        return self.storages[-1]
+
+    def sync_storage(self, storage):
+        """Each file that has no task gets one, even if it had one that was deleted."""
+        new = sorted(self.bucket.keys() - {task["data"]["photo"] for task in self.tasks.values()})
+        for path in new:
+            self.files[path.partition("?")[0]] = self.bucket[path]
+            self._create_task(next(self._ids), data={"photo": path})
+        meta = {"tasks_existed": len(self.bucket) - len(new), "duration": 0.1}
+        storage.update(status="completed", last_sync_count=len(new), meta=meta)
+        return storage
 
     def add_people(self, count):
         for number in range(len(self.people) + 1, len(self.people) + count + 1):
@@ -228,6 +243,10 @@ class FakeStudio:
             case "GET" | "POST", "/api/dm/views/":
                 self.tabs += [body | {"id": next(self._ids)}] if body else []
                 return self.tabs
+            case "GET", "/api/storages/":
+                return self.storages
+            case "POST", _ if found := re.fullmatch(r"/api/storages/\w+/(\d+)/sync", path):
+                return self.sync_storage(next(each for each in self.storages if each["id"] == int(found[1])))
             case "GET", "/api/webhooks/":
                 return []
             case "GET", "/api/ml/":

@@ -103,7 +103,12 @@ def find_changes(
         camera, group = _camera_test(sample, measures[sample.rows]), _group_test(sample)
         members = _grown(sample, group.rows[sample.is_new[group.rows]])
         is_novel = group.log_p <= limit and _is_novel(sample, group.rows)
-        if camera and camera.log_p <= limit and not (is_novel and group.log_p < camera.log_p):
+        rest = sample.without(np.union1d(group.rows, members))
+        if camera and camera.log_p <= limit and is_novel:
+            # A new class can have a colour of its own, while a camera also changes images outside the group.
+            outside = _camera_test(rest, measures[rest.rows])
+            camera = camera if outside and outside.log_p <= limit and camera.log_p < group.log_p else None
+        if camera and camera.log_p <= limit:
             has_risen, column = divmod(camera.ranking, measures.shape[1])
             change = report(Cause.CAMERA, camera.log_p, camera.rows[sample.is_new[camera.rows]])
             found.append(change._replace(measure=(column, bool(has_risen))))
@@ -111,7 +116,7 @@ def find_changes(
             sample, measures = sample.without(camera.rows), measures[:, :0]
         elif is_novel:
             found.append(report(Cause.NEW_CLASS, group.log_p, members))
-            sample = sample.without(np.union1d(group.rows, members))
+            sample = rest
         else:
             unclear = [report(Cause.UNCLEAR, group.log_p, members)] if group.log_p <= limit else []
             break

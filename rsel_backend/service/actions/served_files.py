@@ -33,6 +33,10 @@ def served_file(address: str) -> str:
     return unquote(served["within"]) if (served := _SERVED.fullmatch(address)) else ""
 
 
+def is_uploaded(address: str) -> bool:
+    return _UPLOADED.match(address[:2_000]) is not None
+
+
 def original_address(image: str) -> str:
     """Return the address of the original file if `image` is one of our previews, and otherwise `image`."""
     served = _SERVED.fullmatch(image)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rsel_backend.service.actions.looks import withdraw_looks
 from rsel_backend.service.actions.verdicts import write_verdicts
+from rsel_backend.service.loop.drift_watcher import DriftWatcher
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.hiding import hide_prelabels
 from rsel_backend.service.loop.job_runner import JobRunner
@@ -17,6 +18,7 @@ from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.schedule import Schedule
 from rsel_backend.service.loop.second_looks import SecondLooks
+from rsel_backend.service.loop.storage_syncer import StorageSyncer
 from rsel_backend.service.loop.sync import Disconnected, Sync, SyncedProject, Wake
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.records import Status
@@ -54,8 +56,10 @@ class ProjectLoop:
         self._sheets = resources.store.sheet_book(project)
         self._finisher = Finisher(resources, project, self._pool, self._planner)
         self.releaser = Releaser(resources, project)
+        self._drift = DriftWatcher(resources, project, self._pool, self._planner)
+        self.storages = StorageSyncer(resources)
         parts = self._pool, self._planner, self.job_runner, self.publisher, self._ordering, self._finisher
-        self._reporter = Reporter(resources.store, project, *parts)
+        self._reporter = Reporter(resources.store, project, *parts, self.storages)
         self._followed: SyncedProject | None = None
         self._cleared: SyncedProject | None = None
         logger.info("Project %d (%s): connected", project_id, project.title)
@@ -120,6 +124,9 @@ class ProjectLoop:
             return self._search_copies(synced)
         if self._book.revision() != synced.ledger.revision:
             return True
+        if self._drift.advance(synced, lambda: self._reporter.report(synced, "testing the arrivals for drift")):
+            return True
+        self.storages.advance(synced)
         if not self.publisher.busy:
             self._reporter.report_rest(synced := self._tidy(synced))
             return self._finisher.restore_proof(synced, self.status.coverage) or more_to_write

@@ -11,6 +11,7 @@ from rsel_backend.service.loop.job_runner import JobRunner
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
+from rsel_backend.service.loop.storage_syncer import StorageSyncer
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.audits import State, StoredPlan
@@ -42,6 +43,7 @@ class Reporter:
     _publisher: Publisher
     _ordering: Ordering
     _finisher: Finisher
+    _storages: StorageSyncer
 
     def __post_init__(self) -> None:
         self.status = Status(id=self._project.id, title=self._project.title)
@@ -99,6 +101,8 @@ class Reporter:
             left_out=left_out,
             failures=self._pool.failures,
             suggestions=self._suggestion_accuracy(synced),
+            drift=self._store.drift(self._project).status,
+            storage=self._storages.warning,
         )
         if (n_failed := len(status.failures)) > len(self.status.failures):
             logger.warning("Project %d: unreadable images: %d. `rsel status` lists them", status.id, n_failed)

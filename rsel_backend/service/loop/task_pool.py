@@ -7,6 +7,9 @@ from contextlib import closing
 from functools import partial
 from itertools import takewhile
 
+import numpy as np
+
+from rsel_backend.copies.thumbnails import appearances
 from rsel_backend.encoders.embedding import ImageRequest
 from rsel_backend.encoders.units import WHOLE_IMAGE, Features, Units
 from rsel_backend.errors import RselError
@@ -105,6 +108,11 @@ class TaskPool:
                 f"the feature cache has lost {len(lost):,} images. They will be embedded again in a moment."
             )
         return [self._units.unpack(vector) for vector in vectors if vector is not None]
+
+    def appearances(self, tasks: list[int]) -> np.ndarray:
+        cache, images = self._embedder.cache, self.images
+        contents = {task: content for task in tasks if (content := cache.content_at(self._address(images[task])))}
+        return appearances(cache, contents, lambda task: self._fetcher.fetch(task, images[task]), tasks)
 
     def contents(self, images: Mapping[int, str]) -> dict[int, bytes]:
         """Return the digest of each task's image. Any thread may call this."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from rsel_backend.service.state.coverage import Coverage
+from rsel_backend.service.state.drift import DriftStatus
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.text import count, percent
@@ -210,3 +211,5 @@ class Status(BaseModel):
     left_out: dict[str, int] = {}  # The number of annotated tasks that give no label, by reason.
     failures: list[Failure] = []
     suggestions: SuggestionAccuracy | None = None
+    drift: DriftStatus = DriftStatus()
+    storage: str | None = None  # Why new files in a source storage are not noticed.

@@ -13,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter
 from rsel_backend.errors import RselError
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.database import Database
+from rsel_backend.service.state.drift import DriftRecord
 from rsel_backend.service.state.locks import Locks
 from rsel_backend.service.state.records import (
     Address,
@@ -121,6 +122,17 @@ class Store:
             saved = db.execute(_FACT, (name := f"sides {project.key} {split}",)).fetchone()
             yield (splits := _SPLITS.validate_json(saved[0]) if saved else {})
             db.execute(_SET_FACT, (name, _SPLITS.dump_json(splits).decode()))
+
+    def drift(self, project: Project) -> DriftRecord:
+        return self._record(DriftRecord, _FACT, f"drift {project.key}") or DriftRecord()
+
+    @contextmanager
+    def changing_drift(self, project: Project) -> Iterator[DriftRecord]:
+        """Yield the record of the project's arrivals, and save the block's changes to it in the same transaction."""
+        with self.database.transaction(write=True) as db:
+            saved = db.execute(_FACT, (name := f"drift {project.key}",)).fetchone()
+            yield (record := DriftRecord.model_validate_json(saved[0]) if saved else DriftRecord())
+            db.execute(_SET_FACT, (name, record.model_dump_json()))
 
     def examples(self, project: Project) -> list[Example]:
         return next((_EXAMPLES.validate_json(saved) for (saved,) in self._read(_FACT, f"examples {project.key}")), [])

@@ -20,6 +20,7 @@ from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.web.buttons import add_buttons
 from rsel_backend.service.web.classes import add_classes
+from rsel_backend.service.web.dashboard.drift import add_drift
 from rsel_backend.service.web.dashboard.routes import add_dashboard, pages
 from rsel_backend.service.web.downloads import add_downloads
 from rsel_backend.service.web.examples import add_examples
@@ -84,6 +85,7 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     app.include_router(pages(worker.resources.store), include_in_schema=False)
     project, jobs = APIRouter(prefix="/projects/{project_id}", dependencies=[Depends(token)]), Jobs(worker)
     add_dashboard(project, worker, studio_url)
+    add_drift(project, worker)
     add_buttons(project, jobs)
     trainings = Jobs(worker)  # These take minutes, so the other jobs do not wait for them.
     add_downloads(project, worker, jobs, trainings)

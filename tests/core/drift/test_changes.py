@@ -41,6 +41,12 @@ def test_a_camera_is_told_by_its_measure():
     assert np.isin(found.rows, CHANGED).mean() > 0.9 and len(found.rows) >= 20
 
 
+def test_a_new_class_with_a_colour_of_its_own_is_no_camera():
+    world = World(changed_class=N_CLASSES)
+    world.measures[CHANGED, 0] += 5
+    assert [each.cause for each in world.changes()] == [Cause.NEW_CLASS]
+
+
 def test_more_of_a_dark_class_is_a_shift_in_shares_and_no_camera():
     world = World(changed_class=3)
     (found,) = world.changes()

@@ -6,9 +6,9 @@ from scipy.stats import fisher_exact
 
 from rsel_backend.core.drift import sampling
 from rsel_backend.core.drift.changes import FALSE_ALARM_RATE
-from rsel_backend.core.drift.looks import windows
 from rsel_backend.core.drift.sampling import comparable_rows, distinct_rows
 from rsel_backend.core.drift.scan import log_tails, scan
+from rsel_backend.core.drift.windows import windows
 from rsel_backend.core.pool.geometry import normalise
 from tests.support.data import blobs
 
@@ -59,8 +59,8 @@ def test_near_duplicates_count_once_and_a_tight_class_does_not():
     assert set(range(1, 200)) < set(kept) and len(kept) == 200
 
 
-def test_windows_hold_whole_batches_and_all_looks_share_one_rate():
+def test_windows_hold_whole_batches_and_all_checks_share_one_rate():
     assert [length for length, _ in windows([200], 0)] == [200]
     assert [length for length, _ in windows([5000, 150, 40, 30], 3)] == [30, 220, 5220]
-    spent = sum(risk for n_looks in range(300) for _, risk in windows([30] * (n_looks + 1), n_looks))
+    spent = sum(risk for n_checks in range(300) for _, risk in windows([30] * (n_checks + 1), n_checks))
     assert 0.99 * FALSE_ALARM_RATE < spent < FALSE_ALARM_RATE

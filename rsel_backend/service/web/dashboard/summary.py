@@ -78,6 +78,9 @@ def summary(view: ProjectView, rounds: list[Round], sheets: SheetCounts) -> Json
         "suggestions": str(status.suggestions or ""),
         "val_and_test": str(status.val_and_test or ""),
         "is_settling": bool(status.val_and_test and status.val_and_test.n_open),
+        "arrivals": str(status.drift),
+        "alerts": [status.drift.release, *(each.number for each in status.drift.alerts)],  # to tell when they change
+        "storage": status.storage,
         "n_classless": no_labels[NoLabel.NONE_FITS],
         "n_incomplete": n_incomplete,
         "n_disputes": sum(task.is_disputed for task in tasks.values()),

@@ -2,6 +2,7 @@
 import { drawAccuracy } from "./accuracy.js";
 import { drawAdvice } from "./buttons.js";
 import { explain, project } from "./cards.js";
+import { drawDrift } from "./drift.js";
 import { drawBatch, drawFindings } from "./findings.js";
 import "./links.js";
 import { drawMap } from "./map.js";
@@ -150,6 +151,9 @@ async function refresh() {
   if (changed("unreadable", summary.failures)) drawUnreadable(summary);
   if (changed("accuracy", summary.rounds, summary.audits)) drawAccuracy(summary);
   const stage = [summary.round, summary.totals.accepted, summary.classes.length, summary.audits.map((each) => each.state)];
+  showText(byId("arrivals"), summary.arrivals);
+  showText(byId("storage"), summary.storage);
+  if (changed("drift", summary.alerts, summary.alerts.length > 1 && [stage, summary.answers])) await drawDrift(summary.wording.noun);
   if (!slowParts && changed("lists", stage, summary.answers)) {
     slowParts = drawBatch()
       .then(() => changed("map", stage, summary.n_tasks <= SMALL_MAP && summary.answers) && drawMap())
