@@ -100,13 +100,14 @@ class Plan:
         campaign, state, can_pick = self._campaign, self._state, True
         while True:
             items = self._with_model()._replace(held=held, can_pick=can_pick)
-            step = self._driver(items).next_step(k, seeded(campaign.seed))
+            step = (driver := self._driver(items)).next_step(k, seeded(campaign.seed))
             # All of a campaign's plans share its attempt, so that starting again does not renew the risk.
             state.attempt = step.attempt or state.attempt
             rows = [row for row in (*step.drawn, *step.chosen) if row not in held]
             if step.action is Action.TRAIN:
                 passed = [row for row in {*held, *state.cases} if row not in campaign.answers]
-                rows += campaign.propose(step.n_picks, passed).tolist()
+                frozen = set(driver.unanswered).difference(driver.new_unanswered, passed)
+                rows += campaign.propose(step.n_picks, [*passed, *frozen]).tolist()
                 if not rows and step.n_picks and state.cases.keys() >= set(passed):
                     if not can_pick:
                         return Stage.STUCK, np.empty(0, np.intp)

@@ -4,11 +4,20 @@ from rsel_backend.cli.project_flags import FinishFlags
 from rsel_backend.cli.reviewers import apply_reviewers
 from rsel_backend.cli.text import printable, say
 from rsel_backend.core.certify.plan import Goal
-from rsel_backend.service.actions.context import open_project
-from rsel_backend.service.actions.finishing import plan_warning, start_plan, stop_plan
+from rsel_backend.service.actions.context import ProjectContext, open_project
+from rsel_backend.service.actions.coverage import coverage_of
+from rsel_backend.service.actions.finishing import (
+    check_start,
+    count_taken_back,
+    plan_warning,
+    set_standing,
+    start_plan,
+    stop_plan,
+)
 from rsel_backend.service.actions.plan_inputs import PlanInputs
+from rsel_backend.service.state.audits import StoredPlan
 from rsel_backend.service.state.coverage import RIGHT_MEANS, Coverage
-from rsel_backend.text import percent
+from rsel_backend.text import count, percent
 
 
 def finish(flags: FinishFlags) -> None:
@@ -19,6 +28,15 @@ def finish(flags: FinishFlags) -> None:
         if flags.stop:
             say("The plan is stopped. Its labels stay." if stop_plan(context) else "No plan is under way.")
             return
+        check_start(context)
+        settings = flags.every, flags.daily, flags.webhook
+        if standing := set_standing(context, StoredPlan(goal, flags.write), *settings):
+            say(printable(f"{standing} `rsel finish {flags.project_id} --stop` ends that."))
+        if any(each is not None for each in settings) and _is_finished(context, goal):
+            say("The set is proven as it is, so no plan starts now.")
+            return
+        if n_taken := count_taken_back(context, goal):
+            say(f"The plan takes back {count(n_taken, 'accepted label')}, since it cannot carry on their proof.")
         start_plan(context, goal, writes=flags.write)
         status, address = context.store.status(flags.project_id), context.store.address()
         wording = context.kind.wording()
@@ -41,3 +59,10 @@ def finish(flags: FinishFlags) -> None:
             say("The backend is not running. The plan begins when it is.")
         elif address:
             say(f"`rsel status` and {address.dashboard(flags.project_id)} show how far it is.")
+
+
+def _is_finished(context: ProjectContext, goal: Goal) -> bool:
+    covered = coverage_of(context)
+    if covered.needs_plan or context.ledger.plan or (proof := covered.proof) is None:
+        return False
+    return Goal.of(proof.promised, proof.confidence, proof.each_class) == goal

@@ -142,6 +142,11 @@ class SimulateFlags(NamedTuple):
             "one also mixes up those two classes. [default: one annotator who is never wrong]",
         ),
     ] = None
+    arrivals: Annotated[
+        int,
+        typer.Option(min=0, max=100, help="How many times the finished set grows, and is finished again."),
+    ] = 0
+    arrival_size: Annotated[int, typer.Option(min=1, help="How many of the pool's images each arrival brings.")] = 200
     kind: KindName = "classes"
 
 

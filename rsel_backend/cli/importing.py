@@ -16,7 +16,7 @@ from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions import importing
 from rsel_backend.service.actions.context import ProjectContext, open_project
-from rsel_backend.service.actions.finishing import start_plan
+from rsel_backend.service.actions.finishing import count_taken_back, start_plan
 from rsel_backend.text import count, percent
 
 NO_TRUST = "say what the labels are: --as trusted, to count them as people's; or --as suggestions, to have them checked"
@@ -98,7 +98,12 @@ def preview_and_import(
 
 
 def plan_for(context: ProjectContext, accuracy: float) -> None:
-    start_plan(context, Goal.of(accuracy, 0.95))
+    if n_taken := count_taken_back(context, goal := Goal.of(accuracy, 0.95)):
+        raise InputError(
+            f"a plan would take back {count(n_taken, 'accepted label')}, so none was started. "
+            f"If you want that, run `rsel finish {context.project.id}`."
+        )
+    start_plan(context, goal)
     say(
         f"The queue follows a plan until at least {percent(accuracy)} of the labels are proven right. "
         "`rsel status` and the dashboard show how far it is, and how right any suggestions were."

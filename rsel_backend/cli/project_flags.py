@@ -204,7 +204,14 @@ class FinishFlags(NamedTuple):
     level: Annotated[float, typer.Option("--confidence", help="The least probability that this holds.")] = 0.95
     each_class: EachClass = False
     write: Annotated[bool, typer.Option(help="At the end, write the accepted labels to Label Studio.")] = True
-    stop: Annotated[bool, typer.Option("--stop", help="Stop the plan. Its labels stay.")] = False
+    stop: Annotated[bool, typer.Option("--stop", help="Stop the plan and the standing mode. Labels stay.")] = False
+    every: Annotated[
+        int | None, typer.Option(min=0, help="Finish again whenever this many tasks have arrived. 0 turns that off.")
+    ] = None
+    daily: Annotated[bool | None, typer.Option(help="Finish again once a day, if any task has arrived.")] = None
+    webhook: Annotated[
+        str | None, typer.Option(help="An address to which each release is announced by POST. '' turns that off.")
+    ] = None
     data_dir: DataDir = None
     reviewer: Reviewers = None
     no_reviewer: NoReviewer = False

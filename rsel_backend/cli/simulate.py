@@ -40,13 +40,20 @@ def simulate(flags: SimulateFlags) -> None:
     image_set = ImageSet(flags.images, kind_named(flags.kind))
     is_slow, wording = image_set.kind.learner_type.needs_job, image_set.kind.presenter.wording
     rounds, seeds = flags.rounds or (3 if is_slow else 8), flags.seeds or (1 if is_slow else 3)
-    if flags.team is not None and (is_slow or not flags.finish):
-        reason = f"no set of {flags.kind} is finished here" if is_slow else "--no-finish leaves that out"
-        raise InputError(f"--team says who finishes the set, and {reason}: leave out --team")
+    for flag, is_given in (("--team", flags.team is not None), ("--arrivals", flags.arrivals)):
+        if is_given and (is_slow or not flags.finish):
+            reason = f"no set of {flags.kind} is finished here" if is_slow else "--no-finish leaves that out"
+            raise InputError(f"{flag} is about finishing the set, and {reason}: leave out {flag}")
     features, truth, read = image_set.labelled(flags.labels, flags.encoder)
     n_classes = len(classes := {name for label in set(truth) for name in label.classes})
     team = PERFECT if flags.team is None else [_annotator(each, classes) for each in split_list(flags.team) or [""]]
     batch_size, pool_size = flags.batch_size, min(flags.pool_size, len(truth))
+    sizes = range(pool_size - flags.arrivals * flags.arrival_size, pool_size + 1, flags.arrival_size)
+    if sizes[0] < 2:
+        raise InputError(
+            f"{count(flags.arrivals, 'arrival')} of {flags.arrival_size:,} leave too few of the {pool_size:,} images "
+            "to start with: give fewer --arrivals, or a smaller --arrival-size"
+        )
     most = int(simulation.MOST_LABELLED * pool_size)
     if batch_size > most:
         raise InputError(
@@ -91,12 +98,13 @@ def simulate(flags: SimulateFlags) -> None:
         draw(curves, n_classes, headline, caption, file, wording.measure, found)
     note(f"Wrote {table_file} and {plot_file}")
     if flags.finish and not is_slow:
-        runs = []
+        grown = []
         for seed in range(seeds):
             with Bar(f"Finishing the set, run {seed + 1} of {seeds}") as bar:
                 report = partial(bar.update, total=pool_size)
-                runs.append(simulation.finish(settings, team, seed, flags.accuracy, report))
-        for line in _finished(runs, flags.accuracy, pool_size):
+                grown.append(list(simulation.finish(features, settings, sizes, team, seed, flags.accuracy, report)))
+        lines = _finished([run[0].extended for run in grown], flags.accuracy, sizes[0])
+        for line in [*lines, *(_growth(grown, sizes) if flags.arrivals else ())]:
             typer.echo(printable(line))
 
 
@@ -135,6 +143,21 @@ def _finished(runs: list[simulation.Finished], accuracy: float, pool_size: int) 
         right = fmean(each.accuracy for each in stuck)
         lines.append(f"With no proof, a run stopped after {effort(stuck)}, {right:.1%} right. {stuck[0].why_unproven}")
     return lines
+
+
+def _growth(runs: list[list[simulation.Release]], sizes: range) -> list[str]:
+    lines = ["", f"{'Release':>7}{'Images':>8}{'Decisions':>11}{'Proven anew':>13}{'Least right':>13}{'Proven':>10}"]
+    totals = np.zeros(2)
+    for number, (size, own) in enumerate(zip(sizes, zip(*runs, strict=True), strict=True), 1):
+        means = np.mean([[each.n_decisions for each in release] for release in own], axis=0)
+        least, totals = min(each.extended.accuracy for each in own), totals + means * (number > 1)
+        proven = f"{sum(not each.extended.why_unproven for each in own)} of {len(own)}"
+        lines.append(f"{number:7}{size:8,}{means[0]:11,.0f}{means[1]:13,.0f}{least:13.1%}{proven:>10}")
+    return [
+        *lines,
+        f"The arrivals take {count(round(totals[0]), 'decision')}. Proving the whole set anew each time, with people's "
+        f"labels kept, takes {totals[1]:,.0f}.",
+    ]
 
 
 def _output_files(output: Path) -> tuple[Path, Path]:

@@ -15,6 +15,7 @@ from rsel_backend.cli.options import given_options
 from rsel_backend.cli.project_flags import UpFlags
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
+from rsel_backend.core.certify.plan import Goal
 from rsel_backend.encoders.embedding import BATCH_SIZE, Embedder, ImageRequest
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.kinds.registry import kind_named, read_kind
@@ -23,6 +24,8 @@ from rsel_backend.media.sources import read_file
 from rsel_backend.progress import Bar
 from rsel_backend.service.actions.connection import connect
 from rsel_backend.service.actions.context import ProjectContext
+from rsel_backend.service.actions.coverage import coverage_of
+from rsel_backend.service.actions.finishing import count_taken_back
 from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.links import Links
@@ -132,12 +135,14 @@ def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[P
 
 
 def _start_plan(context: ProjectContext, accuracy: float) -> None:
-    if not any(each.accepted for each in context.tasks.values()):
-        return importing.plan_for(context, accuracy)
-    note(
-        "This project has accepted labels, so --accuracy starts no plan. To prove it anew, "
-        f"run `rsel accept {context.project.id} --undo` and `rsel finish {context.project.id}`."
-    )
+    """The same command resumes a project, so it must neither repeat a release nor take back accepted labels."""
+    if count_taken_back(context, Goal.of(accuracy, 0.95)):
+        note(
+            "This project has accepted labels, so --accuracy starts no plan. To prove them anew, "
+            f"run `rsel finish {context.project.id}`."
+        )
+    elif (covered := coverage_of(context)).proof is None or covered.needs_plan or covered.proof.promised < accuracy:
+        importing.plan_for(context, accuracy)
 
 
 def _has_started(status: Status) -> bool:

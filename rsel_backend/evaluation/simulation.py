@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -120,16 +122,47 @@ class Finished(NamedTuple):
     why_unproven: str  # empty if the promise was proven
 
 
+class Release(NamedTuple):
+    extended: Finished  # by carrying on the last release's proof
+    anew: Finished  # by a twin, which keeps people's labels but starts its proof again
+
+
 def finish(
-    settings: Replay, annotators: Sequence[Annotator], seed: int, accuracy: float, report: Callable[[int], None]
-) -> Finished:
-    """Follow a plan on the pool that `simulate` draws. `report` is told the number of decisions so far."""
+    features: np.ndarray,
+    settings: Replay,
+    sizes: Sequence[int],
+    annotators: Sequence[Annotator],
+    seed: int,
+    accuracy: float,
+    report: Callable[[int], None],
+) -> Iterator[Release]:
+    """Finish the first images of the pool that `simulate` draws, and again as it grows through the other `sizes`.
+
+    `report` is told the number of decisions so far.
+    """
     rows, _ = settings.draw_pool(seed)
-    campaign, team = settings.start(rows, seed), SimulatedTeam(settings.truth[rows], annotators, seed)
+
+    def follow(campaign: Campaign) -> Finished:
+        team = SimulatedTeam(settings.truth[rows[: len(campaign)]], annotators, seed + len(campaign) - sizes[0])
+        return _follow(campaign, team, settings, accuracy, report)
+
+    first = follow(campaign := settings.start(rows[: sizes[0]], seed))
+    yield Release(first, first)
+    twin = deepcopy(campaign) if len(sizes) > 1 else campaign
+    for start, end in pairwise(sizes):
+        for each in (campaign, twin):
+            each.add(features[rows[start:end]])
+        twin.state.attempt = None
+        yield Release(follow(campaign), follow(twin))
+
+
+def _follow(
+    campaign: Campaign, team: SimulatedTeam, settings: Replay, accuracy: float, report: Callable[[int], None]
+) -> Finished:
     plan, stuck = campaign.finish(accuracy), "The promise is not proven."
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", stuck)
-        for n_decisions in team.follow(campaign, plan, max(settings.batch_size, len(rows) // 100)):
+        for n_decisions in team.follow(campaign, plan, max(settings.batch_size, len(campaign) // 100)):
             report(n_decisions)
     reason = next((str(each.message) for each in caught if str(each.message).startswith(stuck)), stuck)
     return Finished(team.n_decisions, team.accuracy(plan), "" if plan.proven else reason)

@@ -15,7 +15,7 @@ from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient, StudioError, ignoring
 from rsel_backend.studio.form import Form
 from rsel_backend.studio.predictions import import_predictions, list_predictions
-from rsel_backend.studio.tasks import FIELDS, drafted_tasks, list_tasks, unchanged_tasks
+from rsel_backend.studio.tasks import FIELDS, IDS_PER_REQUEST, drafted_tasks, list_tasks, selection, unchanged_tasks
 
 MOST_TRIES = 4
 SUPERSEDED_AT_ONCE = 20
@@ -108,8 +108,8 @@ class MarkedLabels:
     def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
         """Return each task that has marked annotations, with their ids. A filter could miss some, if counts are off."""
         include = f"{FIELDS},total_annotations,drafts,annotation"
-        found = []
-        for task in list_tasks(self._client, self._project_id, include, fields="all"):
+        found, query = [], {"query": selection(list(only))} if only and len(only) <= IDS_PER_REQUEST else {}
+        for task in list_tasks(self._client, self._project_id, include, fields="all", **query):
             annotations = task["annotations"] if only is None or task["id"] in only else []
             if ours := sorted(each["id"] for each in annotations if marked_label(each, self._form, self._mark)):
                 found.append((task, ours))

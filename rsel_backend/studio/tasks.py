@@ -18,6 +18,8 @@ from rsel_backend.studio.turns import TemporaryCopy, Turns, original_of
 
 # On SQLite, Label Studio fails on a page that holds a thousand uploaded files.
 PAGE_SIZE = 950
+# A selection's ids are sent in the address of a request, which servers limit to a few thousand characters.
+IDS_PER_REQUEST = 200
 # The annotations' fields are listed by their bare names. Label Studio gives users as ids, which costs it no query.
 FIELDS = (
     "id,data,overlap,is_labeled,created_at,updated_at,annotations,"

@@ -62,12 +62,25 @@ def test_slips_cost_decisions_and_too_many_leave_the_set_unproven(finished_by):
         (["--team", ""], "give each annotator's rate"),
         (["--team", "0.1:a/x"], "give two of these classes, as A/B: a, b"),
         (["--team", "0.1", "--no-finish"], "leave out --team"),
+        (["--arrivals", "1", "--no-finish"], "leave out --arrivals"),
+        (["--arrivals", "1"], "too few of the 3 images"),
     ],
 )
 def test_a_team_that_cannot_be_read(tmp_path, flags, message):
     np.savez(tmp_path / "in.npz", features=np.eye(3), labels=["a", "b", "b"])
     with pytest.raises(InputError, match=message):
         simulate(tmp_path / "in.npz", "-o", tmp_path, *flags)
+
+
+def test_arrivals_cost_less_than_proving_the_set_anew(tmp_path):
+    labels = np.arange(500) % 3
+    features = np.eye(3)[labels] + np.random.default_rng(0).normal(0, 0.1, (500, 3))
+    np.savez(tmp_path / "in.npz", features=features, labels=labels)
+    flags = "--rounds", 1, "--seeds", 1, "--accuracy", 0.9, "--arrivals", 2, "--arrival-size", 50
+    said = simulate(tmp_path / "in.npz", "-o", tmp_path, *flags).stdout
+    assert re.findall(r"^ +\d +(\d+) .* 1 of 1$", said, re.MULTILINE) == ["400", "450", "500"]
+    extended, anew = map(int, re.search(r"arrivals take (\d+) .* takes (\d+)", said).groups())
+    assert 0 < extended < 0.6 * anew
 
 
 def test_class_folders_and_a_pool_too_small_for_every_round(swatch_folder, tmp_path):

@@ -1,4 +1,4 @@
-"""Decide the next step on the way to a proven set: train the model, freeze the labels, ask, go back or stop.
+"""Decide the next step on the way to a proven set: train the model, freeze labels, ask, go back or stop.
 
 `Campaign.finish` and the service both follow this driver. It keeps no state, so each caller stores the attempt.
 """
@@ -13,11 +13,12 @@ from rsel_backend.core.certify.forecasting import GOING_BACK, Costs
 from rsel_backend.core.certify.part import LEAST_BATCH
 from rsel_backend.core.certify.plan import Forecast, Stage
 from rsel_backend.core.certify.status import PlanStatus
-from rsel_backend.core.certify.steps import Action, Attempt, Step
-from rsel_backend.core.certify.trial import Trial
+from rsel_backend.core.certify.steps import Action, Step
 
 # With fewer labels, the model may be confident only because it has met few of the classes.
 LEAST_LABELS = 40
+# Arrivals may hold a class that the model has not met, so this share of them is labelled before the rest are frozen.
+LEAST_SHARE_OF_NEW = 0.05
 
 Generators = Callable[[int, int], np.random.Generator]
 """Gives the generator for a draw, from the attempt's number and the count of labels that have left its draw."""
@@ -51,13 +52,15 @@ class PlanDriver(PlanStatus):
             return Step(Action.ASK if (free := self._free(requested)) else Action.WAIT, Stage.MENDING, chosen=free[:k])
         if last.dropped:
             return self._train_or_freeze(k)
+        if self.needs_extension and (items.is_closed or last.cohort != self.goal.cohort or not self.proven):
+            return self._train_or_freeze(k)
         if self.proven:
             return Step(Action.STOP, Stage.PROVEN)
         # More is asked before the queue is empty, so that nobody waits.
         if self.is_under_way and len(items.queued) > k // 2:
             return self._asking()
         if not self.is_under_way or self._should_go_back():
-            return Step(Action.GO_BACK, Stage.TEACHING, replace(last, dropped=True))
+            return self._going_back()
         return self.ask(k, generators(last.number, int((~last.trial.waiting).sum())))
 
     def ask(self, k: int, rng: np.random.Generator) -> Step:
@@ -92,36 +95,49 @@ class PlanDriver(PlanStatus):
         return step._replace(attempt=attempt)
 
     def _train_or_freeze(self, k: int) -> Step:
-        items, goal = self.items, self.goal
+        items = self.items
         if not self.labels and not self.unanswered and not self.disputed:
             return Step(Action.STOP, Stage.STUCK)
-        frozen = [item for item in self.unanswered if item in items.prelabels]
-        should_pick = bool(self.to_label) and (len(frozen) < len(self.unanswered) or self._should_train())
-        disputed = self.unskipped(self.disputed)
+        n_picks, disputed = self._n_picks(k), self.unskipped(self.disputed)
         # An item that gets its label after the freeze must be settled, which is dearer than one look before it.
-        if should_pick or len(disputed) > k:
+        if n_picks or len(disputed) > k:
             doubtful = self._costs.doubtful() if len(items.labels) >= LEAST_LABELS else []
             chosen = self._free([*disputed, *doubtful])[:k]
-            n_useful = max(len(self.to_label) - self.n_spared(self.promise), 0) or k
-            return Step(
-                Action.TRAIN,
-                Stage.TEACHING,
-                chosen=chosen,
-                n_picks=min(k - len(chosen), n_useful) if should_pick else 0,
-            )
-        labels = [items.prelabels[item][0] for item in frozen] + [items.labels[item] for item in self.unsettled]
-        frozen += self.unsettled
-        number, trial, p_wrong = self.last.number + 1, Trial.of(len(frozen)), self.open_labels(frozen).p_wrong
-        attempt = Attempt(number, goal.each_class, goal.cohort, frozen, labels, trial, p_wrong, len(self.unsettled))
-        return Step(Action.FREEZE, Stage.TEACHING, attempt)
+            return Step(Action.TRAIN, Stage.TEACHING, chosen=chosen, n_picks=min(k - len(chosen), n_picks))
+        attempt = self.frozen()
+        if not self.is_under_way:
+            return Step(Action.FREEZE, Stage.TEACHING, attempt)
+        # The risk was divided among the classes that the attempt had, so none is left for another.
+        if len(self.places(attempt.labels)) > max(len(self.places(self.last.labels)), 1):
+            return self._going_back()
+        return Step(Action.EXTEND, Stage.TEACHING, attempt)
 
-    def _should_train(self) -> bool:
-        if not self.items.can_pick or len(self.to_label) <= self.n_spared(self.promise):
-            return False
-        return len(self.items.labels) < LEAST_LABELS or bool(self._costs.cost_afresh(self.promise)[0] > 0)
+    def _n_picks(self, k: int) -> int:
+        """How many of the new items should be labelled now, to train the model before the others are frozen."""
+        items, to_label = self.items, self.unskipped(self.new_unanswered)
+        n_useful = len(to_label) - (0 if self.is_under_way else self.n_spared(self.promise))
+        if to_label and any(item not in items.prelabels for item in self.new_unanswered):
+            return max(n_useful, 0) or k
+        if not items.can_pick or n_useful <= 0:
+            return 0
+        if not self.is_under_way:
+            is_short = len(items.labels) < LEAST_LABELS or self._costs.cost_afresh(self.promise)[0] > 0
+            return n_useful if is_short else 0
+        n_lacking = min(LEAST_SHARE_OF_NEW * len(to_label), LEAST_LABELS) - self._n_new_labels
+        n_wanted = round(max(n_lacking, self._costs.cost_extended(self.promise)[0]))
+        return min(max(n_wanted, LEAST_BATCH), n_useful) if n_wanted else 0
+
+    @property
+    def _n_new_labels(self) -> int:
+        """Count the labels of items that came after the freeze, which are higher in number than any that was frozen."""
+        newest = max(self.last.items, default=-1)
+        return sum(item > newest for item in self.items.labels)
+
+    def _going_back(self) -> Step:
+        return Step(Action.GO_BACK, Stage.TEACHING, replace(self.last, dropped=True))
 
     def _should_go_back(self) -> bool:
-        # Only a new attempt can cover an item that came after the freeze and was skipped.
+        # Only a new attempt can cover a skipped item whose frozen label has been lost.
         if not self.to_label and any(item in self.items.prelabels for item in self.unfrozen):
             return True
         # Nothing has happened since the freeze, so a new attempt would be the same one.

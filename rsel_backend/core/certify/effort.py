@@ -54,10 +54,11 @@ class OpenLabels(NamedTuple):
     p_wrong: np.ndarray
     n_looks: np.ndarray  # how many would settle it, if they agreed
     weights: np.ndarray  # how many labels it stands for
+    delays: np.ndarray  # how far the clock must move before it takes part in the draw
 
     @classmethod
     def of(cls, p_wrong: ArrayLike, n_looks: ArrayLike = 2, weights: ArrayLike = 1.0) -> "OpenLabels":
-        return cls(*np.broadcast_arrays(np.asarray(p_wrong, float), n_looks, weights))
+        return cls(*np.broadcast_arrays(np.asarray(p_wrong, float), n_looks, weights, 0.0))
 
     def part(self, kept: np.ndarray) -> "OpenLabels":
         return OpenLabels(*(each[kept] for each in self))
@@ -77,23 +78,26 @@ def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
     by_hand = Route(max(0, n - n_spared) * (each_cost @ labels.weights) / (n or 1), np.full(len(each_cost), CHOSEN))
     if n_errors < 1 or not by_hand.decisions:
         return by_hand
-    keys, bins = np.unique(2 * np.digitize(labels.p_wrong, _EDGES) + (labels.n_looks > 1), return_inverse=True)
-    sizes, is_unseen = np.bincount(bins, labels.weights) + 1e-9, keys % 2 == 1
-    p_wrong, to_settle = (np.bincount(bins, each * labels.weights) / sizes for each in (labels.p_wrong, each_cost))
     lacking = max(needed - scored - n_errors * now, 0.1)
     horizon, rates = (_HORIZONS * max(lacking, 1) / n_errors)[:, None], RATES[:-1]
-    # By horizon and rate: the probability of being drawn, and the mean score of a wrong label, counting 0 if it is not.
-    drawn = -np.expm1(-rates * horizon)
-    scores = drawn * (now + np.log1p(-1 / rates) + 1 / rates) - horizon * (1 - drawn)
-    scores = np.hstack([scores, now + 0 * horizon])
+    groups = np.digitize(labels.p_wrong, _EDGES) + (len(_EDGES) + 1) * np.digitize(labels.delays, horizon[:, 0])
+    keys, bins = np.unique(2 * groups + (labels.n_looks > 1), return_inverse=True)
+    sizes, is_unseen = np.bincount(bins, labels.weights) + 1e-9, keys % 2 == 1
+    p_wrong, to_settle, delay = (
+        np.bincount(bins, each * labels.weights) / sizes for each in (labels.p_wrong, each_cost, labels.delays)
+    )
+    # By horizon, bin and rate: the probability of being drawn, and a wrong label's mean score, which is 0 if it is not.
+    start, span = (now + delay)[:, None], np.maximum(horizon - delay, 0)[..., None]
+    drawn = -np.expm1(-rates * span)
+    scores = np.dstack([drawn * (start + np.log1p(-1 / rates) + 1 / rates) - span * (1 - drawn), start + 0 * span])
     # A chosen label gets one look. If that differs it is settled, and otherwise it stays in the draw at a low rate.
-    to_check = np.where(is_unseen, (1 + p_wrong + p_slip + drawn[:, :1]) / (1 - p_slip), to_settle)
-    spent = np.dstack([to_settle[:, None] * drawn[:, None], to_check])
+    to_check = np.where(is_unseen, (1 + p_wrong + p_slip + drawn[..., 0]) / (1 - p_slip), to_settle)
+    spent = np.dstack([to_settle[:, None] * drawn, to_check])
     # For each horizon, price and bin, take the rate whose draws cost least for the evidence that they give.
-    best = (spent[:, None] - _PRICES[:, None, None] * p_wrong[:, None] * scores[:, None, None]).argmin(axis=3)
+    best = (spent[:, None] - _PRICES[:, None, None] * p_wrong[:, None] * scores[:, None]).argmin(axis=3)
     along = np.arange(len(horizon))[:, None, None]
     costs = spent[along, np.arange(len(sizes)), best] @ sizes
-    gains = scores[along, best] @ (p_wrong * sizes) + n_errors * horizon
+    gains = scores[along, np.arange(len(sizes)), best] @ (p_wrong * sizes) + n_errors * horizon
     options = [
         (float(np.interp(lacking, gain, cost)), chosen[np.argmax(gain >= lacking)])
         for cost, gain, chosen in zip(costs, gains, best, strict=True)
@@ -104,10 +108,10 @@ def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
 
 
 class Prospect(NamedTuple):
-    """One promise of an attempt that has yet to be made."""
+    """One promise of an attempt that has yet to be made or extended."""
 
-    places: np.ndarray  # of the pre-labels that it would cover
-    unsettled: OpenLabels  # people's labels that it would cover
+    places: np.ndarray  # of the pre-labels that it would freeze
+    fixed: OpenLabels  # the other labels that it would cover, which training does not change
     standing: Standing
 
 
@@ -126,15 +130,17 @@ def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float)
         left = OpenLabels.of(np.minimum(p_wrong * max(share, 1e-3) ** (power - 1), 1), weights=share)
         routes = [
             cheapest(
-                left.part(own).joined(unsettled, OpenLabels.of([UNNOTICED * p_slip], 1, (1 - share) * len(own))),
+                left.part(own).joined(fixed, OpenLabels.of([UNNOTICED * p_slip], 1, (1 - share) * len(own))),
                 standing,
                 p_slip,
             )
-            for own, unsettled, standing in parts
+            for own, fixed, standing in parts
         ]
         return sum(route.decisions for route in routes)
 
-    most = sum(max(0, len(each.places) + 1 - max(each.standing.n_errors, 1)) for each in parts)
+    # The errors that are allowed can spare new pre-labels only as far as the fixed labels do not need them.
+    spared = (max(each.standing.n_errors - 1 - np.count_nonzero(each.fixed.delays), 0) for each in parts)
+    most = sum(max(0, len(each.places) - n) for each, n in zip(parts, spared, strict=True))
     tried = [*(n_labels for n_labels in len(p_wrong) * (1 - _LEFT ** (1 / power)) if n_labels < most), most]
     price = 1 + LOOKS_PER_SLIP * p_slip
 

@@ -42,7 +42,10 @@ class Costs:
 
         def cost(deviations: float) -> float:
             afresh = sum(self.cost_afresh(promise, deviations))
-            going_on = self.cost_going_on(parts, deviations) if status.is_under_way else np.inf
+            if status.needs_extension:
+                going_on = sum(self.cost_extended(promise, deviations))
+            else:
+                going_on = self.cost_going_on(parts, deviations) if status.is_under_way else np.inf
             return afresh if afresh < GOING_BACK * going_on else going_on
 
         low, middle, high = sorted(min(cost(each), most) for each in (-DEVIATIONS, 0, DEVIATIONS))
@@ -54,9 +57,9 @@ class Costs:
         recalibration, p_wrong = self._afresh
         if not len(p_wrong):
             return []
-        labels = status.open_labels(status.unsettled)
+        labels = status.open_labels(status.new_unsettled)
         gains = HARM * labels.p_wrong / (1 + labels.p_wrong) - training_gain(recalibration(p_wrong))
-        return [status.unsettled[at] for at in np.argsort(-gains, kind="stable") if gains[at] > 0]
+        return [status.new_unsettled[at] for at in np.argsort(-gains, kind="stable") if gains[at] > 0]
 
     def cost_afresh(self, promise: Promise, deviations: float = 0) -> tuple[float, float]:
         """Estimate the decisions of a new attempt: those that train the model first, and those that prove it."""
@@ -79,6 +82,18 @@ class Costs:
         ]
         return with_training(recalibration(p_wrong, deviations), parts, items.p_slip)
 
+    def cost_extended(self, promise: Promise, deviations: float = 0) -> tuple[float, float]:
+        """Estimate the decisions that train the model on the new items, and those that then prove the whole set."""
+        after = self._extended
+        is_new = np.isin(after.last.items, self._status.unskipped(self._status.new_unanswered))
+        numbers, p_wrong = np.cumsum(is_new) - 1, after.recalibration()(after.frozen_p_wrong[is_new], deviations)
+        parts = [
+            part.prospect(is_new[part.places], numbers[part.places][is_new[part.places]], deviations)
+            for part in after.parts_for(promise)
+        ]
+        training, proving = with_training(p_wrong, parts, after.items.p_slip)
+        return training, proving + Costs(after).cost_going_on([])
+
     def cost_going_on(self, parts: list[Part], deviations: float = 0) -> float:
         status = self._status
         owed = status.open_labels([*status.unfrozen, *status.unskipped([*status.changed, *status.disputed])])
@@ -87,6 +102,11 @@ class Costs:
     def _promise_of(self, accuracy: float | None) -> Promise:
         status = self._status
         return status.promise if accuracy is None else Goal.of(accuracy, status.promise.level).promise
+
+    @cached_property
+    def _extended(self) -> PlanStatus:
+        status = self._status
+        return PlanStatus(status.goal, status.items, status.frozen())
 
     @cached_property
     def _afresh(self) -> tuple[Recalibration, np.ndarray]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rsel_backend.core.certify.effort import OpenLabels, Recalibration, Route, Standing, cheapest
+from rsel_backend.core.certify.effort import OpenLabels, Prospect, Recalibration, Route, Standing, cheapest
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.certify.trial import Trial
 
@@ -73,6 +73,12 @@ class Part:
         to_settle = float(labels.part(awaited[: first + 1]).costs(self.p_slip).sum())
         return to_settle + (0 if first < len(awaited) else self._route(deviations).decisions)
 
+    def prospect(self, is_new: np.ndarray, places: np.ndarray, deviations: float) -> Prospect:
+        """This part as it would be if the pre-labels that are new to it, with those `places`, were trained first."""
+        labels = self._labels(deviations)
+        fixed = labels.part(self.askable & self.trial.waiting & ~is_new)
+        return Prospect(places, fixed, self._standing(labels.p_wrong, self.trial.now))
+
     @cached_property
     def _awaited(self) -> np.ndarray:
         """The labels that have left the draw and are yet to be settled, earliest first."""
@@ -80,8 +86,9 @@ class Part:
         return awaited[np.argsort(self.trial.times[awaited], kind="stable")]
 
     def _labels(self, deviations: float = 0) -> OpenLabels:
-        own = self.labels.p_wrong
-        return self.labels._replace(p_wrong=np.where(self.is_prelabel, self.recalibration(own, deviations), own))
+        own, delays = self.labels.p_wrong, np.maximum(self.trial.starts - self.trial.now, 0)
+        p_wrong = np.where(self.is_prelabel, self.recalibration(own, deviations), own)
+        return self.labels._replace(p_wrong=p_wrong, delays=delays)
 
     def _is_enough(self, labels: OpenLabels, at: float) -> bool:
         needed, n_errors, _, scored = self._standing(labels.p_wrong, at)

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import log
 
 import numpy as np
 
 from rsel_backend.core.certify.effort import OpenLabels, Recalibration
-from rsel_backend.core.certify.part import Part
+from rsel_backend.core.certify.part import LEAST_BATCH, Part
 from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Promise, Verdict, by_aspect
 from rsel_backend.core.certify.steps import Attempt, Items
@@ -32,8 +33,6 @@ class PlanStatus:
     def __init__(self, goal: Goal, items: Items, last: Attempt | None = None) -> None:
         self.goal, self.items, self.last = goal, items, last or _NO_ATTEMPT
         last = self.last
-        is_for_goal = (last.each_class, last.cohort) == (goal.each_class, goal.cohort)
-        self.is_under_way = is_for_goal and not last.dropped and not items.has_new_class
         self.labels = [label for item, label in items.labels.items() if item in goal.cohort]
         self.unanswered, self.unsettled, self.disputed, self.given_up = (
             sorted(item for item in group if item in goal.cohort)
@@ -47,6 +46,18 @@ class PlanStatus:
         self.is_by_class = goal.each_class and not self._aspects
         self.promise = goal.promise.sharing(len(self._aspects)) if self._aspects else goal.promise
         self._share = items.worst_share if self._aspects else 1.0
+
+        # An attempt cannot serve a cohort that leaves out some of its labels.
+        is_within = last.cohort == goal.cohort or all(
+            item in goal.cohort for item in last.items if item in items.labels or item in items.prelabels
+        )
+        is_for_goal = last.each_class == goal.each_class and is_within
+        self.is_under_way = is_for_goal and not last.dropped and not items.has_new_class
+        frozen = set(last.items) if self.is_under_way else set()
+        self.new_unanswered, self.new_unsettled = (
+            [item for item in group if item not in frozen] for group in (self.unanswered, self.unsettled)
+        )
+        """The items that a freeze would add to the attempt under way, or all that a new attempt would have."""
 
         pending = dict.fromkeys(self.unanswered, Verdict.PENDING)
         verdicts = (items.verdicts.get(item, pending.get(item, Verdict.LOST)) for item in last.items)
@@ -64,6 +75,14 @@ class PlanStatus:
             self.is_under_way and not self.unfrozen and not self.unskipped([*self.disputed, *self.items.requested])
         )
         return is_whole and not self.items.is_out_of_reach and all(part.is_proven for part in self.parts)
+
+    @cached_property
+    def needs_extension(self) -> bool:
+        """Whether the attempt must take in the new items before it goes on. A few are simply settled."""
+        items, last = self.items, self.last
+        new = [item for item in self.new_unanswered if item in items.prelabels or item not in items.skipped]
+        is_outgrown = len(new) + len(self.new_unsettled) > LEAST_BATCH or any(item in items.skipped for item in new)
+        return self.is_under_way and (is_outgrown or items.is_closed or last.cohort != self.goal.cohort)
 
     @property
     def most_wrong(self) -> int:
@@ -106,6 +125,38 @@ class PlanStatus:
             )
             parts.append(part)
         return parts
+
+    def frozen(self) -> Attempt:
+        """Freeze the new items' labels: into the attempt that is under way, or else as the next attempt.
+
+        An extension goes on with the same test, and so spends none of the risk.
+        """
+        goal, items = self.goal, self.items
+        last = self.last if self.is_under_way else replace(_NO_ATTEMPT, number=self.last.number + 1)
+        prelabelled = [item for item in self.new_unanswered if item in items.prelabels]
+        new = [*prelabelled, *self.new_unsettled]
+        labels = [*last.labels, *(items.prelabels[item][0] for item in prelabelled)]
+        labels += [items.labels[item] for item in self.new_unsettled]
+        p_wrong = np.append(self.frozen_p_wrong if self.is_under_way else [], self.open_labels(new).p_wrong)
+        trial = Trial.of(len(labels))
+        for places in map(np.array, self.places(last.labels).values()):
+            trial = trial.merged(places, last.trial.part(places).restarted() if new else last.trial.part(places))
+        # People's labels stay behind the pre-labels.
+        is_unsettled = np.repeat(
+            [False, True, False, True],
+            [len(last.items) - last.n_unsettled, last.n_unsettled, len(prelabelled), len(self.new_unsettled)],
+        )
+        order = np.argsort(is_unsettled, kind="stable")
+        return Attempt(
+            last.number,
+            goal.each_class,
+            goal.cohort,
+            np.array([*last.items, *new], int)[order].tolist(),
+            [labels[place] for place in order.tolist()],
+            trial.part(order),
+            p_wrong[order],
+            int(is_unsettled.sum()),
+        )
 
     def unskipped(self, items: Iterable[int]) -> list[int]:
         return [item for item in items if item not in self.items.skipped]

@@ -45,6 +45,7 @@ class Items(NamedTuple):
     queued: Collection[int] = ()  # they are in annotators' queue already
     can_pick: bool = True  # whether any item is left to pick for training
     has_new_class: bool = False  # whether a class was added after the last attempt froze its labels
+    is_closed: bool = False  # whether the last attempt has been accepted, so that only an extension of it can go on
     # Where a label can be right about one class and wrong about another, the classes are its aspects.
     aspects: Collection[str] = ()
     faults: Faults = NO_FAULTS  # by item
@@ -55,7 +56,7 @@ class Items(NamedTuple):
 class Attempt:
     """Labels that were frozen to be proven, and the draw among them so far. It is all that a plan stores."""
 
-    number: int  # how many attempts have shared the plan's risk before it
+    number: int  # how many attempts have shared the plan's risk before it; an extension keeps the number
     each_class: bool
     cohort: Cohort
     items: Sequence[int]
@@ -71,21 +72,21 @@ class Attempt:
         document = {name: getattr(self, name) for name in _SAVED_FIELDS}
         document |= {"labels": [label.text for label in self.labels], "cohort": self.cohort.saved()}
         arrays = np.array(self.items, np.intp), self.trial.times, self.trial.rates, self.p_wrong
-        return document, dict(zip(_SAVED_ARRAYS, arrays, strict=True))
+        return document, dict(zip(_SAVED_ARRAYS, arrays, strict=True), plan_starts=self.trial.starts)
 
     @classmethod
     def loaded(cls, document: dict[str, Any], arrays: dict[str, np.ndarray], from_text: Callable[[str], Any]) -> Self:
         rows, times, rates, p_wrong = (arrays[name] for name in _SAVED_ARRAYS)
         labels, cohort = list(map(cache(from_text), document["labels"])), Cohort.loaded(document.get("cohort", {}))
         fields = {name: document[name] for name in _SAVED_FIELDS}
-        return cls(
-            cohort=cohort, items=rows.tolist(), labels=labels, trial=Trial(times, rates), p_wrong=p_wrong, **fields
-        )
+        trial = Trial(times, rates, arrays.get("plan_starts", np.zeros(len(rows))))
+        return cls(cohort=cohort, items=rows.tolist(), labels=labels, trial=trial, p_wrong=p_wrong, **fields)
 
 
 class Action(Enum):
     TRAIN = auto()  # Ask for a look at each of `chosen`, and for up to `n_picks` of the model's picks.
     FREEZE = auto()  # Store the new `attempt`, and get the next step.
+    EXTEND = auto()  # The same, for an `attempt` that carries on the last one's test with more labels.
     GO_BACK = auto()  # Store the `attempt`, which is now dropped, and get the next step.
     ASK = auto()  # Store the `attempt` if there is one. Ask for one blind look at each of `drawn` and `chosen`.
     WAIT = auto()  # Enough has been asked for now.

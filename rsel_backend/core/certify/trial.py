@@ -3,9 +3,12 @@
 Each frozen label has a rate above 1, and is drawn in proportion to it. Every draw moves a clock on. A wrong label
 scores the clock's time while it is not drawn, and from then on the time of its draw plus log(1 - 1 / rate). The
 exponential of the total is a supermartingale, so the total ever reaches log(1 / risk) with probability at most `risk`.
+
+Labels can join later. The clock then starts again, and the earlier labels keep their scores and stay out of the draw
+until the clock has caught up with them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,10 +26,11 @@ class Trial:
 
     times: np.ndarray  # when it left the draw; infinite until then
     rates: np.ndarray  # its rate at that time
+    starts: np.ndarray  # the time that it had reached when the clock was last started again, or else 0
 
     @classmethod
     def of(cls, n: int) -> "Trial":
-        return cls(np.full(n, np.inf), np.full(n, CHOSEN))
+        return cls(np.full(n, np.inf), np.full(n, CHOSEN), np.zeros(n))
 
     @classmethod
     def uniform(cls, n: int, places: np.ndarray, rate: float) -> "Trial":
@@ -46,27 +50,39 @@ class Trial:
         """Take these out of the draw. It costs nothing, so long as the choice comes before the next draw."""
         times = self.times.copy()
         times[places] = np.minimum(times[places], self.now)
-        return Trial(times, self.rates)
+        return replace(self, times=times)
+
+    def restarted(self) -> "Trial":
+        """Set the clock back to 0, with every score as it is now. Labels that join then start level with the clock."""
+        reached = np.maximum(np.minimum(self.times, self.now), self.starts)
+        return Trial(np.where(self.waiting, np.inf, 0), self.rates, reached)
 
     def draw(self, rates: np.ndarray, k: int, rng: np.random.Generator) -> tuple["Trial", np.ndarray]:
         """Return the new trial and the places that were drawn, in order. Each waiting label needs a finite rate."""
-        waiting = np.flatnonzero(self.waiting)
-        places = waiting[np.argsort(rng.exponential(size=len(waiting)) / rates[waiting])[:k]]
-        return self._after(places, rates), places
+        trial, drawn = self, np.empty(0, np.intp)
+        while len(drawn) < k and trial.waiting.any():
+            _, taking_part, until = trial._stretch()
+            places = np.flatnonzero(taking_part)
+            places = places[np.argsort(rng.exponential(size=len(places)) / rates[places])[: k - len(drawn)]]
+            # More labels take part from `until` on, so the draws after the one that gets there are made again.
+            places = places[: np.searchsorted(trial._after(places, rates).times[places], until) + 1]
+            trial, drawn = trial._after(places, rates), np.append(drawn, places)
+        return trial, drawn
 
     def part(self, kept: np.ndarray) -> "Trial":
         """The trial of some of the labels. The bound holds for any subset that was fixed before the draw."""
-        return Trial(self.times[kept], self.rates[kept])
+        return Trial(self.times[kept], self.rates[kept], self.starts[kept])
 
     def merged(self, places: np.ndarray, part: "Trial") -> "Trial":
         """Put back a `part`, which has drawn further by a clock of its own."""
-        after = Trial(self.times.copy(), self.rates.copy())
-        after.times[places], after.rates[places] = part.times, part.rates
+        after = Trial(self.times.copy(), self.rates.copy(), self.starts.copy())
+        after.times[places], after.rates[places], after.starts[places] = part.times, part.rates, part.starts
         return after
 
     def scores(self, at: float | np.ndarray) -> np.ndarray:
         """What each label scores at that time, if it is wrong."""
-        return np.where(self.times <= at, self.times + np.log1p(-1 / self.rates), at)
+        reached = np.maximum(np.minimum(self.times, at), self.starts)
+        return reached + np.where(self.times <= at, np.log1p(-1 / self.rates), 0)
 
     def evidence(self, verdicts: np.ndarray, allowed: int) -> float:
         """The least that the total has reached, if more than `allowed` of the labels to be kept are wrong.
@@ -85,15 +101,25 @@ class Trial:
         looks = looks[:: -(1 + len(looks) // MOST_LOOKS), None]
         wrong, lost = (self.part(verdicts == each).scores(looks) for each in (Verdict.WRONG, Verdict.LOST))
         out = self.part(kept & ~self.waiting).scores(looks)
-        waiting = np.broadcast_to(looks, (len(looks), min(allowed + 1, (kept & self.waiting).sum())))
+        waiting = np.maximum(looks, np.sort(self.starts[kept & self.waiting])[: allowed + 1])
         lowest = np.sort(np.hstack([out, waiting]), axis=1)
         lowest[:, allowed + 1 :] = np.minimum(lowest[:, allowed + 1 :], 0)
         return float((wrong.sum(axis=1) + np.minimum(lost, 0).sum(axis=1) + lowest.sum(axis=1)).max())
 
+    def _stretch(self) -> tuple[float, np.ndarray, float]:
+        """Return the time of the next draw's start, the labels that take part in it, and when more will join them.
+
+        While no label takes part, the clock can move on without changing any score.
+        """
+        now = max(self.now, float(self.starts[self.waiting].min()))
+        taking_part = self.waiting & (self.starts <= now)
+        return now, taking_part, float(self.starts[self.waiting & ~taking_part].min(initial=np.inf))
+
     def _after(self, places: np.ndarray, rates: np.ndarray) -> "Trial":
-        drawn, others = rates[places], self.waiting
+        """The clock stops where more labels take part, since those have not earned the rest of its step."""
+        (now, others, until), drawn = self._stretch(), rates[places]
         others[places] = False
         totals = rates[others].sum() + np.cumsum(drawn[::-1])[::-1]
-        after = Trial(self.times.copy(), self.rates.copy())
-        after.times[places], after.rates[places] = self.now - np.cumsum(np.log1p(-1 / totals)), drawn
+        after = replace(self, times=self.times.copy(), rates=self.rates.copy())
+        after.times[places], after.rates[places] = np.minimum(now - np.cumsum(np.log1p(-1 / totals)), until), drawn
         return after

@@ -146,7 +146,10 @@ def _prove_whole(
 ) -> tuple[Proof, WholeSet | None]:
     driver = PlanInputs.of(context).judge(audit, promise)
     # This proof does not cover labels that another audit has accepted, so with those the cohort would not be whole.
-    is_mixed = any(each.accepted for task, each in context.tasks.items() if task in driver.goal.cohort)
+    own = context.ledger.proven_tasks(context.tasks) if audit.terms.extends and audit.state.is_blind else ()
+    is_mixed = any(
+        each.accepted for task, each in context.tasks.items() if task in driver.goal.cohort and task not in own
+    )
     proven = driver.proven and not is_mixed
     remedy = worded(f"Run `rsel finish {context.project.id}`.", "Press Finish the set.")
     advice = "" if proven else f"The plan's sample does not prove that of today's set. {remedy}"
@@ -183,13 +186,13 @@ def accept(context: ProjectContext, made: Offer, *, to_write: bool = False) -> A
 def project_risk(audits: list[Audit]) -> float:
     """Bound the probability that any of a project's certificates is false."""
     tried: list[list[Promise]] = []
-    shared: list[Promise] = []  # a plan's attempts divide one risk between them
+    shared: list[Promise] = []  # a plan's attempts and their extensions have one risk between them
     for audit in (each for each in audits if not each.unused):
         promises = [*filter(None, [audit.terms.promise]), *(each.promise for each in audit.attempts)]
         if not audit.is_planned:
             tried.append(promises)
             continue
-        if audit.terms.turn == 0:
+        if audit.terms.turn == 0 and audit.terms.extends is None:
             tried.append(shared := [])
         shared[:] = [max(shared + promises, key=lambda promise: promise.risk)]
     return overall_risk(tried)
@@ -233,6 +236,12 @@ def outdated(context: ProjectContext) -> list[int]:
 def remove(context: ProjectContext, tasks: list[int]) -> Removal:
     with context.store.locks.paused(context.project.id):
         return _annotations(context).remove(set(tasks))
+
+
+def withdraw(context: ProjectContext, tasks: list[int]) -> Removal:
+    """Take back some accepted labels, so that people can label those tasks."""
+    context.book.withdraw(context.ledger, tasks)
+    return remove(context, tasks)
 
 
 def count_accepted(context: ProjectContext) -> int:

@@ -99,7 +99,8 @@ def cancel_audit(context: ProjectContext, number: int | None = None) -> Audit | 
 
 def cancel(book: AuditBook, ledger: Ledger, audit: Audit, tasks: Mapping[int, Task]) -> None:
     """If none of its sample has been answered, nothing was learnt from it, so it adds no risk."""
-    book.cancel(ledger, audit, unused=not audit.attempts and count_untouched(tasks, audit.sample) == len(audit.sample))
+    is_unanswered = not audit.attempts and count_untouched(tasks, audit.sample) == len(audit.sample)
+    book.cancel(ledger, audit, unused=is_unanswered and audit.terms.extends is None)
 
 
 def _check_no_plan(context: ProjectContext) -> None:

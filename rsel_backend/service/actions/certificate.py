@@ -184,7 +184,9 @@ def document(context: ProjectContext, exported: DataSet) -> Document:
         entry.task: context.tasks[entry.task].accepted for entry in exported.entries if entry.origin == "accepted"
     }
     for audit in ledger.audits:
-        if acceptance := Acceptance.of(audit):
+        # A proof that has been extended has handed its labels on, and its release holds its certificate.
+        is_superseded = audit.whole_set is not None and audit is not ledger.proof and not ledger.labels_of(audit)
+        if (acceptance := Acceptance.of(audit)) and not is_superseded:
             labels = ledger.labels_of(audit)
             own = [
                 task

@@ -11,7 +11,7 @@ from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.acceptance import page_promise, prove_audit
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import gather, sample_of
-from rsel_backend.service.actions.plan_inputs import PlanInputs, reopened
+from rsel_backend.service.actions.plan_inputs import PlanInputs, unaccepted
 from rsel_backend.service.actions.serving import added_at, added_since
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, State
@@ -59,9 +59,11 @@ def coverage(
         Shortfall(n_tasks=n_unasked, reason=f"whose accepted {unsaid}"),
     ]
     proof, last = None, ledger.audits[-1] if ledger.audits else None
-    if audit := next((each for each in reversed(ledger.audits) if each.whole_set and each.acceptance), None):
-        own = {task for task, number in accepted.items() if number == audit.number}
-        proof = _set_proof(PlanInputs(book, kind, reopened(tasks, own), tasks.keys() - own), audit, later[audit.number])
+    if audit := ledger.proof:
+        own = ledger.proven_tasks(tasks)
+        proof = _set_proof(
+            PlanInputs(book, kind, unaccepted(tasks, own), tasks.keys() - own), audit, later[audit.number]
+        )
     n_unsettled = sum(each.label is not None and not each.consensus.is_settled for each in tasks.values())
     return Coverage(
         missing=[
@@ -79,7 +81,7 @@ def coverage(
         n_waiting=reasons[WAITING],
         n_deleted=sum(len(ledger.writable(each, tasks, kind)) for each in ledger.audits if each.state is State.WRITTEN),
         n_replaced=reasons[NoLabel.REPLACED],
-        needs_plan=bool(reasons[WAITING] or n_unasked or (not proof.holds if proof else n_unsettled)),
+        needs_plan=bool(reasons[WAITING] or n_unasked or (not proof.holds or proof.n_later if proof else n_unsettled)),
         can_accept_again=bool(
             last
             and last.state is State.UNDONE
@@ -133,6 +135,7 @@ def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
         n_tasks=len(inputs.tasks),
         n_labels=n_labels,
         n_accepted=len(driver.unanswered),
+        n_later=len(items.labels) - len(driver.labels),
         later_classes=later,
         trusts_people=basis is None,
         n_by_reviewer=basis.agreement.n_by_reviewer if basis else 0,

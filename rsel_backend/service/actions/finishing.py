@@ -1,5 +1,7 @@
 """Start and stop a project's plan, and accept what it has proved. The backend does all that lies between."""
 
+import httpx
+
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.steps import Items
@@ -9,33 +11,62 @@ from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import cancel
 from rsel_backend.service.actions.context import ProjectContext
+from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.service.state.coverage import named_tasks
-from rsel_backend.text import count, percent
+from rsel_backend.service.state.records import Standing
+from rsel_backend.text import percent
 
 
 def start_plan(context: ProjectContext, goal: Goal, *, writes: bool = True) -> None:
     """Start a plan, or change the goal of the one under way. A new accuracy keeps the proof so far."""
-    _check_start(context)
-    if n_accepted := sum(bool(each.accepted) for task, each in context.tasks.items() if task in goal.cohort):
-        raise InputError(
-            f"the project has {count(n_accepted, 'accepted label')}, and a plan must prove the whole set itself. "
-            + worded(
-                f"Take them back first, with `rsel accept {context.project.id} --undo`.", "Press Finish the set again."
-            )
-        )
+    check_start(context)
     if context.ledger.plan != StoredPlan(goal, writes):
         context.book.set_plan(context.ledger, StoredPlan(goal, writes))
 
 
-def start_again(context: ProjectContext, goal: Goal) -> None:
-    """Take back the accepted labels, and start a plan for the whole set. If none can start, they stay."""
-    _check_start(context)
-    acceptance.undo(context)
-    context.book.set_plan(context.book.ledger(), StoredPlan(goal, writes=True))
+def set_standing(
+    context: ProjectContext,
+    plan: StoredPlan,
+    every: int | None = None,
+    daily: bool | None = None,
+    webhook: str | None = None,
+) -> Standing | None:
+    """Give the standing mode this plan's goal. A setting that is None stays, and 0 or an empty address turns it off."""
+    if webhook and not _is_web_address(webhook):
+        raise InputError("a webhook's address must look like https://example.com/hook")
+    store, project, promise = context.store, context.project, plan.goal.promise
+    goal = Standing(
+        accuracy=promise.precision, confidence=promise.level, each_class=plan.goal.each_class, writes=plan.writes
+    )
+    earlier, last = store.standing(project) or goal, max(store.releases(project).numbers(), default=0)
+    settings = {
+        "every": earlier.every if every is None else every or None,
+        "daily": earlier.daily if daily is None else daily,
+        "webhook": earlier.webhook if webhook is None else webhook or None,
+    }
+    # A first webhook hears only of the releases that are made from now on.
+    announced = {"announced": earlier.announced if earlier.webhook else last}
+    standing = goal.model_copy(update=settings | announced) if any(settings.values()) else None
+    store.save_standing(project, standing)
+    return standing
 
 
-def _check_start(context: ProjectContext) -> None:
+def _is_web_address(text: str) -> bool:
+    try:
+        return (url := httpx.URL(text)).scheme in ("http", "https") and bool(url.host)
+    except httpx.InvalidURL:
+        return False
+
+
+def count_taken_back(context: ProjectContext, goal: Goal) -> int:
+    """Count the accepted labels that a plan would take back, because it cannot carry on the proof that they have."""
+    n_accepted = sum(bool(each.accepted) for each in context.tasks.values())
+    proof = coverage_of(context).proof if n_accepted else None
+    return n_accepted - (proof.n_accepted if proof and proof.can_extend(each_class=goal.each_class) else 0)
+
+
+def check_start(context: ProjectContext) -> None:
     project, ledger = context.project.id, context.ledger
     context.check_known()
     context.check_use(Use.AUDIT)
@@ -51,14 +82,19 @@ def _check_start(context: ProjectContext) -> None:
 
 
 def stop_plan(context: ProjectContext) -> bool:
-    """Stop the plan and return whether there was one. Its labels stay, and its proof so far is lost."""
+    """Stop the plan and any standing mode, and return whether there was either.
+
+    The labels stay. The draws so far are lost, unless they extend the proof of a finished set.
+    """
+    was_standing = context.store.standing(context.project) is not None
+    context.store.save_standing(context.project, None)
     if running := context.ledger.plan is not None:
         context.book.set_plan(context.ledger, None)
         context.book.drop_looks()
     ledger = context.book.ledger()
     if attempt := next((each for each in ledger.audits if each.is_planned and each.state.is_blind), None):
         cancel(context.book, ledger, attempt, context.tasks)
-    return running
+    return running or was_standing
 
 
 def plan_warning(goal: Goal, items: Items, agreement: Agreement, *, is_stuck: bool = False) -> str | None:

@@ -8,12 +8,9 @@ from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.looks import LookWriter
 from rsel_backend.studio.project import Project
-from rsel_backend.studio.tasks import FIELDS, list_tasks, selection
+from rsel_backend.studio.tasks import FIELDS, IDS_PER_REQUEST, list_tasks, selection
 from rsel_backend.studio.turns import TemporaryCopy, Turns, original_of
 from rsel_backend.text import count
-
-# The ids are sent in the address of a request, which servers limit to a few thousand characters.
-IDS_PER_REQUEST = 200
 
 
 def retire_copies(writer: LookWriter, copies: Mapping[int, TemporaryCopy], images: Mapping[int, object]) -> bool:

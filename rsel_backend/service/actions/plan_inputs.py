@@ -20,6 +20,7 @@ from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import cases_of
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, State
+from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.studio.tasks import Task
 
@@ -31,12 +32,22 @@ class PlanInputs:
     tasks: Mapping[int, Task]
     left_out: Collection[int]  # tasks that get no pre-label accepted, such as unreadable ones and those with a draft
     skipped: Collection[int] = ()  # tasks that need a look, which nobody will give
+    has_proof: bool = False  # whether an accepted attempt stands, so that an extension of it outlasts a stop
 
     @classmethod
     def of(cls, context: ProjectContext) -> "PlanInputs":
         status = context.store.status(context.project.id)
         left_out = context.drafted | context.outside | {each.task for each in (status.failures if status else ())}
-        return cls(context.book, context.kind, context.tasks, left_out, context.ledger.skipped(context.tasks))
+        return cls.under(context.ledger, context.book, context.kind, context.tasks, left_out)
+
+    @classmethod
+    def under(
+        cls, ledger: Ledger, book: AuditBook, kind: Kind, tasks: Mapping[int, Task], left_out: Collection[int]
+    ) -> "PlanInputs":
+        """Every accepted label counts as a pre-label again, since a plan either goes on testing it or takes it back."""
+        accepted = {task for task, each in tasks.items() if each.accepted}
+        skipped, has_proof = ledger.skipped(tasks), ledger.proof is not None
+        return cls(book, kind, unaccepted(tasks, accepted), set(left_out) - accepted, skipped, has_proof)
 
     def items(self, goal: Goal, audit: Audit | None, reliability: Reliability | None = None) -> tuple[Items, Agreement]:
         """What the votes say, given the plan's last attempt. The caller adds what the model and the queue say."""
@@ -71,6 +82,7 @@ class PlanInputs:
 
     def driver(self, goal: Goal, items: Items, audit: Audit | None) -> PlanDriver:
         share = items.worst_share if goal.each_class else 1
+        items = items._replace(is_closed=audit is not None and not audit.state.is_blind)
         return PlanDriver(goal, items, self._attempt(audit, share) if audit else None)
 
     def _standing(self, audit: Audit) -> dict[int, Answer]:
@@ -88,17 +100,19 @@ class PlanInputs:
     def _attempt(self, audit: Audit, share: float) -> Attempt:
         frozen, draws, number = self.book.frozen(audit), self.book.draws(audit), audit.terms.turn
         trial, p_wrong = Trial.of(len(frozen.tasks)), share * (1 - np.array(frozen.confidence))
+        trial.starts[: len(frozen.starts)] = frozen.starts
         for place, task in enumerate(frozen.tasks):
             if task in draws:
                 trial.times[place], trial.rates[place], p_wrong[place] = draws[task]
         labels = list(map(cache(self.kind.form.answer.from_text), frozen.labels))
-        each_class, dropped = audit.terms.each_class, audit.state is State.CANCELLED
+        each_class, is_kept = audit.terms.each_class, self.has_proof and audit.terms.extends is not None
+        dropped = audit.state is State.CANCELLED and not is_kept
         assert number is not None
         return Attempt(
             number, each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, frozen.n_unsettled, dropped
         )
 
 
-def reopened(tasks: Mapping[int, Task], accepted: Collection[int]) -> dict[int, Task]:
+def unaccepted(tasks: Mapping[int, Task], accepted: Collection[int]) -> dict[int, Task]:
     """The tasks as they would be if those accepted labels were taken back."""
     return {task: Task(each.image, finished=False) if task in accepted else each for task, each in tasks.items()}

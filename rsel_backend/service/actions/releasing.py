@@ -64,7 +64,9 @@ def _record(context: ProjectContext, book: ReleaseBook, number: int) -> tuple[Re
     # An undo changes the store before it removes any label, so the tasks that were just read are from before one.
     if finished is None or (latest := finished_by(context.book.audits())) is None or latest[1] != finished[1]:
         raise Overtaken("the accepted labels have just been changed by another command, so no release was made")
-    (audit, acceptance), proof = finished, document(context, found)
+    (audit, acceptance), cohort = finished, context.book.frozen(finished[0]).cohort
+    found = found._replace(entries=[each for each in found.entries if each.task in cohort])
+    proof = document(context, found)
     snapshot, split = take_snapshot(context, found, proof), context.store.release_split(context.project)
     with closing(ReleaseImages(context.settings, book)) as images:
         kept = images.keep(context, snapshot.entries)

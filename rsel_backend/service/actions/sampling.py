@@ -46,5 +46,4 @@ def queue_sample(context: ProjectContext, drawn: TestSample) -> None:
     with context.store.changing_requests(context.project) as requests:
         requests.sample = list(dict.fromkeys([*requests.sample, *drawn.tasks]))
     if drawn.accepted:
-        context.book.withdraw(context.ledger, drawn.accepted)
-        acceptance.remove(context, drawn.accepted)
+        acceptance.withdraw(context, drawn.accepted)

@@ -15,7 +15,8 @@ from rsel_backend.service.actions.auditing import cancel, freeze
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import cases_of
 from rsel_backend.service.actions.finishing import conclude, plan_warning
-from rsel_backend.service.actions.plan_inputs import PlanInputs, reopened
+from rsel_backend.service.actions.plan_inputs import PlanInputs
+from rsel_backend.service.actions.releasing import is_due
 from rsel_backend.service.actions.serving import added_since
 from rsel_backend.service.loop.forecaster import Forecaster
 from rsel_backend.service.loop.planner import Planned, Planner
@@ -23,10 +24,11 @@ from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.audit_book import Overtaken
-from rsel_backend.service.state.audits import Audit, State, Terms
+from rsel_backend.service.state.audits import Audit, FrozenPrelabels, State, Terms
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import EffortEstimate, now
 from rsel_backend.service.state.sheet_book import PLAN_HOLD_SECONDS
+from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project
 
 logger = logging.getLogger(__name__)
@@ -36,12 +38,13 @@ class Finisher:
     def __init__(self, resources: Resources, project: Project, pool: TaskPool, planner: Planner) -> None:
         self._resources, self._project, self._pool, self._planner = resources, project, pool, planner
         self._book, self._sheets = resources.store.audit_book(project), resources.store.sheet_book(project)
-        self._forecaster = Forecaster()
+        self._forecaster, self._releases = Forecaster(), resources.store.releases(project)
         self.stage = Stage.TEACHING
         self.warning: str | None = None  # why the plan cannot reach its goal, or may not
         self.outlooks: list[EffortEstimate] = []
         self._drafted: set[int] = set()  # the tasks that had a draft when we last tried to accept the labels
         self._on_sheets: set[int] = set()  # the tasks that sheets held when the last driver was made
+        self._unremovable: list[int] = []  # the tasks whose accepted annotations we last failed to remove
         self._fitted: tuple[object, Reliability] | None = None
         self._acted_on: tuple[SyncedProject, Planned] | None = None
 
@@ -54,6 +57,9 @@ class Finisher:
         if plan is None:
             self.stage, self.warning = Stage.TEACHING, None
         if plan is None or planned is None:
+            return False
+        # The last proof's release comes first, because the plan is about to change its labels.
+        if is_due(synced.ledger.audits, self._releases):
             return False
         if self._acted_on and self._acted_on[0] is synced and self._acted_on[1] is planned:
             return False
@@ -91,10 +97,8 @@ class Finisher:
 
     def _driver(self, synced: SyncedProject, planned: Planned, goal: Goal) -> tuple[PlanDriver, Agreement]:
         tasks, ledger, checkpoint = synced.tasks, synced.ledger, planned.checkpoint
-        if not ledger.plan:  # This is for a forecast, and a plan would start by taking back accepted labels.
-            tasks = reopened(tasks, {task for task, each in tasks.items() if each.accepted})
         left_out, audit = self._drafted | {each.task for each in self._pool.failures}, ledger.last_attempt
-        inputs = PlanInputs(self._book, synced.kind, tasks, left_out, ledger.skipped(tasks))
+        inputs = PlanInputs.under(ledger, self._book, synced.kind, tasks, left_out)
         items, agreement = inputs.items(goal, audit, self._reliability(synced, planned))
         self._on_sheets = self._sheets.held()
         items = items._replace(
@@ -127,17 +131,19 @@ class Finisher:
             synced.options.batch_size,
         )
         step, audit = driver.next_step(size, self._resources.generators), ledger.last_attempt
+        if self._take_back(synced, keeps_proof=driver.is_under_way and step.action is not Action.GO_BACK):
+            return True
         if step.stage is not Stage.PROVEN:
             self.stage = step.stage
         self.warning = plan_warning(goal, driver.items, agreement, is_stuck=step.stage is Stage.STUCK)
-        if step.action is Action.FREEZE and step.attempt:
-            self._freeze(synced, planned, driver, step.attempt)
-        elif step.action is Action.GO_BACK and audit:
+        if step.action in (Action.FREEZE, Action.EXTEND) and step.attempt:
+            self._freeze(synced, planned, driver, step.attempt, audit if step.action is Action.EXTEND else None)
+        elif step.action is Action.GO_BACK and audit and audit.state.is_blind:
             cancel(self._book, ledger, audit, synced.tasks)
             logger.info("Project %d: the plan goes back to training the model", self._project.id)
         elif step.action is Action.ASK:
             if step.attempt and audit:
-                self._book.extend(ledger, audit, step.attempt, step.drawn, step.chosen, self._on_sheets)
+                self._book.add_draws(ledger, audit, step.attempt, step.drawn, step.chosen, self._on_sheets)
             self._request(synced, step.chosen)
         elif step.stage is Stage.PROVEN and audit:
             return not self._sheets.unwritten() and self._conclude(audit)
@@ -154,18 +160,42 @@ class Finisher:
             self._book.request_looks({task: synced.tasks[task] for task in tasks})
         return bool(tasks) and self._book.revision() != synced.ledger.revision
 
-    def _freeze(self, synced: SyncedProject, planned: Planned, driver: PlanDriver, attempt: Attempt) -> None:
-        goal, unsettled, labels = driver.goal, driver.items.unsettled, dict(planned.estimate.prelabels)
-        for task, label in zip(attempt.items, attempt.labels, strict=True):
-            if task in unsettled:
-                labels[task] = Prelabel(label, 1 - unsettled[task].p_wrong)
-        frozen = freeze(attempt.items, labels, synced.tasks, synced.kind)
-        frozen = frozen.model_copy(update={"cohort": attempt.cohort, "n_unsettled": attempt.n_unsettled})
-        number, terms = len(synced.ledger.audits) + 1, Terms(goal.promise, goal.each_class, turn=attempt.number)
+    def _take_back(self, synced: SyncedProject, *, keeps_proof: bool) -> bool:
+        """Take back the accepted labels that the plan does not cover or asks about, and return whether any went."""
+        tasks, ledger = synced.tasks, synced.ledger
+        if not keeps_proof and any(each.state.is_accepted for each in ledger.audits):
+            logger.info("Project %d: the plan takes back the accepted labels, to prove them anew", self._project.id)
+            acceptance.undo(self._context())
+            return True
+        kept, asked = ledger.proven_tasks(tasks), {*ledger.audited, *ledger.requests}
+        unwanted = [task for task, each in tasks.items() if each.accepted and (task in asked or task not in kept)]
+        # An annotation can outlast its withdrawal, through a crash or somebody's draft.
+        unwanted += [task for task in asked if task in tasks and tasks[task].no_label is NoLabel.WITHDRAWN]
+        if not unwanted or unwanted == self._unremovable:
+            return False
+        self._unremovable = [] if acceptance.withdraw(self._context(), unwanted).n_removed else unwanted
+        return True
+
+    def _freeze(
+        self, synced: SyncedProject, planned: Planned, driver: PlanDriver, attempt: Attempt, extended: Audit | None
+    ) -> None:
+        goal, ledger, earlier = driver.goal, synced.ledger, {}
+        if extended:
+            earlier = self._book.frozen(extended).entries()
+            if extended.state.is_blind:
+                self._book.cancel(ledger, extended, unused=False)
+                ledger = self._book.ledger()
+        labels = dict(planned.estimate.prelabels)
+        labels |= {
+            task: Prelabel(driver.items.labels[task], 1 - each.p_wrong) for task, each in driver.items.unsettled.items()
+        }
+        new = freeze([task for task in attempt.items if task not in earlier], labels, synced.tasks, synced.kind)
+        frozen = FrozenPrelabels.of(attempt, earlier | new.entries())
+        terms = Terms(goal.promise, goal.each_class, turn=attempt.number, extends=extended and extended.number)
         made_in, n_frozen = planned.checkpoint.round.number, len(frozen.tasks)
-        audit = Audit(number, State.DRAWN, now(), made_in, n_frozen, [], {}, terms=terms)
-        self._book.draw(synced.ledger, audit, frozen)
-        logger.info("Project %d: the plan has frozen %d labels, and starts to prove", self._project.id, n_frozen)
+        audit = Audit(len(ledger.audits) + 1, State.DRAWN, now(), made_in, n_frozen, [], {}, terms=terms)
+        self._book.draw(ledger, audit, frozen, attempt=attempt)
+        logger.info("Project %d: the plan has frozen %d labels, and starts to prove", self._project.id, len(new.tasks))
 
     def _conclude(self, audit: Audit) -> bool:
         context = self._context()

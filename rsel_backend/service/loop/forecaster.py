@@ -59,8 +59,8 @@ def _goal_of(ledger: Ledger) -> Goal:
     """The plan's goal, or else the last one that was proven, which is where Finish the set again starts."""
     if ledger.plan:
         return ledger.plan.goal
-    proven = (each.acceptance.promise for each in reversed(ledger.audits) if each.whole_set and each.acceptance)
-    return next(map(Goal, proven), USUAL_GOAL)
+    proof = ledger.proof
+    return Goal(proof.acceptance.promise, proof.terms.each_class) if proof and proof.acceptance else USUAL_GOAL
 
 
 def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[EffortEstimate]:

@@ -18,6 +18,7 @@ from rsel_backend.service.loop.reporter import Reporter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.schedule import Schedule
 from rsel_backend.service.loop.second_looks import SecondLooks
+from rsel_backend.service.loop.standing import StandingMode
 from rsel_backend.service.loop.storage_syncer import StorageSyncer
 from rsel_backend.service.loop.sync import Disconnected, Sync, SyncedProject, Wake
 from rsel_backend.service.loop.task_pool import TaskPool
@@ -55,11 +56,11 @@ class ProjectLoop:
         self._book = resources.store.audit_book(project)
         self._sheets = resources.store.sheet_book(project)
         self._finisher = Finisher(resources, project, self._pool, self._planner)
-        self.releaser = Releaser(resources, project)
+        self.releaser, self._standing = Releaser(resources, project), StandingMode(resources, project)
         self._drift = DriftWatcher(resources, project, self._pool, self._planner)
         self.storages = StorageSyncer(resources)
         parts = self._pool, self._planner, self.job_runner, self.publisher, self._ordering, self._finisher
-        self._reporter = Reporter(resources.store, project, *parts, self.storages)
+        self._reporter = Reporter(resources.store, project, self._standing, *parts, self.storages)
         self._followed: SyncedProject | None = None
         self._cleared: SyncedProject | None = None
         logger.info("Project %d (%s): connected", project_id, project.title)
@@ -104,6 +105,8 @@ class ProjectLoop:
             return True
         self._clear_superseded(synced)
         if self.releaser.advance(synced, lambda: self._reporter.report(synced, "making a release")):
+            return True
+        if self._standing.advance(synced, {each.task for each in self._pool.failures}):
             return True
         # The plan advances before the round too, since drawing more is quick and annotators are about to need it.
         if self._finisher.advance(synced):

@@ -11,6 +11,7 @@ from rsel_backend.service.loop.job_runner import JobRunner
 from rsel_backend.service.loop.ordering import Ordering
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.publisher import Publisher
+from rsel_backend.service.loop.standing import StandingMode
 from rsel_backend.service.loop.storage_syncer import StorageSyncer
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
@@ -37,6 +38,7 @@ def plan_status(plan: StoredPlan | None, stage: str, warning: str | None = None)
 class Reporter:
     _store: Store
     _project: Project
+    _standing: StandingMode
     _pool: TaskPool
     _planner: Planner
     _job_runner: JobRunner
@@ -76,6 +78,7 @@ class Reporter:
             version=self._publisher.version,
             notice=self._ordering.notice,
             plan=plan_status(synced.ledger.plan, self._finisher.stage, self._finisher.warning),
+            standing=self._standing.describe(),
             proven=covered.proof.accuracy if covered.proof else None,
             n_unproven=covered.n_missing if covered.proof else 0,
             coverage=covered,

@@ -142,15 +142,27 @@ class AuditBook:
                 db.execute("INSERT OR REPLACE INTO facts VALUES ('cohort ' || ?, ?)", (self._key, cohort))
             self._revise(db)
 
-    def draw(self, seen: Ledger, audit: Audit, frozen: FrozenPrelabels, on_sheets: Collection[int] = ()) -> None:
-        """Store a new audit. The tasks `on_sheets` are those that were kept out of its sample."""
+    def draw(
+        self,
+        seen: Ledger,
+        audit: Audit,
+        frozen: FrozenPrelabels,
+        on_sheets: Collection[int] = (),
+        attempt: Attempt | None = None,
+    ) -> None:
+        """Store a new audit. The tasks `on_sheets` are those that were kept out of its sample.
+
+        A plan's `attempt` may carry on an earlier one, whose draws it then starts with.
+        """
         own, fields = (self._key, audit.number), (audit.at.isoformat(), audit.round, audit.n_frozen)
         promise, *others = audit.terms
         with self._changing(seen) as db:
             if audit.sample:
                 self._check_sheets(db, on_sheets)
+            if attempt:
+                self._save_draws(db, audit, attempt, ~attempt.trial.waiting)
             db.execute(
-                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
                 (*own, promise and promise.precision, promise and promise.level, *others),
             )
             db.execute(
@@ -161,7 +173,7 @@ class AuditBook:
             self._add_to_sample(db, audit.number, audit.sample, 1)
             self._revise(db)
 
-    def extend(
+    def add_draws(
         self,
         seen: Ledger,
         audit: Audit,
@@ -173,18 +185,9 @@ class AuditBook:
         """Record a plan's attempt after more tasks were asked about. Those that were `drawn` join its sample."""
         trial, places = attempt.trial, {task: place for place, task in enumerate(attempt.items)}
         sample = self.frozen(audit).sampled(places[task] for task in drawn)
-        rows = [
-            (self._key, audit.number, attempt.items[at], trial.times[at], trial.rates[at], attempt.p_wrong[at])
-            for at in np.flatnonzero(~trial.waiting | np.isin(attempt.items, chosen))
-        ]
         with self._changing(seen) as db:
             self._check_sheets(db, on_sheets)
-            # The time is infinite until a task leaves the draw. From then on its row stays, as the proof rests on it.
-            db.executemany(
-                "INSERT INTO draws VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (project, audit, task) "
-                "DO UPDATE SET (time, rate, doubt) = (?4, ?5, ?6) WHERE time = 9e999",
-                rows,
-            )
+            self._save_draws(db, audit, attempt, ~trial.waiting | np.isin(attempt.items, chosen))
             self._add_to_sample(db, audit.number, sample, len(audit.sample) + 1)
             if sample and self._states(db)[audit.number] is State.OPEN:
                 self._move(db, audit.number, State.DRAWN)
@@ -311,6 +314,15 @@ class AuditBook:
         if held_tasks(db, self._key).difference(known):
             raise Overtaken("someone has just opened a sheet, so nothing was drawn. Run it again.")
 
+    def _save_draws(self, db: Connection, audit: Audit, attempt: Attempt, is_asked: np.ndarray) -> None:
+        """The time is infinite until a task leaves the draw. From then on its row stays, as the proof rests on it."""
+        columns = attempt.items, attempt.trial.times, attempt.trial.rates, attempt.p_wrong
+        db.executemany(
+            "INSERT INTO draws VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (project, audit, task) "
+            "DO UPDATE SET (time, rate, doubt) = (?4, ?5, ?6) WHERE time = 9e999",
+            [(self._key, audit.number, *(each[at] for each in columns)) for at in np.flatnonzero(is_asked)],
+        )
+
     def _add_to_sample(self, db: Connection, number: int, sample: Mapping[int, Sampled], first_rank: int) -> None:
         db.executemany(
             "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -338,8 +350,8 @@ class AuditBook:
 
     def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:
         found = db.execute("SELECT * FROM terms WHERE project = ? AND audit = ?", (self._key, number))
-        for *_, precision, level, each_class, size, turn, n_labels, most_wrong in found:
-            terms = Terms(precision and Promise(precision, level), bool(each_class), size, turn)
+        for *_, precision, level, each_class, size, turn, n_labels, most_wrong, extends in found:
+            terms = Terms(precision and Promise(precision, level), bool(each_class), size, turn, extends)
             return terms, None if n_labels is None else WholeSet(n_labels, most_wrong)
         return Terms(), None
 

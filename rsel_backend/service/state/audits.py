@@ -7,7 +7,7 @@ DRAWN <> OPEN -> ACCEPTED -> WRITING <-> WRITTEN
 CANCELLED
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import ClassEvidence, Promise
+from rsel_backend.core.certify.steps import Attempt
 
 
 class State(StrEnum):
@@ -100,6 +101,19 @@ class FrozenPrelabels(BaseModel, frozen=True):
     images: list[int]  # checksums of their addresses
     cohort: Cohort = Cohort()  # what a plan's attempt is to prove
     n_unsettled: int = 0  # In a plan's attempt, the last so many labels are people's, and not pre-labels.
+    starts: list[float] = []  # An extension has its `Trial.starts` here.
+
+    @classmethod
+    def of(cls, attempt: Attempt, entries: Mapping[int, tuple[str, float, int]]) -> "FrozenPrelabels":
+        """Store a plan's attempt, given the `entries` of its tasks."""
+        labels, confidence, images = ([entries[task][at] for task in attempt.items] for at in range(3))
+        starts = attempt.trial.starts.tolist() if attempt.trial.starts.any() else []
+        own = {"cohort": attempt.cohort, "n_unsettled": attempt.n_unsettled, "starts": starts}
+        return cls.model_validate(dict(own, tasks=attempt.items, labels=labels, confidence=confidence, images=images))
+
+    def entries(self) -> dict[int, tuple[str, float, int]]:
+        """Each task's label, confidence and image."""
+        return dict(zip(self.tasks, zip(self.labels, self.confidence, self.images, strict=True), strict=True))
 
     def sampled(self, places: Iterable[int]) -> dict[int, Sampled]:
         return {self.tasks[place]: Sampled(self.labels[place], self.images[place]) for place in places}
@@ -119,6 +133,7 @@ class Terms(NamedTuple):
     each_class: bool = False
     size: int = 0  # the size of the sample when it was drawn
     turn: int | None = None  # A plan's attempt has its `Attempt.number` here.
+    extends: int | None = None  # the number of the audit whose test this one carries on, with more labels
 
 
 class WholeSet(NamedTuple):

@@ -42,6 +42,7 @@ class SetProof(BaseModel):
     n_tasks: int  # in the project
     n_labels: int  # people's labels, and this proof's accepted ones that still stand
     n_accepted: int
+    n_later: int = 0  # people's labels of tasks that are outside its cohort
     later_classes: list[str]  # classes that were added after the pre-labels were frozen
     trusts_people: bool = True  # An earlier release made it, and its stored status does not have this field.
     n_by_reviewer: int = 0  # settled answers that rested on a reviewer's one answer when it was accepted
@@ -50,6 +51,10 @@ class SetProof(BaseModel):
     @property
     def holds(self) -> bool:
         return self.accuracy == self.promised
+
+    def can_extend(self, *, each_class: bool) -> bool:
+        """Whether a plan would carry it on. Otherwise a plan takes back the accepted labels, and proves them anew."""
+        return each_class == self.each_class and not (self.trusts_people or self.later_classes)
 
     def __str__(self) -> str:
         if self.accuracy is None:

@@ -125,9 +125,22 @@ class Ledger:
 
     @property
     def last_attempt(self) -> Audit | None:
-        """The plan's latest attempt that anything was learnt from, unless it has been accepted."""
+        """The latest attempt that anything was learnt from, unless no plan can carry it on or must share its risk.
+
+        That is so once its acceptance has been undone, or if it took people's labels on trust.
+        """
         last = next((each for each in reversed(self.audits) if each.is_planned and not each.unused), None)
-        return last if last and not last.attempts else None
+        return last if last and (not last.attempts or (last.state.is_accepted and not last.trusts_people)) else None
+
+    @property
+    def proof(self) -> Audit | None:
+        """The last attempt that has proved a whole set, and stands accepted."""
+        return next((each for each in reversed(self.audits) if each.whole_set and each.acceptance), None)
+
+    def proven_tasks(self, tasks: Mapping[int, Task]) -> set[int]:
+        """The tasks that still have the label which the `proof` accepted."""
+        own = self.labels_of(proof) if (proof := self.proof) else {}
+        return {task for task in own if task in tasks and tasks[task].accepted}
 
     def queued(self, tasks: Mapping[int, Task]) -> Audit | None:
         """The audit that annotators are working on. It is the last, or an earlier one with tasks to settle."""

@@ -3,6 +3,7 @@
 import math
 from datetime import UTC, datetime
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
 
@@ -54,6 +55,27 @@ class Requests(BaseModel):
 
     suggestions: dict[int, tuple[str, int]] = {}  # Each task's suggested label, and its image's checksum.
     sample: list[int] = []  # A random sample of tasks, which are labelled first.
+
+
+class Standing(BaseModel):
+    """The standing mode: when the backend finishes the set again by itself, and whom it tells of each release."""
+
+    accuracy: float
+    confidence: float
+    each_class: bool = False
+    writes: bool = True
+    every: int | None = None  # A plan starts once this many tasks have arrived.
+    daily: bool = False  # A plan starts if any task has arrived, and the last release is a day old.
+    webhook: str | None = None
+    announced: int = 0  # The webhook has been told of the releases up to this number.
+
+    def __str__(self) -> str:
+        when = [f"after every {count(self.every, 'new task')}"] if self.every else []
+        when += ["each day that has new tasks"] if self.daily else []
+        said = [f"The set is finished again {' and '.join(when)}."] if when else []
+        # The rest of a webhook's address is often its secret.
+        said += [f"Each release is announced to {urlsplit(self.webhook).hostname}."] if self.webhook else []
+        return " ".join(said)
 
 
 class Example(BaseModel):
@@ -193,6 +215,7 @@ class Status(BaseModel):
     n_to_audit: int = 0
     val_and_test: SettledCount | None = None  # How far `rsel settle` is, if it was asked for.
     plan: PlanStatus | None = None
+    standing: str | None = None  # The standing mode in words, with any failure of its webhook.
     proven: float | None = None  # The accuracy that a plan has proved, while the proof holds.
     n_unproven: int = 0  # Tasks with no label despite the proof, such as those added since.
     coverage: Coverage = Coverage()

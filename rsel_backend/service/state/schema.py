@@ -62,6 +62,7 @@ SINCE_FORMAT_2 = (
         project TEXT, task INTEGER, image INTEGER NOT NULL, after INTEGER NOT NULL, PRIMARY KEY (project, task)
     )""",
     "ALTER TABLE attempts ADD COLUMN basis TEXT",
+    "ALTER TABLE terms ADD COLUMN extends INTEGER",
     "CREATE TABLE hidden (project TEXT, task INTEGER, at TEXT NOT NULL, PRIMARY KEY (project, task))",
     """CREATE TABLE reopened (
         project TEXT, task INTEGER, overlap INTEGER NOT NULL, project_overlap INTEGER NOT NULL,

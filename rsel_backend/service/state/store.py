@@ -23,6 +23,7 @@ from rsel_backend.service.state.records import (
     Requests,
     Round,
     Served,
+    Standing,
     Status,
 )
 from rsel_backend.service.state.releases import ReleaseBook
@@ -133,6 +134,20 @@ class Store:
             saved = db.execute(_FACT, (name := f"drift {project.key}",)).fetchone()
             yield (record := DriftRecord.model_validate_json(saved[0]) if saved else DriftRecord())
             db.execute(_SET_FACT, (name, record.model_dump_json()))
+
+    def standing(self, project: Project) -> Standing | None:
+        return self._record(Standing, _FACT, f"standing {project.key}")
+
+    def save_standing(self, project: Project, standing: Standing | None) -> None:
+        if standing:
+            self._write(_SET_FACT, f"standing {project.key}", standing.model_dump_json())
+        else:
+            self._write("DELETE FROM facts WHERE name = ?", f"standing {project.key}")
+
+    def mark_announced(self, project: Project, release: int) -> None:
+        """This changes one field, so that it cannot undo what a command has set meanwhile."""
+        statement = "UPDATE facts SET value = json_set(value, '$.announced', ?) WHERE name = ?"
+        self._write(statement, release, f"standing {project.key}")
 
     def examples(self, project: Project) -> list[Example]:
         return next((_EXAMPLES.validate_json(saved) for (saved,) in self._read(_FACT, f"examples {project.key}")), [])

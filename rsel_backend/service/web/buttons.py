@@ -11,7 +11,7 @@ from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance, auditing, finishing, settling
 from rsel_backend.service.actions.context import ProjectContext
-from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.audits import State, StoredPlan
 from rsel_backend.service.state.splits import Split
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob, Question
 from rsel_backend.text import count, percent
@@ -23,7 +23,9 @@ class Finish(BaseModel):
     accuracy: Share = 0.95
     confidence: Share = 0.95
     each_class: bool = False
-    again: bool = False  # whether to take back the accepted labels first
+    # These set the standing mode, as the flags of `rsel finish` do. Only that command can set a webhook.
+    every: int | None = Field(None, ge=0, le=10**9)
+    daily: bool | None = None
 
 
 class NewAudit(BaseModel):
@@ -74,8 +76,8 @@ def add_buttons(router: APIRouter, jobs: Jobs) -> None:
 
 
 def _start_plan(context: ProjectContext, body: Finish) -> JobOutcome:
-    start = finishing.start_again if body.again else finishing.start_plan
-    start(context, Goal.of(body.accuracy, body.confidence, body.each_class))
+    finishing.start_plan(context, goal := Goal.of(body.accuracy, body.confidence, body.each_class))
+    finishing.set_standing(context, StoredPlan(goal, writes=True), body.every, body.daily)
     return JobOutcome()
 
 

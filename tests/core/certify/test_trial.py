@@ -20,12 +20,23 @@ def within_chance(n_broken, n_runs, risk=0.05):
     return binom.sf(n_broken - 1, n_runs, risk) > 0.001
 
 
-@pytest.mark.parametrize("seed", range(20))
+def grown(n, n_joins, rng):
+    """A trial of `n` labels, which came in groups of two with a draw in between."""
+    trial = Trial.of(n - 2 * n_joins)
+    for _ in range(n_joins):
+        size = len(trial.times)
+        before = trial.draw(1.2 + rng.exponential(2, size), 1, rng)[0]
+        trial = Trial.of(size + 2).merged(np.arange(size), before.restarted())
+        assert trial.scores(0) == pytest.approx([*before.scores(before.now), 0, 0])
+    return trial
+
+
+@pytest.mark.parametrize("seed", range(30))
 def test_a_draw_never_raises_the_mean_of_the_exponential(seed):
     rng = np.random.default_rng(seed)
     rates, wrong = 1.05 + rng.exponential(2, 7), rng.random(7) < 0.5
-    before = Trial.of(7).draw(rates, 2, rng)[0].without(rng.integers(7, size=1))
-    waiting = np.flatnonzero(before.waiting)
+    before = grown(7, seed % 3, rng).draw(rates, 2, rng)[0].without(rng.integers(7, size=1))
+    waiting = np.flatnonzero(before._stretch()[1])
 
     def wealth(trial):
         return np.exp(trial.scores(trial.now)[wrong].sum())
@@ -43,7 +54,7 @@ def test_draws_follow_the_rates():
 @pytest.mark.parametrize("seed", range(40))
 def test_the_evidence_is_that_of_the_worst_way_to_place_the_errors(seed):
     rng = np.random.default_rng(seed)
-    trial = Trial.of(9).draw(1.2 + rng.exponential(2, 9), 3, rng)[0].without(rng.integers(9, size=2))
+    trial = grown(9, seed % 3, rng).draw(1.2 + rng.exponential(2, 9), 3, rng)[0].without(rng.integers(9, size=2))
     trial = trial.draw(1.2 + rng.exponential(2, 9), 2, rng)[0]
     verdicts, allowed = rng.choice(list(Verdict), 9), int(rng.integers(3))
     kept = np.isin(verdicts, [Verdict.UNSAMPLED, Verdict.PENDING])
@@ -69,6 +80,34 @@ def test_the_bound_is_nearly_tight_where_errors_hide_among_the_lowest_rates():
         n_broken += trial.evidence(verdicts, 10) >= -log(0.05)
     assert within_chance(n_broken, 1_000)
     assert n_broken > 15
+
+
+def test_earlier_labels_are_drawn_only_once_the_new_ones_have_caught_up():
+    rng = np.random.default_rng(0)
+    first = Trial.of(300).draw(np.full(300, 1.5), 30, rng)[0]
+    trial, places = Trial.of(400).merged(np.arange(300), first.restarted()).draw(np.full(400, 1.5), 40, rng)
+    assert (places[:10] >= 300).all() and (places[10:] < 300).sum() > 15
+    assert first.now in trial.times[places[9:12]]
+
+
+@pytest.mark.slow
+def test_all_the_releases_of_a_growing_set_share_one_risk():
+    """The first labels are right, and each of three arrivals takes the set just under its target again."""
+    rng, n_broken = np.random.default_rng(0), 0
+    for _ in range(400):
+        trial, wrong = Trial.of(0), np.empty(0, bool)
+        for n_new in (100, 40, 40, 40):
+            n = len(wrong) + n_new
+            n_wrong = n // 20 + 1 - (wrong & trial.waiting).sum() if len(wrong) else 0
+            trial = Trial.of(n).merged(np.arange(len(wrong)), trial.restarted() if len(wrong) else trial)
+            wrong = np.append(wrong, np.arange(n_new) < n_wrong)
+            found = np.where(wrong, Verdict.WRONG, Verdict.RIGHT)
+            while trial.evidence(np.where(trial.waiting, Verdict.PENDING, found), n // 20) < -log(0.05):
+                trial = trial.draw(np.full(n, 1.2), 3, rng)[0]
+            if (wrong & trial.waiting).sum() > n // 20:
+                n_broken += 1
+                break
+    assert within_chance(n_broken, 400) and n_broken > 2
 
 
 def run(p_wrong, wrong, rng, skipping=0.0):

@@ -7,7 +7,6 @@ from pydantic import BaseModel
 from rsel_backend.core.certify.plan import Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.kinds.kind import Use
-from rsel_backend.labels.consensus import LOOKS_TO_SETTLE
 from rsel_backend.service.actions.evidence import gather
 from rsel_backend.service.state.audits import Audit, Outcome, State
 from rsel_backend.service.state.coverage import RIGHT_MEANS
@@ -17,9 +16,6 @@ from rsel_backend.text import count, percent
 
 ROUNDS_AFTER_FAILURE = 3  # This many rounds after a failed audit, the advice no longer mentions it.
 MOST_NAMED = 8
-DECISIONS_EACH = 1 + LOOKS_TO_SETTLE  # for a task that is labelled with its pre-label in view, and then settled
-_AGAIN = "takes back the accepted labels, and proves the whole set from scratch."
-_OR_AGAIN = f"Or finish the set again, for the decisions forecast below. That {_AGAIN}"
 _UNSEEN = "No proof can see a mistake that the whole team shares."
 _STAGES = {
     Stage.TEACHING: "Your labels are training the model.",
@@ -85,7 +81,7 @@ def _next_step(view: ProjectView, rounds: list[Round], n_prelabels: int) -> Advi
         return Advice(headline="Keep labelling", reason=reason)
     if status.n_accepted and is_accepted:
         needs = f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label."
-        return Advice(headline="Keep labelling", reason=f"{needs} {_OR_AGAIN}", can_finish=True)
+        return Advice(headline="Keep labelling", reason=f"{needs} Or finish the set. {_again(view)}", can_finish=True)
     reason = "Choose how accurate the labels must be. The queue then follows a plan, which ends when that is proven."
     reason = f"{reason} {view.kind.wording().right}".rstrip()
     if not status.n_labelled:
@@ -102,23 +98,18 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
     covered = view.status.coverage
     n_missing, proof = max(covered.n_missing, n_left), covered.proof
     can_finish, has_changed = covered.needs_plan and view.can(Use.AUDIT), proof is not None and not proof.holds
-    again = f"Finishing the set again {_AGAIN}"
+    again, is_due = _again(view), has_changed or bool(n_left)
     if n_missing:
         headline = f"{count(n_missing, 'task')} {'has' if n_missing == 1 else 'have'} no label"
         reason = f"A download would lack {'it' if n_missing == 1 else 'them'}."
-        if n_left and not (proof and proof.later_classes):
-            reason += " Label what is in the queue, and the proof will cover each once it is settled."
-            again, outlooks = _OR_AGAIN, view.status.outlooks
-            if any(
-                proof and each.accuracy == proof.promised and DECISIONS_EACH * n_left <= each.decisions
-                for each in outlooks
-            ):
-                reason += " That is quicker than finishing the set again."
     elif has_changed:
         headline, reason = "The set has changed since its proof", "Every task has a label."
         if proof and proof.to_settle:
             reason += " One that has changed counts as wrong until it is settled, so the queue asks for blind looks at"
-            reason, again, has_changed = f"{reason} those until the proof holds again.", _OR_AGAIN, False
+            reason, is_due = f"{reason} those until the proof holds again.", False
+    elif proof and proof.n_later:
+        headline, is_due = f"The proof does not cover {count(proof.n_later, 'new label')}", True
+        reason = "Every task has a label."
     elif covered.incomplete:
         headline, reason = "Some labels are incomplete", "Every task has a label."
     elif proof is None and covered.n_unsettled:
@@ -135,9 +126,16 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
     return Advice(
         headline=headline,
         reason=f"{reason} {again}" if can_finish else reason,
-        button="plan" if can_finish and has_changed else "",
+        button="plan" if can_finish and is_due else "",
         can_finish=can_finish,
     )
+
+
+def _again(view: ProjectView) -> str:
+    proof = view.status.coverage.proof
+    if proof and proof.can_extend(each_class=proof.each_class):
+        return "Finishing the set again carries its proof on to what is new or changed, and makes the next release."
+    return "Finishing the set again takes back the accepted labels, and proves the whole set anew."
 
 
 def _on_plan(view: ProjectView, accuracy: float) -> Advice:

@@ -47,17 +47,21 @@ const act = (path, body, { first, yes = "Yes" } = {}) => alone(async () => {
   }
 });
 
-on("plan", "submit", ({ accuracy, each_class }) => act("plan", {
-  accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked, again: shown.totals.accepted > 0,
+const takenBack = (eachClass) => shown.totals.accepted - (eachClass === shown.coverage.each_class ? shown.coverage.n_extendable : 0);
+const REPEATS = { once: {}, every: { daily: false }, daily: { daily: true, every: 0 } };
+on("plan", "submit", ({ accuracy, each_class, repeat, every }) => act("plan", {
+  accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked, every: repeat.value === "every" ? +every.value : null, ...REPEATS[repeat.value],
 }, {
-  first: (shown.totals.accepted ? `This takes back ${count(shown.totals.accepted, "accepted label")}, and their proof. People's labels stay. ` : "") +
+  first: (takenBack(each_class.checked) > 0 ? `This takes back ${count(takenBack(each_class.checked), "accepted label")}, and their proof. People's labels and releases stay. ` : "") +
     `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right${each_class.checked ? ` ${shown.wording.in_each}.` : `. ${shown.wording.right}`} ` +
     "People's labels are checked too, so some tasks come again until two blind looks agree. " +
-    `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled)}, are accepted and written to Label Studio. That can be taken back.`,
+    `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled - shown.totals.accepted + takenBack(each_class.checked))}, are accepted and written to Label Studio. That can be taken back.`,
   yes: "Start",
 }));
+byId("plan").elements.repeat.addEventListener("change", ({ target }) => { byId("every").hidden = target.value !== "every"; });
 on("stop", "click", () => act("plan/stop", {}, {
-  first: shown.plan?.stage === "teaching" ? null : "Stop the plan? Its labels stay. Its proof so far is lost, and the next one takes longer.", yes: "Stop",
+  first: shown.standing ? "Stop finishing the set by itself, and any plan that is under way? Labels and releases stay."
+    : shown.plan?.stage === "teaching" || shown.coverage.n_extendable ? null : "Stop the plan? Its labels stay. Its proof so far is lost, and the next one takes longer.", yes: "Stop",
 }));
 on("audit", "submit", ({ size, precision }) => act("audit", { size: +size.value, precision: +(precision.value / 100).toFixed(6) }, {
   first: `Put up to ${count(+size.value, "random task")} at the front of the queue, with their pre-labels hidden?`, yes: "Start",
@@ -108,6 +112,7 @@ export function drawAdvice(summary) {
     el("h2", {}, advice.headline),
     el("p", {}, advice.reason),
     advice.warning && el("p", { class: "failed" }, advice.warning),
+    summary.standing && el("p", {}, summary.standing),
     summary.suggestions && el("p", {}, summary.suggestions),
     summary.val_and_test && el("p", {}, `In val and test, ${summary.val_and_test}.`),
     advice.note && el("p", {}, advice.note),
@@ -123,7 +128,7 @@ export function drawAdvice(summary) {
   const auditing = audits.some((each) => !each.by_plan && ["drawn", "open"].includes(each.state) && each === audits.at(-1));
   const visible = {
     rewrite: coverage.n_deleted > 0, requeue: coverage.n_replaced > 0,
-    plan: advice.can_finish, stop: !!plan, accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
+    plan: advice.can_finish, stop: !!(plan || summary.standing), accept: advice.button === "accept", cancel: auditing && !plan, undo: totals.accepted > 0,
     audit: can.audit && !plan && !auditing && totals.prelabelled > 0, export: totals.labelled + totals.accepted > 0,
     review: !summary.timelines && totals.prelabelled > 0, folders: can.class_folders,
     incomplete: summary.n_incomplete > 0 && !summary.timelines, disputes: summary.n_disputes > 0 && !summary.timelines,
@@ -135,7 +140,9 @@ export function drawAdvice(summary) {
     if (![...formats.options].some((each) => each.value === value)) formats.prepend(el("option", { value, selected: "" }, title));
   }
   const finish = byId("plan").querySelector("button");
-  finish.textContent = totals.accepted ? "Finish the set again" : plan ? "Change the goal" : "Finish the set";
+  finish.textContent = plan ? "Change the goal" : totals.accepted ? "Finish the set again" : "Finish the set";
+  byId("stop").textContent = plan ? "Stop the plan" : "Stop finishing by itself";
+  byId("plan").elements.each_class.defaultChecked = coverage.each_class;
   finish.classList.toggle("primary", advice.button === "plan");
   // The default changes the field only until someone has typed in it.
   if (coverage.promised) byId("plan").elements.accuracy.defaultValue = parseFloat(exact(coverage.promised));

@@ -143,7 +143,7 @@ async function refresh() {
   byId("search").closest("section").hidden = !summary.can.search;
   byId("batch").classList.toggle("loose", summary.timelines);
   if (changed("advice", summary.advice, summary.coverage, summary.audits, summary.overall_risk, summary.n_classless,
-    summary.plan, summary.outlooks, summary.sheets, summary.totals, summary.n_incomplete, summary.n_disputes)) drawAdvice(summary);
+    summary.plan, summary.standing, summary.outlooks, summary.sheets, summary.totals, summary.n_incomplete, summary.n_disputes)) drawAdvice(summary);
   drawDetector(summary);
   document.body.classList.toggle("spent", summary.budget_spent);
   if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
