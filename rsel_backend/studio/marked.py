@@ -108,7 +108,8 @@ class MarkedLabels:
     def _find(self, only: Collection[int] | None = None) -> list[tuple[dict[str, Any], list[int]]]:
         """Return each task that has marked annotations, with their ids. A filter could miss some, if counts are off."""
         include = f"{FIELDS},total_annotations,drafts,annotation"
-        found, query = [], {"query": selection(list(only))} if only and len(only) <= IDS_PER_REQUEST else {}
+        query: dict[str, Any] = {"query": selection(list(only))} if only and len(only) <= IDS_PER_REQUEST else {}
+        found = []
         for task in list_tasks(self._client, self._project_id, include, fields="all", **query):
             annotations = task["annotations"] if only is None or task["id"] in only else []
             if ours := sorted(each["id"] for each in annotations if marked_label(each, self._form, self._mark)):

@@ -59,7 +59,7 @@ class Trial:
 
     def draw(self, rates: np.ndarray, k: int, rng: np.random.Generator) -> tuple["Trial", np.ndarray]:
         """Return the new trial and the places that were drawn, in order. Each waiting label needs a finite rate."""
-        trial, drawn = self, np.empty(0, np.intp)
+        trial, drawn = self, np.array([], np.intp)
         while len(drawn) < k and trial.waiting.any():
             _, taking_part, until = trial._stretch()
             places = np.flatnonzero(taking_part)

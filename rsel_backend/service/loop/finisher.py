@@ -186,12 +186,12 @@ class Finisher:
                 self._book.cancel(ledger, extended, unused=False)
                 ledger = self._book.ledger()
         labels = dict(planned.estimate.prelabels)
-        labels |= {
-            task: Prelabel(driver.items.labels[task], 1 - each.p_wrong) for task, each in driver.items.unsettled.items()
-        }
+        for task, label in zip(attempt.items, attempt.labels, strict=True):
+            if unsettled := driver.items.unsettled.get(task):
+                labels[task] = Prelabel(label, 1 - unsettled.p_wrong)
         new = freeze([task for task in attempt.items if task not in earlier], labels, synced.tasks, synced.kind)
         frozen = FrozenPrelabels.of(attempt, earlier | new.entries())
-        terms = Terms(goal.promise, goal.each_class, turn=attempt.number, extends=extended and extended.number)
+        terms = Terms(goal.promise, goal.each_class, turn=attempt.number, extends=extended.number if extended else None)
         made_in, n_frozen = planned.checkpoint.round.number, len(frozen.tasks)
         audit = Audit(len(ledger.audits) + 1, State.DRAWN, now(), made_in, n_frozen, [], {}, terms=terms)
         self._book.draw(ledger, audit, frozen, attempt=attempt)

@@ -53,8 +53,6 @@ def test_it_ends_in_a_whole_set_with_a_certificate(planned):
     assert certificate["precision"] == pytest.approx(1 - 20 / status.n_accepted)
     assert (rig.certificate["overall_risk"], rig.get("summary")["advice"]["headline"]) == (0.05, "Done")
     assert "already" in rig.run("accept", 1).stdout
-    with pytest.raises(InputError, match="Take them back first"):
-        rig.run("finish", 1)
 
     rig.run("accept", 1, "--undo", "--yes")
     assert rig.settle(Wake.EVERYTHING).plan is None

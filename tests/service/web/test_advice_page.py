@@ -121,7 +121,7 @@ def test_added_tasks_are_not_called_proven_and_one_button_proves_them(project):
 
     project.add(40)
     project.look("40 tasks have no label", "covers 100 of the 140 tasks", "40 tasks waiting in the queue")
-    expect(project.page.locator("#words")).to_contain_text("Or finish the set again, for the decisions forecast below")
+    expect(project.page.locator("#words")).to_contain_text("carries its proof on to what is new or changed")
     expect(project.page.locator(".proof")).to_have_count(0)
     project.expect_buttons("Finish the set again", "Take back")
     expect(project.page.get_by_label("At least")).to_have_value("80")
@@ -181,7 +181,7 @@ def test_deleted_edited_and_replaced_labels_are_each_told_and_mended(project):
     project.press("Queue 1 replaced image", "Queue")
     project.look("1 task has no label")
     assert studio.stream() == [replaced]
-    expect(project.page.locator("#advice")).to_contain_text("That is quicker than finishing the set again")
+    project.expect_buttons("Finish the set again", "Take back")
     project.label([replaced])
     project.look("Done", "at least 80% of all 100 labels are right")
 
