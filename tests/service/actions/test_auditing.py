@@ -232,9 +232,11 @@ def test_the_dashboard_and_export_hide_the_sample_even_before_the_backend_has_he
 
     rig.settle()
     rig.studio.misleading = {sample[0]}
-    rig.agree(sample)
+    rig.studio.annotate(sample[0])  # A settled label is never suspect, so this one gets a single look.
+    rig.agree(sample[1:])
     assert rig.get("findings")["suspects"] == []
     rig.run("audit", 1, "--cancel")
+    rig.settle()
     assert [card["task"] for card in rig.get("findings")["suspects"]] == [sample[0]]
 
 

@@ -60,7 +60,8 @@ def test_a_class_that_is_gone_is_named_and_a_rename_is_carried_over(accepted):
 def test_corrected_audit_answers_are_reported_against_the_certificate(accepted):
     for task in list(accepted.audits()[0].sample)[:3]:
         accepted.studio.edit(task, accepted.studio.truth(task + 1))
-        accepted.studio.annotate(task, accepted.studio.truth(task + 1), completed_by=3)  # which settles the correction
+        for person in (3, 4):  # An edit is not a look, so it takes two more to settle the correction.
+            accepted.studio.annotate(task, accepted.studio.truth(task + 1), completed_by=person, updated_by=person)
     accepted.export()
     assert "3 more wrong pre-labels in audit 1" in accepted.said
     assert accepted.certificate["certificates"][0]["n_overturned"] == 3

@@ -95,12 +95,12 @@ def test_the_forecast_runs_down_to_the_end_though_more_is_drawn_than_is_needed(p
     assert told[0] > 15 and told[-1] <= 3, told
 
 
-def test_a_forecast_that_the_answers_outrun_is_made_anew(planned, monkeypatch):
+def test_a_forecast_is_made_anew_once_a_third_of_it_is_used(planned, monkeypatch):
     rig = planned
-    monkeypatch.setattr(PlanDriver, "forecast", lambda *_: Forecast(3, 2, 4))
+    monkeypatch.setattr(PlanDriver, "forecast", lambda *_: Forecast(9, 6, 12))
     rig.label(rig.studio.stream()[:10])
     told = [rig.label(rig.studio.stream()[:1]).outlooks[0].decisions for _ in range(5)]
-    assert told == [2, 1, 3, 2, 1]
+    assert told == [8, 7, 9, 8, 7]
 
 
 def test_a_restart_goes_on_with_the_same_sample(planned):

@@ -107,7 +107,7 @@ def test_a_reviewers_one_answer_settles_and_the_certificate_says_so(rig):
     assert "no reviewer now" in rig.run("audit", 1, "--cancel", "--no-reviewer").stdout
 
     found = certificate(rig)
-    assert (found["reviewers"], found["set_aside"]) == ({REVIEWER: 30}, ["annotator3@example.com"])
+    assert (found["reviewers"], found["set_aside"]) == ({"user 2": 30}, ["user 3"])
     assert "For 30 tasks, it rests on the one answer of a reviewer" in found["assumes"]
     assert (found["agreement"]["n_by_reviewer"], book.ledger().team.reviewers) == (30, set())
 

@@ -1,5 +1,6 @@
 import pytest
 
+from rsel_backend.labels.votes import Team
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.state import sheet_book
 from rsel_backend.service.web.sheets import selection
@@ -179,7 +180,8 @@ def test_ties_and_suspect_labels_are_settled_and_the_earlier_annotations_stay(ri
     for task in (tied, wrong):
         rig.studio.annotate(task, "red" if rig.studio.truth(task) != "red" else "blue")
     rig.label([tied, *others])
-    (tile,) = (ties := deal(rig, purpose="disputes"))["tiles"]
+    rig.store.audit_book(rig.project()).set_team(Team(reviewers=frozenset({"2"})))
+    (tile,) = (ties := deal(rig, 2, purpose="disputes"))["tiles"]
     assert (tile["task"], tile["answers"][1]["subject"]) == (tied, rig.studio.truth(tied))
     confirm(rig, ties, {tied: rig.studio.truth(tied)})
     suspects = deal(rig, purpose="suspects")
