@@ -1,15 +1,12 @@
-"""Audits in the store. Each change is one transaction, and only along the moves of the state machine."""
+"""Change a project's ledger in the store. Each change is one transaction, along a move of the audits' state machine."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from sqlite3 import Connection
 
 import numpy as np
 
-from rsel_backend.core.certify.plan import Cohort, Goal
-from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.certify.steps import Attempt
 from rsel_backend.errors import RselError
 from rsel_backend.labels.rulings import Ruling
@@ -23,11 +20,11 @@ from rsel_backend.service.state.audits import (
     Sampled,
     State,
     StoredPlan,
-    Terms,
     WholeSet,
 )
 from rsel_backend.service.state.database import Database
 from rsel_backend.service.state.ledger import Accepted, Ledger, LookRequest
+from rsel_backend.service.state.ledger_reader import LedgerReader
 from rsel_backend.service.state.sheet_book import held_tasks
 from rsel_backend.studio.project import ProjectRef
 from rsel_backend.studio.tasks import Task
@@ -47,43 +44,23 @@ class AuditBook:
     def revision(self) -> int:
         """A number that changes whenever the ledger does, and is quick to read."""
         with self._database.transaction() as db:
-            return self._revision(db)
+            return self._read(db).revision()
 
     def audits(self) -> list[Audit]:
         with self._database.transaction() as db:
-            return self._audits(db)
+            return self._read(db).audits()
 
     def plan(self) -> StoredPlan | None:
         with self._database.transaction() as db:
-            return self._plan(db)
+            return self._read(db).plan()
 
     def ledger(self) -> Ledger:
         with self._database.transaction() as db:
-            query = "SELECT task, audit, label, image, confidence, withdrawn FROM accepted WHERE project = ?"
-            accepted = {task: Accepted(*fields) for task, *fields in db.execute(query, (self._key,))}
-            query = "SELECT task, image, after, rowid FROM looks WHERE project = ? ORDER BY rowid"
-            requests = {task: LookRequest(*fields) for task, *fields in db.execute(query, (self._key,))}
-            hidden_at = dict(db.execute("SELECT task, at FROM hidden WHERE project = ?", (self._key,)))
-            skipped = frozenset(
-                row[0] for row in db.execute("SELECT task FROM skipped WHERE project = ?", (self._key,))
-            )
-            audits, plan, team, rulings = self._audits(db), self._plan(db), self._team(db), self._rulings(db)
-            return Ledger(
-                self._revision(db),
-                audits,
-                accepted,
-                plan,
-                team,
-                requests,
-                hidden_at,
-                skipped,
-                rulings,
-                self._test_tasks(db),
-            )
+            return self._read(db).ledger()
 
     def team(self) -> Team:
         with self._database.transaction() as db:
-            return self._team(db)
+            return self._read(db).team()
 
     def set_team(self, team: Team) -> None:
         saved = json.dumps({name: sorted(people, key=str) for name, people in team._asdict().items()})
@@ -93,7 +70,7 @@ class AuditBook:
 
     def set_rulings(self, rulings: Mapping[int, Ruling]) -> None:
         with self._database.transaction(write=True) as db:
-            if rulings != self._rulings(db):
+            if rulings != self._read(db).rulings():
                 db.execute("INSERT OR REPLACE INTO facts VALUES ('rulings ' || ?, ?)", (self._key, json.dumps(rulings)))
                 self._revise(db)
 
@@ -189,7 +166,7 @@ class AuditBook:
             self._check_sheets(db, on_sheets)
             self._save_draws(db, audit, attempt, ~trial.waiting | np.isin(attempt.items, chosen))
             self._add_to_sample(db, audit.number, sample, len(audit.sample) + 1)
-            if sample and self._states(db)[audit.number] is State.OPEN:
+            if sample and self._read(db).states()[audit.number] is State.OPEN:
                 self._move(db, audit.number, State.DRAWN)
             self._revise(db)
 
@@ -206,7 +183,7 @@ class AuditBook:
             rows = [(self._key, task, at) for task, at in hidden_at.items()]
             if db.executemany("INSERT OR IGNORE INTO hidden VALUES (?, ?, ?)", rows).rowcount > 0:
                 self._revise(db)
-            for number in (number for number, state in self._states(db).items() if state is State.DRAWN):
+            for number in (number for number, state in self._read(db).states().items() if state is State.DRAWN):
                 db.executemany(
                     "UPDATE samples SET hidden_at = coalesce(hidden_at, ?) WHERE (project, audit, task) = (?, ?, ?)",
                     [(at, self._key, number, task) for task, at in hidden_at.items()],
@@ -286,7 +263,7 @@ class AuditBook:
     def undo(self, seen: Ledger) -> None:
         """Withdraw every acceptance."""
         with self._changing(seen) as db:
-            for number, state in self._states(db).items():
+            for number, state in self._read(db).states().items():
                 if state.is_accepted:
                     self._move(db, number, State.UNDONE)
             query = "UPDATE attempts SET outcome = 'undone' WHERE project = ? AND outcome = 'accepted'"
@@ -297,7 +274,7 @@ class AuditBook:
     def _changing(self, seen: Ledger) -> Iterator[Connection]:
         before = {audit.number: audit.state for audit in seen.audits}
         with self._database.transaction(write=True) as db:
-            for number, state in self._states(db).items():
+            for number, state in self._read(db).states().items():
                 # The backend's opening of an audit changes nothing that a command relies on.
                 if (was := before.get(number)) is not state and not (was and was.is_blind and state.is_blind):
                     done = "started" if state.is_blind else "accepted" if state.is_accepted else state
@@ -305,7 +282,7 @@ class AuditBook:
                         f"audit {number} has just been {done} by another command, so this one changed nothing. "
                         "Run it again to go on from there."
                     )
-            if self._plan(db) != seen.plan:
+            if self._read(db).plan() != seen.plan:
                 raise Overtaken("the plan has just been changed by another command, so this one changed nothing.")
             yield db
 
@@ -329,34 +306,8 @@ class AuditBook:
             [(self._key, number, task, rank, *each) for rank, (task, each) in enumerate(sample.items(), first_rank)],
         )
 
-    def _plan(self, db: Connection) -> StoredPlan | None:
-        for _, accuracy, level, each_class, writes in db.execute("SELECT * FROM plans WHERE project = ?", (self._key,)):
-            found = db.execute("SELECT value FROM facts WHERE name = 'cohort ' || ?", (self._key,)).fetchone()
-            cohort = Cohort.loaded(json.loads(found[0])) if found else Cohort()
-            return StoredPlan(Goal.of(accuracy, level, each_class, cohort), bool(writes))
-        return None
-
-    def _team(self, db: Connection) -> Team:
-        found = db.execute("SELECT value FROM facts WHERE name = 'team ' || ?", (self._key,)).fetchone()
-        return Team(**{name: frozenset(people) for name, people in json.loads(found[0]).items()}) if found else Team()
-
-    def _rulings(self, db: Connection) -> dict[int, Ruling]:
-        found = db.execute("SELECT value FROM facts WHERE name = 'rulings ' || ?", (self._key,)).fetchone()
-        return {int(task): Ruling(*fields) for task, fields in json.loads(found[0]).items()} if found else {}
-
-    def _test_tasks(self, db: Connection) -> dict[int, int]:
-        found = db.execute("SELECT value FROM facts WHERE name = 'test tasks ' || ?", (self._key,)).fetchone()
-        return {int(task): image for task, image in json.loads(found[0]).items()} if found else {}
-
-    def _terms(self, db: Connection, number: int) -> tuple[Terms, WholeSet | None]:
-        found = db.execute("SELECT * FROM terms WHERE project = ? AND audit = ?", (self._key, number))
-        for *_, precision, level, each_class, size, turn, n_labels, most_wrong, extends in found:
-            terms = Terms(precision and Promise(precision, level), bool(each_class), size, turn, extends)
-            return terms, None if n_labels is None else WholeSet(n_labels, most_wrong)
-        return Terms(), None
-
     def _move(self, db: Connection, number: int, to: State) -> None:
-        if to not in MOVES[state := self._states(db)[number]]:
+        if to not in MOVES[state := self._read(db).states()[number]]:
             raise RselError(f"audit {number} is {state}, so it cannot be {to}")
         db.execute("UPDATE audits SET state = ? WHERE project = ? AND number = ?", (to, self._key, number))
         self._revise(db)
@@ -381,51 +332,5 @@ class AuditBook:
             (self._key, self._id),
         )
 
-    def _revision(self, db: Connection) -> int:
-        return db.execute("SELECT coalesce(max(revision), 0) FROM projects WHERE key = ?", (self._key,)).fetchone()[0]
-
-    def _states(self, db: Connection) -> dict[int, State]:
-        found = db.execute("SELECT number, state FROM audits WHERE project = ? ORDER BY number", (self._key,))
-        return {number: State(state) for number, state in found}
-
-    def _audits(self, db: Connection) -> list[Audit]:
-        found = db.execute("SELECT * FROM audits WHERE project = ? ORDER BY number", (self._key,)).fetchall()
-        return [
-            Audit(
-                number,
-                State(state),
-                datetime.fromisoformat(at),
-                made_in,
-                n_frozen,
-                json.loads(excluded),
-                self._sample(db, number),
-                self._attempts(db, number),
-                bool(attempts_known),
-                bool(unused),
-                *self._terms(db, number),
-            )
-            for _, number, state, at, made_in, n_frozen, excluded, attempts_known, unused in found
-        ]
-
-    def _sample(self, db: Connection, number: int) -> dict[int, Sampled]:
-        query = "SELECT * FROM samples WHERE project = ? AND audit = ? ORDER BY rank"
-        return {
-            task: Sampled(prelabel, image, hidden_at, None if vouched is None else bool(vouched))
-            for _, _, task, _, prelabel, image, hidden_at, vouched in db.execute(query, (self._key, number))
-        }
-
-    def _attempts(self, db: Connection, number: int) -> tuple[AuditCheck, ...]:
-        found = db.execute("SELECT * FROM attempts WHERE project = ? AND audit = ? ORDER BY id", (self._key, number))
-        return tuple(
-            AuditCheck(
-                at=at,
-                promise=Promise(precision, level),
-                outcome=outcome,
-                n_certified=n_certified,
-                n_wrong=n_wrong,
-                n_unanswered=n_unanswered,
-                classes=json.loads(classes),
-                basis=basis and json.loads(basis),
-            )
-            for *_, at, precision, level, outcome, n_certified, n_wrong, n_unanswered, classes, basis in found
-        )
+    def _read(self, db: Connection) -> LedgerReader:
+        return LedgerReader(db, self._key)
