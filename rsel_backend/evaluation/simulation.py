@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -148,12 +148,18 @@ def finish(
 
     first = follow(campaign := settings.start(rows[: sizes[0]], seed))
     yield Release(first, first)
-    twin = deepcopy(campaign) if len(sizes) > 1 else campaign
+    twin = _copy(campaign) if len(sizes) > 1 else campaign
     for start, end in pairwise(sizes):
         for each in (campaign, twin):
             each.add(features[rows[start:end]])
         twin.state.attempt = None
         yield Release(follow(campaign), follow(twin))
+
+
+def _copy(campaign: Campaign) -> Campaign:
+    campaign.save(file := BytesIO())
+    file.seek(0)
+    return type(campaign).load(file)
 
 
 def _follow(

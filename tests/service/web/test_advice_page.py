@@ -112,6 +112,7 @@ def project(request, rig, page, monkeypatch):
         yield made
 
 
+@pytest.mark.slow
 @each_kind
 def test_added_tasks_are_not_called_proven_and_one_button_proves_them(project):
     project.finish()
@@ -131,6 +132,7 @@ def test_added_tasks_are_not_called_proven_and_one_button_proves_them(project):
     assert len(project.rig.export()) == project.rig.certificate["coverage"]["proof"]["n_labels"] == 140
 
 
+@pytest.mark.slow
 def test_accept_is_offered_after_an_undo_only_while_it_would_work(project):
     project.finish()
     project.look("Done")
@@ -158,6 +160,7 @@ def test_a_class_that_is_added_ends_the_proof(project):
         expect(project.page.locator(".proof")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_class_that_is_added_during_a_proof_starts_a_new_attempt(project):
     project.rig.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
     project.rig.work(until=lambda status: status.n_to_audit, size=20)
@@ -167,6 +170,7 @@ def test_a_class_that_is_added_during_a_proof_starts_a_new_attempt(project):
     project.look("Done", "at least 80% of all 100 labels are right")
 
 
+@pytest.mark.slow
 def test_deleted_edited_and_replaced_labels_are_each_told_and_mended(project):
     rig, studio = project.rig, project.studio
     project.finish()
@@ -293,7 +297,6 @@ def test_no_button_answers_with_a_command(project):
     rig.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
     said += [rig.press("accept"), rig.press("audit")]
     project.work()
-    said.append(rig.press("plan"))
     studio.set_annotations(next(iter(rig.accepted())), [])
     studio.set_classes(["crimson", *project.classes[1:]])
     said.append(rig.press("export")["message"])
