@@ -140,6 +140,7 @@ def test_loading_another_file_is_refused(tmp_path):
         Campaign.load(tmp_path / "notes")
 
 
+@pytest.mark.slow
 def test_two_processes_pick_alike(capsys):
     program = (
         "import numpy as np; from rsel_backend import Campaign;"

@@ -46,6 +46,7 @@ def test_the_names_prelabel_before_any_label(paths):
     assert labels.tolist() == [{"grey": "type A"}.get(name, name) for name in TRUTH]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["classes", "tags"])
 def test_it_gives_what_the_commands_give(paths, kind, tmp_path, monkeypatch):
     monkeypatch.setattr("rsel_backend.cli.folder_campaign.WorkerProcess", InProcess)
@@ -65,6 +66,7 @@ def test_it_gives_what_the_commands_give(paths, kind, tmp_path, monkeypatch):
     ).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["classes", "tags"])
 def test_a_plan_goes_on_after_loading_as_if_it_had_never_stopped(paths, kind):
     campaign = Campaign.from_images(paths, kind, NAMES, merge_copies=False)
@@ -91,6 +93,7 @@ def test_copies_share_one_pick_and_one_label_and_do_not_hold_up_the_plan(paths):
     assert (plan.proven, plan.labels.tolist()) == (True, NAMES * 10)
 
 
+@pytest.mark.slow
 def test_images_come_and_go(paths):
     campaign = Campaign.from_images(paths[:20], classes=NAMES)
     campaign.label([0, 1], TRUTH[:2])
@@ -104,6 +107,7 @@ def test_images_come_and_go(paths):
     assert len(campaign) == 24
 
 
+@pytest.mark.slow
 def test_files_may_move_but_not_change(paths, tmp_path):
     campaign = Campaign.from_images(paths)
     campaign.label([0, 1], TRUTH[:2])
@@ -116,6 +120,7 @@ def test_files_may_move_but_not_change(paths, tmp_path):
         reloaded(campaign, folder=moved)
 
 
+@pytest.mark.slow
 # Somebody who works alone is given other images before their second looks, which here are all that are left.
 @pytest.mark.parametrize(("reviewers", "n_labelled"), [([None], 6), ([], 8)])
 def test_boxes_are_finished_and_saved(monkeypatch, reviewers, n_labelled):

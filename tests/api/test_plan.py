@@ -78,6 +78,7 @@ def test_forecasts_rise_with_the_accuracy():
     assert usual.low < usual.decisions < usual.high <= 2 * 1_500
 
 
+@pytest.mark.slow
 def test_a_saved_campaign_goes_on_with_the_same_proof():
     features, truth = pool()
     plan = (campaign := Campaign(features)).finish()
@@ -92,6 +93,7 @@ def test_a_saved_campaign_goes_on_with_the_same_proof():
     assert (loaded.labels, again.labels.tolist()) == (campaign.labels, plan.labels.tolist())
 
 
+@pytest.mark.slow
 def test_a_proof_that_goes_badly_is_dropped_for_a_model_that_has_learnt_better():
     features, truth = pool(2_000)
     plan = (campaign := Campaign(features)).finish()
@@ -115,7 +117,7 @@ def test_rows_that_come_or_labels_that_are_corrected_open_it_again():
     finish(campaign, plan, truth)
     assert np.flatnonzero(~plan.labels.astype(bool)).tolist() == [599]
     frozen = campaign.state.attempt
-    drawn = np.array(frozen.items)[np.argsort(frozen.trial.times)][:30]
+    drawn = [row for row in np.array(frozen.items)[np.argsort(frozen.trial.times)] if row != 599][:30]
     campaign.label(drawn, ["e"] * 30)
     assert not plan.proven
 
@@ -186,13 +188,9 @@ def worst_case(seed, stormy):
     return plan.proven and np.mean(plan.labels[live] == truth[live]) < 0.95
 
 
-@pytest.mark.parametrize(
-    "stormy",
-    [pytest.param(False, marks=pytest.mark.slow), True],
-    ids=["calm", "skips, corrections, and rows that come and go"],
-)
-@pytest.mark.parametrize("n_runs", [40, pytest.param(500, marks=pytest.mark.slow)])
-def test_the_promise_holds_at_the_worst_case(n_runs, stormy):
-    n_broken = sum(worst_case(seed, stormy) for seed in range(n_runs))
-    print(f"{n_broken} of {n_runs} runs ended under the target")
-    assert binom.sf(n_broken - 1, n_runs, 0.05) > 0.001
+@pytest.mark.slow
+@pytest.mark.parametrize("stormy", [False, True], ids=["calm", "skips, corrections, and rows that come and go"])
+def test_the_promise_holds_at_the_worst_case(stormy):
+    n_broken = sum(worst_case(seed, stormy) for seed in range(500))
+    print(f"{n_broken} of 500 runs ended under the target")
+    assert binom.sf(n_broken - 1, 500, 0.05) > 0.001

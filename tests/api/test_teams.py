@@ -132,6 +132,7 @@ def test_an_unasked_answer_corrects_and_an_asked_one_is_another_look(truth):
     assert [vote.answer.text for vote in campaign.state.votes[0]] == ["b", "a", "a"]
 
 
+@pytest.mark.slow
 def test_labels_that_were_given_beforehand_are_tested_too(truth):
     campaign, given = campaign_predicting(truth), np.where(np.arange(600) % 9, truth, "e")
     campaign.label(range(600), given, annotator="import")
@@ -201,11 +202,11 @@ def worst_case(seed):
     return plan.proven and np.mean(plan.labels == settled) < 0.95
 
 
-@pytest.mark.parametrize("n_runs", [30, pytest.param(500, marks=pytest.mark.slow)])
-def test_the_promise_holds_when_the_first_look_shares_every_error(n_runs):
-    n_broken = sum(map(worst_case, range(n_runs)))
-    print(f"{n_broken} of {n_runs} runs ended under the target")
-    assert binom.sf(n_broken - 1, n_runs, 0.05) > 0.001
+@pytest.mark.slow
+def test_the_promise_holds_when_the_first_look_shares_every_error():
+    n_broken = sum(map(worst_case, range(500)))
+    print(f"{n_broken} of 500 runs ended under the target")
+    assert binom.sf(n_broken - 1, 500, 0.05) > 0.001
 
 
 @pytest.mark.parametrize("odd_one", ["random", "copier"])

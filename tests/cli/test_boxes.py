@@ -76,6 +76,7 @@ def f1(drawings):
     return 2 * n_right / (n_drawn + n_true)
 
 
+@pytest.mark.slow
 def test_pick_label_and_prelabel():
     first = [row["path"] for row in csv.DictReader(run("select", "--budget", 12).stdout.splitlines())]
     assert len(set(first)) == 12 and {*TRUTH[first[0]].labels, *TRUTH[first[1]].labels} == {"red", "green"}
@@ -160,6 +161,7 @@ def test_what_cannot_be_done_says_why(flags, cause):
         run("prelabel", *flags)
 
 
+@pytest.mark.slow
 def test_simulate():
     said = run("simulate", "--labels", write("all.json", TRUTH), "--batch-size", 10, "--rounds", 1).stdout
     rows = list(csv.DictReader(Path("simulation.csv").read_text().splitlines()))

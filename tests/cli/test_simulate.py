@@ -16,6 +16,7 @@ def simulate(*arguments):
     return CliRunner().invoke(app, ["simulate", *map(str, arguments)], catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_it_prints_rounds_and_writes_a_table_and_a_plot(tmp_path):
     features, truth = blobs(12, 20)
     np.savez(tmp_path / "$a^$.npz", features=features, labels=truth)

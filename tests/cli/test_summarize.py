@@ -19,6 +19,7 @@ def summarize(*arguments):
     return [(float(row["start"]), float(row["end"])) for row in csv.DictReader(io.StringIO(done.stdout))]
 
 
+@pytest.mark.slow
 def test_six_scenes_of_unequal_length_get_a_pick_each(tmp_path):
     china, flower = load_sample_image("china.jpg"), load_sample_image("flower.jpg")
     noise = np.random.default_rng(0).integers(0, 255, (427, 640, 3), np.uint8)

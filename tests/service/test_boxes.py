@@ -64,6 +64,7 @@ def boxed(rig, monkeypatch):
     rig.worker.setup(1, None)
 
 
+@pytest.mark.slow
 def test_an_empty_answer_teaches_and_is_accepted_and_a_skip_does_neither(rig):
     rig.studio.annotate(30, was_cancelled=True, result=[])
     status = label(rig, range(1, 21))
@@ -141,6 +142,7 @@ def test_another_models_predictions_are_candidates_and_stay_as_they_are(rig):
     assert json.dumps([each for each in rig.studio.predictions.values() if each["model_version"] == "theirs"]) == before
 
 
+@pytest.mark.slow
 def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_the_pool(rig, monkeypatch):
     rig.studied()
     looked, sighting = [], job.DetectionJob._request
@@ -164,6 +166,7 @@ def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_
     )
 
 
+@pytest.mark.slow
 def test_a_failed_detector_is_reported_and_the_loop_goes_on(rig):
     rig.encoders.executor.fails.add("continue_training")
     status = label(rig, rig.studied().batch)
@@ -173,6 +176,7 @@ def test_a_failed_detector_is_reported_and_the_loop_goes_on(rig):
     assert (status.warning, status.n_prelabelled) == (None, 66)
 
 
+@pytest.mark.slow
 def test_a_copy_gets_boxes_of_its_own_and_is_not_picked(rig):
     rig.studio.files["/data/upload/1/70.png"] = encoded(painted(scattered(69), 69), compress_level=1)
     rig.set_options()
@@ -181,6 +185,7 @@ def test_a_copy_gets_boxes_of_its_own_and_is_not_picked(rig):
     assert not any({69, 70} <= {*made.picks, *made.reserve} for made in rig.store.rounds(rig.project()))
 
 
+@pytest.mark.slow
 def test_missed_and_misnamed_boxes_are_found_and_settled_on_crops(rig):
     label(rig, range(1, 25))
     missed, misnamed = [task for task in range(25, 70) if len(scattered(task)) > 1][:2]
@@ -200,6 +205,7 @@ def test_missed_and_misnamed_boxes_are_found_and_settled_on_crops(rig):
     assert all(KIND.agrees(KIND.form.answer.from_text(rig.export()[task]["label"]), truth(task)) for task in slips)
 
 
+@pytest.mark.slow
 def test_a_sheet_of_crops_checks_one_class_of_prelabels(rig):
     label(rig, range(1, 9))
     before, sheet = shown(rig), rig.post("sheets", person=1, reader="a")
@@ -217,6 +223,7 @@ def test_a_sheet_of_crops_checks_one_class_of_prelabels(rig):
     assert len(after[renamed].instances) == len(before[renamed].instances)
 
 
+@pytest.mark.slow
 def test_a_class_that_is_missing_shows_as_a_group_and_is_unknown_in_earlier_labels(rig):
     def with_blue(task):
         return scattered(task, ("blue",), (1,)) if task % 3 == 0 else scattered(task)
@@ -255,6 +262,7 @@ def test_the_pages_draw_boxes_and_keep_an_audits_hidden(rig, page):
     assert not any(rig.get(f"tasks/{task}").get("drawn") for task in rig.audit(10))
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_crops_take_a_new_class_and_labels_that_lack_its_boxes_are_opened(rig, sheet):
     label(rig, range(1, 9))

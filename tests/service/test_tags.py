@@ -61,6 +61,7 @@ def test_names_and_regions_prelabel_before_any_label(rig, monkeypatch):
     assert "blue" in tags_of(rig.get("search?text=blue")["cards"][0]["task"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_running", [True, False])
 def test_older_answers_say_nothing_of_a_tag_that_is_added(rig, is_running):
     tagged = TagRig(rig, config=tags_config(TAGS[:2]))
@@ -133,6 +134,7 @@ def test_a_tag_is_measured_on_the_labels_that_know_of_it(rig):
     assert red["recall"]["low"] == pytest.approx(0.025 ** (1 / 8)) and blue["recall"]["low"] < 0.16
 
 
+@pytest.mark.slow
 def test_an_audit_judges_whole_sets_or_each_tag(rig):
     tagged = TagRig(rig, 1_000)
     tagged.label(range(1, 33))
@@ -169,6 +171,7 @@ def test_good_tags_do_not_make_up_for_a_bad_one(rig):
     assert rig.accepted() == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [[], ["--each-tag"]])
 def test_a_plan_ends_in_a_whole_set(rig, tagged, arguments):
     rig.set_options(batch_size=10)

@@ -146,6 +146,7 @@ def test_a_set_just_under_the_target_with_confident_errors_is_seldom_passed(n_wr
     assert within_chance(sum(each > 10 for each in kept), 200)
 
 
+@pytest.mark.slow
 def test_true_error_probabilities_make_a_proof_cheaper_and_about_as_dear_as_was_expected():
     rng = np.random.default_rng(0)
     p_wrong = np.sort(rng.beta(0.15, 4.5, 2_000))

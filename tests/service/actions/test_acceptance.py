@@ -20,6 +20,7 @@ def annotated(rig):
     return {task for task, data in rig.studio.tasks.items() if data["annotations"]}
 
 
+@pytest.mark.slow
 def test_labels_accepted_without_writing_are_exported_never_picked_and_can_be_taken_back(audited):
     rig = audited
     assert "Nothing was changed" in rig.run("accept", 1, "--no-write", answer="n\n").stdout
@@ -52,6 +53,7 @@ def test_a_class_left_out_and_a_task_with_a_new_image_are_not_accepted(started):
     assert (set(rig.accepted().values()), changed in rig.accepted()) == ({"green", "blue", "grey"}, False)
 
 
+@pytest.mark.slow
 def test_the_certificate_lists_every_audit_and_every_precision(started):
     rig = started
     rig.studio.add_tasks(200)

@@ -37,6 +37,7 @@ def test_an_audit_comes_first_and_stays_blind_through_rounds_and_restarts(starte
     assert (rig.settle().audit, rig.studio.prelabels().keys() >= set(sample[77:])) == (None, True)
 
 
+@pytest.mark.slow
 def test_a_cancelled_audit_certifies_nothing(started):
     rig = started
     sample = rig.audit(80)
@@ -126,6 +127,7 @@ def test_tasks_that_are_gone_cannot_be_answered_so_the_advice_is_a_new_audit(sta
     assert "Wrote 236" in rig.run("accept", 1, "--yes").stdout
 
 
+@pytest.mark.slow
 def test_the_advice_goes_from_labelling_to_an_audit_and_back_if_it_fails(rig):
     rig.studio.add_tasks(960)
     status = rig.settle()

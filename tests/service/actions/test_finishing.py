@@ -60,6 +60,7 @@ def test_it_ends_in_a_whole_set_with_a_certificate(planned):
     assert len(rig.export()) == 200
 
 
+@pytest.mark.slow
 def test_undo_finds_annotations_that_label_studio_has_not_counted(planned):
     n_accepted = planned.work().n_accepted
     assert "Proven" in planned.run("status").stdout
@@ -82,6 +83,7 @@ def test_the_forecast_is_for_three_accuracies_at_the_annotators_pace(planned):
     assert "to 90%, now teaching" in planned.run("status").stdout
 
 
+@pytest.mark.slow
 def test_the_forecast_runs_down_to_the_end_though_more_is_drawn_than_is_needed(planned):
     rig, told = planned, []
     rig.set_options(batch_size=20)
@@ -114,6 +116,7 @@ def test_a_restart_goes_on_with_the_same_sample(planned):
     assert [each.state for each in rig.audits()] == ["written"]
 
 
+@pytest.mark.slow
 def test_a_write_that_is_cut_short_is_finished(planned, monkeypatch):
     rig = planned
     with monkeypatch.context() as patched:
@@ -125,6 +128,7 @@ def test_a_write_that_is_cut_short_is_finished(planned, monkeypatch):
     assert len(rig.export()) == 200
 
 
+@pytest.mark.slow
 def test_stopping_and_starting_again_shares_one_risk(planned):
     rig = planned
     rig.work(until=lambda status: proving(status) and status.n_labelled > 46)
@@ -139,6 +143,7 @@ def test_stopping_and_starting_again_shares_one_risk(planned):
     assert (len(rig.export()), rig.certificate["overall_risk"], bool(rig.studio.stream())) == (200, 0.05, True)
 
 
+@pytest.mark.slow
 def test_a_new_goal_keeps_the_proof_unless_it_is_for_each_class(planned):
     rig = planned
     rig.work(until=lambda status: proving(status) and status.n_labelled > 46)
@@ -152,6 +157,7 @@ def test_a_new_goal_keeps_the_proof_unless_it_is_for_each_class(planned):
     assert rig.certificate["certificates"][0]["whole_set"]["each_class"]
 
 
+@pytest.mark.slow
 def test_it_takes_the_place_of_a_budget(started):
     assert started.set_options(budget=0).batch == []
     started.run("finish", 1, "--accuracy", 0.8, *AS_REVIEWER)
@@ -159,6 +165,7 @@ def test_it_takes_the_place_of_a_budget(started):
     assert started.work().n_accepted > 100
 
 
+@pytest.mark.slow
 def test_the_set_is_the_tabs_readable_tasks(started):
     started.studio.tabs, started.studio.in_tab = [{"id": 7, "data": {"title": "Part"}}], set(range(1, 151))
     started.studio.tasks[broken := started.studio.stream()[-1]]["data"]["photo"] = "/data/gone.png"
@@ -171,6 +178,7 @@ def test_the_set_is_the_tabs_readable_tasks(started):
     assert all(task in started.studio.in_tab for task in started.accepted())
 
 
+@pytest.mark.slow
 def test_a_proof_covers_its_cohort_alone(started):
     rig, members = started, frozenset(sorted(started.studio.tasks)[::2])
     rig.set_options(batch_size=20)
@@ -187,6 +195,7 @@ def test_a_proof_covers_its_cohort_alone(started):
     assert (proof["accuracy"], proof["n_labels"], proof["n_tasks"]) == (0.8, 100, 200)
 
 
+@pytest.mark.slow
 def test_a_set_too_small_to_accept_any_of_ends_too(rig):
     rig.settle()
     rig.run("finish", 1, "--accuracy", 0.99, *AS_REVIEWER)
@@ -194,6 +203,7 @@ def test_a_set_too_small_to_accept_any_of_ends_too(rig):
     assert (len(rig.export()), rig.certificate["certificates"][0]["whole_set"]["most_wrong"]) == (40, 0)
 
 
+@pytest.mark.slow
 def test_errors_that_the_model_cannot_see_are_corrected_by_hand(planned):
     planned.studio.misleading = set(random.Random(0).sample(planned.studio.stream(), 70))
     planned.work(size=10)

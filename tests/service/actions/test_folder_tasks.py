@@ -43,6 +43,7 @@ def paths(rig):
     return {each["data"]["path"]: task for task, each in rig.studio.tasks.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written", ["--write", "--no-write"])
 def test_a_finished_set_survives_any_renaming(rig, folder, written):
     finish(rig, written)
@@ -84,6 +85,7 @@ def test_suggestions_and_an_open_audit_survive_a_rename(rig, folder, tmp_path):
     assert len(rig.export()) == 120
 
 
+@pytest.mark.slow
 def test_a_file_with_another_image_loses_its_label_until_it_is_put_back(rig, folder, caplog):
     finish(rig)
     lines, before = rig.export(), exported(rig)
@@ -124,6 +126,7 @@ def test_new_metadata_is_not_a_new_image_and_a_deleted_task_stays_deleted(rig, f
     assert rig.follow().n_tasks == 120
 
 
+@pytest.mark.slow
 def test_a_project_with_no_record_of_contents_is_followed_and_gets_dropped_labels_back(rig, folder):
     finish(rig)
     before = exported(rig)

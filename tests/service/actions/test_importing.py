@@ -94,6 +94,7 @@ def test_an_import_is_no_evidence_for_an_audit(started):
     assert set(rig.studio.stream()) == set(sample)
 
 
+@pytest.mark.slow
 def test_suggestions_are_corrected_likeliest_first_until_the_set_is_proven(rig):
     given = bought(rig)
     bring(rig, file := table(rig, given), "suggestions", "--accuracy", 0.95)
@@ -123,6 +124,7 @@ def test_suggestions_are_corrected_likeliest_first_until_the_set_is_proven(rig):
     assert rig.settle(after=600).n_unproven == 7
 
 
+@pytest.mark.slow
 def test_suggestions_that_are_all_wrong_alike_are_not_proven_right(rig):
     given = {task: list(COLOURS)[(task + 1) % 4] for task in bought(rig)}
     bring(rig, table(rig, given), "suggestions", "--accuracy", 0.9)

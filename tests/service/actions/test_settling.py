@@ -68,6 +68,7 @@ def test_a_team_that_slips_gets_a_set_as_right_as_it_is_said_to_be(rig, seed):
     assert n_wrong(rig) <= 12 and certificate(rig)["agreement"]["looks_differ"] > 0.1
 
 
+@pytest.mark.slow
 def test_a_set_that_people_have_labelled_is_not_done_until_their_labels_are_checked(rig):
     status = label_all(rig, wrong=range(0, 120, 4))
     assert n_wrong(rig) > 20 and status.outlooks
@@ -127,6 +128,7 @@ def test_a_slip_in_an_audit_is_not_the_models_error_and_an_unsettleable_task_is(
     assert certificate(rig)["unsettleable"] == [hopeless]
 
 
+@pytest.mark.slow
 def test_a_goal_that_is_out_of_reach_is_told_with_its_cause(rig):
     studio, chance = rig.studio, random.Random(0)
 
@@ -144,6 +146,7 @@ def test_a_goal_that_is_out_of_reach_is_told_with_its_cause(rig):
     assert rig.work(answer=answer, people=TEAM, size=10).proven == 0.6
 
 
+@pytest.mark.slow
 def test_labels_that_change_after_a_proof_count_as_wrong_until_the_queue_has_settled_them(rig):
     rig.run("finish", 1, "--accuracy", 0.8, "--reviewer", REVIEWER)
     rig.work(people=[2], size=20)

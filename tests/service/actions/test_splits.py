@@ -117,6 +117,7 @@ def test_images_are_not_exported_into_a_folder_that_is_followed(started, tmp_pat
     assert not any(photos.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--write", "--no-write"])
 def test_a_sample_of_a_finished_set_takes_back_only_its_own_labels(started, flag):
     rig = started

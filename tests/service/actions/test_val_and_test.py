@@ -84,6 +84,7 @@ def test_with_no_labels_there_is_nothing_to_settle(rig):
         rig.run("settle", 1)
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_the_dashboard_offers_it_beside_a_split(labelled, page):
     with served(labelled, page.context) as url:

@@ -57,6 +57,7 @@ def test_it_can_be_turned_off(copied):
     assert len(COPIES.intersection(copied.set_options(batch_size=90, merge_copies=False).batch)) > 10
 
 
+@pytest.mark.slow
 def test_a_plan_ends_on_a_pool_of_few_pictures(rig):
     rig.studio.add_tasks(120)
     for task in rig.studio.tasks:

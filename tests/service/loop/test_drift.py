@@ -67,6 +67,7 @@ def test_representatives_are_queued_after_a_crash_that_follows_the_check(release
     assert rig.studio.stream()[:5] == alert.representatives
 
 
+@pytest.mark.slow
 def test_an_import_is_checked_whole_and_a_steady_stream_in_the_end(released):
     rig = released
     for colour in ((220, 30, 30), (30, 200, 30), (30, 30, 220), (128, 128, 128)):

@@ -59,6 +59,7 @@ def test_new_tasks_are_proven_without_taking_back_the_old_labels(finished):
     assert [(each.record.n_labels, each.record.accuracy) for each in releases(rig)] == [(200, 0.9), (260, 0.9)]
 
 
+@pytest.mark.slow
 def test_a_higher_accuracy_asks_blind_about_accepted_labels_and_outlasts_a_stop(finished):
     rig, before = finished, finished.accepted()
     rig.run("finish", 1, "--accuracy", 0.93)
@@ -71,6 +72,7 @@ def test_a_higher_accuracy_asks_blind_about_accepted_labels_and_outlasts_a_stop(
     assert ([each.terms.extends for each in rig.audits()], rig.settle().proven) == ([None, 1, 2], 0.93)
 
 
+@pytest.mark.slow
 def test_a_new_class_takes_the_accepted_labels_back_and_leaves_the_release(finished):
     rig, first = finished, releases(finished)[0].labels
     rig.studio.set_classes([*sorted({label.text for label in first.values()}), "pink"])
@@ -80,6 +82,7 @@ def test_a_new_class_takes_the_accepted_labels_back_and_leaves_the_release(finis
     assert [len(each.labels) for each in releases(rig)] == [200, 220] and releases(rig)[0].labels == first
 
 
+@pytest.mark.slow
 def test_a_withdrawal_that_is_cut_short_is_finished(finished, monkeypatch):
     def fail(*_):
         raise OSError("the disk is full")
@@ -92,6 +95,7 @@ def test_a_withdrawal_that_is_cut_short_is_finished(finished, monkeypatch):
     assert work(finished) and finished.settle().proven == 0.93
 
 
+@pytest.mark.slow
 def test_the_standing_mode_releases_what_had_arrived_and_announces_it_until_it_is_heard(finished, monkeypatch):
     rig, heard, statuses = finished, [], iter([500, 200, 200])
 
@@ -115,6 +119,7 @@ def test_the_standing_mode_releases_what_had_arrived_and_announces_it_until_it_i
     assert rig.settle().standing is None
 
 
+@pytest.mark.slow
 def test_the_daily_mode_waits_for_a_day_and_for_a_new_task(finished, monkeypatch):
     rig, tomorrow = finished, standing.now() + timedelta(hours=25)
     finish(rig, "--daily")

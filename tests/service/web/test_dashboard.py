@@ -84,6 +84,7 @@ def test_another_site_can_neither_read_nor_act(rig, page):
     assert (got, rig.settle().round) == (["rejected", "rejected"], 1)
 
 
+@pytest.mark.slow
 def test_an_audit_from_start_to_undo_with_no_terminal(started, page):
     rig = started
 
@@ -138,6 +139,7 @@ def test_through_a_restart_it_shows_how_things_stood(started, page):
     expect(page.get_by_role("alert")).to_contain_text("The backend is stopped")
 
 
+@pytest.mark.slow
 def test_answers_show_at_once_and_the_reader_keeps_their_place(rig, page):
     studio = rig.studio
     studio.add_tasks(160)

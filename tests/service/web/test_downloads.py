@@ -106,6 +106,7 @@ def test_each_format_arrives_under_its_own_name(rig, page):
             expect(page.locator("body.busy")).to_have_count(0)
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_training_blocks_nothing_can_be_cancelled_and_its_model_waits(started, finish, page):
     with served(started, page) as url:

@@ -1,5 +1,6 @@
 """The dashboard's alert of drift, in Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from rsel_backend.service.loop.sync import Wake
@@ -9,6 +10,7 @@ from tests.support.browser import MARKUP, needs_chromium, served
 pytestmark = needs_chromium
 
 
+@pytest.mark.slow
 def test_an_alert_shows_its_images_adds_a_class_and_can_be_dismissed(rig, page):
     arrive(finished(rig), 40, YELLOW * 15)
     rig.settle(Wake.CHANGES)

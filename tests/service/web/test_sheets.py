@@ -134,6 +134,7 @@ def test_a_sample_is_never_on_a_sheet_whichever_comes_first(rig):
     assert not set(sample) & {*before, *later}
 
 
+@pytest.mark.slow
 def test_a_plan_draws_round_open_sheets_and_settles_what_they_kept_from_the_draw(rig):
     rig.run("finish", 1, "--accuracy", 0.9, *AS_REVIEWER)
     rig.work(until=lambda status: status.n_to_audit)

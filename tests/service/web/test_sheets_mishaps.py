@@ -21,6 +21,7 @@ def another_tab(sheet):
     return tab
 
 
+@pytest.mark.slow
 def test_one_gesture_confirms_one_sheet(rig, sheet):
     sheet.open()
     sheet.press("Enter")  # before it could be seen
@@ -43,6 +44,7 @@ def test_one_gesture_confirms_one_sheet(rig, sheet):
     assert sheet.saved().n_labelled == N_FIRST + 72
 
 
+@pytest.mark.slow
 def test_images_that_are_slow_or_broken_are_not_saved(rig, sheet):
     tasks, hanging = sheet.open(), []
     sheet.page.route(f"**/tasks/{tasks[0]}/thumbnail*", lambda route: route.fulfill(status=404))
@@ -63,6 +65,7 @@ def test_images_that_are_slow_or_broken_are_not_saved(rig, sheet):
         route.abort()
 
 
+@pytest.mark.slow
 def test_a_sheet_that_is_undone_while_images_cannot_load_keeps_its_verdicts(rig, sheet):
     tasks, label, other = sheet.open(), sheet.label(), sheet.other_class()
     sheet.give(other, 1)
@@ -89,6 +92,7 @@ def test_time_in_a_hidden_tab_or_behind_the_zoom_does_not_count(sheet):
     assert (sheet.tasks(), sheet.saved().n_labelled) == (tasks, N_FIRST)
 
 
+@pytest.mark.slow
 def test_marks_and_undo_survive_a_reload_and_a_link(rig, sheet):
     tasks, label, other = sheet.open(), sheet.label(), sheet.other_class()
     sheet.give(other, 1, 2, 3)
@@ -128,6 +132,7 @@ def test_a_confirm_during_a_restart_is_saved_even_from_the_dashboard(rig, sheet)
     assert rig.settle(Wake.CHANGES).batch[0] == tasks[0]
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_lost_doubles_nothing_and_a_late_request_revives_nothing(rig, sheet):
     tasks, sent = sheet.open(), []
 
@@ -147,6 +152,7 @@ def test_a_reply_that_is_lost_doubles_nothing_and_a_late_request_revives_nothing
     assert (len(sent), sheet.tasks(), rig.settle(Wake.CHANGES).n_labelled) == (2, tasks, N_FIRST)
 
 
+@pytest.mark.slow
 def test_two_tabs_share_their_marks_and_neither_confirms_what_it_did_not_show(rig, sheet):
     tasks, label, other = sheet.open(), sheet.label(), sheet.other_class()
     sheet.give(other, 0)
@@ -161,6 +167,7 @@ def test_two_tabs_share_their_marks_and_neither_confirms_what_it_did_not_show(ri
     assert labels(rig, tasks) == [other, other, *[label] * 22]
 
 
+@pytest.mark.slow
 def test_marks_outlast_a_hold_though_the_images_were_dealt_again(rig, sheet, monkeypatch):
     tasks, label, other = sheet.open(), sheet.label(), sheet.other_class()
     sheet.give(other, 0)

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from rsel_backend.service.loop.sync import Wake
@@ -57,6 +58,7 @@ def test_on_a_laptop_a_whole_sheet_fits_under_four_examples(started, sheet):
     assert last["y"] + last["height"] <= page.locator("#bar").bounding_box()["y"]
 
 
+@pytest.mark.slow
 def test_on_a_narrow_screen_every_image_must_have_been_in_view(started, sheet):
     page = sheet.page
     page.set_viewport_size({"width": 360, "height": 700})
@@ -76,6 +78,7 @@ def test_on_a_narrow_screen_every_image_must_have_been_in_view(started, sheet):
     assert labels(started, tasks) == [label, other, *[label] * 22]
 
 
+@pytest.mark.slow
 def test_a_sheet_adds_and_removes_classes_and_says_that_none_fits(started, sheet):
     rig, page = started, sheet.page
     tasks, label = sheet.open(), sheet.label()
@@ -122,6 +125,7 @@ def test_the_last_images_of_a_set_are_said_to_be_in_the_queue(started, sheet):
     expect(sheet.page.locator("#empty")).to_contain_text("at the front of Label Studio's queue")
 
 
+@pytest.mark.slow
 def test_a_group_is_named_as_a_new_class_though_a_sheet_has_just_had_it(started, sheet):
     rig, page = started, sheet.page
     rig.studio.set_classes([*COLOURS, NONE])
@@ -148,6 +152,7 @@ def test_a_group_is_named_as_a_new_class_though_a_sheet_has_just_had_it(started,
     assert "gren" not in rig.studio.project["label_config"]
 
 
+@pytest.mark.slow
 def test_a_suspect_verdict_can_be_called_right_and_then_settled_after_all(started, sheet):
     rig, page = started, sheet.page
     rig.label(rig.studio.stream()[:30])

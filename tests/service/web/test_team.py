@@ -32,6 +32,7 @@ def test_the_page_and_the_command_name_the_hasty_one_and_the_confused_pair(start
     assert all(each in said for each in (confused, hasty, rig.get("team")["summary"], "1.0 s"))
 
 
+@pytest.mark.slow
 def test_a_copier_is_named_from_the_rounds_and_an_audit(rig):
     rig.studio.add_tasks(260)
     rig.studio.misleading = set(list(rig.studio.tasks)[::3])
