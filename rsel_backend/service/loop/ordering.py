@@ -27,9 +27,12 @@ class Ordering:
         self.notice: str | None = None
         """What annotators must be told, if Label Studio will not order its stream."""
         self._queued: dict[int, set[int]] = {}  # The queued tasks of the last two rounds.
+        self._published: list[int] = []  # The picks that were in Label Studio when it was last read.
         self._unqueued = deque[bool](maxlen=N_WATCHED)  # Whether each recent answer was outside our queue.
 
-    def watch(self, before: SyncedProject, after: SyncedProject, checkpoint: Checkpoint | None) -> None:
+    def watch(
+        self, before: SyncedProject, after: SyncedProject, checkpoint: Checkpoint | None, is_published: bool
+    ) -> None:
         """Detect a shuffled stream from the answers.
 
         Label Studio shuffles the stream of a project with several members, and its API does not give their number.
@@ -39,7 +42,9 @@ class Ordering:
         made = checkpoint.round
         self._queued = dict(list((self._queued | {made.number: {*made.picks, *made.reserve}}).items())[-2:])
         queued = set(after.blank).union(*self._queued.values())
-        if count_untouched(after.tasks, made.picks) < LEAST_OPEN_PICKS:
+        # A quick team can empty the queue while a round runs, and the new picks say nothing of what it was then served.
+        picks, self._published = self._published or made.picks, made.picks if is_published else self._published
+        if count_untouched(after.tasks, picks) < LEAST_OPEN_PICKS:
             return
         answered = sorted(
             (vote.at, task)

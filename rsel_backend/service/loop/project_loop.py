@@ -157,7 +157,7 @@ class ProjectLoop:
         if (synced := self.sync.read()) is not self._followed:
             self.publisher.follow(synced)
             self._pool.follow(synced.served, synced.kind.learner_type.units, retry=retry_images)
-            self._ordering.watch(self._followed or synced, synced, self._planner.checkpoint)
+            self._ordering.watch(self._followed or synced, synced, self._planner.checkpoint, self._reporter.is_queued())
             self._followed = synced
             stop_early(self._book, synced)
             self._ordering.keep(self.publisher.version)

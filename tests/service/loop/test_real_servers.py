@@ -104,6 +104,23 @@ def test_a_shuffled_stream_is_noticed_and_the_tab_takes_its_place(started, shuff
     assert [tab["data"]["title"] for tab in started.studio.tabs] == [BATCH_TAB] * shuffled
 
 
+def test_a_team_that_empties_the_queue_during_a_round_is_not_taken_for_a_shuffled_stream(started):
+    planner = started.worker.loop(1)._planner
+    run_round = planner.run_round
+
+    def answering_meanwhile(*arguments):
+        run_round(*arguments)
+        del planner.run_round
+        made = planner._unsaved.checkpoint.round
+        for task in [task for task in started.studio.stream() if task not in made.picks + made.reserve][:40]:
+            started.studio.submit(task)
+
+    started.settle(Wake.CHANGES)
+    planner.run_round = answering_meanwhile
+    started.label(started.settle().batch)
+    assert started.settle(Wake.CHANGES).notice is None
+
+
 def test_options_that_are_saved_after_we_were_told_of_them_are_taken(started):
     started.settle(after=60)
     started.worker.setup(1, {"batch_size": 7})
