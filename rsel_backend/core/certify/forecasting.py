@@ -17,8 +17,8 @@ GOING_BACK = 0.75
 HALVING_CHANGE = 0.04
 # A wrong label that is mended before it trains the model removes this many errors, itself included.
 HARM = 2.5
-# A forecast's interval spans this many standard deviations of the recalibration, and this factor for luck in the draw.
-DEVIATIONS, LUCK = 1.0, 1.2
+# A forecast's interval spans this many standard deviations of the recalibration, and this factor for luck.
+DEVIATIONS, LUCK = 1.0, 1.5
 
 
 class Costs:
