@@ -254,10 +254,10 @@ class EmbeddedFit(Fit[L]):
         return self._shown.layout()
 
     def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
-        own_targets, own_queued = (
-            np.searchsorted(self._rows, each[np.isin(each, self._rows)]) for each in (targets, queued)
-        )
-        if self._embedded.can_serve(len(self.data.rows)) and len(own_targets) >= k:
+        if self._embedded.can_serve(len(self.data.rows), targets, k):
+            own_targets, own_queued = (
+                np.searchsorted(self._rows, each[np.isin(each, self._rows)]) for each in (targets, queued)
+            )
             return self._rows[self._inner.pick(selector, own_targets, own_queued, k)]
         return self._first.pick(selector, targets, queued, k)
 

@@ -35,9 +35,12 @@ class EmbeddedRows(NamedTuple):
     rows: np.ndarray  # a campaign's row numbers, in rising order
     embeddings: Embeddings
 
-    def can_serve(self, n_rows: int) -> bool:
-        """Whether these rows still represent a pool of `n_rows` well enough to pick among them alone."""
-        return n_rows <= MOST_GROWTH * self.embeddings.n_pool
+    def can_serve(self, n_rows: int, targets: np.ndarray, k: int) -> bool:
+        """Whether these rows still represent a pool of `n_rows` well enough to pick `k` targets among them alone."""
+        n_own = int(np.isin(targets, self.rows).sum())
+        # Picks take the hard rows first. Once half are gone, the easy ones that are left teach less than others would.
+        is_used_up = n_own < min(len(self.rows), len(targets)) / 2
+        return n_own >= k and not is_used_up and n_rows <= MOST_GROWTH * self.embeddings.n_pool
 
 
 def side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:

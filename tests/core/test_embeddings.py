@@ -86,6 +86,16 @@ def test_embeddings_of_some_rows_serve_those_and_the_rest_are_still_prelabelled(
     assert len(campaign.assign(picks)) == 240
 
 
+def test_picks_leave_a_few_embedded_rows_once_half_of_those_are_labelled():
+    features, truth = blobs(4, size=60, spread=0.5)
+    campaign, rows = Campaign(features), np.arange(0, 240, 4)
+    with_embeddings(campaign, embeddings(features, truth).of(rows), rows)
+    campaign.label(rows[::2], truth[rows[::2]])
+    assert set(campaign.propose(10)) <= set(rows)
+    campaign.label(rows[1:2], truth[rows[1:2]])
+    assert not set(campaign.propose(10)) <= set(rows)
+
+
 def test_confidence_learns_how_right_this_projects_prelabels_are():
     """Two labels in five follow no pattern, which no fixed weights can know."""
     features, truth = blobs(4, size=250, spread=0.5)

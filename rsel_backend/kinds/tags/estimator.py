@@ -129,11 +129,7 @@ class TagFit(Fit[TagSet]):
     def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
         data, scores = self.data, self.scores
         among, space = np.arange(len(data.rows)), self.space
-        if (
-            (embedded := self._embedded)
-            and embedded.can_serve(len(data.rows))
-            and np.isin(embedded.rows, targets).sum() >= k
-        ):
+        if (embedded := self._embedded) and embedded.can_serve(len(data.rows), targets, k):
             among, space = data.positions(embedded.rows), embedded.embeddings.features
         checks = data.rows[self._duplicates.picks(data.positions(targets), 0 if len(queued) else k)]
         rows = data.rows[among]
