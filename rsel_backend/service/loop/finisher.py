@@ -19,6 +19,7 @@ from rsel_backend.service.actions.plan_inputs import PlanInputs
 from rsel_backend.service.actions.releasing import is_due
 from rsel_backend.service.actions.serving import added_since
 from rsel_backend.service.loop.forecaster import Forecaster
+from rsel_backend.service.loop.look_supply import LookSupply
 from rsel_backend.service.loop.planner import Planned, Planner
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
@@ -39,6 +40,7 @@ class Finisher:
         self._resources, self._project, self._pool, self._planner = resources, project, pool, planner
         self._book, self._sheets = resources.store.audit_book(project), resources.store.sheet_book(project)
         self._forecaster, self._releases = Forecaster(), resources.store.releases(project)
+        self._supply = LookSupply()
         self.stage = Stage.TEACHING
         self.warning: str | None = None  # why the plan cannot reach its goal, or may not
         self.outlooks: list[EffortEstimate] = []
@@ -125,11 +127,10 @@ class Finisher:
         return self._fitted[1]
 
     def _take_step(self, synced: SyncedProject, planned: Planned, goal: Goal) -> bool:
-        (driver, agreement), ledger, size = (
-            self._driver(synced, planned, goal),
-            synced.ledger,
-            synced.options.batch_size,
-        )
+        (driver, agreement), ledger = self._driver(synced, planned, goal), synced.ledger
+        if not driver.is_under_way or driver.needs_extension:  # While the model trains, every pick is of use.
+            self._supply = LookSupply()
+        size = self._supply.size(synced)
         step, audit = driver.next_step(size, self._resources.generators), ledger.last_attempt
         if self._take_back(synced, keeps_proof=driver.is_under_way and step.action is not Action.GO_BACK):
             return True
@@ -145,6 +146,7 @@ class Finisher:
             if step.attempt and audit:
                 self._book.add_draws(ledger, audit, step.attempt, step.drawn, step.chosen, self._on_sheets)
             self._request(synced, step.chosen)
+            self._supply.note_asked(synced, [*step.drawn, *step.chosen])
         elif step.stage is Stage.PROVEN and audit:
             return not self._sheets.unwritten() and self._conclude(audit)
         else:

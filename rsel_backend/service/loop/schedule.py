@@ -59,7 +59,8 @@ class Schedule:
             return "Start Training was pressed"
         if (last := planner.checkpoint) is None:
             return "first batch"
-        if synced.n_to_audit > synced.options.batch_size:
+        n_looks = len(synced.ledger.awaited(synced.tasks)) if synced.ledger.plan else synced.n_to_audit
+        if n_looks > synced.options.batch_size:
             return None  # Its picks would be stale before anyone got to them.
         if changed := self._changed_inputs(synced, last):
             return f"a change of the {' and the '.join(changed)}"

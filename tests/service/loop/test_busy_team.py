@@ -23,3 +23,15 @@ def test_rounds_are_published_and_jobs_are_started_between_second_looks(started,
         published = next(each for each in rig.store.rounds(rig.project()) if each.number == loop.status.round)
         assert loop.status.n_labelled - min(published.n_labels, followed[-1].n_labels) <= 5 * 6
     assert n_looks > 20
+
+
+def test_a_team_that_runs_out_of_looks_is_given_more_before_any_round(started):
+    rig = started
+    rig.run("finish", 1, "--accuracy", 0.93)
+    before = rig.work(until=lambda status: status.n_to_audit, size=20)
+    loop, rig.studio.person = rig.worker.loop(1), 2
+    assert len(loop.sync.latest.owed) <= 6
+    for task in rig.studio.stream()[:20]:
+        rig.studio.submit(task, None if task in loop.sync.latest.owed else wrong_class(rig, task))
+    assert rig.settle(Wake.CHANGES).round == before.round
+    assert len(loop.sync.latest.owed) > 14
