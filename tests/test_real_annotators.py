@@ -107,7 +107,7 @@ def test_a_project_with_two_members_gets_the_tab(studio, served):
     project = photo_project(studio, 150)
     with closing(sqlite3.connect(studio.folder / "label_studio.sqlite3", timeout=60)) as db, db:
         db.execute("CREATE TEMP TABLE other AS SELECT * FROM htx_user WHERE id = 1")
-        db.execute("UPDATE other SET id = 999, email = 'second@example.com', username = 'second'")
+        db.execute("UPDATE other SET id = 999, email = 'member@example.com', username = 'member'")
         db.execute("INSERT INTO htx_user SELECT * FROM other")
         columns = "user_id, project_id, enabled, created_at, updated_at"
         query = f"INSERT INTO projects_projectmember ({columns}) VALUES (?, ?, 1, '2025-01-01', '2025-01-01')"

@@ -56,7 +56,7 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
         for number, (name, data) in enumerate(photo_crops(36))
     ]
     tasks[0]["annotations"] = [{"result": result("None of these")}]
-    tasks[1]["annotations"][1] = {"result": result("flower")}  # The model breaks this tie, so the task is not left out.
+    tasks[1]["annotations"][1] = {"result": result("flower")}  # Ten labels are too few for the model to break this tie.
     studio.client.post(f"api/projects/{project}/import", tasks)
     studio.client.patch(f"api/projects/{project}/", {"sampling": "Uniform sampling", "model_version": "theirs"})
     no_lakes = task_filter(("data.name", "not_equal", "String", "lake"))
@@ -72,11 +72,11 @@ def test_a_project_in_use_is_served_within_a_tab_and_left_as_it_was(studio, serv
         assert [line for line in rsel(*connect).stdout.split("\n") if line[:1] == " "] == [
             line for line in planned.split("\n") if line[:1] == " "
         ]
-        # The round's rulings show in the status one step after its batch.
-        status = wait_for(lambda: len((found := wait_for_round(project, 1))["left_out"]) < 3 and found)
+        status = wait_for_round(project, 1)
 
         assert status["left_out"] == {
             "marked as none of the classes": 1,
+            "with annotators evenly split": 1,
             "outside the tab": 8,
         }
         names, rows = (
