@@ -148,6 +148,7 @@ def test_any_order_of_events_ends_in_a_whole_set_under_one_risk(finished, seed):
         rng.choice(events)()
         rig.settle(Wake.EVERYTHING)
     finish(rig)
+    rig.settle(Wake.CHANGES, after=61)  # A temporary copy that nobody needed stays for a minute.
     assert {task: line["label"] for task, line in rig.export().items()} == {
         task: rig.studio.truth(task) for task in rig.studio.tasks
     }
