@@ -239,7 +239,7 @@ def test_it_ends_and_covers_what_is_exported_whatever_happens(planned, seed):
         match chance.randrange(24):
             case 0:
                 studio.annotate(task, was_cancelled=True, result=[])
-                return left_out.add(task)
+                return left_out.add(studio.original(task))
             case 1:
                 return studio.delete_task(task)
             case 2:
@@ -259,6 +259,6 @@ def test_it_ends_and_covers_what_is_exported_whatever_happens(planned, seed):
     assert rig.work(answer=answer).plan is None
     lines = rig.export()
     (certificate,) = rig.certificate["certificates"]
-    assert studio.tasks.keys() - lines.keys() <= left_out
+    assert studio.tasks.keys() - lines.keys() - set(studio.temporary_copies()) <= left_out
     assert (certificate["whole_set"]["n_labels"], certificate["n_exported"]) == (len(lines), certificate["n_accepted"])
     assert share_right(rig) == 1
