@@ -21,7 +21,7 @@ from rsel_backend.service.actions.release_images import Kept, ReleaseImages
 from rsel_backend.service.actions.snapshots import take_snapshot
 from rsel_backend.service.actions.splitting import assign_splits
 from rsel_backend.service.state.audit_book import Overtaken
-from rsel_backend.service.state.audits import Audit, AuditCheck, State
+from rsel_backend.service.state.audits import Audit, AuditCheck, State, last_proof
 from rsel_backend.service.state.coverage import SetProof
 from rsel_backend.service.state.records import now
 from rsel_backend.service.state.releases import Release, ReleaseBook, ReleaseRecord
@@ -34,8 +34,8 @@ MOST_NAMED = 3
 
 
 def finished_by(audits: list[Audit]) -> tuple[Audit, AuditCheck] | None:
-    """Return the last attempt that proved the whole set and stands accepted, with its acceptance."""
-    return next(((each, each.acceptance) for each in reversed(audits) if each.whole_set and each.acceptance), None)
+    """Return the `last_proof` with its acceptance."""
+    return (proof, proof.acceptance) if (proof := last_proof(audits)) and proof.acceptance else None
 
 
 def is_due(audits: list[Audit], book: ReleaseBook) -> bool:

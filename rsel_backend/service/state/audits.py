@@ -176,3 +176,8 @@ class Audit:
         """Whether Label Studio may hold predictions or annotations from an earlier acceptance of it."""
         undone = any(each.outcome is Outcome.UNDONE for each in self.attempts)
         return self.state is not State.ACCEPTED or undone or not self.attempts_known
+
+
+def last_proof(audits: list[Audit]) -> Audit | None:
+    """The last attempt that has proved a whole set, and stands accepted."""
+    return next((each for each in reversed(audits) if each.whole_set and each.acceptance), None)

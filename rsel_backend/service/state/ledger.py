@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.rulings import Ruling
 from rsel_backend.labels.votes import EQUALS, Team, Vote
-from rsel_backend.service.state.audits import Audit, State, StoredPlan
+from rsel_backend.service.state.audits import Audit, State, StoredPlan, last_proof
 from rsel_backend.service.state.prelabels import checksum
 from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.studio.form import NoLabel
@@ -134,8 +134,7 @@ class Ledger:
 
     @property
     def proof(self) -> Audit | None:
-        """The last attempt that has proved a whole set, and stands accepted."""
-        return next((each for each in reversed(self.audits) if each.whole_set and each.acceptance), None)
+        return last_proof(self.audits)
 
     def proven_tasks(self, tasks: Mapping[int, Task]) -> set[int]:
         """The tasks that still have the label which the `proof` accepted."""
