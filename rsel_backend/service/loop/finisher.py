@@ -60,10 +60,10 @@ class Finisher:
             self.stage, self.warning = Stage.TEACHING, None
         if plan is None or planned is None:
             return False
+        if self._acted_on and self._acted_on[0] is synced and self._acted_on[1] is planned:
+            return False
         # The last proof's release comes first, because the plan is about to change its labels.
         if is_due(synced.ledger.audits, self._releases):
-            return False
-        if self._acted_on and self._acted_on[0] is synced and self._acted_on[1] is planned:
             return False
         try:
             is_urgent = self._take_step(synced, planned, plan.goal)
