@@ -17,7 +17,7 @@ from rsel_backend.api.state import FORMAT_VERSION, CampaignState, check_annotato
 from rsel_backend.core.campaign import ArrayCampaign
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.audit import AuditSample, Certificate, PromiseCheck
-from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.plan import Goal, Scope
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.checks import as_count, as_features, as_labels, as_rows, check_choice, check_size, known_classes
 from rsel_backend.core.classifier import LabelTransfer
@@ -256,6 +256,9 @@ class Campaign:
         confidence: float = 0.95,
         *,
         each_class: bool = False,
+        each: Iterable[object] | None = None,
+        critical: Iterable[str] = (),
+        recall: float = 0.95,
         reviewers: Iterable[str | None] | None = None,
     ) -> Plan:
         """Return a plan that ends with the whole set proven.
@@ -269,12 +272,21 @@ class Campaign:
             confidence: The probability with which that promise holds.
             each_class: Whether the promise must hold for each class's labels. For tags and boxes, the promise is then
                 that for each class, at least `accuracy` of all the labels are right about that class.
+            each: A value for each row, such as its production line. The promise then holds in each slice of the rows
+                that share a value. After `add`, call this again with the new rows' values too.
+            critical: Classes of which few images may be missed.
+            recall: Of the rows whose settled answer has a `critical` class, the share that must be labelled with it.
             reviewers: The annotators whose one answer settles a row. `None` in the list is the unnamed annotator.
                 The campaign keeps the list until another is given.
         """
-        goal = Goal.of(accuracy, confidence, each_class)
+        slices, n_rows = dict(enumerate(map(str, () if each is None else each))), self._loop.rows.n_ever
+        if isinstance(each, str) or (each is not None and len(slices) != n_rows):
+            raise InputError(f"each must have a value for each of the {n_rows:,} rows, even those that were dropped")
+        scope = Scope.of("each" if slices else None, [critical] if isinstance(critical, str) else critical, recall)
+        scope.check(self.state.listed or scope.critical, slices.values())
+        goal = Goal.of(accuracy, confidence, each_class, scope=scope)
         self._name_reviewers(reviewers)
-        return Plan(self.state, goal)
+        return Plan(self.state, goal, slices)
 
     def audit(
         self, n: int, *, exclude: Iterable[str] = (), reviewers: Iterable[str | None] | None = None

@@ -1,7 +1,7 @@
 """A campaign's plan. It feeds the campaign to the plan's driver, and keeps the driver's attempt in the campaign."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +24,8 @@ class Plan:
     Label what `next` returns without looking at its pre-labels or at other answers, until it returns nothing.
     """
 
-    def __init__(self, state: CampaignState, goal: Goal) -> None:
+    def __init__(self, state: CampaignState, goal: Goal, slices: Mapping[int, str] = {}) -> None:
+        self._slices = slices
         self._state, self._campaign, self._goal, self._stage = state, state.loop, goal, Stage.TEACHING
 
     @property
@@ -149,6 +150,7 @@ class Plan:
         )
         if state.kind.form_type.answer.per_class and self._goal.each_class:
             items = items._replace(aspects=campaign.context.classes)
+        items = items._replace(slices=self._slices)
         return items, Agreement(trusts_people=True) if trusts_people else agreement
 
     def _with_model(self) -> Items:

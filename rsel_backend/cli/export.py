@@ -1,6 +1,7 @@
 """`rsel export`."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from rsel_backend.cli.project_flags import ExportFlags, Format
@@ -56,9 +57,8 @@ def _export_project(flags: ExportFlags, form: Format, split: Split | None) -> ex
         raise InputError("--skip-missing is about a release: give --release too")
     with open_project(flags.project_id, flags.data_dir, flags.control) as context:
         _check_apart(flags, form, context.settings.studio_dir)
-        return exporting.export(
-            context, flags.output, form.value, note, prelabels=flags.prelabels, renames=flags.rename or (), split=split
-        )
+        export = partial(exporting.export, context, flags.output, form.value, note, split=split)
+        return export(prelabels=flags.prelabels, renames=flags.rename or (), where=flags.where or ())
 
 
 def _export_release(flags: ExportFlags, number: int, form: Format, split: Split | None) -> export_formats.Exported:
@@ -69,9 +69,8 @@ def _export_release(flags: ExportFlags, number: int, form: Format, split: Split 
     settings, book = open_releases(flags.project_id, flags.data_dir)
     _check_apart(flags, form, settings.studio_dir)
     with closing(ReleaseImages(settings, book)) as images:
-        return exporting.export_release(
-            book.numbered(number), images, flags.output, form.value, note, split=split, skips_missing=flags.skip_missing
-        )
+        export = partial(exporting.export_release, book.numbered(number), images, flags.output, form.value, note)
+        return export(split=split, skips_missing=flags.skip_missing, where=flags.where or ())
 
 
 def _check_apart(flags: ExportFlags, form: Format, studio_dir: Path) -> None:
@@ -91,10 +90,12 @@ def _check_output(output: Path, is_folder: bool, force: bool) -> None:
     elif output.is_dir() or not output.absolute().parent.is_dir():
         raise InputError(f"cannot write {output}: give a file name in a folder that exists")
     elif not force:
-        for file in filter(Path.exists, (output, export_formats.votes_beside(output))):
+        files = [output, export_formats.votes_beside(output)]
+        files += [export_formats.metadata_beside(output)] if output.suffix.lower() == ".json" else []
+        for file in filter(Path.exists, files):
             with file.open("rb") as earlier:
                 start = earlier.read(len(_COCO_START))
-            if start and not start.startswith((b"task,image,", b'{"task":', _COCO_START)):
+            if start and not start.startswith((b"task,image,", b"task,path,metadata.", b'{"task":', _COCO_START)):
                 raise InputError(
                     f"will not write over {file}, which is no earlier export: give --force or another name"
                 )

@@ -1,15 +1,19 @@
 """`rsel finish`."""
 
+from dataclasses import replace
+
 from rsel_backend.cli.project_flags import FinishFlags
 from rsel_backend.cli.reviewers import apply_reviewers
 from rsel_backend.cli.text import printable, say
-from rsel_backend.core.certify.plan import Goal
-from rsel_backend.service.actions.context import ProjectContext, open_project
-from rsel_backend.service.actions.coverage import coverage_of
+from rsel_backend.core.certify.plan import Goal, Scope
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.finishing import (
     check_start,
     count_taken_back,
+    is_finished,
     plan_warning,
+    scope_for,
     set_standing,
     start_plan,
     stop_plan,
@@ -21,7 +25,10 @@ from rsel_backend.text import count, percent
 
 
 def finish(flags: FinishFlags) -> None:
-    goal = Goal.of(flags.accuracy, flags.level, flags.each_class)
+    if flags.recall is not None and not flags.critical:
+        raise InputError("--recall is about a critical class: give --critical too")
+    scope = Scope.of(flags.each, flags.critical or (), Scope.recall if flags.recall is None else flags.recall)
+    goal = Goal.of(flags.accuracy, flags.level, flags.each_class, scope=scope)
     with open_project(flags.project_id, flags.data_dir) as context:
         if flags.reviewer or flags.no_reviewer or not flags.stop:
             apply_reviewers(context, flags)
@@ -29,10 +36,11 @@ def finish(flags: FinishFlags) -> None:
             say("The plan is stopped. Its labels stay." if stop_plan(context) else "No plan is under way.")
             return
         check_start(context)
+        goal = replace(goal, scope=(scope := scope_for(context, scope.field, scope.critical, scope.recall)))
         settings = flags.every, flags.daily, flags.webhook
         if standing := set_standing(context, StoredPlan(goal, flags.write), *settings):
             say(printable(f"{standing} `rsel finish {flags.project_id} --stop` ends that."))
-        if any(each is not None for each in settings) and _is_finished(context, goal):
+        if any(each is not None for each in settings) and is_finished(context, goal):
             say("The set is proven as it is, so no plan starts now.")
             return
         if n_taken := count_taken_back(context, goal):
@@ -40,17 +48,19 @@ def finish(flags: FinishFlags) -> None:
         start_plan(context, goal, writes=flags.write)
         status, address = context.store.status(flags.project_id), context.store.address()
         wording = context.kind.wording()
-        in_each, meaning = (f" {wording.in_each}", "") if flags.each_class else ("", wording.right)
-        say(
+        in_each, meaning = (f" {wording.in_each}", "") if flags.each_class else (scope.in_each, wording.right)
+        promised = (
             f"The queue now follows a plan. When it ends, at least {percent(flags.accuracy)} of the labels"
-            f" will be right{in_each}, with {percent(flags.level)} confidence. {meaning}".rstrip()
+            f" will be right{in_each}, with {percent(flags.level)} confidence.{scope.on_recall} {meaning}"
         )
+        say(printable(promised.rstrip()))
         say(RIGHT_MEANS)
         items, agreement = PlanInputs.of(context).items(goal, None)
         warning = plan_warning(goal, items, agreement)
         for text in filter(None, [warning, Coverage(unsettleable=sorted(items.unsettleable)).given_up]):
             say(printable(f"Warning: {text}"))
-        outlooks = status.outlooks if status and not warning and not flags.each_class and flags.level == 0.95 else []
+        is_usual = not (flags.each_class or scope) and flags.level == 0.95
+        outlooks = status.outlooks if status and is_usual and not warning else []
         for each in outlooks if flags.accuracy in [each.accuracy for each in outlooks] else ():
             say(f"  For {percent(each.accuracy)}: {each}.")
         written = " and written to Label Studio" if flags.write else ""
@@ -59,10 +69,3 @@ def finish(flags: FinishFlags) -> None:
             say("The backend is not running. The plan begins when it is.")
         elif address:
             say(f"`rsel status` and {address.dashboard(flags.project_id)} show how far it is.")
-
-
-def _is_finished(context: ProjectContext, goal: Goal) -> bool:
-    covered = coverage_of(context)
-    if covered.needs_plan or context.ledger.plan or (proof := covered.proof) is None:
-        return False
-    return Goal.of(proof.promised, proof.confidence, proof.each_class) == goal

@@ -19,7 +19,10 @@ from rsel_backend.service.actions.context import ProjectContext, open_project
 from rsel_backend.service.actions.finishing import count_taken_back, start_plan
 from rsel_backend.text import count, percent
 
-NO_TRUST = "say what the labels are: --as trusted, to count them as people's; or --as suggestions, to have them checked"
+NO_TRUST = (
+    "say what the labels are: --as trusted, to count them as people's; --as suggestions, to have them checked; "
+    "or --as predictions, to have your model join ours"
+)
 
 
 class SourceLabels(NamedTuple):
@@ -59,14 +62,14 @@ def read_given(
     project: Kind | None = None,
     classes: Sequence[str] = (),
 ) -> SourceLabels:
-    """Read the labels to import, by position in the index. A model's labels can come in only as suggestions.
+    """Read the labels to import, by position in the index. A model's labels cannot come in as trusted.
 
     `classes` are those that `rsel up` was given, for a project that may not exist yet.
     """
     known = KnownClasses(classes, "--labels")
     if project:
         known = KnownClasses(project.classes, "the project's label config")
-    rules = MatchingRules([], trust is Trust.suggestions, project, known)
+    rules = MatchingRules([], trust is not Trust.trusted, project, known)
     given = read_source(source, index, kind, rules)
     answers = dict(given.labels)
     if rules.with_prelabels:
@@ -87,7 +90,8 @@ def preview_and_import(
     context: ProjectContext, source: Path, given: SourceLabels, trust: Trust | None, *, dry_run: bool = False, yes: bool
 ) -> None:
     """Show what importing the answers, which are by task, would do, and do it once the user agrees."""
-    made = importing.preview(context, given.answers, given.named, trusted=trust is Trust.trusted)
+    is_trusted, are_predictions = trust is Trust.trusted, trust is Trust.predictions
+    made = importing.preview(context, given.answers, given.named, trusted=is_trusted, predictions=are_predictions)
     headline = f"From {source}:" if made.labels else f"There is nothing to add from {source}:"
     say("\n  - ".join(map(printable, [headline, *made.lines()])))
     if dry_run or not made.labels:
@@ -131,7 +135,9 @@ def _of_project(context: ProjectContext, source: Path, trust: Trust | None) -> S
 
 def _undo(context: ProjectContext, dry_run: bool, yes: bool) -> None:
     def listed(found: importing.ImportUndone) -> str:
-        return f"{count(found.n_annotations, 'imported annotation')} and {count(found.n_suggestions, 'suggestion')}"
+        first = count(found.n_annotations, "imported annotation")
+        first += f", {count(found.n_predictions, 'prediction')}" if found.n_predictions else ""
+        return f"{first} and {count(found.n_suggestions, 'suggestion')}"
 
     if not any(found := importing.count_imported(context)):
         return say("There is nothing to take back.")

@@ -1,9 +1,8 @@
 """The images that a command works on: a folder, or the archive that `rsel embed` wrote."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import embed_images
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.formats.feature_files import read_archive, texts_in
 from rsel_backend.formats.layout import KnownClasses, LabelFile
 from rsel_backend.kinds.from_pixels import Pixels
 from rsel_backend.kinds.kind import Kind
@@ -37,8 +37,8 @@ class ImageSet:
         self.listed: list[str] = []
         """The classes that a file of labels declares, in its order."""
         self.suggested_classes: list[str] = []
-        self._arrays = _read_archive(location) if location.is_file() else None
-        self.paths = find_images(location) if self._arrays is None else _texts(self._arrays["paths"])
+        self._arrays = read_archive(location) if location.is_file() else None
+        self.paths = find_images(location) if self._arrays is None else texts_in(self._arrays["paths"])
 
     def features(
         self, encoder: str | None, only: list[int] | None = None, ray: str | None = None
@@ -159,30 +159,4 @@ def _array_labels(labels: np.ndarray, n_rows: int, file: Path) -> dict[int, str]
         if (labels[np.isfinite(labels)] % 1).any():
             raise InputError(f"the labels in {file} are fractions: give class names or whole numbers")
         return {row: str(int(label)) for row, label in enumerate(labels.tolist()) if np.isfinite(label)}
-    return {row: label for row, label in enumerate(_texts(labels)) if label}
-
-
-def _texts(array: np.ndarray) -> list[str]:
-    return (np.char.decode(array, errors="surrogateescape") if array.dtype.kind == "S" else array.astype(str)).tolist()
-
-
-def _read_archive(file: Path) -> dict[str, np.ndarray]:
-    """Read the arrays of an .npz archive, or memory-map a bare .npy file of features."""
-    try:
-        loaded = np.load(file, mmap_mode="r")
-        with nullcontext({"features": loaded}) if isinstance(loaded, np.ndarray) else loaded as archive:
-            arrays = {name: archive[name] for name in ("features", "paths", "labels", "copies") if name in archive}
-            names = list(archive)
-    except (BadZipFile, EOFError, TypeError, ValueError) as error:
-        reason = "is not a NumPy .npz archive: give a folder of images, or the file that `rsel embed` wrote"
-        if "Object arrays" in str(error):
-            reason = "holds Python objects: save its arrays as numbers and strings"
-        raise InputError(f"{file} {reason}") from error
-    if "features" not in arrays:
-        raise InputError(f"{file} has no array called features, only: {', '.join(names)}")
-    if len(shape := arrays["features"].shape) != 2 or not (n_rows := shape[0]):
-        raise InputError(f"the features in {file} must have the shape (images, dimensions), not {shape}")
-    arrays.setdefault("paths", np.arange(n_rows))
-    if arrays["paths"].shape != (n_rows,):
-        raise InputError(f"{file} has {n_rows:,} rows of features but paths of the shape {arrays['paths'].shape}")
-    return arrays
+    return {row: label for row, label in enumerate(texts_in(labels)) if label}

@@ -26,6 +26,7 @@ COMMANDS: dict[type, str] = {
     project_flags.StatusFlags: "status:status",
     project_flags.LinkFlags: "status:link",
     project_flags.TeamFlags: "team:team",
+    project_flags.SlicesFlags: "slices:slices",
     project_flags.DoctorFlags: "projects:doctor",
     project_flags.PruneFlags: "projects:prune",
     project_flags.FinishFlags: "finish:finish",

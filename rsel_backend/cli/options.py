@@ -24,11 +24,16 @@ class SubsetSelector(StrEnum):
 class Trust(StrEnum):
     trusted = "trusted"
     suggestions = "suggestions"
+    predictions = "predictions"
 
 
 ImportAs = Annotated[
     Trust | None,
-    typer.Option("--as", help="Trusted labels count as people's. Suggestions are pre-labels, to be checked."),
+    typer.Option(
+        "--as",
+        help="Trusted labels count as people's. Suggestions are pre-labels, to be checked. Predictions are your own "
+        "model's, and join ours as far as held-out labels show that they help.",
+    ),
 ]
 GoalAccuracy = Annotated[float | None, typer.Option(help="Also start a plan for this, as `rsel finish` does.")]
 DataDir = Annotated[

@@ -72,6 +72,13 @@ class UpFlags(NamedTuple):
     ] = None
     trust: ImportAs = None
     accuracy: GoalAccuracy = None
+    embeddings: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Your own embeddings, as .npz or .csv, to join ours."),
+    ] = None
+    model: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Your own image model, as .onnx, to join ours.")
+    ] = None
     yes: Yes = False
 
 
@@ -203,6 +210,17 @@ class FinishFlags(NamedTuple):
     accuracy: Annotated[float, typer.Option(help="The least share of all the labels that are right.")] = 0.95
     level: Annotated[float, typer.Option("--confidence", help="The least probability that this holds.")] = 0.95
     each_class: EachClass = False
+    each: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Ask for the promise in each slice by this field.")
+    ] = None
+    critical: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS", help="Also prove that few images of this class are missed. Can be repeated."),
+    ] = None
+    recall: Annotated[
+        float | None,
+        typer.Option(help="The least share of a critical class's images that are labelled so. [default: 0.95]"),
+    ] = None
     write: Annotated[bool, typer.Option(help="At the end, write the accepted labels to Label Studio.")] = True
     stop: Annotated[bool, typer.Option("--stop", help="Stop the plan and the standing mode. Labels stay.")] = False
     every: Annotated[
@@ -320,6 +338,27 @@ class ExportFlags(NamedTuple):
     skip_missing: Annotated[
         bool, typer.Option("--skip-missing", help="Export a release even if some of its images are lost.")
     ] = False
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD=VALUE", help="Export only this slice, as in line=A or day>=7. Can be repeated."),
+    ] = None
+
+
+class SlicesFlags(NamedTuple):
+    """Show how right the model's labels are in each slice of a project, or have one slice labelled first.
+
+    A slice is the tasks that share the value of a field, which comes from their data, their folder or a metadata.csv.
+    """
+
+    project_id: ProjectId
+    by: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="[default: every field]")] = None
+    first: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD=VALUE", help="Pick these tasks before any other. Can be repeated."),
+    ] = None
+    no_first: Annotated[bool, typer.Option("--no-first", help="Pick from all the tasks again.")] = False
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+    data_dir: DataDir = None
 
 
 class ReleasesFlags(NamedTuple):

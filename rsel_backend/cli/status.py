@@ -56,7 +56,7 @@ def _alert(drift: DriftStatus, alert: Alert) -> str:
 
 def _describe(status: Status, link: str | None, release: int | None) -> list[str]:
     """Describe a project's status. `link` leads to the dashboard, and is None if the backend is not running."""
-    proof, shortfalls = status.coverage.proof, status.coverage.shortfalls
+    proof, shortfalls, plan = status.coverage.proof, status.coverage.shortfalls, status.plan
     unwritten = f" ({count(status.n_unwritten, 'update')} to write)" if status.n_unwritten else ""
     facts = [
         ("Now", status.activity if link and not status.error else ""),
@@ -70,7 +70,7 @@ def _describe(status: Status, link: str | None, release: int | None) -> list[str
         ("Pre-labelled", f"{status.n_prelabelled:,}{unwritten}"),
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
-        ("Plan", f"to {percent(status.plan.accuracy)}, now {status.plan.stage}" if status.plan else ""),
+        ("Plan", f"to {percent(plan.accuracy)}{plan.scope.in_each}, now {plan.stage}" if plan else ""),
         ("Standing", status.standing or ""),
         ("Goal", (status.plan and status.plan.warning) or ""),
         ("Unsettleable", status.coverage.given_up),

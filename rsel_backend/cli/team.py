@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rsel_backend.cli.project_flags import TeamFlags
-from rsel_backend.cli.text import note, printable, say
+from rsel_backend.cli.text import note, printable, say, say_table
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.team import Role, set_role
@@ -35,10 +35,7 @@ def team(flags: TeamFlags) -> None:
         tasks, rounds = ledger.applied(context.written_tasks, context.kind), context.store.rounds(context.project)
         opinions = load_opinions(context.settings.data_dir, context.project)
         report = team_report(tasks, context.kind, ledger, rounds, opinions, people)
-    rows = [("Id", "Person", "Answers", "Pace", "Right (95% interval)", "Role"), *map(_row, report.members)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+    say_table([("Id", "Person", "Answers", "Pace", "Right (95% interval)", "Role"), *map(_row, report.members)])
     for sentence in [*(each for member in report.members for each in member.findings), report.summary]:
         say(f"\n{printable(sentence)}")
     if n_left := sum(task.no_label is NoLabel.SET_ASIDE for task in tasks.values()):
@@ -51,4 +48,4 @@ def _row(member: Member) -> tuple[str, ...]:
         right = f"{accuracy.value:.0%} ({100 * accuracy.low:.0f} to {100 * accuracy.high:.0f})"
     role = "set aside" if member.is_set_aside else "reviewer" if member.is_reviewer else ""
     pace = "-" if member.seconds is None else f"{member.seconds:.1f} s"
-    return member.id, printable(member.name), f"{member.n_answers:,}", pace, right, role
+    return member.id, member.name, f"{member.n_answers:,}", pace, right, role

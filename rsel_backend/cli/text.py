@@ -38,6 +38,13 @@ def say(message: str = "") -> None:
     typer.echo(completed(message))
 
 
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 def confirm(question: str, yes: bool) -> None:
     try:
         if yes or typer.confirm(question):

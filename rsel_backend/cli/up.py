@@ -17,7 +17,11 @@ from rsel_backend.cli.serve import until_stopped
 from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.encoders.embedding import BATCH_SIZE, Embedder, ImageRequest
+from rsel_backend.encoders.pretrained.own_model import OwnModel
 from rsel_backend.errors import InputError, RselError
+from rsel_backend.formats.feature_files import features_by_path
+from rsel_backend.jobs.embedding_job import EmbeddingJob
+from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named, read_kind
 from rsel_backend.media.folders import find_images
 from rsel_backend.media.sources import read_file
@@ -30,12 +34,13 @@ from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProjec
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.links import Links
 from rsel_backend.service.listener import listen
-from rsel_backend.service.settings import load_settings
+from rsel_backend.service.settings import Settings, load_settings
 from rsel_backend.service.state.records import Status
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioError
 from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
 from rsel_backend.studio.project import read_project
+from rsel_backend.text import count
 
 START_SECONDS = 900
 SCAN_SECONDS = 5  # The time between scans for new and deleted files. A large folder adds to it.
@@ -43,7 +48,8 @@ SCAN_SECONDS = 5  # The time between scans for new and deleted files. A large fo
 
 def up(flags: UpFlags) -> None:
     folder, source, trust, accuracy = flags.folder, flags.source, flags.trust, flags.accuracy
-    settings = load_settings(data_dir=flags.data_dir, encoder=flags.encoder)
+    own = {"own_embeddings": flags.embeddings, "own_model": flags.model}
+    settings = load_settings(data_dir=flags.data_dir, encoder=flags.encoder, **own)
     options = given_options(flags, ("batch_size", "selector", "budget", "merge_copies"))
     settings.options(options)
     importing.check_flags(source, trust, accuracy)
@@ -57,6 +63,7 @@ def up(flags: UpFlags) -> None:
     if folder is None:
         folder, classes = demo.write_digits(settings.data_dir / "demo-digits"), demo.CLASSES + classes
     images = find_images(folder)
+    _check_own(settings, wanted or kind_named(), images)
     if source:
         index = FileIndex.of_folder(folder, images, source.parent)
         imported = importing.read_given(source, index, wanted or kind_named(), trust, classes=classes)
@@ -116,6 +123,24 @@ def up(flags: UpFlags) -> None:
                             project.rescan()
 
 
+def _check_own(settings: Settings, kind: type[Kind], images: list[str]) -> None:
+    """Refuse a team's own embeddings or model now if they cannot be used, and not minutes later in the background."""
+    if not (settings.own_embeddings or settings.own_model):
+        return
+    if kind.learner_type.job is not EmbeddingJob:
+        raise InputError(
+            f"--embeddings and --model describe whole images, which says too little of {kind.name}. "
+            "Give your model's output with --import FILE --as predictions."
+        )
+    if not settings.view_images:
+        raise InputError("RSEL_VIEW_IMAGES=0 turns off --embeddings and --model too: set RSEL_TEXT_MODEL=none instead")
+    if settings.own_embeddings:
+        n_found = len(features_by_path(settings.own_embeddings, images)[0])
+        note(f"{settings.own_embeddings} has a vector for {n_found:,} of the {count(len(images), 'image')}.")
+    if settings.own_model:
+        OwnModel.of(settings.own_model, settings.own_model_pixels).check()
+
+
 def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[Path]) -> None:
     """Fill the feature cache while Label Studio starts. The worker reports unreadable images later."""
     deadline = time.monotonic() + START_SECONDS
@@ -136,7 +161,9 @@ def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[P
 
 def _start_plan(context: ProjectContext, accuracy: float) -> None:
     """The same command resumes a project, so it must neither repeat a release nor take back accepted labels."""
-    if count_taken_back(context, Goal.of(accuracy, 0.95)):
+    if (plan := context.ledger.plan) and (plan.goal.each_class or plan.goal.scope):
+        note("The plan under way asks for more than an accuracy, so --accuracy leaves it as it is.")
+    elif count_taken_back(context, Goal.of(accuracy, 0.95)):
         note(
             "This project has accepted labels, so --accuracy starts no plan. To prove them anew, "
             f"run `rsel finish {context.project.id}`."

@@ -46,10 +46,13 @@ class ArrayCampaign(Generic[L]):
         """The rows that may be proposed."""
         return self.rows.numbers[~np.isin(self.rows.numbers, [*self.answers, *self.skipped, *queued])]
 
-    def propose(self, k: int, queued: Iterable[int] = ()) -> np.ndarray:
-        """Return `k` unlabelled rows, best first, or all that are left. The `queued` rows count as chosen."""
+    def propose(self, k: int, queued: Iterable[int] = (), besides: Iterable[int] = ()) -> np.ndarray:
+        """Return `k` unlabelled rows, best first, or all that are left.
+
+        The `queued` rows count as chosen, and those in `besides` are only passed over.
+        """
         waiting = np.fromiter(queued, np.intp)
-        targets = self.targets(waiting)
+        targets = self.targets([*waiting.tolist(), *besides])
         check_picks(k := min(k, len(targets)))
         if k == 0:
             return targets[:0]

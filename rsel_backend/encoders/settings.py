@@ -1,11 +1,14 @@
 """The settings that embedding needs, with or without Label Studio."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+# How a team's own model wants its pixels: by ImageNet's mean and deviation, or scaled to one of these ranges.
+PixelScale = Literal["imagenet", "0..1", "-1..1", "0..255"]
 
 
 class MediaSettings(BaseSettings):
@@ -21,5 +24,8 @@ class MediaSettings(BaseSettings):
     patch_megabytes: int = Field(default=2_000, ge=1_000)
     text_model: str = "google/siglip2-base-patch16-224"
     tuned_model: str = "facebook/dinov2-small"
+    own_embeddings: Path | None = None
+    own_model: Path | None = None
+    own_model_pixels: PixelScale = "imagenet"
     # If this is None, held-out labels decide whether a tuned encoder is used.
     tune: Annotated[bool | None, BeforeValidator(lambda value: None if str(value).lower() == "auto" else value)] = None

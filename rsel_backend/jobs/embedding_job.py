@@ -12,6 +12,7 @@ from rsel_backend.jobs.encoding import Encoders, Report
 from rsel_backend.jobs.job import EmbeddingResult, JobInput
 from rsel_backend.jobs.model_selection import ModelSelection, Selected
 from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, ImageTextFeatures
+from rsel_backend.jobs.own_embeddings import own_embeddings
 from rsel_backend.jobs.tuning_record import TuningFolder
 
 # A running project gets results for this many images first, while the rest are embedded.
@@ -24,6 +25,7 @@ class EmbeddingJob:
         self._encoders, self._input, self._report = encoders, job_input, report
         self._folder = TuningFolder(encoders.settings.data_dir, job_input.scope)
         self.warnings: list[str] = []
+        self._own: dict[str, np.ndarray] = {}
 
     def run(self, *, staged: bool = False) -> Iterator[EmbeddingResult | None]:
         """Yield ever better embeddings, or None if the first encoder's are all. `staged` starts with a few images."""
@@ -39,7 +41,11 @@ class EmbeddingJob:
             if IMAGE_TEXT in table:
                 yield self._result(contents, table, image_text, Selected(table, np.zeros(len(contents), bool), ""))
         contents, table, image_text = self._untuned(wanted)
-        selection = ModelSelection(self._encoders, self._folder, self._input, contents, table, image_text, self._report)
+        self._own = own_embeddings(self._encoders, self._input, contents, self._report, self.warnings)
+        offered = {} if self._input.objective.stacks else self._own
+        selection = ModelSelection(
+            self._encoders, self._folder, self._input, contents, table, image_text, self._report, offered
+        )
         yield self._result(contents, table, image_text, selection.current(self.warnings))
         try:
             if selected := selection.update():
@@ -85,18 +91,21 @@ class EmbeddingJob:
         image_text: ImageTextFeatures | None,
         selected: Selected,
     ) -> EmbeddingResult | None:
-        if list(selected.embeddings) == [FIRST] and IMAGE_TEXT not in table:
+        stacks = self._input.objective.stacks
+        own = {name: each for name, each in self._own.items() if stacks or name in selected.embeddings}
+        if list(in_use := own | selected.embeddings) == [FIRST] and IMAGE_TEXT not in table:
             return None
         names, regions = (image_text.names, image_text.regions) if image_text else (None, None)
         said = sorted(self._input.words.items()) if names else None
         key = digest(b"".join(contents) + ascii([selected.key, said, self._input.listed]).encode()).hex()[:16]
-        chosen, used = list(selected.embeddings.values()), list(selected.embeddings)
+        key += "".join(f" {digest(each.tobytes()).hex()[:16]}" for each in own.values())
+        chosen, used = list(in_use.values()), list(in_use)
         if regions is not None:
             key += " regions"
             used.append("regions")
         if names:
             used.append("class names")
-        untuned = side_by_side(list(table.values())) if selected.trained.any() else None
+        untuned = side_by_side([*own.values(), *table.values()]) if selected.trained.any() else None
         widths, n_pool = tuple(each.shape[1] for each in chosen), len(self._input.files)
         embeddings = Embeddings(side_by_side(chosen), names, selected.trained, n_pool, untuned, widths, regions)
         places = {content: place for place, content in enumerate(contents)}

@@ -14,6 +14,7 @@ from rsel_backend.encoders.checkpoints.download import Pretrained
 from rsel_backend.encoders.cluster import Cluster
 from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
+from rsel_backend.encoders.pretrained.own_model import OwnModel
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.jobs import calls
@@ -44,7 +45,7 @@ class Encoders:
         return FeatureCache(self.settings.data_dir, key)
 
     def embed_missing(
-        self, encoder: ImageTextEncoder | FrozenLayers, files: Mapping[bytes, Fetch], report: StepReport
+        self, encoder: ImageTextEncoder | FrozenLayers | OwnModel, files: Mapping[bytes, Fetch], report: StepReport
     ) -> set[bytes]:
         """Embed the files that the cache lacks. Returns those that it then has, since a file may be gone."""
         with self.cache(encoder.key) as cache:

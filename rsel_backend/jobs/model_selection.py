@@ -15,6 +15,7 @@ from rsel_backend.jobs import calls
 from rsel_backend.jobs.encoding import Encoders, Report, rows_or_mean, tuned_key
 from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.objective import TUNED, ImageTextFeatures
+from rsel_backend.jobs.own_embeddings import OWN_PREDICTIONS
 from rsel_backend.jobs.training import run_training
 from rsel_backend.jobs.tuning_record import Record, TuningFolder, Version, grouping, n_unchanged
 
@@ -33,6 +34,10 @@ MOST_TRAINED = 4_000
 LEAD_TO_DROP = 2.0
 # Few labels are held out, and a tuned encoder that won by luck costs a point or two.
 LEAD_TO_TUNE = 1.0
+# A team's own embedding may be anything, so it must lead too.
+LEAD_TO_JOIN = 1.0
+# A narrower one holds class scores, which are too coarse to pick images by without ours.
+LEAST_WIDTH_ALONE = 32
 
 _one_at_a_time = Lock()  # Two trainings at once would need twice the memory.
 Candidate = tuple[list[str], Version | None]  # the names of some embeddings, and the version of the tuned one
@@ -54,8 +59,10 @@ class ModelSelection:
         table: Mapping[str, np.ndarray],
         image_text: ImageTextFeatures | None,
         report: Report,
+        own: Mapping[str, np.ndarray] = {},
     ) -> None:
-        """`table` holds the untuned embeddings of `contents`."""
+        """`table` holds the untuned embeddings of `contents`, and `own` those that the team has brought."""
+        self._own, self._offered = own, {name: each.shape[1] for name, each in own.items()}
         self._encoders, self._folder, self._input, self._report = encoders, folder, job_input, report
         self._contents, self._table, self._image_text = contents, table, image_text
         self._labels = {content: job_input.labels[content] for content in contents if content in job_input.labels}
@@ -86,12 +93,14 @@ class ModelSelection:
         stale = old is not None and n_unchanged(old.trained_on, self._now) < len(old.trained_on)
         n_new = len(self._now) - n_unchanged(self._record.tried, self._now)
         enough = len(set(self._now.values())) > 1 and (len(self._now) >= LEAST_LABELS or bool(self._tune))
-        if not stale and not (enough and n_new > NEW_SHARE * len(self._now)):
+        has_new_offer = not self._offered.items() <= self._record.offered.items()
+        if not stale and not (enough and (has_new_offer or n_new > NEW_SHARE * len(self._now))):
             return None
-        names, version = self._compare(None if stale else old) if enough else ([], None)
+        names, version = self._with_own(self._compare(None if stale else old)) if enough else ([], None)
         choice = self._select(names, version)
         if self._tune is not False:
             record = Record(setting=self._setting, tried=self._now if enough else {}, blend=names, version=version)
+            record.offered = self._offered if enough else {}
             for key in self._folder.write(record):
                 with self._encoders.cache(tuned_key(key)) as cache:
                     cache.forget()
@@ -102,11 +111,22 @@ class ModelSelection:
         best = self._best([(names, None) for names in untuned], LEAD_TO_DROP)
         if self._tune is False or (new := self._new_version()) is None:
             return best
-        in_use: list[Candidate] = [(self._record.blend, old)] if old and not self._tune else []
+        ours = [name for name in self._record.blend if name == TUNED or name in self._table]
+        in_use: list[Candidate] = [(ours, old)] if old and not self._tune else []
         tuned = self._best([*in_use, *((names, new) for names in combinations)], 0)
         best = tuned if self._tune else self._best([best, tuned], LEAD_TO_TUNE)
         verdict = "is now in use" if best[1] is new else "did no better on held-out labels, and is dropped"
         logger.info("An encoder tuned on %d labels %s", len(new.trained_on), verdict)
+        return best
+
+    def _with_own(self, best: Candidate) -> Candidate:
+        for name, width in self._offered.items():
+            candidates = [best, ([name, *best[0]], best[1])]
+            if width >= LEAST_WIDTH_ALONE and name != OWN_PREDICTIONS:
+                candidates.append(([name], None))
+            best = self._best(candidates, LEAD_TO_JOIN)
+            verdict = "now use" if name in best[0] else "did no better with"
+            logger.info("Going by %d held-out labels, the pre-labels %s %s", len(self._labels), verdict, name)
         return best
 
     def _best(self, candidates: Sequence[Candidate], least_lead: float) -> Candidate:
@@ -144,7 +164,8 @@ class ModelSelection:
             vectors = self._encoders.embed_tuned(self._objective.tuner_factory, weights, known, report)
             table[TUNED] = rows_or_mean(vectors, known, self._contents)
         trained = np.array([version is not None and each.hex() in version.trained_on for each in self._contents])
-        chosen = {name: table[name] for name in names if name in table} or table
+        every = {**self._own, **table}
+        chosen = {name: every[name] for name in names if name in every} or table
         return Selected(chosen, trained, ascii([list(chosen), version and version.key, self._setting]))
 
     def _with_tokens(self, contents: list[bytes]) -> list[bytes]:

@@ -38,6 +38,10 @@ Comparison = Callable[[Sequence[Sequence[np.ndarray]], np.ndarray, float], int]
 
 class Objective(Protocol):
     @property
+    def stacks(self) -> bool:
+        """Whether the estimator weighs each untuned embedding by held-out labels, so that any can simply be added."""
+
+    @property
     def tuner_factory(self) -> TunerFactory: ...
 
     def encoder(self, encoders: Encoders) -> ImageTextEncoder | None: ...
@@ -64,6 +68,7 @@ def class_tuner() -> "tuple[type[TunedLayers], type[Tuner]]":
 
 
 class ClassObjective:
+    stacks = False
     tuner_factory = staticmethod(class_tuner)
 
     def encoder(self, encoders: Encoders) -> ImageTextEncoder | None:

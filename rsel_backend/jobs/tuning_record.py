@@ -26,6 +26,7 @@ class Record(BaseModel):
     tried: Grouping = {}
     blend: list[str] = []  # the names of the embeddings that held-out labels chose, once they have
     version: Version | None = None
+    offered: dict[str, int] = {}  # the team's own embeddings that were among the candidates, each with its width
 
 
 def grouping(labels: Mapping[bytes, Hashable]) -> Grouping:

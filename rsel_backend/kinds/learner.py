@@ -227,11 +227,19 @@ class Learner(ABC):
         """Keep more tasks out of the picks, without training again."""
         self.campaign.skip(self._rows(self._with_copies(set(tasks)) & self.placed.keys()))
 
-    def propose(self, k: int, queued: Collection[int] = ()) -> Proposal:
-        """The tasks that hold the `k` rows most worth labelling, given that the `queued` tasks are about to be."""
+    def propose(self, k: int, queued: Collection[int] = (), first: Collection[int] = ()) -> Proposal:
+        """The tasks that hold the `k` rows most worth labelling, given that the `queued` tasks are about to be.
+
+        Other tasks are picked only once none of those that come `first` is left.
+        """
+        ahead = self._propose(k, queued, self.placed.keys() - first) if first else Proposal([], [])
+        rest = self._propose(k - len(ahead.tasks), [*queued, *ahead.tasks], set())
+        return Proposal(ahead.tasks + rest.tasks, ahead.segments + rest.segments)
+
+    def _propose(self, k: int, queued: Collection[int], besides: set[int]) -> Proposal:
         queued = {self.sharing.originals.get(task, task) for task in queued}
-        suggested, n_suggested = self._suggestions.share_of(k, queued)
-        rows = self.campaign.propose(k - n_suggested, self._rows(queued))
+        suggested, n_suggested = self._suggestions.share_of(k, queued | besides)
+        rows = self.campaign.propose(k - n_suggested, self._rows(queued), self._rows(besides))
         tasks = self.tasks_of(rows)
         picks = list(dict.fromkeys(tasks))
         return Proposal(suggested[: k - len(picks)] + picks, self.segments(tasks, rows.tolist()))

@@ -54,7 +54,7 @@ def plan_items(
         if (case := cases.get(item)) is not None:
             verdicts[item] = verdict_of(label, case) if item in labels or case.is_settled else Verdict.LOST
             if verdicts[item] is Verdict.WRONG and case.answer is not None:
-                faults[item] = label.faults(case.answer)
+                faults[item] = label.faults(case.answer) or label.classes ^ case.answer.classes
     own, unanswered = {item: case for item, case in cases.items() if item in goal.cohort}, list(unanswered)
     found = agreement(own.values(), n_classes)
     members = [item for item in [*own, *unanswered] if item in goal.cohort and item not in skipped]

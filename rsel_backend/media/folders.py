@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -29,6 +29,27 @@ def find_images(folder: Path, *, quiet: bool = False) -> list[str]:
     """Return the images at any depth, as sorted relative paths with forward slashes."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
+    files, passed = _walk(folder)
+    found = list(filter(_is_image, files))
+    counted = islice(_files_under(passed), 0 if quiet else MOST_COUNTED)
+    if images := [path for path, name in counted if _is_image(name)]:
+        logger.info(
+            "Passed over %s in hidden files or a system's folders, such as %a",
+            count(len(images), "image"),
+            images[0].relative_to(folder).as_posix(),
+        )
+    if not found:
+        raise InputError(f"{folder} holds no images: looked at every depth for {', '.join(sorted(SUFFIXES))}")
+    return sorted(found)
+
+
+def find_named(folder: Path, names: Collection[str]) -> list[str]:
+    """Like `find_images`, for the files that have one of these lower-case names in any case."""
+    return sorted(path for path in _walk(folder)[0] if path.rpartition("/")[2].lower() in names)
+
+
+def _walk(folder: Path) -> tuple[list[str], list[Path]]:
+    """Return the relative paths of the files, and the hidden or system files and folders that were passed over."""
     found: list[str] = []
     passed: list[Path] = []
     visited: set[Path] = set()
@@ -41,17 +62,8 @@ def find_images(folder: Path, *, quiet: bool = False) -> list[str]:
         passed += [Path(parent, name) for name in sorted(folders + files) if _is_clutter(name)]
         folders[:] = sorted(name for name in folders if not _is_clutter(name))
         relative = Path(parent).relative_to(folder)
-        found += [(relative / name).as_posix() for name in files if _is_image(name) and not _is_clutter(name)]
-    counted = islice(_files_under(passed), 0 if quiet else MOST_COUNTED)
-    if images := [path for path, name in counted if _is_image(name)]:
-        logger.info(
-            "Passed over %s in hidden files or a system's folders, such as %a",
-            count(len(images), "image"),
-            images[0].relative_to(folder).as_posix(),
-        )
-    if not found:
-        raise InputError(f"{folder} holds no images: looked at every depth for {', '.join(sorted(SUFFIXES))}")
-    return sorted(found)
+        found += [(relative / name).as_posix() for name in files if not _is_clutter(name)]
+    return found, passed
 
 
 def _is_image(name: str) -> bool:

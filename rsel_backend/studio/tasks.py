@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.consensus import Consensus, consensus
@@ -41,6 +42,7 @@ class Task(NamedTuple):
     votes: tuple[Vote, ...] = ()  # all of them, even those that `consensus` does not count
     outside: bool = False  # it is outside the tab that the campaign is limited to
     consensus: Consensus = Consensus()  # its answer is `answer`
+    fields: Mapping[str, Any] = {}  # its metadata, which is the rest of its data
 
     @classmethod
     def of(cls, parsed: ParsedAnnotations, form: Form, image: str = "", finished: bool = False) -> "Task":
@@ -185,6 +187,8 @@ class TaskMirror:
             self.superseded[task["id"]] = ours
         if isinstance(task["data"], dict) and REPLACED_KEY in task["data"]:
             found = Task(found.image, found.finished, no_label=NoLabel.OVERWRITTEN)
+        if fields := fields_of(task["data"], found.image):
+            found = found._replace(fields=fields)
         return task["id"], self._placed(task["id"], found)
 
 
@@ -275,3 +279,15 @@ def image_of(data: object, control: Control) -> str:
             else:
                 value = value.get(part) if isinstance(value, dict) else None
     return value.strip() if isinstance(value, str) else ""
+
+
+def fields_of(data: object, image: str) -> dict[str, Any]:
+    """Return a task's data without its image, any other inline file, and the keys that `rsel up` keeps there."""
+
+    def is_metadata(name: str, value: object) -> bool:
+        if not isinstance(value, str):
+            return name != REPLACED_KEY and value is not None
+        is_own_path = name == "path" and "/data/local-files/" in image and value in unquote(image)
+        return not (is_own_path or value.strip() in (image, "") or value.startswith("data:"))
+
+    return {name: each for name, each in data.items() if is_metadata(name, each)} if isinstance(data, dict) else {}

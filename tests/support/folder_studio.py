@@ -7,7 +7,8 @@ import re
 import httpx
 from PIL import Image
 
-from rsel_backend.media.folders import find_images
+from rsel_backend.formats.tables.metadata import TABLE_NAMES, read_metadata
+from rsel_backend.media.folders import find_images, find_named
 from rsel_backend.service.actions.folder_home import Home, read_stamps
 from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.service.loop.sync import Wake
@@ -60,7 +61,9 @@ def serve_folder(rig, folder, n_images):
         return FolderTasks(rig.new_client(), rig.project(), rig.home, rig.worker.resources.embedder, rig.store)
 
     def follow():
-        tasks().follow(folder, read_stamps(folder, find_images(folder)))
+        images, rig.warnings = find_images(folder), []
+        metadata = read_metadata(folder, find_named(folder, TABLE_NAMES), images, rig.warnings.append)
+        tasks().follow(folder, read_stamps(folder, images), metadata)
         return rig.settle(Wake.EVERYTHING)
 
     rig.follow, rig.folder_tasks = follow, tasks

@@ -3,14 +3,14 @@
 `Campaign.finish` and the service both follow this driver. It keeps no state, so each caller stores the attempt.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from rsel_backend.core.certify.forecasting import GOING_BACK, Costs
-from rsel_backend.core.certify.part import LEAST_BATCH
+from rsel_backend.core.certify.part import LEAST_BATCH, Part
 from rsel_backend.core.certify.plan import Forecast, Stage
 from rsel_backend.core.certify.status import PlanStatus
 from rsel_backend.core.certify.steps import Action, Step
@@ -83,7 +83,11 @@ class PlanDriver(PlanStatus):
         last, trial = self.last, self.last.trial
         drawn: list[int] = []
         chosen: list[int] = []
-        for part in self.parts:
+        # Parts with the same labels share one draw. A critical class leads it, since that usually needs the most.
+        leading: dict[Hashable, Part] = {}
+        for part in (part for part in self.parts if not (part.is_critical and part.is_proven)):
+            leading.setdefault(part.key, part)
+        for part in leading.values():
             own, more_drawn, more_chosen = part.ask(k - len(owed) - len(drawn) - len(chosen), rng)
             trial, drawn, chosen = trial.merged(part.places, own), drawn + more_drawn, chosen + more_chosen
         if not drawn and not chosen:
@@ -96,7 +100,7 @@ class PlanDriver(PlanStatus):
 
     def _train_or_freeze(self, k: int) -> Step:
         items = self.items
-        if not self.labels and not self.unanswered and not self.disputed:
+        if not self.labelled and not self.unanswered and not self.disputed:
             return Step(Action.STOP, Stage.STUCK)
         n_picks, disputed = self._n_picks(k), self.unskipped(self.disputed)
         # An item that gets its label after the freeze must be settled, which is dearer than one look before it.
@@ -108,7 +112,7 @@ class PlanDriver(PlanStatus):
         if not self.is_under_way:
             return Step(Action.FREEZE, Stage.TEACHING, attempt)
         # The risk was divided among the classes that the attempt had, so none is left for another.
-        if len(self.places(attempt.labels)) > max(len(self.places(self.last.labels)), 1):
+        if self.is_by_class and len(set(attempt.labels)) > max(len(set(self.last.labels)), 1):
             return self._going_back()
         return Step(Action.EXTEND, Stage.TEACHING, attempt)
 

@@ -4,7 +4,7 @@ These estimates only steer a plan. No promise rests on them.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -63,6 +63,9 @@ class OpenLabels(NamedTuple):
     def part(self, kept: np.ndarray) -> "OpenLabels":
         return OpenLabels(*(each[kept] for each in self))
 
+    def scaled(self, factors: np.ndarray) -> "OpenLabels":
+        return self._replace(p_wrong=factors * self.p_wrong)
+
     def joined(self, *others: "OpenLabels") -> "OpenLabels":
         return OpenLabels(*map(np.concatenate, zip(self, *others, strict=True)))
 
@@ -110,9 +113,19 @@ def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
 class Prospect(NamedTuple):
     """One promise of an attempt that has yet to be made or extended."""
 
+    key: Hashable  # as in `Part`
     places: np.ndarray  # of the pre-labels that it would freeze
+    p_counts: np.ndarray  # for each of those, as in `Part`
     fixed: OpenLabels  # the other labels that it would cover, which training does not change
     standing: Standing
+
+
+def total_cost(costs: Iterable[tuple[Hashable, float]]) -> float:
+    """Add up the costs of parts, each with its key. Parts with one key share their draws, so the dearest counts."""
+    dearest: dict[Hashable, float] = {}
+    for key, cost in costs:
+        dearest[key] = max(cost, dearest.get(key, 0))
+    return sum(dearest.values())
 
 
 def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float) -> tuple[float, float]:
@@ -128,19 +141,17 @@ def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float)
         # Every pre-label stays, and counts as this share of one.
         share = 1 - n_labels / max(len(p_wrong), 1)
         left = OpenLabels.of(np.minimum(p_wrong * max(share, 1e-3) ** (power - 1), 1), weights=share)
-        routes = [
-            cheapest(
-                left.part(own).joined(fixed, OpenLabels.of([UNNOTICED * p_slip], 1, (1 - share) * len(own))),
-                standing,
-                p_slip,
-            )
-            for own, fixed, standing in parts
-        ]
-        return sum(route.decisions for route in routes)
+
+        def cost(part: Prospect) -> float:
+            slips = OpenLabels.of([UNNOTICED * p_slip], 1, (1 - share) * len(part.places))
+            labels = left.part(part.places).scaled(part.p_counts).joined(part.fixed, slips)
+            return cheapest(labels, part.standing, p_slip).decisions
+
+        return total_cost((part.key, cost(part)) for part in parts)
 
     # The errors that are allowed can spare new pre-labels only as far as the fixed labels do not need them.
     spared = (max(each.standing.n_errors - 1 - np.count_nonzero(each.fixed.delays), 0) for each in parts)
-    most = sum(max(0, len(each.places) - n) for each, n in zip(parts, spared, strict=True))
+    most = total_cost((each.key, len(each.places) - n) for each, n in zip(parts, spared, strict=True))
     tried = [*(n_labels for n_labels in len(p_wrong) * (1 - _LEFT ** (1 / power)) if n_labels < most), most]
     price = 1 + LOOKS_PER_SLIP * p_slip
 
@@ -163,16 +174,22 @@ class Recalibration:
     """Corrects error probabilities from a proof's answers, by a posterior over a shift and a slope in log odds."""
 
     def __init__(
-        self, p_wrong: np.ndarray, wrong: np.ndarray, weight: float = 1.0, noise: float = 0.0, labelled: float = 0.0
+        self,
+        p_wrong: np.ndarray,
+        wrong: np.ndarray,
+        weight: float = 1.0,
+        noise: float = 0.0,
+        labelled: float = 0.0,
+        deviation: float = SHIFT_DEVIATION,
     ) -> None:
         """Fit to the probabilities that labels had when they were asked about, and whether each was `wrong`.
 
         `noise` is the probability that slips settle on another answer, so that even a right label counts as wrong.
-        `labelled` is the share of the items that people have labelled.
+        `labelled` is the share of the items that people have labelled, and `deviation` that of the shift's prior.
         """
         self._noise, odds = noise, logit(noise + (1 - noise) * expit(_corrected(p_wrong)))
         fit = -weight * np.logaddexp(0, np.where(wrong, -odds, odds)).sum(axis=1)
-        fit -= ((_SHIFTS - np.interp(labelled, LABELLED_SHARES, USUAL_SHIFTS)) / SHIFT_DEVIATION) ** 2 / 2
+        fit -= ((_SHIFTS - np.interp(labelled, LABELLED_SHARES, USUAL_SHIFTS)) / deviation) ** 2 / 2
         fit -= ((_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION) ** 2 / 2
         self._weights = softmax(fit)
 
@@ -183,6 +200,13 @@ class Recalibration:
         spread = np.sqrt(self._weights @ (table - mean) ** 2) / (mean * (1 - mean))
         own = expit(np.interp(_log_odds(p_wrong), logit(grid), logit(mean) + deviations * spread))
         return self._noise + (1 - self._noise) * own
+
+    def draw_errors(self, p_wrong: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw `n` times from the posterior of how many of those labels are wrong."""
+        grid, table = _corrections()
+        nearest = np.digitize(_log_odds(p_wrong), (logit(grid[1:]) + logit(grid[:-1])) / 2)
+        means = table @ np.bincount(nearest, minlength=len(grid)) / len(p_wrong)
+        return rng.binomial(len(p_wrong), rng.choice(means, n, p=self._weights))
 
 
 @cache

@@ -1,15 +1,14 @@
 """Estimate what each way of going on would cost a plan. These estimates only steer it, and no promise rests on them."""
 
-from collections import Counter
 from functools import cached_property
 
 import numpy as np
 
-from rsel_backend.core.certify.effort import Prospect, Recalibration, Standing, training_gain, with_training
+from rsel_backend.core.certify.effort import Prospect, Recalibration, Standing, total_cost, training_gain, with_training
 from rsel_backend.core.certify.part import Part
 from rsel_backend.core.certify.plan import Forecast, Goal
 from rsel_backend.core.certify.proof import Promise
-from rsel_backend.core.certify.status import CHANGED_P_WRONG, PlanStatus
+from rsel_backend.core.certify.status import CHANGED_P_WRONG, FIRST_SLICES_RISK, PlanStatus, places_by_key
 
 # An attempt is dropped if a new one is expected to cost less than this share of going on.
 GOING_BACK = 0.75
@@ -65,21 +64,25 @@ class Costs:
         """Estimate the decisions of a new attempt: those that train the model first, and those that prove it."""
         status = self._status
         (recalibration, p_wrong), items, unsettled = self._afresh, status.items, status.unskipped(status.unsettled)
-        prelabelled = status.places(items.prelabels.get(item, (None,))[0] for item in status.to_label)
-        labelled, labels = status.places(items.labels[item] for item in unsettled), status.open_labels(unsettled)
-        keys = {*prelabelled, *labelled}
-        sizes = Counter(map(status.key, status.labels)) + status.tally(status.unanswered)
+        prelabelled, labelled = (places_by_key(status.keys(each)) for each in (status.to_label, unsettled))
+        keys, members = sorted({*prelabelled, *labelled}, key=str), [*status.labelled, *status.unanswered]
         skipped = (item for item in [*status.unanswered, *status.unsettled] if item in items.skipped)
         n_lost = status.tally([*skipped, *(item for item in status.given_up if item in items.labels)])
-        needed = status.needed(status.last.number + 1, len(keys))
-        parts = [
-            Prospect(
-                np.array(prelabelled[key], np.intp),
-                labels.part(np.array(labelled[key], np.intp)),
-                Standing(needed, status.allowed(promise, sizes[key]) + 1 - n_lost[key]),
+        share = (FIRST_SLICES_RISK if status.goal.scope.field else 1) / max(len(keys), 1)
+        needed, labels, parts = status.needed(status.last.number + 1, share), status.open_labels(unsettled), []
+        for name in (None, *status.goal.scope.critical):
+            sizes = status.tally(members if name is None else status.with_class(name, members))
+            new_counts, old_counts = (
+                np.ones(len(each)) if name is None else status.p_about_class(name, status.labels_of(each))
+                for each in (status.to_label, unsettled)
             )
-            for key in sorted(keys, key=str)
-        ]
+            for key in keys:
+                new, old = np.array(prelabelled[key], np.intp), np.array(labelled[key], np.intp)
+                allowed = (
+                    status.allowed(promise, sizes[key]) if name is None else status.allowed_about_class(sizes[key])
+                )
+                standing = Standing(needed, allowed + 1 - n_lost[key])
+                parts.append(Prospect(key, new, new_counts[new], labels.part(old).scaled(old_counts[old]), standing))
         return with_training(recalibration(p_wrong, deviations), parts, items.p_slip)
 
     def cost_extended(self, promise: Promise, deviations: float = 0) -> tuple[float, float]:
@@ -97,7 +100,9 @@ class Costs:
     def cost_going_on(self, parts: list[Part], deviations: float = 0) -> float:
         status = self._status
         owed = status.open_labels([*status.unfrozen, *status.unskipped([*status.changed, *status.disputed])])
-        return owed.n_looks.sum() + sum(part.cost(deviations) for part in parts if not part.is_proven)
+        return owed.n_looks.sum() + total_cost(
+            (part.key, part.cost(deviations)) for part in parts if not part.is_proven
+        )
 
     def _promise_of(self, accuracy: float | None) -> Promise:
         status = self._status

@@ -1,6 +1,7 @@
 """The part of an attempt that one promise covers: whether it is proven, what to ask next, and what that will cost."""
 
 from bisect import bisect_left
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,8 +20,12 @@ FIRST_DRAWS = 30
 
 @dataclass(frozen=True)
 class Part:
-    """All of an attempt's frozen labels, or those of one class. Each array has an entry for each of these labels."""
+    """All of an attempt's frozen labels, or those of one class or slice. Each array has an entry for each of these.
 
+    A critical class has a part of its own on the same labels and draws, in which only errors about that class count.
+    """
+
+    key: Hashable  # Parts with the same key have the same labels.
     places: np.ndarray  # their positions in the attempt
     trial: Trial
     verdicts: np.ndarray
@@ -34,6 +39,8 @@ class Part:
     needed: float  # the evidence that proves this
     recalibration: Recalibration
     p_slip: float
+    p_counts: np.ndarray  # the probability that an error in the label would count here
+    is_critical: bool = False
 
     @cached_property
     def is_proven(self) -> bool:
@@ -59,7 +66,7 @@ class Part:
         outright, n_drawn = waiting[np.isinf(route.rates)], np.isfinite(trial.rates).sum()
         free = outright[~self.held[outright]]
         if len(outright) == len(waiting) or (len(free) >= LEAST_BATCH and n_drawn >= FIRST_DRAWS):
-            chosen = free[np.argsort(-self.labels.p_wrong[free], kind="stable")[:size]]
+            chosen = free[np.argsort(-(self.p_counts * self.labels.p_wrong)[free], kind="stable")[:size]]
             return trial, [], self.places[chosen].tolist()
         rates = np.ones(len(self.places))
         rates[waiting] = np.minimum(route.rates, MOST_RATE)
@@ -77,7 +84,7 @@ class Part:
         """This part as it would be if the pre-labels that are new to it, with those `places`, were trained first."""
         labels = self._labels(deviations)
         fixed = labels.part(self.askable & self.trial.waiting & ~is_new)
-        return Prospect(places, fixed, self._standing(labels.p_wrong, self.trial.now))
+        return Prospect(self.key, places, self.p_counts[is_new], fixed, self._standing(labels.p_wrong, self.trial.now))
 
     @cached_property
     def _awaited(self) -> np.ndarray:
@@ -87,7 +94,7 @@ class Part:
 
     def _labels(self, deviations: float = 0) -> OpenLabels:
         own, delays = self.labels.p_wrong, np.maximum(self.trial.starts - self.trial.now, 0)
-        p_wrong = np.where(self.is_prelabel, self.recalibration(own, deviations), own)
+        p_wrong = self.p_counts * np.where(self.is_prelabel, self.recalibration(own, deviations), own)
         return self.labels._replace(p_wrong=p_wrong, delays=delays)
 
     def _is_enough(self, labels: OpenLabels, at: float) -> bool:

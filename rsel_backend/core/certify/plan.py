@@ -1,10 +1,16 @@
 """What a plan is asked to prove, and how it reports its progress. `PlanDriver` takes the decisions."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from rsel_backend.core.certify.proof import Promise, check_share
+from rsel_backend.errors import InputError
+from rsel_backend.text import first_few, percent
+
+# Each slice needs a proof of its own, so with more than this nearly every label would be checked by hand.
+MOST_SLICES = 100
 
 
 @dataclass(frozen=True)
@@ -27,15 +33,65 @@ class Cohort:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """What a plan proves beyond the accuracy of the whole set. It is fixed before the draw, as it divides the risk."""
+
+    field: str | None = None  # The promise holds in each slice by this field.
+    critical: tuple[str, ...] = ()  # Of the images that show such a class, at least `recall` are labelled with it.
+    recall: float = 0.95
+
+    def __bool__(self) -> bool:
+        return bool(self.field or self.critical)
+
+    @classmethod
+    def of(cls, field: str | None = None, critical: Iterable[str] = (), recall: float = recall) -> "Scope":
+        check_share(recall, "recall")
+        names = tuple(sorted(set(critical)))
+        return cls(field or None, names, recall if names else cls.recall)
+
+    @property
+    def in_each(self) -> str:
+        """Words that follow "the labels are right"."""
+        return f" in each slice by {self.field}" if self.field else ""
+
+    @property
+    def on_recall(self) -> str:
+        """The promises about critical classes, each a sentence with a space before it."""
+        there = " in each slice" if self.field else ""
+        return "".join(
+            f" At least {percent(self.recall)} of the images of {name}{there} are labelled so."
+            for name in self.critical
+        )
+
+    def check(self, classes: Collection[str], slices: Iterable[str]) -> None:
+        """`slices` has the slice of each item."""
+        if unknown := [name for name in self.critical if name not in classes]:
+            raise InputError(f"there is no class {unknown[0]!r} to call critical: give {first_few(list(classes), 20)}")
+        if (n_slices := len(set(slices))) > MOST_SLICES:
+            raise InputError(
+                f"there are {n_slices:,} slices by {self.field}, and a plan can prove at most {MOST_SLICES}: "
+                "give a field with fewer values"
+            )
+
+
+@dataclass(frozen=True)
 class Goal:
     promise: Promise  # its precision is the accuracy of all the cohort's labels
     each_class: bool = False
     cohort: Cohort = Cohort()
+    scope: Scope = Scope()
 
     @classmethod
-    def of(cls, accuracy: float, level: float, each_class: bool = False, cohort: Cohort = cohort) -> "Goal":
+    def of(
+        cls, accuracy: float, level: float, each_class: bool = False, cohort: Cohort = cohort, scope: Scope = scope
+    ) -> "Goal":
         check_share(accuracy, "accuracy")
-        return cls(Promise(accuracy, level), bool(each_class), cohort)
+        if each_class and scope:
+            raise InputError(
+                "a promise for each class cannot be joined with one for each slice or about a critical class: "
+                "leave one of them out"
+            )
+        return cls(Promise(accuracy, level), bool(each_class), cohort, scope)
 
 
 class Stage(StrEnum):

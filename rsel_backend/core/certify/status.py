@@ -1,22 +1,27 @@
 """What a plan's last attempt proves of the set as it is now. See docs/method.md."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import log
+from typing import Any
 
 import numpy as np
 
 from rsel_backend.core.certify.effort import OpenLabels, Recalibration
 from rsel_backend.core.certify.part import LEAST_BATCH, Part
 from rsel_backend.core.certify.plan import Cohort, Goal
-from rsel_backend.core.certify.proof import Promise, Verdict, by_aspect
+from rsel_backend.core.certify.proof import Faults, Promise, Verdict, by_aspect
 from rsel_backend.core.certify.steps import Attempt, Items
 from rsel_backend.core.certify.trial import Trial
 
 # Each attempt leaves this share of the remaining risk to later attempts.
 SPARE_RISK = 0.15
+# The first slices of an attempt share this much of its risk. Each later lot gets the second share of what is left.
+FIRST_SLICES_RISK, LATER_SLICES_RISK = 0.8, 0.1
+# A class's share of the labels counts as this many errors towards estimating the share of errors that miss it.
+PRIOR_ERRORS = 5
 # A frozen label that the model no longer predicts is taken to be wrong with at least this probability.
 CHANGED_P_WRONG = 0.5
 
@@ -33,7 +38,7 @@ class PlanStatus:
     def __init__(self, goal: Goal, items: Items, last: Attempt | None = None) -> None:
         self.goal, self.items, self.last = goal, items, last or _NO_ATTEMPT
         last = self.last
-        self.labels = [label for item, label in items.labels.items() if item in goal.cohort]
+        self.labelled = [item for item in items.labels if item in goal.cohort]
         self.unanswered, self.unsettled, self.disputed, self.given_up = (
             sorted(item for item in group if item in goal.cohort)
             for group in (items.unanswered, items.unsettled, items.disputed, items.unsettleable)
@@ -44,6 +49,7 @@ class PlanStatus:
         # Plain classes get a promise for each class, which covers only the labels of that class.
         self._aspects = items.aspects if goal.each_class else ()
         self.is_by_class = goal.each_class and not self._aspects
+        self.has_parts = self.is_by_class or bool(goal.scope)
         self.promise = goal.promise.sharing(len(self._aspects)) if self._aspects else goal.promise
         self._share = items.worst_share if self._aspects else 1.0
 
@@ -51,7 +57,7 @@ class PlanStatus:
         is_within = last.cohort == goal.cohort or all(
             item in goal.cohort for item in last.items if item in items.labels or item in items.prelabels
         )
-        is_for_goal = last.each_class == goal.each_class and is_within
+        is_for_goal = (last.each_class, last.scope) == (goal.each_class, goal.scope) and is_within
         self.is_under_way = is_for_goal and not last.dropped and not items.has_new_class
         frozen = set(last.items) if self.is_under_way else set()
         self.new_unanswered, self.new_unsettled = (
@@ -62,6 +68,9 @@ class PlanStatus:
         pending = dict.fromkeys(self.unanswered, Verdict.PENDING)
         verdicts = (items.verdicts.get(item, pending.get(item, Verdict.LOST)) for item in last.items)
         self.verdicts = np.fromiter(verdicts, int)
+        if is_for_goal and goal.scope.field:  # A label that has moved to another slice is not covered by either.
+            has_moved = np.array(self.keys(last.items), object) != np.array(last.slices, object)
+            self.verdicts[has_moved & (self.verdicts == Verdict.PENDING)] = Verdict.LOST
         self.is_pending = self.verdicts == Verdict.PENDING
         self.kept = self.is_pending & np.isin(last.items, self.unanswered)
         """Whether each frozen label would be accepted: its item is still in the set, and has no answer."""
@@ -88,27 +97,28 @@ class PlanStatus:
     def most_wrong(self) -> int:
         """The bound that a proof puts on the number of labels that differ from their settled answer."""
         n_uncovered = len(self.changed) + sum(item in self.items.labels for item in self.given_up)
-        return n_uncovered + sum(min(part.allowed, int(self.is_pending[part.places].sum())) for part in self.parts)
+        parts = (part for part in self.parts if not part.is_critical)
+        return n_uncovered + sum(min(part.allowed, int(self.is_pending[part.places].sum())) for part in parts)
 
     @cached_property
     def parts(self) -> list[Part]:
         return self.parts_for(self.promise)
 
     def parts_for(self, promise: Promise) -> list[Part]:
-        last, items, groups = self.last, self.items, self.places(self.last.labels)
-        needed, recalibration = self.needed(last.number, len(groups)), self.recalibration()
-        labels = self.open_labels(last.items)
+        last, items, groups = self.last, self.items, self.frozen_places(self.last)
+        labels, recalibration = self.open_labels(last.items), self.recalibration()
         labels = labels._replace(p_wrong=np.where(self.kept, self.frozen_p_wrong, labels.p_wrong))
         skipped = self.is_pending & np.isin(last.items, list(items.skipped))
         askable = self.is_pending & ~skipped & ~np.isin(last.items, list(items.exposed))
         held = np.isin(last.items, [*items.held, *items.queued])
-        n_labelled, n_owed = Counter(map(self.key, self.labels)), self.tally(self.unskipped(self.changed))
+        n_labelled, n_owed = self.tally(self.labelled), self.tally(self.unskipped(self.changed))
         n_uncovered = self.tally([*self.changed, *(item for item in self.given_up if item in items.labels)])
         parts = []
         for key in sorted({*groups, *n_uncovered}, key=str):
             places = np.array(groups[key], np.intp)
             allowed = self.allowed(promise, n_labelled[key] + int(self.kept[places].sum())) - n_uncovered[key]
             part = Part(
+                key,
                 places,
                 last.trial.part(places),
                 self._steering_verdicts[places],
@@ -119,12 +129,28 @@ class PlanStatus:
                 skipped=skipped[places],
                 allowed=allowed,
                 n_owed=n_owed[key],
-                needed=needed,
+                needed=self.needed(last.number, last.risks.get(str(key), 1 / max(len(groups), 1))),
                 recalibration=recalibration,
                 p_slip=items.p_slip,
+                p_counts=np.ones(len(places)),
             )
-            parts.append(part)
+            parts += [*(self._critical(part, name, n_uncovered[key]) for name in self.goal.scope.critical), part]
         return parts
+
+    def _critical(self, part: Part, name: str, n_uncovered: int) -> Part:
+        """Count only the part's errors about that class."""
+        frozen = [self.last.labels[place] for place in part.places.tolist()]
+        n_given = self.tally(self.with_class(name, self.labelled))[part.key]
+        n_given += sum(
+            name in label.classes for label, is_kept in zip(frozen, part.is_prelabel, strict=True) if is_kept
+        )
+        return replace(
+            part,
+            verdicts=by_aspect(self.verdicts, self._faults, [name])[0][part.places],
+            allowed=self.allowed_about_class(n_given) - n_uncovered,
+            p_counts=self.p_about_class(name, frozen),
+            is_critical=True,
+        )
 
     def frozen(self) -> Attempt:
         """Freeze the new items' labels: into the attempt that is under way, or else as the next attempt.
@@ -139,7 +165,7 @@ class PlanStatus:
         labels += [items.labels[item] for item in self.new_unsettled]
         p_wrong = np.append(self.frozen_p_wrong if self.is_under_way else [], self.open_labels(new).p_wrong)
         trial = Trial.of(len(labels))
-        for places in map(np.array, self.places(last.labels).values()):
+        for places in map(np.array, self.frozen_places(last).values()):
             trial = trial.merged(places, last.trial.part(places).restarted() if new else last.trial.part(places))
         # People's labels stay behind the pre-labels.
         is_unsettled = np.repeat(
@@ -147,6 +173,7 @@ class PlanStatus:
             [len(last.items) - last.n_unsettled, last.n_unsettled, len(prelabelled), len(self.new_unsettled)],
         )
         order = np.argsort(is_unsettled, kind="stable")
+        slices = [*last.slices, *map(str, self.keys(new))] if goal.scope.field else []
         return Attempt(
             last.number,
             goal.each_class,
@@ -156,26 +183,47 @@ class PlanStatus:
             trial.part(order),
             p_wrong[order],
             int(is_unsettled.sum()),
+            scope=goal.scope,
+            slices=[slices[place] for place in order.tolist()] if slices else [],
+            risks=shared_risk(last.risks, slices),
         )
 
     def unskipped(self, items: Iterable[int]) -> list[int]:
         return [item for item in items if item not in self.items.skipped]
 
-    def needed(self, number: int, n_parts: int) -> float:
-        """The evidence that each part of that attempt needs, so that all attempts together keep within the risk."""
-        return -log(self.promise.risk * (1 - SPARE_RISK) / max(n_parts, 1)) - number * log(SPARE_RISK)
+    def needed(self, number: int, share: float) -> float:
+        """The evidence that labels with that `share` of an attempt's risk need, so that all attempts keep within it."""
+        risk = self.promise.risk * (1 - SPARE_RISK) * share / (1 + len(self.goal.scope.critical))
+        return -log(risk) - number * log(SPARE_RISK)
 
     def allowed(self, promise: Promise, n_labels: int) -> int:
         """The errors that so many labels may have, less their share of the settled answers that may be slips."""
-        share = n_labels / max(len(self.labels) + len(self.unanswered), 1)
-        return max(promise.allowed(n_labels) - round(share * self.items.n_settled_wrongly), 0)
+        return max(promise.allowed(n_labels) - self._n_settled_wrongly(n_labels), 0)
+
+    def allowed_about_class(self, n_given: int) -> int:
+        """The errors about a critical class that keep its recall, if so many labels have it. At worst all miss it."""
+        recall = self.goal.scope.recall
+        n_missed = min(int(round(n_given * (1 - recall) / recall, 9)), n_given)
+        return max(n_missed - self._n_settled_wrongly(n_given), 0)
+
+    def _n_settled_wrongly(self, n_labels: int) -> int:
+        return round(n_labels / max(self.n_labels, 1) * self.items.n_settled_wrongly)
+
+    def p_about_class(self, name: str, labels: Iterable[Any]) -> np.ndarray:
+        """For each label, the probability that it is wrong about that class if it is wrong at all."""
+        usual = len(self.with_class(name, [*self.labelled, *self.unanswered])) / max(self.n_labels, 1)
+        missed = [name in own for place, own in self._faults.items() if name not in self.last.labels[place].classes]
+        p_missed = (sum(missed) + PRIOR_ERRORS * usual) / (len(missed) + PRIOR_ERRORS)
+        return np.array([1 if label and name in label.classes else p_missed for label in labels], float)
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.labelled) + len(self.unanswered)
 
     def n_spared(self, promise: Promise) -> int:
         """How many labels could be left unchecked, even if all of them were wrong."""
         n_lost = len(self.given_up) + sum(item in self.items.skipped for item in [*self.unanswered, *self.unsettled])
-        return (
-            0 if self.is_by_class else max(self.allowed(promise, len(self.labels) + len(self.unanswered)) - n_lost, 0)
-        )
+        return 0 if self.has_parts else max(self.allowed(promise, self.n_labels) - n_lost, 0)
 
     def open_labels(self, items: Sequence[int]) -> OpenLabels:
         """By the votes where an item has a label, and otherwise by the model's confidence."""
@@ -184,20 +232,24 @@ class PlanStatus:
         p_wrong, n_looks = np.array(found, float).reshape(-1, 2).T
         return OpenLabels.of(self._share * p_wrong, n_looks)
 
-    def key(self, label: Hashable) -> Hashable:
-        """Labels with the same key are covered by one promise."""
-        return label if self.is_by_class else ""
+    def labels_of(self, items: Iterable[int]) -> list[Any]:
+        """Each item's label, or else its latest pre-label, or else None."""
+        labels, prelabels = self.items.labels, self.items.prelabels
+        return [labels.get(item) or prelabels.get(item, (None,))[0] for item in items]
+
+    def with_class(self, name: str, items: Sequence[int]) -> list[int]:
+        pairs = zip(items, self.labels_of(items), strict=True)
+        return [item for item, label in pairs if label and name in label.classes]
+
+    def keys(self, items: Iterable[int]) -> list[Hashable]:
+        """Items with the same key are covered by one promise: those of a class, those of a slice, or all of them."""
+        return self.labels_of(items) if self.is_by_class else [self.items.slices.get(item, "") for item in items]
 
     def tally(self, items: Iterable[int]) -> Counter:
-        """Count the items by the key of their label, or of their pre-label."""
-        labels, prelabels = self.items.labels, self.items.prelabels
-        return Counter(self.key(labels.get(item) or prelabels.get(item, (None,))[0]) for item in items)
+        return Counter(self.keys(items))
 
-    def places(self, labels: Iterable[Hashable]) -> defaultdict[Hashable, list[int]]:
-        places = defaultdict(list)
-        for place, label in enumerate(labels):
-            places[self.key(label)].append(place)
-        return places
+    def frozen_places(self, attempt: Attempt) -> defaultdict[Hashable, list[int]]:
+        return places_by_key(attempt.labels if self.is_by_class else attempt.slices or [""] * len(attempt.items))
 
     def recalibration(self, weight: float = 1.0) -> Recalibration:
         """It learns from the frozen pre-labels. One that a look has agreed with counts as right."""
@@ -208,7 +260,7 @@ class PlanStatus:
         seen[len(seen) - last.n_unsettled :] = False
         if not self.is_under_way:  # Later answers are to picks, which are far harder than their old probability says.
             seen &= ~last.trial.waiting
-        labelled = len(self.labels) / max(len(self.labels) + len(self.unanswered), 1)
+        labelled = len(self.labelled) / max(self.n_labels, 1)
         return Recalibration(self.frozen_p_wrong[seen], is_wrong[seen], weight, self.items.p_settled_wrongly, labelled)
 
     @cached_property
@@ -223,11 +275,29 @@ class PlanStatus:
         return p_wrong
 
     @cached_property
+    def _faults(self) -> Faults:
+        """The classes that the frozen labels are known to be wrong about, by place."""
+        faults = self.items.faults
+        return {place: faults[item] for place, item in enumerate(self.last.items) if faults.get(item)}
+
+    @cached_property
     def _steering_verdicts(self) -> np.ndarray:
         """With aspects, the plan follows the verdicts of the one that is furthest from being proven."""
-        last, faults = self.last, self.items.faults
-        by_place = {place: faults[item] for place, item in enumerate(last.items) if faults.get(item)}
-        allowed = self.allowed(self.promise, len(self.labels) + int(self.kept.sum()))
+        allowed = self.allowed(self.promise, len(self.labelled) + int(self.kept.sum()))
         allowed -= len(self.changed) + len(self.given_up)
-        aspects = by_aspect(self.verdicts, by_place, self._aspects)
-        return min(aspects, key=lambda verdicts: last.trial.evidence(verdicts, allowed), default=self.verdicts)
+        aspects = by_aspect(self.verdicts, self._faults, self._aspects)
+        return min(aspects, key=lambda verdicts: self.last.trial.evidence(verdicts, allowed), default=self.verdicts)
+
+
+def places_by_key(keys: Iterable[Hashable]) -> defaultdict[Hashable, list[int]]:
+    places = defaultdict(list)
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    return places
+
+
+def shared_risk(earlier: Mapping[str, float], slices: Iterable[str]) -> dict[str, float]:
+    """Give each new slice a share of an attempt's risk. Some is always left, so later slices can join the same test."""
+    new = sorted(set(slices).difference(earlier))
+    share = LATER_SLICES_RISK * (1 - sum(earlier.values())) if earlier else FIRST_SLICES_RISK
+    return {**earlier, **{name: share / len(new) for name in new}}

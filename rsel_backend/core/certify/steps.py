@@ -1,14 +1,14 @@
 """What the plan's driver is told, and the steps that it answers with."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rsel_backend.core.certify.plan import Cohort, Stage
+from rsel_backend.core.certify.plan import Cohort, Scope, Stage
 from rsel_backend.core.certify.proof import NO_FAULTS, Faults, Verdict
 from rsel_backend.core.certify.trial import Trial
 
@@ -50,6 +50,7 @@ class Items(NamedTuple):
     aspects: Collection[str] = ()
     faults: Faults = NO_FAULTS  # by item
     worst_share: float = 1.0  # the share of the wrong pre-labels that are wrong about the worst aspect
+    slices: Mapping[int, str] = {}  # each item's slice, if the goal has a field; "" stands for a missing value
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,15 @@ class Attempt:
     n_unsettled: int = 0  # the last so many labels are people's, and those before them are pre-labels
     dropped: bool = False
     trusts_people: bool = False  # an earlier release made it, which took every person's answer for settled
+    scope: Scope = field(default_factory=Scope)
+    slices: Sequence[str] = ()  # each item's slice when it was frozen, if the scope has a field
+    risks: Mapping[str, float] = field(default_factory=dict)  # each of those slices' share of the attempt's risk
 
     def saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Return the attempt as the JSON document and the arrays of a campaign's file."""
         document = {name: getattr(self, name) for name in _SAVED_FIELDS}
         document |= {"labels": [label.text for label in self.labels], "cohort": self.cohort.saved()}
+        document |= {"scope": asdict(self.scope), "slices": list(self.slices), "risks": dict(self.risks)}
         arrays = np.array(self.items, np.intp), self.trial.times, self.trial.rates, self.p_wrong
         return document, dict(zip(_SAVED_ARRAYS, arrays, strict=True), plan_starts=self.trial.starts)
 
@@ -79,6 +84,8 @@ class Attempt:
         rows, times, rates, p_wrong = (arrays[name] for name in _SAVED_ARRAYS)
         labels, cohort = list(map(cache(from_text), document["labels"])), Cohort.loaded(document.get("cohort", {}))
         fields = {name: document[name] for name in _SAVED_FIELDS}
+        fields |= {name: document[name] for name in ("slices", "risks") if name in document}
+        fields["scope"] = Scope.of(**document.get("scope", {}))
         trial = Trial(times, rates, arrays.get("plan_starts", np.zeros(len(rows))))
         return cls(cohort=cohort, items=rows.tolist(), labels=labels, trial=trial, p_wrong=p_wrong, **fields)
 

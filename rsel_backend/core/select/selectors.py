@@ -34,7 +34,7 @@ class Selector(NamedTuple):
         """Pick `k` of `targets` by a model of classes. `found` is the batch that `paper_model` returned, if any."""
         if self.name == "ipm":
             return ipm_batch(model, targets, opened, k, self.n_rounds)
-        if self.trains_model and len(found) == k:
+        if self.trains_model and len(found) == k and np.isin(found, targets).all():
             return best_first(model, targets, opened, found, rng)
         return joint_batch(model, targets, opened, k, rng)
 

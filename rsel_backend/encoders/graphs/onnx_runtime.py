@@ -30,8 +30,10 @@ def one_core_session(graph: bytes | Path) -> Any:
 class ParallelSession:
     """Runs a graph that takes a batch of one. Each core gets an image, which keeps it busier than a share of one."""
 
-    def __init__(self, graph: bytes) -> None:
-        self._session, self.digest = one_core_session(graph), hashlib.sha256(graph).hexdigest()
+    def __init__(self, graph: bytes | Path) -> None:
+        self._session = one_core_session(graph)
+        self.inputs = self._session.get_inputs()
+        self.digest = hashlib.sha256(graph if isinstance(graph, bytes) else graph.read_bytes()).hexdigest()
         self._n_cores = cpu_count()  # This heeds a container's quota.
 
     def __call__(self, batch: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
@@ -41,4 +43,4 @@ class ParallelSession:
             return np.concatenate(list(pool.map(self._run, batch)))
 
     def _run(self, one: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {self._session.get_inputs()[0].name: one[None]})[0]
+        return self._session.run(None, {self.inputs[0].name: one[None]})[0]

@@ -10,6 +10,8 @@ from rsel_backend.labels.votes import VoteOrigin
 # Our own commands write these columns beside a label.
 OUR_COLUMNS = {"path", "task", "image", "origin", "confidence", "novelty", "file", "rank", "cluster_size", "prelabel"}
 ANNOTATOR = "annotator"
+# An export puts this before a field's name, so that a field called `label` or `annotator` is not taken for ours.
+METADATA = "metadata."
 # These columns hold a row's number, as pandas and R write it, or its split. They say nothing about its label.
 _BOOKKEEPING = re.compile(r"|unnamed\d+|id|index|split|subset|k?fold|is(valid|val|train|test)")
 
@@ -64,5 +66,5 @@ def plain_name(name: str) -> str:
 def is_bookkeeping(name: str) -> bool:
     """Whether a column of this name holds no labels."""
     is_symbol = bool(name) and not plain_name(name)
-    is_listed = name.casefold() in (*OUR_COLUMNS, ANNOTATOR)
+    is_listed = name.casefold() in (*OUR_COLUMNS, ANNOTATOR) or name.startswith(METADATA)
     return is_listed or (not is_symbol and bool(_BOOKKEEPING.fullmatch(plain_name(name))))

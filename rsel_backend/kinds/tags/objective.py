@@ -32,6 +32,7 @@ def tag_tuner() -> "tuple[type[TunedLayers], type[Tuner]]":
 class TagObjective(NamedTuple):
     tags: Sequence[str]
     rules: Rules = Rules()
+    stacks: bool = True
 
     @property
     def tuner_factory(self) -> TunerFactory:

@@ -38,11 +38,11 @@ class Offer(NamedTuple):
 
     def promised(self, context: ProjectContext) -> str:
         wording = context.kind.wording(context.standard(self.audit))
-        promise, each_class = self.attempt.promise, self.audit.terms.each_class
+        promise, each_class, scope = self.attempt.promise, self.audit.terms.each_class, self.audit.terms.scope
         of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
         return (
-            f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of {of} are right. "
-            f"{wording.each if each_class else wording.together} {RIGHT_MEANS}"
+            f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of {of} are right"
+            f"{scope.in_each}.{scope.on_recall} {wording.each if each_class else wording.together} {RIGHT_MEANS}"
         )
 
 
@@ -156,7 +156,7 @@ def _prove_whole(
     sampled = sample.verdicts != Verdict.UNSAMPLED
     sample = sample._replace(verdicts=np.where(sampled, driver.verdicts, Verdict.UNSAMPLED))
     proof = sample.proof(driver.kept & proven, sampled, advice)
-    return proof, WholeSet(len(driver.labels) + len(proof.positions), driver.most_wrong) if proven else None
+    return proof, WholeSet(len(driver.labelled) + len(proof.positions), driver.most_wrong) if proven else None
 
 
 def usual_promise(audit: Audit) -> Promise:
@@ -174,8 +174,8 @@ def page_promise(audit: Audit) -> Promise:
 def accept(context: ProjectContext, made: Offer, *, to_write: bool = False) -> Audit:
     """Store the offer's labels and return the audit. `to_write` only records that Label Studio is to get them."""
     vouched, audit = set(made.evidence.tasks(Verdict.RIGHT)), made.audit
-    scope = context.book.frozen(audit).cohort if audit.is_planned else audit.sample
-    cases = {task: case for task, case in cases_of(context.tasks, None).items() if task in scope}
+    covered = context.book.frozen(audit).cohort if audit.is_planned else audit.sample
+    cases = {task: case for task, case in cases_of(context.tasks, None).items() if task in covered}
     check = made.attempt.model_copy(update={"basis": basis_of(context, cases)})
     with context.store.locks.paused(context.project.id):
         context.book.accept(context.ledger, audit, check, made.labels, vouched, made.whole_set, to_write)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, PlainSerializer
 
 from rsel_backend.core.certify.agreement import Agreement
-from rsel_backend.core.certify.plan import Cohort
+from rsel_backend.core.certify.plan import Cohort, Scope
 from rsel_backend.core.certify.proof import ClassEvidence, Verdict
 from rsel_backend.core.intervals import Share, share
 from rsel_backend.service.actions.acceptance import project_risk
@@ -28,7 +28,9 @@ PROMISE = (
     "For each certificate: with probability at least `confidence`, at least `precision` of its `n_accepted` labels "
     "were right when they were accepted. With a `whole_set`, at least its `accuracy` of all `n_labels` were right, "
     "whether they came from the model, a person, a sheet or an import. Each certificate's `assumes` says what right "
-    "means. It covers all classes together, unless `each_class` is true. Pre-labels are not covered. Each audit, and "
+    "means. It covers all classes together, unless `each_class` is true, and all slices together, unless its `scope` "
+    "has a `field`. Of the images of each `critical` class, at least `recall` were labelled with it. "
+    "Pre-labels are not covered. Each audit, and "
     "each promise tried on one, was another chance to be misled: `audits` lists them all, and the chance that any "
     "certificate is false is at most `overall_risk`."
 )
@@ -58,6 +60,7 @@ def assumptions(basis: Basis | None) -> str:
 class WholeSetSection(BaseModel):
     accuracy: float
     each_class: bool
+    scope: Scope
     n_labels: int
     most_wrong: int
 
@@ -101,7 +104,9 @@ class Acceptance(BaseModel):
             precision=max(1 - whole.most_wrong / max(attempt.n_certified, 1), 0) if whole else precision,
             each_class=audit.terms.each_class and not whole,
             whole_set=whole
-            and WholeSetSection(accuracy=precision, each_class=audit.terms.each_class, **whole._asdict()),
+            and WholeSetSection(
+                accuracy=precision, each_class=audit.terms.each_class, scope=audit.terms.scope, **whole._asdict()
+            ),
             confidence=attempt.promise.level,
             n_accepted=attempt.n_certified,
             n_audited=len(audit.sample),

@@ -98,7 +98,8 @@ class ProjectContext:
 
     @cached_property
     def suggestions(self) -> dict[int, Answer]:
-        return standing_suggestions(read_suggestions(self.store.requests(self.project), self.kind), self.tasks)
+        stored = self.store.requests(self.project).suggestions
+        return standing_suggestions(read_suggestions(stored, self.kind), self.tasks)
 
     @cached_property
     def drafted(self) -> set[int]:

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from rsel_backend.core.certify.proof import Promise, Verdict
-from rsel_backend.core.certify.steps import Items
+from rsel_backend.core.certify.proof import Promise
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.acceptance import page_promise, prove_audit
 from rsel_backend.service.actions.context import ProjectContext
@@ -110,9 +109,9 @@ def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
     assert audit.acceptance and audit.whole_set
     promise, basis = audit.acceptance.promise, audit.acceptance.basis
     driver = inputs.judge(audit, promise)
-    items, n_labels = driver.items, len(driver.labels) + len(driver.unanswered)
+    items, n_labels = driver.items, driver.n_labels
     # A lower accuracy may still be proven if the set has shrunk, or has labels that count as wrong until settled.
-    changed = [task for task in items.unsettled if task in driver.goal.cohort and not _is_covered(items, task)]
+    changed = driver.changed
     n_given_up = sum(task in items.labels for task in items.unsettleable)
     most_wrong = audit.whole_set.most_wrong + len(changed) + n_given_up + items.n_settled_wrongly
     lower = math.floor(1000 * (1 - most_wrong / max(n_labels, 1))) / 1000
@@ -131,20 +130,17 @@ def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
         accuracy=accuracy,
         confidence=promise.level,
         each_class=audit.terms.each_class,
+        scope=audit.terms.scope,
         in_each=inputs.kind.presenter.wording.in_each,
         n_tasks=len(inputs.tasks),
         n_labels=n_labels,
         n_accepted=len(driver.unanswered),
-        n_later=len(items.labels) - len(driver.labels),
+        n_later=len(items.labels) - len(driver.labelled),
         later_classes=later,
         trusts_people=basis is None,
         n_by_reviewer=basis.agreement.n_by_reviewer if basis else 0,
         to_settle=[] if later or driver.proven else list(dict.fromkeys(reopened_sample + changed))[:MOST_TO_SETTLE],
     )
-
-
-def _is_covered(items: Items, task: int) -> bool:
-    return items.verdicts.get(task) is Verdict.PENDING
 
 
 def _proves_any(inputs: PlanInputs, audit: Audit) -> bool:

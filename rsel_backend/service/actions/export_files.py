@@ -10,10 +10,12 @@ from rsel_backend.errors import UnreadableImage
 from rsel_backend.files import write_bytes
 from rsel_backend.formats.layout import Item, Layout, Size
 from rsel_backend.formats.safe_names import file_name, folder_names, unlike_a_split
+from rsel_backend.formats.tables.table import METADATA
 from rsel_backend.labels.answer import Answer
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import map_in_threads
+from rsel_backend.service.actions.fields import as_text
 from rsel_backend.service.state.snapshot import Entry, Snapshot, VoteRow
 from rsel_backend.service.state.splits import SPLITS
 from rsel_backend.text import count, csv_bytes
@@ -42,7 +44,15 @@ class Writer(NamedTuple):
             row["split"] = entry.split
         # The newest columns come last, so that the others keep their places.
         row |= more | {"settled": entry.is_settled if typed else int(entry.is_settled)}
-        return row | {"sha256": entry.content} if is_release else row
+        row |= {"sha256": entry.content} if is_release else {}
+        if not typed:
+            return row | self._metadata(entry, METADATA)
+        return row | {"metadata": entry.fields} if self.snapshot.field_names else row
+
+    def metadata(self) -> bytes:
+        """Return the table of fields, for a layout that has no room for them. Call this after copying any images."""
+        paths = ((each, self.copies.get(each.task, "") if self.copies else each.path) for each in self.entries)
+        return table([{"task": each.task, "path": path} | self._metadata(each, METADATA) for each, path in paths])
 
     def votes(self) -> bytes:
         """Return the table of votes, which `--labels` reads back. Call this after any images have been copied."""
@@ -78,6 +88,7 @@ class Writer(NamedTuple):
                 split, name = file.split("/")
                 # The datasets library makes its own column called image.
                 row = {key: each for key, each in self.row(entry, typed=True).items() if key not in ("image", "split")}
+                row |= {"metadata": self._metadata(entry)} if "metadata" in row else {}  # Columns need one type.
                 lines.setdefault(split, []).append(json.dumps({"file_name": name} | _with_stable_types(row)) + "\n")
         for split, own in lines.items():
             write_bytes(output / split / "metadata.jsonl", "".join(own).encode())
@@ -112,6 +123,9 @@ class Writer(NamedTuple):
         if n_unchecked and not layout.keeps_origins:
             self.note(f"{layout.title} does not say which {n_unchecked:,} of these labels are a model's. COCO does.")
         return layout.files(items, self.snapshot.kind.classes), len(self.entries) - len(items)
+
+    def _metadata(self, entry: Entry, prefix: str = "") -> dict[str, str]:
+        return {f"{prefix}{name}": as_text(entry.fields.get(name)) for name in self.snapshot.field_names}
 
     def _label(self, answer: Answer) -> dict[str, object]:
         kind = self.snapshot.kind

@@ -85,6 +85,8 @@ def write_export(
                 n_lost = writer.class_folders(output) if form == "folders" else writer.huggingface(output)
             if n_lost:
                 on_lost(n_lost)
+            if layout and snapshot.field_names:
+                write_bytes(output / "metadata.csv", writer.metadata())
             write_bytes(votes := output / "votes.csv", writer.votes())
             write_bytes(beside := output / "certificate.json", certificate)
     else:
@@ -100,6 +102,8 @@ def write_export(
         # The labels file is put in place only once its votes and certificate have been written too.
         with atomic(output) as partial:
             partial.write_bytes(data)
+            if layout and snapshot.field_names:
+                write_bytes(metadata_beside(output), writer.metadata())
             write_bytes(votes := votes_beside(output), writer.votes())
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)
     origins = ", ".join(f"{number:,} {origin}" for origin, number in snapshot.certificate["origins"].items())
@@ -108,6 +112,10 @@ def write_export(
 
 def votes_beside(labels: Path) -> Path:
     return labels.with_suffix(".votes.csv")
+
+
+def metadata_beside(labels: Path) -> Path:
+    return labels.with_suffix(".metadata.csv")
 
 
 def is_folder(output: Path, form: Format) -> bool:

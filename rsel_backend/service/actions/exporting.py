@@ -1,8 +1,9 @@
 """Export a project or one of its releases, and warn of what the export lacks. Both are written from a snapshot."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from rsel_backend.core.splitting import TRAINING
@@ -13,6 +14,7 @@ from rsel_backend.service.actions.certificate import Document, document
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_formats import Exported, Format, Notify, check_format, fit_for, write_export
+from rsel_backend.service.actions.fields import some_matching
 from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.actions.served_files import original_address
 from rsel_backend.service.actions.snapshots import take_snapshot
@@ -25,6 +27,11 @@ from rsel_backend.service.state.splits import SPLITS, Split
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.text import count
 
+ON_SLICES = (
+    "A slice can hold more than its share of the errors that a proof allows. The promise holds for it only if the set "
+    "was proven in each slice by that field."
+)
+
 
 def export(
     context: ProjectContext,
@@ -35,17 +42,21 @@ def export(
     prelabels: bool = False,
     renames: Iterable[str] = (),
     split: Split | None = None,
+    where: Sequence[str] = (),
 ) -> Exported:
-    """Export the project as it is now."""
+    """Export the project as it is now, or the slice of it that meets the conditions `where`."""
     check_format(context.kind, output, form, is_split=split is not None)
-    found = data_set(context, prelabels=prelabels, renames=renames)
-    n_unlabelled, proof = len(context.tasks) - len(found.entries) - _n_overwritten(context), document(context, found)
+    chosen, found = some_matching(context.tasks, where), data_set(context, prelabels=prelabels, renames=renames)
+    unlabelled, proof = chosen - {each.task for each in found.entries}, document(context, found)
+    n_unlabelled = sum(context.tasks[task].no_label is not NoLabel.OVERWRITTEN for task in unlabelled)
     snapshot = fit_for(take_snapshot(context, found, proof), form, note)
     if split and snapshot.entries:
         parts = assign_splits(context, snapshot.entries, split, note)
         snapshot = snapshot.with_entries(
             each._replace(split=parts[each.task]) for each in snapshot.entries if each.task in parts
         )
+    if where:  # This comes after the split, so that a task has the same one in every slice.
+        snapshot = _slice_of(snapshot, chosen, where, note)
     _warn_of_classes(found, note)
     _warn_of_labels(snapshot, form, note, is_live=True)
     _warn_of_acceptances(context, proof, note)
@@ -58,7 +69,7 @@ def export(
 
         exported = write_export(snapshot, fetch, output, form, note, by_split=split is not None)
     if n_unlabelled:
-        n_more = 0 if prelabels else len(context.saved.prelabels)
+        n_more = 0 if prelabels else len(chosen & context.saved.prelabels.keys())
         more = worded(f" --prelabels adds {n_more:,}.") if n_more else ""
         note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
     return exported
@@ -73,6 +84,7 @@ def export_release(
     *,
     split: Split | None = None,
     skips_missing: bool = False,
+    where: Sequence[str] = (),
 ) -> Exported:
     """Export a release. With `split`, which must be its own, each split gets a folder or a file."""
     record, snapshot = release.record, release.snapshot
@@ -84,6 +96,9 @@ def export_release(
         )
     for each in (record.promise, *record.notes, *(record.split_notes if split else ())):
         note(each)
+    if where:
+        chosen = some_matching({each.task: each for each in snapshot.entries}, where, "label of this release")
+        snapshot = _slice_of(snapshot, chosen, where, note)
     snapshot = fit_for(snapshot, form, note)
     if split:
         snapshot = snapshot.with_entries(each for each in snapshot.entries if each.split)
@@ -100,6 +115,16 @@ def export_release(
             )
 
     return write_export(snapshot, images.fetch, output, form, note, by_split=split is not None, on_lost=refuse)
+
+
+def _slice_of(snapshot: Snapshot, chosen: set[int], where: Sequence[str], note: Notify) -> Snapshot:
+    entries = [each for each in snapshot.entries if each.task in chosen]
+    if snapshot.entries and not entries:
+        raise InputError(f"no task with {' and '.join(where)} has a label to export yet")
+    if snapshot.certificate["certificates"]:
+        note(f"This is the slice with {' and '.join(where)}. {ON_SLICES}")
+    about = {"slice": {"where": list(where), "n_labels_in_all": len(snapshot.entries), "caveat": ON_SLICES}}
+    return replace(snapshot, certificate={**snapshot.certificate, **about}).with_entries(entries)
 
 
 def _n_overwritten(context: ProjectContext) -> int:

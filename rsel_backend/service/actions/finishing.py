@@ -1,9 +1,12 @@
 """Start and stop a project's plan, and accept what it has proved. The backend does all that lies between."""
 
+from collections.abc import Iterable
+
 import httpx
 
 from rsel_backend.core.certify.agreement import Agreement
-from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.plan import Goal, Scope
+from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.certify.steps import Items
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
@@ -12,10 +15,20 @@ from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import cancel
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.coverage import coverage_of
+from rsel_backend.service.actions.fields import field_named, slices_of
 from rsel_backend.service.state.audits import Audit, StoredPlan
-from rsel_backend.service.state.coverage import named_tasks
-from rsel_backend.service.state.records import Standing
+from rsel_backend.service.state.coverage import SetProof, named_tasks
+from rsel_backend.service.state.records import Standing, goal_fields
 from rsel_backend.text import percent
+
+
+def scope_for(context: ProjectContext, field: str | None, critical: Iterable[str], recall: float) -> Scope:
+    """Check a user's names against the project, and spell them as it does."""
+    listed = {name.casefold(): name for name in context.kind.classes}
+    names = (name if name in listed.values() else listed.get(name.casefold(), name) for name in critical)
+    scope = Scope.of(field and field_named(context.tasks, field), names, recall)
+    scope.check(context.kind.classes, slices_of(context.tasks, scope.field).values())
+    return scope
 
 
 def start_plan(context: ProjectContext, goal: Goal, *, writes: bool = True) -> None:
@@ -35,10 +48,8 @@ def set_standing(
     """Give the standing mode this plan's goal. A setting that is None stays, and 0 or an empty address turns it off."""
     if webhook and not _is_web_address(webhook):
         raise InputError("a webhook's address must look like https://example.com/hook")
-    store, project, promise = context.store, context.project, plan.goal.promise
-    goal = Standing(
-        accuracy=promise.precision, confidence=promise.level, each_class=plan.goal.each_class, writes=plan.writes
-    )
+    store, project = context.store, context.project
+    goal = Standing(**goal_fields(plan.goal), writes=plan.writes)
     earlier, last = store.standing(project) or goal, max(store.releases(project).numbers(), default=0)
     settings = {
         "every": earlier.every if every is None else every or None,
@@ -63,7 +74,19 @@ def count_taken_back(context: ProjectContext, goal: Goal) -> int:
     """Count the accepted labels that a plan would take back, because it cannot carry on the proof that they have."""
     n_accepted = sum(bool(each.accepted) for each in context.tasks.values())
     proof = coverage_of(context).proof if n_accepted else None
-    return n_accepted - (proof.n_accepted if proof and proof.can_extend(each_class=goal.each_class) else 0)
+    return n_accepted - (proof.n_accepted if proof and proof.can_extend and _has_terms_of(proof, goal) else 0)
+
+
+def is_finished(context: ProjectContext, goal: Goal) -> bool:
+    """Whether the set is proven for that very goal, so that a plan would have nothing to do."""
+    covered = coverage_of(context)
+    if covered.needs_plan or context.ledger.plan or (proof := covered.proof) is None:
+        return False
+    return _has_terms_of(proof, goal) and Promise(proof.promised, proof.confidence) == goal.promise
+
+
+def _has_terms_of(proof: SetProof, goal: Goal) -> bool:
+    return (proof.each_class, proof.scope) == (goal.each_class, goal.scope)
 
 
 def check_start(context: ProjectContext) -> None:

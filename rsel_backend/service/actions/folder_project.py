@@ -5,9 +5,10 @@ from pathlib import Path
 
 from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import InputError
+from rsel_backend.formats.tables.metadata import TABLE_NAMES, read_metadata
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named, read_kind
-from rsel_backend.media.folders import find_images
+from rsel_backend.media.folders import find_images, find_named
 from rsel_backend.service.actions.folder_home import Home, Stamp, read_stamps
 from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.service.state.store import Store
@@ -31,6 +32,7 @@ class FolderProject:
         """With no `kind`, an existing project keeps its kind, and a new one is of classes."""
         self._folder, self._wanted, self.kind = folder.resolve(), kind, kind or kind_named()
         self._home = Home.of(self._folder, files)
+        self._warnings: list[str] = []  # Those about the metadata, which are not repeated at each change of the folder.
         # The folders of these homes are gone or empty, so one of them may have moved here.
         homes = [each for each in Home.all_in(files) if each.project_id]
         self._orphans = [each for each in homes if each.folder and not any(each.folder.glob("[!.]*"))]
@@ -54,22 +56,34 @@ class FolderProject:
             storage = {"project": project.id, "path": str(self._home.path), "title": "Served for rsel up; do not sync"}
             client.post("api/storages/localfiles/", storage)
         self._tasks = FolderTasks(client, project, self._home, embedder, store)
-        self._tasks.follow(self._folder, stamps)
-        self._followed = self._seen = stamps
+        self._follow(stamps, tables := self._tables())
+        self._followed = self._seen = stamps | tables
         self._n_waits = 0
         return project.id
 
     def rescan(self) -> None:
         """Scan the folder, and update the tasks once two scans agree, since files may still be arriving."""
         try:
-            stamps = read_stamps(self._folder, find_images(self._folder, quiet=True))
+            images = read_stamps(self._folder, find_images(self._folder, quiet=True))
         except InputError:  # The folder itself has moved, or its disk is not mounted.
             return
+        stamps = images | (tables := self._tables())
         self._n_waits = self._n_waits + 1 if stamps.keys() == self._seen.keys() and stamps != self._followed else 0
         if self._n_waits and (stamps == self._seen or self._n_waits > MOST_WAITS):
-            self._tasks.follow(self._folder, stamps)
+            self._follow(images, tables)
             self._followed, self._n_waits = stamps, 0
         self._seen = stamps
+
+    def _tables(self) -> dict[str, Stamp]:
+        return read_stamps(self._folder, find_named(self._folder, TABLE_NAMES))
+
+    def _follow(self, images: dict[str, Stamp], tables: dict[str, Stamp]) -> None:
+        warnings: list[str] = []
+        metadata = read_metadata(self._folder, list(tables), list(images), warnings.append)
+        for each in (each for each in warnings if each not in self._warnings):
+            logger.warning("%s", each)
+        self._warnings = warnings
+        self._tasks.follow(self._folder, images, metadata)
 
     def _find(self, client: StudioClient, home: Home) -> Project | None:
         """Find the home's project, and check that it is ours, since a new database gives out the same ids again."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.encoders.units import WHOLE_IMAGE
 from rsel_backend.errors import UnreadableImage
+from rsel_backend.formats.tables.metadata import Metadata
 from rsel_backend.media.decoding import DECODER_VERSION, decode_image
 from rsel_backend.media.sources import read_file
 from rsel_backend.media.thumbnails import SIDE, make_thumbnail
@@ -27,6 +28,7 @@ from rsel_backend.text import count
 logger = logging.getLogger(__name__)
 
 Listed = dict[str, Any]
+_OUR_KEYS = ("image", "path", REPLACED_KEY)
 
 
 class FileTask(NamedTuple):
@@ -89,8 +91,8 @@ class FolderTasks:
         found = [content in contents if (content := self._content(task)) else _path(task) in files for task in tasks]
         return sum(found) > len(found) / 2
 
-    def follow(self, folder: Path, stamps: Mapping[str, Stamp]) -> None:
-        """Add, move and remove tasks to match the folder. If this is interrupted, the next call completes it."""
+    def follow(self, folder: Path, stamps: Mapping[str, Stamp], metadata: Metadata) -> None:
+        """Make the tasks match the folder and its metadata. If this is interrupted, the next call completes it."""
         earlier = {path: content for path, (_, content) in self._contents.files.items()}
         files = self._contents.scan(folder, {path: stamp for path, stamp in stamps.items() if _servable(path)})
         if not self._contents.tasks:
@@ -111,12 +113,21 @@ class FolderTasks:
             self._contents.save(self._home.contents_file)
         new = sorted(files.keys() - deleted - set(placed.values()))
         for batch in batches("Importing images", new):
-            rows = [{"data": {"image": self._new_address(path, files[path]), "path": path}} for path in batch]
+            own = ({"image": self._new_address(path, files[path]), "path": path} for path in batch)
+            rows = [{"data": _with_metadata(data, metadata)} for data in own]
             self._client.post(f"api/projects/{self._project.id}/import", rows)
         self._home.keep_imported(set(files))
         if new:  # a busy Label Studio may have imported some twice
             tasks = self._list()
             self._delete(tasks, tasks.keys() - self._place(tasks, files).keys())
+        if metadata:
+            self._describe(metadata)
+
+    def _describe(self, metadata: Metadata) -> None:
+        tasks = (task for task in self._list().values() if not _is_replaced(task))
+        changed = [(task, data) for task in tasks if (data := _with_metadata(task["data"], metadata)) != task["data"]]
+        for task, data in tracked("Writing metadata to the tasks", changed, shown=bool(changed)):
+            self._patch(task, data)
 
     def _redraw(self, tasks: Mapping[int, Listed], placed: Mapping[int, str]) -> None:
         """Make the previews again with the current decoder, so that annotators see the pixels that models get."""
@@ -271,6 +282,14 @@ class FolderTasks:
     def _fetched(self, address: str) -> bytes | None:
         """Return the digest of the file that the worker fetched from this address, if it has."""
         return self._cache.content_at(WHOLE_IMAGE.address(self._project.key, address))
+
+
+def _with_metadata(data: Mapping[str, Any], metadata: Metadata) -> dict[str, Any]:
+    """An empty cell removes its field. Fields that the table does not have stay, since people can add their own."""
+    row = {f"{name}_2" if name in _OUR_KEYS else name: each for name, each in metadata.get(data["path"], {}).items()}
+    spelt = {name.casefold() for name in row}
+    kept = {name: each for name, each in data.items() if name in _OUR_KEYS or name.casefold() not in spelt}
+    return kept | {name: each for name, each in row.items() if each}
 
 
 def _path(task: Listed) -> str:

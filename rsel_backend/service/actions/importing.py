@@ -1,4 +1,4 @@
-"""Bring labels from elsewhere into a project: as trusted annotations, or as suggestions to check."""
+"""Bring labels from elsewhere into a project: trusted ones, suggestions to check, or a model's predictions."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -28,6 +28,7 @@ class Preview(NamedTuple):
     respelt: dict[str, str]
     unnamed: list[str]  # The project's classes that the source never names, which its labels leave unknown.
     others: Counter[str]  # Counts of the other tasks, by a phrase that completes "3 tasks ...".
+    are_predictions: bool = False  # They are the team's own model's, and are neither shown nor checked.
 
     def lines(self) -> list[str]:
         lines = []
@@ -35,6 +36,7 @@ class Preview(NamedTuple):
             sizes = Counter(name for each in self.labels.values() for name in each.classes)
             most = _first_few([f"{n:,} {name}" for name, n in sizes.most_common()]) or "all are empty"
             what = "an annotation, which counts as a person's label" if self.trusted else "a suggestion, to be checked"
+            what = "a prediction, which held-out labels will weigh" if self.are_predictions else what
             lines.append(f"{count(len(self.labels), 'task')} will get {what}: {most}")
         if self.new_classes:
             lines.append(f"the label config will gain {', '.join(self.new_classes)}")
@@ -52,9 +54,17 @@ class ImportUndone(NamedTuple):
     n_annotations: int
     n_suggestions: int
     n_left: int  # Annotations that stay because someone has begun to edit them.
+    n_predictions: int
 
 
-def preview(context: ProjectContext, given: Mapping[int, Answer], named: Collection[str], *, trusted: bool) -> Preview:
+def preview(
+    context: ProjectContext,
+    given: Mapping[int, Answer],
+    named: Collection[str],
+    *,
+    trusted: bool,
+    predictions: bool = False,
+) -> Preview:
     """Work out what importing `given`, by task, would do. `named` has every class that their source mentions."""
     context.check_known()
     kind, tasks = context.kind, context.tasks
@@ -69,10 +79,15 @@ def preview(context: ProjectContext, given: Mapping[int, Answer], named: Collect
         if trusted
         else set()
     )
-    labels, others = {}, Counter[str]()
+    labels, others, predicted = {}, Counter[str](), context.store.requests(context.project).predictions
     for task, each in given.items():
         answer, found = kind.form.unasked(each.renamed(respelt), unnamed), tasks[task]
-        if not trusted:
+        if predictions:
+            if predicted.get(task) == (answer.text, checksum(found.image)):
+                others["will keep the same prediction"] += 1
+            else:
+                labels[task] = answer
+        elif not trusted:
             if (earlier := context.suggestions.get(task)) == answer:
                 others["will keep the same suggestion"] += 1
                 continue
@@ -91,7 +106,7 @@ def preview(context: ProjectContext, given: Mapping[int, Answer], named: Collect
     new_classes = sorted(held.difference(kind.classes))
     add_classes(context, new_classes, dry_run=True)
     unknown = {name for each in set(labels.values()) for name in kind.form.unknown_in(each)}
-    return Preview(trusted, labels, new_classes, respelt, sorted(unnamed & unknown), +others)
+    return Preview(trusted, labels, new_classes, respelt, sorted(unnamed & unknown), +others, predictions)
 
 
 def carry_out(context: ProjectContext, made: Preview) -> int:
@@ -101,7 +116,7 @@ def carry_out(context: ProjectContext, made: Preview) -> int:
     if not made.trusted:
         entries = {task: (answer.text, checksum(context.tasks[task].image)) for task, answer in labels.items()}
         with context.store.changing_requests(context.project) as requests:
-            requests.suggestions |= entries
+            (requests.predictions if made.are_predictions else requests.suggestions).update(entries)
         return len(labels)
     with context.store.locks.paused(context.project.id):
         version = f"{IMPORTED_VERSION}{now():%Y%m%d-%H%M%S-%f}"
@@ -110,7 +125,8 @@ def carry_out(context: ProjectContext, made: Preview) -> int:
 
 def count_imported(context: ProjectContext) -> ImportUndone:
     n_annotations = sum(vote.imported for found in context.written_tasks.values() for vote in found.votes)
-    return ImportUndone(n_annotations, len(context.store.requests(context.project).suggestions), 0)
+    requests = context.store.requests(context.project)
+    return ImportUndone(n_annotations, len(requests.suggestions), 0, len(requests.predictions))
 
 
 def undo(context: ProjectContext) -> ImportUndone:
@@ -123,9 +139,10 @@ def undo(context: ProjectContext) -> ImportUndone:
         )
     with context.store.changing_requests(context.project) as requests:
         requests.suggestions.clear()
+        requests.predictions.clear()
     with context.store.locks.paused(context.project.id):
         n_removed, n_left = MarkedLabels(context.client, context.project.id, context.kind.form, IMPORTED).remove()
         versions = {each["model_version"] or "" for each in list_predictions(context.client, context.project.id)}
         for version in (each for each in versions if each.startswith(IMPORTED_VERSION) and not n_left):
             delete_version(context.client, context.project.id, version)
-    return ImportUndone(n_removed, before.n_suggestions, n_left)
+    return before._replace(n_annotations=n_removed, n_left=n_left)

@@ -1,7 +1,7 @@
 """Turn a project's tasks and its stored attempt into the inputs of the plan's driver."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -18,6 +18,7 @@ from rsel_backend.labels.plan_items import plan_items
 from rsel_backend.labels.reliability import Reliability
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import cases_of
+from rsel_backend.service.actions.fields import slices_of
 from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, State
 from rsel_backend.service.state.ledger import Ledger
@@ -70,11 +71,12 @@ class PlanInputs:
         lost |= {task for task in late if items.verdicts.get(task) is Verdict.RIGHT}
         verdicts = {**items.verdicts, **dict.fromkeys(lost, Verdict.LOST)}
         faults = {task: own for task, own in items.faults.items() if task not in late}
-        return items._replace(verdicts=verdicts, faults=faults, aspects=kind.aspects), agreement
+        slices = slices_of(self.tasks, goal.scope.field)
+        return items._replace(verdicts=verdicts, faults=faults, aspects=kind.aspects, slices=slices), agreement
 
     def judge(self, audit: Audit, promise: Promise) -> PlanDriver:
         """The driver that says what a plan's attempt proves today. That needs no model."""
-        goal = Goal(promise, audit.terms.each_class, self.book.frozen(audit).cohort)
+        goal = audit.terms.goal(promise, self.book.frozen(audit).cohort)
         items = self.items(goal, audit)[0]
         if not audit.state.is_blind:  # Its plan has ended, so a task whose votes are tied is just not in the set.
             items = items._replace(disputed=(), requested=(), is_out_of_reach=False)
@@ -108,11 +110,15 @@ class PlanInputs:
         each_class, is_kept = audit.terms.each_class, self.has_proof and audit.terms.extends is not None
         dropped = audit.state is State.CANCELLED and not is_kept
         assert number is not None
-        return Attempt(
+        attempt = Attempt(
             number, each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, frozen.n_unsettled, dropped
         )
+        return replace(attempt, scope=audit.terms.scope, slices=frozen.slices, risks=frozen.risks)
 
 
 def unaccepted(tasks: Mapping[int, Task], accepted: Collection[int]) -> dict[int, Task]:
     """The tasks as they would be if those accepted labels were taken back."""
-    return {task: Task(each.image, finished=False) if task in accepted else each for task, each in tasks.items()}
+    return {
+        task: Task(each.image, finished=False, fields=each.fields) if task in accepted else each
+        for task, each in tasks.items()
+    }

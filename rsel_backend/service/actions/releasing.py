@@ -54,8 +54,7 @@ def make_due_release(context: ProjectContext, wait_seconds: float = 1) -> Releas
 
 def set_split(context: ProjectContext, split: Split) -> None:
     """Choose how later releases are split. A field that no task has is refused now, and not when one is due."""
-    if split.fields:
-        field_values(context, split.fields, dict.fromkeys(context.tasks, ""))
+    field_values(context.tasks, split.fields)
     context.store.save_release_split(context.project, split)
 
 
@@ -90,6 +89,7 @@ def _record(context: ProjectContext, book: ReleaseBook, number: int) -> tuple[Re
         accuracy=accuracy,
         confidence=acceptance.promise.level,
         each_class=audit.terms.each_class,
+        scope=audit.terms.scope,
         promise=promise,
         notes=[*_timing_notes(audit, acceptance.at, at), *_image_notes(kept)],
         formats=formats_of(context.kind),
@@ -104,16 +104,17 @@ def _promise(proof: SetProof | None, kept: Kept, trusts_people: bool) -> tuple[f
     n_covered = proof.n_labels - len(kept.gone) if proof else 0
     if proof is None or proof.accuracy is None or n_covered <= 0:
         return None, "Its labels are not proven, since the set changed between its proof and this release."
-    accuracy, in_each = proof.accuracy, f" {proof.in_each}" if proof.each_class else ""
+    accuracy = proof.accuracy
     if kept.gone:
         accuracy = max(math.floor(1000 * (1 - (1 - accuracy) * proof.n_labels / n_covered) + 1e-6), 0) / 1000
-        if proof.each_class:  # That bound says nothing of a class that has lost most of its labels.
+        if proof.each_class or proof.scope:  # That bound says nothing of a class or slice that has lost most labels.
+            in_each = f" {proof.in_each}" if proof.each_class else proof.scope.in_each
             return None, f"It lacks some of the labels that were proven{in_each}, so its own are not proven."
     which = "all" if n_covered >= len(kept.entries) else f"{n_covered:,} of"
     assumed = " That assumes that people's labels are right." if trusts_people else ""
     return accuracy, (
         f"With {percent(proof.confidence)} confidence, at least {percent(accuracy)} of {which} its "
-        f"{count(len(kept.entries), 'label')} are right{in_each}.{assumed}"
+        f"{count(len(kept.entries), 'label')} are right{proof.ending}{assumed}"
     )
 
 

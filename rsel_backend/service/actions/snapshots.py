@@ -30,7 +30,7 @@ def take_snapshot(context: ProjectContext, found: DataSet, proof: Document) -> S
     def completed(entry: Entry) -> Entry:
         task = context.tasks[entry.task]
         votes = tuple(row(vote, task.consensus.votes) for vote in task.votes)
-        return entry._replace(votes=votes, suggestion=suggestions.get(entry.task))
+        return entry._replace(votes=votes, suggestion=suggestions.get(entry.task), fields=task.fields)
 
     entries = list(map(completed, found.entries))
     return Snapshot(context.kind_config, entries, proof.model_dump(mode="json"), bool(suggestions))

@@ -109,7 +109,7 @@ def _groups(
         def warn(task: int, reason: str) -> None:
             note(f"Task {task}, {paths[task][:200]}: {reason}.")
 
-        shared: list[Mapping[int, Hashable]] = [*(values := field_values(context, fields, paths)).values()]
+        shared: list[Mapping[int, Hashable]] = [*(values := field_values(context.tasks, fields)).values()]
         shared.append({task: found.image or None for task, found in context.tasks.items()})
         # Videos are too large to fetch for this, and the search for near-copies does not handle them.
         is_still = Use.MODEL not in context.kind.refusals

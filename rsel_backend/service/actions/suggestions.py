@@ -9,16 +9,16 @@ from rsel_backend.labels.consensus import Consensus
 from rsel_backend.service.actions.evidence import cases_of
 from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.service.state.prelabels import checksum
-from rsel_backend.service.state.records import Requests, SuggestionAccuracy
+from rsel_backend.service.state.records import SuggestionAccuracy
 from rsel_backend.studio.tasks import Task
 
 
-def read_suggestions(requests: Requests, kind: Kind) -> dict[int, tuple[Answer, int]]:
+def read_suggestions(stored: Mapping[int, tuple[str, int]], kind: Kind) -> dict[int, tuple[Answer, int]]:
     """Parse the suggestions whose classes the config lists, each with the checksum of its image."""
-    parsed = {text: kind.form.answer.from_text(text) for text in {text for text, _ in requests.suggestions.values()}}
+    parsed = {text: kind.form.answer.from_text(text) for text in {text for text, _ in stored.values()}}
     listed = set(kind.classes)
     usable = {text for text, each in parsed.items() if not kind.form.no_label(each) and each.classes <= listed}
-    return {task: (parsed[text], image) for task, (text, image) in requests.suggestions.items() if text in usable}
+    return {task: (parsed[text], image) for task, (text, image) in stored.items() if text in usable}
 
 
 def standing_suggestions(read: Mapping[int, tuple[Answer, int]], tasks: Mapping[int, Task]) -> dict[int, Answer]:

@@ -193,7 +193,8 @@ class Finisher:
                 labels[task] = Prelabel(label, 1 - unsettled.p_wrong)
         new = freeze([task for task in attempt.items if task not in earlier], labels, synced.tasks, synced.kind)
         frozen = FrozenPrelabels.of(attempt, earlier | new.entries())
-        terms = Terms(goal.promise, goal.each_class, turn=attempt.number, extends=extended.number if extended else None)
+        extends = extended.number if extended else None
+        terms = Terms(goal.promise, goal.each_class, turn=attempt.number, extends=extends, scope=goal.scope)
         made_in, n_frozen = planned.checkpoint.round.number, len(frozen.tasks)
         audit = Audit(len(ledger.audits) + 1, State.DRAWN, now(), made_in, n_frozen, [], {}, terms=terms)
         self._book.draw(ledger, audit, frozen, attempt=attempt)

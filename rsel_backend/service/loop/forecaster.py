@@ -60,7 +60,7 @@ def _goal_of(ledger: Ledger) -> Goal:
     if ledger.plan:
         return ledger.plan.goal
     proof = ledger.proof
-    return Goal(proof.acceptance.promise, proof.terms.each_class) if proof and proof.acceptance else USUAL_GOAL
+    return proof.terms.goal(proof.acceptance.promise) if proof and proof.acceptance else USUAL_GOAL
 
 
 def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[EffortEstimate]:
@@ -72,8 +72,8 @@ def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[EffortEstimate]:
         most = driver.most_decisions(accuracy)
         return EffortEstimate(accuracy=accuracy, decisions=most, low=0, high=most, is_limit=True)
 
-    # A forecast for each class is slow where there are many classes, so it is made for the goal alone.
-    accuracies = {driver.goal.promise.precision, *(() if driver.is_by_class else ACCURACIES)}
+    # A forecast for each class or slice is slow where there are many, so it is made for the goal alone.
+    accuracies = {driver.goal.promise.precision, *(() if driver.has_parts else ACCURACIES)}
     return list(map(outlook, sorted(accuracies))) if driver.unanswered or driver.items.unsettled else []
 
 

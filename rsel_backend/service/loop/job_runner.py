@@ -13,6 +13,7 @@ from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Method
 from rsel_backend.labels.answer import Answer, Prelabel
 from rsel_backend.progress import Stages
+from rsel_backend.service.actions.served_files import long_path
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
@@ -140,6 +141,7 @@ class JobRunner:
                     objective=kind.learner(Method()).objective(),
                     standard=kind.standard,
                     suggested=others,
+                    paths={long_path(images[task]): each for task, each in contents.items()},
                     front=[contents[task] for task in front if task in contents],
                     is_outdated=lambda: self._is_outdated,
                 )

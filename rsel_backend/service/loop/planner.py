@@ -190,11 +190,14 @@ class Planner:
         # A job can finish at any moment, so the record names the embeddings that this round really uses.
         inputs, claims = self.inputs(synced)._replace(views=_key(output)), self.claims(synced)
         learner = self._trained_learner(synced, current, claims, number - 1, output)
-        originals, picks = learner.sharing.originals, learner.propose(max(0, n_picks - len(requested)), requested)
+        originals, first = learner.sharing.originals, synced.first
+        picks = learner.propose(max(0, n_picks - len(requested)), requested, first)
         picks = picks._replace(tasks=requested + picks.tasks)
         if left is not None:
             n_reserve = min(n_reserve, left - len(requested))
-        reserve, estimate = learner.propose(n_reserve, picks.tasks), learner.estimate()._replace(opinions=opinions)
+        reserve = learner.propose(n_reserve, picks.tasks, first)
+        estimate = learner.estimate()._replace(opinions=opinions)
+        guesses = {task: estimate.prelabels[task] for task in picks.tasks if task in estimate.prelabels}
         waiting = [each.confidence for task, each in estimate.prelabels.items() if tasks[task].untouched]
         made = Round(
             number=number,
@@ -202,7 +205,8 @@ class Planner:
             n_classes=estimate.n_classes,
             picks=picks.tasks,
             reserve=reserve.tasks,
-            guesses={task: estimate.prelabels[task].answer.text for task in picks.tasks if task in estimate.prelabels},
+            guesses={task: each.answer.text for task, each in guesses.items()},
+            confidence={task: round(each.confidence, 4) for task, each in guesses.items()},
             mean_confidence=fmean(waiting) if waiting else None,
             interval=accuracy_interval(np.array(waiting), estimate.spread) if waiting and estimate.spread else None,
             segments=[Segment(**each._asdict()) for each in picks.segments],

@@ -192,6 +192,7 @@ class ProjectLoop:
         self.publisher.start(planned := self._planner.planned)
         if planned:
             suggested = self.publisher.predictions(synced).suggested if synced.kind.learner_type.needs_job else {}
+            suggested = {**suggested, **synced.predictions}
             self.job_runner.follow(synced, planned.checkpoint.round, planned.estimate.prelabels, suggested)
         return synced
 

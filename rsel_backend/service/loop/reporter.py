@@ -17,7 +17,7 @@ from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.audits import State, StoredPlan
 from rsel_backend.service.state.coverage import Coverage
-from rsel_backend.service.state.records import PlanStatus, Status, SuggestionAccuracy
+from rsel_backend.service.state.records import PlanStatus, Status, SuggestionAccuracy, goal_fields
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project
@@ -26,12 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def plan_status(plan: StoredPlan | None, stage: str, warning: str | None = None) -> PlanStatus | None:
-    if plan is None:
-        return None
-    promise, each_class = plan.goal.promise, plan.goal.each_class
-    return PlanStatus(
-        accuracy=promise.precision, confidence=promise.level, each_class=each_class, stage=stage, warning=warning
-    )
+    return PlanStatus(**goal_fields(plan.goal), stage=stage, warning=warning) if plan else None
 
 
 @dataclass

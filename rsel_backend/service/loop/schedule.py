@@ -18,7 +18,7 @@ _INPUT_NAMES = {
     "merged": "options",
     "kind": "label config",
     "classes": "label config",
-    "requests": "suggestions or sample",
+    "requests": "suggestions, sample or first slice",
     "views": "embeddings",
     "n_accepted": "accepted labels",
     "pool": "tasks",

@@ -64,7 +64,7 @@ class StandingMode:
             return False
         # Tasks that arrive from now on wait for the next release, or a steady stream would put this one off for ever.
         cohort = Cohort(f"release {last.number + 1}", frozenset(tasks))
-        goal = Goal.of(standing.accuracy, standing.confidence, standing.each_class, cohort)
+        goal = Goal.of(standing.accuracy, standing.confidence, standing.each_class, cohort, standing.scope)
         try:
             self._book.set_plan(ledger, StoredPlan(goal, standing.writes))
         except Overtaken:

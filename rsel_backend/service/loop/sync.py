@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Flag, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import roomier
 from rsel_backend.labels.answer import Answer
+from rsel_backend.service.actions.fields import matching
 from rsel_backend.service.actions.serving import added_at, added_classes, additions, keep_kind, kind_of
 from rsel_backend.service.actions.suggestions import read_suggestions, standing_suggestions
 from rsel_backend.service.loop.resources import Resources
@@ -58,6 +61,8 @@ class QueueRequests(NamedTuple):
     stamp: str
     suggestions: dict[int, tuple[Answer, int]]
     sample: list[int]
+    first: list[str]
+    predictions: dict[int, tuple[Answer, int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +111,23 @@ class SyncedProject:
     @cached_property
     def suggestions(self) -> dict[int, Answer]:
         return standing_suggestions(self.asked.suggestions, self.tasks)
+
+    @cached_property
+    def predictions(self) -> dict[int, Answer]:
+        """Those that were imported from the team's own model."""
+        return standing_suggestions(self.asked.predictions, self.tasks)
+
+    @cached_property
+    def first(self) -> set[int]:
+        """The tasks to pick before any other. There are none if their field has gone since they were asked for."""
+        with suppress(InputError):
+            return matching(self.tasks, self.asked.first) if self.asked.first else set()
+        return set()
+
+    @cached_property
+    def slices_stamp(self) -> int:
+        """A number that changes with any task's fields, and with the slice that comes first."""
+        return hash(repr([self.asked.first, [each.fields for each in self.tasks.values()]])) % 2**32
 
     @cached_property
     def n_to_audit(self) -> int:
@@ -225,7 +247,10 @@ class Sync:
         if last and (last.asked.stamp, last.kind) == (stamp, kind):
             return last.asked
         requests = self._store.requests(self.project)
-        return QueueRequests(stamp, read_suggestions(requests, kind), requests.sample)
+        suggestions, predictions = (
+            read_suggestions(each, kind) for each in (requests.suggestions, requests.predictions)
+        )
+        return QueueRequests(stamp, suggestions, requests.sample, requests.first, predictions)
 
     def _kind(self, options: Options, *, anew: bool = False) -> Kind:
         if anew or self._config != (self.project.label_config, options) or self._mirror is None:

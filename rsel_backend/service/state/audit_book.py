@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from sqlite3 import Connection
 
 import numpy as np
@@ -115,8 +116,8 @@ class AuditBook:
             if plan:
                 fields = plan.goal.promise.precision, plan.goal.promise.level, plan.goal.each_class, plan.writes
                 db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?)", (self._key, *fields))
-                cohort = json.dumps(plan.goal.cohort.saved())
-                db.execute("INSERT OR REPLACE INTO facts VALUES ('cohort ' || ?, ?)", (self._key, cohort))
+                for name, value in (("cohort", plan.goal.cohort.saved()), ("scope", asdict(plan.goal.scope))):
+                    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (f"{name} {self._key}", json.dumps(value)))
             self._revise(db)
 
     def draw(
@@ -132,15 +133,15 @@ class AuditBook:
         A plan's `attempt` may carry on an earlier one, whose draws it then starts with.
         """
         own, fields = (self._key, audit.number), (audit.at.isoformat(), audit.round, audit.n_frozen)
-        promise, *others = audit.terms
+        promise, *others, scope = audit.terms
         with self._changing(seen) as db:
             if audit.sample:
                 self._check_sheets(db, on_sheets)
             if attempt:
                 self._save_draws(db, audit, attempt, ~attempt.trial.waiting)
             db.execute(
-                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
-                (*own, promise and promise.precision, promise and promise.level, *others),
+                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?, ?)",
+                (*own, promise and promise.precision, promise and promise.level, *others, json.dumps(asdict(scope))),
             )
             db.execute(
                 "INSERT INTO audits VALUES (?, ?, ?, ?, ?, ?, ?, 1, 0)",

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from rsel_backend.core.certify.agreement import Agreement
-from rsel_backend.core.certify.plan import Cohort, Goal
+from rsel_backend.core.certify.plan import Cohort, Goal, Scope
 from rsel_backend.core.certify.proof import ClassEvidence, Promise
 from rsel_backend.core.certify.steps import Attempt
 
@@ -102,6 +102,8 @@ class FrozenPrelabels(BaseModel, frozen=True):
     cohort: Cohort = Cohort()  # what a plan's attempt is to prove
     n_unsettled: int = 0  # In a plan's attempt, the last so many labels are people's, and not pre-labels.
     starts: list[float] = []  # An extension has its `Trial.starts` here.
+    slices: list[str] = []  # `Attempt` explains these two.
+    risks: dict[str, float] = {}
 
     @classmethod
     def of(cls, attempt: Attempt, entries: Mapping[int, tuple[str, float, int]]) -> "FrozenPrelabels":
@@ -109,6 +111,7 @@ class FrozenPrelabels(BaseModel, frozen=True):
         labels, confidence, images = ([entries[task][at] for task in attempt.items] for at in range(3))
         starts = attempt.trial.starts.tolist() if attempt.trial.starts.any() else []
         own = {"cohort": attempt.cohort, "n_unsettled": attempt.n_unsettled, "starts": starts}
+        own |= {"slices": attempt.slices, "risks": attempt.risks}
         return cls.model_validate(dict(own, tasks=attempt.items, labels=labels, confidence=confidence, images=images))
 
     def entries(self) -> dict[int, tuple[str, float, int]]:
@@ -134,6 +137,10 @@ class Terms(NamedTuple):
     size: int = 0  # the size of the sample when it was drawn
     turn: int | None = None  # A plan's attempt has its `Attempt.number` here.
     extends: int | None = None  # the number of the audit whose test this one carries on, with more labels
+    scope: Scope = Scope()  # Only a plan's attempt can have one.
+
+    def goal(self, promise: Promise, cohort: Cohort = Goal.cohort) -> Goal:
+        return Goal(promise, self.each_class, cohort, self.scope)
 
 
 class WholeSet(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from rsel_backend.core.certify.plan import Scope
 from rsel_backend.labels.consensus import MOST_LOOKS
 from rsel_backend.text import count, percent
 
@@ -38,6 +39,7 @@ class SetProof(BaseModel):
     accuracy: float | None  # It is lower if the set has shrunk since, and None if nothing is proven any more.
     confidence: float
     each_class: bool
+    scope: Scope = Scope()
     in_each: str  # how the kind words a promise in each class
     n_tasks: int  # in the project
     n_labels: int  # people's labels, and this proof's accepted ones that still stand
@@ -52,19 +54,25 @@ class SetProof(BaseModel):
     def holds(self) -> bool:
         return self.accuracy == self.promised
 
-    def can_extend(self, *, each_class: bool) -> bool:
-        """Whether a plan would carry it on. Otherwise a plan takes back the accepted labels, and proves them anew."""
-        return each_class == self.each_class and not (self.trusts_people or self.later_classes)
+    @property
+    def can_extend(self) -> bool:
+        """Whether a plan with the same `each_class` and scope would carry it on. Any other proves the set anew."""
+        return not (self.trusts_people or self.later_classes)
+
+    @property
+    def ending(self) -> str:
+        """The rest of a sentence whose last words are "labels are right", and any promise about critical classes."""
+        return f"{f' {self.in_each}' if self.each_class else self.scope.in_each}.{self.scope.on_recall}"
 
     def __str__(self) -> str:
         if self.accuracy is None:
             names, verb = ", ".join(self.later_classes), "was" if len(self.later_classes) == 1 else "were"
             why = f"{names} {verb} added after its pre-labels were made" if names else "labels have changed or gone"
             return f"The proof of {percent(self.promised)} no longer holds, since {why}."
-        is_partial, in_each = self.n_labels < self.n_tasks, f" {self.in_each}" if self.each_class else ""
+        is_partial = self.n_labels < self.n_tasks
         text = f"The proof covers {self.n_labels:,} of the {count(self.n_tasks, 'task')}. " if is_partial else ""
         text += f"With {percent(self.confidence)} confidence, at least {percent(self.accuracy)} of "
-        text += f"{'those' if is_partial else 'all'} {count(self.n_labels, 'label')} are right{in_each}. "
+        text += f"{'those' if is_partial else 'all'} {count(self.n_labels, 'label')} are right{self.ending} "
         if not self.holds:
             text += f"That is less than the {percent(self.promised)} that was proven, since the set has changed. "
         verb = "was" if self.n_accepted == 1 else "were"

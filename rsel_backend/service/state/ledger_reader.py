@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlite3 import Connection, Cursor
 from typing import Any
 
-from rsel_backend.core.certify.plan import Cohort, Goal
+from rsel_backend.core.certify.plan import Cohort, Goal, Scope
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.labels.rulings import Ruling
 from rsel_backend.labels.votes import Team
@@ -42,7 +42,8 @@ class LedgerReader:
 
     def plan(self) -> StoredPlan | None:
         for _, accuracy, level, each_class, writes in self._rows("SELECT * FROM plans WHERE project = ?"):
-            return StoredPlan(Goal.of(accuracy, level, each_class, Cohort.loaded(self._fact("cohort"))), bool(writes))
+            cohort, scope = Cohort.loaded(self._fact("cohort")), Scope.of(**self._fact("scope"))
+            return StoredPlan(Goal.of(accuracy, level, each_class, cohort, scope), bool(writes))
         return None
 
     def team(self) -> Team:
@@ -76,8 +77,9 @@ class LedgerReader:
 
     def _terms(self, number: int) -> tuple[Terms, WholeSet | None]:
         found = self._rows("SELECT * FROM terms WHERE project = ? AND audit = ?", number)
-        for *_, precision, level, each_class, size, turn, n_labels, most_wrong, extends in found:
-            terms = Terms(precision and Promise(precision, level), bool(each_class), size, turn, extends)
+        for *_, precision, level, each_class, size, turn, n_labels, most_wrong, extends, scope in found:
+            promise, scope = precision and Promise(precision, level), Scope.of(**json.loads(scope or "{}"))
+            terms = Terms(promise, bool(each_class), size, turn, extends, scope)
             return terms, None if n_labels is None else WholeSet(n_labels, most_wrong)
         return Terms(), None
 

@@ -2,11 +2,12 @@
 
 import math
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
 
+from rsel_backend.core.certify.plan import Goal, Scope
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.drift import DriftStatus
 from rsel_backend.service.state.prelabels import checksum
@@ -16,6 +17,12 @@ from rsel_backend.text import count, percent
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def goal_fields(goal: Goal) -> dict[str, Any]:
+    """A goal under the names that records and pages give its parts."""
+    promise = {"accuracy": goal.promise.precision, "confidence": goal.promise.level}
+    return promise | {"each_class": goal.each_class, "scope": goal.scope}
 
 
 class Address(BaseModel):
@@ -55,6 +62,8 @@ class Requests(BaseModel):
 
     suggestions: dict[int, tuple[str, int]] = {}  # Each task's suggested label, and its image's checksum.
     sample: list[int] = []  # A random sample of tasks, which are labelled first.
+    first: list[str] = []  # Conditions on fields. The tasks that meet them are picked before any other.
+    predictions: dict[int, tuple[str, int]] = {}  # What the team's own model says, in the form of `suggestions`.
 
 
 class Standing(BaseModel):
@@ -63,6 +72,7 @@ class Standing(BaseModel):
     accuracy: float
     confidence: float
     each_class: bool = False
+    scope: Scope = Scope()
     writes: bool = True
     every: int | None = None  # A plan starts once this many tasks have arrived.
     daily: bool = False  # A plan starts if any task has arrived, and the last release is a day old.
@@ -137,6 +147,7 @@ class Round(BaseModel):
     reserve: list[int]
     n_classes: int = 0
     guesses: dict[int, str] = {}  # The picks' pre-labels, as text.
+    confidence: dict[int, float] = {}  # That of each of the guesses.
     mean_confidence: float | None = None  # The mean over the unlabelled tasks.
     interval: tuple[float, float] | None = None  # A 95% interval for the accuracy of their pre-labels.
     segments: list[Segment] = []  # This is empty unless tasks were picked for parts of a video.
@@ -195,6 +206,7 @@ class PlanStatus(BaseModel):
     accuracy: float
     confidence: float
     each_class: bool
+    scope: Scope = Scope()
     stage: str
     warning: str | None = None  # Why it cannot reach its goal, or may not.
 

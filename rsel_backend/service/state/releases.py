@@ -18,6 +18,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from rsel_backend.core.certify.plan import Scope
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import new_folder, write_bytes
 from rsel_backend.labels.answer import Answer
@@ -46,6 +47,7 @@ class ReleaseRecord(BaseModel, frozen=True):
     accuracy: float | None  # what is proven of its labels, or None if the proof no longer held when it was made
     confidence: float
     each_class: bool
+    scope: Scope = Scope()
     promise: str  # the same in words
     notes: list[str]
     formats: list[str]  # those that can hold its labels

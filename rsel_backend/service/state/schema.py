@@ -63,6 +63,7 @@ SINCE_FORMAT_2 = (
     )""",
     "ALTER TABLE attempts ADD COLUMN basis TEXT",
     "ALTER TABLE terms ADD COLUMN extends INTEGER",
+    "ALTER TABLE terms ADD COLUMN scope TEXT",
     "CREATE TABLE hidden (project TEXT, task INTEGER, at TEXT NOT NULL, PRIMARY KEY (project, task))",
     """CREATE TABLE reopened (
         project TEXT, task INTEGER, overlap INTEGER NOT NULL, project_overlap INTEGER NOT NULL,

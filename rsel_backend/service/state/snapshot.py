@@ -51,6 +51,7 @@ class Entry(NamedTuple):
     votes: tuple[VoteRow, ...] = ()
     split: str = ""  # It is empty if the set is not split, or if no split can take this label.
     content: str = ""  # In a release, this is the SHA-256 of the image's file, unless that could never be read.
+    fields: Mapping[str, Any] = {}  # The task's metadata.
 
     def row(self, kind: Kind, *, typed: bool = False) -> dict[str, object]:
         """Return the columns that every table of labels starts with, by name."""
@@ -69,6 +70,10 @@ class Snapshot:
     @cached_property
     def kind(self) -> Kind:
         return read_kind(**self.config)
+
+    @cached_property
+    def field_names(self) -> list[str]:
+        return sorted({name for each in self.entries for name in each.fields})
 
     @property
     def project_id(self) -> int:

@@ -6,13 +6,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from rsel_backend.core.certify.plan import Goal
+from rsel_backend.core.certify.plan import Goal, Scope
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.errors import InputError
-from rsel_backend.service.actions import acceptance, auditing, finishing, settling
+from rsel_backend.service.actions import acceptance, auditing, finishing, settling, slices
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.state.audits import State, StoredPlan
 from rsel_backend.service.state.splits import Split
+from rsel_backend.service.web.dashboard.project_view import Conditions
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob, Question
 from rsel_backend.text import count, percent
 
@@ -23,6 +24,7 @@ class Finish(BaseModel):
     accuracy: Share = 0.95
     confidence: Share = 0.95
     each_class: bool = False
+    scope: Scope = Scope()
     # These set the standing mode, as the flags of `rsel finish` do. Only that command can set a webhook.
     every: int | None = Field(None, ge=0, le=10**9)
     daily: bool | None = None
@@ -35,6 +37,10 @@ class NewAudit(BaseModel):
 
 class Settle(BaseModel):
     split: str = Field("80,10,10", max_length=100)
+
+
+class First(BaseModel):
+    where: Conditions = []
 
 
 class Consent(BaseModel):
@@ -70,13 +76,15 @@ def add_buttons(router: APIRouter, jobs: Jobs) -> None:
     add("/accept", _accept, Accept)
     add("/settle", _settle, Settle)
     add("/settle/stop", lambda context: JobOutcome(message=settling.stop_settling(context)))
+    add("/first", lambda context, body: JobOutcome(message=slices.put_first(context, body.where)), First)
     add("/rewrite", _rewrite)
     add("/requeue", _requeue)
     add("/undo", _undo, Consent)
 
 
 def _start_plan(context: ProjectContext, body: Finish) -> JobOutcome:
-    finishing.start_plan(context, goal := Goal.of(body.accuracy, body.confidence, body.each_class))
+    scope = finishing.scope_for(context, body.scope.field, body.scope.critical, body.scope.recall)
+    finishing.start_plan(context, goal := Goal.of(body.accuracy, body.confidence, body.each_class, scope=scope))
     finishing.set_standing(context, StoredPlan(goal, writes=True), body.every, body.daily)
     return JobOutcome()
 

@@ -26,6 +26,7 @@ from rsel_backend.service.actions.training import train_project
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.splits import Split
 from rsel_backend.service.web.archives import write_zip
+from rsel_backend.service.web.dashboard.project_view import Conditions
 from rsel_backend.service.web.jobs import JobOutcome, Jobs, PageJob
 from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
@@ -38,6 +39,7 @@ class Export(BaseModel):
     format: Format = "csv"
     split: str | None = Field(None, max_length=100)
     release: int | None = None
+    where: Conditions = []
 
 
 def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs, trainings: Jobs) -> None:
@@ -108,11 +110,12 @@ def _export(export: Callable[..., Exported], body: Export, archive: Path, name: 
 
     def write(folder: Path) -> str:
         notes, output = list[str](), folder if is_folder(Path(), form) else folder / f"labels.{form}"
-        written, _, _, n_lost = export(output, form, notes.append, split=split)
+        written, _, _, n_lost = export(output, form, notes.append, split=split, where=body.where)
         lost = [f"{count(n_lost, 'image')} could not be fetched."] if n_lost else []
         return "\n".join([f"Exported {written}, with the votes and the certificate.", *lost, *notes[:8]])
 
-    return JobOutcome(message=_pack(archive, write, at), download=f"{name}-{form}{'-split' if split else ''}.zip")
+    ending = ("-slice" if body.where else "") + ("-split" if split else "")
+    return JobOutcome(message=_pack(archive, write, at), download=f"{name}-{form}{ending}.zip")
 
 
 def _train(context: ProjectContext, executor: WorkerProcess, archive: Path) -> JobOutcome:

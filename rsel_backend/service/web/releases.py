@@ -19,6 +19,7 @@ from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.actions.release_model import model_of, train_release
 from rsel_backend.service.actions.releasing import finished_by, is_due
 from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.state.records import goal_fields
 from rsel_backend.service.state.releases import Release, ReleaseBook
 from rsel_backend.service.state.snapshot import Entry
 from rsel_backend.service.web.archives import write_zip
@@ -65,8 +66,7 @@ def add_releases(router: APIRouter, worker: Worker, trainings: Jobs) -> None:
             listed.append(record.model_dump(mode="json") | about | {"job": job if is_training else None})
         is_awaited, finished, goal = is_due(view.audits, book), finished_by(view.audits), None
         if finished and not (view.plan or is_awaited):
-            promise, each_class = finished[1].promise, finished[0].terms.each_class
-            goal = {"accuracy": promise.precision, "confidence": promise.level, "each_class": each_class}
+            goal = goal_fields(finished[0].terms.goal(finished[1].promise))
         return {
             "title": view.project.title,
             "releases": listed,

@@ -80,4 +80,4 @@ def test_items_outside_the_cohort_are_neither_drawn_nor_counted():
     driver = PlanDriver(goal, items_after(answered), attempt)
     assert (step.stage, attempt.cohort, set(attempt.items)) == (Stage.PROVEN, EVEN, EVEN.members - set(range(40)))
     assert EVEN.members.issuperset(answered[40:])
-    assert (len(driver.labels) + len(driver.unanswered), driver.most_wrong) == (200, 20)
+    assert (driver.n_labels, driver.most_wrong) == (200, 20)

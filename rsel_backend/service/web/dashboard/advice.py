@@ -133,7 +133,7 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
 
 def _again(view: ProjectView) -> str:
     proof = view.status.coverage.proof
-    if proof and proof.can_extend(each_class=proof.each_class):
+    if proof and proof.can_extend:
         return "Finishing the set again carries its proof on to what is new or changed, and makes the next release."
     return "Finishing the set again takes back the accepted labels, and proves the whole set anew."
 

@@ -7,6 +7,7 @@ from typing import get_args
 from pydantic import Field
 
 from rsel_backend.kinds.review import Member
+from rsel_backend.service.actions.fields import as_text
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.web.dashboard.project_view import Card, Origin, ProjectView
 from rsel_backend.service.web.responses import Json
@@ -27,7 +28,8 @@ def pool_map(view: ProjectView) -> Json:
     """Return the points as columns. A label is an index into `classes`, or -1, and an origin is one into `Origin`."""
     if view.review is None:
         return {"tasks": []}
-    points = [point for point in view.review.points(MAX_POINTS) if point.task in view.tasks]
+    drawn = view.review.points(MAX_POINTS)
+    points = [point for point in drawn if point.task in view.tasks]
     tasks = [point.task for point in points]
     answers, origins = list(map(view.answer, tasks)), get_args(Origin)
     places = {name: place for place, name in enumerate(view.classes)}
@@ -36,7 +38,7 @@ def pool_map(view: ProjectView) -> Json:
     # An answer with several classes takes the colour of its rarest.
     codes = {answer: places[min(sorted(own), key=sizes.__getitem__)] for answer, own in named.items() if own}
     return {
-        "n_all": len(view.review),
+        "n_all": round(len(view.review) * len(points) / max(len(drawn), 1)),
         "tasks": tasks,
         "x": [point.x for point in points],
         "y": [point.y for point in points],
@@ -138,6 +140,7 @@ def explanation(view: ProjectView, task: int) -> Json:
 
     failure = next((each.reason for each in view.status.failures if each.task == task), None)
     found: Json = {**dict(view.card(task)), "path": image_path(view.tasks[task].image)[:200], "failure": failure}
+    found["fields"] = [(name, as_text(value)[:200]) for name, value in view.tasks[task].fields.items()]
     if not (prelabel := view.prelabel(task)) or not view.review:
         return found
     found |= {"prelabel": view.name(prelabel.answer), "confidence": float(prelabel.confidence)}

@@ -1,21 +1,27 @@
 """A project as the pages may show it. All pre-labels pass through here, so those of an audit stay hidden everywhere."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from typing import Annotated, Literal
 
 from fastapi import HTTPException
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rsel_backend.core.estimator import Spot
 from rsel_backend.kinds.kind import Use
 from rsel_backend.kinds.review import TaskReview
 from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.service.actions.fields import matching
+from rsel_backend.service.actions.slices import SliceScorer
 from rsel_backend.service.loop.project_loop import LoopSnapshot
 from rsel_backend.service.loop.worker import Worker
+from rsel_backend.service.state.audit_book import AuditBook
 from rsel_backend.service.state.audits import Audit, StoredPlan
+from rsel_backend.service.state.records import Round
 from rsel_backend.studio.form import NoLabel
 
 Origin = Literal["none", "pre-label", "accepted", "person", "audit"]
+Conditions = Annotated[list[Annotated[str, Field(max_length=2_000)]], Field(max_length=200)]  # on fields, as line=A
 CodedOutline = tuple[int, str]  # the index of an object's class or -1, and its outline as an SVG path
 _STATES: dict[NoLabel | None, str] = {
     NoLabel.SKIPPED: "Skipped",
@@ -47,6 +53,7 @@ class ProjectView:
         self.audits, self.plan, self.dismissed = audits, plan, dismissed
         self.audited = {task for audit in audits if audit.state.is_blind for task in audit.sample}
         self.audited.update(synced.owed if synced else ())
+        self.slices_stamp = synced.slices_stamp if synced else 0
         self.ledger = synced.ledger if synced else None
         self.kind = synced.kind if synced else None
         self.all_tasks = synced.tasks if synced else {}
@@ -60,6 +67,21 @@ class ProjectView:
         self.uncertain_claims = planned.estimate.uncertain_claims if planned else None
         self.opinions = planned.estimate.opinions if planned else {}
         self._prelabels = planned.estimate.prelabels if planned else {}
+
+    def sliced(self, where: Sequence[str]) -> "ProjectView":
+        """The view of only the tasks that meet these conditions. Its status is still that of the whole project."""
+        if not where or not self.all_tasks:
+            return self
+        view, chosen = copy(self), matching(self.all_tasks, where)
+        view.tasks = {task: found for task, found in self.tasks.items() if task in chosen}
+        view.copies = [group for group in self.copies if len(chosen.intersection(group)) > 1]
+        return view
+
+    def slice_scorer(self, book: AuditBook, rounds: list[Round]) -> SliceScorer | None:
+        """It gives only sums over slices, so it may count the pre-labels that are hidden."""
+        if self.kind is None or self.ledger is None:
+            return None
+        return SliceScorer(self.tasks, self.kind, self._prelabels, self.ledger, book, rounds)
 
     @property
     def is_budget_spent(self) -> bool:

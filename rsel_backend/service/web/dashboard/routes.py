@@ -18,14 +18,15 @@ from rsel_backend.errors import RselError
 from rsel_backend.hints import IN_SETTINGS, completed
 from rsel_backend.media.close_up import close_up
 from rsel_backend.media.video import MAX_SECONDS
+from rsel_backend.service.actions.fields import field_names
 from rsel_backend.service.loop.planner import MOST_REQUESTED
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.state.store import Store
 from rsel_backend.service.web.dashboard import findings
-from rsel_backend.service.web.dashboard.project_view import Card, view_of
+from rsel_backend.service.web.dashboard.project_view import Card, Conditions, view_of
 from rsel_backend.service.web.dashboard.search import search
-from rsel_backend.service.web.dashboard.summary import loading_summary, summary
+from rsel_backend.service.web.dashboard.summary import label_counts, loading_summary, summary
 from rsel_backend.service.web.responses import Json
 from rsel_backend.text import count
 
@@ -36,6 +37,7 @@ STUCK_SECONDS = 120
 STATIC = {file.name: file for file in (Path(__file__).parent / "static").iterdir()}
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Where = Annotated[Conditions, Query(default_factory=list)]
 
 
 class Tasks(BaseModel):
@@ -109,7 +111,7 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
         return picture(task, image, units, at, spot, THUMBNAIL_SIDE)
 
     @router.get("/summary")
-    def get_summary(project_id: int) -> Json:
+    def get_summary(project_id: int, where: Where) -> Json:
         store, loop = resources.store, worker.loop(project_id)
         status = loop.status if loop else store.status(project_id) if worker.is_joining(project_id) else None
         if status and (not loop or status.loading or not loop.sync.latest):
@@ -117,6 +119,7 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
         else:
             view = view_of(worker, project_id)
             made = summary(view, store.rounds(view.project), store.sheet_book(view.project).counts())
+            made["slice"] = label_counts(view.sliced(where)) if where else None
         if (seconds := worker.step_seconds(project_id)) > STUCK_SECONDS:
             made["error"] = (
                 f"The backend has been at one step for {count(int(seconds // 60), 'minute')}, and takes no new labels "
@@ -126,22 +129,36 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
         return made | {"error": error, "studio": f"{studio_url}/projects/{project_id}/data"}
 
     @router.get("/map")
-    def get_map(project_id: int) -> Json:
+    def get_map(project_id: int, where: Where) -> Json:
         with heavy:
-            return findings.pool_map(view_of(worker, project_id))
+            return findings.pool_map(view_of(worker, project_id).sliced(where))
 
     @router.get("/batch", response_model_exclude_unset=True)
-    def get_batch(project_id: int) -> list[Json]:
-        return findings.batch(view_of(worker, project_id))
+    def get_batch(project_id: int, where: Where) -> list[Json]:
+        return findings.batch(view_of(worker, project_id).sliced(where))
 
     @router.get("/findings")
-    def get_findings(project_id: int) -> Json:
+    def get_findings(project_id: int, where: Where) -> Json:
         with heavy:
-            return findings.findings(view_of(worker, project_id))
+            return findings.findings(view_of(worker, project_id).sliced(where))
+
+    @router.get("/slices")
+    def get_slices(project_id: int, where: Where) -> Json:
+        view, store = view_of(worker, project_id), resources.store
+        if (scorer := view.slice_scorer(store.audit_book(view.project), store.rounds(view.project))) is None:
+            return {"fields": [], "chosen": None, "first": []}
+        with heavy:
+            return {
+                "fields": list(map(scorer.by, field_names(view.tasks))),
+                "chosen": scorer.score(view.sliced(where).tasks) if where else None,
+                "first": store.requests(view.project).first,
+            }
 
     @router.get("/search", response_model_exclude_unset=True)
-    def get_search(project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")]) -> Json:
-        view, loop = view_of(worker, project_id), worker.loop(project_id)
+    def get_search(
+        project_id: int, text: Annotated[str, Query(max_length=MAX_SEARCH, pattern=r"\S")], where: Where
+    ) -> Json:
+        view, loop = view_of(worker, project_id).sliced(where), worker.loop(project_id)
         return search(view, loop.job_runner.output if loop else None, resources.encoders, text.strip())
 
     @router.post("/queue")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from rsel_backend.core.certify.plan import Stage
+from rsel_backend.core.certify.plan import Scope, Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.core.intervals import share
 from rsel_backend.kinds.kind import Use
@@ -41,23 +41,22 @@ def loading_summary(status: Status) -> Json:
 
 def summary(view: ProjectView, rounds: list[Round], sheets: SheetCounts) -> Json:
     tasks, kind, status = view.tasks, view.kind, view.status
-    waiting = [each for task, found in tasks.items() if found.untouched and (each := view.prelabel(task))]
-    given = (
-        Counter(task.label for task in tasks.values() if task.label),
-        Counter(task.accepted for task in tasks.values() if task.accepted),
-        Counter(each.answer for each in waiting),
+    counts = label_counts(view)
+    labelled, n_waiting = (
+        {each["label"]: each["labelled"] for each in counts["classes"]},
+        counts["totals"]["prelabelled"],
     )
-    labelled, accepted, prelabelled = (_by_class(view, answers) for answers in given)
     has_detector = kind is not None and kind.learner_type.needs_job
     answers = tuple((task, each.answer, each.no_label) for task, each in tasks.items() if each.annotated)
     no_labels = Counter(task.no_label for task in tasks.values())
-    n_incomplete = sum(n for label, n in given[0].items() if kind and kind.form.unknown_in(label))
+    n_incomplete = sum(n for label, n in _given(view).items() if kind and kind.form.unknown_in(label))
     failures = status.failures[:FAILURES_SHOWN]
     return status.model_dump(include={"id", "activity", "left_out", "outlooks"}) | {
         "title": view.project.title,
         "loading": False,
         "round": view.round.number if view.round else 0,
         "answers": hash(answers) % 2**32,  # so that the page can tell when anyone's answer has changed
+        "slices": view.slices_stamp,
         "error": status.error or status.notice or status.warning,
         "views": status.views,
         "background": None if has_detector else status.background,
@@ -66,11 +65,7 @@ def summary(view: ProjectView, rounds: list[Round], sheets: SheetCounts) -> Json
         "coverage": _coverage(view),
         "standing": status.standing,
         "progress": _progress(status),
-        "n_tasks": len(tasks),
-        "totals": _counts(*(each.total() for each in given)),
-        "classes": [
-            {"label": name, **_counts(labelled[name], accepted[name], prelabelled[name])} for name in view.classes
-        ],
+        **counts,
         "class_scores": class_scores(view, rounds, labelled),
         "wording": (kind.wording() if kind else Wording())._asdict(),
         "layouts": {name: each.title for name, each in kind.files.layouts.items()} if kind else {},
@@ -91,10 +86,31 @@ def summary(view: ProjectView, rounds: list[Round], sheets: SheetCounts) -> Json
         "rounds": [_round_line(view, made) for made in rounds if made.n_labels or made.interval or made.guesses],
         "audits": [_audit_line(view, audit) for audit in view.audits],
         "overall_risk": project_risk(view.audits),
-        "advice": advise(view, rounds, len(waiting), [name for name in view.classes if not labelled[name]]),
+        "advice": advise(view, rounds, n_waiting, [name for name in view.classes if not labelled[name]]),
         "plan": plan_status(view.plan, status.plan.stage if status.plan else Stage.TEACHING),
         "sheets": sheet_quality(sheets, view.all_tasks, view.plan, view.audits),
     }
+
+
+def label_counts(view: ProjectView) -> Json:
+    """Count the view's tasks by the origin of their labels, in all and for each class."""
+    tasks = view.tasks
+    waiting = (view.prelabel(task) for task, found in tasks.items() if found.untouched)
+    given = (
+        _given(view),
+        Counter(task.accepted for task in tasks.values() if task.accepted),
+        Counter(each.answer for each in waiting if each),
+    )
+    by_class = [_by_class(view, answers) for answers in given]
+    return {
+        "n_tasks": len(tasks),
+        "totals": _counts(*(each.total() for each in given)),
+        "classes": [{"label": name, **_counts(*(each[name] for each in by_class))} for name in view.classes],
+    }
+
+
+def _given(view: ProjectView) -> Counter[Answer]:
+    return Counter(task.label for task in view.tasks.values() if task.label)
 
 
 def _counts(labelled: int, accepted: int, prelabelled: int) -> dict[str, int]:
@@ -111,7 +127,8 @@ def _coverage(view: ProjectView) -> Json:
         "promised": proof.promised if proof else None,
         "is_whole": covered.is_whole,
         "each_class": bool(proof and proof.each_class),
-        "n_extendable": proof.n_accepted if proof and proof.can_extend(each_class=proof.each_class) else 0,
+        "scope": proof.scope if proof else Scope(),
+        "n_extendable": proof.n_accepted if proof and proof.can_extend else 0,
         "shortfalls": [] if view.plan else list(map(str, covered.shortfalls)),
         "n_deleted": 0 if view.plan else covered.n_deleted,
         "n_replaced": covered.n_replaced,

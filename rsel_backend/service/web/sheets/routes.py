@@ -9,9 +9,9 @@ from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.team_report import names_of
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.loop.worker import Worker
-from rsel_backend.service.state.sheet_book import Sheet, SheetBook
+from rsel_backend.service.state.sheet_book import Sheet, SheetBook, Slot, Taken
 from rsel_backend.service.web.dashboard.findings import CARDS_PER_GROUP
-from rsel_backend.service.web.dashboard.project_view import ProjectView, view_of
+from rsel_backend.service.web.dashboard.project_view import Conditions, ProjectView, view_of
 from rsel_backend.service.web.guard import LinkHolder
 from rsel_backend.service.web.login import People
 from rsel_backend.service.web.responses import Json
@@ -32,6 +32,7 @@ class SheetRequest(Reader):
     purpose: Purpose = Purpose.PRELABELS
     tasks: list[int] = Field([], max_length=CARDS_PER_GROUP)  # of the group
     besides: list[str] = Field([], max_length=MOST_NAMED_SHEETS)  # the sheets that the page has had
+    where: Conditions = []
 
 
 class Hold(BaseModel):
@@ -75,7 +76,12 @@ def add_sheets(router: APIRouter, worker: Worker, people: People, studio_url: st
             raise HTTPException(403, NOT_YOURS)
         selector = SheetSelector(view, resources.store.rounds(view.project), book.verdicts() if kind.aspects else [])
         purpose = Purpose.DISPUTES if body.purpose is Purpose.INCOMPLETE and not kind.aspects else body.purpose
-        choose, of_disputes = selector.chooser(purpose, body.tasks), purpose is Purpose.DISPUTES
+        chooser, of_disputes = selector.chooser(purpose, body.tasks), purpose is Purpose.DISPUTES
+        outside = view.tasks.keys() - view.sliced(body.where).tasks.keys()
+
+        def choose(taken: Taken) -> dict[int, Slot]:
+            return chooser(taken._replace(seen=taken.seen | outside))
+
         # Anybody else may yet be asked for a blind look at these images, and so must not see the answers.
         if of_disputes and str(person) not in resources.store.audit_book(view.project).team().reviewers:
             return None

@@ -3,28 +3,14 @@ import { project } from "./cards.js";
 import { addClass, editClasses } from "./classes.js";
 import { agrees } from "./dialog.js";
 import "./downloads.js";
-import { address, byId, count, el, fill, get, number, on, post, progressBar, reason, sentence, sleep } from "./page.js";
+import { byId, count, el, fill, follow, get, number, on, post, reason, sentence, sliced, where } from "./page.js";
 
-const JOB_MILLISECONDS = 400;
 const exact = (share) => `${+(100 * share).toFixed(4)}%`;
 let busy = false, shown = null;
 
 function say(children, failed = false) {
   fill("job", children);
   byId("job").classList.toggle("failed", failed);
-}
-
-async function follow(job) {
-  while (job?.running) {
-    say([`${job.doing}…`, progressBar(job)]);
-    await sleep(JOB_MILLISECONDS);
-    job = await get(`${project.id}/job`);
-  }
-  if (!job) throw new Error("the backend was restarted meanwhile. Press the button again to go on");
-  if (job.error) throw new Error(job.error);
-  say([job.outcome.message]);
-  if (job.outcome.download) el("a", { href: address(`${project.id}/export`), download: "" }).click();
-  return job.outcome;
 }
 
 // Runs one job at a time, so that a second press does nothing.
@@ -39,31 +25,54 @@ async function alone(work) {
 }
 
 // Asks the question `first`, if there is one, and then any question that the job itself returns.
-const act = (path, body, { first, yes = "Yes" } = {}) => alone(async () => {
+export const act = (path, body, { first, yes = "Yes" } = {}) => alone(async () => {
   if (first && !(await agrees(first, yes))) return;
   while (body) {
-    const { question } = await follow(await post(`${project.id}/${path}`, body));
+    const { question } = await follow(project.id, await post(`${project.id}/${path}`, body), say);
     body = question && (await agrees(question.text, yes)) && question.body;
   }
 });
 
-const takenBack = (eachClass) => shown.totals.accepted - (eachClass === shown.coverage.each_class ? shown.coverage.n_extendable : 0);
+const termsOf = ({ each_class, scope: { field, critical, recall } }) => JSON.stringify([each_class, field, [...critical].sort(), critical.length && recall]);
 const REPEATS = { once: {}, every: { daily: false }, daily: { daily: true, every: 0 } };
-on("plan", "submit", ({ accuracy, each_class, repeat, every }) => act("plan", {
-  accuracy: +(accuracy.value / 100).toFixed(6), each_class: each_class.checked, every: repeat.value === "every" ? +every.value : null, ...REPEATS[repeat.value],
-}, {
-  first: (takenBack(each_class.checked) > 0 ? `This takes back ${count(takenBack(each_class.checked), "accepted label")}, and their proof. People's labels and releases stay. ` : "") +
-    `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right${each_class.checked ? ` ${shown.wording.in_each}.` : `. ${shown.wording.right}`} ` +
-    "People's labels are checked too, so some tasks come again until two blind looks agree. " +
-    `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled - shown.totals.accepted + takenBack(each_class.checked))}, are accepted and written to Label Studio. That can be taken back.`,
-  yes: "Start",
-}));
+const asShare = (field) => +(field.value / 100).toFixed(6);
+on("plan", "submit", ({ accuracy, each_class, each, critical, recall, repeat, every }) => {
+  const scope = { field: each.value || null, critical: [...critical.selectedOptions].map(({ value }) => value), recall: asShare(recall) };
+  const goal = { accuracy: asShare(accuracy), each_class: each_class.checked, scope };
+  const nTaken = shown.totals.accepted - (termsOf(goal) === termsOf(shown.coverage) ? shown.coverage.n_extendable : 0);
+  act("plan", { ...goal, every: repeat.value === "every" ? +every.value : null, ...REPEATS[repeat.value] }, {
+    first: (nTaken > 0 ? `This takes back ${count(nTaken, "accepted label")}, and their proof. People's labels and releases stay. ` : "") +
+      (where.length ? "A plan is for the whole project, whatever the filter. " : "") +
+      `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right` +
+      `${each_class.checked ? ` ${shown.wording.in_each}.` : `${scope.field ? ` in each slice by ${scope.field}` : ""}. ${shown.wording.right}`} ` +
+      scope.critical.map((name) => `At least ${recall.value}% of the images of ${name} will be labelled so. `).join("") +
+      "People's labels are checked too, so some tasks come again until two blind looks agree. " +
+      `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled - shown.totals.accepted + nTaken)}, are accepted and written to Label Studio. That can be taken back.`,
+    yes: "Start",
+  });
+});
+
+// The defaults are those of the plan under way, or else of the last proof. They change a field only until someone has chosen in it.
+export function offerScope(fields) {
+  const { each, critical, recall } = byId("plan").elements, { scope } = shown.plan ?? shown.coverage;
+  const offer = (select, options, isDefault) => {
+    if (JSON.stringify(options) !== select.dataset.options) select.replaceChildren(...options.map(([value, text]) => el("option", { value }, text)));
+    select.dataset.options = JSON.stringify(options);
+    for (const option of select.options) option.defaultSelected = isDefault(option.value);
+  };
+  const names = [...new Set([...fields, scope.field])].filter(Boolean);
+  offer(each, [["", "in all slices together"], ...names.map((name) => [name, `in each slice by ${name}`])], (name) => name === (scope.field ?? ""));
+  each.parentElement.hidden = !names.length;
+  offer(critical, shown.classes.map(({ label }) => [label, label]), (name) => scope.critical.includes(name));
+  recall.defaultValue = parseFloat(exact(scope.recall));
+  if (scope.field || scope.critical.length) byId("scope").open = true;
+}
 byId("plan").elements.repeat.addEventListener("change", ({ target }) => { byId("every").hidden = target.value !== "every"; });
 on("stop", "click", () => act("plan/stop", {}, {
   first: shown.standing ? "Stop finishing the set by itself, and any plan that is under way? Labels and releases stay."
     : shown.plan?.stage === "teaching" || shown.coverage.n_extendable ? null : "Stop the plan? Its labels stay. Its proof so far is lost, and the next one takes longer.", yes: "Stop",
 }));
-on("audit", "submit", ({ size, precision }) => act("audit", { size: +size.value, precision: +(precision.value / 100).toFixed(6) }, {
+on("audit", "submit", ({ size, precision }) => act("audit", { size: +size.value, precision: asShare(precision) }, {
   first: `Put up to ${count(+size.value, "random task")} at the front of the queue, with their pre-labels hidden?`, yes: "Start",
 }));
 on("cancel", "click", () => act("audit/cancel", {}, { first: "Cancel the audit? Its labels stay, and it will certify nothing.", yes: "Cancel the audit" }));
@@ -75,7 +84,8 @@ on("requeue", "click", () => act("requeue", {}, {
   first: `Remove ${count(shown.coverage.n_replaced, "accepted annotation")} of an image that has since been replaced, so that the new image gets a label?`, yes: "Queue",
 }));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
-on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null }));
+on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null, where }));
+if (where.length) byId("export").querySelector("button").textContent = "Download this slice";
 const offerSettling = () => { byId("settle-test").hidden = !byId("export").elements.split.checked; };
 byId("export").elements.split.addEventListener("change", offerSettling);
 on("settle-test", "click", () => act("settle", { split: "80,10,10" }, {
@@ -159,7 +169,7 @@ export function drawAdvice(summary) {
     (sheets.n_decoys ? ` As a check, sheets included ${count(sheets.n_decoys, "image")} known to be of another class (honeypots), and people missed ${number(sheets.n_missed)}.` : "") : "";
 }
 
-for (const [id, purpose] of Object.entries({ review: "prelabels", disputes: "disputes", incomplete: "ties", settle: "suspects" })) byId(id).href = `../sheets/${project.id}?purpose=${purpose}`;
+for (const [id, purpose] of Object.entries({ review: "prelabels", disputes: "disputes", incomplete: "ties", settle: "suspects" })) byId(id).href = sliced(`../sheets/${project.id}?purpose=${purpose}`);
 
 // After a reload, a job may still be under way.
-get(`${project.id}/job`).then((job) => job?.running && alone(() => follow(job)), () => {});
+get(`${project.id}/job`).then((job) => job?.running && alone(() => follow(project.id, job, say)), () => {});

@@ -52,7 +52,8 @@ export async function explain(task) {
   const dialog = byId("explanation"), heading = dialogHeading(`Task ${task}`);
   try {
     const found = await get(`${project.id}/tasks/${task}`);
-    const about = el("div", {}, found.state && el("p", {}, "In Label Studio: ", el("strong", {}, found.state), "."), el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path), taskLink(project, task, "Open in Label Studio"));
+    const about = el("div", {}, found.state && el("p", {}, "In Label Studio: ", el("strong", {}, found.state), "."), el("p", {}, verdict(found)), el("p", { class: "muted" }, found.path),
+      found.fields.map(([name, value]) => el("p", { class: "muted" }, `${name}: ${value}`)), taskLink(project, task, "Open in Label Studio"));
     fill("explanation", [el("div", {}, heading, el("div", { class: "beside subject" }, !found.failure && framed(thumbnail(task), found.drawn), about), reasons(found))]);
   } catch (error) {
     fill("explanation", [el("div", {}, heading, el("p", {}, reason(error)))]);

@@ -1,6 +1,6 @@
 // The current batch, and the lists of images that a lead may want to look into.
 import { card, group, project } from "./cards.js";
-import { byId, count, el, fill, get, number, post, reason } from "./page.js";
+import { byId, count, el, fill, get, number, post, reason, sliced, where } from "./page.js";
 
 const GROUPS_AT_FIRST = 6, CARDS_AT_FIRST = 12, QUEUED_OF_GROUP = 5;
 const unfolded = new Set();
@@ -17,7 +17,7 @@ function showBatch() {
   const draw = ({ pick, size, members, start }, rank) => members
     ? group(`Pick ${rank + 1} represents ${size ? count(size, "other image") : "only itself"}`, [card(pick, { pick: true }), members.map((each) => card(each))])
     : group(`At ${start} s`, [card(pick)]);
-  fill("batch", folded(["batch"], picks, picks[0]?.members ? GROUPS_AT_FIRST : Infinity, draw), "No batch is queued.");
+  fill("batch", folded(["batch"], picks, picks[0]?.members ? GROUPS_AT_FIRST : Infinity, draw), where.length ? "No pick is in this slice." : "No batch is queued.");
 }
 
 const queueing = (cards) => el("button", {
@@ -65,12 +65,12 @@ function showFindings() {
 }
 
 export async function drawBatch() {
-  picks = await get(`${project.id}/batch`);
+  picks = await get(sliced(`${project.id}/batch`));
   showBatch();
 }
 
 export async function drawFindings(labelled) {
-  [found, hasLabels] = [await get(`${project.id}/findings`), labelled];
+  [found, hasLabels] = [await get(sliced(`${project.id}/findings`)), labelled];
   showFindings();
   const dismissed = await get(`${project.id}/dismissed`);
   byId("dismissed").hidden = !dismissed.length;

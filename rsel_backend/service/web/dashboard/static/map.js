@@ -1,6 +1,6 @@
 // The pool as a WebGL scatter plot.
 import { explain, project, thumbnail } from "./cards.js";
-import { NO_LABEL, byId, classColour, el, fill, get, number, percent, swatch } from "./page.js";
+import { NO_LABEL, byId, classColour, el, fill, get, number, percent, sliced, swatch } from "./page.js";
 
 const ORIGINS = ["no label yet", "pre-label", "accepted", "labelled by a person", "in an audit, so its pre-label is hidden"];
 const PERSON = 3, AUDIT = 4;
@@ -79,9 +79,9 @@ function hideHover() {
 }
 
 export async function drawMap() {
-  const found = await get(`${project.id}/map`);
+  const found = await get(sliced(`${project.id}/map`));
   byId("map-frame").hidden = byId("colour-by").hidden = !found.tasks.length;
-  if (!found.tasks.length) return fill("map-note", ["The map is drawn after the first round."]);
+  if (!found.tasks.length) return fill("map-note", [found.classes ? "This slice has no image to draw." : "The map is drawn after the first round."]);
   const first = pool === null;
   pool = found;
   await paint();

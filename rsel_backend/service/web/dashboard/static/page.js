@@ -21,6 +21,23 @@ export const number = (value) => value.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
+export const table = (headings, rows) => el("table", {},
+  el("thead", {}, el("tr", {}, headings.map((name) => el(name ? "th" : "td", {}, name)))),
+  el("tbody", {}, rows.map((cells) => el("tr", {}, ...cells))));
+export const interval = ({ value, low, high }) => `${percent(value)} (${Math.round(100 * low)} to ${Math.round(100 * high)})`;
+
+// A measured share is never shown without its interval and its counts.
+export function measuredCell(share) {
+  if (!share) return el("td", {}, "–");
+  const counts = `${share.n === share.n_images ? "" : `${number(share.n)} in `}${count(share.n_images, "image")}`;
+  return el("td", {}, interval(share), el("div", { class: "muted" }, `of ${counts}`));
+}
+
+// The page's address holds the conditions on fields that it is filtered by, such as line=A.
+export const where = new URLSearchParams(location.search).getAll("where");
+export const sliced = (path, conditions = where) =>
+  conditions.length ? `${path}${path.includes("?") ? "&" : "?"}${new URLSearchParams(conditions.map((each) => ["where", each]))}` : path;
+
 // Calls `work` in place of the browser's own action. For a form, `work` is given the fields and the form.
 export const on = (id, type, work) => byId(id).addEventListener(type, (event) => {
   event.preventDefault();
@@ -72,6 +89,22 @@ export async function post(path, body = {}) {
   if (response && response.status !== 403) return answer(response);
   token = await get("../token");  // The token changes when the backend restarts.
   return answer(await send());
+}
+
+const JOB_MILLISECONDS = 400;
+
+// Gives `show` the progress of a project's job until it ends, starts any download that it made, and returns its outcome.
+export async function follow(project, job, show) {
+  while (job?.running) {
+    show([`${job.doing}…`, progressBar(job)]);
+    await sleep(JOB_MILLISECONDS);
+    job = await get(`${project}/job`);
+  }
+  if (!job) throw new Error("the backend was restarted meanwhile. Press the button again to go on");
+  if (job.error) throw new Error(job.error);
+  show([job.outcome.message]);
+  if (job.outcome.download) el("a", { href: address(`${project}/export`), download: "" }).click();
+  return job.outcome;
 }
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/(?<![.?!])$/, ".");

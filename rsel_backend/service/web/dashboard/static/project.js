@@ -6,9 +6,10 @@ import { drawDrift } from "./drift.js";
 import { drawBatch, drawFindings } from "./findings.js";
 import "./links.js";
 import { drawMap } from "./map.js";
-import { byId, classColour, count, el, fill, get, isUnreachable, number, on, percent, progressBar, reason, sentence, showText, sleep, swatch, taskLink } from "./page.js";
+import { byId, classColour, count, el, fill, get, isUnreachable, measuredCell, number, on, percent, progressBar, reason, sentence, showText, sleep, sliced, swatch, table, taskLink } from "./page.js";
 import "./search.js";
 import { openStore } from "./sheet-notices.js";
+import { drawSlices } from "./slices.js";
 
 const POLL_MILLISECONDS = 3000, PATIENCE_MILLISECONDS = 20000;
 const ORIGINS = { labelled: "Labelled", accepted: "Accepted", prelabelled: "Pre-labelled" };
@@ -50,10 +51,6 @@ function drawTotals({ totals, n_tasks }) {
   ]);
 }
 
-const table = (headings, rows) => el("table", {},
-  el("thead", {}, el("tr", {}, headings.map((name) => el(name ? "th" : "td", {}, name)))),
-  el("tbody", {}, rows.map((cells) => el("tr", {}, ...cells))));
-
 function drawCounts({ classes, left_out, wording }) {
   const largest = Math.max(...classes.map((each) => each.labelled + each.accepted + each.prelabelled));
   const heading = classes.length > 1 ? `${number(classes.length)} ${wording.plural}` : sentence(wording.noun).slice(0, -1);
@@ -64,13 +61,6 @@ function drawCounts({ classes, left_out, wording }) {
   ]))]);
   const unused = Object.entries(left_out).map(([why, n]) => `${count(n, "task")} ${why}`);
   fill("left-out", [unused.length && `Not used: ${unused.join("; ")}.`]);
-}
-
-// A measured share is never shown without its interval and its counts.
-function measuredCell(share) {
-  if (!share) return el("td", {}, "–");
-  const counts = `${share.n === share.n_images ? "" : `${number(share.n)} in `}${count(share.n_images, "image")}`;
-  return el("td", {}, `${percent(share.value)} (${Math.round(100 * share.low)} to ${Math.round(100 * share.high)})`, el("div", { class: "muted" }, `of ${counts}`));
 }
 
 function drawClassScores({ class_scores: scores, wording }) {
@@ -128,7 +118,7 @@ function showFailure(error) {
 let slowParts = null;
 
 async function refresh() {
-  const summary = await get(`${project.id}/summary`, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+  const summary = await get(sliced(`${project.id}/summary`), { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
   heardAt = new Date();
   project.studio = summary.studio;
   byId("content").hidden = summary.loading && !summary.round;
@@ -137,7 +127,8 @@ async function refresh() {
   document.body.classList.toggle("loading", summary.loading && !byId("classes").hasChildNodes());
   showError(summary.error && sentence(summary.error));
   drawHeader(summary);
-  drawTotals(summary);
+  const counted = { ...summary, ...summary.slice };
+  drawTotals(counted);
   if (summary.loading) return;
   document.body.classList.toggle("timelines", summary.timelines);
   byId("search").closest("section").hidden = !summary.can.search;
@@ -146,7 +137,7 @@ async function refresh() {
     summary.plan, summary.standing, summary.outlooks, summary.sheets, summary.totals, summary.n_incomplete, summary.n_disputes)) drawAdvice(summary);
   drawDetector(summary);
   document.body.classList.toggle("spent", summary.budget_spent);
-  if (changed("counts", summary.classes, summary.n_tasks, summary.left_out)) drawCounts(summary);
+  if (changed("counts", counted.classes, counted.n_tasks, summary.left_out)) drawCounts(counted);
   if (changed("class scores", summary.class_scores, summary.wording)) drawClassScores(summary);
   if (changed("unreadable", summary.failures)) drawUnreadable(summary);
   if (changed("accuracy", summary.rounds, summary.audits)) drawAccuracy(summary);
@@ -154,8 +145,9 @@ async function refresh() {
   showText(byId("arrivals"), summary.arrivals);
   showText(byId("storage"), summary.storage);
   if (changed("drift", summary.alerts, summary.alerts.length > 1 && [stage, summary.answers])) await drawDrift(summary.wording.noun);
-  if (!slowParts && changed("lists", stage, summary.answers)) {
+  if (!slowParts && changed("lists", stage, summary.answers, summary.slices, summary.plan?.scope, summary.coverage.scope)) {
     slowParts = drawBatch()
+      .then(drawSlices)
       .then(() => changed("map", stage, summary.n_tasks <= SMALL_MAP && summary.answers) && drawMap())
       .then(() => drawFindings(summary.totals.labelled > 0)).catch(showFailure).finally(() => (slowParts = null));
   }

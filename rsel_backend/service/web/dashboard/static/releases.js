@@ -1,9 +1,9 @@
 // The releases page: each release with its downloads, and the difference between any two.
 import { agrees } from "./dialog.js";
-import { address, byId, count, el, fill, get, number, post, progressBar, reason, sentence, showText, sleep } from "./page.js";
+import { address, byId, count, el, fill, follow, get, number, post, progressBar, reason, sentence, showText, sleep } from "./page.js";
 import { offerDiff } from "./releases-diff.js";
 
-const POLL_MILLISECONDS = 3000, JOB_MILLISECONDS = 400;
+const POLL_MILLISECONDS = 3000;
 const projectId = location.pathname.split("/").pop(), project = `../projects/${projectId}`;
 const FORMATS = { coco: "COCO", yolo: "YOLO", csv: "CSV", jsonl: "JSON Lines", folders: "Images in class folders", huggingface: "Images for Hugging Face" };
 const showError = (error) => showText(byId("error"), error && reason(error));
@@ -14,29 +14,12 @@ function say(id, children, failed = false) {
   byId(id).classList.toggle("failed", failed);
 }
 
-// Starts a job, and shows its progress and its end in the element `status`. Returns whether it succeeded.
-async function run(path, body, status) {
-  try {
-    let job = await post(`${project}/${path}`, body);
-    while (job?.running) {
-      say(status, [`${job.doing}…`, progressBar(job)]);
-      await sleep(JOB_MILLISECONDS);
-      job = await get(`${project}/job`);
-    }
-    if (!job) throw new Error("the backend was restarted meanwhile. Press the button again");
-    if (job.error) throw new Error(job.error);
-    say(status, [path === "export" && job.outcome.message]);
-    return true;
-  } catch (error) {
-    say(status, [reason(error)], true);
-    return false;
-  }
-}
+// Starts a job, and shows its progress and its end in the element `status`.
+const run = (path, body, status) => post(`${project}/${path}`, body)
+  .then((job) => follow(project, job, (children) => say(status, children))).catch((error) => say(status, [reason(error)], true));
 
-async function download(release, { format, split }) {
-  const body = { release: release.number, format: format.value, split: split.checked ? release.shares : null };
-  if (await run("export", body, `export-${release.number}`)) el("a", { href: address(`${project}/export`), download: "" }).click();
-}
+const download = (release, { format, split }) =>
+  run("export", { release: release.number, format: format.value, split: split.checked ? release.shares : null }, `export-${release.number}`);
 
 async function finishAgain(goal) {
   const question = `Prove again that at least ${+(100 * goal.accuracy).toFixed(4)}% of today's labels are right, and make them the next release? ` +

@@ -1,6 +1,6 @@
 // Find images by a text, and put the chosen ones at the front of the queue.
 import { card, project } from "./cards.js";
-import { byId, count, el, fill, get, on, post, reason } from "./page.js";
+import { byId, count, el, fill, get, on, post, reason, sliced } from "./page.js";
 
 const chosen = () => [...byId("found").querySelectorAll("input:checked")].map((box) => +box.value);
 
@@ -16,7 +16,7 @@ on("search", "submit", async ([field]) => {
   const number = ++newest;
   say("Searching… The first search takes a few seconds.");
   try {
-    const { cards, n_searched } = await get(`${project.id}/search?${new URLSearchParams({ text: field.value })}`);
+    const { cards, n_searched } = await get(sliced(`${project.id}/search?${new URLSearchParams({ text: field.value })}`));
     if (number !== newest) return;
     fill("found", cards.map((each) => el("div", { class: "choice" }, card(each),
       el("input", { type: "checkbox", value: each.task, checked: "", "aria-label": `Queue task ${each.task}`, onchange: showChoice }))));

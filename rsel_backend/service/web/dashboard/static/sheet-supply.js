@@ -20,7 +20,7 @@ export class Supply extends EventTarget {
   #fetching = false;
   #holding = false;
 
-  // `wanted` goes into each request for a sheet. It has the purpose, the tasks of a group, and the person's id.
+  // `wanted` goes into each request for a sheet. It has the purpose, the filter, the tasks of a group, and the person's id.
   constructor(store, project, source, wanted) {
     super();
     Object.assign(this, { store, project, source, wanted });

@@ -1,7 +1,7 @@
 // Review many images at once. This joins the parts: the store has the sheets and their marks, the supply fetches them,
 // the watch says which images were seen, and the outbox saves what is confirmed.
 import { addClass, addNoneChoice, editClasses } from "./classes.js";
-import { address, byId, count, el, fill, on, picture, reason, showText } from "./page.js";
+import { address, byId, count, el, fill, on, picture, reason, showText, sliced, where } from "./page.js";
 import { watchDisputes } from "./sheet-disputes.js";
 import { KEYED_CLASSES, listenToKeys } from "./sheet-keys.js";
 import { asideWords, isTileMarked, toggled, undone, verdictsOf, wasJudged, withClass, withGroupClass, withoutClass } from "./sheet-marks.js";
@@ -17,7 +17,7 @@ const DOUBLE_MILLISECONDS = 500;
 const projectId = location.pathname.split("/").pop(), project = `../projects/${projectId}`;
 const purpose = new URLSearchParams(location.search).get("purpose") ?? "prelabels";
 const group = purpose === "group" ? new URLSearchParams(location.hash.slice(1)).get("tasks")?.match(/\d+/g)?.map(Number) ?? [] : [];
-const source = `?purpose=${purpose}${group.length ? `#tasks=${group}` : ""}`;
+const source = `${sliced(`?purpose=${purpose}`)}${group.length ? `#tasks=${group}` : ""}`;
 const NO_MORE = purpose === "prelabels"
   ? "There is nothing left for a sheet for now. Any images that still need a label are on other sheets, or at the front of Label Studio's queue: label those there."
   : purpose === "disputes" ? "There is no dispute for you to settle for now."
@@ -25,7 +25,8 @@ const NO_MORE = purpose === "prelabels"
 
 const showError = (error) => showText(byId("error"), error && reason(error));
 
-byId("back").href = address(project);
+byId("back").href = address(sliced(project));
+showText(byId("slice"), where.length && `Only ${where.join(" and ")}`);
 addEventListener("hashchange", ({ newURL }) => newURL.includes("#tasks=") && location.reload());
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 const { store, person } = await openStore(projectId, "notices", { isShown: (each) => each.source === source, onFault: showError });
@@ -33,7 +34,7 @@ showError(null);
 byId("person").textContent = `Saved as ${person.name}`;
 if (purpose === "disputes") watchDisputes(project, person, showError);
 
-const supply = new Supply(store, project, source, { purpose, tasks: group, opened_for: person.id });
+const supply = new Supply(store, project, source, { purpose, where, tasks: group, opened_for: person.id });
 const watch = new Watch(document.querySelector("main"), paint);
 // By name, whether the project has a class that this page has added or removed. The backend may take a while to notice.
 const edited = new Map();

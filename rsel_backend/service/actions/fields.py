@@ -1,0 +1,157 @@
+"""Divide tasks into slices by a field of their metadata, and find those that meet conditions such as `line=A`."""
+
+import json
+import operator
+import posixpath
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
+
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions.served_files import long_path
+from rsel_backend.text import first_few
+
+FOLDER = "folder"
+MOST_NAMED = 20
+NO_FIELDS = "Fields come from the tasks' data, from folders, or from a metadata.csv in the folder of `rsel up`."
+_ORDERS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_SIGN = re.compile("(!=|<=|>=|<|>|==?)")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+
+
+class Described(Protocol):
+    """A task, or an entry of a snapshot."""
+
+    @property
+    def image(self) -> str: ...
+
+    @property
+    def fields(self) -> Mapping[str, Any]: ...
+
+
+Tasks = Mapping[int, Described]
+
+
+@lru_cache(maxsize=100_000)
+def plain(text: str) -> str:
+    """Normalise a name or a value, so that "Line A" matches "line a", and 7 matches "007" and 7.0."""
+    text = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return number[1] if (number := re.fullmatch(r"0*(\d{1,100})(\.0*)?", text)) else text
+
+
+def as_text(value: object) -> str:
+    """Write a value as one cell of a table."""
+    if isinstance(value, list):
+        return ";".join(map(as_text, value))
+    return value.strip() if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def field_names(tasks: Tasks) -> list[str]:
+    """List the fields in one spelling each. The folder is among them if the images have more than one."""
+    names = {plain(name): name for name in sorted({name for each in tasks.values() for name in each.fields})}
+    folders = map(_folder_of, tasks.values())
+    first = next(folders, "")
+    if FOLDER not in names and any(each != first for each in folders):
+        names[FOLDER] = FOLDER
+    return sorted(names.values(), key=str.casefold)
+
+
+def field_named(tasks: Tasks, given: str) -> str:
+    names = field_names(tasks)
+    for name in (*names, FOLDER):
+        if plain(name) == plain(given):
+            return name
+    raise _no_such_field(given, names)
+
+
+def values_of(tasks: Tasks, field: str) -> dict[int, Any]:
+    """Return each task's value, or None. Unless the data has a field called `folder`, that is the image's own."""
+    wanted = plain(field)
+    found = {
+        task: next((value for name, value in each.fields.items() if plain(name) == wanted), None)
+        for task, each in tasks.items()
+    }
+    if wanted == FOLDER and not any(each is not None for each in found.values()):
+        return {task: _folder_of(each) for task, each in tasks.items()}
+    return found
+
+
+def slices_of(tasks: Tasks, field: str | None) -> dict[int, str]:
+    """Return each task's slice, which is its normalised value. Those with no value are in the slice ""."""
+    return {task: plain(as_text(value)) for task, value in values_of(tasks, field).items()} if field else {}
+
+
+def grouped(tasks: Tasks, field: str) -> dict[str, list[int]]:
+    """Return the tasks of each slice, under the commonest spelling of its value."""
+    members, spellings = defaultdict(list), defaultdict[str, Counter[str]](Counter)
+    for task, value in values_of(tasks, field).items():
+        members[key := plain(text := as_text(value))].append(task)
+        spellings[key][text] += 1
+    return {spellings[key].most_common(1)[0][0]: own for key, own in members.items()}
+
+
+class Condition(NamedTuple):
+    field: str
+    sign: str
+    value: str
+
+    @classmethod
+    def parsed(cls, text: str, names: Sequence[str]) -> "Condition":
+        """A field's name can contain a sign too, so every place to split is tried."""
+        known, signs = {plain(name): name for name in (FOLDER, *names)}, list(_SIGN.finditer(text))
+        if not signs:
+            raise InputError(f"cannot read the condition {text!r}: write it as FIELD=VALUE, as in line=A")
+        for sign in signs:
+            if name := known.get(plain(text[: sign.start()])):
+                return cls(name, sign[0].replace("==", "="), text[sign.end() :].strip())
+        raise _no_such_field(text[: signs[0].start()].strip(), names)
+
+    def holds_for(self, value: object) -> bool:
+        """A list equals each of its items, and a folder each of the folders that it lies in."""
+        own, wanted = plain(as_text(value)), plain(self.value)
+        if compare := _ORDERS.get(self.sign):
+            return bool(own) and _in_order(compare, own, wanted)
+        is_within = self.field == FOLDER and bool(wanted) and f"{own}/".startswith(f"{wanted.rstrip('/')}/")
+        is_item = isinstance(value, list) and wanted in map(plain, map(as_text, value))
+        return (own == wanted or is_within or is_item) == (self.sign == "=")
+
+
+def matching(tasks: Tasks, where: Iterable[str]) -> set[int]:
+    """Find the tasks that meet every condition. Of several values that one field is to equal, any will do."""
+    where, kept = list(where), set(tasks)
+    names, alternatives = field_names(tasks) if where else [], defaultdict[object, list[Condition]](list)
+    for condition in (Condition.parsed(text, names) for text in where):
+        alternatives[condition.field if condition.sign == "=" else condition].append(condition)
+    for own in alternatives.values():
+        values = values_of(tasks, own[0].field)
+        kept = {task for task in kept if any(each.holds_for(values[task]) for each in own)}
+    return kept
+
+
+def some_matching(tasks: Tasks, where: Sequence[str], noun: str = "task") -> set[int]:
+    """Like `matching`, but if there is none, raise an error that lists the values which exist."""
+    if (found := matching(tasks, where)) or not where:
+        return found
+    field = Condition.parsed(where[0], field_names(tasks)).field
+    values = first_few(sorted(filter(None, grouped(tasks, field))) or ["missing"], MOST_NAMED)
+    raise InputError(f"no {noun} has {' and '.join(where)}. The values of {field} are {values}.")
+
+
+def _in_order(compare: Callable[[Any, Any], bool], own: str, wanted: str) -> bool:
+    """A number is compared with numbers only. Other values, such as ISO dates, are compared as text."""
+    if _NUMBER.fullmatch(wanted):
+        return bool(_NUMBER.fullmatch(own)) and compare(float(own), float(wanted))
+    return compare(own, wanted)
+
+
+def _folder_of(task: Described) -> str:
+    return posixpath.dirname(long_path(task.image))
+
+
+def _no_such_field(given: str, names: Sequence[str]) -> InputError:
+    if not names:
+        return InputError(f"no task has the field {given!r}, or any other. {NO_FIELDS}")
+    return InputError(f"no task has the field {given!r}: give one of {first_few(names, MOST_NAMED)}")
