@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rsel_backend.cli.project_flags import ExportFlags, Format
 from rsel_backend.cli.releases import open_releases
-from rsel_backend.cli.text import note
+from rsel_backend.cli.text import note, split_names
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.formats.safe_names import check_new_folder
 from rsel_backend.service.actions import export_formats, exporting
@@ -58,7 +58,7 @@ def _export_project(flags: ExportFlags, form: Format, split: Split | None) -> ex
     with open_project(flags.project_id, flags.data_dir, flags.control) as context:
         _check_apart(flags, form, context.settings.studio_dir)
         export = partial(exporting.export, context, flags.output, form.value, note, split=split)
-        return export(prelabels=flags.prelabels, renames=flags.rename or (), where=flags.where or ())
+        return export(prelabels=flags.prelabels, renames=flags.rename or (), chosen=_chosen(flags))
 
 
 def _export_release(flags: ExportFlags, number: int, form: Format, split: Split | None) -> export_formats.Exported:
@@ -70,7 +70,11 @@ def _export_release(flags: ExportFlags, number: int, form: Format, split: Split 
     _check_apart(flags, form, settings.studio_dir)
     with closing(ReleaseImages(settings, book)) as images:
         export = partial(exporting.export_release, book.numbered(number), images, flags.output, form.value, note)
-        return export(split=split, skips_missing=flags.skip_missing, where=flags.where or ())
+        return export(split=split, skips_missing=flags.skip_missing, chosen=_chosen(flags))
+
+
+def _chosen(flags: ExportFlags) -> exporting.Chosen:
+    return exporting.Chosen(flags.where or (), None if flags.fields is None else split_names(flags.fields))
 
 
 def _check_apart(flags: ExportFlags, form: Format, studio_dir: Path) -> None:

@@ -1,17 +1,16 @@
 """`rsel finish`."""
 
-from dataclasses import replace
-
 from rsel_backend.cli.project_flags import FinishFlags
 from rsel_backend.cli.reviewers import apply_reviewers
 from rsel_backend.cli.text import printable, say
 from rsel_backend.core.certify.plan import Goal, Scope
 from rsel_backend.errors import InputError
-from rsel_backend.service.actions.context import open_project
+from rsel_backend.service.actions.context import ProjectContext, open_project
 from rsel_backend.service.actions.finishing import (
     check_start,
     count_taken_back,
     is_finished,
+    last_scope,
     plan_warning,
     scope_for,
     set_standing,
@@ -25,10 +24,7 @@ from rsel_backend.text import count, percent
 
 
 def finish(flags: FinishFlags) -> None:
-    if flags.recall is not None and not flags.critical:
-        raise InputError("--recall is about a critical class: give --critical too")
-    scope = Scope.of(flags.each, flags.critical or (), Scope.recall if flags.recall is None else flags.recall)
-    goal = Goal.of(flags.accuracy, flags.level, flags.each_class, scope=scope)
+    Goal.of(flags.accuracy, flags.level)  # A bad figure is refused before the project is read.
     with open_project(flags.project_id, flags.data_dir) as context:
         if flags.reviewer or flags.no_reviewer or not flags.stop:
             apply_reviewers(context, flags)
@@ -36,7 +32,7 @@ def finish(flags: FinishFlags) -> None:
             say("The plan is stopped. Its labels stay." if stop_plan(context) else "No plan is under way.")
             return
         check_start(context)
-        goal = replace(goal, scope=(scope := scope_for(context, scope.field, scope.critical, scope.recall)))
+        goal = Goal.of(flags.accuracy, flags.level, flags.each_class, scope=(scope := _scope(context, flags)))
         settings = flags.every, flags.daily, flags.webhook
         if standing := set_standing(context, StoredPlan(goal, flags.write), *settings):
             say(printable(f"{standing} `rsel finish {flags.project_id} --stop` ends that."))
@@ -69,3 +65,16 @@ def finish(flags: FinishFlags) -> None:
             say("The backend is not running. The plan begins when it is.")
         elif address:
             say(f"`rsel status` and {address.dashboard(flags.project_id)} show how far it is.")
+
+
+def _scope(context: ProjectContext, flags: FinishFlags) -> Scope:
+    """What is not given stays as it last was, since dropping it by a slip would cost the proof."""
+    last = Scope() if flags.each_class else last_scope(context)
+    critical = last.critical if flags.critical is None else tuple(filter(None, flags.critical))
+    if flags.recall is not None and not critical:
+        raise InputError("--recall is about a critical class: give --critical too")
+    field, recall = (
+        last.field if flags.each is None else flags.each,
+        last.recall if flags.recall is None else flags.recall,
+    )
+    return scope_for(context, field, critical, recall)

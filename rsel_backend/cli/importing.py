@@ -98,7 +98,8 @@ def preview_and_import(
         return
     confirm("Go ahead?", yes)
     n_added = importing.carry_out(context, made)
-    say(f"Imported {count(n_added, 'label')}. `rsel import {context.project.id} --undo` takes imports back.")
+    added = count(n_added, "prediction" if are_predictions else "label")
+    say(f"Imported {added}. `rsel import {context.project.id} --undo` takes imports back.")
 
 
 def plan_for(context: ProjectContext, accuracy: float) -> None:

@@ -211,11 +211,13 @@ class FinishFlags(NamedTuple):
     level: Annotated[float, typer.Option("--confidence", help="The least probability that this holds.")] = 0.95
     each_class: EachClass = False
     each: Annotated[
-        str | None, typer.Option(metavar="FIELD", help="Ask for the promise in each slice by this field.")
+        str | None, typer.Option(metavar="FIELD", help="Ask for the promise in each slice by this field. '' ends that.")
     ] = None
     critical: Annotated[
         list[str] | None,
-        typer.Option(metavar="CLASS", help="Also prove that few images of this class are missed. Can be repeated."),
+        typer.Option(
+            metavar="CLASS", help="Prove that few images of this class are missed. Can be repeated. '' ends that."
+        ),
     ] = None
     recall: Annotated[
         float | None,
@@ -341,6 +343,9 @@ class ExportFlags(NamedTuple):
     where: Annotated[
         list[str] | None,
         typer.Option(metavar="FIELD=VALUE", help="Export only this slice, as in line=A or day>=7. Can be repeated."),
+    ] = None
+    fields: Annotated[
+        str | None, typer.Option(help="The metadata to export, as in line,day. '' exports none. [default: all of it]")
     ] = None
 
 

@@ -25,7 +25,9 @@ def slices(flags: SlicesFlags) -> None:
         raise InputError("give either --first or --no-first")
     with open_project(flags.project_id, flags.data_dir) as context:
         if flags.first or flags.no_first:
-            return say(printable(put_first(context, flags.first or ())))
+            message = put_first(context, flags.first or ())
+            if not flags.as_json:
+                return say(printable(message))
         tasks, store, project = context.tasks, context.store, context.project
         names = [field_named(tasks, each) for each in flags.by] if flags.by else field_names(tasks)
         prelabels = load_prelabels(store.folder, project, context.kind, tasks).prelabels

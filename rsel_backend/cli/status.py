@@ -71,6 +71,7 @@ def _describe(status: Status, link: str | None, release: int | None) -> list[str
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
         ("Plan", f"to {percent(plan.accuracy)}{plan.scope.in_each}, now {plan.stage}" if plan else ""),
+        ("Critical", plan.scope.on_recall.strip() if plan else ""),
         ("Standing", status.standing or ""),
         ("Goal", (status.plan and status.plan.warning) or ""),
         ("Unsettleable", status.coverage.given_up),

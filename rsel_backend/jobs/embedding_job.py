@@ -23,7 +23,9 @@ MOST_LABELLED = 0.8  # Labelled images take at most this share of the budget.
 class EmbeddingJob:
     def __init__(self, encoders: Encoders, job_input: JobInput, report: Report) -> None:
         self._encoders, self._input, self._report = encoders, job_input, report
-        self._folder = TuningFolder(encoders.settings.data_dir, job_input.scope)
+        self._folder = TuningFolder(
+            encoders.settings.data_dir, job_input.scope, tunes=encoders.settings.tune is not False
+        )
         self.warnings: list[str] = []
         self._own: dict[str, np.ndarray] = {}
 

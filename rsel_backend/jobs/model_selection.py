@@ -70,8 +70,7 @@ class ModelSelection:
         self._objective = job_input.objective
         models = [job_input.first_key, encoders.frozen_layers.key, encoders.image_text and encoders.image_text.version]
         self._setting = ascii([*models, self._tune, self._objective.tuner_factory.__name__])
-        # --no-tune leaves the record of another run alone.
-        self._record = Record() if self._tune is False else folder.read()
+        self._record = folder.read()
         version = self._record.version
         if self._record.setting != self._setting or (version and not folder.weights(version.key).exists()):
             self._record = Record()
@@ -98,12 +97,11 @@ class ModelSelection:
             return None
         names, version = self._with_own(self._compare(None if stale else old)) if enough else ([], None)
         choice = self._select(names, version)
-        if self._tune is not False:
-            record = Record(setting=self._setting, tried=self._now if enough else {}, blend=names, version=version)
-            record.offered = self._offered if enough else {}
-            for key in self._folder.write(record):
-                with self._encoders.cache(tuned_key(key)) as cache:
-                    cache.forget()
+        tried, offered = (self._now, self._offered) if enough else ({}, {})
+        record = Record(setting=self._setting, tried=tried, blend=names, version=version, offered=offered)
+        for key in self._folder.write(record):
+            with self._encoders.cache(tuned_key(key)) as cache:
+                cache.forget()
         return choice
 
     def _compare(self, old: Version | None) -> Candidate:

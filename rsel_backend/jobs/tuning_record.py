@@ -49,12 +49,14 @@ def n_unchanged(earlier: Grouping, now: Grouping) -> int:
 class TuningFolder:
     """The folder of one project, or of one folder of images."""
 
-    def __init__(self, data_dir: Path, scope: str) -> None:
-        self.folder = data_dir / "tuned" / _name(scope)
+    def __init__(self, data_dir: Path, scope: str, *, tunes: bool = True) -> None:
+        """A run that never `tunes` has a record of its own, and so leaves the tuned encoder of other runs alone."""
+        self.folder, self._tunes = data_dir / "tuned" / _name(scope), tunes
+        self._file = self.folder / ("record.json" if tunes else "untuned.json")
 
     def read(self) -> Record:
         try:
-            return Record.model_validate_json((self.folder / "record.json").read_bytes())
+            return Record.model_validate_json(self._file.read_bytes())
         except (OSError, ValueError):
             return Record()
 
@@ -65,9 +67,9 @@ class TuningFolder:
     def write(self, record: Record) -> list[str]:
         """Also delete the weights of all other versions, and return their keys."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_bytes(self.folder / "record.json", record.model_dump_json().encode())
+        write_bytes(self._file, record.model_dump_json().encode())
         in_use = record.version and record.version.key
-        unused = [file for file in self.folder.glob("*.safetensors") if file.stem != in_use]
+        unused = [file for file in self.folder.glob("*.safetensors") if self._tunes and file.stem != in_use]
         for file in unused:
             file.unlink(missing_ok=True)
         return [file.stem for file in unused]

@@ -65,6 +65,7 @@ def test_embeddings_that_cannot_be_used_are_refused(tmp_path):
     np.savez(tmp_path / "gaps.npz", paths=["2.jpg"], features=[[np.nan, 1]])
     (tmp_path / "labels.csv").write_text("path,label\n2.jpg,cat\n")
     messages = {"bare.npy": "which image", "other.npz": "none of", "gaps.npz": "NaN", "labels.csv": "--as predictions"}
-    for name, message in messages.items():
+    (tmp_path / "twice.csv").write_text("path,x\n2.jpg,1\n2.jpg,2\n")
+    for name, message in (messages | {"twice.csv": "two different vectors"}).items():
         with pytest.raises(InputError, match=message):
             features_by_path(tmp_path / name, IMAGES)

@@ -32,4 +32,5 @@ def estimate_accuracy(confidence: ArrayLike, checked: ArrayLike, was_right: Arra
     fitted = Recalibration(p_checked, ~np.asarray(was_right, bool), labelled=labelled, deviation=SLICE_DEVIATION)
     right = 1 - fitted.draw_errors(p_wrong, N_DRAWS, np.random.default_rng(0)) / len(p_wrong)
     low, high = np.quantile(right, [TAIL, 1 - TAIL]).tolist()
-    return Accuracy(mean := float(right.mean()), min(low, mean), max(high, mean))
+    # A model can be confidently wrong about any one image, so the interval always allows for one error.
+    return Accuracy(mean := float(right.mean()), min(low, mean, 1 - 1 / len(p_wrong)), max(high, mean))

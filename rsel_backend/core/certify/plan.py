@@ -58,10 +58,7 @@ class Scope:
     def on_recall(self) -> str:
         """The promises about critical classes, each a sentence with a space before it."""
         there = " in each slice" if self.field else ""
-        return "".join(
-            f" At least {percent(self.recall)} of the images of {name}{there} are labelled so."
-            for name in self.critical
-        )
+        return "".join(f" The recall of {name}{there} is at least {percent(self.recall)}." for name in self.critical)
 
     def check(self, classes: Collection[str], slices: Iterable[str]) -> None:
         """`slices` has the slice of each item."""

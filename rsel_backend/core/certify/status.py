@@ -68,9 +68,12 @@ class PlanStatus:
         pending = dict.fromkeys(self.unanswered, Verdict.PENDING)
         verdicts = (items.verdicts.get(item, pending.get(item, Verdict.LOST)) for item in last.items)
         self.verdicts = np.fromiter(verdicts, int)
-        if is_for_goal and goal.scope.field:  # A label that has moved to another slice is not covered by either.
+        self.moved: list[int] = []
+        """The items whose frozen label is in another slice now, and so is covered by neither."""
+        if is_for_goal and goal.scope.field:
             has_moved = np.array(self.keys(last.items), object) != np.array(last.slices, object)
-            self.verdicts[has_moved & (self.verdicts == Verdict.PENDING)] = Verdict.LOST
+            has_moved &= self.verdicts == Verdict.PENDING
+            self.verdicts[has_moved], self.moved = Verdict.LOST, np.array(last.items, int)[has_moved].tolist()
         self.is_pending = self.verdicts == Verdict.PENDING
         self.kept = self.is_pending & np.isin(last.items, self.unanswered)
         """Whether each frozen label would be accepted: its item is still in the set, and has no answer."""

@@ -139,6 +139,7 @@ def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
         later_classes=later,
         trusts_people=basis is None,
         n_by_reviewer=basis.agreement.n_by_reviewer if basis else 0,
+        moved=driver.moved[:MOST_TO_SETTLE],
         to_settle=[] if later or driver.proven else list(dict.fromkeys(reopened_sample + changed))[:MOST_TO_SETTLE],
     )
 

@@ -15,7 +15,7 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import map_in_threads
-from rsel_backend.service.actions.fields import as_text
+from rsel_backend.service.actions.fields import as_text, plain
 from rsel_backend.service.state.snapshot import Entry, Snapshot, VoteRow
 from rsel_backend.service.state.splits import SPLITS
 from rsel_backend.text import count, csv_bytes
@@ -31,6 +31,7 @@ class Writer(NamedTuple):
     by_split: bool  # whether each split gets its own folder or file
     note: Callable[[str], None]
     copies: dict[int, str]  # It starts empty, and gets the path of each image that is copied, by task.
+    field_names: Sequence[str]  # Each is spelt in one way, whatever the entries have.
 
     @property
     def entries(self) -> Sequence[Entry]:
@@ -47,7 +48,7 @@ class Writer(NamedTuple):
         row |= {"sha256": entry.content} if is_release else {}
         if not typed:
             return row | self._metadata(entry, METADATA)
-        return row | {"metadata": entry.fields} if self.snapshot.field_names else row
+        return row | {"metadata": entry.fields} if self.field_names else row
 
     def metadata(self) -> bytes:
         """Return the table of fields, for a layout that has no room for them. Call this after copying any images."""
@@ -125,7 +126,8 @@ class Writer(NamedTuple):
         return layout.files(items, self.snapshot.kind.classes), len(self.entries) - len(items)
 
     def _metadata(self, entry: Entry, prefix: str = "") -> dict[str, str]:
-        return {f"{prefix}{name}": as_text(entry.fields.get(name)) for name in self.snapshot.field_names}
+        own = {plain(name): value for name, value in entry.fields.items()}
+        return {f"{prefix}{name}": as_text(own.get(plain(name))) for name in self.field_names}
 
     def _label(self, answer: Answer) -> dict[str, object]:
         kind = self.snapshot.kind

@@ -9,6 +9,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.files import atomic, filling, write_bytes
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.service.actions.export_files import Writer, table
+from rsel_backend.service.actions.fields import spellings
 from rsel_backend.service.state.snapshot import Entry, Snapshot
 from rsel_backend.text import count
 
@@ -72,7 +73,8 @@ def write_export(
     on_lost: Callable[[int], None] = lambda _: None,
 ) -> Exported:
     """`on_lost` is told how many images could not be fetched, if any. If it raises an error, nothing is written."""
-    writer, layout = Writer(snapshot, fetch, by_split, note, {}), snapshot.kind.files.layouts.get(form)
+    field_names = sorted(spellings(snapshot.entries).values())
+    writer, layout = Writer(snapshot, fetch, by_split, note, {}, field_names), snapshot.kind.files.layouts.get(form)
     entries, certificate, n_lost = snapshot.entries, json.dumps(snapshot.certificate, indent=2).encode() + b"\n", 0
     if is_folder(output, form):
         with filling(output):
@@ -85,7 +87,7 @@ def write_export(
                 n_lost = writer.class_folders(output) if form == "folders" else writer.huggingface(output)
             if n_lost:
                 on_lost(n_lost)
-            if layout and snapshot.field_names:
+            if layout and field_names:
                 write_bytes(output / "metadata.csv", writer.metadata())
             write_bytes(votes := output / "votes.csv", writer.votes())
             write_bytes(beside := output / "certificate.json", certificate)
@@ -102,7 +104,7 @@ def write_export(
         # The labels file is put in place only once its votes and certificate have been written too.
         with atomic(output) as partial:
             partial.write_bytes(data)
-            if layout and snapshot.field_names:
+            if layout and field_names:
                 write_bytes(metadata_beside(output), writer.metadata())
             write_bytes(votes := votes_beside(output), writer.votes())
             write_bytes(beside := output.with_suffix(".certificate.json"), certificate)

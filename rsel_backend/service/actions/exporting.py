@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from rsel_backend.core.splitting import TRAINING
 from rsel_backend.errors import InputError, RselError
@@ -14,12 +15,13 @@ from rsel_backend.service.actions.certificate import Document, document
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_formats import Exported, Format, Notify, check_format, fit_for, write_export
-from rsel_backend.service.actions.fields import some_matching
+from rsel_backend.service.actions.fields import Condition, field_named, plain, some_matching, spellings
 from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.actions.served_files import original_address
 from rsel_backend.service.actions.snapshots import take_snapshot
 from rsel_backend.service.actions.splitting import assign_splits
 from rsel_backend.service.state.audits import State
+from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.releases import Release
 from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.service.state.snapshot import Entry, Snapshot
@@ -27,10 +29,15 @@ from rsel_backend.service.state.splits import SPLITS, Split
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.text import count
 
-ON_SLICES = (
-    "A slice can hold more than its share of the errors that a proof allows. The promise holds for it only if the set "
-    "was proven in each slice by that field."
-)
+
+class Chosen(NamedTuple):
+    """The part of a data set that is to be exported."""
+
+    where: Sequence[str] = ()  # conditions on fields
+    fields: Sequence[str] | None = None  # the metadata to keep; None keeps all
+
+
+EVERYTHING = Chosen()
 
 
 def export(
@@ -42,12 +49,12 @@ def export(
     prelabels: bool = False,
     renames: Iterable[str] = (),
     split: Split | None = None,
-    where: Sequence[str] = (),
+    chosen: Chosen = EVERYTHING,
 ) -> Exported:
-    """Export the project as it is now, or the slice of it that meets the conditions `where`."""
+    """Export the project as it is now."""
     check_format(context.kind, output, form, is_split=split is not None)
-    chosen, found = some_matching(context.tasks, where), data_set(context, prelabels=prelabels, renames=renames)
-    unlabelled, proof = chosen - {each.task for each in found.entries}, document(context, found)
+    tasks, found = some_matching(context.tasks, chosen.where), data_set(context, prelabels=prelabels, renames=renames)
+    unlabelled, proof = tasks - {each.task for each in found.entries}, document(context, found)
     n_unlabelled = sum(context.tasks[task].no_label is not NoLabel.OVERWRITTEN for task in unlabelled)
     snapshot = fit_for(take_snapshot(context, found, proof), form, note)
     if split and snapshot.entries:
@@ -55,8 +62,7 @@ def export(
         snapshot = snapshot.with_entries(
             each._replace(split=parts[each.task]) for each in snapshot.entries if each.task in parts
         )
-    if where:  # This comes after the split, so that a task has the same one in every slice.
-        snapshot = _slice_of(snapshot, chosen, where, note)
+    snapshot = _part_of(snapshot, chosen, note)  # This follows the split, so that a task has the same in every slice.
     _warn_of_classes(found, note)
     _warn_of_labels(snapshot, form, note, is_live=True)
     _warn_of_acceptances(context, proof, note)
@@ -69,7 +75,7 @@ def export(
 
         exported = write_export(snapshot, fetch, output, form, note, by_split=split is not None)
     if n_unlabelled:
-        n_more = 0 if prelabels else len(chosen & context.saved.prelabels.keys())
+        n_more = 0 if prelabels else len(tasks & context.saved.prelabels.keys())
         more = worded(f" --prelabels adds {n_more:,}.") if n_more else ""
         note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
     return exported
@@ -84,7 +90,7 @@ def export_release(
     *,
     split: Split | None = None,
     skips_missing: bool = False,
-    where: Sequence[str] = (),
+    chosen: Chosen = EVERYTHING,
 ) -> Exported:
     """Export a release. With `split`, which must be its own, each split gets a folder or a file."""
     record, snapshot = release.record, release.snapshot
@@ -96,10 +102,7 @@ def export_release(
         )
     for each in (record.promise, *record.notes, *(record.split_notes if split else ())):
         note(each)
-    if where:
-        chosen = some_matching({each.task: each for each in snapshot.entries}, where, "label of this release")
-        snapshot = _slice_of(snapshot, chosen, where, note)
-    snapshot = fit_for(snapshot, form, note)
+    snapshot = fit_for(_part_of(snapshot, chosen, note), form, note)
     if split:
         snapshot = snapshot.with_entries(each for each in snapshot.entries if each.split)
     if not snapshot.entries:
@@ -117,14 +120,33 @@ def export_release(
     return write_export(snapshot, images.fetch, output, form, note, by_split=split is not None, on_lost=refuse)
 
 
-def _slice_of(snapshot: Snapshot, chosen: set[int], where: Sequence[str], note: Notify) -> Snapshot:
-    entries = [each for each in snapshot.entries if each.task in chosen]
-    if snapshot.entries and not entries:
-        raise InputError(f"no task with {' and '.join(where)} has a label to export yet")
-    if snapshot.certificate["certificates"]:
-        note(f"This is the slice with {' and '.join(where)}. {ON_SLICES}")
-    about = {"slice": {"where": list(where), "n_labels_in_all": len(snapshot.entries), "caveat": ON_SLICES}}
-    return replace(snapshot, certificate={**snapshot.certificate, **about}).with_entries(entries)
+def _part_of(snapshot: Snapshot, chosen: Chosen, note: Notify) -> Snapshot:
+    entries = {each.task: each for each in snapshot.entries}
+    if chosen.where and entries:
+        tasks, caveat = some_matching(entries, chosen.where, "labelled task"), _caveat(snapshot, chosen.where)
+        if snapshot.certificate["certificates"]:
+            note(f"This is the slice with {' and '.join(chosen.where)}. {caveat}")
+        about = {"slice": {"where": list(chosen.where), "n_labels_in_all": len(entries), "caveat": caveat}}
+        snapshot = replace(snapshot, certificate={**snapshot.certificate, **about})
+        snapshot = snapshot.with_entries(each for each in snapshot.entries if each.task in tasks)
+    if chosen.fields is None or not entries:
+        return snapshot
+    kept = {plain(field_named(entries, name)) for name in chosen.fields}
+    return replace(
+        snapshot,
+        entries=[
+            each._replace(fields={name: own for name, own in each.fields.items() if plain(name) in kept})
+            for each in snapshot.entries
+        ],
+    )
+
+
+def _caveat(snapshot: Snapshot, where: Sequence[str]) -> str:
+    proof, names = Coverage.model_validate(snapshot.certificate["coverage"]).proof, spellings(snapshot.entries).values()
+    fields = {plain(Condition.parsed(text, list(names)).field) for text in where}
+    if proof and proof.holds and fields == {plain(proof.scope.field or "")}:
+        return f"The set is proven in each slice by {proof.scope.field}."
+    return "The promise is about the whole set, and a slice can hold more than its share of the errors."
 
 
 def _n_overwritten(context: ProjectContext) -> int:

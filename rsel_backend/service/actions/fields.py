@@ -19,7 +19,10 @@ MOST_NAMED = 20
 NO_FIELDS = "Fields come from the tasks' data, from folders, or from a metadata.csv in the folder of `rsel up`."
 _ORDERS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _SIGN = re.compile("(!=|<=|>=|<|>|==?)")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d")
+# A comma before three digits may mark thousands, and a date that ends in its year may start with the day or the month.
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$|\d\d?([./-])\d\d?\3\d{4}")
 
 
 class Described(Protocol):
@@ -39,7 +42,7 @@ Tasks = Mapping[int, Described]
 def plain(text: str) -> str:
     """Normalise a name or a value, so that "Line A" matches "line a", and 7 matches "007" and 7.0."""
     text = "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return number[1] if (number := re.fullmatch(r"0*(\d{1,100})(\.0*)?", text)) else text
+    return number[1] + number[2] if (number := re.fullmatch(r"(-?)0*(\d{1,100})(\.0*)?", text)) else text
 
 
 def as_text(value: object) -> str:
@@ -49,9 +52,14 @@ def as_text(value: object) -> str:
     return value.strip() if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
+def spellings(tasks: Iterable[Described]) -> dict[str, str]:
+    """Return the first spelling of each field of the tasks' data, by its normalised name."""
+    return {plain(name): name for name in reversed({name: None for each in tasks for name in each.fields})}
+
+
 def field_names(tasks: Tasks) -> list[str]:
-    """List the fields in one spelling each. The folder is among them if the images have more than one."""
-    names = {plain(name): name for name in sorted({name for each in tasks.values() for name in each.fields})}
+    """List the fields. The folder is among them if the images have more than one."""
+    names = spellings(tasks.values())
     folders = map(_folder_of, tasks.values())
     first = next(folders, "")
     if FOLDER not in names and any(each != first for each in folders):
@@ -86,11 +94,11 @@ def slices_of(tasks: Tasks, field: str | None) -> dict[int, str]:
 
 def grouped(tasks: Tasks, field: str) -> dict[str, list[int]]:
     """Return the tasks of each slice, under the commonest spelling of its value."""
-    members, spellings = defaultdict(list), defaultdict[str, Counter[str]](Counter)
+    members, written = defaultdict(list), defaultdict[str, Counter[str]](Counter)
     for task, value in values_of(tasks, field).items():
         members[key := plain(text := as_text(value))].append(task)
-        spellings[key][text] += 1
-    return {spellings[key].most_common(1)[0][0]: own for key, own in members.items()}
+        written[key][text] += 1
+    return {written[key].most_common(1)[0][0]: own for key, own in members.items()}
 
 
 class Condition(NamedTuple):
@@ -113,7 +121,7 @@ class Condition(NamedTuple):
         """A list equals each of its items, and a folder each of the folders that it lies in."""
         own, wanted = plain(as_text(value)), plain(self.value)
         if compare := _ORDERS.get(self.sign):
-            return bool(own) and _in_order(compare, own, wanted)
+            return bool(own) and _in_order(compare, own, wanted, self.field)
         is_within = self.field == FOLDER and bool(wanted) and f"{own}/".startswith(f"{wanted.rstrip('/')}/")
         is_item = isinstance(value, list) and wanted in map(plain, map(as_text, value))
         return (own == wanted or is_within or is_item) == (self.sign == "=")
@@ -135,16 +143,29 @@ def some_matching(tasks: Tasks, where: Sequence[str], noun: str = "task") -> set
     """Like `matching`, but if there is none, raise an error that lists the values which exist."""
     if (found := matching(tasks, where)) or not where:
         return found
-    field = Condition.parsed(where[0], field_names(tasks)).field
+    culprit = next((text for text in where if not matching(tasks, [text])), where[0])
+    field = Condition.parsed(culprit, field_names(tasks)).field
     values = first_few(sorted(filter(None, grouped(tasks, field))) or ["missing"], MOST_NAMED)
     raise InputError(f"no {noun} has {' and '.join(where)}. The values of {field} are {values}.")
 
 
-def _in_order(compare: Callable[[Any, Any], bool], own: str, wanted: str) -> bool:
-    """A number is compared with numbers only. Other values, such as ISO dates, are compared as text."""
-    if _NUMBER.fullmatch(wanted):
-        return bool(_NUMBER.fullmatch(own)) and compare(float(own), float(wanted))
-    return compare(own, wanted)
+def _in_order(compare: Callable[[Any, Any], bool], own: str, wanted: str, field: str) -> bool:
+    """Numbers are compared with numbers, dates with dates, and other text with text. Unlike things never match."""
+    if unclear := next(filter(_AMBIGUOUS.match, (wanted, own)), None):
+        raise InputError(
+            f"cannot put {field} in order, since {unclear!r} can be read in two ways: write numbers with no mark for "
+            "thousands, and dates as in 2026-03-01"
+        )
+    if _ISO_DATE.match(own):  # A day, a month or a year stands for all the times within it.
+        return wanted[:4].isdecimal() and compare(_digits(own)[: len(_digits(wanted))], _digits(wanted))
+    if _NUMBER.fullmatch(own) and _NUMBER.fullmatch(wanted):
+        return compare(float(own.replace(",", ".")), float(wanted.replace(",", ".")))
+    is_text = not (_NUMBER.fullmatch(own) or _NUMBER.fullmatch(wanted) or _ISO_DATE.match(wanted))
+    return is_text and compare(own, wanted)
+
+
+def _digits(text: str) -> str:
+    return "".join(filter(str.isdecimal, text))
 
 
 def _folder_of(task: Described) -> str:

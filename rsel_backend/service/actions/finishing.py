@@ -15,7 +15,7 @@ from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import cancel
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.coverage import coverage_of
-from rsel_backend.service.actions.fields import field_named, slices_of
+from rsel_backend.service.actions.fields import field_named, plain, slices_of
 from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.service.state.coverage import SetProof, named_tasks
 from rsel_backend.service.state.records import Standing, goal_fields
@@ -26,9 +26,17 @@ def scope_for(context: ProjectContext, field: str | None, critical: Iterable[str
     """Check a user's names against the project, and spell them as it does."""
     listed = {name.casefold(): name for name in context.kind.classes}
     names = (name if name in listed.values() else listed.get(name.casefold(), name) for name in critical)
-    scope = Scope.of(field and field_named(context.tasks, field), names, recall)
+    field, earlier = field and field_named(context.tasks, field), last_scope(context).field
+    # Another spelling would make this another scope, and so cost the proof.
+    scope = Scope.of(earlier if field and earlier and plain(field) == plain(earlier) else field, names, recall)
     scope.check(context.kind.classes, slices_of(context.tasks, scope.field).values())
     return scope
+
+
+def last_scope(context: ProjectContext) -> Scope:
+    """That of the plan under way, or else of the last proof."""
+    plan, proof = context.ledger.plan, context.ledger.proof
+    return plan.goal.scope if plan else proof.terms.scope if proof else Scope()
 
 
 def start_plan(context: ProjectContext, goal: Goal, *, writes: bool = True) -> None:

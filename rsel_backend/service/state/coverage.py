@@ -48,6 +48,7 @@ class SetProof(BaseModel):
     later_classes: list[str]  # classes that were added after the pre-labels were frozen
     trusts_people: bool = True  # An earlier release made it, and its stored status does not have this field.
     n_by_reviewer: int = 0  # settled answers that rested on a reviewer's one answer when it was accepted
+    moved: list[int] = []  # The first tasks that have gone to another slice since they were proven.
     to_settle: list[int] = []  # If it does not hold, these are the first tasks whose settled answers could restore it.
 
     @property
@@ -68,6 +69,8 @@ class SetProof(BaseModel):
         if self.accuracy is None:
             names, verb = ", ".join(self.later_classes), "was" if len(self.later_classes) == 1 else "were"
             why = f"{names} {verb} added after its pre-labels were made" if names else "labels have changed or gone"
+            if self.moved and not names:
+                why = f"the {self.scope.field} of {named_tasks(self.moved)} has changed"
             return f"The proof of {percent(self.promised)} no longer holds, since {why}."
         is_partial = self.n_labels < self.n_tasks
         text = f"The proof covers {self.n_labels:,} of the {count(self.n_tasks, 'task')}. " if is_partial else ""

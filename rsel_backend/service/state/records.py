@@ -82,7 +82,8 @@ class Standing(BaseModel):
     def __str__(self) -> str:
         when = [f"after every {count(self.every, 'new task')}"] if self.every else []
         when += ["each day that has new tasks"] if self.daily else []
-        said = [f"The set is finished again {' and '.join(when)}."] if when else []
+        goal = f"The goal is {percent(self.accuracy)}{self.scope.in_each}.{self.scope.on_recall}"
+        said = [f"The set is finished again {' and '.join(when)}. {goal}"] if when else []
         # The rest of a webhook's address is often its secret.
         said += [f"Each release is announced to {urlsplit(self.webhook).hostname}."] if self.webhook else []
         return " ".join(said)

@@ -71,10 +71,6 @@ class Snapshot:
     def kind(self) -> Kind:
         return read_kind(**self.config)
 
-    @cached_property
-    def field_names(self) -> list[str]:
-        return sorted({name for each in self.entries for name in each.fields})
-
     @property
     def project_id(self) -> int:
         return self.certificate["project"]["id"]

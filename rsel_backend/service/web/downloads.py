@@ -40,6 +40,7 @@ class Export(BaseModel):
     split: str | None = Field(None, max_length=100)
     release: int | None = None
     where: Conditions = []
+    metadata: bool = True
 
 
 def add_downloads(router: APIRouter, worker: Worker, jobs: Jobs, trainings: Jobs) -> None:
@@ -110,7 +111,8 @@ def _export(export: Callable[..., Exported], body: Export, archive: Path, name: 
 
     def write(folder: Path) -> str:
         notes, output = list[str](), folder if is_folder(Path(), form) else folder / f"labels.{form}"
-        written, _, _, n_lost = export(output, form, notes.append, split=split, where=body.where)
+        chosen = exporting.Chosen(body.where, None if body.metadata else ())
+        written, _, _, n_lost = export(output, form, notes.append, split=split, chosen=chosen)
         lost = [f"{count(n_lost, 'image')} could not be fetched."] if n_lost else []
         return "\n".join([f"Exported {written}, with the votes and the certificate.", *lost, *notes[:8]])
 

@@ -17,9 +17,9 @@ from tests.support.slices import describe, with_lines
 
 TASKS = {
     1: Task("s3://mill/day/a/1.jpg", False, fields={"Line": "North 1", "heat": 7, "crew": ["x", "y"], "a<b": True}),
-    2: Task("s3://mill/day/2.jpg", False, fields={"line": "north1", "heat": "10.0", "on": "2026-03-01"}),
+    2: Task("s3://mill/day/2.jpg", False, fields={"line": "north1", "heat": "10.0", "on": "2026-03-01 10:00"}),
     3: Task("s3://mill/daylight/3.jpg", False, fields={"line": "South", "heat": "hot", "on": "2026-11-02"}),
-    4: Task("s3://mill/night/4.jpg", False),
+    4: Task("s3://mill/night/4.jpg", False, fields={"heat": "8,5", "on": "n/a"}),
 }
 
 
@@ -31,9 +31,12 @@ TASKS = {
         (["line=north1", "heat=010"], {2}),
         (["line!=south", "line!="], {1, 2}),
         (["line="], {4}),
-        (["heat>7"], {2}),
-        (["heat>=-1.5", "heat<10"], {1}),
-        (["on<2026-04"], {2}),
+        (["heat>7"], {2, 4}),
+        (["heat>=9,5"], {2}),
+        (["heat>=-1.5", "heat<10"], {1, 4}),
+        (["on<=2026-03-01"], {2}),
+        (["on>2026-03"], {3}),
+        (["on>=2026"], {2, 3}),
         (["crew=y"], {1}),
         (["a<b=true"], {1}),
         (["folder=mill/day/"], {1, 2}),
@@ -44,9 +47,10 @@ def test_conditions(where, tasks):
 
 
 def test_fields_and_values_are_listed_in_one_spelling():
-    assert field_names(TASKS) == ["a<b", "crew", "folder", "heat", "line", "on"]
+    assert field_names(TASKS) == ["a<b", "crew", "folder", "heat", "Line", "on"]
     assert grouped(TASKS, "line") == {"North 1": [1, 2], "South": [3], "": [4]}
-    for where, message in (("line", "FIELD=VALUE"), ("lane=A", "give one of a<b, crew")):
+    unclear = [(each, "two ways") for each in ("heat>1,200", "on<03.04.2026")]
+    for where, message in [("line", "FIELD=VALUE"), ("lane=A", "give one of a<b, crew"), *unclear]:
         with pytest.raises(InputError, match=message):
             matching(TASKS, [where])
 
@@ -95,7 +99,18 @@ def test_exports_have_the_fields_and_can_be_sliced(rig, tmp_path):
     rig.run("export", 1, "-o", file := tmp_path / "out.jsonl", "--where", "heat=3")
     assert json.loads(file.read_text())["metadata"] == {"line": "C", "label": "=1+1", "heat": 3}
     with pytest.raises(InputError, match="The values of line are C"):
-        rig.export("--where", "line=A")
+        rig.export("--where", "heat=3", "--where", "line=A")
+
+
+def test_an_export_has_one_column_for_each_field_that_is_wanted(rig):
+    describe(rig, lambda task: {"Line" if task == 1 else "line": task, "operator": "someone"})
+    rig.label([1, 2])
+
+    def metadata(*flags):
+        return [{key: line[key] for key in line if "metadata" in key} for line in rig.export(*flags).values()]
+
+    assert metadata("--fields", "LINE") == [{"metadata.Line": "1"}, {"metadata.Line": "2"}]
+    assert metadata("--fields", "", "--where", "line=2") == [{}]
 
 
 def test_a_layout_with_no_room_for_fields_gets_a_table_beside_it(rig, tmp_path):
@@ -155,18 +170,22 @@ def test_a_promise_in_each_slice_outlasts_a_restart_and_takes_in_a_new_slice(sta
     rig.restart()
     proof, accepted = rig.work(size=10).coverage.proof, rig.accepted()
     assert proof.holds and len(accepted) > 30
-    assert "in each slice by line. At least 60% of the images of red in each slice" in str(proof)
+    assert "in each slice by line. The recall of red in each slice is at least 60%." in str(proof)
     scope = {"field": "line", "critical": ["red"], "recall": 0.6}
     assert rig.certificate["certificates"][0]["whole_set"]["scope"] == rig.get("releases")["goal"]["scope"] == scope
 
     rig.studio.add_tasks(50)
-    describe(rig, lambda task: {"line": "C" if task > 200 else "AB"[task > 100]})
+    describe(rig, lambda task: {"LINE": "C"} if task > 200 else {})
     assert rig.work(size=10).coverage.proof.n_labels == 250
     assert rig.accepted().items() >= accepted.items() and rig.certificate["overall_risk"] == pytest.approx(0.05)
 
     rig.studio.tasks[min(accepted)]["data"]["line"] = "C"
-    assert not rig.settle(Wake.EVERYTHING).coverage.proof.holds
-    assert "takes back" in rig.run("finish", 1, "--accuracy", 0.8).stdout
+    assert f"since the line of 1 task (#{min(accepted)}) has changed" in str(rig.settle(Wake.EVERYTHING).coverage.proof)
+    assert "takes back" not in rig.run("finish", 1, "--accuracy", 0.8).stdout
+    assert rig.work(size=10).coverage.proof.holds and len(rig.accepted()) > len(accepted)
+    rig.export("--where", "line=C")
+    assert "proven in each slice by line" in rig.said
+    assert "takes back" in rig.run("finish", 1, "--accuracy", 0.8, "--critical", "").stdout
 
 
 @pytest.mark.parametrize(

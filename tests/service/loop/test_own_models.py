@@ -52,10 +52,21 @@ def n_right(rig):
     return sum(label == NAMES[HIDDEN[task]] for task, label in rig.studio.prelabels().items() if task > 100)
 
 
-def test_embeddings_that_know_more_join(hidden, tmp_path):
+def note(job_runner, name, value, outputs):
+    vars(job_runner)[name] = value
+    outputs += [value] * (name == "output")
+
+
+def test_embeddings_that_know_more_join_and_stay(hidden, tmp_path, monkeypatch):
     features = np.eye(4, 40)[HIDDEN] + np.random.default_rng(1).normal(0, 0.05, (201, 40))
     assert "your embeddings" in bring(hidden, own_embeddings=embeddings(tmp_path, features)).views
     assert n_right(hidden) >= 95
+
+    # A later job must start from the same choice, or each change of it would start another round and another job.
+    job_runner, outputs = hidden.worker.loop(1).job_runner, []
+    monkeypatch.setattr(type(job_runner), "__setattr__", lambda self, name, value: note(self, name, value, outputs))
+    hidden.studied(Wake.ROUND)
+    assert outputs and all(each and "your embeddings" in each.result.used for each in outputs)
 
 
 def test_noise_stays_out_and_a_lost_file_is_reported(rig, tmp_path):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rsel_backend.core.certify.plan import Stage
+from rsel_backend.core.certify.plan import Scope, Stage
 from rsel_backend.core.certify.proof import Verdict
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.actions.evidence import gather
@@ -141,7 +141,8 @@ def _again(view: ProjectView) -> str:
 def _on_plan(view: ProjectView, accuracy: float) -> Advice:
     status = view.status
     outlook = next((each for each in status.outlooks if each.accuracy == accuracy), None)
-    plan, goal = status.plan, f"The goal is {percent(accuracy)} right."
+    plan, scope = status.plan, view.plan.goal.scope if view.plan else Scope()
+    goal = f"The goal is {percent(accuracy)} right{scope.in_each}.{scope.on_recall}"
     stage, warning = (Stage(plan.stage), plan.warning) if plan and plan.accuracy == accuracy else (Stage.TEACHING, None)
     if stage is Stage.STUCK:
         reason = f"{goal} More labelling will not get there. The plan goes on by itself once the cause is gone."

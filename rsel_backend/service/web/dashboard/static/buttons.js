@@ -84,7 +84,7 @@ on("requeue", "click", () => act("requeue", {}, {
   first: `Remove ${count(shown.coverage.n_replaced, "accepted annotation")} of an image that has since been replaced, so that the new image gets a label?`, yes: "Queue",
 }));
 on("undo", "click", () => act("undo", {}, { yes: "Take back" }));
-on("export", "submit", ({ format, split }) => act("export", { format: format.value, split: split.checked ? "80,10,10" : null, where }));
+on("export", "submit", ({ format, split, metadata }) => act("export", { format: format.value, metadata: metadata.checked, split: split.checked ? "80,10,10" : null, where }));
 if (where.length) byId("export").querySelector("button").textContent = "Download this slice";
 const offerSettling = () => { byId("settle-test").hidden = !byId("export").elements.split.checked; };
 byId("export").elements.split.addEventListener("change", offerSettling);

@@ -18,8 +18,8 @@ function say(id, children, failed = false) {
 const run = (path, body, status) => post(`${project}/${path}`, body)
   .then((job) => follow(project, job, (children) => say(status, children))).catch((error) => say(status, [reason(error)], true));
 
-const download = (release, { format, split }) =>
-  run("export", { release: release.number, format: format.value, split: split.checked ? release.shares : null }, `export-${release.number}`);
+const download = (release, { format, split, metadata }) =>
+  run("export", { release: release.number, format: format.value, metadata: metadata.checked, split: split.checked ? release.shares : null }, `export-${release.number}`);
 
 async function finishAgain(goal) {
   const question = `Prove again that at least ${+(100 * goal.accuracy).toFixed(4)}% of today's labels are right, and make them the next release? ` +
@@ -49,6 +49,7 @@ function section(release) {
       el("form", { class: "row", onsubmit: submit },
         el("select", { name: "format", "aria-label": "Format" }, release.formats.map((value) => el("option", { value }, FORMATS[value] ?? value))),
         el("label", {}, el("input", { name: "split", type: "checkbox" }), " By split"),
+        el("label", {}, el("input", { name: "metadata", type: "checkbox", checked: "" }), " With any metadata"),
         el("button", {}, "Download")),
       el("span", { class: "row", id: `model-buttons-${n}` })),
     el("p", { id: `export-${n}`, role: "status" }));

@@ -26,6 +26,7 @@ export async function drawSlices() {
   fields = found.fields;
   offerScope(fields.filter((each) => each.slices.length).map(({ name }) => name));
   byId("slices").hidden = !fields.length;
+  byId("export").elements.metadata.parentElement.hidden = fields.every(({ name }) => name === "folder");
   byId("filter").hidden = !fields.length && !where.length;
   const all = fields.flatMap(({ name, slices }) => slices.map((each) => ({ ...each, name })));
   const weak = all.filter((each) => each.is_weak).sort((one, other) => one.estimate.value - other.estimate.value);
