@@ -259,13 +259,15 @@ class Campaign:
         each: Iterable[object] | None = None,
         critical: Iterable[str] = (),
         recall: float = 0.95,
+        whole_labels: bool = False,
         reviewers: Iterable[str | None] | None = None,
     ) -> Plan:
         """Return a plan that ends with the whole set proven.
 
         With probability at least `confidence`, at least `accuracy` of all the labels, people's too, then equal their
-        row's settled answer: the one that two blind looks agree on, or a reviewer's. A label of tags or boxes counts
-        only if all of it does. Calling this again, as after `load` or with another accuracy, goes on with the proof.
+        row's settled answer: the one that two blind looks agree on, or a reviewer's. For tags and boxes, the promise
+        is that the mean of the rows' F1 is at least `accuracy`. Calling this again, as after `load` or with another
+        accuracy, goes on with the proof.
 
         Args:
             accuracy: The share of the labels that must be right.
@@ -276,13 +278,15 @@ class Campaign:
                 that share a value. After `add`, call this again with the new rows' values too.
             critical: Classes of which few images may be missed.
             recall: Of the rows whose settled answer has a `critical` class, the share that must be labelled with it.
+            whole_labels: Whether a label of tags or boxes counts only if all of it is right, and not by its F1.
             reviewers: The annotators whose one answer settles a row. `None` in the list is the unnamed annotator.
                 The campaign keeps the list until another is given.
         """
         slices, n_rows = dict(enumerate(map(str, () if each is None else each))), self._loop.rows.n_ever
         if isinstance(each, str) or (each is not None and len(slices) != n_rows):
             raise InputError(f"each must have a value for each of the {n_rows:,} rows, even those that were dropped")
-        scope = Scope.of("each" if slices else None, [critical] if isinstance(critical, str) else critical, recall)
+        by_f1, names = self.state.kind.form_type.answer.per_class, [critical] if isinstance(critical, str) else critical
+        scope = Scope.of("each" if slices else None, names, recall, by_f1 and not whole_labels)
         scope.check(self.state.listed or scope.critical, slices.values())
         goal = Goal.of(accuracy, confidence, each_class, scope=scope)
         self._name_reviewers(reviewers)

@@ -34,6 +34,11 @@ class Plan:
         return self._driver(self._from_votes()[0]).proven
 
     @property
+    def by_f1(self) -> bool:
+        """Whether the promise is about the mean of the labels' F1, and not the share of them that is wholly right."""
+        return self._goal.scope.by_f1
+
+    @property
     def stage(self) -> str:
         """What the last rows of `next` were for: "teaching", "mending" or "proving". It ends "proven" or "stuck"."""
         return self._stage.value

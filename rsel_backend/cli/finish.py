@@ -17,6 +17,7 @@ from rsel_backend.service.actions.finishing import (
     set_standing,
     start_plan,
     stop_plan,
+    usual_goal,
 )
 from rsel_backend.service.actions.plan_inputs import PlanInputs
 from rsel_backend.service.state.audits import StoredPlan
@@ -27,7 +28,8 @@ from rsel_backend.text import count, percent
 def finish(flags: FinishFlags) -> None:
     if flags.recall is not None and not flags.critical:
         raise InputError("--recall is about a critical class: give --critical too")
-    scope = Scope.of(flags.each, flags.critical or (), Scope.recall if flags.recall is None else flags.recall)
+    recall = Scope.recall if flags.recall is None else flags.recall
+    scope = Scope.of(flags.each, flags.critical or (), recall, by_f1=not flags.whole_labels)
     goal = Goal.of(flags.accuracy, flags.level, flags.each_class, scope=scope)
     with open_project(flags.project_id, flags.data_dir) as context:
         if flags.reviewer or flags.no_reviewer or not flags.stop:
@@ -36,7 +38,7 @@ def finish(flags: FinishFlags) -> None:
             say("The plan is stopped. Its labels stay." if stop_plan(context) else "No plan is under way.")
             return
         check_start(context)
-        goal = replace(goal, scope=(scope := scope_for(context, scope.field, scope.critical, scope.recall)))
+        goal = replace(goal, scope=(scope := scope_for(context, goal.scope)))
         settings = flags.every, flags.daily, flags.webhook
         if standing := set_standing(context, StoredPlan(goal, flags.write), *settings):
             say(printable(f"{standing} `rsel finish {flags.project_id} --stop` ends that."))
@@ -48,10 +50,11 @@ def finish(flags: FinishFlags) -> None:
         start_plan(context, goal, writes=flags.write)
         status, address = context.store.status(flags.project_id), context.store.address()
         wording = context.kind.wording()
-        in_each, meaning = (f" {wording.in_each}", "") if flags.each_class else (scope.in_each, wording.right)
+        meaning = wording.f1 if scope.by_f1 else wording.right
+        in_each, meaning = (f" {wording.in_each}", "") if flags.each_class else ("", meaning)
         promised = (
-            f"The queue now follows a plan. When it ends, at least {percent(flags.accuracy)} of the labels"
-            f" will be right{in_each}, with {percent(flags.level)} confidence.{scope.on_recall} {meaning}"
+            f"The queue now follows a plan. When it ends, {scope.claim(flags.accuracy, 'the labels', in_future=True)}"
+            f"{in_each}, with {percent(flags.level)} confidence.{scope.on_recall} {meaning}"
         )
         say(printable(promised.rstrip()))
         say(RIGHT_MEANS)
@@ -59,7 +62,7 @@ def finish(flags: FinishFlags) -> None:
         warning = plan_warning(goal, items, agreement)
         for text in filter(None, [warning, Coverage(unsettleable=sorted(items.unsettleable)).given_up]):
             say(printable(f"Warning: {text}"))
-        is_usual = not (flags.each_class or scope) and flags.level == 0.95
+        is_usual = goal == usual_goal(context.kind, flags.accuracy)
         outlooks = status.outlooks if status and is_usual and not warning else []
         for each in outlooks if flags.accuracy in [each.accuracy for each in outlooks] else ():
             say(f"  For {percent(each.accuracy)}: {each}.")

@@ -16,8 +16,8 @@ from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions import importing
 from rsel_backend.service.actions.context import ProjectContext, open_project
-from rsel_backend.service.actions.finishing import count_taken_back, start_plan
-from rsel_backend.text import count, percent
+from rsel_backend.service.actions.finishing import count_taken_back, start_plan, usual_goal
+from rsel_backend.text import count
 
 NO_TRUST = (
     "say what the labels are: --as trusted, to count them as people's; --as suggestions, to have them checked; "
@@ -102,14 +102,14 @@ def preview_and_import(
 
 
 def plan_for(context: ProjectContext, accuracy: float) -> None:
-    if n_taken := count_taken_back(context, goal := Goal.of(accuracy, 0.95)):
+    if n_taken := count_taken_back(context, goal := usual_goal(context.kind, accuracy)):
         raise InputError(
             f"a plan would take back {count(n_taken, 'accepted label')}, so none was started. "
             f"If you want that, run `rsel finish {context.project.id}`."
         )
     start_plan(context, goal)
     say(
-        f"The queue follows a plan until at least {percent(accuracy)} of the labels are proven right. "
+        f"The queue follows a plan until it is proven that {goal.scope.claim(accuracy, 'the labels')}. "
         "`rsel status` and the dashboard show how far it is, and how right any suggestions were."
     )
 

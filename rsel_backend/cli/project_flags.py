@@ -207,9 +207,14 @@ class FinishFlags(NamedTuple):
     """Have the queue follow a plan until the whole set is proven."""
 
     project_id: ProjectId
-    accuracy: Annotated[float, typer.Option(help="The least share of all the labels that are right.")] = 0.95
+    accuracy: Annotated[
+        float, typer.Option(help="The least share of all the labels that are right. For tags and boxes, their mean F1.")
+    ] = 0.95
     level: Annotated[float, typer.Option("--confidence", help="The least probability that this holds.")] = 0.95
     each_class: EachClass = False
+    whole_labels: Annotated[
+        bool, typer.Option("--whole-labels", help="Count a label of tags or boxes only if all of it is right.")
+    ] = False
     each: Annotated[
         str | None, typer.Option(metavar="FIELD", help="Ask for the promise in each slice by this field.")
     ] = None

@@ -103,7 +103,7 @@ def simulate(flags: SimulateFlags) -> None:
             with Bar(f"Finishing the set, run {seed + 1} of {seeds}") as bar:
                 report = partial(bar.update, total=pool_size)
                 grown.append(list(simulation.finish(features, settings, sizes, team, seed, flags.accuracy, report)))
-        lines = _finished([run[0].extended for run in grown], flags.accuracy, sizes[0])
+        lines = _finished([run[0].extended for run in grown], flags.accuracy, sizes[0], wording.score)
         for line in [*lines, *(_growth(grown, sizes) if flags.arrivals else ())]:
             typer.echo(printable(line))
 
@@ -126,22 +126,24 @@ def _annotator(text: str, classes: Collection[str]) -> Annotator:
     raise InputError(f"--team has {pair!r}: give two of these classes, as A/B: {first_few(sorted(classes), 20)}")
 
 
-def _finished(runs: list[simulation.Finished], accuracy: float, pool_size: int) -> list[str]:
+def _finished(runs: list[simulation.Finished], accuracy: float, pool_size: int, score: str) -> list[str]:
     proven, stuck = ([each for each in runs if bool(each.why_unproven) is failed] for failed in (False, True))
 
     def effort(own: list[simulation.Finished]) -> str:
         return count(round(fmean(each.n_decisions for each in own)), "decision")
 
-    lines = [f"Proven {percent(accuracy)} right in {len(proven)} of {count(len(runs), 'run')}."]
+    lines = [f"Proven {percent(accuracy)} {score} in {len(proven)} of {count(len(runs), 'run')}."]
     if proven:
         lines.append(
             f"A finished set takes {effort(proven)}; labelling all by hand takes {pool_size:,}, with no second look. "
-            f"Against the true labels, it was {fmean(each.accuracy for each in proven):.1%} right, and "
+            f"Against the true labels, it was {fmean(each.accuracy for each in proven):.1%} {score}, and "
             f"{min(each.accuracy for each in proven):.1%} in the worst run."
         )
     if stuck:
         right = fmean(each.accuracy for each in stuck)
-        lines.append(f"With no proof, a run stopped after {effort(stuck)}, {right:.1%} right. {stuck[0].why_unproven}")
+        lines.append(
+            f"With no proof, a run stopped after {effort(stuck)}, {right:.1%} {score}. {stuck[0].why_unproven}"
+        )
     return lines
 
 

@@ -70,7 +70,12 @@ def _describe(status: Status, link: str | None, release: int | None) -> list[str
         ("Pre-labelled", f"{status.n_prelabelled:,}{unwritten}"),
         ("Accepted", f"{status.n_accepted:,}" if status.n_accepted else ""),
         ("Suggestions", str(status.suggestions or "")),
-        ("Plan", f"to {percent(plan.accuracy)}{plan.scope.in_each}, now {plan.stage}" if plan else ""),
+        (
+            "Plan",
+            f"to {percent(plan.accuracy)}{' F1' * plan.scope.by_f1}{plan.scope.in_each}, now {plan.stage}"
+            if plan
+            else "",
+        ),
         ("Standing", status.standing or ""),
         ("Goal", (status.plan and status.plan.warning) or ""),
         ("Unsettleable", status.coverage.given_up),

@@ -15,7 +15,6 @@ from rsel_backend.cli.options import given_options
 from rsel_backend.cli.project_flags import UpFlags
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
-from rsel_backend.core.certify.plan import Goal
 from rsel_backend.encoders.embedding import BATCH_SIZE, Embedder, ImageRequest
 from rsel_backend.encoders.pretrained.own_model import OwnModel
 from rsel_backend.errors import InputError, RselError
@@ -29,7 +28,7 @@ from rsel_backend.progress import Bar
 from rsel_backend.service.actions.connection import connect
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.coverage import coverage_of
-from rsel_backend.service.actions.finishing import count_taken_back
+from rsel_backend.service.actions.finishing import count_taken_back, usual_goal
 from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.links import Links
@@ -161,9 +160,10 @@ def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[P
 
 def _start_plan(context: ProjectContext, accuracy: float) -> None:
     """The same command resumes a project, so it must neither repeat a release nor take back accepted labels."""
-    if (plan := context.ledger.plan) and (plan.goal.each_class or plan.goal.scope):
+    usual = usual_goal(context.kind, accuracy)
+    if (plan := context.ledger.plan) and (plan.goal.each_class or plan.goal.scope != usual.scope):
         note("The plan under way asks for more than an accuracy, so --accuracy leaves it as it is.")
-    elif count_taken_back(context, Goal.of(accuracy, 0.95)):
+    elif count_taken_back(context, usual):
         note(
             "This project has accepted labels, so --accuracy starts no plan. To prove them anew, "
             f"run `rsel finish {context.project.id}`."

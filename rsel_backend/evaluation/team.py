@@ -1,6 +1,7 @@
 """Simulated annotators, who know each image's true class or tags and sometimes give another answer."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -65,8 +66,11 @@ class SimulatedTeam:
                     return
 
     def accuracy(self, plan: Plan) -> float:
-        """The share of the plan's labels that are truly right."""
-        return float(np.mean([label == true.to_python() for label, true in zip(plan.labels, self._truth, strict=True)]))
+        """The share of the plan's labels that are truly right, or their mean F1 if its promise is about that."""
+        pairs = zip(plan.labels, self._truth, strict=True)
+        if plan.by_f1:
+            return 1 - fmean(true.from_classes(sorted(label or ())).error(true) for label, true in pairs)
+        return fmean(label == true.to_python() for label, true in pairs)
 
     def _answer(self, true: Answer, annotator: Annotator) -> Answer:
         if self._rng.random() < annotator.p_slip:

@@ -13,6 +13,7 @@ class Wording(NamedTuple):
     noun: str = "class"
     plural: str = "classes"
     right: str = ""  # what makes a label right, where that is not obvious
+    f1: str = ""  # what a label's F1 counts, for a kind whose labels can be partly right
     together: str = "That is for all classes together, not for each."
     each: str = "That is for each class."
     in_each: str = "in each class"

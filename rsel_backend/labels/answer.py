@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
+from math import log
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from rsel_backend.core.checks import as_label
@@ -97,6 +98,21 @@ class Answer(ABC):
             name: Tally(int(name in given & true), int(name in given), int(name in true))
             for name in (given | true) - truth.unknown
         }
+
+    def error(self, truth: Self) -> float:
+        """One minus this pre-label's F1, given a person's answer. It is 0 if both are empty."""
+        n_right, n_all = (0, 0) if self.agrees(truth) else f1_counts(self, truth)
+        return 1 - 2 * n_right / n_all if n_all else 0.0
+
+    @property
+    def n_parts(self) -> int:
+        """How many tags or objects it holds."""
+        return len(self.classes)
+
+    def expected_error(self, confidence: float) -> float:
+        """Guess the `error` from the probability that all is right, as if mistakes came one by one at a steady rate."""
+        n_mistakes = -log(max(confidence, 1e-6))
+        return min(1 - confidence, n_mistakes / (2 * self.n_parts + n_mistakes / 2)) if n_mistakes else 0.0
 
     @property
     def standard(self) -> Standard:

@@ -127,6 +127,10 @@ class Objects(Answer):
         return set(self.labels)
 
     @property
+    def n_parts(self) -> int:
+        return len(self.instances)
+
+    @property
     def bounds(self) -> np.ndarray:
         return bounds_of(self.instances)
 

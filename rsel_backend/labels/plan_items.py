@@ -49,12 +49,14 @@ def plan_items(
         for item, label in labels.items()
         if not cases[item].is_settled and item not in unsettleable
     }
-    verdicts, faults = {}, {}
+    verdicts, faults, errors = {}, {}, {}
     for item, label in frozen:
         if (case := cases.get(item)) is not None:
             verdicts[item] = verdict_of(label, case) if item in labels or case.is_settled else Verdict.LOST
             if verdicts[item] is Verdict.WRONG and case.answer is not None:
                 faults[item] = label.faults(case.answer) or label.classes ^ case.answer.classes
+            if goal.scope.by_f1 and item in labels:
+                errors[item] = label.error(labels[item])
     own, unanswered = {item: case for item, case in cases.items() if item in goal.cohort}, list(unanswered)
     found = agreement(own.values(), n_classes)
     members = [item for item in [*own, *unanswered] if item in goal.cohort and item not in skipped]
@@ -67,6 +69,7 @@ def plan_items(
         unanswered,
         verdicts=verdicts,
         faults=faults,
+        errors=errors,
         unsettled=unsettled,
         disputed={item for item, case in cases.items() if case.answer is None} - unsettleable,
         unsettleable=unsettleable,

@@ -1,6 +1,7 @@
 """Estimate the cheapest way to a proof from `p_wrong`, the probability that each label is wrong.
 
-These estimates only steer a plan. No promise rests on them.
+Where the promise is about F1, `p_wrong` is a label's expected error. These estimates only steer a plan.
+No promise rests on them.
 """
 
 from bisect import bisect_left
@@ -46,6 +47,7 @@ class Standing(NamedTuple):
     n_errors: float  # how many would break the promise
     now: float = 0.0
     scored: float = 0.0  # the total score of the errors that were found
+    error_size: float = 1.0  # the mean size of an error, with each weighed by its size
 
 
 class OpenLabels(NamedTuple):
@@ -76,7 +78,7 @@ class OpenLabels(NamedTuple):
 
 def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
     """Choose each label's rate, and how long to draw, so as to need the fewest decisions."""
-    needed, n_errors, now, scored = standing
+    needed, n_errors, now, scored, size = standing
     n, n_spared, each_cost = labels.weights.sum(), max(n_errors - 1, 0), labels.costs(p_slip)
     by_hand = Route(max(0, n - n_spared) * (each_cost @ labels.weights) / (n or 1), np.full(len(each_cost), CHOSEN))
     if n_errors < 1 or not by_hand.decisions:
@@ -92,9 +94,13 @@ def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
     # By horizon, bin and rate: the probability of being drawn, and a wrong label's mean score, which is 0 if it is not.
     start, span = (now + delay)[:, None], np.maximum(horizon - delay, 0)[..., None]
     drawn = -np.expm1(-rates * span)
-    scores = np.dstack([drawn * (start + np.log1p(-1 / rates) + 1 / rates) - span * (1 - drawn), start + 0 * span])
+    scores = np.dstack(
+        [drawn * (start + np.log1p(-size / rates) / size + 1 / rates) - span * (1 - drawn), start + 0 * span]
+    )
     # A chosen label gets one look. If that differs it is settled, and otherwise it stays in the draw at a low rate.
-    to_check = np.where(is_unseen, (1 + p_wrong + p_slip + drawn[..., 0]) / (1 - p_slip), to_settle)
+    to_check = np.where(
+        is_unseen, (1 + np.minimum(p_wrong / size, 1) + p_slip + drawn[..., 0]) / (1 - p_slip), to_settle
+    )
     spent = np.dstack([to_settle[:, None] * drawn, to_check])
     # For each horizon, price and bin, take the rate whose draws cost least for the evidence that they give.
     best = (spent[:, None] - _PRICES[:, None, None] * p_wrong[:, None] * scores[:, None]).argmin(axis=3)
@@ -143,7 +149,7 @@ def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float)
         left = OpenLabels.of(np.minimum(p_wrong * max(share, 1e-3) ** (power - 1), 1), weights=share)
 
         def cost(part: Prospect) -> float:
-            slips = OpenLabels.of([UNNOTICED * p_slip], 1, (1 - share) * len(part.places))
+            slips = OpenLabels.of([UNNOTICED * p_slip * part.standing.error_size], 1, (1 - share) * len(part.places))
             labels = left.part(part.places).scaled(part.p_counts).joined(part.fixed, slips)
             return cheapest(labels, part.standing, p_slip).decisions
 
@@ -182,13 +188,13 @@ class Recalibration:
         labelled: float = 0.0,
         deviation: float = SHIFT_DEVIATION,
     ) -> None:
-        """Fit to the probabilities that labels had when they were asked about, and whether each was `wrong`.
+        """Fit to the probabilities that labels had when they were asked about, and how `wrong` each was, from 0 to 1.
 
         `noise` is the probability that slips settle on another answer, so that even a right label counts as wrong.
         `labelled` is the share of the items that people have labelled, and `deviation` that of the shift's prior.
         """
         self._noise, odds = noise, logit(noise + (1 - noise) * expit(_corrected(p_wrong)))
-        fit = -weight * np.logaddexp(0, np.where(wrong, -odds, odds)).sum(axis=1)
+        fit = -weight * (np.logaddexp(0, odds) - wrong * odds).sum(axis=1)
         fit -= ((_SHIFTS - np.interp(labelled, LABELLED_SHARES, USUAL_SHIFTS)) / deviation) ** 2 / 2
         fit -= ((_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION) ** 2 / 2
         self._weights = softmax(fit)

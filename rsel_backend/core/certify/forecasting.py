@@ -81,7 +81,8 @@ class Costs:
                 allowed = (
                     status.allowed(promise, sizes[key]) if name is None else status.allowed_about_class(sizes[key])
                 )
-                standing = Standing(needed, allowed + 1 - n_lost[key])
+                size = status.error_size if name is None else 1.0
+                standing = Standing(needed, allowed + (size == 1) - n_lost[key], error_size=size)
                 parts.append(Prospect(key, new, new_counts[new], labels.part(old).scaled(old_counts[old]), standing))
         return with_training(recalibration(p_wrong, deviations), parts, items.p_slip)
 

@@ -41,10 +41,12 @@ class Part:
     p_slip: float
     p_counts: np.ndarray  # the probability that an error in the label would count here
     is_critical: bool = False
+    errors: np.ndarray | None = None  # With F1, each label's error, or 1 where that is not known.
+    error_size: float = 1.0  # as in `Standing`
 
     @cached_property
     def is_proven(self) -> bool:
-        return self.trial.evidence(self.verdicts, self.allowed) >= self.needed
+        return self.trial.evidence(self.verdicts, self.allowed, self.errors) >= self.needed
 
     @property
     def is_hopeless(self) -> bool:
@@ -98,7 +100,7 @@ class Part:
         return self.labels._replace(p_wrong=p_wrong, delays=delays)
 
     def _is_enough(self, labels: OpenLabels, at: float) -> bool:
-        needed, n_errors, _, scored = self._standing(labels.p_wrong, at)
+        needed, n_errors, _, scored, _ = self._standing(labels.p_wrong, at)
         return scored + n_errors * at >= needed
 
     def _route(self, deviations: float = 0) -> Route:
@@ -108,8 +110,10 @@ class Part:
 
     def _standing(self, p_wrong: np.ndarray, at: float) -> Standing:
         """Answers that are on their way count at their expected value, and those that will not come count as wrong."""
-        scores = self.trial.scores(at)
+        scores = self.trial.scores(at, 1.0 if self.errors is None else self.errors)
+        usual = self.trial.scores(at, self.error_size) / self.error_size
         coming = (self.verdicts == Verdict.PENDING) & ~self.skipped & ~(self.askable & self.trial.waiting)
-        scored = scores[(self.verdicts == Verdict.WRONG) | self.skipped].sum() + scores[coming] @ p_wrong[coming]
+        scored = scores[(self.verdicts == Verdict.WRONG) | self.skipped].sum() + usual[coming] @ p_wrong[coming]
         scored += np.minimum(scores[self.verdicts == Verdict.LOST], 0).sum()
-        return Standing(self.needed, self.allowed + self.n_owed + 1 - self.skipped.sum(), at, scored)
+        n_errors = self.allowed + self.n_owed + (self.errors is None) - self.skipped.sum()
+        return Standing(self.needed, n_errors, at, scored, self.error_size)

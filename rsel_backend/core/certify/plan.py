@@ -34,25 +34,36 @@ class Cohort:
 
 @dataclass(frozen=True)
 class Scope:
-    """What a plan proves beyond the accuracy of the whole set. It is fixed before the draw, as it divides the risk."""
+    """What a plan counts, and where its promise holds. It is fixed before the draw, since the risk rests on it."""
 
     field: str | None = None  # The promise holds in each slice by this field.
     critical: tuple[str, ...] = ()  # Of the images that show such a class, at least `recall` are labelled with it.
     recall: float = 0.95
+    by_f1: bool = False  # The accuracy is the mean of the labels' F1, and not the share that is wholly right.
 
-    def __bool__(self) -> bool:
+    @property
+    def has_parts(self) -> bool:
         return bool(self.field or self.critical)
 
     @classmethod
-    def of(cls, field: str | None = None, critical: Iterable[str] = (), recall: float = recall) -> "Scope":
+    def of(
+        cls, field: str | None = None, critical: Iterable[str] = (), recall: float = recall, by_f1: bool = False
+    ) -> "Scope":
         check_share(recall, "recall")
         names = tuple(sorted(set(critical)))
-        return cls(field or None, names, recall if names else cls.recall)
+        return cls(field or None, names, recall if names else cls.recall, by_f1)
 
     @property
     def in_each(self) -> str:
-        """Words that follow "the labels are right"."""
         return f" in each slice by {self.field}" if self.field else ""
+
+    def claim(self, accuracy: float, labels: str, *, in_future: bool = False) -> str:
+        """State the promise about those `labels`, as a clause."""
+        if self.by_f1:
+            return (
+                f"the mean F1 of {labels} {'will be' if in_future else 'is'} at least {percent(accuracy)}{self.in_each}"
+            )
+        return f"at least {percent(accuracy)} of {labels} {'will be' if in_future else 'are'} right{self.in_each}"
 
     @property
     def on_recall(self) -> str:
@@ -86,11 +97,13 @@ class Goal:
         cls, accuracy: float, level: float, each_class: bool = False, cohort: Cohort = cohort, scope: Scope = scope
     ) -> "Goal":
         check_share(accuracy, "accuracy")
-        if each_class and scope:
+        if each_class and scope.has_parts:
             raise InputError(
                 "a promise for each class cannot be joined with one for each slice or about a critical class: "
                 "leave one of them out"
             )
+        # A promise about each class counts the labels that are right about it, so F1 plays no part.
+        scope = Scope() if each_class else scope
         return cls(Promise(accuracy, level), bool(each_class), cohort, scope)
 
 

@@ -22,6 +22,8 @@ SPARE_RISK = 0.15
 FIRST_SLICES_RISK, LATER_SLICES_RISK = 0.8, 0.1
 # A class's share of the labels counts as this many errors towards estimating the share of errors that miss it.
 PRIOR_ERRORS = 5
+# Until errors have been found that add up to about 1, one that is counted by F1 is taken to have this size.
+USUAL_ERROR_SIZE = 0.3
 # A frozen label that the model no longer predicts is taken to be wrong with at least this probability.
 CHANGED_P_WRONG = 0.5
 
@@ -49,7 +51,7 @@ class PlanStatus:
         # Plain classes get a promise for each class, which covers only the labels of that class.
         self._aspects = items.aspects if goal.each_class else ()
         self.is_by_class = goal.each_class and not self._aspects
-        self.has_parts = self.is_by_class or bool(goal.scope)
+        self.has_parts = self.is_by_class or goal.scope.has_parts
         self.promise = goal.promise.sharing(len(self._aspects)) if self._aspects else goal.promise
         self._share = items.worst_share if self._aspects else 1.0
 
@@ -133,6 +135,8 @@ class PlanStatus:
                 recalibration=recalibration,
                 p_slip=items.p_slip,
                 p_counts=np.ones(len(places)),
+                errors=self._errors[places] if self.goal.scope.by_f1 else None,
+                error_size=self.error_size,
             )
             parts += [*(self._critical(part, name, n_uncovered[key]) for name in self.goal.scope.critical), part]
         return parts
@@ -150,6 +154,8 @@ class PlanStatus:
             allowed=self.allowed_about_class(n_given) - n_uncovered,
             p_counts=self.p_about_class(name, frozen),
             is_critical=True,
+            errors=None,
+            error_size=1.0,
         )
 
     def frozen(self) -> Attempt:
@@ -230,6 +236,9 @@ class PlanStatus:
         prelabels, unsettled = self.items.prelabels, self.items.unsettled
         found = [unsettled.get(item) or (1 - prelabels.get(item, (None, 0.0))[1], 2) for item in items]
         p_wrong, n_looks = np.array(found, float).reshape(-1, 2).T
+        if self.goal.scope.by_f1:
+            pairs = zip(self.labels_of(items), p_wrong.tolist(), strict=True)
+            p_wrong = np.array([label.expected_error(1 - own) if label else own for label, own in pairs])
         return OpenLabels.of(self._share * p_wrong, n_looks)
 
     def labels_of(self, items: Iterable[int]) -> list[Any]:
@@ -261,7 +270,19 @@ class PlanStatus:
         if not self.is_under_way:  # Later answers are to picks, which are far harder than their old probability says.
             seen &= ~last.trial.waiting
         labelled = len(self.labelled) / max(self.n_labels, 1)
-        return Recalibration(self.frozen_p_wrong[seen], is_wrong[seen], weight, self.items.p_settled_wrongly, labelled)
+        # Small errors vary less than whole ones, so each says more about their mean.
+        size, errors = self.error_size, (is_wrong * self._errors)[seen]
+        noise, labelled = size * self.items.p_settled_wrongly, 0 if self.goal.scope.by_f1 else labelled
+        return Recalibration(self.frozen_p_wrong[seen], errors, weight / size, noise, labelled)
+
+    @cached_property
+    def error_size(self) -> float:
+        found = self._errors[self.verdicts == Verdict.WRONG]
+        return float((found @ found + USUAL_ERROR_SIZE) / (found.sum() + 1)) if self.goal.scope.by_f1 else 1.0
+
+    @cached_property
+    def _errors(self) -> np.ndarray:
+        return np.array([self.items.errors.get(item, 1.0) for item in self.last.items])
 
     @cached_property
     def frozen_p_wrong(self) -> np.ndarray:
@@ -270,8 +291,11 @@ class PlanStatus:
         for place in np.flatnonzero(self.kept & last.trial.waiting).tolist():
             if latest := self.items.prelabels.get(last.items[place]):
                 label, confidence = latest
-                own = 1 - confidence if label == last.labels[place] else max(confidence, CHANGED_P_WRONG)
-                p_wrong[place] = self._share * own
+                if not self.goal.scope.by_f1:
+                    own = 1 - confidence if label == last.labels[place] else max(confidence, CHANGED_P_WRONG)
+                    p_wrong[place] = self._share * own
+                elif label == last.labels[place]:  # Boxes move a little with each model, which says nothing.
+                    p_wrong[place] = label.expected_error(confidence)
         return p_wrong
 
     @cached_property

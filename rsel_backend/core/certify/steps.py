@@ -28,7 +28,7 @@ class Items(NamedTuple):
 
     labels: Mapping[int, Hashable]  # people's, which are settled unless they are listed below
     unanswered: Collection[int]  # the items that are to get their label from the plan
-    prelabels: Mapping[int, tuple[Hashable, float]] = {}  # the model's latest, each with its confidence
+    prelabels: Mapping[int, tuple[Any, float]] = {}  # the model's latest, each with its confidence
     # What answers say of the last attempt's labels. One with no entry is pending if it is unanswered, or else lost.
     verdicts: Mapping[int, Verdict] = {}
     unsettled: Mapping[int, Unsettled] = {}
@@ -50,6 +50,7 @@ class Items(NamedTuple):
     aspects: Collection[str] = ()
     faults: Faults = NO_FAULTS  # by item
     worst_share: float = 1.0  # the share of the wrong pre-labels that are wrong about the worst aspect
+    errors: Mapping[int, float] = {}  # by F1, each frozen label's error beside its item's label; 1 if it has no entry
     slices: Mapping[int, str] = {}  # each item's slice, if the goal has a field; "" stands for a missing value
 
 

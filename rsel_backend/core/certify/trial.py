@@ -1,8 +1,9 @@
 """A sample that is drawn one label at a time, and may be judged at any moment. See docs/method.md.
 
-Each frozen label has a rate above 1, and is drawn in proportion to it. Every draw moves a clock on. A wrong label
-scores the clock's time while it is not drawn, and from then on the time of its draw plus log(1 - 1 / rate). The
-exponential of the total is a supermartingale, so the total ever reaches log(1 / risk) with probability at most `risk`.
+Each frozen label has a rate above 1, and is drawn in proportion to it. Every draw moves a clock on. A label's error e
+lies between 0 and 1. It scores e times the clock's time while it is not drawn, and from then on e times the time of its
+draw plus log(1 - e / rate). The exponential of the total is a supermartingale, so the total ever reaches log(1 / risk)
+with probability at most `risk`.
 
 Labels can join later. The clock then starts again, and the earlier labels keep their scores and stay out of the draw
 until the clock has caught up with them.
@@ -65,7 +66,8 @@ class Trial:
             places = np.flatnonzero(taking_part)
             places = places[np.argsort(rng.exponential(size=len(places)) / rates[places])[: k - len(drawn)]]
             # More labels take part from `until` on, so the draws after the one that gets there are made again.
-            places = places[: np.searchsorted(trial._after(places, rates).times[places], until) + 1]
+            if np.isfinite(until):
+                places = places[: np.searchsorted(trial._after(places, rates).times[places], until) + 1]
             trial, drawn = trial._after(places, rates), np.append(drawn, places)
         return trial, drawn
 
@@ -79,31 +81,34 @@ class Trial:
         after.times[places], after.rates[places], after.starts[places] = part.times, part.rates, part.starts
         return after
 
-    def scores(self, at: float | np.ndarray) -> np.ndarray:
-        """What each label scores at that time, if it is wrong."""
+    def scores(self, at: float | np.ndarray, errors: float | np.ndarray = 1.0) -> np.ndarray:
+        """What each label scores at that time, if it has that error."""
         reached = np.maximum(np.minimum(self.times, at), self.starts)
-        return reached + np.where(self.times <= at, np.log1p(-1 / self.rates), 0)
+        return errors * reached + np.where(self.times <= at, np.log1p(-errors / self.rates), 0)
 
-    def evidence(self, verdicts: np.ndarray, allowed: int) -> float:
-        """The least that the total has reached, if more than `allowed` of the labels to be kept are wrong.
+    def evidence(self, verdicts: np.ndarray, allowed: int, errors: np.ndarray | None = None) -> float:
+        """The least that the total has reached, if the errors of the labels to be kept add up to more than `allowed`.
 
-        UNSAMPLED and PENDING labels are kept. A LOST one is not kept, and nobody knows whether it is right.
+        UNSAMPLED and PENDING labels are kept. A LOST one is not kept, and nobody knows whether it is right. If an error
+        can be a fraction, `errors` has that of each WRONG label. A score is concave in the error, so the total is then
+        still lowest where the unknown errors are whole.
         """
         kept = (verdicts == Verdict.UNSAMPLED) | (verdicts == Verdict.PENDING)
         if allowed < 0:
             return -np.inf
         if kept.sum() <= allowed:
             return np.inf
+        n_wrong, is_wrong = allowed + (errors is None), verdicts == Verdict.WRONG
         # The total is highest just before a draw that may have been of a wrong label.
         moments = np.unique(np.append(self.times[~self.waiting], 0))
         falls = self.times[(verdicts != Verdict.RIGHT) & np.isfinite(self.rates)]
         looks = np.unique(np.append(moments[np.searchsorted(moments, falls) - 1], moments[-1]))
         looks = looks[:: -(1 + len(looks) // MOST_LOOKS), None]
-        wrong, lost = (self.part(verdicts == each).scores(looks) for each in (Verdict.WRONG, Verdict.LOST))
-        out = self.part(kept & ~self.waiting).scores(looks)
-        waiting = np.maximum(looks, np.sort(self.starts[kept & self.waiting])[: allowed + 1])
+        wrong = self.part(is_wrong).scores(looks, 1.0 if errors is None else errors[is_wrong])
+        lost, out = (self.part(each).scores(looks) for each in (verdicts == Verdict.LOST, kept & ~self.waiting))
+        waiting = np.maximum(looks, np.sort(self.starts[kept & self.waiting])[:n_wrong])
         lowest = np.sort(np.hstack([out, waiting]), axis=1)
-        lowest[:, allowed + 1 :] = np.minimum(lowest[:, allowed + 1 :], 0)
+        lowest[:, n_wrong:] = np.minimum(lowest[:, n_wrong:], 0)
         return float((wrong.sum(axis=1) + np.minimum(lost, 0).sum(axis=1) + lowest.sum(axis=1)).max())
 
     def _stretch(self) -> tuple[float, np.ndarray, float]:
@@ -121,5 +126,5 @@ class Trial:
         others[places] = False
         totals = rates[others].sum() + np.cumsum(drawn[::-1])[::-1]
         after = replace(self, times=self.times.copy(), rates=self.rates.copy())
-        after.times[places], after.rates[places] = np.minimum(now - np.cumsum(np.log1p(-1 / totals)), until), drawn
+        after.times[places], after.rates[places] = np.minimum(now + np.cumsum(1 / totals), until), drawn
         return after

@@ -64,6 +64,7 @@ class BoxPresenter(Presenter):
     claims = ObjectClaims
     wording = Wording(
         right=_RIGHT,
+        f1="An image scores the F1 of its boxes at IoU {iou:g}, and 1 if it is rightly empty.",
         together=_RIGHT,
         each="That is for each class on its own: all of its boxes in an image have their match at IoU {iou:g}.",
         in_each="about each class",

@@ -38,6 +38,7 @@ class TagPresenter(Presenter):
         "tag",
         "tags",
         right="A label is right when its whole set of tags is.",
+        f1="An image scores the F1 of its tags, and 1 if it rightly has none.",
         together="A label is right when its whole set of tags is.",
         each="That is for each tag on its own: a label is right about a tag if it rightly has it or lacks it.",
         in_each="about each tag",

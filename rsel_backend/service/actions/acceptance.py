@@ -38,11 +38,11 @@ class Offer(NamedTuple):
 
     def promised(self, context: ProjectContext) -> str:
         wording = context.kind.wording(context.standard(self.audit))
-        promise, each_class, scope = self.attempt.promise, self.audit.terms.each_class, self.audit.terms.scope
+        promise, scope = self.attempt.promise, self.audit.terms.scope
         of = f"all {self.whole_set.n_labels:,} labels" if self.whole_set else f"these {len(self.labels):,} pre-labels"
         return (
-            f"With {percent(promise.level)} confidence, at least {percent(promise.precision)} of {of} are right"
-            f"{scope.in_each}.{scope.on_recall} {wording.each if each_class else wording.together} {RIGHT_MEANS}"
+            f"With {percent(promise.level)} confidence, {scope.claim(promise.precision, of)}.{scope.on_recall} "
+            f"{self.audit.terms.covers(wording)} {RIGHT_MEANS}"
         )
 
 

@@ -30,6 +30,7 @@ PROMISE = (
     "whether they came from the model, a person, a sheet or an import. Each certificate's `assumes` says what right "
     "means. It covers all classes together, unless `each_class` is true, and all slices together, unless its `scope` "
     "has a `field`. Of the images of each `critical` class, at least `recall` were labelled with it. "
+    "If the `scope` is `by_f1`, then `precision` and `accuracy` bound the mean of those labels' F1 instead. "
     "Pre-labels are not covered. Each audit, and "
     "each promise tried on one, was another chance to be misled: `audits` lists them all, and the chance that any "
     "certificate is false is at most `overall_risk`."
@@ -210,7 +211,7 @@ def document(context: ProjectContext, exported: DataSet) -> Document:
                     n_overturned=max(0, len(wrong) - acceptance.n_wrong - acceptance.n_unanswered),
                     n_exported=len(own),
                     n_superseded=sum(bool(context.tasks[task].votes) for task in labels if task in context.tasks),
-                    covers=wording.each if audit.terms.each_class else wording.together,
+                    covers=audit.terms.covers(wording),
                     standard=dict(standard),
                     tasks=own,
                 )

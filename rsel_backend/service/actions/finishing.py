@@ -1,7 +1,5 @@
 """Start and stop a project's plan, and accept what it has proved. The backend does all that lies between."""
 
-from collections.abc import Iterable
-
 import httpx
 
 from rsel_backend.core.certify.agreement import Agreement
@@ -10,7 +8,7 @@ from rsel_backend.core.certify.proof import Promise
 from rsel_backend.core.certify.steps import Items
 from rsel_backend.errors import InputError
 from rsel_backend.hints import worded
-from rsel_backend.kinds.kind import Use
+from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import cancel
 from rsel_backend.service.actions.context import ProjectContext
@@ -22,13 +20,18 @@ from rsel_backend.service.state.records import Standing, goal_fields
 from rsel_backend.text import percent
 
 
-def scope_for(context: ProjectContext, field: str | None, critical: Iterable[str], recall: float) -> Scope:
-    """Check a user's names against the project, and spell them as it does."""
+def scope_for(context: ProjectContext, asked: Scope) -> Scope:
+    """Check a user's names against the project, and spell them as it does. Only tags and boxes have an F1."""
     listed = {name.casefold(): name for name in context.kind.classes}
-    names = (name if name in listed.values() else listed.get(name.casefold(), name) for name in critical)
-    scope = Scope.of(field and field_named(context.tasks, field), names, recall)
+    names = (name if name in listed.values() else listed.get(name.casefold(), name) for name in asked.critical)
+    field, by_f1 = asked.field and field_named(context.tasks, asked.field), asked.by_f1 and bool(context.kind.aspects)
+    scope = Scope.of(field, names, asked.recall, by_f1)
     scope.check(context.kind.classes, slices_of(context.tasks, scope.field).values())
     return scope
+
+
+def usual_goal(kind: Kind, accuracy: float = 0.95) -> Goal:
+    return Goal.of(accuracy, 0.95, scope=Scope(by_f1=bool(kind.aspects)))
 
 
 def start_plan(context: ProjectContext, goal: Goal, *, writes: bool = True) -> None:

@@ -69,6 +69,8 @@ class PlanInputs:
         # Once an attempt has been accepted its labels show, so later answers can only speak against them.
         late = {task for task, each in audit.sample.items() if each.vouched is False} if audit else set()
         lost |= {task for task in late if items.verdicts.get(task) is Verdict.RIGHT}
+        # A late answer may lean towards the label, so it cannot say how small an error is.
+        lost |= {task for task in late if goal.scope.by_f1 and items.verdicts.get(task) is Verdict.WRONG}
         verdicts = {**items.verdicts, **dict.fromkeys(lost, Verdict.LOST)}
         faults = {task: own for task, own in items.faults.items() if task not in late}
         slices = slices_of(self.tasks, goal.scope.field)
@@ -101,12 +103,16 @@ class PlanInputs:
 
     def _attempt(self, audit: Audit, share: float) -> Attempt:
         frozen, draws, number = self.book.frozen(audit), self.book.draws(audit), audit.terms.turn
+        labels = list(map(cache(self.kind.form.answer.from_text), frozen.labels))
         trial, p_wrong = Trial.of(len(frozen.tasks)), share * (1 - np.array(frozen.confidence))
+        if audit.terms.scope.by_f1:
+            p_wrong = np.array(
+                [label.expected_error(own) for label, own in zip(labels, frozen.confidence, strict=True)]
+            )
         trial.starts[: len(frozen.starts)] = frozen.starts
         for place, task in enumerate(frozen.tasks):
             if task in draws:
                 trial.times[place], trial.rates[place], p_wrong[place] = draws[task]
-        labels = list(map(cache(self.kind.form.answer.from_text), frozen.labels))
         each_class, is_kept = audit.terms.each_class, self.has_proof and audit.terms.extends is not None
         dropped = audit.state is State.CANCELLED and not is_kept
         assert number is not None

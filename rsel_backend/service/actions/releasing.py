@@ -27,7 +27,7 @@ from rsel_backend.service.state.records import now
 from rsel_backend.service.state.releases import Release, ReleaseBook, ReleaseRecord
 from rsel_backend.service.state.snapshot import Snapshot
 from rsel_backend.service.state.splits import Split
-from rsel_backend.text import count, first_few, percent
+from rsel_backend.text import count, first_few
 
 LATE = timedelta(minutes=10)  # A release that is made longer than this after its acceptance says so.
 MOST_NAMED = 3
@@ -107,15 +107,14 @@ def _promise(proof: SetProof | None, kept: Kept, trusts_people: bool) -> tuple[f
     accuracy = proof.accuracy
     if kept.gone:
         accuracy = max(math.floor(1000 * (1 - (1 - accuracy) * proof.n_labels / n_covered) + 1e-6), 0) / 1000
-        if proof.each_class or proof.scope:  # That bound says nothing of a class or slice that has lost most labels.
+        if (
+            proof.each_class or proof.scope.has_parts
+        ):  # That bound says nothing of a class or slice that has lost most labels.
             in_each = f" {proof.in_each}" if proof.each_class else proof.scope.in_each
             return None, f"It lacks some of the labels that were proven{in_each}, so its own are not proven."
     which = "all" if n_covered >= len(kept.entries) else f"{n_covered:,} of"
     assumed = " That assumes that people's labels are right." if trusts_people else ""
-    return accuracy, (
-        f"With {percent(proof.confidence)} confidence, at least {percent(accuracy)} of {which} its "
-        f"{count(len(kept.entries), 'label')} are right{proof.ending}{assumed}"
-    )
+    return accuracy, proof.promise(accuracy, f"{which} its {count(len(kept.entries), 'label')}") + assumed
 
 
 def _timing_notes(audit: Audit, accepted_at: datetime, at: datetime) -> list[str]:

@@ -51,8 +51,9 @@ def suggestion_accuracy(
     if guesses := [probabilities[task] for task in probabilities.keys() & suggestions.keys() - checked.keys()]:
         found.expected = round((n_right + sum(guesses) / len(guesses) * (n - len(checked))) / n, 3)
     for audit in ledger.audits:
-        # A promise about each tag or class separately says nothing about whole labels.
-        if audit.acceptance and (whole := audit.whole_set) and not (audit.terms.each_class and kind.aspects):
+        # A promise about F1, or about each tag or class separately, says nothing about whole labels.
+        is_of_parts = audit.terms.scope.by_f1 or (audit.terms.each_class and kind.aspects)
+        if audit.acceptance and (whole := audit.whole_set) and not is_of_parts:
             proven = [accepted[task] for task in accepted.keys() & ledger.labels_of(audit).keys()]
             # The proof's errors can also be among people's labels, except for those that are settled.
             cases = cases_of({task: tasks[task] for task in checked}, audit)

@@ -7,13 +7,14 @@ import numpy as np
 
 from rsel_backend.core.certify.driver import PlanDriver
 from rsel_backend.core.certify.plan import Goal
+from rsel_backend.kinds.kind import Kind
+from rsel_backend.service.actions.finishing import usual_goal
 from rsel_backend.service.loop.planner import Planned
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.state.ledger import Ledger
 from rsel_backend.service.state.records import EffortEstimate
 from rsel_backend.studio.tasks import Task
 
-USUAL_GOAL = Goal.of(0.95, 0.95)
 ACCURACIES = (0.9, 0.95, 0.98)
 RECENT_LABELS, LEAST_LABELS = 200, 10
 BREAK_SECONDS = 60
@@ -38,7 +39,7 @@ class Forecaster:
             return self._shown[1]
         n_open = sum(each.untouched or bool(each.accepted) for each in synced.tasks.values())
         n_open -= sum(max(len(each.votes) - 1, 0) for each in synced.tasks.values())
-        goal, n_made = _goal_of(synced.ledger), self._n_open - n_open
+        goal, n_made = _goal_of(synced.ledger, synced.kind), self._n_open - n_open
         own = (each for each in self._forecast if each.accuracy == goal.promise.precision)
         # Near the end each answer matters more, so a forecast is renewed once a third of it has been used.
         is_used_up = n_made >= synced.options.batch_size or any(0 < each.decisions <= 3 * n_made for each in own)
@@ -55,12 +56,12 @@ class Forecaster:
         return self._shown[1]
 
 
-def _goal_of(ledger: Ledger) -> Goal:
+def _goal_of(ledger: Ledger, kind: Kind) -> Goal:
     """The plan's goal, or else the last one that was proven, which is where Finish the set again starts."""
     if ledger.plan:
         return ledger.plan.goal
     proof = ledger.proof
-    return proof.terms.goal(proof.acceptance.promise) if proof and proof.acceptance else USUAL_GOAL
+    return proof.terms.goal(proof.acceptance.promise) if proof and proof.acceptance else usual_goal(kind)
 
 
 def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[EffortEstimate]:

@@ -19,6 +19,7 @@ from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.plan import Cohort, Goal, Scope
 from rsel_backend.core.certify.proof import ClassEvidence, Promise
 from rsel_backend.core.certify.steps import Attempt
+from rsel_backend.kinds.presenter import Wording
 
 
 class State(StrEnum):
@@ -138,6 +139,10 @@ class Terms(NamedTuple):
     turn: int | None = None  # A plan's attempt has its `Attempt.number` here.
     extends: int | None = None  # the number of the audit whose test this one carries on, with more labels
     scope: Scope = Scope()  # Only a plan's attempt can have one.
+
+    def covers(self, wording: Wording) -> str:
+        """Say what the promise counts."""
+        return wording.each if self.each_class else wording.f1 if self.scope.by_f1 else wording.together
 
     def goal(self, promise: Promise, cohort: Cohort = Goal.cohort) -> Goal:
         return Goal(promise, self.each_class, cohort, self.scope)

@@ -59,10 +59,10 @@ class SetProof(BaseModel):
         """Whether a plan with the same `each_class` and scope would carry it on. Any other proves the set anew."""
         return not (self.trusts_people or self.later_classes)
 
-    @property
-    def ending(self) -> str:
-        """The rest of a sentence whose last words are "labels are right", and any promise about critical classes."""
-        return f"{f' {self.in_each}' if self.each_class else self.scope.in_each}.{self.scope.on_recall}"
+    def promise(self, accuracy: float, labels: str) -> str:
+        """Say that this accuracy is proven of those `labels`."""
+        claim = self.scope.claim(accuracy, labels) + (f" {self.in_each}" if self.each_class else "")
+        return f"With {percent(self.confidence)} confidence, {claim}.{self.scope.on_recall}"
 
     def __str__(self) -> str:
         if self.accuracy is None:
@@ -71,8 +71,7 @@ class SetProof(BaseModel):
             return f"The proof of {percent(self.promised)} no longer holds, since {why}."
         is_partial = self.n_labels < self.n_tasks
         text = f"The proof covers {self.n_labels:,} of the {count(self.n_tasks, 'task')}. " if is_partial else ""
-        text += f"With {percent(self.confidence)} confidence, at least {percent(self.accuracy)} of "
-        text += f"{'those' if is_partial else 'all'} {count(self.n_labels, 'label')} are right{self.ending} "
+        text += self.promise(self.accuracy, f"{'those' if is_partial else 'all'} {count(self.n_labels, 'label')}") + " "
         if not self.holds:
             text += f"That is less than the {percent(self.promised)} that was proven, since the set has changed. "
         verb = "was" if self.n_accepted == 1 else "were"

@@ -24,7 +24,7 @@ class Finish(BaseModel):
     accuracy: Share = 0.95
     confidence: Share = 0.95
     each_class: bool = False
-    scope: Scope = Scope()
+    scope: Scope = Scope(by_f1=True)
     # These set the standing mode, as the flags of `rsel finish` do. Only that command can set a webhook.
     every: int | None = Field(None, ge=0, le=10**9)
     daily: bool | None = None
@@ -83,7 +83,7 @@ def add_buttons(router: APIRouter, jobs: Jobs) -> None:
 
 
 def _start_plan(context: ProjectContext, body: Finish) -> JobOutcome:
-    scope = finishing.scope_for(context, body.scope.field, body.scope.critical, body.scope.recall)
+    scope = finishing.scope_for(context, body.scope)
     finishing.start_plan(context, goal := Goal.of(body.accuracy, body.confidence, body.each_class, scope=scope))
     finishing.set_standing(context, StoredPlan(goal, writes=True), body.every, body.daily)
     return JobOutcome()

@@ -34,12 +34,12 @@ def grown(n, n_joins, rng):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_draw_never_raises_the_mean_of_the_exponential(seed):
     rng = np.random.default_rng(seed)
-    rates, wrong = 1.05 + rng.exponential(2, 7), rng.random(7) < 0.5
+    rates, errors = 1.05 + rng.exponential(2, 7), (rng.random(7) < 0.5) * (rng.random(7) ** 3 if seed % 2 else 1.0)
     before = grown(7, seed % 3, rng).draw(rates, 2, rng)[0].without(rng.integers(7, size=1))
     waiting = np.flatnonzero(before._stretch()[1])
 
     def wealth(trial):
-        return np.exp(trial.scores(trial.now)[wrong].sum())
+        return np.exp(trial.scores(trial.now, errors).sum())
 
     after = [wealth(before._after(np.array([place]), rates)) for place in waiting]
     assert np.average(after, weights=rates[waiting]) <= wealth(before) * (1 + 1e-12)
@@ -67,6 +67,20 @@ def test_the_evidence_is_that_of_the_worst_way_to_place_the_errors(seed):
     moments = [0, *trial.times[~trial.waiting]]
     naive = max(min((trial.scores(at)[wrong].sum() for wrong in worlds), default=np.inf) for at in moments)
     assert trial.evidence(verdicts, allowed) == pytest.approx(naive)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_way_to_spread_fractions_of_errors_gives_less_than_the_evidence(seed):
+    rng = np.random.default_rng(seed)
+    trial = grown(7, seed % 3, rng).draw(1.2 + rng.exponential(2, 7), 4, rng)[0]
+    verdicts, allowed, found = rng.choice(list(Verdict), 7), int(rng.integers(3)), rng.random(7)
+    kept = np.isin(verdicts, [Verdict.UNSAMPLED, Verdict.PENDING])
+    known = {Verdict.RIGHT: np.zeros(7), Verdict.WRONG: found}
+    options = [known[each][[at]] if each in known else [0, 0.25, 0.5, 1] for at, each in enumerate(verdicts)]
+    worlds = np.array(list(itertools.product(*options)))
+    worlds = worlds[worlds[:, kept].sum(axis=1) >= allowed]
+    naive = max(trial.scores(at, worlds).sum(axis=1).min(initial=np.inf) for at in [0, *trial.times[~trial.waiting]])
+    assert trial.evidence(verdicts, allowed, found) == pytest.approx(naive if kept.sum() > allowed else np.inf)
 
 
 def test_the_bound_is_nearly_tight_where_errors_hide_among_the_lowest_rates():

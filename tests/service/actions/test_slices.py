@@ -156,7 +156,7 @@ def test_a_promise_in_each_slice_outlasts_a_restart_and_takes_in_a_new_slice(sta
     proof, accepted = rig.work(size=10).coverage.proof, rig.accepted()
     assert proof.holds and len(accepted) > 30
     assert "in each slice by line. At least 60% of the images of red in each slice" in str(proof)
-    scope = {"field": "line", "critical": ["red"], "recall": 0.6}
+    scope = {"field": "line", "critical": ["red"], "recall": 0.6, "by_f1": False}
     assert rig.certificate["certificates"][0]["whole_set"]["scope"] == rig.get("releases")["goal"]["scope"] == scope
 
     rig.studio.add_tasks(50)

@@ -83,7 +83,7 @@ def _next_step(view: ProjectView, rounds: list[Round], n_prelabels: int) -> Advi
         needs = f"{count(n_left, 'task')} still {'needs' if n_left == 1 else 'need'} a label."
         return Advice(headline="Keep labelling", reason=f"{needs} Or finish the set. {_again(view)}", can_finish=True)
     reason = "Choose how accurate the labels must be. The queue then follows a plan, which ends when that is proven."
-    reason = f"{reason} {view.kind.wording().right}".rstrip()
+    reason = f"{reason} {view.kind.wording().f1 or view.kind.wording().right}".rstrip()
     if not status.n_labelled:
         basis = "suggestions" if status.suggestions else "class names"
         rests = f"So far, the pre-labels rest on the {basis} alone." if n_prelabels else "Pre-labels appear after it."
@@ -121,7 +121,8 @@ def _at_the_end(view: ProjectView, n_left: int) -> Advice:
     else:
         reason = "Every task has a label."
         if proof and not proof.trusts_people:
-            reason += f" Up to {percent(round(1 - proof.promised, 9))} may still be wrong. {RIGHT_MEANS} {_UNSEEN}"
+            most = f"Up to {percent(round(1 - proof.promised, 9))} may still be wrong."
+            reason += f" {'Many may still be partly wrong.' if proof.scope.by_f1 else most} {RIGHT_MEANS} {_UNSEEN}"
         return Advice(headline="Done", reason=reason, button="export")
     return Advice(
         headline=headline,
@@ -141,7 +142,8 @@ def _again(view: ProjectView) -> str:
 def _on_plan(view: ProjectView, accuracy: float) -> Advice:
     status = view.status
     outlook = next((each for each in status.outlooks if each.accuracy == accuracy), None)
-    plan, goal = status.plan, f"The goal is {percent(accuracy)} right."
+    plan, by_f1 = status.plan, view.plan and view.plan.goal.scope.by_f1
+    goal = f"The goal is a mean F1 of {percent(accuracy)}." if by_f1 else f"The goal is {percent(accuracy)} right."
     stage, warning = (Stage(plan.stage), plan.warning) if plan and plan.accuracy == accuracy else (Stage.TEACHING, None)
     if stage is Stage.STUCK:
         reason = f"{goal} More labelling will not get there. The plan goes on by itself once the cause is gone."

@@ -127,7 +127,7 @@ def _coverage(view: ProjectView) -> Json:
         "promised": proof.promised if proof else None,
         "is_whole": covered.is_whole,
         "each_class": bool(proof and proof.each_class),
-        "scope": proof.scope if proof else Scope(),
+        "scope": proof.scope if proof else Scope(by_f1=bool(view.kind and view.kind.aspects)),
         "n_extendable": proof.n_accepted if proof and proof.can_extend else 0,
         "shortfalls": [] if view.plan else list(map(str, covered.shortfalls)),
         "n_deleted": 0 if view.plan else covered.n_deleted,

@@ -33,18 +33,19 @@ export const act = (path, body, { first, yes = "Yes" } = {}) => alone(async () =
   }
 });
 
-const termsOf = ({ each_class, scope: { field, critical, recall } }) => JSON.stringify([each_class, field, [...critical].sort(), critical.length && recall]);
+const termsOf = ({ each_class, scope: { field, critical, recall, by_f1 } }) => JSON.stringify([each_class, by_f1, field, [...critical].sort(), critical.length && recall]);
 const REPEATS = { once: {}, every: { daily: false }, daily: { daily: true, every: 0 } };
 const asShare = (field) => +(field.value / 100).toFixed(6);
-on("plan", "submit", ({ accuracy, each_class, each, critical, recall, repeat, every }) => {
-  const scope = { field: each.value || null, critical: [...critical.selectedOptions].map(({ value }) => value), recall: asShare(recall) };
+on("plan", "submit", ({ accuracy, each_class, whole_labels, each, critical, recall, repeat, every }) => {
+  const by_f1 = !!shown.wording.f1 && !whole_labels.checked && !each_class.checked;
+  const scope = { field: each.value || null, critical: [...critical.selectedOptions].map(({ value }) => value), recall: asShare(recall), by_f1 };
   const goal = { accuracy: asShare(accuracy), each_class: each_class.checked, scope };
   const nTaken = shown.totals.accepted - (termsOf(goal) === termsOf(shown.coverage) ? shown.coverage.n_extendable : 0);
   act("plan", { ...goal, every: repeat.value === "every" ? +every.value : null, ...REPEATS[repeat.value] }, {
     first: (nTaken > 0 ? `This takes back ${count(nTaken, "accepted label")}, and their proof. People's labels and releases stay. ` : "") +
       (where.length ? "A plan is for the whole project, whatever the filter. " : "") +
-      `The queue will follow a plan until, with 95% confidence, at least ${accuracy.value}% of the labels are right` +
-      `${each_class.checked ? ` ${shown.wording.in_each}.` : `${scope.field ? ` in each slice by ${scope.field}` : ""}. ${shown.wording.right}`} ` +
+      `The queue will follow a plan until, with 95% confidence, ${by_f1 ? `the mean F1 of the labels is at least ${accuracy.value}%` : `at least ${accuracy.value}% of the labels are right`}` +
+      `${each_class.checked ? ` ${shown.wording.in_each}.` : `${scope.field ? ` in each slice by ${scope.field}` : ""}. ${by_f1 ? shown.wording.f1 : shown.wording.right}`} ` +
       scope.critical.map((name) => `At least ${recall.value}% of the images of ${name} will be labelled so. `).join("") +
       "People's labels are checked too, so some tasks come again until two blind looks agree. " +
       `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled - shown.totals.accepted + nTaken)}, are accepted and written to Label Studio. That can be taken back.`,
@@ -67,6 +68,11 @@ export function offerScope(fields) {
   recall.defaultValue = parseFloat(exact(scope.recall));
   if (scope.field || scope.critical.length) byId("scope").open = true;
 }
+function nameMeasure() {
+  const { whole_labels, each_class } = byId("plan").elements;
+  byId("measure").textContent = shown.wording.f1 && !whole_labels.checked && !each_class.checked ? "F1" : "right";
+}
+byId("plan").addEventListener("change", nameMeasure);
 byId("plan").elements.repeat.addEventListener("change", ({ target }) => { byId("every").hidden = target.value !== "every"; });
 on("stop", "click", () => act("plan/stop", {}, {
   first: shown.standing ? "Stop finishing the set by itself, and any plan that is under way? Labels and releases stay."
@@ -164,6 +170,10 @@ export function drawAdvice(summary) {
   byId("export").querySelector("button").classList.toggle("primary", advice.button === "export");
   byId("incomplete").textContent = `Complete ${count(summary.n_incomplete, "label")}`;
   byId("disputes").textContent = `Settle ${count(summary.n_disputes, "dispute")}`;
+  const { whole_labels } = byId("plan").elements, terms = plan ?? coverage;
+  whole_labels.parentElement.hidden = !summary.wording.f1;
+  whole_labels.defaultChecked = !terms.scope.by_f1 && !terms.each_class;
+  nameMeasure();
   byId("in-each").textContent = summary.wording.in_each;
   byId("from-sheets").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +
     (sheets.n_decoys ? ` As a check, sheets included ${count(sheets.n_decoys, "image")} known to be of another class (honeypots), and people missed ${number(sheets.n_missed)}.` : "") : "";

@@ -22,7 +22,7 @@ const download = (release, { format, split }) =>
   run("export", { release: release.number, format: format.value, split: split.checked ? release.shares : null }, `export-${release.number}`);
 
 async function finishAgain(goal) {
-  const question = `Prove again that at least ${+(100 * goal.accuracy).toFixed(4)}% of today's labels are right, and make them the next release? ` +
+  const question = `Prove the same ${+(100 * goal.accuracy).toFixed(4)}% again, for today's labels, and make them the next release? ` +
     "The queue in Label Studio asks about any tasks that the proof needs.";
   if ((await agrees(question, "Start")) && (await run("plan", goal, "finishing"))) await refresh().catch(showError);
 }
