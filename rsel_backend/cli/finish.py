@@ -16,6 +16,7 @@ from rsel_backend.service.actions.finishing import (
     set_standing,
     start_plan,
     stop_plan,
+    usual_goal,
 )
 from rsel_backend.service.actions.plan_inputs import PlanInputs
 from rsel_backend.service.state.audits import StoredPlan
@@ -44,10 +45,11 @@ def finish(flags: FinishFlags) -> None:
         start_plan(context, goal, writes=flags.write)
         status, address = context.store.status(flags.project_id), context.store.address()
         wording = context.kind.wording()
-        in_each, meaning = (f" {wording.in_each}", "") if flags.each_class else (scope.in_each, wording.right)
+        meaning = wording.f1 if scope.by_f1 else wording.right
+        in_each, meaning = (f" {wording.in_each}", "") if flags.each_class else ("", meaning)
         promised = (
-            f"The queue now follows a plan. When it ends, at least {percent(flags.accuracy)} of the labels"
-            f" will be right{in_each}, with {percent(flags.level)} confidence.{scope.on_recall} {meaning}"
+            f"The queue now follows a plan. When it ends, {scope.claim(flags.accuracy, 'the labels', in_future=True)}"
+            f"{in_each}, with {percent(flags.level)} confidence.{scope.on_recall} {meaning}"
         )
         say(printable(promised.rstrip()))
         say(RIGHT_MEANS)
@@ -55,7 +57,7 @@ def finish(flags: FinishFlags) -> None:
         warning = plan_warning(goal, items, agreement)
         for text in filter(None, [warning, Coverage(unsettleable=sorted(items.unsettleable)).given_up]):
             say(printable(f"Warning: {text}"))
-        is_usual = not (flags.each_class or scope) and flags.level == 0.95
+        is_usual = goal == usual_goal(context.kind, flags.accuracy)
         outlooks = status.outlooks if status and is_usual and not warning else []
         for each in outlooks if flags.accuracy in [each.accuracy for each in outlooks] else ():
             say(f"  For {percent(each.accuracy)}: {each}.")
@@ -77,4 +79,5 @@ def _scope(context: ProjectContext, flags: FinishFlags) -> Scope:
         last.field if flags.each is None else flags.each,
         last.recall if flags.recall is None else flags.recall,
     )
-    return scope_for(context, field, critical, recall)
+    by_f1 = last.by_f1 if flags.whole_labels is None else not flags.whole_labels
+    return scope_for(context, Scope(field, critical, recall, by_f1))
