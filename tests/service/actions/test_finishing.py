@@ -46,7 +46,8 @@ def test_it_ends_in_a_whole_set_with_a_certificate(planned):
     assert status.n_labelled < 90 and rig.studio.temporary_copies() == []
     assert {not forms[task] for task in forms.keys() & audit.sample} == {True}
     (certificate,) = rig.certificate["certificates"]
-    assert certificate["whole_set"] == {"accuracy": 0.9, "each_class": False, "n_labels": 200, "most_wrong": 20}
+    terms = {"each_class": False, "scope": {"field": None, "critical": [], "recall": 0.95, "by_f1": False}}
+    assert certificate["whole_set"] == {"accuracy": 0.9, "n_labels": 200, "most_wrong": 20} | terms
     assert "a mistake that the whole team shares" in certificate["assumes"] and not certificate["reviewers"]
     assert certificate["agreement"]["n_settled"] == certificate["agreement"]["n_compared"] >= 25
     assert certificate["cohort"] == {"name": "all", "members": None}
