@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.driver import PlanDriver
@@ -25,7 +27,7 @@ from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
 from rsel_backend.service.state.audit_book import Overtaken
-from rsel_backend.service.state.audits import Audit, FrozenPrelabels, State, Terms
+from rsel_backend.service.state.audits import Audit, FrozenPrelabels, State, StoredPlan, Terms
 from rsel_backend.service.state.coverage import Coverage
 from rsel_backend.service.state.records import EffortEstimate, now
 from rsel_backend.service.state.sheet_book import PLAN_HOLD_SECONDS
@@ -33,6 +35,9 @@ from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project
 
 logger = logging.getLogger(__name__)
+
+# A plan takes in arrivals this many times. Later ones wait, or a steady stream would put its end off for ever.
+MOST_EXTENSIONS = 5
 
 
 class Finisher:
@@ -66,7 +71,7 @@ class Finisher:
         if is_due(synced.ledger.audits, self._releases):
             return False
         try:
-            is_urgent = self._take_step(synced, planned, plan.goal)
+            is_urgent = self._fix_cohort(synced, plan) or self._take_step(synced, planned, plan.goal)
         except Overtaken:
             return True
         self._acted_on = synced, planned
@@ -125,6 +130,17 @@ class Finisher:
         if self._fitted is None or self._fitted[0] != inputs:
             self._fitted = inputs, Reliability(*inputs)
         return self._fitted[1]
+
+    def _fix_cohort(self, synced: SyncedProject, plan: StoredPlan) -> bool:
+        """Limit the plan to today's tasks if it has often been extended, and return whether that was done."""
+        unaccepted = takewhile(lambda audit: audit.is_planned and not audit.attempts, reversed(synced.ledger.audits))
+        n_extensions = sum(each.terms.extends is not None for each in unaccepted)
+        if plan.goal.cohort.members is not None or n_extensions < MOST_EXTENSIONS:
+            return False
+        cohort = self._releases.next_cohort(synced.tasks)
+        self._book.set_plan(synced.ledger, plan._replace(goal=replace(plan.goal, cohort=cohort)))
+        logger.info("Project %d: tasks keep arriving, so any more will wait for the next plan", self._project.id)
+        return True
 
     def _take_step(self, synced: SyncedProject, planned: Planned, goal: Goal) -> bool:
         (driver, agreement), ledger = self._driver(synced, planned, goal), synced.ledger

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import httpx
 
-from rsel_backend.core.certify.plan import Cohort, Goal
+from rsel_backend.core.certify.plan import Goal
 from rsel_backend.service.actions.releasing import is_due
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
@@ -63,7 +63,7 @@ class StandingMode:
         if not is_enough or is_due(ledger.audits, self._releases):
             return False
         # Tasks that arrive from now on wait for the next release, or a steady stream would put this one off for ever.
-        cohort = Cohort(f"release {last.number + 1}", frozenset(tasks))
+        cohort = self._releases.next_cohort(tasks)
         goal = Goal.of(standing.accuracy, standing.confidence, standing.each_class, cohort, standing.scope)
         try:
             self._book.set_plan(ledger, StoredPlan(goal, standing.writes))

@@ -9,7 +9,7 @@ releases/ID-KEY/1/release.json        the `ReleaseRecord`
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +18,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from rsel_backend.core.certify.plan import Scope
+from rsel_backend.core.certify.plan import Cohort, Scope
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import new_folder, write_bytes
 from rsel_backend.labels.answer import Answer
@@ -85,6 +85,10 @@ class Release:
 class ReleaseBook:
     def __init__(self, folder: Path, project_id: int, locks: Locks) -> None:
         self.folder, self.project_id, self._locks = folder, project_id, locks
+
+    def next_cohort(self, tasks: Iterable[int]) -> Cohort:
+        """Name these tasks after the release that proving them would make."""
+        return Cohort(f"release {max(self.numbers(), default=0) + 1}", frozenset(tasks))
 
     @staticmethod
     def folder_of(data_dir: Path, project: ProjectRef) -> Path:

@@ -257,7 +257,11 @@ def test_it_ends_and_covers_what_is_exported_whatever_happens(planned, seed):
                 rig.restart()
         studio.submit(task)
 
-    assert rig.work(answer=answer).plan is None
+    status = rig.work(answer=answer)
+    assert status.plan is None
+    if rig.store.audit_book(rig.project()).frozen(rig.audits()[-1]).cohort.members:  # The latest arrivals had to wait.
+        rig.run("finish", 1, "--accuracy", 0.9)
+        assert rig.work().plan is None
     lines = rig.export()
     (certificate,) = rig.certificate["certificates"]
     assert studio.tasks.keys() - lines.keys() - set(studio.temporary_copies()) <= left_out

@@ -60,6 +60,21 @@ def test_new_tasks_are_proven_without_taking_back_the_old_labels(finished):
 
 
 @pytest.mark.slow
+def test_a_stream_that_is_faster_than_the_team_cannot_put_off_a_release(finished):
+    def answer(task):
+        rig.studio.submit(task)
+        rig.studio.add_tasks(2)
+        assert len(rig.studio.tasks) < 700
+
+    rig = finished
+    grow(rig, 40)
+    rig.run("finish", 1, "--accuracy", 0.9)
+    status = rig.work(answer=answer, size=10)
+    assert status.coverage.proof.holds and status.coverage.needs_plan
+    assert 240 < releases(rig)[1].record.n_labels < len(rig.studio.tasks)
+
+
+@pytest.mark.slow
 def test_a_higher_accuracy_asks_blind_about_accepted_labels_and_outlasts_a_stop(finished):
     rig, before = finished, finished.accepted()
     rig.run("finish", 1, "--accuracy", 0.93)
