@@ -112,7 +112,8 @@ def test_a_model_that_learnt_wrong_labels_does_not_replace_the_last(rig, monkeyp
     rig.studio.add_tasks(40)
     first = next_release(rig)
     for each in in_split(first, "train"):
-        rig.studio.edit(each.task, list(COLOURS)[(each.task + 1) % 4])
+        rig.studio.set_annotations(each.task, [])  # An edit is no blind look, so it would not settle the wrong label.
+        rig.studio.annotate(each.task, list(COLOURS)[(each.task + 1) % 4])
     next_release(rig)
     rig.studio.down = True
 
