@@ -53,6 +53,7 @@ nav:
       - how-to/check-a-folder.md
       - how-to/connect-label-studio.md
       - how-to/import-labels.md
+      - how-to/bring-your-own-model.md
       - how-to/label-tags.md
       - how-to/draw-boxes.md
       - how-to/label-video.md
@@ -60,6 +61,7 @@ nav:
       - how-to/work-with-a-team.md
       - how-to/finish-and-export.md
       - how-to/keep-a-set-growing.md
+      - how-to/work-with-slices.md
       - how-to/audit-prelabels.md
       - how-to/train-a-model.md
       - how-to/run-in-production.md

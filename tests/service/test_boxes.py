@@ -101,9 +101,12 @@ def test_a_plan_finishes_the_set(rig):
     label(rig, range(1, 21))
     rig.run("finish", 1, "--accuracy", 0.8)
     while (status := rig.studied()).plan:
+        # Once the looks are gone the stream serves other tasks, and this small set would have none left to accept.
+        looks = None if status.plan.stage == "teaching" else rig.worker.loop(1).sync.latest.owed
         for rig.studio.person in (1, 2):
             for task in rig.studio.stream()[:8]:
-                draw(rig, task)
+                if not looks or rig.studio.original(task) in looks:
+                    draw(rig, task)
         rig.settle(Wake.CHANGES)
     assert status.proven == 0.8 and status.n_accepted > 0
     assert all(

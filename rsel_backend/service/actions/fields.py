@@ -20,9 +20,11 @@ NO_FIELDS = "Fields come from the tasks' data, from folders, or from a metadata.
 _ORDERS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _SIGN = re.compile("(!=|<=|>=|<|>|==?)")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?")
-_ISO_DATE = re.compile(r"\d{4}-\d\d")
-# A comma before three digits may mark thousands, and a date that ends in its year may start with the day or the month.
-_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$|\d\d?([./-])\d\d?\3\d{4}")
+_ISO_DATE = re.compile(r"\d{4}[-/]\d\d")
+# Points and commas both mark thousands, and a date that ends in its year may start with the day or the month.
+_UNCLEAR = re.compile(
+    r"[+-]?[1-9]\d{0,2}((,\d{3})+(\.\d*)?|(\.\d{3})+,\d*)$|\d\d?([./-]\d\d?[./-]|-?[a-z]{3,9}-?)\d{4}"
+)
 
 
 class Described(Protocol):
@@ -151,9 +153,9 @@ def some_matching(tasks: Tasks, where: Sequence[str], noun: str = "task") -> set
 
 def _in_order(compare: Callable[[Any, Any], bool], own: str, wanted: str, field: str) -> bool:
     """Numbers are compared with numbers, dates with dates, and other text with text. Unlike things never match."""
-    if unclear := next(filter(_AMBIGUOUS.match, (wanted, own)), None):
+    if unclear := next(filter(_UNCLEAR.match, (wanted, own)), None):
         raise InputError(
-            f"cannot put {field} in order, since {unclear!r} can be read in two ways: write numbers with no mark for "
+            f"cannot put {field} in order, since {unclear!r} is unclear: write numbers with no mark for "
             "thousands, and dates as in 2026-03-01"
         )
     if _ISO_DATE.match(own):  # A day, a month or a year stands for all the times within it.

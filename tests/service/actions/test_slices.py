@@ -49,7 +49,7 @@ def test_conditions(where, tasks):
 def test_fields_and_values_are_listed_in_one_spelling():
     assert field_names(TASKS) == ["a<b", "crew", "folder", "heat", "Line", "on"]
     assert grouped(TASKS, "line") == {"North 1": [1, 2], "South": [3], "": [4]}
-    unclear = [(each, "two ways") for each in ("heat>1,200", "on<03.04.2026")]
+    unclear = [(each, "is unclear") for each in ("heat>1,200", "heat>1.200,5", "on<03.04.2026", "on<3 Apr 2026")]
     for where, message in [("line", "FIELD=VALUE"), ("lane=A", "give one of a<b, crew"), *unclear]:
         with pytest.raises(InputError, match=message):
             matching(TASKS, [where])

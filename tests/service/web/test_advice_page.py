@@ -116,7 +116,9 @@ def project(request, rig, page, monkeypatch):
 @each_kind
 def test_added_tasks_are_not_called_proven_and_one_button_proves_them(project):
     project.finish()
-    project.look("Done", "at least 80% of all 100 labels are right")
+    claim = "at least 80% of all {} labels are right"
+    claim = claim if project.kind == "classes" else "the mean F1 of all {} labels is at least 80%"
+    project.look("Done", claim.format(100))
     expect(project.page.locator(".proof")).to_have_count(1)
     project.expect_buttons("Take back")
 
@@ -128,7 +130,7 @@ def test_added_tasks_are_not_called_proven_and_one_button_proves_them(project):
     expect(project.page.get_by_label("At least")).to_have_value("80")
     project.press("Finish the set again", "Start")
     project.work()
-    project.look("Done", "at least 80% of all 140 labels are right")
+    project.look("Done", claim.format(140))
     assert len(project.rig.export()) == project.rig.certificate["coverage"]["proof"]["n_labels"] == 140
 
 

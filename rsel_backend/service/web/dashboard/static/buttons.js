@@ -6,7 +6,7 @@ import "./downloads.js";
 import { byId, count, el, fill, follow, get, number, on, post, reason, sentence, sliced, where } from "./page.js";
 
 const exact = (share) => `${+(100 * share).toFixed(4)}%`;
-let busy = false, shown = null;
+let busy = false, shown = null, sliceable = [];
 
 function say(children, failed = false) {
   fill("job", children);
@@ -54,7 +54,8 @@ on("plan", "submit", ({ accuracy, each_class, whole_labels, each, critical, reca
 });
 
 // The defaults are those of the plan under way, or else of the last proof. They change a field only until someone has chosen in it.
-export function offerScope(fields) {
+export function offerScope(fields = sliceable) {
+  sliceable = fields;
   const { each, critical, recall } = byId("plan").elements, { scope } = shown.plan ?? shown.coverage;
   const offer = (select, options, isDefault) => {
     if (JSON.stringify(options) !== select.dataset.options) select.replaceChildren(...options.map(([value, text]) => el("option", { value }, text)));
@@ -174,6 +175,7 @@ export function drawAdvice(summary) {
   whole_labels.parentElement.hidden = !summary.wording.f1;
   whole_labels.defaultChecked = !terms.scope.by_f1 && !terms.each_class;
   nameMeasure();
+  offerScope();
   byId("in-each").textContent = summary.wording.in_each;
   byId("from-sheets").textContent = sheets.n_verdicts ? `${count(sheets.n_verdicts, "label")} came from sheets.` +
     (sheets.n_decoys ? ` As a check, sheets included ${count(sheets.n_decoys, "image")} known to be of another class (honeypots), and people missed ${number(sheets.n_missed)}.` : "") : "";
