@@ -150,6 +150,7 @@ def test_a_plan_draws_round_open_sheets_and_settles_what_they_kept_from_the_draw
 @pytest.mark.slow
 def test_sheets_that_are_left_open_cost_a_plan_no_more_than_their_images(rig, monkeypatch):
     monkeypatch.setattr(sheet_book, "PLAN_HOLD_SECONDS", 0)
+    monkeypatch.setattr("rsel_backend.service.loop.finisher.PLAN_HOLD_SECONDS", 0)
     rig.studio.add_tasks(400)
     rig.settle(Wake.EVERYTHING)
     left_open = {task for _ in range(2) for task in tasks_of(deal(rig))}
