@@ -57,7 +57,7 @@ def test_copies_frames_and_shared_fields_stay_together(rig):
     before, after = sides(rig, split="40,30,30"), sides(rig, "--group-by", "patient", split="40,30,30")
     assert all(after[task] == after[task + 1] == after[task + 2] for task in range(1, 38, 4))
     assert {after[task] for task in after if after[task] != before[task]} == {"train"} and "moved" in rig.said
-    with pytest.raises(InputError, match="takes patient, photo or folder"):
+    with pytest.raises(InputError, match="no task has the field 'ward': give one of patient"):
         sides(rig, "--group-by", "ward")
 
 
