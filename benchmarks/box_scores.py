@@ -1,4 +1,4 @@
-"""The scores of predicted boxes that only the benchmarks report: edits and COCO's mAP."""
+"""The scores of predicted boxes that only the benchmarks report: counts over all classes, and COCO's mAP."""
 
 import io
 import json
@@ -10,13 +10,9 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rsel_backend.core.boxes.geometry import best_pairs
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.labels.objects import MAX_BOXES, Objects
-
-# A person would move or rename a box whose IoU with an object is at least this, instead of drawing a new one.
-FIXABLE = 0.1
 
 
 class MatchCounts(NamedTuple):
@@ -28,10 +24,7 @@ class MatchCounts(NamedTuple):
 
 def tally(guess: Objects, truth: Objects) -> MatchCounts:
     hits, counted = guess.matches(truth)
-    overlaps = guess.ious(truth.instances)[counted & (hits < 0)]
-    left = np.delete(overlaps, hits[hits >= 0], axis=1)
-    n_edits = sum(left.shape) - len(best_pairs(left, FIXABLE)[0])
-    return MatchCounts(int((hits >= 0).sum()), int(counted.sum()), len(truth.instances), n_edits)
+    return MatchCounts(int((hits >= 0).sum()), int(counted.sum()), len(truth.instances), guess.n_edits(truth))
 
 
 def coco_evaluation(guesses: Sequence[Objects], truths: Sequence[Objects]) -> COCOeval:

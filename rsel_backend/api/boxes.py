@@ -42,9 +42,10 @@ class BoxCampaign(Campaign):
         *,
         annotator: str | None = None,
         saw_prelabel: bool = False,
+        from_drafts: bool = False,
     ) -> None:
         """Record all of each row's boxes, as `(class, left, top, right, bottom)`. An empty list is no object."""
-        self._vote(self._answers(rows, boxes, "boxes"), annotator, saw_prelabel)
+        self._vote(self._answers(rows, boxes, "boxes"), annotator, saw_prelabel, from_drafts)
 
     def suggest(self, rows: Iterable[int], boxes: Iterable[Iterable[Sequence]]) -> None:
         """Give another model's boxes as candidates, each with its score as a sixth entry if it has one."""

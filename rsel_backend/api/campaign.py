@@ -142,8 +142,13 @@ class Campaign:
     @property
     def votes(self) -> dict[int, dict[str | None, Any]]:
         """Each annotator's latest answer, by row. An unnamed annotator is None, and so is "none of these"."""
+        cases = self.state.cases
         return {
-            row: {vote.annotator: None if vote.answer == NONE_FITS else vote.answer.to_python() for vote in own}
+            row: {
+                vote.annotator: None if vote.answer == NONE_FITS else vote.answer.to_python()
+                for vote in own
+                if not vote.check_of or vote in cases.get(row, Consensus()).votes
+            }
             for row, own in self.state.votes.items()
         }
 
@@ -162,7 +167,13 @@ class Campaign:
         return self._ruled_loop.propose(as_count(k, "k"), self._loop.rows.checked(queued, "queued"))
 
     def label(
-        self, rows: Iterable[int], labels: Iterable[Any], *, annotator: str | None = None, saw_prelabel: bool = False
+        self,
+        rows: Iterable[int],
+        labels: Iterable[Any],
+        *,
+        annotator: str | None = None,
+        saw_prelabel: bool = False,
+        from_drafts: bool = False,
     ) -> None:
         """Record one person's answers. A row's label is what its annotators say together.
 
@@ -177,8 +188,10 @@ class Campaign:
             annotator: Who answered. Leave it out for one person who works alone.
             saw_prelabel: Whether they could see a suggested answer. Such an answer never helps to settle a row,
                 so it is refused for a second look.
+            from_drafts: Whether they started from what `plan.drafts` gave for each row. Always set it if they did,
+                or an error that was planted in a draft could become a label.
         """
-        self._vote(self._answers(rows, labels, "labels"), annotator, saw_prelabel)
+        self._vote(self._answers(rows, labels, "labels"), annotator, saw_prelabel, from_drafts)
 
     def label_none(self, rows: Iterable[int], *, annotator: str | None = None) -> None:
         """Record the answer "none of these". Picks avoid rows like these, and an audit counts it as an error."""
@@ -424,8 +437,15 @@ class Campaign:
             for place, (row, value) in enumerate(zip(numbers, listed, strict=True))
         }
 
-    def _vote(self, answers: Mapping[int, Answer], annotator: str | None, saw_prelabel: bool = False) -> None:
-        self.state.vote({row: answer.as_vote() for row, answer in answers.items()}, annotator, bool(saw_prelabel))
+    def _vote(
+        self,
+        answers: Mapping[int, Answer],
+        annotator: str | None,
+        saw_prelabel: bool = False,
+        from_drafts: bool = False,
+    ) -> None:
+        votes = {row: answer.as_vote() for row, answer in answers.items()}
+        self.state.vote(votes, annotator, bool(saw_prelabel), bool(from_drafts))
 
     def _audit(self) -> AuditSample:
         if self.state.audit is None:

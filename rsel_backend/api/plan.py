@@ -1,11 +1,13 @@
 """A campaign's plan. It feeds the campaign to the plan's driver, and keeps the driver's attempt in the campaign."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from rsel_backend.api.roster import BLANK, PRELABEL
 from rsel_backend.api.state import CampaignState, check_annotator
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.driver import PlanDriver, seeded
@@ -13,8 +15,11 @@ from rsel_backend.core.certify.plan import Forecast, Goal, Stage
 from rsel_backend.core.certify.steps import Action, Items
 from rsel_backend.core.checks import as_count, check_picks
 from rsel_backend.core.estimator import mapped
-from rsel_backend.labels.answer import NONE_FITS
-from rsel_backend.labels.plan_items import plan_items
+from rsel_backend.errors import InputError
+from rsel_backend.labels.answer import NONE_FITS, Answer
+from rsel_backend.labels.checks import draft_of
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.plan_items import offered_drafts, plan_items
 from rsel_backend.text import count
 
 
@@ -22,11 +27,13 @@ class Plan:
     """A plan that ends with the whole set proven. `Campaign.finish` makes one, and it follows every later change.
 
     Label what `next` returns without looking at its pre-labels or at other answers, until it returns nothing.
+    For boxes, it is much less work to start from what `drafts` gives.
     """
 
     def __init__(self, state: CampaignState, goal: Goal, slices: Mapping[int, str] = {}) -> None:
         self._slices = slices
         self._state, self._campaign, self._goal, self._stage = state, state.loop, goal, Stage.TEACHING
+        state.settle_by(by_f1=goal.scope.by_f1)
 
     @property
     def proven(self) -> bool:
@@ -77,22 +84,37 @@ class Plan:
         promise is proven, and also, with a warning, if the plan is stuck.
         """
         check_picks(k := as_count(k, "k", least=1))
-        state, rows = self._state, np.empty(0, np.intp)
+        state = self._state
+        state.settle_by(by_f1=self.by_f1)
         if check_annotator(annotator) in state.team.set_aside:
-            return rows
+            return np.empty(0, np.intp)
         if state.attempt and state.attempt.trusts_people and not self.proven:
             self.restart()
         for held in state.roster.start_turn(annotator, state.cases, state.team.set_aside):
-            self._stage, rows = self._next(k, held)
-            if len(rows) or self._stage is Stage.PROVEN:
+            self._stage, looks, picks = self._next(k, held)
+            if looks or picks or self._stage is Stage.PROVEN:
                 break
-        state.roster.give(rows.tolist(), annotator)
+        state.roster.give([*looks, *picks], annotator)
+        state.roster.offer(self._starts(looks, picks), annotator)
         if self._stage is Stage.STUCK:
             warnings.warn(f"The promise is not proven. {self._why_stuck()}", stacklevel=2)
-        return rows
+        return np.array([*looks, *picks], np.intp)
+
+    def drafts(self, rows: Iterable[int]) -> list[Any]:
+        """Return what to show on the form of each row that `next` has just returned, as `campaign.label` takes it.
+
+        A pick shows its pre-label. None stands for a blank form. A second look at boxes may be a check, which shows
+        the first person's drawing, often with an error planted in it. Pass the corrected answers to `campaign.label`
+        with `from_drafts=True`.
+        """
+        drafts = map(self._draft, self._campaign.rows.checked(rows).tolist())
+        return [None if draft is None else draft.to_python() for draft in drafts]
 
     def forecast(self, accuracy: float | None = None) -> Forecast:
-        """Estimate how many more decisions the plan will take, with second looks, or would for another `accuracy`."""
+        """Estimate how many more decisions the plan will take, with second looks, or would for another `accuracy`.
+
+        For boxes, the forecast also has the `edits`.
+        """
         return self._driver(self._with_model()).forecast(accuracy)
 
     def restart(self) -> None:
@@ -100,27 +122,46 @@ class Plan:
         if attempt := self._state.attempt:
             self._state.attempt = replace(attempt, dropped=True, trusts_people=False)
 
-    def _next(self, k: int, held: Collection[int]) -> tuple[Stage, np.ndarray]:
+    def _starts(self, looks: Sequence[int], picks: Sequence[int]) -> dict[int, str]:
+        state, last = self._state, self._state.attempt
+        frozen = dict(zip(last.items, last.labels, strict=True)) if last and not last.dropped and state.by_f1 else {}
+        drafts = offered_drafts(self._goal, state.cases, looks, frozen.get)
+        starts = {row: drafts[row].digest if row in drafts else BLANK for row in looks}
+        return starts | {row: BLANK if self._prelabel(row) is None else PRELABEL for row in picks}
+
+    def _draft(self, row: int) -> Answer | None:
+        if (start := self._state.roster.latest_start(row)) is None:
+            raise InputError(f"row {row} awaits no answer: give `drafts` the rows that `next` has just returned")
+        if start in (BLANK, PRELABEL):
+            return self._prelabel(row) if start == PRELABEL else None
+        drawings = (vote.answer for vote in self._state.votes.get(row, ()) if isinstance(vote.answer, Objects))
+        return next((draft.answer for draft in map(draft_of, drawings) if draft.digest == start), None)
+
+    def _prelabel(self, row: int) -> Answer | None:
+        return self._campaign.fit.prelabels.labels[row]
+
+    def _next(self, k: int, held: Collection[int]) -> tuple[Stage, list[int], list[int]]:
+        """Return the stage, the rows that are to get a look, and the picks."""
         if self.proven:
-            return Stage.PROVEN, np.empty(0, np.intp)
+            return Stage.PROVEN, [], []
         campaign, state, can_pick = self._campaign, self._state, True
         while True:
             items = self._with_model()._replace(held=held, can_pick=can_pick)
             step = (driver := self._driver(items)).next_step(k, seeded(campaign.seed))
             # All of a campaign's plans share its attempt, so that starting again does not renew the risk.
             state.attempt = step.attempt or state.attempt
-            rows = [row for row in (*step.drawn, *step.chosen) if row not in held]
+            looks, picks = [row for row in (*step.drawn, *step.chosen) if row not in held], []
             if step.action is Action.TRAIN:
                 passed = [row for row in {*held, *state.cases} if row not in campaign.answers]
                 frozen = set(driver.unanswered).difference(driver.new_unanswered, passed)
-                rows += campaign.propose(step.n_picks, [*passed, *frozen]).tolist()
-                if not rows and step.n_picks and state.cases.keys() >= set(passed):
+                picks = campaign.propose(step.n_picks, [*passed, *frozen]).tolist()
+                if not (looks or picks) and step.n_picks and state.cases.keys() >= set(passed):
                     if not can_pick:
-                        return Stage.STUCK, np.empty(0, np.intp)
+                        return Stage.STUCK, [], []
                     can_pick = False  # Only copies are left, and those are never picked.
                     continue
-            if rows or step.action in (Action.TRAIN, Action.WAIT, Action.STOP):
-                return step.stage, np.array(rows, np.intp)
+            if looks or step.action in (Action.TRAIN, Action.WAIT, Action.STOP):
+                return step.stage, looks, picks
 
     def _why_stuck(self) -> str:
         items, agreement = self._from_votes()
@@ -141,6 +182,7 @@ class Plan:
     def _from_votes(self, *, steers: bool = False) -> tuple[Items, Agreement]:
         """Whether the promise is proven takes no model, except to rule once on new votes while some are split."""
         state, campaign, last = self._state, self._campaign, self._state.attempt
+        state.settle_by(by_f1=self.by_f1)
         state.rule(labels_only=not steers)
         trusts_people = bool(last and last.trusts_people)
         items, agreement = plan_items(

@@ -12,6 +12,8 @@ from rsel_backend.labels.votes import VoteOrigin
 PATIENCE = 3
 
 Name = str | None
+# What a row's form starts from: one of these, or for a check the digest of the drawing.
+BLANK, PRELABEL = "", "pre-label"
 
 
 @dataclass
@@ -20,22 +22,39 @@ class Roster:
     """The rows that await a look, each with whom it was given to. Anybody may answer one that has no name."""
     _turns_without: defaultdict[Name, Counter] = field(default_factory=lambda: defaultdict(Counter))
     _last_batch: dict[Name, set[int]] = field(default_factory=dict)
+    _starts: dict[int, dict[Name, str]] = field(default_factory=dict)  # by row and by whom it was given to, latest last
 
     def saved(self) -> dict[str, Any]:
         return {
             "asked": list(self.asked.items()),
             "turns": [[name, list(turns.items())] for name, turns in self._turns_without.items()],
             "last_batches": [[name, sorted(rows)] for name, rows in self._last_batch.items()],
+            "starts": [[row, list(own.items())] for row, own in self._starts.items()],
         }
 
     @classmethod
     def loaded(cls, document: Mapping[str, Any]) -> "Roster":
         turns = defaultdict(Counter, {name: Counter(dict(own)) for name, own in document.get("turns", [])})
         last_batches = {name: set(rows) for name, rows in document.get("last_batches", [])}
-        return cls(dict(document["asked"]), turns, last_batches)
+        starts = {row: dict(own) for row, own in document.get("starts", [])}
+        return cls(dict(document["asked"]), turns, last_batches, starts)
 
     def give(self, rows: Iterable[int], annotator: Name) -> None:
         self.asked |= dict.fromkeys(rows, annotator)
+
+    def offer(self, starts: Mapping[int, str], annotator: Name) -> None:
+        """Note what each row's form starts from. A colleague who was given the row earlier may still answer theirs."""
+        for row, start in starts.items():
+            others = {name: each for name, each in self._starts.get(row, {}).items() if name != annotator}
+            self._starts[row] = others | {annotator: start}
+
+    def latest_start(self, row: int) -> str | None:
+        return next(reversed(self._starts.get(row, {}).values()), None)
+
+    def start(self, row: int, annotator: Name) -> str | None:
+        """What that person's form started from, or None if they have not been given the row since they answered it."""
+        own = self._starts.get(row, {})
+        return own.get(annotator, own.get(None))
 
     def take_answers(self, rows: Iterable[int], annotator: Name, cases: Mapping[int, Consensus]) -> set[int]:
         """Return the rows whose answers are new looks. Any other answer is unasked, or corrects an earlier one."""
@@ -47,6 +66,10 @@ class Roster:
             if self.asked[row] in (annotator, None) or not any(cases.get(row, Consensus()).times_seen(annotator))
         }
         self.asked = {row: name for row, name in self.asked.items() if row not in looks}
+        for row in self._last_batch[annotator] & self._starts.keys():
+            self._starts[row].pop(annotator if annotator in self._starts[row] else None, None)
+            if not self._starts[row]:
+                del self._starts[row]
         return looks
 
     def start_turn(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rsel_backend.api.images import Images
-from rsel_backend.api.roster import Roster
+from rsel_backend.api.roster import BLANK, PRELABEL, Roster
 from rsel_backend.core.campaign import ArrayCampaign
 from rsel_backend.core.certify.audit import AuditSample, PromiseCheck
 from rsel_backend.core.certify.steps import Attempt
@@ -44,13 +44,20 @@ class CampaignState:
     checks: list[list[PromiseCheck]] = field(default_factory=list)  # for each audit so far
     rulings: dict[int, Ruling] = field(default_factory=dict)
     is_ruled: bool = True  # whether the rulings were made after the last change to the votes
+    by_f1: bool = False  # whether votes are settled for a promise about F1, as the plan that was last used has it
     _reliability: Reliability | None = None
     _opinions: tuple[object, Opinions] = None, NO_OPINIONS  # with what they were made from
 
     def __post_init__(self) -> None:
         self.list_classes()
 
-    def vote(self, answers: Mapping[int, Answer], annotator: str | None, saw_prelabel: bool = False) -> None:
+    def vote(
+        self,
+        answers: Mapping[int, Answer],
+        annotator: str | None,
+        saw_prelabel: bool = False,
+        from_drafts: bool = False,
+    ) -> None:
         """An answer that a plan or an audit asked for is one more look. Any other replaces that person's votes."""
         names = {name for answer in answers.values() for name in answer.classes}
         check_size(len(self.loop.rows), "the pool", len(names.union(self.loop.context.classes)))
@@ -59,13 +66,18 @@ class CampaignState:
                 f"row {again[0]} was asked about for a second look, which must be blind, so nothing was labelled. "
                 "Ask without showing any answer, or skip the row."
             )
-        looks, at = self.roster.take_answers(answers, check_annotator(annotator), self.cases), datetime.now(UTC)
+        check_annotator(annotator)
+        starts = {row: self._start(row, annotator) if from_drafts else BLANK for row in answers}
+        looks, at = self.roster.take_answers(answers, annotator, self.cases), datetime.now(UTC)
         for row, answer in answers.items():
             votes, vote = self.votes.get(row, []), Vote(answer, annotator, at.isoformat(), saw_prelabel=saw_prelabel)
+            vote = replace(vote, saw_prelabel=True) if starts[row] == PRELABEL else replace(vote, check_of=starts[row])
             own = [each for each in votes if each.annotator == annotator]
             others = [each for each in votes if each.annotator != annotator]
             if row in looks:
                 self.votes[row] = [*votes, replace(vote, origin=VoteOrigin.ASKED)]
+            elif vote.check_of:  # It came too late to be a look, and must not replace the drawing that it checks.
+                self.votes[row] = [*votes, vote]
             elif annotator in self.team.reviewers and self._needs_verdict(row):
                 self.votes[row] = [*others, replace(vote, origin=VoteOrigin.DISPUTE)]
             elif not own or own[-1].answer != answer:
@@ -74,6 +86,14 @@ class CampaignState:
                 self.votes[row] = [*others, replace(vote, origin=VoteOrigin.ASKED) if is_look else vote]
         self.loop.skipped.difference_update(answers)
         self.derive_labels(list(answers))
+
+    def _start(self, row: int, annotator: str | None) -> str:
+        if (start := self.roster.start(row, annotator)) is None:
+            raise InputError(
+                f"from_drafts is set, but `plan.next` has not given row {row} to this annotator since their last "
+                "answer, so nothing was labelled. Label that row without it."
+            )
+        return start
 
     def _needs_verdict(self, row: int) -> bool:
         """Whether a reviewer's answer that nobody asked for settles the row: it is disputed, or corrects a review."""
@@ -90,7 +110,7 @@ class CampaignState:
 
     def derive_labels(self, rows: list[int]) -> None:
         self._reliability, self.is_ruled = None, False
-        cases = {row: consensus(self.votes[row], self._merged, self.team) for row in rows}
+        cases = {row: consensus(self.votes[row], self._merged, self.team, by_f1=self.by_f1) for row in rows}
         self._use_cases({row: ruled(case, self.rulings.get(row)) for row, case in cases.items()})
 
     def rule(self, *, labels_only: bool = False) -> None:
@@ -119,6 +139,11 @@ class CampaignState:
     def set_team(self, team: Team) -> None:
         if team != self.team:
             self.team = team
+            self.derive_labels(list(self.votes))
+
+    def settle_by(self, *, by_f1: bool) -> None:
+        if (by_f1 := by_f1 and self.kind.form_type.answer.is_drawn) != self.by_f1:
+            self.by_f1 = by_f1
             self.derive_labels(list(self.votes))
 
     def reliability(self) -> Reliability:
@@ -172,6 +197,8 @@ class CampaignState:
             "votes": [
                 [row, vote.answer.text, vote.annotator, vote.at, vote.origin, vote.saw_prelabel] for row, vote in votes
             ],
+            "checks": [[at, vote.check_of] for at, (_, vote) in enumerate(votes) if vote.check_of],
+            "by_f1": self.by_f1,
             "team": [sorted(names, key=str) for names in self.team],
             "rulings": [[row, *ruling] for row, ruling in self.rulings.items()],
             "is_ruled": self.is_ruled,
@@ -196,9 +223,10 @@ class CampaignState:
     def restore(self, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """Bring a new state, which has the saved rows and options, up to what was saved."""
         loop, from_text = self.loop, self.kind.form_type.answer.from_text
-        for row, text, annotator, at, origin, saw_prelabel in document["votes"]:
+        checks, self.by_f1 = dict(document.get("checks", [])), document.get("by_f1", False)
+        for place, (row, text, annotator, at, origin, saw_prelabel) in enumerate(document["votes"]):
             vote = Vote(from_text(text) if text else NONE_FITS, annotator, at, "", VoteOrigin(origin), saw_prelabel)
-            self.votes.setdefault(row, []).append(vote)
+            self.votes.setdefault(row, []).append(replace(vote, check_of=checks.get(place, "")))
         self.team, self.roster = Team(*map(frozenset, document["team"])), Roster.loaded(document)
         self.rulings = {row: Ruling(*fields) for row, *fields in document.get("rulings", [])}
         self.derive_labels(list(self.votes))

@@ -55,11 +55,13 @@ class TagCampaign(Campaign):
         unknown: Iterable[str] = (),
         annotator: str | None = None,
         saw_prelabel: bool = False,
+        from_drafts: bool = False,
     ) -> None:
         """Record each row's tags. An empty list says that none applies. The tags in `unknown` were not asked about."""
         unasked, answers = frozenset(as_tags(unknown, "unknown")), self._answers(rows, labels, "labels")
         ticks = {row: frozenset(answer.classes) for row, answer in answers.items()}
-        self._vote({row: TagSet(ticked, unasked - ticked) for row, ticked in ticks.items()}, annotator, saw_prelabel)
+        votes = {row: TagSet(ticked, unasked - ticked) for row, ticked in ticks.items()}
+        self._vote(votes, annotator, saw_prelabel, from_drafts)
 
     def add_tag(self, tag: str) -> None:
         """Add a tag that nobody has been asked about, so that the labels so far say nothing of it."""

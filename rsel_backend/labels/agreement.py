@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -11,12 +12,15 @@ from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.intervals import share
 from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.consensus import LOOKS_TO_SETTLE, Consensus
+from rsel_backend.labels.object_agreement import object_agreement
 from rsel_backend.labels.reliability import ways_to_err
 from rsel_backend.labels.votes import Vote
 
 # The assumption that mistakes fall evenly, on all classes and all wrong answers, counts as this many observations.
 EVEN_WEIGHT = 5
 N_CAUSES = 3
+# The first so many second looks at drawings are blind, to show early whether the team draws alike.
+LEAST_BLIND_PAIRS = 10
 # A team's reach is questioned only after this many images have had a second look.
 LEAST_COMPARED = 30
 # It is then measured on a uniform sample, which grows through these sizes until the result is clear.
@@ -33,7 +37,7 @@ def agreement(
     A first look is often checked because it seems wrong. So unless the cases are a uniform sample, only second looks
     show how often a look is wrong.
     """
-    settled, given_up = [], []
+    cases, settled, given_up = list(cases), [], []
     for case in cases:
         if case.is_settled:
             settled.append(case)
@@ -41,6 +45,18 @@ def agreement(
             given_up.append(case)
     agreed = [case for case in settled if not case.by_reviewer]
     compared = [case for case in settled if len(case.looks) >= LOOKS_TO_SETTLE] + given_up
+    # A check keeps most of the drawing that it started from, so it does not show how far two people agree.
+    compared = [case for case in compared if all(look.is_blind for look in case.looks[:LOOKS_TO_SETTLE])]
+    counts = Agreement(
+        n_settled=len(settled),
+        n_by_reviewer=len(settled) - len(agreed),
+        n_by_one_person=sum(len({look.annotator for look in case.looks}) == 1 for case in agreed),
+        n_unsettleable=len(given_up),
+        n_compared=len(compared),
+        causes=tuple(Counter(name for case in compared for name in _disputed_classes(case)).most_common(N_CAUSES)),
+    )
+    if any(case.by_object for case in cases):
+        return object_agreement(counts, cases, compared, at_best=at_best)
 
     def rate(n_found: int, n: int) -> float:
         found = share(n_found, n)
@@ -51,16 +67,11 @@ def agreement(
     overruled = rate(sum(not look.answer.agrees(answer) for look, answer in judged), len(judged))
     wrong = _settled_wrongly(judged, overruled, _coincidence(agreed, n_classes)) if overruled else 0.0
     lost = rate(len(given_up), len(compared))
-    return Agreement(
-        n_settled=len(settled),
-        n_by_reviewer=len(settled) - len(agreed),
-        n_by_one_person=sum(len({look.annotator for look in case.looks}) == 1 for case in agreed),
-        n_unsettleable=len(given_up),
-        n_compared=len(compared),
+    return replace(
+        counts,
         looks_differ=rate(sum(bool(_disputed_classes(case)) for case in compared), len(compared)),
         settled_differ=2 * wrong * (1 - wrong),
         reach=(1 - wrong) * (1 - lost),
-        causes=tuple(Counter(name for case in compared for name in _disputed_classes(case)).most_common(N_CAUSES)),
     )
 
 
@@ -123,13 +134,26 @@ class Reach(NamedTuple):
     short: Agreement | None  # the evidence, once the accuracy is known to be out of reach
 
 
+def to_compare(cases: Mapping[int, Consensus], accuracy: float, found: Agreement) -> list[int]:
+    """The drawings to settle if training does not pay, since the cause may be that people cannot draw alike."""
+    n_wanted = (LEAST_BLIND_PAIRS if found.reach >= accuracy else LEAST_COMPARED) - found.n_compared
+    if not found.by_f1 or n_wanted <= 0:
+        return []
+    own = (item for item, case in cases.items() if case.answer and not (case.is_settled or case.is_unsettleable))
+    return sorted(own, key=lambda item: (-len(cases[item].looks), _shuffled(item)))[:n_wanted]
+
+
+def _shuffled(item: int) -> bytes:
+    return sha256(str(item).encode()).digest()
+
+
 def check_reach(
     cases: Mapping[int, Consensus], members: Iterable[int], n_classes: int, accuracy: float, found: Agreement
 ) -> Reach:
     """Second looks go to hard images, so if what they `found` is too little, a sample of all `members` decides."""
     if found.n_compared < LEAST_COMPARED or found.reach >= accuracy:
         return Reach([], None)
-    order = sorted(members, key=lambda item: sha256(str(item).encode()).digest())
+    order = sorted(members, key=_shuffled)
     for size in SAMPLE_SIZES:
         sample = {item: cases.get(item, Consensus()) for item in order[:size]}
         if open_items := [item for item, case in sample.items() if not (case.is_settled or case.is_unsettleable)]:

@@ -32,6 +32,9 @@ class Answer(ABC):
     per_class: ClassVar[bool] = False
     """Whether an answer can hold several classes, and so be right about one and wrong about another."""
 
+    is_drawn: ClassVar[bool] = False
+    """Whether each of its parts takes an edit, so that giving it from a blank form costs more than one decision."""
+
     unknown: frozenset[str] = frozenset()
     """The classes that the answer says nothing about, because its author was not asked or the votes were tied."""
 
@@ -113,6 +116,10 @@ class Answer(ABC):
         """Guess the `error` from the probability that all is right, as if mistakes came one by one at a steady rate."""
         n_mistakes = -log(max(confidence, 1e-6))
         return min(1 - confidence, n_mistakes / (2 * self.n_parts + n_mistakes / 2)) if n_mistakes else 0.0
+
+    def expected_edits(self, confidence: float) -> float:
+        """Guess how many objects a person would draw, move, rename or delete to correct it. A tick is no edit."""
+        return 0.0
 
     @property
     def standard(self) -> Standard:

@@ -46,6 +46,9 @@ class Box(NamedTuple):
     def area(self) -> float:
         return (self.right - self.left) * (self.bottom - self.top)
 
+    def moved(self, across: float, down: float) -> "Box | None":
+        return self.within(self.left + across, self.top + down, self.right + across, self.bottom + down)
+
     @classmethod
     def intersections(cls, first: Sequence["Box"], second: Sequence["Box"]) -> np.ndarray:
         return geometry.intersections(_rects(first), _rects(second))

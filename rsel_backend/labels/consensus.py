@@ -6,6 +6,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.checks import Draft, draft_of
+from rsel_backend.labels.object_settling import settle_objects
+from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.votes import EQUALS, Team, Vote
 
 LOOKS_TO_SETTLE = 2
@@ -22,10 +25,25 @@ class Consensus(NamedTuple):
     is_settled: bool = False
     by_reviewer: bool = False  # it is settled by a reviewer's answer, and not by looks that agree
     is_withheld: bool = False  # a ruling has found the label too doubtful to train on
+    by_object: bool = False  # it holds objects under a promise about F1, so a check is a look and a few may be disputed
+    error: float = 0.0  # the loss of F1 that the disputed objects of its settled answer are expected to cause
+    void: tuple[Vote, ...] = ()  # checks that left their planted error in, and so are no votes
 
     @property
     def looks(self) -> list[Vote]:
-        return [vote for vote in self.votes if vote.is_blind]
+        return [vote for vote in self.votes if vote.is_blind or (self.by_object and vote.is_look)]
+
+    @property
+    def rests_on_check(self) -> bool:
+        """Whether it is settled with only one blind look."""
+        return self.is_settled and not self.by_reviewer and sum(look.is_blind for look in self.looks) < LOOKS_TO_SETTLE
+
+    @property
+    def draft(self) -> Draft | None:
+        """What its next look may start from. Only a second look can be a check, and only one is tried."""
+        if self.is_settled or not self.by_object or self.void or len(looks := self.looks) != 1:
+            return None
+        return draft if (draft := draft_of(looks[0].answer)).is_offered else None
 
     @property
     def n_looks_needed(self) -> int:
@@ -52,12 +70,17 @@ class Consensus(NamedTuple):
 
     def times_seen(self, annotator: str | None) -> tuple[int, int]:
         """How many looks that person has given, and how many other votes. Whoever has the fewest is asked next."""
-        is_blind = [vote.is_blind for vote in self.votes if vote.annotator == annotator]
-        return sum(is_blind), len(is_blind) - sum(is_blind)
+        n_looks = sum(look.annotator == annotator for look in self.looks)
+        return n_looks, sum(vote.annotator == annotator for vote in (*self.votes, *self.void)) - n_looks
 
 
 def consensus(
-    votes: Iterable[Vote], merge: Merge, team: Team = EQUALS, is_listed: Callable[[Any], bool] = lambda _: True
+    votes: Iterable[Vote],
+    merge: Merge,
+    team: Team = EQUALS,
+    is_listed: Callable[[Any], bool] = lambda _: True,
+    *,
+    by_f1: bool = False,
 ) -> Consensus:
     """Derive an image's label from its votes, which come oldest first.
 
@@ -66,18 +89,34 @@ def consensus(
     import, and answers for which `is_listed` holds (their classes are still in the project) over the rest. The label
     is then the first of these that exists: a reviewer's answer, the answer that blind looks agree on, the votes marked
     as ground truth, and all the votes merged.
+
+    A check counts only if it has mended its planted error. With `by_f1` it is then a look, and objects that the looks
+    do not wholly agree on are settled one by one.
     """
     counted = _not_overruled([vote for vote in votes if vote.annotator not in team.set_aside or vote.imported])
     counted = [vote for vote in counted if not vote.imported] or counted
     counted = [vote for vote in counted if is_listed(vote.answer)] or counted
+    counted, void = _without_void(counted)
     if not counted:
         return Consensus()
+    case = Consensus(None, tuple(counted), by_object=by_f1 and isinstance(counted[0].answer, Objects), void=tuple(void))
     if reviews := list(filter(team.is_review, counted)):
-        return Consensus(reviews[-1].answer, tuple(counted), is_settled=True, by_reviewer=True)
-    if (agreed := _agreed([vote for vote in counted if vote.is_blind], merge)) is not None:
-        return Consensus(agreed, tuple(counted), is_settled=True)
+        return case._replace(answer=reviews[-1].answer, is_settled=True, by_reviewer=True)
+    if (agreed := _agreed(looks := case.looks, merge)) is not None:
+        return case._replace(answer=agreed, is_settled=True)
+    if case.by_object and len(looks) >= LOOKS_TO_SETTLE and (settled := settle_objects(looks)):
+        return case._replace(answer=settled.answer, is_settled=True, error=settled.error)
     marked = [vote for vote in counted if vote.ground_truth]
-    return Consensus(merge([vote.answer for vote in marked or counted]), tuple(counted))
+    return case._replace(answer=merge([vote.answer for vote in marked or counted]))
+
+
+def _without_void(votes: list[Vote]) -> tuple[list[Vote], list[Vote]]:
+    """Return the votes that count, and the void checks. A check whose drawing no longer counts is in neither."""
+    if not any(vote.check_of for vote in votes):
+        return votes, []
+    drafts = {draft.digest: draft for draft in (draft_of(vote.answer) for vote in votes if vote.is_blind)}
+    void = [vote for vote in votes if vote.check_of in drafts and drafts[vote.check_of].error_is_in(vote.answer)]
+    return [vote for vote in votes if vote.check_of in ("", *drafts) and vote not in void], void
 
 
 def _agreed(looks: list[Vote], merge: Merge) -> Answer | None:

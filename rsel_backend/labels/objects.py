@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from itertools import repeat
+from math import log
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +20,10 @@ MAX_BOXES = 1_000  # in one image
 USUAL_IOU = 0.5
 # Two annotators' shapes are taken to be the same object from this IoU on.
 SAME_OBJECT = 0.4
+# A person would move or rename a shape whose IoU with an object is at least this, instead of drawing a new one.
+FIXABLE = 0.1
+# This share of a model's wrong objects are misplaced or misnamed, and so leave a true one unmatched as well.
+NEAR_MISSES = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +34,7 @@ class Objects(Answer):
     """
 
     per_class: ClassVar[bool] = True
+    is_drawn: ClassVar[bool] = True
     shape_type: ClassVar[type[Shape]] = Box
 
     instances: tuple[Instance, ...] = ()  # sorted
@@ -162,6 +168,24 @@ class Objects(Answer):
         return self.shape_type.intersections([each.shape for each in self.instances], [each.shape for each in others])
 
     @classmethod
+    def grouped(cls, answers: Sequence[Self], least_ious: Sequence[float]) -> list[dict[int, Instance]]:
+        """For each object, the version of it in each answer that has one, by that answer's place.
+
+        Instances are paired at each of `least_ious` in turn, so that a loose pair never breaks up a close one.
+        """
+        objects: list[dict[int, Instance]] = []
+        for at, answer in sorted(enumerate(answers), key=lambda each: each[1].instances):
+            overlaps = answer.ious([next(iter(versions.values())) for versions in objects])
+            left = dict(enumerate(answer.instances))
+            for least in least_ious:
+                rows, columns = best_pairs(overlaps, least)
+                overlaps[rows], overlaps[:, columns] = 0, 0
+                for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+                    objects[column][at] = left.pop(row)
+            objects += [{at: each} for each in left.values()]
+        return objects
+
+    @classmethod
     def merge(cls, answers: Sequence[Self]) -> Self:
         """Keep an object if half of the annotators drew it, since people miss more objects than they make up.
 
@@ -169,14 +193,8 @@ class Objects(Answer):
         """
         if len(answers) == 1:
             return answers[0]
-        objects: list[list[Instance]] = []
-        for answer in sorted(answers, key=lambda each: each.instances):
-            rows, columns = best_pairs(answer.ious([versions[0] for versions in objects]), SAME_OBJECT)
-            for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-                objects[column].append(answer.instances[row])
-            objects += [[answer.instances[row]] for row in np.setdiff1d(np.arange(len(answer.instances)), rows)]
         merged, unknown = [], set(frozenset.intersection(*(each.unknown for each in answers)))
-        for versions in objects:
+        for versions in (each.values() for each in cls.grouped(answers, [SAME_OBJECT])):
             votes = Counter(each.label for each in versions)
             leaders = sorted(name for name, n in votes.items() if n == max(votes.values()))
             if 2 * len(versions) < sum(leaders[0] not in each.unknown for each in answers):
@@ -214,6 +232,27 @@ class Objects(Answer):
         (hits, counted), names = self.matches(truth), np.array(self.labels, object)
         n_right, n_given, n_true = Counter(names[hits >= 0]), Counter(names[counted]), Counter(truth.labels)
         return {name: Tally(n_right[name], n_given[name], n_true[name]) for name in {*n_given, *n_true} - truth.unknown}
+
+    def n_edits(self, truth: "Objects") -> int:
+        """How many objects a person would draw, move, rename or delete to make this answer agree with `truth`."""
+        hits, counted = self.matches(truth)
+        left = np.delete(self.ious(truth.instances)[counted & (hits < 0)], hits[hits >= 0], axis=1)
+        return sum(left.shape) - len(best_pairs(left, FIXABLE)[0])
+
+    def expected_edits(self, confidence: float) -> float:
+        return sum(self._expected_mistakes(confidence))
+
+    def expected_error(self, confidence: float) -> float:
+        if not self.scores:
+            return Answer.expected_error(self, confidence)
+        n_wrong, n_missed = self._expected_mistakes(confidence)
+        n_unmatched = n_missed + NEAR_MISSES * n_wrong
+        return (n_wrong + n_unmatched) / (2 * self.n_parts - n_wrong + n_unmatched)
+
+    def _expected_mistakes(self, confidence: float) -> tuple[float, float]:
+        """The scores say how many objects are wrong. What else lowers the `confidence` is put down to missed ones."""
+        explained = -sum(log(max(score, 1e-3)) for score in self.scores)
+        return len(self.scores) - sum(self.scores), max(-log(max(confidence, 1e-6)) - explained, 0)
 
 
 def _areas(instances: Sequence[Instance]) -> np.ndarray:

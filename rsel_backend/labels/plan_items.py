@@ -5,11 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from rsel_backend.core.certify.agreement import Agreement
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.core.certify.proof import Verdict
-from rsel_backend.core.certify.steps import Items, Unsettled
-from rsel_backend.labels.agreement import agreement, check_reach
+from rsel_backend.core.certify.steps import Drawing, Items, Unsettled
+from rsel_backend.labels.agreement import LEAST_BLIND_PAIRS, agreement, check_reach, to_compare
 from rsel_backend.labels.answer import Answer
-from rsel_backend.labels.consensus import Consensus
-from rsel_backend.labels.reliability import USUAL_ERROR, Reliability, ways_to_err
+from rsel_backend.labels.checks import BLIND_SHARE, LEAST_OBJECTS, Draft
+from rsel_backend.labels.consensus import LOOKS_TO_SETTLE, Consensus
+from rsel_backend.labels.reliability import USUAL_ERROR, USUAL_WEIGHT, Reliability, ways_to_err
+
+# Only the first batches have no pre-label to show. With more labels than this, the votes say whether people see drafts.
+FIRST_LABELS = 60
 
 
 def verdict_of(frozen: Answer, case: Consensus) -> Verdict:
@@ -18,6 +22,25 @@ def verdict_of(frozen: Answer, case: Consensus) -> Verdict:
         return Verdict.RIGHT if frozen.agrees(case.answer) else Verdict.WRONG
     stands = case.answer is not None and case.answer.judged_by(frozen.standard).text == frozen.text
     return Verdict.PENDING if stands and not case.is_unsettleable else Verdict.LOST
+
+
+def offered_drafts(
+    goal: Goal, cases: Mapping[int, Consensus], items: Iterable[int], frozen: Callable[[int], Answer | None]
+) -> dict[int, Draft]:
+    """Return the draft of each of the `items` whose next look is a check. `frozen` gives an item's label under test."""
+    drafts = {
+        item: draft
+        for item in items
+        if item in cases and (draft := cases[item].draft) and frozen(item) != cases[item].looks[0].answer
+    }
+    if not drafts:
+        return {}
+    own = [case for item, case in cases.items() if item in goal.cohort]
+    n_classes = len({name for case in own if case.answer for name in case.answer.classes})
+    if not agreement(own, n_classes).allows_checks(goal.promise.precision):
+        return {}
+    n_blind = sum(sum(look.is_blind for look in case.looks) >= LOOKS_TO_SETTLE for case in own)
+    return dict(list(drafts.items())[max(LEAST_BLIND_PAIRS - n_blind, 0) :])
 
 
 def plan_items(
@@ -80,4 +103,27 @@ def plan_items(
         is_out_of_reach=reach.short is not None,
         skipped=skipped,
     )
+    if any(label.is_drawn for label in labels.values()):
+        items = items._replace(drawing=_drawing(goal, cases, labels, found))
+    if found.by_f1:
+        # Most drawings have a slip somewhere, which says little about what settling costs or leaves wrong.
+        items = items._replace(
+            p_slip=_share_of_extra_looks(own.values()),
+            p_settled_wrongly=found.settled_differ / 2,
+            to_compare=to_compare(own, goal.promise.precision, found),
+        )
     return items, reach.short or found
+
+
+def _drawing(goal: Goal, cases: Mapping[int, Consensus], labels: Mapping[int, Answer], found: Agreement) -> Drawing:
+    votes = (vote for case in cases.values() for vote in (*case.votes, *case.void))
+    sees_drafts = len(labels) <= FIRST_LABELS or any(vote.saw_prelabel or vote.check_of for vote in votes)
+    p_check = (1 - BLIND_SHARE) * (sees_drafts and found.allows_checks(goal.promise.precision))
+    return Drawing(sum(label.n_parts for label in labels.values()) / len(labels), sees_drafts, p_check, LEAST_OBJECTS)
+
+
+def _share_of_extra_looks(cases: Iterable[Consensus]) -> float:
+    """The share of the looks at finished images that came after the second, or were void."""
+    over = (case for case in cases if case.is_unsettleable or (case.is_settled and not case.by_reviewer))
+    sizes = [len(case.looks) + len(case.void) for case in over]
+    return (sum(sizes) - LOOKS_TO_SETTLE * len(sizes) + USUAL_WEIGHT * USUAL_ERROR) / (sum(sizes) + USUAL_WEIGHT)

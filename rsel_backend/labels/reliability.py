@@ -170,7 +170,7 @@ class Reliability:
 
     def _fitted(self, log_prior: np.ndarray, opinions: Opinions) -> _Fitted:
         votes, pairs = self._votes, self._pairs()
-        source = _codes([(vote.annotator, vote.saw_prelabel, vote.imported) for _, vote in votes])
+        source = _codes([(vote.annotator, vote.saw_prelabel, vote.imported, not vote.check_of) for _, vote in votes])
         source_of, starts = source[pairs.vote], [span.start for span in self._spans.values()]
         item_of = np.repeat(np.arange(len(starts)), list(map(len, self._spans.values())))
         # A vote adds to its author's record only if something can check it.

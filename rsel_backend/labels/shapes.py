@@ -34,6 +34,9 @@ class Shape(Protocol):
     def area(self) -> float:
         """The fraction of the image that the shape covers."""
 
+    def moved(self, across: float, down: float) -> Self | None:
+        """The same shape at another place, or None if no area is left in the image."""
+
     @classmethod
     def intersections(cls, first: Sequence[Self], second: Sequence[Self]) -> np.ndarray:
         """Returns the area that each pair shares, of shape (first, second). Either may be empty."""

@@ -38,6 +38,7 @@ class Vote(Generic[A]):
         annotation: The id of its annotation in Label Studio, or 0 if it has none.
         sheet: The id of the sheet that it was given on.
         seconds: How long the annotator had the task open in the editor, or None if that is unknown.
+        check_of: If it is a check, the digest of the drawing whose draft it started from.
     """
 
     answer: A
@@ -53,6 +54,7 @@ class Vote(Generic[A]):
     annotation: int = 0
     sheet: str | None = None
     seconds: float | None = None
+    check_of: str = ""
 
     @property
     def imported(self) -> bool:
@@ -60,7 +62,12 @@ class Vote(Generic[A]):
 
     @property
     def is_blind(self) -> bool:
-        """Whether it is a look: one known person's own answer, given with no label in view.
+        """Whether it is a look that started from a blank form."""
+        return self.is_look and not self.check_of
+
+    @property
+    def is_look(self) -> bool:
+        """Whether it is one known person's own answer, given with no label in view, from a blank form or as a check.
 
         What a program wrote into Label Studio is not one, since it may be a model's output or an upload of old labels.
         """

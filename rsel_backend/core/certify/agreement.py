@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from rsel_backend.core.intervals import share
 from rsel_backend.text import count, percent
+
+# Checks are offered no more once the team is known to miss more than this share of the planted errors.
+MOST_MISSED = 0.15
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,41 @@ class Agreement:
     """The classes that looks most often differ about, each with its number of images."""
     trusts_people: bool = False
     """Whether the proof is from an earlier release, which took no second looks and assumed that people are right."""
+    by_f1: bool = False
+    """Whether the shares above count objects, by F1. Only images that began with two blind looks are then compared."""
+    n_by_check: int = 0
+    """How many settled answers rest on one blind drawing and a check of it."""
+    n_planted: int = 0
+    """How many checks had an error planted in their draft."""
+    n_planted_missed: int = 0
+    """How many of those left it in, and so were void."""
+
+    def allows_checks(self, accuracy: float) -> bool:
+        """Whether a second look may be a check, in a plan for that accuracy."""
+        missed = share(self.n_planted_missed, self.n_planted)
+        is_careless = missed is not None and missed.low > MOST_MISSED
+        return self.by_f1 and self.reach >= accuracy and not is_careless
 
     def n_settled_wrongly(self, n_prelabels: int) -> int:
         """Estimate how many more labels are wrong than a proof counts, because two slips happened to agree.
 
         Such slips also make right pre-labels count as wrong. Only half of that is credited, since they favour the
         images that the model gets wrong too.
+
+        A check is taken to miss a drawing's own errors as often as planted ones, by Laplace's rule of succession. The
+        drawing may have all the errors by which two blind looks differ.
         """
-        return round(self.settled_differ / 2 * max(self.n_settled - self.n_by_reviewer - n_prelabels / 2, 0))
+        slips = self.settled_differ / 2 * max(self.n_settled - self.n_by_reviewer - n_prelabels / 2, 0)
+        return round(slips + self.n_by_check * self.looks_differ * (self.n_planted_missed + 1) / (self.n_planted + 2))
 
     def shortfall(self, accuracy: float) -> str:
         """Explain why that accuracy is out of reach, and what to do."""
         causes = "; ".join(f"{names} ({count(n, 'image')})" for names, n in self.causes)
+        differ = (
+            f"in {self.looks_differ:.0%} of their objects" if self.by_f1 else f"{self.looks_differ:.0%} of the time"
+        )
         return (
             f"{percent(accuracy)} is out of this team's reach, which is about {int(100 * self.reach)}%. Two looks at "
-            f"an image differ {self.looks_differ:.0%} of the time, most often about: {causes}. Agree on what those "
+            f"an image differ {differ}, most often about: {causes}. Agree on what those "
             "classes mean, name a reviewer to settle them, set a careless person's votes aside, or ask for less."
         )

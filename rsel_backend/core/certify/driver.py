@@ -17,6 +17,8 @@ from rsel_backend.core.certify.steps import Action, Step
 
 # With fewer labels, the model may be confident only because it has met few of the classes.
 LEAST_LABELS = 40
+# If the model is still far from the promise after this many labels, people may be unable to draw alike.
+LABELS_TO_LEARN = 100
 # Arrivals may hold a class that the model has not met, so this share of them is labelled before the rest are frozen.
 LEAST_SHARE_OF_NEW = 0.05
 
@@ -106,7 +108,8 @@ class PlanDriver(PlanStatus):
         # An item that gets its label after the freeze must be settled, which is dearer than one look before it.
         if n_picks or len(disputed) > k:
             doubtful = self._costs.doubtful() if len(items.labels) >= LEAST_LABELS else []
-            chosen = self._free([*disputed, *doubtful])[:k]
+            is_stalled = items.to_compare and len(items.labels) >= LABELS_TO_LEARN and self._costs.is_far_off
+            chosen = self._free([*disputed, *(items.to_compare if is_stalled else ()), *doubtful])[:k]
             return Step(Action.TRAIN, Stage.TEACHING, chosen=chosen, n_picks=min(k - len(chosen), n_picks))
         attempt = self.frozen()
         if not self.is_under_way:
@@ -125,10 +128,10 @@ class PlanDriver(PlanStatus):
         if not items.can_pick or n_useful <= 0:
             return 0
         if not self.is_under_way:
-            is_short = len(items.labels) < LEAST_LABELS or self._costs.cost_afresh(self.promise)[0] > 0
+            is_short = len(items.labels) < LEAST_LABELS or self._costs.cost_afresh(self.promise)[0].decisions > 0
             return n_useful if is_short else 0
         n_lacking = min(LEAST_SHARE_OF_NEW * len(to_label), LEAST_LABELS) - self._n_new_labels
-        n_wanted = round(max(n_lacking, self._costs.cost_extended(self.promise)[0]))
+        n_wanted = round(max(n_lacking, self._costs.cost_extended(self.promise)[0].decisions))
         return min(max(n_wanted, LEAST_BATCH), n_useful) if n_wanted else 0
 
     @property
@@ -147,9 +150,8 @@ class PlanDriver(PlanStatus):
         # Nothing has happened since the freeze, so a new attempt would be the same one.
         if self.is_pending.all() and self.last.trial.waiting.all() and not self.unfrozen and not self.changed:
             return False
-        return sum(self._costs.cost_afresh(self.promise)) + LEAST_BATCH < GOING_BACK * self._costs.cost_going_on(
-            self.parts
-        )
+        training, proving = self._costs.cost_afresh(self.promise)
+        return (training + proving).cost + LEAST_BATCH < GOING_BACK * self._costs.cost_going_on(self.parts).cost
 
     def _asking(self, chosen: Sequence[int] = (), drawn: Sequence[int] = ()) -> Step:
         awaited, last = [*chosen, *self.items.queued], self.last

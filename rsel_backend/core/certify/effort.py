@@ -6,6 +6,7 @@ No promise rests on them.
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -17,12 +18,19 @@ from rsel_backend.core.certify.trial import CHOSEN
 
 # A rate nearer to 1 saves few draws, and a single confident error would then undo much of a proof.
 RATES = np.append(1 + np.geomspace(0.35, 12, 11), CHOSEN)
+# By F1, a label of many objects is hardly ever wholly wrong. With this many edits to settle, it may have this rate.
+MANY_EDITS, LEAST_RATE_OF_MANY = 5, 1.05
 _EDGES = expit(np.linspace(-6, 2, 33))  # of the bins of error probability that share a rate
 _HORIZONS = np.geomspace(0.7, 40, 14)  # as multiples of the time that a proof takes if it finds no error
 _PRICES = np.geomspace(1, 1e4, 32)  # how many decisions one unit of evidence is worth
+# Opening an image and looking it over is as much work as this many edits.
+EDITS_PER_LOOK = 3.0
+_EDIT_EDGES = np.array([2, 5, 10, 20, 50])  # of the bins of edits that share a rate
 
 # One training label removes this many errors for each unit of the mean of the highest error probabilities.
 TRAINING_GAIN, TOP_SHARE, LEAST_TOP = 0.9, 0.02, 20
+# A detector's errors are spread over all images. They fall with this power of the number of labels.
+LEARNING_POWER = 0.45
 # Of the slips in training labels, this share goes unnoticed. Finding the others takes this many looks for each slip.
 UNNOTICED, LOOKS_PER_SLIP = 0.25, 3.0
 _LEFT = np.geomspace(1, 0.005, 24)  # the shares of the errors that training may leave
@@ -35,8 +43,27 @@ _SHIFTS, _SLOPES = (each.ravel() for each in np.meshgrid(np.linspace(-3, 5, 41),
 _PIVOT = -2.0
 
 
+@dataclass(frozen=True)
+class Effort:
+    """People's work: the looks that they take, and the objects that they draw, move, rename or delete in those."""
+
+    decisions: float = 0.0
+    edits: float = 0.0
+
+    @property
+    def cost(self) -> float:
+        """Both together, in decisions."""
+        return self.decisions + self.edits / EDITS_PER_LOOK
+
+    def __add__(self, other: "Effort") -> "Effort":
+        return Effort(self.decisions + other.decisions, self.edits + other.edits)
+
+    def __mul__(self, factor: float) -> "Effort":
+        return Effort(self.decisions * factor, self.edits * factor)
+
+
 class Route(NamedTuple):
-    decisions: float
+    effort: Effort
     rates: np.ndarray  # one for each label, where CHOSEN says to check it without a draw
 
 
@@ -57,10 +84,11 @@ class OpenLabels(NamedTuple):
     n_looks: np.ndarray  # how many would settle it, if they agreed
     weights: np.ndarray  # how many labels it stands for
     delays: np.ndarray  # how far the clock must move before it takes part in the draw
+    edits: np.ndarray  # how many those looks would take
 
     @classmethod
-    def of(cls, p_wrong: ArrayLike, n_looks: ArrayLike = 2, weights: ArrayLike = 1.0) -> "OpenLabels":
-        return cls(*np.broadcast_arrays(np.asarray(p_wrong, float), n_looks, weights, 0.0))
+    def of(cls, p_wrong: ArrayLike, n_looks: ArrayLike = 2, edits: ArrayLike = 0.0) -> "OpenLabels":
+        return cls(*np.broadcast_arrays(np.asarray(p_wrong, float), n_looks, 1.0, 0.0, edits))
 
     def part(self, kept: np.ndarray) -> "OpenLabels":
         return OpenLabels(*(each[kept] for each in self))
@@ -71,26 +99,43 @@ class OpenLabels(NamedTuple):
     def joined(self, *others: "OpenLabels") -> "OpenLabels":
         return OpenLabels(*map(np.concatenate, zip(self, *others, strict=True)))
 
-    def costs(self, p_slip: float) -> np.ndarray:
-        """The decisions that settling each is expected to take. A wrong look takes another to overrule it."""
-        return (self.n_looks + (self.n_looks == 1) * self.p_wrong) / (1 - p_slip)
+    def costs(self, p_slip: float) -> tuple[np.ndarray, np.ndarray]:
+        """The decisions and the edits that settling each should take. A wrong look takes another to overrule it."""
+        return (self.n_looks + (self.n_looks == 1) * self.p_wrong) / (1 - p_slip), self.edits / (1 - p_slip)
+
+    def to_settle(self, p_slip: float) -> Effort:
+        return Effort(*(float(each @ self.weights) for each in self.costs(p_slip)))
+
+
+class Pick(NamedTuple):
+    """What one training label takes, and what it would take to settle it later."""
+
+    edits: float = 0.0
+    n_looks_to_settle: int = 1
+    edits_to_settle: float = 0.0
+    n_earlier: int | None = None  # the labels so far, where the errors follow a detector's learning curve
 
 
 def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
-    """Choose each label's rate, and how long to draw, so as to need the fewest decisions."""
+    """Choose each label's rate, and how long to draw, so as to need the least effort."""
     needed, n_errors, now, scored, size = standing
-    n, n_spared, each_cost = labels.weights.sum(), max(n_errors - 1, 0), labels.costs(p_slip)
-    by_hand = Route(max(0, n - n_spared) * (each_cost @ labels.weights) / (n or 1), np.full(len(each_cost), CHOSEN))
-    if n_errors < 1 or not by_hand.decisions:
+    n, n_spared = labels.weights.sum(), max(n_errors - 1, 0)
+    by_hand = Route(labels.to_settle(p_slip) * (max(0, n - n_spared) / (n or 1)), np.full(len(labels.weights), CHOSEN))
+    if n_errors < 1 or not by_hand.effort.decisions:
         return by_hand
     lacking = max(needed - scored - n_errors * now, 0.1)
-    horizon, rates = (_HORIZONS * max(lacking, 1) / n_errors)[:, None], RATES[:-1]
+    horizon = (_HORIZONS * max(lacking, 1) / n_errors)[:, None]
     groups = np.digitize(labels.p_wrong, _EDGES) + (len(_EDGES) + 1) * np.digitize(labels.delays, horizon[:, 0])
+    groups = groups * (len(_EDIT_EDGES) + 1) + np.digitize(labels.edits, _EDIT_EDGES)
     keys, bins = np.unique(2 * groups + (labels.n_looks > 1), return_inverse=True)
     sizes, is_unseen = np.bincount(bins, labels.weights) + 1e-9, keys % 2 == 1
-    p_wrong, to_settle, delay = (
-        np.bincount(bins, each * labels.weights) / sizes for each in (labels.p_wrong, each_cost, labels.delays)
+    p_wrong, delay, to_settle, to_draw = (
+        np.bincount(bins, each * labels.weights) / sizes
+        for each in (labels.p_wrong, labels.delays, *labels.costs(p_slip))
     )
+    choices = np.tile(RATES, (len(sizes), 1))
+    choices[(to_draw >= MANY_EDITS) & (size < 1), 0] = LEAST_RATE_OF_MANY
+    rates = choices[:, :-1]
     # By horizon, bin and rate: the probability of being drawn, and a wrong label's mean score, which is 0 if it is not.
     start, span = (now + delay)[:, None], np.maximum(horizon - delay, 0)[..., None]
     drawn = -np.expm1(-rates * span)
@@ -98,22 +143,23 @@ def cheapest(labels: OpenLabels, standing: Standing, p_slip: float) -> Route:
         [drawn * (start + np.log1p(-size / rates) / size + 1 / rates) - span * (1 - drawn), start + 0 * span]
     )
     # A chosen label gets one look. If that differs it is settled, and otherwise it stays in the draw at a low rate.
-    to_check = np.where(
-        is_unseen, (1 + np.minimum(p_wrong / size, 1) + p_slip + drawn[..., 0]) / (1 - p_slip), to_settle
-    )
-    spent = np.dstack([to_settle[:, None] * drawn, to_check])
+    # A look always changes a drawn label a little, so that one is always settled.
+    one_look = (1 + np.minimum(p_wrong / size, 1) + p_slip + drawn[..., 0]) / (1 - p_slip)
+    looks = np.dstack([to_settle[:, None] * drawn, np.where(is_unseen & (to_draw == 0), one_look, to_settle)])
+    edits = to_draw[:, None] * np.dstack([drawn, np.ones_like(one_look)])
+    spent = looks + edits / EDITS_PER_LOOK
     # For each horizon, price and bin, take the rate whose draws cost least for the evidence that they give.
     best = (spent[:, None] - _PRICES[:, None, None] * p_wrong[:, None] * scores[:, None]).argmin(axis=3)
     along = np.arange(len(horizon))[:, None, None]
-    costs = spent[along, np.arange(len(sizes)), best] @ sizes
+    totals = np.stack([each[along, np.arange(len(sizes)), best] @ sizes for each in (looks, edits)], axis=1)
     gains = scores[along, np.arange(len(sizes)), best] @ (p_wrong * sizes) + n_errors * horizon
     options = [
-        (float(np.interp(lacking, gain, cost)), chosen[np.argmax(gain >= lacking)])
-        for cost, gain, chosen in zip(costs, gains, best, strict=True)
+        (Effort(*(float(np.interp(lacking, gain, each)) for each in total)), chosen[np.argmax(gain >= lacking)])
+        for total, gain, chosen in zip(totals, gains, best, strict=True)
         if gain[-1] >= lacking
     ]
-    decisions, chosen = min(options, key=lambda option: option[0], default=(np.inf, best[0, 0]))
-    return Route(decisions, RATES[chosen[bins]]) if decisions < by_hand.decisions else by_hand
+    effort, chosen = min(options, key=lambda option: option[0].cost, default=(Effort(np.inf), best[0, 0]))
+    return Route(effort, choices[bins, chosen[bins]]) if effort.cost < by_hand.effort.cost else by_hand
 
 
 class Prospect(NamedTuple):
@@ -126,47 +172,54 @@ class Prospect(NamedTuple):
     standing: Standing
 
 
-def total_cost(costs: Iterable[tuple[Hashable, float]]) -> float:
-    """Add up the costs of parts, each with its key. Parts with one key share their draws, so the dearest counts."""
-    dearest: dict[Hashable, float] = {}
-    for key, cost in costs:
-        dearest[key] = max(cost, dearest.get(key, 0))
-    return sum(dearest.values())
+def total_effort(efforts: Iterable[tuple[Hashable, Effort]]) -> Effort:
+    """Add up the efforts of parts, each with its key. Parts with one key share their draws, so the dearest counts."""
+    dearest: dict[Hashable, Effort] = {}
+    for key, effort in efforts:
+        dearest[key] = max(effort, dearest.get(key, Effort()), key=lambda each: each.cost)
+    return sum(dearest.values(), Effort())
 
 
-def with_training(p_wrong: np.ndarray, parts: Sequence[Prospect], p_slip: float) -> tuple[float, float]:
-    """Estimate the decisions that should train the model first, and what proving all the `parts` costs after that.
+def with_training(prelabels: OpenLabels, parts: Sequence[Prospect], p_slip: float, pick: Pick) -> tuple[Effort, Effort]:
+    """Estimate the effort that should train the model first, and what proving all the `parts` takes after that.
 
     Retraining brings other pre-labels to the top, so the highest probabilities keep their ratio to the mean.
     """
+    p_wrong = prelabels.p_wrong
     power = training_gain(p_wrong) / p_wrong.mean() if len(p_wrong) else 1.0
+    if pick.n_earlier:
+        power = 1 + LEARNING_POWER * len(p_wrong) / pick.n_earlier
 
     @cache
-    def proving(n_labels: float) -> float:
-        """The cost of a proof after that many more labels."""
+    def proving(n_labels: float) -> Effort:
+        """The effort of a proof after that many more labels."""
         # Every pre-label stays, and counts as this share of one.
         share = 1 - n_labels / max(len(p_wrong), 1)
-        left = OpenLabels.of(np.minimum(p_wrong * max(share, 1e-3) ** (power - 1), 1), weights=share)
+        fall = (1 + n_labels / pick.n_earlier) ** -LEARNING_POWER if pick.n_earlier else max(share, 1e-3) ** (power - 1)
+        left = OpenLabels.of(np.minimum(p_wrong * fall, 1), edits=prelabels.edits)
+        left = left._replace(weights=share * left.weights)
 
-        def cost(part: Prospect) -> float:
-            slips = OpenLabels.of([UNNOTICED * p_slip * part.standing.error_size], 1, (1 - share) * len(part.places))
+        def effort(part: Prospect) -> Effort:
+            p_unnoticed = UNNOTICED * p_slip * part.standing.error_size
+            slips = OpenLabels.of([p_unnoticed], pick.n_looks_to_settle, pick.edits_to_settle)
+            slips = slips._replace(weights=(1 - share) * len(part.places) * slips.weights)
             labels = left.part(part.places).scaled(part.p_counts).joined(part.fixed, slips)
-            return cheapest(labels, part.standing, p_slip).decisions
+            return cheapest(labels, part.standing, p_slip).effort
 
-        return total_cost((part.key, cost(part)) for part in parts)
+        return total_effort((part.key, effort(part)) for part in parts)
 
     # The errors that are allowed can spare new pre-labels only as far as the fixed labels do not need them.
     spared = (max(each.standing.n_errors - 1 - np.count_nonzero(each.fixed.delays), 0) for each in parts)
-    most = total_cost((each.key, len(each.places) - n) for each, n in zip(parts, spared, strict=True))
+    most = total_effort((each.key, Effort(len(each.places) - n)) for each, n in zip(parts, spared, strict=True)).cost
     tried = [*(n_labels for n_labels in len(p_wrong) * (1 - _LEFT ** (1 / power)) if n_labels < most), most]
-    price = 1 + LOOKS_PER_SLIP * p_slip
+    price = Effort(1 + LOOKS_PER_SLIP * p_slip, pick.edits)
 
     def is_enough(at: int) -> bool:
         """Whether the next labels would cost more than they save."""
-        return price * (tried[at + 1] - tried[at]) >= proving(tried[at]) - proving(tried[at + 1])
+        return price.cost * (tried[at + 1] - tried[at]) >= proving(tried[at]).cost - proving(tried[at + 1]).cost
 
     # The cost is flat while so much is wrong that all must be settled, so the search must not stop there.
-    best = min(range(0, len(tried), 4), key=lambda at: price * tried[at] + proving(tried[at]))
+    best = min(range(0, len(tried), 4), key=lambda at: price.cost * tried[at] + proving(tried[at]).cost)
     best = bisect_left(range(len(tried) - 1), True, max(best - 3, 0), min(best + 4, len(tried) - 1), key=is_enough)
     return price * tried[best], proving(tried[best])
 

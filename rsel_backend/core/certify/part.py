@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rsel_backend.core.certify.effort import OpenLabels, Prospect, Recalibration, Route, Standing, cheapest
+from rsel_backend.core.certify.effort import Effort, OpenLabels, Prospect, Recalibration, Route, Standing, cheapest
 from rsel_backend.core.certify.proof import Verdict
-from rsel_backend.core.certify.trial import Trial
+from rsel_backend.core.certify.trial import Trial, least_to_break
 
 LEAST_BATCH = 5
 # A label that is best checked by choice gets this rate while the others are being drawn.
@@ -53,6 +53,12 @@ class Part:
         """Whether it would have too many errors even if every label that can be settled were."""
         return self.allowed + self.n_owed < self.skipped.sum()
 
+    def about_class(self, verdicts: np.ndarray, allowed: int, p_counts: np.ndarray) -> "Part":
+        """The same labels and draws, with only the errors about one critical class. Those are whole."""
+        return replace(
+            self, verdicts=verdicts, allowed=allowed, p_counts=p_counts, is_critical=True, errors=None, error_size=1.0
+        )
+
     def ask(self, k: int, rng: np.random.Generator) -> tuple[Trial, list[int], list[int]]:
         """Return the trial after up to `k` more questions, the places that were drawn, and those that were chosen.
 
@@ -64,7 +70,7 @@ class Part:
         if self.is_proven or is_awaiting or not k or not trial.waiting.any():
             return trial, [], []
         route, waiting = replace(self, trial=trial)._route(), np.flatnonzero(trial.waiting)
-        size = min(k, max(LEAST_BATCH, round(route.decisions / 4)))
+        size = min(k, max(LEAST_BATCH, round(route.effort.decisions / 4)))
         outright, n_drawn = waiting[np.isinf(route.rates)], np.isfinite(trial.rates).sum()
         free = outright[~self.held[outright]]
         if len(outright) == len(waiting) or (len(free) >= LEAST_BATCH and n_drawn >= FIRST_DRAWS):
@@ -75,12 +81,12 @@ class Part:
         trial, drawn = trial.draw(rates, size, rng)
         return trial, self.places[drawn].tolist(), []
 
-    def cost(self, deviations: float) -> float:
-        """Estimate the decisions that remain. If more was drawn than is needed, the first few answers may be enough."""
+    def effort(self, deviations: float) -> Effort:
+        """Estimate the effort that remains. If more was drawn than is needed, the first few answers may be enough."""
         labels, awaited = self._labels(deviations), self._awaited
         first = bisect_left(self.trial.times[awaited].tolist(), True, key=lambda at: self._is_enough(labels, at))
-        to_settle = float(labels.part(awaited[: first + 1]).costs(self.p_slip).sum())
-        return to_settle + (0 if first < len(awaited) else self._route(deviations).decisions)
+        to_settle = labels.part(awaited[: first + 1]).to_settle(self.p_slip)
+        return to_settle if first < len(awaited) else to_settle + self._route(deviations).effort
 
     def prospect(self, is_new: np.ndarray, places: np.ndarray, deviations: float) -> Prospect:
         """This part as it would be if the pre-labels that are new to it, with those `places`, were trained first."""
@@ -110,10 +116,11 @@ class Part:
 
     def _standing(self, p_wrong: np.ndarray, at: float) -> Standing:
         """Answers that are on their way count at their expected value, and those that will not come count as wrong."""
-        scores = self.trial.scores(at, 1.0 if self.errors is None else self.errors)
-        usual = self.trial.scores(at, self.error_size) / self.error_size
         coming = (self.verdicts == Verdict.PENDING) & ~self.skipped & ~(self.askable & self.trial.waiting)
-        scored = scores[(self.verdicts == Verdict.WRONG) | self.skipped].sum() + usual[coming] @ p_wrong[coming]
+        sizes = 1.0 if self.errors is None else np.where(coming, self.error_size, self.errors)
+        scores = self.trial.scores(at, sizes)
+        scored = scores[(self.verdicts == Verdict.WRONG) | self.skipped].sum()
+        scored += scores[coming] @ p_wrong[coming] / self.error_size
         scored += np.minimum(scores[self.verdicts == Verdict.LOST], 0).sum()
-        n_errors = self.allowed + self.n_owed + (self.errors is None) - self.skipped.sum()
+        n_errors = least_to_break(self.allowed + self.n_owed, by_f1=self.errors is not None) - self.skipped.sum()
         return Standing(self.needed, n_errors, at, scored, self.error_size)

@@ -116,9 +116,22 @@ class Stage(StrEnum):
     STUCK = "stuck"  # nothing is left that can be asked about, or the goal is out of the team's reach
 
 
-class Forecast(NamedTuple):
-    """The number of decisions that remain, with an interval around it."""
-
+class _Decisions(NamedTuple):
     decisions: int
     low: int
     high: int
+
+
+class Forecast(_Decisions):
+    """The number of `decisions` that remain, with an interval from `low` to `high`. It unpacks as those three."""
+
+    edits: int | None = None
+    """For boxes, how many will be drawn, moved, renamed or deleted in those decisions."""
+
+    def with_edits(self, edits: int | None) -> "Forecast":
+        forecast = Forecast(*self)
+        forecast.edits = edits
+        return forecast
+
+    def __repr__(self) -> str:
+        return super().__repr__()[:-1] + (")" if self.edits is None else f", edits={self.edits})")

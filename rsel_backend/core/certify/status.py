@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rsel_backend.core.certify.effort import OpenLabels, Recalibration
+from rsel_backend.core.certify.effort import OpenLabels, Pick, Recalibration
 from rsel_backend.core.certify.part import LEAST_BATCH, Part
 from rsel_backend.core.certify.plan import Cohort, Goal
 from rsel_backend.core.certify.proof import Faults, Promise, Verdict, by_aspect
@@ -118,6 +118,9 @@ class PlanStatus:
         held = np.isin(last.items, [*items.held, *items.queued])
         n_labelled, n_owed = self.tally(self.labelled), self.tally(self.unskipped(self.changed))
         n_uncovered = self.tally([*self.changed, *(item for item in self.given_up if item in items.labels)])
+        n_given = {name: self.tally(self.with_class(name, self.labelled)) for name in self.goal.scope.critical}
+        p_counts = {name: self.p_about_class(name, last.labels) for name in n_given}
+        verdicts = {name: by_aspect(self.verdicts, self._faults, [name])[0] for name in n_given}
         parts = []
         for key in sorted({*groups, *n_uncovered}, key=str):
             places = np.array(groups[key], np.intp)
@@ -141,25 +144,12 @@ class PlanStatus:
                 errors=self._errors[places] if self.goal.scope.by_f1 else None,
                 error_size=self.error_size,
             )
-            parts += [*(self._critical(part, name, n_uncovered[key]) for name in self.goal.scope.critical), part]
+            for name in self.goal.scope.critical:
+                n_kept = sum(name in last.labels[place].classes for place in places[part.is_prelabel].tolist())
+                allowed = self.allowed_about_class(n_given[name][key] + n_kept) - n_uncovered[key]
+                parts.append(part.about_class(verdicts[name][places], allowed, p_counts[name][places]))
+            parts.append(part)
         return parts
-
-    def _critical(self, part: Part, name: str, n_uncovered: int) -> Part:
-        """Count only the part's errors about that class."""
-        frozen = [self.last.labels[place] for place in part.places.tolist()]
-        n_given = self.tally(self.with_class(name, self.labelled))[part.key]
-        n_given += sum(
-            name in label.classes for label, is_kept in zip(frozen, part.is_prelabel, strict=True) if is_kept
-        )
-        return replace(
-            part,
-            verdicts=by_aspect(self.verdicts, self._faults, [name])[0][part.places],
-            allowed=self.allowed_about_class(n_given) - n_uncovered,
-            p_counts=self.p_about_class(name, frozen),
-            is_critical=True,
-            errors=None,
-            error_size=1.0,
-        )
 
     def frozen(self) -> Attempt:
         """Freeze the new items' labels: into the attempt that is under way, or else as the next attempt.
@@ -242,7 +232,25 @@ class PlanStatus:
         if self.goal.scope.by_f1:
             pairs = zip(self.labels_of(items), p_wrong.tolist(), strict=True)
             p_wrong = np.array([label.expected_error(1 - own) if label else own for label, own in pairs])
-        return OpenLabels.of(self._share * p_wrong, n_looks)
+        if (drawing := self.items.drawing) is None:
+            return OpenLabels.of(self._share * p_wrong, n_looks)
+        sizes = np.array([label.n_parts if label else drawing.n_objects for label in self.labels_of(items)], float)
+        # A drawing that is itself under test is never a draft.
+        is_tested = (n_looks == 1) & ~np.isin(items, self.changed if self.is_under_way else [])
+        edits = np.where(is_tested, sizes, drawing.edits_to_settle(sizes, n_looks))
+        return OpenLabels.of(self._share * p_wrong, n_looks, edits)
+
+    @cached_property
+    def pick(self) -> Pick:
+        """What a training label takes. One that started from its pre-label is no look, so it takes two to settle."""
+        if (drawing := self.items.drawing) is None:
+            return Pick()
+        prelabels = [self.items.prelabels[item] for item in self.to_label if item in self.items.prelabels]
+        n_earlier = len(self.items.labels) if self.goal.scope.by_f1 else None
+        if not (drawing.sees_prelabels and prelabels):
+            return Pick(drawing.n_objects, 1, drawing.n_objects, n_earlier)
+        edits = float(np.mean([label.expected_edits(confidence) for label, confidence in prelabels]))
+        return Pick(edits, 2, float(self.open_labels(self.to_label).edits.mean()), n_earlier)
 
     def labels_of(self, items: Iterable[int]) -> list[Any]:
         """Each item's label, or else its latest pre-label, or else None."""
@@ -274,14 +282,16 @@ class PlanStatus:
             seen &= ~last.trial.waiting
         labelled = len(self.labelled) / max(self.n_labels, 1)
         # Small errors vary less than whole ones, so each says more about their mean.
-        size, errors = self.error_size, (is_wrong * self._errors)[seen]
+        size, errors = self.error_size, (is_wrong * self._errors if self.goal.scope.by_f1 else is_wrong)[seen]
         noise, labelled = size * self.items.p_settled_wrongly, 0 if self.goal.scope.by_f1 else labelled
         return Recalibration(self.frozen_p_wrong[seen], errors, weight / size, noise, labelled)
 
     @cached_property
     def error_size(self) -> float:
+        if not self.goal.scope.by_f1:
+            return 1.0
         found = self._errors[self.verdicts == Verdict.WRONG]
-        return float((found @ found + USUAL_ERROR_SIZE) / (found.sum() + 1)) if self.goal.scope.by_f1 else 1.0
+        return float((found @ found + USUAL_ERROR_SIZE) / (found.sum() + 1))
 
     @cached_property
     def _errors(self) -> np.ndarray:

@@ -23,6 +23,20 @@ class Unsettled(NamedTuple):
     n_looks: int  # how many more would settle it, if they agreed
 
 
+class Drawing(NamedTuple):
+    """How people give answers that are drawn, such as boxes. It sets the edits that a look takes."""
+
+    n_objects: float  # in a typical image
+    sees_prelabels: bool  # whether a pick starts from its pre-label
+    p_check: float  # the probability that a second look is a check
+    least_to_check: int  # with fewer objects it never is
+
+    def edits_to_settle(self, n_objects: np.ndarray, n_looks: np.ndarray) -> np.ndarray:
+        """A blind look draws every object, and a check takes about one edit."""
+        p_check = self.p_check * (n_objects >= self.least_to_check)
+        return (n_looks - p_check) * n_objects + p_check
+
+
 class Items(NamedTuple):
     """What is known now of a campaign's rows or a project's tasks, by their numbers."""
 
@@ -52,6 +66,8 @@ class Items(NamedTuple):
     worst_share: float = 1.0  # the share of the wrong pre-labels that are wrong about the worst aspect
     errors: Mapping[int, float] = {}  # by F1, each frozen label's error beside its item's label; 1 if it has no entry
     slices: Mapping[int, str] = {}  # each item's slice, if the goal has a field; "" stands for a missing value
+    drawing: Drawing | None = None  # None if answers are only chosen, so that a look is all that one costs
+    to_compare: Sequence[int] = ()  # labels to settle if training does not pay, which show whether people draw alike
 
 
 @dataclass(frozen=True)
@@ -96,7 +112,7 @@ class Action(Enum):
     FREEZE = auto()  # Store the new `attempt`, and get the next step.
     EXTEND = auto()  # The same, for an `attempt` that carries on the last one's test with more labels.
     GO_BACK = auto()  # Store the `attempt`, which is now dropped, and get the next step.
-    ASK = auto()  # Store the `attempt` if there is one. Ask for one blind look at each of `drawn` and `chosen`.
+    ASK = auto()  # Store the `attempt` if there is one. Ask for one look at each of `drawn` and `chosen`.
     WAIT = auto()  # Enough has been asked for now.
     STOP = auto()  # The stage says whether the goal is proven.
 

@@ -21,6 +21,11 @@ CHOSEN = np.inf
 MOST_LOOKS = 200
 
 
+def least_to_break(allowed: int, *, by_f1: bool) -> int:
+    """The least total error that breaks a promise. Whole errors must pass `allowed` by one, and fractions by a hair."""
+    return allowed if by_f1 else allowed + 1
+
+
 @dataclass(frozen=True)
 class Trial:
     """The state of the draw, with an entry for each frozen label."""
@@ -98,7 +103,7 @@ class Trial:
             return -np.inf
         if kept.sum() <= allowed:
             return np.inf
-        n_wrong, is_wrong = allowed + (errors is None), verdicts == Verdict.WRONG
+        n_wrong, is_wrong = least_to_break(allowed, by_f1=errors is not None), verdicts == Verdict.WRONG
         # The total is highest just before a draw that may have been of a wrong label.
         moments = np.unique(np.append(self.times[~self.waiting], 0))
         falls = self.times[(verdicts != Verdict.RIGHT) & np.isfinite(self.rates)]

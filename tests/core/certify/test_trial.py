@@ -170,7 +170,7 @@ def test_true_error_probabilities_make_a_proof_cheaper_and_about_as_dear_as_was_
     informed, blind = (np.mean([run(each, wrong, rng)[1] for wrong in errors]) for each in (told, 0 * told + 0.05))
     assert informed < 0.85 * blind
     expected = cheapest(OpenLabels.of(p_wrong), Standing(-log(0.05 * 0.85), 101), p_slip=0)
-    assert expected.decisions == pytest.approx(informed, rel=0.3)
+    assert expected.effort.decisions == pytest.approx(informed, rel=0.3)
 
 
 def sample(wrong, n_drawn, n_answered, rng, classes=None):
