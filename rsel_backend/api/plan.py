@@ -125,7 +125,7 @@ class Plan:
     def _starts(self, looks: Sequence[int], picks: Sequence[int]) -> dict[int, str]:
         state, last = self._state, self._state.attempt
         frozen = dict(zip(last.items, last.labels, strict=True)) if last and not last.dropped and state.by_f1 else {}
-        drafts = offered_drafts(self._goal, state.cases, looks, frozen.get)
+        drafts = offered_drafts(self._goal, state.cases, looks, frozen)
         starts = {row: drafts[row].digest if row in drafts else BLANK for row in looks}
         return starts | {row: BLANK if self._prelabel(row) is None else PRELABEL for row in picks}
 

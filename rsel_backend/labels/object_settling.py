@@ -7,6 +7,7 @@ majority, and the error that they are expected to leave is taken off what the pr
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 from rsel_backend.core.boxes.geometry import SLACK
@@ -51,12 +52,15 @@ def _outcome(versions: Mapping[int, Instance], looks: Sequence[Vote[Objects]]) -
     own, kept, agreeing = type(looks[0].answer), None, without
     if len(versions) >= len(without) and (shape := own.shape_type.merge([each.shape for each in versions.values()])):
         kept = Instance(label, shape)
-        overlaps = zip(versions, own.of([kept]).ious(list(versions.values()))[0], strict=True)
-        agreeing = [at for at, iou in overlaps if versions[at].label == label and iou >= USUAL_IOU - SLACK]
+        overlaps = own(tuple(versions.values())).ious([kept, *versions.values()])
+        # Two shapes that lie far apart can each be near their middle, so a shape must also be near another one.
+        is_near = (overlaps[:, 0] >= USUAL_IOU - SLACK) & ((overlaps[:, 1:] >= SAME_OBJECT).sum(axis=1) > 1)
+        agreeing = [at for at in compress(versions, is_near) if versions[at].label == label]
     n_looks, n_people = len(versions) + len(without), len({looks[at].annotator for at in agreeing})
     is_alone = len({look.annotator for look in looks}) == 1
     if 2 * len(agreeing) > n_looks and (len(agreeing) if is_alone else n_people) >= 2:
         return _Outcome(kept, 0.0)
     # An object with the wrong class or edges counts twice in F1, as one that is wrong and one that is missing.
-    n_wrong = n_looks - len(agreeing) + (len(versions) - len(agreeing) if kept else 0)
+    n_agreeing = max(len(agreeing), 1)
+    n_wrong = n_looks - n_agreeing + (len(versions) - n_agreeing if kept else 0)
     return _Outcome(kept, max(n_wrong, 1) / max(n_looks, 2))

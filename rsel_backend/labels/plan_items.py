@@ -25,13 +25,13 @@ def verdict_of(frozen: Answer, case: Consensus) -> Verdict:
 
 
 def offered_drafts(
-    goal: Goal, cases: Mapping[int, Consensus], items: Iterable[int], frozen: Callable[[int], Answer | None]
+    goal: Goal, cases: Mapping[int, Consensus], items: Iterable[int], frozen: Mapping[int, Answer]
 ) -> dict[int, Draft]:
-    """Return the draft of each of the `items` whose next look is a check. `frozen` gives an item's label under test."""
+    """Return the draft of each of the `items` whose next look is a check. A `frozen` label is never a draft."""
     drafts = {
         item: draft
         for item in items
-        if item in cases and (draft := cases[item].draft) and frozen(item) != cases[item].looks[0].answer
+        if item in cases and (draft := cases[item].draft) and frozen.get(item) != cases[item].looks[0].answer
     }
     if not drafts:
         return {}

@@ -21,6 +21,8 @@ SHEET_MARK = "rsel-sheet"
 LONGEST_MARK = 300
 _WHOLE_LABEL = "rsel-label"  # the key in the first item's `meta` that then holds a verdict's or an import's label
 _DIGEST = re.compile("[0-9a-f]{64}")
+# The id of each region of a check's draft holds the digest of the drawing. The editor keeps ids, even of moved regions.
+_DRAFT_ID = re.compile(r"rsel-check-([0-9a-f]+)-\d+")
 
 
 class Mark(NamedTuple):
@@ -77,7 +79,7 @@ def _vote(annotation: dict[str, Any], answer: Answer, form: Form, was_predicted:
         origin = VoteOrigin.EDITOR if was_in_editor(annotation) else VoteOrigin.API
     names = {control.name for control in form.controls}
     own = [item for item in items_of(annotation) if str(item.get("from_name")) in names]
-    prefilled = any(item.get("origin") in ("prediction", "prediction-changed") for item in own)
+    prefilled = any(item.get("origin") in ("prediction", "prediction-changed") and not check_of([item]) for item in own)
     return Vote(
         answer,
         annotator=_author(annotation, origin),
@@ -92,6 +94,7 @@ def _vote(annotation: dict[str, Any], answer: Answer, form: Form, was_predicted:
         annotation=annotation["id"],
         sheet=sheet,
         seconds=annotation.get("lead_time"),
+        check_of=check_of(own) if answer.is_drawn else "",
     )
 
 
@@ -151,6 +154,18 @@ def from_sheet(answer: Answer, form: Form, sheet: str, *, overrules: bool, of_di
     return _with_whole_label(_with_mark(form.write(answer) or form.placeholder_result, SHEET_MARK, mark), text)
 
 
+def as_draft(result: Result, digest: str) -> Result:
+    """Mark the result as the draft of a check, so that an annotation which starts from it is known for one."""
+    return [
+        item | {"id": f"rsel-check-{digest}-{number}"} for item, number in zip(result, _regions(result), strict=True)
+    ]
+
+
+def check_of(result: Result) -> str:
+    """The digest of the drawing whose draft any of these items comes from, or else an empty text."""
+    return next((found[1] for item in result if (found := _DRAFT_ID.fullmatch(str(item.get("id"))))), "")
+
+
 def _with_whole_label(items: Result, text: str) -> Result:
     if items and len(text) > LONGEST_MARK:
         items[0]["meta"][_WHOLE_LABEL] = text
@@ -162,13 +177,17 @@ def _brief(label: str) -> str:
 
 
 def _with_mark(result: Result, key: str, mark: object) -> Result:
-    """Put the mark on every item. The editor reads items that share an id as one region, so that grouping is kept."""
-    numbers: dict[object, int] = {}
-    regions = [numbers.setdefault(item.get("id", place), len(numbers) + 1) for place, item in enumerate(result)]
+    """Put the mark on every item."""
     return [
         item | {"id": key if number == 1 else f"{key}-{number}", "meta": {key: mark}}
-        for item, number in zip(result, regions, strict=True)
+        for item, number in zip(result, _regions(result), strict=True)
     ]
+
+
+def _regions(result: Result) -> list[int]:
+    """Number each item's region. The editor reads items that share an id as one, so new ids must keep that grouping."""
+    numbers: dict[object, int] = {}
+    return [numbers.setdefault(item.get("id", place), len(numbers) + 1) for place, item in enumerate(result)]
 
 
 def _mark(annotation: dict[str, Any], key: str) -> Any:

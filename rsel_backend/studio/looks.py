@@ -70,7 +70,8 @@ class LookWriter:
     def move_answers(self, copy: TemporaryCopy) -> None:
         """Write the copy's answers to the original task, in their authors' names.
 
-        They name no prediction, because the copy's was always blank. That is how they count as blind.
+        They name no prediction, because the copy's never showed a pre-label. That is how they count as looks.
+        A check is still known by the ids of its regions.
         """
         for each in copy.answers:
             body = {name: each.get(name) for name in ("result", "completed_by", "lead_time")}

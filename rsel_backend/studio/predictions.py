@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
 from rsel_backend.progress import tracked
+from rsel_backend.studio.annotations import as_draft, check_of, items_of
 from rsel_backend.studio.bulk import BULK_TIMEOUT, batches, call_once
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.form import Form
@@ -24,6 +25,7 @@ THINNING_SECONDS = 10
 class StudioPrediction(NamedTuple):
     answer: Answer | None  # None shows a blank form
     score: float
+    check_of: str = ""  # If the answer is the draft of a check, this is the digest of the drawing.
 
 
 class Predictions:
@@ -59,6 +61,8 @@ class Predictions:
 
     def body(self, task: int, prediction: StudioPrediction) -> dict[str, Any]:
         result = [] if prediction.answer is None else self._form.write(prediction.answer)
+        if prediction.check_of:
+            result = as_draft(result, prediction.check_of)
         return {"task": task, "result": result, "score": prediction.score, "model_version": self.version}
 
     def write(self, task: int, prediction: StudioPrediction) -> None:
@@ -131,16 +135,17 @@ class Predictions:
         self._number = max(versions, default=self._number)
         current = versions.pop(self._number, {})
         self._ids = {task: each["id"] for task, each in current.items()}
-        self.current = {
-            task: StudioPrediction(self._form.read(each["result"]) if each["result"] else None, each["score"] or 0.0)
-            for task, each in current.items()
-        }
+        self.current = {task: self._parsed(each) for task, each in current.items()}
         self.retired = {number: {task: each["id"] for task, each in own.items()} for number, own in versions.items()}
         self.changed_at = {each["task"]: each["updated_at"] for each in sorted(ours, key=itemgetter("updated_at"))}
         self._older = {}
         for each in ours:
             if each["result"] and each is not current.get(each["task"]):
                 self._older.setdefault(each["task"], []).append(each["id"])
+
+    def _parsed(self, prediction: dict[str, Any]) -> StudioPrediction:
+        answer = self._form.read(prediction["result"]) if prediction["result"] else None
+        return StudioPrediction(answer, prediction["score"] or 0.0, check_of(items_of(prediction)))
 
     def _hold(self, prediction_id: int) -> None:
         self._client.patch(f"api/predictions/{prediction_id}/", {"model_version": HELD_VERSION})

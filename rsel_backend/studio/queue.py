@@ -1,6 +1,6 @@
 """Order the labelling stream, which serves the lowest prediction score first.
 
-Tasks that are owed a blind look score below 0.02, picks below 0.1, the reserve from 0.1, and every other task its
+Tasks that are owed a look score below 0.02, picks below 0.1, the reserve from 0.1, and every other task its
 pre-label's confidence, but at least 0.11.
 """
 
@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rsel_backend.labels.answer import Prelabel
+from rsel_backend.labels.checks import Draft
 from rsel_backend.studio.predictions import Predictions, StudioPrediction
 from rsel_backend.studio.tasks import Task
 
@@ -26,6 +27,13 @@ REWRITE_SECONDS_EACH = 0.006
 LEAST_BULK = 60
 
 
+class Look(NamedTuple):
+    """How the stream serves a task that is owed a look."""
+
+    rank: int
+    draft: Draft | None = None  # what the form starts from, if the look is a check
+
+
 class Queue(NamedTuple):
     """What a round wants annotators to see."""
 
@@ -34,9 +42,9 @@ class Queue(NamedTuple):
     prelabels: Mapping[int, Prelabel]  # this is empty until there are labels
 
     def wanted(
-        self, tasks: Mapping[int, Task], current: Mapping[int, StudioPrediction], blank: Mapping[int, int | None]
+        self, tasks: Mapping[int, Task], current: Mapping[int, StudioPrediction], blank: Mapping[int, Look | None]
     ) -> dict[int, StudioPrediction]:
-        """Return the prediction that each task should have. `blank` maps tasks to the rank that `blinded` takes."""
+        """Return the prediction that each task should have. `blank` maps tasks to the look that `blinded` takes."""
         wanted = {
             task: StudioPrediction(answer, max(round(confidence, 4), LEAST_CONFIDENCE))
             for task, (answer, confidence) in self.prelabels.items()
@@ -46,7 +54,7 @@ class Queue(NamedTuple):
         for task, prediction in current.items():
             if prediction.score < LEAST_CONFIDENCE and task in tasks and task not in wanted:
                 if tasks[task].finished:
-                    wanted[task] = StudioPrediction(prediction.answer, 1.0)
+                    wanted[task] = prediction._replace(score=1.0)
                 elif tasks[task].label is None:
                     wanted[task] = StudioPrediction(None, 1.0)
             # The labels that this pre-label came from are gone, as when suggestions are taken back.
@@ -59,17 +67,18 @@ class Queue(NamedTuple):
                 if task in tasks and tasks[task].untouched:
                     answer = self.prelabels[task].answer if task in self.prelabels else None
                     wanted[task] = StudioPrediction(answer, round(least + rank * RANK_STEP, 6))
-        for task, owed_rank in blank.items():
-            if task in tasks and (blind := blinded(owed_rank, wanted.get(task))):
+        for task, look in blank.items():
+            if task in tasks and (blind := blinded(look, wanted.get(task))):
                 wanted[task] = blind
         return wanted
 
 
-def blinded(rank: int | None, otherwise: StudioPrediction | None) -> StudioPrediction | None:
-    """Return the prediction for a task that must show no pre-label. It has a `rank` while it is owed a look."""
-    if rank is not None:
-        return StudioPrediction(None, round(rank * RANK_STEP, 6))
-    return otherwise and otherwise._replace(answer=None)
+def blinded(look: Look | None, otherwise: StudioPrediction | None) -> StudioPrediction | None:
+    """Return the prediction for a task that must show no pre-label. It has a `look` while it is owed one."""
+    if look is None:
+        return otherwise and StudioPrediction(None, otherwise.score)
+    score, draft = round(look.rank * RANK_STEP, 6), look.draft
+    return StudioPrediction(draft.answer, score, draft.digest) if draft else StudioPrediction(None, score)
 
 
 class Publication:
@@ -79,7 +88,7 @@ class Publication:
     """
 
     def __init__(
-        self, predictions: Predictions, queue: Queue, tasks: Mapping[int, Task], blank: Mapping[int, int | None]
+        self, predictions: Predictions, queue: Queue, tasks: Mapping[int, Task], blank: Mapping[int, Look | None]
     ) -> None:
         self._predictions = predictions
         current = predictions.current

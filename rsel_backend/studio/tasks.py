@@ -51,9 +51,9 @@ class Task(NamedTuple):
             return cls(image, finished, no_label=parsed.no_vote, accepted=parsed.accepted)
         return cls(image, finished).with_votes(parsed.votes, form)
 
-    def with_votes(self, votes: tuple[Vote, ...], form: Form, team: Team = EQUALS) -> "Task":
+    def with_votes(self, votes: tuple[Vote, ...], form: Form, team: Team = EQUALS, *, by_f1: bool = False) -> "Task":
         """Return the task with these votes, of which there is at least one, and with what they say together."""
-        return self._replace(votes=votes)._with_consensus(derive(votes, form, team), form)
+        return self._replace(votes=votes)._with_consensus(derive(votes, form, team, by_f1=by_f1), form)
 
     def with_ruling(self, ruling: Ruling | None, form: Form) -> "Task":
         case = ruled(self.consensus, ruling)
@@ -70,6 +70,11 @@ class Task(NamedTuple):
     def label(self) -> Answer | None:
         """People's answer, where it names a class that the config lists."""
         return None if self.no_label else self.answer
+
+    @property
+    def valid_votes(self) -> list[Vote]:
+        """The votes without any check that does not count, since that may hold a planted error."""
+        return [vote for vote in self.votes if not vote.check_of or vote in self.consensus.votes]
 
     @property
     def is_disputed(self) -> bool:
@@ -95,9 +100,9 @@ class Task(NamedTuple):
         return not (self.annotated or self.finished or self.outside)
 
 
-def derive(votes: Iterable[Vote], form: Form, team: Team = EQUALS) -> Consensus:
+def derive(votes: Iterable[Vote], form: Form, team: Team = EQUALS, *, by_f1: bool = False) -> Consensus:
     """Apply `consensus` with the project's merge rule and classes."""
-    return consensus(votes, form.merge, team, lambda each: form.no_label(each) is not NoLabel.UNLISTED)
+    return consensus(votes, form.merge, team, lambda each: form.no_label(each) is not NoLabel.UNLISTED, by_f1=by_f1)
 
 
 def count_untouched(tasks: Mapping[int, Task], among: Iterable[int]) -> int:

@@ -41,6 +41,11 @@ class Agreement:
     n_planted_missed: int = 0
     """How many of those left it in, and so were void."""
 
+    @property
+    def how_often(self) -> str:
+        """`looks_differ`, in words that follow "differ"."""
+        return f"in {self.looks_differ:.0%} of their objects" if self.by_f1 else f"{self.looks_differ:.0%} of the time"
+
     def allows_checks(self, accuracy: float) -> bool:
         """Whether a second look may be a check, in a plan for that accuracy."""
         missed = share(self.n_planted_missed, self.n_planted)
@@ -62,11 +67,8 @@ class Agreement:
     def shortfall(self, accuracy: float) -> str:
         """Explain why that accuracy is out of reach, and what to do."""
         causes = "; ".join(f"{names} ({count(n, 'image')})" for names, n in self.causes)
-        differ = (
-            f"in {self.looks_differ:.0%} of their objects" if self.by_f1 else f"{self.looks_differ:.0%} of the time"
-        )
         return (
             f"{percent(accuracy)} is out of this team's reach, which is about {int(100 * self.reach)}%. Two looks at "
-            f"an image differ {differ}, most often about: {causes}. Agree on what those "
+            f"an image differ {self.how_often}, most often about: {causes}. Agree on what those "
             "classes mean, name a reviewer to settle them, set a careless person's votes aside, or ask for less."
         )

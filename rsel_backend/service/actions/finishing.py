@@ -139,7 +139,7 @@ def plan_warning(goal: Goal, items: Items, agreement: Agreement, *, is_stuck: bo
         return agreement.shortfall(accuracy)
     if items.requested:
         return (
-            f"Two looks at an image have differed {agreement.looks_differ:.0%} of the time, so {percent(accuracy)} may "
+            f"Two looks at an image have differed {agreement.how_often}, so {percent(accuracy)} may "
             "be out of this team's reach. The queue now settles a random sample, to find out."
         )
     if not is_stuck:

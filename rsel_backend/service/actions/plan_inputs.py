@@ -14,7 +14,8 @@ from rsel_backend.core.certify.steps import Attempt, Items
 from rsel_backend.core.certify.trial import Trial
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import Answer
-from rsel_backend.labels.plan_items import plan_items
+from rsel_backend.labels.checks import Draft
+from rsel_backend.labels.plan_items import offered_drafts, plan_items
 from rsel_backend.labels.reliability import Reliability
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import cases_of
@@ -120,6 +121,22 @@ class PlanInputs:
             number, each_class, frozen.cohort, frozen.tasks, labels, trial, p_wrong, frozen.n_unsettled, dropped
         )
         return replace(attempt, scope=audit.terms.scope, slices=frozen.slices, risks=frozen.risks)
+
+
+def drafts_owed(ledger: Ledger, book: AuditBook, kind: Kind, tasks: Mapping[int, Task]) -> dict[int, Draft]:
+    """The draft of each task whose next look is a check. Only a plan asks for checks, and never of the test split."""
+    if ledger.plan is None or not kind.form.answer.is_drawn:
+        return {}
+    # A form cannot show an object whose class is no longer listed.
+    owed = [
+        task
+        for task in ledger.owed(tasks)
+        if task not in ledger.test_tasks and (draft := tasks[task].consensus.draft)
+        if draft.answer.classes <= kind.form.listed.keys()
+    ]
+    frozen = book.frozen(audit).entries() if owed and (audit := ledger.last_attempt) else {}
+    tested = {task: kind.form.answer.from_text(frozen[task][0]) for task in owed if task in frozen}
+    return offered_drafts(ledger.plan.goal, cases_of(tasks, None), owed, tested)
 
 
 def unaccepted(tasks: Mapping[int, Task], accepted: Collection[int]) -> dict[int, Task]:

@@ -29,7 +29,7 @@ def take_snapshot(context: ProjectContext, found: DataSet, proof: Document) -> S
 
     def completed(entry: Entry) -> Entry:
         task = context.tasks[entry.task]
-        votes = tuple(row(vote, task.consensus.votes) for vote in task.votes)
+        votes = tuple(row(vote, task.consensus.votes) for vote in task.valid_votes)
         return entry._replace(votes=votes, suggestion=suggestions.get(entry.task), fields=task.fields)
 
     entries = list(map(completed, found.entries))

@@ -54,8 +54,9 @@ class TeamReport(NamedTuple):
             )
         causes = "; ".join(f"{names} ({count(n, 'image')})" for names, n in found.causes)
         lost = f" People could not settle {count(found.n_unsettleable, 'image')}." if found.n_unsettleable else ""
+        differ = found.how_often if found.by_f1 else f"on {found.looks_differ:.0%}"
         return (
-            f"Of {count(found.n_compared, 'image')} with two blind looks, the looks differ on {found.looks_differ:.0%}"
+            f"Of {count(found.n_compared, 'image')} with two blind looks, the looks differ {differ}"
             f"{causes and ', most often about: '}{causes}. If an image were settled afresh, it would get another "
             f"answer about {found.settled_differ:.1%} of the time.{lost} A proof can reach about "
             f"{int(100 * found.reach)}% with this team. Second looks go to hard images, so these figures err on the "

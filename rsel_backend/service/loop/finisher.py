@@ -173,7 +173,7 @@ class Finisher:
         return True
 
     def _request(self, synced: SyncedProject, tasks: Sequence[int]) -> bool:
-        """Ask for one more blind look at each task, and return whether that is news."""
+        """Ask for one more look at each task, and return whether that is news."""
         if tasks:
             self._book.request_looks({task: synced.tasks[task] for task in tasks})
         return bool(tasks) and self._book.revision() != synced.ledger.revision

@@ -1,4 +1,4 @@
-"""Forecast what a finished set would still cost, in decisions and in minutes."""
+"""Forecast what a finished set would still cost, in decisions, edits and minutes."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -69,7 +69,8 @@ def _forecast(driver: PlanDriver, *, is_trained: bool) -> list[EffortEstimate]:
 
     def outlook(accuracy: float) -> EffortEstimate:
         if is_trained:
-            return EffortEstimate(accuracy=accuracy, **driver.forecast(accuracy)._asdict())
+            forecast = driver.forecast(accuracy)
+            return EffortEstimate(accuracy=accuracy, edits=forecast.edits, **forecast._asdict())
         most = driver.most_decisions(accuracy)
         return EffortEstimate(accuracy=accuracy, decisions=most, low=0, high=most, is_limit=True)
 
@@ -83,7 +84,8 @@ def _counted_down(outlook: EffortEstimate, n_made: int, seconds: float | None) -
     least = min(outlook.decisions, 1)
     left = {name: max(getattr(outlook, name) - n_made, least) for name in ("decisions", "low", "high")}
     minutes = None if seconds is None else round(left["decisions"] * seconds / 60)
-    return outlook.model_copy(update=left | {"minutes": minutes})
+    edits = outlook.edits and round(outlook.edits * left["decisions"] / max(outlook.decisions, 1))
+    return outlook.model_copy(update=left | {"minutes": minutes, "edits": edits})
 
 
 def pace(tasks: Mapping[int, Task]) -> float | None:

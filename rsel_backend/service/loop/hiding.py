@@ -1,4 +1,4 @@
-"""Blank the pre-labels of the tasks that are owed a blind look, and put those tasks first in the stream."""
+"""Replace the pre-label of each task that is owed a look by a blank form or a draft, and put it first in the stream."""
 
 from collections.abc import Callable, Iterator
 

@@ -57,6 +57,8 @@ class Publisher:
             self.distrust()
         if last and (last.ledger is not synced.ledger or synced.owed.keys() - last.owed.keys()):
             self._publication = None
+        if last and last.drafts != synced.drafts:
+            self._publication = None
 
     def start(self, planned: Planned | None) -> None:
         """Publish this round from now on, unless it was made for another config."""

@@ -154,8 +154,9 @@ class SecondLooks:
             yield
 
     def _queue(self, synced: SyncedProject, copy: int, task: int) -> bool:
-        """Give a copy its blank prediction in the current version, and return whether that took a write."""
-        predictions, wanted = self._publisher.predictions(synced), blinded(synced.owed[task] + COPY_DELAY, None)
+        """Give a copy its blank form or its draft in the current version, and return whether that took a write."""
+        predictions, look = self._publisher.predictions(synced), synced.owed[task]
+        wanted = blinded(look._replace(rank=look.rank + COPY_DELAY), None)
         if wanted is None or predictions.current.get(copy) == wanted:
             return False
         predictions.write(copy, wanted)

@@ -13,7 +13,9 @@ from rsel_backend.errors import InputError
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import roomier
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.checks import Draft
 from rsel_backend.service.actions.fields import matching
+from rsel_backend.service.actions.plan_inputs import drafts_owed
 from rsel_backend.service.actions.serving import added_at, added_classes, additions, keep_kind, kind_of
 from rsel_backend.service.actions.suggestions import read_suggestions, standing_suggestions
 from rsel_backend.service.loop.resources import Resources
@@ -21,6 +23,7 @@ from rsel_backend.service.settings import Options
 from rsel_backend.service.state.ledger import Derived, Ledger
 from rsel_backend.studio.form import NoLabel
 from rsel_backend.studio.project import Project, find_backend, read_project
+from rsel_backend.studio.queue import Look
 from rsel_backend.studio.tabs import find_tab
 from rsel_backend.studio.tasks import Task, TaskMirror
 from rsel_backend.studio.turns import TemporaryCopy, Turns
@@ -82,6 +85,7 @@ class SyncedProject:
     turns: dict[int, Turns]  # By task.
     last_turns: dict[str, datetime]  # When each person was last at work in the stream.
     temporary: dict[int, TemporaryCopy]  # Our copies for second looks, by their own ids.
+    drafts: dict[int, Draft]  # For each task whose next look is a check.
 
     @property
     def budget(self) -> int | None:
@@ -94,13 +98,13 @@ class SyncedProject:
         return {task: found for task, found in self.tasks.items() if not found.outside}
 
     @cached_property
-    def owed(self) -> dict[int, int]:
-        """The tasks that are owed a blind look, each with its rank in the stream."""
-        return self.ledger.ranked(self.tasks)
+    def owed(self) -> dict[int, Look]:
+        """The tasks that are owed a look, each with how the stream is to serve it."""
+        return {task: Look(rank, self.drafts.get(task)) for task, rank in self.ledger.ranked(self.tasks).items()}
 
     @cached_property
-    def blank(self) -> dict[int, int | None]:
-        """The tasks that must show no pre-label, each with its rank if it is `owed` a look.
+    def blank(self) -> dict[int, Look | None]:
+        """The tasks that must show no pre-label, each with its look if it is `owed` one.
 
         A task that was answered while hidden stays hidden. The store keeps only the time at which a task was last
         hidden, so showing it again would make its earlier looks seem to have had the pre-label in view.
@@ -240,6 +244,7 @@ class Sync:
             dict(mirror.turns),
             dict(mirror.last_turns),
             dict(mirror.temporary),
+            drafts_owed(self._ledger, self._book, kind, tasks),
         )
 
     def _requests(self, kind: Kind) -> QueueRequests:

@@ -28,7 +28,7 @@ class Accepted(NamedTuple):
 
 
 class LookRequest(NamedTuple):
-    """A request for one more blind look at a task."""
+    """A request for one more look at a task."""
 
     image: int  # the checksum of its address
     after: int  # A look meets the request if the id of its annotation is higher than this.
@@ -39,7 +39,7 @@ class LookRequest(NamedTuple):
         return cls(checksum(task.image), max((vote.annotation for vote in task.consensus.looks), default=0))
 
 
-Derived = dict[int, tuple[Task, tuple[Team, str | None, Ruling | None], Task]]
+Derived = dict[int, tuple[Task, tuple[Team, str | None, Ruling | None, bool], Task]]
 """By task: what Label Studio had, what the store said, and what followed. It saves deriving that at every poll."""
 
 
@@ -64,8 +64,23 @@ class Ledger:
         blind = (audit for audit in self.audits if audit.state.is_blind)
         return {task: rank for audit in blind for rank, task in enumerate(audit.sample, 1)}
 
+    def settles_by_f1(self, task: int) -> bool:
+        """Whether the task's votes are settled for a promise about F1. An audit counts whole labels."""
+        return self._is_by_f1 and task not in self._in_audits
+
+    @cached_property
+    def _is_by_f1(self) -> bool:
+        """That is so of the plan, or else of the last one. Before any, it is the default."""
+        scopes = [audit.terms.scope for audit in self.audits if audit.is_planned and audit.state is not State.CANCELLED]
+        return self.plan.goal.scope.by_f1 if self.plan else not scopes or scopes[-1].by_f1
+
+    @cached_property
+    def _in_audits(self) -> set[int]:
+        audits = (audit for audit in self.audits if not audit.is_planned and audit.state is not State.CANCELLED)
+        return {task for audit in audits for task in audit.sample}
+
     def awaited(self, tasks: Mapping[int, Task]) -> list[int]:
-        """The tasks whose next blind look is still to come, in the order that they are served."""
+        """The tasks whose next look is still to come, in the order that they are served."""
         return [task for task in self.owed(tasks) if task not in self.skipped_by_all]
 
     def n_awaited(self, audit: Audit, tasks: Mapping[int, Task]) -> int:
@@ -185,7 +200,8 @@ class Ledger:
         tasks, derived = dict(written), {} if derived is None else derived
         for task, found in written.items():
             if found.votes:
-                known, terms = derived.get(task), (self.team, self.hidden_at.get(task), self.rulings.get(task))
+                by_f1 = kind.form.answer.is_drawn and self.settles_by_f1(task)
+                known, terms = derived.get(task), (self.team, self.hidden_at.get(task), self.rulings.get(task), by_f1)
                 if known is None or known[0] is not found or known[1] != terms:
                     # A full read makes every task anew, and comparing one is much quicker than deriving it.
                     judged = known[2] if known and known[:2] == (found, terms) else _judged(found, kind, *terms)
@@ -205,7 +221,7 @@ class Ledger:
         return tasks
 
 
-def _judged(task: Task, kind: Kind, team: Team, hidden_at: str | None, ruling: Ruling | None) -> Task:
+def _judged(task: Task, kind: Kind, team: Team, hidden_at: str | None, ruling: Ruling | None, by_f1: bool) -> Task:
     def may_have_seen(vote: Vote) -> bool:
         """Label Studio forgets that a pre-label was shown if the person clears the form, so the time counts too."""
         if vote.saw_prelabel or not vote.had_prediction:
@@ -213,7 +229,8 @@ def _judged(task: Task, kind: Kind, team: Team, hidden_at: str | None, ruling: R
         return hidden_at is None or datetime.fromisoformat(vote.at) < datetime.fromisoformat(hidden_at)
 
     votes = tuple(replace(vote, saw_prelabel=True) if may_have_seen(vote) else vote for vote in task.votes)
-    judged = task if team == EQUALS and votes == task.votes else task.with_votes(votes, kind.form, team)
+    is_same = team == EQUALS and votes == task.votes and not by_f1
+    judged = task if is_same else task.with_votes(votes, kind.form, team, by_f1=by_f1)
     return judged.with_ruling(ruling, kind.form)
 
 

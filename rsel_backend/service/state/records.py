@@ -190,12 +190,15 @@ class EffortEstimate(BaseModel):
     decisions: int
     low: int
     high: int
+    edits: int | None = None  # The boxes that will be drawn, moved, renamed or deleted in those decisions.
     minutes: int | None = None  # The time that this takes at the pace of recent labelling.
     is_limit: bool = False  # The model cannot estimate yet, so this is the count with no help from it.
 
     def __str__(self) -> str:
         minutes = "under a minute" if self.minutes == 0 else count(self.minutes or 0, "minute")
         pace = f", {minutes} at your pace" if self.minutes is not None else ""
+        if self.edits is not None:
+            pace = f", with about {count(self.edits, 'edit')} of boxes{pace}"
         if self.is_limit:
             return f"up to about {count(self.decisions, 'more decision')}{pace}"
         if self.low < self.high:

@@ -81,6 +81,6 @@ def _once_disputed(task: Task, kind: Kind) -> list[str]:
     """The classes of a settled label that somebody was wrong about."""
     if not (task.consensus.is_settled and (label := task.label)):
         return []
-    wrong = [vote.answer for vote in task.votes if not kind.agrees(vote.answer, label)]
+    wrong = [vote.answer for vote in task.valid_votes if not kind.agrees(vote.answer, label)]
     missed = {name for answer in wrong for name in (kind.faults(answer, label) if kind.aspects else label.classes)}
     return sorted(missed.intersection(label.classes, kind.classes))

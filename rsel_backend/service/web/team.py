@@ -42,7 +42,11 @@ def add_team(router: APIRouter, worker: Worker, studio_url: str) -> None:
         ledger, tasks = resources.store.audit_book(view.project).ledger(), view.all_tasks
         if ledger.team != view.ledger.team:
             form = view.kind.form
-            tasks = {key: each.with_votes(each.votes, form, ledger.team) for key, each in tasks.items() if each.votes}
+            tasks = {
+                key: each.with_votes(each.votes, form, ledger.team, by_f1=ledger.settles_by_f1(key))
+                for key, each in tasks.items()
+                if each.votes
+            }
         people = list_people(resources.client)
         with reporting:
             inputs = view.project.key, tasks, view.kind, ledger.revision, view.opinions, people

@@ -64,6 +64,7 @@ function drawAgreement({ agreement, is_measured, summary }) {
       "Two settled answers would differ": `${(100 * agreement.settled_differ).toFixed(1)}%`,
       "Accuracy within reach": `${Math.floor(100 * agreement.reach)}%`,
     }),
+    ...(agreement.n_planted && { "Planted errors that checks missed": `${number(agreement.n_planted_missed)} of ${number(agreement.n_planted)}` }),
   };
   fill("figures", Object.entries(figures).map(([name, value]) => el("div", {}, el("strong", {}, value), name)));
   byId("summary").textContent = summary;
