@@ -109,6 +109,7 @@ def test_two_people_whose_edges_differ_finish_a_project_with_checks(rig, monkeyp
     detector = Detector(truths := scenes(200), error=0.1)
     monkeypatch.setattr(BoxFit, "prelabels", property(lambda fit: detector.fit(fit.data, None).prelabels))
     rig.restart()
+    rig.worker.setup(1, None)
     rig.settle()
     rig.run("finish", 1, "--accuracy", 0.85)
     statuses = []
