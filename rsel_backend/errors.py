@@ -16,3 +16,8 @@ class UnreadableImage(RselError):
 def explain(error: Exception) -> str:
     """Return the message, without the number that Python puts before a system's error."""
     return str(error).removeprefix(f"[Errno {getattr(error, 'errno', '')}] ")
+
+
+def first_line(error: Exception) -> str:
+    """The start of a library's message, to go within a sentence of ours."""
+    return str(error).partition("\n")[0].rstrip(".")

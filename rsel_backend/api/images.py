@@ -39,11 +39,11 @@ class Images:
     def start_tuning_afresh(self, options: object) -> None:
         """Name the folder for tuned weights, and clear what an earlier campaign with the same `options` left there.
 
-        That campaign's labels would otherwise decide which encoders serve this one. A detector is kept, since it is
-        used only for the very same labels.
+        That campaign's labels would otherwise decide which encoders and which detector serve this one.
         """
         self._scope = hashlib.sha256(b"".join([ascii(options).encode(), *sorted(self._contents.values())])).hexdigest()
-        TuningFolder(self.settings.data_dir, self._scope).write(Record())
+        (folder := TuningFolder(self.settings.data_dir, self._scope)).write(Record())
+        folder.detector.unlink(missing_ok=True)
 
     def drop(self, rows: list[int]) -> None:
         for row in rows:

@@ -16,10 +16,10 @@ from rsel_backend.cli.project_flags import UpFlags
 from rsel_backend.cli.serve import until_stopped
 from rsel_backend.cli.text import note, say, split_names, warn_of_spellings
 from rsel_backend.encoders.embedding import BATCH_SIZE, Embedder, ImageRequest
+from rsel_backend.encoders.pretrained.own_detector import OwnDetector
 from rsel_backend.encoders.pretrained.own_model import OwnModel
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.formats.feature_files import features_by_path
-from rsel_backend.jobs.embedding_job import EmbeddingJob
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named, read_kind
 from rsel_backend.media.folders import find_images
@@ -126,18 +126,17 @@ def _check_own(settings: Settings, kind: type[Kind], images: list[str]) -> None:
     """Refuse a team's own embeddings or model now if they cannot be used, and not minutes later in the background."""
     if not (settings.own_embeddings or settings.own_model):
         return
-    if kind.learner_type.job is not EmbeddingJob:
-        raise InputError(
-            f"--embeddings and --model describe whole images, which says too little of {kind.name}. "
-            "Give your model's output with --import FILE --as predictions."
-        )
-    if not settings.view_images:
+    if kind.learner_type.job is None:
+        raise InputError(f"--embeddings and --model describe images, and {kind.name} are of videos: leave them out")
+    if not (settings.view_images or kind.learner_type.needs_job):
         raise InputError("RSEL_VIEW_IMAGES=0 turns off --embeddings and --model too: set RSEL_TEXT_MODEL=none instead")
     if settings.own_embeddings:
         n_found = len(features_by_path(settings.own_embeddings, images)[0])
         note(f"{settings.own_embeddings} has a vector for {n_found:,} of the {count(len(images), 'image')}.")
     if settings.own_model:
-        OwnModel.of(settings.own_model, settings.own_model_pixels).check()
+        is_detector = (detector := OwnDetector.of(settings.own_model, "0..1")).finds_boxes
+        own = OwnModel.of(settings.own_model, settings.own_model_pixels)
+        (detector if is_detector and kind.learner_type.needs_job else own).check()
 
 
 def _embed_until_ready(studio: EmbeddedStudio, embedder: Embedder, files: list[Path]) -> None:

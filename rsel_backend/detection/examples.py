@@ -46,3 +46,5 @@ class Example(NamedTuple):
     unknown: np.ndarray  # for each class, whether it may have boxes missing
     held_out: int | None  # the head that must not train on it
     augmentation: int = 0  # its place in `AUGMENTATIONS`
+    # If only some spots of the image were judged, these are the ones that hold no object, and the rest is ignored.
+    empty: np.ndarray | None = None

@@ -2,21 +2,18 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import cast
 
-import numpy as np
-from pydantic import BaseModel
-
-from rsel_backend.core.boxes.calibration import Calibration
+from rsel_backend.core.boxes.calibration import WEIGHTS, Calibration
 from rsel_backend.detection import training_set
 from rsel_backend.detection.calls import PatchRequest
 from rsel_backend.detection.detections import DetectionResult, Detections, checksum
+from rsel_backend.detection.other_models import OtherModels
 from rsel_backend.detection.patch_source import PatchSource
 from rsel_backend.detection.postprocessing import GivenObjects, Postprocessor
+from rsel_backend.detection.trained import TrainedDetector, texts
 from rsel_backend.encoders.cache import FeatureCache, digest
-from rsel_backend.files import write_bytes
 from rsel_backend.jobs.encoding import Encoders, Report
 from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.tuning_record import TuningFolder
@@ -26,27 +23,11 @@ from rsel_backend.labels.objects import Objects
 FIRST_SECONDS, GROWTH, MOST_SECONDS = 15, 4, 600
 # If only picks are wanted, they are made from a sample. Its size is set by a budget of patches, within these limits.
 MOST_CANDIDATES, CANDIDATES_PATCHES, LEAST_CANDIDATES = 600, 600_000, 100
+PROPOSED_CANDIDATES = 200  # The sample is no larger than this if a slow model must see it too.
+PROPOSED_AT_ONCE = 16
 N_REVISITED = 150  # A new detector goes back to this many of the least confident images before all others are seen.
 
 Found = dict[bytes, Detections]
-
-
-class TrainedDetector(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
-    """A pool's newest detector, as stored in `detector.json`. It can be trained again, so a damaged file is ignored."""
-
-    key: str = ""
-    weights: bytes = b""
-    held_out: dict[str, int | None] = {}  # For each training image's content in hex, the head that held it out.
-    judged: str = ""  # the key of the calibration, which the next fields hold
-    classes: list[str] = []
-    calibration: list[list] = []
-    their_edges: bool = True
-    n_tried: int = 0
-
-    @property
-    def postprocessor(self) -> Postprocessor:
-        calibration = Calibration(*map(np.array, self.calibration))
-        return Postprocessor(self.classes, bool(self.weights), calibration, self.their_edges, self.n_tried)
 
 
 class DetectionJob:
@@ -54,19 +35,21 @@ class DetectionJob:
         self._encoders, self._input, self._report = encoders, job_input, report
         self.warnings: list[str] = []
         self._labels = cast(Mapping[bytes, Objects], job_input.labels)
-        self._suggested = {content: _scored(cast(Objects, each)) for content, each in job_input.suggested.items()}
+        self._verdicts = cast(Mapping[bytes, Objects], job_input.verdicts)
+        self._others = OtherModels(encoders, job_input, report, self.warnings)
         drawn = {name for each in self._labels.values() for name in each.labels}
         self._classes = sorted(drawn.intersection(job_input.words))  # The detector is trained on these.
-        self._file = TuningFolder(encoders.settings.data_dir, job_input.scope).folder / "detector.json"
+        self._file = TuningFolder(encoders.settings.data_dir, job_input.scope).detector
 
     def run(self, *, staged: bool = False) -> Iterator[DetectionResult | None]:
         """With `staged`, the results of older detectors are used until the newest has seen each image."""
         with self._encoders.cache(f"regions {self._file.parent.name}") as cache:
             have = cache.contents() & self._input.files.keys()
             found = {each: Detections.unpack(packed) for each in have if (packed := cache.by_content(each)) is not None}
-            if (detector := self._read()).judged and staged:
+            if (detector := TrainedDetector.read(self._file)).judged and staged:
                 yield self._result(detector, found)
-            detector, source = self._updated(detector)
+            source = self._source()
+            detector = self._calibrated(self._trained(detector, source, exactly=False), source, self._others)
             wanted = self._by_priority(detector, found, source)
             found = found if staged else {content: found[content] for content in wanted if content in found}
             due, wait = time.monotonic() + FIRST_SECONDS, FIRST_SECONDS
@@ -80,43 +63,57 @@ class DetectionJob:
             yield self._result(detector, found)
 
     def detector(self) -> tuple[TrainedDetector, int]:
-        """Train a detector without running it on the pool. Also returns its number of patches for an image."""
-        detector, source = self._updated(self._read())
-        return detector, source.settings.n_patches
+        """Train a detector on all the labels, to stand alone. Also returns its number of patches for an image."""
+        source = self._source()
+        detector = self._trained(TrainedDetector.read(self._file), source, exactly=True)
+        return self._calibrated(detector, source, None), source.settings.n_patches
 
-    def _updated(self, detector: TrainedDetector) -> tuple[TrainedDetector, PatchSource]:
-        source = PatchSource(self._encoders, self._input, training_set.patches_for(self._labels, self._classes))
-        return self._calibrated(self._trained(detector, source), source), source
+    def _source(self) -> PatchSource:
+        return PatchSource(self._encoders, self._input, training_set.patches_for(self._labels, self._classes))
 
-    def _trained(self, detector: TrainedDetector, source: PatchSource) -> TrainedDetector:
-        labels, names = self._labels if self._classes else {}, set(self._classes)
-        given = [
-            (content, each.instances, each.crowds, sorted(each.unknown & names)) for content, each in labels.items()
-        ]
-        if (key := _digest([sorted(given), self._classes, source.settings.model_key])) == detector.key:
+    def _trained(self, detector: TrainedDetector, source: PatchSource, *, exactly: bool) -> TrainedDetector:
+        labels, verdicts = self._labels, self._verdicts
+        setting = _digest([self._classes, source.settings.model_key, source.settings.n_patches])
+        if detector.serves(setting, labels, verdicts, exactly=exactly):
             return detector
-        if not self._classes:
-            return TrainedDetector(key=key)
-        weights, held_out = training_set.train(self._labels, self._classes, source, self._input.scope, self._report)
-        return TrainedDetector(key=key, weights=weights, held_out={each.hex(): head for each, head in held_out.items()})
+        detector = TrainedDetector(setting=setting, labels=texts(labels), verdicts=texts(verdicts))
+        if self._classes:
+            given = labels, verdicts, self._classes, source, self._input.scope, self._report
+            detector.weights, held_out = training_set.train(*given)
+            detector.held_out = {content.hex(): head for content, head in held_out.items()}
+        return detector
 
-    def _calibrated(self, detector: TrainedDetector, source: PatchSource) -> TrainedDetector:
+    def _calibrated(
+        self, detector: TrainedDetector, source: PatchSource, others: OtherModels | None
+    ) -> TrainedDetector:
+        """Weigh the detector and the `others` on the held-out images, and leave those ready to be asked."""
         classes = [*self._classes, *sorted(self._input.words.keys() - self._classes)]
-        iou = self._input.standard["iou"]
+        iou, taught = self._input.standard["iou"], list(map(bytes.fromhex, detector.labels))
         tried = [bytes.fromhex(content) for content, head in detector.held_out.items() if head is not None]
-        codes = [self._given(content).checksum for content in tried]
+        beside = others and [others.key, [GivenObjects(None, others.imported.get(each)).checksum for each in tried]]
         # The fields are in the key so that a calibration that another release stored is fitted again.
-        judged = _digest([detector.key, classes, iou, codes, Calibration._fields])
+        form = Calibration._fields, len(WEIGHTS)
+        judged = _digest([detector.setting, detector.labels, detector.verdicts, classes, iou, beside, form])
         if judged == detector.judged:
+            if others:
+                others.learn(taught, with_pretrained=detector.with_pretrained)
             return detector
-        parts = source.detect([self._request(detector, content) for content in tried], detector.weights)
-        cases = [(raw, self._given(content)) for part in parts for content, raw in part.items() if raw]
-        postprocessor = Postprocessor.fit(classes, bool(detector.weights), cases, iou)
-        detector.judged, detector.classes, detector.n_tried = judged, classes, postprocessor.n_tried
-        detector.calibration = [each.tolist() for each in postprocessor.calibration]
-        detector.their_edges = postprocessor.their_edges
-        self._file.parent.mkdir(parents=True, exist_ok=True)
-        write_bytes(self._file, detector.model_dump_json().encode())
+        requests = [self._request(detector, content, GivenObjects(None, None)) for content in tried]
+        raw = {content: each for part in source.detect(requests, detector.weights) for content, each in part.items()}
+
+        def fitted(given: Mapping[bytes, GivenObjects]) -> Postprocessor:
+            cases = [(each, given[content]) for content, each in raw.items() if each]
+            return Postprocessor.fit(classes, bool(detector.weights), cases, iou)
+
+        postprocessor = fitted({content: GivenObjects(self._labels[content], None) for content in tried})
+        with_pretrained = bool(others and others.is_pretrained_useful(postprocessor.f1))
+        if others:
+            others.learn(taught, with_pretrained=with_pretrained)
+            postprocessor = fitted(others.given(tried)) if others.used else postprocessor
+        # What failed is tried again in the next job.
+        judged = _digest([judged, "in part"]) if self.warnings else judged
+        detector = detector.calibrated(judged, postprocessor, with_pretrained=with_pretrained)
+        detector.write(self._file)
         return detector
 
     def _by_priority(self, detector: TrainedDetector, found: Found, source: PatchSource) -> list[bytes]:
@@ -124,9 +121,10 @@ class DetectionJob:
         job_input = self._input
         labelled = list(map(bytes.fromhex, detector.held_out)) or sorted(self._labels)[:LEAST_CANDIDATES]
         others = sorted(job_input.files.keys() - self._labels.keys())  # Sorting by digest shuffles them.
-        if job_input.n_picks is not None or not detector.weights:
-            size = min(max(CANDIDATES_PATCHES // source.settings.n_patches, LEAST_CANDIDATES), MOST_CANDIDATES)
-            suggested = sorted(self._suggested) if job_input.n_picks is None else []
+        if job_input.n_picks is not None or not (detector.weights or self._others.proposes):
+            most = PROPOSED_CANDIDATES if self._others.proposes else MOST_CANDIDATES
+            size = min(max(CANDIDATES_PATCHES // source.settings.n_patches, LEAST_CANDIDATES), most)
+            suggested = sorted(self._others.imported) if job_input.n_picks is None else []
             sample = others[: max(size, 3 * (job_input.n_picks or 0))]
             return list(dict.fromkeys([*job_input.front, *labelled, *sample, *suggested]))
         unseen = [content for content in others if content not in found]
@@ -139,48 +137,38 @@ class DetectionJob:
     ) -> Iterator[int]:
         """Bring `found` up to date, and yield how many images have been searched so far."""
         newest, postprocessor, n_done = checksum(detector.judged), detector.postprocessor, 0
-        current = {each for each in wanted if each in found and found[each][:2] == (newest, self._given(each).checksum)}
-        stale = [each for each in wanted if each not in current]
+        stamps = {each: (newest, self._others.stored(each).checksum) for each in wanted}
+        stale = [each for each in wanted if each not in found or found[each][:2] != stamps[each]]
         earlier = {each: found.get(each) for each in stale if detector.held_out.get(each.hex(), 0) is None}
-        for batch in source.detect([self._request(detector, content) for content in stale], detector.weights):
-            new = {
-                content: postprocessor.apply(raw, self._given(content), newest, earlier.get(content))
-                for content, raw in batch.items()
-                if raw
-            }
-            cache.put({content: each.pack() for content, each in new.items()})
-            found |= new
-            n_done += len(batch)
-            self._report("Drawing boxes" if detector.weights else "Looking for objects", n_done, len(stale))
-            yield n_done
+        # Another model goes through a few images at a time, so that the head of the queue need not wait for the rest.
+        size = PROPOSED_AT_ONCE if self._others.proposes else max(len(stale), 1)
+        for given in (self._others.given(stale[start : start + size]) for start in range(0, len(stale), size)):
+            for batch in source.detect([self._request(detector, *each) for each in given.items()], detector.weights):
+                new = {
+                    content: postprocessor.apply(raw, given[content], stamps[content], earlier.get(content))
+                    for content, raw in batch.items()
+                    if raw
+                }
+                cache.put({content: each.pack() for content, each in new.items()})
+                found |= new
+                n_done += len(batch)
+                is_drawing = detector.weights or self._others.proposes
+                self._report("Drawing boxes" if is_drawing else "Looking for objects", n_done, len(stale))
+                yield n_done
         if n_lost := sum(each not in found or found[each].detector != newest for each in stale):
             self.warnings.append(
                 f"The detector could not get {n_lost:,} of the images. It tries again after the next batch."
             )
 
-    def _given(self, content: bytes) -> GivenObjects:
-        return GivenObjects(self._labels.get(content), self._suggested.get(content))
-
-    def _request(self, detector: TrainedDetector, content: bytes) -> PatchRequest:
-        return PatchRequest(content, only_head=detector.held_out.get(content.hex()), rects=self._given(content).rects)
+    def _request(self, detector: TrainedDetector, content: bytes, given: GivenObjects) -> PatchRequest:
+        return PatchRequest(content, only_head=detector.held_out.get(content.hex()), rects=given.rects)
 
     def _result(self, detector: TrainedDetector, found: Found) -> DetectionResult:
         versions = sorted((content, each.detector, each.given) for content, each in found.items())
         key = _digest([detector.judged, versions])
-        sources = {"regions": True, "detector": detector.weights, "another model's boxes": self._suggested}
-        used = [name for name, is_used in sources.items() if is_used]
+        used = ["regions", *["detector"] * bool(detector.weights), *self._others.used]
         scores = detector.postprocessor.class_scores if detector.weights else {}
         return DetectionResult(key, used, dict(found), checksum(detector.judged), scores)
-
-    def _read(self) -> TrainedDetector:
-        try:
-            return TrainedDetector.model_validate_json(self._file.read_bytes())
-        except (OSError, ValueError):
-            return TrainedDetector()
-
-
-def _scored(objects: Objects) -> Objects:
-    return replace(objects, scores=objects.scores or (1.0,) * len(objects.instances))
 
 
 def _digest(values: list[object]) -> str:

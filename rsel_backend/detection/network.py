@@ -89,9 +89,10 @@ def targets_of(example: Example, n_rows: int, n_columns: int) -> np.ndarray:
     cells = np.stack(np.meshgrid(np.arange(CELLS * n_columns), np.arange(CELLS * n_rows)), axis=-1)
     places, scale = (cells.astype(np.float32) + 0.5) / CELLS, (n_columns, n_rows) * 2
     table = np.zeros((*places.shape[:2], 8), np.float32)
-    table[..., 2] = 1
-    for rect in example.ignored * scale:
-        table[((places >= rect[:2]) & (places <= rect[2:])).all(axis=-1), 2] = 0
+    is_whole = example.empty is None
+    table[..., 2] = is_whole
+    for rect in (example.ignored if example.empty is None else example.empty) * scale:
+        table[((places >= rect[:2]) & (places <= rect[2:])).all(axis=-1), 2] = not is_whole
     for rect, code in zip(example.rects * scale, example.classes, strict=True):
         middle, spread = (rect[:2] + rect[2:]) / 2, np.maximum(SPREAD * (rect[2:] - rect[:2]), LEAST_SPREAD)
         x, y = np.maximum(CELLS * (middle - 3 * spread), 0).astype(int)

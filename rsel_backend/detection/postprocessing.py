@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, joined, right
+from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, joined, recall_by_class, right
 from rsel_backend.core.boxes.geometry import areas, intersections, ious, same_class
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.detection.calls import RawDetections
@@ -13,8 +13,6 @@ from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGIO
 from rsel_backend.labels.objects import MAX_BOXES, Objects
 from rsel_backend.labels.shapes import bounds_of
 
-# A detector must have been tried on this many held-out images before it can overrule another model.
-LEAST_TRIED = 5
 LEAST_PROBABILITY = 0.1  # Less likely candidates are not kept.
 NOTHING = Objects()
 
@@ -24,10 +22,11 @@ class GivenObjects(NamedTuple):
 
     label: Objects | None
     suggested: Objects | None
+    presence: Mapping[str, float] = {}  # how much likelier than usual each class is, by embeddings of the whole image
 
     @property
     def rects(self) -> np.ndarray:
-        return np.concatenate([(each or NOTHING).bounds for each in self])
+        return np.concatenate([(each or NOTHING).bounds for each in (self.label, self.suggested)])
 
     @property
     def checksum(self) -> int:
@@ -45,12 +44,18 @@ class Postprocessor(NamedTuple):
     has_detector: bool
     calibration: Calibration
     their_edges: bool  # whether another model's edges lie closer to people's than ours do
-    n_tried: int  # the number of held-out images
+    recalls: np.ndarray  # (2, classes): those of our detector and of the other models, on the held-out images
 
     @classmethod
     def fit(cls, classes: Sequence[str], has_detector: bool, held_out: Sequence[HeldOutImage], iou: float) -> Self:
-        usual = cls(classes, has_detector, Calibration.fit([], [], len(classes), iou), True, len(held_out))
+        usual = cls(classes, has_detector, Calibration.fit([], [], len(classes), iou), True, np.empty(0))
         truths = [usual._truth(given.label or NOTHING) for _, given in held_out]
+        shown = [(given.suggested, true) for (_, given), true in zip(held_out, truths, strict=True) if given.suggested]
+        recalls = (
+            recall_by_class([_ours(raw) for raw, _ in held_out], truths, len(classes)),
+            recall_by_class([usual._theirs(each) for each, _ in shown], [true for _, true in shown], len(classes)),
+        )
+        usual = usual._replace(recalls=np.stack(recalls))
 
         def closeness(option: Postprocessor) -> float:
             pairs = zip((option._scorable(*image) for image in held_out), truths, strict=True)
@@ -62,11 +67,19 @@ class Postprocessor(NamedTuple):
         return best._replace(calibration=Calibration.fit(found, truths, len(classes), iou))
 
     @property
+    def f1(self) -> dict[str, float]:
+        """The held-out F1 of each class that the held-out images have."""
+        pairs = zip(self.classes, self.calibration.tallies.T.tolist(), strict=True)
+        return {name: 2 * n_right / (n_drawn + n_true) for name, (n_right, n_drawn, n_true) in pairs if n_true}
+
+    @property
     def class_scores(self) -> Mapping[str, ClassScore]:
         measured, thresholds = self.calibration.measured, self.calibration.thresholds.tolist()
         return {name: ClassScore(*measured(at), thresholds[at]) for at, name in enumerate(self.classes)}
 
-    def apply(self, raw: RawDetections, given: GivenObjects, detector: int, unbiased: Detections | None) -> Detections:
+    def apply(
+        self, raw: RawDetections, given: GivenObjects, stamps: tuple[int, int], unbiased: Detections | None
+    ) -> Detections:
         """A detector repeats the mistakes of a label that it trained on, so earlier, `unbiased` predictions stay."""
         found, probabilities, is_predicted = self.calibration.decide(self._candidates(raw, given))
         is_predicted[np.flatnonzero(is_predicted)[MAX_BOXES:]] = False
@@ -88,15 +101,17 @@ class Postprocessor(NamedTuple):
             regions = np.concatenate([regions[regions["role"] < Role.PREDICTED], earlier])
         first = regions["rect"][:MOST_VECTORS]
         vectors = raw.vectors[ious(first, raw.rects).argmax(axis=1)] if len(first) else raw.vectors[:0]
-        return Detections(detector, given.checksum, raw.size, confidence, regions, vectors.astype(np.float16))
+        return Detections(*stamps, raw.size, confidence, regions, vectors.astype(np.float16))
 
     def _candidates(self, raw: RawDetections, given: GivenObjects) -> Candidates:
-        n_found, suggested = len(raw.scores), given.suggested or NOTHING
-        ours = Candidates(raw.rects[:n_found], raw.classes, raw.scores, np.zeros(n_found))
+        theirs = self._theirs(given.suggested) if given.suggested else None
+        found = joined(_ours(raw), theirs, self.recalls, their_edges=self.their_edges)
+        found.hints[:, 1] = [given.presence.get(self.classes[code], 0) for code in found.classes.tolist()]
+        return found
+
+    def _theirs(self, suggested: Objects) -> Candidates:
         scores = np.array(suggested.scores)[[box.label in self.classes for box in suggested.instances]]
-        theirs = Candidates(*self._truth(suggested), scores, np.maximum(scores, 1e-3))
-        is_tried = self.n_tried >= LEAST_TRIED
-        return joined(ours if self.has_detector else None, theirs, their_edges=self.their_edges, is_tried=is_tried)
+        return Candidates.of(*self._truth(suggested), theirs=np.maximum(scores, 1e-3))
 
     def _scorable(self, raw: RawDetections, given: GivenObjects) -> Candidates:
         """Return the candidates that the label shows to be either right or wrong."""
@@ -109,3 +124,7 @@ class Postprocessor(NamedTuple):
     def _truth(self, objects: Objects) -> Truth:
         listed = [box for box in objects.instances if box.label in self.classes]
         return Truth(bounds_of(listed), np.array([self.classes.index(box.label) for box in listed], int))
+
+
+def _ours(raw: RawDetections) -> Candidates:
+    return Candidates.of(raw.rects[: len(raw.scores)], raw.classes, raw.scores)

@@ -31,7 +31,7 @@ class _TrainingImage(NamedTuple):
     codes: np.ndarray
     affine: np.ndarray  # the (2, d) offsets and scales that standardise the codes
     targets: np.ndarray
-    middles: np.ndarray  # of its objects, in patches
+    middles: np.ndarray  # of its objects and of the spots that were judged empty, in patches
     points: np.ndarray  # its objects' standardised features
     class_weight: float
     example: Example
@@ -45,7 +45,8 @@ def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example]) -> Iterat
     for patches, example in zip(maps, examples, strict=True):
         rects = example.rects * (patches.codes.shape[1::-1] * 2)
         affine = np.stack([patches.middles - mean, patches.steps]) / deviation
-        targets, middles = targets_of(example, *patches.codes.shape[:2]), (rects[:, :2] + rects[:, 2:]) / 2
+        spots = rects if example.empty is None else np.vstack([rects, example.empty * (patches.codes.shape[1::-1] * 2)])
+        targets, middles = targets_of(example, *patches.codes.shape[:2]), (spots[:, :2] + spots[:, 2:]) / 2
         points = affine[0] + affine[1] * box_means(patches.codes, example.rects)
         weight = AUGMENTED_CLASS_WEIGHT if example.augmentation else 1
         images.append(_TrainingImage(patches.codes, affine, targets, middles, points, weight, example))
@@ -91,7 +92,8 @@ class _HeadTrainer:
         self, number: int, images: list[_TrainingImage], mean: np.ndarray, scale: np.ndarray, window: int, n_steps: int
     ) -> None:
         self._images = [image for image in images if image.example.held_out != number]
-        self._with_objects = [image for image in self._images if len(image.middles)] or self._images
+        self._whole = [image for image in self._images if image.example.empty is None]
+        self._with_objects = [image for image in self._images if len(image.middles)] or self._whole
         self._window, self._rng = window, np.random.default_rng(number)
         n_classes = len(images[0].example.unknown)
         with torch.random.fork_rng(devices=[]):
@@ -128,7 +130,7 @@ class _HeadTrainer:
 
     def _draw_window(self) -> tuple:
         rng, side = self._rng, self._window
-        images = self._with_objects if (on_object := rng.random() < ON_OBJECTS) else self._images
+        images = self._with_objects if (on_object := rng.random() < ON_OBJECTS) else self._whole
         image = images[int(rng.integers(len(images)))]
         size = np.array(image.codes.shape[1::-1])
         if on_object and len(image.middles):

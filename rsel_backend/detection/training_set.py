@@ -22,6 +22,7 @@ LEAST_PATCHES, USUAL_PATCHES, MOST_PATCHES = 256, 512, 16_384  # for each image
 # The smallest class's boxes should be this many patches wide. Large and median boxes set a limit to that.
 SMALL_SIDE, LARGE_SIDE, MIDDLING_SIDE = 2.2, 24, 2
 MOST_TRAINING_PATCHES = 600_000  # for all images together, augmented ones included
+MOST_JUDGED_PATCHES = 150_000  # for the images that have only verdicts on crops
 # Each head holds out one image in five, once there are enough.
 HELD_OUT_ONE_IN, LEAST_TO_HOLD_OUT = 5, 6
 
@@ -38,16 +39,28 @@ def patches_for(labels: Mapping[bytes, Objects], classes: Sequence[str]) -> int:
 
 
 def train(
-    labels: Mapping[bytes, Objects], classes: Sequence[str], source: PatchSource, name: str, report: Report
+    labels: Mapping[bytes, Objects],
+    verdicts: Mapping[bytes, Objects],
+    classes: Sequence[str],
+    source: PatchSource,
+    name: str,
+    report: Report,
 ) -> tuple[bytes, dict[bytes, int | None]]:
-    """Return the weights, and for each training image the head that held it out, if any did."""
-    requests = _stored(_rarest_first(labels), source, partial(report, "Embedding the labelled images' patches"))
+    """Return the weights, and for each labelled training image the head that held it out, if any did.
+
+    `verdicts` are about single spots of other images. A box with no class there is a spot that holds no object.
+    """
+    embedding = partial(report, "Embedding the labelled images' patches")
+    judged = _stored(list(map(PatchRequest, _rarest_first(verdicts))), source, MOST_JUDGED_PATCHES, embedding)
+    wanted = [PatchRequest(each, number) for number in range(len(AUGMENTATIONS)) for each in _rarest_first(labels)]
+    requests = _stored(wanted, source, MOST_TRAINING_PATCHES, embedding)
     held_out = _held_out({request.content: labels[request.content] for request in requests})
     if not any(box.label in classes for content in held_out for box in labels[content].instances):
         raise RselError("none of the images that have boxes can be read.")
     examples = [
         (each, _example(labels[each.content], classes, held_out[each.content], each.augmentation)) for each in requests
     ]
+    examples += [(each, _judged_example(verdicts[each.content], classes)) for each in judged]
     training = partial(calls.train, source.settings, examples)
     return run_training(source.executor, name, training, partial(report, "Training the detector")), held_out
 
@@ -61,18 +74,18 @@ def _rarest_first(labels: Mapping[bytes, Objects]) -> list[bytes]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _stored(contents: list[bytes], source: PatchSource, report: StepReport) -> list[PatchRequest]:
-    """Store the patches of the original images, and then of each augmentation, until the limit is reached."""
-    wanted = [PatchRequest(content, number) for number in range(len(AUGMENTATIONS)) for content in contents]
+def _stored(wanted: list[PatchRequest], source: PatchSource, most: int, report: StepReport) -> list[PatchRequest]:
+    """Store the images' patches in that order, until there are `most` of them."""
     stored, total = [], 0
     for request, n_patches in source.store(wanted):
         stored.append(request)
         total += n_patches
-        if total >= MOST_TRAINING_PATCHES:
+        if total >= most:
             break
-        expected = min(len(wanted), MOST_TRAINING_PATCHES * len(stored) // total)
+        expected = min(len(wanted), most * len(stored) // total)
         report(len(stored), max(len(stored) + 1, expected))
-    report(len(stored), len(stored))
+    if stored:
+        report(len(stored), len(stored))
     return stored
 
 
@@ -100,3 +113,8 @@ def _example(label: Objects, classes: Sequence[str], held_out: int | None, augme
     codes = np.array([classes.index(box.label) for box in listed], int)
     unknown = np.array([name in label.unknown for name in classes], np.float32)
     return Example(rects, codes, ignored, unknown, held_out, augmentation)
+
+
+def _judged_example(verdicts: Objects, classes: Sequence[str]) -> Example:
+    empty = bounds_of([box for box in verdicts.instances if not box.label])
+    return _example(verdicts, classes, None, 0)._replace(empty=empty)

@@ -24,6 +24,7 @@ class MediaSettings(BaseSettings):
     patch_megabytes: int = Field(default=2_000, ge=1_000)
     text_model: str = "google/siglip2-base-patch16-224"
     tuned_model: str = "facebook/dinov2-small"
+    proposal_model: str = "facebook/detr-resnet-50"
     own_embeddings: Path | None = None
     own_model: Path | None = None
     own_model_pixels: PixelScale = "imagenet"

@@ -12,7 +12,7 @@ from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.encoders.encoder import shared_encoder
 from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
-from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.jobs.training import TrainingState
 from rsel_backend.media.decoding import decode_image
@@ -34,6 +34,13 @@ def encode_files(encoder_type: type, name: str, portable: bool, files: Sequence[
             prepared[place] = encoder.prepare(decode_image(data, encoder.side))
     vectors = dict(zip(prepared, encoder.encode(list(prepared.values())), strict=True)) if prepared else {}
     return [vectors.get(place) for place in range(len(files))]
+
+
+def encode_boxes(name: str, files: Sequence[tuple[bytes, np.ndarray]]) -> list[np.ndarray]:
+    """Each file comes with its rects, and is known to be readable."""
+    encoder = shared_encoder(RegionEncoder, name, False)
+    prepared = [encoder.prepare(decode_image(data, encoder.side)) for data, _ in files]
+    return encoder.encode_boxes(prepared, [rects for _, rects in files]) if files else []
 
 
 def encode_texts(name: str, texts: Sequence[str]) -> np.ndarray:

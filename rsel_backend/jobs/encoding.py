@@ -12,11 +12,12 @@ from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.encoders.checkpoints.download import Pretrained
 from rsel_backend.encoders.cluster import Cluster
+from rsel_backend.encoders.pretrained.detr import DetrModel
 from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
 from rsel_backend.encoders.pretrained.own_model import OwnModel
 from rsel_backend.encoders.settings import MediaSettings
-from rsel_backend.errors import RselError, UnreadableImage
+from rsel_backend.errors import RselError, UnreadableImage, first_line
 from rsel_backend.jobs import calls
 from rsel_backend.jobs.prompts import TEMPLATES
 from rsel_backend.jobs.worker import Executor
@@ -24,6 +25,7 @@ from rsel_backend.jobs.worker import Executor
 Fetch = Callable[[], bytes]
 Report = Callable[[str, int, int], None]  # It takes a step's name, the work done and the total. It may raise to cancel.
 StepReport = Callable[[int, int], None]  # This is a `Report` whose step has been named.
+FileEncoder = ImageTextEncoder | FrozenLayers | OwnModel | DetrModel
 Item = TypeVar("Item")
 Fetched = TypeVar("Fetched")
 
@@ -44,9 +46,7 @@ class Encoders:
     def cache(self, key: str) -> FeatureCache:
         return FeatureCache(self.settings.data_dir, key)
 
-    def embed_missing(
-        self, encoder: ImageTextEncoder | FrozenLayers | OwnModel, files: Mapping[bytes, Fetch], report: StepReport
-    ) -> set[bytes]:
+    def embed_missing(self, encoder: FileEncoder, files: Mapping[bytes, Fetch], report: StepReport) -> set[bytes]:
         """Embed the files that the cache lacks. Returns those that it then has, since a file may be gone."""
         with self.cache(encoder.key) as cache:
             cached = cache.contents()
@@ -101,8 +101,7 @@ def fetch_model(encoder: Pretrained) -> Path:
     try:
         return encoder.folder
     except Exception as error:  # The hub's client raises many kinds.
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise RselError(f"cannot get the model {encoder.name!r}: {reason}.") from error
+        raise RselError(f"cannot get the model {encoder.name!r}: {first_line(error)}.") from error
 
 
 def fetched(files: Mapping[bytes, Fetch], content: bytes) -> bytes | None:

@@ -22,6 +22,7 @@ class JobInput(NamedTuple):
     objective: Objective = ClassObjective()
     standard: Mapping[str, float] = {}  # the settings that define a right answer, such as the IoU
     suggested: Mapping[bytes, Answer] = {}  # another model's answers
+    verdicts: Mapping[bytes, Answer] = {}  # what sheets have said about parts of images that have no label
     paths: Mapping[str, bytes] = {}  # the image at each path, by which a team's own files name them
     front: Sequence[bytes] = ()  # the images at the head of the queue
     n_picks: int | None = None  # If this is set, only enough images are processed to make this many picks.

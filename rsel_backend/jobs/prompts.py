@@ -3,6 +3,11 @@
 import re
 
 TEMPLATES = ("this is a photo of {}.", "{}")
+# Some regions are similar to any text at all. So a name's score is taken relative to these and to the other names.
+ANYTHING = (
+    *("an object", "a thing", "an animal", "a plant", "a building", "a tool", "a machine", "a landscape"),
+    *("food", "furniture", "clothes", "a vehicle", "a wall", "the ground", "the sky", "a pattern"),
+)
 # A name that has only these words, numbers and single letters says nothing about how the class looks.
 _EMPTY_WORDS = {"class", "type", "category", "label", "group", "cluster", "kind", "grade", "level", "id", "nr", "cls"}
 

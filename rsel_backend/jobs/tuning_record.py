@@ -54,6 +54,10 @@ class TuningFolder:
         self.folder, self._tunes = data_dir / "tuned" / _name(scope), tunes
         self._file = self.folder / ("record.json" if tunes else "untuned.json")
 
+    @property
+    def detector(self) -> Path:
+        return self.folder / "detector.json"
+
     def read(self) -> Record:
         try:
             return Record.model_validate_json(self._file.read_bytes())

@@ -115,6 +115,10 @@ class Learner(ABC):
         """What a task's label says about each of its rows."""
         return {placed.rows.start: answer}
 
+    def partial_answer(self, claims: Sequence[str]) -> Answer | None:
+        """What the job can learn from the verdicts on an image that has no label, which come oldest first."""
+        return None
+
     def task_prelabels(self, fit: Fit) -> dict[int, Prelabel]:
         """Join the rows' pre-labels into one for each task."""
         labels, confidence = fit.prelabels.labels.tolist(), fit.prelabels.confidence.tolist()

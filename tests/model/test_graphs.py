@@ -100,7 +100,7 @@ def test_an_exported_detector_calibrates_as_the_service_does(seed, bias, monkeyp
     )._replace(thresholds=np.array([0.1, 0.2, 0.3]))
     weights = weights_of(heads)
     rects, classes, scores = one_core_session(graph.service_graph(weights)).run(None, {"features": patches.features})
-    kept, chances, drawn = calibration.decide(Candidates(rects, classes, scores, 0 * scores))
+    kept, chances, drawn = calibration.decide(Candidates.of(rects, classes, scores))
     monkeypatch.setattr(graph, "patch_map", lambda *_: op("Identity", patches.features))
     session = one_core_session(graph.detector_graph(None, 0, weights, calibration, [2, 0, 1]))
     boxes, classes, ours, sure, _ = (each[0] for each in session.run(None, {"image": np.zeros((1, 160, 210, 3), "u1")}))

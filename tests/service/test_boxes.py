@@ -150,7 +150,7 @@ def test_the_head_of_the_queue_is_drawn_first_and_a_new_batch_does_not_wait_for_
     rig.studied()
     looked, sighting = [], job.DetectionJob._request
     monkeypatch.setattr(
-        job.DetectionJob, "_request", lambda own, kept, content: looked.append(content) or sighting(own, kept, content)
+        job.DetectionJob, "_request", lambda own, kept, *of: looked.append(of[0]) or sighting(own, kept, *of)
     )
     study, fronts = job.DetectionJob.__init__, []
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from rsel_backend.core.boxes.geometry import areas, greedy_matches, intersections, ious, non_max_suppression, same_class
@@ -14,14 +15,17 @@ from rsel_backend.core.intervals import Share, clustered_share
 from rsel_backend.core.learn.confidence import fitted_weights
 
 # The prior's means and deviations are for a constant, our score's log odds, whether another model has the box,
-# the log odds of that model's score, and the three features of `_context`.
-WEIGHTS, DEVIATIONS = np.array([-0.25, 1.8, 1.5, 0.7, -0.6, 0, -1.0]), np.array([0.6, 0.5, 2, 1, 0.6, 1, 1.5])
+# the log odds of that model's score, the three features of `_context`, and the two of `Candidates.hints`.
+WEIGHTS = np.array([-0.25, 1.8, 1.5, 0.9, -0.6, 0, -1.0, 1, 1])
+DEVIATIONS = np.array([0.6, 0.5, 2, 1, 0.6, 1, 1.5, 0.7, 3])
 CLASS_DEVIATION = 0.5
 # The boxes of one image tend to be right or wrong together, so many boxes in few images are weaker evidence.
 # That correlation is measured on held-out images, and shrunk towards this value with the weight of this many images.
 USUAL_CORRELATION, USUAL_IMAGES = 0.25, 8
-# A box that only another model has gets the first score if our detector missed it, and the second if we have none.
-MISSED_SCORE, UNASKED_SCORE = 0.1, 0.34
+# This score of ours is no evidence about a box that another model has.
+UNASKED_SCORE = 0.34
+# A model's recall of a class is shrunk towards 0 with the weight of this many boxes.
+MISSED_BOXES = 3
 # The prior for a whole image is for a constant, and the log odds that every box is rightly drawn or left out.
 IMAGE_WEIGHTS, IMAGE_DEVIATIONS = np.array([-0.3, 0.85]), np.array([1.0, 0.3])
 SAME_OBJECT, EDGE = 0.45, 0.01
@@ -36,6 +40,14 @@ class Candidates(NamedTuple):
     classes: np.ndarray
     ours: np.ndarray  # our detector's scores
     theirs: np.ndarray  # the other model's scores, or 0 where it has no such box
+    # (boxes, 2): the log probability that the other model would miss such a box, or 0 if it did not, and how much
+    # likelier than usual embeddings of the whole image make its class
+    hints: np.ndarray
+
+    @classmethod
+    def of(cls, rects: np.ndarray, classes: np.ndarray, ours: ArrayLike = 0.0, theirs: ArrayLike = 0.0) -> "Candidates":
+        zeros = np.zeros(len(rects))
+        return cls(rects, classes, np.add(zeros, ours), np.add(zeros, theirs), np.zeros((len(rects), 2)))
 
     def part(self, rows: np.ndarray) -> "Candidates":
         return Candidates._make(each[rows] for each in self)
@@ -46,20 +58,35 @@ class Truth(NamedTuple):
     classes: np.ndarray
 
 
-def joined(ours: Candidates | None, theirs: Candidates, *, their_edges: bool, is_tried: bool = True) -> Candidates:
-    """Merges the boxes that both models have. Our detector's misses count against a box only once it `is_tried`."""
-    score = MISSED_SCORE if ours is not None and is_tried else UNASKED_SCORE
-    theirs = theirs._replace(ours=np.full(len(theirs.rects), score))
-    if ours is None:
-        return theirs
+def joined(ours: Candidates, theirs: Candidates | None, recalls: np.ndarray, *, their_edges: bool) -> Candidates:
+    """Merge the boxes that both models have. `theirs` is None if the other model has not seen the image.
+
+    `recalls` has a row for our detector and one for theirs. A model's miss counts against a box only as far as that
+    model finds boxes of its class, so each class leans on whichever model is good at it.
+    """
+    if theirs is None:
+        return ours
+    misses = np.log1p(-recalls)
+    theirs = theirs._replace(ours=expit(logit(UNASKED_SCORE) + misses[0, theirs.classes] / WEIGHTS[1]))
     overlaps = ious(ours.rects, theirs.rects) * same_class(ours.classes, theirs.classes)
     matches = greedy_matches(overlaps, ours.ours, SAME_OBJECT)
-    rows, rects, scores = np.flatnonzero(matches >= 0), ours.rects.copy(), np.zeros(len(matches))
-    scores[rows] = theirs.theirs[matches[rows]]
+    both, rows = Candidates._make(map(np.copy, ours)), np.flatnonzero(matches >= 0)
+    both.theirs[rows] = theirs.theirs[matches[rows]]
+    both.ours[rows] = np.maximum(ours.ours[rows], theirs.ours[matches[rows]])
+    both.hints[:, 0] = (matches < 0) * misses[1, ours.classes]
     if their_edges:
-        rects[rows] = theirs.rects[matches[rows]]
+        both.rects[rows] = theirs.rects[matches[rows]]
     rest = theirs.part(np.setdiff1d(np.arange(len(theirs.rects)), matches))
-    return Candidates._make(map(np.concatenate, zip(ours._replace(rects=rects, theirs=scores), rest, strict=True)))
+    return Candidates._make(map(np.concatenate, zip(both, rest, strict=True)))
+
+
+def recall_by_class(found: Sequence[Candidates], truths: Sequence[Truth], n_classes: int) -> np.ndarray:
+    """The share of each class's true boxes that one model has a candidate for, whatever its score."""
+    n_found, n_true = np.zeros((2, n_classes))
+    for each, truth in zip(found, truths, strict=True):
+        np.add.at(n_found, each.classes[right(each, each.ours + each.theirs, truth, SAME_OBJECT)], 1)
+        np.add.at(n_true, truth.classes, 1)
+    return n_found / (n_true + MISSED_BOXES)
 
 
 def right(found: Candidates, scores: np.ndarray, truth: Truth, iou: float) -> np.ndarray:
@@ -128,7 +155,7 @@ class Calibration(NamedTuple):
         has, (ours, theirs) = found.theirs > 0, logit(np.clip([found.ours, found.theirs], 0.05, 0.95))
         context = _context(found) - self.usual_context if len(self.usual_context) else np.zeros((len(has), 3))
         classes = found.classes[:, None] == np.arange(n_classes)
-        return np.column_stack([np.ones(len(has)), ours, has, has * theirs, context, classes])
+        return np.column_stack([np.ones(len(has)), ours, has, has * theirs, context, found.hints, classes])
 
     def _evaluate(self, found: Sequence[Candidates], truths: Sequence[Truth], iou: float) -> tuple[np.ndarray, ...]:
         """Returns each image's tallies, its features, and whether it was wholly right."""

@@ -33,7 +33,8 @@ class ParallelSession:
     def __init__(self, graph: bytes | Path) -> None:
         self._session = one_core_session(graph)
         self.inputs = self._session.get_inputs()
-        self.digest = hashlib.sha256(graph if isinstance(graph, bytes) else graph.read_bytes()).hexdigest()
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.digest = hashlib.sha256(graph).hexdigest() if isinstance(graph, bytes) else ""  # of a graph that we built
         self._n_cores = cpu_count()  # This heeds a container's quota.
 
     def __call__(self, batch: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:

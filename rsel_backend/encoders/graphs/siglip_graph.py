@@ -7,6 +7,7 @@ each norm's channels are centred and scaled by how they vary on two sample photo
 A smaller image, or merging similar tokens, would be faster still, but loses accuracy where classes differ in detail.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -113,16 +114,21 @@ def siglip_features(folder: Path, image: Value, *, by_region: bool = False) -> V
     return unit_rows(model.pool(tokens, group_patches(tokens))) if by_region else model.pool(tokens)
 
 
-def region_pooler(folder: Path) -> Run:
-    """Return a function from the tower's (n, tokens, d) to the (n, 1 + N_REGIONS, d) features of the regions."""
-    tokens = graph_input("tokens")[0]
-    if vision_config(folder)["hidden_act"] == "gelu_pytorch_tanh":
-        return session_for(Siglip(folder, False, only="head.").pool(tokens, group_patches(tokens)).unsqueeze(0))
-    # Our head has no other activation, so the stock head pools the groups.
-    from rsel_backend.encoders.checkpoints.torch_model import TorchSiglip
+def group_pooler(folder: Path) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """Return a function from an image's (tokens, d) and a (groups, tokens) mask to the groups' (groups, d) features."""
+    config = vision_config(folder)
+    if config["hidden_act"] != "gelu_pytorch_tanh":  # Our head has no other activation.
+        from rsel_backend.encoders.checkpoints.torch_model import TorchSiglip
 
-    stock, group = TorchSiglip(folder, "cpu", pooled=False), session_for(group_patches(tokens).unsqueeze(0))
-    return lambda batch: np.stack(list(map(stock.pool, batch, group(batch) > 0)))
+        return TorchSiglip(folder, "cpu", pooled=False).pool
+    both, width = graph_input("tokens")[0], config["hidden_size"]
+    run = session_for(Siglip(folder, False, only="head.").pool(both[:, :width], both[:, width:].transpose(1, 0)))
+    return lambda tokens, members: run([np.hstack([tokens, members.T], dtype=np.float32)])
+
+
+def patch_grouper() -> Run:
+    """Return `group_patches` as a function of the tower's (n, tokens, d)."""
+    return session_for(group_patches(graph_input("tokens")[0]).unsqueeze(0))
 
 
 def group_patches(tokens: Value) -> Value:

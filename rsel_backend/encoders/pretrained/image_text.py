@@ -1,8 +1,9 @@
 """A SigLIP model, which embeds images, regions of images, and texts in one space."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from math import isqrt
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -107,14 +108,37 @@ class RegionEncoder(ImageTextEncoder):
         return f"{super().key} {N_REGIONS} regions"
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
-        regions = self._pool(super().encode(prepared))
-        return pack_regions(regions / np.maximum(np.linalg.norm(regions, axis=2, keepdims=True), 1e-12))
+        tokens = super().encode(prepared)
+        return pack_regions(np.stack(list(map(self._pooled_groups, tokens, self._group(tokens) > 0))))
+
+    def encode_boxes(self, prepared: Sequence[np.ndarray], rects: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Embed each image's rects, packed in the same way. One pass of the tower serves all of them."""
+        tokens = super().encode(prepared)
+        members = (patches_within(each, isqrt(tokens.shape[1])) for each in rects)
+        return [pack_regions(each[None])[0] for each in map(self._pooled_groups, tokens, members)]
+
+    def _pooled_groups(self, tokens: np.ndarray, members: np.ndarray) -> np.ndarray:
+        groups = self._pool(tokens, members)
+        return groups / np.maximum(np.linalg.norm(groups, axis=1, keepdims=True), 1e-12)
 
     @cached_property
-    def _pool(self) -> "Run":
-        from rsel_backend.encoders.graphs.siglip_graph import region_pooler
+    def _pool(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        from rsel_backend.encoders.graphs.siglip_graph import group_pooler
 
-        return region_pooler(self.folder)
+        return group_pooler(self.folder)
+
+    @cached_property
+    def _group(self) -> "Run":
+        from rsel_backend.encoders.graphs.siglip_graph import patch_grouper
+
+        return patch_grouper()
+
+
+def patches_within(rects: np.ndarray, n_across: int) -> np.ndarray:
+    """Return a (rects, patches) mask of the patches whose centres lie in each rect, or else of the nearest one."""
+    centres, halves = (rects[:, :2] + rects[:, 2:]) / 2, np.maximum((rects[:, 2:] - rects[:, :2]) / 2, 0.501 / n_across)
+    is_near = np.abs((np.arange(n_across) + 0.5) / n_across - centres[..., None]) <= halves[..., None]
+    return (is_near[:, 1, :, None] & is_near[:, 0, None]).reshape(len(rects), -1)
 
 
 def pack_regions(regions: np.ndarray) -> np.ndarray:

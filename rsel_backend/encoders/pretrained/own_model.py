@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from PIL import Image
 from rsel_backend.encoders.checkpoints.download import Pretrained
 from rsel_backend.encoders.presets import IMAGENET_MEAN, IMAGENET_STD
 from rsel_backend.encoders.settings import PixelScale
-from rsel_backend.errors import InputError
+from rsel_backend.errors import InputError, first_line
 
 if TYPE_CHECKING:
     from rsel_backend.encoders.graphs.onnx_runtime import ParallelSession
@@ -41,7 +41,7 @@ class OwnModel(Pretrained):
     """Its name holds all that affects its output, so that a changed file is loaded and run again."""
 
     @classmethod
-    def of(cls, file: Path, scale: PixelScale) -> "OwnModel":
+    def of(cls, file: Path, scale: PixelScale) -> Self:
         if not file.is_file():
             raise InputError(f"there is no file {file}: give an .onnx file as the model")
         # The weights can lie in a second file, such as model.onnx.data.
@@ -76,10 +76,7 @@ class OwnModel(Pretrained):
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         """A map of features, or a row of tokens, is averaged."""
-        try:
-            output = np.asarray(self._session(prepared), np.float32)
-        except Exception as error:  # ONNX Runtime's errors have no common base.
-            raise self._refusal(f"it fails on an image ({_first_line(error)})") from error
+        output = self._run(prepared)
         if output.ndim == 4:
             output = output.mean(axis=(2, 3) if self._input.has_channels_first else (1, 2))
         elif output.ndim == 3:
@@ -93,6 +90,13 @@ class OwnModel(Pretrained):
         """Raise an error unless it can be run on an image."""
         self.encode([self.prepare(Image.new("RGB", self._input.size, "gray"))])
 
+    def _run(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
+        session = self._session
+        try:
+            return np.asarray(session(prepared), np.float32)
+        except Exception as error:  # ONNX Runtime's errors have no common base.
+            raise self._refusal(f"it fails on an image ({first_line(error)})") from error
+
     @property
     def _file(self) -> Path:
         return Path(json.loads(self.name)[0])
@@ -104,7 +108,7 @@ class OwnModel(Pretrained):
         try:
             return ParallelSession(self._file)
         except Exception as error:
-            raise self._refusal(f"ONNX Runtime cannot load it ({_first_line(error)})") from error
+            raise self._refusal(f"ONNX Runtime cannot load it ({first_line(error)})") from error
 
     @cached_property
     def _input(self) -> _Input:
@@ -122,7 +126,3 @@ class OwnModel(Pretrained):
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"cannot use the model {self._file}: {reason}.")
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(".")

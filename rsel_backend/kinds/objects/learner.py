@@ -1,6 +1,6 @@
 """How boxes are learnt."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -8,10 +8,13 @@ from scipy.special import expit, logit
 
 from rsel_backend.detection.job import DetectionJob
 from rsel_backend.kinds.learner import Learner
+from rsel_backend.kinds.objects.claims import SAME_INSTANCE, read_claim
 from rsel_backend.kinds.objects.estimator import BoxEstimator
 from rsel_backend.kinds.objects.trainer import BoxTrainer
 from rsel_backend.kinds.suggestions import Weighed
 from rsel_backend.labels.answer import f1_counts
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
 
 # How much it counts against a suggestion, in log odds, that it shares no box with the detector.
 GAP_WEIGHT = 4
@@ -25,6 +28,14 @@ class BoxLearner(Learner):
 
     def estimator(self) -> BoxEstimator:
         return BoxEstimator()
+
+    def partial_answer(self, claims: Sequence[str]) -> Objects | None:
+        """Each judged box, with no class if it holds no object. A later verdict on a box replaces an earlier one."""
+        kept: list[Instance] = []
+        for said in filter(None, map(read_claim, reversed(claims))):
+            if Objects(tuple(kept)).ious([said]).max(initial=0) < SAME_INSTANCE:
+                kept.append(said)
+        return Objects.of(kept) if kept else None
 
     def weigh(self, suggestions: Mapping[int, Any], answers: Mapping[int, Any]) -> Weighed:
         """The further a suggestion is from what the detector finds, the more it is doubted.

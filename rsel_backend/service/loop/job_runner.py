@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from rsel_backend.service.actions.served_files import long_path
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
 from rsel_backend.service.loop.task_pool import TaskPool
-from rsel_backend.service.state.records import Round
+from rsel_backend.service.state.records import Checkpoint
 from rsel_backend.studio.project import Project
 from rsel_backend.text import count
 
@@ -70,9 +70,14 @@ class JobRunner:
         return self._thread is not None and self._thread.is_alive()
 
     def follow(
-        self, synced: SyncedProject, made: Round, prelabels: Mapping[int, Prelabel], suggested: Mapping[int, Answer]
+        self,
+        synced: SyncedProject,
+        last: Checkpoint,
+        prelabels: Mapping[int, Prelabel],
+        suggested: Mapping[int, Answer],
     ) -> None:
         """Start a job after each round, unless one is running."""
+        made = last.round
         kind, encoders, now = synced.kind, self._resources.encoders, self._resources.clock()
         is_wanted = encoders is not None and (encoders.settings.view_images or kind.learner_type.needs_job)
         if kind.learner_type.job is None or not is_wanted:
@@ -87,7 +92,7 @@ class JobRunner:
             return
         self._asked, self._asked_at = (made.number, kind, suggested), now
         self._labels, self._is_outdated = self._read_labels(synced), False
-        arguments = kind, dict(self._pool.images), prelabels, suggested, made.picks + made.reserve
+        arguments = kind, dict(self._pool.images), prelabels, suggested, last.claims, made.picks + made.reserve
         self._thread = threading.Thread(target=self._run_job, args=arguments, name="rsel-job", daemon=True)
         if kind.learner_type.needs_job:  # Its first stage reports only once the encoder is loaded.
             self.activity = "getting the detector ready"
@@ -106,6 +111,7 @@ class JobRunner:
         images: dict[int, str],
         prelabels: Mapping[int, Prelabel],
         suggested: Mapping[int, Answer],
+        claims: Mapping[int, Sequence[str]],
         front: list[int],
     ) -> None:
         resources, words, job_type = self._resources, kind.words, kind.learner_type.job
@@ -125,9 +131,11 @@ class JobRunner:
 
             try:
                 contents = self._pool.contents(images)
-                labels, others = (
+                learner = kind.learner(Method())
+                said = {task: answer for task, each in claims.items() if (answer := learner.partial_answer(each))}
+                labels, others, verdicts = (
                     {contents[task]: each for task, each in answers.items() if task in contents}
-                    for answers in (self._labels, suggested)
+                    for answers in (self._labels, suggested, said)
                 )
                 fetch = resources.fetcher.fetch
                 rated = {task: each for task, each in contents.items() if task in prelabels}
@@ -138,9 +146,10 @@ class JobRunner:
                     confidence={each: prelabels[task].confidence for task, each in rated.items()},
                     labels=labels,
                     words=words,
-                    objective=kind.learner(Method()).objective(),
+                    objective=learner.objective(),
                     standard=kind.standard,
                     suggested=others,
+                    verdicts={content: each for content, each in verdicts.items() if content not in labels},
                     paths={long_path(images[task]): each for task, each in contents.items()},
                     front=[contents[task] for task in front if task in contents],
                     is_outdated=lambda: self._is_outdated,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, joined
+from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, joined, recall_by_class
 from rsel_backend.core.boxes.novelty import novel_groups
 from rsel_backend.core.boxes.picking import Target, pick_images
 from rsel_backend.core.pool.geometry import normalise
@@ -15,7 +15,7 @@ def images(rng, chance, n=150):
     for _ in range(n):
         classes, scores = rng.integers(0, 2, 10), rng.uniform(0.1, 0.9, 10)
         real = rng.random(10) < chance(classes, scores)
-        yield Candidates(ROW, classes, scores, np.zeros(10)), Truth(ROW[real], classes[real])
+        yield Candidates.of(ROW, classes, scores), Truth(ROW[real], classes[real])
 
 
 def test_chances_fit_the_labels_and_a_class_that_is_found_badly_is_drawn_less():
@@ -33,11 +33,26 @@ def test_chances_fit_the_labels_and_a_class_that_is_found_badly_is_drawn_less():
 
 
 def test_a_box_that_both_models_have_is_one():
-    ours = Candidates(ROW[:2], np.array([0, 0]), np.array([0.6, 0.5]), np.zeros(2))
-    theirs = Candidates(ROW[[0, 1, 2]] + 0.01, np.array([0, 1, 0]), np.zeros(3), np.array([0.9, 0.8, 0.7]))
-    both = joined(ours, theirs, their_edges=True)
-    assert (both.theirs.tolist(), both.ours.tolist()) == ([0.9, 0, 0.8, 0.7], [0.6, 0.5, 0.1, 0.1])
+    ours = Candidates.of(ROW[:2], np.array([0, 0]), [0.6, 0.5])
+    theirs = Candidates.of(ROW[[0, 1, 2]] + 0.01, np.array([0, 1, 0]), theirs=[0.9, 0.8, 0.7])
+    both = joined(ours, theirs, np.zeros((2, 2)), their_edges=True)
+    assert (both.theirs.tolist(), both.ours.round(2).tolist()) == ([0.9, 0, 0.8, 0.7], [0.6, 0.5, 0.34, 0.34])
     assert np.allclose(both.rects[:2], [ROW[0] + 0.01, ROW[1]])
+
+
+def test_each_class_leans_on_the_model_that_is_good_at_it():
+    rng, classes, seen = np.random.default_rng(0), np.repeat([0, 1], 5), []
+    for _ in range(30):
+        # Each model finds the objects of one class, and guesses at the other.
+        real, guessed = rng.random(10) < 0.5, rng.random(10) < 0.3
+        own, other = (np.where(classes == good, real, guessed) for good in (0, 1))
+        pair = Candidates.of(ROW, classes, 0.6).part(own), Candidates.of(ROW, classes, theirs=0.8).part(other)
+        seen.append((*pair, Truth(ROW[real], classes[real])))
+    ours, theirs, truths = zip(*seen, strict=True)
+    recalls = np.stack([recall_by_class(each, truths, 2) for each in (ours, theirs)])
+    found = [joined(*pair, recalls, their_edges=True) for pair in zip(ours, theirs, strict=True)]
+    n_right, n_drawn, n_true = Calibration.fit(found, truths, 2, 0.5).tallies
+    assert n_right.tolist() == n_drawn.tolist() == n_true.tolist()
 
 
 def cluster(rng, axis, n):
@@ -64,7 +79,7 @@ def test_regions_like_no_labelled_box_make_groups():
 
 
 def test_a_class_found_in_two_images_is_not_called_sure():
-    found = [Candidates(ROW, np.zeros(10, int), np.full(10, 0.9), np.zeros(10))] * 2
+    found = [Candidates.of(ROW, np.zeros(10, int), 0.9)] * 2
     made = Calibration.fit(found, [Truth(ROW, np.zeros(10, int))] * 2, 2, 0.5)
     assert list(map(str, made.measured(0))) == ["100% (16 to 100) of 20 in 2 images"] * 2
     assert made.measured(1) == Calibration(*made[:-1]).measured(0) == (None, None)
