@@ -13,7 +13,7 @@ from rsel_backend.core.boxes.calibration import SAME_OBJECT
 from rsel_backend.core.boxes.geometry import ious, non_max_suppression
 from rsel_backend.core.boxes.presence import presence
 from rsel_backend.detection.postprocessing import GivenObjects
-from rsel_backend.detection.proposer import Proposer
+from rsel_backend.detection.proposer import MOST_DESCRIBED, Proposer
 from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.pretrained.detr import DetrModel
 from rsel_backend.encoders.pretrained.own_detector import OwnDetector
@@ -26,8 +26,8 @@ from rsel_backend.labels.objects import Objects
 PRETRAINED, IMPORTED = "a detector pretrained on everyday objects", "another model's boxes"
 # The pretrained detector is slow, so it is first tried on this many images, and runs on the rest only if it helps.
 N_TRIED, LEAST_FOUND = 12, 3
-# It helps a class if it finds this share of the boxes, and comes this near to our own detector's F1.
-LEAST_RECALL, SLACK, LEAST_OBJECTNESS = 0.25, 0.1, 0.5
+# It helps a class if its first proposals hold this share of the boxes, and a share no lower than our detector's F1.
+LEAST_RECALL = 0.25
 
 
 class OtherModels:
@@ -78,10 +78,10 @@ class OtherModels:
             return sum(max(each.scores, default=0) >= 0.5 for each in found) >= LEAST_FOUND
         n_found, n_true = Counter[str](), Counter[str]()
         for content, each in proposer.proposals(labelled[:N_TRIED], report).items():
-            label, rects = self._labels[content], each.rects[each.objectness >= LEAST_OBJECTNESS]
+            label, rects = self._labels[content], each.rects[:MOST_DESCRIBED]
             n_true.update(label.labels)
             n_found.update(np.array(label.labels)[ious(label.bounds, rects).max(axis=1, initial=0) >= 0.5].tolist())
-        least = {name: max(LEAST_RECALL, own_f1.get(name, 0) - SLACK) for name in n_true}
+        least = {name: max(LEAST_RECALL, own_f1.get(name, 0)) for name in n_true}
         n_helped = sum(n for name, n in n_found.items() if n >= least[name] * n_true[name])
         return n_helped >= LEAST_FOUND or any(name not in n_true and name not in own_f1 for name in proposer.shared)
 
@@ -92,7 +92,7 @@ class OtherModels:
         makers: dict[str, Callable[[], Proposer]] = {PRETRAINED: self._pretrained} if with_pretrained else {}
         if (own := self._own_detector) and self._input.words:
             here = Encoders(self._encoders.settings, self._encoders.executor)  # A cluster's nodes lack the file.
-            makers[OWN_MODEL] = partial(Proposer, here, own, self._input, reads_names=False)
+            makers[OWN_MODEL] = partial(Proposer, here, own, self._input, describes=False)
         self._proposers = {}
         for name, make in makers.items():
             with self._or_warning(name):
@@ -122,7 +122,7 @@ class OtherModels:
 
     def _pretrained(self) -> Proposer:
         model = DetrModel(self._encoders.settings.proposal_model)
-        return Proposer(self._encoders, model, self._input, reads_names=True)
+        return Proposer(self._encoders, model, self._input, describes=True)
 
     @cached_property
     def _own_detector(self) -> OwnDetector | None:

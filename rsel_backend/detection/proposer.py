@@ -7,7 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from rsel_backend.core.boxes.calibration import Truth
+from rsel_backend.core.boxes.calibration import SAME_OBJECT, Truth
+from rsel_backend.core.boxes.geometry import non_max_suppression
 from rsel_backend.core.boxes.naming import NamingExamples, Unnamed, fit_correction, name
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.pretrained.detr import DetrModel
@@ -20,11 +21,9 @@ from rsel_backend.jobs.prompts import ANYTHING
 from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
 
-MOST_DESCRIBED = 24  # The image-text encoder describes this many of an image's proposals.
-LEAST_SCORE = 0.03
+MOST_DESCRIBED = 48  # The image-text encoder describes this many of an image's proposals.
+LEAST_SCORE = 0.05
 N_FOLDS = 5
-# The detector's own class may be a synonym of the project's, so it competes for a box at these lower log odds.
-RIVAL_HANDICAP = 2.0
 
 
 def _silent(done: int, total: int) -> None:
@@ -32,10 +31,10 @@ def _silent(done: int, total: int) -> None:
 
 
 class Proposer:
-    """With `reads_names`, the image-text encoder names the classes that the detector has no word for."""
+    """If it `describes` and the project has a class that the detector lacks, the image-text encoder embeds each box."""
 
     def __init__(
-        self, encoders: Encoders, model: DetrModel | OwnDetector, job_input: JobInput, *, reads_names: bool
+        self, encoders: Encoders, model: DetrModel | OwnDetector, job_input: JobInput, *, describes: bool
     ) -> None:
         self._encoders, self._model, self._files = encoders, model, job_input.files
         self._classes = sorted(job_input.words)
@@ -43,8 +42,9 @@ class Proposer:
         own = {_singular(word): number for number, word in model.classes.items()}
         self.shared = {each: own[_singular(each)] for each in self._classes if _singular(each) in own}
         """The project's classes that the detector has learnt, each with its number there."""
-        phrases = {each: words for each, words in job_input.words.items() if words and each not in self.shared}
-        self._phrases = dict(sorted(phrases.items())) if reads_names and encoders.image_text else {}
+        others = [each for each in self._classes if each not in self.shared]
+        self._describes = bool(describes and others and encoders.image_text)
+        self._phrases = {each: words for each in others if (words := job_input.words[each])}
         self._correction: np.ndarray | None = None
         self._held_out: dict[bytes, Objects] = {}
 
@@ -73,8 +73,10 @@ class Proposer:
         return named | {content: self._held_out[content] for content in contents if content in self._held_out}
 
     def _named(self, found: Unnamed, correction: np.ndarray | None) -> Objects:
-        rows = zip(found.rects.tolist(), *name(found, correction), strict=True)
-        return Objects.scored((boxed(self._classes[at], *rect), p) for rect, at, p in rows if p >= LEAST_SCORE)
+        classes, scores = name(found, correction)
+        kept = [row for row in non_max_suppression(found.rects, scores, SAME_OBJECT) if scores[row] >= LEAST_SCORE]
+        rows = zip(found.rects[kept].tolist(), classes[kept], scores[kept], strict=True)
+        return Objects.scored((boxed(self._classes[at], *rect), score) for rect, at, score in rows)
 
     def _examples(self, found: Unnamed, label: Objects, *, is_whole: bool) -> NamingExamples:
         codes = np.array([self._classes.index(each) if each in self._classes else -1 for each in label.labels], int)
@@ -83,35 +85,33 @@ class Proposer:
 
     def _unnamed(self, contents: Collection[bytes], report: StepReport) -> dict[bytes, Unnamed]:
         proposals = self.proposals(contents, report)
-        vectors = self._vectors(proposals, report) if self._phrases else dict.fromkeys(proposals)
+        vectors = self._vectors(proposals, report) if self._describes else dict.fromkeys(proposals)
         return {content: self._guessed(proposals[content], own) for content, own in vectors.items()}
 
     def _guessed(self, found: Proposals, vectors: np.ndarray | None) -> Unnamed:
         slope, bias = self._model.calibration
         chances = expit(slope * logit(found.objectness.clip(1e-4, 1 - 1e-4)) + bias)
-        numbers = [self.shared.get(each, -1) for each in self._classes]
-        guesses = (found.classes[:, None] == numbers) * (found.scores / found.objectness)[:, None]
-        features = (found.classes[:, None] == list(self._model.classes)).astype(np.float32)
-        if vectors is not None:
-            texts, handicaps = self._texts
-            assert self._encoders.image_text is not None
-            by_name = softmax(self._encoders.image_text.sharpness * vectors @ texts.T - handicaps, axis=1)
-            guesses[: len(vectors), list(map(self._classes.index, self._phrases))] = by_name[:, : len(self._phrases)]
-            features = np.hstack([features, np.pad(vectors, ((0, len(features) - len(vectors)), (0, 0)))])
-        return Unnamed(found.rects, chances, guesses, features)
+        is_shared = found.classes[:, None] == [self.shared.get(each, -1) for each in self._classes]
+        own = found.classes[:, None] == list(self._model.classes)
+        unnamed = Unnamed.of(found.rects, chances, own, is_shared * (found.scores / found.objectness)[:, None])
+        if vectors is None:
+            return unnamed
+        by_name, columns = np.zeros((len(vectors), len(self._classes))), list(map(self._classes.index, self._phrases))
+        by_name[:, columns] = softmax(vectors @ self._texts.T, axis=1)[:, : len(columns)]
+        return unnamed.described(vectors, found.objectness, by_name)
 
     @cached_property
-    def _texts(self) -> tuple[np.ndarray, np.ndarray]:
-        """The phrases to look for come first, and then the other things that a box may hold."""
-        phrases = [*self._phrases.values(), *ANYTHING, *self._model.classes.values()]
-        is_rival = np.arange(len(phrases)) >= len(phrases) - len(self._model.classes)
-        return self._encoders.embed_phrases(phrases), RIVAL_HANDICAP * is_rival
+    def _texts(self) -> np.ndarray:
+        """The phrases to look for come first, and then the other things that a box may hold. They give logits."""
+        assert self._encoders.image_text is not None
+        phrases = [*self._phrases.values(), *ANYTHING]
+        return self._encoders.embed_phrases(phrases) * self._encoders.image_text.sharpness
 
     def _vectors(self, proposals: Mapping[bytes, Proposals], report: StepReport) -> dict[bytes, np.ndarray | None]:
         """Embed each image's first proposals with the image-text encoder, unless they are in the cache."""
         encoders, encoder = self._encoders, self._encoders.image_text
         assert encoder is not None
-        width = self._texts[0].shape[1]
+        width = self._texts.shape[1]
         with encoders.cache(f"{encoder.key} {MOST_DESCRIBED} of {self._model.key}") as cache:
             wanted = [content for content, each in proposals.items() if len(each.rects)]
             missing = [content for content in wanted if cache.by_content(content) is None]

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
 from rsel_backend.detection import examples, network, training, training_set
+from rsel_backend.encoders.graphs.onnx_graph import Output, graph_input, op, serialise
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.jobs.encoding import Encoders
@@ -54,6 +55,14 @@ def scattered(seed, names=("red", "green"), counts=(0, 1, 2, 2, 3)):
         edges = left, top, left + int(rng.integers(11, 15)), top + int(rng.integers(11, 15))
         boxes.append((str(rng.choice(names)), *(round(each / 64, 4) for each in edges)))
     return boxes
+
+
+def fixed_yolo(file, output, **metadata):
+    """An ONNX file like Ultralytics', which gives that output for any image of 64 x 64 pixels."""
+    image = graph_input("images", shape=[1, 3, 64, 64])
+    result = op("ReduceMean", image, keepdims=0) * 0.0 + np.array([output], np.float32)
+    file.write_bytes(serialise({"output0": Output(result)}, **({"names": "{0: 'red', 1: 'green'}"} | metadata)))
+    return file
 
 
 def see_colours(monkeypatch, n_steps=120):

@@ -7,54 +7,67 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn.linear_model import Ridge
 
 from rsel_backend.core.boxes.calibration import Truth
-from rsel_backend.core.boxes.geometry import greedy_matches, ious
+from rsel_backend.core.boxes.geometry import ious
 
-RIDGE, SAME_OBJECT = 1.0, 0.5
-# A name is never trusted further than this, so that labels can show that it means something else.
-MOST_TRUST = 0.95
-# A proposal that says less than this about its class is left out of the fit, to save time.
-LEAST_WEIGHT = 0.05
+RIDGE, SAME_OBJECT = 0.7, 0.5
+# A detector is unsure of objects that it has not learnt, so a box's name says more than its objectness. These weigh
+# the log odds of each, and a constant.
+NAME_WEIGHT, OBJECTNESS_WEIGHT, BIAS = 0.4, 0.2, -2.2
+# In the regression, a box's embedding has this length, times its probability of being an object to this power.
+EMBEDDING_LENGTH, EMBEDDING_POWER = 3, 0.25
 
 
 class Unnamed(NamedTuple):
     """One image's proposals. Each array has a row for each."""
 
     rects: np.ndarray
-    chances: np.ndarray  # the probability that the box fits an object of any kind
-    guesses: np.ndarray  # (proposals, classes): if so, the probability of each class by the names alone
+    guesses: np.ndarray  # for each class, the probability that the box is right with it, by the names alone
     features: np.ndarray
+
+    @classmethod
+    def of(cls, rects: np.ndarray, chances: np.ndarray, own: np.ndarray, guesses: np.ndarray) -> "Unnamed":
+        """`chances` are those of fitting an object, and `own` marks each box's class among the detector's."""
+        return cls(rects, chances[:, None] * guesses, (chances[:, None] * own).astype(np.float32))
+
+    def described(self, vectors: np.ndarray, objectness: np.ndarray, by_name: np.ndarray) -> "Unnamed":
+        """Add the first boxes' unit embeddings, and the (boxes, classes) probabilities that the names have by those."""
+        n = len(vectors)
+        named, found = (logit(each.clip(1e-6, 1 - 1e-4)) for each in (by_name, objectness[:n, None]))
+        guesses = by_name * expit(NAME_WEIGHT * named + OBJECTNESS_WEIGHT * found + BIAS)
+        vectors = EMBEDDING_LENGTH * vectors * self.features[:n].sum(axis=1, keepdims=True) ** EMBEDDING_POWER
+        guesses, vectors = (np.pad(each, ((0, len(self.rects) - n), (0, 0))) for each in (guesses, vectors))
+        return Unnamed(self.rects, self.guesses + guesses, np.hstack([self.features, vectors]))
 
 
 class NamingExamples(NamedTuple):
     features: np.ndarray
     residuals: np.ndarray  # what the guesses lack, for each class
-    weights: np.ndarray
 
     @classmethod
     def of(cls, found: Unnamed, truth: Truth, known: np.ndarray, *, is_whole: bool) -> "NamingExamples":
-        """A true box of the class -1 holds none of the classes. `known` says of which the image has all its boxes."""
-        matches = greedy_matches(ious(found.rects, truth.rects), found.chances, SAME_OBJECT)
-        is_matched, n_classes = matches >= 0, found.guesses.shape[1]
-        targets = np.append(truth.classes, -1)[matches, None] == np.arange(n_classes)
-        # A proposal with no match is a bad box, or an object of no listed class. Only the second says anything.
-        listed = np.minimum(found.guesses.sum(axis=1), MOST_TRUST)
-        weights = np.where(is_matched, 1, is_whole * found.chances * (1 - listed) / (1 - found.chances * listed))
-        residuals = (targets - found.guesses) * (is_matched[:, None] | known)
-        return cls(*(each[weights >= LEAST_WEIGHT] for each in (found.features, residuals, weights)))
+        """A true box of the class -1 holds none of the classes. `known` says which have all their boxes drawn.
+
+        Unless the label `is_whole`, it says nothing about the proposals that match none of its boxes.
+        """
+        matches = ious(found.rects, truth.rects) >= SAME_OBJECT
+        targets, is_matched = matches @ (truth.classes[:, None] == np.arange(len(known))), matches.any(axis=1)
+        residuals, rows = (targets - found.guesses) * (is_matched[:, None] | known), is_matched | is_whole
+        return cls(found.features[rows], residuals[rows].astype(np.float32))
 
 
 def fit_correction(examples: Sequence[NamingExamples]) -> np.ndarray | None:
     """Return the (features, classes) weights that `name` takes, or None if there is no example."""
-    if not any(len(each.weights) for each in examples):
+    if not any(len(each.features) for each in examples):
         return None
-    features, residuals, weights = map(np.concatenate, zip(*examples, strict=True))
-    return np.atleast_2d(Ridge(RIDGE, fit_intercept=False).fit(features, residuals, weights).coef_).T
+    features, residuals = map(np.concatenate, zip(*examples, strict=True))
+    return np.atleast_2d(Ridge(RIDGE, fit_intercept=False).fit(features, residuals).coef_).T
 
 
 def name(found: Unnamed, correction: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Return each proposal's likeliest class, and the probability that the box is right with that class."""
     table = found.guesses if correction is None else found.guesses + found.features @ correction
-    return table.argmax(axis=1), found.chances * table.max(axis=1).clip(0, 1)
+    return table.argmax(axis=1), table.max(axis=1).clip(0, 1)

@@ -10,6 +10,7 @@ from rsel_backend.encoders.pretrained.own_model import OwnModel
 from rsel_backend.errors import InputError
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.service.loop.sync import Wake
+from tests.support.boxed import fixed_yolo
 from tests.support.data import COLOURS
 from tests.support.models import InProcess
 from tests.support.tagged import TagRig
@@ -119,7 +120,7 @@ def test_rsel_up_refuses_what_cannot_be_used_before_it_starts(rig, tmp_path):
     for flags, message in [
         (["--model", tmp_path / "text.onnx"], "cannot load it"),
         (["--model", mean_colour(tmp_path / "batch.onnx", (8, 3, 8, 8))], "a batch of one image"),
-        (["--model", mean_colour(tmp_path / "own.onnx"), "--kind", "boxes"], "--as predictions"),
+        (["--model", fixed_yolo(tmp_path / "yolo.onnx", np.zeros((9, 9))), "--kind", "boxes"], "not that of a YOLO"),
     ]:
         with pytest.MonkeyPatch.context() as patch, pytest.raises(InputError, match=message):
             patch.setenv("RSEL_VIEW_IMAGES", "10")
