@@ -180,6 +180,32 @@ def test_an_accepted_label_is_known_as_ours(studio, pair, n_boxes):
     MarkedLabels(studio.client, project, kind.form).write({task: answer}, "rsel-accepted-1", again=False)
     found = mirrored(studio, project, xml)[task]
     assert (found.votes, found.accepted) == ((), answer)
-    for form in ("COCO", "YOLO"):  # Label Studio's own exports bear the mark of an empty one
+    for form in ("COCO", "YOLO"):
         url, token = f"{studio.url}/api/projects/{project}/export?exportType={form}", studio.legacy_token
         assert httpx.get(url, headers={"Authorization": f"Token {token}"}, timeout=60).is_success
+
+
+def test_an_accepted_empty_label_has_no_box_and_is_ours_until_a_person_saves_it(studio):
+    xml = boxes_config(CLASSES)
+    project, moved = studio.create_project(xml), studio.create_project(xml)
+    studio.upload(project, {f"a.{number}.jpg": photo([], number) for number in range(4)})
+    kept, edited, drafted, answered = tasks = sorted(studio.tasks(project))
+    studio.client.post(f"api/tasks/{drafted}/drafts", {"result": []})
+    studio.submit_result({"id": answered, "predictions": []}, [])
+    accepted = MarkedLabels(studio.client, project, KIND.form)
+    for again in (False, True):
+        assert accepted.write(dict.fromkeys(tasks, Objects()), "rsel-accepted-1", again=again) == 2
+    exported = studio.client.get(f"api/projects/{project}/export", exportType="JSON")
+    written = {task["id"]: task["annotations"] for task in exported}
+    assert {task: [each["result"] for each in own] for task, own in written.items()} == {
+        task: [[]] for task in (kept, edited, answered)
+    }
+    studio.client.post(f"api/projects/{moved}/import", exported)
+    assert [len(task.votes) for task in mirrored(studio, moved, xml).values()] == [0, 0, 1]
+
+    studio.client.patch(f"api/annotations/{written[edited][0]['id']}/", {"result": [], "lead_time": 2})
+    found, author = mirrored(studio, project, xml), str(studio.client.get("api/current-user/whoami")["id"])
+    assert (found[kept].accepted, found[kept].votes, found[kept].finished) == (Objects(), (), True)
+    assert [(vote.answer, vote.annotator) for vote in found[edited].votes] == [(Objects(), author)]
+    assert accepted.remove() == (1, 0)
+    assert [task for task, each in mirrored(studio, project, xml).items() if each.annotated] == [edited, answered]

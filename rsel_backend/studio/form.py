@@ -117,7 +117,7 @@ class Form(ABC, Generic[A]):
 
     @property
     def placeholder_result(self) -> Result:
-        """An empty answer has no result to hold our metadata, so we write this one."""
+        """An empty verdict or imported label has no result to hold our metadata, so we write this one."""
         return []
 
     def unasked(self, answer: A, names: Collection[str]) -> A:

@@ -1,24 +1,29 @@
 """Write accepted or imported labels as marked annotations, and take them away again.
 
 Both go through the Data Manager's bulk actions, with filters that Label Studio checks as it acts. So a person who
-annotates a task between our reading and our writing loses nothing.
+annotates a task between our reading and our writing loses nothing. Only an empty accepted label is written singly,
+because the bulk action copies nothing but result items, and so could not mark it.
 """
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.answer import Answer
 from rsel_backend.progress import tracked
-from rsel_backend.studio.annotations import ACCEPTED, Mark, marked, marked_label
+from rsel_backend.studio.annotations import ACCEPTED, ACCEPTED_EMPTY_ID, Mark, marked, marked_label
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient, StudioError, ignoring
 from rsel_backend.studio.form import Form
 from rsel_backend.studio.predictions import import_predictions, list_predictions
 from rsel_backend.studio.tasks import FIELDS, IDS_PER_REQUEST, drafted_tasks, list_tasks, selection, unchanged_tasks
+from rsel_backend.studio.verdicts import write_annotation
 
 MOST_TRIES = 4
 SUPERSEDED_AT_ONCE = 20
+# Before empty labels are written, their tasks are read again in batches of this size, which take a few seconds each.
+EMPTY_PER_READ = 50
 
 
 class Removal(NamedTuple):
@@ -35,19 +40,21 @@ class MarkedLabels:
 
         `again` says that an earlier call with this version may have done part of the work.
         """
+        results = {task: marked(answer, self._form, self._mark) for task, answer in labels.items()}
+        empty = {task for task, result in results.items() if not result and self._mark == ACCEPTED}
         bodies = {
-            task: {"task": task, "result": marked(answer, self._form, self._mark), "score": 1, "model_version": version}
-            for task, answer in labels.items()
+            task: {"task": task, "result": result, "score": 1, "model_version": version}
+            for task, result in results.items()
+            if task not in empty
         }
-        for present in list_predictions(self._client, self._project_id) if again and labels else []:
+        for present in list_predictions(self._client, self._project_id) if again and bodies else []:
             body = bodies.pop(present["task"], None) if present["model_version"] == version else None
             if body and present["result"] != body["result"]:  # a later audit has blanked it
                 self._client.patch(f"api/predictions/{present['id']}/", body)
         in_bulk = all(control.takes_bulk for control in self._form.controls)
         import_predictions(self._client, self._project_id, list(bodies.values()), in_bulk=in_bulk)
-        tasks = list(labels)
-        if self._copy(tasks, version) == len(tasks) and not again:
-            return len(tasks)
+        if self._annotate(list(labels), empty, version) == len(labels) and not again:
+            return len(labels)
         # Label Studio finishes a request whose sender was killed, and repeats one that found its database locked. The
         # annotations may then be doubled, or left out of its counts, so that their tasks are still served.
         for _ in range(MOST_TRIES):
@@ -57,11 +64,11 @@ class MarkedLabels:
             if uncounted:  # those of another audit could not be written again
                 listed = list_predictions(self._client, self._project_id)
                 own = {each["task"] for each in listed if each["model_version"] == version and each["result"]}
-                uncounted = [task for task in uncounted if task["id"] in own]
+                uncounted = [task for task in uncounted if task["id"] in own or task["id"] in empty]
             if not uncounted:
                 return sum(task["id"] in labels for task, _ in found)
             self._clear(uncounted, n_counted=0)
-            self._copy([task["id"] for task in uncounted], version)
+            self._annotate([task["id"] for task in uncounted], empty, version)
         raise StudioError(f"Label Studio is too busy to count the {self._mark.noun}. Try again in a while.")
 
     def remove(self, only: Collection[int] | None = None) -> Removal:
@@ -85,6 +92,24 @@ class MarkedLabels:
         free = sorted(annotations.keys() - drafted_tasks(self._client, self._project_id))
         self._delete_singly([each for task in free[:SUPERSEDED_AT_ONCE] for each in annotations[task]])
         return bool(free)
+
+    def _annotate(self, tasks: list[int], empty: Collection[int], version: str) -> int:
+        n_copied = self._copy([task for task in tasks if task not in empty], version)
+        fields = {"result": [], "import_id": ACCEPTED_EMPTY_ID}
+        free = self._still_free([task for task in tasks if task in empty])
+        return n_copied + sum(write_annotation(self._client, task, fields, f"{version} {task}") for task in free)
+
+    def _still_free(self, tasks: list[int]) -> Iterator[int]:
+        """Yield the tasks that have no annotation or draft. If a person answers one just after, their answer wins."""
+        free: set[int] = set()
+        for place, task in enumerate(tracked("Writing empty labels one by one", tasks, shown=len(tasks) > 20)):
+            if place % EMPTY_PER_READ == 0:
+                query = json.loads(selection(tasks[place : place + EMPTY_PER_READ])) | {"filters": unchanged_tasks(0)}
+                free = {
+                    each["id"] for each in list_tasks(self._client, self._project_id, "id", query=json.dumps(query))
+                }
+            if task in free:
+                yield task
 
     def _copy(self, tasks: list[int], version: str) -> int:
         """Turn the predictions into annotations, and return how many Label Studio says that it made."""

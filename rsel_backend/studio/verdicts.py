@@ -43,10 +43,15 @@ def _person(user: dict[str, Any]) -> Person:
 
 
 def write_verdict(client: StudioClient, task: int, result: Result, person: int, key: str) -> None:
-    """Label Studio refuses a second annotation with the same `key`, so a request can safely be sent again."""
-    body = {"result": result, "completed_by": person, "unique_id": str(uuid.uuid5(uuid.NAMESPACE_OID, key))}
+    write_annotation(client, task, {"result": result, "completed_by": person}, key)
+
+
+def write_annotation(client: StudioClient, task: int, fields: dict[str, Any], key: str) -> bool:
+    """Return whether it was made. Label Studio refuses a second one with this `key`, so it is safe to send again."""
     with ignoring(404, 409):
-        client.post(f"api/tasks/{task}/annotations/", body)
+        client.post(f"api/tasks/{task}/annotations/", fields | {"unique_id": str(uuid.uuid5(uuid.NAMESPACE_OID, key))})
+        return True
+    return False
 
 
 def remove_verdict(client: StudioClient, annotation: int) -> None:

@@ -13,7 +13,7 @@ from rsel_backend.kinds.objects.claims import NO_OBJECT, all_drawn, object_claim
 from rsel_backend.kinds.registry import left_alone, read_kind
 from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
-from rsel_backend.studio.annotations import from_sheet, marked, marked_label, read_annotations
+from rsel_backend.studio.annotations import ACCEPTED_EMPTY_ID, from_sheet, marked, marked_label, read_annotations
 from tests.support.boxed import boxes_config, boxes_result
 
 KIND = read_kind(boxes_config(["cat", "dog"]))
@@ -107,8 +107,9 @@ def test_our_marks_come_back_and_stay_small(pair, n_boxes):
         dict.fromkeys(("created_at", "updated_at"), "2026-01-01"),
     )
     result = marked(answer, kind.form)
-    assert marked_label({"result": result} | stamps, kind.form) == answer
-    assert len({each["id"] for each in result}) == max(n_boxes, 1) and len(json.dumps(result)) < 700 * (n_boxes + 1)
+    fields = {"result": result, "import_id": None if result else ACCEPTED_EMPTY_ID}
+    assert marked_label(fields | stamps, kind.form) == answer
+    assert len({each["id"] for each in result}) == n_boxes and len(json.dumps(result)) < 700 * (n_boxes + 1)
     partial = replace(answer, unknown=frozenset(["dog"]))
     (vote,) = read_annotations(
         [{"id": 1, "result": from_sheet(partial, kind.form, "s", overrules=False, of_dispute=False)} | stamps],
