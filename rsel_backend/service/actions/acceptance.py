@@ -174,6 +174,9 @@ def page_promise(audit: Audit) -> Promise:
 def accept(context: ProjectContext, made: Offer, *, to_write: bool = False) -> Audit:
     """Store the offer's labels and return the audit. `to_write` only records that Label Studio is to get them."""
     vouched, audit = set(made.evidence.tasks(Verdict.RIGHT)), made.audit
+    # Such a proof rests on how large each error is, or which class it is about. A label that proved wrong never shows.
+    if audit.is_planned and (context.kind.aspects or audit.terms.scope.critical):
+        vouched.update(made.evidence.tasks(Verdict.WRONG))
     covered = context.book.frozen(audit).cohort if audit.is_planned else audit.sample
     cases = {task: case for task, case in cases_of(context.tasks, None).items() if task in covered}
     check = made.attempt.model_copy(update={"basis": basis_of(context, cases)})
