@@ -24,11 +24,16 @@ class Share:
 
     @property
     def span(self) -> str:
-        return f"{self.value:.0%} ({100 * self.low:.0f} to {100 * self.high:.0f})"
+        return span(self.value, self.low, self.high)
 
     def __str__(self) -> str:
         images = f" in {count(self.n_images, 'image')}" if self.n_images and self.n_images != self.n else ""
         return f"{self.span} of {self.n:,}{images}"
+
+
+def span(value: float | None, low: float, high: float) -> str:
+    """Write a share with its interval, as in "93% (88 to 96)", or only the interval if there is no value."""
+    return f"{100 * low:.0f} to {high:.0%}" if value is None else f"{value:.0%} ({100 * low:.0f} to {100 * high:.0f})"
 
 
 def share(n_right: int, n: int) -> Share | None:

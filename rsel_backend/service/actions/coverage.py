@@ -8,6 +8,7 @@ from datetime import datetime
 from rsel_backend.core.certify.proof import Promise
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.service.actions.acceptance import page_promise, prove_audit
+from rsel_backend.service.actions.class_estimates import class_estimates
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.evidence import gather, sample_of
 from rsel_backend.service.actions.plan_inputs import PlanInputs, unaccepted
@@ -141,6 +142,7 @@ def _set_proof(inputs: PlanInputs, audit: Audit, later: list[str]) -> SetProof:
         n_by_reviewer=basis.agreement.n_by_reviewer if basis else 0,
         moved=driver.moved[:MOST_TO_SETTLE],
         to_settle=[] if later or driver.proven else list(dict.fromkeys(reopened_sample + changed))[:MOST_TO_SETTLE],
+        class_estimates=class_estimates(driver) if items.aspects and basis and accuracy is not None else [],
     )
 
 

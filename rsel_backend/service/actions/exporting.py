@@ -12,6 +12,7 @@ from rsel_backend.errors import InputError, RselError
 from rsel_backend.hints import worded
 from rsel_backend.service.actions.acceptance import unwritten
 from rsel_backend.service.actions.certificate import Document, document
+from rsel_backend.service.actions.class_estimates import in_words
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_formats import Exported, Format, Notify, check_format, fit_for, write_export
@@ -21,7 +22,7 @@ from rsel_backend.service.actions.served_files import original_address
 from rsel_backend.service.actions.snapshots import take_snapshot
 from rsel_backend.service.actions.splitting import assign_splits
 from rsel_backend.service.state.audits import State
-from rsel_backend.service.state.coverage import Coverage
+from rsel_backend.service.state.coverage import Coverage, SetProof
 from rsel_backend.service.state.releases import Release
 from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.service.state.snapshot import Entry, Snapshot
@@ -78,6 +79,7 @@ def export(
         n_more = 0 if prelabels else len(tasks & context.saved.prelabels.keys())
         more = worded(f" --prelabels adds {n_more:,}.") if n_more else ""
         note(f"Left out {count(n_unlabelled, 'task')} with no label.{more}")
+    _tell_estimates(snapshot, note)
     return exported
 
 
@@ -117,7 +119,19 @@ def export_release(
                 f"Studio running. CSV needs no images{worded(', and --skip-missing exports the others')}."
             )
 
-    return write_export(snapshot, images.fetch, output, form, note, by_split=split is not None, on_lost=refuse)
+    exported = write_export(snapshot, images.fetch, output, form, note, by_split=split is not None, on_lost=refuse)
+    _tell_estimates(snapshot, note)
+    return exported
+
+
+def _proof_in(snapshot: Snapshot) -> SetProof | None:
+    return Coverage.model_validate(snapshot.certificate["coverage"]).proof
+
+
+def _tell_estimates(snapshot: Snapshot, note: Notify) -> None:
+    """This comes after the warnings, because the dashboard shows only the first few notes."""
+    if (proof := _proof_in(snapshot)) and proof.class_estimates:
+        note(in_words(proof.class_estimates, proof.n_labels))
 
 
 def _part_of(snapshot: Snapshot, chosen: Chosen, note: Notify) -> Snapshot:
@@ -142,7 +156,7 @@ def _part_of(snapshot: Snapshot, chosen: Chosen, note: Notify) -> Snapshot:
 
 
 def _caveat(snapshot: Snapshot, where: Sequence[str]) -> str:
-    proof, names = Coverage.model_validate(snapshot.certificate["coverage"]).proof, spellings(snapshot.entries).values()
+    proof, names = _proof_in(snapshot), spellings(snapshot.entries).values()
     fields = {plain(Condition.parsed(text, list(names)).field) for text in where}
     if proof and proof.holds and fields == {plain(proof.scope.field or "")}:
         return f"The set is proven in each slice by {proof.scope.field}."

@@ -126,6 +126,7 @@ def _coverage(view: ProjectView) -> Json:
         "proof": str(proof or ""),
         "promised": proof.promised if proof else None,
         "is_whole": covered.is_whole,
+        "class_estimates": proof.class_estimates if proof else [],
         "each_class": bool(proof and proof.each_class),
         "scope": proof.scope if proof else Scope(by_f1=bool(view.kind and view.kind.aspects)),
         "n_extendable": proof.n_accepted if proof and proof.can_extend else 0,

@@ -1,6 +1,7 @@
 // The advice, and the buttons that start a job on the backend.
 import { project } from "./cards.js";
 import { addClass, editClasses } from "./classes.js";
+import { classEstimates } from "./class-estimates.js";
 import { agrees } from "./dialog.js";
 import "./downloads.js";
 import { byId, count, el, fill, follow, get, number, on, post, reason, sentence, sliced, where } from "./page.js";
@@ -135,6 +136,7 @@ export function drawAdvice(summary) {
     advice.note && el("p", {}, advice.note),
     coverage.shortfalls.length && el("ul", {}, coverage.shortfalls.map((each) => el("li", {}, each))),
     coverage.proof && el("p", { class: coverage.is_whole ? "proof" : "" }, coverage.is_whole && "Proven. ", coverage.proof),
+    coverage.class_estimates.length && classEstimates(coverage.class_estimates),
     accepted.filter((each) => !each.by_plan).map(certificate),
     accepted.length && overall_risk > 1e-9 + Math.max(...accepted.map((each) => 1 - each.acceptance.confidence)) && el("p", { class: "muted" },
       `Over all audits and tries, the probability that any certificate is false is at most ${+(100 * overall_risk).toFixed(2)}%.`),

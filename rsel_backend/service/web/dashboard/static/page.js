@@ -24,7 +24,8 @@ export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const table = (headings, rows) => el("table", {},
   el("thead", {}, el("tr", {}, headings.map((name) => el(name ? "th" : "td", {}, name)))),
   el("tbody", {}, rows.map((cells) => el("tr", {}, ...cells))));
-export const interval = ({ value, low, high }) => `${percent(value)} (${Math.round(100 * low)} to ${Math.round(100 * high)})`;
+export const interval = ({ value, low, high }) =>
+  (value === null ? `${Math.round(100 * low)} to ${percent(high)}` : `${percent(value)} (${Math.round(100 * low)} to ${Math.round(100 * high)})`);
 
 // A measured share is never shown without its interval and its counts.
 export function measuredCell(share) {
