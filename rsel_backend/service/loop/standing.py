@@ -7,6 +7,8 @@ from datetime import timedelta
 import httpx
 
 from rsel_backend.core.certify.plan import Goal
+from rsel_backend.errors import InputError
+from rsel_backend.service.actions.fields import slices_of
 from rsel_backend.service.actions.releasing import is_due
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.sync import SyncedProject
@@ -30,12 +32,13 @@ class StandingMode:
         self._book, self._releases = resources.store.audit_book(project), resources.store.releases(project)
         self._last: Release | None = None  # It is kept because its labels are slow to read.
         self._failed: tuple[str | None, str] | None = None  # the webhook that last failed, and how
+        self._refusal = ""  # why the plan that is due has not started
         self._retry_at, self._retry_seconds = 0.0, FIRST_RETRY_SECONDS
 
     def describe(self) -> str | None:
         if (standing := self._store.standing(self._project)) is None:
             return None
-        return f"{standing} {self._failure(standing)}".rstrip()
+        return " ".join(filter(None, (str(standing), self._refusal, self._failure(standing))))
 
     def advance(self, synced: SyncedProject, unreadable: Collection[int]) -> bool:
         """Return whether it has done anything."""
@@ -52,6 +55,7 @@ class StandingMode:
         self, synced: SyncedProject, standing: Standing, last: Release, unreadable: Collection[int]
     ) -> bool:
         ledger, tasks, newest = synced.ledger, synced.tasks, max(last.labels)
+        refused, self._refusal = self._refusal, ""
         if ledger.plan or ((audit := ledger.queued(tasks)) and ledger.n_awaited(audit, tasks)):
             return False
         n_new = sum(
@@ -61,6 +65,13 @@ class StandingMode:
         )
         is_enough = n_new >= (standing.every or n_new + 1) or (standing.daily and n_new and now() - last.at >= DAY)
         if not is_enough or is_due(ledger.audits, self._releases):
+            return False
+        try:  # The arrivals may have brought too many slices.
+            standing.scope.check(synced.kind.classes, slices_of(tasks, standing.scope.field).values())
+        except InputError as error:
+            self._refusal = f"The next plan cannot start, since {error}."
+            if self._refusal != refused:
+                logger.warning("Project %d: %s", self._project.id, self._refusal)
             return False
         # Tasks that arrive from now on wait for the next release, or a steady stream would put this one off for ever.
         cohort = self._releases.next_cohort(tasks)

@@ -188,6 +188,19 @@ def test_a_promise_in_each_slice_outlasts_a_restart_and_takes_in_a_new_slice(sta
     assert "takes back" in rig.run("finish", 1, "--accuracy", 0.8, "--critical", "").stdout
 
 
+@pytest.mark.slow
+def test_the_standing_mode_starts_no_plan_for_too_many_slices_and_says_why(rig):
+    describe(rig, lambda task: {"line": "A"})
+    rig.label(list(rig.studio.tasks))
+    rig.run("finish", 1, "--accuracy", 0.8, "--each", "line", "--every", 50, *AS_REVIEWER)
+    assert rig.settle(Wake.EVERYTHING).coverage.is_whole
+    rig.studio.add_tasks(100)
+    status = describe(rig, lambda task: {"line": task} if task > 40 else {})
+    assert status.plan is None and "cannot start, since there are 101 slices by line" in status.standing
+    status = describe(rig, lambda task: {"line": "B"} if task > 40 else {})
+    assert status.plan and "cannot start" not in status.standing
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
