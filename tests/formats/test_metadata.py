@@ -51,6 +51,20 @@ def test_what_is_unclear_is_left_out_and_named(tmp_path, text, found, warning):
     assert metadata == found and warning in said
 
 
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("path,file_name,line\nnorth gate,2.jpg,A\n", {"a/2.jpg": {"path_2": "north gate", "line": "A"}}),
+        ("image,line,file_name\nblurred,A,2.jpg\n", {"a/2.jpg": {"image": "blurred", "line": "A"}}),
+        ("file_name,path\n2.jpg,b/1.jpg\n", {"b/1.jpg": {"file_name": "2.jpg"}}),
+        ("path,id,line\nnorth gate,2,A\n", {}),
+    ],
+)
+def test_a_column_that_matches_no_image_gives_way_to_another_of_files(tmp_path, text, found):
+    metadata, said = read(tmp_path, {"metadata.csv": text})
+    assert metadata == found and bool(said) != bool(found)
+
+
 def test_embeddings_come_from_an_archive_or_a_table(tmp_path):
     np.savez(tmp_path / "own.npz", paths=["/data/b/1.jpg", "other.jpg", "/data/a/2.jpg"], features=np.eye(3) / 2)
     (tmp_path / "own.csv").write_text(";file;x;y;z\n0;b/1.jpg;0,5;0;0\n1;a/2.jpg;0;0;5e-1\n")

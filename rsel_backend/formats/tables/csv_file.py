@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +28,8 @@ PATH_NAMES = [
         "name",
     )
 ]
+# These name a column of files. One such as `id` may only number the rows, and so wrongly match 1.jpg.
+_FILE_NAMES = PATH_NAMES[:3]
 _IMAGE_FILE = re.compile(rf"\w({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.IGNORECASE)
 
 
@@ -75,8 +77,11 @@ class CsvFile:
         return table
 
 
-def read_image_table(file: Path) -> Table:
-    """Read a table that has a row for each image. The column that names the image is called `path`, and is first."""
+def read_image_table(file: Path, names_an_image: Callable[[list[str]], bool] = any) -> Table:
+    """Read a table that has a row for each image. The column that names the image is called `path`, and is first.
+
+    Of several columns that could be that one, it is the first whose cells pass `names_an_image`.
+    """
     found, opened = [], CsvFile(file)
     for header in opened.headers():
         rank, named = renamed(header.cells, PATH_NAMES, "path")
@@ -87,9 +92,14 @@ def read_image_table(file: Path) -> Table:
             f"{file} needs a header row with a column called path, file_name or image, and at least one more"
         )
     _, header, place = min(found, key=lambda each: (each[0], each[1].number))
-    names = [*header.cells[:place], "path", *header.cells[place + 1 :]]
-    table = with_file_names(opened.table(header, names), header.cells)
-    order = sorted(range(len(names)), key=lambda each: table.header[each] != "path")
+    table = opened.table(header, ["path_2" if cell == "path" else cell for cell in header.cells])
+    plain = list(enumerate(map(plain_name, header.cells)))
+    others = [at for pattern in _FILE_NAMES for at, name in plain if at != place and pattern.fullmatch(name)]
+    if others:
+        place = next((at for at in (place, *others) if names_an_image([row[at] for row in table.rows])), place)
+    table.header[place] = "path"
+    table = with_file_names(table, header.cells)
+    order = sorted(range(len(table.header)), key=lambda each: table.header[each] != "path")
     names, *rows = ([row[each] for each in order] for row in (table.header, *table.rows))
     return table._replace(header=names, rows=rows)
 

@@ -29,9 +29,14 @@ def read_metadata(folder: Path, tables: Sequence[str], images: Sequence[str], wa
 
 
 def _read_table(file: Path, images: list[str], warn: Callable[[str], None]) -> Metadata:
-    table = read_image_table(file)
+    finder = PathFinder(images, file.parent, file.parent)
+
+    def names_an_image(cells: list[str]) -> bool:
+        return any(isinstance(each, int) for each in finder.match([[Name(cell)] for cell in cells]).found)
+
+    table = read_image_table(file, names_an_image)
     columns, found = _field_columns(file, table), Metadata()
-    matches = PathFinder(images, file.parent, file.parent).match([[Name(row[0])] for row in table.rows])
+    matches = finder.match([[Name(row[0])] for row in table.rows])
     unmatched, differing = dict[int, InputError](), dict[tuple[str, str], None]()
     for row, line, match in zip(table.rows, table.numbers, matches.found, strict=True):
         if isinstance(match, InputError):
