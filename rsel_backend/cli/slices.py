@@ -7,6 +7,7 @@ import typer
 from rsel_backend.cli.project_flags import SlicesFlags
 from rsel_backend.cli.text import printable, say, say_table
 from rsel_backend.core.certify.plan import MOST_SLICES
+from rsel_backend.core.intervals import span
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.fields import NO_FIELDS, field_named, field_names
@@ -52,8 +53,6 @@ def _show(field: FieldScores) -> None:
 
 def _row(score: SliceScore) -> tuple[str, ...]:
     counts = (f"{each:,}" for each in (score.n_tasks, score.n_labelled, score.n_predicted))
-    estimate = "-"
-    if own := score.estimate:
-        estimate = f"{own.value:.0%} ({100 * own.low:.0f} to {100 * own.high:.0f})"
+    estimate = span(*score.estimate) if score.estimate else "-"
     remark = "worse than the rest" if score.is_weak else ""
     return score.value[:60] or "(none)", *counts, estimate, str(score.checked or "-"), remark

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rsel_backend.cli.project_flags import TeamFlags
 from rsel_backend.cli.text import note, printable, say, say_table
+from rsel_backend.core.intervals import span
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.team import Role, set_role
@@ -43,9 +44,7 @@ def team(flags: TeamFlags) -> None:
 
 
 def _row(member: Member) -> tuple[str, ...]:
-    right = "-"
-    if accuracy := member.accuracy:
-        right = f"{accuracy.value:.0%} ({100 * accuracy.low:.0f} to {100 * accuracy.high:.0f})"
+    right = span(own.value, own.low, own.high) if (own := member.accuracy) else "-"
     role = "set aside" if member.is_set_aside else "reviewer" if member.is_reviewer else ""
     pace = "-" if member.seconds is None else f"{member.seconds:.1f} s"
     return member.id, member.name, f"{member.n_answers:,}", pace, right, role
