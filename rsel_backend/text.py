@@ -1,10 +1,12 @@
-"""Format numbers for messages, find misspelt names, and write CSV that a spreadsheet cannot run as formulas."""
+"""Format numbers for messages, compare names, and write CSV that a spreadsheet cannot run as formulas."""
 
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or an apostrophe comes first.
 _FORMULA = re.compile(r"'*(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
@@ -22,6 +24,13 @@ def first_few(items: Sequence[object], most: int) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
+
+
+@lru_cache(maxsize=100_000)
+def plain(text: str) -> str:
+    """Normalise a name or a value, so that "Line A" matches "line a", and 7 matches "007" and 7.0."""
+    text = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return number[1] + number[2] if (number := re.fullmatch(r"(-?)0*(\d{1,100})(\.0*)?", text)) else text
 
 
 def alike_names(names: Iterable[str]) -> Iterator[list[str]]:

@@ -42,6 +42,7 @@ def test_a_table_as_people_save_it(tmp_path, tables):
         ("path,line\n1.jpg,A\n2.jpg,B\n", {"a/2.jpg": {"line": "B"}}, "1 row, such as line 2"),
         ("path,line,box\n2.jpg,A,1\n2.jpg,A,2\n", {"a/2.jpg": {"line": "A"}}, "such as 'box' of 'a/2.jpg'"),
         ("path,line,Line\n2.jpg,A,B\n", {}, "two columns called 'line'"),
+        ("path,heat no,HeatNo\n2.jpg,1,2\n", {}, "two columns called 'heatno'"),
         ("Bild,Linie\n2.jpg,A\n", {}, "needs a header row"),
         ("path,line\n2.jpg,Süd\n".encode("cp1252"), {}, "not UTF-8"),
     ],

@@ -8,7 +8,7 @@ from rsel_backend.errors import InputError, explain
 from rsel_backend.formats.path_finder import Name, NoSuchImage, PathFinder
 from rsel_backend.formats.tables.csv_file import read_image_table
 from rsel_backend.formats.tables.table import METADATA, Table
-from rsel_backend.text import count
+from rsel_backend.text import count, plain
 
 TABLE_NAMES = ("metadata.csv", "metadata.tsv")
 Metadata = dict[str, dict[str, str]]  # by image and field; an empty cell gives an empty string
@@ -69,7 +69,7 @@ def _field_columns(file: Path, table: Table) -> dict[str, int]:
         for place, name in enumerate(table.header)
         if place and name and (name.startswith(METADATA) or not is_ours)
     ]
-    names = [name.casefold() for name, _ in columns]
+    names = [plain(name) for name, _ in columns]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"{file} has two columns called {twice!r}: rename one")
     return dict(columns)

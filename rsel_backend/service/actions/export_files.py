@@ -15,10 +15,10 @@ from rsel_backend.labels.answer import Answer
 from rsel_backend.media.decoding import upright_size
 from rsel_backend.media.plain_images import as_plain, is_plain
 from rsel_backend.progress import map_in_threads
-from rsel_backend.service.actions.fields import as_text, plain
+from rsel_backend.service.actions.fields import as_text
 from rsel_backend.service.state.snapshot import Entry, Snapshot, VoteRow
 from rsel_backend.service.state.splits import SPLITS
-from rsel_backend.text import count, csv_bytes
+from rsel_backend.text import count, csv_bytes, plain
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from rsel_backend.service.actions.class_estimates import in_words
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.data_set import DataSet, data_set
 from rsel_backend.service.actions.export_formats import Exported, Format, Notify, check_format, fit_for, write_export
-from rsel_backend.service.actions.fields import Condition, field_named, plain, some_matching, spellings
+from rsel_backend.service.actions.fields import Condition, field_named, some_matching, spellings
 from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.actions.served_files import original_address
 from rsel_backend.service.actions.snapshots import take_snapshot
@@ -28,7 +28,7 @@ from rsel_backend.service.state.settled import SettledCount
 from rsel_backend.service.state.snapshot import Entry, Snapshot
 from rsel_backend.service.state.splits import SPLITS, Split
 from rsel_backend.studio.form import NoLabel
-from rsel_backend.text import count
+from rsel_backend.text import count, plain
 
 
 class Chosen(NamedTuple):

@@ -4,15 +4,13 @@ import json
 import operator
 import posixpath
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from rsel_backend.errors import InputError
 from rsel_backend.service.actions.served_files import long_path
-from rsel_backend.text import first_few
+from rsel_backend.text import first_few, plain
 
 FOLDER = "folder"
 MOST_NAMED = 20
@@ -38,13 +36,6 @@ class Described(Protocol):
 
 
 Tasks = Mapping[int, Described]
-
-
-@lru_cache(maxsize=100_000)
-def plain(text: str) -> str:
-    """Normalise a name or a value, so that "Line A" matches "line a", and 7 matches "007" and 7.0."""
-    text = "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return number[1] + number[2] if (number := re.fullmatch(r"(-?)0*(\d{1,100})(\.0*)?", text)) else text
 
 
 def as_text(value: object) -> str:
@@ -77,14 +68,16 @@ def field_named(tasks: Tasks, given: str) -> str:
     raise _no_such_field(given, names)
 
 
+def all_values_of(tasks: Tasks, field: str) -> dict[int, list[Any]]:
+    """Return what each task's data has under every spelling of the field."""
+    wanted = plain(field)
+    return {task: [own for name, own in each.fields.items() if plain(name) == wanted] for task, each in tasks.items()}
+
+
 def values_of(tasks: Tasks, field: str) -> dict[int, Any]:
     """Return each task's value, or None. Unless the data has a field called `folder`, that is the image's own."""
-    wanted = plain(field)
-    found = {
-        task: next((value for name, value in each.fields.items() if plain(name) == wanted), None)
-        for task, each in tasks.items()
-    }
-    if wanted == FOLDER and not any(each is not None for each in found.values()):
+    found = {task: next(iter(own), None) for task, own in all_values_of(tasks, field).items()}
+    if plain(field) == FOLDER and not any(each is not None for each in found.values()):
         return {task: _folder_of(each) for task, each in tasks.items()}
     return found
 

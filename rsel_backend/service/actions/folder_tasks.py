@@ -23,7 +23,7 @@ from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import REPLACED_KEY, list_tasks, unchanged_tasks
-from rsel_backend.text import count
+from rsel_backend.text import count, plain
 
 logger = logging.getLogger(__name__)
 
@@ -287,8 +287,8 @@ class FolderTasks:
 def _with_metadata(data: Mapping[str, Any], metadata: Metadata) -> dict[str, Any]:
     """An empty cell removes its field. Fields that the table does not have stay, since people can add their own."""
     row = {f"{name}_2" if name in _OUR_KEYS else name: each for name, each in metadata.get(data["path"], {}).items()}
-    spelt = {name.casefold() for name in row}
-    kept = {name: each for name, each in data.items() if name in _OUR_KEYS or name.casefold() not in spelt}
+    spelt = set(map(plain, row))
+    kept = {name: each for name, each in data.items() if name in _OUR_KEYS or plain(name) not in spelt}
     return kept | {name: each for name, each in row.items() if each}
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from rsel_backend.service.actions.fields import FOLDER, Tasks, field_named, plain, values_of
+from rsel_backend.service.actions.fields import FOLDER, Tasks, all_values_of, field_named, values_of
+from rsel_backend.text import plain
 
 _NO_VALUE = {"", "-", "?", "nan", "na", "n/a", "#n/a", "<na>", "none", "null", "unknown"}
 
@@ -13,9 +14,8 @@ def field_values(tasks: Tasks, fields: Sequence[str]) -> dict[str, dict[int, str
     """Return each field's value for each task. A task that has no value is absent."""
     found = {}
     for field in fields:
-        name = plain(field_named(tasks, field))
-        data = {task: [own for key, own in each.fields.items() if plain(key) == name] for task, each in tasks.items()}
-        if name == FOLDER and not any(data.values()):
+        data = all_values_of(tasks, field_named(tasks, field))
+        if plain(field) == FOLDER and not any(data.values()):
             # An upload has no folder. A local file with no slash in its path is in the top folder, which counts as one.
             folders = values_of(tasks, FOLDER).items()
             found[field] = {task: own for task, own in folders if own or "/data/local-files/" in tasks[task].image}
