@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from rsel_backend.cli.label_files.matching import FileIndex
 from rsel_backend.cli.label_files.sources import MatchingRules, read_source
-from rsel_backend.cli.options import Trust
 from rsel_backend.cli.project_flags import ImportFlags
 from rsel_backend.cli.text import confirm, note, printable, say
 from rsel_backend.core.certify.plan import Goal
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import KnownClasses
+from rsel_backend.formats.trust import Trust
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions import importing
@@ -90,15 +90,14 @@ def preview_and_import(
     context: ProjectContext, source: Path, given: SourceLabels, trust: Trust | None, *, dry_run: bool = False, yes: bool
 ) -> None:
     """Show what importing the answers, which are by task, would do, and do it once the user agrees."""
-    is_trusted, are_predictions = trust is Trust.trusted, trust is Trust.predictions
-    made = importing.preview(context, given.answers, given.named, trusted=is_trusted, predictions=are_predictions)
+    made = importing.preview(context, given.answers, given.named, trust or Trust.suggestions)
     headline = f"From {source}:" if made.labels else f"There is nothing to add from {source}:"
     say("\n  - ".join(map(printable, [headline, *made.lines()])))
     if dry_run or not made.labels:
         return
     confirm("Go ahead?", yes)
     n_added = importing.carry_out(context, made)
-    added = count(n_added, "prediction" if are_predictions else "label")
+    added = count(n_added, "prediction" if trust is Trust.predictions else "label")
     say(f"Imported {added}. `rsel import {context.project.id} --undo` takes imports back.")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from rsel_backend.formats.trust import Trust
 from rsel_backend.hints import remember_data_dir
 
 
@@ -19,12 +20,6 @@ class SelectorChoice(StrEnum):
 class SubsetSelector(StrEnum):
     joint = "joint"
     ipm = "ipm"
-
-
-class Trust(StrEnum):
-    trusted = "trusted"
-    suggestions = "suggestions"
-    predictions = "predictions"
 
 
 ImportAs = Annotated[

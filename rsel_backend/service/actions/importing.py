@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
+from rsel_backend.formats.trust import Trust
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.actions.classes import add_classes
 from rsel_backend.service.actions.context import ProjectContext
@@ -17,27 +18,29 @@ from rsel_backend.studio.project import IMPORTED_VERSION
 from rsel_backend.text import count
 
 MOST_NAMED = 10
+_BECOMES = {
+    Trust.trusted: "an annotation, which counts as a person's label",
+    Trust.suggestions: "a suggestion, to be checked",
+    Trust.predictions: "a prediction, which held-out labels will weigh",
+}
 
 
 class Preview(NamedTuple):
     """What an import would do."""
 
-    trusted: bool
+    trust: Trust
     labels: dict[int, Answer]  # The labels to add, by task.
     new_classes: list[str]
     respelt: dict[str, str]
     unnamed: list[str]  # The project's classes that the source never names, which its labels leave unknown.
     others: Counter[str]  # Counts of the other tasks, by a phrase that completes "3 tasks ...".
-    are_predictions: bool = False  # They are the team's own model's, and are neither shown nor checked.
 
     def lines(self) -> list[str]:
         lines = []
         if self.labels:
             sizes = Counter(name for each in self.labels.values() for name in each.classes)
             most = _first_few([f"{n:,} {name}" for name, n in sizes.most_common()]) or "all are empty"
-            what = "an annotation, which counts as a person's label" if self.trusted else "a suggestion, to be checked"
-            what = "a prediction, which held-out labels will weigh" if self.are_predictions else what
-            lines.append(f"{count(len(self.labels), 'task')} will get {what}: {most}")
+            lines.append(f"{count(len(self.labels), 'task')} will get {_BECOMES[self.trust]}: {most}")
         if self.new_classes:
             lines.append(f"the label config will gain {', '.join(self.new_classes)}")
         if self.unnamed:
@@ -57,17 +60,10 @@ class ImportUndone(NamedTuple):
     n_predictions: int
 
 
-def preview(
-    context: ProjectContext,
-    given: Mapping[int, Answer],
-    named: Collection[str],
-    *,
-    trusted: bool,
-    predictions: bool = False,
-) -> Preview:
+def preview(context: ProjectContext, given: Mapping[int, Answer], named: Collection[str], trust: Trust) -> Preview:
     """Work out what importing `given`, by task, would do. `named` has every class that their source mentions."""
     context.check_known()
-    kind, tasks = context.kind, context.tasks
+    kind, tasks, trusted = context.kind, context.tasks, trust is Trust.trusted
     listed = {name.casefold(): name for name in kind.classes}
     unlisted = sorted(set(named).difference(kind.classes))
     respelt = {name: listed[name.casefold()] for name in unlisted if name.casefold() in listed}
@@ -82,7 +78,7 @@ def preview(
     labels, others, predicted = {}, Counter[str](), context.store.requests(context.project).predictions
     for task, each in given.items():
         answer, found = kind.form.unasked(each.renamed(respelt), unnamed), tasks[task]
-        if predictions:
+        if trust is Trust.predictions:
             if predicted.get(task) == (answer.text, checksum(found.image)):
                 others["will keep the same prediction"] += 1
             else:
@@ -106,17 +102,17 @@ def preview(
     new_classes = sorted(held.difference(kind.classes))
     add_classes(context, new_classes, dry_run=True)
     unknown = {name for each in set(labels.values()) for name in kind.form.unknown_in(each)}
-    return Preview(trusted, labels, new_classes, respelt, sorted(unnamed & unknown), +others, predictions)
+    return Preview(trust, labels, new_classes, respelt, sorted(unnamed & unknown), +others)
 
 
 def carry_out(context: ProjectContext, made: Preview) -> int:
     """Import the labels, and return how many tasks got one. Tasks that someone has begun meanwhile are skipped."""
     kind = add_classes(context, made.new_classes)
     labels = made.labels
-    if not made.trusted:
+    if made.trust is not Trust.trusted:
         entries = {task: (answer.text, checksum(context.tasks[task].image)) for task, answer in labels.items()}
         with context.store.changing_requests(context.project) as requests:
-            (requests.predictions if made.are_predictions else requests.suggestions).update(entries)
+            (requests.predictions if made.trust is Trust.predictions else requests.suggestions).update(entries)
         return len(labels)
     with context.store.locks.paused(context.project.id):
         version = f"{IMPORTED_VERSION}{now():%Y%m%d-%H%M%S-%f}"
