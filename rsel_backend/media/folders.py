@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def find_images(folder: Path, *, quiet: bool = False) -> list[str]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
     files, passed = _walk(folder)
-    found = list(filter(_is_image, files))
+    found = images_among(files)
     counted = islice(_files_under(passed), 0 if quiet else MOST_COUNTED)
     if images := [path for path, name in counted if _is_image(name)]:
         logger.info(
@@ -40,12 +40,21 @@ def find_images(folder: Path, *, quiet: bool = False) -> list[str]:
         )
     if not found:
         raise InputError(f"{folder} holds no images: looked at every depth for {', '.join(sorted(SUFFIXES))}")
-    return sorted(found)
+    return found
 
 
-def find_named(folder: Path, names: Collection[str]) -> list[str]:
-    """Like `find_images`, for the files that have one of these lower-case names in any case."""
-    return sorted(path for path in _walk(folder)[0] if path.rpartition("/")[2].lower() in names)
+def find_files(folder: Path) -> list[str]:
+    """Like `find_images`, for files of any type and in no order. A folder that is gone has none."""
+    return _walk(folder)[0]
+
+
+def images_among(files: Iterable[str]) -> list[str]:
+    return sorted(filter(_is_image, files))
+
+
+def named_among(files: Iterable[str], names: Collection[str]) -> list[str]:
+    """Return the files that have one of these lower-case names in any case."""
+    return sorted(path for path in files if path.rpartition("/")[2].lower() in names)
 
 
 def _walk(folder: Path) -> tuple[list[str], list[Path]]:

@@ -6,7 +6,7 @@ import pytest
 from rsel_backend.errors import InputError
 from rsel_backend.formats.feature_files import features_by_path
 from rsel_backend.formats.tables.metadata import TABLE_NAMES, read_metadata
-from rsel_backend.media.folders import find_named
+from rsel_backend.media.folders import find_files, named_among
 
 IMAGES = ["a/1.jpg", "a/2.jpg", "b/1.jpg"]
 CLEAN = {"a/1.jpg": {"line": "A", "day": "7"}, "b/1.jpg": {"line": "B", "day": ""}}
@@ -17,7 +17,9 @@ def read(folder, tables):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     warnings = []
-    return read_metadata(folder, find_named(folder, TABLE_NAMES), IMAGES, warnings.append), " ".join(warnings)
+    return read_metadata(folder, named_among(find_files(folder), TABLE_NAMES), IMAGES, warnings.append), " ".join(
+        warnings
+    )
 
 
 @pytest.mark.parametrize(

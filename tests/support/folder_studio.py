@@ -8,7 +8,7 @@ import httpx
 from PIL import Image
 
 from rsel_backend.formats.tables.metadata import TABLE_NAMES, read_metadata
-from rsel_backend.media.folders import find_images, find_named
+from rsel_backend.media.folders import find_files, find_images, named_among
 from rsel_backend.service.actions.folder_home import Home, read_stamps
 from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.service.loop.sync import Wake
@@ -62,7 +62,7 @@ def serve_folder(rig, folder, n_images):
 
     def follow():
         images, rig.warnings = find_images(folder), []
-        metadata = read_metadata(folder, find_named(folder, TABLE_NAMES), images, rig.warnings.append)
+        metadata = read_metadata(folder, named_among(find_files(folder), TABLE_NAMES), images, rig.warnings.append)
         tasks().follow(folder, read_stamps(folder, images), metadata)
         return rig.settle(Wake.EVERYTHING)
 

@@ -8,7 +8,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.formats.tables.metadata import TABLE_NAMES, read_metadata
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named, read_kind
-from rsel_backend.media.folders import find_images, find_named
+from rsel_backend.media.folders import find_files, images_among, named_among
 from rsel_backend.service.actions.folder_home import Home, Stamp, read_stamps
 from rsel_backend.service.actions.folder_tasks import FolderTasks
 from rsel_backend.service.state.store import Store
@@ -56,26 +56,26 @@ class FolderProject:
             storage = {"project": project.id, "path": str(self._home.path), "title": "Served for rsel up; do not sync"}
             client.post("api/storages/localfiles/", storage)
         self._tasks = FolderTasks(client, project, self._home, embedder, store)
-        self._follow(stamps, tables := self._tables())
+        self._follow(stamps, tables := self._tables(find_files(self._folder)))
         self._followed = self._seen = stamps | tables
         self._n_waits = 0
         return project.id
 
     def rescan(self) -> None:
         """Scan the folder, and update the tasks once two scans agree, since files may still be arriving."""
-        try:
-            images = read_stamps(self._folder, find_images(self._folder, quiet=True))
-        except InputError:  # The folder itself has moved, or its disk is not mounted.
+        files = find_files(self._folder)
+        if not (found := images_among(files)):  # The folder itself has moved, or its disk is not mounted.
             return
-        stamps = images | (tables := self._tables())
+        images, tables = read_stamps(self._folder, found), self._tables(files)
+        stamps = images | tables
         self._n_waits = self._n_waits + 1 if stamps.keys() == self._seen.keys() and stamps != self._followed else 0
         if self._n_waits and (stamps == self._seen or self._n_waits > MOST_WAITS):
             self._follow(images, tables)
             self._followed, self._n_waits = stamps, 0
         self._seen = stamps
 
-    def _tables(self) -> dict[str, Stamp]:
-        return read_stamps(self._folder, find_named(self._folder, TABLE_NAMES))
+    def _tables(self, files: list[str]) -> dict[str, Stamp]:
+        return read_stamps(self._folder, named_among(files, TABLE_NAMES))
 
     def _follow(self, images: dict[str, Stamp], tables: dict[str, Stamp]) -> None:
         warnings: list[str] = []

@@ -120,12 +120,12 @@ class FolderTasks:
         if new:  # a busy Label Studio may have imported some twice
             tasks = self._list()
             self._delete(tasks, tasks.keys() - self._place(tasks, files).keys())
-        if metadata:
+        if metadata and (moved or _undescribed(tasks, metadata)):
             self._describe(metadata)
 
     def _describe(self, metadata: Metadata) -> None:
-        tasks = (task for task in self._list().values() if not _is_replaced(task))
-        changed = [(task, data) for task in tasks if (data := _with_metadata(task["data"], metadata)) != task["data"]]
+        """The tasks are listed afresh, because a write replaces all of a task's data."""
+        changed = _undescribed(self._list(), metadata)
         for task, data in tracked("Writing metadata to the tasks", changed, shown=bool(changed)):
             self._patch(task, data)
 
@@ -282,6 +282,12 @@ class FolderTasks:
     def _fetched(self, address: str) -> bytes | None:
         """Return the digest of the file that the worker fetched from this address, if it has."""
         return self._cache.content_at(WHOLE_IMAGE.address(self._project.key, address))
+
+
+def _undescribed(tasks: Mapping[int, Listed], metadata: Metadata) -> list[tuple[Listed, dict[str, Any]]]:
+    """Return the tasks whose data is out of date, each with its new data."""
+    shown = (task for task in tasks.values() if not _is_replaced(task))
+    return [(task, data) for task in shown if (data := _with_metadata(task["data"], metadata)) != task["data"]]
 
 
 def _with_metadata(data: Mapping[str, Any], metadata: Metadata) -> dict[str, Any]:
