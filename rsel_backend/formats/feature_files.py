@@ -23,9 +23,9 @@ def features_by_path(file: Path, images: list[str]) -> tuple[list[int], np.ndarr
     found = PathFinder(images, None, file.parent).match([[Name(path)] for path in paths]).found
     rows: dict[int, int] = {}
     for row, position in enumerate(found):
-        if isinstance(position, int) and not np.array_equal(
-            features[rows.setdefault(position, row)], features[row], equal_nan=True
-        ):
+        if not isinstance(position, int) or (first := rows.setdefault(position, row)) == row:
+            continue
+        if not np.array_equal(features[first], features[row], equal_nan=True):
             raise InputError(f"{file} has two different vectors for {images[position]!r}: keep one")
     if not rows:
         raise InputError(f"{file} has a vector for none of the images, whose paths look like {images[0]!r}: {found[0]}")

@@ -1,7 +1,7 @@
 """Export a project or one of its releases, and warn of what the export lacks. Both are written from a snapshot."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +63,8 @@ def export(
         snapshot = snapshot.with_entries(
             each._replace(split=parts[each.task]) for each in snapshot.entries if each.task in parts
         )
-    snapshot = _part_of(snapshot, chosen, note)  # This follows the split, so that a task has the same in every slice.
+    # This follows the split, so that a task has the same in every slice.
+    snapshot = _part_of(snapshot, chosen, note, tasks)
     _warn_of_classes(found, note)
     _warn_of_labels(snapshot, form, note, is_live=True)
     _warn_of_acceptances(context, proof, note)
@@ -134,10 +135,12 @@ def _tell_estimates(snapshot: Snapshot, note: Notify) -> None:
         note(in_words(proof.class_estimates, proof.n_labels))
 
 
-def _part_of(snapshot: Snapshot, chosen: Chosen, note: Notify) -> Snapshot:
+def _part_of(snapshot: Snapshot, chosen: Chosen, note: Notify, matched: Set[int] = frozenset()) -> Snapshot:
+    """`matched` are the tasks that meet the conditions, if the caller has found them already."""
     entries = {each.task: each for each in snapshot.entries}
     if chosen.where and entries:
-        tasks, caveat = some_matching(entries, chosen.where, "labelled task"), _caveat(snapshot, chosen.where)
+        tasks = (matched & entries.keys()) or some_matching(entries, chosen.where, "labelled task")
+        caveat = _caveat(snapshot, chosen.where)
         if snapshot.certificate["certificates"]:
             note(f"This is the slice with {' and '.join(chosen.where)}. {caveat}")
         about = {"slice": {"where": list(chosen.where), "n_labels_in_all": len(entries), "caveat": caveat}}

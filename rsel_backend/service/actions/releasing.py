@@ -54,7 +54,8 @@ def make_due_release(context: ProjectContext, wait_seconds: float = 1) -> Releas
 
 def set_split(context: ProjectContext, split: Split) -> None:
     """Choose how later releases are split. A field that no task has is refused now, and not when one is due."""
-    field_values(context.tasks, split.fields)
+    if split.fields:  # Reading the tasks is slow.
+        field_values(context.tasks, split.fields)
     context.store.save_release_split(context.project, split)
 
 
