@@ -23,7 +23,7 @@ from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.project import Project
 from rsel_backend.studio.tasks import REPLACED_KEY, list_tasks, unchanged_tasks
-from rsel_backend.text import count
+from rsel_backend.text import count, plain
 
 logger = logging.getLogger(__name__)
 
@@ -120,12 +120,12 @@ class FolderTasks:
         if new:  # a busy Label Studio may have imported some twice
             tasks = self._list()
             self._delete(tasks, tasks.keys() - self._place(tasks, files).keys())
-        if metadata:
+        if metadata and (moved or _undescribed(tasks, metadata)):
             self._describe(metadata)
 
     def _describe(self, metadata: Metadata) -> None:
-        tasks = (task for task in self._list().values() if not _is_replaced(task))
-        changed = [(task, data) for task in tasks if (data := _with_metadata(task["data"], metadata)) != task["data"]]
+        """The tasks are listed afresh, because a write replaces all of a task's data."""
+        changed = _undescribed(self._list(), metadata)
         for task, data in tracked("Writing metadata to the tasks", changed, shown=bool(changed)):
             self._patch(task, data)
 
@@ -284,11 +284,17 @@ class FolderTasks:
         return self._cache.content_at(WHOLE_IMAGE.address(self._project.key, address))
 
 
+def _undescribed(tasks: Mapping[int, Listed], metadata: Metadata) -> list[tuple[Listed, dict[str, Any]]]:
+    """Return the tasks whose data is out of date, each with its new data."""
+    shown = (task for task in tasks.values() if not _is_replaced(task))
+    return [(task, data) for task in shown if (data := _with_metadata(task["data"], metadata)) != task["data"]]
+
+
 def _with_metadata(data: Mapping[str, Any], metadata: Metadata) -> dict[str, Any]:
     """An empty cell removes its field. Fields that the table does not have stay, since people can add their own."""
     row = {f"{name}_2" if name in _OUR_KEYS else name: each for name, each in metadata.get(data["path"], {}).items()}
-    spelt = {name.casefold() for name in row}
-    kept = {name: each for name, each in data.items() if name in _OUR_KEYS or name.casefold() not in spelt}
+    spelt = set(map(plain, row))
+    kept = {name: each for name, each in data.items() if name in _OUR_KEYS or plain(name) not in spelt}
     return kept | {name: each for name, each in row.items() if each}
 
 
