@@ -69,6 +69,11 @@ class Answer(ABC):
         return {self.text} if self.text else set()
 
     @property
+    def counts(self) -> Mapping[str, int]:
+        """How many tags or objects it holds of each class."""
+        return dict.fromkeys(self.classes, 1)
+
+    @property
     def caption(self) -> str:
         """The answer as people read it on a page."""
         return ", ".join(sorted(self.classes))

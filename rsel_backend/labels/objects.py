@@ -131,6 +131,10 @@ class Objects(Answer):
         return len(self.instances)
 
     @property
+    def counts(self) -> Mapping[str, int]:
+        return Counter(self.labels)
+
+    @property
     def bounds(self) -> np.ndarray:
         return bounds_of(self.instances)
 

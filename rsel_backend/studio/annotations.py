@@ -13,7 +13,9 @@ from rsel_backend.studio.form import Form, NoLabel, Result
 
 # This is both the id of an accepted label's result item, and the key in its `meta` that holds the accepted label.
 ACCEPTED_MARK = "rsel-accepted"
-IMPORTED_MARK = "rsel-imported"  # the same mark for a label that was imported as trusted
+# An accepted label that is empty has no result item, so its mark is this `import_id`, which no annotation's id can be.
+ACCEPTED_EMPTY_ID = -1
+IMPORTED_MARK = "rsel-imported"  # like `ACCEPTED_MARK`, for a label that was imported as trusted
 # In a sheet's verdict, this key in `meta` holds the label, the sheet's id, whether it overrules earlier answers
 # (`settles`), and whether it is a verdict on a dispute.
 SHEET_MARK = "rsel-sheet"
@@ -102,7 +104,7 @@ def _author(annotation: dict[str, Any], origin: VoteOrigin) -> str | None:
     Any member can edit another's annotation in the editor, which changes `updated_by` but not `completed_by`. We write
     a sheet's verdict in the name of the person who confirmed the sheet, so there `updated_by` is only our token.
     """
-    if origin is VoteOrigin.IMPORT or annotation.get("import_id") is not None:
+    if origin is VoteOrigin.IMPORT or _was_uploaded(annotation):
         return None
     user, editor = annotation.get("completed_by"), annotation.get("updated_by")
     # An export can give the whole user in place of the id.
@@ -110,6 +112,11 @@ def _author(annotation: dict[str, Any], origin: VoteOrigin) -> str | None:
     if origin is VoteOrigin.EDITOR and editor not in (None, user_id) and was_edited(annotation):
         return str(editor)
     return str(email or user_id or "") or None
+
+
+def _was_uploaded(annotation: dict[str, Any]) -> bool:
+    """Whether Label Studio's own import made it, from an annotation that had an id."""
+    return annotation.get("import_id") not in (None, ACCEPTED_EMPTY_ID)
 
 
 def was_edited(annotation: dict[str, Any]) -> bool:
@@ -130,7 +137,7 @@ def is_copied(annotation: dict[str, Any]) -> bool:
 
     Importing an export drops the prediction's id. Labels that are imported from elsewhere become ground truth.
     """
-    exported = annotation.get("import_id") is not None and not annotation.get("ground_truth")
+    exported = _was_uploaded(annotation) and not annotation.get("ground_truth")
     if annotation.get("lead_time") is not None or not (exported or annotation.get("parent_prediction") is not None):
         return False
     return not any(
@@ -140,8 +147,9 @@ def is_copied(annotation: dict[str, Any]) -> bool:
 
 
 def marked(answer: Answer, form: Form, mark: Mark = ACCEPTED) -> Result:
-    text = answer.text
-    items = _with_mark(form.write(answer) or form.placeholder_result, mark.key, _brief(text))
+    """The result has no item if an accepted label is empty. Its annotation then needs `ACCEPTED_EMPTY_ID`."""
+    text, placeholder = answer.text, [] if mark == ACCEPTED else form.placeholder_result
+    items = _with_mark(form.write(answer) or placeholder, mark.key, _brief(text))
     return _with_whole_label(items, text) if mark == IMPORTED else items
 
 
@@ -205,8 +213,9 @@ def _as_given(annotation: dict[str, Any], label: str, answer: Answer, form: Form
 
 def marked_label(annotation: dict[str, Any], form: Form, mark: Mark = ACCEPTED) -> Answer | None:
     """Return the answer of an annotation that we wrote in bulk, or None once a person has saved it again."""
-    label = _mark(annotation, mark.key)
-    if not isinstance(label, str) or (answer := form.read(annotation["result"])) is None or was_in_editor(annotation):
+    is_empty = mark == ACCEPTED and annotation.get("import_id") == ACCEPTED_EMPTY_ID and annotation.get("result") == []
+    is_marked = is_empty or isinstance(_mark(annotation, mark.key), str)
+    if not is_marked or (answer := form.read(annotation["result"])) is None or was_in_editor(annotation):
         return None
     return None if was_edited(annotation) else answer
 

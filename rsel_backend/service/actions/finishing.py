@@ -13,11 +13,11 @@ from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.auditing import cancel
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.coverage import coverage_of
-from rsel_backend.service.actions.fields import field_named, plain, slices_of
+from rsel_backend.service.actions.fields import field_named, slices_of
 from rsel_backend.service.state.audits import Audit, StoredPlan
 from rsel_backend.service.state.coverage import SetProof, named_tasks
 from rsel_backend.service.state.records import Standing, goal_fields
-from rsel_backend.text import percent
+from rsel_backend.text import percent, plain
 
 
 def scope_for(context: ProjectContext, asked: Scope) -> Scope:

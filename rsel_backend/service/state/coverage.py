@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from rsel_backend.core.certify.plan import Scope
+from rsel_backend.core.precision_recall import ClassEstimate
 from rsel_backend.labels.consensus import MOST_LOOKS
 from rsel_backend.text import count, percent
 
@@ -50,6 +51,7 @@ class SetProof(BaseModel):
     n_by_reviewer: int = 0  # settled answers that rested on a reviewer's one answer when it was accepted
     moved: list[int] = []  # The first tasks that have gone to another slice since they were proven.
     to_settle: list[int] = []  # If it does not hold, these are the first tasks whose settled answers could restore it.
+    class_estimates: list[ClassEstimate] = []  # They are for tags and boxes, and are no part of the promise.
 
     @property
     def holds(self) -> bool:
