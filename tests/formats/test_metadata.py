@@ -6,7 +6,7 @@ import pytest
 from rsel_backend.errors import InputError
 from rsel_backend.formats.feature_files import features_by_path
 from rsel_backend.formats.tables.metadata import TABLE_NAMES, read_metadata
-from rsel_backend.media.folders import find_named
+from rsel_backend.media.folders import find_files, named_among
 
 IMAGES = ["a/1.jpg", "a/2.jpg", "b/1.jpg"]
 CLEAN = {"a/1.jpg": {"line": "A", "day": "7"}, "b/1.jpg": {"line": "B", "day": ""}}
@@ -17,7 +17,9 @@ def read(folder, tables):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     warnings = []
-    return read_metadata(folder, find_named(folder, TABLE_NAMES), IMAGES, warnings.append), " ".join(warnings)
+    return read_metadata(folder, named_among(find_files(folder), TABLE_NAMES), IMAGES, warnings.append), " ".join(
+        warnings
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,6 +44,7 @@ def test_a_table_as_people_save_it(tmp_path, tables):
         ("path,line\n1.jpg,A\n2.jpg,B\n", {"a/2.jpg": {"line": "B"}}, "1 row, such as line 2"),
         ("path,line,box\n2.jpg,A,1\n2.jpg,A,2\n", {"a/2.jpg": {"line": "A"}}, "such as 'box' of 'a/2.jpg'"),
         ("path,line,Line\n2.jpg,A,B\n", {}, "two columns called 'line'"),
+        ("path,heat no,HeatNo\n2.jpg,1,2\n", {}, "two columns called 'heatno'"),
         ("Bild,Linie\n2.jpg,A\n", {}, "needs a header row"),
         ("path,line\n2.jpg,Süd\n".encode("cp1252"), {}, "not UTF-8"),
     ],
@@ -49,6 +52,20 @@ def test_a_table_as_people_save_it(tmp_path, tables):
 def test_what_is_unclear_is_left_out_and_named(tmp_path, text, found, warning):
     metadata, said = read(tmp_path, {"metadata.csv": text})
     assert metadata == found and warning in said
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("path,file_name,line\nnorth gate,2.jpg,A\n", {"a/2.jpg": {"path_2": "north gate", "line": "A"}}),
+        ("image,line,file_name\nblurred,A,2.jpg\n", {"a/2.jpg": {"image": "blurred", "line": "A"}}),
+        ("file_name,path\n2.jpg,b/1.jpg\n", {"b/1.jpg": {"file_name": "2.jpg"}}),
+        ("path,id,line\nnorth gate,2,A\n", {}),
+    ],
+)
+def test_a_column_that_matches_no_image_gives_way_to_another_of_files(tmp_path, text, found):
+    metadata, said = read(tmp_path, {"metadata.csv": text})
+    assert metadata == found and bool(said) != bool(found)
 
 
 def test_embeddings_come_from_an_archive_or_a_table(tmp_path):
