@@ -23,8 +23,8 @@ from rsel_backend.labels.objects import Objects
 FIRST_SECONDS, GROWTH, MOST_SECONDS = 15, 4, 600
 # If only picks are wanted, they are made from a sample. Its size is set by a budget of patches, within these limits.
 MOST_CANDIDATES, CANDIDATES_PATCHES, LEAST_CANDIDATES = 600, 600_000, 100
-PROPOSED_CANDIDATES = 200  # The sample is no larger than this if a slow model must see it too.
-PROPOSED_AT_ONCE = 16
+# The sample is smaller before there is a detector, so that the first batch comes soon, and if a slow model must see it.
+FEW_CANDIDATES, PROPOSED_AT_ONCE = 150, 16
 N_REVISITED = 150  # A new detector goes back to this many of the least confident images before all others are seen.
 
 Found = dict[bytes, Detections]
@@ -122,7 +122,7 @@ class DetectionJob:
         labelled = list(map(bytes.fromhex, detector.held_out)) or sorted(self._labels)[:LEAST_CANDIDATES]
         others = sorted(job_input.files.keys() - self._labels.keys())  # Sorting by digest shuffles them.
         if job_input.n_picks is not None or not (detector.weights or self._others.proposes):
-            most = PROPOSED_CANDIDATES if self._others.proposes else MOST_CANDIDATES
+            most = MOST_CANDIDATES if detector.weights and not self._others.proposes else FEW_CANDIDATES
             size = min(max(CANDIDATES_PATCHES // source.settings.n_patches, LEAST_CANDIDATES), most)
             suggested = sorted(self._others.imported) if job_input.n_picks is None else []
             sample = others[: max(size, 3 * (job_input.n_picks or 0))]

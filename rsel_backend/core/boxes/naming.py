@@ -55,7 +55,7 @@ class NamingExamples(NamedTuple):
         """
         matches = ious(found.rects, truth.rects) >= SAME_OBJECT
         targets, is_matched = matches @ (truth.classes[:, None] == np.arange(len(known))), matches.any(axis=1)
-        residuals, rows = (targets - found.guesses) * (is_matched[:, None] | known), is_matched | is_whole
+        residuals, rows = (targets - found.guesses) * np.logical_or.outer(is_matched, known), is_matched | is_whole
         return cls(found.features[rows], residuals[rows].astype(np.float32))
 
 

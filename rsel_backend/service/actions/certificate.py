@@ -55,6 +55,9 @@ def assumptions(basis: Basis | None) -> str:
         parts.append(f"For {count(n, 'task')}, it rests on the one answer of a reviewer, which nobody else checked.")
     if n := basis.agreement.n_by_one_person:
         parts.append(f"For {count(n, 'task')}, it rests on one person who was asked again, and could repeat a mistake.")
+    if n := basis.agreement.n_by_check:
+        missed = f"{basis.agreement.n_planted_missed:,} of {count(basis.agreement.n_planted, 'planted error')}"
+        parts.append(f"For {count(n, 'task')}, it rests on one drawing and a check of it. Checks missed {missed}.")
     return " ".join(parts)
 
 
