@@ -67,14 +67,18 @@ class CampaignState:
                 "Ask without showing any answer, or skip the row."
             )
         check_annotator(annotator)
-        starts = {row: self._start(row, annotator) if from_drafts else BLANK for row in answers}
+        corrected = {row: check for row in answers if from_drafts and (check := self._last_check(row, annotator))}
+        starts = {row: self._start(row, annotator) if from_drafts else BLANK for row in answers.keys() - corrected}
+        starts |= {row: check.check_of for row, check in corrected.items()}
         looks, at = self.roster.take_answers(answers, annotator, self.cases), datetime.now(UTC)
         for row, answer in answers.items():
             votes, vote = self.votes.get(row, []), Vote(answer, annotator, at.isoformat(), saw_prelabel=saw_prelabel)
             vote = replace(vote, saw_prelabel=True) if starts[row] == PRELABEL else replace(vote, check_of=starts[row])
             own = [each for each in votes if each.annotator == annotator]
             others = [each for each in votes if each.annotator != annotator]
-            if row in looks:
+            if row in corrected:
+                self.votes[row] = [replace(each, answer=answer) if each is corrected[row] else each for each in votes]
+            elif row in looks:
                 self.votes[row] = [*votes, replace(vote, origin=VoteOrigin.ASKED)]
             elif vote.check_of:  # It came too late to be a look, and must not replace the drawing that it checks.
                 self.votes[row] = [*votes, vote]
@@ -86,6 +90,11 @@ class CampaignState:
                 self.votes[row] = [*others, replace(vote, origin=VoteOrigin.ASKED) if is_look else vote]
         self.loop.skipped.difference_update(answers)
         self.derive_labels(list(answers))
+
+    def _last_check(self, row: int, annotator: str | None) -> Vote | None:
+        """That person's latest vote, if it is a check and they have not been given the row again since."""
+        own = [vote for vote in self.votes.get(row, ()) if vote.annotator == annotator]
+        return own[-1] if own and own[-1].check_of and self.roster.start(row, annotator) is None else None
 
     def _start(self, row: int, annotator: str | None) -> str:
         if (start := self.roster.start(row, annotator)) is None:

@@ -97,6 +97,7 @@ class OtherModels:
         for name, make in makers.items():
             with self._or_warning(name):
                 (proposer := make()).learn(labels, verdicts, partial(self._report, "Naming the proposed boxes"))
+                proposer.boxes(sorted(self._input.files)[:1])  # With no labels, nothing has shown yet that it runs.
                 self._proposers[name] = proposer
         if self._embeddings and labels:
             contents, names = sorted(self._input.files), sorted(self._input.words)

@@ -24,6 +24,7 @@ from rsel_backend.labels.objects import Objects
 MOST_DESCRIBED = 48  # The image-text encoder describes this many of an image's proposals.
 LEAST_SCORE = 0.05
 N_FOLDS = 5
+_IRREGULAR = {"people": "person", "knives": "knife", "mice": "mouse"}
 
 
 def _silent(done: int, total: int) -> None:
@@ -39,8 +40,8 @@ class Proposer:
         self._encoders, self._model, self._files = encoders, model, job_input.files
         self._classes = sorted(job_input.words)
         fetch_model(model)
-        own = {_singular(word): number for number, word in model.classes.items()}
-        self.shared = {each: own[_singular(each)] for each in self._classes if _singular(each) in own}
+        own = {_joined(word): number for number, word in model.classes.items()}
+        self.shared = {each: own[word] for each in self._classes for word in _spellings(each) if word in own}
         """The project's classes that the detector has learnt, each with its number there."""
         others = [each for each in self._classes if each not in self.shared]
         self._describes = bool(describes and others and encoders.image_text)
@@ -127,6 +128,11 @@ class Proposer:
         }
 
 
-def _singular(word: str) -> str:
-    """Make "Traffic_Lights" equal "traffic light". Both sides lose a last s, so "bus" still equals itself."""
-    return re.sub(r"[\W_]+|s$", "", word.casefold())
+def _joined(word: str) -> str:
+    return re.sub(r"[\W_]+", "", word.casefold())
+
+
+def _spellings(name: str) -> list[str]:
+    """The words that it may be the plural of, and lastly itself."""
+    word = _joined(name)
+    return [_IRREGULAR.get(word, word), word.removesuffix("s"), re.sub(r"(?<=[sh])es$", "", word), word]

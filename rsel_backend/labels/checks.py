@@ -40,23 +40,28 @@ class Draft(NamedTuple):
 
     def error_is_in(self, answer: Objects) -> bool:
         """Whether that answer still has the planted error. A mended object need not be just as it was first drawn."""
-        rows, columns = best_pairs(answer.ious(self.answer.instances), SAME_OBJECT)
-        if self.added:
-            own = rows[columns == self.answer.instances.index(self.added)]
-            return any(answer.instances[row].label == self.added.label for row in own.tolist())
-        return self.removed is not None and not (np.delete(answer.ious([self.removed]), rows, axis=0) >= FIXABLE).any()
+        rows, _ = best_pairs(answer.ious([each for each in self.answer.instances if each != self.added]), SAME_OBJECT)
+        if (planted := self.added or self.removed) is None:
+            return False
+        is_there = answer.ious([planted])[:, 0] >= FIXABLE
+        names = {answer.instances[row].label for row in np.setdiff1d(np.flatnonzero(is_there), rows).tolist()}
+        if self.added and self.removed:
+            return self.added.label in names
+        return bool(names) == bool(self.added)
 
 
 def draft_of(drawing: Objects) -> Draft:
     draft = _planted(drawing)
-    return draft._replace(answer=replace(draft.answer, size=drawing.size))
+    # A class can become unknown after the check was given, so that must not change what was planted.
+    is_offered = draft.is_offered and not (drawing.unknown or drawing.crowds)
+    return draft._replace(answer=replace(draft.answer, size=drawing.size), is_offered=is_offered)
 
 
 @lru_cache(maxsize=4096)
 def _planted(drawing: Objects) -> Draft:
     objects, plain = drawing.instances, type(drawing).of(drawing.instances)
     digest = sha256(plain.text.encode(errors="replace")).hexdigest()[:16]
-    if len(objects) < LEAST_OBJECTS or drawing.unknown or drawing.crowds:
+    if len(objects) < LEAST_OBJECTS:
         return Draft(plain, digest, is_offered=False)
     # Of Python's and NumPy's generators, only `Random.random` is promised to give the same numbers in every version.
     rng = Random(int(digest, 16))

@@ -47,7 +47,8 @@ def settle_objects(looks: Sequence[Vote[Objects]]) -> Settled | None:
 def _outcome(versions: Mapping[int, Instance], looks: Sequence[Vote[Objects]]) -> _Outcome:
     """People agree on an object if most looks do, and those are by two people. Somebody who works alone is enough."""
     names = Counter(each.label for each in versions.values())
-    label = max((versions[at].label for at in sorted(versions, reverse=True)), key=names.__getitem__)
+    # A tie goes to the latest blind look, since a check's class may be one that was planted.
+    label = versions[max(versions, key=lambda at: (names[versions[at].label], looks[at].is_blind, at))].label
     without = [at for at, look in enumerate(looks) if at not in versions and label not in look.answer.unknown]
     own, kept, agreeing = type(looks[0].answer), None, without
     if len(versions) >= len(without) and (shape := own.shape_type.merge([each.shape for each in versions.values()])):

@@ -9,8 +9,9 @@ from scipy.stats import binom
 from rsel_backend import Campaign
 from rsel_backend.errors import InputError
 from rsel_backend.labels.checks import draft_of
+from rsel_backend.labels.objects import Objects
 from tests.api.test_plan import pool, use
-from tests.support.drawing import Detector, Person, as_objects, campaign_of, mean_f1, scenes, work
+from tests.support.drawing import Detector, Person, as_objects, campaign_of, mean_f1, scenes, shifted, work
 
 PAIR = [Person("a"), Person("b")]
 
@@ -67,6 +68,9 @@ def test_a_void_check_is_no_vote_even_after_loading_and_the_next_look_is_blind()
     plan = loaded.finish(0.8)
     assert loaded.labels[row] == loaded.votes[row][None] == truths[row].to_python()
     assert plan.agreement.n_planted_missed == 1
+    # Submitting the check again corrects it, and never replaces the drawing.
+    loaded.label([row], [Objects.of(shifted(box, 0.02) for box in as_objects(draft[0]).instances)], from_drafts=True)
+    assert (loaded.labels[row], len(loaded.state.cases[row].void)) == (truths[row].to_python(), 1)
     # Somebody who works alone gets other rows in between.
     while row not in (rows := plan.next(20)):
         assert len(rows)

@@ -10,6 +10,7 @@ from scipy import ndimage
 from rsel_backend.detection.detections import checksum
 from rsel_backend.detection.job import DetectionJob
 from rsel_backend.detection.other_models import PRETRAINED, OtherModels
+from rsel_backend.detection.proposer import Proposer
 from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.pretrained.detr import DetrModel
 from rsel_backend.encoders.pretrained.image_text import RegionEncoder, pack_regions, patches_within
@@ -87,6 +88,15 @@ def test_classes_that_it_has_learnt_are_drawn_before_any_label(monkeypatch):
     codes = {checksum(name): name for name in names.values()}
     assert f1({each: result.detections[each].objects(codes) for each in TRUTH}, names) == 1
     assert result.used == ["regions", PRETRAINED] and "encode_boxes" not in encoders.executor.calls
+
+
+def test_plurals_and_other_spellings_are_its_own_classes(monkeypatch):
+    own = ["person", "bus", "bench", "knife", "wine glass", "skis", "horse", "car", "traffic light"]
+    given = ["People", "buses", "benches", "knives", "wine_glasses", "skis", "horses", "car", "TrafficLights"]
+    monkeypatch.setattr(DetrModel, "classes", dict(enumerate(own)))
+    names = {each: each for each in [*given, "care", "carrot"]}
+    proposer = Proposer(Encoders(MediaSettings(), InProcess()), DetrModel("any"), job_input(names), describes=False)
+    assert proposer.shared == {name: number for number, name in enumerate(given)}
 
 
 def test_the_image_text_encoder_names_classes_that_it_has_not_learnt(monkeypatch):
@@ -168,6 +178,12 @@ def test_a_teams_detector_gives_candidates_and_its_classifier_does_not(tmp_path)
     assert made.used == ["your model"]
     assert made.given(FIRST)[FIRST[0]].suggested.with_scores == [(boxed("Red", 0.25, 0.375, 0.5, 0.625), 0.8)]
     assert not OwnDetector.of(fixed_yolo(tmp_path / "other.onnx", [1, 0], task="classify"), "0..1").finds_boxes
+
+
+def test_a_teams_detector_of_an_unknown_form_is_reported_and_left_out(tmp_path):
+    file = fixed_yolo(tmp_path / "own.onnx", np.zeros((9, 9)))
+    made, warnings = others(job_input({"red": "red"}), own_model=file, proposal_model="none")
+    assert made.used == [] and "not that of a YOLO of 2 classes" in warnings[0]
 
 
 def test_a_teams_embeddings_tell_which_classes_an_image_holds(tmp_path):

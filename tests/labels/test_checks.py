@@ -84,6 +84,21 @@ def test_a_check_that_leaves_the_error_in_is_void_and_one_that_mends_it_settles(
     assert (found.n_by_check, found.n_planted, found.n_planted_missed, found.n_compared) == (1, 2, 1, 1)
 
 
+@pytest.mark.parametrize("error", ["left out", "renamed", "added"])
+def test_a_void_check_stays_void_when_a_class_is_added(error):
+    drawing = drawing_with(error)
+    lazy, older = look("b", draft_of(drawing).answer, drawing), replace(drawing, unknown=frozenset(["new"]))
+    case = case_of(look("a", older), lazy)
+    assert (case.void, case.answer, draft_of(older).is_offered) == ((lazy,), older, False)
+
+
+@pytest.mark.parametrize("error", ["renamed", "added"])
+def test_a_planted_box_that_is_edited_and_not_mended_is_still_in(error):
+    draft = draft_of(drawing_with(error))
+    edited = shifted(draft.added, 0.5) if error == "renamed" else draft.added._replace(label="another")
+    assert draft.error_is_in(Objects.of(edited if box == draft.added else box for box in draft.answer.instances))
+
+
 def test_a_check_that_changes_more_is_a_look_and_the_next_is_blind():
     drawing = drawing_with("none")
     votes = look("a", drawing), look("b", without(drawing, 0), drawing)

@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from rsel_backend.core.boxes.calibration import Truth
 from rsel_backend.core.boxes.geometry import ious
 
-RIDGE, SAME_OBJECT = 0.7, 0.5
+RIDGE, RIGHT_IOU = 0.7, 0.5
 # A detector is unsure of objects that it has not learnt, so a box's name says more than its objectness. These weigh
 # the log odds of each, and a constant.
 NAME_WEIGHT, OBJECTNESS_WEIGHT, BIAS = 0.4, 0.2, -2.2
@@ -53,7 +53,7 @@ class NamingExamples(NamedTuple):
 
         Unless the label `is_whole`, it says nothing about the proposals that match none of its boxes.
         """
-        matches = ious(found.rects, truth.rects) >= SAME_OBJECT
+        matches = ious(found.rects, truth.rects) >= RIGHT_IOU
         targets, is_matched = matches @ (truth.classes[:, None] == np.arange(len(known))), matches.any(axis=1)
         residuals, rows = (targets - found.guesses) * np.logical_or.outer(is_matched, known), is_matched | is_whole
         return cls(found.features[rows], residuals[rows].astype(np.float32))

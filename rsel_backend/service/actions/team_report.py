@@ -115,7 +115,7 @@ def _evidence(task: Task, kind: Kind) -> Consensus:
 
     Otherwise settling a dispute would erase the mistake behind it, and a reviewer could never be wrong.
     """
-    if not (own := tuple(vote for vote in task.votes if not (vote.overrules or vote.imported))):
+    if not (own := tuple(vote for vote in task.valid_votes if not (vote.overrules or vote.imported))):
         return Consensus()
     if task.consensus.by_reviewer and any(vote.overrules for vote in task.consensus.votes):
         return task.consensus._replace(votes=own)

@@ -70,9 +70,9 @@ class Ledger:
 
     @cached_property
     def _is_by_f1(self) -> bool:
-        """That is so of the plan, or else of the last one. Before any, it is the default."""
+        """That is so of the plan, or else of the last one."""
         scopes = [audit.terms.scope for audit in self.audits if audit.is_planned and audit.state is not State.CANCELLED]
-        return self.plan.goal.scope.by_f1 if self.plan else not scopes or scopes[-1].by_f1
+        return self.plan.goal.scope.by_f1 if self.plan else bool(scopes) and scopes[-1].by_f1
 
     @cached_property
     def _in_audits(self) -> set[int]:
@@ -97,7 +97,7 @@ class Ledger:
         """The tasks that need a look, unless none could help them.
 
         They are the `test_tasks`, those of open samples, those of requests that no look has met, and those whose votes
-        are all set aside.
+        are all set aside, or are checks of a drawing that is gone.
         """
         blind = (audit for audit in reversed(self.audits) if audit.state.is_blind)
         sampled = [(task, each.image) for audit in blind for task, each in audit.sample.items()]
@@ -108,9 +108,7 @@ class Ledger:
         ]
         # These need no stored request. They come and go with the team, and include what a person answers later.
         unlabelled = [
-            (task, checksum(found.image))
-            for task, found in (tasks.items() if self.team.set_aside else ())
-            if found.no_label is NoLabel.SET_ASIDE
+            (task, checksum(found.image)) for task, found in tasks.items() if found.no_label is NoLabel.SET_ASIDE
         ]
         wanted = [*self.test_tasks.items(), *sampled, *requested, *unlabelled]
         owed = (task for task, image in wanted if task in tasks and _can_use_look(tasks[task], image))

@@ -92,6 +92,16 @@ def test_a_void_check_is_no_label_and_no_exported_vote_and_a_blind_look_follows(
     assert (case.is_settled, case.rests_on_check, len(case.void)) == (True, False, 1)
 
 
+def test_a_task_whose_checked_drawing_is_deleted_is_drawn_again(looks):
+    submit(looks.studio, ask(looks, colleague=True), PLANTED)
+    looks.settle()
+    looks.book.set_plan(looks.book.ledger(), None)
+    del looks.studio.tasks[1]["annotations"][0]
+    looks.rig.restart()
+    looks.settle(after=LATER)
+    assert looks.synced.tasks[1].label is None and 1 in looks.synced.owed
+
+
 @pytest.mark.parametrize("plan", [None, StoredPlan(Goal.of(0.9, 0.95), writes=True)], ids=["no plan", "whole labels"])
 def test_only_a_plan_for_f1_asks_for_checks(looks, plan):
     assert ask(looks, colleague=True) == 1 and shown(looks.studio, 1)
