@@ -17,14 +17,16 @@ def main() -> None:
     options.add_argument("--images", type=int, default=700)
     options.add_argument("--cell", type=int, default=112, help="a third of a scene's side")
     options.add_argument("--sides", nargs=2, type=int, default=[60, 112], help="the least and the most of an object")
+    options.add_argument("--tail", type=float, default=1, help="a class's share falls with its rank to this power")
     arguments, rng, index = options.parse_args(), random.Random(0), {}
     folders = rng.sample(sorted(each for each in arguments.objects.iterdir() if each.is_dir()), arguments.classes)
     objects, scenes = [sorted(each.iterdir()) for each in folders], sorted(arguments.scenes.glob("*/*"))
+    shares = [1 / (rank + 2) ** arguments.tail for rank in range(len(objects))]
     (arguments.output / "images").mkdir(parents=True)
     for number in range(arguments.images):
         scene, boxes = Image.open(rng.choice(scenes)).convert("RGB").resize((3 * arguments.cell,) * 2), []
         for cell in rng.sample(range(9), rng.choice([0, 1, 1, 2, 2, 3, 4])):
-            file = rng.choice(*rng.choices(objects, [1 / (rank + 2) for rank in range(len(objects))]))
+            file = rng.choice(*rng.choices(objects, shares))
             side = rng.randint(*arguments.sides)
             x, y = (place * arguments.cell + rng.randint(0, arguments.cell - side) for place in divmod(cell, 3))
             scene.paste(Image.open(file).convert("RGB").resize((side, side)), (x, y))
