@@ -36,9 +36,14 @@ class TrainFlags(NamedTuple):
     kind: OptionalKind = None
     classes: Classes = None
     described: Descriptions = None
-    best: Annotated[bool, typer.Option("--best", help="Add the image-text model: more often right, and slower.")] = (
-        False
-    )
+    best: Annotated[
+        bool | None,
+        typer.Option(
+            "--best/--small",
+            help="Add the image-text model, which is more often right and slower, or leave it out. By default only "
+            "tags get it, unless they do as well without.",
+        ),
+    ] = None
     held_out: Annotated[
         float, typer.Option("--hold-out", min=0, max=0.5, help="The share of people's labels to measure it by.")
     ] = 0.15

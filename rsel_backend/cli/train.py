@@ -47,8 +47,8 @@ def train(flags: TrainFlags) -> None:
             raise InputError(f"only a project has releases: give its id in place of {source}, or leave out --release")
         if recipe != training.Recipe():
             raise InputError(
-                "a release has one model, which is measured on its val and test: leave out --best, --hold-out and "
-                "--seed, or export the release with --split and train on that folder"
+                "a release has one model, which is measured on its val and test: leave out --best, --small, "
+                "--hold-out and --seed, or export the release with --split and train on that folder"
             )
         return _write_release_model(int(source), flags.release, flags)
     with replacing(flags.output, flags.force) as folder, closing(WorkerProcess(NICENESS)) as executor:

@@ -39,7 +39,7 @@ LEAST_TIMED = 16  # images on which the speed of the model is measured
 
 
 class Recipe(NamedTuple):
-    best: bool = False
+    best: bool | None = None  # whether to add the image-text encoder, or None to leave that to the kind's trainer
     held_out: float = HELD_OUT_SHARE
     seed: int = 0
 
@@ -80,7 +80,7 @@ def train(
         measured = {content: data.labels[content] for content in held_out.measured[:MOST_HELD_OUT]}
         measured = {content: each for content, each in measured.items() if seen.issuperset(each.answer.classes)}
         given = TrainingInput(
-            data, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update
+            data, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update, note
         )
         exported = trainer.make(given, teacher.fit, teacher.rows)
         write_bytes(output / GRAPH, exported.graph)

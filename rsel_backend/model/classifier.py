@@ -54,6 +54,10 @@ class Classifier(NamedTuple):
     least_similarity: float
     steepness: float
 
+    def logits(self, features: Features) -> np.ndarray:
+        scores = (features[name] * weight for name, weight in self.score_weights.items())
+        return self.bias + sum(probe(features) for probe in self.probes) + sum(scores)
+
 
 class HeadType(Protocol):
     """What differs between choosing one class for an image, and choosing any number."""

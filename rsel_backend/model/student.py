@@ -10,12 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from rsel_backend.encoders.graphs.onnx_graph import Value
-from rsel_backend.errors import InputError
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.errors import InputError, RselError
 from rsel_backend.jobs.calls import TunerFactory, tune
 from rsel_backend.jobs.encoding import Encoders, Report, batches, fetch_model, fetched, prefetched, rows_or_mean
 from rsel_backend.jobs.training import run_training
 from rsel_backend.model.classifier import HeadType, fit_classifier
-from rsel_backend.model.image_text_branch import ALL_GONE, BranchInput, ImageTextBranch, whole_image_branch
+from rsel_backend.model.image_text_branch import (
+    ALL_GONE,
+    BranchInput,
+    ImageTextBranch,
+    needs_branch,
+    whole_image_branch,
+)
 from rsel_backend.model.student_calls import TokenFile, exports_in_8_bits, features_of
 from rsel_backend.model.student_graph import TunedDinov2, student_graph
 from rsel_backend.model.training_set import TrainingLabel, TrainingSet
@@ -38,9 +45,10 @@ class TrainingInput(NamedTuple):
     labels: Mapping[bytes, TrainingLabel]  # These may be trained on.
     prelabels: Mapping[bytes, TrainingLabel]
     held_out: Mapping[bytes, TrainingLabel]  # People's labels that may calibrate the confidence, but change no answer.
-    best: bool
+    best: bool | None  # whether to add the image-text branch, or None to let the validation images decide
     seed: int
     report: Report
+    note: Callable[[str], None]
 
 
 class ExportedModel(NamedTuple):
@@ -59,10 +67,9 @@ def train_student(
 ) -> ExportedModel:
     """`targets` has each class's probability, or -1, for the labelled, pre-labelled and held-out images."""
     encoders, executor = given.encoders, given.encoders.executor
-    if given.best and encoders.image_text is None:
-        raise InputError("--best adds the image-text model, and RSEL_TEXT_MODEL is none: unset it")
+    image_text = _image_text_encoder(given)
     training, validation = _split(given, targets, np.random.default_rng(given.seed))
-    pretrained, names = fetch_model(encoders.frozen_layers), [encoders.frozen_layers.name]
+    pretrained = fetch_model(encoders.frozen_layers)
     # `rsel prune` looks in this folder, so it removes what a killed run leaves.
     (home := encoders.settings.data_dir / "tuned").mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="training-", dir=home) as folder:
@@ -80,19 +87,42 @@ def train_student(
         rows = batches(range(len(crops)), CROPS_PER_CALL, partial(given.report, "Calibrating the model"))
         parts = [executor.run(features_of, tokens, tuned, in_8_bits, batch) for batch in rows]
     features, branch = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, None
-    if given.best and encoders.image_text:
+    held_out, is_training = np.array([each in given.held_out for each in crops]), np.arange(len(crops)) < n_training
+    fit = partial(fit_classifier, head, targets=table, training=is_training, held_out=held_out, seed=given.seed)
+    classifier, names = fit(features), [encoders.frozen_layers.name]
+    if image_text:
         files = {content: given.data.files[content] for content in crops}
         branch = make_branch(BranchInput(encoders, files, {each: targets[each] for each in training}, given.report))
         features |= {name: rows_or_mean(each, branch.contents, crops) for name, each in branch.features.items()}
-        names.append(encoders.image_text.name)
-    held_out = np.array([content in given.held_out for content in crops])
-    classifier = fit_classifier(head, features, table, np.arange(len(crops)) < n_training, held_out, given.seed)
+        with_branch, judged = fit(features), ~is_training & ~held_out
+        unseen = {name: each[judged] for name, each in features.items()}
+        if given.best or needs_branch(with_branch, classifier, unseen, table[judged]):
+            classifier, names = with_branch, [*names, image_text.name]
+        else:
+            branch = None
 
     def in_graph(image: Value) -> dict[str, Value]:
         return TunedDinov2(pretrained, in_8_bits, tuned).of_image(image) | (branch.in_graph(image) if branch else {})
 
     thresholds = None if classifier.threshold is None else [classifier.threshold] * len(given.classes)
     return ExportedModel(student_graph(in_graph, head, classifier), learnt, names, thresholds)
+
+
+def _image_text_encoder(given: TrainingInput) -> ImageTextEncoder | None:
+    """Return the encoder for the image-text branch. Only `--best` insists on one that is turned off or missing."""
+    encoder = given.encoders.image_text
+    if given.best is not None:
+        if given.best and encoder is None:
+            raise InputError("--best adds the image-text model, and RSEL_TEXT_MODEL is none: unset it")
+        return encoder if given.best else None
+    if encoder is None or not given.encoders.settings.view_images:
+        return None
+    try:
+        fetch_model(encoder)
+    except RselError as error:
+        given.note(f"Warning: the model goes without the image-text encoder, and may be less often right: {error}")
+        return None
+    return encoder
 
 
 def _split(

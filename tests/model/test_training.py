@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 from rsel_backend import predict_images
 from rsel_backend.cli.main import app
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.labels.answer import OneClass
 from rsel_backend.model import student
@@ -127,16 +128,56 @@ def test_held_out_labels_change_nothing_that_it_answers(monkeypatch):
     assert not list(Path().glob("**/.partial*"))
 
 
-def test_a_model_of_tags_with_the_second_encoder(monkeypatch, tmp_path):
+@pytest.fixture
+def tags(monkeypatch, tmp_path):
     tiny_siglip(tmp_path / "siglip")
     monkeypatch.setenv("RSEL_TEXT_MODEL", str(tmp_path / "siglip"))
     tags = {"red": "bright;warm", "green": "bright", "blue": "(none)"}
     write_labels({f"{list(tags)[seed % 3]}-{seed}.png": list(tags.values())[seed % 3] for seed in range(40)})
+    return tags
+
+
+def test_a_model_of_tags_with_the_second_encoder(tags):
     run("train", "pool", "--labels", "labels.csv", "--kind", "tags", "--best", "--random-sample")
     lines, model = lines_of("model", "new"), json.loads(Path("model/model.json").read_text())
     assert [each["label"] for each in lines] == [tags[each["path"].split("-")[0]] for each in lines]
     assert [each["name"] for each in model["encoders"]] == ["dinov2", "siglip"]
     assert model["accuracy"]["sample"] == "random" and len(model["thresholds"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "n_validated", "encoders"),
+    [
+        ([], {}, 7, ["dinov2", "siglip"]),
+        pytest.param([], {}, 25, ["dinov2"], marks=pytest.mark.slow),
+        pytest.param(["--best"], {}, 25, ["dinov2", "siglip"], marks=pytest.mark.slow),
+        pytest.param(["--small"], {}, 7, ["dinov2"], marks=pytest.mark.slow),
+        pytest.param([], {"RSEL_VIEW_IMAGES": "0"}, 7, ["dinov2"], marks=pytest.mark.slow),
+    ],
+)
+def test_tags_get_the_second_encoder_unless_shown_or_told_to_do_without(
+    flags, settings, n_validated, encoders, tags, monkeypatch
+):
+    """The small model learns colours perfectly, but seven images are too few to show that."""
+    monkeypatch.setattr(student, "VALIDATION_SHARE", n_validated / 84)
+    for name, value in ({"RSEL_VIEW_IMAGES": "999", "RSEL_TUNE": "false"} | settings).items():
+        monkeypatch.setenv(name, value)
+    run("train", "pool", "--labels", "labels.csv", "--kind", "tags", *flags)
+    lines, model = lines_of("model", "new"), json.loads(Path("model/model.json").read_text())
+    assert [each["label"] for each in lines] == [tags[each["path"].split("-")[0]] for each in lines]
+    assert [each["name"] for each in model["encoders"]] == encoders
+
+
+def test_tags_go_without_a_second_encoder_that_cannot_be_had(tags, monkeypatch):
+    def offline(_):
+        raise OSError("there is no network")
+
+    monkeypatch.setattr(ImageTextEncoder, "folder", property(offline))
+    monkeypatch.setenv("RSEL_VIEW_IMAGES", "999")
+    monkeypatch.setenv("RSEL_TUNE", "false")
+    said = run("train", "pool", "--labels", "labels.csv", "--kind", "tags").stderr
+    assert "goes without the image-text encoder" in said and "there is no network" in said
+    assert [each["name"] for each in json.loads(Path("model/model.json").read_text())["encoders"]] == ["dinov2"]
 
 
 def test_a_folders_own_test_split_is_not_learnt_from():

@@ -1,4 +1,4 @@
-"""With `--best`, a model for tags looks for each tag in the regions of an image, as the pre-labels do."""
+"""The image-text branch of a model for tags. It looks for each tag in an image's regions, as the pre-labels do."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
