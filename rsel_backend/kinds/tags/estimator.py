@@ -26,7 +26,7 @@ from rsel_backend.core.tags.deciding import (
     thresholds,
 )
 from rsel_backend.core.tags.model import TagInputs, log_odds
-from rsel_backend.core.tags.picking import pick_rows
+from rsel_backend.core.tags.picking import TaggedRows, pick_rows
 from rsel_backend.kinds.tags.claims import claim_of, read_claim
 from rsel_backend.labels.tags import TagSet
 
@@ -128,16 +128,23 @@ class TagFit(Fit[TagSet]):
 
     def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
         data, scores = self.data, self.scores
-        among, space = np.arange(len(data.rows)), self.space
+        among, space, regions, named = np.arange(len(data.rows)), self.space, None, set[str]()
         if (embedded := self._embedded) and embedded.can_serve(len(data.rows), targets, k):
             among, space = data.positions(embedded.rows), embedded.embeddings.features
+            regions, names = embedded.embeddings.regions, embedded.embeddings.names
+            named = set(names.classes if names else ())
         checks = data.rows[self._duplicates.picks(data.positions(targets), 0 if len(queued) else k)]
         rows = data.rows[among]
-        picks = pick_rows(
+        tagged = TaggedRows(
             space,
+            regions,
             scores.decided.chances[among] if scores.has_any[among].all() else None,
-            _within(self.source, among),
+            np.array([tag in named for tag in self.tags], bool),
             np.array([data.context.group_sizes.get(row, 1) for row in rows.tolist()]),
+        )
+        picks = pick_rows(
+            tagged,
+            _within(self.source, among),
             np.flatnonzero(np.isin(rows, np.setdiff1d(targets, checks))),
             np.flatnonzero(np.isin(rows, np.append(queued, checks))),
             k - len(checks),
