@@ -1,4 +1,4 @@
-"""`rsel train` for tags or boxes, with default settings: its F1 on new images, beside that of the pool's pre-labels.
+"""`rsel train` for tags or boxes, with default settings: its F1 on new images, beside that of their pre-labels.
 
 The folder is as for box_sets.py. A fifth of it is new to the model.
 """
@@ -29,9 +29,11 @@ class Tags:
         (home / "labels.csv").write_bytes(csv_bytes(["path", "label"], lines))
 
     def prelabelled(self, pool: Path) -> float:
-        rows = {path.name: row for row, path in enumerate(self._images.paths)}
-        lines = [each for each in rsel("prelabel", pool, "--kind", "tags", *self.flags) if each["origin"] != "person"]
-        return self.f1([each["label"] for each in lines], [rows[each["path"]] for each in lines])
+        """The new images join a copy of the pool, so that the pre-labels and the model are scored on the same ones."""
+        grown = shutil.copytree(pool, pool.with_name("grown"), dirs_exist_ok=True)
+        new = [Path(shutil.copy(self._images.paths[row], grown)).name for row in self._images.scored]
+        labels = {each["path"]: each["label"] for each in rsel("prelabel", grown, "--kind", "tags", *self.flags)}
+        return self.f1([labels[name] for name in new], self._images.scored)
 
     def f1(self, labels: list[str], rows) -> float:
         truths = list(map(self._truth, rows))
@@ -70,7 +72,8 @@ def main() -> None:
     options.add_argument("folder", type=Path)
     options.add_argument("labels", type=int)
     options.add_argument("--pool", type=int, default=700)
-    options.add_argument("--best", action="store_true")
+    options.add_argument("--best", dest="flags", action="append_const", const="--best", default=[])
+    options.add_argument("--small", dest="flags", action="append_const", const="--small")
     arguments = options.parse_args()
     images, name = BoxSet(arguments.folder, 0), arguments.kind
     home = MediaSettings().data_dir / "benchmark" / f"{images.name} {name}"
@@ -79,7 +82,7 @@ def main() -> None:
         shutil.copy(images.paths[row], pool)
     kind = {"tags": Tags, "boxes": Boxes}[name](images, images.pool[: arguments.labels], home)
     prelabelled, new = kind.prelabelled(pool), [images.paths[row] for row in images.scored]
-    rsel("train", pool, "--kind", name, *kind.flags, "-o", home / "model", "--force", *["--best"] * arguments.best)
+    rsel("train", pool, "--kind", name, *kind.flags, "-o", home / "model", "--force", *arguments.flags)
     found, ours = timed(predict_images, home / "model", new, progress=False)
     theirs, given = timed(embed_images, new, cache=False, progress=False)[1], found.predictions.values()
     own = kind_named(name)
