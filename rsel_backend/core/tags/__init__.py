@@ -1,1 +1,1 @@
-"""The arithmetic of tags: base models, their stacking, thresholds and picks."""
+"""The arithmetic of tags: base models, their stacking, and thresholds."""

@@ -26,8 +26,8 @@ from rsel_backend.core.tags.deciding import (
     thresholds,
 )
 from rsel_backend.core.tags.model import TagInputs, log_odds
-from rsel_backend.core.tags.picking import TaggedRows, pick_rows
 from rsel_backend.kinds.tags.claims import claim_of, read_claim
+from rsel_backend.kinds.tags.picking import TaggedRows, pick_rows
 from rsel_backend.labels.tags import TagSet
 
 # Sheets get this many rows for each claim, and only those with at least this probability of an error.

@@ -4,9 +4,9 @@ import pytest
 from rsel_backend.core.embeddings import side_by_side
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.select.selectors import Selector
-from rsel_backend.core.tags import picking
 from rsel_backend.core.tags.base_models import Source
-from rsel_backend.core.tags.picking import TaggedRows, pick_rows
+from rsel_backend.kinds.tags import picking
+from rsel_backend.kinds.tags.picking import TaggedRows, pick_rows
 
 N_ROWS, N_LABELLED = 120, 20
 
