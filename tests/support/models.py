@@ -8,7 +8,7 @@ from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder, pack_regions
 from rsel_backend.errors import RselError
-from rsel_backend.kinds.tags.regions import ANYTHING
+from rsel_backend.jobs.prompts import ANYTHING
 from tests.support.data import COLOURS, PixelEncoder
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}

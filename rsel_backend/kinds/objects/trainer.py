@@ -25,8 +25,8 @@ class BoxTrainer(Trainer):
     )
 
     def make(self, given: TrainingInput, teacher: Fit | None, rows: Mapping[bytes, int]) -> ExportedModel:
-        if given.best:
-            raise InputError("there is only one model for boxes: leave out --best")
+        if given.best is not None:
+            raise InputError("there is only one model for boxes: leave out --best and --small")
         data, name = given.data, given.encoders.settings.tuned_model
         labels = {content: each.answer for content, each in given.labels.items()}
         job_input = JobInput(data.scope, "", data.files, {}, labels, data.words, standard=data.standard)

@@ -11,12 +11,8 @@ from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.encoders.pretrained.image_text import unpack_regions
 from rsel_backend.jobs.encoding import Encoders, Report, batches
+from rsel_backend.jobs.prompts import ANYTHING
 
-# Some regions are similar to any text at all. So a name's score is taken relative to these and to the other names.
-ANYTHING = (
-    *("an object", "a thing", "an animal", "a plant", "a building", "a tool", "a machine", "a landscape"),
-    *("food", "furniture", "clothes", "a vehicle", "a wall", "the ground", "the sky", "a pattern"),
-)
 WHOLE_SHARE = 1 / 3  # The whole image gives this share of a name's logit, and its best region gives the rest.
 REGION_DIMENSIONS, SAMPLED_IMAGES, IMAGES_PER_CALL = 256, 600, 1_000
 
