@@ -118,7 +118,7 @@ def plan_items(
 def _drawing(goal: Goal, cases: Mapping[int, Consensus], labels: Mapping[int, Answer], found: Agreement) -> Drawing:
     votes = (vote for case in cases.values() for vote in (*case.votes, *case.void))
     sees_drafts = len(labels) <= FIRST_LABELS or any(vote.saw_prelabel or vote.check_of for vote in votes)
-    p_check = (1 - BLIND_SHARE) * (sees_drafts and found.allows_checks(goal.promise.precision))
+    p_check = (1 - BLIND_SHARE) * (sees_drafts and goal.scope.by_f1 and found.allows_checks(goal.promise.precision))
     return Drawing(sum(label.n_parts for label in labels.values()) / len(labels), sees_drafts, p_check, LEAST_OBJECTS)
 
 

@@ -50,7 +50,7 @@ class Agreement:
         """Whether a second look may be a check, in a plan for that accuracy."""
         missed = share(self.n_planted_missed, self.n_planted)
         is_careless = missed is not None and missed.low > MOST_MISSED
-        return self.by_f1 and self.reach >= accuracy and not is_careless
+        return self.reach >= accuracy and not is_careless
 
     def n_settled_wrongly(self, n_prelabels: int) -> int:
         """Estimate how many more labels are wrong than a proof counts, because two slips happened to agree.

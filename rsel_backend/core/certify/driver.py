@@ -90,7 +90,8 @@ class PlanDriver(PlanStatus):
         for part in (part for part in self.parts if not (part.is_critical and part.is_proven)):
             leading.setdefault(part.key, part)
         for part in leading.values():
-            own, more_drawn, more_chosen = part.ask(k - len(owed) - len(drawn) - len(chosen), rng)
+            n_free = k - len(owed) - len(drawn) - len(chosen)
+            own, more_drawn, more_chosen = part.ask(n_free, rng, may_wait=not self.items.is_outpaced)
             trial, drawn, chosen = trial.merged(part.places, own), drawn + more_drawn, chosen + more_chosen
         if not drawn and not chosen:
             return self._asking(owed)

@@ -59,15 +59,15 @@ class Part:
             self, verdicts=verdicts, allowed=allowed, p_counts=p_counts, is_critical=True, errors=None, error_size=1.0
         )
 
-    def ask(self, k: int, rng: np.random.Generator) -> tuple[Trial, list[int], list[int]]:
+    def ask(self, k: int, rng: np.random.Generator, *, may_wait: bool) -> tuple[Trial, list[int], list[int]]:
         """Return the trial after up to `k` more questions, the places that were drawn, and those that were chosen.
 
-        It asks fewer near the end, and none while the answers on their way may be enough, so none is asked in vain.
+        It asks fewer near the end. If it `may_wait`, it asks none while the answers on their way may be enough.
         """
         # Labels that cannot be answered leave first, since drawing one would count as finding an error.
         trial = self.trial.without(np.flatnonzero(~self.askable))
         is_awaiting = (self._awaited.size or self.n_owed) and self._is_enough(self._labels(), self.trial.now)
-        if self.is_proven or is_awaiting or not k or not trial.waiting.any():
+        if self.is_proven or (may_wait and is_awaiting) or not k or not trial.waiting.any():
             return trial, [], []
         route, waiting = replace(self, trial=trial)._route(), np.flatnonzero(trial.waiting)
         size = min(k, max(LEAST_BATCH, round(route.effort.decisions / 4)))

@@ -57,6 +57,9 @@ class Items(NamedTuple):
     exposed: Collection[int] = ()  # someone has seen their pre-labels lately, so they cannot be drawn
     held: Collection[int] = ()  # they are someone else's work for now, so they are not asked for
     queued: Collection[int] = ()  # they are in annotators' queue already
+    # Whether people have run out of looks, and label other items. Each label that they change is owed more looks, so
+    # to wait for all that is owed could take for ever.
+    is_outpaced: bool = False
     can_pick: bool = True  # whether any item is left to pick for training
     has_new_class: bool = False  # whether a class was added after the last attempt froze its labels
     is_closed: bool = False  # whether the last attempt has been accepted, so that only an extension of it can go on

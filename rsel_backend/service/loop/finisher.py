@@ -77,6 +77,10 @@ class Finisher:
         self._acted_on = synced, planned
         return is_urgent
 
+    def is_outpaced(self, synced: SyncedProject) -> bool:
+        """Whether people have run out of looks while the plan is proving, and are being served other tasks."""
+        return synced.ledger.plan is not None and self._supply.is_outpaced(synced)
+
     def restore_proof(self, synced: SyncedProject, covered: Coverage) -> bool:
         """Ask for looks at the labels that have changed since a plan ended, until its proof holds again.
 
@@ -118,6 +122,7 @@ class Finisher:
             exposed={task for task in self._on_sheets if task in tasks and not tasks[task].votes},
             held={task for task in self._sheets.held(PLAN_HOLD_SECONDS) if task in tasks and not tasks[task].votes},
             queued={*ledger.awaited(tasks), *self._planner.requested(synced)},
+            is_outpaced=self.is_outpaced(synced),
             can_pick=bool(checkpoint.round.picks or not checkpoint.copies),  # Copies are never picked.
             has_new_class=bool(audit and added_since(synced.added, audit.at)),
             worst_share=planned.estimate.worst_share,

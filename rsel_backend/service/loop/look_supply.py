@@ -22,6 +22,9 @@ class LookSupply:
         """A batch, and twice as many more as the answers that nobody asked for."""
         return synced.options.batch_size + self._needed(synced)
 
+    def is_outpaced(self, synced: SyncedProject) -> bool:
+        return self._needed(synced) > 0
+
     def note_asked(self, synced: SyncedProject, asked: Collection[int]) -> None:
         self._extra = int(DECAY * self._needed(synced))
         self._unasked = {task for task, each in synced.tasks.items() if each.untouched} - {*synced.owed, *asked}

@@ -42,7 +42,16 @@ class Presence:
         """How many people have ever been at work."""
         return len(self._last)
 
-    def assign(self, turns: Turns, case: Consensus, team: Team) -> Assignment:
+    def assign(self, turns: Turns, case: Consensus, team: Team, *, is_outpaced: bool = False) -> Assignment:
+        """A look waits for whoever has seen the task least.
+
+        If people have run out of looks, it no longer waits for a colleague who has not seen the task at all, when one
+        who has only corrected its pre-label could give it.
+        """
+
+        def exposure(person: str) -> tuple[int, ...]:
+            return case.times_seen(person)[: 1 if is_outpaced else 2]
+
         refusers = turns.refusers.difference(team.set_aside)
         unable = refusers | {person for person in team.set_aside if person}
         present = {person for person in self._last if self._seconds_away(person) < IDLE_SECONDS}.difference(
@@ -53,9 +62,10 @@ class Presence:
             return Assignment(not is_skipped and self._may_repeat(turns, turns.people - unable), unable, is_skipped)
         if not (able := present - unable):
             return Assignment(False, unable, is_skipped)
-        least = min(map(case.times_seen, able))
-        barred = unable | {person for person in turns.people - team.reviewers if case.times_seen(person) > least}
-        return Assignment(able <= turns.people and self._may_repeat(turns, able - barred), barred, False)
+        least = min(map(exposure, able))
+        barred = unable | {person for person in turns.people - team.reviewers if exposure(person) > least}
+        again = (able - barred) & turns.people
+        return Assignment((is_outpaced or able <= turns.people) and self._may_repeat(turns, again), barred, False)
 
     def _may_repeat(self, turns: Turns, people: set[str]) -> bool:
         """Whether there are such people, and none of them would get the task straight after answering it."""

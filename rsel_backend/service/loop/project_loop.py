@@ -90,7 +90,7 @@ class ProjectLoop:
             self._reporter.report(synced, "hiding pre-labels for blind looks")
             return True
         # The step goes on after this, or a busy team's answers would keep it from ever getting further.
-        has_changed = self._looks.serve(synced)
+        has_changed = self._looks.serve(synced, is_outpaced=self._finisher.is_outpaced(synced))
         return self._work(synced) or has_changed
 
     def _work(self, synced: SyncedProject) -> bool:

@@ -5,6 +5,7 @@ a restart or an error at any point. The generators here yield after each write.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from rsel_backend.service.actions.looks import close_reopened, retire_copies
 from rsel_backend.service.loop.presence import IDLE_SECONDS, Assignment, Presence
@@ -37,14 +38,14 @@ class SecondLooks:
         self.is_in_use = False
         """Whether the project may have copies or reopened tasks."""
 
-    def serve(self, synced: SyncedProject) -> bool:
+    def serve(self, synced: SyncedProject, *, is_outpaced: bool = False) -> bool:
         """Write for a few seconds, and return whether anything changed. The pre-labels must be hidden already."""
         if synced is self._served:
             return False
         self.is_in_use |= bool(synced.owed or synced.temporary)
         self._presence.follow(synced.last_turns)
         deadline, has_changed = self._clock() + SLICE_SECONDS, False
-        for _ in self._writes(synced):
+        for _ in self._writes(synced, is_outpaced):
             has_changed = True
             if self._clock() > deadline:
                 break
@@ -53,12 +54,10 @@ class SecondLooks:
             self._sync.ask(Wake.CHANGES)
         return has_changed
 
-    def _writes(self, synced: SyncedProject) -> Iterator[None]:
+    def _writes(self, synced: SyncedProject, is_outpaced: bool) -> Iterator[None]:
         writer, reopened = LookWriter(self._client, synced.project), ReopenedTasks(self._database, synced.project)
-        assignments = {
-            task: self._presence.assign(synced.turns[task], synced.tasks[task].consensus, synced.ledger.team)
-            for task in synced.owed
-        }
+        assign = partial(self._presence.assign, team=synced.ledger.team, is_outpaced=is_outpaced)
+        assignments = {task: assign(synced.turns[task], synced.tasks[task].consensus) for task in synced.owed}
         skipped = {task for task, each in assignments.items() if each.is_skipped}
         if skipped != synced.ledger.skipped_by_all:
             self._book.set_skipped(skipped)

@@ -1,6 +1,7 @@
 """Checks of drawings in the stream of the fake Label Studio."""
 
 import csv
+from itertools import chain, repeat
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from rsel_backend.kinds.objects.estimator import BoxFit
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.labels import plan_items
 from rsel_backend.labels.checks import draft_of
+from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.state.audits import StoredPlan
 from tests.service.loop.test_second_looks import LATER, Looks
 from tests.support.boxed import boxes_config
@@ -110,26 +112,45 @@ def test_only_a_plan_for_f1_asks_for_checks(looks, plan):
     assert looks.front(2) == [1]
 
 
-@pytest.mark.slow
-def test_two_people_whose_edges_differ_finish_a_project_with_checks(rig, monkeypatch):
+def started_plan(rig, monkeypatch, n_tasks, accuracy):
+    """Return a function that answers a task, for a project with a simulated detector."""
     studio, rng = rig.studio, np.random.default_rng(0)
     studio.project["label_config"] = boxes_config(NAMES)
     studio.backends[0]["extra_params"] = {"merge_copies": False, "batch_size": 10}
-    studio.add_tasks(160)
-    detector = Detector(truths := scenes(200), error=0.1)
+    studio.add_tasks(n_tasks - len(studio.tasks))
+    detector = Detector(truths := scenes(n_tasks), error=0.1)
     monkeypatch.setattr(BoxFit, "prelabels", property(lambda fit: detector.fit(fit.data, None).prelabels))
     rig.restart()
     rig.worker.setup(1, None)
     rig.settle()
-    rig.run("finish", 1, "--accuracy", 0.85)
-    statuses = []
+    rig.run("finish", 1, "--accuracy", accuracy)
+
+    def answer(task):
+        submit(studio, task, Person("", 0.06).answer(truths[studio.original(task) - 1], shown(studio, task), rng))
+
+    return answer
+
+
+@pytest.mark.slow
+def test_a_plan_ends_though_some_looks_wait_for_a_colleague_who_has_left(rig, monkeypatch):
+    """The others are served ordinary tasks whenever no look is left for them, and each of those is then owed looks."""
+    studio, answer = rig.studio, started_plan(rig, monkeypatch, 150, 0.8)
+    status = rig.work(lambda status: status.plan.stage == "proving", answer, size=2, people=(1, 2))
+    for people in chain([(1, 2)] * 8, [(3,)], repeat((1, 2), 150)):
+        for studio.person in people:
+            answer(studio.stream()[0])
+        if not (status := rig.settle(Wake.CHANGES, after=2)).plan or not studio.stream():
+            break
+    assert status.proven == 0.8 and status.n_accepted > 50
+
+
+@pytest.mark.slow
+def test_two_people_whose_edges_differ_finish_a_project_with_checks(rig, monkeypatch):
+    answer, statuses = started_plan(rig, monkeypatch, 200, 0.85), []
 
     def is_done(status):
         statuses.append(status)
         return not status.plan
-
-    def answer(task):
-        submit(studio, task, Person("", 0.06).answer(truths[studio.original(task) - 1], shown(studio, task), rng))
 
     status = rig.work(is_done, answer, people=(1, 2))
     found = rig.audits()[-1].acceptance.basis.agreement

@@ -48,7 +48,7 @@ on("plan", "submit", ({ accuracy, each_class, whole_labels, each, critical, reca
       `The queue will follow a plan until, with 95% confidence, ${by_f1 ? `the mean F1 of the labels is at least ${accuracy.value}%` : `at least ${accuracy.value}% of the labels are right`}` +
       `${each_class.checked ? ` ${shown.wording.in_each}.` : `${scope.field ? ` in each slice by ${scope.field}` : ""}. ${by_f1 ? shown.wording.f1 : shown.wording.right}`} ` +
       scope.critical.map((name) => `At least ${recall.value}% of the images of ${name} will be labelled so. `).join("") +
-      "People's labels are checked too, so some tasks come again until two blind looks agree. " +
+      "People's labels are checked too, so some tasks come again until two looks agree. " +
       `Then the pre-labels that are left, up to ${number(shown.n_tasks - shown.totals.labelled - shown.totals.accepted + nTaken)}, are accepted and written to Label Studio. That can be taken back.`,
     yes: "Start",
   });
