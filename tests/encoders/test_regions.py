@@ -27,8 +27,12 @@ def test_each_region_is_what_the_models_own_head_makes_of_its_patches(tmp_path):
         tokens = output.last_hidden_state[0]
         members = members_of(tokens.numpy())
         theirs = torch.cat([vision.head(tokens[None, each]) for each in members])
-    np.testing.assert_allclose(encoder._pool([tokens.numpy()])[0], theirs, atol=1e-4)
+    np.testing.assert_allclose(encoder._pool(tokens.numpy(), members), theirs, atol=1e-4)
     wholes = unpack_regions(encoder.encode(pixels))[:, 0]
+    (boxes,) = encoder.encode_boxes(pixels[:1], [np.array([[0, 0, 1, 1], [0, 0, 1, 0.25]])])
+    with torch.no_grad():
+        top = normalise(vision.head(tokens[None, :4]).numpy())[0]
+    assert (boxes.view("<f2").reshape(2, -1) * [wholes[0], top]).sum(axis=1).min() > 0.99
     assert (wholes * normalise(output.pooler_output.numpy())).sum(axis=1).min() > 0.999
 
 

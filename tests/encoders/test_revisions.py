@@ -56,7 +56,8 @@ def hub(monkeypatch, tmp_path):
 
 def test_the_default_models_are_fetched_at_their_commits(hub):
     settings = MediaSettings()
-    for name in {settings.text_model, settings.tuned_model, *(each.model for each in PRESETS.values())}:
+    defaults = settings.text_model, settings.tuned_model, MediaSettings.model_fields["proposal_model"].default
+    for name in {*defaults, *(each.model for each in PRESETS.values())}:
         assert REVISIONS[name] in FrozenLayers(name).key
         assert model_folder(name).name == REVISIONS[name]
     assert set(hub.asked) == set(REVISIONS.values())

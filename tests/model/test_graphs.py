@@ -96,7 +96,7 @@ def test_an_exported_detector_calibrates_as_the_service_does(seed, bias, monkeyp
         head.directions.normal_(), head.offsets.normal_()
     calibration = Calibration.fit([], [], 3, 0.5)
     calibration = calibration._replace(
-        weights=calibration.weights + rng.normal(0, 0.3, 10), usual_context=np.array([3.0, 0.2, 0.4][: 3 * (seed > 0)])
+        weights=calibration.weights + rng.normal(0, 0.3, 12), usual_context=np.array([3.0, 0.2, 0.4][: 3 * (seed > 0)])
     )._replace(thresholds=np.array([0.1, 0.2, 0.3]))
     weights = weights_of(heads)
     rects, classes, scores = one_core_session(graph.service_graph(weights)).run(None, {"features": patches.features})

@@ -10,6 +10,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.service.actions import acceptance
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.finishing import start_plan
+from rsel_backend.service.loop.second_looks import GRACE_SECONDS
 from rsel_backend.service.loop.sync import Wake
 from tests.support.real_studio import result
 from tests.support.rig import AS_REVIEWER
@@ -33,18 +34,20 @@ def share_right(rig):
 
 
 def test_it_ends_in_a_whole_set_with_a_certificate(planned):
-    rig, forms = planned, {}
+    rig, forms = planned, []
     rig.run("finish", 1, "--accuracy", 0.9, "--no-reviewer")
 
     def answer(task):
-        forms[task] = rig.studio.shown()[task]["result"]
+        if any(rig.studio.original(task) in audit.sample for audit in rig.audits()):
+            forms.append(rig.studio.shown()[task]["result"])
         rig.studio.submit(task)
 
     status = rig.work(answer=answer, people=(1, 2))
     (audit,) = rig.audits()
     assert (rig.studio.stream(), status.n_labelled + status.n_accepted, share_right(rig)) == ([], 200, 1)
+    rig.settle(after=GRACE_SECONDS)  # Somebody may have a copy open that the proof no longer needs.
     assert status.n_labelled < 90 and rig.studio.temporary_copies() == []
-    assert {not forms[task] for task in forms.keys() & audit.sample} == {True}
+    assert len(forms) > len(audit.sample) and not any(forms)
     (certificate,) = rig.certificate["certificates"]
     terms = {"each_class": False, "scope": {"field": None, "critical": [], "recall": 0.95, "by_f1": False}}
     assert certificate["whole_set"] == {"accuracy": 0.9, "n_labels": 200, "most_wrong": 20} | terms

@@ -21,7 +21,7 @@ def test_rounds_are_published_and_jobs_are_started_between_second_looks(started,
                 rig.studio.submit(task, wrong_class(rig, task) if rng.random() < 0.1 else None)
         loop.step(Wake.CHANGES)
         published = next(each for each in rig.store.rounds(rig.project()) if each.number == loop.status.round)
-        assert loop.status.n_labelled - min(published.n_labels, followed[-1].n_labels) <= 5 * 6
+        assert loop.status.n_labelled - min(published.n_labels, followed[-1].round.n_labels) <= 5 * 6
     assert n_looks > 20
 
 
