@@ -10,9 +10,7 @@ from rsel_backend.labels.consensus import MOST_LOOKS
 from rsel_backend.text import count, percent
 
 TASKS_NAMED = 10
-RIGHT_MEANS = (
-    "A label is right if it equals the settled answer: the one that two blind looks agree on, or a reviewer's."
-)
+RIGHT_MEANS = "A label is right if it equals the settled answer: the one that two looks agree on, or a reviewer's."
 
 
 def named_tasks(tasks: Sequence[int]) -> str:
