@@ -146,8 +146,7 @@ class Campaign:
         return {
             row: {
                 vote.annotator: None if vote.answer == NONE_FITS else vote.answer.to_python()
-                for vote in own
-                if not vote.check_of or vote in cases.get(row, Consensus()).votes
+                for vote in filter(cases.get(row, Consensus()).is_valid, own)
             }
             for row, own in self.state.votes.items()
         }

@@ -90,8 +90,7 @@ class Proposer:
         return {content: self._guessed(proposals[content], own) for content, own in vectors.items()}
 
     def _guessed(self, found: Proposals, vectors: np.ndarray | None) -> Unnamed:
-        slope, bias = self._model.calibration
-        chances = expit(slope * logit(found.objectness.clip(1e-4, 1 - 1e-4)) + bias)
+        chances = expit(logit(found.objectness.clip(1e-4, 1 - 1e-4)) - self._model.overconfidence)
         is_shared = found.classes[:, None] == [self.shared.get(each, -1) for each in self._classes]
         own = found.classes[:, None] == list(self._model.classes)
         unnamed = Unnamed.of(found.rects, chances, own, is_shared * (found.scores / found.objectness)[:, None])
@@ -114,13 +113,13 @@ class Proposer:
         assert encoder is not None
         width = self._texts.shape[1]
         with encoders.cache(f"{encoder.key} {MOST_DESCRIBED} of {self._model.key}") as cache:
-            wanted = [content for content, each in proposals.items() if len(each.rects)]
-            missing = [content for content in wanted if cache.by_content(content) is None]
+            stored = {content: cache.by_content(content) for content, each in proposals.items() if len(each.rects)}
+            missing = [content for content, packed in stored.items() if packed is None]
             for batch in prefetched(partial(fetched, self._files), missing, FILES_PER_CALL, report):
                 ready = {content: (data, proposals[content].rects[:MOST_DESCRIBED]) for content, data in batch if data}
-                packed = encoders.executor.run(calls.encode_boxes, encoder.pinned, list(ready.values()))
-                cache.put(dict(zip(ready, packed, strict=True)))
-            stored = {content: cache.by_content(content) for content in wanted}
+                encoded = encoders.executor.run(calls.encode_boxes, encoder.pinned, list(ready.values()))
+                cache.put(new := dict(zip(ready, encoded, strict=True)))
+                stored |= new
         return {
             content: normalise(packed.view("<f2").reshape(-1, width).astype(np.float32))
             for content, packed in stored.items()

@@ -61,8 +61,10 @@ class TrainedDetector(BaseModel, ser_json_bytes="base64", val_json_bytes="base64
 
     def serves(self, setting: str, labels: Answers, verdicts: Answers, *, exactly: bool) -> bool:
         """Whether it may stand for one trained on these. It never does once something that it learnt is corrected."""
-        if setting != self.setting or (texts(labels), texts(verdicts)) == (self.labels, self.verdicts):
-            return setting == self.setting
+        if setting != self.setting:
+            return False
+        if (texts(labels), texts(verdicts)) == (self.labels, self.verdicts):
+            return True
         if exactly or len(self.labels) < LEAST_TO_KEEP:
             return False
         taught, judged = _parsed(self.labels), _parsed(self.verdicts)

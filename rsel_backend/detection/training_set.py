@@ -52,7 +52,8 @@ def train(
     """
     embedding = partial(report, "Embedding the labelled images' patches")
     judged = _stored(list(map(PatchRequest, _rarest_first(verdicts))), source, MOST_JUDGED_PATCHES, embedding)
-    wanted = [PatchRequest(each, number) for number in range(len(AUGMENTATIONS)) for each in _rarest_first(labels)]
+    contents = _rarest_first(labels)
+    wanted = [PatchRequest(each, number) for number in range(len(AUGMENTATIONS)) for each in contents]
     requests = _stored(wanted, source, MOST_TRAINING_PATCHES, embedding)
     held_out = _held_out({request.content: labels[request.content] for request in requests})
     if not any(box.label in classes for content in held_out for box in labels[content].instances):

@@ -40,9 +40,9 @@ class Draft(NamedTuple):
 
     def error_is_in(self, answer: Objects) -> bool:
         """Whether that answer still has the planted error. A mended object need not be just as it was first drawn."""
-        rows, _ = best_pairs(answer.ious([each for each in self.answer.instances if each != self.added]), SAME_OBJECT)
         if (planted := self.added or self.removed) is None:
             return False
+        rows, _ = best_pairs(answer.ious([each for each in self.answer.instances if each != self.added]), SAME_OBJECT)
         is_there = answer.ious([planted])[:, 0] >= FIXABLE
         names = {answer.instances[row].label for row in np.setdiff1d(np.flatnonzero(is_there), rows).tolist()}
         if self.added and self.removed:

@@ -68,6 +68,10 @@ class Consensus(NamedTuple):
     def is_disputed(self) -> bool:
         return self.is_split or self.is_unsettleable
 
+    def is_valid(self, vote: Vote) -> bool:
+        """Any vote is, except a check that does not count, since that may hold a planted error."""
+        return not vote.check_of or vote in self.votes
+
     def times_seen(self, annotator: str | None) -> tuple[int, int]:
         """How many looks that person has given, and how many other votes. Whoever has the fewest is asked next."""
         n_looks = sum(look.annotator == annotator for look in self.looks)

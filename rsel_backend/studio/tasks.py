@@ -73,8 +73,7 @@ class Task(NamedTuple):
 
     @property
     def valid_votes(self) -> list[Vote]:
-        """The votes without any check that does not count, since that may hold a planted error."""
-        return [vote for vote in self.votes if not vote.check_of or vote in self.consensus.votes]
+        return list(filter(self.consensus.is_valid, self.votes))
 
     @property
     def is_disputed(self) -> bool:

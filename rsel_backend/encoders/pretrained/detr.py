@@ -35,8 +35,7 @@ _UNUSED_IN_COCO = {
 
 class DetrModel(Pretrained):
     side = 640  # An image's longer side is scaled to this many pixels.
-    # It is overconfident. This slope and bias turn the log odds of its objectness into those of a right box.
-    calibration = 1.0, -2.6
+    overconfidence = 2.6  # The log odds of its objectness exceed those of a right box by this much.
 
     @property
     def key(self) -> str:

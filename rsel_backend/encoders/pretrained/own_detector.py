@@ -15,7 +15,7 @@ PADDING = (114, 114, 114)
 
 
 class OwnDetector(OwnModel):
-    calibration = 1.0, 0.0  # Its scores are taken as they are, until labels say more.
+    overconfidence = 0.0  # Its scores are taken as they are, until labels say more.
 
     @property
     def key(self) -> str:
