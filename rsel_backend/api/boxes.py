@@ -45,7 +45,7 @@ class BoxCampaign(Campaign):
         from_drafts: bool = False,
     ) -> None:
         """Record all of each row's boxes, as `(class, left, top, right, bottom)`. An empty list is no object."""
-        self._vote(self._answers(rows, boxes, "boxes"), annotator, saw_prelabel, from_drafts)
+        self.state.vote(self._answers(rows, boxes, "boxes"), annotator, saw_prelabel, from_drafts)
 
     def suggest(self, rows: Iterable[int], boxes: Iterable[Iterable[Sequence]]) -> None:
         """Give another model's boxes as candidates, each with its score as a sixth entry if it has one."""

@@ -190,12 +190,12 @@ class Campaign:
             from_drafts: Whether they started from what `plan.drafts` gave for each row. Always set it if they did,
                 or an error that was planted in a draft could become a label.
         """
-        self._vote(self._answers(rows, labels, "labels"), annotator, saw_prelabel, from_drafts)
+        self.state.vote(self._answers(rows, labels, "labels"), annotator, saw_prelabel, from_drafts)
 
     def label_none(self, rows: Iterable[int], *, annotator: str | None = None) -> None:
         """Record the answer "none of these". Picks avoid rows like these, and an audit counts it as an error."""
         self._check_one_class("label_none", "give `label` an empty list")
-        self._vote(dict.fromkeys(self._loop.rows.checked(rows).tolist(), NONE_FITS), annotator)
+        self.state.vote(dict.fromkeys(self._loop.rows.checked(rows).tolist(), NONE_FITS), annotator)
 
     def annotators(self) -> list[AnnotatorRecord]:
         """Each annotator's number of answers, accuracy and confusions, going by the other votes and by the model."""
@@ -435,16 +435,6 @@ class Campaign:
             else answer_type.from_python(value, f"{name}[{place}]", partial(self._image_size, row))
             for place, (row, value) in enumerate(zip(numbers, listed, strict=True))
         }
-
-    def _vote(
-        self,
-        answers: Mapping[int, Answer],
-        annotator: str | None,
-        saw_prelabel: bool = False,
-        from_drafts: bool = False,
-    ) -> None:
-        votes = {row: answer.as_vote() for row, answer in answers.items()}
-        self.state.vote(votes, annotator, bool(saw_prelabel), bool(from_drafts))
 
     def _audit(self) -> AuditSample:
         if self.state.audit is None:

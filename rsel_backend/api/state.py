@@ -59,6 +59,7 @@ class CampaignState:
         from_drafts: bool = False,
     ) -> None:
         """An answer that a plan or an audit asked for is one more look. Any other replaces that person's votes."""
+        answers, saw_prelabel = {row: answer.as_vote() for row, answer in answers.items()}, bool(saw_prelabel)
         names = {name for answer in answers.values() for name in answer.classes}
         check_size(len(self.loop.rows), "the pool", len(names.union(self.loop.context.classes)))
         if saw_prelabel and (again := sorted(answers.keys() & self.roster.asked.keys() & self.cases.keys())):

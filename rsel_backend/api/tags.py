@@ -61,7 +61,7 @@ class TagCampaign(Campaign):
         unasked, answers = frozenset(as_tags(unknown, "unknown")), self._answers(rows, labels, "labels")
         ticks = {row: frozenset(answer.classes) for row, answer in answers.items()}
         votes = {row: TagSet(ticked, unasked - ticked) for row, ticked in ticks.items()}
-        self._vote(votes, annotator, saw_prelabel, from_drafts)
+        self.state.vote(votes, annotator, saw_prelabel, from_drafts)
 
     def add_tag(self, tag: str) -> None:
         """Add a tag that nobody has been asked about, so that the labels so far say nothing of it."""
