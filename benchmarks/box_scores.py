@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
-from rsel_backend.labels.objects import MAX_BOXES, Objects
+from rsel_backend.labels.objects import MAX_OBJECTS, Objects
 
 
 class MatchCounts(NamedTuple):
@@ -32,7 +32,7 @@ def coco_evaluation(guesses: Sequence[Objects], truths: Sequence[Objects]) -> CO
     classes = sorted({each.label for answer in (*guesses, *truths) for each in answer.instances + answer.crowds})
     with redirect_stdout(io.StringIO()):
         evaluation = COCOeval(_coco(truths, classes), _coco(guesses, classes), "bbox")
-        evaluation.params.maxDets, evaluation.params.areaRng = [MAX_BOXES], evaluation.params.areaRng[:1]
+        evaluation.params.maxDets, evaluation.params.areaRng = [MAX_OBJECTS], evaluation.params.areaRng[:1]
         evaluation.evaluate()
         evaluation.accumulate()
     return evaluation

@@ -14,7 +14,7 @@ from rsel_backend.detection.examples import N_HEADS
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, graph_input, op, serialise
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
-from rsel_backend.labels.objects import MAX_BOXES
+from rsel_backend.labels.objects import MAX_OBJECTS
 
 DILATIONS = (1, 2)  # of the layers that gather context
 CELLS = 2  # A head's maps have this many cells along each side of a patch.
@@ -80,7 +80,7 @@ def _detect(features: Value, weights: bytes, heads: Sequence[int]) -> tuple[Valu
     discriminant = mean_within(standardised @ directions + offsets, rects)
     probabilities = op("Softmax", op("Log", around_peaks(classes) + 1e-9) + discriminant, axis=1)
     scores = (at_peaks(centres) * op("Sqrt", op("ReduceMax", probabilities, [1]))).reshape(-1)
-    kept = op("NonMaxSuppression", rects.unsqueeze(0), scores.unsqueeze(0, 1), [MAX_BOXES], [SAME_OBJECT])[:, 2]
+    kept = op("NonMaxSuppression", rects.unsqueeze(0), scores.unsqueeze(0, 1), [MAX_OBJECTS], [SAME_OBJECT])[:, 2]
     return rects[kept], op("ArgMax", probabilities, axis=1).reshape(-1)[kept], scores[kept]
 
 

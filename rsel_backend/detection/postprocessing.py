@@ -10,7 +10,7 @@ from rsel_backend.core.boxes.geometry import areas, intersections, ious, same_cl
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.detection.calls import RawDetections
 from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGION, Detections, Role, checksum
-from rsel_backend.labels.objects import MAX_BOXES, Objects
+from rsel_backend.labels.objects import MAX_OBJECTS, Objects
 from rsel_backend.labels.shapes import bounds_of
 
 LEAST_PROBABILITY = 0.1  # Less likely candidates are not kept.
@@ -82,7 +82,7 @@ class Postprocessor(NamedTuple):
     ) -> Detections:
         """A detector repeats the mistakes of a label that it trained on, so earlier, `unbiased` predictions stay."""
         found, probabilities, is_predicted = self.calibration.decide(self._candidates(raw, given))
-        is_predicted[np.flatnonzero(is_predicted)[MAX_BOXES:]] = False
+        is_predicted[np.flatnonzero(is_predicted)[MAX_OBJECTS:]] = False
         can_predict = self.has_detector or len(found.rects)
         confidence = self.calibration.confidence(probabilities, is_predicted) if can_predict else NO_CONFIDENCE
         label, suggested = given.label or NOTHING, given.suggested or NOTHING

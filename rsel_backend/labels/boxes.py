@@ -30,6 +30,10 @@ class Box(NamedTuple):
             raise ValueError(f"{values!r} is no box")
         return box
 
+    @classmethod
+    def whole(cls) -> "Box":
+        return cls(0, 0, 1, 1)
+
     @property
     def stored(self) -> Rect:
         return self

@@ -16,7 +16,7 @@ from rsel_backend.labels.answer import Answer, Standard, Tally, renamed_unknown
 from rsel_backend.labels.boxes import Box, PixelBox, from_pixels
 from rsel_backend.labels.shapes import Instance, Shape, bounds_of
 
-MAX_BOXES = 1_000  # in one image
+MAX_OBJECTS = 1_000  # in one image
 USUAL_IOU = 0.5
 # Two annotators' shapes are taken to be the same object from this IoU on.
 SAME_OBJECT = 0.4
@@ -30,12 +30,13 @@ NEAR_MISSES = 0.5
 class Objects(Answer):
     """All the objects in an image. With no instances, it says that there are none.
 
-    The shapes are boxes. For another shape, a subclass sets `shape_type` and overrides `from_python` and `to_python`.
+    The shapes are boxes. For another shape, a subclass names it, and overrides `from_python` and `to_python`.
     """
 
     per_class: ClassVar[bool] = True
     is_drawn: ClassVar[bool] = True
     shape_type: ClassVar[type[Shape]] = Box
+    shapes_name: ClassVar[str] = "boxes"
 
     instances: tuple[Instance, ...] = ()  # sorted
     unknown: frozenset[str] = frozenset()  # classes that may have objects missing, because they are new or were tied
@@ -60,11 +61,11 @@ class Objects(Answer):
         try:
             return cls.parse(text)
         except ValueError:
-            return cls((Instance("", Box(0, 0, 1, 1)),))
+            return cls((Instance("", cls.shape_type.whole()),))
 
     @classmethod
     def from_classes(cls, names: Sequence[str]) -> Self:
-        raise InputError("a folder's name gives no boxes: give --labels")
+        raise InputError(f"a folder's name gives no {cls.shapes_name}: give --labels")
 
     @classmethod
     def from_python(cls, value: Any, name: str, image_size: Callable[[], tuple[int, int]]) -> Self:
@@ -75,8 +76,8 @@ class Objects(Answer):
             raise InputError(
                 f"{name} needs a list of (label, left, top, right, bottom), in {width} x {height} pixels: {error}"
             ) from None
-        if len(boxes) > MAX_BOXES:
-            raise InputError(f"{name} has {len(boxes):,} boxes, and the limit is {MAX_BOXES:,}")
+        if len(boxes) > MAX_OBJECTS:
+            raise InputError(f"{name} has {len(boxes):,} boxes, and the limit is {MAX_OBJECTS:,}")
         return replace(cls.scored(boxes), size=(width, height))
 
     def as_vote(self) -> Self:

@@ -22,6 +22,10 @@ class Shape(Protocol):
     def from_stored(cls, values: Sequence[Any]) -> Self:
         """Reads a shape from the start of `values`, or raises a `ValueError`."""
 
+    @classmethod
+    def whole(cls) -> Self:
+        """The shape that covers an image."""
+
     @property
     def bounds(self) -> Rect:
         """The upright rectangle around the shape, which a close-up shows."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rsel_backend.kinds.objects.claims import NO_OBJECT, ObjectClaims, object_claim
-from rsel_backend.kinds.objects.kind import BoxPresenter
+from rsel_backend.kinds.objects.presenter import BoxPresenter
 from rsel_backend.labels.boxes import Box, boxed
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance

@@ -20,7 +20,7 @@ from rsel_backend.formats.objects.yolo import read_yolo
 from rsel_backend.formats.objects.yolo_config import YoloNames
 from rsel_backend.formats.path_finder import NoSuchImage, PathFinder
 from rsel_backend.labels.boxes import Box
-from rsel_backend.labels.objects import MAX_BOXES, Objects
+from rsel_backend.labels.objects import MAX_OBJECTS, Objects
 from rsel_backend.labels.shapes import Instance
 from rsel_backend.text import count
 
@@ -184,9 +184,9 @@ def _agreed(entries: list[ImageEntry], path: str, of_model: bool, warnings: Warn
 
 
 def _objects(entry: ImageEntry, of_model: bool) -> Objects:
-    if len(entry.objects) > MAX_BOXES:
+    if len(entry.objects) > MAX_OBJECTS:
         raise InputError(
-            f"{entry.where}: {len(entry.objects):,} boxes, and the limit is {MAX_BOXES:,} for an image. "
+            f"{entry.where}: {len(entry.objects):,} boxes, and the limit is {MAX_OBJECTS:,} for an image. "
             + ("Keep those with the highest scores." if of_model else "Cut the image into tiles.")
         )
     boxes = [(Instance(each.label, Box(*each.edges)), each) for each in entry.objects]

@@ -19,7 +19,7 @@ from rsel_backend.formats.objects import parsing
 from rsel_backend.formats.objects.reading import read_boxes
 from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.labels.boxes import boxed
-from rsel_backend.labels.objects import MAX_BOXES, Objects
+from rsel_backend.labels.objects import MAX_OBJECTS, Objects
 from tests.support.box_files import (
     CAT,
     CAT_LINE,
@@ -131,7 +131,7 @@ REFUSED = {
     "object 1: <xmin> is missing": {"a.xml": voc(("", 1, 2, 3))},
     "a.xml is not valid XML": {"a.xml": "", "b.xml": voc()},
     "starts with <doc>": {"a.xml": "<doc><outputs/></doc>"},
-    "limit is 1,000 for an image": yolo(CAT_LINE * (MAX_BOXES + 1)),
+    "limit is 1,000 for an image": yolo(CAT_LINE * (MAX_OBJECTS + 1)),
     "limit of the JSON": {"c.json": "[" * 100_000},
     "limit of 50 levels.": {"a.xml": "<annotation>" + "<a>" * 100_000},
     "entities": {"a.xml": '<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>'},
