@@ -7,13 +7,13 @@ from rsel_backend.errors import InputError
 from rsel_backend.hints import option_remedy
 from rsel_backend.kinds.classes import Classes, Clips
 from rsel_backend.kinds.kind import Kind, Use
-from rsel_backend.kinds.objects.kind import Boxes
+from rsel_backend.kinds.objects.kind import Boxes, Masks
 from rsel_backend.kinds.tags.form import TagForm
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
 from rsel_backend.studio.label_config import Markup, find_controls
 
-KINDS: list[type[Kind]] = [Classes, Clips, Timelines, Tags, Boxes]
+KINDS: list[type[Kind]] = [Classes, Clips, Timelines, Tags, Boxes, Masks]
 """Where two kinds can serve one control, the earlier one does, unless a project asks for the other."""
 
 _DRAWN = {

@@ -78,6 +78,10 @@ class Form(ABC, Generic[A]):
     def write(self, answer: A) -> Result:
         """The result that shows the answer. It is empty, which shows a blank form, if no class of it is listed."""
 
+    def shown(self, answer: A) -> A:
+        """The answer as it reads back once it is written, where the control can only approximate it."""
+        return answer
+
     @property
     def control(self) -> Control:
         """The control that new classes are added to."""
