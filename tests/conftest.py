@@ -41,6 +41,7 @@ def own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("RSEL_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("RSEL_VIEW_IMAGES", "0")  # the image-text model is too large for these tests
     monkeypatch.setenv("RSEL_PROPOSAL_MODEL", "none")  # and so is DETR
+    monkeypatch.setenv("RSEL_PROMPT_MODEL", "none")  # and SAM
 
 
 @pytest.fixture

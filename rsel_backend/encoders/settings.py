@@ -25,6 +25,7 @@ class MediaSettings(BaseSettings):
     text_model: str = "google/siglip2-base-patch16-224"
     tuned_model: str = "facebook/dinov2-small"
     proposal_model: str = "facebook/detr-resnet-50"
+    prompt_model: str = "facebook/sam2.1-hiera-tiny"
     own_embeddings: Path | None = None
     own_model: Path | None = None
     own_model_pixels: PixelScale = "imagenet"

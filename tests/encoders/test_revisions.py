@@ -56,7 +56,8 @@ def hub(monkeypatch, tmp_path):
 
 def test_the_default_models_are_fetched_at_their_commits(hub):
     settings = MediaSettings()
-    defaults = settings.text_model, settings.tuned_model, MediaSettings.model_fields["proposal_model"].default
+    turned_off = (MediaSettings.model_fields[name].default for name in ("proposal_model", "prompt_model"))
+    defaults = settings.text_model, settings.tuned_model, *turned_off
     for name in {*defaults, *(each.model for each in PRESETS.values())}:
         assert REVISIONS[name] in FrozenLayers(name).key
         assert model_folder(name).name == REVISIONS[name]
