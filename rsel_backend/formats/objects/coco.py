@@ -9,8 +9,10 @@ from typing import Any, get_args
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import MAX_PAIRS, Origin
+from rsel_backend.formats.objects.coco_masks import read_segmentation
 from rsel_backend.formats.objects.edges import Edges, enclosing, rotated
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, ObjectEntry, Tool, Warnings, is_set, says_crowd
+from rsel_backend.formats.objects.mask_parts import Part, Polygon
 from rsel_backend.formats.objects.parsing import at, class_name, number, read_bytes, read_json, shown, stated_size
 from rsel_backend.formats.path_finder import Name
 
@@ -24,14 +26,14 @@ def is_coco(file: Path) -> bool:
     return b'"images"' in data and (b'"file_name"' in data or b'"categories"' in data) and not captions
 
 
-def read_coco(files: list[Path], top: Path, warnings: Warnings) -> Contents:
-    parts = [_read(file, top, warnings) for file in files]
+def read_coco(files: list[Path], top: Path, warnings: Warnings, *, as_masks: bool) -> Contents:
+    parts = [_read(file, top, warnings, as_masks) for file in files]
     numbers = parts[0].numbers if all(part.numbers == parts[0].numbers for part in parts) else {}
     entries = [each for part in parts for each in part.entries]
     return Contents(entries, [name for part in parts for name in part.classes], numbers)
 
 
-def _read(file: Path, top: Path, warnings: Warnings) -> Contents:
+def _read(file: Path, top: Path, warnings: Warnings, as_masks: bool) -> Contents:
     found = _data_set(file)
     names, images = _categories(file, found), _images(file, top, found)
     numbered, mask_advice = not names, _why_masks_are_crowds(found)
@@ -55,9 +57,10 @@ def _read(file: Path, top: Path, warnings: Warnings) -> Contents:
             if crowd and is_mask and mask_advice and not says_crowd(_attributes(record)):
                 warnings.count("mask", "Took {} with iscrowd 1 for one object each", where, mask_advice)
                 crowd = False
-            entry, listed = images[image], ObjectEntry(names[category], _edges(record), score, crowd)
+            entry, parts = images[image], read_segmentation(record.get("segmentation")) if as_masks else ()
+            listed = ObjectEntry(names[category], _reach(parts) if parts else _edges(record), score, crowd, parts)
             # Our export covers the image with a crowd of each class that is unknown there.
-            if not (crowd and listed.label in entry.unknown and listed.edges == (0, 0, *(entry.stated or ()))):
+            if not (crowd and listed.label in entry.unknown and _edges(record) == (0, 0, *(entry.stated or ()))):
                 entry.objects.append(listed)
     _add_unchecked_classes(file, found, names, images, warnings)
     entries = list(images.values())
@@ -198,6 +201,11 @@ def _with_our_keys(entry: ImageEntry, record: Record) -> ImageEntry:
         is_settled=record.get("settled") is True,
         unknown=frozenset(map(class_name, unknown if isinstance(unknown, list) else ())),
     )
+
+
+def _reach(parts: tuple[Part, ...]) -> Edges:
+    """Runs cover their whole image, so their size shows which way up they were drawn."""
+    return enclosing([n for part in parts for n in (part.edges if isinstance(part, Polygon) else part.size or ())])
 
 
 def _edges(record: Record) -> Edges:

@@ -4,15 +4,20 @@ import os
 import posixpath
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from rsel_backend.errors import InputError
-from rsel_backend.formats.objects.drawn_shapes import DrawnShape, boxes_of_shapes
+from rsel_backend.formats.objects.drawn_shapes import DrawnShape, objects_of_shapes
 from rsel_backend.formats.objects.edges import Edges, centred, enclosing, rotated
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, Warnings, says_crowd
-from rsel_backend.formats.objects.parsing import at, class_name, head, number, read_xml, shown, stated_size
+from rsel_backend.formats.objects.mask_parts import Part, Polygon, Raster, box_polygon, ellipse_polygon, is_upright_box
+from rsel_backend.formats.objects.parsing import at, class_name, head, number, read_xml, run_list, shown, stated_size
 from rsel_backend.formats.path_finder import Name
+from rsel_backend.labels.masks import Mask, Size
 from rsel_backend.media.folders import SUFFIXES
 
 MAX_CVAT_BYTES = 200_000_000
@@ -44,7 +49,7 @@ def read_cvat(files: list[Path], top: Path, warnings: Warnings) -> Contents:
             ]
         name_counts = Counter(image.get("name", "") for image in root.iterfind("image"))
         drawn += [_image(file, top, place, each, name_counts) for place, each in enumerate(root.iterfind("image"), 1)]
-    return boxes_of_shapes(drawn, listed, warnings)
+    return objects_of_shapes(drawn, listed, warnings)
 
 
 def _image(
@@ -72,30 +77,49 @@ def _image(
 def _shape(element: Element) -> DrawnShape:
     score = element.get("score") or element.findtext("attribute[@name='score']")
     group = None if element.get("group_id", "0") == "0" else element.get("group_id")
-    label, edges = class_name(element.get("label")), _edges(element)
+    label, (edges, parts) = class_name(element.get("label")), _geometry(element)
     crowd = says_crowd({each.get("name", ""): each.text for each in element.iterfind("attribute")})
-    return DrawnShape(label, element.tag, edges, group, number(score, "the score") if score else None, crowd)
+    return DrawnShape(label, element.tag, edges, group, number(score, "the score") if score else None, crowd, parts)
 
 
-def _edges(element: Element) -> Edges | None:
+def _geometry(element: Element) -> tuple[Edges | None, tuple[Part, ...]]:
     def numbers(*names: str) -> list[float]:
         return [number(element.get(name), f'"{name}"') for name in names]
 
     degrees = number(element.get("rotation") or 0, '"rotation"')
     match element.tag:
         case "box":
-            return rotated(enclosing(numbers("xtl", "ytl", "xbr", "ybr")), degrees)
+            edges = enclosing(numbers("xtl", "ytl", "xbr", "ybr"))
+            return rotated(edges, degrees), (box_polygon(edges, degrees),)
         case "ellipse":
             x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
-            return rotated(centred(x, y, 2 * x_radius, 2 * y_radius), degrees, ellipse=True)
+            edges = centred(x, y, 2 * x_radius, 2 * y_radius)
+            return rotated(edges, degrees, ellipse=True), (ellipse_polygon(edges, degrees),)
         case "mask":
             left, top, width, height = numbers("left", "top", "width", "height")
-            return enclosing([left, top, left + width, top + height])
+            edges = enclosing([left, top, left + width, top + height])
+            return edges, (Raster(partial(_patch, element.get("rle", ""), edges)),)
         case "cuboid":
-            return enclosing(numbers(*_CUBOID))
+            return enclosing(numbers(*_CUBOID)), ()
         case "polygon":
             pairs = [pair.split(",") for pair in element.get("points", "").strip().rstrip(";").split(";")]
             if any(len(pair) != 2 for pair in pairs):
                 raise InputError(f'"points" is {shown(element.get("points"))}. Write it like "1,2;3,4;5,6".')
-            return enclosing([number(each, 'an entry of "points"') for pair in pairs for each in pair])
-    return None
+            points = [number(each, 'an entry of "points"') for pair in pairs for each in pair]
+            return enclosing(points), (Polygon(points, is_upright_box(points)),)
+    return None, ()
+
+
+def _patch(rle: str, edges: Edges, size: Size) -> Mask | None:
+    """CVAT's runs go along the rows of the mask's own rectangle."""
+    left, top, right, bottom = map(round, edges)
+    try:
+        runs = run_list([int(each) for each in rle.split(",")])
+    except ValueError:
+        raise InputError(f'the "rle" of a mask is {shown(rle)}. Write it like "3, 10, 2".') from None
+    if not 0 < runs.sum() == (right - left) * (bottom - top) <= 2 * size[0] * size[1]:
+        raise InputError(
+            f'the "rle" of a mask has {runs.sum():,} pixels, for {right - left} x {bottom - top} '
+            f"in an image of {size[0]} x {size[1]}."
+        )
+    return Mask.of(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(bottom - top, -1), size, (left, top))

@@ -1,4 +1,4 @@
-"""Turns the shapes that CVAT and labelme offer, from points to grouped polygons, into objects with upright boxes."""
+"""Turns the shapes that CVAT and labelme offer, from points to grouped polygons, into objects."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -6,8 +6,7 @@ from typing import NamedTuple
 from rsel_backend.errors import InputError
 from rsel_backend.formats.objects.edges import Edges, enclosing
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, ObjectEntry, Warnings
-
-_UNKNOWN_ADVICE = "Where its class has boxes too, that class counts as unknown in the image."
+from rsel_backend.formats.objects.mask_parts import Part, are_boxes
 
 
 class DrawnShape(NamedTuple):
@@ -17,9 +16,10 @@ class DrawnShape(NamedTuple):
     group: str | None = None
     score: float | None = None
     crowd: bool = False
+    parts: tuple[Part, ...] = ()
 
 
-def boxes_of_shapes(
+def objects_of_shapes(
     drawn: Sequence[tuple[ImageEntry, list[DrawnShape]]], listed: Iterable[str], warnings: Warnings
 ) -> Contents:
     """Gives each entry the objects that its shapes form. `listed` are the classes that the file declares, in order."""
@@ -30,10 +30,11 @@ def boxes_of_shapes(
         entry, shape = skipped[0]
         raise InputError(
             f"{entry.where}: {shape.label!r} is of the type {shape.type!r}, which outlines no area, and nor does any "
-            "other shape. Boxes are read from rectangles, polygons, ellipses and masks."
+            f"other shape. {warnings.shapes.capitalize()} are read from rectangles, polygons, ellipses and masks."
         )
     for entry, shape in skipped:
-        advice = _UNKNOWN_ADVICE if shape.label in boxed_classes else ""
+        advice = f"Where its class has {warnings.shapes} too, that class counts as unknown in the image."
+        advice = advice if shape.label in boxed_classes else ""
         warnings.count("shape", "Passed over {} with no area", f"{entry.where}: {shape.type} {shape.label!r}", advice)
     entries = [
         entry._replace(objects=_objects(entry, shapes, warnings), unknown=_unboxed(shapes) & boxed_classes)
@@ -62,9 +63,12 @@ def _objects(entry: ImageEntry, shapes: list[DrawnShape], warnings: Warnings) ->
         if shape.edges:
             groups.setdefault((shape.label, shape.group) if shape.group else place, []).append((shape, shape.edges))
     objects = []
-    for parts in groups.values():
-        if len(parts) > 1 and sum(shape.type in ("box", "rectangle") for shape, _ in parts) < 2:
+    for group in groups.values():
+        if len(group) > 1 and sum(shape.type in ("box", "rectangle") for shape, _ in group) < 2:
             warnings.count("group", "Took {} of shapes for one object each", entry.where)
-            parts = [(parts[0][0], enclosing([each for _, edges in parts for each in edges]))]
-        objects += [ObjectEntry(shape.label, edges, shape.score, shape.crowd) for shape, edges in parts]
+            # A box that is grouped with an outline stands around it, and adds no pixels.
+            outlined = [shape for shape, _ in group if not are_boxes(shape.parts)] or [shape for shape, _ in group]
+            joined = group[0][0]._replace(parts=tuple(part for shape in outlined for part in shape.parts))
+            group = [(joined, enclosing([each for _, edges in group for each in edges]))]
+        objects += [ObjectEntry(shape.label, edges, shape.score, shape.crowd, shape.parts) for shape, edges in group]
     return objects

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rsel_backend.formats.objects.edges import Edges
+from rsel_backend.formats.objects.mask_parts import Part
 from rsel_backend.formats.path_finder import Name
+from rsel_backend.labels.shapes import Shape
 
 Tool = Literal["", "Label Studio", "CVAT"]
 
@@ -18,6 +20,8 @@ class ObjectEntry(NamedTuple):
     edges: Edges
     score: float | None = None
     crowd: bool = False
+    parts: tuple[Part, ...] = ()  # what its mask is made of; nothing if the file gives only a box
+    shape: Shape | None = None  # set once it is placed on its image
 
 
 class ImageEntry(NamedTuple):
@@ -45,7 +49,8 @@ class Contents(NamedTuple):
 class Warnings:
     """Collects what a reader skipped or assumed, so that the user is told of each thing once."""
 
-    def __init__(self) -> None:
+    def __init__(self, shapes: str = "boxes") -> None:
+        self.shapes = shapes  # what messages call the objects that are being read
         self._single: dict[str, None] = {}
         self._counts: Counter[tuple[str, str, str]] = Counter()
         self._first: dict[tuple[str, str, str], object] = {}

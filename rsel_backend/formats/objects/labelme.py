@@ -1,13 +1,18 @@
 """Reads labelme's JSON: a file for each image."""
 
 import math
+from base64 import b64decode
+from functools import partial
 from pathlib import Path
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.objects.drawn_shapes import DrawnShape, boxes_of_shapes
+from rsel_backend.formats.objects.drawn_shapes import DrawnShape, objects_of_shapes
 from rsel_backend.formats.objects.edges import Edges, centred, enclosing
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, Warnings, image_names, is_set, says_crowd
+from rsel_backend.formats.objects.mask_parts import Part, Polygon, Raster, box_polygon, ellipse_polygon, is_upright_box
+from rsel_backend.formats.objects.mask_pixels import read_pixels
 from rsel_backend.formats.objects.parsing import at, class_name, number, read_bytes, read_json, shown, stated_size
+from rsel_backend.labels.masks import Mask, Size
 
 # X-AnyLabeling writes the same files, and calls an oriented rectangle a rotation.
 _OUTLINES = ("rectangle", "polygon", "oriented_rectangle", "rotation", "quadrilateral")
@@ -21,7 +26,7 @@ def is_labelme(file: Path) -> bool:
 
 
 def read_labelme(files: list[Path], top: Path, warnings: Warnings) -> Contents:
-    return boxes_of_shapes([_read(file, top, warnings) for file in files], (), warnings)
+    return objects_of_shapes([_read(file, top, warnings) for file in files], (), warnings)
 
 
 def _read(file: Path, top: Path, warnings: Warnings) -> tuple[ImageEntry, list[DrawnShape]]:
@@ -49,14 +54,33 @@ def _shape(record: object) -> DrawnShape:
     if not (isinstance(points, list) and points and all(isinstance(p, list) and len(p) == 2 for p in points)):
         raise InputError(f'"points" is {shown(points)}. It must be a list of [x, y].')
     group, score = record.get("group_id"), record.get("score")
+    values = [number(each, 'an entry of "points"') for point in points for each in point]
     return DrawnShape(
         class_name(record.get("label")),
         kind[:50],
-        _edges(kind, [number(each, 'an entry of "points"') for point in points for each in point]),
+        edges := _edges(kind, values),
         None if group is None else str(group),
         None if score is None else number(score, "the score"),
         says_crowd(_flags(record)),
+        (_part(kind, values, edges, record.get("mask")),) if edges else (),
     )
+
+
+def _part(kind: str, points: list[float], edges: Edges, encoded: object) -> Part:
+    if kind == "mask":
+        return Raster(partial(_patch, encoded, edges))
+    if kind in ("circle", "rectangle"):
+        return ellipse_polygon(edges) if kind == "circle" else box_polygon(edges)
+    return Polygon(points, kind in ("oriented_rectangle", "rotation") or is_upright_box(points))
+
+
+def _patch(encoded: object, edges: Edges, size: Size) -> Mask | None:
+    try:
+        data = b64decode(str(encoded))
+    except ValueError:
+        raise InputError(f'"mask" is {shown(encoded)}. It must be a PNG file in base64.') from None
+    with at('the "mask" of a shape'):
+        return Mask.of(read_pixels(data, size[0] * size[1]).values > 0, size, (int(edges[0]), int(edges[1])))
 
 
 def _flags(record: dict[str, object]) -> dict[str, object]:

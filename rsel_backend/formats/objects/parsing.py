@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
+import numpy as np
 import yaml
 from defusedxml import DefusedXmlException
 from defusedxml import ElementTree as SafeElementTree
@@ -42,6 +43,13 @@ def number(value: object, what: str) -> float:
             if math.fabs(found := float(value)) < MAX_NUMBER:
                 return found
     raise InputError(f"{what} is {'missing' if value is None else shown(value)}. It must be a number, such as 0.5.")
+
+
+def run_list(values: Any) -> np.ndarray:
+    """Returns the lengths of a mask's runs, or raises a `ValueError`."""
+    if not (isinstance(values, list) and all(type(each) in (int, float) and 0 <= each < 2**31 for each in values)):
+        raise ValueError("not a list of lengths")
+    return np.array(values, np.int64)
 
 
 def stated_size(width: object, height: object) -> tuple[float, float] | None:

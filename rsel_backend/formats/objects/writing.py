@@ -1,32 +1,41 @@
-"""Writes boxes as a COCO or YOLO data set."""
+"""Writes boxes or masks as a COCO or YOLO data set."""
 
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any, cast
 
+import numpy as np
 import yaml
 
+from rsel_backend.core.polygons import as_one_ring
 from rsel_backend.formats.layout import Item, Layout, Size
-from rsel_backend.labels.boxes import DIGITS, Box
+from rsel_backend.formats.objects.coco_masks import as_polygons
+from rsel_backend.formats.objects.runs import as_rle
+from rsel_backend.labels.boxes import DIGITS
+from rsel_backend.labels.masks import Mask
 from rsel_backend.labels.objects import Objects
-from rsel_backend.labels.shapes import Instance
+from rsel_backend.labels.shapes import Instance, Shape
+
+# Takes a shape, the size of its image and whether it is a crowd, and returns the keys of a COCO annotation for it.
+Geometry = Callable[[Shape, Size, bool], dict[str, Any]]
 
 
-def _coco(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
+def _coco(geometry: Geometry, items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=1)
     return {
         f"annotations/instances_{split}.json" if split else "annotations.json": _coco_file(
-            [item for item in items if item.split == split], ids
+            [item for item in items if item.split == split], ids, geometry
         )
         for split in {item.split for item in items} or [""]
     }
 
 
-def _coco_file(items: Sequence[Item], ids: dict[str, int]) -> bytes:
-    records = (record for item in items for record in _annotations(item, ids))
+def _coco_file(items: Sequence[Item], ids: dict[str, int], geometry: Geometry) -> bytes:
+    records = (record for item in items for record in _annotations(item, ids, geometry))
     found = {
         "info": {"description": "Exported by rsel"},
         "licenses": [],
@@ -52,36 +61,59 @@ def _image(item: Item) -> dict[str, Any]:
     } | ({"unknown": unknown} if unknown else {})
 
 
-def _annotations(item: Item, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
+def _annotations(item: Item, ids: dict[str, int], geometry: Geometry) -> Iterator[dict[str, Any]]:
     objects = _objects(item)
     # Trainers know nothing of our key `unknown`. A crowd is COCO's own way to say that objects there lack boxes.
-    unsure = tuple(Instance(name, Box(0, 0, 1, 1)) for name in sorted(objects.unknown) if name in ids)
-    for place, (box, score) in enumerate(zip_longest(objects.instances + objects.crowds + unsure, objects.scores)):
-        (left, width), (top, height) = _in_pixels(box, item.size)
+    unsure = tuple(Instance(name, objects.shape_type.whole()) for name in sorted(objects.unknown) if name in ids)
+    for place, (each, score) in enumerate(zip_longest(objects.instances + objects.crowds + unsure, objects.scores)):
+        is_crowd = place >= len(objects.instances)
         yield {
             "image_id": int(item.number),
-            "category_id": ids[box.label],
-            "bbox": [left, top, width, height],
-            "area": round(width * height, DIGITS),
-            "iscrowd": int(place >= len(objects.instances)),
+            "category_id": ids[each.label],
+            **geometry(each.shape, item.size, is_crowd),
+            "iscrowd": int(is_crowd),
             "score": 1.0 if score is None else float(score),
         }
 
 
-def _in_pixels(box: Instance, size: Size) -> Iterator[tuple[float, float]]:
+def _box_keys(box: Shape, size: Size, is_crowd: bool) -> dict[str, Any]:
+    (left, width), (top, height) = _in_pixels(box, size)
+    return {"bbox": [left, top, width, height], "area": round(width * height, DIGITS)}
+
+
+def _mask_keys(shape: Shape, size: Size, is_crowd: bool, *, polygons: bool = False) -> dict[str, Any]:
+    """A crowd is always written as runs, as in COCO itself."""
+    mask = _on_image(shape, size)
+    return {
+        "segmentation": as_polygons(mask) if polygons and not is_crowd else as_rle(mask),
+        "bbox": [mask.left, mask.top, mask.right - mask.left, mask.bottom - mask.top],
+        "area": mask.n_pixels,
+    }
+
+
+def _on_image(shape: Shape, size: Size) -> Mask:
+    """A mask may have been drawn on a larger copy of the image. One that shrinks to nothing keeps a pixel."""
+    (left, top, *_), own = shape.bounds, (size.width, size.height)
+    x, y = int(left * size.width), int(top * size.height)
+    return cast(Mask, shape).resized(own) or cast(Mask, Mask.of(np.ones((1, 1), bool), own, (x, y)))
+
+
+def _in_pixels(box: Shape, size: Size) -> Iterator[tuple[float, float]]:
     """Yields the start and length along each axis, with just enough digits to read the same box back."""
-    left, top, right, bottom = box.shape.bounds
+    left, top, right, bottom = box.bounds
     for start, end, side in (left, right, size.width), (top, bottom, size.height):
         digits = DIGITS + 1 - len(str(side))
         first, last = round(start * side, digits), round(end * side, digits)
         yield first, round(last - first, digits)
 
 
-def _yolo(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
+def _yolo(
+    values: Callable[[Shape], Sequence[float]], settings: str, items: Sequence[Item], classes: Sequence[str]
+) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=0)
     texts = {
         posixpath.join("labels", item.split, f"{posixpath.splitext(item.file)[0]}.txt"): "".join(
-            _line(box, ids) for box in _objects(item).instances
+            _line(ids[each.label], values(each.shape)) for each in _objects(item).instances
         )
         for item in items
     }
@@ -89,17 +121,25 @@ def _yolo(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     quoted = (yaml.safe_dump(name, default_style='"', allow_unicode=True, width=2**30).strip() for name in ids)
     splits = "".join(f"{split}: images/{split}\n" for split in sorted({item.split for item in items} - {""}))
     texts["data.yaml"] = (splits or "train: images\nval: images  # the same images: export with --split to score\n") + (
-        f"nc: {len(ids)}\n"
+        f"{settings}nc: {len(ids)}\n"
         f"names:{'' if ids else ' {}'}\n" + "".join(f"  {number}: {name}\n" for number, name in enumerate(quoted))
     )
     texts["classes.txt"] = "".join(re.sub(r"[\r\n]", " ", name) + "\n" for name in ids)
     return {path: text.encode(errors="replace") for path, text in texts.items()}
 
 
-def _line(box: Instance, ids: dict[str, int]) -> str:
-    left, top, right, bottom = box.shape.bounds
-    values = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-    return f"{ids[box.label]} {' '.join(f'{each:.{DIGITS + 1}f}' for each in values)}\n"
+def _centre_and_size(box: Shape) -> Sequence[float]:
+    left, top, right, bottom = box.bounds
+    return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+
+
+def _ring(shape: Shape) -> Sequence[float]:
+    mask = cast(Mask, shape)
+    return (as_one_ring(mask.rings) / mask.size).ravel().tolist()
+
+
+def _line(number: int, values: Sequence[float]) -> str:
+    return f"{number} {' '.join(f'{each:.{DIGITS + 1}f}' for each in values)}\n"
 
 
 def _numbers(items: Sequence[Item], classes: Sequence[str], start: int) -> dict[str, int]:
@@ -114,9 +154,19 @@ def _objects(item: Item) -> Objects:
 LAYOUTS: dict[str, Layout] = {
     "coco": Layout(
         "COCO",
-        _coco,
+        partial(_coco, _box_keys),
         keeps_origins=True,
         marks_unboxed="Each such image lists those under `unknown`, and is covered by an `iscrowd` box of each.",
     ),
-    "yolo": Layout("YOLO", _yolo, keeps_origins=False, marks_unboxed=None, plain_images=True),
+    "yolo": Layout(
+        "YOLO", partial(_yolo, _centre_and_size, ""), keeps_origins=False, marks_unboxed=None, plain_images=True
+    ),
+}
+_COCO_MASKS = LAYOUTS["coco"]._replace(
+    files=partial(_coco, _mask_keys),
+    marks_unboxed="Each such image lists those under `unknown`, and is covered by an `iscrowd` mask of each.",
+)
+MASK_LAYOUTS: dict[str, Layout] = {
+    "coco": _COCO_MASKS,
+    "yolo": LAYOUTS["yolo"]._replace(files=partial(_yolo, _ring, "task: segment\n")),
 }

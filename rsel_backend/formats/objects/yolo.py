@@ -56,8 +56,8 @@ def read_yolo(
         used = dict(reversed(numbered))  # where each number is first met
         by_number = _by_number(names, used, elsewhere, top, warnings)
         classes += by_number.values()
-        for (own_class, line), (edges, score) in zip(numbered, objects, strict=True):
-            entries[line.file].objects.append(ObjectEntry(by_number[own_class], edges, score))
+        for (own_class, line), (edges, score, parts) in zip(numbered, objects, strict=True):
+            entries[line.file].objects.append(ObjectEntry(by_number[own_class], edges, score, parts=parts))
     lists = [names.by_number for names, _ in data_sets.values()]
     return Contents(list(entries.values()), classes, lists[0] if lists.count(lists[0]) == len(lists) else {})
 

@@ -61,7 +61,7 @@ def from_yaml(file: Path, found: Any, warnings: Warnings) -> YoloNames | None:
 
 def _declared(found: dict[str, Any]) -> LineLayout:
     if not (shape := found.get("kpt_shape")):
-        return LineLayout(polygons=found.get("task") in ("segment", "obb"))
+        return LineLayout(polygons=found.get("task") in ("segment", "obb"), outlines=found.get("task") == "segment")
     if not (isinstance(shape, list) and len(shape) == 2 and shape[1] in ("2", "3") and str(shape[0]).isdecimal()):
         raise InputError(f"`kpt_shape` is {shown(shape)}. Write how many points and values there are, like [17, 3].")
     return LineLayout(key_points=int(number(shape[0], "`kpt_shape`")) * int(shape[1]))

@@ -14,6 +14,7 @@ import numpy as np
 from rsel_backend.errors import InputError
 from rsel_backend.formats.objects.edges import Edges, centred, enclosing
 from rsel_backend.formats.objects.entries import Warnings
+from rsel_backend.formats.objects.mask_parts import Polygon
 
 # A box may hang over the edge, but not by a whole image.
 MAX_FRACTION = 2
@@ -40,12 +41,18 @@ class LineLayout(NamedTuple):
 
     key_points: int | None = None  # how many values they take up
     polygons: bool = False
+    outlines: bool = False  # whether even a polygon with the corners of a box is an outline
 
 
-def parse_lines(
-    lines: Sequence[Line], declared: LineLayout, warnings: Warnings, *, of_model: bool
-) -> list[tuple[Edges, float | None]]:
-    """Returns each line's box, in fractions of the image, and its score."""
+class LineObject(NamedTuple):
+    """Its coordinates are fractions of the image."""
+
+    edges: Edges
+    score: float | None
+    parts: tuple[Polygon, ...]
+
+
+def parse_lines(lines: Sequence[Line], declared: LineLayout, warnings: Warnings, *, of_model: bool) -> list[LineObject]:
     for line in lines:
         _check_fractions(line, 4)
     # This counts the values between each line's box and its score, or is None for a polygon.
@@ -57,17 +64,18 @@ def parse_lines(
     else:
         lines = _without_track_ids(lines, warnings, of_model)
         between = _between(lines, declared.polygons, of_model)
-    return list(map(_object, lines, between))
+    return [_object(line, n_between, declared) for line, n_between in zip(lines, between, strict=True)]
 
 
-def _object(line: Line, n_between: int | None) -> tuple[Edges, float | None]:
+def _object(line: Line, n_between: int | None, declared: LineLayout) -> LineObject:
     values = line.values
     if n_between is None:
         end = len(values) // 2 * 2
         _check_fractions(line, end)
-        edges, rest = enclosing(values[:end]), values[end:]
+        edges, outline, rest = enclosing(values[:end]), values[:end], values[end:]
     else:
         edges, rest = centred(*values[:4]), values[4 + n_between :]
+        outline = values[4 : 4 + n_between] if n_between % 2 == 0 and _box_then_polygon(values) else []
         if n_between and rest and rest[-1].is_integer():  # a track id after key points
             rest = rest[:-1]
     if len(rest) > 1:
@@ -77,7 +85,8 @@ def _object(line: Line, n_between: int | None) -> tuple[Edges, float | None]:
             f"{line.where}: a box has the score {rest[0]:g}. Scale the scores to run from 0 to 1. "
             "If that is an angle, write the box as its four corners."
         )
-    return edges, rest[0] if rest else None
+    parts = (Polygon(outline, _is_parallelogram(outline) and not declared.outlines),) if outline else ()
+    return LineObject(edges, rest[0] if rest else None, parts)
 
 
 def _check_fractions(line: Line, n_values: int) -> None:
