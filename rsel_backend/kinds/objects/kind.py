@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from rsel_backend.kinds.kind import Kind, Use
-from rsel_backend.kinds.objects.files import BoxFiles
+from rsel_backend.kinds.objects.files import BoxFiles, MaskFiles
 from rsel_backend.kinds.objects.form import BoxForm
 from rsel_backend.kinds.objects.learner import BoxLearner
 from rsel_backend.kinds.objects.mask_form import MaskForm
@@ -32,7 +32,7 @@ class Masks(Kind[Objects]):
 
     learner_type = BoxLearner
 
-    files = BoxFiles()
+    files = MaskFiles()
 
     presenter = BoxPresenter()
 
