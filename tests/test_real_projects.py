@@ -175,9 +175,9 @@ def test_doctor_names_each_fault(studio, served, monkeypatch, tmp_path):
     for task in studio.tasks(project):
         studio.client.patch(f"api/tasks/{task}/", {"data": {"photo": "/data/upload/absent.jpg"}})
     check(faults(), Backend="", Callback="", Image="Check that it shows", Queue="sampling is 'Uniform sampling'")
-    outlines = config(CLASSES).replace("Choices", "PolygonLabels").replace("Choice", "Label")
-    studio.client.patch(f"api/projects/{project}/", {"label_config": outlines})
-    assert "draws outlines" in faults()["Config"]
+    ellipses = config(CLASSES).replace("Choices", "EllipseLabels").replace("Choice", "Label")
+    studio.client.patch(f"api/projects/{project}/", {"label_config": ellipses})
+    assert "draws points or shapes" in faults()["Config"]
 
 
 def test_the_guard_against_private_addresses_is_recognised(studio):

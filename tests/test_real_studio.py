@@ -100,10 +100,10 @@ def test_a_budget_beside_a_project_connected_by_hand(studio, served):
     budgeted, by_hand = photo_project(studio, 24), photo_project(studio, 24)
     refused = studio.create_project(
         '<View><Image name="i" value="$i"/>'
-        '<PolygonLabels name="box" toName="i"><Label value="a"/></PolygonLabels></View>'
+        '<EllipseLabels name="box" toName="i"><Label value="a"/></EllipseLabels></View>'
     )
     with backend(*arguments):
-        assert '<PolygonLabels name="box">' in rsel("connect", refused, "--backend-url", url, check=False).stderr
+        assert '<EllipseLabels name="box">' in rsel("connect", refused, "--backend-url", url, check=False).stderr
         assert (
             "Start `rsel serve`"
             in rsel("connect", budgeted, "--backend-url", f"http://127.0.0.1:{free_port()}", check=False).stderr

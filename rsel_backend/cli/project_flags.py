@@ -67,6 +67,10 @@ class UpFlags(NamedTuple):
     data_dir: DataDir = None
     encoder: EncoderName = None
     kind: OptionalKind = None
+    tool: Annotated[
+        str | None,
+        typer.Option(metavar="polygon|brush|bitmask", help="What a new project draws masks with. [default: polygon]"),
+    ] = None
     source: Annotated[
         Path | None, typer.Option("--import", exists=True, help="Labels that you have, as for `rsel import`.")
     ] = None

@@ -29,7 +29,7 @@ from rsel_backend.service.actions.connection import connect
 from rsel_backend.service.actions.context import ProjectContext
 from rsel_backend.service.actions.coverage import coverage_of
 from rsel_backend.service.actions.finishing import count_taken_back, usual_goal
-from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject
+from rsel_backend.service.actions.folder_project import NO_CLASSES, FolderProject, new_config
 from rsel_backend.service.actions.served_files import image_path
 from rsel_backend.service.links import Links
 from rsel_backend.service.listener import listen
@@ -37,6 +37,7 @@ from rsel_backend.service.settings import Settings, load_settings
 from rsel_backend.service.state.records import Status
 from rsel_backend.service.state.store import Store
 from rsel_backend.studio.client import StudioError
+from rsel_backend.studio.config_writing import HOW_TO_CLICK
 from rsel_backend.studio.embedded import USERNAME, EmbeddedStudio
 from rsel_backend.studio.project import read_project
 from rsel_backend.text import count
@@ -56,7 +57,7 @@ def up(flags: UpFlags) -> None:
         raise InputError("--as is about imported labels: give --import too")
     classes = split_names(flags.labels or "")
     wanted = kind_named(flags.kind) if flags.kind else None
-    (wanted or kind_named()).form_type.new_config(classes)
+    new_config(wanted or kind_named(), flags.tool, classes)
     warn_of_spellings("--labels", dict.fromkeys(classes))
     store = Store(settings.data_dir)
     if folder is None:
@@ -70,7 +71,7 @@ def up(flags: UpFlags) -> None:
         listener = listen("127.0.0.1", flags.backend_port or 9090, or_any=flags.backend_port is None)
         with listen("127.0.0.1", flags.port or 8080, or_any=flags.port is None) as probe:
             studio = EmbeddedStudio(settings.studio_dir, probe.getsockname()[1])
-        project = FolderProject(folder, studio.files, wanted)
+        project = FolderProject(folder, studio.files, wanted, flags.tool)
         if source and not project.may_exist:  # An existing project gains classes only once the user agrees.
             spelt = {name.casefold() for name in classes}
             classes += [name for name in imported.classes if name.casefold() not in spelt]
@@ -111,6 +112,8 @@ def up(flags: UpFlags) -> None:
                 say(f"  Email:    {USERNAME}\n  Password: {studio.password}")
                 if not source:
                     say(f"In a new project, the form is blank until {project.kind.presenter.wording.blank_until}.")
+                if loop.clicks and (synced := loop.sync.latest) and synced.kind.form.prompt_tools:
+                    say(HOW_TO_CLICK)
                 hint = " - press Finish the set there." if accuracy is None else ""
                 say(f"The dashboard is at {Links(settings.data_dir).link(address.dashboard(project_id))}{hint}")
                 say("Ctrl-C stops Label Studio and the backend. The same command resumes.\n")

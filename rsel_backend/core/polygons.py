@@ -10,15 +10,18 @@ from rsel_backend.core.rle import decoded
 # A simplified outline strays from the true one by at most this share of the shape's area over its perimeter, which
 # loses a few percent of the area. It may always stray enough to smooth the pixels' steps, unless the shape is thin.
 TOLERANCE, STEP = 0.05, 0.6
+# An outline with more points than a person would edit is simplified further, while it keeps this IoU with the shape.
+MOST_POINTS, LEAST_IOU = 60, 0.75
+SPECKS = 0.02  # The smallest parts and holes are specks, as long as they add up to at most this share of the area.
 
 
-def traced(pixels: np.ndarray) -> list[np.ndarray]:
+def traced(pixels: np.ndarray, looseness: float = 1) -> list[np.ndarray]:
     """Returns the simplified outline of each part and of each hole, as (points, 2) of x and y. Holes wind backwards."""
     from skimage.measure import approximate_polygon, find_contours
 
     rings = [each[:, ::-1] - 0.5 for each in find_contours(np.pad(pixels, 1), 0.5, fully_connected="high")]
     half_width = np.count_nonzero(pixels) / sum(np.linalg.norm(np.diff(each, axis=0), axis=1).sum() for each in rings)
-    tolerance = max(TOLERANCE * half_width, min(STEP, half_width / 3))
+    tolerance = looseness * max(TOLERANCE * half_width, min(STEP, half_width / 3))
     simple = (approximate_polygon(each, tolerance) for each in rings)
     return [(few if len(few) > 4 else ring)[:-1] for ring, few in zip(rings, simple, strict=True)]
 
@@ -34,6 +37,38 @@ def as_one_ring(rings: Sequence[np.ndarray]) -> np.ndarray:
         at = nearest[start]
         joined = np.vstack([joined[: at + 1], ring[start:], ring[: start + 1], joined[at:]])
     return joined
+
+
+def editable_ring(pixels: np.ndarray) -> np.ndarray:
+    """Returns one outline of all parts and holes, with few points unless that would lose the shape."""
+    ring = as_one_ring(traced(pixels))
+    for looseness in (2, 4):
+        if len(ring) <= MOST_POINTS:
+            break
+        simpler = as_one_ring(traced(pixels, looseness))
+        inside, (left, top) = filled([simpler], (pixels.shape[1], pixels.shape[0]))
+        n_shared = np.count_nonzero(inside & pixels[top : top + inside.shape[0], left : left + inside.shape[1]])
+        if n_shared < LEAST_IOU * (np.count_nonzero(inside) + np.count_nonzero(pixels) - n_shared):
+            break
+        ring = min(ring, simpler, key=len)
+    return ring
+
+
+def without_specks(pixels: np.ndarray) -> np.ndarray:
+    """Drop the smallest parts and fill the smallest holes. Returns the same array if there are none."""
+    from scipy.ndimage import label
+
+    # The padding joins all that lies outside into the first hole, which is never filled.
+    padded = np.zeros(np.add(pixels.shape, 2), bool)
+    padded[1:-1, 1:-1] = pixels
+    (parts, n_parts), (holes, n_holes) = label(padded, np.ones((3, 3))), label(~padded)
+    if n_parts + n_holes <= 2:
+        return pixels
+    pieces = np.where(padded, parts + n_holes, holes)[1:-1, 1:-1]
+    areas = np.bincount(pieces.ravel())
+    order = 2 + np.argsort(areas[2:], kind="stable")
+    specks = order[areas[order].cumsum() <= SPECKS * np.count_nonzero(pixels)]
+    return pixels ^ np.isin(pieces, specks) if len(specks) else pixels
 
 
 def filled(polygons: Sequence[np.ndarray], size: tuple[int, int]) -> tuple[np.ndarray, tuple[int, int]]:

@@ -11,14 +11,15 @@ from rsel_backend.kinds.objects.kind import Boxes, Masks
 from rsel_backend.kinds.tags.form import TagForm
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
-from rsel_backend.studio.label_config import Markup, find_controls
+from rsel_backend.studio.label_config import MASK_TOOLS, Markup, find_controls
 
 KINDS: list[type[Kind]] = [Classes, Clips, Timelines, Tags, Boxes, Masks]
 """Where two kinds can serve one control, the earlier one does, unless a project asks for the other."""
 
 _DRAWN = {
     ("rectangle",): "its boxes take their classes from a <Labels> tag",
-    ("polygon", "polygonlabels", "brush", "brushlabels", "bitmask", "bitmasklabels"): "it draws outlines or masks",
+    ("polygon", "brush", "bitmask"): "its masks take their classes from a <Labels> tag",
+    ("polygonlabels", "brushlabels", "bitmasklabels"): "it draws outlines or masks",
     ("keypoint", "keypointlabels", "ellipse", "ellipselabels", "vector", "vectorlabels"): "it draws points or shapes",
     ("videorectangle",): "it follows boxes through a video",
     ("labels",): "it names regions or spans",
@@ -44,7 +45,7 @@ def read_kind(
         wanted: The name of the kind that the user asks for.
         usual: The name of the kind that has served the project so far. It stays where the config leaves a choice,
             since the project's labels and audits would mean something else under another kind.
-        iou: The overlap from which two boxes agree.
+        iou: The overlap from which two boxes or masks agree.
     """
     if wanted not in (None, *(names := [kind.name for kind in KINDS])):
         raise InputError(f"there is no kind {wanted!r}: choose from {', '.join(names)}")
@@ -52,16 +53,18 @@ def read_kind(
     served, refusals = _serve_each(markups, wanted)
     if not served:
         raise InputError(f"cannot serve this label config: {'; '.join(refusals.values())}{_remedy(markups, wanted)}")
-    drawn = {markup: kinds[0] for markup, kinds in served.items() if isinstance(kinds[0], Boxes)}
+    drawn = [markup for markup, kinds in served.items() if _is_drawn(kinds[0])]
+    prompts = {each.name for each in find_controls(xml, None, None) if each.is_prompt_tool} if drawn else set()
+    shapes = _of_shapes([kind for markup in drawn for kind in served[markup]], prompts, usual)
     faulty = [refusal for markup, refusal in refusals.items() if markup.type in ("choices", "taxonomy")]
-    # A mistake in a project's choices must not silently turn it into a project of boxes.
-    if faulty and drawn.keys() == served.keys() and usual not in (None, Boxes.name) and wanted is None:
-        remedy = option_remedy(f"give `rsel connect` --kind {Boxes.name}", f'set "kind" to "{Boxes.name}"')
-        raise InputError(f"{faulty[0]}. To serve the boxes instead, {remedy}")
-    if len(drawn) == 1 and (len(served) == 1 or usual == Boxes.name):
-        [boxes] = drawn.values()
-        return boxes.of(boxes.form, {"iou": iou})
-    # Where a config has both, the choices are served and the boxes are left to people, unless boxes are asked for.
+    # A mistake in a project's choices must not silently turn it into a project of boxes or masks.
+    if faulty and len(drawn) == len(served) and usual not in (None, Boxes.name, Masks.name) and wanted is None:
+        name = shapes[0].name
+        remedy = option_remedy(f"give `rsel connect` --kind {name}", f'set "kind" to "{name}"')
+        raise InputError(f"{faulty[0]}. To serve the {name} instead, {remedy}")
+    if len(shapes) == 1 and (len(served) == len(drawn) or usual == shapes[0].name):
+        return shapes[0].of(shapes[0].form, {"iou": iou})
+    # Where a config has both, the choices are served and the shapes are left to people, unless those are asked for.
     served = {markup: kinds for markup, kinds in served.items() if markup not in drawn} or served
     if kind := _of_choices(list(served.values()), usual, may_leave_out=control is None or len(markups) == 1):
         return kind
@@ -71,6 +74,17 @@ def read_kind(
         "be shown by a control that is left out. "
         + option_remedy("Name some with `rsel connect --control NAME,NAME`", 'Name some as "control"')
     )
+
+
+def _is_drawn(kind: Kind) -> bool:
+    return kind.form.answer.is_drawn
+
+
+def _of_shapes(kinds: list[Kind], prompts: set[str], usual: str | None) -> list[Kind]:
+    """Keep the project's usual kind, or else boxes unless they are only prompts, or else masks."""
+    boxes = [kind for kind in kinds if kind.name == Boxes.name and kind.form.controls[-1].name not in prompts]
+    masks = [kind for kind in kinds if kind.name == Masks.name]
+    return [kind for kind in kinds if kind.name == usual] or boxes or masks or kinds
 
 
 def _of_choices(served: list[list[Kind]], usual: str | None, *, may_leave_out: bool) -> Kind | None:
@@ -113,14 +127,15 @@ def roomier(kind: Kind) -> str | None:
 
 def left_alone(xml: str, kind: Kind) -> list[str]:
     """For each control that `kind` does not serve, a clause that says why."""
-    own = {control.name for control in kind.form.controls}
+    own = {control.name for control in kind.form.controls}.union(kind.form.prompt_tools)
     served, refusals = _serve_each([each for each in find_controls(xml, None, None) if each.name not in own], None)
     remedy = "To add it, give `rsel connect` --kind tags, or --control with all the names"
-    instead = f"To serve it instead, give `rsel connect` --kind {Boxes.name}"
+    instead = "To serve it instead, give `rsel connect` --kind "
     return [
         *refusals.values(),
         *(
-            f"{each.description} is not among the controls in use. {instead if isinstance(kinds[0], Boxes) else remedy}"
+            f"{each.description} is not among the controls in use. "
+            + (instead + kinds[0].name if _is_drawn(kinds[0]) else remedy)
             for each, kinds in served.items()
         ),
     ]
@@ -139,6 +154,8 @@ def _serve_each(markups: Sequence[Markup], wanted: str | None) -> tuple[dict[Mar
 def _serve(markup: Markup, kinds: Sequence[type[Kind]]) -> list[Kind]:
     """Return each kind that can serve this control alone. If none can, raise the error of the last that was tried."""
     fitting = [kind for kind in kinds if markup.type in map(str.lower, kind.form_type.control_tags)]
+    if markup.type == "labels" and Boxes in fitting and not any(each.type in MASK_TOOLS for each in markup.neighbours):
+        fitting = [kind for kind in fitting if kind is not Masks]  # Any error should then be about boxes.
     if not fitting or (markup.type == "labels" and markup.medium != "image"):
         raise InputError("is not supported" + (f", since {_REASONS[markup.type]}" if markup.type in _REASONS else ""))
     media = dict.fromkeys(f"<{kind.learner_type.units.medium.title()}>" for kind in fitting)

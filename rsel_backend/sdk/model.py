@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 # 1.0.9 takes the project's version for the id of a job, and logs a traceback when it finds none.
 logging.getLogger("label_studio_ml.model").setLevel(logging.CRITICAL)
 
+SECONDS, CLICK_SECONDS = 2, 30  # A click may have to wait for its image to be encoded.
+
 
 class RselModel(LabelStudioMLBase):
     """Forwards to the backend that runs on `RSEL_DATA_DIR`. It fits the signatures of both SDK 1.0.9 and 2.x."""
@@ -33,7 +35,9 @@ class RselModel(LabelStudioMLBase):
         if given is not None and not admits(given, load_settings().read_secret()):
             return [[] for _ in tasks]
         project = tasks[0].get("project") if tasks else None
-        answer = _call("/predict", {"project": project, "tasks": [{"id": task.get("id")} for task in tasks]})
+        known = [{key: task.get(key) for key in (("id", "drafts") if context else ("id",))} for task in tasks]
+        body = {"project": project, "tasks": known} | ({"params": {"context": context}} if context else {})
+        answer = _call("/predict", body, CLICK_SECONDS if context else SECONDS)
         return answer["results"] if answer else [[] for _ in tasks]
 
     def fit(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -62,7 +66,7 @@ def _take_event() -> Any:
     return {"status": "accepted"}, 201
 
 
-def _call(path: str, body: dict[str, Any]) -> Any:
+def _call(path: str, body: dict[str, Any], seconds: float = SECONDS) -> Any:
     """The backend also polls Label Studio, so a call that fails costs only time."""
     settings = load_settings()
     if (address := Store(settings.data_dir).address()) is None:
@@ -70,9 +74,8 @@ def _call(path: str, body: dict[str, Any]) -> Any:
         return None
     try:
         login = BACKEND_USER, settings.read_secret()
-        return (
-            httpx.post(address.url + path, json=body, auth=login, timeout=2, trust_env=False).raise_for_status().json()
-        )
+        response = httpx.post(address.url + path, json=body, auth=login, timeout=seconds, trust_env=False)
+        return response.raise_for_status().json()
     except httpx.HTTPError as error:
         logger.warning("The backend at %s did not take %s: %s", address.url, path, error)
         return None

@@ -12,6 +12,7 @@ from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.errors import RselError
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.jobs.worker import WorkerProcess
+from rsel_backend.prompting.prompter import Prompter
 from rsel_backend.service.loop.resources import Resources
 from rsel_backend.service.loop.worker import Worker
 from rsel_backend.service.settings import Settings
@@ -34,7 +35,8 @@ def running(settings: Settings, store: Store, embedder: Embedder, listener: sock
         closing(WorkerProcess()) as executor,
     ):
         encoders = Encoders(settings, executor, embedder.cluster)
-        worker = Worker(Resources(settings, store, client, embedder, fetcher, encoders=encoders))
+        prompter = Prompter(settings) if settings.takes_prompts else None
+        worker = Worker(Resources(settings, store, client, embedder, fetcher, encoders=encoders, prompter=prompter))
         app = create_app(worker, local=settings.is_local(host))
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off"))
         thread = threading.Thread(target=server.run, args=([listener],), name="rsel-routes", daemon=True)

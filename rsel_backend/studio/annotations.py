@@ -187,7 +187,7 @@ def _brief(label: str) -> str:
 def _with_mark(result: Result, key: str, mark: object) -> Result:
     """Put the mark on every item."""
     return [
-        item | {"id": key if number == 1 else f"{key}-{number}", "meta": {key: mark}}
+        item | {"id": key if number == 1 else f"{key}-{number}", "meta": item.get("meta", {}) | {key: mark}}
         for item, number in zip(result, _regions(result), strict=True)
     ]
 

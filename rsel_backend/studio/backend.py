@@ -36,9 +36,9 @@ class BackendRecord:
         host = urlsplit(self._url).hostname or ""
         return host == "localhost" or ("_" not in host and ("." in host or ":" in host))
 
-    def add(self, options: dict[str, Any]) -> None:
+    def add(self, options: dict[str, Any], *, interactive: bool = False) -> None:
         try:
-            self._save("POST", "api/ml/", title=BACKEND_TITLE, extra_params=options)
+            self._save("POST", "api/ml/", title=BACKEND_TITLE, extra_params=options, is_interactive=interactive)
         except StudioError as error:
             if error.status == 403:  # when only the webhook is refused, the backend is saved all the same
                 for backend in self._client.get("api/ml/", project=self._project_id):
@@ -46,8 +46,10 @@ class BackendRecord:
                         self._client.delete(f"api/ml/{backend['id']}")
             raise
 
-    def update(self, backend_id: int, options: dict[str, Any]) -> None:
-        self._save("PATCH", f"api/ml/{backend_id}", extra_params=options)
+    def update(self, backend_id: int, options: dict[str, Any], *, interactive: bool = False) -> None:
+        """This never turns `interactive` off, since the project's owner may have turned it on."""
+        fields = {"is_interactive": True} if interactive else {}
+        self._save("PATCH", f"api/ml/{backend_id}", extra_params=options, **fields)
 
     def check_permitted(self) -> None:
         """Try the guard against private addresses. A second, invalid field keeps anything from being saved."""

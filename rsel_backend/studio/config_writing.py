@@ -9,7 +9,15 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from rsel_backend.errors import InputError
-from rsel_backend.studio.label_config import NONE_NAMES, NONE_OF_THESE, VARIABLE, attribute_of, choice_paths, parse
+from rsel_backend.studio.label_config import (
+    MASK_TOOLS,
+    NONE_NAMES,
+    NONE_OF_THESE,
+    VARIABLE,
+    attribute_of,
+    choice_paths,
+    parse,
+)
 
 # The editor hands these out, in this order, to the tags that name no key.
 PLAIN_KEYS = "1234567890qwetasdfgzxcvbyiopjklnm"
@@ -31,6 +39,10 @@ KEYS = [
 MOST_UNSEARCHED = 20
 # These are the colours that the dashboard gives its first classes.
 COLOURS = ("#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5", "#1b4f72")
+HOW_TO_CLICK = (
+    "To click instead of drawing, turn on Auto-Annotation below the image and choose the purple tool. "
+    "Choose a class, and click an object. Alt+click takes a part away."
+)
 _PICTURES = re.compile(r'<span class="rsel-examples".*</span>\Z', re.DOTALL)
 # The editor drops a data: address from an <img>, but keeps it in a style.
 _PICTURE = (
@@ -55,6 +67,21 @@ def new_boxes_config(classes: list[str]) -> str:
     return with_classes(ElementTree.tostring(root, encoding="unicode"), "label", classes, ours=True)
 
 
+def new_masks_config(classes: list[str], tool: str = MASK_TOOLS[0]) -> str:
+    """The classes have a tag of their own, so that one choice of class serves the prompts and the drawing by hand."""
+    if tool not in MASK_TOOLS:
+        raise InputError(f"the tool must be one of {', '.join(MASK_TOOLS)}, not {tool!r}")
+    root = Element("View")
+    ElementTree.SubElement(root, "Header", value=HOW_TO_CLICK, size="5", style="font-weight: normal; margin: 0")
+    ElementTree.SubElement(root, "Labels", name="label", toName="image")
+    look = {"strokeWidth": "2", "pointSize": "small", "opacity": "0.2"} if tool == "polygon" else {"smart": "false"}
+    ElementTree.SubElement(root, tool.title(), look, name="mask", toName="image")
+    ElementTree.SubElement(root, "KeyPoint", name="click", toName="image", smartOnly="true", strokeWidth="4")
+    ElementTree.SubElement(root, "Rectangle", name="box", toName="image", smartOnly="true", canRotate="false")
+    ElementTree.SubElement(root, "Image", name="image", value="$image", zoom="true", zoomControl="true")
+    return with_classes(ElementTree.tostring(root, encoding="unicode"), "label", classes, ours=True)
+
+
 def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = False) -> str:
     """Add the classes that `control` lacks. A config that is `ours` also refuses an empty answer, and gets a search."""
     for name in classes:
@@ -71,7 +98,8 @@ def with_classes(xml: str, control: str, classes: list[str], *, ours: bool = Fal
     added = [Element(child, value=name) for name in classes if name not in listed]
     if (added or ours) and tag.tag.lower() != "taxonomy":  # whose entries take no keys
         _give_keys(root, tag, added)
-    if tag.tag == "RectangleLabels":  # whose own colours can be all but the same
+    # The editor's own colours for regions can be all but the same.
+    if tag.tag.removesuffix("Labels").lower() in ("rectangle", "", *MASK_TOOLS):
         for number, each in enumerate(added, len(tag)):
             each.attrib |= {"background": COLOURS[number]} if number < len(COLOURS) else {}
     tag.extend(added)

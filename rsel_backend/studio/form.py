@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, Self
@@ -52,6 +52,8 @@ class Form(ABC, Generic[A]):
     """The tags of a label config that it can serve."""
 
     controls: tuple[Control, ...]
+    prompt_tools: tuple[str, ...] = field(default=(), kw_only=True)
+    """The names of the smart tools whose clicks and boxes ask for a mask."""
 
     @classmethod
     def serving(cls, markup: Markup) -> Self:
@@ -70,6 +72,11 @@ class Form(ABC, Generic[A]):
         """The label config of a project that `rsel up` makes."""
         raise InputError(f"there is no ready label config with <{cls.control_tags[0]}>: write one, and connect it")
 
+    @classmethod
+    def new_config_with(cls, tool: str, classes: list[str]) -> str:
+        """The same as `new_config`, where the user has chosen among several tools."""
+        raise InputError("--tool says how masks are drawn: give --kind masks too")
+
     @abstractmethod
     def read(self, result: object) -> A | None:
         """The answer in an annotation's result, which may be any JSON. It never raises, and keeps unlisted classes."""
@@ -79,7 +86,7 @@ class Form(ABC, Generic[A]):
         """The result that shows the answer. It is empty, which shows a blank form, if no class of it is listed."""
 
     def shown(self, answer: A) -> A:
-        """The answer as it reads back once it is written, where the control can only approximate it."""
+        """A pre-label without the details that this form's tool could not show in a way that people can edit."""
         return answer
 
     @property

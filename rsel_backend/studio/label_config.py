@@ -17,6 +17,7 @@ from rsel_backend.hints import option_remedy
 MAX_CHARACTERS, MAX_CONTROLS, MAX_DEPTH, MAX_RATING = 5_000_000, 1_000, 50, 100
 NONE_OF_THESE = "None of these"
 NONE_NAMES = {NONE_OF_THESE.casefold(), "none of the above"}
+MASK_TOOLS, PROMPT_TOOLS = ("polygon", "brush", "bitmask"), ("keypoint", "rectangle")
 VARIABLE = re.compile(r"\$([\w\[\].{}]+)")
 
 
@@ -129,6 +130,18 @@ class Markup(NamedTuple):
     @property
     def type(self) -> str:
         return self.control.tag.lower()
+
+    @property
+    def neighbours(self) -> list["Markup"]:
+        return [self._replace(control=tag, views=()) for tag in self.beside if tag is not self.control]
+
+    @property
+    def is_prompt_tool(self) -> bool:
+        """Whether it is a smart point or box beside a tool for masks. All are smart by default, so it must say so."""
+        is_smart = self.allows("smart") or self.allows("smartOnly")
+        if not is_smart or self.type.removesuffix("labels") not in PROMPT_TOOLS:
+            return False
+        return any(tag.tag.lower().removesuffix("labels") in MASK_TOOLS for tag in self.beside)
 
     @property
     def medium(self) -> str | None:

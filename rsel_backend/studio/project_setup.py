@@ -7,6 +7,7 @@ from rsel_backend.studio import tabs
 from rsel_backend.studio.backend import BackendRecord
 from rsel_backend.studio.bulk import TASKS_PER_ACTION, act, batches
 from rsel_backend.studio.client import StudioClient, StudioError, ignoring
+from rsel_backend.studio.config_writing import HOW_TO_CLICK
 from rsel_backend.studio.predictions import MOST_DELETED, delete_version, list_predictions
 from rsel_backend.studio.project import (
     BACKEND_TITLE,
@@ -41,6 +42,7 @@ def connect(
     options: dict[str, Any],
     secret: str,
     *,
+    interactive: bool = False,
     dry_run: bool = False,
 ) -> list[str]:
     """Add the backend and its webhook, or update our `backend` record. Doing it again changes nothing."""
@@ -54,8 +56,13 @@ def connect(
         changes.append("Stored the backend's secret in Label Studio.")
     changes += [f"Set {name} to {value}." for name, value in options.items() if earlier.get(name) != value]
     changes += [f"Removed its {name}." for name in earlier if name not in options]
+    if interactive and not (backend and backend.get("is_interactive")):
+        changes.append(f"Turned on interactive preannotations. Reload any open page. {HOW_TO_CLICK}")
     if changes and not dry_run:
-        record.update(backend["id"], options) if backend else record.add(options)
+        if backend:
+            record.update(backend["id"], options, interactive=interactive)
+        else:
+            record.add(options, interactive=interactive)
         if backend and backend["url"] != url:
             BackendRecord(client, project.id, backend["url"]).delete_webhooks()
     if not record.takes_webhook:

@@ -48,7 +48,7 @@ def test_a_project_keeps_the_kind_that_it_has_been_served_as():
     ("body", "message"),
     [
         (IMAGE, "has no control"),
-        (IMAGE + '<BrushLabels name="b" toName="i"/>', '<BrushLabels name="b"> is not supported'),
+        (IMAGE + '<EllipseLabels name="b" toName="i"/>', '<EllipseLabels name="b"> is not supported'),
         (IMAGE.replace("Image", "Video") + CHOICES.replace("<Choices", '<Choices choice="multiple"'), "allows several"),
         (IMAGE + '<Rating name="r" toName="i" maxRating="many"/>', "give a whole number"),
         (IMAGE + CHOICES.replace("<Choices", '<Choices perRegion="true"'), "labels regions"),

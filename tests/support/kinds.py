@@ -8,7 +8,7 @@ from typing import NamedTuple
 from docs.examples.rating import SCALE, Ratings
 from rsel_backend.kinds.classes import Classes, Clips
 from rsel_backend.kinds.kind import Kind
-from rsel_backend.kinds.objects.kind import Boxes
+from rsel_backend.kinds.objects.kind import Boxes, Masks
 from rsel_backend.kinds.registry import KINDS, read_kind
 from rsel_backend.kinds.tags.kind import Tags
 from rsel_backend.kinds.timeline import Timelines
@@ -18,6 +18,7 @@ from rsel_backend.labels.tags import TagSet
 from tests.support.boxed import MIDDLE, boxes_config, boxes_result, one_square
 from tests.support.data import swatch
 from tests.support.films import film, scenes
+from tests.support.mask_forms import masks_config, middle_result
 from tests.support.real_studio import config, result, tags_config, timeline_config, timeline_result
 
 EXAMPLES = [Ratings]
@@ -91,6 +92,7 @@ SAMPLES = {
     "boxes with labels apart": Sample(
         Boxes, partial(boxes_config, pair=True), lambda name: boxes_result([(name, *MIDDLE)], pair=True), one_square
     ),
+    "masks": Sample(Masks, masks_config, middle_result, one_square),
     "rating": Sample(
         Ratings,
         _rating_config,

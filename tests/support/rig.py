@@ -31,7 +31,7 @@ class Rig:
     def __init__(self, folder):
         self.folder, self.studio, self.encoder, self.skipped_seconds = folder, FakeStudio(), PixelEncoder(), 0
         self.settings = load_settings(batch_size=4)
-        self.encoders, self.generators = None, unseeded
+        self.encoders, self.generators, self.prompter = None, unseeded, None
         self.restart()
         self.worker.setup(1, None)
 
@@ -44,7 +44,7 @@ class Rig:
     def restart(self):
         client, self.store, self._http = self.new_client(), Store(self.settings.data_dir), {}
         embedder, fetcher = Embedder(self.encoder, self.settings.data_dir), ImageFetcher(client)
-        stand_ins = self.clock, self.encoders, self.generators
+        stand_ins = self.clock, self.encoders, self.generators, self.prompter
         self.worker = Worker(Resources(self.settings, self.store, client, embedder, fetcher, *stand_ins))
 
     def clock(self):

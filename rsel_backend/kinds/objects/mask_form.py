@@ -1,9 +1,79 @@
-"""How masks look in Label Studio."""
+"""How masks look in Label Studio: as polygons, brush strokes or bitmasks, with smart tools beside them for prompts."""
 
-from rsel_backend.kinds.objects.form import BoxForm
-from rsel_backend.labels.masks import MaskedObjects
+from functools import lru_cache
+from typing import Self, cast
+
+from rsel_backend.core.polygons import without_specks
+from rsel_backend.errors import InputError
+from rsel_backend.kinds.objects.object_form import Item, ObjectForm, image_size, size_fields
+from rsel_backend.labels.masks import Mask, MaskedObjects, Size
+from rsel_backend.labels.objects import Objects
+from rsel_backend.studio.config_writing import new_masks_config
+from rsel_backend.studio.label_config import Markup
+from rsel_backend.studio.mask_tools import WRITERS, read_mask
 
 
-class MaskForm(BoxForm):
+class MaskForm(ObjectForm):
+    """It reads the masks of any tool that goes with a Labels tag, and writes with the first."""
+
     answer = MaskedObjects
-    control_tags = ("BrushLabels",)
+    control_tags = ("BrushLabels", "PolygonLabels", "BitmaskLabels", "Labels")
+
+    @classmethod
+    def serving(cls, markup: Markup) -> Self:
+        tools = [each for each in markup.neighbours if each.type in WRITERS]
+        if markup.type == "labels" and not tools:
+            raise InputError("is not supported, since it has no tool that draws masks: add a <Polygon> or <Brush> tag")
+        prompt_tools = tuple(each.name for each in markup.neighbours if each.is_prompt_tool)
+        return cls(cls.controls_of(markup, tools, "mask"), prompt_tools=prompt_tools)
+
+    @classmethod
+    def new_config(cls, classes: list[str]) -> str:
+        return new_masks_config(classes)
+
+    @classmethod
+    def new_config_with(cls, tool: str, classes: list[str]) -> str:
+        return new_masks_config(classes, tool)
+
+    @property
+    def tool_type(self) -> str:
+        """It is "polygon", "brush" or "bitmask"."""
+        return (self.tool or self.control).type.removesuffix("labels")
+
+    def read(self, result: object) -> Objects | None:
+        """An annotation that has only boxes, as from before the project had masks, does not say that there are none."""
+        answer = super().read(result)
+        if answer and not answer.instances and isinstance(result, list) and any(map(self._is_box, result)):
+            return None
+        return answer
+
+    def shown(self, answer: Objects) -> Objects:
+        """A polygon is one ring, in which each speck or pinhole would be a detour that nobody could edit by hand."""
+        if self.tool_type != "polygon":
+            return answer
+        return answer.with_instances(
+            (each._replace(shape=_tidied(cast(Mask, each.shape))), score) for each, score in answer.with_scores
+        )
+
+    def _is_box(self, item: object) -> bool:
+        match item:
+            case {"type": "rectangle" | "rectanglelabels", "value": {"width": width}, **rest} if width:
+                return rest.get("to_name") == self.control.image_name and rest.get("from_name") not in self.prompt_tools
+        return False
+
+    def _shape(self, item: Item) -> Mask | None:
+        return read_mask(item, image_size(item))
+
+    def _drawn(self, shape: Mask | None, size: Size | None) -> Item:
+        # A brush is laid over the image pixel by pixel, so it must be of the image's size.
+        mask = shape.resized(size) if shape and size and self.tool_type != "polygon" else shape
+        return WRITERS[self.tool_type](mask) | size_fields(mask and (size or mask.size))
+
+    def _region_id(self, number: int) -> str:
+        return f"mask-{number}"
+
+
+@lru_cache(maxsize=2**17)  # Most pre-labels are the same from one round to the next.
+def _tidied(mask: Mask) -> Mask:
+    pixels = mask.crop
+    return mask if (kept := without_specks(pixels)) is pixels else Mask.of(kept, mask.size, mask[:2]) or mask

@@ -36,16 +36,17 @@ def connect(
     options = parse_params(backend and backend["extra_params"]) | options
     options = {name: value for name, value in options.items() if value is not None}
     checked = settings.options(options)
-    kind_of(project, checked, store)
+    interactive = bool(kind_of(project, checked, store).form.prompt_tools) and settings.takes_prompts
     if checked.tab is not None:  # The tab is stored by its id, because its title can change.
         options["tab"] = find_tab(client, project_id, checked.tab)["id"]
+    arguments = client, project, backend, url, options, settings.read_secret()
     if dry_run:
-        return project_setup.connect(client, project, backend, url, options, settings.read_secret(), dry_run=True)
+        return project_setup.connect(*arguments, interactive=interactive, dry_run=True)
     # This is recorded first, because the worker starts to change the project as soon as the backend is added.
     earlier = store.connection(project)
     store.save_connection(project, url)
     try:
-        return project_setup.connect(client, project, backend, url, options, settings.read_secret())
+        return project_setup.connect(*arguments, interactive=interactive)
     except Exception:
         if earlier:
             store.save_connection(project, earlier.backend_url)

@@ -28,8 +28,9 @@ NO_CLASSES = (
 
 
 class FolderProject:
-    def __init__(self, folder: Path, files: Path, kind: type[Kind] | None = None) -> None:
-        """With no `kind`, an existing project keeps its kind, and a new one is of classes."""
+    def __init__(self, folder: Path, files: Path, kind: type[Kind] | None = None, tool: str | None = None) -> None:
+        """With no `kind`, an existing project keeps its kind, and a new one is of classes. `tool` is for a new one."""
+        self._tool = tool
         self._folder, self._wanted, self.kind = folder.resolve(), kind, kind or kind_named()
         self._home = Home.of(self._folder, files)
         self._warnings: list[str] = []  # Those about the metadata, which are not repeated at each change of the folder.
@@ -49,6 +50,8 @@ class FolderProject:
         project = self._find(client, self._home) or self._find_moved(client, store, embedder, stamps)
         if project:
             _add_classes(client, project, classes, self._wanted)
+            if self._tool and f"<{self._tool}" not in project.label_config.lower():
+                logger.warning("This folder's project keeps its tool, since --tool is only for a new one.")
         project = project or self._create(client, classes)
         self._home.link(self._folder)
         if not client.get("api/storages/localfiles/", project=project.id):
@@ -116,7 +119,7 @@ class FolderProject:
         if self._home.project_id:
             logger.warning("Starting afresh: %s.", gone)
         fields = {"title": self._title, "description": f"Made by rsel up ({self._home.path.name})"}
-        made = client.post("api/projects/", fields | {"label_config": self.kind.form_type.new_config(classes)})["id"]
+        made = client.post("api/projects/", fields | {"label_config": new_config(self.kind, self._tool, classes)})["id"]
         self._home.keep_project(made)
         # Label Studio repeats a request that found its database locked, and an earlier run may have been cut short.
         for other in client.get("api/projects/", title=self._title, page_size=100)["results"]:
@@ -127,6 +130,10 @@ class FolderProject:
     @property
     def _title(self) -> str:
         return self._folder.name[:50].strip() if len(self._folder.name) >= 3 else f"Folder {self._folder.name}"
+
+
+def new_config(kind: type[Kind], tool: str | None, classes: list[str]) -> str:
+    return kind.form_type.new_config_with(tool, classes) if tool else kind.form_type.new_config(classes)
 
 
 def _add_classes(client: StudioClient, project: Project, classes: list[str], wanted: type[Kind] | None) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rsel_backend.service.actions.looks import withdraw_looks
 from rsel_backend.service.actions.verdicts import write_verdicts
+from rsel_backend.service.loop.click_to_mask import ClickToMask
 from rsel_backend.service.loop.drift_watcher import DriftWatcher
 from rsel_backend.service.loop.finisher import Finisher
 from rsel_backend.service.loop.hiding import hide_prelabels
@@ -48,6 +49,7 @@ class ProjectLoop:
         project = self.sync.project
         self._pool = TaskPool(resources, project)
         self.job_runner = JobRunner(resources, project, self._pool)
+        self.clicks = resources.prompter and ClickToMask(resources, resources.prompter, project_id, self._pool)
         self._planner = Planner(resources, project, self._pool, self.job_runner)
         self._schedule = Schedule(self._planner, resources.clock)
         self.publisher = Publisher(resources)
@@ -84,6 +86,7 @@ class ProjectLoop:
             raise
 
     def _step(self, synced: SyncedProject) -> bool:
+        self._follow_clicks(synced)
         self._finisher.foresee(synced, is_idle=False)
         if hide_prelabels(self._book, synced, self.publisher, self._clock):
             self._ordering.keep(self.publisher.version)
@@ -114,7 +117,7 @@ class ProjectLoop:
         copy_finder = self._planner.copy_finder
         if self._planner.ready() and copy_finder.is_awaited:
             return self._search_copies(synced)
-        synced = self._plan(synced)
+        self._follow_clicks(synced := self._plan(synced))
         if self._finisher.advance(synced):
             return True
         more_to_write = self.publisher.busy and self._publish(synced)
@@ -151,7 +154,12 @@ class ProjectLoop:
 
     def close(self) -> None:
         self._pool.close()
+        self.stop_background_work()
+
+    def stop_background_work(self) -> None:
         self.job_runner.close()
+        if self.clicks:
+            self.clicks.encoder.close()
 
     def _read(self, *, retry_images: bool = False) -> SyncedProject:
         if (synced := self.sync.read()) is not self._followed:
@@ -162,6 +170,10 @@ class ProjectLoop:
             stop_early(self._book, synced)
             self._ordering.keep(self.publisher.version)
         return synced
+
+    def _follow_clicks(self, synced: SyncedProject) -> None:
+        if self.clicks:
+            self.clicks.follow(synced, self._planner.planned)
 
     def _clear_superseded(self, synced: SyncedProject) -> None:
         """Remove our accepted annotation from a task that a person had open meanwhile, and has since submitted."""

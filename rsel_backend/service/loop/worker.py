@@ -52,7 +52,7 @@ class Worker:
         self._thread.join(timeout)
         self._threads.shutdown(wait=False)
         for loop in list(self._loops.values()):
-            loop.job_runner.close()
+            loop.stop_background_work()
         return not self._thread.is_alive() and not self.running_over()
 
     def running_over(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""The routes that Label Studio calls. Each answers at once, from memory.
+"""The routes that Label Studio calls. Each answers at once, from memory, except to a click that asks for a mask.
 
 Bodies hold tokens and passwords, so they are neither logged nor echoed.
 """
@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, FastAPI, Header, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, BeforeValidator, Field
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from rsel_backend.errors import InputError, RselError
@@ -61,11 +62,17 @@ class Setup(BaseModel):
 
 class TaskRef(BaseModel):
     id: int | None = None
+    drafts: Any = None
+
+
+class Params(BaseModel):
+    context: Any = None  # Only a smart tool in the editor sends one.
 
 
 class Predict(BaseModel):
     project: ProjectId | None = None
     tasks: list[TaskRef]
+    params: Params | None = None
 
 
 class Event(BaseModel):
@@ -130,6 +137,11 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     @app.post("/predict")
     async def predict(body: Predict, request: Request) -> JSONResponse:
         loop = worker.loop(body.project) if body.project and request.state.admitted else None
+        if body.params and body.params.context and len(body.tasks) == 1:
+            [task], result = body.tasks, []
+            if loop and loop.clicks and task.id:
+                result = await run_in_threadpool(loop.clicks.answer, task.id, body.params.context, task.drafts)
+            return JSONResponse({"results": [{"result": result}]})
         # An empty list abstains: Label Studio stores nothing, and the pre-label arrives with a later round.
         results: list[Any] = [(loop and task.id and loop.publisher.prediction(task.id)) or [] for task in body.tasks]
         return JSONResponse({"results": results})
