@@ -36,7 +36,7 @@ def export(flags: ExportFlags) -> None:
     form = flags.form or (Format.folders if output.is_dir() else _SUFFIXES.get(output.suffix.lower()))
     if form is None:
         raise InputError(f"cannot tell a format from {output.name}: end it in .csv or .jsonl, or give --format")
-    if form in (Format.yolo, Format.huggingface) and output.suffix.lower() in _SUFFIXES.keys() - {""}:
+    if form in (Format.yolo, Format.png, Format.huggingface) and output.suffix.lower() in _SUFFIXES.keys() - {""}:
         raise InputError(f"{form} is a folder of files, and {output.name} is named like one file: give another name")
     _check_output(output, export_formats.is_folder(output, form.value), flags.force)
     if flags.release is None:

@@ -38,7 +38,7 @@ class ImageSet:
         """The classes that a file of labels declares, in its order."""
         self.suggested_classes: list[str] = []
         self._arrays = read_archive(location) if location.is_file() else None
-        self.paths = find_images(location) if self._arrays is None else texts_in(self._arrays["paths"])
+        self.paths = images_to_label(location, self.kind) if self._arrays is None else texts_in(self._arrays["paths"])
 
     def features(
         self, encoder: str | None, only: list[int] | None = None, ray: str | None = None
@@ -86,7 +86,7 @@ class ImageSet:
         if file is None:
             return {}
         if not self.kind.files.layouts:
-            raise InputError("--candidates takes another model's boxes: give --kind boxes too")
+            raise InputError("--candidates takes another model's boxes or masks: give --kind boxes or masks too")
         self.check_has_pixels()
         rules = MatchingRules(with_prelabels=True, classes=self._known)
         given = read_source(file, self.index(file.parent), self.kind, rules)
@@ -138,6 +138,14 @@ class ImageSet:
             where = "a folder for each class" if self._arrays is None else "an array called labels"
             remedy = "give --labels" if self.kind.form_type.answer.per_class else f"give it {where}, or use --labels"
             raise InputError(f"{self.location} has {found}: {remedy}")
+
+
+def images_to_label(folder: Path, kind: type[Kind]) -> list[str]:
+    """Return a folder's images, without the masks that lie among them."""
+    paths = find_images(folder)
+    if masks := kind.files.label_images(paths):
+        note(f"Took {count(len(masks), 'file')} for masks, and not for images to label, such as {min(masks)!r}.")
+    return [path for path in paths if path not in masks]
 
 
 def _groups(numbers: np.ndarray) -> list[list[int]]:

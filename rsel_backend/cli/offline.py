@@ -108,7 +108,7 @@ def prelabel(flags: PrelabelFlags) -> None:
         note_embeddings(campaign)
     if not any(result.labels):
         if has_objects:
-            raise InputError(f"no box in {candidates} has one of the classes: give --classes as it names them")
+            raise InputError(f"no object in {candidates} has one of the classes: give --classes as it names them")
         raise RselError("the class names could not be read, for the reason above: fix that, or give --labels")
     lines: dict[int, tuple[Any, ...]] = {
         position: (result.labels[row], "pre-label", round(result.confidence[row], 4), round(result.novelty[row], 4))

@@ -63,11 +63,12 @@ LabelsFile = Annotated[
     typer.Option(
         exists=True,
         help="A CSV of path, label and perhaps annotator, class folders, or Label Studio's JSON. "
-        "For boxes: COCO, YOLO, VOC, CVAT or labelme.",
+        "For boxes: COCO, YOLO, VOC, CVAT or labelme. For masks: COCO, YOLO, CVAT, labelme or a folder of PNG files.",
     ),
 ]
 Candidates = Annotated[
-    Path | None, typer.Option(exists=True, help="Another model's boxes, as COCO or YOLO. They are never changed.")
+    Path | None,
+    typer.Option(exists=True, help="Another model's boxes or masks, as COCO or YOLO. They are never changed."),
 ]
 Classes = Annotated[
     str | None, typer.Option(help="The classes, as in cat,dog,bird. Their names count beside any labels.")

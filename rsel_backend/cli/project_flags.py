@@ -41,7 +41,9 @@ class Format(StrEnum):
     folders = "folders"
     huggingface = "huggingface"
     coco = "coco"
+    coco_polygons = "coco-polygons"
     yolo = "yolo"
+    png = "png"
 
 
 class UpFlags(NamedTuple):
@@ -405,7 +407,9 @@ class ImportFlags(NamedTuple):
     project_id: ProjectId
     source: Annotated[
         Path | None,
-        typer.Argument(exists=True, help="Class folders, a CSV, another tool's boxes, or Label Studio's JSON export."),
+        typer.Argument(
+            exists=True, help="Class folders, a CSV, another tool's boxes or masks, or Label Studio's JSON."
+        ),
     ] = None
     trust: ImportAs = None
     accuracy: GoalAccuracy = None

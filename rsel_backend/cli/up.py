@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from rsel_backend.cli import demo, importing
+from rsel_backend.cli.inputs import images_to_label
 from rsel_backend.cli.label_files.matching import FileIndex
 from rsel_backend.cli.options import given_options
 from rsel_backend.cli.project_flags import UpFlags
@@ -22,7 +23,6 @@ from rsel_backend.errors import InputError, RselError
 from rsel_backend.formats.feature_files import features_by_path
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import kind_named, read_kind
-from rsel_backend.media.folders import find_images
 from rsel_backend.media.sources import read_file
 from rsel_backend.progress import Bar
 from rsel_backend.service.actions.connection import connect
@@ -62,7 +62,7 @@ def up(flags: UpFlags) -> None:
     store = Store(settings.data_dir)
     if folder is None:
         folder, classes = demo.write_digits(settings.data_dir / "demo-digits"), demo.CLASSES + classes
-    images = find_images(folder)
+    images = images_to_label(folder, wanted or kind_named())
     _check_own(settings, wanted or kind_named(), images)
     if source:
         index = FileIndex.of_folder(folder, images, source.parent)

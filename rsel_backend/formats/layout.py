@@ -79,7 +79,8 @@ class Layout(NamedTuple):
     # Takes the items and the classes, and returns files by their path in a folder with images under `images/SPLIT`.
     files: Callable[[Sequence[Item], Sequence[str]], dict[str, bytes]]
     keeps_origins: bool
-    # This sentence tells users how the format marks classes whose objects may lack boxes. It is None if the format
+    # This sentence tells users how the format marks classes whose objects may not be drawn. It is None if the format
     # cannot, in which case a trainer would take those objects for background.
     marks_unboxed: str | None
     plain_images: bool = False  # whether images are converted if its trainers would not see them as annotators did
+    shape: str = "box"  # what messages call one object's shape

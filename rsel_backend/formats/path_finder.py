@@ -68,6 +68,10 @@ class PathFinder:
     def has(self, path: str) -> bool:
         return path in self._exact
 
+    def is_ours(self, file: Path) -> bool:
+        """Whether the file is itself one of the images."""
+        return self._folder is not None and self.has(Path(os.path.relpath(file, self._folder)).as_posix())
+
     def has_stem(self, stem: str) -> bool:
         name = parts_of(stem)[-1]
         return any(self._index(ours, True).near((key,)) for theirs, ours in _RESPELLINGS for key in theirs(name))

@@ -1,6 +1,6 @@
 """The part of a kind that reads its answers from files, and writes them to an export."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,6 +16,10 @@ class Files:
     needed_columns: ClassVar[str] = "the column path, and label or one for each class. For tags, give --kind tags."
     layouts: ClassVar[Mapping[str, Layout]] = {}
     """Other tools' formats, for answers that fit no table. The commands print the first one."""
+
+    def label_images(self, paths: Sequence[str]) -> Set[str]:
+        """Those of a folder's image files that hold labels, and so are not to be labelled."""
+        return frozenset()
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a line is a table's header. Its cells are in lower case, and one of them is `path`."""

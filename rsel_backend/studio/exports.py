@@ -14,6 +14,7 @@ from rsel_backend.studio.tasks import Task
 MAX_BYTES = 500_000_000
 # These types of result item hold classes. A box whose class is a <Labels> item has that item's edges too.
 CHOSEN, DRAWN = ("choices", "taxonomy"), ("rectanglelabels", "labels")
+OUTLINED = ("polygonlabels", "brushlabels", "bitmasklabels", "labels")
 _SHAPES = {"polygonlabels", "brushlabels", "ellipselabels", "polygon", "brush", "ellipse"}
 _LONG_AGO = "1970-01-01T00:00:00Z"
 
@@ -59,7 +60,7 @@ def read_task(task: dict[str, Any], form: Form, control: str | None) -> Task:
 
     def moved(item: dict[str, Any]) -> dict[str, Any]:
         ours, names = form.control, list(_names(item))
-        value = {name: each for name, each in item["value"].items() if name not in (*CHOSEN, *DRAWN)}
+        value = {name: each for name, each in item["value"].items() if name not in (*CHOSEN, *DRAWN, *OUTLINED)}
         return (
             item | ours.items([value | {ours.type: [name.split(" > ") if ours.nested else name for name in names]}])[0]
         )
@@ -82,6 +83,30 @@ def other_shape(task: dict[str, Any], controls: Collection[str]) -> str | None:
     items = (item for each in task["annotations"] if not each.get("was_cancelled") for item in _items(each))
     types = (str(item.get("type")) for item in items if str(item.get("from_name")) not in controls)
     return next((each for each in types if each in _SHAPES), None)
+
+
+def unread_shape(task: dict[str, Any], controls: Collection[str]) -> str | None:
+    """Like `other_shape`, for masks. A bare rectangle beside masks is taken for the prompt that drew one of them."""
+    for each in (each for each in task["annotations"] if not each.get("was_cancelled")):
+        masks = [item for item in _items(each) if _is_mask(item)]
+        read = {str(item.get("id")) for item in masks if str(item.get("from_name")) in controls}
+        for item in _items(each):
+            kind, is_read = str(item.get("type")), str(item.get("from_name")) in controls
+            if item["value"].get("height") and (kind == "rectanglelabels" or not masks):
+                return "boxes"
+            is_tool = kind in ("polygon", "brush", "bitmask") and str(item.get("id")) in read
+            if kind in {*_SHAPES, "bitmask", "bitmasklabels"} and not (is_read or is_tool):
+                return kind
+    return None
+
+
+def has_only_boxes(tasks: Exported) -> bool:
+    items = [item for task in tasks for each in task["annotations"] for item in _items(each)]
+    return any(item["value"].get("height") for item in items) and not any(map(_is_mask, items))
+
+
+def _is_mask(item: dict[str, Any]) -> bool:
+    return bool(item["value"].keys() & {"points", "rle", "imageDataURL"})
 
 
 def _items(annotation: dict[str, Any]) -> Iterator[dict[str, Any]]:

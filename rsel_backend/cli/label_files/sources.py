@@ -1,11 +1,11 @@
-"""Read labels from class folders, a CSV file, another tool's boxes, or an export of Label Studio."""
+"""Read labels from class folders, a CSV file, another tool's boxes or masks, or an export of Label Studio."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from rsel_backend.cli.label_files.csv_table import read_csv
 from rsel_backend.cli.label_files.matching import FileIndex, MatchingRules, joined, position_of
-from rsel_backend.cli.label_files.studio_export import csv_tasks, from_export
+from rsel_backend.cli.label_files.studio_export import FOR_OBJECTS, csv_tasks, from_export
 from rsel_backend.cli.label_files.table_labels import read_lines
 from rsel_backend.cli.text import note, warn_of_spellings
 from rsel_backend.copies.related import contents_of
@@ -33,9 +33,7 @@ def read_source(source: Path, images: FileIndex, kind: type[Kind], rules: Matchi
     if source.is_dir():
         return _from_folders(source, images, kind, rules)
     if source.suffix.lower() in (".json", ".yaml", ".xml"):
-        raise InputError(
-            f"{source} is no CSV file, folder of classes or export of Label Studio. For boxes, give --kind boxes."
-        )
+        raise InputError(f"{source} is no CSV file, folder of classes or export of Label Studio. {FOR_OBJECTS}")
     table = read_csv(source, kind)
     if csv_export.is_csv_export(table.header):
         return from_export(source, csv_tasks(source, table, rules), images, kind, rules, tells_blindness=False)
@@ -59,8 +57,7 @@ def _from_folders(source: Path, images: FileIndex, kind: type[Kind], rules: Matc
     names = folder_labels(source, paths)
     if len(set(names.values())) < 2:
         raise InputError(
-            f"{source} does not have a folder for each of two or more classes: give a CSV file. "
-            "For boxes, give --kind boxes."
+            f"{source} does not have a folder for each of two or more classes: give a CSV file. {FOR_OBJECTS}"
         )
     if loose := [path for at, path in enumerate(paths) if at not in names]:
         note(f"Passed over {count(len(loose), 'image')} in no class's folder of {source}, such as {loose[0]!r}.")

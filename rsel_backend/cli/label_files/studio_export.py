@@ -12,11 +12,13 @@ from rsel_backend.cli.text import note
 from rsel_backend.errors import InputError
 from rsel_backend.formats.file_names import is_url, parts_of, path_in, split_suffix
 from rsel_backend.formats.layout import LabelFile
+from rsel_backend.formats.objects.placing import OUTLINE_ADVICE
 from rsel_backend.formats.path_finder import Name
 from rsel_backend.formats.tables.table import Table
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.registry import read_kind
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.masks import MaskedObjects
 from rsel_backend.labels.votes import Vote, VoteOrigin
 from rsel_backend.service.actions.served_files import shown_address
 from rsel_backend.studio import csv_export, exports
@@ -25,6 +27,7 @@ from rsel_backend.studio.label_config import NONE_OF_THESE, Control
 from rsel_backend.studio.tasks import Task
 from rsel_backend.text import count
 
+FOR_OBJECTS = "For boxes, give --kind boxes, and for masks --kind masks."
 _LONGEST_NAME = 4_000
 
 
@@ -58,7 +61,12 @@ def from_export(
     tells_blindness: bool = True,
 ) -> LabelFile:
     """`tells_blindness` is whether the file records that a person started from a pre-label. A CSV does not."""
-    types = exports.DRAWN if kind.files.layouts else exports.CHOSEN
+    types: tuple[str, ...] = exports.DRAWN if kind.files.layouts else exports.CHOSEN
+    other_shape = exports.other_shape
+    if issubclass(kind.form_type.answer, MaskedObjects):
+        types, other_shape = exports.OUTLINED, exports.unread_shape
+        if exports.has_only_boxes(tasks):
+            raise InputError(f"{file} has only boxes, and no masks. {OUTLINE_ADVICE}")
     form, control, classes = _form(file, exports.controls_in(tasks, types), kind, rules.project)
     read = [control] if control is not None else [each.name for each in form.controls]
     answers: list[tuple[int, list[Name], Task]] = []
@@ -71,8 +79,8 @@ def from_export(
         if not said.accepted and (not said.votes or said.no_label not in (None, NoLabel.UNLISTED, NoLabel.TIED)):
             is_blank = said.no_label is NoLabel.EMPTY
             left_out[kind.presenter.wording.blank if is_blank else said.no_label or "with no annotation"] += 1
-        elif kind.files.layouts and (shape := exports.other_shape(task, read)):
-            left_out[f"with objects that are drawn as {shape}, and not as boxes"] += 1
+        elif kind.files.layouts and (shape := other_shape(task, read)):
+            left_out[f"with objects that are drawn as {shape}, and not as {kind.name}"] += 1
         else:
             try:
                 texts = _image_names(task, [each.data_key for each in _controls(rules)])
@@ -111,7 +119,7 @@ def _form(
     if project and controls.keys() & {each.name for each in project.form.controls}:
         return project.form, None, []
     if len(controls) != 1:
-        hint = "For choices, leave out --kind boxes." if kind.files.layouts else "For boxes, give --kind boxes."
+        hint = f"For choices, leave out --kind {kind.name}." if kind.files.layouts else FOR_OBJECTS
         if not controls:
             raise InputError(f"{file} has no annotations of {kind.name}. {hint}")
         remedy = "import it into a project that has those."

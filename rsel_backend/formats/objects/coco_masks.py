@@ -3,12 +3,10 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from rsel_backend.core.polygons import as_one_ring
 from rsel_backend.core.rle import run_lengths
 from rsel_backend.errors import InputError
-from rsel_backend.formats.objects.mask_parts import Part, Polygon, Raster, connected_parts, is_upright_box
+from rsel_backend.formats.objects.mask_parts import Part, Polygon, Raster, is_upright_box, parts_of
 from rsel_backend.formats.objects.parsing import number, run_list, shown
 from rsel_backend.formats.objects.runs import from_runs
 from rsel_backend.labels.masks import Mask, Size
@@ -26,8 +24,7 @@ def read_segmentation(found: Any) -> tuple[Part, ...]:
 
 def as_polygons(mask: Mask) -> list[list[float]]:
     """Returns a polygon for each part. COCO's polygons have no holes, so a bridge of no width leads to each."""
-    parts = connected_parts(mask.crop, mask.size, (mask.left, mask.top))
-    return [as_one_ring(part.rings).round(2).ravel().tolist() for part in parts]
+    return [as_one_ring(part.rings).round(2).ravel().tolist() for part in parts_of(mask)]
 
 
 def _polygon(outline: object) -> Polygon:
@@ -49,7 +46,6 @@ def _raster(rle: dict[str, Any]) -> Raster:
 
 
 def _decoded(counts: object, size: Size) -> Mask | None:
-    runs: np.ndarray
     try:
         runs = run_lengths(counts) if isinstance(counts, str) else run_list(counts)
     except ValueError:

@@ -30,6 +30,10 @@ class Raster(NamedTuple):
     decode: Callable[[Size], Mask | None]
     size: Size | None = None  # None for a patch that lies on an image of the size that the file states
 
+    @classmethod
+    def of(cls, mask: Mask) -> "Raster":
+        return cls(lambda _: mask, mask.size)
+
 
 Part = Polygon | Raster
 
@@ -71,11 +75,11 @@ def drawn_mask(parts: Sequence[Part], frame: Frame, upright: Size) -> Mask | Non
     return mask and _upright(mask, frame.orientation)
 
 
-def connected_parts(pixels: np.ndarray, size: Size, corner: tuple[int, int] = (0, 0)) -> Iterator[Mask]:
+def parts_of(mask: Mask) -> Iterator[Mask]:
     """Pixels that touch at a corner are connected, which keeps a thin diagonal line whole."""
     from scipy.ndimage import label
 
-    return (mask for _, mask in numbered_masks(label(pixels, np.ones((3, 3)))[0], size, corner))
+    return (part for _, part in numbered_masks(label(mask.crop, np.ones((3, 3)))[0], mask.size, (mask.left, mask.top)))
 
 
 def numbered_masks(numbers: np.ndarray, size: Size, corner: tuple[int, int] = (0, 0)) -> Iterator[tuple[int, Mask]]:

@@ -1,13 +1,18 @@
 """Decodes an image file that is a mask into a number for each pixel, without what compression or smoothing added."""
 
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from rsel_backend.errors import InputError
-from rsel_backend.labels.masks import MAX_PIXELS
-from rsel_backend.media.pixels import open_image
+from rsel_backend.formats.objects.mask_parts import numbered_masks
+from rsel_backend.formats.objects.parsing import at, read_bytes
+from rsel_backend.labels.masks import MAX_PIXELS, Mask, Size
+from rsel_backend.labels.objects import MAX_OBJECTS
+from rsel_backend.media.decoding import MAX_BYTES
+from rsel_backend.media.pixels import open_image, orientation
 
 WHITE = 255
 NOISE = 32  # JPEG moves black and white by less than this, except at edges
@@ -16,17 +21,53 @@ MAX_GREY_SHARE = 0.25
 # The pixels of a numbered region mostly equal their neighbours. Those of a smoothed edge, or of noise, seldom do.
 MIN_FLAT_SHARE = 0.3
 GREY = 0x010101  # the colour of the grey level 1
+# The rectangles around a mask's values cover it at most this many times over. In a photo, each covers nearly all.
+MAX_SCATTER = 50
+
+ValueType = Literal["grey", "16-bit", "palette", "colour"]  # A colour is the number 0xRRGGBB.
 
 
 class MaskPixels(NamedTuple):
     values: np.ndarray  # of shape (height, width), with 0 for the background
-    type: Literal["grey", "16-bit", "palette", "colour"] = "grey"  # A colour is the number 0xRRGGBB.
+    type: ValueType = "grey"
     palette: np.ndarray | None = None  # the colour of each value
 
     def colour_of(self, value: int) -> int:
         if self.palette is not None:
             return int(self.palette[value])
         return value if self.type == "colour" else value * GREY
+
+
+class MaskFile(NamedTuple):
+    file: Path
+    size: Size
+    type: ValueType
+    regions: dict[int, Mask]  # the pixels of each value but 0
+    colours: dict[int, int]
+
+    def spelt(self, value: int) -> str:
+        return ",".join(map(str, value.to_bytes(3))) if self.type == "colour" else str(value)
+
+
+def read_mask_file(file: Path) -> MaskFile:
+    from scipy.ndimage import find_objects
+
+    with at(file):
+        pixels = read_pixels(read_bytes(file, MAX_BYTES))
+        numbers, (height, width) = pixels.values, pixels.values.shape
+        values = np.arange(WHITE + 1)
+        if numbers.max() > WHITE:
+            values = np.unique(np.append(numbers[numbers > 0], 0))
+            if len(values) > MAX_OBJECTS + 1:
+                raise InputError(
+                    f"it has {len(values) - 1:,} values, and the limit is {MAX_OBJECTS:,} objects for an image. "
+                    "If it is a mask and not a photo, cut the image into tiles."
+                )
+            numbers = values.searchsorted(numbers)
+        if sum(numbers[each].size for each in find_objects(numbers) if each) > MAX_SCATTER * numbers.size:
+            raise InputError("its values are scattered as in a photo, or in a mask that was scaled with smoothing.")
+    regions = {int(values[number]): mask for number, mask in numbered_masks(numbers, (width, height))}
+    return MaskFile(file, (width, height), pixels.type, regions, {value: pixels.colour_of(value) for value in regions})
 
 
 def read_pixels(data: bytes, max_pixels: int = MAX_PIXELS) -> MaskPixels:
@@ -36,6 +77,8 @@ def read_pixels(data: bytes, max_pixels: int = MAX_PIXELS) -> MaskPixels:
             raise ValueError(f"it is {image.width} x {image.height}, and the limit is {max_pixels:,} pixels")
         is_lossy = image.format in ("JPEG", "MPO") or data[8:16] == b"WEBPVP8 "
         image.load()
+        if image.format != "TIFF":
+            image.getexif()[ExifTags.Base.Orientation] = orientation(data, image)
         image = ImageOps.exif_transpose(image)
     except Exception as error:  # Decoders raise many kinds on damaged input.
         raise InputError(f"it cannot be read as an image: {error}.") from error
@@ -57,10 +100,9 @@ def _stored_values(image: Image.Image, is_lossy: bool) -> MaskPixels:
         return MaskPixels(values.astype(np.int32), "16-bit")
     rgba = np.asarray(image.convert("RGBA"))
     rgb, alpha = rgba[..., :3], rgba[..., 3]
-    if alpha.min() < alpha.max():
-        if not np.ptp(rgb[alpha > alpha.max() // 2], axis=0).any():  # painted in one colour on a clear layer
-            return MaskPixels(np.where(alpha > alpha.max() // 2, WHITE, 0).astype(np.uint8))
-        rgb = rgb * (alpha > 0)[..., None]
+    if alpha.min() <= alpha.max() // 2:  # It was painted on a clear layer, perhaps in black.
+        painted = alpha > alpha.max() // 2
+        rgb = (rgb if rgb[painted].any() else np.full_like(rgb, WHITE)) * painted[..., None]
     red, green, blue = (rgb[..., channel].astype(np.int32) for channel in range(3))
     if max(np.abs(red - green).max(), np.abs(green - blue).max()) <= (NOISE if is_lossy else 0):
         return MaskPixels(rgb[..., 1])

@@ -14,9 +14,19 @@ from rsel_backend.formats.objects.coco import read_coco
 from rsel_backend.formats.objects.coordinates import drawn_as_stored, frame_of
 from rsel_backend.formats.objects.cvat import read_cvat
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, Warnings
-from rsel_backend.formats.objects.format_detection import COCO, CVAT, LABELME, VOC, YOLO, DetectedFormat, detect_format
+from rsel_backend.formats.objects.format_detection import (
+    COCO,
+    CVAT,
+    LABELME,
+    PNG,
+    VOC,
+    YOLO,
+    DetectedFormat,
+    detect_format,
+)
 from rsel_backend.formats.objects.labelme import read_labelme
 from rsel_backend.formats.objects.placing import placed_boxes, placed_masks, without_boxes
+from rsel_backend.formats.objects.png_masks import read_png_masks
 from rsel_backend.formats.objects.voc import read_voc
 from rsel_backend.formats.objects.yolo import read_yolo
 from rsel_backend.formats.objects.yolo_config import YoloNames
@@ -27,6 +37,7 @@ from rsel_backend.labels.shapes import Instance
 from rsel_backend.text import count
 
 _READERS = {VOC: read_voc, CVAT: read_cvat, LABELME: read_labelme}
+_EACH_IMAGE = {YOLO: (".txt file", "An empty file"), PNG: ("mask file", "A black mask")}
 _TASK_NUMBER = re.compile(r"(^|/)\d+-(?=[^/]*$)")
 
 
@@ -36,9 +47,12 @@ def read_objects(
     """With `of_model`, the objects are another model's, so their scores are kept and their origins are ignored."""
     warnings, finder, as_masks = Warnings(answer.shapes_name), index.finder, issubclass(answer, MaskedObjects)
     try:
-        found = detect_format(source, finder.has_stem, warnings)
-        elsewhere = partial(_known_names, known, source, finder)
-        entries, classes, _ = _contents(found, warnings, elsewhere, of_model=of_model, as_masks=as_masks)
+        found = detect_format(source, finder.has_stem, warnings, as_masks=as_masks)
+        if found.format == PNG:
+            entries, classes, _ = read_png_masks(found.files, found.top, index, known, warnings)
+        else:
+            elsewhere = partial(_known_names, known, source, finder)
+            entries, classes, _ = _contents(found, warnings, elsewhere, of_model=of_model, as_masks=as_masks)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or source}: {error.strerror}") from error
     if not entries:
@@ -46,9 +60,10 @@ def read_objects(
     if as_masks:
         entries = without_boxes(entries, source, warnings)
     matched = _match(entries, finder, warnings) if entries else []
-    if found.format == YOLO and (n_missing := len(index.paths) - len({position for position, _ in matched})):
-        meaning = "without candidates" if of_model else "not labelled. An empty file says that there are no objects"
-        warnings.add(f"Found no .txt file for {count(n_missing, 'image')}, taken as {meaning}.")
+    if found.format in _EACH_IMAGE and (n_missing := len(index.paths) - len({position for position, _ in matched})):
+        file, blank = _EACH_IMAGE[found.format]
+        meaning = "without candidates" if of_model else f"not labelled. {blank} says that there are no objects"
+        warnings.add(f"Found no {file} for {count(n_missing, 'image')}, taken as {meaning}.")
     if not of_model:
         matched = _without_prelabels(matched, warnings)
     _check_units([entry for _, entry in matched])

@@ -1,9 +1,9 @@
-"""Writes boxes or masks as a COCO or YOLO data set."""
+"""Writes boxes or masks as a COCO or YOLO data set, or masks as PNG files."""
 
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import Any, cast
@@ -14,6 +14,7 @@ import yaml
 from rsel_backend.core.polygons import as_one_ring
 from rsel_backend.formats.layout import Item, Layout, Size
 from rsel_backend.formats.objects.coco_masks import as_polygons
+from rsel_backend.formats.objects.png_masks import png_files
 from rsel_backend.formats.objects.runs import as_rle
 from rsel_backend.labels.boxes import DIGITS
 from rsel_backend.labels.masks import Mask
@@ -124,7 +125,7 @@ def _yolo(
         f"{settings}nc: {len(ids)}\n"
         f"names:{'' if ids else ' {}'}\n" + "".join(f"  {number}: {name}\n" for number, name in enumerate(quoted))
     )
-    texts["classes.txt"] = "".join(re.sub(r"[\r\n]", " ", name) + "\n" for name in ids)
+    texts["classes.txt"] = _listed(ids)
     return {path: text.encode(errors="replace") for path, text in texts.items()}
 
 
@@ -140,6 +141,20 @@ def _ring(shape: Shape) -> Sequence[float]:
 
 def _line(number: int, values: Sequence[float]) -> str:
     return f"{number} {' '.join(f'{each:.{DIGITS + 1}f}' for each in values)}\n"
+
+
+def _png(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
+    ids = _numbers(items, classes, start=1)
+    files = {"classes.txt": _listed(["background", *ids]).encode(errors="replace")}
+    for item in items:
+        masks = [(ids[each.label], _on_image(each.shape, item.size)) for each in _objects(item).instances]
+        path = posixpath.join(item.split, f"{posixpath.splitext(item.file)[0]}.png")
+        files[f"masks/{path}"], files[f"instances/{path}"] = png_files(masks, (item.size.width, item.size.height))
+    return files
+
+
+def _listed(names: Iterable[str]) -> str:
+    return "".join(re.sub(r"[\r\n]", " ", name) + "\n" for name in names)
 
 
 def _numbers(items: Sequence[Item], classes: Sequence[str], start: int) -> dict[str, int]:
@@ -165,8 +180,13 @@ LAYOUTS: dict[str, Layout] = {
 _COCO_MASKS = LAYOUTS["coco"]._replace(
     files=partial(_coco, _mask_keys),
     marks_unboxed="Each such image lists those under `unknown`, and is covered by an `iscrowd` mask of each.",
+    shape="mask",
 )
 MASK_LAYOUTS: dict[str, Layout] = {
     "coco": _COCO_MASKS,
-    "yolo": LAYOUTS["yolo"]._replace(files=partial(_yolo, _ring, "task: segment\n")),
+    "coco-polygons": _COCO_MASKS._replace(
+        title="COCO with polygons", files=partial(_coco, partial(_mask_keys, polygons=True))
+    ),
+    "yolo": LAYOUTS["yolo"]._replace(files=partial(_yolo, _ring, "task: segment\n"), shape="mask"),
+    "png": Layout("PNG", _png, keeps_origins=False, marks_unboxed=None, plain_images=True, shape="mask"),
 }

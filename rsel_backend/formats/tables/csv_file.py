@@ -14,8 +14,11 @@ from rsel_backend.media.folders import SUFFIXES
 from rsel_backend.text import count, unguard
 
 DELIMITERS = ",;\t|"
+# An image's masks are one cell, and can be far longer than the 128 kB that `csv` allows by default.
+MAX_CELL = 50_000_000
 # How far down the header may be, below a title.
 HEADER_LINES = 50
+MAX_HEADER = 2**17  # characters
 # The usual names of the columns, after `plain_name`. A later pattern counts only if no earlier one is found.
 PATH_NAMES = [
     re.compile(pattern)
@@ -42,6 +45,7 @@ class Header(NamedTuple):
 class CsvFile:
     def __init__(self, file: Path) -> None:
         self._file = file
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
         try:
             self._lines = io.StringIO(file.read_text(encoding="utf-8-sig")).readlines()
         except UnicodeDecodeError as error:
@@ -50,7 +54,7 @@ class CsvFile:
     def headers(self) -> Iterator[Header]:
         """Yield each way to read one of the first lines as the header."""
         for (number, line), delimiter in product(enumerate(self._lines[:HEADER_LINES]), DELIMITERS):
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = next(csv.reader([line[:MAX_HEADER]], delimiter=delimiter, skipinitialspace=True), [])
             yield Header(number, delimiter, [unguard(cell.strip()) for cell in cells])
 
     def table(self, header: Header, names: list[str], hint: str = "") -> Table:

@@ -1,12 +1,13 @@
 """How objects are read from files and written to them."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, cast
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import ImageIndex, KnownClasses, LabelFile
+from rsel_backend.formats.objects.mask_paths import mask_files
 from rsel_backend.formats.objects.placing import OUTLINE_ADVICE
 from rsel_backend.formats.objects.reading import read_objects
 from rsel_backend.formats.objects.runs import as_rle
@@ -74,6 +75,9 @@ class BoxFiles(Files):
 class MaskFiles(BoxFiles):
     layouts = MASK_LAYOUTS
     answer = MaskedObjects
+
+    def label_images(self, paths: Sequence[str]) -> Set[str]:
+        return mask_files(paths)
 
     def _parse(self, text: str) -> Objects:
         with suppress(ValueError):

@@ -118,8 +118,8 @@ class Writer(NamedTuple):
                 f"trainer reads the pixels that annotators saw (first: task {min(converted)})."
             )
         if n_turned := sum(each.size.orientation != 1 for each in items):
-            turned = count(n_turned, "image")
-            self.note(f"Boxes lie on the upright image, so your loader must apply the EXIF turn of {turned}.")
+            turned, shapes = count(n_turned, "image"), self.snapshot.kind.name.capitalize()
+            self.note(f"{shapes} lie on the upright image, so your loader must apply the EXIF turn of {turned}.")
         n_unchecked = sum(each.origin in ("accepted", "pre-label") for each in items)
         if n_unchecked and not layout.keeps_origins:
             self.note(f"{layout.title} does not say which {n_unchecked:,} of these labels are a model's. COCO does.")
@@ -167,6 +167,7 @@ def table(rows: list[dict[str, object]]) -> bytes:
 def _with_stable_types(row: dict[str, object]) -> dict[str, object]:
     """Replace nulls and lists that may be empty, from which the datasets library cannot infer a column's type."""
     rows = {"unknown": ";".join(unknown)} if isinstance(unknown := row.get("unknown"), list) else {}
-    if isinstance(boxes := row.get("boxes"), list):
-        row = row | {"boxes": [{"score": 1.0} | box for box in boxes]}
+    for key in ("boxes", "masks"):
+        if isinstance(objects := row.get(key), list):
+            row = row | {key: [{"score": 1.0} | each for each in objects]}
     return row | rows | {"confidence": float("nan") if row["confidence"] is None else row["confidence"]}

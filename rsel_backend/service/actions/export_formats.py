@@ -13,8 +13,9 @@ from rsel_backend.service.actions.fields import spellings
 from rsel_backend.service.state.snapshot import Entry, Snapshot
 from rsel_backend.text import count
 
-Format = Literal["csv", "jsonl", "folders", "huggingface", "coco", "yolo"]
+Format = Literal["csv", "jsonl", "folders", "huggingface", "coco", "coco-polygons", "yolo", "png"]
 Notify = Callable[[str], None]
+_COCO = ("coco", "coco-polygons")
 _USES = {"folders": Use.CLASS_FOLDERS, "huggingface": Use.MODEL}
 
 
@@ -31,18 +32,20 @@ def formats_of(kind: Kind) -> list[str]:
 
 
 def check_format(kind: Kind, output: Path, form: Format, *, is_split: bool) -> None:
+    if form in _USES and form not in formats_of(kind):
+        raise InputError(kind.refusals[_USES[form]])
     if form not in formats_of(kind):
-        raise InputError(
-            kind.refusals[_USES[form]]
-            if form in _USES
-            else f"{form.upper()} holds boxes, and this project is one of {kind.name}: export to .csv or .jsonl"
+        held = "boxes or masks" if form in ("coco", "yolo") else "masks"
+        remedy = (
+            f"give --format {' or '.join(kind.files.layouts)}" if kind.files.layouts else "export to .csv or .jsonl"
         )
-    if is_split and form == "coco" and not is_folder(output, form):
-        raise InputError("a split of COCO has a file for each part: give a folder's name, with --format coco")
+        raise InputError(f"{form.upper()} holds {held}, and this project is one of {kind.name}: {remedy}")
+    if is_split and form in _COCO and not is_folder(output, form):
+        raise InputError(f"a split of COCO has a file for each part: give a folder's name, with --format {form}")
 
 
 def fit_for(snapshot: Snapshot, form: Format, note: Notify) -> Snapshot:
-    """Leave out the images in which an object may lack its box, if the format would pass it off as background."""
+    """Leave out the images in which an object may not be drawn, if the format would pass it off as background."""
     if (layout := snapshot.kind.files.layouts.get(form)) is None or layout.marks_unboxed:
         return snapshot
     unboxed = {each.task: names for each in snapshot.entries if (names := each.row(snapshot.kind)["unknown"])}
@@ -50,7 +53,8 @@ def fit_for(snapshot: Snapshot, form: Format, note: Notify) -> Snapshot:
         return snapshot
     task, names = next(iter(unboxed.items()))
     what = (
-        f"{count(len(unboxed), 'labelled image')} in which some objects may have no box, such as {names} in task {task}"
+        f"{count(len(unboxed), 'labelled image')} in which some objects may have no {layout.shape}, "
+        f"such as {names} in task {task}"
     )
     why = (
         f"The class was added later, annotators tied, or it is in a crowd, and {layout.title} would train on such "
@@ -122,4 +126,4 @@ def metadata_beside(labels: Path) -> Path:
 
 def is_folder(output: Path, form: Format) -> bool:
     """COCO is one file where its name says so, and otherwise comes with the images."""
-    return form in ("folders", "huggingface", "yolo") or (form == "coco" and output.suffix.lower() != ".json")
+    return form in ("folders", "huggingface", "yolo", "png") or (form in _COCO and output.suffix.lower() != ".json")

@@ -1,6 +1,7 @@
 """Make a folder of images a project of the embedded Label Studio, without copying or changing it."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from rsel_backend.encoders.embedding import Embedder
@@ -32,7 +33,7 @@ class FolderProject:
         """With no `kind`, an existing project keeps its kind, and a new one is of classes. `tool` is for a new one."""
         self._tool = tool
         self._folder, self._wanted, self.kind = folder.resolve(), kind, kind or kind_named()
-        self._home = Home.of(self._folder, files)
+        self._home, self._files = Home.of(self._folder, files), self.kind.files
         self._warnings: list[str] = []  # Those about the metadata, which are not repeated at each change of the folder.
         # The folders of these homes are gone or empty, so one of them may have moved here.
         homes = [each for each in Home.all_in(files) if each.project_id]
@@ -52,6 +53,8 @@ class FolderProject:
             _add_classes(client, project, classes, self._wanted)
             if self._tool and f"<{self._tool}" not in project.label_config.lower():
                 logger.warning("This folder's project keeps its tool, since --tool is only for a new one.")
+            with suppress(InputError):  # Someone has edited the config.
+                self._files = read_kind(project.label_config).files
         project = project or self._create(client, classes)
         self._home.link(self._folder)
         if not client.get("api/storages/localfiles/", project=project.id):
@@ -59,6 +62,7 @@ class FolderProject:
             storage = {"project": project.id, "path": str(self._home.path), "title": "Served for rsel up; do not sync"}
             client.post("api/storages/localfiles/", storage)
         self._tasks = FolderTasks(client, project, self._home, embedder, store)
+        stamps = {path: stamps[path] for path in self._to_label(list(stamps))}
         self._follow(stamps, tables := self._tables(find_files(self._folder)))
         self._followed = self._seen = stamps | tables
         self._n_waits = 0
@@ -69,13 +73,17 @@ class FolderProject:
         files = find_files(self._folder)
         if not (found := images_among(files)):  # The folder itself has moved, or its disk is not mounted.
             return
-        images, tables = read_stamps(self._folder, found), self._tables(files)
+        images, tables = read_stamps(self._folder, self._to_label(found)), self._tables(files)
         stamps = images | tables
         self._n_waits = self._n_waits + 1 if stamps.keys() == self._seen.keys() and stamps != self._followed else 0
         if self._n_waits and (stamps == self._seen or self._n_waits > MOST_WAITS):
             self._follow(images, tables)
             self._followed, self._n_waits = stamps, 0
         self._seen = stamps
+
+    def _to_label(self, images: list[str]) -> list[str]:
+        masks = self._files.label_images(images)
+        return [path for path in images if path not in masks]
 
     def _tables(self, files: list[str]) -> dict[str, Stamp]:
         return read_stamps(self._folder, named_among(files, TABLE_NAMES))

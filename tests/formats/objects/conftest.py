@@ -2,8 +2,26 @@ import json
 
 import pytest
 
-from rsel_backend.formats.objects.reading import read_boxes
+from rsel_backend.formats.objects.reading import read_boxes, read_masks
 from tests.support.box_files import ImageIndex
+
+
+def write(folder, files):
+    for path, content in files.items():
+        (file := folder / path).parent.mkdir(parents=True, exist_ok=True)
+        text = json.dumps(content) if isinstance(content, dict | list) else content
+        file.write_bytes(text.encode() if isinstance(text, str) else text)
+
+
+@pytest.fixture
+def masks_in(tmp_path):
+    """Write the files, and read `source` among them for masks."""
+
+    def run(files, index=None, source="", **options):
+        write(tmp_path / "set", files)
+        return read_masks(tmp_path / "set" / source, index or ImageIndex(), **options)
+
+    return run
 
 
 @pytest.fixture
@@ -11,10 +29,7 @@ def read(tmp_path):
     """Write the files, and read `source` among them."""
 
     def run(files, index=None, source="", **options):
-        for path, content in files.items():
-            (file := tmp_path / "set" / path).parent.mkdir(parents=True, exist_ok=True)
-            text = json.dumps(content) if isinstance(content, dict | list) else content
-            file.write_bytes(text.encode() if isinstance(text, str) else text)
+        write(tmp_path / "set", files)
         given = read_boxes(tmp_path / "set" / source, index or ImageIndex(), **options)
         # The stored text also holds the scores and the image's size, which answers are not compared by.
         return given._replace(

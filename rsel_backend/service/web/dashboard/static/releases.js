@@ -5,7 +5,7 @@ import { offerDiff } from "./releases-diff.js";
 
 const POLL_MILLISECONDS = 3000;
 const projectId = location.pathname.split("/").pop(), project = `../projects/${projectId}`;
-const FORMATS = { coco: "COCO", yolo: "YOLO", csv: "CSV", jsonl: "JSON Lines", folders: "Images in class folders", huggingface: "Images for Hugging Face" };
+const FORMATS = { coco: "COCO", "coco-polygons": "COCO with polygons", yolo: "YOLO", png: "PNG", csv: "CSV", jsonl: "JSON Lines", folders: "Images in class folders", huggingface: "Images for Hugging Face" };
 const showError = (error) => showText(byId("error"), error && reason(error));
 const listed = (counts) => Object.entries(counts).map(([name, n]) => `${number(n)} ${name}`).join(", ");
 
