@@ -1,49 +1,19 @@
 """Works out what the values in a data set's mask files mean: one class, class numbers, colours or instance numbers."""
 
-import re
 from collections.abc import Sequence
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.layout import KnownClasses
 from rsel_backend.formats.objects.entries import Warnings
 from rsel_backend.formats.objects.mask_parts import parts_of
 from rsel_backend.formats.objects.mask_pixels import WHITE, MaskFile
-from rsel_backend.formats.objects.parsing import at, class_name, read_lines
+from rsel_backend.formats.objects.value_names import ValueNames
 from rsel_backend.text import first_few
 
 UNNAMED = "object"
 # No mask has this many classes that are each in one piece.
 MANY_INSTANCES = 32
-_LISTS = ("labelmap.txt", "classes.txt", "class_names.txt", "labels.txt", "class_dict.csv", "_classes.csv")
-_BACKGROUND = re.compile(r"_*(background|bg|unlabell?ed|void)_*", re.IGNORECASE)
-_RGB = r"(?P<rgb>\d{1,3}[, \t]+\d{1,3}[, \t]+\d{1,3})"
-_HEADER = re.compile(r"#.*|__ignore__|name\W+r\W+g\W+b|pixel value\W+class", re.IGNORECASE)
-# These are the lines of CVAT's labelmap.txt or of a table of colours, of CamVid's list, and of a list of numbers.
-_LINES = [
-    re.compile(rf"(?P<name>.+?)\s*[:,]\s*{_RGB}(:.*)?"),
-    re.compile(rf"{_RGB}\s+(?P<name>.+)"),
-    re.compile(r"(?P<number>\d{1,9})[:, \t]+(?P<name>.+)"),
-    re.compile(r"(?P<name>.+?)\s*[:,=]\s*(?P<number>\d{1,9})"),
-]
-
-
-class ValueNames(NamedTuple):
-    """An empty name is the background's."""
-
-    source: Path | str
-    by_number: dict[int, str]
-    by_colour: dict[int, str]
-
-    @property
-    def classes(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, self.by_number.values())))
-
-    def name_of(self, mask: MaskFile, value: int) -> str | None:
-        by_number = None if mask.type == "colour" else self.by_number.get(value)
-        return self.by_colour.get(mask.colours[value], by_number)
 
 
 class Meaning(NamedTuple):
@@ -56,17 +26,6 @@ class Meaning(NamedTuple):
 
     def label_of(self, mask: MaskFile, value: int) -> str | None:
         return None if value == self.void else self.label or self.names.name_of(mask, value)
-
-
-def find_names(folders: Sequence[Path], known: KnownClasses | None, warnings: Warnings) -> ValueNames:
-    """Takes the first list of names in `folders`, or else what the command knows."""
-    for folder in folders:
-        files = {file.name.lower(): file for file in folder.glob("*.[tTcC][xXsS][tTvV]") if file.is_file()}
-        if name := next((each for each in _LISTS if each in files), None):
-            return _read_list(files[name], warnings)
-    known = known or KnownClasses()
-    source = known.source if known.ordered else known.labels or ""
-    return ValueNames(source, _numbered(known.ordered or known.labelled), {})
 
 
 def meaning_of(masks: Sequence[MaskFile], names: ValueNames, warnings: Warnings) -> Meaning:
@@ -135,28 +94,3 @@ def _have_instances(masks: Sequence[MaskFile]) -> bool:
         return False
     sample = list(islice((region for mask in masks for region in mask.regions.values()), 200))
     return sum(len(list(islice(parts_of(region), 2))) == 1 for region in sample) >= 0.8 * len(sample)
-
-
-def _numbered(names: Sequence[str]) -> dict[int, str]:
-    """0 is the background, whether or not the list starts with it."""
-    return dict(enumerate(names[1:] if names and _BACKGROUND.fullmatch(names[0]) else names, 1))
-
-
-def _read_list(file: Path, warnings: Warnings) -> ValueNames:
-    lines = [line for line in read_lines(file) if line and not _HEADER.fullmatch(line)]
-    pattern = next((each for each in _LINES if lines and all(each.fullmatch(line[:1_000]) for line in lines)), None)
-    with at(file):
-        if pattern is None:
-            return ValueNames(file, _numbered(list(map(class_name, lines))), {})
-        rows = [found.groupdict() for line in lines if (found := pattern.fullmatch(line[:1_000]))]
-        names = ["" if _BACKGROUND.fullmatch(row["name"]) else class_name(row["name"].strip('"')) for row in rows]
-    if "rgb" in pattern.groupindex:
-        rgbs = (map(int, re.findall(r"\d+", row["rgb"])) for row in rows)
-        stated = {red << 16 | green << 8 | blue: name for (red, green, blue), name in zip(rgbs, names, strict=True)}
-        found_names = ValueNames(file, dict(enumerate(filter(None, names), 1)), stated)
-    else:
-        stated = {int(row["number"]): name for row, name in zip(rows, names, strict=True)}
-        found_names = ValueNames(file, {number: name for number, name in stated.items() if number}, {})
-    if stated.get(0):
-        warnings.add(f"Took 0 for the background, though {file} calls it {stated[0]!r}.")
-    return found_names

@@ -35,9 +35,9 @@ class YoloNames(NamedTuple):
     n_classes: int | None = None  # from `nc`
 
 
-def class_number(text: object) -> int:
-    if (found := number(text, "the class")) < 0 or not found.is_integer():
-        raise InputError(f"the class is {shown(text)}. It must be a whole number, from 0.")
+def class_number(text: object, what: str = "the class") -> int:
+    if (found := number(text, what)) < 0 or not found.is_integer():
+        raise InputError(f"{what} is {shown(text)}. It must be a whole number, from 0.")
     return int(found)
 
 
