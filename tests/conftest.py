@@ -14,6 +14,7 @@ from tests.support.forked import ForkedCommand
 from tests.support.processes import free_port
 from tests.support.real_studio import RealStudio
 from tests.support.rig import Rig
+from tests.support.sam import tiny_sam
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true")
 
@@ -112,3 +113,8 @@ def page(browser):
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def sam_folder(tmp_path_factory):
+    return tiny_sam(tmp_path_factory.mktemp("sam"))

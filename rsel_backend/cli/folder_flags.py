@@ -119,6 +119,20 @@ class PrelabelFlags(CampaignFlags):
     """Print a pre-label and its confidence for every image, as CSV; or boxes, as COCO JSON."""
 
 
+class OutlineFlags(NamedTuple):
+    """Turn boxes into masks, and print them as COCO JSON, to be imported and reviewed."""
+
+    source: Annotated[str, typer.Argument(metavar="FOLDER_OR_PROJECT_ID", help="Images, or a project of boxes.")]
+    labels: Annotated[
+        Path | None,
+        typer.Option(exists=True, help="The folder's boxes: COCO, YOLO, VOC, CVAT, labelme or Label Studio's JSON."),
+    ] = None
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file instead.")] = None
+    classes: Annotated[str | None, typer.Option(help="The classes in order, if the file only numbers them.")] = None
+    force: Annotated[bool, typer.Option("--force", help="Write over that file.")] = False
+    data_dir: DataDir = None
+
+
 class SimulateFlags(NamedTuple):
     """Replay the loop on labelled images, beside random picks."""
 

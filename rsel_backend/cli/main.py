@@ -43,6 +43,7 @@ COMMANDS: dict[type, str] = {
     folder_flags.EmbedFlags: "offline:embed",
     folder_flags.SelectFlags: "offline:select",
     folder_flags.PrelabelFlags: "offline:prelabel",
+    folder_flags.OutlineFlags: "outline:outline",
     folder_flags.SimulateFlags: "simulate:simulate",
     folder_flags.ReduceFlags: "reduce:reduce",
     folder_flags.SummarizeFlags: "summarize:summarize",

@@ -18,7 +18,7 @@ from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.encoders.pretrained.patch_store import PatchStore
 from rsel_backend.jobs.tuning_record import prune_tuning_folders
 from rsel_backend.progress import tracked
-from rsel_backend.prompting.encodings import Encodings
+from rsel_backend.prompting.encodings import clear_encodings
 from rsel_backend.service.actions import connection, sampling, settling
 from rsel_backend.service.actions.checkup import check_up
 from rsel_backend.service.actions.context import ProjectContext, open_project
@@ -83,7 +83,7 @@ def prune(flags: PruneFlags) -> None:
         before = cache.usage()
         cache.prune([address for own in in_use.values() for address in own], ask)
         PatchStore(settings.data_dir, 0).clear()
-        Encodings(settings.data_dir).clear()
+        clear_encodings(settings.data_dir)
         prune_tuning_folders(settings.data_dir, in_use.keys())
         after = cache.usage()
     n_dropped = max(0, before.n_files - after.n_files)

@@ -1,7 +1,6 @@
 """Encode an image once, and then answer any number of prompts on it."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import cast
@@ -22,7 +21,9 @@ from rsel_backend.prompting.upsampling import to_mask
 
 # A preference is learnt from at most this many clicks, of which one object gets at most a few.
 MOST_CLICKS, CLICKS_PER_OBJECT, MOST_IMAGES = 60, 3, 30
-_BATCH = 4
+# A box does about as well at 448 pixels as at 896, in a fifth of the time. A click on a small object needs more.
+# At these sides, unlike 512 and 1,024, the encoder's windows of attention fit the image with no padding.
+SIDES_FOR_BOXES, SIDES_FOR_CLICKS = (448, 672, 896), (672, 896)
 _UNLEARNT = Preference()
 
 
@@ -33,24 +34,29 @@ class NotEncoded(RselError):
 class Prompter:
     """Several threads may use it at once. An image is named by its `content`, which is the digest of its file."""
 
-    def __init__(self, settings: MediaSettings) -> None:
+    def __init__(self, settings: MediaSettings, *, for_boxes: bool = False) -> None:
+        """One that is `for_boxes` encodes small images more cheaply, and keeps its encodings apart."""
         self.is_on = settings.prompt_model.lower() != "none"
-        self._model, self._encodings = SamModel(settings.prompt_model), Encodings(settings.data_dir)
+        self._model = SamModel(settings.prompt_model, SIDES_FOR_BOXES if for_boxes else SIDES_FOR_CLICKS)
+        self._encodings = Encodings(settings.data_dir, "boxes" if for_boxes else "clicks")
         self._lock, self._being_encoded = threading.Lock(), WeakValueDictionary[bytes, threading.Lock]()
+
+    def check_is_on(self) -> None:
+        if not self.is_on:
+            raise InputError("RSEL_PROMPT_MODEL is none, so no model can turn a click or a box into a mask.")
 
     def has(self, content: bytes) -> bool:
         return self.is_on and self._encodings.has(self._key(content))
 
     def encode(self, content: bytes, data: bytes) -> None:
         """This takes seconds on a CPU, unless the image is encoded already. The first call may download the model."""
-        if not self.is_on:
-            raise InputError("RSEL_PROMPT_MODEL is none, so no model can turn a click or a box into a mask.")
+        self.check_is_on()
+        self._model.load()  # even for a cached image, so that the first click on it does not wait
         with self._lock:
             lock = self._being_encoded.setdefault(content, threading.Lock())
         with lock:
-            if not self._encodings.get(self._key(content)):
-                patches = self._model.encode(data)  # The key may change with this, once the revision is known.
-                self._encodings.put(self._key(content), patches)
+            if not self._encodings.get(key := self._key(content)):
+                self._encodings.put(key, self._model.encode(data))
 
     def mask(self, content: bytes, prompt: Prompt, label: str, preference: Preference = _UNLEARNT) -> Mask | None:
         """Returns None if the model finds nothing there."""
@@ -67,7 +73,9 @@ class Prompter:
             raise NotEncoded("the image has not been encoded for prompts.")
         size = int(patches.size[0]), int(patches.size[1])
         found: list[tuple[Mask | None, float]] = [(None, 0.0)] * len(prompts)
-        for at, logits, ious in self._answers(patches, prompts):
+        usable = [at for at, prompt in enumerate(prompts) if prompt.points_at_something]
+        for place, logits, ious in self._model.decode(patches, [prompts[at].tokens for at in usable]):
+            at = usable[place]
             best = preference.choose(Candidates.of(logits, ious), label) if len(ious) > 1 else 0
             if mask := to_mask(logits[best], size, prompts[at]):
                 found[at] = mask, float(ious[best])
@@ -87,23 +95,11 @@ class Prompter:
     def _trials(self, patches: PatchMap, objects: MaskedObjects, n: int, rng: np.random.Generator) -> Iterator[Trial]:
         chosen = [objects.instances[at] for at in np.tile(rng.permutation(objects.n_parts), CLICKS_PER_OBJECT)[:n]]
         truths = [cast(Mask, each.shape) for each in chosen]
-        for at, logits, ious in self._answers(patches, [simulated_click(each, rng) for each in truths]):
+        for at, logits, ious in self._model.decode(patches, [simulated_click(each, rng).tokens for each in truths]):
             if coarse := truths[at].resized(logits.shape[1:]):
                 truth, given = coarse.pixels, logits > 0
                 true_ious = (given & truth).sum(axis=(1, 2)) / (given | truth).sum(axis=(1, 2))
                 yield Trial(chosen[at].label, Candidates.of(logits, ious), true_ious)
-
-    def _answers(self, patches: PatchMap, prompts: Sequence[Prompt]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Yield each prompt's place, logits and expected IoUs. Prompts with as many points are decoded together."""
-        alike = defaultdict(list)
-        for at, prompt in enumerate(prompts):
-            if prompt.points_at_something:
-                alike[len(prompt.tokens)].append(at)
-        for places in alike.values():
-            for batch in (places[start : start + _BATCH] for start in range(0, len(places), _BATCH)):
-                tokens = np.array([prompts[at].tokens for at in batch], float)
-                logits, ious = self._model.decode(patches, tokens[..., :2].clip(0, 1), tokens[..., 2].astype(int))
-                yield from zip(batch, logits, ious, strict=True)
 
     def _key(self, content: bytes) -> str:
         return f"{self._model.key} {content.hex()}"

@@ -11,6 +11,7 @@ from rsel_backend.encoders.pretrained.sam import SamModel
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, UnreadableImage
 from rsel_backend.prompting import NotEncoded, Prompt, Prompter, encodings
+from tests.support.sam import use_quickly
 
 CLICK, BOX = Prompt([(0.3, 0.6, True)]), Prompt(box=(0.1, 0.2, 0.8, 0.9))
 
@@ -25,8 +26,7 @@ def photo(seed=0, size=(90, 60), orientation=1):
 
 @pytest.fixture
 def prompter(sam_folder, monkeypatch):
-    monkeypatch.setattr(SamModel, "sides", (64, 128))
-    monkeypatch.setenv("RSEL_PROMPT_MODEL", sam_folder)
+    use_quickly(monkeypatch, sam_folder)
     return Prompter(MediaSettings())
 
 

@@ -1,5 +1,6 @@
 """The stock SAM 2 of `transformers`, run in two halves and at any side that is a multiple of 32 pixels."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,33 +21,41 @@ class TorchSam:
         self._mean, self._std = (torch.tensor(each, device=device) for each in (IMAGENET_MEAN, IMAGENET_STD))
 
     @torch.inference_mode()
-    def encode(self, pixels: np.ndarray) -> np.ndarray:
-        """Return (rows, columns, d) features. A patch holds its cells of all three maps, so that they are one array."""
+    def encode(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
+        """Return (images, rows, columns, d). A patch holds its cells of all three maps, so that they are one array."""
         model, decoder = self._model, self._model.mask_decoder
-        image = (torch.from_numpy(pixels).to(self._device) / 255 - self._mean) / self._std
-        fine, middle, coarse = model.vision_encoder(image.permute(2, 0, 1)[None]).fpn_hidden_states
+        images = (torch.from_numpy(np.stack(pixels)).to(self._device) / 255 - self._mean) / self._std
+        fine, middle, coarse = model.vision_encoder(images.permute(0, 3, 1, 2)).fpn_hidden_states
         maps = decoder.conv_s0(fine), decoder.conv_s1(middle), coarse + model.no_memory_embedding.view(-1, 1, 1)
-        stacked = torch.cat([pixel_unshuffle(each[0], n) for each, n in zip(maps, _CELLS, strict=True)])
-        return stacked.permute(1, 2, 0).contiguous().cpu().numpy()
+        stacked = torch.cat([pixel_unshuffle(each, n) for each, n in zip(maps, _CELLS, strict=True)], dim=1)
+        return stacked.permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
     @torch.inference_mode()
-    def decode(self, patches: PatchMap, points: np.ndarray, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        model, prompts = self._model, self._model.prompt_encoder
-        codes, middles, steps = (torch.from_numpy(each).to(self._device) for each in patches[:3])
-        d = model.mask_decoder.hidden_size
-        maps = (middles + steps * codes).permute(2, 0, 1)[None].split([2 * d, d, d], dim=1)
+    def decode(
+        self, patches: PatchMap, tokens: np.ndarray, corners: np.ndarray, span: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Answer each prompt from its own square of patches, which starts at its corner and has `span` along a side.
+
+        `tokens` is (prompts, points, 3). Returns the logits of those squares, and each answer's expected IoU.
+        """
+        model, prompts, d = self._model, self._model.prompt_encoder, self._model.mask_decoder.hidden_size
+        at = corners[:, None, None] + np.stack(np.meshgrid(np.arange(span), np.arange(span)), axis=-1)
+        features = self._tensor(patches.codes[at[..., 1], at[..., 0]]).mul_(self._tensor(patches.steps))
+        maps = features.add_(self._tensor(patches.middles)).permute(0, 3, 1, 2).split([2 * d, d, d], dim=1)
         *finer, coarse = (pixel_shuffle(each, n) for each, n in zip(maps, _CELLS, strict=True))
-        along = (torch.arange(len(codes), device=self._device) + 0.5) / len(codes)
-        places = model.shared_image_embedding(torch.stack(torch.meshgrid(along, along, indexing="xy"), dim=-1))
+        places = model.shared_image_embedding(self._tensor((at + 0.5) / len(patches.codes)))
         # The library takes the numbers of pixels at the side that the model was trained on, and adds half a pixel.
-        at = torch.tensor(points * prompts.input_image_size - 0.5, dtype=torch.float32, device=self._device)
-        tokens, _ = prompts(at[None], torch.tensor(roles, device=self._device)[None], None, None)
+        points = self._tensor(tokens[:, None, :, :2].clip(0, 1) * prompts.input_image_size - 0.5)
+        embedded, _ = prompts(points, self._tensor(tokens[:, None, :, 2]).long(), None, None)
         logits, ious, *_ = model.mask_decoder(
             image_embeddings=coarse,
-            image_positional_embeddings=places.permute(2, 0, 1)[None],
-            sparse_prompt_embeddings=tokens,
+            image_positional_embeddings=places.permute(0, 3, 1, 2),
+            sparse_prompt_embeddings=embedded,
             dense_prompt_embeddings=prompts.no_mask_embed.weight.view(1, -1, 1, 1),
-            multimask_output=roles.shape[1] == 1,
+            multimask_output=tokens.shape[1] == 1,
             high_resolution_features=finer,
         )
-        return logits[0].cpu().numpy(), ious[0].cpu().numpy()
+        return logits[:, 0].cpu().numpy(), ious[:, 0].cpu().numpy()
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self._device)
