@@ -29,7 +29,7 @@ def run(images: BoxSet, selector: str, n_labels: int, n_rounds: int, seed: int) 
     seconds, result = time.monotonic() - started, campaign.state.loop.estimator.result
     contents, names = campaign.state.loop.estimator.pixels.contents, {checksum(name): name for name in images.classes}
     found = [result.detections[contents[row]] for row in images.scored]
-    candidates = [Objects.scored(each.boxes(names, Role.PREDICTED, Role.UNCERTAIN)) for each in found]
+    candidates = [Objects.scored(each.instances(names, Role.PREDICTED, Role.UNCERTAIN)) for each in found]
     return [*images.scores([each.objects(names) for each in found], candidates), seconds]
 
 

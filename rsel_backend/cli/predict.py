@@ -3,11 +3,11 @@
 from functools import partial
 
 from rsel_backend.cli.folder_flags import PredictFlags
+from rsel_backend.cli.inputs import images_to_label
 from rsel_backend.cli.text import note, print_csv, print_files
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.kinds.registry import KINDS
-from rsel_backend.media.folders import find_images
 from rsel_backend.model.description import GRAPH, read_description
 from rsel_backend.model.running import predict_images
 from rsel_backend.text import count
@@ -19,7 +19,7 @@ def predict(flags: PredictFlags) -> None:
     if (kind := next((each for each in KINDS if each.name == name), None)) is None:
         raise InputError(f"the model is of {name!r}, which this release does not know: upgrade rsel-backend")
     answer = partial(kind.learner_type.trainer.answer, kind.form_type.answer)
-    folder, paths = (images.parent, [images.name]) if images.is_file() else (images, find_images(images))
+    folder, paths = (images.parent, [images.name]) if images.is_file() else (images, images_to_label(images, kind))
     result = predict_images(model, [folder / path for path in paths], shrink=flags.shrink)
     for file, reason in result.failures.items():
         note(f"Left out {file}: {reason}")

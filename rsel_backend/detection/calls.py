@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from joblib import cpu_count
+from PIL import Image
 
 from rsel_backend.core.boxes.regions import pooled, salient, shortened
+from rsel_backend.detection.architecture import Architecture, Found
 from rsel_backend.detection.examples import AUGMENTATIONS, Example
 from rsel_backend.encoders.encoder import shared_encoder
 from rsel_backend.encoders.pretrained.patch_store import PatchStore
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
 from rsel_backend.errors import RselError, UnreadableImage
 from rsel_backend.jobs.training import TrainingState
+from rsel_backend.labels.masks import Mask
 from rsel_backend.media.decoding import FULL_SIZE, decode_image
 
 T = TypeVar("T")
@@ -36,9 +38,11 @@ class PatchSettings(NamedTuple):
     model_key: str
     n_patches: int
     store: PatchStore | None  # A cluster's nodes have none.
+    architecture: Architecture = Architecture()
 
     def key(self, request: PatchRequest) -> str:
-        return f"{self.model_key} {self.n_patches} {request.content.hex()} {request.augmentation}"
+        pixels = f" {side} pixels" if (side := self.architecture.pixels_per_patch) else ""
+        return f"{self.model_key} {self.n_patches} {request.content.hex()} {request.augmentation}{pixels}"
 
     @property
     def encoder(self) -> PatchEncoder:
@@ -55,34 +59,32 @@ class RawDetections(NamedTuple):
     classes: np.ndarray  # one for each detection
     scores: np.ndarray
     saliences: np.ndarray  # one for each salient region
+    masks: Sequence[Mask] = ()  # one for each detection, if the objects are masks
 
 
 def store_patches(settings: PatchSettings, requests: Sequence[PatchRequest]) -> list[tuple[int, int] | None]:
     """Return each image's number of patches and of bytes, or None if it cannot be read."""
-    return _for_each(settings, requests, lambda patches, _: (patches.n_patches, patches.codes.nbytes))
+    return _for_each(settings, requests, lambda patches, _: (patches.n_patches, patches.n_bytes))
 
 
 def detect(settings: PatchSettings, weights: bytes, requests: Sequence[PatchRequest]) -> list[RawDetections | None]:
     """With no `weights`, this finds only salient regions."""
 
     def in_image(patches: PatchMap, request: PatchRequest) -> RawDetections:
-        found, classes, scores = np.empty((0, 4)), np.empty(0, int), np.empty(0)
-        if weights:
-            found, classes, scores = _detector(weights, request.only_head).run(None, {"features": patches.features})
+        found = settings.architecture.find(weights, request.only_head, patches) if weights else Found()
         regions, saliences = salient(features := shortened(patches.deep))
-        rects, size = np.concatenate([found, request.rects, regions]), tuple(patches.size.tolist())
-        return RawDetections(size, patches.codes.nbytes, rects, pooled(features, rects), classes, scores, saliences)
+        rects, size = np.concatenate([found.rects, request.rects, regions]), tuple(patches.size.tolist())
+        vectors = pooled(features, rects)
+        return RawDetections(size, patches.n_bytes, rects, vectors, found.classes, found.scores, saliences, found.masks)
 
     return _for_each(settings, requests, in_image)
 
 
 def train(settings: PatchSettings, examples: Sequence[tuple[PatchRequest, Example]]) -> Iterator[TrainingState]:
-    from rsel_backend.detection.training import train_heads
-
     maps = [patches for request, _ in examples if (patches := _patches(settings, request))]
     if len(maps) < len(examples):
         raise RselError("the labelled images' patches did not stay on disk: raise RSEL_PATCH_MEGABYTES.")
-    return train_heads(maps, [example for _, example in examples])
+    return settings.architecture.train(maps, [example for _, example in examples])
 
 
 def _for_each(
@@ -110,14 +112,10 @@ def _patches(settings: PatchSettings, request: PatchRequest) -> PatchMap | None:
     transpose, area, *_ = AUGMENTATIONS[request.augmentation]
     image = image if transpose is None else image.transpose(transpose)
     patches = settings.encoder.encode(image, settings.n_patches, area)
+    if side := settings.architecture.pixels_per_patch:
+        rows, columns = patches.codes.shape[:2]
+        pixels = image.resize((columns * side, rows * side), Image.Resampling.BICUBIC, reducing_gap=3)
+        patches = patches._replace(pixels=np.asarray(pixels))
     if settings.store and request.keep:
         settings.store.put(settings.key(request), patches)
     return patches
-
-
-@lru_cache(maxsize=6)  # Two projects can take turns, each with both heads together and each head alone.
-def _detector(weights: bytes, only_head: int | None) -> Any:
-    from rsel_backend.detection.graph import service_graph
-    from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
-
-    return one_core_session(service_graph(weights, only_head))

@@ -1,7 +1,8 @@
 """What a detection job keeps of an image. It takes a few kilobytes, where the image's patches take a megabyte."""
 
+import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from rsel_backend.core.boxes.regions import DIMENSIONS
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.labels.boxes import boxed
+from rsel_backend.labels.masks import Mask, masked
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance
 
@@ -40,36 +42,43 @@ class Detections(NamedTuple):
     confidence: float  # the probability that the predicted boxes are wholly right, or NO_CONFIDENCE with no model
     regions: np.ndarray  # of `REGION`, with each class as the checksum of its name
     vectors: np.ndarray  # of the first few regions, which are those that matter to picks
+    masks: Sequence[Mask | None] = ()  # for each region, if the objects are masks. Only candidates have one.
 
     @classmethod
     def unpack(cls, packed: np.ndarray) -> "Detections":
         stamps, size, n_regions, confidence = np.frombuffer(packed, _HEADER, 1)[0]
         regions = np.frombuffer(packed, REGION, n_regions, _HEADER.itemsize)
-        vectors = np.frombuffer(packed, "<f2", offset=_HEADER.itemsize + regions.nbytes).reshape(-1, DIMENSIONS)
-        return cls(int(stamps[0]), int(stamps[1]), (int(size[0]), int(size[1])), float(confidence), regions, vectors)
+        start = _HEADER.itemsize + regions.nbytes
+        vectors = np.frombuffer(packed, "<f2", min(n_regions, MOST_VECTORS) * DIMENSIONS, start).reshape(-1, DIMENSIONS)
+        masks = [each and Mask(*each) for each in json.loads(packed.tobytes()[start + vectors.nbytes :] or "[]")]
+        width, height = size.tolist()
+        return cls(int(stamps[0]), int(stamps[1]), (width, height), float(confidence), regions, vectors, masks)
 
     def pack(self) -> np.ndarray:
         """Pack the bytes into float32s, which is what the cache holds."""
         header = np.array([((self.detector, self.given), self.size, len(self.regions), self.confidence)], _HEADER)
-        return np.frombuffer(header.tobytes() + self.regions.tobytes() + self.vectors.astype("<f2").tobytes(), "<f4")
+        masks = json.dumps(self.masks).encode() if self.masks else b""
+        arrays = header.tobytes() + self.regions.tobytes() + self.vectors.astype("<f2").tobytes()
+        return np.frombuffer(arrays + masks + b" " * (-len(masks) % 4), "<f4")
 
     @property
     def described(self) -> np.ndarray:
         """The regions that have a vector."""
         return self.regions[: len(self.vectors)]
 
-    def boxes(self, names: Mapping[int, str], *roles: Role) -> list[tuple[Instance, float]]:
-        """Return the boxes that have these roles and a class in `names`, each with its probability."""
-        own = self.regions[np.isin(self.regions["role"], roles)]
-        columns = (own[field].tolist() for field in ("rect", "label", "probability"))
+    def instances(self, names: Mapping[int, str], *roles: Role) -> list[tuple[Instance, float]]:
+        """Return the objects that have these roles and a class in `names`, each with its probability."""
+        rows = np.flatnonzero(np.isin(self.regions["role"], roles))
+        columns = (self.regions[field][rows].tolist() for field in ("rect", "label", "probability"))
         return [
-            (box, probability)
-            for rect, code, probability in zip(*columns, strict=True)
-            if code in names and (box := boxed(names[code], *rect))
+            (found, probability)
+            for row, rect, code, probability in zip(rows, *columns, strict=True)
+            if code in names
+            and (found := masked(names[code], self.masks[row]) if self.masks else boxed(names[code], *rect))
         ]
 
-    def objects(self, names: Mapping[int, str]) -> Objects:
-        return replace(Objects.scored(self.boxes(names, Role.PREDICTED)), size=self.size)
+    def objects(self, names: Mapping[int, str], answer: type[Objects] = Objects) -> Objects:
+        return replace(answer.scored(self.instances(names, Role.PREDICTED)), size=self.size)
 
 
 class DetectionResult(NamedTuple):

@@ -1,9 +1,12 @@
 """The detector's training examples, and the augmentations that they come in."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from PIL.Image import Transpose
+
+from rsel_backend.labels.masks import Mask
 
 N_HEADS = 2  # Each head holds out other images, so that the detector can be scored on them.
 
@@ -48,3 +51,4 @@ class Example(NamedTuple):
     augmentation: int = 0  # its place in `AUGMENTATIONS`
     # If only some spots of the image were judged, these are the ones that hold no object, and the rest is ignored.
     empty: np.ndarray | None = None
+    masks: Sequence[Mask] = ()  # one for each of `rects` if the objects are masks, in the image before augmentation

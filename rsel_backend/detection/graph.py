@@ -5,6 +5,7 @@ with `torch.onnx.export` would add about five seconds for each head to every rou
 """
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import load
@@ -37,13 +38,21 @@ def detector_graph(
     """The exported model, from pixels to calibrated boxes. `codes` maps the detector's classes to the model's."""
     image = graph_input("image", np.uint8, [1, "height", "width", 3])
     rects, classes, scores = _detect(patch_map(image, encoder, n_patches), weights, range(N_HEADS))
+    outputs, _ = decided(image, rects, classes, scores, calibration, codes)
+    return serialise(outputs, n_classes=str(len(codes)))
+
+
+def decided(
+    image: Value, rects: Value, classes: Value, scores: Value, calibration: Calibration, codes: Sequence[int]
+) -> tuple[dict[str, Output], Value]:
+    """Return an exported model's outputs, and whether each candidate is among them."""
     probabilities = _calibrated(rects, classes, scores, calibration)
     is_kept = probabilities >= op("Gather", calibration.thresholds, classes)
     # The leading one keeps the product and the mean defined when there are no candidates.
     sureness = concat([1.0], op("Where", is_kept, probabilities, 1.0 - probabilities))
     bias, slope = calibration.image_weights
     confidence = op("Sigmoid", _logit(op("ReduceProd", sureness), 1e-4, 0.98) * slope + bias)
-    kept, in_pixels = _where(is_kept), rects * op("Shape", image)[[2, 1, 2, 1]].astype(np.float32)
+    kept, in_pixels = where(is_kept), rects * op("Shape", image)[[2, 1, 2, 1]].astype(np.float32)
     outputs = {
         "boxes": Output(in_pixels[kept].unsqueeze(0), shape=[1, "boxes", 4]),
         "classes": Output(op("Gather", list(codes), classes[kept]).unsqueeze(0), np.int64, [1, "boxes"]),
@@ -51,7 +60,7 @@ def detector_graph(
         "confidence": Output(confidence, shape=[1]),
         "abstain": Output(op("ReduceMean", sureness) < LEAST_SURE, np.bool_, [1]),
     }
-    return serialise(outputs, n_classes=str(len(codes)))
+    return outputs, is_kept
 
 
 def _detect(features: Value, weights: bytes, heads: Sequence[int]) -> tuple[Value, Value, Value]:
@@ -61,7 +70,7 @@ def _detect(features: Value, weights: bytes, heads: Sequence[int]) -> tuple[Valu
     maps = [head_maps(standardised, state, head) for head in heads]
     centres, distances, classes = (op("Mean", *each) for each in zip(*maps, strict=True))
     window: dict = {"kernel_shape": [3, 3], "pads": [1] * 4}
-    peaks = _where(op("And", op("Equal", op("MaxPool", centres, **window), centres), centres > LEAST_SCORE).reshape(-1))
+    peaks = where(op("And", op("Equal", op("MaxPool", centres, **window), centres), centres > LEAST_SCORE).reshape(-1))
 
     def at_peaks(planes: Value) -> Value:
         return op("Flatten", planes, axis=2).transpose(1, 0)[peaks]
@@ -84,24 +93,43 @@ def _detect(features: Value, weights: bytes, heads: Sequence[int]) -> tuple[Valu
     return rects[kept], op("ArgMax", probabilities, axis=1).reshape(-1)[kept], scores[kept]
 
 
-def head_maps(standardised: Value, state: Mapping[str, np.ndarray], head: int) -> tuple[Value, Value, Value]:
-    """Run a `DetectionHead`. Returns each cell's nearness to a centre, distances to edges, and class probabilities."""
+class Layers(NamedTuple):
+    """Applies one head's layers, which are named as in torch."""
 
-    def layer(planes: Value, name: str) -> Value:
-        return op("Conv", planes, state[f"{head}.{name}.weight"], state[f"{head}.{name}.bias"])
+    state: Mapping[str, np.ndarray]
+    head: int
 
-    def block(planes: Value, name: str, dilation: int = 1) -> Value:
-        kernel = state[f"{head}.{name}.0.weight"]
-        mixed = op("Conv", planes, kernel, pads=[kernel.shape[-1] // 2 * dilation] * 4, dilations=[dilation] * 2)
-        norm = (state[f"{head}.{name}.1.{part}"] for part in ("weight", "bias", "running_mean", "running_var"))
+    def plain(self, planes: Value, name: str) -> Value:
+        return op("Conv", planes, self.state[f"{self.head}.{name}.weight"], self.state[f"{self.head}.{name}.bias"])
+
+    def block(self, planes: Value, name: str, dilation: int = 1, stride: int = 1) -> Value:
+        kernel = self.state[f"{self.head}.{name}.0.weight"]
+        pads = [(kernel.shape[-1] - 1) // 2 * dilation] * 4
+        mixed = op("Conv", planes, kernel, pads=pads, dilations=[dilation] * 2, strides=[stride] * 2)
+        norm = (
+            self.state[f"{self.head}.{name}.1.{each}"] for each in ("weight", "bias", "running_mean", "running_var")
+        )
         return op("Relu", op("BatchNormalization", mixed, *norm))
 
-    coarse = block(standardised.transpose(2, 0, 1).unsqueeze(0), "narrow")
-    for number, dilation in enumerate(DILATIONS):
-        coarse = coarse + block(coarse, f"context.{number}", dilation)
-    split = op("DepthToSpace", layer(coarse, "split"), blocksize=CELLS, mode="CRD")
-    fine = layer(block(block(split, "fine.0"), "fine.1"), "last")
-    logits = fine[:, 5:] + op("Resize", layer(coarse, "naming"), None, [1.0, 1.0, CELLS, CELLS], mode="linear")
+    def coarse(self, standardised: Value) -> Value:
+        """Narrow the (rows, columns, d) features, and let each patch see those around it."""
+        planes = self.block(standardised.transpose(2, 0, 1).unsqueeze(0), "narrow")
+        for number, dilation in enumerate(DILATIONS):
+            planes = planes + self.block(planes, f"context.{number}", dilation)
+        return planes
+
+
+def enlarged(planes: Value, factor: int) -> Value:
+    return op("Resize", planes, None, [1.0, 1.0, factor, factor], mode="linear")
+
+
+def head_maps(standardised: Value, state: Mapping[str, np.ndarray], head: int) -> tuple[Value, Value, Value]:
+    """Run a `DetectionHead`. Returns each cell's nearness to a centre, distances to edges, and class probabilities."""
+    own = Layers(state, head)
+    coarse = own.coarse(standardised)
+    split = op("DepthToSpace", own.plain(coarse, "split"), blocksize=CELLS, mode="CRD")
+    fine = own.plain(own.block(own.block(split, "fine.0"), "fine.1"), "last")
+    logits = fine[:, 5:] + enlarged(own.plain(coarse, "naming"), CELLS)
     return op("Sigmoid", fine[:, :1]), op("Exp", op("Min", fine[:, 1:5], 5.0)), op("Softmax", logits, axis=1)
 
 
@@ -150,5 +178,5 @@ def _logit(probabilities: Value, least: float, most: float) -> Value:
     return op("Log", clipped / (1.0 - clipped))
 
 
-def _where(flags: Value) -> Value:
+def where(flags: Value) -> Value:
     return op("Squeeze", op("NonZero", flags), [0])

@@ -1,13 +1,14 @@
-"""The job for boxes. It trains a detector on the labels and runs it on the pool, starting at the head of the queue."""
+"""The job for objects. It trains a detector on the labels and runs it on the pool, from the head of the queue on."""
 
 import time
 from collections.abc import Iterator, Mapping
 from itertools import chain, zip_longest
-from typing import cast
+from typing import ClassVar, cast
 
 from rsel_backend.core.boxes.calibration import WEIGHTS, Calibration
 from rsel_backend.detection import training_set
-from rsel_backend.detection.calls import PatchRequest
+from rsel_backend.detection.architecture import Architecture
+from rsel_backend.detection.calls import PatchRequest, RawDetections
 from rsel_backend.detection.detections import DetectionResult, Detections, checksum
 from rsel_backend.detection.other_models import OtherModels
 from rsel_backend.detection.patch_source import PatchSource
@@ -28,22 +29,27 @@ FEW_CANDIDATES, PROPOSED_AT_ONCE = 150, 16
 N_REVISITED = 150  # A new detector goes back to this many of the least confident images before all others are seen.
 
 Found = dict[bytes, Detections]
+Raw = Mapping[bytes, RawDetections | None]
 
 
 class DetectionJob:
+    architecture: ClassVar[Architecture] = Architecture()
+    other_models: ClassVar[type[OtherModels]] = OtherModels
+    cache_name: ClassVar[str] = "regions"
+
     def __init__(self, encoders: Encoders, job_input: JobInput, report: Report) -> None:
         self._encoders, self._input, self._report = encoders, job_input, report
         self.warnings: list[str] = []
         self._labels = cast(Mapping[bytes, Objects], job_input.labels)
         self._verdicts = cast(Mapping[bytes, Objects], job_input.verdicts)
-        self._others = OtherModels(encoders, job_input, report, self.warnings)
+        self._others = self.other_models(encoders, job_input, report, self.warnings)
         drawn = {name for each in self._labels.values() for name in each.labels}
         self._classes = sorted(drawn.intersection(job_input.words))  # The detector is trained on these.
         self._file = TuningFolder(encoders.settings.data_dir, job_input.scope).detector
 
     def run(self, *, staged: bool = False) -> Iterator[DetectionResult | None]:
         """With `staged`, the results of older detectors are used until the newest has seen each image."""
-        with self._encoders.cache(f"regions {self._file.parent.name}") as cache:
+        with self._encoders.cache(f"{self.cache_name} {self._file.parent.name}") as cache:
             have = cache.contents() & self._input.files.keys()
             found = {each: Detections.unpack(packed) for each in have if (packed := cache.by_content(each)) is not None}
             if (detector := TrainedDetector.read(self._file)).judged and staged:
@@ -69,11 +75,14 @@ class DetectionJob:
         return self._calibrated(detector, source, None), source.settings.n_patches
 
     def _source(self) -> PatchSource:
-        return PatchSource(self._encoders, self._input, training_set.patches_for(self._labels, self._classes))
+        return PatchSource(self._encoders, self._input, self._n_patches(), self.architecture)
+
+    def _n_patches(self) -> int:
+        return training_set.patches_for(self._labels, self._classes)
 
     def _trained(self, detector: TrainedDetector, source: PatchSource, *, exactly: bool) -> TrainedDetector:
         labels, verdicts = self._labels, self._verdicts
-        setting = _digest([self._classes, source.settings.model_key, source.settings.n_patches])
+        setting = _digest([self._classes, source.settings.model_key, source.settings.n_patches, *self.architecture.key])
         if detector.serves(setting, labels, verdicts, exactly=exactly):
             return detector
         detector = TrainedDetector(setting=setting, labels=texts(labels), verdicts=texts(verdicts))
@@ -99,7 +108,12 @@ class DetectionJob:
                 others.learn(taught, with_pretrained=detector.with_pretrained)
             return detector
         requests = [self._request(detector, content, GivenObjects(None, None)) for content in tried]
-        raw = {content: each for part in source.detect(requests, detector.weights) for content, each in part.items()}
+        raw: Raw = {
+            content: each for part in source.detect(requests, detector.weights) for content, each in part.items()
+        }
+        if others:
+            detector = self._with_refinement(detector, raw)
+            raw = self._refined(detector, raw)
 
         def fitted(given: Mapping[bytes, GivenObjects]) -> Postprocessor:
             cases = [(each, given[content]) for content, each in raw.items() if each]
@@ -146,19 +160,30 @@ class DetectionJob:
             for batch in source.detect([self._request(detector, *each) for each in given.items()], detector.weights):
                 new = {
                     content: postprocessor.apply(raw, given[content], stamps[content], earlier.get(content))
-                    for content, raw in batch.items()
+                    for content, raw in self._refined(detector, batch).items()
                     if raw
                 }
                 cache.put({content: each.pack() for content, each in new.items()})
                 found |= new
                 n_done += len(batch)
                 is_drawing = detector.weights or self._others.proposes
-                self._report("Drawing boxes" if is_drawing else "Looking for objects", n_done, len(stale))
+                self._report(
+                    f"Drawing {self.architecture.answer.shapes_name}" if is_drawing else "Looking for objects",
+                    n_done,
+                    len(stale),
+                )
                 yield n_done
         if n_lost := sum(each not in found or found[each].detector != newest for each in stale):
             self.warnings.append(
                 f"The detector could not get {n_lost:,} of the images. It tries again after the next batch."
             )
+
+    def _with_refinement(self, detector: TrainedDetector, held_out: Raw) -> TrainedDetector:
+        """Decide which classes' shapes `_refined` changes. A box stays as it is."""
+        return detector
+
+    def _refined(self, detector: TrainedDetector, found: Raw) -> Raw:
+        return found
 
     def _request(self, detector: TrainedDetector, content: bytes, given: GivenObjects) -> PatchRequest:
         return PatchRequest(content, only_head=detector.held_out.get(content.hex()), rects=given.rects)

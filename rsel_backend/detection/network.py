@@ -34,8 +34,8 @@ class Maps(NamedTuple):
     classes: torch.Tensor  # logits
 
 
-def _block(n_in: int, n_out: int, side: int = 3, dilation: int = 1) -> nn.Module:
-    layer = nn.Conv2d(n_in, n_out, side, padding=side // 2 * dilation, dilation=dilation, bias=False)
+def block(n_in: int, n_out: int, side: int = 3, dilation: int = 1, stride: int = 1) -> nn.Module:
+    layer = nn.Conv2d(n_in, n_out, side, stride, (side - 1) // 2 * dilation, dilation=dilation, bias=False)
     return nn.Sequential(layer, nn.BatchNorm2d(n_out), nn.ReLU(inplace=True))
 
 
@@ -51,10 +51,10 @@ class DetectionHead(nn.Module):
         self.register_buffer("deviation", torch.ones(n_features))
         self.register_buffer("directions", torch.zeros(n_features, n_classes))
         self.register_buffer("offsets", torch.zeros(n_classes))
-        self.narrow = _block(n_features, WIDTH, 1)
-        self.context = nn.ModuleList(_block(WIDTH, WIDTH, dilation=each) for each in DILATIONS)
+        self.narrow = block(n_features, WIDTH, 1)
+        self.context = nn.ModuleList(block(WIDTH, WIDTH, dilation=each) for each in DILATIONS)
         self.split, self.naming = nn.Conv2d(WIDTH, FINE_WIDTH * CELLS**2, 1), nn.Conv2d(WIDTH, n_classes, 1)
-        self.fine = nn.Sequential(_block(FINE_WIDTH, FINE_WIDTH), _block(FINE_WIDTH, FINE_WIDTH))
+        self.fine = nn.Sequential(block(FINE_WIDTH, FINE_WIDTH), block(FINE_WIDTH, FINE_WIDTH))
         self.last = nn.Conv2d(FINE_WIDTH, 5 + n_classes, 1)
         assert self.last.bias is not None
         self.last.bias.data[:5] = torch.tensor([-4, 0.5, 0.5, 0.5, 0.5])  # Objects are rare, and a few patches wide.
@@ -63,14 +63,14 @@ class DetectionHead(nn.Module):
     def forward(self, standardised: torch.Tensor) -> Maps:
         """The features have the shape (images, rows, columns, d)."""
         coarse = self.narrow(standardised.permute(0, 3, 1, 2))
-        for block in self.context:
-            coarse = coarse + block(coarse)
+        for layer in self.context:
+            coarse = coarse + layer(coarse)
         fine = self.last(self.fine(functional.pixel_shuffle(self.split(coarse), CELLS)))
         named = functional.interpolate(self.naming(coarse), scale_factor=CELLS, mode="bilinear")
         return Maps(fine[:, :1], fine[:, 1:5].clamp(max=5).exp(), fine[:, 5:] + named)
 
 
-def weights_of(heads: Sequence[DetectionHead]) -> bytes:
+def weights_of(heads: Sequence[nn.Module]) -> bytes:
     return save({name: each.cpu().contiguous().clone() for name, each in nn.ModuleList(heads).state_dict().items()})
 
 

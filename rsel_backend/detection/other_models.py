@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from rsel_backend.core.boxes.calibration import SAME_OBJECT
-from rsel_backend.core.boxes.geometry import ious, non_max_suppression
+from rsel_backend.core.boxes.geometry import ious, unsuppressed
 from rsel_backend.core.boxes.presence import presence
 from rsel_backend.detection.postprocessing import GivenObjects
 from rsel_backend.detection.proposer import MOST_DESCRIBED, Proposer
@@ -111,7 +111,7 @@ class OtherModels:
         return GivenObjects(self._labels.get(content), self.imported.get(content))
 
     def given(self, contents: Collection[bytes]) -> dict[bytes, GivenObjects]:
-        sources = [self.imported, *(proposer.boxes(contents) for proposer in self._proposers.values())]
+        sources = [self.imported, *(self._proposed(proposer, contents) for proposer in self._proposers.values())]
         return {
             content: GivenObjects(
                 self._labels.get(content),
@@ -120,6 +120,9 @@ class OtherModels:
             )
             for content in contents
         }
+
+    def _proposed(self, proposer: Proposer, contents: Collection[bytes]) -> Mapping[bytes, Objects]:
+        return proposer.boxes(contents)
 
     def _pretrained(self) -> Proposer:
         model = DetrModel(self._encoders.settings.proposal_model)
@@ -158,6 +161,6 @@ def _merged(sources: list[Objects]) -> Objects | None:
     """Where several models have an object, the box with the highest score stands for it."""
     if len(sources) < 2:
         return next(iter(sources), None)
-    both = Objects.scored(box for each in sources for box in each.with_scores)
-    boxes = both.with_scores
-    return Objects.scored(boxes[row] for row in non_max_suppression(both.bounds, np.array(both.scores), SAME_OBJECT))
+    both = sources[0].scored(box for each in sources for box in each.with_scores)
+    boxes, kept = both.with_scores, unsuppressed(both.ious(both.instances), np.array(both.scores), SAME_OBJECT)
+    return both.scored(boxes[row] for row in kept)

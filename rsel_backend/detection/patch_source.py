@@ -6,6 +6,7 @@ from functools import partial
 from joblib import cpu_count
 
 from rsel_backend.detection import calls
+from rsel_backend.detection.architecture import Architecture
 from rsel_backend.detection.calls import PatchRequest, PatchSettings, RawDetections
 from rsel_backend.encoders.pretrained.patch_store import PatchStore
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
@@ -16,11 +17,11 @@ PATCHES_PER_CORE = 6_000  # With this many, a call takes a few seconds.
 
 
 class PatchSource:
-    def __init__(self, encoders: Encoders, job_input: JobInput, n_patches: int) -> None:
+    def __init__(self, encoders: Encoders, job_input: JobInput, n_patches: int, architecture: Architecture) -> None:
         self.executor, self._cluster, self._files = encoders.executor, encoders.cluster, job_input.files
         fetch_model(encoder := PatchEncoder(encoders.frozen_layers.pinned))
         self._store = PatchStore(encoders.settings.data_dir, encoders.settings.patch_megabytes * 10**6)
-        self.settings = PatchSettings(encoder.pinned, encoder.key, n_patches, self._store)
+        self.settings = PatchSettings(encoder.pinned, encoder.key, n_patches, self._store, architecture)
         self._per_call = cpu_count() * max(1, min(4, PATCHES_PER_CORE // n_patches))
         # A scan that stored every image would evict just those that the next scan needs first.
         self._room = 0.9 * self._store.most_bytes

@@ -1,15 +1,17 @@
 """Calibrate an image's raw detections, and combine them with its label and with another model's boxes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, joined, recall_by_class, right
-from rsel_backend.core.boxes.geometry import areas, intersections, ious, same_class
+from rsel_backend.core.boxes.calibration import Calibration, Candidates, Truth, fits, joined, recall_by_class, right
+from rsel_backend.core.boxes.geometry import areas, intersections, ious
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.detection.calls import RawDetections
 from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGION, Detections, Role, checksum
+from rsel_backend.labels.masks import masks_of
 from rsel_backend.labels.objects import MAX_OBJECTS, Objects
 from rsel_backend.labels.shapes import bounds_of
 
@@ -59,8 +61,7 @@ class Postprocessor(NamedTuple):
 
         def closeness(option: Postprocessor) -> float:
             pairs = zip((option._scorable(*image) for image in held_out), truths, strict=True)
-            overlaps = (ious(own.rects, true.rects) * same_class(own.classes, true.classes) for own, true in pairs)
-            return sum(each.max(axis=1, initial=0).sum() for each in overlaps)
+            return sum(fits(own, true).max(axis=1, initial=0).sum() for own, true in pairs)
 
         best = max(usual, usual._replace(their_edges=False), key=closeness)
         found = [best._scorable(*image) for image in held_out]
@@ -91,17 +92,22 @@ class Postprocessor(NamedTuple):
         rows += [(rect, 0, salience, Role.UNNAMED) for rect, salience in salient]
         scored = zip(suggested.instances, suggested.scores, strict=True)
         rows += [(box.shape.bounds, 0, score, Role.UNNAMED) for box, score in scored if box.label not in self.classes]
+        masks = [None] * len(rows)
         for row in np.argsort(np.abs(probabilities - 0.5), kind="stable"):
             if probabilities[row] >= LEAST_PROBABILITY:
                 role = Role.PREDICTED if is_predicted[row] else Role.UNCERTAIN
                 rows.append((found.rects[row], checksum(self.classes[found.classes[row]]), probabilities[row], role))
+                masks.append(found.masks[row])
         regions = np.array(rows, REGION)
         if unbiased and unbiased.confidence != NO_CONFIDENCE:
-            earlier = unbiased.regions[unbiased.regions["role"] == Role.PREDICTED]
-            regions = np.concatenate([regions[regions["role"] < Role.PREDICTED], earlier])
+            stays, earlier = regions["role"] < Role.PREDICTED, unbiased.regions["role"] == Role.PREDICTED
+            regions = np.concatenate([regions[stays], unbiased.regions[earlier]])
+            masks = [*compress(masks, stays), *compress(unbiased.masks, earlier)]
         first = regions["rect"][:MOST_VECTORS]
         vectors = raw.vectors[ious(first, raw.rects).argmax(axis=1)] if len(first) else raw.vectors[:0]
-        return Detections(*stamps, raw.size, confidence, regions, vectors.astype(np.float16))
+        return Detections(
+            *stamps, raw.size, confidence, regions, vectors.astype(np.float16), masks if any(masks) else []
+        )
 
     def _candidates(self, raw: RawDetections, given: GivenObjects) -> Candidates:
         theirs = self._theirs(given.suggested) if given.suggested else None
@@ -111,7 +117,8 @@ class Postprocessor(NamedTuple):
 
     def _theirs(self, suggested: Objects) -> Candidates:
         scores = np.array(suggested.scores)[[box.label in self.classes for box in suggested.instances]]
-        return Candidates.of(*self._truth(suggested), theirs=np.maximum(scores, 1e-3))
+        rects, classes, masks = self._truth(suggested)
+        return Candidates.of(rects, classes, theirs=np.maximum(scores, 1e-3), masks=masks)
 
     def _scorable(self, raw: RawDetections, given: GivenObjects) -> Candidates:
         """Return the candidates that the label shows to be either right or wrong."""
@@ -123,8 +130,10 @@ class Postprocessor(NamedTuple):
 
     def _truth(self, objects: Objects) -> Truth:
         listed = [box for box in objects.instances if box.label in self.classes]
-        return Truth(bounds_of(listed), np.array([self.classes.index(box.label) for box in listed], int))
+        return Truth(
+            bounds_of(listed), np.array([self.classes.index(box.label) for box in listed], int), masks_of(listed)
+        )
 
 
 def _ours(raw: RawDetections) -> Candidates:
-    return Candidates.of(raw.rects[: len(raw.scores)], raw.classes, raw.scores)
+    return Candidates.of(raw.rects[: len(raw.scores)], raw.classes, raw.scores, masks=raw.masks)

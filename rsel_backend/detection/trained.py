@@ -33,6 +33,7 @@ class TrainedDetector(BaseModel, ser_json_bytes="base64", val_json_bytes="base64
     their_edges: bool = True
     recalls: list[list[float]] = []
     with_pretrained: bool = False
+    sharpened: list[int] = []  # the classes whose masks the promptable model draws again
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -67,7 +68,8 @@ class TrainedDetector(BaseModel, ser_json_bytes="base64", val_json_bytes="base64
             return True
         if exactly or len(self.labels) < LEAST_TO_KEEP:
             return False
-        taught, judged = _parsed(self.labels), _parsed(self.verdicts)
+        answer = type(next(iter(labels.values()), Objects()))
+        taught, judged = _parsed(self.labels, answer), _parsed(self.verdicts, answer)
         judged = {content: each for content, each in judged.items() if content not in labels}
         return (
             len(labels) < (1 + GROWTH) * len(taught)
@@ -81,8 +83,8 @@ def texts(answers: Answers) -> dict[str, str]:
     return {content.hex(): answers[content].text for content in sorted(answers)}
 
 
-def _parsed(stored: Mapping[str, str]) -> dict[bytes, Objects]:
-    return {bytes.fromhex(content): Objects.from_text(text) for content, text in stored.items()}
+def _parsed(stored: Mapping[str, str], answer: type[Objects]) -> dict[bytes, Objects]:
+    return {bytes.fromhex(content): answer.from_text(text) for content, text in stored.items()}
 
 
 def _is_same(earlier: Objects, now: Objects) -> bool:

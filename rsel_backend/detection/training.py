@@ -1,7 +1,6 @@
-"""Train the detector's heads on small windows of patch features, each head on a core of its own."""
+"""Train the detector's heads on small windows of patch features."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,13 @@ import torch
 
 from rsel_backend.detection.examples import AUGMENTATIONS, N_HEADS, Example
 from rsel_backend.detection.graph import CELLS, CORE
+from rsel_backend.detection.head_training import HeadTrainer, feature_moments, train_together
 from rsel_backend.detection.network import DetectionHead, Targets, loss_of, targets_of, weights_of
-from rsel_backend.device import device
 from rsel_backend.encoders.pretrained.patches import TILE, PatchMap
 from rsel_backend.jobs.training import TrainingState
 
-LEAST_STEPS, STEPS_PER_BOX, MOST_STEPS, STEPS_PER_CALL = 300, 8, 2_400, 50
+LEAST_STEPS, STEPS_PER_BOX, MOST_STEPS = 300, 8, 2_400
 PATCHES_PER_STEP = 1_150
-LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.1
 DROPPED_FEATURES = 0.6  # With less dropout, a head learns which objects people happened to miss.
 ON_OBJECTS = 0.6  # This share of the windows is placed on an object. The rest fall anywhere.
 # Where a class depends on the way that it faces, the original image must outweigh its mirrored copies.
@@ -38,9 +36,7 @@ class _TrainingImage(NamedTuple):
 
 
 def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example]) -> Iterator[TrainingState]:
-    """The heads start from seeded weights, so the result depends on the examples alone."""
-    sample = np.concatenate([each.features[::3, ::3].reshape(-1, len(each.steps))[:500] for each in maps[:40]])
-    mean, deviation = sample.mean(axis=0), sample.std(axis=0) + 1e-3
+    mean, deviation = feature_moments(maps)
     images, sides = [], []
     for patches, example in zip(maps, examples, strict=True):
         rects = example.rects * (patches.codes.shape[1::-1] * 2)
@@ -56,9 +52,7 @@ def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example]) -> Iterat
     n_boxes = sum(len(each.rects) for each in examples if not each.augmentation)
     n_steps = min(LEAST_STEPS + STEPS_PER_BOX * n_boxes, MOST_STEPS)
     trainers = [_HeadTrainer(number, images, mean, deviation, window, n_steps) for number in range(N_HEADS)]
-    for n_done in range(0, n_steps, STEPS_PER_CALL):
-        yield TrainingState(n_done, n_steps)
-        _advance_together(trainers, min(STEPS_PER_CALL, n_steps - n_done))
+    yield from train_together(trainers, n_steps)
     yield TrainingState(n_steps, n_steps, weights_of([trainer.head for trainer in trainers]))
 
 
@@ -87,45 +81,26 @@ def discriminant(points: np.ndarray, classes: np.ndarray, weights: np.ndarray, n
     return [DISCRIMINANT_WEIGHT * each for each in (directions, -0.5 * (means.T * directions).sum(axis=0))]
 
 
-class _HeadTrainer:
+class _HeadTrainer(HeadTrainer[DetectionHead]):
     def __init__(
         self, number: int, images: list[_TrainingImage], mean: np.ndarray, scale: np.ndarray, window: int, n_steps: int
     ) -> None:
         self._images = [image for image in images if image.example.held_out != number]
         self._whole = [image for image in self._images if image.example.empty is None]
         self._with_objects = [image for image in self._images if len(image.middles)] or self._whole
-        self._window, self._rng = window, np.random.default_rng(number)
-        n_classes = len(images[0].example.unknown)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(number)
-            head = DetectionHead(len(mean), n_classes)
+        self._window, n_classes = window, len(images[0].example.unknown)
+        super().__init__(number, lambda: DetectionHead(len(mean), n_classes), n_steps)
         boxes = [(each.points, each.example.classes, [each.class_weight] * len(each.points)) for each in self._images]
         points, classes, weights = map(np.concatenate, zip(*boxes, strict=True))
         fitted = mean, scale, *discriminant(points, classes, weights.astype(np.float32), n_classes)
-        head.mean, head.deviation, head.directions, head.offsets = (torch.from_numpy(each).float() for each in fitted)
-        self.head = head.to(device())
-        self._optimiser = torch.optim.AdamW(head.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-        self._schedule = torch.optim.lr_scheduler.OneCycleLR(
-            self._optimiser, LEARNING_RATE, n_steps, pct_start=0.1, cycle_momentum=False
-        )
+        head = self.head
+        head.mean, head.deviation, head.directions, head.offsets = (self.tensor(each).float() for each in fitted)
 
-    def advance(self, n_steps: int, n_threads: int) -> None:
-        torch.set_num_threads(n_threads)
-        torch.set_flush_denormal(True)  # Denormal numbers are many times slower. This affects only our thread.
-        for _ in range(n_steps):
-            self._optimiser.zero_grad()
-            self._loss().backward()
-            self._optimiser.step()
-            self._schedule.step()
-
-    def _loss(self) -> torch.Tensor:
+    def loss(self) -> torch.Tensor:
         windows = [self._draw_window() for _ in range(PATCHES_PER_STEP // self._window**2)]
-        codes, affine, table, unknown, weights = map(np.stack, zip(*windows, strict=True))
-        kept = np.float32(1 - DROPPED_FEATURES)
-        affine *= (self._rng.random(affine[:, :1].shape, np.float32) < kept) / kept
-        arrays = codes, affine[:, :, None, None], table, unknown, weights
-        raw, scaling, cells, *per_window = (torch.from_numpy(each).to(self.head.mean.device) for each in arrays)
-        maps = self.head(torch.addcmul(scaling[:, 0], scaling[:, 1], raw.float()))
+        codes, affine, *rest = map(np.stack, zip(*windows, strict=True))
+        maps = self.head(self.standardised(codes, affine, DROPPED_FEATURES))
+        cells, *per_window = map(self.tensor, rest)
         return loss_of(maps, Targets._make([*cells[..., :4].unbind(-1), cells[..., 4:]]), *per_window)
 
     def _draw_window(self) -> tuple:
@@ -141,12 +116,3 @@ class _HeadTrainer:
         codes = image.codes[y : y + side, x : x + side]
         targets = image.targets[CELLS * y : CELLS * (y + side), CELLS * x : CELLS * (x + side)]
         return codes, image.affine, targets, image.example.unknown, np.float32(image.class_weight)
-
-
-def _advance_together(trainers: Sequence[_HeadTrainer], n_steps: int) -> None:
-    n_threads = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(N_HEADS, "rsel-train") as pool:
-            list(pool.map(lambda trainer: trainer.advance(n_steps, max(1, min(n_threads // N_HEADS, 4))), trainers))
-    finally:
-        torch.set_num_threads(n_threads)

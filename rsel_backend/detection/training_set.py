@@ -15,6 +15,7 @@ from rsel_backend.encoders.cache import digest
 from rsel_backend.errors import RselError
 from rsel_backend.jobs.encoding import Report, StepReport
 from rsel_backend.jobs.training import run_training
+from rsel_backend.labels.masks import masks_of
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import bounds_of
 
@@ -54,10 +55,11 @@ def train(
     judged = _stored(list(map(PatchRequest, _rarest_first(verdicts))), source, MOST_JUDGED_PATCHES, embedding)
     contents = _rarest_first(labels)
     wanted = [PatchRequest(each, number) for number in range(len(AUGMENTATIONS)) for each in contents]
-    requests = _stored(wanted, source, MOST_TRAINING_PATCHES, embedding)
+    n_enough = source.settings.architecture.augmented_patches
+    requests = _stored(wanted, source, MOST_TRAINING_PATCHES, embedding, n_enough)
     held_out = _held_out({request.content: labels[request.content] for request in requests})
     if not any(box.label in classes for content in held_out for box in labels[content].instances):
-        raise RselError("none of the images that have boxes can be read.")
+        raise RselError("none of the images that have objects can be read.")
     examples = [
         (each, _example(labels[each.content], classes, held_out[each.content], each.augmentation)) for each in requests
     ]
@@ -75,12 +77,15 @@ def _rarest_first(labels: Mapping[bytes, Objects]) -> list[bytes]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _stored(wanted: list[PatchRequest], source: PatchSource, most: int, report: StepReport) -> list[PatchRequest]:
-    """Store the images' patches in that order, until there are `most` of them."""
+def _stored(
+    wanted: list[PatchRequest], source: PatchSource, most: int, report: StepReport, enough: int | None = None
+) -> list[PatchRequest]:
+    """Store the images' patches in that order, until there are `most`. Augmented images stop once there are `enough`."""
     stored, total = [], 0
     for request, n_patches in source.store(wanted):
         stored.append(request)
         total += n_patches
+        most = min(most, enough) if enough and request.augmentation else most
         if total >= most:
             break
         expected = min(len(wanted), most * len(stored) // total)
@@ -113,7 +118,7 @@ def _example(label: Objects, classes: Sequence[str], held_out: int | None, augme
     rects, ignored = (AUGMENTATIONS[augmentation].apply(bounds_of(each)) for each in (listed, unlisted))
     codes = np.array([classes.index(box.label) for box in listed], int)
     unknown = np.array([name in label.unknown for name in classes], np.float32)
-    return Example(rects, codes, ignored, unknown, held_out, augmentation)
+    return Example(rects, codes, ignored, unknown, held_out, augmentation, masks=masks_of(listed))
 
 
 def _judged_example(verdicts: Objects, classes: Sequence[str]) -> Example:

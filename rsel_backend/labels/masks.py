@@ -1,6 +1,6 @@
 """The shape that is a set of pixels, the answer that is made of such shapes, and their form in the Python interface."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self
@@ -203,6 +203,7 @@ class MaskedObjects(Objects):
     """All the objects in an image, each as a mask. Masks may overlap."""
 
     shape_type: ClassVar[type[Shape]] = Mask
+    shape_name: ClassVar[str] = "mask"
     shapes_name: ClassVar[str] = "masks"
 
     @classmethod
@@ -219,7 +220,25 @@ class MaskedObjects(Objects):
         return replace(cls.scored(masks), size=(width, height))
 
     def to_python(self) -> list[Any]:
-        return [PixelMask(each.label, score, each.shape) for each, score in self.with_scores]  # type: ignore[arg-type]
+        pairs = zip(self.with_scores, masks_of(self.instances), strict=True)
+        return [PixelMask(each.label, score, mask) for (each, score), mask in pairs]
+
+
+def numbered_masks(numbers: np.ndarray) -> dict[int, Mask]:
+    """Returns the pixels that hold each number other than 0, in rising order."""
+    from scipy.ndimage import find_objects
+
+    height, width = numbers.shape
+    return {
+        number: mask
+        for number, at in enumerate(find_objects(numbers), 1)
+        if at and (mask := Mask.of(numbers[at] == number, (width, height), (at[1].start, at[0].start)))
+    }
+
+
+def masks_of(instances: Iterable[Instance]) -> list[Mask]:
+    """Returns their shapes, or nothing if those are boxes."""
+    return [each.shape for each in instances if isinstance(each.shape, Mask)]
 
 
 def masked(label: str, mask: Mask | None) -> Instance | None:

@@ -36,6 +36,7 @@ class Objects(Answer):
     per_class: ClassVar[bool] = True
     is_drawn: ClassVar[bool] = True
     shape_type: ClassVar[type[Shape]] = Box
+    shape_name: ClassVar[str] = "box"
     shapes_name: ClassVar[str] = "boxes"
 
     instances: tuple[Instance, ...] = ()  # sorted

@@ -14,6 +14,7 @@ from joblib import cpu_count
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
 from rsel_backend.encoders.presets import PRESETS
 from rsel_backend.errors import InputError, UnreadableImage
+from rsel_backend.labels.masks import Mask, numbered_masks
 from rsel_backend.media.decoding import FULL_SIZE, decode_with_size
 from rsel_backend.media.sources import ImageKey, ImageSource, as_sources, key_of, reader
 from rsel_backend.model.description import DESCRIPTION, GRAPH, read_description
@@ -34,13 +35,15 @@ class Prediction:
     abstains: bool
     """Whether the model is unsure, or the image is unlike those that it was trained on."""
     novelty: float | None
-    """From 0 to 1, or None for boxes."""
+    """From 0 to 1, or None for boxes and masks."""
     probabilities: np.ndarray
     """One for each of the model's classes, or for each box."""
     boxes: np.ndarray | None
     """(boxes, 4): left, top, right and bottom, in pixels of the upright image."""
     size: tuple[int, int]
     """The width and height of the upright image."""
+    masks: list[Mask] | None = None
+    """The mask in each box, with its `pixels` as a boolean array and its area as `n_pixels`."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Runner:
         if self._session.get_modelmeta().custom_metadata_map.get("n_classes") != str(len(classes)):
             raise InputError(f"{folder / GRAPH} is not for the {len(classes)} classes of {DESCRIPTION}: restore both")
         if shrink and "boxes" in self._names:
-            raise InputError("a model of boxes needs an image's detail: leave out --shrink")
+            raise InputError("a model that finds objects needs an image's detail: leave out --shrink")
         self._least_side = SHRUNK_SIZE if shrink else FULL_SIZE
 
     def run(self, files: Sequence[Callable[[], bytes]]) -> Iterator[Prediction | str]:
@@ -116,4 +119,5 @@ class Runner:
             found["probabilities"],
             found.get("boxes"),
             size,
+            list(numbered_masks(found["masks"]).values()) if "masks" in found else None,
         )

@@ -4,13 +4,21 @@ This is a logistic regression with a Gaussian prior, fitted on labelled images t
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from rsel_backend.core.boxes.geometry import areas, greedy_matches, intersections, ious, non_max_suppression, same_class
+from rsel_backend.core.boxes.geometry import (
+    areas,
+    greedy_matches,
+    intersections,
+    ious,
+    ious_from,
+    same_class,
+    unsuppressed,
+)
 from rsel_backend.core.intervals import Share, clustered_share
 from rsel_backend.core.learn.confidence import fitted_weights
 
@@ -43,11 +51,19 @@ class Candidates(NamedTuple):
     # (boxes, 2): the log probability that the other model would miss such a box, or 0 if it did not, and how much
     # likelier than usual embeddings of the whole image make its class
     hints: np.ndarray
+    masks: np.ndarray  # the mask in each box, or None where the objects are boxes
 
     @classmethod
-    def of(cls, rects: np.ndarray, classes: np.ndarray, ours: ArrayLike = 0.0, theirs: ArrayLike = 0.0) -> "Candidates":
-        zeros = np.zeros(len(rects))
-        return cls(rects, classes, np.add(zeros, ours), np.add(zeros, theirs), np.zeros((len(rects), 2)))
+    def of(
+        cls,
+        rects: np.ndarray,
+        classes: np.ndarray,
+        ours: ArrayLike = 0.0,
+        theirs: ArrayLike = 0.0,
+        masks: Sequence[Any] = (),
+    ) -> "Candidates":
+        zeros, own = np.zeros(n := len(rects)), np.fromiter(masks or [None] * len(rects), object)
+        return cls(rects, classes, np.add(zeros, ours), np.add(zeros, theirs), np.zeros((n, 2)), own)
 
     def part(self, rows: np.ndarray) -> "Candidates":
         return Candidates._make(each[rows] for each in self)
@@ -56,6 +72,20 @@ class Candidates(NamedTuple):
 class Truth(NamedTuple):
     rects: np.ndarray
     classes: np.ndarray
+    masks: Sequence[Any] = ()  # none where the objects are boxes
+
+
+def overlaps(first: Candidates, second: Candidates | Truth) -> np.ndarray:
+    """Returns the IoU of each pair, whatever their classes. Objects that have masks are compared by those."""
+    if not (len(first.masks) and len(second.masks) and first.masks[0]):
+        return ious(first.rects, second.rects)
+    sizes = (np.array([mask.area for mask in each.masks]) for each in (first, second))
+    return ious_from(first.masks[0].intersections(first.masks, second.masks), *sizes)
+
+
+def fits(first: Candidates, second: Candidates | Truth) -> np.ndarray:
+    """Returns the IoU of each pair that has one class, and 0 for the rest."""
+    return overlaps(first, second) * same_class(first.classes, second.classes)
 
 
 def joined(ours: Candidates, theirs: Candidates | None, recalls: np.ndarray, *, their_edges: bool) -> Candidates:
@@ -68,14 +98,13 @@ def joined(ours: Candidates, theirs: Candidates | None, recalls: np.ndarray, *, 
         return ours
     misses = np.log1p(-recalls)
     theirs = theirs._replace(ours=expit(logit(UNASKED_SCORE) + misses[0, theirs.classes] / WEIGHTS[1]))
-    overlaps = ious(ours.rects, theirs.rects) * same_class(ours.classes, theirs.classes)
-    matches = greedy_matches(overlaps, ours.ours, SAME_OBJECT)
+    matches = greedy_matches(fits(ours, theirs), ours.ours, SAME_OBJECT)
     both, rows = Candidates._make(map(np.copy, ours)), np.flatnonzero(matches >= 0)
     both.theirs[rows] = theirs.theirs[matches[rows]]
     both.ours[rows] = np.maximum(ours.ours[rows], theirs.ours[matches[rows]])
     both.hints[:, 0] = (matches < 0) * misses[1, ours.classes]
     if their_edges:
-        both.rects[rows] = theirs.rects[matches[rows]]
+        both.rects[rows], both.masks[rows] = theirs.rects[matches[rows]], theirs.masks[matches[rows]]
     rest = theirs.part(np.setdiff1d(np.arange(len(theirs.rects)), matches))
     return Candidates._make(map(np.concatenate, zip(both, rest, strict=True)))
 
@@ -91,7 +120,7 @@ def recall_by_class(found: Sequence[Candidates], truths: Sequence[Truth], n_clas
 
 def right(found: Candidates, scores: np.ndarray, truth: Truth, iou: float) -> np.ndarray:
     """Returns whether each candidate matches a true box."""
-    return greedy_matches(ious(found.rects, truth.rects) * same_class(found.classes, truth.classes), scores, iou) >= 0
+    return greedy_matches(fits(found, truth), scores, iou) >= 0
 
 
 class Calibration(NamedTuple):
@@ -144,7 +173,7 @@ class Calibration(NamedTuple):
     def decide(self, found: Candidates) -> tuple[Candidates, np.ndarray, np.ndarray]:
         """Returns one candidate for each object, the likeliest first, with its probability and whether it is drawn."""
         probabilities = self.probabilities(found)
-        rows = non_max_suppression(found.rects, probabilities, SAME_OBJECT)
+        rows = unsuppressed(overlaps(found, found), probabilities, SAME_OBJECT)
         return found.part(rows), probabilities[rows], probabilities[rows] >= self.thresholds[found.classes[rows]]
 
     def confidence(self, probabilities: np.ndarray, drawn: np.ndarray) -> float:

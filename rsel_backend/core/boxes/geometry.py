@@ -56,8 +56,13 @@ def greedy_matches(overlaps: np.ndarray, scores: np.ndarray, min_iou: float) -> 
 
 def non_max_suppression(rects: np.ndarray, scores: np.ndarray, max_iou: float) -> np.ndarray:
     """Returns the rows, best first, whose IoU with each better row that was kept is at most `max_iou`."""
+    return unsuppressed(ious(rects, rects), scores, max_iou)
+
+
+def unsuppressed(overlaps: np.ndarray, scores: np.ndarray, max_iou: float) -> np.ndarray:
+    """Non-maximum suppression for regions of any shape, given the IoU of each pair."""
     order = np.argsort(-scores, kind="stable")
-    clashes, kept = ious(rects[order], rects[order]) > max_iou, np.ones(len(order), bool)
+    clashes, kept = overlaps[np.ix_(order, order)] > max_iou, np.ones(len(order), bool)
     for row in range(len(order)):
         if kept[row]:
             kept[row + 1 :] &= ~clashes[row, row + 1 :]

@@ -88,20 +88,32 @@ def for_each(batch: Value, results: Sequence[Output]) -> list[Value]:
     return [Value(node, place) for place in range(len(results))]
 
 
+def repeat_while(name: str, step: Callable[..., Sequence[Value]], state: Sequence[Value]) -> list[Value]:
+    """`step` takes the state, which is floats, and returns whether to go on and then the next state."""
+    inputs = [graph_input(name, np.int64, []), graph_input(f"{name}.goes_on", np.bool_, [])]
+    inputs += [graph_input(f"{name}.state{place}") for place in range(len(state))]
+    goes_on, *after = step(*inputs[2:])
+    results = [Output(goes_on, np.bool_, []), *map(Output, after)]
+    body = _graph({f"{name}.next{place}": result for place, result in enumerate(results)}, inputs)
+    node = _Node("Loop", [None, True, *state], {"body": body}, len(state))
+    return [Value(node, place) for place in range(len(state))]
+
+
 def serialise(outputs: Mapping[str, Output], **metadata: str) -> bytes:
-    """Return an ONNX model that computes `outputs` from their one graph input. ONNX Runtime 1.20 can run it."""
+    """Return an ONNX model that computes `outputs` from their graph inputs. ONNX Runtime 1.20 can run it."""
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(_graph(outputs), opset_imports=opsets, ir_version=9)
     helper.set_model_props(model, metadata)
     return model.SerializeToString()
 
 
-def _graph(outputs: Mapping[str, Output]) -> GraphProto:
-    needed = _nodes_behind([each.value for each in outputs.values()])
-    [source] = [node for node in needed if node.operator == _INPUT]
-    # Every name starts with that of the input, so that the names in a loop's body differ from those around it.
-    prefix = source.attributes["declaration"].name
-    names, nodes, constants = {Value(source): prefix}, [], list[Any]()
+def _graph(outputs: Mapping[str, Output], inputs: Sequence[Value] = ()) -> GraphProto:
+    """The `inputs` are declared even if no output needs them."""
+    needed = _nodes_behind([*inputs, *(each.value for each in outputs.values())])
+    sources = {node: node.attributes["declaration"] for node in needed if node.operator == _INPUT}
+    names, nodes, constants = {Value(node): each.name for node, each in sources.items()}, [], list[Any]()
+    # Every name starts with that of the first input, so that the names in a loop's body differ from those around it.
+    prefix = next(iter(names.values()))
 
     def name_of(given: object) -> str:
         if isinstance(given, Value):
@@ -113,14 +125,14 @@ def _graph(outputs: Mapping[str, Output]) -> GraphProto:
         constants.append(numpy_helper.from_array(array, f"{prefix}.constant{len(constants)}"))
         return constants[-1].name
 
-    for number, node in enumerate(each for each in needed if each is not source):
+    for number, node in enumerate(each for each in needed if each not in sources):
         results = [f"{prefix}.result{number}.{place}" for place in range(node.n_results)]
         names |= {Value(node, place): name for place, name in enumerate(results)}
-        inputs = list(map(name_of, node.inputs))
-        nodes.append(helper.make_node(node.operator, inputs, results, results[0], **node.attributes))
+        operands = list(map(name_of, node.inputs))
+        nodes.append(helper.make_node(node.operator, operands, results, results[0], **node.attributes))
     nodes += [helper.make_node("Identity", [names[each.value]], [name], name) for name, each in outputs.items()]
     declared = [_declare(name, each.dtype, each.shape) for name, each in outputs.items()]
-    return helper.make_graph(nodes, f"{prefix}.graph", [source.attributes["declaration"]], declared, constants)
+    return helper.make_graph(nodes, f"{prefix}.graph", list(sources.values()), declared, constants)
 
 
 def _nodes_behind(values: Sequence[Value]) -> list[_Node]:

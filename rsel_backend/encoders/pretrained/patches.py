@@ -30,6 +30,7 @@ class PatchMap(NamedTuple):
     middles: np.ndarray  # (d,)
     steps: np.ndarray  # (d,)
     size: np.ndarray  # the image's width and height
+    pixels: np.ndarray = np.empty(0, np.uint8)  # the image on the same grid, for a network that also looks at it
 
     @classmethod
     def of(cls, features: np.ndarray, size: tuple[int, int]) -> "PatchMap":
@@ -50,6 +51,10 @@ class PatchMap(NamedTuple):
     @property
     def n_patches(self) -> int:
         return self.codes.shape[0] * self.codes.shape[1]
+
+    @property
+    def n_bytes(self) -> int:
+        return self.codes.nbytes + self.pixels.nbytes
 
 
 class PatchEncoder(Pretrained):

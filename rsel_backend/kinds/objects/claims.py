@@ -19,8 +19,8 @@ def object_claim(instance: Instance) -> str:
     return json.dumps(instance.stored, ensure_ascii=False)
 
 
-def all_drawn(name: str) -> str:
-    return f"every {name} has a box"
+def all_drawn(name: str, answer_type: type[Objects] = Objects) -> str:
+    return f"every {name} has a {answer_type.shape_name}"
 
 
 def read_claim(claim: str, answer_type: type[Objects] = Objects) -> Instance | None:
@@ -51,18 +51,19 @@ class ObjectClaims(Claims):
 
     def options(self, shown: str | None = None) -> Sequence[str]:
         if shown is None:
-            return [*self.classes, NO_OBJECT, *map(all_drawn, self.classes)]
+            return [*self.classes, NO_OBJECT, *(all_drawn(name, self.form.answer) for name in self.classes)]
         return [shown] if self._completed(shown) else [*self.classes, NO_OBJECT]
 
     def opposite(self, subject: str) -> str | None:
         return NO_OBJECT if subject in self.classes else None
 
     def prompt(self, subject: str) -> str:
+        shape = self.form.answer.shape_name
         if name := self._completed(subject):
-            return f"Mark each image where some {name} has no box, and draw that in Label Studio."
+            return f"Mark each image where some {name} has no {shape}, and draw that in Label Studio."
         if subject == NO_OBJECT:
-            return "These spots have no box. Give each that holds an object its class."
-        return "Give each box that holds something else its class. Mark those that fit no one object."
+            return f"These spots have no {shape}. Give each that holds an object its class."
+        return f"Give each {shape} that holds something else its class. Mark those that fit no one object."
 
     def subject(self, claim: str) -> str:
         return (said.label or NO_OBJECT) if (said := self._read(claim)) else claim
@@ -101,4 +102,4 @@ class ObjectClaims(Claims):
 
     def _completed(self, subject: str) -> str | None:
         """Returns the class of which the subject says that all objects are drawn, if it says that."""
-        return next((name for name in self.classes if all_drawn(name) == subject), None)
+        return next((name for name in self.classes if all_drawn(name, self.form.answer) == subject), None)

@@ -1,4 +1,4 @@
-"""The estimator for boxes. It turns the result of the detection job into picks and pre-labels."""
+"""The estimator for boxes and masks. It turns the result of the detection job into picks and pre-labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -34,19 +34,19 @@ SPREAD = 1.5
 
 
 class BoxEstimator:
-    def __init__(self) -> None:
-        self._spaces = SpaceCache()
+    def __init__(self, answer: type[Objects] = Objects) -> None:
+        self._answer, self._spaces = answer, SpaceCache()
 
     def fit(self, data: Dataset[Objects], selector: Selector) -> "BoxFit":
-        return BoxFit(data, self._spaces.of(data.features))
+        return BoxFit(data, self._spaces.of(data.features), self._answer)
 
 
 class BoxFit(Fit[Objects]):
     """The features are those of whole images. They serve for picks until a job has found regions."""
 
-    def __init__(self, data: Dataset[Objects], space: np.ndarray) -> None:
+    def __init__(self, data: Dataset[Objects], space: np.ndarray, answer: type[Objects]) -> None:
         super().__init__(data)
-        self.space = space
+        self.space, self._answer = space, answer
         self._result: DetectionResult | None = data.context.job_result
         self._found: Mapping[int, Detections] = self._result.detections if self._result else {}
         self._names = {checksum(name): name for name in data.context.classes}
@@ -59,12 +59,12 @@ class BoxFit(Fit[Objects]):
         twins = {id(self._found[row]): label for row, label in data.labels.items() if row in self._found}
         for row, found in self._found.items():
             if (label := twins.get(id(found))) and not label.unknown:
-                shared = Objects.scored((box, 1) for box in label.instances if box.label in listed)
+                shared = self._answer.scored((box, 1) for box in label.instances if box.label in listed)
                 result.labels[row], result.confidence[row] = replace(shared, size=found.size), SHARED_CONFIDENCE
             elif found.confidence != NO_CONFIDENCE:
-                said = map(read_claim, data.context.claims.get(row, ()))
+                said = (read_claim(each, self._answer) for each in data.context.claims.get(row, ()))
                 verdicts = [box for box in said if box and box.label in listed]
-                result.labels[row] = reduce(with_verdict, verdicts, found.objects(self._names))
+                result.labels[row] = reduce(with_verdict, verdicts, found.objects(self._names, self._answer))
                 result.confidence[row] = found.confidence
         for row, label in data.labels.items():
             result.labels[row], result.confidence[row] = label, 1
@@ -109,7 +109,7 @@ class BoxFit(Fit[Objects]):
             by_claim[object_claim(box)].append((row, error))
         for row, label in self.data.labels.items():
             for name in label.unknown.intersection(self.data.context.classes):
-                by_claim[all_drawn(name)].append((row, LEAST_ERROR))
+                by_claim[all_drawn(name, self._answer)].append((row, LEAST_ERROR))
         return dict(by_claim)
 
     def _candidates(self, free: np.ndarray, k: int) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import ClassVar
 from rsel_backend.kinds.kind import Kind, Use
 from rsel_backend.kinds.objects.files import BoxFiles, MaskFiles
 from rsel_backend.kinds.objects.form import BoxForm
-from rsel_backend.kinds.objects.learner import BoxLearner
+from rsel_backend.kinds.objects.learner import BoxLearner, MaskLearner
 from rsel_backend.kinds.objects.mask_form import MaskForm
-from rsel_backend.kinds.objects.presenter import BoxPresenter
+from rsel_backend.kinds.objects.presenter import BoxPresenter, MaskPresenter
 from rsel_backend.labels.answer import Standard
 from rsel_backend.labels.objects import USUAL_IOU, Objects
 
@@ -29,13 +29,9 @@ class Boxes(Kind[Objects]):
 class Masks(Kind[Objects]):
     name = "masks"
     form_type = MaskForm
-
-    learner_type = BoxLearner
-
+    learner_type = MaskLearner
     files = MaskFiles()
-
-    presenter = BoxPresenter()
-
+    presenter = MaskPresenter()
     default_standard: ClassVar[Standard] = {"iou": USUAL_IOU}
     refusals: ClassVar[Mapping[Use, str]] = {
         Use.CLASS_FOLDERS: "an image can have many masks, so it fits in no class folder: give --format coco or yolo",

@@ -31,3 +31,7 @@ class BoxPresenter(Presenter):
 
     def outlines(self, answer: Objects) -> Sequence[Outline]:
         return [Outline(label, shape.outline) for label, shape in answer.instances]
+
+
+class MaskPresenter(BoxPresenter):
+    wording = Wording._make(each.replace("boxes", "masks").replace("box", "mask") for each in BoxPresenter.wording)

@@ -38,7 +38,7 @@ def suspect_boxes(
 def _disagreements(
     row: int, label: Objects, found: Detections, names: Mapping[int, str]
 ) -> Iterator[tuple[float, int, Instance, Instance]]:
-    for box, chance in found.boxes(names, Role.PREDICTED):
+    for box, chance in found.instances(names, Role.PREDICTED):
         overlaps = label.ious([box])[:, 0]
         named = [label.instances[place] for place in np.argsort(-overlaps) if overlaps[place] >= SAME_INSTANCE]
         if chance >= SUSPECT_CHANCE and overlaps.max(initial=0) < APART:

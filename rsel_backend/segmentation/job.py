@@ -1,0 +1,120 @@
+"""The job for masks. It is the detector's, with the segmenter as its network and the promptable model to help."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from heapq import nlargest
+
+import numpy as np
+
+from rsel_backend.core.boxes.calibration import SAME_OBJECT
+from rsel_backend.detection.calls import RawDetections
+from rsel_backend.detection.job import DetectionJob, Raw
+from rsel_backend.detection.other_models import OtherModels
+from rsel_backend.detection.proposer import Proposer
+from rsel_backend.detection.trained import TrainedDetector
+from rsel_backend.detection.training_set import LEAST_PATCHES, USUAL_PATCHES
+from rsel_backend.errors import RselError, explain
+from rsel_backend.labels.masks import MaskedObjects, masked
+from rsel_backend.labels.objects import Objects
+from rsel_backend.labels.shapes import Instance
+from rsel_backend.segmentation import outlining
+from rsel_backend.segmentation.architecture import Segmenter
+from rsel_backend.segmentation.targets import PIXELS
+
+# The segmenter should see the thinner objects of each class this many pixels thick, within a limit on the patches.
+THICKNESS, THIN_QUANTILE, MOST_PATCHES = 10, 0.25, 4_096
+# Only this many of an image's proposed boxes are outlined, and only those with such a score.
+MOST_OUTLINED, LEAST_OUTLINED = 30, 0.2
+# Sharpening is tried on these many held-out images and objects in each. It is slow, so it must clearly gain IoU.
+TRIED_IMAGES, TRIED_OBJECTS, LEAST_TRIED, LEAST_GAIN = 12, 8, 4, 0.02
+
+
+class OutlinedModels(OtherModels):
+    """Another detector's boxes become masks, so everyday objects are drawn before the first label."""
+
+    @property
+    def key(self) -> list[object]:
+        return [*super().key, self._encoders.settings.prompt_model]
+
+    def is_pretrained_useful(self, own_f1: Mapping[str, float]) -> bool:
+        return outlining.is_on(self._encoders) and super().is_pretrained_useful(own_f1)
+
+    def _proposed(self, proposer: Proposer, contents: Collection[bytes]) -> Mapping[bytes, Objects]:
+        likely = {
+            content: nlargest(
+                MOST_OUTLINED, (box for box in each.with_scores if box[1] >= LEAST_OUTLINED), lambda box: box[1]
+            )
+            for content, each in proposer.boxes(contents).items()
+        }
+        found = dict.fromkeys(likely, MaskedObjects())
+        rects = {content: [box.shape.bounds for box, _ in own] for content, own in likely.items()}
+        with self._or_warning("the promptable model"):
+            for content, masks in outlining.outlines(self._encoders, self._input.files, rects):
+                pairs = zip(likely[content], masks, strict=True)
+                found[content] = MaskedObjects.scored((masked(box.label, mask), score) for (box, score), mask in pairs)
+        return found
+
+
+class SegmentationJob(DetectionJob):
+    architecture = Segmenter()
+    other_models = OutlinedModels
+    cache_name = "masks"
+
+    def _n_patches(self) -> int:
+        """It is a power of two, so it seldom changes as labels arrive."""
+        by_class = defaultdict(list)
+        for label, mask in (each for own in self._labels.values() for each in own.instances):
+            left, top, right, bottom = mask.bounds
+            by_class[label].append(mask.area / max(right - left, bottom - top))
+        thinnest = min((np.quantile(by_class[name], THIN_QUANTILE) for name in self._classes), default=None)
+        if thinnest is None:
+            return USUAL_PATCHES
+        return int(np.clip(2 ** np.round(2 * np.log2(THICKNESS / PIXELS / thinnest)), LEAST_PATCHES, MOST_PATCHES))
+
+    def _with_refinement(self, detector: TrainedDetector, held_out: Raw) -> TrainedDetector:
+        """A class is sharpened if the promptable model, given our masks' boxes, comes nearer to people's masks."""
+        matched = {content: self._matched(content, raw) for content, raw in held_out.items() if raw}
+        tried = dict([(content, own) for content, own in matched.items() if own][:TRIED_IMAGES])
+        if not outlining.is_on(self._encoders) or sum(map(len, tried.values())) < LEAST_TRIED:
+            return detector.model_copy(update={"sharpened": []})
+        gains, rects = defaultdict(list), {at: [ours.shape.bounds for ours, _ in own] for at, own in tried.items()}
+        for n_done, (content, masks) in enumerate(self._outlines(rects).items(), 1):
+            self._report("Trying the promptable model", n_done, len(tried))
+            for (ours, true), mask in zip(tried[content], masks, strict=True):
+                before, after = MaskedObjects((true,)).ious([ours, masked(ours.label, mask) or ours])[0]
+                gains[self._classes.index(ours.label)].append(after - before)
+        return detector.model_copy(update={"sharpened": sorted(code for code, own in gains.items() if _is_clear(own))})
+
+    def _matched(self, content: bytes, raw: RawDetections) -> list[tuple[Instance, Instance]]:
+        """Some of the segmenter's objects, each with the person's that it stands for."""
+        label, rows = self._labels[content], np.flatnonzero(raw.scores >= LEAST_OUTLINED)
+        ours = [Instance(self._classes[raw.classes[row]], raw.masks[row]) for row in rows]
+        overlaps = label.ious(ours)
+        pairs = [(ours[at], label.instances[row]) for row, at in np.argwhere(overlaps >= SAME_OBJECT / 2)]
+        pairs = [pair for pair in pairs if pair[0].label == pair[1].label]
+        return pairs[:: 1 + len(pairs) // (TRIED_OBJECTS + 1)]
+
+    def _refined(self, detector: TrainedDetector, found: Raw) -> Raw:
+        raws = {content: raw for content, raw in found.items() if raw}
+        rows = {
+            content: np.flatnonzero(np.isin(raw.classes, detector.sharpened) & (raw.scores >= LEAST_OUTLINED))
+            for content, raw in raws.items()
+        }
+        rects = {content: [raws[content].masks[row].bounds for row in own] for content, own in rows.items()}
+        for content, masks in self._outlines(rects).items():
+            sharp = {row: mask for row, mask in zip(rows[content].tolist(), masks, strict=True) if mask}
+            raws[content] = raws[content]._replace(masks=[sharp.get(*each) for each in enumerate(raws[content].masks)])
+        return {**found, **raws}
+
+    def _outlines(self, rects: Mapping[bytes, list]) -> dict[bytes, list]:
+        try:
+            return dict(outlining.outlines(self._encoders, self._input.files, rects))
+        except (RselError, OSError) as error:
+            if (warning := f"We cannot use the promptable model: {explain(error)}") not in self.warnings:
+                self.warnings.append(warning)
+            return {}
+
+
+def _is_clear(gains: list[float]) -> bool:
+    mean, error = np.mean(gains), np.std(gains) / np.sqrt(len(gains))
+    return len(gains) >= LEAST_TRIED and bool(mean >= max(LEAST_GAIN, error))

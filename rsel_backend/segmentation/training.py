@@ -1,0 +1,115 @@
+"""Train the segmenter's heads on small windows of an image's patches and pixels."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from rsel_backend.core.boxes.calibration import Candidates, Truth, right
+from rsel_backend.detection.architecture import Found
+from rsel_backend.detection.examples import N_HEADS, Example
+from rsel_backend.detection.head_training import HeadTrainer, feature_moments, train_together
+from rsel_backend.detection.network import weights_of
+from rsel_backend.encoders.pretrained.patches import PatchMap
+from rsel_backend.jobs.training import TrainingState
+from rsel_backend.labels.objects import USUAL_IOU
+from rsel_backend.segmentation.graph import NOISE
+from rsel_backend.segmentation.network import SegmentationHead, loss_of
+from rsel_backend.segmentation.targets import CLASS_CELL, PIXELS, SHAPE_CELL, Targets, targets_of
+
+LEAST_STEPS, STEPS_PER_IMAGE, MOST_STEPS = 400, 15, 1_500
+WINDOW, WINDOWS_PER_STEP = 8, 4  # A window has this many patches along a side.
+DROPPED_FEATURES = 0.5
+ON_OBJECTS = 0.6  # This share of the windows is placed on an object. The rest fall anywhere.
+CONTRAST, TINT, BRIGHTNESS = 0.25, 0.1, 0.25  # the deviations of a window's random changes
+# An object's score is halved at this share of the area of its class's small objects.
+SPECK, SMALL_QUANTILE = 0.1, 0.1
+# Seeds that lie deep part touching objects, but break up long or hollow ones. So held-out images choose the depth.
+LEAST_DEPTHS, MOST_TRIED = (0, 0.45), 16
+
+Find = Callable[[bytes, int | None, PatchMap], Found]
+
+
+class _TrainingImage(NamedTuple):
+    patches: PatchMap
+    affine: np.ndarray  # the (2, d) offsets and scales that standardise the codes
+    colour: np.ndarray  # the mean of its pixels
+    contrast: float
+    targets: Targets
+    example: Example
+
+
+def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example], find: Find) -> Iterator[TrainingState]:
+    mean, deviation = feature_moments(maps)
+    images = []
+    for patches, example in zip(maps, examples, strict=True):
+        affine, pixels = np.stack([patches.middles - mean, patches.steps]) / deviation, patches.pixels.reshape(-1, 3)
+        colour, contrast = pixels.mean(axis=0).astype(np.float32), float(pixels.std(axis=0).mean()) + NOISE
+        images.append(
+            _TrainingImage(patches, affine, colour, contrast, targets_of(example, *patches.codes.shape[:2]), example)
+        )
+    originals = [each for each in images if not each.example.augmentation]
+    n_steps = min(LEAST_STEPS + STEPS_PER_IMAGE * len(originals), MOST_STEPS)
+    trainers = [_HeadTrainer(number, images, n_steps) for number in range(N_HEADS)]
+    yield from train_together(trainers, n_steps)
+
+    def weights(least_depth: float) -> bytes:
+        fitted = [torch.tensor(each).float() for each in (mean, deviation, _small_areas(originals), [least_depth])]
+        for head in (heads := [trainer.head for trainer in trainers]):
+            head.mean, head.deviation, head.small_areas, head.least_depth = fitted
+        return weights_of(heads)
+
+    held_out = [each for each in originals if each.example.held_out is not None][:MOST_TRIED]
+    yield TrainingState(n_steps, n_steps, max(map(weights, LEAST_DEPTHS), key=lambda each: _f1(each, held_out, find)))
+
+
+def _small_areas(images: Sequence[_TrainingImage]) -> np.ndarray:
+    areas = np.concatenate([each.targets.areas for each in images])
+    classes = np.concatenate([each.example.classes for each in images])
+    by_class = (areas[classes == code] for code in range(len(images[0].example.unknown)))
+    return np.array([SPECK * np.quantile(own if len(own) else areas, SMALL_QUANTILE) for own in by_class])
+
+
+def _f1(weights: bytes, held_out: Sequence[_TrainingImage], find: Find) -> float:
+    n_right = n_all = 0
+    for patches, *_, example in held_out:
+        rects, classes, scores, masks = find(weights, example.held_out, patches)
+        sure = Candidates.of(rects, classes, scores, masks=masks).part(scores >= 0.5)
+        n_right += right(sure, sure.ours, Truth(example.rects, example.classes, example.masks), USUAL_IOU).sum()
+        n_all += len(sure.rects) + len(example.rects)
+    return 2 * n_right / max(n_all, 1)
+
+
+class _HeadTrainer(HeadTrainer[SegmentationHead]):
+    def __init__(self, number: int, images: list[_TrainingImage], n_steps: int) -> None:
+        own = [image for image in images if image.example.held_out != number]
+        self._whole = [image for image in own if image.example.empty is None]
+        self._with_objects = [image for image in own if image.targets.spots] or self._whole
+        n_features, n_classes = images[0].affine.shape[1], len(images[0].example.unknown)
+        super().__init__(number, lambda: SegmentationHead(n_features, n_classes), n_steps)
+
+    def loss(self) -> torch.Tensor:
+        windows = [self._draw_window() for _ in range(WINDOWS_PER_STEP)]
+        codes, affine, *rest = map(np.stack, zip(*windows, strict=True))
+        pixels, *targets = map(self.tensor, rest)
+        return loss_of(self.head(self.standardised(codes, affine, DROPPED_FEATURES), pixels), *targets)
+
+    def _draw_window(self) -> tuple:
+        rng = self._rng
+        images = self._with_objects if (on_object := rng.random() < ON_OBJECTS) else self._whole
+        patches, affine, colour, contrast, targets, example = images[int(rng.integers(len(images)))]
+        sides = np.array(patches.codes.shape[:2])
+        if on_object and targets.spots:
+            middle = rng.choice(targets.spots[rng.integers(len(targets.spots))]) + rng.uniform(-1, 1, 2) * WINDOW / 3
+        else:
+            middle = rng.random(2) * sides
+        corner = np.clip(middle + (1 - WINDOW) / 2, 0, sides - WINDOW).astype(int).tolist()
+
+        def cells(n: int) -> tuple[slice, ...]:
+            return tuple(slice(n * start, n * (start + WINDOW)) for start in corner)
+
+        gain = (np.exp(rng.normal(0, CONTRAST) + rng.normal(0, TINT, 3)) / contrast).astype(np.float32)
+        pixels = (patches.pixels[cells(PIXELS)] - colour) * gain + np.float32(rng.normal(0, BRIGHTNESS))
+        shapes, classes = targets.shapes[:, *cells(PIXELS // SHAPE_CELL)], targets.classes[cells(PIXELS // CLASS_CELL)]
+        return patches.codes[cells(1)], affine, pixels, shapes, classes, example.unknown
