@@ -70,12 +70,12 @@ class Detections(NamedTuple):
         """Return the objects that have these roles and a class in `names`, each with its probability."""
         rows = np.flatnonzero(np.isin(self.regions["role"], roles))
         columns = (self.regions[field][rows].tolist() for field in ("rect", "label", "probability"))
-        return [
-            (found, probability)
+        found = (
+            (masked(names[code], self.masks[row]) if self.masks else boxed(names[code], *rect), probability)
             for row, rect, code, probability in zip(rows, *columns, strict=True)
             if code in names
-            and (found := masked(names[code], self.masks[row]) if self.masks else boxed(names[code], *rect))
-        ]
+        )
+        return [(each, probability) for each, probability in found if each]
 
     def objects(self, names: Mapping[int, str], answer: type[Objects] = Objects) -> Objects:
         return replace(answer.scored(self.instances(names, Role.PREDICTED)), size=self.size)

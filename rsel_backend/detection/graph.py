@@ -23,6 +23,7 @@ LEAST_SCORE = 0.1
 CORE = 0.8  # A box is classified by its middle, which spans this share of each side.
 # The exported model abstains if its decisions to keep or drop each candidate are on average less sure than this.
 LEAST_SURE = 0.6
+_NORM = "weight", "bias", "running_mean", "running_var"
 
 
 def service_graph(weights: bytes, only_head: int | None = None) -> bytes:
@@ -106,9 +107,7 @@ class Layers(NamedTuple):
         kernel = self.state[f"{self.head}.{name}.0.weight"]
         pads = [(kernel.shape[-1] - 1) // 2 * dilation] * 4
         mixed = op("Conv", planes, kernel, pads=pads, dilations=[dilation] * 2, strides=[stride] * 2)
-        norm = (
-            self.state[f"{self.head}.{name}.1.{each}"] for each in ("weight", "bias", "running_mean", "running_var")
-        )
+        norm = (self.state[f"{self.head}.{name}.1.{each}"] for each in _NORM)
         return op("Relu", op("BatchNormalization", mixed, *norm))
 
     def coarse(self, standardised: Value) -> Value:

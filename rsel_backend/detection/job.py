@@ -108,9 +108,7 @@ class DetectionJob:
                 others.learn(taught, with_pretrained=detector.with_pretrained)
             return detector
         requests = [self._request(detector, content, GivenObjects(None, None)) for content in tried]
-        raw: Raw = {
-            content: each for part in source.detect(requests, detector.weights) for content, each in part.items()
-        }
+        raw: Raw = dict(chain.from_iterable(part.items() for part in source.detect(requests, detector.weights)))
         if others:
             detector = self._with_refinement(detector, raw)
             raw = self._refined(detector, raw)
@@ -167,11 +165,8 @@ class DetectionJob:
                 found |= new
                 n_done += len(batch)
                 is_drawing = detector.weights or self._others.proposes
-                self._report(
-                    f"Drawing {self.architecture.answer.shapes_name}" if is_drawing else "Looking for objects",
-                    n_done,
-                    len(stale),
-                )
+                drawing = f"Drawing {self.architecture.answer.shapes_name}"
+                self._report(drawing if is_drawing else "Looking for objects", n_done, len(stale))
                 yield n_done
         if n_lost := sum(each not in found or found[each].detector != newest for each in stale):
             self.warnings.append(

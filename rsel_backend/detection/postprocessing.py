@@ -105,9 +105,8 @@ class Postprocessor(NamedTuple):
             masks = [*compress(masks, stays), *compress(unbiased.masks, earlier)]
         first = regions["rect"][:MOST_VECTORS]
         vectors = raw.vectors[ious(first, raw.rects).argmax(axis=1)] if len(first) else raw.vectors[:0]
-        return Detections(
-            *stamps, raw.size, confidence, regions, vectors.astype(np.float16), masks if any(masks) else []
-        )
+        masks = masks if any(masks) else []
+        return Detections(*stamps, raw.size, confidence, regions, vectors.astype(np.float16), masks)
 
     def _candidates(self, raw: RawDetections, given: GivenObjects) -> Candidates:
         theirs = self._theirs(given.suggested) if given.suggested else None
@@ -130,9 +129,8 @@ class Postprocessor(NamedTuple):
 
     def _truth(self, objects: Objects) -> Truth:
         listed = [box for box in objects.instances if box.label in self.classes]
-        return Truth(
-            bounds_of(listed), np.array([self.classes.index(box.label) for box in listed], int), masks_of(listed)
-        )
+        codes = np.array([self.classes.index(box.label) for box in listed], int)
+        return Truth(bounds_of(listed), codes, masks_of(listed))
 
 
 def _ours(raw: RawDetections) -> Candidates:

@@ -80,7 +80,7 @@ def _rarest_first(labels: Mapping[bytes, Objects]) -> list[bytes]:
 def _stored(
     wanted: list[PatchRequest], source: PatchSource, most: int, report: StepReport, enough: int | None = None
 ) -> list[PatchRequest]:
-    """Store the images' patches in that order, until there are `most`. Augmented images stop once there are `enough`."""
+    """Store the images' patches in that order, until there are `most`. Augmented images stop at `enough`."""
     stored, total = [], 0
     for request, n_patches in source.store(wanted):
         stored.append(request)

@@ -224,16 +224,13 @@ class MaskedObjects(Objects):
         return [PixelMask(each.label, score, mask) for (each, score), mask in pairs]
 
 
-def numbered_masks(numbers: np.ndarray) -> dict[int, Mask]:
-    """Returns the pixels that hold each number other than 0, in rising order."""
+def numbered_masks(numbers: np.ndarray, size: Size, corner: tuple[int, int] = (0, 0)) -> Iterator[tuple[int, Mask]]:
+    """Yields each number above 0 with its pixels, in rising order."""
     from scipy.ndimage import find_objects
 
-    height, width = numbers.shape
-    return {
-        number: mask
-        for number, at in enumerate(find_objects(numbers), 1)
-        if at and (mask := Mask.of(numbers[at] == number, (width, height), (at[1].start, at[0].start)))
-    }
+    for number, at in enumerate(find_objects(numbers), 1):
+        if at and (mask := Mask.of(numbers[at] == number, size, (corner[0] + at[1].start, corner[1] + at[0].start))):
+            yield number, mask
 
 
 def masks_of(instances: Iterable[Instance]) -> list[Mask]:

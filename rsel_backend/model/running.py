@@ -119,5 +119,5 @@ class Runner:
             found["probabilities"],
             found.get("boxes"),
             size,
-            list(numbered_masks(found["masks"]).values()) if "masks" in found else None,
+            [mask for _, mask in numbered_masks(found["masks"], size)] if "masks" in found else None,
         )

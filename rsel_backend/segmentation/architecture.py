@@ -25,7 +25,7 @@ class Segmenter(Architecture):
     def find(self, weights: bytes, only_head: int | None, patches: PatchMap) -> Found:
         given = {"features": patches.features, "pixels": patches.pixels, "sides": patches.size[::-1].astype("int64")}
         rects, classes, scores, numbers = self.session(weights, only_head).run(None, given)
-        return Found(rects, classes, scores, list(numbered_masks(numbers).values()))
+        return Found(rects, classes, scores, [mask for _, mask in numbered_masks(numbers, numbers.shape[::-1])])
 
     def service_graph(self, weights: bytes, only_head: int | None) -> bytes:
         from rsel_backend.segmentation.graph import service_graph

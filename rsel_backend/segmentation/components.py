@@ -18,9 +18,8 @@ def connected_components(flags: Value) -> Value:
     """
 
     def step(pointers: Value) -> Sequence[Value]:
-        flat, nearby = (
-            concat([0.0], each.reshape(-1)) for each in (pointers, _spread(pointers) * op("Sign", pointers))
-        )
+        learnt = _spread(pointers) * op("Sign", pointers)
+        flat, nearby = (concat([0.0], each.reshape(-1)) for each in (pointers, learnt))
         hooked = op("ScatterElements", nearby, flat.astype(np.int64), nearby, reduction="max")
         followed = hooked[hooked[pointers.astype(np.int64)].astype(np.int64)]
         return _has_risen(pointers, followed), followed

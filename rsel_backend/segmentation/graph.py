@@ -41,13 +41,8 @@ def service_graph(weights: bytes, only_head: int | None = None) -> bytes:
     features, pixels = graph_input("features", shape=["rows", "columns", "d"]), graph_input("pixels", np.uint8)
     heads = range(N_HEADS) if only_head is None else [only_head]
     found = _segment(features, pixels.unsqueeze(0), graph_input("sides", np.int64, [2]), weights, heads)
-    outputs = (
-        Output(found.rects),
-        Output(found.classes, np.int64),
-        Output(found.scores),
-        Output(found.numbers, np.int32),
-    )
-    return serialise(dict(zip(("rects", "classes", "scores", "numbers"), outputs, strict=True)))
+    outputs = {"rects": Output(found.rects), "classes": Output(found.classes, np.int64), "scores": Output(found.scores)}
+    return serialise(outputs | {"numbers": Output(found.numbers, np.int32)})
 
 
 def segmenter_graph(

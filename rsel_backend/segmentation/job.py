@@ -40,12 +40,7 @@ class OutlinedModels(OtherModels):
         return outlining.is_on(self._encoders) and super().is_pretrained_useful(own_f1)
 
     def _proposed(self, proposer: Proposer, contents: Collection[bytes]) -> Mapping[bytes, Objects]:
-        likely = {
-            content: nlargest(
-                MOST_OUTLINED, (box for box in each.with_scores if box[1] >= LEAST_OUTLINED), lambda box: box[1]
-            )
-            for content, each in proposer.boxes(contents).items()
-        }
+        likely = {content: _likeliest(each) for content, each in proposer.boxes(contents).items()}
         found = dict.fromkeys(likely, MaskedObjects())
         rects = {content: [box.shape.bounds for box, _ in own] for content, own in likely.items()}
         with self._or_warning("the promptable model"):
@@ -113,6 +108,10 @@ class SegmentationJob(DetectionJob):
             if (warning := f"We cannot use the promptable model: {explain(error)}") not in self.warnings:
                 self.warnings.append(warning)
             return {}
+
+
+def _likeliest(boxes: Objects) -> list[tuple[Instance, float]]:
+    return nlargest(MOST_OUTLINED, (box for box in boxes.with_scores if box[1] >= LEAST_OUTLINED), lambda box: box[1])
 
 
 def _is_clear(gains: list[float]) -> bool:

@@ -42,9 +42,8 @@ def targets_of(example: Example, n_rows: int, n_columns: int) -> Targets:
     cells = planes.reshape(4, -1, SHAPE_CELL, numbers.shape[1] // SHAPE_CELL, SHAPE_CELL).mean(axis=(2, 4))
     nearby = numbers.reshape(-1, CLASS_CELL, numbers.shape[1] // CLASS_CELL, CLASS_CELL).max(axis=(1, 3))
     areas = np.bincount(numbers.ravel(), minlength=len(example.masks) + 1)[1:]
-    return Targets(
-        np.rint(FULL * cells).astype(np.uint8), np.r_[-1, example.classes].astype(np.int16)[nearby], spots, areas
-    )
+    classes = np.r_[-1, example.classes].astype(np.int16)[nearby]
+    return Targets(np.rint(FULL * cells).astype(np.uint8), classes, spots, areas)
 
 
 def _numbered(example: Example, height: int, width: int) -> np.ndarray:

@@ -46,9 +46,8 @@ def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example], find: Fin
     for patches, example in zip(maps, examples, strict=True):
         affine, pixels = np.stack([patches.middles - mean, patches.steps]) / deviation, patches.pixels.reshape(-1, 3)
         colour, contrast = pixels.mean(axis=0).astype(np.float32), float(pixels.std(axis=0).mean()) + NOISE
-        images.append(
-            _TrainingImage(patches, affine, colour, contrast, targets_of(example, *patches.codes.shape[:2]), example)
-        )
+        targets = targets_of(example, *patches.codes.shape[:2])
+        images.append(_TrainingImage(patches, affine, colour, contrast, targets, example))
     originals = [each for each in images if not each.example.augmentation]
     n_steps = min(LEAST_STEPS + STEPS_PER_IMAGE * len(originals), MOST_STEPS)
     trainers = [_HeadTrainer(number, images, n_steps) for number in range(N_HEADS)]

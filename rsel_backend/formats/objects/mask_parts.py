@@ -8,7 +8,7 @@ import numpy as np
 
 from rsel_backend.errors import InputError
 from rsel_backend.formats.objects.edges import Edges, Frame, enclosing, same_aspect
-from rsel_backend.labels.masks import MAX_PIXELS, Mask, Size
+from rsel_backend.labels.masks import MAX_PIXELS, Mask, Size, numbered_masks
 
 ELLIPSE_CORNERS = 90
 # Pixels are decoded before they are scaled down, so a small file could otherwise cost minutes.
@@ -80,15 +80,6 @@ def parts_of(mask: Mask) -> Iterator[Mask]:
     from scipy.ndimage import label
 
     return (part for _, part in numbered_masks(label(mask.crop, np.ones((3, 3)))[0], mask.size, (mask.left, mask.top)))
-
-
-def numbered_masks(numbers: np.ndarray, size: Size, corner: tuple[int, int] = (0, 0)) -> Iterator[tuple[int, Mask]]:
-    """Yields each number above 0 with its pixels."""
-    from scipy.ndimage import find_objects
-
-    for number, at in enumerate(find_objects(numbers), 1):
-        if at and (mask := Mask.of(numbers[at] == number, size, (corner[0] + at[1].start, corner[1] + at[0].start))):
-            yield number, mask
 
 
 def _decoded(raster: Raster, frame: Frame, size: Size) -> Mask | None:

@@ -7,9 +7,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from rsel_backend.errors import InputError
-from rsel_backend.formats.objects.mask_parts import numbered_masks
 from rsel_backend.formats.objects.parsing import at, read_bytes
-from rsel_backend.labels.masks import MAX_PIXELS, Mask, Size
+from rsel_backend.labels.masks import MAX_PIXELS, Mask, Size, numbered_masks
 from rsel_backend.labels.objects import MAX_OBJECTS
 from rsel_backend.media.decoding import MAX_BYTES
 from rsel_backend.media.pixels import open_image, orientation

@@ -14,13 +14,13 @@ from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import ImageIndex, KnownClasses
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, ObjectEntry, Warnings
 from rsel_backend.formats.objects.mask_classes import Meaning, meaning_of, only_class
-from rsel_backend.formats.objects.mask_parts import Raster, numbered_masks, parts_of
+from rsel_backend.formats.objects.mask_parts import Raster, parts_of
 from rsel_backend.formats.objects.mask_paths import MaskPath, read_paths
 from rsel_backend.formats.objects.mask_pixels import WHITE, MaskFile, read_mask_file
 from rsel_backend.formats.objects.parsing import at, class_name
 from rsel_backend.formats.objects.value_names import ValueNames, find_names
 from rsel_backend.formats.path_finder import Name
-from rsel_backend.labels.masks import Mask, Size
+from rsel_backend.labels.masks import Mask, Size, numbered_masks
 from rsel_backend.labels.objects import MAX_OBJECTS
 
 # Pascal VOC's colours, which deal a number's bits out to red, green and blue in turn, from the brightest bit down.

@@ -28,11 +28,9 @@ class BoxTrainer(Trainer):
     )
 
     def make(self, given: TrainingInput, teacher: Fit | None, rows: Mapping[bytes, int]) -> ExportedModel:
-        architecture = self.job.architecture
+        architecture, shapes = self.job.architecture, self.job.architecture.answer.shapes_name
         if given.best is not None:
-            raise InputError(
-                f"there is only one model for {architecture.answer.shapes_name}: leave out --best and --small"
-            )
+            raise InputError(f"there is only one model for {shapes}: leave out --best and --small")
         data, name = given.data, given.encoders.settings.tuned_model
         labels = {content: each.answer for content, each in given.labels.items()}
         job_input = JobInput(data.scope, "", data.files, {}, labels, data.words, standard=data.standard)
