@@ -21,6 +21,7 @@ from rsel_backend.segmentation.components import connected_components, grown, re
 from rsel_backend.segmentation.targets import CLASS_CELL, PIXELS, SHAPE_CELL
 
 MOST_BORDER = 0.4  # A pixel that is this likely to be a border starts no object.
+SCORE_POWER = 0.7  # With it, a score means about what the same score of a box does, which the calibration expects.
 NOISE = 8.0  # It is added to an image's deviation, so that a blank one's noise is not blown up.
 
 
@@ -121,4 +122,4 @@ def _measured(numbers: Value, n_objects: Value, logits: Value, classes: Value, s
     sure = gathered(op("Tanh", logits.reshape(-1)[places] * 0.5).astype(np.float64)).astype(np.float32)
     named, n_pixels = op("ArgMax", votes, axis=1).reshape(-1), op("Max", areas, 1).astype(np.float32)
     scores = sure / (n_pixels + small_areas[named]) * op("Sqrt", op("ReduceMax", votes, [1]).reshape(-1) / n_pixels)
-    return _Segments(numbers, rects, named, scores, areas)
+    return _Segments(numbers, rects, named, op("Pow", scores, SCORE_POWER), areas)

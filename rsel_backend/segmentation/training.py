@@ -24,7 +24,7 @@ DROPPED_FEATURES = 0.5
 ON_OBJECTS = 0.6  # This share of the windows is placed on an object. The rest fall anywhere.
 CONTRAST, TINT, BRIGHTNESS = 0.25, 0.1, 0.25  # the deviations of a window's random changes
 # An object's score is halved at this share of the area of its class's small objects.
-SPECK, SMALL_QUANTILE = 0.1, 0.1
+SPECK, SMALL_QUANTILE = 0.25, 0.1
 # Seeds that lie deep part touching objects, but break up long or hollow ones. So held-out images choose the depth.
 LEAST_DEPTHS, MOST_TRIED = (0, 0.45), 16
 
