@@ -56,6 +56,7 @@ nav:
       - how-to/bring-your-own-model.md
       - how-to/label-tags.md
       - how-to/draw-boxes.md
+      - how-to/draw-masks.md
       - how-to/label-video.md
       - how-to/review-on-sheets.md
       - how-to/work-with-a-team.md

@@ -163,7 +163,7 @@ def test_ready_configs_take_our_prelabels(studio, file):
         f"api/projects/{project}/import", [{kind.form.control.data_key: "/data/none"} for _ in kind.classes]
     )
     labels = [an_answer(kind, name) for name in kind.classes]
-    if len(kind.form.controls) > 1:  # a pre-label ticks whatever shows its other ticks
+    if kind.name == "tags" and len(kind.form.controls) > 1:  # a pre-label ticks whatever shows its other ticks
         labels = [
             kind.form.answer.from_text(f"{name};place: outdoors".replace("place: indoors;", ""))
             for name in kind.classes

@@ -18,7 +18,7 @@ KINDS: list[type[Kind]] = [Classes, Clips, Timelines, Tags, Boxes, Masks]
 
 _DRAWN = {
     ("rectangle",): "its boxes take their classes from a <Labels> tag",
-    ("polygon", "brush", "bitmask"): "its masks take their classes from a <Labels> tag",
+    ("polygon", "brush", "bitmask"): "it draws masks, which need a <Labels> tag and --kind masks",
     ("polygonlabels", "brushlabels", "bitmasklabels"): "it draws outlines or masks",
     ("keypoint", "keypointlabels", "ellipse", "ellipselabels", "vector", "vectorlabels"): "it draws points or shapes",
     ("videorectangle",): "it follows boxes through a video",

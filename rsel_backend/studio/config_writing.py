@@ -41,7 +41,7 @@ MOST_UNSEARCHED = 20
 COLOURS = ("#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e", "#97bbf5", "#1b4f72")
 HOW_TO_CLICK = (
     "To click instead of drawing, turn on Auto-Annotation below the image and choose the purple tool. "
-    "Choose a class, and click an object. Alt+click takes a part away."
+    "Choose a class, click an object, and accept its mask with the green tick. Alt+click takes a part away."
 )
 _PICTURES = re.compile(r'<span class="rsel-examples".*</span>\Z', re.DOTALL)
 # The editor drops a data: address from an <img>, but keeps it in a style.
@@ -72,7 +72,9 @@ def new_masks_config(classes: list[str], tool: str = MASK_TOOLS[0]) -> str:
     if tool not in MASK_TOOLS:
         raise InputError(f"the tool must be one of {', '.join(MASK_TOOLS)}, not {tool!r}")
     root = Element("View")
-    ElementTree.SubElement(root, "Header", value=HOW_TO_CLICK, size="5", style="font-weight: normal; margin: 0")
+    ElementTree.SubElement(
+        root, "Header", value=HOW_TO_CLICK, style="font-size: 14px; line-height: 18px; font-weight: normal; margin: 0"
+    )
     ElementTree.SubElement(root, "Labels", name="label", toName="image")
     look = {"strokeWidth": "2", "pointSize": "small", "opacity": "0.2"} if tool == "polygon" else {"smart": "false"}
     ElementTree.SubElement(root, tool.title(), look, name="mask", toName="image")

@@ -106,6 +106,9 @@ def test_further_clicks_mend_one_object_and_then_begin_the_next(rig, sam, ask):
     third = ask(task, click("b") + click("c", 50) + click("d", 90), drafts=[{"result": second}])
     assert sam.asked[-1][1] == ([(0.9, 0.2, True)], None)
     assert len({each[0]["id"] for each in (first, second, third)}) == 3
+    rig.studio.annotate(task, result=third)
+    rested(rig, Wake.CHANGES)
+    assert ask(task, click("e", adds=False)) == []
 
 
 def test_what_is_no_prompt_of_a_known_task_gets_nothing(rig, sam, ask):

@@ -41,8 +41,9 @@ def test_none_of_our_configs_takes_an_empty_answer():
     files = (Path(__file__).parents[2] / "label_studio_config").glob("*.xml")
     ours = [file.read_text() for file in files if "timeline" not in file.name]
     kinds = map(read_kind, [*ours, new_config(["a", "b"]), new_config(["a"], "multiple")])
-    # An image with no boxes is an answer.
-    assert [kind.name for kind in kinds if not any(control.required for control in kind.form.controls)] == ["boxes"]
+    # An image with no objects is an answer.
+    optional = [kind.name for kind in kinds if not any(control.required for control in kind.form.controls)]
+    assert sorted(optional) == ["boxes", "masks"]
 
 
 def test_class_names_stay_text():

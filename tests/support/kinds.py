@@ -110,6 +110,8 @@ def an_answer(kind, name):
     """With that one class."""
     if isinstance(kind, Boxes):
         return Objects.of([boxed(name, *MIDDLE)])
+    if isinstance(kind, Masks):
+        return read_kind(masks_config([name])).form.read(middle_result(name))
     if isinstance(kind, Tags):
         return TagSet(frozenset([name]))
     if not isinstance(kind, Timelines):

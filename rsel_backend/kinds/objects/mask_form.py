@@ -41,9 +41,12 @@ class MaskForm(ObjectForm):
         return (self.tool or self.control).type.removesuffix("labels")
 
     def read(self, result: object) -> Objects | None:
-        """An annotation that has only boxes, as from before the project had masks, does not say that there are none."""
+        """Clicks and boxes are no objects. But with no mask beside them, they do not say that the image is empty.
+
+        Somebody then forgot to accept a suggestion, or drew those boxes before the project had masks.
+        """
         answer = super().read(result)
-        if answer and not answer.instances and isinstance(result, list) and any(map(self._is_box, result)):
+        if answer and not answer.instances and isinstance(result, list) and any(map(self._marks_object, result)):
             return None
         return answer
 
@@ -55,10 +58,12 @@ class MaskForm(ObjectForm):
             (each._replace(shape=_tidied(cast(Mask, each.shape))), score) for each, score in answer.with_scores
         )
 
-    def _is_box(self, item: object) -> bool:
+    def _marks_object(self, item: object) -> bool:
         match item:
-            case {"type": "rectangle" | "rectanglelabels", "value": {"width": width}, **rest} if width:
-                return rest.get("to_name") == self.control.image_name and rest.get("from_name") not in self.prompt_tools
+            case {"type": "rectangle" | "rectanglelabels", "value": {"width": width}, "to_name": image} if width:
+                return bool(image == self.control.image_name)
+            case {"from_name": name, **rest}:
+                return name in self.prompt_tools and rest.get("is_positive") is not False
         return False
 
     def _shape(self, item: Item) -> Mask | None:

@@ -33,7 +33,8 @@ class ClickToMask:
         self._labelled: dict[int, object] = {}
         self._lock = threading.Lock()
         self._under_way: list[int] = []  # The task of each request.
-        self._last: dict[int, list[Gesture]] = {}  # The gestures that each task's last mask came from.
+        # The gestures of each task's last mask. The key has its number of votes, so the next person starts afresh.
+        self._last: dict[tuple[int, int], list[Gesture]] = {}
 
     def follow(self, synced: SyncedProject, planned: Planned | None) -> None:
         self._synced = synced
@@ -59,7 +60,8 @@ class ClickToMask:
             may_wait = self._under_way.count(task) < MOST_PER_TASK
             self._under_way.append(task)
         try:
-            return self._suggest(synced, shot, self._continued(task, read_gestures(context, drafts)), may_wait)
+            visit = task, len(synced.tasks[shot.task].votes)
+            return self._suggest(synced, shot, self._continued(visit, read_gestures(context, drafts)), may_wait)
         except Exception as error:
             self.encoder.report(error)
             return []
@@ -78,20 +80,20 @@ class ClickToMask:
         mask = self._prompter.mask(content, prompt, names[0], self.encoder.preference)
         return as_suggestion(form.shown(MaskedObjects.of([masked(names[0], mask)])), form, gestures)
 
-    def _continued(self, task: int, gestures: list[Gesture]) -> list[Gesture]:
+    def _continued(self, visit: tuple[int, int], gestures: list[Gesture]) -> list[Gesture]:
         """A click that takes away cannot begin an object, so it goes on with the last one.
 
         The editor sends no box with a click, and with Auto-Accept no earlier click either.
         """
         with self._lock:
-            if gestures and gestures[0].takes_away and (last := self._last.get(task)):
+            if gestures and gestures[0].takes_away and (last := self._last.get(visit)):
                 joined = {each.id: each for each in last} | {each.id: each._replace(label="") for each in gestures}
                 gestures = list(joined.values())[:MOST_GESTURES]
             elif gestures and gestures[-1].box:
                 gestures = gestures[-1:]
             if gestures:
-                self._last.pop(task, None)
-                self._last[task] = gestures
+                self._last.pop(visit, None)
+                self._last[visit] = gestures
             if len(self._last) > MOST_REMEMBERED:
                 del self._last[next(iter(self._last))]
         return gestures

@@ -143,10 +143,10 @@ def test_boxes_stay_the_kind_of_a_config_with_both_unless_they_are_prompts():
     assert read_kind(masks_config(CLASSES, more=choices)).name == "classes"
 
 
-def test_prompts_are_no_objects_and_boxes_alone_are_no_label():
+def test_prompts_are_no_objects_and_alone_they_are_no_label():
     form = form_of("Polygon", pair=True, more=PROMPTS)
     drawn = boxes_result([("red", 0.1, 0.1, 0.5, 0.5)], pair=True)
     prompt = [drawn[0] | {"from_name": "box"}, drawn[1]]
-    assert form.read(prompt) == MaskedObjects()
-    assert form.read(prompt + form.write(awkward())) == awkward()
-    assert form.read(drawn) is None
+    click = [{"from_name": "click", "type": "keypoint", "value": {"x": 1, "y": 2, "width": 1}}]
+    assert form.read(prompt + click + form.write(awkward())) == awkward()
+    assert form.read(drawn) is form.read(prompt) is form.read(click) is None
