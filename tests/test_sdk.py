@@ -16,7 +16,7 @@ def sdk(started, monkeypatch):
 
     from rsel_backend.sdk import model
 
-    monkeypatch.setattr(model, "_call", lambda path, body: started.post(f"http://localhost{path}", **body))
+    monkeypatch.setattr(model, "_call", lambda path, body, *_: started.post(f"http://localhost{path}", **body))
     yield init_app(model_class=model.RselModel).test_client()
     for name in [name for name in sys.modules if name.startswith(("label_studio_ml", "rsel_backend.sdk"))]:
         del sys.modules[name]
@@ -31,6 +31,19 @@ def test_it_takes_our_options_and_gives_our_prelabels(started, sdk):
     assert sdk.post("/predict", json=asked).json["results"] == [[]]
     answer = sdk.post("/predict", json=asked, auth=("rsel", started.settings.read_secret())).json
     assert answer["results"][0]["result"] == started.studio.shown()[task]["result"]
+
+
+def test_a_click_goes_to_the_backend_with_the_drafts_but_not_the_data(started, sdk, monkeypatch):
+    calls, context, reply = [], {"result": [{"id": "a"}]}, {"results": [{"result": [{"id": "b"}]}]}
+    monkeypatch.setattr("rsel_backend.sdk.model._call", lambda _, body, seconds: calls.append(body) or reply)
+    asked = {
+        "project": "1.17",
+        "tasks": [{"id": 3, "project": 1, "data": {}, "drafts": []}],
+        "params": {"context": context},
+    }
+    answer = sdk.post("/predict", json=asked, auth=("rsel", started.settings.read_secret())).json
+    assert answer["results"] == reply["results"]
+    assert calls == [{"project": 1, "tasks": [{"id": 3, "drafts": []}], "params": {"context": context}}]
 
 
 def test_every_event_reaches_the_backend_with_or_without_a_payload(started, sdk, monkeypatch):

@@ -46,7 +46,10 @@ RayAddress = Annotated[
     typer.Option(metavar="ADDRESS", help="Embed on this Ray cluster. [default: RSEL_RAY_ADDRESS]"),
 ]
 ControlName = Annotated[str | None, typer.Option(help="Serve only this control, or these: NAME,NAME.")]
-KINDS, KINDS_HELP = "classes|tags|boxes", "One class for each image, any number of tags, or a box for each object."
+KINDS, KINDS_HELP = (
+    "classes|tags|boxes|masks",
+    "One class for each image, any number of tags, or a box or a mask for each object.",
+)
 OptionalKind = Annotated[str | None, typer.Option(metavar=KINDS, help=f"{KINDS_HELP} [default: classes]")]
 KindName = Annotated[str, typer.Option(metavar=KINDS, help=KINDS_HELP)]
 ProjectId = Annotated[int, typer.Argument(min=1, help="The number after /projects/ in the project's address.")]

@@ -286,7 +286,7 @@ def test_crops_take_a_new_class_and_labels_that_lack_its_boxes_are_opened(rig, s
     lacking, *whole = sheet.open("ties")
     assert (sheet.label(), len(whole)) == ("every blue has a box", 7)
     sheet.select(0)
-    sheet.expect_marks("Lacks a box")
+    sheet.expect_marks("Lacks an object")
     address = re.compile(rf"/projects/1/data\?task={lacking}$")
     expect(page.locator(".tile").first.get_by_role("link")).to_have_attribute("href", address)
     sheet.confirm()

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 # A file that keeps changing, such as a camera's latest frame, delays the others for at most this many scans.
 MOST_WAITS = 12
 NO_CLASSES = (
-    "name at least two classes, as in --labels cat,dog,bird. Tags and boxes need only one. "
+    "name at least two classes, as in --labels cat,dog,bird. Tags, boxes and masks need only one. "
     "If the images are in a folder for each class, give that with --import."
 )
 

@@ -198,7 +198,7 @@ class EffortEstimate(BaseModel):
         minutes = "under a minute" if self.minutes == 0 else count(self.minutes or 0, "minute")
         pace = f", {minutes} at your pace" if self.minutes is not None else ""
         if self.edits is not None:
-            pace = f", with about {count(self.edits, 'edit')} of boxes{pace}"
+            pace = f", with about {count(self.edits, 'edit')} of objects{pace}"
         if self.is_limit:
             return f"up to about {count(self.decisions, 'more decision')}{pace}"
         if self.low < self.high:

@@ -156,4 +156,4 @@ def test_two_people_whose_edges_differ_finish_a_project_with_checks(rig, monkeyp
     found = rig.audits()[-1].acceptance.basis.agreement
     assert status.proven == 0.85 and status.n_accepted > 50
     assert found.n_by_check > 5 and found.n_planted > 0 and found.n_planted_missed == 0
-    assert any("edits of boxes" in str(each) for status in statuses for each in status.outlooks)
+    assert any("edits of objects" in str(each) for status in statuses for each in status.outlooks)

@@ -120,7 +120,7 @@ function outlook({ accuracy, decisions, low, high, edits, minutes, is_limit }) {
   const isRange = !is_limit && low < high, figure = isRange ? `${number(low)} to ${count(high, "more decision")}` : `${is_limit ? "Up to about" : "About"} ${count(decisions, "more decision")}`;
   return el("div", {}, el("span", { class: "muted" }, `To prove ${exact(accuracy)}, with second looks`), el("strong", {}, figure),
     el("span", { class: "muted" }, is_limit ? "With no help from the model" : isRange ? `Most likely ${number(decisions)}` : "More if the sample finds an error",
-      edits != null && ` · about ${count(edits, "edit")} of boxes`,
+      edits != null && ` · about ${count(edits, "edit")} of objects`,
       minutes !== null && ` · ${minutes ? count(minutes, "minute") : "under a minute"}`));
 }
 

@@ -86,7 +86,7 @@ function drawClassScores({ class_scores: scores, wording }) {
 
 function drawDetector({ detector }) {
   byId("detector").hidden = !detector;
-  fill("detector", [el("strong", {}, sentence(detector ?? "")), " Pre-labels change once it has been trained and has drawn its boxes. Labelling can go on meanwhile."]);
+  fill("detector", [el("strong", {}, sentence(detector ?? "")), " Pre-labels change once it has been trained and has drawn the objects. Labelling can go on meanwhile."]);
 }
 
 function drawUnreadable({ failures, n_failures }) {

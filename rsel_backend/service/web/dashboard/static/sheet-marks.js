@@ -2,7 +2,7 @@
 //
 // `given` holds a class for each of some tasks, or null for one that is set aside. `selected` tasks wait for a class.
 // An image that is neither keeps the label that it came with.
-const ASIDE = { queue: "To the queue", draw: "Lacks a box", leave: "Left out" };
+const ASIDE = { queue: "To the queue", draw: "Lacks an object", leave: "Left out" };
 
 export const asideWords = (sheet) => sheet.opposite ?? ASIDE[sheet.aside];
 export const isTileMarked = ({ marks }, { task }) => task in marks.given || marks.selected.includes(task);

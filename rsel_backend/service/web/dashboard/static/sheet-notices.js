@@ -28,7 +28,7 @@ export function newsOf(sheet) {
     if (links.length) news.push([`${words}, so ${count(links.length, "verdict")} could not be ${confirmed ? "saved" : "taken back"}: `, ...listed(links), "."]);
   }
   if (confirmed && verdicts.undrawn.length) {
-    news.push(["Draw the missing boxes in Label Studio, and press Update there: ", ...listed(verdicts.undrawn.map((task) => taskLink(sheet, task))), "."]);
+    news.push(["Draw the missing objects in Label Studio, and press Update there: ", ...listed(verdicts.undrawn.map((task) => taskLink(sheet, task))), "."]);
   }
   return news;
 }
