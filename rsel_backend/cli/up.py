@@ -110,9 +110,11 @@ def up(flags: UpFlags) -> None:
                     time.sleep(0.2)
                 say(f"\nOpen {studio.url}/projects/{project_id}/data and press Label All Tasks.")
                 say(f"  Email:    {USERNAME}\n  Password: {studio.password}")
+                synced = loop.sync.latest
                 if not source:
-                    say(f"In a new project, the form is blank until {project.kind.presenter.wording.blank_until}.")
-                if loop.clicks and (synced := loop.sync.latest) and synced.kind.form.prompt_tools:
+                    wording = (synced or project).kind.presenter.wording
+                    say(f"In a new project, the form is blank until {wording.blank_until}.")
+                if loop.clicks and synced and synced.kind.form.prompt_tools:
                     say(HOW_TO_CLICK)
                 hint = " - press Finish the set there." if accuracy is None else ""
                 say(f"The dashboard is at {Links(settings.data_dir).link(address.dashboard(project_id))}{hint}")
