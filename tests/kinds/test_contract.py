@@ -18,6 +18,10 @@ from tests.support.kinds import SAMPLES, examples_registered
 
 AWKWARD = ["<img src=x onerror=alert(1)>", "=1+1", 'a"b&c', "猫", "a > b", "[1]", "null", "a;b\\", "?", "(none)"]
 NAMES = list(COLOURS)
+# A segmenter takes much longer to train than the other models.
+TRAINED = pytest.mark.parametrize(
+    "sample", [pytest.param(each, id=key, marks=[pytest.mark.slow] * (key == "masks")) for key, each in SAMPLES.items()]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +42,8 @@ def kind(sample):
 
 @pytest.fixture
 def encoders(kind, own_environment, monkeypatch):
+    for name, value in {"LEAST_STEPS": 100, "MOST_STEPS": 100, "DROPPED_FEATURES": 0}.items():
+        monkeypatch.setattr(f"rsel_backend.segmentation.training.{name}", value)
     return see_colours(monkeypatch) if kind.learner_type.needs_job else None
 
 
@@ -116,6 +122,7 @@ def test_a_claim_on_a_sheet_holds_of_the_answer_that_it_settles(sample, kind):
     assert bool(kind.faults(*(kind.form.read(sample.result_for(name)) for name in NAMES[:2]))) == bool(kind.aspects)
 
 
+@TRAINED
 def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, encoders):
     truth, loaded = {task: NAMES[task % 3] for task in range(10, 34)}, []
 
@@ -165,6 +172,7 @@ def test_a_learner_picks_learns_forgets_and_follows_its_tasks(sample, kind, enco
     assert (guessed(learner), loaded) == ({task: {sample.class_of(name)} for task, name in truth.items()}, [99])
 
 
+@TRAINED
 def test_it_goes_through_the_whole_product(sample, kind, rig, encoders):
     studio = rig.studio
     studio.project["label_config"] = sample.config(NAMES)
