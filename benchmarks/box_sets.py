@@ -21,9 +21,11 @@ SCORES = ["F1", "mAP at 0.5", "mAP at 0.5 to 0.95", "Edits for 100 boxes", "Imag
 class BoxSet:
     """A fifth of the images is never labelled, and is scored."""
 
-    def __init__(self, folder: Path, seed: int) -> None:
+    kind = "boxes"
+
+    def __init__(self, folder: Path, seed: int, n_images: int = POOL_SIZE) -> None:
         index = json.loads((folder / "boxes.json").read_text())
-        names = [sorted(index)[row] for row in np.random.default_rng(seed).permutation(len(index))[:POOL_SIZE]]
+        names = [sorted(index)[row] for row in np.random.default_rng(seed).permutation(len(index))[:n_images]]
         self.name, self.paths = folder.name, [folder / "images" / name for name in names]
         self.scored, self.pool = range(len(names) // 5), range(len(names) // 5, len(names))
         self.sizes = [(index[name]["width"], index[name]["height"]) for name in names]
@@ -31,7 +33,13 @@ class BoxSet:
         self.classes = sorted({box[0] for boxes in self.boxes for box in boxes})
 
     def truth(self, row: int) -> Objects:
-        return Objects.of(boxed(box[0], *np.divide(box[1:], self.sizes[row] * 2)) for box in self.boxes[row])
+        return self.as_objects(row, self.boxes[row])
+
+    def answer(self, row: int) -> list:
+        return self.boxes[row]
+
+    def as_objects(self, row: int, given: list | None) -> Objects:
+        return Objects.of(boxed(box[0], *np.divide(box[1:5], self.sizes[row] * 2)) for box in given or ())
 
     def f1(self, drawn: Sequence[Objects]) -> float:
         n_right, n_drawn, n_true, _ = np.sum(list(map(tally, drawn, map(self.truth, self.scored))), axis=0)
