@@ -93,12 +93,12 @@ class Campaign:
     ) -> Self:
         """Start a campaign that learns as `rsel up` does: with every encoder, the class names, tuning and copies.
 
-        The slow work is done by the first `propose`, `prelabel` or `plan.next` after new labels. For boxes, that
-        trains a detector, which takes a minute or two. Features are cached under `RSEL_DATA_DIR`.
+        The slow work is done by the first `propose`, `prelabel` or `plan.next` after new labels. For boxes and masks,
+        that trains a detector, which takes a minute or two. Features are cached under `RSEL_DATA_DIR`.
 
         Args:
             images: Paths, PIL images or uint8 arrays. A row is a place in this list. Every one must be readable.
-            kind: "classes", "tags" or "boxes". It decides what a label is: see `label`.
+            kind: "classes", "tags", "boxes" or "masks". It decides what a label is: see `label`.
             classes: The names of the classes, or a description for each name. Labels may bring more. Names that say
                 what is in the picture give pre-labels before the first label.
             selector: As for `Campaign`.
@@ -183,7 +183,8 @@ class Campaign:
             rows: The rows that were labelled.
             labels: An answer for each row. A class is a string, and an integer is converted to a string. Tags are a
                 list of strings. Boxes are a list of `(class, left, top, right, bottom)`, in pixels of the image after
-                its EXIF rotation. An empty list says that there is no tag or no object.
+                its EXIF rotation. Masks are a list of `(class, boolean array)` of that image's height and width.
+                An empty list says that there is no tag or no object.
             annotator: Who answered. Leave it out for one person who works alone.
             saw_prelabel: Whether they could see a suggested answer. Such an answer never helps to settle a row,
                 so it is refused for a second look.
@@ -254,7 +255,7 @@ class Campaign:
             self.state.images.drop(dropped.tolist())
 
     def prelabel(self) -> Prelabels:
-        """Give every row a pre-label, in the form that `label` takes. Each box also has a score."""
+        """Give every row a pre-label, in the form that `label` takes. Each box or mask also has a score."""
         result = self._ruled_loop.prelabel()
         return replace(result, labels=mapped(result.labels, _to_python))
 

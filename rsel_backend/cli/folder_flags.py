@@ -57,7 +57,7 @@ class TrainFlags(NamedTuple):
 
 
 class PredictFlags(NamedTuple):
-    """Print a model's label for every image, as CSV; or its boxes, as COCO JSON."""
+    """Print a model's label for every image, as CSV; or its boxes or masks, as COCO JSON."""
 
     model: Annotated[Path, typer.Argument(help="The folder that `rsel train` wrote.")]
     images: Annotated[Path, typer.Argument(metavar="FOLDER", help="Images at any depth, or one image.")]
@@ -116,7 +116,7 @@ class SelectFlags(CampaignFlags):
 
 
 class PrelabelFlags(CampaignFlags):
-    """Print a pre-label and its confidence for every image, as CSV; or boxes, as COCO JSON."""
+    """Print a pre-label and its confidence for every image, as CSV; or boxes or masks, as COCO JSON."""
 
 
 class OutlineFlags(NamedTuple):
@@ -140,10 +140,10 @@ class SimulateFlags(NamedTuple):
     labels: LabelsFile = None
     batch_size: Annotated[int, typer.Option(min=1, max=1_000, help="Picks in a batch.")] = 20
     rounds: Annotated[
-        int | None, typer.Option(min=1, max=1_000, help="Batches to label. [default: 8, or 3 for boxes]")
+        int | None, typer.Option(min=1, max=1_000, help="Batches to label. [default: 8, or 3 for objects]")
     ] = None
     seeds: Annotated[
-        int | None, typer.Option(min=1, max=1_000, help="Runs to average. [default: 3, or 1 for boxes]")
+        int | None, typer.Option(min=1, max=1_000, help="Runs to average. [default: 3, or 1 for objects]")
     ] = None
     pool_size: Annotated[int, typer.Option(min=2, help="Each run draws at most this many images.")] = 5_000
     selector: Annotated[SelectorChoice, typer.Option(help="How to pick.")] = SelectorChoice.joint

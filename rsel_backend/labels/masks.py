@@ -175,7 +175,9 @@ class PixelMask(Sequence):
     """A mask as Python callers see it. It unpacks as `(label, pixels, score)`."""
 
     label: str
-    score: float  # the probability that it is right; 1 for a person's
+    """Its class."""
+    score: float
+    """The probability that it is right, which is 1 for a person's."""
     mask: Mask = field(repr=False)
 
     @property

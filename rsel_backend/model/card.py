@@ -60,7 +60,7 @@ def card(model: Description, outputs: str) -> str:
         "",
         "*Found* is the share of a class's held-out cases that the model gave it to. *Right* is the share of its",
         "answers with that class that were right. Each has its 95% interval, and its number of cases.",
-        "The interval allows for the fact that the boxes of one image tend to be right or wrong together.",
+        "The interval allows for the fact that the objects of one image tend to be right or wrong together.",
         "",
         "| Class | Images learnt | Found | Right |",
         "|---|---|---|---|",
