@@ -11,7 +11,7 @@ from rsel_backend.core.boxes.geometry import areas, intersections, ious
 from rsel_backend.core.intervals import ClassScore
 from rsel_backend.detection.calls import RawDetections
 from rsel_backend.detection.detections import MOST_VECTORS, NO_CONFIDENCE, REGION, Detections, Role, checksum
-from rsel_backend.labels.masks import masks_of
+from rsel_backend.labels.masks import Mask, masks_of
 from rsel_backend.labels.objects import MAX_OBJECTS, Objects
 from rsel_backend.labels.shapes import bounds_of
 
@@ -92,7 +92,7 @@ class Postprocessor(NamedTuple):
         rows += [(rect, 0, salience, Role.UNNAMED) for rect, salience in salient]
         scored = zip(suggested.instances, suggested.scores, strict=True)
         rows += [(box.shape.bounds, 0, score, Role.UNNAMED) for box, score in scored if box.label not in self.classes]
-        masks = [None] * len(rows)
+        masks: list[Mask | None] = [None] * len(rows)
         for row in np.argsort(np.abs(probabilities - 0.5), kind="stable"):
             if probabilities[row] >= LEAST_PROBABILITY:
                 role = Role.PREDICTED if is_predicted[row] else Role.UNCERTAIN
