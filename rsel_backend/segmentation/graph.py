@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import load
+from scipy.special import logit
 
 from rsel_backend.core.boxes.calibration import Calibration
 from rsel_backend.detection.examples import N_HEADS
@@ -80,6 +81,7 @@ def _segment(features: Value, pixels: Value, sides: Value, weights: bytes, heads
     standardised = (features - state["0.mean"]) / state["0.deviation"], _standardised(pixels)
     maps = [head_maps(*standardised, state, head) for head in heads]
     shapes, classes = (op("Mean", *each) for each in zip(*maps, strict=True))
+    shapes = shapes - np.reshape([logit(state["0.threshold"][0]), 0, 0], (3, 1, 1))
     chances = op("Sigmoid", enlarged(shapes, SHAPE_CELL))
     inside = chances[:, :1] > 0.5
     seeds = op("And", inside, op("And", chances[:, 1:2] < MOST_BORDER, chances[:, 2:] >= state["0.least_depth"]))

@@ -32,6 +32,7 @@ class SegmentationHead(nn.Module):
     deviation: torch.Tensor
     small_areas: torch.Tensor  # An object of each class with this many pixels has its score halved.
     least_depth: torch.Tensor  # Objects grow from the pixels that lie at least this deep.
+    threshold: torch.Tensor  # A pixel is in an object from this probability on.
 
     def __init__(self, n_features: int, n_classes: int) -> None:
         super().__init__()
@@ -39,6 +40,7 @@ class SegmentationHead(nn.Module):
         self.register_buffer("deviation", torch.ones(n_features))
         self.register_buffer("small_areas", torch.ones(n_classes))
         self.register_buffer("least_depth", torch.zeros(1))
+        self.register_buffer("threshold", torch.full([1], 0.5))
         self.narrow = block(n_features, COARSE_WIDTH, 1)
         self.context = nn.ModuleList(block(COARSE_WIDTH, COARSE_WIDTH, dilation=each) for each in DILATIONS)
         self.coarse, self.split = nn.Conv2d(COARSE_WIDTH, 1 + n_classes, 1), nn.Conv2d(COARSE_WIDTH, 4 * WIDTH, 1)

@@ -1,22 +1,20 @@
 """Train the segmenter's heads on small windows of an image's patches and pixels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from rsel_backend.core.boxes.calibration import Candidates, Truth, right
-from rsel_backend.detection.architecture import Found
 from rsel_backend.detection.examples import N_HEADS, Example
 from rsel_backend.detection.head_training import HeadTrainer, feature_moments, train_together
 from rsel_backend.detection.network import weights_of
 from rsel_backend.encoders.pretrained.patches import PatchMap
 from rsel_backend.jobs.training import TrainingState
-from rsel_backend.labels.objects import USUAL_IOU
 from rsel_backend.segmentation.graph import NOISE
 from rsel_backend.segmentation.network import SegmentationHead, loss_of
 from rsel_backend.segmentation.targets import CLASS_CELL, PIXELS, SHAPE_CELL, Targets, targets_of
+from rsel_backend.segmentation.tuning import Find, tuned
 
 LEAST_STEPS, STEPS_PER_IMAGE, MOST_STEPS = 400, 15, 1_500
 WINDOW, WINDOWS_PER_STEP = 8, 4  # A window has this many patches along a side.
@@ -25,10 +23,6 @@ ON_OBJECTS = 0.6  # This share of the windows is placed on an object. The rest f
 CONTRAST, TINT, BRIGHTNESS = 0.25, 0.1, 0.25  # the deviations of a window's random changes
 # An object's score is halved at this share of the area of its class's small objects.
 SPECK, SMALL_QUANTILE = 0.25, 0.1
-# Seeds that lie deep part touching objects, but break up long or hollow ones. So held-out images choose the depth.
-LEAST_DEPTHS, MOST_TRIED = (0, 0.45), 16
-
-Find = Callable[[bytes, int | None, PatchMap], Found]
 
 
 class _TrainingImage(NamedTuple):
@@ -53,14 +47,16 @@ def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example], find: Fin
     trainers = [_HeadTrainer(number, images, n_steps) for number in range(N_HEADS)]
     yield from train_together(trainers, n_steps)
 
-    def weights(least_depth: float) -> bytes:
-        fitted = [torch.tensor(each).float() for each in (mean, deviation, _small_areas(originals), [least_depth])]
-        for head in (heads := [trainer.head for trainer in trainers]):
-            head.mean, head.deviation, head.small_areas, head.least_depth = fitted
+    heads, small_areas = [trainer.head for trainer in trainers], _small_areas(originals)
+
+    def weights(least_depth: float = 0, threshold: float = 0.5) -> bytes:
+        fitted = [torch.tensor(each).float() for each in (mean, deviation, small_areas, [least_depth], [threshold])]
+        for head in heads:
+            head.mean, head.deviation, head.small_areas, head.least_depth, head.threshold = fitted
         return weights_of(heads)
 
-    held_out = [each for each in originals if each.example.held_out is not None][:MOST_TRIED]
-    yield TrainingState(n_steps, n_steps, max(map(weights, LEAST_DEPTHS), key=lambda each: _f1(each, held_out, find)))
+    held_out = [(each.patches, each.example) for each in originals if each.example.held_out is not None]
+    yield TrainingState(n_steps, n_steps, tuned(weights, held_out, find))
 
 
 def _small_areas(images: Sequence[_TrainingImage]) -> np.ndarray:
@@ -68,16 +64,6 @@ def _small_areas(images: Sequence[_TrainingImage]) -> np.ndarray:
     classes = np.concatenate([each.example.classes for each in images])
     by_class = (areas[classes == code] for code in range(len(images[0].example.unknown)))
     return np.array([SPECK * np.quantile(own if len(own) else areas, SMALL_QUANTILE) for own in by_class])
-
-
-def _f1(weights: bytes, held_out: Sequence[_TrainingImage], find: Find) -> float:
-    n_right = n_all = 0
-    for patches, *_, example in held_out:
-        rects, classes, scores, masks = find(weights, example.held_out, patches)
-        sure = Candidates.of(rects, classes, scores, masks=masks).part(scores >= 0.5)
-        n_right += right(sure, sure.ours, Truth(example.rects, example.classes, example.masks), USUAL_IOU).sum()
-        n_all += len(sure.rects) + len(example.rects)
-    return 2 * n_right / max(n_all, 1)
 
 
 class _HeadTrainer(HeadTrainer[SegmentationHead]):

@@ -29,6 +29,7 @@ from rsel_backend.segmentation import outlining, training
 from rsel_backend.segmentation.architecture import Segmenter
 from rsel_backend.segmentation.job import SegmentationJob
 from rsel_backend.segmentation.targets import FULL, targets_of
+from rsel_backend.segmentation.tuning import tuned
 from tests.support.boxed import see_colours
 from tests.support.data import COLOURS, encoded
 from tests.support.models import small_students
@@ -81,6 +82,26 @@ def test_a_border_lies_only_where_two_objects_meet():
 def test_only_the_judged_spots_of_an_image_are_learnt_from():
     counts = targets_of(example([("a", disc(10, 10, 6))], empty=np.array([[0.5, 0.5, 1, 1]])), 4, 4).shapes[3]
     assert counts[16:, 16:].all() and counts[5, 5] == FULL and not counts[9:16].any()
+
+
+@pytest.mark.parametrize(("radius", "threshold"), [(12, 0.5), (7, 0.6 * 2 * 149 / (149 + 441)), (1, 0.15)])
+def test_objects_that_are_found_only_in_part_get_a_lower_threshold(radius, threshold):
+    mask = Mask.of(disc(30, 30, radius))
+    found = Found(np.array([mask.bounds]), np.array([0]), np.array([0.9]), [mask])
+    chosen = tuned(lambda *both: both, [(None, example([("a", disc(30, 30, 12))]))], lambda *_: found)
+    assert chosen == (0, pytest.approx(threshold))
+
+
+def test_seeds_lie_deep_only_if_that_parts_objects_better():
+    left, right = disc(20, 32, 8), disc(37, 32, 9)
+
+    def find(weights, *_):
+        masks = list(map(Mask.of, [left, right] if weights[0] else [left | right]))
+        return Found(np.array([each.bounds for each in masks]), np.zeros(len(masks), int), np.ones(len(masks)), masks)
+
+    for objects, depth in ([("a", left), ("a", right)], 0.45), ([("a", left | right)], 0):
+        held_out = example(objects)._replace(classes=np.zeros(len(objects), int))
+        assert tuned(lambda *both: both, [(None, held_out)], find)[0] == depth
 
 
 @pytest.fixture

@@ -39,6 +39,7 @@ IMAGE_WEIGHTS, IMAGE_DEVIATIONS = np.array([-0.3, 0.85]), np.array([1.0, 0.3])
 SAME_OBJECT, EDGE = 0.45, 0.01
 # A class's F1 is shrunk towards that of all classes, with the weight of this many boxes.
 BORROWED_BOXES, UNTRIED_F1 = 10, 0.5
+LEAST_FOR_MASKS = 0.25  # A mask takes far longer to draw than to delete, so doubtful ones are drawn too.
 
 
 class Candidates(NamedTuple):
@@ -150,7 +151,8 @@ class Calibration(NamedTuple):
         deviations[len(WEIGHTS) :] = max(CLASS_DEVIATION, loose.weights[len(WEIGHTS) :].std())
         deviations /= np.sqrt(1 + correlation * max(len(seen) / len(found) - 1, 0))
         made = made._replace(weights=fitted_weights(seen, np.concatenate(hits), usual, deviations))
-        made = made._replace(thresholds=_thresholds(made._evaluate(found, truths, iou)[0].sum(axis=0)))
+        are_masks = any(each.masks for each in truths)
+        made = made._replace(thresholds=_thresholds(made._evaluate(found, truths, iou)[0].sum(axis=0), are_masks))
         tallies, images, whole = made._evaluate(found, truths, iou)
         rows, classes = np.nonzero(tallies.any(axis=1))
         return made._replace(
@@ -208,12 +210,12 @@ def _correlation(residuals: Sequence[np.ndarray]) -> float:
     return (len(several) * measured + USUAL_IMAGES * USUAL_CORRELATION) / (len(several) + USUAL_IMAGES)
 
 
-def _thresholds(tallies: np.ndarray) -> np.ndarray:
+def _thresholds(tallies: np.ndarray, are_masks: bool) -> np.ndarray:
     """A threshold of F1 / 2 maximises F1. Wrong boxes take time to delete, so weak classes get up to 0.5 instead."""
     hits, both = 2 * tallies[0], tallies[1] + tallies[2]
     overall = (hits.sum() + BORROWED_BOXES * UNTRIED_F1) / (both.sum() + BORROWED_BOXES)
     f1 = (hits + BORROWED_BOXES * overall) / (both + BORROWED_BOXES)
-    return np.maximum(f1 / 2, 0.5 - 0.15 * f1)
+    return np.maximum(f1 / 2, LEAST_FOR_MASKS if are_masks else 0.5 - 0.15 * f1)
 
 
 def _context(found: Candidates) -> np.ndarray:
