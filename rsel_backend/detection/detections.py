@@ -1,4 +1,4 @@
-"""What a detection job keeps of an image. It takes a few kilobytes, where the image's patches take a megabyte."""
+"""What a detection job keeps of an image. It is about a hundredth of the size of the image's patches."""
 
 import json
 import zlib
@@ -35,6 +35,12 @@ def checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
 
 
+def json_as_floats(value: object) -> np.ndarray:
+    """The cache holds float32s, so the text is padded to a multiple of four bytes."""
+    text = json.dumps(value).encode()
+    return np.frombuffer(text + b" " * (-len(text) % 4), "<f4")
+
+
 class Detections(NamedTuple):
     detector: int  # the checksum of the detector's key and calibration
     given: int  # the checksum of the image's label and of another model's boxes
@@ -57,9 +63,8 @@ class Detections(NamedTuple):
     def pack(self) -> np.ndarray:
         """Pack the bytes into float32s, which is what the cache holds."""
         header = np.array([((self.detector, self.given), self.size, len(self.regions), self.confidence)], _HEADER)
-        masks = json.dumps(self.masks).encode() if self.masks else b""
         arrays = header.tobytes() + self.regions.tobytes() + self.vectors.astype("<f2").tobytes()
-        return np.frombuffer(arrays + masks + b" " * (-len(masks) % 4), "<f4")
+        return np.frombuffer(arrays + (json_as_floats(self.masks).tobytes() if self.masks else b""), "<f4")
 
     @property
     def described(self) -> np.ndarray:

@@ -51,4 +51,7 @@ class Example(NamedTuple):
     augmentation: int = 0  # its place in `AUGMENTATIONS`
     # If only some spots of the image were judged, these are the ones that hold no object, and the rest is ignored.
     empty: np.ndarray | None = None
-    masks: Sequence[Mask] = ()  # one for each of `rects` if the objects are masks, in the image before augmentation
+    # If the objects are masks, these have one for each of `rects`, `ignored` and `empty`. They are not augmented.
+    masks: Sequence[Mask] = ()
+    ignored_masks: Sequence[Mask] = ()
+    empty_masks: Sequence[Mask] = ()

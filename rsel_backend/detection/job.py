@@ -149,6 +149,7 @@ class DetectionJob:
     ) -> Iterator[int]:
         """Bring `found` up to date, and yield how many images have been searched so far."""
         newest, postprocessor, n_done = checksum(detector.judged), detector.postprocessor, 0
+        n_warnings = len(self.warnings)
         stamps = {each: (newest, self._others.stored(each).checksum) for each in wanted}
         stale = [each for each in wanted if each not in found or found[each][:2] != stamps[each]]
         earlier = {each: found.get(each) for each in stale if detector.held_out.get(each.hex(), 0) is None}
@@ -161,7 +162,8 @@ class DetectionJob:
                     for content, raw in self._refined(detector, batch).items()
                     if raw
                 }
-                cache.put({content: each.pack() for content, each in new.items()})
+                if len(self.warnings) == n_warnings:  # What was found without a model that failed is found again.
+                    cache.put({content: each.pack() for content, each in new.items()})
                 found |= new
                 n_done += len(batch)
                 is_drawing = detector.weights or self._others.proposes

@@ -23,7 +23,7 @@ from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.own_embeddings import OWN_MODEL, own_embeddings
 from rsel_backend.labels.objects import Objects
 
-PRETRAINED, IMPORTED = "a detector pretrained on everyday objects", "another model's boxes"
+PRETRAINED = "a detector pretrained on everyday objects"
 # The pretrained detector is slow, so it is first tried on this many images, and runs on the rest only if it helps.
 N_TRIED, LEAST_FOUND = 12, 3
 # It helps a class if its first proposals hold this share of the boxes, and a share no lower than our detector's F1.
@@ -55,7 +55,8 @@ class OtherModels:
 
     @property
     def used(self) -> list[str]:
-        return [*[IMPORTED] * bool(self.imported), *self._proposers, *(self._embeddings if self._presence else ())]
+        imported = {f"another model's {each.shapes_name}" for each in self.imported.values()}
+        return [*imported, *self._proposers, *(self._embeddings if self._presence else ())]
 
     @property
     def proposes(self) -> bool:

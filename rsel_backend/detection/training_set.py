@@ -118,9 +118,9 @@ def _example(label: Objects, classes: Sequence[str], held_out: int | None, augme
     rects, ignored = (AUGMENTATIONS[augmentation].apply(bounds_of(each)) for each in (listed, unlisted))
     codes = np.array([classes.index(box.label) for box in listed], int)
     unknown = np.array([name in label.unknown for name in classes], np.float32)
-    return Example(rects, codes, ignored, unknown, held_out, augmentation, masks=masks_of(listed))
+    return Example(rects, codes, ignored, unknown, held_out, augmentation, None, masks_of(listed), masks_of(unlisted))
 
 
 def _judged_example(verdicts: Objects, classes: Sequence[str]) -> Example:
-    empty = bounds_of([box for box in verdicts.instances if not box.label])
-    return _example(verdicts, classes, None, 0)._replace(empty=empty)
+    empty = [box for box in verdicts.instances if not box.label]
+    return _example(verdicts, classes, None, 0)._replace(empty=bounds_of(empty), empty_masks=masks_of(empty))

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from PIL import Image
 from pycocotools import mask as coco
 
 from rsel_backend.core.boxes import geometry
@@ -17,6 +18,7 @@ from rsel_backend.labels.objects import MAX_OBJECTS, Objects
 from rsel_backend.labels.shapes import Instance, Rect, Shape
 
 MAX_PIXELS = 200_000_000  # of an image that has masks
+MOST_MEASURED = 100_000  # pixels whose distances are taken, to merge one object
 
 Size = tuple[int, int]  # width and height
 
@@ -136,8 +138,6 @@ class Mask(NamedTuple):
     @classmethod
     def merge(cls, versions: Sequence["Mask"]) -> "Mask | None":
         """Keep the pixels that most versions have. Those on which they are evenly split go to the nearer side."""
-        from scipy.ndimage import distance_transform_edt
-
         if len(set(versions)) == 1:
             return versions[0]
         size = max(each.size for each in versions)
@@ -146,9 +146,23 @@ class Mask(NamedTuple):
         (left, top), (right, bottom) = edges[:, :2].min(axis=0) - 1, edges[:, 2:].max(axis=0) + 1
         lead = 2 * sum(each.within(left, top, right, bottom).astype(np.int16) for each in masks) - len(masks)
         kept = np.greater(lead, 0)
-        if kept.any() and np.any(lead == 0):
-            kept = distance_transform_edt(~kept) <= distance_transform_edt(lead >= 0)
+        if kept.any() and (is_tied := np.equal(lead, 0)).any():
+            kept |= is_tied & _is_nearer(kept, np.less(lead, 0))
         return cls.of(kept, size, (left, top))
+
+
+def _is_nearer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Whether each pixel is as near to the first pixels as to the second. A large area is measured on a coarse grid."""
+    from scipy.ndimage import distance_transform_edt
+
+    step = 1 + int((first.size / MOST_MEASURED) ** 0.5)
+    to_first, to_second = (
+        distance_transform_edt(~np.asarray(Image.fromarray(each).convert("L").reduce(step), bool))
+        for each in (first, second)
+    )
+    lead = Image.fromarray((to_second - to_first).astype(np.float32))
+    whole = 0, 0, first.shape[1] / step, first.shape[0] / step
+    return np.asarray(lead.resize(first.shape[::-1], Image.Resampling.BILINEAR, whole)) >= 0
 
 
 @lru_cache(maxsize=2**16)

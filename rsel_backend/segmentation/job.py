@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from heapq import nlargest
 
 import numpy as np
@@ -13,18 +14,17 @@ from rsel_backend.detection.other_models import OtherModels
 from rsel_backend.detection.proposer import Proposer
 from rsel_backend.detection.trained import TrainedDetector
 from rsel_backend.detection.training_set import LEAST_PATCHES, USUAL_PATCHES
-from rsel_backend.errors import RselError, explain
 from rsel_backend.labels.masks import MaskedObjects, masked
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance
-from rsel_backend.segmentation import outlining
 from rsel_backend.segmentation.architecture import Segmenter
+from rsel_backend.segmentation.outlining import Outliner
 from rsel_backend.segmentation.targets import PIXELS
 
 # The segmenter should see the thinner objects of each class this many pixels thick, within a limit on the patches.
 THICKNESS, THIN_QUANTILE, MOST_PATCHES = 10, 0.25, 4_096
-# Only this many of an image's proposed boxes are outlined, and only those with such a score.
-MOST_OUTLINED, LEAST_OUTLINED = 30, 0.2
+# Only this many of an image's objects are outlined or sharpened, and only those with such a score.
+MOST_OUTLINED, LEAST_OUTLINED = 50, 0.2
 # Sharpening is tried on these many held-out images and objects in each. It is slow, so it must clearly gain IoU.
 TRIED_IMAGES, TRIED_OBJECTS, LEAST_TRIED, LEAST_GAIN = 12, 8, 4, 0.02
 
@@ -32,28 +32,33 @@ TRIED_IMAGES, TRIED_OBJECTS, LEAST_TRIED, LEAST_GAIN = 12, 8, 4, 0.02
 class OutlinedModels(OtherModels):
     """Another detector's boxes become masks, so everyday objects are drawn before the first label."""
 
+    @cached_property
+    def outliner(self) -> Outliner:
+        return Outliner(self._encoders, self._input.files, self._warnings)
+
     @property
     def key(self) -> list[object]:
         return [*super().key, self._encoders.settings.prompt_model]
 
     def is_pretrained_useful(self, own_f1: Mapping[str, float]) -> bool:
-        return outlining.is_on(self._encoders) and super().is_pretrained_useful(own_f1)
+        return self.outliner.is_on and super().is_pretrained_useful(own_f1)
 
     def _proposed(self, proposer: Proposer, contents: Collection[bytes]) -> Mapping[bytes, Objects]:
         likely = {content: _likeliest(each) for content, each in proposer.boxes(contents).items()}
-        found = dict.fromkeys(likely, MaskedObjects())
-        rects = {content: [box.shape.bounds for box, _ in own] for content, own in likely.items()}
-        with self._or_warning("the promptable model"):
-            for content, masks in outlining.outlines(self._encoders, self._input.files, rects):
-                pairs = zip(likely[content], masks, strict=True)
-                found[content] = MaskedObjects.scored((masked(box.label, mask), score) for (box, score), mask in pairs)
-        return found
+        outlines = self.outliner.outline_once({at: [box.shape.bounds for box, _ in own] for at, own in likely.items()})
+        return {
+            content: MaskedObjects.scored(
+                (masked(box.label, mask), score) for (box, score), mask in zip(own, outlines[content], strict=True)
+            )
+            for content, own in likely.items()
+        }
 
 
 class SegmentationJob(DetectionJob):
     architecture = Segmenter()
     other_models = OutlinedModels
     cache_name = "masks"
+    _others: OutlinedModels
 
     def _n_patches(self) -> int:
         """It is a power of two, so it seldom changes as labels arrive."""
@@ -70,10 +75,10 @@ class SegmentationJob(DetectionJob):
         """A class is sharpened if the promptable model, given our masks' boxes, comes nearer to people's masks."""
         matched = {content: self._matched(content, raw) for content, raw in held_out.items() if raw}
         tried = dict([(content, own) for content, own in matched.items() if own][:TRIED_IMAGES])
-        if not outlining.is_on(self._encoders) or sum(map(len, tried.values())) < LEAST_TRIED:
+        if sum(map(len, tried.values())) < LEAST_TRIED:
             return detector.model_copy(update={"sharpened": []})
         gains, rects = defaultdict(list), {at: [ours.shape.bounds for ours, _ in own] for at, own in tried.items()}
-        for n_done, (content, masks) in enumerate(self._outlines(rects).items(), 1):
+        for n_done, (content, masks) in enumerate(self._others.outliner.outline(rects).items(), 1):
             self._report("Trying the promptable model", n_done, len(tried))
             for (ours, true), mask in zip(tried[content], masks, strict=True):
                 before, after = MaskedObjects((true,)).ious([ours, masked(ours.label, mask) or ours])[0]
@@ -91,27 +96,21 @@ class SegmentationJob(DetectionJob):
 
     def _refined(self, detector: TrainedDetector, found: Raw) -> Raw:
         raws = {content: raw for content, raw in found.items() if raw}
-        rows = {
-            content: np.flatnonzero(np.isin(raw.classes, detector.sharpened) & (raw.scores >= LEAST_OUTLINED))
-            for content, raw in raws.items()
-        }
+        rows = {content: _to_sharpen(raw, detector.sharpened) for content, raw in raws.items()}
         rects = {content: [raws[content].masks[row].bounds for row in own] for content, own in rows.items()}
-        for content, masks in self._outlines(rects).items():
+        for content, masks in self._others.outliner.outline(rects).items():
             sharp = {row: mask for row, mask in zip(rows[content].tolist(), masks, strict=True) if mask}
             raws[content] = raws[content]._replace(masks=[sharp.get(*each) for each in enumerate(raws[content].masks)])
         return {**found, **raws}
 
-    def _outlines(self, rects: Mapping[bytes, list]) -> dict[bytes, list]:
-        try:
-            return dict(outlining.outlines(self._encoders, self._input.files, rects))
-        except (RselError, OSError) as error:
-            if (warning := f"We cannot use the promptable model: {explain(error)}") not in self.warnings:
-                self.warnings.append(warning)
-            return {}
-
 
 def _likeliest(boxes: Objects) -> list[tuple[Instance, float]]:
     return nlargest(MOST_OUTLINED, (box for box in boxes.with_scores if box[1] >= LEAST_OUTLINED), lambda box: box[1])
+
+
+def _to_sharpen(raw: RawDetections, classes: list[int]) -> np.ndarray:
+    rows = np.flatnonzero(np.isin(raw.classes, classes) & (raw.scores >= LEAST_OUTLINED))
+    return rows[np.argsort(-raw.scores[rows], kind="stable")[:MOST_OUTLINED]]
 
 
 def _is_clear(gains: list[float]) -> bool:

@@ -1,34 +1,60 @@
 """Have the promptable model outline boxes, in the worker process."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
 
+import numpy as np
 from joblib import cpu_count
 
+from rsel_backend.detection.detections import json_as_floats
 from rsel_backend.encoders.settings import MediaSettings
-from rsel_backend.errors import UnreadableImage
+from rsel_backend.errors import RselError, UnreadableImage, explain
 from rsel_backend.jobs.encoding import Encoders, Fetch, fetched, prefetched
 from rsel_backend.labels.masks import Mask
 from rsel_backend.labels.shapes import Rect
 from rsel_backend.prompting import Prompt, Prompter
 
-
-def is_on(encoders: Encoders) -> bool:
-    return encoders.settings.prompt_model.lower() != "none"
+Outlines = dict[bytes, list[Mask | None]]
 
 
-def outlines(
-    encoders: Encoders, files: Mapping[bytes, Fetch], boxes: Mapping[bytes, Sequence[Rect]]
-) -> Iterator[tuple[bytes, list[Mask | None]]]:
-    """Yield a mask, or None, for each box of each image that has some and can be read."""
-    wanted = [content for content, own in boxes.items() if own]
-    settings = encoders.settings.data_dir, encoders.settings.prompt_model
-    for batch in prefetched(partial(fetched, files), wanted, cpu_count()):
-        ready = [(content, data, boxes[content]) for content, data in batch if data]
-        found = encoders.executor.run(outline_each, settings, ready)
-        yield from ((content, masks) for (content, *_), masks in zip(ready, found, strict=True) if masks)
+class Outliner:
+    """If the model fails, it adds a line to `warnings`, and outlines nothing from then on."""
+
+    def __init__(self, encoders: Encoders, files: Mapping[bytes, Fetch], warnings: list[str]) -> None:
+        self._encoders, self._files, self._warnings = encoders, files, warnings
+        self.is_on = encoders.settings.prompt_model.lower() != "none"
+
+    def outline(self, boxes: Mapping[bytes, Sequence[Rect]]) -> Outlines:
+        """Return a mask, or None, for each box of each image that has some and can be read."""
+        wanted, found = [content for content, own in boxes.items() if own and self.is_on], Outlines()
+        settings = self._encoders.settings.data_dir, self._encoders.settings.prompt_model
+        try:
+            for batch in prefetched(partial(fetched, self._files), wanted, cpu_count()):
+                ready = [(content, data, boxes[content]) for content, data in batch if data]
+                results = self._encoders.executor.run(outline_each, settings, ready)
+                found |= {content: masks for (content, *_), masks in zip(ready, results, strict=True) if masks}
+        except (RselError, OSError) as error:
+            self._warnings.append(f"We cannot use the promptable model: {explain(error)}")
+            self.is_on = False
+        return found
+
+    def outline_once(self, boxes: Mapping[bytes, Sequence[Rect]]) -> Outlines:
+        """The same, for boxes that come again in every round. Their masks are cached."""
+        with self._encoders.cache(f"outlines by {self._encoders.settings.prompt_model}") as cache:
+            known = {content: _unpacked(cache.by_content(content)) for content in boxes}
+            missing = {at: [rect for rect in own if repr(rect) not in known[at]] for at, own in boxes.items()}
+            for content, masks in (new := self.outline(missing)).items():
+                known[content] |= zip(map(repr, missing[content]), masks, strict=True)
+            cache.put({content: json_as_floats(known[content]) for content in new})
+        return {content: [known[content].get(repr(rect)) for rect in own] for content, own in boxes.items()}
+
+
+def _unpacked(packed: np.ndarray | None) -> dict[str, Mask | None]:
+    stored = {} if packed is None else json.loads(packed.tobytes())
+    return {rect: mask and Mask(*mask) for rect, mask in stored.items()}
 
 
 def outline_each(

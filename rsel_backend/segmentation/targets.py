@@ -1,12 +1,14 @@
 """What the segmenter should predict for a labelled image."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from rsel_backend.detection.examples import AUGMENTATIONS, Example
+from rsel_backend.detection.examples import AUGMENTATIONS, Augmentation, Example
+from rsel_backend.labels.masks import Mask
 
 # The segmenter sees this many pixels along a patch's side. It predicts shapes for cells of two, and classes for four.
 PIXELS, SHAPE_CELL, CLASS_CELL = 16, 2, 4
@@ -25,33 +27,27 @@ class Targets(NamedTuple):
 
 
 def targets_of(example: Example, n_rows: int, n_columns: int) -> Targets:
-    numbers = _numbered(example, n_rows * PIXELS, n_columns * PIXELS)
+    numbers, ignored, empty = (
+        _numbered(masks, AUGMENTATIONS[example.augmentation], n_rows * PIXELS, n_columns * PIXELS)
+        for masks in (example.masks, example.ignored_masks, example.empty_masks)
+    )
     others = np.where(numbers, numbers, len(example.masks) + 1)
     borders = ndimage.maximum_filter(numbers, BORDER) > ndimage.minimum_filter(others, BORDER)
-    depths, spots = np.zeros(numbers.shape, np.float32), []
-    for number, at in enumerate(ndimage.find_objects(numbers), 1):
-        if at:
-            own = numbers[at] == number
-            depth = ndimage.distance_transform_edt(np.pad(own, 1))[1:-1, 1:-1][own]
-            depths[at][own] = depth / depth.max()
-            inside = np.argwhere(own)[np.linspace(0, len(depth) - 1, MOST_SPOTS + 2).astype(int)[1:-1]]
-            spots.append((inside + np.array([at[0].start, at[1].start])) / PIXELS)
-    if example.empty is not None:
-        spots += list(example.empty.reshape(-1, 1, 2, 2).mean(axis=2)[..., ::-1] * (n_rows, n_columns))
-    planes = np.stack([numbers > 0, borders, depths, _counted(example, numbers)])
+    # A crowd does not count. Of an image that has only verdicts, nothing counts but what they were about.
+    counted = (numbers > 0) | (ignored == 0 if example.empty is None else empty > 0)
+    planes = np.stack([numbers > 0, borders, _depths(numbers), counted])
     cells = planes.reshape(4, -1, SHAPE_CELL, numbers.shape[1] // SHAPE_CELL, SHAPE_CELL).mean(axis=(2, 4))
     nearby = numbers.reshape(-1, CLASS_CELL, numbers.shape[1] // CLASS_CELL, CLASS_CELL).max(axis=(1, 3))
     areas = np.bincount(numbers.ravel(), minlength=len(example.masks) + 1)[1:]
     classes = np.r_[-1, example.classes].astype(np.int16)[nearby]
-    return Targets(np.rint(FULL * cells).astype(np.uint8), classes, spots, areas)
+    return Targets(np.rint(FULL * cells).astype(np.uint8), classes, [*_spots(numbers), *_spots(empty)], areas)
 
 
-def _numbered(example: Example, height: int, width: int) -> np.ndarray:
+def _numbered(masks: Sequence[Mask], augmentation: Augmentation, height: int, width: int) -> np.ndarray:
     """Each pixel's object, counted from 1. Where masks overlap, the smaller one lies on top."""
-    augmentation = AUGMENTATIONS[example.augmentation]
     size = (height, width) if augmentation.swaps_axes else (width, height)
     numbers = np.zeros(size[::-1], np.int32)
-    for number, drawn in sorted(enumerate(example.masks, 1), key=lambda each: -each[1].area):
+    for number, drawn in sorted(enumerate(masks, 1), key=lambda each: -each[1].area):
         if mask := drawn.resized(size):
             numbers[mask.top : mask.bottom, mask.left : mask.right][mask.crop] = number
     if augmentation.transpose is None:
@@ -59,11 +55,20 @@ def _numbered(example: Example, height: int, width: int) -> np.ndarray:
     return np.asarray(Image.fromarray(numbers).transpose(augmentation.transpose))
 
 
-def _counted(example: Example, numbers: np.ndarray) -> np.ndarray:
-    """A crowd does not count. Of an image that has only verdicts, nothing counts but what they were about."""
-    is_whole = example.empty is None
-    counted = np.full(numbers.shape, is_whole)
-    rects = example.ignored if example.empty is None else example.empty
-    for left, top, right, bottom in np.rint(rects * (numbers.shape[::-1] * 2)).astype(int):
-        counted[top:bottom, left:right] = not is_whole
-    return counted | (numbers > 0)
+def _objects(numbers: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+    """Yield the rectangle around each object, and its pixels there."""
+    return ((at, numbers[at] == number) for number, at in enumerate(ndimage.find_objects(numbers), 1) if at)
+
+
+def _depths(numbers: np.ndarray) -> np.ndarray:
+    depths = np.zeros(numbers.shape, np.float32)
+    for at, own in _objects(numbers):
+        depth = ndimage.distance_transform_edt(np.pad(own, 1))[1:-1, 1:-1][own]
+        depths[at][own] = depth / depth.max()
+    return depths
+
+
+def _spots(numbers: np.ndarray) -> Iterator[np.ndarray]:
+    for (rows, columns), own in _objects(numbers):
+        inside = np.argwhere(own) + np.array([rows.start, columns.start])
+        yield inside[np.linspace(0, len(inside) - 1, MOST_SPOTS + 2).astype(int)[1:-1]] / PIXELS

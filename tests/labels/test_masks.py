@@ -71,6 +71,11 @@ def test_two_outlines_merge_into_one_between_them():
     assert Mask.merge([Mask.of(disc(10, 10, 3)), Mask.of(disc(50, 50, 3))]) is None
 
 
+def test_large_outlines_merge_as_small_ones_do():
+    inner, middle, outer = (disc(500, 450, radius, (900, 1000)) for radius in (300, 350, 400))
+    assert iou(Mask.merge([Mask.of(inner), Mask.of(outer)]).pixels, middle) > 0.99
+
+
 def test_an_answer_is_stored_as_text_and_given_back_to_python():
     answer = MaskedObjects.from_python([("a", blobs(1), 0.5), ("b", blobs(2).astype(np.uint8))], "x", lambda: (80, 60))
     [(label, pixels, score), second] = MaskedObjects.parse(answer.text).to_python()

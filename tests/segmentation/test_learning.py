@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from rsel_backend import Campaign
 from rsel_backend.cli.main import app
+from rsel_backend.detection import training_set
 from rsel_backend.detection.architecture import Found
 from rsel_backend.detection.detections import checksum
 from rsel_backend.detection.examples import AUGMENTATIONS, Example
@@ -59,10 +60,10 @@ def answer(objects):
     return MaskedObjects.of(masked(name, Mask.of(pixels)) for name, pixels in objects)
 
 
-def example(objects, augmentation=0, **more):
+def example(objects, augmentation=0):
     own = answer(objects).instances
     rects, masks = AUGMENTATIONS[augmentation].apply(bounds_of(own)), [each.shape for each in own]
-    return Example(rects, np.arange(len(own)), np.empty((0, 4)), np.zeros(3), None, augmentation, masks=masks, **more)
+    return Example(rects, np.arange(len(own)), np.empty((0, 4)), np.zeros(3), None, augmentation, masks=masks)
 
 
 @pytest.mark.parametrize("number", range(len(AUGMENTATIONS)))
@@ -79,9 +80,17 @@ def test_a_border_lies_only_where_two_objects_meet():
     assert set(2 * np.nonzero(borders)[1]) == {26, 28, 30}
 
 
-def test_only_the_judged_spots_of_an_image_are_learnt_from():
-    counts = targets_of(example([("a", disc(10, 10, 6))], empty=np.array([[0.5, 0.5, 1, 1]])), 4, 4).shapes[3]
-    assert counts[16:, 16:].all() and counts[5, 5] == FULL and not counts[9:16].any()
+def test_only_the_pixels_that_were_judged_are_learnt_from():
+    line = np.kron(np.eye(32, dtype=bool), np.ones((2, 2), bool))
+    verdicts = answer([("a", disc(50, 10, 6)), ("", line)])
+    counts = targets_of(training_set._judged_example(verdicts, ["a"]), 4, 4).shapes[3]
+    assert np.array_equal(counts > 0, (line | disc(50, 10, 6)).reshape(32, 2, 32, 2).any(axis=(1, 3)))
+
+
+def test_the_pixels_of_a_class_that_is_not_listed_are_not_learnt_from():
+    line = np.kron(np.eye(32, dtype=bool), np.ones((2, 2), bool))
+    counts = targets_of(training_set._example(answer([("gone", line)]), ["a"], None, 0), 4, 4).shapes[3]
+    assert np.array_equal(counts, FULL * ~np.eye(32, dtype=bool))
 
 
 @pytest.mark.parametrize(("radius", "threshold"), [(12, 0.5), (7, 0.6 * 2 * 149 / (149 + 441)), (1, 0.15)])
@@ -155,6 +164,8 @@ def test_a_pretrained_detectors_boxes_are_outlined_before_the_first_label(job_wi
     monkeypatch.setattr(OtherModels, "is_pretrained_useful", lambda *_: True)
     monkeypatch.setattr(OtherModels, "_pretrained", lambda _: Proposer())
     assert job_with(disc(5, 5, 3), disc(30, 30, 12), n_labels=0) == (Mask.of(disc(30, 30, 12)), [])
+    # The next round has new labels, and needs no model for the same boxes.
+    assert job_with(disc(30, 30, 11), RselError("it was asked"), n_labels=1) == (Mask.of(disc(30, 30, 12)), [])
 
 
 def f1(given, truth):
