@@ -1,6 +1,8 @@
 """Turn pixels into polygons, and polygons into pixels. A pixel's middle lies at its index plus one half."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pycocotools import mask as coco
@@ -12,6 +14,8 @@ from rsel_backend.core.rle import decoded
 TOLERANCE, STEP = 0.05, 0.6
 # An outline with more points than a person would edit is simplified further, while it keeps this IoU with the shape.
 MOST_POINTS, LEAST_IOU = 60, 0.75
+# An outline that is only shown has at most so many parts, as many holes, and about so many points.
+MOST_PIECES, POINT_LIMIT = 12, 1_000
 SPECKS = 0.02  # The smallest parts and holes are specks, as long as they add up to at most this share of the area.
 
 
@@ -30,22 +34,54 @@ def as_one_ring(rings: Sequence[np.ndarray]) -> np.ndarray:
     """Join parts and holes by bridges of no width, for formats in which an object is one ring."""
     from scipy.spatial import KDTree
 
-    joined, *others = sorted(rings, key=len, reverse=True)
-    for ring in others:
-        distances, nearest = KDTree(joined).query(ring)
-        start = int(distances.argmin())
-        at = nearest[start]
-        joined = np.vstack([joined[: at + 1], ring[start:], ring[: start + 1], joined[at:]])
-    return joined
+    rings = sorted(rings, key=len, reverse=True)
+    starts = np.cumsum([0, *map(len, rings)])
+    points, bridges, n_joined = np.vstack(rings), defaultdict(list), 1
+    # Each round doubles the rings that are joined, so only a few search trees are built.
+    while n_joined < len(rings):
+        tree = KDTree(points[: starts[n_joined]])
+        for number, ring in enumerate(rings[n_joined : 2 * n_joined], n_joined):
+            distances, nearest = tree.query(ring)
+            start = int(distances.argmin())
+            bridges[int(nearest[start])].append((number, start))
+        n_joined *= 2
+
+    def around(number: int, start: int) -> Iterator[int]:
+        for at in np.roll(np.arange(starts[number], starts[number + 1]), -start).tolist():
+            yield at
+            for other, entry in bridges.get(at, ()):
+                yield from around(other, entry)
+                yield from (starts[other] + entry, at)
+
+    return points[list(around(0, 0))]
+
+
+def main_rings(pixels: np.ndarray, looseness: float = 1) -> list[np.ndarray]:
+    """Like `traced`, but with only the largest parts and holes, and about `POINT_LIMIT` points at most."""
+    from scipy.ndimage import label
+
+    parts, n_parts = label(np.pad(pixels, 1), np.ones((3, 3)))
+    kept = _largest(parts, MOST_PIECES) if n_parts > MOST_PIECES else parts > 0
+    holes, n_holes = label(~kept)
+    if n_holes > MOST_PIECES + 1:  # The first is all that lies outside.
+        kept = ~((holes == 1) | _largest(np.maximum(holes - 1, 0), MOST_PIECES))
+    rings = traced(kept[1:-1, 1:-1], looseness)
+    step = math.ceil(sum(map(len, rings)) / POINT_LIMIT)
+    return [each[:: min(step, len(each) // 3)] for each in rings]
+
+
+def _largest(numbers: np.ndarray, n_pieces: int) -> np.ndarray:
+    """Whether each pixel is in one of the largest pieces, which are numbered from 1."""
+    return np.isin(numbers, 1 + np.argsort(-np.bincount(numbers.ravel())[1:], kind="stable")[:n_pieces])
 
 
 def editable_ring(pixels: np.ndarray) -> np.ndarray:
-    """Returns one outline of all parts and holes, with few points unless that would lose the shape."""
-    ring = as_one_ring(traced(pixels))
+    """Returns one outline of the main parts and holes, with few points unless that would lose the shape."""
+    ring = as_one_ring(main_rings(pixels))
     for looseness in (2, 4):
         if len(ring) <= MOST_POINTS:
             break
-        simpler = as_one_ring(traced(pixels, looseness))
+        simpler = as_one_ring(main_rings(pixels, looseness))
         inside, (left, top) = filled([simpler], (pixels.shape[1], pixels.shape[0]))
         n_shared = np.count_nonzero(inside & pixels[top : top + inside.shape[0], left : left + inside.shape[1]])
         if n_shared < LEAST_IOU * (np.count_nonzero(inside) + np.count_nonzero(pixels) - n_shared):

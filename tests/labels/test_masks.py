@@ -104,3 +104,13 @@ def test_damaged_text_is_no_mask(stored):
 def test_a_wrong_mask_from_python_is_refused(given, cause):
     with pytest.raises(InputError, match=cause):
         MaskedObjects.from_python([given], "row 3", lambda: (80, 60))
+
+
+def test_many_holes_are_joined_into_one_ring_with_two_more_points_each():
+    cell = np.ones((10, 10), bool)
+    cell[3:7, 3:7] = False
+    rings = Mask.of(pixels := np.tile(cell, (15, 15))).rings
+    ring = as_one_ring(rings)
+    assert len(ring) == sum(map(len, rings)) + 2 * 225
+    assert Mask.of_polygons([ring], (150, 150)).pixels[5::10, 5::10].sum() == 0
+    assert iou(Mask.of_polygons([ring], (150, 150)).pixels, pixels) > 0.9
