@@ -143,7 +143,7 @@ class ImageSet:
 def images_to_label(folder: Path, kind: type[Kind]) -> list[str]:
     """Return a folder's images, without the masks that lie among them."""
     paths = find_images(folder)
-    if masks := kind.files.label_images(paths):
+    if masks := kind.files.label_images(folder, paths):
         note(f"Took {count(len(masks), 'file')} for masks, and not for images to label, such as {min(masks)!r}.")
     return [path for path in paths if path not in masks]
 

@@ -17,7 +17,7 @@ class Files:
     layouts: ClassVar[Mapping[str, Layout]] = {}
     """Other tools' formats, for answers that fit no table. The commands print the first one."""
 
-    def label_images(self, paths: Sequence[str]) -> Set[str]:
+    def label_images(self, folder: Path, paths: Sequence[str]) -> Set[str]:
         """Those of a folder's image files that hold labels, and so are not to be labelled."""
         return frozenset()
 

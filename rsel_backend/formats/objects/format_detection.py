@@ -73,8 +73,8 @@ def _of_folder(folder: Path, is_image: IsImage, warnings: Warnings, as_masks: bo
     held = [name for name in sure if sure[name]]
     pictures = images_among(find_files(folder)) if as_masks else []
     # Pascal VOC has only boxes, and a data set that has masks as well often keeps YOLO's boxes beside them.
-    if set(held) <= {VOC, YOLO} and (masks := sorted(mask_files(pictures) if held else filter(is_marked, pictures))):
-        return DetectedFormat(PNG, [folder / path for path in masks], folder)
+    if set(held) <= {VOC, YOLO} and (masks := mask_files(folder, pictures) if held else {*filter(is_marked, pictures)}):
+        return DetectedFormat(PNG, [folder / path for path in sorted(masks)], folder)
     if len(held) > 1:
         listed = " and ".join(f"{name} ({sure[name][0]})" for name in held)
         raise InputError(f"{folder} holds {warnings.shapes} as {listed}. Give the file or folder of one of them.")

@@ -8,6 +8,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.formats.objects.entries import Warnings
 from rsel_backend.formats.objects.mask_parts import parts_of
 from rsel_backend.formats.objects.mask_pixels import WHITE, MaskFile
+from rsel_backend.formats.objects.parsing import at, class_name
 from rsel_backend.formats.objects.value_names import ValueNames
 from rsel_backend.text import first_few
 
@@ -56,6 +57,16 @@ def meaning_of(masks: Sequence[MaskFile], names: ValueNames, warnings: Warnings)
     if not is_binary:
         warnings.add(f"Took each value in a mask for one object of the class {label!r}. If they are classes, name all.")
     return Meaning(names, label, not is_binary, void)
+
+
+def meaning_for_class(mask: MaskFile, label: str, names: ValueNames, warnings: Warnings) -> Meaning:
+    """For a file whose path gives its class. If it has several values, each is one object."""
+    others = mask.regions.keys() - {WHITE}
+    has_void = mask.type != "colour" and WHITE in mask.regions and 0 < max(others, default=0) < WHITE // 2
+    if has_void:
+        warnings.count("mask file", "Took the value 255 for background in {}, as it marks pixels to ignore", mask.file)
+    with at(mask.file):
+        return Meaning(names, class_name(label), len(mask.regions) - has_void > 1, WHITE if has_void else None)
 
 
 def only_class(names: ValueNames, warnings: Warnings) -> str:

@@ -1,16 +1,21 @@
 """Tells mask files from images by their paths, and works out which image, and perhaps which class, each is about."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from rsel_backend.formats.folder_classes import split_named
+from rsel_backend.formats.objects.mask_pixels import is_photo
 
+N_SAMPLED = 5  # files of each group, whose pixels are looked at
 _WORDS = r"masks?|seg(?:s|mentations?|masks?)?|gt|ground[ _-]?truths?|labels?|annotations?|instances?"
 _FOLDER = re.compile(
     rf"(?:(.+)[ _-])?(?:{_WORDS})|(?:masks?|annotations)[ _-](.+)|segmentation(?:class|object)|ann_dir", re.IGNORECASE
 )
+_IMAGES = re.compile(r"(jpeg)?images?|imgs?|img_dir|photos?", re.IGNORECASE)
 _INSTANCES = re.compile(r"instances?([ _-](masks?|labels?))?|segmentationobject", re.IGNORECASE)
 _STEM = re.compile(rf"(.+?)[ _.-](?:{_WORDS})(?:[ _-]?\d+)?|masks?[ _-](.+)", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D*?)[ _-]?\d+")
@@ -28,16 +33,31 @@ class MaskPath(NamedTuple):
 
 def is_marked(path: str) -> bool:
     """Whether its name or one of its folders is of the sort that masks have."""
-    return bool(_STEM.fullmatch(PurePosixPath(path).stem)) or _is_in_mask_folder(path)
+    return bool(_STEM.fullmatch(PurePosixPath(path).stem) or _mask_folders(path))
 
 
-def mask_files(paths: Sequence[str]) -> set[str]:
+def mask_files(folder: Path, paths: Sequence[str]) -> set[str]:
     """Returns the masks among a folder's image files. A name alone proves nothing, as with photos of face masks."""
-    marked = list(filter(is_marked, paths))
+    groups = defaultdict(list)
+    for path in filter(is_marked, paths):
+        groups[_marks(path)].append(path)
+    marked = [path for group in groups.values() if not _are_photos(folder, group) for path in group]
     stems = {PurePosixPath(path).stem.casefold() for path in set(paths).difference(marked)}
     read = read_paths(marked, lambda stem: stem.casefold() in stems)
     paired = {path for path, each in zip(marked, read, strict=True) if each}
-    return paired | {path for path in marked if 2 * len(paired) >= len(marked) and _is_in_mask_folder(path)}
+    return paired | {path for path in marked if 2 * len(paired) >= len(marked) and _mask_folders(path)}
+
+
+def _marks(path: str) -> tuple[str, ...]:
+    """What makes a file look like a mask by its path. Files that agree in this are all masks or all photos."""
+    file = PurePosixPath(path)
+    word = re.sub(r"\d", "", file.stem.replace(_plain(file.stem), "", 1))
+    return *_mask_folders(path), word, file.suffix
+
+
+def _are_photos(folder: Path, paths: Sequence[str]) -> bool:
+    sample = sorted(paths)[:: math.ceil(len(paths) / N_SAMPLED)]
+    return 2 * sum(is_photo(folder / path) for path in sample) >= len(sample)
 
 
 def read_paths(
@@ -77,7 +97,8 @@ def _with_folders(
     n_root = max((at for at, each in enumerate(folders, 1) if _FOLDER.fullmatch(each)), default=0)
     kept, label = [], None
     for at, folder in enumerate(folders):
-        name = (role[1] or role[2]) if (role := _FOLDER.fullmatch(folder)) else folder
+        role = None if folder in image_folders else _FOLDER.fullmatch(folder)
+        name = (role[1] or role[2]) if role else folder
         if name in image_folders or (name and split_named([name]) and name not in classes):
             kept.append(name)
         elif at >= n_root:
@@ -93,8 +114,15 @@ def _with_folders(
     return MaskPath("/".join([*kept, stem]), root, label, is_one_object, has_instances)
 
 
-def _is_in_mask_folder(path: str) -> bool:
-    return any(map(_FOLDER.fullmatch, PurePosixPath(path).parent.parts))
+def _mask_folders(path: str) -> list[str]:
+    """In polyp_seg/images/, the outer name is a data set's. But masks/images/ mirrors the folders of the images."""
+    found: list[str] = []
+    for folder in PurePosixPath(path).parent.parts:
+        if _IMAGES.fullmatch(folder):
+            found = [each for each in found if each.casefold() in ("masks", "instances")]
+        elif _FOLDER.fullmatch(folder):
+            found.append(folder)
+    return found
 
 
 def _plain(stem: str) -> str:

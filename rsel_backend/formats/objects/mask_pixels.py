@@ -1,5 +1,6 @@
 """Decodes an image file that is a mask into a number for each pixel, without what compression or smoothing added."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -22,6 +23,9 @@ MIN_FLAT_SHARE = 0.3
 GREY = 0x010101  # the colour of the grey level 1
 # The rectangles around a mask's values cover it at most this many times over. In a photo, each covers nearly all.
 MAX_SCATTER = 50
+# An image with at most this many values is a mask. So is one in black and white with at most this share of greys.
+FEW_VALUES, FEW_GREYS = 16, 0.1
+GLANCE_SIDE = 512  # Only so many rows and columns are looked at to tell a photo from a mask.
 
 ValueType = Literal["grey", "16-bit", "palette", "colour"]  # A colour is the number 0xRRGGBB.
 
@@ -67,6 +71,36 @@ def read_mask_file(file: Path) -> MaskFile:
             raise InputError("its values are scattered as in a photo, or in a mask that was scaled with smoothing.")
     regions = {int(values[number]): mask for number, mask in numbered_masks(numbers, (width, height))}
     return MaskFile(file, (width, height), pixels.type, regions, {value: pixels.colour_of(value) for value in regions})
+
+
+def is_photo(file: Path) -> bool:
+    """Whether its pixels are unlike those of any mask. A file that cannot be read is not known to be a photo."""
+    try:
+        status = file.stat()
+        return _is_photo(file, status.st_size, status.st_mtime_ns)
+    except Exception:  # Decoders raise many kinds on damaged input.
+        return False
+
+
+@lru_cache(maxsize=1_024)  # A served folder is scanned every few seconds.
+def _is_photo(file: Path, *_stamp: int) -> bool:
+    image = open_image(read_bytes(file, MAX_BYTES))
+    if image.width * image.height > MAX_PIXELS:
+        return False
+    is_deep = image.mode.startswith(("I", "F"))
+    whole = np.atleast_3d(np.asarray(image if is_deep else image.convert("RGB")))
+    step = max(image.size) // GLANCE_SIDE + 1
+    pixels, beside = whole[::step, :-1:step], whole[::step, 1::step]
+    values = pixels[..., 0] if is_deep else pixels @ np.array([1 << 16, 1 << 8, 1])
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) <= FEW_VALUES:
+        return False
+    # Numbered objects have many values, but each is flat. The background is left out, since a photo's may be flat too.
+    if (pixels == beside).all(axis=2)[values != levels[counts.argmax()]].mean() > 0.75:
+        return False
+    is_grey = not is_deep and np.ptp(pixels, axis=2).max() <= NOISE
+    greys = (pixels >= NOISE) & (pixels <= WHITE - NOISE)
+    return not (is_grey and pixels.max() > WHITE - NOISE and greys.mean() <= FEW_GREYS)
 
 
 def read_pixels(data: bytes, max_pixels: int = MAX_PIXELS) -> MaskPixels:

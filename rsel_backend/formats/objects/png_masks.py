@@ -13,11 +13,11 @@ from PIL import Image
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import ImageIndex, KnownClasses
 from rsel_backend.formats.objects.entries import Contents, ImageEntry, ObjectEntry, Warnings
-from rsel_backend.formats.objects.mask_classes import Meaning, meaning_of, only_class
+from rsel_backend.formats.objects.mask_classes import Meaning, meaning_for_class, meaning_of, only_class
 from rsel_backend.formats.objects.mask_parts import Raster, parts_of
 from rsel_backend.formats.objects.mask_paths import MaskPath, read_paths
 from rsel_backend.formats.objects.mask_pixels import WHITE, MaskFile, read_mask_file
-from rsel_backend.formats.objects.parsing import at, class_name
+from rsel_backend.formats.objects.parsing import at
 from rsel_backend.formats.objects.value_names import ValueNames, find_names
 from rsel_backend.formats.path_finder import Name
 from rsel_backend.labels.masks import Mask, Size, numbered_masks
@@ -47,7 +47,11 @@ def read_png_masks(
             groups[path.image, path.root].append(file)
     entries = []
     for (image, _), own in groups.items():
-        found = [each for file in own for each in _objects(masks[file], paths[file], meaning, image in instances)]
+        found: list[tuple[str, Mask]] = []
+        for file in own:
+            mask, path = masks[file], paths[file]
+            own_meaning = meaning_for_class(mask, path.label, names, warnings) if path.label else meaning
+            found += _objects(mask, path, own_meaning, image in instances)
         objects = _told_apart(masks[instances[image]], found) if image in instances else iter(found)
         entries.append(_entry(masks[own[0]], image, objects))
     for image in sorted(instances.keys() - {image for image, _ in groups}):
@@ -81,9 +85,6 @@ def _paths(
 
 def _objects(mask: MaskFile, path: MaskPath, meaning: Meaning, is_whole: bool) -> Labelled:
     """With `is_whole`, each class stays one region, since another file tells its objects apart."""
-    if path.label:
-        with at(mask.file):
-            meaning = Meaning(meaning.names, class_name(path.label), are_instances=len(mask.regions) > 1)
     for value, region in mask.regions.items():
         if not (label := meaning.label_of(mask, value)):
             continue

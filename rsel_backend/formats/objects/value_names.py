@@ -51,7 +51,9 @@ def find_names(folders: Sequence[Path], known: KnownClasses | None, warnings: Wa
     for folder in folders:
         files = {file.name.lower(): file for file in folder.iterdir()}
         if file := next((files[name] for name in _LISTS if name in files and files[name].is_file()), None):
-            return _of_rows(file, _table_rows(file) if file.suffix.lower() == ".csv" else _text_rows(file), warnings)
+            if file.suffix.lower() == ".csv":
+                return _of_rows(file, _table_rows(file), warnings)
+            return _as_exported(file) or _of_rows(file, _text_rows(file), warnings)
     known = known or KnownClasses()
     source = known.source if known.ordered else str(known.labels)
     return ValueNames(source, _numbered(known.ordered or known.labelled), {})
@@ -60,6 +62,15 @@ def find_names(folders: Sequence[Path], known: KnownClasses | None, warnings: Wa
 def _numbered(names: Sequence[str]) -> dict[int, str]:
     """0 is the background, whether or not the list starts with it."""
     return dict(enumerate(names[1:] if names and _BACKGROUND.fullmatch(names[0]) else names, 1))
+
+
+def _as_exported(file: Path) -> ValueNames | None:
+    """Our own list counts up from `0 background`. Its names are taken as they are, even one such as "void"."""
+    rows = [line[:1_000].partition(" ")[::2] for line in read_lines(file)]
+    if rows[:1] != [("0", "background")] or any(number != str(place) for place, (number, _) in enumerate(rows)):
+        return None
+    with at(file):
+        return ValueNames(file, {place: class_name(name) for place, (_, name) in enumerate(rows) if place}, {})
 
 
 def _text_rows(file: Path) -> list[Row]:

@@ -145,7 +145,9 @@ def _line(number: int, values: Sequence[float]) -> str:
 
 def _png(items: Sequence[Item], classes: Sequence[str]) -> dict[str, bytes]:
     ids = _numbers(items, classes, start=1)
-    files = {"classes.txt": _listed(["background", *ids]).encode(errors="replace")}
+    # Without its number, a name such as "#1" or "10 cent" would be read as a comment, or as a number and a name.
+    lines = (f"{number} {name}" for number, name in enumerate(["background", *ids]))
+    files = {"classes.txt": _listed(lines).encode(errors="replace")}
     for item in items:
         masks = [(ids[each.label], _on_image(each.shape, item.size)) for each in _objects(item).instances]
         path = posixpath.join(item.split, f"{posixpath.splitext(item.file)[0]}.png")

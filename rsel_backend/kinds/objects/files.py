@@ -76,8 +76,8 @@ class MaskFiles(BoxFiles):
     layouts = MASK_LAYOUTS
     answer = MaskedObjects
 
-    def label_images(self, paths: Sequence[str]) -> Set[str]:
-        return mask_files(paths)
+    def label_images(self, folder: Path, paths: Sequence[str]) -> Set[str]:
+        return mask_files(folder, paths)
 
     def _parse(self, text: str) -> Objects:
         with suppress(ValueError):

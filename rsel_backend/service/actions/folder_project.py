@@ -1,6 +1,7 @@
 """Make a folder of images a project of the embedded Label Studio, without copying or changing it."""
 
 import logging
+from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from rsel_backend.studio.client import StudioClient
 from rsel_backend.studio.config_writing import with_classes
 from rsel_backend.studio.label_config import NONE_OF_THESE
 from rsel_backend.studio.project import Project, ProjectNotFound, read_project
+from rsel_backend.text import count
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +64,11 @@ class FolderProject:
             storage = {"project": project.id, "path": str(self._home.path), "title": "Served for rsel up; do not sync"}
             client.post("api/storages/localfiles/", storage)
         self._tasks = FolderTasks(client, project, self._home, embedder, store)
-        stamps = {path: stamps[path] for path in self._to_label(list(stamps))}
-        self._follow(stamps, tables := self._tables(find_files(self._folder)))
+        found = images_among(files := find_files(self._folder))
+        # The caller has left out what it took for masks, and has said so, but it did not know which files are tasks.
+        self._left_out: Set[str] = set(found).difference(images)
+        stamps = read_stamps(self._folder, self._to_label(found))
+        self._follow(stamps, tables := self._tables(files))
         self._followed = self._seen = stamps | tables
         self._n_waits = 0
         return project.id
@@ -82,7 +87,12 @@ class FolderProject:
         self._seen = stamps
 
     def _to_label(self, images: list[str]) -> list[str]:
-        masks = self._files.label_images(images)
+        """Leave out masks. A file that is a task stays one, since a wrong guess would delete that task."""
+        if masks := self._files.label_images(self._folder, images):
+            masks = masks - self._home.imported()
+        if new := masks - self._left_out:
+            logger.info("Took %s for masks, and not for images to label, such as %a", count(len(new), "file"), min(new))
+        self._left_out = masks
         return [path for path in images if path not in masks]
 
     def _tables(self, files: list[str]) -> dict[str, Stamp]:
@@ -158,7 +168,7 @@ def _add_classes(client: StudioClient, project: Project, classes: list[str], wan
     if wanted and wanted.name != before.name:
         raise InputError(
             f"this folder's project is one of {before.name}, not {wanted.name}: leave out --kind to go on with it, "
-            "or give another --data-dir to start afresh"
+            f"or give another --data-dir for a second project, of {wanted.name}"
         )
     ours = any(choice.text == NONE_OF_THESE for choice in before.form.control.choices)
     config = with_classes(project.label_config, before.form.control.name, classes, ours=ours)

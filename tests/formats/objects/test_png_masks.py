@@ -159,7 +159,45 @@ def test_images_are_not_their_own_masks(masks_in, tmp_path):
         (["x/images/x.png"], ["x/masks/1.png", "x/masks/2.png"]),
         (["with_mask/1.jpg", "with_mask/2.jpg", "bare/3.jpg"], []),
         (["labels/wine.jpg"], []),
+        (["polyp_seg/images/1.jpg", "polyp_seg/images/2.jpg"], ["polyp_seg/masks/1.png", "polyp_seg/masks/2.png"]),
+        (["images/images/a.jpg"], ["masks/images/a.png"]),
     ],
 )
-def test_masks_are_told_from_images(images, masks):
-    assert mask_files(images + masks) == set(masks)
+def test_masks_are_told_from_images(tmp_path, images, masks):
+    assert mask_files(tmp_path, images + masks) == set(masks)
+
+
+SHADED = np.add.outer(np.arange(100), np.arange(200)) // 2 + NOISE[..., 0] // 16
+PHOTOS = picture(NOISE, "JPEG"), picture(SHADED, "JPEG"), picture(np.where(DISC[..., None], NOISE, 255))
+MANY = picture(np.kron(np.arange(200).reshape(10, 20), np.ones((10, 10))), dtype=np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        (["bottle_label/001.jpg", "bottle_cap/001.jpg"], []),
+        (["with_mask/1.jpg", "without_mask/1.jpg", "other/1.jpg"], []),
+        (["tumor_seg/1.jpg", "tumor_seg/2.jpg", "healthy/1.jpg"], []),
+        (["box1.jpg", "box1_label.jpg"], ["box1_mask.jpg"]),
+        (["polyp_seg/1.jpg"], ["polyp_seg/masks/1.png"]),
+    ],
+)
+def test_pixels_decide_where_names_mislead(tmp_path, images, masks):
+    for number, pair in enumerate(zip(PHOTOS, (picture(255 * BOTH, "JPEG"), picture(SMOOTH), MANY), strict=True)):
+        for paths, data in zip((images, masks), pair, strict=True):
+            for file in (tmp_path / str(number) / path for path in paths):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(data)
+        assert mask_files(tmp_path / str(number), images + masks) == set(masks)
+
+
+def test_a_border_in_a_folder_of_one_class_is_no_object(masks_in):
+    found = masks_in({"masks/cat/a.png": picture(BOTH + 255 * TOUCHING)})
+    assert found.labels[0] == objects(cat=[DISC, RING]) and "the value 255 for background" in found.warnings[-1]
+
+
+@pytest.mark.parametrize("names", [("#1", "nut"), ("10 cent", "20 cent"), ("3 4 mm", "a: 1,2,3"), ("void", ", bg")])
+def test_our_own_export_keeps_any_class_name(masks_in, names):
+    drawn = objects(**dict(zip(names, (DISC, RING), strict=True)))
+    found = masks_in(MASK_LAYOUTS["png"].files([Item(1, "a.jpg", SIZE, drawn, "person", None)], names))
+    assert found.labels[0] == drawn and found.classes == list(names)

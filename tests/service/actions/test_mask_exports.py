@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco
 
-from rsel_backend.cli.inputs import ImageSet
+from rsel_backend.cli.inputs import ImageSet, images_to_label
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.registry import kind_named, read_kind
 from rsel_backend.labels.masks import MaskedObjects
@@ -87,7 +87,8 @@ def test_releases_of_masks_are_exported_and_compared(served, tmp_path):
     assert {row["label"] for row in csv.DictReader(io.StringIO((tmp_path / "a.csv").read_text()))} == {DRAWN.text}
 
 
-def test_masks_in_a_served_folder_never_become_tasks(rig, tmp_path, monkeypatch):
+def test_masks_in_a_served_folder_never_become_tasks(rig, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO")
     see_colours(monkeypatch)
     folder = serve_folder(rig, tmp_path / "photos", 2)
     rig.studio.project["label_config"] = CONFIG.replace("$photo", "$image")
@@ -100,3 +101,12 @@ def test_masks_in_a_served_folder_never_become_tasks(rig, tmp_path, monkeypatch)
     (folder / "a/red 0_mask.png").write_bytes(picture(DISC))
     project.rescan(), project.rescan()
     assert sorted(each["data"]["path"] for each in rig.studio.tasks.values()) == ["a/red 0.tif", "b/green 1.png"]
+    assert caplog.text.count("Took 1 file for masks") == 2
+
+    # It looks like a mask only once its namesake arrives, and by then it is a task.
+    for name in "b/red 2_mask.png", "b/red 2.png":
+        (folder / name).write_bytes(picture(255 * (DISC if "mask" in name else RING)))
+        project.rescan(), project.rescan()
+    images = images_to_label(folder, kind_named("masks"))
+    FolderProject(folder, rig.studio.root).open(rig.new_client(), rig.store, rig.worker.resources.embedder, [], images)
+    assert [each["data"]["path"] for each in rig.studio.tasks.values()][2:] == ["b/red 2_mask.png", "b/red 2.png"]
