@@ -59,6 +59,10 @@ class Claims:
         """The part of the image that the claim is about."""
         return None
 
+    def outline(self, claim: str) -> str | None:
+        """What a close-up draws in the spot, if that is not its rectangle."""
+        return None
+
     def about(self, subject: str, shown: str | None) -> str:
         """The claim that a person makes by giving that subject to an image that is shown under the claim `shown`."""
         return subject

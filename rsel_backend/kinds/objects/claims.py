@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rsel_backend.core.estimator import Spot
+from rsel_backend.core.polygons import main_rings
 from rsel_backend.kinds.claims import Claims
+from rsel_backend.labels.masks import Mask
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance
+from rsel_backend.media.close_up import packed_outline
 
 NO_OBJECT = "(no object)"
 # A claim is about the instance that it overlaps most, if their IoU is at least this.
@@ -70,6 +73,12 @@ class ObjectClaims(Claims):
 
     def spot(self, claim: str) -> Spot | None:
         return said.shape.bounds if (said := self._read(claim)) else None
+
+    def outline(self, claim: str) -> str | None:
+        if not ((said := self._read(claim)) and isinstance(said.shape, Mask)):
+            return None
+        pixels = said.shape.crop
+        return packed_outline([ring / pixels.shape[::-1] for ring in main_rings(pixels)])
 
     def about(self, subject: str, shown: str | None) -> str:
         said = self._read(shown or "")

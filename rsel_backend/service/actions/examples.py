@@ -71,7 +71,7 @@ def _pictures(context: ProjectContext, example: Example, task: Task | None) -> l
     with closing(context.settings.fetcher(context.client)) as fetcher:
         pixels = context.kind.learner_type.units.preview(fetcher.fetch(example.task, task.image), SOURCE_SIDE, None)
     if spot := context.kind.claims.spot(claim):
-        pixels = close_up(pixels, spot, SIDE)
+        pixels = close_up(pixels, spot, SIDE, context.kind.claims.outline(claim))
     pixels.thumbnail((SIDE, SIDE))
     pixels.save(file := io.BytesIO(), "JPEG", quality=70)
     return [file.getvalue()]

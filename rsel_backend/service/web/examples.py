@@ -54,7 +54,8 @@ def add_examples(router: APIRouter, worker: Worker, people: People) -> None:
 
         def shown(example: Example) -> Json:
             claim = actions.claim_of(example, view.all_tasks.get(example.task), kind)
-            return example.model_dump() | {"spot": claim and kind.claims.spot(claim), "holds": claim is not None}
+            shape = {"spot": claim and kind.claims.spot(claim), "outline": claim and kind.claims.outline(claim)}
+            return example.model_dump() | shape | {"holds": claim is not None}
 
         settled = [(task, found) for task, found in view.tasks.items() if len(found.votes) > 1]
         settled.sort(key=lambda each: each[1].votes[-1].annotation, reverse=True)

@@ -116,7 +116,7 @@ def suspects(view: ProjectView) -> list[SuspectCard]:
     claims = view.kind.claims
     return [
         SuspectCard(
-            **dict(view.card(task, claims.spot(likelier))),
+            **dict(view.card(task, claims.spot(likelier), claims.outline(likelier))),
             likelier=claims.subject(likelier),
             standing=standing,
             score=round(score, 2),

@@ -41,6 +41,7 @@ class Card(BaseModel):
     state: str | None = None  # what people did with it, if they gave no label
     at: float | None = None  # the second of a video to show
     spot: Spot | None = None  # the part of an image to show
+    outline: str | None = None  # what the close-up draws in that part, if not its rectangle
     drawn: list[CodedOutline] = []
 
 
@@ -110,12 +111,12 @@ class ProjectView:
     def name(self, answer: Answer | None) -> str | None:
         return answer.caption if answer and self.kind else None
 
-    def card(self, task: int, spot: Spot | None = None) -> Card:
+    def card(self, task: int, spot: Spot | None = None, outline: str | None = None) -> Card:
         """With a `spot`, the card shows only that part of the image."""
         answer, origin = self.answer(task)
         card = Card(task=task, label=self.name(answer), origin=origin, state=_STATES.get(self.tasks[task].no_label))
         if spot:
-            card.spot = spot
+            card.spot, card.outline = spot, outline
         elif outlines := self.outlines(answer):
             card.drawn = outlines
         return card

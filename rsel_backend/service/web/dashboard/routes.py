@@ -100,15 +100,19 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
     # Several tabs would otherwise each start the same slow work.
     heavy = threading.Lock()
 
-    def picture(task: int, image: str, units: Units, at: float | None, spot: Spot | None, side: int) -> bytes:
+    def picture(
+        task: int, image: str, units: Units, at: float | None, spot: Spot | None, outline: str | None, side: int
+    ) -> bytes:
         data = resources.fetcher.fetch(task, image)
-        pixels = close_up(units.preview(data, CLOSE_UP_SIDE, at), spot, side) if spot else units.preview(data, side, at)
-        return as_jpeg(pixels, side)
+        pixels = units.preview(data, CLOSE_UP_SIDE if spot else side, at)
+        return as_jpeg(close_up(pixels, spot, side, outline) if spot else pixels, side)
 
     @lru_cache(maxsize=N_THUMBNAILS)
-    def thumbnail(project_key: str, task: int, image: str, units: Units, at: float | None, spot: Spot | None) -> bytes:
+    def thumbnail(
+        project_key: str, task: int, image: str, units: Units, at: float | None, spot: Spot | None, outline: str | None
+    ) -> bytes:
         """The cache key includes the project's key, since another database may use the same ids and addresses."""
-        return picture(task, image, units, at, spot, THUMBNAIL_SIDE)
+        return picture(task, image, units, at, spot, outline, THUMBNAIL_SIDE)
 
     @router.get("/summary")
     def get_summary(project_id: int, where: Where) -> Json:
@@ -203,12 +207,13 @@ def add_dashboard(router: APIRouter, worker: Worker, studio_url: str) -> None:
         at: Annotated[float | None, Query(ge=0, le=MAX_SECONDS)] = None,
         large: bool = False,
         spot: Annotated[tuple[Share, Share, Share, Share] | None, Query()] = None,
+        outline: Annotated[str | None, Query(max_length=4_000, pattern="^[A-Za-z0-9_-]*$")] = None,
     ) -> Response:
         loop = worker.loop(project_id)
         if (synced := loop.sync.latest if loop else None) is None or task not in synced.tasks:
             raise HTTPException(404)
         try:
-            shown = task, synced.tasks[task].image, synced.kind.learner_type.units, at, spot
+            shown = task, synced.tasks[task].image, synced.kind.learner_type.units, at, spot, outline
             data = picture(*shown, ZOOM_SIDE) if large else thumbnail(synced.project.key, *shown)
             return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
         except RselError as error:

@@ -44,7 +44,8 @@ def new_sheet(
         """The label is the image's verdict unless the person marks it."""
         label, spot = (claims.subject(slot.shown), claims.spot(slot.shown)) if slot.shown else (None, None)
         outlines = [] if spot else view.outlines(view.tasks[task].label)
-        return {"task": task, "image": slot.image, "label": label, "note": note(task), "spot": spot, "drawn": outlines}
+        shapes = {"spot": spot, "outline": claims.outline(slot.shown) if slot.shown else None, "drawn": outlines}
+        return {"task": task, "image": slot.image, "label": label, "note": note(task), **shapes}
 
     tiles, state = [tile(*each) for each in sheet.slots.items()], open_state(view, kind, sheet)
     label = tiles[0]["label"] if purpose is Purpose.PRELABELS or kind.aspects else None
@@ -60,6 +61,7 @@ def new_sheet(
         "prompt": claims.prompt(label) if label else "",
         "examples": list(examples),
         "example_spots": list(map(claims.spot, examples.values())),
+        "example_outlines": list(map(claims.outline, examples.values())),
         "tiles": tiles,
     }
 

@@ -4,12 +4,12 @@ import { address, byId, el, fill, framed, get, percent, reason, spotQuery, taskL
 
 export const project = { id: location.pathname.split("/").pop(), studio: "" };
 
-export const thumbnail = (task, at, spot) =>
-  el("img", { src: address(`${project.id}/tasks/${task}/thumbnail${at ? `?at=${at}` : spot ? `?${spotQuery(spot)}` : ""}`), alt: `Task ${task}`, loading: "lazy" });
+export const thumbnail = (task, at, spot, outline) =>
+  el("img", { src: address(`${project.id}/tasks/${task}/thumbnail${at ? `?at=${at}` : spot ? `?${spotQuery(spot, outline)}` : ""}`), alt: `Task ${task}`, loading: "lazy" });
 
-export function card({ task, label, origin, state, at, spot, drawn }, { pick = false, note = "" } = {}) {
+export function card({ task, label, origin, state, at, spot, outline, drawn }, { pick = false, note = "" } = {}) {
   return el("figure", { class: pick ? "card pick" : "card" },
-    el("button", { onclick: () => explain(task), title: "Why this label?", class: "picture" }, framed(thumbnail(task, at, spot), drawn)),
+    el("button", { onclick: () => explain(task), title: "Why this label?", class: "picture" }, framed(thumbnail(task, at, spot, outline), drawn)),
     el("figcaption", {},
       origin === "audit" && el("span", { class: "audit" }, "In an audit"),
       state && el("span", { class: "state" }, state),

@@ -121,11 +121,11 @@ export function classColour(code) {
   return PALETTE[code] ?? `hsl(${Math.round((code * 137.5) % 360)}, 62%, ${[38, 52, 66][code % 3]}%)`;
 }
 
-export const spotQuery = (spot) => (spot ?? []).map((edge) => `spot=${edge}`).join("&");
+export const spotQuery = (spot, outline) => [...(spot ?? []).map((edge) => `spot=${edge}`), ...(outline ? [`outline=${outline}`] : [])].join("&");
 
 // The checksum keeps the browser from showing an image that the task had earlier.
-export function picture(project, { task, spot, image }, large) {
-  const query = [large && "large=true", spotQuery(spot), image !== undefined && `image=${image}`].filter(Boolean).join("&");
+export function picture(project, { task, spot, outline, image }, large) {
+  const query = [large && "large=true", spotQuery(spot, outline), image !== undefined && `image=${image}`].filter(Boolean).join("&");
   return address(`${project}/tasks/${task}/thumbnail${query && "?"}${query}`);
 }
 

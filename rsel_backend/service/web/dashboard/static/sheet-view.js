@@ -10,7 +10,7 @@ const WORDS = {
   disputes: ["Disputes", "Choose the right answer for each image, or open its task. Those that you leave stay disputed."],
 };
 
-export const examplesOf = (sheet) => sheet.examples.map((task, place) => ({ task, spot: sheet.example_spots[place] }));
+export const examplesOf = (sheet) => sheet.examples.map((task, place) => ({ task, spot: sheet.example_spots[place], outline: sheet.example_outlines?.[place] }));
 export const tileBox = (place) => byId("tiles").children[place];
 
 const shortName = (name) => name.split(/ \(|@/)[0];
