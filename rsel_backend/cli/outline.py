@@ -1,5 +1,6 @@
 """`rsel outline`: turn the boxes of a file or a project into masks."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -58,7 +59,7 @@ def outline(flags: OutlineFlags) -> None:
         write_bytes(flags.output, file)
     else:
         print_files([file])
-    _report(done, flags.output)
+    _report(done, flags.output, None if is_project else flags.source)
 
 
 def _outlined(prompter: Prompter, image: BoxedImage) -> Outlined | None:
@@ -106,14 +107,18 @@ def _check_output(output: Path | None, force: bool) -> None:
         raise InputError(f"will not write over {output}: give --force or another name")
 
 
-def _report(done: list[tuple[BoxedImage, Outlined]], output: Path | None) -> None:
+def _report(done: list[tuple[BoxedImage, Outlined]], output: Path | None, folder: str | None) -> None:
     n_masks = sum(result.masks.n_parts for _, result in done)
     if filled := [(image.path, result.n_filled) for image, result in done if result.n_filled]:
         objects = count(sum(n for _, n in filled), "object")
         note(f"The model found no mask for {objects}, as in {filled[0][0]}. Each has its box filled in instead.")
     if n_joined := sum(image.boxes.n_parts for image, _ in done) - n_masks:
         note(f"Left out {count(n_joined, 'object')} with the same class and pixels as another.")
+    labels = f"{shlex.quote(str(output or 'FILE'))} --as suggestions"
+    # A folder has one project in each data directory, so its masks cannot go beside its boxes.
+    start = f"rsel up {shlex.quote(folder or 'FOLDER')} --kind masks --data-dir NEW_DIR --import {labels}"
     note(
-        f"Made {count(n_masks, 'mask')} in {count(len(done), 'image')}. To review them in a project of masks, "
-        f"run `rsel import ID {output or 'FILE'} --as suggestions`."
+        f"Made {count(n_masks, 'mask')} in {count(len(done), 'image')}. To review them in a new project, run "
+        f"`{start}`. A folder with no project yet needs no --data-dir. "
+        f"For a project of masks that exists, run `rsel import ID {labels}`."
     )

@@ -125,10 +125,12 @@ class ConnectFlags(NamedTuple):
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False
     data_dir: DataDir = None
     kind: Annotated[
-        str | None, typer.Option(help="classes, tags or boxes, where the config allows several. '' leaves it to us.")
+        str | None,
+        typer.Option(help="classes, tags, boxes or masks, where the config allows several. '' leaves it to us."),
     ] = None
     iou: Annotated[
-        float | None, typer.Option(help="How far a box must overlap its match to be right. [default: RSEL_IOU, or 0.5]")
+        float | None,
+        typer.Option(help="How far a box or mask must overlap its match to be right. [default: RSEL_IOU, or 0.5]"),
     ] = None
 
 
@@ -214,12 +216,16 @@ class FinishFlags(NamedTuple):
 
     project_id: ProjectId
     accuracy: Annotated[
-        float, typer.Option(help="The least share of all the labels that are right. For tags and boxes, their mean F1.")
+        float,
+        typer.Option(
+            help="The least share of all the labels that are right. For tags, boxes and masks, their mean F1."
+        ),
     ] = 0.95
     level: Annotated[float, typer.Option("--confidence", help="The least probability that this holds.")] = 0.95
     each_class: EachClass = False
     whole_labels: Annotated[
-        bool | None, typer.Option(help="Count a label of tags or boxes only if all of it is right, and not by its F1.")
+        bool | None,
+        typer.Option(help="Count a label of tags, boxes or masks only if all of it is right, and not by its F1."),
     ] = None
     each: Annotated[
         str | None, typer.Option(metavar="FIELD", help="Ask for the promise in each slice by this field. '' ends that.")

@@ -10,16 +10,23 @@ from PIL import Image
 from pycocotools.coco import COCO
 from typer.testing import CliRunner
 
+from rsel_backend.cli import importing
+from rsel_backend.cli.label_files.matching import FileIndex
 from rsel_backend.cli.main import app
 from rsel_backend.encoders.pretrained.patches import PatchMap
 from rsel_backend.encoders.pretrained.sam import SamModel
 from rsel_backend.errors import InputError
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
+from rsel_backend.kinds.registry import kind_named
 from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
 from rsel_backend.media.decoding import decode_image
+from rsel_backend.media.folders import find_images
+from rsel_backend.service.actions.folder_home import read_stamps
+from rsel_backend.service.actions.folder_project import FolderProject
 from tests.support.boxed import boxes_config, boxes_result
+from tests.support.folder_studio import serve_folder
 from tests.support.mask_forms import masks_config
 
 DISC = np.hypot(*np.mgrid[-32:32, -32:96] + 0.5) < 16
@@ -137,6 +144,20 @@ def test_a_projects_boxes_become_suggestions_in_a_project_of_masks(sees_brightne
     with pytest.raises(InputError, match="only boxes can be outlined"):
         rig.run("outline", 1)
     assert "Imported 1 label" in rig.run("import", 1, "masks.json", "--as", "suggestions", "--yes").stdout
+
+
+def test_a_served_folders_boxes_go_to_a_second_project_as_the_note_says(sees_brightness, rig, tmp_path):
+    folder, masks = serve_folder(rig, tmp_path / "served", 2), kind_named("masks")
+    rig.studio.project["label_config"] = boxes_config(["cell"]).replace("$photo", "$image")
+    rig.folder_tasks().follow(folder, read_stamps(folder, images := find_images(folder)), {})
+    rig.studio.annotate(2, result=boxes_result([ON_DISC]))
+    said = rig.run("outline", 1, "-o", "masks.json").stderr
+    assert "rsel up FOLDER --kind masks --data-dir NEW_DIR --import masks.json --as suggestions" in said
+    index = FileIndex.of_folder(folder, images, tmp_path)
+    given = importing.read_given(Path("masks.json"), index, masks, "suggestions", classes=[])
+    assert {images[at]: each.labels for at, each in given.answers.items()} == {"b/green 1.png": ["cell"]}
+    assert FolderProject(folder, rig.studio.root, masks).may_exist
+    assert not FolderProject(folder, tmp_path / "new/files", masks).may_exist
 
 
 @pytest.mark.slow
