@@ -16,6 +16,7 @@ MAX_BYTES = 500_000_000
 CHOSEN, DRAWN = ("choices", "taxonomy"), ("rectanglelabels", "labels")
 OUTLINED = ("polygonlabels", "brushlabels", "bitmasklabels", "labels")
 _SHAPES = {"polygonlabels", "brushlabels", "ellipselabels", "polygon", "brush", "ellipse"}
+_PROMPTS = ("keypoint", "keypointlabels", "rectangle")
 _LONG_AGO = "1970-01-01T00:00:00Z"
 
 Exported = list[dict[str, Any]]
@@ -68,6 +69,9 @@ def read_task(task: dict[str, Any], form: Form, control: str | None) -> Task:
     annotations = []
     for number, each in enumerate(task["annotations"]):
         result = [moved(item) for item in _items(each) if str(item.get("from_name")) == control]
+        if form.prompt_tools:  # A click or a box that has no mask shows that the answer is incomplete.
+            prompts = (item for item in _items(each) if item.get("type") in _PROMPTS)
+            result += [item | {"to_name": form.control.image_name} for item in prompts]
         stamps = {key: each.get(key) or _LONG_AGO for key in ("created_at", "updated_at")}
         annotations.append(each | stamps | {"id": number} | ({} if control is None else {"result": result}))
     return Task.of(read_annotations(annotations, form, set()), form)

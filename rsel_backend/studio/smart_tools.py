@@ -1,6 +1,7 @@
 """Read the clicks and boxes that the editor's smart tools send, and write the mask that answers them."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from rsel_backend.labels.shapes import Rect
@@ -32,7 +33,7 @@ def read_gestures(context: object, drafts: object) -> list[Gesture]:
     Accepting one suggestion leaves its gestures on the image, and the editor then sends them along with those for the
     next object. They are left out here, once the task's draft has the region that answered them.
     """
-    spent, found = _answered(drafts), dict[str, Gesture]()
+    spent, found = answered_ids(item for each in _listed(drafts) for item in items_of(each)), dict[str, Gesture]()
     for item in items_of(context) if isinstance(context, dict) else ():
         if (gesture := _gesture(item)) and gesture.id not in spent:
             # A shape and its class can be two items.
@@ -48,10 +49,19 @@ def as_suggestion(answer: Any, form: Form, gestures: list[Gesture]) -> Result:
     ]
 
 
-def _answered(drafts: object) -> set[str]:
-    own = [each for each in drafts if isinstance(each, dict)] if isinstance(drafts, list) else []
-    metas = [meta for draft in own for item in items_of(draft) if isinstance(meta := item.get("meta"), dict)]
+def answered_ids(result: Iterable[object]) -> set[str]:
+    """Return the ids of the gestures that the regions in a result were suggested for."""
+    metas = [meta for item in result if isinstance(item, dict) and isinstance(meta := item.get("meta"), dict)]
     return {str(each) for meta in metas if isinstance(ids := meta.get(_ANSWERS), list) for each in ids}
+
+
+def has_several_people(drafts: object) -> bool:
+    """Whether more than one person has a draft of the task. A request has them all, and does not say who sent it."""
+    return len({str(each.get("created_username") or each.get("user")) for each in _listed(drafts)}) > 1
+
+
+def _listed(drafts: object) -> list[dict[str, Any]]:
+    return [each for each in drafts if isinstance(each, dict)] if isinstance(drafts, list) else []
 
 
 def _gesture(item: dict[str, Any]) -> Gesture | None:

@@ -83,3 +83,25 @@ def test_masks_among_the_images_are_no_images(capsys):
     assert "Took 1 file for masks" in capsys.readouterr().err
     assert ImageSet(Path("photos"), kind_named("masks")).paths == ["a.jpg", "b.jpg"]
     assert len(ImageSet(Path("photos"), kind_named("boxes")).paths) == 3
+
+
+@pytest.mark.parametrize(
+    "prompt", [{"type": "keypoint", "is_positive": True}, {"type": "rectangle"}], ids=["click", "box"]
+)
+def test_an_exported_prompt_with_no_mask_leaves_no_label(prompt):
+    def beside(x, y):
+        sides = {"width": 1} | ({"height": 1} if prompt["type"] == "rectangle" else {})
+        return [*drawn(), prompt | {"from_name": "smart", "to_name": "shot", "value": {"x": x, "y": y} | sides}]
+
+    row, column = np.argwhere(DISC).mean(axis=0)
+    assert read(export(beside(column / 2, row), beside(97, 97))) == {0: DRAWN}
+
+
+def test_a_data_set_may_be_named_like_a_folder_of_masks():
+    for folder, data in ("images", picture(EMPTY, "JPEG")), ("masks", picture(255 * RING, "JPEG")):
+        Path("sets/Kvasir-SEG", folder).mkdir(parents=True)
+        Path("sets/Kvasir-SEG", folder, "1.jpg").write_bytes(data)
+    images = ImageSet(Path("sets"), kind_named("masks"))
+    assert images.paths == ["Kvasir-SEG/images/1.jpg"]
+    for source in "sets", "sets/Kvasir-SEG", "sets/Kvasir-SEG/masks":
+        assert images.read_labels(Path(source)).labels == {0: objects(object=RING)}

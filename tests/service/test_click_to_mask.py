@@ -150,3 +150,30 @@ def test_encoding_ahead_rests_while_nobody_clicks(rig, sam, ask, monkeypatch):
     assert ask(batch[0], click("a"))
     rested(rig)
     assert len(sam.encoded) == 4
+
+
+def test_two_people_on_one_task_do_not_mend_each_others_masks(rig, sam, ask):
+    task = rested(rig).batch[0]
+    drafts = [{"user": "a@example.com", "result": ask(task, click("a"))}]
+    assert ask(task, click("b", adds=False), drafts=drafts)
+    drafts.append({"user": "b@example.com", "result": []})
+    assert ask(task, click("c", adds=False), drafts=drafts) == []
+    assert ask(task, click("d") + click("e", adds=False), drafts=drafts)
+    assert ask(task, click("f", adds=False), drafts=drafts[:1]) == []
+
+
+def test_the_log_says_once_why_a_click_gives_nothing(rig, sam, ask, monkeypatch, caplog):
+    task = rested(rig).batch[0]
+
+    def is_logged(reason, result):
+        return ask(task, result) == ask(task, result) == [] and caplog.text.count(f"gives no mask: {reason}") == 1
+
+    assert is_logged("an Alt+click needs", click("a", adds=False))
+    assert is_logged("no class is chosen", click("b", label=""))
+    assert is_logged("the clicks have different classes", click("c") + click("d", label="red"))
+    monkeypatch.setattr(sam, "mask", lambda *_: None)
+    assert is_logged("the model finds no object", click("e"))
+    monkeypatch.setattr(prompt_encoder.PromptEncoder, "wait_for", lambda *_: None)
+    assert is_logged("the image was not encoded within 20 s", click("f"))
+    monkeypatch.setattr(click_to_mask, "MOST_AT_ONCE", 0)
+    assert is_logged("0 other clicks", click("g"))

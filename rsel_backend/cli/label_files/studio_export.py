@@ -76,11 +76,12 @@ def from_export(
             said = exports.read_task(task, form, control)
         except (ValueError, TypeError) as error:  # A timestamp could not be parsed.
             raise InputError(f"{file}, task {number}: {error}. Export it again.") from None
-        if not said.accepted and (not said.votes or said.no_label not in (None, NoLabel.UNLISTED, NoLabel.TIED)):
-            is_blank = said.no_label is NoLabel.EMPTY
-            left_out[kind.presenter.wording.blank if is_blank else said.no_label or "with no annotation"] += 1
-        elif kind.files.layouts and (shape := other_shape(task, read)):
+        is_blank = said.no_label is NoLabel.EMPTY
+        is_answered = said.accepted or (said.votes and said.no_label in (None, NoLabel.UNLISTED, NoLabel.TIED))
+        if (is_answered or is_blank) and kind.files.layouts and (shape := other_shape(task, read)):
             left_out[f"with objects that are drawn as {shape}, and not as {kind.name}"] += 1
+        elif not is_answered:
+            left_out[kind.presenter.wording.blank if is_blank else said.no_label or "with no annotation"] += 1
         else:
             try:
                 texts = _image_names(task, [each.data_key for each in _controls(rules)])

@@ -5,12 +5,14 @@ from typing import Self, cast
 
 from rsel_backend.core.polygons import without_specks
 from rsel_backend.errors import InputError
-from rsel_backend.kinds.objects.object_form import Item, ObjectForm, image_size, size_fields
-from rsel_backend.labels.masks import Mask, MaskedObjects, Size
+from rsel_backend.kinds.objects.form import enclosing_box
+from rsel_backend.kinds.objects.object_form import Item, ObjectForm, image_size, is_number, size_fields
+from rsel_backend.labels.masks import Mask, MaskedObjects, Size, masks_of
 from rsel_backend.labels.objects import Objects
 from rsel_backend.studio.config_writing import new_masks_config
 from rsel_backend.studio.label_config import Markup
 from rsel_backend.studio.mask_tools import WRITERS, read_mask
+from rsel_backend.studio.smart_tools import answered_ids
 
 
 class MaskForm(ObjectForm):
@@ -41,14 +43,19 @@ class MaskForm(ObjectForm):
         return (self.tool or self.control).type.removesuffix("labels")
 
     def read(self, result: object) -> Objects | None:
-        """Clicks and boxes are no objects. But with no mask beside them, they do not say that the image is empty.
+        """Clicks and boxes are no objects, but one that has no mask shows that an object is missing.
 
-        Somebody then forgot to accept a suggestion, or drew those boxes before the project had masks.
+        Somebody then forgot to accept a suggestion, or drew that box before the project had masks. This is no answer.
+        To call only its class unknown would count a pre-label as right in a class that nobody has judged.
         """
-        answer = super().read(result)
-        if answer and not answer.instances and isinstance(result, list) and any(map(self._marks_object, result)):
-            return None
-        return answer
+        if (answer := super().read(result)) is None or not isinstance(result, list):
+            return answer
+        if not (prompts := list(filter(self._marks_object, result))):
+            return answer
+        masks = masks_of(answer.instances)
+        answered = answered_ids(result) if masks else set()
+        open_prompts = (each for each in prompts if str(each.get("id")) not in answered)
+        return answer if all(_touches(each, masks) for each in open_prompts) else None
 
     def shown(self, answer: Objects) -> Objects:
         """A polygon is one ring, in which each speck or pinhole would be a detour that nobody could edit by hand."""
@@ -61,6 +68,8 @@ class MaskForm(ObjectForm):
     def _marks_object(self, item: object) -> bool:
         match item:
             case {"type": "rectangle" | "rectanglelabels", "value": {"width": width}, "to_name": image} if width:
+                return bool(image == self.control.image_name)
+            case {"type": "keypoint" | "keypointlabels", "is_positive": True, "to_name": image}:
                 return bool(image == self.control.image_name)
             case {"from_name": name, **rest}:
                 return name in self.prompt_tools and rest.get("is_positive") is not False
@@ -76,6 +85,20 @@ class MaskForm(ObjectForm):
 
     def _region_id(self, number: int) -> str:
         return f"mask-{number}"
+
+
+def _touches(prompt: Item, masks: list[Mask]) -> bool:
+    """Whether a click is on one of the masks, or a box holds a pixel of one."""
+    value = prompt.get("value")
+    if not (isinstance(value, dict) and is_number(value.get("x")) and is_number(value.get("y"))):
+        return False
+    left, top, right, bottom = enclosing_box(value, image_size(prompt)) or (value["x"] / 100, value["y"] / 100) * 2
+    for mask in masks:
+        x, to_x = max(int(left * mask.width), mask.left), min(int(right * mask.width) + 1, mask.right)
+        y, to_y = max(int(top * mask.height), mask.top), min(int(bottom * mask.height) + 1, mask.bottom)
+        if x < to_x and y < to_y and mask.within(x, y, to_x, to_y).any():
+            return True
+    return False
 
 
 @lru_cache(maxsize=2**17)  # Most pre-labels are the same from one round to the next.

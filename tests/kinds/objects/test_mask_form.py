@@ -12,6 +12,7 @@ from rsel_backend.kinds.registry import kind_named, left_alone, read_kind
 from rsel_backend.labels.masks import Mask, MaskedObjects, masked
 from rsel_backend.studio import brush
 from rsel_backend.studio.annotations import IMPORTED, as_draft, from_sheet, marked, read_annotations
+from rsel_backend.studio.smart_tools import Gesture, as_suggestion
 from tests.support.boxed import boxes_result
 from tests.support.data import encoded
 from tests.support.mask_forms import PROMPTS, TOOLS, awkward, disc, masks_config
@@ -150,3 +151,28 @@ def test_prompts_are_no_objects_and_alone_they_are_no_label():
     click = [{"from_name": "click", "type": "keypoint", "value": {"x": 1, "y": 2, "width": 1}}]
     assert form.read(prompt + click + form.write(awkward())) == awkward()
     assert form.read(drawn) is form.read(prompt) is form.read(click) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "sides"), [("click", "keypoint", {}), ("box", "rectangle", {"height": 5})], ids=["click", "box"]
+)
+def test_a_prompt_with_no_mask_of_its_own_leaves_no_label(name, kind, sides):
+    form, answer = form_of("Polygon", pair=True, more=PROMPTS), one(disc(SIZE, 50, 50, 30) & ~disc(SIZE, 50, 50, 20))
+
+    def prompt(x, y, **more):
+        value = {"x": x, "y": y, "width": 1} | sides
+        return [{"id": "p", "from_name": name, "to_name": "shot", "type": kind, "value": value} | more]
+
+    drawn = form.write(answer)
+    assert form.read(drawn + prompt(12, 33)) == answer
+    assert form.read(drawn + prompt(90, 90)) is form.read(drawn + prompt(25, 33)) is None
+    assert form.read(drawn + prompt("x", None)) is None
+    assert form.read(as_suggestion(answer, form, [Gesture("p", "red")]) + prompt(90, 90)) == answer
+    assert sides or form.read(drawn + prompt(90, 90, is_positive=False)) == answer
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_a_speckled_mask_has_a_polygon_of_bounded_size_and_still_comes_back(share):
+    form, answer = form_of("Polygon"), one(np.random.default_rng(0).random((80, 80)) < share)
+    [item] = form.write(answer)
+    assert len(item["value"]["points"]) < (1_200 if share == 0.5 else 600) and form.read([item]) == answer
