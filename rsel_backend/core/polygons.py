@@ -77,6 +77,7 @@ def _largest(numbers: np.ndarray, n_pieces: int) -> np.ndarray:
 
 def editable_ring(pixels: np.ndarray) -> np.ndarray:
     """Returns one outline of the main parts and holes, with few points unless that would lose the shape."""
+    pixels = _without_specks(pixels)  # Each would be a detour that nobody could edit by hand.
     ring = as_one_ring(main_rings(pixels))
     for looseness in (2, 4):
         if len(ring) <= MOST_POINTS:
@@ -90,8 +91,8 @@ def editable_ring(pixels: np.ndarray) -> np.ndarray:
     return ring
 
 
-def without_specks(pixels: np.ndarray) -> np.ndarray:
-    """Drop the smallest parts and fill the smallest holes. Returns the same array if there are none."""
+def _without_specks(pixels: np.ndarray) -> np.ndarray:
+    """Drop the smallest parts and fill the smallest holes."""
     from scipy.ndimage import label
 
     # The padding joins all that lies outside into the first hole, which is never filled.

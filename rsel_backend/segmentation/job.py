@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from heapq import nlargest
+from typing import cast
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from rsel_backend.core.boxes.calibration import SAME_OBJECT
 from rsel_backend.detection.calls import RawDetections
@@ -14,7 +16,7 @@ from rsel_backend.detection.other_models import OtherModels
 from rsel_backend.detection.proposer import Proposer
 from rsel_backend.detection.trained import TrainedDetector
 from rsel_backend.detection.training_set import LEAST_PATCHES, USUAL_PATCHES
-from rsel_backend.labels.masks import MaskedObjects, masked
+from rsel_backend.labels.masks import Mask, MaskedObjects, masked
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance
 from rsel_backend.segmentation.architecture import Segmenter
@@ -27,6 +29,7 @@ THICKNESS, THIN_QUANTILE, MOST_PATCHES = 10, 0.25, 4_096
 MOST_OUTLINED, LEAST_OUTLINED = 50, 0.2
 # Sharpening is tried on these many held-out images and objects in each. It is slow, so it must clearly gain IoU.
 TRIED_IMAGES, TRIED_OBJECTS, LEAST_TRIED, LEAST_GAIN = 12, 8, 4, 0.02
+MOST_GROWTH = 0.04  # A sharpened mask's edge moves outwards by at most this share of its width.
 
 
 class OutlinedModels(OtherModels):
@@ -81,7 +84,8 @@ class SegmentationJob(DetectionJob):
         for n_done, (content, masks) in enumerate(self._others.outliner.outline(rects).items(), 1):
             self._report("Trying the promptable model", n_done, len(tried))
             for (ours, true), mask in zip(tried[content], masks, strict=True):
-                before, after = MaskedObjects((true,)).ious([ours, masked(ours.label, mask) or ours])[0]
+                sharp = ours._replace(shape=_sharpened(cast(Mask, ours.shape), mask))
+                before, after = MaskedObjects((true,)).ious([ours, sharp])[0]
                 gains[self._classes.index(ours.label)].append(after - before)
         return detector.model_copy(update={"sharpened": sorted(code for code, own in gains.items() if _is_clear(own))})
 
@@ -99,8 +103,9 @@ class SegmentationJob(DetectionJob):
         rows = {content: _to_sharpen(raw, detector.sharpened) for content, raw in raws.items()}
         rects = {content: [raws[content].masks[row].bounds for row in own] for content, own in rows.items()}
         for content, masks in self._others.outliner.outline(rects).items():
-            sharp = {row: mask for row, mask in zip(rows[content].tolist(), masks, strict=True) if mask}
-            raws[content] = raws[content]._replace(masks=[sharp.get(*each) for each in enumerate(raws[content].masks)])
+            outlined = dict(zip(rows[content].tolist(), masks, strict=True))
+            sharp = [_sharpened(ours, outlined.get(row)) for row, ours in enumerate(raws[content].masks)]
+            raws[content] = raws[content]._replace(masks=sharp)
         return {**found, **raws}
 
 
@@ -111,6 +116,17 @@ def _likeliest(boxes: Objects) -> list[tuple[Instance, float]]:
 def _to_sharpen(raw: RawDetections, classes: list[int]) -> np.ndarray:
     rows = np.flatnonzero(np.isin(raw.classes, classes) & (raw.scores >= LEAST_OUTLINED))
     return rows[np.argsort(-raw.scores[rows], kind="stable")[:MOST_OUTLINED]]
+
+
+def _sharpened(ours: Mask, outlined: Mask | None) -> Mask:
+    """The promptable model knows only our box, and may fill its corners. So it may grow our mask just a little."""
+    if outlined is None:
+        return ours
+    reach = round(MOST_GROWTH * ours.n_pixels**0.5) + 1
+    left, top = ours.left - reach, ours.top - reach
+    near = maximum_filter(np.pad(ours.crop, reach), 2 * reach + 1)
+    kept = near & outlined.within(left, top, ours.right + reach, ours.bottom + reach)
+    return Mask.of(kept, ours.size, (left, top)) or ours
 
 
 def _is_clear(gains: list[float]) -> bool:

@@ -85,10 +85,6 @@ class Form(ABC, Generic[A]):
     def write(self, answer: A) -> Result:
         """The result that shows the answer. It is empty, which shows a blank form, if no class of it is listed."""
 
-    def shown(self, answer: A) -> A:
-        """A pre-label without the details that this form's tool could not show in a way that people can edit."""
-        return answer
-
     @property
     def control(self) -> Control:
         """The control that new classes are added to."""

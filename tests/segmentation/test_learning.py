@@ -148,6 +148,11 @@ def test_masks_are_sharpened_only_if_held_out_labels_say_that_it_helps(job_with,
         assert job_with(disc(30, 30, ours), disc(30, 30, theirs)) == (Mask.of(disc(30, 30, drawn)), [])
 
 
+def test_the_promptable_model_cannot_grow_a_mask_far(job_with):
+    drawn, _ = job_with(disc(30, 30, 10), disc(30, 30, 12) | disc(44, 44, 5))
+    assert drawn.pixels[disc(30, 30, 12)].all() and not drawn.pixels[~disc(30, 30, 13)].any()
+
+
 def test_masks_are_drawn_though_the_promptable_model_fails(job_with):
     drawn, [warning] = job_with(disc(30, 30, 10), RselError("it cannot be fetched"))
     assert drawn == Mask.of(disc(30, 30, 10)) and "it cannot be fetched" in warning

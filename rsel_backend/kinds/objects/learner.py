@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from scipy.special import expit, logit
 
-from rsel_backend.core.estimator import Fit
 from rsel_backend.detection.job import DetectionJob
 from rsel_backend.jobs.job import Job
 from rsel_backend.kinds.learner import Learner
@@ -14,7 +13,7 @@ from rsel_backend.kinds.objects.claims import SAME_INSTANCE, read_claim
 from rsel_backend.kinds.objects.estimator import BoxEstimator
 from rsel_backend.kinds.objects.trainer import BoxTrainer, MaskTrainer
 from rsel_backend.kinds.suggestions import Weighed
-from rsel_backend.labels.answer import Prelabel, f1_counts
+from rsel_backend.labels.answer import f1_counts
 from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance
 from rsel_backend.segmentation.job import SegmentationJob
@@ -31,11 +30,6 @@ class BoxLearner(Learner):
 
     def estimator(self) -> BoxEstimator:
         return BoxEstimator(self.form.answer)
-
-    def task_prelabels(self, fit: Fit) -> dict[int, Prelabel]:
-        """A proof is about the pre-labels as people would see and accept them."""
-        found = super().task_prelabels(fit)
-        return {task: each._replace(answer=self.form.shown(each.answer)) for task, each in found.items()}
 
     def partial_answer(self, claims: Sequence[str]) -> Objects | None:
         """Each judged box, with no class if it holds no object. A later verdict on a box replaces an earlier one."""

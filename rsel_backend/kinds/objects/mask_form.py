@@ -1,9 +1,7 @@
 """How masks look in Label Studio: as polygons, brush strokes or bitmasks, with smart tools beside them for prompts."""
 
-from functools import lru_cache
-from typing import Self, cast
+from typing import Self
 
-from rsel_backend.core.polygons import without_specks
 from rsel_backend.errors import InputError
 from rsel_backend.kinds.objects.form import enclosing_box
 from rsel_backend.kinds.objects.object_form import Item, ObjectForm, image_size, is_number, size_fields
@@ -57,14 +55,6 @@ class MaskForm(ObjectForm):
         open_prompts = (each for each in prompts if str(each.get("id")) not in answered)
         return answer if all(_touches(each, masks) for each in open_prompts) else None
 
-    def shown(self, answer: Objects) -> Objects:
-        """A polygon is one ring, in which each speck or pinhole would be a detour that nobody could edit by hand."""
-        if self.tool_type != "polygon":
-            return answer
-        return answer.with_instances(
-            (each._replace(shape=_tidied(cast(Mask, each.shape))), score) for each, score in answer.with_scores
-        )
-
     def _marks_object(self, item: object) -> bool:
         match item:
             case {"type": "rectangle" | "rectanglelabels", "value": {"width": width}, "to_name": image} if width:
@@ -99,9 +89,3 @@ def _touches(prompt: Item, masks: list[Mask]) -> bool:
         if x < to_x and y < to_y and mask.within(x, y, to_x, to_y).any():
             return True
     return False
-
-
-@lru_cache(maxsize=2**17)  # Most pre-labels are the same from one round to the next.
-def _tidied(mask: Mask) -> Mask:
-    pixels = mask.crop
-    return mask if (kept := without_specks(pixels)) is pixels else Mask.of(kept, mask.size, mask[:2]) or mask

@@ -35,4 +35,4 @@ class BoxPresenter(Presenter):
 
 class MaskPresenter(BoxPresenter):
     wording = Wording._make(each.replace("boxes", "masks").replace("box", "mask") for each in BoxPresenter.wording)
-    wording = wording._replace(blank="submitted with a mask that has no class, or with clicks and no accepted mask")
+    wording = wording._replace(blank="submitted with a mask that has no class, or a click or box that has no mask")

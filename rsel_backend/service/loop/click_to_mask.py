@@ -92,7 +92,7 @@ class ClickToMask:
         if not (mask := self._prompter.mask(content, prompt, names[0], self.encoder.preference)):
             return self._nothing(shot.task, "the model finds no object there")
         self._logged = None
-        return as_suggestion(form.shown(MaskedObjects.of([masked(names[0], mask)])), form, gestures)
+        return as_suggestion(MaskedObjects.of([masked(names[0], mask)]), form, gestures)
 
     def _nothing(self, task: int, reason: str) -> Result:
         """The editor shows no error of ours, so the reason is logged, though not again for each repeated click."""

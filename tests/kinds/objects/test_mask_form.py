@@ -79,14 +79,13 @@ def test_a_polygon_has_few_points_and_is_filled_once_one_has_moved():
     assert form.read([item]).instances[0].shape == Mask.of(np.ones((60, 80), bool), SIZE, (20, 30))
 
 
-def test_only_a_polygon_is_shown_without_specks():
+def test_a_polygon_is_shown_without_its_specks_and_keeps_them():
     plain = disc(SIZE, 50, 50, 30) & ~disc(SIZE, 55, 50, 12)
     specked = plain.copy()
     specked[30, 50], specked[140, 190] = False, True
-    answer = replace(one(specked), scores=(0.7,), size=SIZE)
-    shown = form_of("Polygon").shown(answer)
-    assert (shown, shown.scores, shown.size) == (one(plain), (0.7,), SIZE)
-    assert form_of("Brush").shown(answer) is MaskForm.listing(CLASSES).shown(answer) is answer
+    form = form_of("Polygon")
+    [clean], [shown] = form.write(one(plain)), form.write(one(specked))
+    assert shown["value"]["points"] == clean["value"]["points"] and form.read([shown]) == one(specked)
 
 
 @pytest.mark.parametrize(("strength", "is_kept"), [(255, True), (100, True), (60, False), (0, False)])
