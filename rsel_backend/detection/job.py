@@ -60,12 +60,13 @@ class DetectionJob:
             found = found if staged else {content: found[content] for content in wanted if content in found}
             due, wait = time.monotonic() + FIRST_SECONDS, FIRST_SECONDS
             for n_done in self._scan(detector, wanted, found, source, cache):
-                if staged and n_done > len(self._input.front):
-                    if self._input.is_outdated():
-                        break
-                    if time.monotonic() > due:
-                        yield self._result(detector, found)
-                        due = time.monotonic() + (wait := min(GROWTH * wait, MOST_SECONDS))
+                is_past_front = n_done > len(self._input.front)
+                # The first labels are worth far more than what is drawn without any, so they never wait.
+                if staged and (is_past_front or not detector.weights) and self._input.is_outdated():
+                    break
+                if staged and is_past_front and time.monotonic() > due:
+                    yield self._result(detector, found)
+                    due = time.monotonic() + (wait := min(GROWTH * wait, MOST_SECONDS))
             yield self._result(detector, found)
 
     def detector(self) -> tuple[TrainedDetector, int]:

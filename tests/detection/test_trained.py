@@ -68,6 +68,15 @@ def test_only_the_judged_spots_of_an_image_are_learnt_from():
     assert np.array_equal(judged[..., 2] > 0, expected | on_object)
 
 
+def test_the_first_labels_do_not_wait_until_the_whole_queue_has_been_searched(monkeypatch):
+    monkeypatch.setattr("rsel_backend.detection.patch_source.cpu_count", lambda: 1)
+    files = {digest(data := encoded(painted([], seed))): lambda data=data: data for seed in range(12)}
+    given = JobInput("", "", files, {}, {}, {"red": None}, standard={"iou": 0.5}, front=list(files))
+    job = DetectionJob(see_colours(monkeypatch), given._replace(is_outdated=lambda: True), lambda *_: None)
+    *_, result = job.run(staged=True)
+    assert 0 < result.n_images < len(files)
+
+
 @pytest.mark.slow
 def test_verdicts_teach_what_no_labelled_image_shows(monkeypatch):
     encoders = see_colours(monkeypatch, n_steps=300)
