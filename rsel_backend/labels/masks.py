@@ -1,7 +1,7 @@
 """The shape that is a set of pixels, the answer that is made of such shapes, and their form in the Python interface."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,7 +14,7 @@ from rsel_backend.core.checks import as_label
 from rsel_backend.core.polygons import filled, traced
 from rsel_backend.core.rle import decoded, run_lengths
 from rsel_backend.errors import InputError
-from rsel_backend.labels.objects import MAX_OBJECTS, Objects
+from rsel_backend.labels.objects import Objects
 from rsel_backend.labels.shapes import Instance, Rect, Shape
 
 MAX_PIXELS = 200_000_000  # of an image that has masks
@@ -231,9 +231,7 @@ class MaskedObjects(Objects):
             raise InputError(
                 f"{name} needs a list of (label, boolean array of shape ({height}, {width})): {error}"
             ) from None
-        if len(masks) > MAX_OBJECTS:
-            raise InputError(f"{name} has {len(masks):,} masks, and the limit is {MAX_OBJECTS:,}")
-        return replace(cls.scored(masks), size=(width, height))
+        return cls._within_limit(masks, name, (width, height))
 
     def to_python(self) -> list[Any]:
         pairs = zip(self.with_scores, masks_of(self.instances), strict=True)

@@ -77,9 +77,13 @@ class Objects(Answer):
             raise InputError(
                 f"{name} needs a list of (label, left, top, right, bottom), in {width} x {height} pixels: {error}"
             ) from None
-        if len(boxes) > MAX_OBJECTS:
-            raise InputError(f"{name} has {len(boxes):,} boxes, and the limit is {MAX_OBJECTS:,}")
-        return replace(cls.scored(boxes), size=(width, height))
+        return cls._within_limit(boxes, name, (width, height))
+
+    @classmethod
+    def _within_limit(cls, found: Sequence[tuple[Instance, float]], name: str, size: tuple[int, int]) -> Self:
+        if len(found) > MAX_OBJECTS:
+            raise InputError(f"{name} has {len(found):,} {cls.shapes_name}, and the limit is {MAX_OBJECTS:,}")
+        return replace(cls.scored(found), size=size)
 
     def as_vote(self) -> Self:
         return replace(self, scores=())
