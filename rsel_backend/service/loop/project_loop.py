@@ -49,7 +49,8 @@ class ProjectLoop:
         project = self.sync.project
         self._pool = TaskPool(resources, project)
         self.job_runner = JobRunner(resources, project, self._pool)
-        self.clicks = resources.prompter and ClickToMask(resources, resources.prompter, project_id, self._pool)
+        prompter = resources.prompter
+        self.clicks = ClickToMask(resources, prompter, project_id, self._pool) if prompter else None
         self._planner = Planner(resources, project, self._pool, self.job_runner)
         self._schedule = Schedule(self._planner, resources.clock)
         self.publisher = Publisher(resources)

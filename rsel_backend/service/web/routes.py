@@ -138,7 +138,8 @@ def create_app(worker: Worker, *, local: bool = True) -> FastAPI:
     async def predict(body: Predict, request: Request) -> JSONResponse:
         loop = worker.loop(body.project) if body.project and request.state.admitted else None
         if body.params and body.params.context and len(body.tasks) == 1:
-            [task], result = body.tasks, []
+            [task] = body.tasks
+            result: list[Any] = []
             if loop and loop.clicks and task.id:
                 result = await run_in_threadpool(loop.clicks.answer, task.id, body.params.context, task.drafts)
             return JSONResponse({"results": [{"result": result}]})
