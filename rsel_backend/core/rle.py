@@ -4,8 +4,12 @@ import numpy as np
 
 
 def decoded(counts: str, height: int) -> np.ndarray:
-    runs = run_lengths(counts)
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(-1, height).T
+    return expanded(run_lengths(counts)).reshape(-1, height).T
+
+
+def expanded(runs: np.ndarray) -> np.ndarray:
+    """Returns the pixels of runs that are unset and set in turn."""
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs)
 
 
 def run_lengths(counts: str) -> np.ndarray:

@@ -31,3 +31,7 @@ class MediaSettings(BaseSettings):
     own_model_pixels: PixelScale = "imagenet"
     # If this is None, held-out labels decide whether a tuned encoder is used.
     tune: Annotated[bool | None, BeforeValidator(lambda value: None if str(value).lower() == "auto" else value)] = None
+
+    @property
+    def takes_prompts(self) -> bool:
+        return self.prompt_model.lower() != "none"

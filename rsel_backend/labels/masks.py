@@ -247,6 +247,14 @@ def numbered_masks(numbers: np.ndarray, size: Size, corner: tuple[int, int] = (0
             yield number, mask
 
 
+def painted(masks: Iterable[tuple[int, Mask]], size: Size) -> np.ndarray:
+    """The inverse of `numbered_masks`. Where masks overlap, the later one lies on top."""
+    numbers = np.zeros(size[::-1], np.uint16)
+    for number, mask in masks:
+        numbers[mask.top : mask.bottom, mask.left : mask.right][mask.crop] = number
+    return numbers
+
+
 def masks_of(instances: Iterable[Instance]) -> list[Mask]:
     """Returns their shapes, or nothing if those are boxes."""
     return [each.shape for each in instances if isinstance(each.shape, Mask)]

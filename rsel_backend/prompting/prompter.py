@@ -36,7 +36,7 @@ class Prompter:
 
     def __init__(self, settings: MediaSettings, *, for_boxes: bool = False) -> None:
         """One that is `for_boxes` encodes small images more cheaply, and keeps its encodings apart."""
-        self.is_on = settings.prompt_model.lower() != "none"
+        self.is_on = settings.takes_prompts
         self._model = SamModel(settings.prompt_model, SIDES_FOR_BOXES if for_boxes else SIDES_FOR_CLICKS)
         self._encodings = Encodings(settings.data_dir, "boxes" if for_boxes else "clicks")
         self._lock, self._being_encoded = threading.Lock(), WeakValueDictionary[bytes, threading.Lock]()

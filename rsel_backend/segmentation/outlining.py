@@ -25,7 +25,7 @@ class Outliner:
 
     def __init__(self, encoders: Encoders, files: Mapping[bytes, Fetch], warnings: list[str]) -> None:
         self._encoders, self._files, self._warnings = encoders, files, warnings
-        self.is_on = encoders.settings.prompt_model.lower() != "none"
+        self.is_on = encoders.settings.takes_prompts
 
     def outline(self, boxes: Mapping[bytes, Sequence[Rect]]) -> Outlines:
         """Return a mask, or None, for each box of each image that has some and can be read."""

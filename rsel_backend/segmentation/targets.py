@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from rsel_backend.detection.examples import AUGMENTATIONS, Augmentation, Example
-from rsel_backend.labels.masks import Mask
+from rsel_backend.labels.masks import Mask, painted
 
 # The segmenter sees this many pixels along a patch's side. It predicts shapes for cells of two, and classes for four.
 PIXELS, SHAPE_CELL, CLASS_CELL = 16, 2, 4
@@ -46,10 +46,9 @@ def targets_of(example: Example, n_rows: int, n_columns: int) -> Targets:
 def _numbered(masks: Sequence[Mask], augmentation: Augmentation, height: int, width: int) -> np.ndarray:
     """Each pixel's object, counted from 1. Where masks overlap, the smaller one lies on top."""
     size = (height, width) if augmentation.swaps_axes else (width, height)
-    numbers = np.zeros(size[::-1], np.int32)
-    for number, drawn in sorted(enumerate(masks, 1), key=lambda each: -each[1].area):
-        if mask := drawn.resized(size):
-            numbers[mask.top : mask.bottom, mask.left : mask.right][mask.crop] = number
+    largest_first = sorted(enumerate(masks, 1), key=lambda each: -each[1].area)
+    resized = ((number, mask) for number, drawn in largest_first if (mask := drawn.resized(size)))
+    numbers = painted(resized, size).astype(np.int32)
     if augmentation.transpose is None:
         return numbers
     return np.asarray(Image.fromarray(numbers).transpose(augmentation.transpose))

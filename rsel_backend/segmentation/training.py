@@ -49,7 +49,7 @@ def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example], find: Fin
 
     heads, small_areas = [trainer.head for trainer in trainers], _small_areas(originals)
 
-    def weights(least_depth: float = 0, threshold: float = 0.5) -> bytes:
+    def weights(least_depth: float, threshold: float) -> bytes:
         fitted = [torch.tensor(each).float() for each in (mean, deviation, small_areas, [least_depth], [threshold])]
         for head in heads:
             head.mean, head.deviation, head.small_areas, head.least_depth, head.threshold = fitted

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from rsel_backend.core.boxes.calibration import Candidates, Truth, right
+from rsel_backend.core.boxes.geometry import same_class
 from rsel_backend.detection.architecture import Found
 from rsel_backend.detection.examples import Example
 from rsel_backend.encoders.pretrained.patches import PatchMap
@@ -43,7 +44,7 @@ def _dice(tried: Tried) -> float:
     """Dice's coefficient of each class's pixels, averaged over the classes that the images have. It is 1 with none."""
     shared, both, present = defaultdict[int, float](float), defaultdict[int, float](float), set()
     for found, truth in tried:
-        areas = Mask.intersections(found.masks.tolist(), truth.masks) * (found.classes[:, None] == truth.classes)
+        areas = Mask.intersections(found.masks.tolist(), truth.masks) * same_class(found.classes, truth.classes)
         for code, mask, area in zip(found.classes.tolist(), found.masks, areas.sum(axis=1), strict=True):
             shared[code] += min(area, mask.area)
             both[code] += mask.area

@@ -67,10 +67,6 @@ class Settings(MediaSettings, _Defaults):
         """The data folder of the Label Studio that `rsel up` runs."""
         return self.data_dir / "studio"
 
-    @property
-    def takes_prompts(self) -> bool:
-        return self.prompt_model.lower() != "none"
-
     def is_local(self, host: str) -> bool:
         """Whether /setup and /webhook need no secret on `host`. A backend that was added by hand sends none."""
         return is_loopback(host) and not self.secret

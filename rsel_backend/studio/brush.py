@@ -8,6 +8,7 @@ value or lists several, two bits that choose the kind of its count, that count l
 import numpy as np
 from numba import njit
 
+from rsel_backend.core.rle import expanded
 from rsel_backend.labels.masks import Mask, Size
 
 N_CHANNELS = 4
@@ -47,7 +48,7 @@ def decode(data: bytes, size: Size | None) -> Mask | None:
     starts, ends, width = np.r_[0, ends][painted], ends[painted], size[0]
     top, bottom = starts[0] // width, -(-ends[-1] // width)
     lengths = np.diff(np.r_[top * width, np.column_stack([starts, ends]).ravel(), bottom * width])
-    return Mask.of(np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, width), size, (0, top))
+    return Mask.of(expanded(lengths).reshape(-1, width), size, (0, top))
 
 
 def is_painted(opacities: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
+from rsel_backend.core.rle import expanded
 from rsel_backend.errors import InputError
 from rsel_backend.formats.objects.drawn_shapes import DrawnShape, objects_of_shapes
 from rsel_backend.formats.objects.edges import Edges, centred, enclosing, rotated
@@ -122,4 +121,4 @@ def _patch(rle: str, edges: Edges, size: Size) -> Mask | None:
             f'the "rle" of a mask has {runs.sum():,} pixels, for {right - left} x {bottom - top} '
             f"in an image of {size[0]} x {size[1]}."
         )
-    return Mask.of(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(bottom - top, -1), size, (left, top))
+    return Mask.of(expanded(runs).reshape(bottom - top, -1), size, (left, top))

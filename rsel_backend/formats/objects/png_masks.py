@@ -20,7 +20,7 @@ from rsel_backend.formats.objects.mask_pixels import WHITE, MaskFile, read_mask_
 from rsel_backend.formats.objects.parsing import at
 from rsel_backend.formats.objects.value_names import ValueNames, find_names
 from rsel_backend.formats.path_finder import Name
-from rsel_backend.labels.masks import Mask, Size, numbered_masks
+from rsel_backend.labels.masks import Mask, Size, numbered_masks, painted
 from rsel_backend.labels.objects import MAX_OBJECTS
 
 # Pascal VOC's colours, which deal a number's bits out to red, green and blue in turn, from the brightest bit down.
@@ -109,7 +109,7 @@ def _told_apart(numbers: MaskFile, regions: list[tuple[str, Mask]]) -> Labelled:
     """Gives each instance the class that covers most of it. What no instance covers is split into its parts."""
     if any(region.size != numbers.size for _, region in regions):
         raise InputError(f"{numbers.file} is of another size than the mask of that image's classes.")
-    places = _painted(list(enumerate((region for _, region in regions), 1)), numbers.size)
+    places = painted(list(enumerate((region for _, region in regions), 1)), numbers.size)
     for each in _instances(numbers):
         window, pixels = places[each.top : each.bottom, each.left : each.right], each.crop
         if (n_pixels := np.bincount(window[pixels])[1:]).any():
@@ -129,20 +129,13 @@ def _entry(mask: MaskFile, image: str, objects: Labelled) -> ImageEntry:
 def png_files(objects: Sequence[tuple[int, Mask]], size: Size) -> tuple[bytes, bytes]:
     """Returns the masks of class numbers and of instance numbers. Where objects overlap, the smaller lies on top."""
     ordered = sorted(objects, key=lambda each: -each[1].n_pixels)
-    numbers = _painted([(number, mask) for number, (_, mask) in enumerate(ordered, 1)], size)
+    numbers = painted([(number, mask) for number, (_, mask) in enumerate(ordered, 1)], size)
     classes = np.array([0, *(number for number, _ in ordered)], np.uint16)[numbers]
     if classes.max() >= WHITE:
         return _png(Image.fromarray(classes)), _png(Image.fromarray(numbers))
     image = Image.fromarray(classes.astype(np.uint8))
     image.putpalette(_PALETTE)
     return _png(image), _png(Image.fromarray(numbers))
-
-
-def _painted(masks: Sequence[tuple[int, Mask]], size: Size) -> np.ndarray:
-    values = np.zeros(size[::-1], np.uint16)
-    for value, mask in masks:
-        values[mask.top : mask.bottom, mask.left : mask.right][mask.crop] = value
-    return values
 
 
 def _png(image: Image.Image) -> bytes:

@@ -3,6 +3,7 @@
 import numpy as np
 from pycocotools import mask as coco
 
+from rsel_backend.core.rle import expanded
 from rsel_backend.labels.masks import Mask, Size
 
 
@@ -17,7 +18,7 @@ def from_runs(runs: np.ndarray, size: Size) -> Mask | None:
     within = (columns - columns[0]) * (bottom - top) + rows - top
     within[1::2] += 1
     lengths = np.diff(within, prepend=0, append=(columns[-1] + 1 - columns[0]) * (bottom - top))
-    crop = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, bottom - top).T
+    crop = expanded(lengths).reshape(-1, bottom - top).T
     return Mask.of(crop, size, (columns[0], top))
 
 

@@ -20,7 +20,7 @@ class BoxForm(ObjectForm):
         tools = [each for each in markup.neighbours if each.type == "rectangle"]
         if markup.type == "labels" and not tools:
             raise InputError("is not supported, since it names regions that are no boxes: add a <Rectangle> tag")
-        return cls(cls.controls_of(markup, sorted(tools, key=lambda each: each.is_prompt_tool)[:1], "box"))
+        return cls(cls.controls_of(markup, sorted(tools, key=lambda each: each.is_prompt_tool)[:1]))
 
     @classmethod
     def new_config(cls, classes: list[str]) -> str:

@@ -25,7 +25,7 @@ class MaskForm(ObjectForm):
         if markup.type == "labels" and not tools:
             raise InputError("is not supported, since it has no tool that draws masks: add a <Polygon> or <Brush> tag")
         prompt_tools = tuple(each.name for each in markup.neighbours if each.is_prompt_tool)
-        return cls(cls.controls_of(markup, tools, "mask"), prompt_tools=prompt_tools)
+        return cls(cls.controls_of(markup, tools), prompt_tools=prompt_tools)
 
     @classmethod
     def new_config(cls, classes: list[str]) -> str:

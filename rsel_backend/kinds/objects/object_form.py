@@ -25,10 +25,11 @@ class Region(NamedTuple):
 class ObjectForm(Form[Objects]):
     """Its controls are one that both draws and names, such as RectangleLabels, or a Labels and the tools beside it."""
 
-    @staticmethod
-    def controls_of(markup: Markup, tools: Sequence[Markup], noun: str) -> tuple[Control, ...]:
+    @classmethod
+    def controls_of(cls, markup: Markup, tools: Sequence[Markup]) -> tuple[Control, ...]:
         """The control, followed by the `tools` if it cannot draw by itself."""
         if markup.control.get("choice") == "multiple":
+            noun = cls.answer.shape_name
             raise InputError(f'allows several classes for a {noun}, which is not supported: set choice="single"')
         control, own = markup.read(), tools if markup.type == "labels" else ()
         return control, *(replace(control, name=each.name, type=each.type, choices=()) for each in own)

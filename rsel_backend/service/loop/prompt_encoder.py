@@ -105,8 +105,8 @@ class PromptEncoder:
         content = None
         try:
             data = self._fetcher.fetch(*shot)
-            self._prompter.encode(digest(data), data)
-            content = digest(data)
+            self._prompter.encode(key := digest(data), data)
+            content = key
         finally:
             with self._changed:
                 self._n_unused += 1
