@@ -1,6 +1,7 @@
 """Promises that hold in each slice, and about critical classes."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -62,6 +63,20 @@ def test_a_new_slice_joins_the_proof_of_a_saved_campaign():
     finish(campaign, plan := campaign.finish(0.9, each=days), truth)
     assert (plan.proven, campaign.state.attempt.number) == (True, 0)
     assert min(set(campaign.labels) - before) >= 400
+
+
+def test_a_slice_that_was_proven_with_draws_still_open_is_not_asked_about_when_another_joins():
+    """The backend draws ahead, so its plans can end before the last draws are answered."""
+    days, truth = np.repeat(["Monday", "Tuesday"], 200), np.full(400, "a", object)
+    plan = (campaign := stubborn(truth, n=200)).finish(0.9, each=days[:200], reviewers=[None])
+    finish(campaign, plan, truth)
+    before, attempt = set(campaign.labels), campaign.state.attempt
+    trial, _ = attempt.trial.draw(np.full(len(attempt.items), 1.5), 5, np.random.default_rng(0))
+    campaign.state.attempt = replace(attempt, trial=trial)
+    assert plan.proven
+    campaign.add(np.ones((200, 2)))
+    finish(campaign, plan := campaign.finish(0.9, each=days), truth)
+    assert plan.proven and min(set(campaign.labels) - before) >= 200
 
 
 def test_a_label_that_moves_to_another_slice_is_not_covered():

@@ -71,7 +71,8 @@ class PlanDriver(PlanStatus):
         if self.proven or any(part.is_hopeless for part in self.parts):
             return Step(Action.STOP, Stage.PROVEN if self.proven else Stage.STUCK)
         # Each of these uses up one of the allowed errors until it is settled, so it is asked for first.
-        places = np.flatnonzero(self.is_pending & ~last.trial.waiting)
+        unproven = np.concatenate([np.empty(0, np.intp), *(part.places for part in self.parts if not part.is_proven)])
+        places = np.intersect1d(np.flatnonzero(self.is_pending & ~last.trial.waiting), unproven)
         left = [last.items[place] for place in places[np.argsort(last.trial.times[places], kind="stable")]]
         owed = self.unskipped([*self.disputed, *self.changed, *left, *self.unfrozen])
         if len(chosen := self._free(owed)) >= k or not set(chosen).isdisjoint(self.unfrozen):

@@ -163,9 +163,11 @@ class PlanStatus:
         labels = [*last.labels, *(items.prelabels[item][0] for item in prelabelled)]
         labels += [items.labels[item] for item in self.new_unsettled]
         p_wrong = np.append(self.frozen_p_wrong if self.is_under_way else [], self.open_labels(new).p_wrong)
-        trial = Trial.of(len(labels))
-        for places in map(np.array, self.frozen_places(last).values()):
-            trial = trial.merged(places, last.trial.part(places).restarted() if new else last.trial.part(places))
+        trial, growing = Trial.of(len(labels)), set(self.keys(new))
+        # A restart forgets the highest evidence so far, so a part that gets no label keeps its clock.
+        for key, own in self.frozen_places(last).items():
+            part = last.trial.part(places := np.array(own))
+            trial = trial.merged(places, part.restarted() if key in growing else part)
         # People's labels stay behind the pre-labels.
         is_unsettled = np.repeat(
             [False, True, False, True],
