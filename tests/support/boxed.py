@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
 from rsel_backend.detection import examples, network, training, training_set
+from rsel_backend.encoders.encoder import shared_encoder
 from rsel_backend.encoders.graphs.onnx_graph import Output, graph_input, op, serialise
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.encoders.settings import MediaSettings
@@ -73,6 +74,7 @@ def see_colours(monkeypatch, n_steps=120):
         own = np.concatenate([means, gaussian_filter(means, (0, 2, 2, 0)), means], axis=-1).reshape(-1, 256, 9)
         return np.concatenate([own[:, :1], own], axis=1).astype(np.float32)
 
+    shared_encoder.cache_clear()  # An encoder that an earlier test has loaded would keep its own folder and config.
     config = {"patch_size": 2, "hidden_size": 3, "num_hidden_layers": 4}
     for name, value in {"folder": None, "_config": config, "_tokens": tokens, "load": lambda _: None}.items():
         monkeypatch.setattr(PatchEncoder, name, value)

@@ -6,6 +6,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS
+from rsel_backend.encoders.encoder import shared_encoder
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder, pack_regions
 from rsel_backend.errors import RselError
 from rsel_backend.jobs.prompts import ANYTHING
@@ -86,6 +87,7 @@ def know_colours(monkeypatch):
     def placed(colours):
         return np.column_stack([np.array(colours) / 128 - 1, np.full(len(colours), 0.5)]).astype(np.float32)
 
+    shared_encoder.cache_clear()  # An encoder that an earlier test has loaded would keep its own folder and side.
     for name, value in {
         "folder": None,
         "side": 4,
