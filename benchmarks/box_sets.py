@@ -15,7 +15,15 @@ from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
 
 POOL_SIZE = 1_200
-SCORES = ["F1", "mAP at 0.5", "mAP at 0.5 to 0.95", "Edits for 100 boxes", "Images wholly right", "Calibration error"]
+SCORES = [
+    "F1",
+    "Macro F1",
+    "mAP at 0.5",
+    "mAP at 0.5 to 0.95",
+    "Edits for 100 boxes",
+    "Images wholly right",
+    "Calibration error",
+]
 
 
 class BoxSet:
@@ -45,6 +53,14 @@ class BoxSet:
         n_right, n_drawn, n_true, _ = np.sum(list(map(tally, drawn, map(self.truth, self.scored))), axis=0)
         return 2 * n_right / (n_drawn + n_true)
 
+    def macro_f1(self, drawn: Sequence[Objects]) -> float:
+        """F1 averaged over the classes that the scored images have."""
+        totals = {name: np.zeros(3) for name in self.classes}
+        for guess, row in zip(drawn, self.scored, strict=True):
+            for name, counts in guess.tallies(self.truth(row)).items():
+                totals[name] += counts
+        return np.mean([2 * n_right / (n_drawn + n_true) for n_right, n_drawn, n_true in totals.values() if n_true])
+
     def scores(self, drawn: Sequence[Objects], candidates: Sequence[Objects]) -> list[float]:
         """As `SCORES`, in points. Each has an entry for each scored image, and `candidates` has no threshold."""
         truths = list(map(self.truth, self.scored))
@@ -54,7 +70,7 @@ class BoxSet:
         chances, right = zip(
             *(each for pair in zip(candidates, truths, strict=True) for each in _outcomes(*pair)), strict=True
         )
-        shares = self.f1(drawn), precisions[0], np.mean(precisions), n_edits / n_true
+        shares = self.f1(drawn), self.macro_f1(drawn), precisions[0], np.mean(precisions), n_edits / n_true
         error = calibration_error(np.array(chances), np.array(right))
         return [100 * each for each in (*shares, np.mean(tallies[:, 3] == 0), error)]
 
