@@ -89,9 +89,9 @@ def main(folder):
     compare("DINOv2", stock, lambda: dinov2_features(dinov2, preset.side).run, preset.side, images)
     stock = Pooled(load_stock("SiglipVisionModel", siglip), [0.5] * 3, [0.5] * 3).eval()
     compare("SigLIP", stock, lambda: siglip_tower(siglip).run, 224, images)
-    head, patches = DetectionHead(1152, 3).eval(), torch.zeros(1, 16, 31, 1152)
-    shapes = [{1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}]
-    _, seconds = timed(lambda: torch.onnx.export(head, (patches,), dynamic_shapes=shapes, verbose=False))
+    head, inputs = DetectionHead(1152, 3).eval(), (torch.zeros(1, 16, 31, 1152), torch.zeros(1, 128, 248, 3))
+    shapes = [{1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}] * 2
+    _, seconds = timed(lambda: torch.onnx.export(head, inputs, dynamic_shapes=shapes, verbose=False))
     print(f"One of the detector's two heads: exported in {seconds:.1f} s")
 
 

@@ -67,3 +67,13 @@ def _give_up(where: str, error: BaseException) -> None:
     if where not in _failed:
         _failed.add(where)
         logger.warning("The GPU has failed (%s). Going on with the CPU.", str(error).partition("\n")[0][:200])
+
+
+@cache
+def has_bfloat16(where: str) -> bool:
+    """Whether the device computes in bfloat16 itself. On any other, that is slower than float32."""
+    import torch
+
+    return (
+        torch.cuda.is_bf16_supported() if where == "cuda" else where == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    )

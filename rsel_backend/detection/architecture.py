@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from rsel_backend.core.boxes.calibration import Calibration
-from rsel_backend.detection.examples import Example
+from rsel_backend.detection.examples import PIXELS, Example
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
 from rsel_backend.jobs.training import TrainingState
 from rsel_backend.labels.masks import Mask
@@ -29,10 +29,10 @@ class Architecture:
     """This one finds boxes. A subclass finds another shape."""
 
     answer: ClassVar[type[Objects]] = Objects
-    key: ClassVar[tuple[object, ...]] = ()
+    key: ClassVar[str] = "detector"
     """What tells its stored weights from those of another."""
-    pixels_per_patch: ClassVar[int] = 0
-    """Along each side of a patch, if it looks at the pixels as well as at the features."""
+    pixels_per_patch: ClassVar[int] = PIXELS
+    """It looks at so many along each side of a patch, as well as at the features."""
     augmented_patches: ClassVar[int | None] = None
     """Once its training set has this many patches, no more augmented images join it."""
 
@@ -42,7 +42,8 @@ class Architecture:
         return train_heads(maps, examples)
 
     def find(self, weights: bytes, only_head: int | None, patches: PatchMap) -> Found:
-        return Found(*self.session(weights, only_head).run(None, {"features": patches.features}))
+        given = {"features": patches.features, "pixels": patches.pixels}
+        return Found(*self.session(weights, only_head).run(None, given))
 
     def service_graph(self, weights: bytes, only_head: int | None) -> bytes:
         from rsel_backend.detection.graph import service_graph

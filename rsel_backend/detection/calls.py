@@ -41,8 +41,8 @@ class PatchSettings(NamedTuple):
     architecture: Architecture = Architecture()
 
     def key(self, request: PatchRequest) -> str:
-        pixels = f" {side} pixels" if (side := self.architecture.pixels_per_patch) else ""
-        return f"{self.model_key} {self.n_patches} {request.content.hex()} {request.augmentation}{pixels}"
+        side = self.architecture.pixels_per_patch
+        return f"{self.model_key} {self.n_patches} {request.content.hex()} {request.augmentation} {side} pixels"
 
     @property
     def encoder(self) -> PatchEncoder:
@@ -112,10 +112,9 @@ def _patches(settings: PatchSettings, request: PatchRequest) -> PatchMap | None:
     transpose, area, *_ = AUGMENTATIONS[request.augmentation]
     image = image if transpose is None else image.transpose(transpose)
     patches = settings.encoder.encode(image, settings.n_patches, area)
-    if side := settings.architecture.pixels_per_patch:
-        rows, columns = patches.codes.shape[:2]
-        pixels = image.resize((columns * side, rows * side), Image.Resampling.BICUBIC, reducing_gap=3)
-        patches = patches._replace(pixels=np.asarray(pixels))
+    (rows, columns, _), side = patches.codes.shape, settings.architecture.pixels_per_patch
+    pixels = image.resize((columns * side, rows * side), Image.Resampling.BICUBIC, reducing_gap=3)
+    patches = patches._replace(pixels=np.asarray(pixels))
     if settings.store and request.keep:
         settings.store.put(settings.key(request), patches)
     return patches

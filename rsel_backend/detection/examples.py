@@ -8,6 +8,7 @@ from PIL.Image import Transpose
 
 from rsel_backend.labels.masks import Mask
 
+PIXELS = 8  # The detector sees this many pixels along the side of a patch.
 N_HEADS = 2  # Each head holds out other images, so that the detector can be scored on them.
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from safetensors.numpy import load
 
 from rsel_backend.core.boxes.calibration import EDGE, SAME_OBJECT, WEIGHTS, Calibration
-from rsel_backend.detection.examples import N_HEADS
+from rsel_backend.detection.examples import N_HEADS, PIXELS
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, graph_input, op, serialise
+from rsel_backend.encoders.graphs.transformer import resized
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.labels.objects import MAX_OBJECTS
@@ -23,13 +24,15 @@ LEAST_SCORE = 0.1
 CORE = 0.8  # A box is classified by its middle, which spans this share of each side.
 # The exported model abstains if its decisions to keep or drop each candidate are on average less sure than this.
 LEAST_SURE = 0.6
+NOISE = 8.0  # It is added to an image's deviation, so that a blank one's noise is not blown up.
 _NORM = "weight", "bias", "running_mean", "running_var"
 
 
 def service_graph(weights: bytes, only_head: int | None = None) -> bytes:
-    """The service's graph, from an image's patch features to the results of `_detect`. It can use one head alone."""
+    """The service's graph, from an image's patches to the results of `_detect`. It can use one head alone."""
     heads = range(N_HEADS) if only_head is None else [only_head]
-    rects, classes, scores = _detect(graph_input("features", shape=["rows", "columns", "d"]), weights, heads)
+    features, pixels = graph_input("features", shape=["rows", "columns", "d"]), graph_input("pixels", np.uint8)
+    rects, classes, scores = _detect(features, pixels.unsqueeze(0), weights, heads)
     return serialise({"rects": Output(rects), "classes": Output(classes, np.int64), "scores": Output(scores)})
 
 
@@ -38,7 +41,9 @@ def detector_graph(
 ) -> bytes:
     """The exported model, from pixels to calibrated boxes. `codes` maps the detector's classes to the model's."""
     image = graph_input("image", np.uint8, [1, "height", "width", 3])
-    rects, classes, scores = _detect(patch_map(image, encoder, n_patches), weights, range(N_HEADS))
+    features = patch_map(image, encoder, n_patches)
+    pixels = resized(image, op("Shape", features)[:2] * PIXELS)
+    rects, classes, scores = _detect(features, pixels, weights, range(N_HEADS))
     outputs, _ = decided(image, rects, classes, scores, calibration, codes)
     return serialise(outputs, n_classes=str(len(codes)))
 
@@ -64,11 +69,11 @@ def decided(
     return outputs, is_kept
 
 
-def _detect(features: Value, weights: bytes, heads: Sequence[int]) -> tuple[Value, Value, Value]:
+def _detect(features: Value, pixels: Value, weights: bytes, heads: Sequence[int]) -> tuple[Value, Value, Value]:
     """Return each object's rectangle as shares of the image, its class and its uncalibrated score, the best first."""
     state = load(weights)
-    standardised = (features - state["0.mean"]) / state["0.deviation"]
-    maps = [head_maps(standardised, state, head) for head in heads]
+    standardised, pixels = (features - state["0.mean"]) / state["0.deviation"], standardised_pixels(pixels)
+    maps = [head_maps(standardised, pixels, state, head) for head in heads]
     centres, distances, classes = (op("Mean", *each) for each in zip(*maps, strict=True))
     window: dict = {"kernel_shape": [3, 3], "pads": [1] * 4}
     peaks = where(op("And", op("Equal", op("MaxPool", centres, **window), centres), centres > LEAST_SCORE).reshape(-1))
@@ -122,12 +127,19 @@ def enlarged(planes: Value, factor: int) -> Value:
     return op("Resize", planes, None, [1.0, 1.0, factor, factor], mode="linear")
 
 
-def head_maps(standardised: Value, state: Mapping[str, np.ndarray], head: int) -> tuple[Value, Value, Value]:
+def standardised_pixels(pixels: Value) -> Value:
+    centred = pixels.astype(np.float32) - op("ReduceMean", pixels.astype(np.float32), [1, 2])
+    return centred / (op("ReduceMean", op("Sqrt", op("ReduceMean", centred * centred, [1, 2]))) + NOISE)
+
+
+def head_maps(features: Value, pixels: Value, state: Mapping[str, np.ndarray], head: int) -> tuple[Value, Value, Value]:
     """Run a `DetectionHead`. Returns each cell's nearness to a centre, distances to edges, and class probabilities."""
     own = Layers(state, head)
-    coarse = own.coarse(standardised)
+    coarse, details = own.coarse(features), pixels.transpose(0, 3, 1, 2)
+    for number, stride in enumerate([2, 1, 2, 1]):
+        details = own.block(details, f"down.{number}", stride=stride)
     split = op("DepthToSpace", own.plain(coarse, "split"), blocksize=CELLS, mode="CRD")
-    fine = own.plain(own.block(own.block(split, "fine.0"), "fine.1"), "last")
+    fine = own.plain(own.block(own.block(split + details, "fine.0"), "fine.1"), "last")
     logits = fine[:, 5:] + enlarged(own.plain(coarse, "naming"), CELLS)
     return op("Sigmoid", fine[:, :1]), op("Exp", op("Min", fine[:, 1:5], 5.0)), op("Softmax", logits, axis=1)
 

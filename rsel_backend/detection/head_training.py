@@ -3,18 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 
-from rsel_backend.device import device
+from rsel_backend.detection.graph import NOISE
+from rsel_backend.device import device, has_bfloat16
 from rsel_backend.encoders.pretrained.patches import PatchMap
 from rsel_backend.jobs.training import TrainingState
 
 STEPS_PER_CALL = 50
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.1
+CONTRAST, TINT, BRIGHTNESS = 0.25, 0.1, 0.25  # the deviations of a window's random changes
 
 H = TypeVar("H", bound=nn.Module)
 
@@ -23,6 +25,30 @@ def feature_moments(maps: Sequence[PatchMap]) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and the deviation of each feature, from a sample of the patches."""
     sample = np.concatenate([each.features[::3, ::3].reshape(-1, len(each.steps))[:500] for each in maps[:40]])
     return sample.mean(axis=0), sample.std(axis=0) + 1e-3
+
+
+class Scaled(NamedTuple):
+    """An image's patches, with what standardises their features and their pixels."""
+
+    patches: PatchMap
+    affine: np.ndarray  # the (2, d) offsets and scales of the codes
+    colour: np.ndarray  # the mean of the pixels
+    contrast: float
+
+    @classmethod
+    def of(cls, patches: PatchMap, mean: np.ndarray, deviation: np.ndarray) -> Self:
+        affine, pixels = np.stack([patches.middles - mean, patches.steps]) / deviation, patches.pixels.reshape(-1, 3)
+        return cls(patches, affine, pixels.mean(axis=0).astype(np.float32), float(pixels.std(axis=0).mean()) + NOISE)
+
+    def jittered(self, window: tuple[slice, ...], rng: np.random.Generator) -> np.ndarray:
+        """Return a window of the standardised pixels, in a random light."""
+        gain = (np.exp(rng.normal(0, CONTRAST) + rng.normal(0, TINT, 3)) / self.contrast).astype(np.float32)
+        return (self.patches.pixels[window] - self.colour) * gain + np.float32(rng.normal(0, BRIGHTNESS))
+
+
+def cells_of(corner: Sequence[int], side: int, n: int) -> tuple[slice, ...]:
+    """Index a square window of patches, in a map that has `n` cells along the side of each."""
+    return tuple(slice(n * start, n * (start + side)) for start in corner)
 
 
 class HeadTrainer(ABC, Generic[H]):
@@ -54,11 +80,14 @@ class HeadTrainer(ABC, Generic[H]):
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(next(self.head.parameters()).device)
 
-    def standardised(self, codes: np.ndarray, affine: np.ndarray, dropped: float) -> torch.Tensor:
-        """`affine` has each window's (2, d) offsets and scales. The `dropped` share of its features become 0."""
+    def maps(self, codes: np.ndarray, affine: np.ndarray, pixels: np.ndarray, dropped: float) -> Any:
+        """Run the head. `affine` has each window's offsets and scales. The `dropped` share of its features become 0."""
         kept = np.float32(1 - dropped)
         scaling = self.tensor(affine * ((self._rng.random(affine[:, :1].shape, np.float32) < kept) / kept))
-        return torch.addcmul(scaling[:, 0, None, None], scaling[:, 1, None, None], self.tensor(codes).float())
+        features = torch.addcmul(scaling[:, 0, None, None], scaling[:, 1, None, None], self.tensor(codes).float())
+        where = features.device.type
+        with torch.autocast(where, torch.bfloat16, enabled=has_bfloat16(where)):
+            return self.head(features, self.tensor(pixels))
 
 
 def train_together(trainers: Sequence[HeadTrainer], n_steps: int) -> Iterator[TrainingState]:

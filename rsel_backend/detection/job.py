@@ -83,7 +83,7 @@ class DetectionJob:
 
     def _trained(self, detector: TrainedDetector, source: PatchSource, *, exactly: bool) -> TrainedDetector:
         labels, verdicts = self._labels, self._verdicts
-        setting = _digest([self._classes, source.settings.model_key, source.settings.n_patches, *self.architecture.key])
+        setting = _digest([self._classes, source.settings.model_key, source.settings.n_patches, self.architecture.key])
         if detector.serves(setting, labels, verdicts, exactly=exactly):
             return detector
         detector = TrainedDetector(setting=setting, labels=texts(labels), verdicts=texts(verdicts))

@@ -1,9 +1,10 @@
 """The detector's heads in torch, with their training targets and their loss.
 
-The detector is two small heads on frozen patch features, whose maps are averaged. For each cell, which is a quarter of
-a patch, a head predicts its nearness to an object's centre, its distances to that object's edges, and the class. All
-classes share what is learnt about finding objects. The narrow layers confuse classes that have few boxes, so a linear
-discriminant on each box's mean features is added to its class logits.
+The detector is two small heads on frozen patch features and on the pixels, whose maps are averaged. The pixels show
+details that the features blur, such as a nick in a wire. For each cell, which is a quarter of a patch, a head predicts
+its nearness to an object's centre, its distances to that object's edges, and the class. All classes share what is
+learnt about finding objects. The narrow layers confuse classes that have few boxes, so a linear discriminant on each
+box's mean features is added to its class logits.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from torch.nn import functional
 from rsel_backend.detection.examples import Example
 from rsel_backend.detection.graph import CELLS, DILATIONS
 
-WIDTH, FINE_WIDTH = 64, 32
+WIDTH, FINE_WIDTH, PIXEL_WIDTH = 64, 32, 16
 # A centre is a Gaussian. Its deviation is a share of the box's side, with a minimum in patches, and its tail is cut.
 SPREAD, LEAST_SPREAD, FAINTEST = 0.12, 0.3, 0.05
 # A large object's cells together count for no more than this many.
@@ -54,19 +55,26 @@ class DetectionHead(nn.Module):
         self.narrow = block(n_features, WIDTH, 1)
         self.context = nn.ModuleList(block(WIDTH, WIDTH, dilation=each) for each in DILATIONS)
         self.split, self.naming = nn.Conv2d(WIDTH, FINE_WIDTH * CELLS**2, 1), nn.Conv2d(WIDTH, n_classes, 1)
+        self.down = nn.Sequential(
+            block(3, PIXEL_WIDTH, 4, stride=2),
+            block(PIXEL_WIDTH, PIXEL_WIDTH),
+            block(PIXEL_WIDTH, FINE_WIDTH, stride=2),
+            block(FINE_WIDTH, FINE_WIDTH),
+        )
         self.fine = nn.Sequential(block(FINE_WIDTH, FINE_WIDTH), block(FINE_WIDTH, FINE_WIDTH))
         self.last = nn.Conv2d(FINE_WIDTH, 5 + n_classes, 1)
         assert self.last.bias is not None
         self.last.bias.data[:5] = torch.tensor([-4, 0.5, 0.5, 0.5, 0.5])  # Objects are rare, and a few patches wide.
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, standardised: torch.Tensor) -> Maps:
-        """The features have the shape (images, rows, columns, d)."""
-        coarse = self.narrow(standardised.permute(0, 3, 1, 2))
+    def forward(self, features: torch.Tensor, pixels: torch.Tensor) -> Maps:
+        """Both are standardised, and have the shape (images, rows, columns, channels)."""
+        coarse = self.narrow(features.permute(0, 3, 1, 2))
         for layer in self.context:
             coarse = coarse + layer(coarse)
-        fine = self.last(self.fine(functional.pixel_shuffle(self.split(coarse), CELLS)))
-        named = functional.interpolate(self.naming(coarse), scale_factor=CELLS, mode="bilinear")
+        cells = functional.pixel_shuffle(self.split(coarse), CELLS) + self.down(pixels.permute(0, 3, 1, 2))
+        fine = self.last(self.fine(cells)).float()
+        named = functional.interpolate(self.naming(coarse).float(), scale_factor=CELLS, mode="bilinear")
         return Maps(fine[:, :1], fine[:, 1:5].clamp(max=5).exp(), fine[:, 5:] + named)
 
 

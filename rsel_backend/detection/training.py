@@ -1,14 +1,16 @@
-"""Train the detector's heads on small windows of patch features."""
+"""Train the detector's heads on small windows of an image's patches and pixels."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from rsel_backend.detection.examples import AUGMENTATIONS, N_HEADS, Example
+from rsel_backend.detection.examples import AUGMENTATIONS, N_HEADS, PIXELS, Example
 from rsel_backend.detection.graph import CELLS, CORE
-from rsel_backend.detection.head_training import HeadTrainer, feature_moments, train_together
+from rsel_backend.detection.head_training import HeadTrainer, Scaled, cells_of, feature_moments, train_together
 from rsel_backend.detection.network import DetectionHead, Targets, loss_of, targets_of, weights_of
 from rsel_backend.encoders.pretrained.patches import TILE, PatchMap
 from rsel_backend.jobs.training import TrainingState
@@ -16,6 +18,9 @@ from rsel_backend.jobs.training import TrainingState
 LEAST_STEPS, STEPS_PER_BOX, MOST_STEPS = 300, 8, 2_400
 PATCHES_PER_STEP = 1_150
 DROPPED_FEATURES = 0.6  # With less dropout, a head learns which objects people happened to miss.
+# These shares of the windows are turned or mirrored at random, and have no features. The features are not computed
+# again, so both make the head learn from the pixels.
+TURNED, PIXELS_ONLY = 0.5, 0.3
 ON_OBJECTS = 0.6  # This share of the windows is placed on an object. The rest fall anywhere.
 # Where a class depends on the way that it faces, the original image must outweigh its mirrored copies.
 AUGMENTED_CLASS_WEIGHT = 0.5
@@ -26,8 +31,7 @@ SHRINKAGE, DISCRIMINANT_WEIGHT = 0.5, 0.1
 
 
 class _TrainingImage(NamedTuple):
-    codes: np.ndarray
-    affine: np.ndarray  # the (2, d) offsets and scales that standardise the codes
+    scaled: Scaled
     targets: np.ndarray
     middles: np.ndarray  # of its objects and of the spots that were judged empty, in patches
     points: np.ndarray  # its objects' standardised features
@@ -40,12 +44,12 @@ def train_heads(maps: Sequence[PatchMap], examples: Sequence[Example]) -> Iterat
     images, sides = [], []
     for patches, example in zip(maps, examples, strict=True):
         rects = example.rects * (patches.codes.shape[1::-1] * 2)
-        affine = np.stack([patches.middles - mean, patches.steps]) / deviation
+        scaled = Scaled.of(patches, mean, deviation)
         spots = rects if example.empty is None else np.vstack([rects, example.empty * (patches.codes.shape[1::-1] * 2)])
         targets, middles = targets_of(example, *patches.codes.shape[:2]), (spots[:, :2] + spots[:, 2:]) / 2
-        points = affine[0] + affine[1] * box_means(patches.codes, example.rects)
+        points = scaled.affine[0] + scaled.affine[1] * box_means(patches.codes, example.rects)
         weight = AUGMENTED_CLASS_WEIGHT if example.augmentation else 1
-        images.append(_TrainingImage(patches.codes, affine, targets, middles, points, weight, example))
+        images.append(_TrainingImage(scaled, targets, middles, points, weight, example))
         sides += (rects[:, 2:] - rects[:, :2]).max(axis=1).tolist()
     images += [each for each in images if AUGMENTATIONS[each.example.augmentation].is_upright] * (UPRIGHT_REPEATS - 1)
     window = int(np.clip(2 * np.quantile(sides, 0.75), 6, min(12, TILE)))
@@ -98,8 +102,8 @@ class _HeadTrainer(HeadTrainer[DetectionHead]):
 
     def loss(self) -> torch.Tensor:
         windows = [self._draw_window() for _ in range(PATCHES_PER_STEP // self._window**2)]
-        codes, affine, *rest = map(np.stack, zip(*windows, strict=True))
-        maps = self.head(self.standardised(codes, affine, DROPPED_FEATURES))
+        codes, affine, pixels, *rest = map(np.stack, zip(*windows, strict=True))
+        maps = self.maps(codes, affine, pixels, DROPPED_FEATURES)
         cells, *per_window = map(self.tensor, rest)
         return loss_of(maps, Targets._make([*cells[..., :4].unbind(-1), cells[..., 4:]]), *per_window)
 
@@ -107,12 +111,32 @@ class _HeadTrainer(HeadTrainer[DetectionHead]):
         rng, side = self._rng, self._window
         images = self._with_objects if (on_object := rng.random() < ON_OBJECTS) else self._whole
         image = images[int(rng.integers(len(images)))]
-        size = np.array(image.codes.shape[1::-1])
+        size = np.array(image.scaled.patches.codes.shape[1::-1])
         if on_object and len(image.middles):
             middle = image.middles[rng.integers(len(image.middles))] + rng.uniform(-side / 3, side / 3, 2)
         else:
             middle = rng.random(2) * size
-        x, y = np.clip(middle + (1 - side) / 2, 0, size - side).astype(int).tolist()
-        codes = image.codes[y : y + side, x : x + side]
-        targets = image.targets[CELLS * y : CELLS * (y + side), CELLS * x : CELLS * (x + side)]
-        return codes, image.affine, targets, image.example.unknown, np.float32(image.class_weight)
+        corner = np.clip(middle + (1 - side) / 2, 0, size - side).astype(int)[::-1].tolist()
+        codes, targets = (
+            image.scaled.patches.codes[cells_of(corner, side, 1)],
+            image.targets[cells_of(corner, side, CELLS)],
+        )
+        pixels = image.scaled.jittered(cells_of(corner, side, PIXELS), rng)
+        if rng.random() < TURNED:
+            codes, pixels, targets = turned(codes, pixels, targets, rng.random(3) < 0.5)
+        affine = image.scaled.affine * np.float32(rng.random() >= PIXELS_ONLY)
+        return codes, affine, pixels, targets, image.example.unknown, np.float32(image.class_weight)
+
+
+def turned(codes: np.ndarray, pixels: np.ndarray, targets: np.ndarray, ways: np.ndarray) -> list[np.ndarray]:
+    """`ways` says whether to mirror x, to mirror y, and to swap the axes. Each reorders the distances to the edges."""
+    planes = [codes, pixels, targets]
+    changes = (
+        (np.fliplr, [2, 1, 0, 3]),
+        (np.flipud, [0, 3, 2, 1]),
+        (partial(np.swapaxes, axis1=0, axis2=1), [1, 0, 3, 2]),
+    )
+    for change, edges in compress(changes, ways):
+        planes = list(map(change, planes))
+        planes[2] = planes[2][..., [0, 1, 2, 3, *(4 + each for each in edges)]]
+    return planes

@@ -9,7 +9,7 @@ from safetensors.torch import load, save
 from torch import nn
 from torch.nn import functional
 
-from rsel_backend.device import device
+from rsel_backend.device import device, has_bfloat16
 from rsel_backend.encoders.checkpoints.dinov2_config import dinov2_config, n_registers
 from rsel_backend.encoders.checkpoints.torch_model import load_stock, without_registers
 from rsel_backend.encoders.pretrained.frozen_layers import N_TUNED_LAYERS
@@ -36,8 +36,7 @@ class TunedLayers(nn.Module):
         if tuned:
             self.load_state_dict(load(tuned))
         self.to(self._device).eval()
-        cuda = self._device == "cuda" and torch.cuda.is_bf16_supported()
-        self._in_16_bits = not exact and (cuda or (self._device == "cpu" and torch.cpu._is_avx512_bf16_supported()))
+        self._in_16_bits = not exact and has_bfloat16(self._device)
 
     def patches(self, tokens: torch.Tensor) -> torch.Tensor:
         """Return the class token and the patches that come out of the last layer."""

@@ -13,7 +13,7 @@ from rsel_backend.segmentation.targets import PIXELS
 
 class Segmenter(Architecture):
     answer = MaskedObjects
-    key = ("segmenter",)
+    key = "segmenter"
     pixels_per_patch = PIXELS
     augmented_patches = 60_000  # Two cores embed these in about a minute.
 

@@ -12,7 +12,7 @@ from scipy.special import logit
 
 from rsel_backend.core.boxes.calibration import Calibration
 from rsel_backend.detection.examples import N_HEADS
-from rsel_backend.detection.graph import LEAST_SCORE, Layers, decided, enlarged, where
+from rsel_backend.detection.graph import LEAST_SCORE, Layers, decided, enlarged, standardised_pixels, where
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, graph_input, op, serialise
 from rsel_backend.encoders.graphs.transformer import resized
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
@@ -23,7 +23,6 @@ from rsel_backend.segmentation.targets import CLASS_CELL, PIXELS, SHAPE_CELL
 
 MOST_BORDER = 0.4  # A pixel that is this likely to be a border starts no object.
 SCORE_POWER = 0.7  # With it, a score means about what the same score of a box does, which the calibration expects.
-NOISE = 8.0  # It is added to an image's deviation, so that a blank one's noise is not blown up.
 
 
 class _Segments(NamedTuple):
@@ -78,7 +77,7 @@ def head_maps(features: Value, pixels: Value, state: Mapping[str, np.ndarray], h
 def _segment(features: Value, pixels: Value, sides: Value, weights: bytes, heads: Sequence[int]) -> _Segments:
     """Objects grow from seeds, which are the pixels that lie deep in an object and are no border."""
     state = load(weights)
-    standardised = (features - state["0.mean"]) / state["0.deviation"], _standardised(pixels)
+    standardised = (features - state["0.mean"]) / state["0.deviation"], standardised_pixels(pixels)
     maps = [head_maps(*standardised, state, head) for head in heads]
     shapes, classes = (op("Mean", *each) for each in zip(*maps, strict=True))
     shapes = shapes - np.reshape([logit(state["0.threshold"][0]), 0, 0], (3, 1, 1))
@@ -95,11 +94,6 @@ def _segment(features: Value, pixels: Value, sides: Value, weights: bytes, heads
     found = _measured(numbers, n_objects, logits, classes[0], op("Div", state["0.small_areas"], pixel_share))
     least = op("TopK", concat(np.full(MAX_OBJECTS + 1, LEAST_SCORE), found.scores), [MAX_OBJECTS + 1], n_results=2)[-1]
     return found.only(found.scores > least)
-
-
-def _standardised(pixels: Value) -> Value:
-    centred = pixels.astype(np.float32) - op("ReduceMean", pixels.astype(np.float32), [1, 2])
-    return centred / (op("ReduceMean", op("Sqrt", op("ReduceMean", centred * centred, [1, 2]))) + NOISE)
 
 
 def _measured(numbers: Value, n_objects: Value, logits: Value, classes: Value, small_areas: Value) -> _Segments:

@@ -63,7 +63,8 @@ class SegmentationHead(nn.Module):
         by_4 = self.mix4(self.down4(by_2))
         by_8 = self.up8(self.down8(by_4) + functional.pixel_shuffle(self.split(patches), 2))
         by_4 = self.up4(by_4 + _enlarged(by_8, 2))
-        fine, coarse = self.last(self.up2(by_2 + _enlarged(self.thin(by_4), 2))), self.coarse(patches)
+        fine = self.last(self.up2(by_2 + _enlarged(self.thin(by_4), 2))).float()
+        coarse = self.coarse(patches).float()
         shapes = torch.cat([fine[:, :1] + _enlarged(coarse[:, :1], PIXELS // SHAPE_CELL), fine[:, 1:]], dim=1)
         return Maps(shapes, self.naming(by_4) + _enlarged(coarse[:, 1:], PIXELS // CLASS_CELL), coarse[:, :1])
 

@@ -7,7 +7,7 @@ from PIL import Image
 from rsel_backend.detection.examples import AUGMENTATIONS, Example
 from rsel_backend.detection.graph import mean_within
 from rsel_backend.detection.network import targets_of
-from rsel_backend.detection.training import box_means, discriminant
+from rsel_backend.detection.training import box_means, discriminant, turned
 from rsel_backend.encoders.graphs.graph_check import session_for
 from rsel_backend.encoders.graphs.onnx_graph import graph_input, op
 from rsel_backend.encoders.pretrained import patches
@@ -61,6 +61,20 @@ def test_each_object_has_one_weight_however_small_and_crowds_have_none():
     y, x = np.unravel_index(table[..., 0].argmax(), table.shape[:2])
     assert np.allclose(np.tile([x / 2 + 0.25, y / 2 + 0.25], 2) + table[y, x, 4:] * (-1, -1, 1, 1), (3, 2, 18, 18))
     assert (table[:20, 42:, 2].max(), table[20:30, 42:, 2].min()) == (0, 1)
+
+
+@pytest.mark.parametrize("augmentation", AUGMENTATIONS)
+def test_a_turned_window_has_the_targets_of_the_turned_boxes(augmentation):
+    def targets(rects):
+        return targets_of(Example(rects, np.array([0, 1]), np.empty((0, 4)), np.zeros(2), None), 8, 8)
+
+    rects, image = np.array([(0.11, 0.07, 0.52, 0.33), (0.63, 0.41, 0.77, 0.96)]), painted([], 0)
+    mirrors = augmentation.mirrors[:: -1 if augmentation.swaps_axes else 1]
+    _, pixels, found = turned(
+        np.zeros((8, 8, 1)), np.asarray(image), targets(rects), [*mirrors, augmentation.swaps_axes]
+    )
+    assert np.array_equal(pixels, image if augmentation.transpose is None else image.transpose(augmentation.transpose))
+    np.testing.assert_allclose(found, targets(augmentation.apply(rects)), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(3))

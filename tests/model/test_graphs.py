@@ -76,10 +76,11 @@ def test_patches_are_tiled_and_blended_as_the_encoder_does(size, tmp_path):
 def test_a_head_in_the_graph_is_the_head_that_was_trained():
     torch.manual_seed(0)
     head, features = DetectionHead(6, 3), torch.randn(1, 16, 21, 6)
-    head(features)  # This moves the norms' statistics.
+    pixels = torch.randn(1, 128, 168, 3)
+    head(features, pixels)  # This moves the norms' statistics.
     with torch.no_grad():
-        centres, distances, classes = head.eval()(features)
-    maps = graph.head_maps(graph_input("features")[0], load(weights_of([head])), 0)
+        centres, distances, classes = head.eval()(features, pixels)
+    maps = graph.head_maps(graph_input("features")[0], op("Identity", pixels.numpy()), load(weights_of([head])), 0)
     for ours, wanted in zip(maps, (centres.sigmoid(), distances, classes.softmax(dim=1)), strict=True):
         np.testing.assert_allclose(result_of(ours, features[0]), wanted, atol=1e-5)
 
@@ -90,7 +91,7 @@ def test_an_exported_detector_calibrates_as_the_service_does(seed, bias, monkeyp
     heads, rng = [DetectionHead(6, 3) for _ in range(2)], np.random.default_rng(seed)
     patches = PatchMap.of(4 * rng.standard_normal((16, 21, 6)).astype(np.float32), (210, 160))
     for head in heads:
-        head(torch.from_numpy(patches.features)[None])  # which moves the norms' statistics
+        head(torch.from_numpy(patches.features)[None], torch.randn(1, 128, 168, 3))  # which moves the norms' statistics
         head.last.bias.data[0] = bias
         head.last.weight.data *= 20
         head.directions.normal_(), head.offsets.normal_()
@@ -99,7 +100,8 @@ def test_an_exported_detector_calibrates_as_the_service_does(seed, bias, monkeyp
         weights=calibration.weights + rng.normal(0, 0.3, 12), usual_context=np.array([3.0, 0.2, 0.4][: 3 * (seed > 0)])
     )._replace(thresholds=np.array([0.1, 0.2, 0.3]))
     weights = weights_of(heads)
-    rects, classes, scores = one_core_session(graph.service_graph(weights)).run(None, {"features": patches.features})
+    given = {"features": patches.features, "pixels": np.zeros((128, 168, 3), np.uint8)}
+    rects, classes, scores = one_core_session(graph.service_graph(weights)).run(None, given)
     kept, chances, drawn = calibration.decide(Candidates.of(rects, classes, scores))
     monkeypatch.setattr(graph, "patch_map", lambda *_: op("Identity", patches.features))
     session = one_core_session(graph.detector_graph(None, 0, weights, calibration, [2, 0, 1]))

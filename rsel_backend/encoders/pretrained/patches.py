@@ -30,7 +30,7 @@ class PatchMap(NamedTuple):
     middles: np.ndarray  # (d,)
     steps: np.ndarray  # (d,)
     size: np.ndarray  # the image's width and height
-    pixels: np.ndarray = np.empty(0, np.uint8)  # the image on the same grid, for a network that also looks at it
+    pixels: np.ndarray = np.empty(0, np.uint8)  # the image on the same grid, which the detection job adds
 
     @classmethod
     def of(cls, features: np.ndarray, size: tuple[int, int]) -> "PatchMap":
