@@ -28,7 +28,7 @@ LEAST_SEGMENT_SECONDS = 0.04  # This is one frame at 25 frames a second.
 
 
 class TrainFlags(NamedTuple):
-    """Write a model that runs with onnxruntime alone, with its card."""
+    """Write a model in standard ONNX, with its card."""
 
     source: Annotated[str, typer.Argument(metavar="FOLDER_OR_PROJECT_ID", help="Images, or a project's number.")]
     output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")] = Path("model")
@@ -40,10 +40,13 @@ class TrainFlags(NamedTuple):
         bool | None,
         typer.Option(
             "--best/--small",
-            help="Add the image-text model, which is more often right and slower, or leave it out. By default only "
-            "tags get it, unless they do as well without.",
+            help="Add the image-text model, which is more often right and slower, or leave it out. By default a "
+            "model gets it unless it does nearly as well without.",
         ),
     ] = None
+    in_8_bits: Annotated[
+        bool, typer.Option("--int8", help="Write a faster model, which only ONNX Runtime can run.")
+    ] = False
     held_out: Annotated[
         float, typer.Option("--hold-out", min=0, max=0.5, help="The share of people's labels to measure it by.")
     ] = 0.15
@@ -63,8 +66,13 @@ class PredictFlags(NamedTuple):
     images: Annotated[Path, typer.Argument(metavar="FOLDER", help="Images at any depth, or one image.")]
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False
     shrink: Annotated[
-        bool, typer.Option("--shrink", help="Decode large JPEGs smaller: faster, but uncertain labels can change.")
-    ] = False
+        bool | None,
+        typer.Option(
+            "--shrink/--full-size",
+            help="Decode large JPEGs at a part of their size, which is faster. It is the default for classes and tags.",
+        ),
+    ] = None
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file instead.")] = None
 
 
 class CheckFlags(NamedTuple):

@@ -4,13 +4,14 @@ from functools import partial
 
 from rsel_backend.cli.folder_flags import PredictFlags
 from rsel_backend.cli.inputs import images_to_label
-from rsel_backend.cli.text import note, print_csv, print_files
+from rsel_backend.cli.text import note, print_files
 from rsel_backend.errors import InputError
+from rsel_backend.files import write_bytes
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.kinds.registry import KINDS
 from rsel_backend.model.description import GRAPH, read_description
 from rsel_backend.model.running import predict_images
-from rsel_backend.text import count
+from rsel_backend.text import count, csv_bytes
 
 
 def predict(flags: PredictFlags) -> None:
@@ -19,6 +20,9 @@ def predict(flags: PredictFlags) -> None:
     if (kind := next((each for each in KINDS if each.name == name), None)) is None:
         raise InputError(f"the model is of {name!r}, which this release does not know: upgrade rsel-backend")
     answer = partial(kind.learner_type.trainer.answer, kind.form_type.answer)
+    if (output := flags.output) and (output.is_dir() or not output.resolve().parent.is_dir()):
+        raise InputError(f"cannot write {output}: give the name of a file, in a folder that exists")
+    write = partial(write_bytes, output) if output else lambda data: print_files([data])
     folder, paths = (images.parent, [images.name]) if images.is_file() else (images, images_to_label(images, kind))
     result = predict_images(model, [folder / path for path in paths], shrink=flags.shrink)
     for file, reason in result.failures.items():
@@ -33,7 +37,7 @@ def predict(flags: PredictFlags) -> None:
             Item(number, path, Size(*each.size), answer(each), "pre-label", round(each.confidence, 4))
             for number, (path, each) in enumerate(found, 1)
         ]
-        print_files(layout.files(items, result.classes).values())
+        write(b"".join(layout.files(items, result.classes).values()))
         return
     header = ["path", "label", "origin", "confidence", "novelty", "abstain"]
     if flags.probabilities:
@@ -43,4 +47,4 @@ def predict(flags: PredictFlags) -> None:
         scores = round(each.confidence, 4), round(each.novelty or 0, 4), int(each.abstains)
         probabilities = each.probabilities.astype(float).round(6).tolist() if flags.probabilities else []
         rows.append([path, answer(each).text, "pre-label", *scores, *probabilities])
-    print_csv(header, rows)
+    write(csv_bytes(header, rows))

@@ -1,6 +1,5 @@
 """`rsel train`."""
 
-import shutil
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -27,7 +26,7 @@ from rsel_backend.labels.rulings import can_compare
 from rsel_backend.media.sources import read_file
 from rsel_backend.model.card import headline
 from rsel_backend.model.description import CARD
-from rsel_backend.model.folder import FILES, replacing
+from rsel_backend.model.folder import copy_model, replacing
 from rsel_backend.model.gathering import SourceImage, gather
 from rsel_backend.model.training_set import TrainingLabel, TrainingSet
 from rsel_backend.service.actions.context import open_project
@@ -38,7 +37,7 @@ from rsel_backend.service.settings import Settings, load_settings
 
 def train(flags: TrainFlags) -> None:
     source = flags.source
-    recipe = training.Recipe(flags.best, flags.held_out, flags.seed)
+    recipe = training.Recipe(flags.best, flags.held_out, flags.seed, flags.in_8_bits)
     is_project = source.isdecimal() and (flags.release is not None or not Path(source).is_dir())
     if is_project and (flags.labels or flags.kind or flags.classes or flags.described or flags.sampled):
         raise InputError("a project has its own labels, kind and classes: leave out the flags that give those")
@@ -48,7 +47,7 @@ def train(flags: TrainFlags) -> None:
         if recipe != training.Recipe():
             raise InputError(
                 "a release has one model, which is measured on its val and test: leave out --best, --small, "
-                "--hold-out and --seed, or export the release with --split and train on that folder"
+                "--int8, --hold-out and --seed, or export the release with --split and train on that folder"
             )
         return _write_release_model(int(source), flags.release, flags)
     with replacing(flags.output, flags.force) as folder, closing(WorkerProcess(NICENESS)) as executor:
@@ -68,8 +67,7 @@ def _write_release_model(project_id: int, number: int, flags: TrainFlags) -> Non
     settings, book = open_releases(project_id, flags.data_dir)
     with replacing(flags.output, flags.force) as folder, closing(WorkerProcess(NICENESS)) as executor:
         model = train_release(settings, book, book.numbered(number), executor, note)
-        for name in FILES:
-            shutil.copyfile(model.folder / name, folder / name)
+        copy_model(model.folder, folder)
     note(model.text)
     note(f"Wrote the model of release {number} to {flags.output}. {CARD} there says how to run it.")
 

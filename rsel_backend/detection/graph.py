@@ -13,7 +13,7 @@ from safetensors.numpy import load
 from rsel_backend.core.boxes.calibration import EDGE, SAME_OBJECT, WEIGHTS, Calibration
 from rsel_backend.detection.examples import N_HEADS, PIXELS
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, graph_input, op, serialise
-from rsel_backend.encoders.graphs.transformer import resized
+from rsel_backend.encoders.graphs.resizing import midpoints, resized
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.labels.objects import MAX_OBJECTS
@@ -87,7 +87,7 @@ def _detect(features: Value, pixels: Value, weights: bytes, heads: Sequence[int]
         return at_peaks(op("AveragePool", planes * votes, **window)) / at_peaks(op("AveragePool", votes, **window))
 
     shape = op("Shape", centres)
-    x, y = op("Expand", _midpoints(shape[3]), shape), op("Expand", _midpoints(shape[2]).unsqueeze(1), shape)
+    x, y = op("Expand", midpoints(shape[3]), shape), op("Expand", midpoints(shape[2]).unsqueeze(1), shape)
     edges = concat(x, y, x, y, axis=1) + distances * (CELLS * np.reshape([-1.0, -1, 1, 1], (4, 1, 1)))
     rects = op("Clip", around_peaks(edges) / shape[[3, 2, 3, 2]].astype(np.float32), 0.0, 1.0)
     directions = np.mean([state[f"{head}.directions"] for head in heads], axis=0)
@@ -151,7 +151,7 @@ def mean_within(planes: Value, rects: Value) -> Value:
         n = op("Shape", planes)[1 - axis]
         start, end = (rects[:, edge : edge + 1] * n.astype(np.float32) for edge in (axis, axis + 2))
         half = op("Max", (end - start) * (CORE / 2), 0.5)
-        covered = op("Clip", half + 0.5 - op("Abs", _midpoints(n) - op("Mean", start, end)), 0.0, 1.0)
+        covered = op("Clip", half + 0.5 - op("Abs", midpoints(n) - op("Mean", start, end)), 0.0, 1.0)
         return covered / op("ReduceSum", covered, [1])
 
     return op("ReduceSum", (weights(0) @ planes).transpose(1, 0, 2) * weights(1).unsqueeze(2), [1], keepdims=0)
@@ -178,10 +178,6 @@ def _context(rects: Value, scores: Value) -> list[Value]:
         (op("Min", gaps[:, 0], gaps[:, 1]) < EDGE).astype(np.float32),
         op("Clip", overlaps / op("Max", sides[:, 0] * sides[:, 1], 1e-12) - scores, 0.0, 1.0),
     ]
-
-
-def _midpoints(n: Value) -> Value:
-    return op("Range", 0, n, 1).astype(np.float32) + 0.5
 
 
 def _logit(probabilities: Value, least: float, most: float) -> Value:

@@ -34,8 +34,7 @@ class Trainer:
         for content, label in {**given.prelabels, **given.labels, **given.held_out}.items():
             targets[content] = np.zeros(len(places), np.float32)
             targets[content][places[label.answer.text]] = max(label.confidence, 1e-3)
-        # For classes the image-text encoder adds too little to be worth its time, unless it is asked for.
-        return train_student(given._replace(best=bool(given.best)), SingleLabel(), targets, class_tuner)
+        return train_student(given, SingleLabel(), targets, class_tuner)
 
     def answer(self, answer_type: type[Answer], prediction: Prediction) -> Answer:
         """Read what the finished model says of an image."""

@@ -15,6 +15,8 @@ from joblib import cpu_count
 from rsel_backend.core.estimator import Context, Dataset, Fit
 from rsel_backend.core.select.selectors import Selector
 from rsel_backend.encoders.embedding import Embedder, ImageRequest
+from rsel_backend.encoders.graphs.onnx_graph import OPSET
+from rsel_backend.encoders.graphs.portable import portable
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
@@ -26,7 +28,7 @@ from rsel_backend.media import pixels
 from rsel_backend.model import measuring
 from rsel_backend.model.card import base_encoder, card
 from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
-from rsel_backend.model.folder import READER
+from rsel_backend.model.folder import READER, write_encoder
 from rsel_backend.model.running import Runner
 from rsel_backend.model.student import TrainingInput
 from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, TrainingLabel, TrainingSet, hold_out
@@ -42,6 +44,7 @@ class Recipe(NamedTuple):
     best: bool | None = None  # whether to add the image-text encoder, or None to leave that to the kind's trainer
     held_out: float = HELD_OUT_SHARE
     seed: int = 0
+    in_8_bits: bool = False  # whether to round the activations too, which only ONNX Runtime can
 
 
 class _Teacher(NamedTuple):
@@ -83,7 +86,8 @@ def train(
             data, encoders, classes, labels, prelabels, measured, recipe.best, recipe.seed, stages.update, note
         )
         exported = trainer.make(given, teacher.fit, teacher.rows)
-        write_bytes(output / GRAPH, exported.graph)
+        write_bytes(output / GRAPH, exported.graph if recipe.in_8_bits else portable(exported.graph))
+        write_encoder(output, exported.tuned_encoder)
         outcomes, speed = measure(kind, data, held_out.measured, Runner(output, classes), stages.update)
         learnt = [labels.get(content) or prelabels[content] for content in exported.learnt]
         n_labels = Counter(name for each in learnt if each.origin != "pre-label" for name in each.answer.classes)
@@ -94,6 +98,7 @@ def train(
             standard=dict(data.standard),
             source=data.source.encode(errors="replace").decode(),
             trained_on=dict(Counter(each.origin for each in learnt).most_common()),
+            opset=None if recipe.in_8_bits else OPSET,
             encoders=list(map(base_encoder, exported.encoders)),
             images_per_second=round(speed, 1),
             n_cores=cpu_count(),

@@ -6,6 +6,7 @@ from pathlib import Path
 from rsel_backend.core.intervals import Share
 from rsel_backend.model.description import GRAPH, Accuracy, BaseEncoder, Description
 from rsel_backend.model.folder import READER
+from rsel_backend.model.running import SHRUNK_SIZE
 from rsel_backend.text import count
 
 _LICENCES = {
@@ -30,8 +31,10 @@ from {Path(READER).stem} import read_image
 
 classes = json.load(open("model.json", encoding="utf-8"))["classes"]
 model = onnxruntime.InferenceSession("{GRAPH}")
-image = numpy.asarray(read_image(open("photo.jpg", "rb").read()))
-found = dict(zip([each.name for each in model.get_outputs()], model.run(None, {{"image": image[None]}})))
+names = [each.name for each in model.get_outputs()]
+least_side = None if "boxes" in names else {SHRUNK_SIZE}  # A large JPEG is decoded at a part of its size.
+image = numpy.asarray(read_image(open("photo.jpg", "rb").read(), least_side))
+found = dict(zip(names, model.run(None, {{"image": image[None]}})))
 print([classes[at] for at in (found["classes"][0] if "boxes" in found else found["chosen"][0].nonzero()[0])])
 ```"""
 
@@ -49,11 +52,13 @@ def card(model: Description, outputs: str) -> str:
         f"{_escaped(each.name)} ({each.licence or 'see its source for the licence'})" for each in model.encoders
     )
     cores = count(model.n_cores or 1, "CPU core")
+    operators = f"the standard operators of opset {model.opset}" if model.opset else "8-bit operators of ONNX Runtime"
     lines = [
         f"# A model of {model.kind} for {_escaped(model.source)}",
         "",
         f"- **Learnt from:** {origins}.",
         f"- **Built on:** {bases}.",
+        f"- **Format:** ONNX, with {operators}.",
         f"- **Speed:** {model.images_per_second or 0:.3g} images a second on {cores}, where it was trained.",
         f"- **Accuracy:** {headline(model)}",
         *(f"- **Note:** {_escaped(each)}" for each in model.caveats),

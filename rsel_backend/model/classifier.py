@@ -58,6 +58,12 @@ class Classifier(NamedTuple):
         scores = (features[name] * weight for name, weight in self.score_weights.items())
         return self.bias + sum(probe(features) for probe in self.probes) + sum(scores)
 
+    def chosen(self, features: Features) -> np.ndarray:
+        logits = self.logits(features)
+        return (
+            logits == logits.max(axis=1, keepdims=True) if self.threshold is None else expit(logits) >= self.threshold
+        )
+
 
 class HeadType(Protocol):
     """What differs between choosing one class for an image, and choosing any number."""

@@ -55,6 +55,7 @@ class Description(BaseModel):
     standard: dict[str, float] = {}  # the settings that define a right answer, such as the IoU
     source: str = ""
     trained_on: dict[str, int] = {}  # the number of images, by the origin of their labels
+    opset: int | None = None  # of its standard operators, or None if it has some that only ONNX Runtime has
     encoders: list[BaseEncoder] = []
     images_per_second: float | None = None
     n_cores: int | None = None

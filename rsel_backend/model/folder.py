@@ -1,15 +1,35 @@
 """Write a model's folder so that its files appear only once they are all complete."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rsel_backend.errors import InputError
+from rsel_backend.files import write_bytes
 from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH
 
 READER = "rsel_pixels.py"  # a copy of `media/pixels.py`, so that the model gets the same pixels wherever it runs
 FILES = (GRAPH, DESCRIPTION, CARD, READER)
+# A model of classes or tags also has its tuned encoder, as a checkpoint of `transformers`.
+ENCODER, ENCODER_FILES = "tuned-encoder", ("config.json", "model.safetensors", "preprocessor_config.json")
+_ALL_FILES = (*FILES, *(f"{ENCODER}/{name}" for name in ENCODER_FILES))
+
+
+def model_files(folder: Path) -> list[Path]:
+    return [folder / name for name in _ALL_FILES if (folder / name).exists()]
+
+
+def write_encoder(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, data in files.items():
+        (folder / ENCODER).mkdir(exist_ok=True)
+        write_bytes(folder / ENCODER / name, data)
+
+
+def copy_model(source: Path, output: Path) -> None:
+    for file in model_files(source):
+        shutil.copyfile(file, _place(file, source, output))
 
 
 @contextmanager
@@ -18,10 +38,17 @@ def replacing(output: Path, force: bool) -> Iterator[Path]:
     parent = output.resolve().parent
     if not parent.is_dir() or output.is_file():
         raise InputError(f"cannot write {output}: give the name of a folder, within one that exists")
-    if not force and any((output / name).exists() for name in FILES):
+    if not force and model_files(output):
         raise InputError(f"{output} already holds a model: give --force to replace it, or another --output")
     with TemporaryDirectory(prefix=".partial-", dir=output if output.is_dir() else parent) as partial:
         yield Path(partial)
-        output.mkdir(exist_ok=True)
-        for name in FILES:
-            Path(partial, name).replace(output / name)
+        written = [file.replace(_place(file, Path(partial), output)) for file in model_files(Path(partial))]
+    for earlier in set(model_files(output)).difference(written):
+        earlier.unlink()
+    with suppress(OSError):  # It goes only if it is empty.
+        (output / ENCODER).rmdir()
+
+
+def _place(file: Path, source: Path, output: Path) -> Path:
+    (place := output / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+    return place

@@ -1,11 +1,10 @@
-"""The branch that the image-text encoder adds to an exported model, and whether a model of tags needs it."""
+"""The branch that the image-text encoder adds to an exported model, and whether a model needs it."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from rsel_backend.encoders.graphs.onnx_graph import Value
 from rsel_backend.encoders.graphs.siglip_graph import siglip_features
@@ -50,12 +49,12 @@ def whole_image_branch(given: BranchInput) -> ImageTextBranch:
 
 
 def needs_branch(with_branch: Classifier, without: Classifier, features: Features, targets: np.ndarray) -> bool:
-    """Compare two classifiers of tags on the validation images. Too few images cannot show that the small one does."""
+    """Compare two classifiers on the validation images. Too few images cannot show that the small one does."""
     if len(targets) < LEAST_VALIDATED or not (targets > 0).any():
         return True
-    full, small = (
-        _f1_terms(expit(each.logits(features)) >= each.threshold, targets) for each in (with_branch, without)
-    )
+    if with_branch.threshold is None:  # With one class for each image, F1 is the share that is right.
+        targets = (targets > 0).astype(np.float32)
+    full, small = (_f1_terms(each.chosen(features), targets) for each in (with_branch, without))
     return winner([1 - full, 1 - small - MOST_F1_LOST], N_STANDARD_ERRORS) == 0
 
 

@@ -59,14 +59,15 @@ class Predicted:
 
 
 def predict_images(
-    model: str | PathLike[str], paths: Iterable[ImageSource], *, shrink: bool = False, progress: bool = True
+    model: str | PathLike[str], paths: Iterable[ImageSource], *, shrink: bool | None = None, progress: bool = True
 ) -> Predicted:
     """Run a trained model on images, without loading torch. An image that cannot be read does not stop the rest.
 
     Args:
         model: The folder that `rsel train` wrote.
         paths: Paths of image files, PIL images, or uint8 arrays in RGB order.
-        shrink: Whether to decode a large JPEG at a part of its size. That is faster, and can change an uncertain label.
+        shrink: Whether to decode a large JPEG at a part of its size. That is faster, and is how a model of
+            classes or tags saw its training images, so it is their default.
         progress: Whether to show a progress bar.
     """
     folder, sources = Path(model), as_sources(paths, "predict_images")
@@ -83,7 +84,7 @@ def predict_images(
 
 
 class Runner:
-    def __init__(self, folder: Path, classes: Sequence[str], *, shrink: bool = False) -> None:
+    def __init__(self, folder: Path, classes: Sequence[str], *, shrink: bool | None = None) -> None:
         try:
             self._session = one_core_session(folder / GRAPH)
         except Exception as error:  # ONNX Runtime's errors have no common base.
@@ -93,7 +94,7 @@ class Runner:
             raise InputError(f"{folder / GRAPH} is not for the {len(classes)} classes of {DESCRIPTION}: restore both")
         if shrink and "boxes" in self._names:
             raise InputError("a model that finds objects needs an image's detail: leave out --shrink")
-        self._least_side = SHRUNK_SIZE if shrink else FULL_SIZE
+        self._least_side = FULL_SIZE if "boxes" in self._names or shrink is False else SHRUNK_SIZE
 
     def run(self, files: Sequence[Callable[[], bytes]]) -> Iterator[Prediction | str]:
         """Yield each file's prediction, or the reason that it has none, in order."""

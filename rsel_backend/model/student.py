@@ -15,6 +15,7 @@ from rsel_backend.errors import InputError, RselError
 from rsel_backend.jobs.calls import TunerFactory, tune
 from rsel_backend.jobs.encoding import Encoders, Report, batches, fetch_model, fetched, prefetched, rows_or_mean
 from rsel_backend.jobs.training import run_training
+from rsel_backend.model.checkpoint import checkpoint
 from rsel_backend.model.classifier import HeadType, fit_classifier
 from rsel_backend.model.image_text_branch import (
     ALL_GONE,
@@ -56,6 +57,7 @@ class ExportedModel(NamedTuple):
     learnt: list[bytes]
     encoders: list[str]
     thresholds: list[float] | None = None
+    tuned_encoder: Mapping[str, bytes] = {}  # the files of a checkpoint, by name
 
 
 def train_student(
@@ -101,11 +103,13 @@ def train_student(
         else:
             branch = None
 
+    backbone = TunedDinov2(pretrained, in_8_bits, tuned)
+
     def in_graph(image: Value) -> dict[str, Value]:
-        return TunedDinov2(pretrained, in_8_bits, tuned).of_image(image) | (branch.in_graph(image) if branch else {})
+        return backbone.of_image(image) | (branch.in_graph(image) if branch else {})
 
     thresholds = None if classifier.threshold is None else [classifier.threshold] * len(given.classes)
-    return ExportedModel(student_graph(in_graph, head, classifier), learnt, names, thresholds)
+    return ExportedModel(student_graph(in_graph, head, classifier), learnt, names, thresholds, checkpoint(backbone))
 
 
 def _image_text_encoder(given: TrainingInput) -> ImageTextEncoder | None:

@@ -8,7 +8,7 @@ from safetensors.numpy import load
 
 from rsel_backend.encoders.graphs.dinov2_graph import Dinov2
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, for_each, graph_input, op, serialise
-from rsel_backend.encoders.graphs.transformer import resized
+from rsel_backend.encoders.graphs.resizing import resized
 from rsel_backend.encoders.pretrained.frozen_layers import N_BEST_PATCHES, N_TUNED_LAYERS, SIDE
 from rsel_backend.errors import RselError
 from rsel_backend.model.classifier import FROZEN, PATCH_SCORES, TUNED, Classifier, HeadType

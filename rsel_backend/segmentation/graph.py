@@ -14,7 +14,7 @@ from rsel_backend.core.boxes.calibration import Calibration
 from rsel_backend.detection.examples import N_HEADS
 from rsel_backend.detection.graph import LEAST_SCORE, Layers, decided, enlarged, standardised_pixels, where
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, graph_input, op, serialise
-from rsel_backend.encoders.graphs.transformer import resized
+from rsel_backend.encoders.graphs.resizing import resized
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
 from rsel_backend.labels.objects import MAX_OBJECTS

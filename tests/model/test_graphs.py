@@ -20,7 +20,7 @@ from rsel_backend.detection.network import DetectionHead, weights_of
 from rsel_backend.encoders.graphs.graph_check import session_for
 from rsel_backend.encoders.graphs.onnx_graph import graph_input, op
 from rsel_backend.encoders.graphs.onnx_runtime import one_core_session
-from rsel_backend.encoders.graphs.transformer import resized
+from rsel_backend.encoders.graphs.resizing import resized
 from rsel_backend.encoders.pretrained.frozen_layers import TAG_SHARPNESS, FrozenLayers
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap

@@ -65,6 +65,7 @@ def test_a_model_of_classes_runs_as_its_card_says():
         "model.json",
         "model.onnx",
         "rsel_pixels.py",
+        "tuned-encoder",
     ]
     assert sorted(Path("pool").iterdir()) == before and "not known to be a random sample" in said
     onnx.checker.check_model("model/model.onnx")
@@ -94,7 +95,10 @@ def test_a_model_of_classes_runs_as_its_card_says():
 
     (exif := Image.Exif())[274] = 6
     Image.open(paths[0]).resize((2_600, 1_400)).transpose(Image.ROTATE_90).save("large.jpg", exif=exif)
-    whole, shrunk = (predict_images("model", ["large.jpg"], shrink=each).predictions["large.jpg"] for each in (0, 1))
+    whole, shrunk = (
+        predict_images("model", ["large.jpg"], **options).predictions["large.jpg"]
+        for options in ({"shrink": False}, {})
+    )
     assert whole.size == shrunk.size == (2_600, 1_400)
     assert 0 < np.abs(whole.probabilities - shrunk.probabilities).max() < 0.05
 

@@ -75,7 +75,7 @@ class Dinov2(Transformer):
         attended = self.attention(self._norm_and_linear(tokens, f"{name}.norm1", joined), first_only=first_only)
         tokens = add_branch(tokens[:1] if first_only else tokens, attended, "attention.output.dense", "layer_scale1")
         hidden = self._norm_and_linear(tokens, f"{name}.norm2", self.dense(f"{name}.mlp.fc1"))
-        return add_branch(tokens, op("Gelu", hidden, domain="com.microsoft"), "mlp.fc2", "layer_scale2")
+        return add_branch(tokens, op("Gelu", hidden), "mlp.fc2", "layer_scale2")
 
     def _norm_and_linear(self, tokens: Value, norm: str, dense: np.ndarray) -> Value:
         """A channel with large weights would be rounded coarsely, so the activations take half of its scale."""

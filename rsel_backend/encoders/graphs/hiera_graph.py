@@ -73,7 +73,7 @@ class Hiera(Transformer):
         attended = attended.reshape(n_across, n_across, span // 2 if pools else span, -1).transpose(0, 2, 1, 3)
         tokens = tokens + self.linear(attended.reshape(-1, d), self.dense(f"{name}.attn.proj"))
         hidden = self.linear(self.norm(tokens, f"{name}.layer_norm2"), self.dense(f"{name}.mlp.proj_in"))
-        return tokens + self.linear(op("Gelu", hidden, domain="com.microsoft"), self.dense(f"{name}.mlp.proj_out"))
+        return tokens + self.linear(op("Gelu", hidden), self.dense(f"{name}.mlp.proj_out"))
 
     def _pyramid(self, stages: list[Value], n: int) -> Value:
         """`n` patches lie along a side. Only the third stage takes in the one after it."""

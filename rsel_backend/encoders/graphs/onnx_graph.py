@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto, ValueInfoProto, helper, numpy_helper
 
+OPSET = 20
+ORT_DOMAIN = "com.microsoft"  # of the operators that only ONNX Runtime has
 _INPUT = "input"
 
 
@@ -101,7 +103,7 @@ def repeat_while(name: str, step: Callable[..., Sequence[Value]], state: Sequenc
 
 def serialise(outputs: Mapping[str, Output], **metadata: str) -> bytes:
     """Return an ONNX model that computes `outputs` from their graph inputs. ONNX Runtime 1.20 can run it."""
-    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(ORT_DOMAIN, 1)]
     model = helper.make_model(_graph(outputs), opset_imports=opsets, ir_version=9)
     helper.set_model_props(model, metadata)
     return model.SerializeToString()

@@ -18,7 +18,8 @@ from sklearn.datasets import load_sample_images
 from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS, squashed, vision_config
 from rsel_backend.encoders.graphs.graph_check import CheckedGraph, Run, checked, session_for
 from rsel_backend.encoders.graphs.onnx_graph import Value, concat, graph_input, op, unit_rows
-from rsel_backend.encoders.graphs.transformer import Transformer, resized
+from rsel_backend.encoders.graphs.resizing import resized
+from rsel_backend.encoders.graphs.transformer import Transformer
 
 N_KMEANS_PASSES = 5
 
@@ -154,4 +155,4 @@ def group_patches(tokens: Value) -> Value:
 
 
 def _gelu(values: Value) -> Value:
-    return op("FastGelu", values, domain="com.microsoft")
+    return op("Gelu", values, approximate="tanh")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rsel_backend.encoders.graphs.onnx_graph import Value, concat, op
+from rsel_backend.encoders.graphs.onnx_graph import ORT_DOMAIN, Value, concat, op
 
 # Weights get seven bits. With eight, sums saturate on x86 CPUs that lack VNNI.
 WEIGHT_RANGE = 63
@@ -66,7 +66,7 @@ class Transformer:
             return inputs @ matrix + bias
         steps = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / WEIGHT_RANGE
         rounded = np.rint(matrix / steps).astype(np.int8)
-        return op("DynamicQuantizeMatMul", inputs, rounded, steps, None, bias, domain="com.microsoft")
+        return op("DynamicQuantizeMatMul", inputs, rounded, steps, None, bias, domain=ORT_DOMAIN)
 
     def attention(self, projected: Value, *, first_only: bool = False) -> Value:
         """`projected` is the (tokens, 3 * d) result of `joined_projections`. With `first_only`, one token attends."""
@@ -75,10 +75,3 @@ class Transformer:
         queries, keys, values = heads[:n], heads[n : 2 * n], heads[2 * n :]
         scores = (queries[:, :1] if first_only else queries) @ keys.transpose(0, 2, 1)
         return (op("Softmax", scores) @ values).transpose(1, 0, 2).reshape(-1, self.width)
-
-
-def resized(image: Value, sides: object, *, cubic: bool = True) -> Value:
-    """Resize (1, height, width, 3) bytes to another height and width, as Pillow does."""
-    how: dict = {"mode": "cubic" if cubic else "linear", "antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
-    # ONNX Runtime 1.20 refuses a computed shape whose length it cannot infer.
-    return op("Resize", image, None, None, concat([1], sides, [3]).reshape(4), **how)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rsel_backend.encoders.graphs.dinov2_graph import Dinov2
 from rsel_backend.encoders.graphs.onnx_graph import Output, Value, concat, for_each, graph_input, op
-from rsel_backend.encoders.graphs.transformer import resized
+from rsel_backend.encoders.graphs.resizing import resized
 from rsel_backend.encoders.pretrained.patches import RAMP, TILE, PatchEncoder
 
 

@@ -13,7 +13,7 @@ from fastapi.responses import Response
 
 from rsel_backend.errors import RselError
 from rsel_backend.jobs.worker import WorkerProcess
-from rsel_backend.model.folder import FILES
+from rsel_backend.model.folder import model_files
 from rsel_backend.service.actions.release_diff import Change, Diff, diff, label_words
 from rsel_backend.service.actions.release_images import ReleaseImages
 from rsel_backend.service.actions.release_model import model_of, train_release
@@ -135,6 +135,6 @@ def add_releases(router: APIRouter, worker: Worker, trainings: Jobs) -> None:
         release = (book := book_of(project_id)).numbered(number)
         if (model := model_of(book, release)) is None:
             raise HTTPException(404, f"The model of release {number} has not been trained yet.")
-        write_zip(file := io.BytesIO(), model.folder, [model.folder / name for name in FILES], release.at)
+        write_zip(file := io.BytesIO(), model.folder, model_files(model.folder), release.at)
         headers = {"Content-Disposition": f'attachment; filename="project-{project_id}-release-{number}-model.zip"'}
         return Response(file.getvalue(), 200, headers, "application/zip")
