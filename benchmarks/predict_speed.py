@@ -19,12 +19,12 @@ def main() -> None:
     arguments = options.parse_args()
     paths = shuffled(arguments.folder)[-256:]
     embed_images(paths[:1], cache=False, progress=False)  # so that no import is timed
-    print_header(["", "Speed", "With --shrink", "Same labels, %", "Most that a chance moves"])
+    print_header(["", "With --full-size", "By default", "Same labels, %", "Most that a chance moves"])
     with TemporaryDirectory() as scratch:
         for name, files in ("As they are", paths), ("12 megapixels", enlarged(paths, Path(scratch))):
             theirs = timed(embed_images, files, cache=False, progress=False)[1]
             runs = [
-                timed(predict_images, arguments.model, files, shrink=each, progress=False) for each in (False, True)
+                timed(predict_images, arguments.model, files, shrink=each, progress=False) for each in (False, None)
             ]
             pairs = list(zip(*(found.predictions.values() for found, _ in runs), strict=True))
             same = 100 * float(np.mean([whole.labels == shrunk.labels for whole, shrunk in pairs]))

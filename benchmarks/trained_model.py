@@ -72,7 +72,7 @@ def main() -> None:
     options.add_argument("--pool", type=int, default=1_100)
     options.add_argument("--labels", type=int, default=300)
     options.add_argument("--new", type=int, default=400)
-    options.add_argument("--best", action="store_true")
+    options.add_argument("--flags", nargs=argparse.REMAINDER, default=[], help="for `rsel train`, such as --small")
     arguments = options.parse_args()
     print_header(["", *COLUMNS, "Abstains on another field", "Speed over the encoder's", "Seconds to train"])
     for folder, other in zip(arguments.folders, [*arguments.folders[1:], arguments.folders[0]], strict=True):
@@ -80,7 +80,7 @@ def main() -> None:
         pool, new = pool_of(paths[: arguments.pool], arguments.labels, home), paths[arguments.pool :][: arguments.new]
         lines = [each for each in rsel("prelabel", pool, "--labels", home / "labels.csv") if each["origin"] != "person"]
         prelabels = np.mean([each["label"] == paths[int(Path(each["path"]).stem)].parent.name for each in lines])
-        flags = ["--labels", home / "labels.csv", "-o", home / "model", "--force", *["--best"] * arguments.best]
+        flags = ["--labels", home / "labels.csv", "-o", home / "model", "--force", *arguments.flags]
         seconds = timed(rsel, "train", pool, *flags)[1]
         found, ours = timed(predict_images, home / "model", new, progress=False)
         theirs = timed(embed_images, new, cache=False, progress=False)[1]

@@ -1,7 +1,6 @@
 """The estimator for answers that are one of several classes: label transfer in the space of a learnt head."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Generic
 
@@ -14,14 +13,13 @@ from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.names import ZeroShot
 from rsel_backend.core.learn.novelty import novel_groups
+from rsel_backend.core.learn.student import TOLERATED_DOUBT, Student, distil
 from rsel_backend.core.learn.suspects import LEAST_ODDS, held_out, mistake_odds
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.layout import layout
 from rsel_backend.core.pool.pool import Pool
 from rsel_backend.core.select.selectors import Selector, paper_model
 
-# With no label yet, the rows that only the first encoder has seen learn from this many of the names' pre-labels.
-MOST_PSEUDO_LABELS = 2_000
 # An opinion of a label names that label's class, and this many of the likeliest.
 N_LIKELIEST = 3
 
@@ -236,7 +234,7 @@ class ClassFit(Fit[L]):
 
 
 class EmbeddedFit(Fit[L]):
-    """The rows that have better embeddings are picked and pre-labelled by those. The rest keep the first encoder's."""
+    """The rows that have better embeddings are pre-labelled by those, and teach a student that pre-labels the rest."""
 
     has_representatives = True
 
@@ -254,25 +252,36 @@ class EmbeddedFit(Fit[L]):
         return self._shown.layout()
 
     def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
-        if self._embedded.can_serve(len(self.data.rows), targets, k):
-            own_targets, own_queued = (
-                np.searchsorted(self._rows, each[np.isin(each, self._rows)]) for each in (targets, queued)
-            )
-            return self._rows[self._inner.pick(selector, own_targets, own_queued, k)]
-        return self._first.pick(selector, targets, queued, k)
+        if not self._embedded.can_serve(len(self.data.rows), targets, k):
+            return self._first.pick(selector, targets, queued, k)
+        doubted = self._pick_doubted(selector, targets, queued, k)
+        own_targets, own_queued = (
+            np.searchsorted(self._rows, each[np.isin(each, self._rows)]) for each in (targets, queued)
+        )
+        return np.append(self._rows[self._inner.pick(selector, own_targets, own_queued, k - len(doubted))], doubted)
 
     @cached_property
     def prelabels(self) -> Prelabels:
         own, data = self._inner.prelabels, self.data
-        if self._is_whole:
-            result = Prelabels.blank(data.n_rows)
-        else:
-            result = self._first.prelabels.copy() if data.labels else self._from_names()
+        result = self._first.prelabels.copy() if data.labels and not self._is_whole else Prelabels.blank(data.n_rows)
+        if self._student and not (data.labels and self._first.estimator.transfer == "representative"):
+            (student, answers), rows, places = self._student, self._unseen, data.positions(self._unseen)
+            result.labels[rows], result.confidence[rows] = answers[student.classes[places]], student.confidence[places]
+            result.overruled[rows] = result.labels[rows] != result.labels[result.representative[rows]]
+            if not data.labels:
+                result.novelty[rows] = student.novelty[places]
         known = np.flatnonzero(own.labels.astype(bool) | np.isin(self._rows, list(data.answers)))
         for name in ("labels", "confidence", "novelty", "overruled"):
             getattr(result, name)[self._rows[known]] = getattr(own, name)[known]
         result.representative[self._rows[known]] = self._rows[own.representative[known]]
         return result
+
+    @cached_property
+    def doubts(self) -> Mapping[int, float]:
+        if not self._student:
+            return {}
+        doubts = self._student[0].doubts[self.data.positions(self._unseen)]
+        return dict(zip(self._unseen.tolist(), doubts.tolist(), strict=True))
 
     @property
     def spread(self) -> float:
@@ -296,21 +305,42 @@ class EmbeddedFit(Fit[L]):
         """The better model comes last."""
         return [*([] if self._is_whole else self._first.examined()), *self._inner.examined(self._rows)]
 
-    def _from_names(self) -> Prelabels:
-        """With no label yet, the first encoder's model learns from the pre-labels that the class names gave."""
+    @cached_property
+    def _unseen(self) -> np.ndarray:
+        """The rows that have neither an answer nor the better embeddings."""
+        return np.setdiff1d(self.data.rows, [*self._rows, *self.data.answers])
+
+    @cached_property
+    def _student(self) -> tuple[Student, np.ndarray] | None:
+        """The student, and the answer that each of its classes stands for."""
+        if not len(self._unseen):
+            return None
         own, data, first = self._inner.prelabels, self.data, self._first.estimator
-        chosen = np.random.default_rng(0).permutation(np.flatnonzero(own.labels.astype(bool)))[:MOST_PSEUDO_LABELS]
-        if not len(chosen):
-            return Prelabels.blank(data.n_rows)
-        pseudo_labels = dict(zip(self._rows[chosen].tolist(), own.labels[chosen], strict=True))
-        student = LabelTransfer(first.from_text, hyper=first.hyper)
-        student.pool, student.pool_rows = first.pool_of(data), data.rows
-        learnt = student.fit(Dataset(data.rows, data.n_rows, data.features, pseudo_labels), Selector()).prelabels
-        learnt.labels[list(data.answers)] = None
-        confidence = learnt.confidence * own.confidence[chosen].mean()
-        return replace(
-            Prelabels.blank(data.n_rows), labels=learnt.labels, confidence=confidence, novelty=learnt.novelty
-        )
+        pairs = zip(self._rows.tolist(), own.labels, own.confidence.tolist(), strict=True)
+        taught = {row: (label.text, confidence) for row, label, confidence in pairs if label}
+        if len(taught) <= len(self._inner.data.labels):
+            return None
+        taught |= {row: (label.text, 1.0) for row, label in data.labels.items()}
+        taught = {row: each for row, each in taught.items() if row not in data.context.withheld}
+        texts, confidence = zip(*taught.values(), strict=True)
+        classes, codes = np.unique(np.array(texts, object), return_inverse=True)
+        source, rng = Labelled(data.positions(list(taught)), codes), np.random.default_rng(data.seed)
+        student = distil(first.pool_of(data), source, np.array(confidence), rng)
+        return student, np.fromiter(map(first.from_text, classes), object)
+
+    def _pick_doubted(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
+        """If the slow encoders have left many doubted rows unseen, those get picks in proportion to their errors."""
+        rows = np.intersect1d(targets, self._unseen)
+        if not (len(rows) and self._student):
+            return targets[:0]
+        doubts = self._student[0].doubts[self.data.positions(rows)].astype(np.float32)
+        excess = max(doubts.sum() - TOLERATED_DOUBT * len(self.data.rows), 0)
+        n_errors = (1 - self.prelabels.confidence[np.intersect1d(targets, self._rows)]).sum()
+        if not (n_picks := min(int(k * excess / (excess + n_errors + 1)), k - 1, len(rows))):
+            return targets[:0]
+        space = self._first.estimator.pool_of(self.data).smoothed
+        points, opened = (space[self.data.positions(each)] for each in (rows, [*self.data.answers, *queued]))
+        return rows[selector.pick_points(points, doubts, opened, n_picks, self.data.picking_rng())]
 
 
 def _restricted(data: Dataset[L], embedded: EmbeddedRows) -> Dataset[L]:

@@ -151,6 +151,11 @@ class Fit(ABC, Generic[L]):
         return 0.0
 
     @property
+    def doubts(self) -> Mapping[int, float]:
+        """For rows that the slow encoders have not seen, the probability that they would change the pre-label."""
+        return {}
+
+    @property
     def suspects(self) -> list[Suspect]:
         """The labels that seem wrong, the most doubtful first."""
         return []

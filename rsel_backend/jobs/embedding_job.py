@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from rsel_backend.core.embeddings import Embeddings, side_by_side
+from rsel_backend.core.learn.student import most_doubted
 from rsel_backend.encoders.cache import digest
 from rsel_backend.errors import RselError, explain
 from rsel_backend.jobs.encoding import Encoders, Report
@@ -18,6 +20,10 @@ from rsel_backend.jobs.tuning_record import TuningFolder
 # A running project gets results for this many images first, while the rest are embedded.
 STAGES = (400, 2_000)
 MOST_LABELLED = 0.8  # Labelled images take at most this share of the budget.
+# In a pool of more images than this, only a random sample is embedded, and then the images that its student doubts.
+LEAST_DISTILLED, N_SAMPLED = 3_000, 1_500
+LABELS_PER_SAMPLE = 600  # Picks use the sample up, so it grows by its first size after so many labels.
+LEAST_ADDED = 0.01  # Doubted images wait until they are this share of the pool, since each addition costs a round.
 
 
 class EmbeddingJob:
@@ -35,8 +41,8 @@ class EmbeddingJob:
         if not budget:
             return
         with self._encoders.cache((encoder or self._encoders.frozen_layers).key) as cache:
-            cached = cache.contents() & self._input.files.keys()
-        if not (wanted := self._by_priority(cached)[:budget]):
+            cached = cache.contents().union(self._input.embedded) & self._input.files.keys()
+        if not (wanted := self._by_priority(cached, is_slow=bool(encoder))[:budget]):
             return
         for size in [size for size in STAGES if staged and encoder and len(cached) < size < len(wanted) / 1.5]:
             contents, table, image_text = self._untuned(wanted[:size])
@@ -55,17 +61,23 @@ class EmbeddingJob:
         except (RselError, OSError) as error:
             self.warnings.append(f"The encoder was not tuned: {explain(error)} The earlier embeddings stay in use.")
 
-    def _by_priority(self, cached: set[bytes]) -> list[bytes]:
-        """Put labelled images first, then cached ones, and then alternate uncertain and random ones.
+    def _by_priority(self, cached: set[bytes], *, is_slow: bool) -> list[bytes]:
+        """Put labelled images first, then cached ones, and then alternate doubted and random ones.
 
-        Uncertain images gain most, and random ones show the classes' shapes. Sorting by digest shuffles them.
+        Doubted images gain most, and random ones show the classes' shapes. Sorting by digest shuffles them.
         """
-        job_input = self._input
+        job_input, shuffled = self._input, sorted(self._input.files)
         labelled = sorted(job_input.labels)[: int(MOST_LABELLED * self._encoders.settings.view_images)]
-        shuffled = sorted(job_input.files)
-        uncertain = sorted(shuffled, key=lambda content: job_input.confidence.get(content, 1))
-        alternating = (content for pair in zip(uncertain, shuffled, strict=True) for content in pair)
-        return list(dict.fromkeys([*labelled, *sorted(cached), *alternating]))
+        unseen = [content for content in shuffled if content in job_input.doubts and content not in cached]
+        doubts = np.array([job_input.doubts[content] for content in unseen])
+        order = np.argsort(-doubts, kind="stable")
+        originals = [content for content in shuffled if content not in job_input.copies]
+        if is_slow and job_input.objective.has_student and len(originals) > LEAST_DISTILLED:
+            order = most_doubted(doubts, len(originals))
+            order = order if len(order) >= LEAST_ADDED * len(originals) else order[:0]
+            shuffled = originals[: N_SAMPLED * (1 + len(labelled) // LABELS_PER_SAMPLE)]
+        alternating = chain.from_iterable(zip_longest((unseen[place] for place in order), shuffled))
+        return list(dict.fromkeys([*labelled, *sorted(cached), *filter(None, alternating)]))
 
     def _untuned(self, wanted: list[bytes]) -> tuple[list[bytes], dict[str, np.ndarray], ImageTextFeatures | None]:
         contents, image_text, job_input = sorted(wanted), None, self._input
@@ -111,4 +123,4 @@ class EmbeddingJob:
         widths, n_pool = tuple(each.shape[1] for each in chosen), len(self._input.files)
         embeddings = Embeddings(side_by_side(chosen), names, selected.trained, n_pool, untuned, widths, regions)
         places = {content: place for place, content in enumerate(contents)}
-        return EmbeddingResult(key, places, embeddings, table.get(IMAGE_TEXT), used)
+        return EmbeddingResult(key, places, embeddings, table.get(IMAGE_TEXT), used, self._input.first_key)

@@ -1,6 +1,6 @@
 """The input and the result of a background job. An image is identified by its content, which is its file's digest."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +15,7 @@ class JobInput(NamedTuple):
     scope: str  # It names the project or the folder.
     first_key: str  # the cache key of the first encoder, whose features are already there
     files: Mapping[bytes, Fetch]
-    confidence: Mapping[bytes, float]  # that of each image's current pre-label, if it has one
+    doubts: Mapping[bytes, float]  # the probability that the slow encoders would change an image's pre-label
     labels: Mapping[bytes, Answer]
     words: Mapping[str, str | None]  # the phrase that `words_for` gives for each class
     listed: bool = True  # whether `words` has all the classes, and not only those that have labels
@@ -24,6 +24,8 @@ class JobInput(NamedTuple):
     suggested: Mapping[bytes, Answer] = {}  # another model's answers
     verdicts: Mapping[bytes, Answer] = {}  # what sheets have said about parts of images that have no label
     paths: Mapping[str, bytes] = {}  # the image at each path, by which a team's own files name them
+    copies: Collection[bytes] = ()  # the images that take their pre-label from a near-copy
+    embedded: Collection[bytes] = ()  # those in the last result. They stay, or the results could go round in circles.
     front: Sequence[bytes] = ()  # the images at the head of the queue
     n_picks: int | None = None  # If this is set, only enough images are processed to make this many picks.
     is_outdated: Callable[[], bool] = lambda: False  # whether a new batch has been labelled since the job began
@@ -62,6 +64,7 @@ class EmbeddingResult(NamedTuple):
     embeddings: Embeddings
     image_text: np.ndarray | None  # unit vectors for searching by text
     used: list[str]
+    first_key: str  # as in `JobInput`
 
     @property
     def n_images(self) -> int:

@@ -42,6 +42,10 @@ class Objective(Protocol):
         """Whether the estimator weighs each untuned embedding by held-out labels, so that any can simply be added."""
 
     @property
+    def has_student(self) -> bool:
+        """Whether the estimator teaches a student from a sample, so that only doubted images need be added to that."""
+
+    @property
     def tuner_factory(self) -> TunerFactory: ...
 
     def encoder(self, encoders: Encoders) -> ImageTextEncoder | None: ...
@@ -69,6 +73,7 @@ def class_tuner() -> "tuple[type[TunedLayers], type[Tuner]]":
 
 class ClassObjective:
     stacks = False
+    has_student = True
     tuner_factory = staticmethod(class_tuner)
 
     def encoder(self, encoders: Encoders) -> ImageTextEncoder | None:

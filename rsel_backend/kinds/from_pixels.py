@@ -22,6 +22,7 @@ from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.units import Features
 from rsel_backend.jobs.encoding import Encoders, Fetch
 from rsel_backend.jobs.job import JobInput, JobResult
+from rsel_backend.jobs.model_selection import NEW_SHARE
 from rsel_backend.jobs.prompts import words_for
 from rsel_backend.jobs.worker import Executor, InlineExecutor
 from rsel_backend.kinds.kind import Kind
@@ -31,6 +32,7 @@ from rsel_backend.progress import Stages
 
 # With more classes than this, their names are not read.
 MAX_NAMES = 5_000
+MOST_PASSES = 3  # Each pass of a job after the first embeds the images that the one before left in doubt.
 
 
 def described_words(descriptions: Mapping[str, str]) -> dict[str, str | None]:
@@ -70,6 +72,7 @@ class PixelEstimator:
     result: JobResult | None = field(default=None, init=False)  # of the last job
     _learner: Learner | None = field(default=None, init=False)
     _plain: Estimator | None = field(default=None, init=False)
+    _doubted_at: tuple[int, int] | None = field(default=None, init=False)  # the numbers of answers and of images
 
     def fit(self, data: Dataset, selector: Selector) -> Fit:
         form = self.kind.form_type.listing(data.context.classes)
@@ -87,19 +90,13 @@ class PixelEstimator:
         if not (learner.job and pixels.files and (settings.view_images or learner.needs_job)):
             return
         contents = {row: pixels.contents[row] for row in learner.placed if row in pixels.contents}
-        confidence = {}
-        if len(contents) > settings.view_images:  # the job then takes the uncertain images first
-            prelabels = learner.task_prelabels(learner.fit_to(answers))
-            confidence = {
-                content: prelabels[row].confidence if row in prelabels else 0 for row, content in contents.items()
-            }
         listed = {name: self.descriptions.get(name, "") for name in learner.form.listed}
         with closing(Embedder.for_settings(settings)) as embedder, closing(Stages()) as stages:
             given = JobInput(
                 scope=pixels.scope,
                 first_key=embedder.encoder.key,
                 files={content: pixels.files[row] for row, content in contents.items()},
-                confidence=confidence,
+                doubts=_doubts(learner, answers, contents) if len(contents) > settings.view_images else {},
                 labels={contents[row]: each for row, each in answers.items() if row in contents and each != NONE_FITS},
                 words=described_words(listed) if self.words is None else self.words,
                 listed=self.is_listed,
@@ -111,11 +108,32 @@ class PixelEstimator:
                 n_picks=n_picks,
             )
             report = stages.update if self.progress else lambda *_: None
-            job = learner.job(Encoders(settings, self.executor, embedder.cluster), given, report)
-            *_, self.result = None, *job.run()
+            n_seen = 0
+            for n_left in reversed(range(self._n_passes(len(answers), len(contents)))):
+                job = learner.job(Encoders(settings, self.executor, embedder.cluster), given, report)
+                *_, self.result = None, *job.run()
+                learner.use(self.result, contents)
+                n_before, n_seen = n_seen, self.result.n_images if self.result else 0
+                can_grow = (
+                    n_left and not job.warnings and n_before < n_seen < min(len(given.files), settings.view_images)
+                )
+                if not (can_grow and (doubts := _doubts(learner, answers, contents))):
+                    break
+                given = given._replace(doubts=doubts)
         for warning in job.warnings:
             self.warn(warning)
-        learner.use(self.result, contents)
+
+    def _n_passes(self, n_answers: int, n_images: int) -> int:
+        """Finding the doubted images takes a fit of its own, so it is done again only once much has changed."""
+        if (last := self._doubted_at) and abs(n_answers - last[0]) <= NEW_SHARE * last[0] and n_images == last[1]:
+            return 1
+        self._doubted_at = n_answers, n_images
+        return MOST_PASSES
+
+
+def _doubts(learner: Learner, answers: Mapping[int, Answer], contents: Mapping[int, bytes]) -> dict[bytes, float]:
+    doubts = learner.doubts(learner.fit_to(answers))
+    return {content: doubts[row] for row, content in contents.items() if row in doubts}
 
 
 class PixelFit(Fit):

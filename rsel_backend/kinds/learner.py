@@ -72,6 +72,7 @@ class Estimate(NamedTuple):
     uncertain_claims: Mapping[str, list[tuple[int, float]]] | None = None
     worst_share: float = 1.0
     suggested: Mapping[int, float] = {}  # the probability that each task's suggestion is right
+    doubts: Mapping[int, float] = {}
     opinions: Opinions = NO_OPINIONS  # They come before the training, so whoever asked for them adds them.
 
 
@@ -267,7 +268,11 @@ class Learner(ABC):
             uncertain,
             fit.worst_share,
             self._weighed.chances,
+            self.doubts(fit),
         )
+
+    def doubts(self, fit: Fit) -> dict[int, float]:
+        return dict(zip(self.tasks_of(np.fromiter(fit.doubts, np.intp)), fit.doubts.values(), strict=True))
 
     def opinions(self, fit: Fit) -> dict[int, Mapping[str, float]]:
         """The fit's opinions of the labels, for the tasks that have one row."""

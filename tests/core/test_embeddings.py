@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from rsel_backend import Campaign
+from rsel_backend.core import classifier
 from rsel_backend.core.embeddings import Embeddings
 from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.core.learn.names import Names
+from rsel_backend.core.learn.student import TOLERATED_DOUBT, most_doubted
 from tests.support.campaigns import campaign_on, fit_of, with_embeddings
 from tests.support.data import blobs
 
@@ -80,10 +82,61 @@ def test_embeddings_of_some_rows_serve_those_and_the_rest_are_still_prelabelled(
     result, picks = campaign.prelabel(), campaign.propose(10, queued=[24, 25])
 
     assert result.labels[[0, 1, 20, 21]].tolist() == [None] * 4
-    assert (result.labels == truth).sum() >= 230
+    assert (result.labels == truth).sum() >= 230 and np.median(result.novelty[3::2]) < 0.5
     assert set(picks) <= set(rows) - {20, 22, 24, *campaign.labels}
     assert len(set(campaign.propose(200))) == 200
     assert len(campaign.assign(picks)) == 240
+
+
+def taught_pool(spread, n_labels=8, **options):
+    """Every other row has embeddings that part the classes cleanly. The first encoder's features have this spread."""
+    features, truth = blobs(4, size=300, spread=spread)
+    campaign, rows = Campaign(features, **options), np.arange(0, len(truth), 2)
+    clean = (truth[:, None] == np.unique(truth)) + np.random.default_rng(0).normal(0, 0.05, (len(truth), 4))
+    labelled = np.concatenate([rows[truth[rows] == name][: n_labels // 4] for name in np.unique(truth)])
+    campaign.label(labelled, truth[labelled])
+    alone = campaign.prelabel().labels == truth
+    return with_embeddings(campaign, embeddings(clean.astype(np.float32)).of(rows), rows), truth, alone
+
+
+def test_a_student_passes_on_what_the_embedded_rows_teach_and_knows_when_it_errs():
+    campaign, truth, alone = taught_pool(spread=2)
+    result, doubts = campaign.prelabel(), campaign.state.loop.fit.doubts
+    right, unseen = result.labels == truth, list(range(1, len(truth), 2))
+    assert list(doubts) == unseen and right[unseen].mean() > alone[unseen].mean() + 0.05
+    assert np.mean(list(doubts.values())) == pytest.approx(1 - right[unseen].mean(), abs=0.06)
+    assert right[sorted(doubts, key=doubts.get)[:200]].mean() > right[unseen].mean() + 0.05
+    assert (result.confidence[unseen] <= 1 - np.array(list(doubts.values())) + 1e-6).all()
+
+
+def test_no_student_overrules_a_representative_where_that_was_asked_for():
+    result = taught_pool(spread=2, transfer="representative")[0].prelabel()
+    assert not result.overruled.any() and (result.labels == result.labels[result.representative]).all()
+
+
+def test_a_withheld_label_does_not_teach_the_student(monkeypatch):
+    (campaign, *_), taught, distil = taught_pool(spread=0.5), [], classifier.distil
+    monkeypatch.setattr(
+        classifier, "distil", lambda pool, rows, *more: taught.extend(rows.rows) or distil(pool, rows, *more)
+    )
+    withheld, kept, *_ = campaign.labels
+    campaign.state.loop.use(campaign.state.loop.context._replace(withheld={withheld}))
+    assert campaign.state.loop.fit.doubts and kept in taught and withheld not in taught
+
+
+def test_rows_that_were_left_in_doubt_can_be_picked():
+    assert (taught_pool(spread=2)[0].propose(20) % 2).sum() > 5
+    assert not (taught_pool(spread=0.3)[0].propose(20) % 2).any()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_most_doubted_rows_are_the_fewest_that_must_go(seed):
+    doubts = np.random.default_rng(seed).random(20 * seed) ** 8
+    left, wanted = dict(enumerate(doubts)), []
+    while sum(left.values()) > TOLERATED_DOUBT * 200:
+        wanted.append(max(left, key=left.get))
+        del left[wanted[-1]]
+    assert most_doubted(doubts, 200).tolist() == wanted
 
 
 def test_picks_leave_a_few_embedded_rows_once_half_of_those_are_labelled():

@@ -15,6 +15,7 @@ from rsel_backend.jobs.embedding_job import EmbeddingJob
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.jobs.job import JobInput
 from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, TUNED
+from rsel_backend.jobs.text_search import similarities
 from rsel_backend.jobs.tuning_record import TuningFolder, n_unchanged, prune_tuning_folders
 from rsel_backend.kinds.tags.objective import TagObjective
 from rsel_backend.labels.answer import OneClass
@@ -36,13 +37,13 @@ class Bench:
     def see(self, features):
         FeatureCache(self.folder, "first").put({content: features(content) for content in TRUTH}, [])
 
-    def run(self, labels, staged=False, confidence=None, objective=None, **settings):
+    def run(self, labels, staged=False, doubts=None, objective=None, given=(), **settings):
         settings = {"view_images": 999, "text_model": "none", "tuned_model": str(self.model)} | settings
         encoders = Encoders(MediaSettings(data_dir=self.folder, **settings), self.executor)
         answer = TagSet if objective else OneClass
         labels = {content: answer.from_text(text) for content, text in labels.items()}
-        subject = JobInput("pool", "first", self.files, confidence or {}, labels, {name: name for name in COLOURS})
-        subject = subject._replace(objective=objective or subject.objective)
+        subject = JobInput("pool", "first", self.files, doubts or {}, labels, {name: name for name in COLOURS})
+        subject = subject._replace(objective=objective or subject.objective, **dict(given))
         study = EmbeddingJob(encoders, subject, lambda *_: None)
         self.executor.calls.clear()
         self.stages, self.warnings = list(study.run(staged=staged)), study.warnings
@@ -159,11 +160,51 @@ def test_a_budget_goes_to_labelled_and_uncertain_images_in_stages_and_passes_ove
     monkeypatch.setattr("rsel_backend.jobs.embedding_job.STAGES", (20,))
     *_, lost, changed, doubtful = TRUTH
     bench.files |= {lost: gone, changed: partial(swatch, "red", 99)}
-    confidence = dict.fromkeys(TRUTH, 0.9) | dict.fromkeys([lost, changed, doubtful], 0.1)
-    made = bench.run(first(10), staged=True, confidence=confidence, view_images=50, text_model="colours")
+    doubts = dict.fromkeys(TRUTH, 0.1) | dict.fromkeys([lost, changed, doubtful], 0.9)
+    made = bench.run(first(10), staged=True, doubts=doubts, view_images=50, text_model="colours")
     assert [len(each.places) for each in bench.stages] == [18, 48]
     assert {*first(10), doubtful} <= bench.stages[0].places.keys() <= made.places.keys()
     assert made.used == [FIRST, IMAGE_TEXT, "class names"]
+
+
+@pytest.fixture
+def large(bench, monkeypatch):
+    """The pool counts as large, and its sample has 20 images."""
+    know_colours(monkeypatch)
+    monkeypatch.setattr("rsel_backend.jobs.embedding_job.LEAST_DISTILLED", 50)
+    monkeypatch.setattr("rsel_backend.jobs.embedding_job.N_SAMPLED", 20)
+    return partial(bench.run, first(10), text_model="colours")
+
+
+def test_a_large_pool_has_a_sample_embedded_and_then_only_what_its_student_doubts(large):
+    sample = large().places.keys()
+    assert sample == {*first(10), *sorted(TRUTH)[:20]}
+    unseen = sorted(TRUTH.keys() - sample)
+    assert large(doubts=dict.fromkeys(unseen, 0.01)).places.keys() == sample
+    doubts = dict.fromkeys(unseen, 0.01) | dict.fromkeys(unseen[:8], 0.9) | dict.fromkeys(unseen[:3], 0.99)
+    assert large(doubts=doubts, view_images=len(sample) + 3).places.keys() == {*sample, *unseen[:3]}
+    assert large(doubts=doubts | {unseen[8]: 0.8}).places.keys() >= {*sample, *unseen[:8]}
+    assert len(large(doubts=doubts).places) <= len(sample) + 9
+
+
+def test_the_sample_is_of_originals_and_grows_with_the_labels_and_loses_no_image(large, monkeypatch):
+    copies, originals = sorted(TRUTH)[::2], sorted(TRUTH)[1::2]
+    assert large(given={"copies": copies}).places.keys() == {*first(10), *originals[:20]}
+    monkeypatch.setattr("rsel_backend.jobs.embedding_job.LABELS_PER_SAMPLE", 10)
+    wanted = {*first(10), *originals[:40], copies[-1]}
+    assert large(given={"copies": copies, "embedded": copies[-1:]}).places.keys() == wanted
+
+
+def test_with_no_slow_encoder_a_large_pool_is_covered_whole(large):
+    assert large(text_model="none", tune=True).n_images == len(TRUTH)
+
+
+def test_search_finds_images_that_only_the_first_encoder_has_seen(bench, large):
+    bench.see(lambda content: np.array(COLOURS[TRUTH[content]]) + 20 * np.random.default_rng(content[0]).random(3))
+    result, encoders = large(), Encoders(MediaSettings(data_dir=bench.folder, text_model="colours"), bench.executor)
+    scores = similarities(encoders, result, TRUTH.keys(), "blue")
+    assert result.n_images < 40 and len(scores) == len(TRUTH)
+    assert {TRUTH[each] for each in sorted(scores, key=scores.get)[-30:]} == {"blue"}
 
 
 def test_held_out_labels_drop_an_embedding_that_harms(bench, monkeypatch):

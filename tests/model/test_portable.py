@@ -115,7 +115,7 @@ def in_a_folder(own_environment, monkeypatch, tmp_path):
 
 @pytest.fixture(scope="module")
 def other_runtimes(tmp_path_factory):
-    """They get a folder of their own, as Label Studio needs OpenCV 4. OpenVINO's telemetry is a package that it lacks."""
+    """They get their own folder, as Label Studio needs OpenCV 4. OpenVINO's telemetry package is left out."""
     folder = tmp_path_factory.mktemp("runtimes")
     install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, "opencv-python-headless>=5.1", "openvino"]
     subprocess.run([sys.executable, "-m", *install], check=True)

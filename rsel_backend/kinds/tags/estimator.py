@@ -1,6 +1,6 @@
 """The estimator for tags: a probability for each image and tag, and from those a set of tags."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -125,6 +125,10 @@ class TagFit(Fit[TagSet]):
     @property
     def spread(self) -> float:
         return self.scores.spread
+
+    @property
+    def doubts(self) -> Mapping[int, float]:
+        return dict(zip(self.data.rows.tolist(), (1 - self.prelabels.confidence[self.data.rows]).tolist(), strict=True))
 
     def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
         data, scores = self.data, self.scores

@@ -33,6 +33,7 @@ class TagObjective(NamedTuple):
     tags: Sequence[str]
     rules: Rules = Rules()
     stacks: bool = True
+    has_student: bool = False
 
     @property
     def tuner_factory(self) -> TunerFactory:

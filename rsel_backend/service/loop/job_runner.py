@@ -2,16 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
 from rsel_backend.errors import RselError, explain
-from rsel_backend.jobs.job import JobInput, JobResult
+from rsel_backend.jobs.job import EmbeddingResult, JobInput, JobResult
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Method
-from rsel_backend.labels.answer import Answer, Prelabel
+from rsel_backend.labels.answer import Answer
 from rsel_backend.progress import Stages
 from rsel_backend.service.actions.served_files import long_path
 from rsel_backend.service.loop.resources import Resources
@@ -64,6 +64,7 @@ class JobRunner:
         self._asked_at, self._closed = 0.0, False
         self._labels: dict[int, Answer] = {}  # The labels that the last job was given.
         self._is_outdated, self._compared_in = False, 0
+        self._is_finished = False
 
     @property
     def busy(self) -> bool:
@@ -73,15 +74,20 @@ class JobRunner:
         self,
         synced: SyncedProject,
         last: Checkpoint,
-        prelabels: Mapping[int, Prelabel],
+        doubts: Mapping[int, float],
+        copies: Collection[int],
         suggested: Mapping[int, Answer],
     ) -> None:
-        """Start a job after each round, unless one is running."""
+        """Start a job after each round, unless one is running. In a finished set, none goes past its first result."""
         made = last.round
         kind, encoders, now = synced.kind, self._resources.encoders, self._resources.clock()
         is_wanted = encoders is not None and (encoders.settings.view_images or kind.learner_type.needs_job)
         if kind.learner_type.job is None or not is_wanted:
             self.output, self.has_reported = None, True
+            return
+        self._is_finished = last.n_accepted > 0 and not any(task.untouched for task in synced.served.values())
+        if self._is_finished and self.output:
+            self._asked = None
             return
         retry = self.warning and now - self._asked_at > RETRY_SECONDS
         if self.busy and self._compared_in != made.number:
@@ -92,7 +98,7 @@ class JobRunner:
             return
         self._asked, self._asked_at = (made.number, kind, suggested), now
         self._labels, self._is_outdated = self._read_labels(synced), False
-        arguments = kind, dict(self._pool.images), prelabels, suggested, last.claims, made.picks + made.reserve
+        arguments = kind, dict(self._pool.images), doubts, copies, suggested, last.claims, made.picks + made.reserve
         self._thread = threading.Thread(target=self._run_job, args=arguments, name="rsel-job", daemon=True)
         if kind.learner_type.needs_job:  # Its first stage reports only once the encoder is loaded.
             self.activity = "getting the detector ready"
@@ -109,7 +115,8 @@ class JobRunner:
         self,
         kind: Kind,
         images: dict[int, str],
-        prelabels: Mapping[int, Prelabel],
+        doubts: Mapping[int, float],
+        copies: Collection[int],
         suggested: Mapping[int, Answer],
         claims: Mapping[int, Sequence[str]],
         front: list[int],
@@ -120,7 +127,7 @@ class JobRunner:
             began: dict[str, tuple[float, int]] = {}  # The stage's start time, and its count at that time.
 
             def report(stage: str, done: int, total: int) -> None:
-                if self._closed:
+                if self._closed or (self._is_finished and self.output):
                     raise _Stopped
                 if stage not in began or done < began[stage][1]:
                     began.clear()
@@ -137,13 +144,12 @@ class JobRunner:
                     {contents[task]: each for task, each in answers.items() if task in contents}
                     for answers in (self._labels, suggested, said)
                 )
-                fetch = resources.fetcher.fetch
-                rated = {task: each for task, each in contents.items() if task in prelabels}
+                fetch, last = resources.fetcher.fetch, self.output and self.output.result
                 job_input = JobInput(
                     scope=self._project.key,
                     first_key=resources.embedder.encoder.key,
                     files={each: partial(fetch, task, images[task]) for task, each in contents.items()},
-                    confidence={each: prelabels[task].confidence for task, each in rated.items()},
+                    doubts={each: doubts[task] for task, each in contents.items() if task in doubts},
                     labels=labels,
                     words=words,
                     objective=learner.objective(),
@@ -151,6 +157,8 @@ class JobRunner:
                     suggested=others,
                     verdicts={content: each for content, each in verdicts.items() if content not in labels},
                     paths={long_path(images[task]): each for task, each in contents.items()},
+                    copies=set(contents.values()) - {each for task, each in contents.items() if task not in copies},
+                    embedded=last.places if isinstance(last, EmbeddingResult) else (),
                     front=[contents[task] for task in front if task in contents],
                     is_outdated=lambda: self._is_outdated,
                 )

@@ -206,7 +206,7 @@ class ProjectLoop:
         if planned:
             suggested = self.publisher.predictions(synced).suggested if synced.kind.learner_type.needs_job else {}
             suggested = {**suggested, **synced.predictions}
-            self.job_runner.follow(synced, planned.checkpoint, planned.estimate.prelabels, suggested)
+            self.job_runner.follow(synced, planned.checkpoint, planned.estimate.doubts, planned.originals, suggested)
         return synced
 
     def _publish(self, synced: SyncedProject) -> bool:

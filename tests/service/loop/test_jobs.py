@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from rsel_backend.jobs.embedding_job import EmbeddingJob
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.service.loop.sync import Wake
 from tests.support.models import InProcess, know_colours
@@ -42,6 +43,34 @@ def test_rounds_do_not_wait_and_names_prelabel_before_any_label(named, monkeypat
     before, n_calls = rig.studied(), len(rig.encoders.executor.calls)
     rig.restart()
     assert (before.round, rig.studied(), len(rig.encoders.executor.calls)) == (3, before, n_calls)
+
+
+def test_a_large_pool_is_all_prelabelled_though_only_a_sample_is_embedded(named, monkeypatch):
+    monkeypatch.setattr("rsel_backend.jobs.embedding_job.LEAST_DISTILLED", 100)
+    monkeypatch.setattr("rsel_backend.jobs.embedding_job.N_SAMPLED", 100)
+    named.studio.add_tasks(260)
+    named.studied(Wake.EVERYTHING)
+    assert named.studio.prelabels() == {task: named.studio.truth(task) for task in named.studio.tasks}
+    with named.encoders.cache(named.encoders.image_text.key) as cache:
+        assert 100 <= len(cache.contents()) < 200
+    assert named.get("search?text=blue")["n_searched"] == 300
+
+
+def test_no_job_starts_in_a_finished_set_until_images_arrive(named, monkeypatch):
+    jobs, run = [], EmbeddingJob.run
+    monkeypatch.setattr(EmbeddingJob, "run", lambda job, **options: jobs.append(job) or run(job, **options))
+    named.studio.add_tasks(160)
+    named.label(named.studied(Wake.EVERYTHING).batch)
+    named.studied()
+    named.run("finish", 1, "--accuracy", 0.8)
+    named.settle(Wake.CHANGES)
+    assert named.work().n_accepted
+    named.studied(after=700)
+    n_jobs, number = len(jobs), named.studied().round
+    assert named.studied(Wake.ROUND).round > number and len(jobs) == n_jobs
+    named.studio.add_tasks(5)
+    named.studied(Wake.EVERYTHING)
+    assert len(jobs) > n_jobs
 
 
 def test_a_class_that_is_added_or_removed_is_named_afresh(named):

@@ -6,6 +6,7 @@ from fastapi import HTTPException
 
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.jobs.job import EmbeddingResult
+from rsel_backend.jobs.text_search import similarities
 from rsel_backend.kinds.kind import Use
 from rsel_backend.service.loop.job_runner import JobOutput
 from rsel_backend.service.web.dashboard.project_view import ProjectView
@@ -23,13 +24,12 @@ def search(view: ProjectView, output: JobOutput | None, encoders: Encoders | Non
         raise HTTPException(409, "Search needs images, and neither RSEL_VIEW_IMAGES=0 nor RSEL_TEXT_MODEL=none.")
     if output is None or not isinstance(output.result, EmbeddingResult) or output.result.image_text is None:
         raise HTTPException(409, "The image-text model has not seen these images yet. Its progress is shown above.")
-    similarity, places = output.result.image_text @ encoders.embed_phrases([text])[0], output.result.places
-    scores = {
-        task: similarity[places[output.contents[task]]]
+    contents = {
+        task: output.contents[task]
         for task in view.showable(output.contents)
-        if output.contents[task] in places
-        and view.tasks[task].untouched
-        and view.tasks[task].image == output.images[task]
+        if view.tasks[task].untouched and view.tasks[task].image == output.images[task]
     }
+    similarity = similarities(encoders, output.result, set(contents.values()), text)
+    scores = {task: similarity[content] for task, content in contents.items() if content in similarity}
     tasks = heapq.nlargest(N_FOUND, scores, key=scores.__getitem__)
     return {"cards": list(map(view.card, tasks)), "n_searched": len(scores)}
