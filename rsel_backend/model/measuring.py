@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rsel_backend.core.intervals import Share, clustered_share, share
-from rsel_backend.labels.answer import Tally
+from rsel_backend.labels.answer import Answer, Tally
 from rsel_backend.model.description import Accuracy, ClassAccuracy, Sample
 
 
@@ -22,7 +23,32 @@ class ImageScore(NamedTuple):
         return all(len(set(each)) == 1 for each in self.tallies.values())
 
 
-def accuracy(outcomes: Sequence[ImageScore], sample: Sample) -> Accuracy | None:
+def accuracy(
+    outcomes: Sequence[ImageScore], sample: Sample, passed_over: Sequence[Answer] = (), n_singletons: int = 0
+) -> Accuracy | None:
+    """`passed_over` has the labels that were drawn for measuring, but that their rare classes could not spare.
+
+    The model may be right or wrong on images like those, so each interval allows for both. Singletons stand for the
+    classes that have no label at all, as in Good and Turing's estimate, so they also count as wrong in the accuracy.
+    """
+    if (found := _accuracy(outcomes, sample)) is None:
+        return None
+    wholly_right = [each.tallies(each) for each in passed_over]
+    wholly_wrong = [{name: own._replace(n_right=0) for name, own in each.items()} for each in wholly_right]
+    worst, best = (
+        _accuracy([*outcomes, *(ImageScore("", tallies, abstains=False) for tallies in extreme)], sample)
+        for extreme in (wholly_wrong, wholly_right)
+    )
+    for name in ("right", "right_if_answered", "recall", "precision"):
+        if own := getattr(found, name):
+            low, high = min(own.low, getattr(worst, name).low), max(own.high, getattr(best, name).high)
+            setattr(found, name, replace(own, low=low, high=high))
+    value = found.right.value * len(outcomes) / (len(outcomes) + n_singletons)
+    found.right = replace(found.right, value=round(value, 4))
+    return found
+
+
+def _accuracy(outcomes: Sequence[ImageScore], sample: Sample) -> Accuracy | None:
     answered = [each.is_right for each in outcomes if not each.abstains]
     right = share(sum(each.is_right for each in outcomes), len(outcomes))
     if right is None or (n_answered := share(len(answered), len(outcomes))) is None:

@@ -56,6 +56,8 @@ class HeldOut(NamedTuple):
     measured: list[bytes]
     barred: set[bytes]  # These images and the rest of their groups are not trained on.
     sample: Sample
+    passed_over: Sequence[bytes] = ()  # These were drawn too, but stay in training because a class needs them.
+    n_singletons: int = 0  # how many of those hold all the labels of a class
 
 
 def hold_out(data: TrainingSet, share: float, seed: int) -> HeldOut:
@@ -73,15 +75,21 @@ def hold_out(data: TrainingSet, share: float, seed: int) -> HeldOut:
         candidates = sorted(people)
     sizes = Counter(name for own in people.values() for name in own)
     left, measured, barred, n_gone = sizes.copy(), list[bytes](), set[bytes](), 0
+    passed_over, drawn, n_singletons = list[bytes](), set[bytes](), 0
     for content in (candidates[row] for row in np.random.default_rng(seed).permutation(len(candidates))):
         if len(measured) >= wanted or n_gone >= 2 * wanted:
             break
-        own = [each for each in group_of.get(content, [content]) if each in people]
+        if content in drawn:  # Only one image of a group counts, because the interval assumes independent images.
+            continue
+        drawn.update(group := group_of.get(content, [content]))
+        own = [each for each in group if each in people]
         gone = Counter(name for each in own for name in people[each])
-        leaves_enough = all(left[name] - n >= max(LEAST_KEPT, sizes[name] / 2) for name, n in gone.items())
-        if leaves_enough and content not in barred:
-            # Only one image of a group is measured, because the interval assumes that images are independent.
+        if all(left[name] - n >= max(LEAST_KEPT, sizes[name] / 2) for name, n in gone.items()):
             measured.append(content)
-            barred.update(group_of.get(content, [content]))
+            barred.update(group)
             left, n_gone = left - gone, n_gone + len(own)
-    return HeldOut(measured, barred, "random" if sampled.issuperset(measured) else data.sample)
+        else:
+            passed_over.append(content)
+            n_singletons += any(sizes[name] == n for name, n in gone.items())
+    sample = "random" if sampled.issuperset(measured) else data.sample
+    return HeldOut(measured, barred, sample, passed_over, n_singletons)
