@@ -25,7 +25,7 @@ class Embeddings(NamedTuple):
 
     def of(self, kept: np.ndarray) -> "Embeddings":
         """The embeddings of only the `kept` positions."""
-        names = self.names and self.names._replace(logits=self.names.logits[kept])
+        names = self.names and self.names.of(kept)
         untuned = None if self.untuned is None else self.untuned[kept]
         regions = None if self.regions is None else self.regions[kept]
         return Embeddings(self.features[kept], names, self.trained[kept], self.n_pool, untuned, self.widths, regions)

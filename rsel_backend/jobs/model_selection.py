@@ -25,6 +25,10 @@ logger = logging.getLogger(__name__)
 LEAST_LABELS = 80
 # The embeddings are compared again once this share of the labels is new.
 NEW_SHARE = 0.16
+# If tuning has just lost, it takes this share, since a few more labels would seldom turn that round.
+NEW_SHARE_AFTER_LOSS = 0.33
+# They are compared on the labelled images and this many others, so that only a winner has to embed the whole pool.
+MOST_COMPARED = 1_500
 # A version stays in use, until it is replaced, while this share of its training labels is unchanged.
 LEAST_UNCHANGED = 0.9
 # One image in five is never trained on. Its content decides, so that every version is judged on the same ones.
@@ -93,7 +97,8 @@ class ModelSelection:
         n_new = len(self._now) - n_unchanged(self._record.tried, self._now)
         enough = len(set(self._now.values())) > 1 and (len(self._now) >= LEAST_LABELS or bool(self._tune))
         has_new_offer = not self._offered.items() <= self._record.offered.items()
-        if not stale and not (enough and (has_new_offer or n_new > NEW_SHARE * len(self._now))):
+        least_new = (NEW_SHARE if old else NEW_SHARE_AFTER_LOSS) * len(self._now)
+        if not stale and not (enough and (has_new_offer or n_new > least_new)):
             return None
         names, version = self._with_own(self._compare(None if stale else old)) if enough else ([], None)
         choice = self._select(names, version)
@@ -130,12 +135,14 @@ class ModelSelection:
     def _best(self, candidates: Sequence[Candidate], least_lead: float) -> Candidate:
         if len(candidates) == 1:
             return candidates[0]
-        selections = [self._select(*each) for each in candidates]
+        is_labelled = np.array([content in self._labels for content in self._contents])
+        rows = np.flatnonzero(is_labelled | (np.cumsum(~is_labelled) <= MOST_COMPARED))  # Digests are in random order.
+        selections = [self._select(*each, rows) for each in candidates]
         self._report("Comparing embeddings on held-out labels", 0, 1)
-        labels = {row: self._labels[content] for row, content in enumerate(self._contents) if content in self._labels}
+        labels = {at: self._labels[self._contents[row]] for at, row in enumerate(rows) if is_labelled[row]}
         trained = np.any([each.trained for each in selections], axis=0)
         combinations = [list(each.embeddings.values()) for each in selections]
-        comparison = self._objective.comparison(labels, self._image_text)
+        comparison = self._objective.comparison(labels, self._image_text and self._image_text.of(rows))
         return candidates[self._encoders.executor.run(comparison, combinations, trained, least_lead)]
 
     def _new_version(self) -> Version | None:
@@ -154,15 +161,18 @@ class ModelSelection:
                 write_bytes(file, run_training(executor, "encoder", tune, partial(self._report, "Tuning the encoder")))
         return Version(key=key, trained_on=trained_on)
 
-    def _select(self, names: list[str], version: Version | None) -> Selected:
-        table = dict(self._table)
+    def _select(self, names: list[str], version: Version | None, rows: np.ndarray | None = None) -> Selected:
+        contents, table, own = self._contents, dict(self._table), self._own
+        if rows is not None:
+            contents = [contents[row] for row in rows]
+            table, own = ({name: each[rows] for name, each in whole.items()} for whole in (table, own))
         if version:
             report = partial(self._report, "Embedding with the tuned encoder")
-            known, weights = self._with_tokens(self._contents), self._folder.weights(version.key)
+            known, weights = self._with_tokens(contents), self._folder.weights(version.key)
             vectors = self._encoders.embed_tuned(self._objective.tuner_factory, weights, known, report)
-            table[TUNED] = rows_or_mean(vectors, known, self._contents)
-        trained = np.array([version is not None and each.hex() in version.trained_on for each in self._contents])
-        every = {**self._own, **table}
+            table[TUNED] = rows_or_mean(vectors, known, contents)
+        trained = np.array([version is not None and each.hex() in version.trained_on for each in contents])
+        every = {**own, **table}
         chosen = {name: every[name] for name in names if name in every} or table
         return Selected(chosen, trained, ascii([list(chosen), version and version.key, self._setting]))
 

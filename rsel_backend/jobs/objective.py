@@ -31,6 +31,10 @@ class ImageTextFeatures(NamedTuple):
     names: Names | None
     regions: np.ndarray | None = None
 
+    def of(self, rows: np.ndarray) -> "ImageTextFeatures":
+        names = self.names and self.names.of(rows)
+        return ImageTextFeatures(self.vectors[rows], names, None if self.regions is None else self.regions[rows])
+
 
 Comparison = Callable[[Sequence[Sequence[np.ndarray]], np.ndarray, float], int]
 """It takes combinations of embeddings, a mask of the rows trained on, and the lead needed. It returns the winner."""

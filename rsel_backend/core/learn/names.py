@@ -31,6 +31,9 @@ class Names(NamedTuple):
     n_listed: int  # how many classes there are, with or without a meaningful name
     complete: bool = True  # the classes were listed; if not, we know only of those that have labels
 
+    def of(self, rows: np.ndarray) -> "Names":
+        return self._replace(logits=self.logits[rows])
+
     def zero_shot(self, rows: np.ndarray, classes: Sequence[str]) -> ZeroShot:
         """Return zero-shot probabilities. They sum to less than 1 if some classes have no meaningful name."""
         logits, bias = self.logits[rows], np.zeros(len(self.classes), np.float32)
