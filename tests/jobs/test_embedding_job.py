@@ -89,6 +89,21 @@ def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, m
     assert TUNED in bench.run(first(12), tune=True).used
 
 
+def test_only_a_winner_embeds_the_whole_pool_and_a_loser_waits_for_more_labels(bench, monkeypatch):
+    encoded, real = [], tuning.TunedLayers.encode
+    monkeypatch.setattr(model_selection, "MOST_COMPARED", 10)
+    monkeypatch.setattr(model_selection, "LEAD_TO_TUNE", 1e9)
+    monkeypatch.setattr(
+        tuning.TunedLayers, "encode", lambda own, tokens: encoded.append(len(tokens)) or real(own, tokens)
+    )
+    assert (bench.run(first(50)), sum(encoded[1:])) == (None, 60)  # The first call starts the training.
+    assert (bench.run(first(70)), bench.executor.calls) == (None, [])
+    monkeypatch.setattr(model_selection, "LEAD_TO_TUNE", 1)
+    encoded.clear()
+    made = bench.run(first(80))
+    assert (TUNED in made.used, made.n_images, sum(encoded[1:])) == (True, len(TRUTH), len(TRUTH))
+
+
 def test_tags_tune_the_encoder_too_and_a_correction_leaves_no_trace(bench):
     tags = TagObjective(sorted([*COLOURS, "warm", "never seen"]))
     labels = {content: label + ";warm" * (label == "red") for content, label in first(100).items()}
