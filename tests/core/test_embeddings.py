@@ -47,6 +47,21 @@ def test_names_alone_prelabel_and_are_no_labels(options):
     assert accuracy(campaign, truth) > 0.6
 
 
+def test_the_probe_starts_from_what_the_pool_makes_of_the_names():
+    features, truth = blobs(6, spread=0.6)
+    named = embeddings(features, truth)
+    campaign = campaign_on(named._replace(names=named.names._replace(n_listed=12)))
+    campaign.label([0], truth[:1])
+    fit = fit_of(campaign)
+    scores, classes = fit.model.predictions.scores, np.array([truth[0], *np.setdiff1d(truth, truth[:1])])
+    others = truth != truth[0]
+    by_probe, by_names = (
+        classes[1 + each[:, 1:].argmax(axis=1)] == truth for each in (scores, fit.model.zero_shot.table)
+    )
+    assert by_probe[others].mean() > 0.95 > by_names[others].mean() + 0.05
+    assert scores[:, 1:].sum(axis=1).max() < 0.6  # Half of the listed classes have no name, so half is left to them.
+
+
 def test_labels_overrule_names_that_mislead():
     features, truth = blobs(6, spread=0.9)
     plain, misled = Campaign(features), campaign_on(embeddings(features, truth, shift=1))

@@ -43,7 +43,10 @@ def refine(
     hyper: Hyperparameters | None = None,
 ) -> ClassPredictions:
     hyper = hyper or pool.hyper
-    scores, trust = _probe(pool, space, source, rng, zero_shot.table if zero_shot else None)
+    prior = zero_shot.table if zero_shot else None
+    if prior is not None and len(source.rows):
+        prior = _corrected(pool, prior)
+    scores, trust = _probe(pool, space, source, rng, prior)
     probed = softmax(10 * scores, axis=1)
     trained, logits = _self_train(pool, probed, source)
     share = len(source.rows) / (len(source.rows) + hyper.even_labels_per_class * max(source.n_classes, 1))
@@ -55,6 +58,16 @@ def refine(
     return ClassPredictions(
         scores, probed, logits, probabilities, (_uncertainty(probed) + _uncertainty(trained)) / 2, named
     )
+
+
+def _corrected(pool: Pool, zero_shot: np.ndarray) -> np.ndarray:
+    """Average the names' probabilities with what self-training makes of them, and keep each row's sum.
+
+    Otherwise the probe would take the errors that the pool alone can mend for something to learn from the labels. It
+    would draw images to the labelled classes, and a few labels would do worse than none.
+    """
+    trained, _ = _self_train(pool, zero_shot, Labelled(np.empty(0, np.intp), np.empty(0, np.intp)))
+    return (zero_shot + trained * zero_shot.sum(axis=1, keepdims=True)) / 2
 
 
 def _probe(
