@@ -1,6 +1,6 @@
 """Train the detector's heads on small windows of an image's patches and pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -131,7 +131,7 @@ class _HeadTrainer(HeadTrainer[DetectionHead]):
 def turned(codes: np.ndarray, pixels: np.ndarray, targets: np.ndarray, ways: np.ndarray) -> list[np.ndarray]:
     """`ways` says whether to mirror x, to mirror y, and to swap the axes. Each reorders the distances to the edges."""
     planes = [codes, pixels, targets]
-    changes = (
+    changes: tuple[tuple[Callable[[np.ndarray], np.ndarray], list[int]], ...] = (
         (np.fliplr, [2, 1, 0, 3]),
         (np.flipud, [0, 3, 2, 1]),
         (partial(np.swapaxes, axis1=0, axis2=1), [1, 0, 3, 2]),

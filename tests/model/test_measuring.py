@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from rsel_backend.labels.answer import Tally
-from rsel_backend.labels.answer import OneClass
+from rsel_backend.labels.answer import OneClass, Tally
 from rsel_backend.model.measuring import ImageScore, accuracy
 from rsel_backend.model.training_set import TrainingLabel, TrainingSet, hold_out
 
