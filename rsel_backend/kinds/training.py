@@ -31,7 +31,7 @@ from rsel_backend.model.description import CARD, DESCRIPTION, GRAPH, Description
 from rsel_backend.model.folder import READER, write_encoder
 from rsel_backend.model.running import Runner
 from rsel_backend.model.student import TrainingInput
-from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, HeldOut, TrainingLabel, TrainingSet, hold_out
+from rsel_backend.model.training_set import HELD_OUT_SHARE, MOST_HELD_OUT, TrainingLabel, TrainingSet, hold_out
 from rsel_backend.progress import Stages
 from rsel_backend.text import count
 
@@ -103,10 +103,10 @@ def train(
             encoders=list(map(base_encoder, exported.encoders)),
             images_per_second=round(speed, 1),
             n_cores=cpu_count(),
-            accuracy=measuring.accuracy(outcomes, held_out.sample, passed_over, held_out.n_singletons),
+            accuracy=measuring.accuracy(outcomes, held_out.sample, passed_over),
             by_class=measuring.by_class(outcomes, classes, n_labels),
         )
-        description.caveats = _caveats(description, [name for name in data.words if name not in seen], held_out)
+        description.caveats = _caveats(description, [name for name in data.words if name not in seen], len(passed_over))
         write_bytes(output / DESCRIPTION, description.model_dump_json(indent=2, ensure_ascii=True).encode() + b"\n")
         write_bytes(output / READER, inspect.getsource(pixels).encode())
         write_bytes(output / CARD, card(description, trainer.outputs).encode())
@@ -172,19 +172,19 @@ def measure(
     return outcomes, len(contents) / (time.perf_counter() - started)
 
 
-def _caveats(model: Description, unmet: list[str], held_out: HeldOut) -> list[str]:
+def _caveats(model: Description, unmet: list[str], n_passed_over: int) -> list[str]:
     found = []
     if unmet:
         found.append(f"It lacks {count(len(unmet), 'listed name')} that no image had: {', '.join(unmet[:10])}.")
-    if model.accuracy and held_out.passed_over:
-        wrong = (
-            f" The accuracy counts {n:,} as wrong, since no other label has their class."
-            if (n := held_out.n_singletons)
-            else ""
-        )
+    if model.accuracy and (n_unmeasured := sum(each.recall is None for each in model.by_class)):
         found.append(
-            f"Rare classes could not spare {count(len(held_out.passed_over), 'label')} drawn for measuring, so the "
-            f"intervals allow for the model being right or wrong on such images.{wrong}"
+            f"{n_unmeasured:,} of its {len(model.classes):,} classes had no held-out label. Rare classes keep their "
+            "labels and are likely to do worse, so the accuracy may be too high."
+        )
+    if model.accuracy and n_passed_over:
+        found.append(
+            f"Rare classes could not spare {count(n_passed_over, 'label')} drawn for measuring. The overall intervals "
+            "allow for the model being right or wrong on such images."
         )
     if model.accuracy and "accepted" in model.trained_on:
         found.append(

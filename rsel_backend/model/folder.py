@@ -14,11 +14,12 @@ READER = "rsel_pixels.py"  # a copy of `media/pixels.py`, so that the model gets
 FILES = (GRAPH, DESCRIPTION, CARD, READER)
 # A model of classes or tags also has its tuned encoder, as a checkpoint of `transformers`.
 ENCODER, ENCODER_FILES = "tuned-encoder", ("config.json", "model.safetensors", "preprocessor_config.json")
-_ALL_FILES = (*FILES, *(f"{ENCODER}/{name}" for name in ENCODER_FILES))
 
 
 def model_files(folder: Path) -> list[Path]:
-    return [folder / name for name in _ALL_FILES if (folder / name).exists()]
+    """Return the files that every model must have, and those of the tuned encoder that are there."""
+    optional = (folder / ENCODER / name for name in ENCODER_FILES)
+    return [*(folder / name for name in FILES), *filter(Path.exists, optional)]
 
 
 def write_encoder(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -38,7 +39,9 @@ def replacing(output: Path, force: bool) -> Iterator[Path]:
     parent = output.resolve().parent
     if not parent.is_dir() or output.is_file():
         raise InputError(f"cannot write {output}: give the name of a folder, within one that exists")
-    if not force and model_files(output):
+    if (encoder := output / ENCODER).is_symlink() or encoder.is_file():
+        raise InputError(f"{encoder} is in the way of the model's own folder: move it, or give another --output")
+    if not force and any(file.exists() for file in model_files(output)):
         raise InputError(f"{output} already holds a model: give --force to replace it, or another --output")
     with TemporaryDirectory(prefix=".partial-", dir=output if output.is_dir() else parent) as partial:
         yield Path(partial)
@@ -46,7 +49,7 @@ def replacing(output: Path, force: bool) -> Iterator[Path]:
     for earlier in set(model_files(output)).difference(written):
         earlier.unlink()
     with suppress(OSError):  # It goes only if it is empty.
-        (output / ENCODER).rmdir()
+        encoder.rmdir()
 
 
 def _place(file: Path, source: Path, output: Path) -> Path:

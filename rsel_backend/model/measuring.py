@@ -23,13 +23,10 @@ class ImageScore(NamedTuple):
         return all(len(set(each)) == 1 for each in self.tallies.values())
 
 
-def accuracy(
-    outcomes: Sequence[ImageScore], sample: Sample, passed_over: Sequence[Answer] = (), n_singletons: int = 0
-) -> Accuracy | None:
+def accuracy(outcomes: Sequence[ImageScore], sample: Sample, passed_over: Sequence[Answer] = ()) -> Accuracy | None:
     """`passed_over` has the labels that were drawn for measuring, but that their rare classes could not spare.
 
-    The model may be right or wrong on images like those, so each interval allows for both. Singletons stand for the
-    classes that have no label at all, as in Good and Turing's estimate, so they also count as wrong in the accuracy.
+    The model may be right or wrong on images like those, so each interval allows for both.
     """
     if (found := _accuracy(outcomes, sample)) is None:
         return None
@@ -43,8 +40,6 @@ def accuracy(
         if own := getattr(found, name):
             low, high = min(own.low, getattr(worst, name).low), max(own.high, getattr(best, name).high)
             setattr(found, name, replace(own, low=low, high=high))
-    value = found.right.value * len(outcomes) / (len(outcomes) + n_singletons)
-    found.right = replace(found.right, value=round(value, 4))
     return found
 
 

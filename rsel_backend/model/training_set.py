@@ -56,8 +56,7 @@ class HeldOut(NamedTuple):
     measured: list[bytes]
     barred: set[bytes]  # These images and the rest of their groups are not trained on.
     sample: Sample
-    passed_over: Sequence[bytes] = ()  # These were drawn too, but stay in training because a class needs them.
-    n_singletons: int = 0  # how many of those hold all the labels of a class
+    passed_over: Sequence[bytes] = ()  # These were drawn too, but are of a class that can spare no label.
 
 
 def hold_out(data: TrainingSet, share: float, seed: int) -> HeldOut:
@@ -75,7 +74,7 @@ def hold_out(data: TrainingSet, share: float, seed: int) -> HeldOut:
         candidates = sorted(people)
     sizes = Counter(name for own in people.values() for name in own)
     left, measured, barred, n_gone = sizes.copy(), list[bytes](), set[bytes](), 0
-    passed_over, drawn, n_singletons = list[bytes](), set[bytes](), 0
+    passed_over, drawn = list[bytes](), set[bytes]()
     for content in (candidates[row] for row in np.random.default_rng(seed).permutation(len(candidates))):
         if len(measured) >= wanted or n_gone >= 2 * wanted:
             break
@@ -88,8 +87,7 @@ def hold_out(data: TrainingSet, share: float, seed: int) -> HeldOut:
             measured.append(content)
             barred.update(group)
             left, n_gone = left - gone, n_gone + len(own)
-        else:
+        elif any(sizes[name] - n < LEAST_KEPT for name, n in gone.items()):
             passed_over.append(content)
-            n_singletons += any(sizes[name] == n for name, n in gone.items())
     sample = "random" if sampled.issuperset(measured) else data.sample
-    return HeldOut(measured, barred, sample, passed_over, n_singletons)
+    return HeldOut(measured, barred, sample, passed_over)

@@ -30,7 +30,7 @@ from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
 from rsel_backend.model import student
 from rsel_backend.model.classifier import TUNED
-from rsel_backend.model.folder import ENCODER, FILES, replacing
+from rsel_backend.model.folder import ENCODER, FILES, copy_model, replacing
 from rsel_backend.segmentation import training as mask_training
 from tests.segmentation.test_learning import answer, scene
 from tests.support.boxed import painted, scattered
@@ -175,6 +175,23 @@ def test_a_model_with_no_tuned_encoder_leaves_none_behind_from_the_one_that_it_r
                 (folder / name).touch()
         assert Path("model", ENCODER).exists() == (names != FILES)
     assert sorted(each.name for each in Path("model").iterdir()) == sorted(FILES)
+
+
+def test_a_model_that_has_lost_a_file_replaces_nothing():
+    for folder, names in ("lost", FILES[1:]), ("model", FILES):
+        Path(folder).mkdir()
+        for name in names:
+            Path(folder, name).write_text(folder)
+    with pytest.raises(FileNotFoundError), replacing(Path("model"), force=True) as partial:
+        copy_model(Path("lost"), partial)
+    assert {each.name: each.read_text() for each in Path("model").iterdir()} == dict.fromkeys(FILES, "model")
+
+
+def test_a_link_in_the_place_of_the_tuned_encoder_is_refused():
+    Path("model").mkdir()
+    Path("model", ENCODER).symlink_to(Path.cwd())
+    with pytest.raises(InputError, match="in the way"), replacing(Path("model"), force=True):
+        pass
 
 
 @pytest.mark.slow

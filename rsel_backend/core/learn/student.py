@@ -13,7 +13,6 @@ from rsel_backend.core.pool.pool import Pool
 
 # The slow encoders see more images until the student is expected to differ from them on this share of the pool.
 TOLERATED_DOUBT = 0.015
-MOST_LANDMARKS = 1_500
 # One of so many taught rows is held out, to learn how often the student agrees with its teacher.
 HELD_OUT_OF, MOST_HELD_OUT = 6, 800
 LOOSENESS = 4  # The prior of the confidence is for people's labels, so here it is this many times as wide.
@@ -35,7 +34,7 @@ def distil(pool: Pool, taught: Labelled, confidence: np.ndarray, rng: np.random.
     spare = np.delete(order, np.unique(taught.classes[order], return_index=True)[1])  # Each class keeps a row.
     held = spare[: min(len(order) // HELD_OUT_OF, MOST_HELD_OUT)]
     source = Labelled(np.delete(taught.rows, held), np.delete(taught.classes, held))
-    hyper = replace(pool.hyper, arbiter=False, max_landmarks=MOST_LANDMARKS)
+    hyper = replace(pool.hyper, arbiter=False)
     predictions = refine(pool, pool.smoothed, source, rng, hyper=hyper)
     classes = predictions.probabilities.argmax(axis=1)
     novel, rows = novelty(pool, source, predictions), taught.rows[held]
