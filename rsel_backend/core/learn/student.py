@@ -16,7 +16,6 @@ TOLERATED_DOUBT = 0.015
 # One of so many taught rows is held out, to learn how often the student agrees with its teacher.
 HELD_OUT_OF, MOST_HELD_OUT = 6, 800
 LOOSENESS = 4  # The prior of the confidence is for people's labels, so here it is this many times as wide.
-REACH = 0.8  # how far the teacher's confidence is spread over the graph
 
 
 class Student(NamedTuple):
@@ -39,20 +38,17 @@ def distil(pool: Pool, taught: Labelled, confidence: np.ndarray, rng: np.random.
     classes = predictions.probabilities.argmax(axis=1)
     novel, rows = novelty(pool, source, predictions), taught.rows[held]
     found = evidence(predictions, novel, source, classes)
-    weights = fitted_weights(found[rows], classes[rows] == taught.classes[held], WEIGHTS, LOOSENESS * DEVIATIONS)
-    agreement = expit(found @ weights)
-    return Student(classes, 1 - agreement, agreement * _nearby(pool, taught.rows, confidence), np.clip(novel, 0, 1))
+    agrees = classes[rows] == taught.classes[held]
+    # The taught rows are mostly the doubted ones, so the teacher's confidence is carried over by the evidence, and not
+    # by what lies nearby.
+    agreement, right = (
+        expit(found @ fitted_weights(found[rows], target, WEIGHTS, LOOSENESS * DEVIATIONS))
+        for target in (agrees, agrees * confidence[held])
+    )
+    return Student(classes, 1 - agreement, np.minimum(right, agreement), np.clip(novel, 0, 1))
 
 
 def most_doubted(doubts: np.ndarray, n_pool: int) -> np.ndarray:
     """Return the fewest places that leave the others' doubts within the tolerance, the most doubted first."""
     order = np.argsort(doubts, kind="stable")
     return order[np.cumsum(doubts[order]) > TOLERATED_DOUBT * n_pool][::-1]
-
-
-def _nearby(pool: Pool, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return each row's mean of the values of the `rows` around it, or the mean of all if it is near none."""
-    table = np.zeros((len(pool.smoothed), 2), np.float32)
-    table[rows, 0], table[rows, 1] = values, 1
-    sums, weights = pool.average(table, REACH).T
-    return (sums + 1e-3 * values.mean()) / (weights + 1e-3)
