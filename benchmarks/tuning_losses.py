@@ -18,9 +18,11 @@ from rsel_backend.core.learn import triplets
 from rsel_backend.core.pool.geometry import distances, nearest, normalise
 from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.settings import MediaSettings
-from rsel_backend.encoders.tuning import BATCH_SIZE, KEPT_PATCHES, LEARNING_RATE, TunedLayers, Tuner
-from rsel_backend.jobs import calls
+from rsel_backend.encoders.tuning import BATCH_SIZE, KEPT_PATCHES, TunedLayers, Tuner
 from rsel_backend.jobs.encoding import Encoders
+from rsel_backend.jobs.objective import class_tuner
+from rsel_backend.jobs.student import Student
+from rsel_backend.jobs.tuning_calls import CachedTokens, Schedule
 from rsel_backend.jobs.worker import InlineExecutor
 
 N_LABELS, N_TARGETS, N_SELECTIONS = 300, 300, 4
@@ -34,7 +36,7 @@ class Alternating(Tuner):
         self, layers: TunedLayers, tokens: np.ndarray, classes: np.ndarray, *, with_entropy: bool, **options: float
     ) -> None:
         """`tokens` are those of the source, and then of the target."""
-        super().__init__(layers, tokens[: len(classes)], classes, **options)
+        super().__init__(layers, tokens[: len(classes)], classes, Schedule().n_epochs, **options)
         self._all, self._with_entropy, self._rng = tokens, with_entropy, np.random.default_rng(0)
 
     def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
@@ -66,20 +68,14 @@ class Alternating(Tuner):
 
 
 def scores(photos: Photos, **options: float) -> list[float]:
-    encoders, contents = (
-        Encoders(MediaSettings(), InlineExecutor()),
-        [digest(path.read_bytes()) for path in photos.paths],
-    )
-    frozen, classes = encoders.frozen_layers, np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
-    encoders.embed_missing(
-        frozen,
-        {each: partial(Path.read_bytes, path) for each, path in zip(contents, photos.paths, strict=True)},
-        lambda *_: None,
-    )
-    tokens = calls.cached_tokens(frozen.name, encoders.settings.data_dir, contents)
+    contents = [digest(path.read_bytes()) for path in photos.paths]
+    files = {each: partial(Path.read_bytes, path) for each, path in zip(contents, photos.paths, strict=True)}
+    student = Student(Encoders(MediaSettings(), InlineExecutor()), class_tuner, files, lambda *_: None)
+    tokens = CachedTokens(student.backbone, student.crops(contents, 1, "")).all()
+    classes = np.unique(photos.truth[:N_LABELS], return_inverse=True)[1]
     tuners = [
         lambda layers: None,
-        lambda layers: Tuner(layers, tokens[:N_LABELS], classes, **options),
+        lambda layers: Tuner(layers, tokens[:N_LABELS], classes, Schedule().n_epochs, **options),
         *(
             partial(Alternating, tokens=tokens[: N_LABELS + N_TARGETS], classes=classes, with_entropy=each, **options)
             for each in (False, True)
@@ -87,7 +83,7 @@ def scores(photos: Photos, **options: float) -> list[float]:
     ]
     found = []
     for make in tuners:
-        if tuner := make(layers := TunedLayers(frozen.folder)):
+        if tuner := make(layers := TunedLayers(student.backbone.frozen().folder)):
             list(tuner.steps())
         campaign = Campaign(layers.encode(tokens))
         campaign.label(range(N_LABELS), photos.truth[:N_LABELS])
@@ -99,7 +95,7 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("folders", nargs="+", type=Path, help="each with a folder for each class")
     options.add_argument("--kept-patches", type=float, default=KEPT_PATCHES)
-    options.add_argument("--learning-rate", type=float, default=LEARNING_RATE)
+    options.add_argument("--learning-rate", type=float, default=Schedule().learning_rate)
     arguments = vars(options.parse_args())
     print_header(["", "Untuned", "Cross-entropy", "Triplets", "Both"])
     for folder in arguments.pop("folders"):

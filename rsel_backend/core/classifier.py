@@ -6,7 +6,7 @@ from typing import Generic
 
 import numpy as np
 
-from rsel_backend.core.embeddings import EmbeddedRows, Embeddings
+from rsel_backend.core.embeddings import EmbeddedRows, Embeddings, StudentRows, side_by_side
 from rsel_backend.core.estimator import Context, Dataset, Fit, L, Prelabels, Spot, Suspect
 from rsel_backend.core.examining import Examined, examined
 from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
@@ -42,11 +42,12 @@ class LabelTransfer(Generic[L]):
         self.pool: Pool | None = None
         self.pool_rows = np.empty(0, np.intp)  # those that the pool was last brought up to date with
         self._inner: LabelTransfer[L] | None = None
+        self._student: tuple[StudentRows, Pool] | None = None
 
     def fit(self, data: Dataset[L], selector: Selector) -> "ClassFit[L] | EmbeddedFit[L]":
         first, embedded = ClassFit(data, self, selector), data.context.job_result
         if not isinstance(embedded, EmbeddedRows):
-            self._inner = None
+            self._inner = self._student = None
             return first
         if self._inner is None or self._inner.embeddings is not embedded.embeddings:
             self._inner = LabelTransfer(self.from_text, self.transfer, self.hyper, embedded.embeddings)
@@ -63,6 +64,11 @@ class LabelTransfer(Generic[L]):
             self.pool = self.pool.updated(data.features, np.flatnonzero(np.isin(self.pool_rows, data.rows)))
         self.pool_rows = data.rows
         return self.pool
+
+    def student_pool(self, student: StudentRows) -> Pool:
+        if self._student is None or self._student[0] is not student:
+            self._student = student, Pool.build(side_by_side([student.features]), self.hyper)
+        return self._student[1]
 
     @cached_property
     def untuned_pool(self) -> Pool | None:
@@ -243,6 +249,7 @@ class EmbeddedFit(Fit[L]):
         self._first, self._inner, self._embedded, self._rows = first, inner, embedded, embedded.rows
         self._is_whole = len(embedded.rows) == len(first.data.rows)
         self._shown = inner if self._is_whole else first  # the model that has a vector for every live row
+        self._student_rows = embedded.student.rows if embedded.student else first.data.rows
 
     @cached_property
     def space(self) -> np.ndarray:
@@ -265,7 +272,7 @@ class EmbeddedFit(Fit[L]):
         own, data = self._inner.prelabels, self.data
         result = self._first.prelabels.copy() if data.labels and not self._is_whole else Prelabels.blank(data.n_rows)
         if self._student and not (data.labels and self._first.estimator.transfer == "representative"):
-            (student, answers), rows, places = self._student, self._unseen, data.positions(self._unseen)
+            (student, answers), rows, places = self._student, self._unseen, self._places(self._unseen)
             result.labels[rows], result.confidence[rows] = answers[student.classes[places]], student.confidence[places]
             result.overruled[rows] = result.labels[rows] != result.labels[result.representative[rows]]
             if not data.labels:
@@ -280,7 +287,7 @@ class EmbeddedFit(Fit[L]):
     def doubts(self) -> Mapping[int, float]:
         if not self._student:
             return {}
-        doubts = self._student[0].doubts[self.data.positions(self._unseen)]
+        doubts = self._student[0].doubts[self._places(self._unseen)]
         return dict(zip(self._unseen.tolist(), doubts.tolist(), strict=True))
 
     @property
@@ -307,8 +314,17 @@ class EmbeddedFit(Fit[L]):
 
     @cached_property
     def _unseen(self) -> np.ndarray:
-        """The rows that have neither an answer nor the better embeddings."""
-        return np.setdiff1d(self.data.rows, [*self._rows, *self.data.answers])
+        """The student's rows that have neither an answer nor the better embeddings."""
+        return np.setdiff1d(self._student_rows, [*self._rows, *self.data.answers])
+
+    @property
+    def _student_pool(self) -> Pool:
+        """It has the tuned encoder's features if that has seen the whole pool, and otherwise the first encoder's."""
+        estimator, student = self._first.estimator, self._embedded.student
+        return estimator.student_pool(student) if student else estimator.pool_of(self.data)
+
+    def _places(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._student_rows, rows)
 
     @cached_property
     def _student(self) -> tuple[Student, np.ndarray] | None:
@@ -321,11 +337,13 @@ class EmbeddedFit(Fit[L]):
         if len(taught) <= len(self._inner.data.labels):
             return None
         taught |= {row: (label.text, 1.0) for row, label in data.labels.items()}
-        taught = {row: each for row, each in taught.items() if row not in data.context.withheld}
-        texts, confidence = zip(*taught.values(), strict=True)
+        if not len(rows := np.intersect1d(list(taught.keys() - set(data.context.withheld)), self._student_rows)):
+            return None
+        texts, confidence = zip(*map(taught.__getitem__, rows.tolist()), strict=True)
         classes, codes = np.unique(np.array(texts, object), return_inverse=True)
-        source, rng = Labelled(data.positions(list(taught)), codes), np.random.default_rng(data.seed)
-        student = distil(first.pool_of(data), source, np.array(confidence), rng)
+        source, tuned = Labelled(self._places(rows), codes), self._embedded.student
+        trained = tuned.trained[source.rows] if tuned else np.zeros(len(rows), bool)
+        student = distil(self._student_pool, source, np.array(confidence), trained, np.random.default_rng(data.seed))
         return student, np.fromiter(map(first.from_text, classes), object)
 
     def _pick_doubted(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
@@ -333,13 +351,13 @@ class EmbeddedFit(Fit[L]):
         rows = np.intersect1d(targets, self._unseen)
         if not (len(rows) and self._student):
             return targets[:0]
-        doubts = self._student[0].doubts[self.data.positions(rows)].astype(np.float32)
+        doubts = self._student[0].doubts[self._places(rows)].astype(np.float32)
         excess = max(doubts.sum() - TOLERATED_DOUBT * len(self.data.rows), 0)
         n_errors = (1 - self.prelabels.confidence[np.intersect1d(targets, self._rows)]).sum()
         if not (n_picks := min(int(k * excess / (excess + n_errors + 1)), k - 1, len(rows))):
             return targets[:0]
-        space = self._first.estimator.pool_of(self.data).smoothed
-        points, opened = (space[self.data.positions(each)] for each in (rows, [*self.data.answers, *queued]))
+        known = np.intersect1d([*self.data.answers, *queued], self._student_rows)
+        points, opened = (self._student_pool.smoothed[self._places(each)] for each in (rows, known))
         return rows[selector.pick_points(points, doubts, opened, n_picks, self.data.picking_rng())]
 
 

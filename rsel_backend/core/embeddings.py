@@ -31,9 +31,18 @@ class Embeddings(NamedTuple):
         return Embeddings(self.features[kept], names, self.trained[kept], self.n_pool, untuned, self.widths, regions)
 
 
+class StudentRows(NamedTuple):
+    """The tuned encoder's features of the whole pool, from which the rows that lack `Embeddings` are pre-labelled."""
+
+    rows: np.ndarray  # in rising order
+    features: np.ndarray
+    trained: np.ndarray  # whether the encoder learnt the row's label or pre-label
+
+
 class EmbeddedRows(NamedTuple):
     rows: np.ndarray  # a campaign's row numbers, in rising order
     embeddings: Embeddings
+    student: StudentRows | None = None
 
     def can_serve(self, n_rows: int, targets: np.ndarray, k: int) -> bool:
         """Whether these rows still represent a pool of `n_rows` well enough to pick `k` targets among them alone."""

@@ -85,15 +85,15 @@ class FeatureCache:
     def all_of(self, contents: Sequence[bytes]) -> list[np.ndarray]:
         """Return features that should be cached. If some are damaged, drop them to be embedded again, and raise."""
         found = [self.by_content(content) for content in contents]
-        lost = [(self._encoder_key, content) for content, each in zip(contents, found, strict=True) if each is None]
-        if lost:
-            self._use(lambda db: db.executemany("DELETE FROM features WHERE encoder = ? AND content = ?", lost))
+        if lost := [content for content, each in zip(contents, found, strict=True) if each is None]:
+            self.forget(lost)
             raise RselError(f"the feature cache has lost {len(lost):,} images, which will be embedded again.")
         return [each for each in found if each is not None]
 
-    def forget(self) -> None:
-        """Drop all of this encoder's features."""
-        self._use(lambda db: db.execute("DELETE FROM features WHERE encoder = ?", (self._encoder_key,)))
+    def forget(self, contents: Iterable[bytes] | None = None) -> None:
+        """Drop this encoder's features of some files, or of all."""
+        rows = [(self._encoder_key, content) for content in (self.contents() if contents is None else contents)]
+        self._use(lambda db: db.executemany("DELETE FROM features WHERE encoder = ? AND content = ?", rows))
 
     def put(self, vectors: dict[bytes, np.ndarray], addresses: Iterable[tuple[str, bytes]] = ()) -> None:
         key = self._encoder_key

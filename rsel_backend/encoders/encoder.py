@@ -27,9 +27,9 @@ EncoderT = TypeVar("EncoderT")
 
 
 @cache
-def shared_encoder(encoder_type: Callable[..., EncoderT], name: str, portable: bool) -> EncoderT:
+def shared_encoder(encoder_type: Callable[..., EncoderT], name: str, portable: bool, *options: int) -> EncoderT:
     """Keep an encoder loaded from one call to the next, in the worker process or on a cluster's node."""
-    return encoder_type(name, portable=portable)
+    return encoder_type(name, *options, portable=portable)
 
 
 class Encoder:

@@ -41,17 +41,18 @@ class TagTuner(Tuner):
 
     def _first_directions(self) -> nn.Parameter:
         with torch.no_grad():
-            means = torch.cat([self.layers.patches(part).mean(dim=1) for part in self.tokens.split(BATCH_SIZE)])
+            rows = torch.arange(len(self.tokens))
+            means = torch.cat([self.layers.patches(self.batch(part)).mean(dim=1) for part in rows.split(BATCH_SIZE)])
             ticked, centre = self.classes.clamp(min=0).float(), means.mean(dim=0)
             directions = functional.normalize(ticked.T @ (means - centre))
             self.layers.set_directions(functional.pad(directions, (0, 1)), centre)
             shares = (ticked.sum(dim=0) + 0.5) / ((self.classes >= 0).sum(dim=0) + 1)
-            typical = self.layers.logits(self.tokens[: 4 * BATCH_SIZE]).mean(dim=0)
+            typical = self.layers.logits(self.batch(rows[: 4 * BATCH_SIZE])).mean(dim=0)
             self.layers.directions[:, -1] = (torch.logit(shares) - typical) / TAG_SHARPNESS
         return self.layers.directions
 
     def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
         wanted = self.classes[rows]
-        logits, known = self.layers.logits(self.tokens[rows]), (wanted >= 0).float()
+        logits, known = self.layers.logits(self.batch(rows)), (wanted >= 0).float()
         total = functional.binary_cross_entropy_with_logits(logits, wanted.clamp(min=0).float(), known, reduction="sum")
         return total / len(rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,17 +15,27 @@ from rsel_backend.encoders.checkpoints.dinov2_config import dinov2_config, n_reg
 from rsel_backend.encoders.checkpoints.torch_model import load_stock, without_registers
 from rsel_backend.encoders.pretrained.frozen_layers import N_TUNED_LAYERS
 
-N_EPOCHS, BATCH_SIZE = 8, 16
+BATCH_SIZE = 16
 # These bound the number of images that a training sees, over all epochs, and so the time that it takes.
 LEAST_SEEN, MOST_SEEN = 1_000, 8_000
-LEARNING_RATE, CLASS_LEARNING_RATE = 1e-4, 3e-3
-# Each step sees a random part of the patches. That is our only augmentation, and it makes a step twice as fast.
+CLASS_LEARNING_RATE = 3e-3
+# Each step sees a random part of the patches, which augments the images and makes a step twice as fast.
 KEPT_PATCHES = 0.5
 SHARPNESS, LABEL_SMOOTHING = 16, 0.1
+# The classes start at the means of about this many examples in all, and of at least so many each.
+N_FIRST_EXAMPLES, LEAST_FIRST_EXAMPLES = 200, 3
+
+
+class Tokens(Protocol):
+    """Each example's tokens. They are read a batch at a time, since all of them could take gigabytes."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
 class TunedLayers(nn.Module):
-    """Maps (n, tokens, d) to (n, 2 * d) features: the class token, and the mean of the patches."""
+    """Maps (n, tokens, d) to the (n, d) class tokens."""
 
     def __init__(self, pretrained: Path, tuned: bytes | None = None, *, exact: bool = False) -> None:
         """An `exact` one runs in float32 on the CPU, so that a graph can be checked against it."""
@@ -47,9 +58,10 @@ class TunedLayers(nn.Module):
         return self.norm(without_registers(tokens, self.n_registers).float())
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        return self.pooled(tokens)
+        return self.patches(tokens)[:, 0]
 
     def pooled(self, tokens: torch.Tensor) -> torch.Tensor:
+        """Return the class token beside the mean of the patches. The loss takes both, so that every patch learns."""
         tokens = self.patches(tokens)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
 
@@ -67,25 +79,31 @@ class Tuner:
     def __init__(
         self,
         layers: TunedLayers,
-        tokens: np.ndarray,
+        tokens: Tokens,
         classes: np.ndarray,
+        n_epochs: float,
+        learning_rate: float,
         kept_patches: float = KEPT_PATCHES,
-        learning_rate: float = LEARNING_RATE,
-        n_seen: int | None = None,
     ) -> None:
         """`classes` holds class numbers from 0 with no gaps, or is an (n, classes) array of soft labels."""
-        self.layers, self.tokens, self._random = layers, torch.from_numpy(tokens), torch.Generator().manual_seed(0)
+        self.layers, self.tokens, self._random = layers, tokens, torch.Generator().manual_seed(0)
         self._kept_patches, self._learning_rate = kept_patches, learning_rate
-        self.n_steps = (n_seen or min(max(N_EPOCHS * len(tokens), LEAST_SEEN), MOST_SEEN)) // BATCH_SIZE
+        self.n_steps = min(max(round(n_epochs * len(tokens)), LEAST_SEEN), MOST_SEEN) // BATCH_SIZE
         self.classes = torch.from_numpy(classes).to(layers.norm.weight.device)
         self._directions = self._first_directions()
 
+    def batch(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(self.tokens[rows.numpy()])
+
     def _first_directions(self) -> nn.Parameter:
-        features = torch.from_numpy(self.layers.encode(self.tokens.numpy())).to(self.classes.device)
-        self._centre = features.mean(dim=0)
-        # Each class starts at its mean. From a random start, the first steps would wreck the pretrained features.
+        """Each class starts at its mean. From a random start, the first steps would wreck the pretrained features."""
         members = self.classes if self.classes.ndim == 2 else functional.one_hot(self.classes).float()
-        means = members.T @ functional.normalize(features - self._centre)
+        n_each = min(max(N_FIRST_EXAMPLES // members.shape[1], LEAST_FIRST_EXAMPLES), len(members))
+        rows = members.argsort(dim=0, descending=True, stable=True)[:n_each].unique().cpu()
+        with torch.no_grad():
+            features = torch.cat([self.layers.pooled(self.batch(part)) for part in rows.split(BATCH_SIZE)])
+        self._centre = features.mean(dim=0)
+        means = members[rows].T @ functional.normalize(features - self._centre)
         return nn.Parameter(functional.normalize(means))
 
     def steps(self) -> Iterator[int]:
@@ -107,7 +125,7 @@ class Tuner:
 
     def loss(self, step: int, rows: torch.Tensor) -> torch.Tensor:
         """We use cross-entropy, which beats the joint paper's triplet loss in `benchmarks/tuning_losses.py`."""
-        cosines = self.augmented_features(self.tokens[rows]) @ functional.normalize(self._directions).T
+        cosines = self.augmented_features(self.batch(rows)) @ functional.normalize(self._directions).T
         return functional.cross_entropy(SHARPNESS * cosines, self.classes[rows], label_smoothing=LABEL_SMOOTHING)
 
     def augmented_features(self, tokens: torch.Tensor) -> torch.Tensor:
@@ -116,4 +134,4 @@ class Tuner:
         n_first = 1 + self.layers.n_registers
         draws[:, :n_first] = torch.arange(-n_first, 0)  # They are always kept, and in their order.
         kept = draws.argsort(dim=1)[:, : n_first + round(self._kept_patches * (tokens.shape[1] - n_first))]
-        return functional.normalize(self.layers(tokens.take_along_dim(kept[..., None], dim=1)) - self._centre)
+        return functional.normalize(self.layers.pooled(tokens.take_along_dim(kept[..., None], dim=1)) - self._centre)

@@ -11,10 +11,11 @@ from rsel_backend.core.learn.student import most_doubted
 from rsel_backend.encoders.cache import digest
 from rsel_backend.errors import RselError, explain
 from rsel_backend.jobs.encoding import Encoders, Report
-from rsel_backend.jobs.job import EmbeddingResult, JobInput
+from rsel_backend.jobs.job import EmbeddingResult, JobInput, StudentFeatures
 from rsel_backend.jobs.model_selection import ModelSelection, Selected
 from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, ImageTextFeatures
 from rsel_backend.jobs.own_embeddings import own_embeddings
+from rsel_backend.jobs.pool_student import PoolStudent
 from rsel_backend.jobs.tuning_record import TuningFolder
 
 # A running project gets results for this many images first, while the rest are embedded.
@@ -24,6 +25,9 @@ MOST_LABELLED = 0.8  # Labelled images take at most this share of the budget.
 LEAST_DISTILLED, N_SAMPLED = 3_000, 1_500
 LABELS_PER_SAMPLE = 600  # Picks use the sample up, so it grows by its first size after so many labels.
 LEAST_ADDED = 0.01  # Doubted images wait until they are this share of the pool, since each addition costs a round.
+# If more of the pool than this is doubted, the tuned encoder takes over as the student, since it is far faster than the
+# slow one. No more than this share then goes to the slow one. The share grows as the sample does.
+MOST_DOUBTED = 0.1
 
 
 class EmbeddingJob:
@@ -34,6 +38,9 @@ class EmbeddingJob:
         )
         self.warnings: list[str] = []
         self._own: dict[str, np.ndarray] = {}
+        self._pool_student = PoolStudent(encoders, self._folder, job_input, report)
+        self._student: StudentFeatures | None = None
+        self._wants_student = False
 
     def run(self, *, staged: bool = False) -> Iterator[EmbeddingResult | None]:
         """Yield ever better embeddings, or None if the first encoder's are all. `staged` starts with a few images."""
@@ -42,7 +49,8 @@ class EmbeddingJob:
             return
         with self._encoders.cache((encoder or self._encoders.frozen_layers).key) as cache:
             cached = cache.contents().union(self._input.embedded) & self._input.files.keys()
-        if not (wanted := self._by_priority(cached, is_slow=bool(encoder))[:budget]):
+        self._student = self._pool_student.cached(cached)
+        if not (wanted := self._by_priority(cached, is_slow=bool(encoder), staged=staged)[:budget]):
             return
         for size in [size for size in STAGES if staged and encoder and len(cached) < size < len(wanted) / 1.5]:
             contents, table, image_text = self._untuned(wanted[:size])
@@ -54,14 +62,18 @@ class EmbeddingJob:
         selection = ModelSelection(
             self._encoders, self._folder, self._input, contents, table, image_text, self._report, offered
         )
-        yield self._result(contents, table, image_text, selection.current(self.warnings))
+        yield self._result(contents, table, image_text, selected := selection.current(self.warnings))
         try:
-            if selected := selection.update():
-                yield self._result(contents, table, image_text, selected)
+            if better := selection.update():
+                yield self._result(contents, table, image_text, selected := better)
+            if (before := self._student) or self._wants_student:
+                self._student = self._pool_student.completed(contents)
+                if (before and before.key) != (self._student and self._student.key):
+                    yield self._result(contents, table, image_text, selected)
         except (RselError, OSError) as error:
             self.warnings.append(f"The encoder was not tuned: {explain(error)} The earlier embeddings stay in use.")
 
-    def _by_priority(self, cached: set[bytes], *, is_slow: bool) -> list[bytes]:
+    def _by_priority(self, cached: set[bytes], *, is_slow: bool, staged: bool) -> list[bytes]:
         """Put labelled images first, then cached ones, and then alternate doubted and random ones.
 
         Doubted images gain most, and random ones show the classes' shapes. Sorting by digest shuffles them.
@@ -70,12 +82,19 @@ class EmbeddingJob:
         labelled = sorted(job_input.labels)[: int(MOST_LABELLED * self._encoders.settings.view_images)]
         unseen = [content for content in shuffled if content in job_input.doubts and content not in cached]
         doubts = np.array([job_input.doubts[content] for content in unseen])
-        order = np.argsort(-doubts, kind="stable")
         originals = [content for content in shuffled if content not in job_input.copies]
         if is_slow and job_input.objective.has_student and len(originals) > LEAST_DISTILLED:
-            order = most_doubted(doubts, len(originals))
+            growth, order = 1 + len(labelled) // LABELS_PER_SAMPLE, most_doubted(doubts, len(originals))
+            shuffled, most = originals[: N_SAMPLED * growth], round(MOST_DOUBTED * growth * len(originals))
+            if self._student:
+                order = order[: max(most - len(cached.difference(labelled, shuffled)), 0)]
+            elif len(order) > most and self._pool_student.version:
+                order, self._wants_student = order[:0], True
+            elif staged:  # The next job adds more, unless labels have come by then for tuning.
+                order = order[:most]
             order = order if len(order) >= LEAST_ADDED * len(originals) else order[:0]
-            shuffled = originals[: N_SAMPLED * (1 + len(labelled) // LABELS_PER_SAMPLE)]
+        else:
+            order = np.argsort(-doubts, kind="stable")
         alternating = chain.from_iterable(zip_longest((unseen[place] for place in order), shuffled))
         return list(dict.fromkeys([*labelled, *sorted(cached), *filter(None, alternating)]))
 
@@ -113,6 +132,7 @@ class EmbeddingJob:
         said = sorted(self._input.words.items()) if names else None
         key = digest(b"".join(contents) + ascii([selected.key, said, self._input.listed]).encode()).hex()[:16]
         key += "".join(f" {digest(each.tobytes()).hex()[:16]}" for each in own.values())
+        key += self._student.key if self._student else ""
         chosen, used = list(in_use.values()), list(in_use)
         if regions is not None:
             key += " regions"
@@ -123,4 +143,6 @@ class EmbeddingJob:
         widths, n_pool = tuple(each.shape[1] for each in chosen), len(self._input.files)
         embeddings = Embeddings(side_by_side(chosen), names, selected.trained, n_pool, untuned, widths, regions)
         places = {content: place for place, content in enumerate(contents)}
-        return EmbeddingResult(key, places, embeddings, table.get(IMAGE_TEXT), used, self._input.first_key)
+        return EmbeddingResult(
+            key, places, embeddings, table.get(IMAGE_TEXT), used, self._input.first_key, self._student
+        )

@@ -29,7 +29,7 @@ FileEncoder = ImageTextEncoder | FrozenLayers | OwnModel | DetrModel
 Item = TypeVar("Item")
 Fetched = TypeVar("Fetched")
 
-FILES_PER_CALL, TEXTS_PER_CALL, TUNED_PER_CALL = 16, 32, 64
+FILES_PER_CALL, TEXTS_PER_CALL = 16, 32
 N_FETCHERS = 2
 
 
@@ -53,7 +53,7 @@ class Encoders:
         if not (missing := [content for content in files if content not in cached]):
             return cached & files.keys()
         fetch_model(encoder)  # A first download settles the revision, and so the key.
-        encode = partial(calls.encode_files, type(encoder), encoder.pinned, bool(self.cluster))
+        encode = partial(calls.encode_files, type(encoder), encoder.pinned, bool(self.cluster), encoder.options)
         size = self.cluster.width if self.cluster else FILES_PER_CALL
         with self.cache(encoder.key) as cache:
             for batch in prefetched(partial(fetched, files), missing, size, report):
@@ -64,16 +64,6 @@ class Encoders:
                     vectors = self.executor.run(encode, list(found.values()))
                 cache.put({content: each for content, each in zip(found, vectors, strict=True) if each is not None})
             return cache.contents() & files.keys()
-
-    def embed_tuned(
-        self, factory: calls.TunerFactory, weights: Path, contents: Sequence[bytes], report: StepReport
-    ) -> np.ndarray:
-        """Return the tuned features of images whose tokens from the frozen layers are in the cache."""
-        encode = partial(calls.encode_tuned, factory, self.frozen_layers.pinned, weights, self.settings.data_dir)
-        with self.cache(tuned_key(weights.stem)) as cache:
-            for batch in batches(sorted(set(contents) - cache.contents()), TUNED_PER_CALL, report):
-                cache.put(dict(zip(batch, self.executor.run(encode, batch), strict=True)))
-            return np.stack(cache.all_of(contents))
 
     def embed_phrases(self, phrases: Sequence[str], report: StepReport = lambda *_: None) -> np.ndarray:
         """Return (phrases, d) vectors of unit length, in the space of the image-text model."""
@@ -90,10 +80,6 @@ class Encoders:
                 cache.put({keys[text]: vector for text, vector in zip(batch, vectors, strict=True)})
             vectors = normalise(np.stack(cache.all_of([keys[text] for text in texts])))
         return normalise(vectors.reshape(len(phrases), len(TEMPLATES), -1).sum(axis=1))
-
-
-def tuned_key(version: str) -> str:
-    return f"tuned {version}"
 
 
 def fetch_model(encoder: Pretrained) -> Path:

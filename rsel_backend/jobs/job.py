@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rsel_backend.core.embeddings import EmbeddedRows, Embeddings
+from rsel_backend.core.embeddings import EmbeddedRows, Embeddings, StudentRows
 from rsel_backend.jobs.encoding import Encoders, Fetch, Report
 from rsel_backend.jobs.objective import ClassObjective, Objective
 from rsel_backend.labels.answer import Answer
@@ -56,6 +56,22 @@ class Job(Protocol):
         """Yield ever better results, or None where there is none. `staged` starts with a few images."""
 
 
+class StudentFeatures(NamedTuple):
+    """The tuned encoder's features of a whole pool."""
+
+    key: str
+    vectors: Mapping[bytes, np.ndarray]
+    trained: Collection[bytes]  # the images whose label or pre-label it learnt
+
+    def by_row(self, contents: Mapping[int, bytes]) -> StudentRows | None:
+        own = {row: contents[row] for row in sorted(contents) if contents[row] in self.vectors}
+        features, trained = (
+            [self.vectors[each] for each in own.values()],
+            [each in self.trained for each in own.values()],
+        )
+        return StudentRows(np.array(list(own)), np.stack(features), np.array(trained)) if own else None
+
+
 class EmbeddingResult(NamedTuple):
     """The embeddings of whole images. `places` has each image's row in them."""
 
@@ -65,6 +81,7 @@ class EmbeddingResult(NamedTuple):
     image_text: np.ndarray | None  # unit vectors for searching by text
     used: list[str]
     first_key: str  # as in `JobInput`
+    student: StudentFeatures | None = None
 
     @property
     def n_images(self) -> int:
@@ -75,4 +92,7 @@ class EmbeddingResult(NamedTuple):
         places = np.array([self.places[contents[row]] for row in rows])
         # Copies of one file are one image here, and several rows there.
         n_pool = round(self.embeddings.n_pool * len(contents) / max(1, len(set(contents.values()))))
-        return EmbeddedRows(np.array(rows), self.embeddings.of(places)._replace(n_pool=n_pool)) if rows else None
+        if not rows:
+            return None
+        student = self.student.by_row(contents) if self.student else None
+        return EmbeddedRows(np.array(rows), self.embeddings.of(places)._replace(n_pool=n_pool), student)

@@ -1,5 +1,6 @@
 """The parts of an embedding job that depend on the kind of label."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -14,14 +15,16 @@ from rsel_backend.core.learn.names import Names
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.core.select.selectors import Selector
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
-from rsel_backend.jobs.calls import TunerFactory
 from rsel_backend.jobs.encoding import Encoders, Report
+from rsel_backend.jobs.tuning_calls import TunerFactory
 from rsel_backend.labels.answer import Answer, OneClass
 
 if TYPE_CHECKING:
     from rsel_backend.encoders.tuning import TunedLayers, Tuner
 
 FIRST, IMAGE_TEXT, TUNED = "first encoder", "image-text encoder", "tuned encoder"
+# The tuned encoder learns this share of each class's pre-labels, the surest first, but none with less confidence.
+TRANSFERRED_SHARE, LEAST_CONFIDENCE = 0.7, 0.5
 
 
 class ImageTextFeatures(NamedTuple):
@@ -47,7 +50,7 @@ class Objective(Protocol):
 
     @property
     def has_student(self) -> bool:
-        """Whether the estimator teaches a student from a sample, so that only doubted images need be added to that."""
+        """Whether labels are classes, which are transferred to a sample of the pool to teach a student."""
 
     @property
     def tuner_factory(self) -> TunerFactory: ...
@@ -97,8 +100,8 @@ class ClassObjective:
         return ImageTextFeatures(vectors, Names(list(phrases), logits, len(words), listed))
 
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
-        codes: dict[object, int] = {}
-        return np.array([codes.setdefault(label, len(codes)) for label in labels])
+        codes: dict[str, int] = {}
+        return np.array([codes.setdefault(label.text, len(codes)) for label in labels])
 
     def combinations(self, untuned: list[str]) -> tuple[list[list[str]], list[list[str]]]:
         return [untuned, *([name] for name in untuned if len(untuned) > 1)], [[TUNED, untuned[-1]], [TUNED]]
@@ -118,13 +121,45 @@ def best_combination(
 
     Each is scored by the cross-validated loss of the label transfer, on labels that none of them was `trained` on.
     """
-    table = []
-    for combination in combinations:
-        embeddings = Embeddings(side_by_side(combination), names, trained, len(trained))
-        data = Dataset(np.arange(len(trained)), len(trained), embeddings.features, labels)
-        fit = ClassFit(data, LabelTransfer[Answer](OneClass, embeddings=embeddings), Selector())
-        table.append(losses(fit.model.held_out()))
-    return winner(table, least_lead)
+    return winner([held_out_losses(labels, names, each, trained) for each in combinations], least_lead)
+
+
+def held_out_losses(
+    labels: Mapping[int, Answer], names: Names | None, combination: Sequence[np.ndarray], trained: np.ndarray
+) -> np.ndarray:
+    return losses(_fit(labels, names, combination, trained).model.held_out())
+
+
+def surest_prelabels(
+    labels: Mapping[int, Answer], names: Names | None, teachers: Sequence[Sequence[np.ndarray]]
+) -> dict[int, Answer]:
+    """Transfer the labels by the best of these combinations of embeddings, and keep the surest rows of each class.
+
+    One threshold for all classes would starve the hard ones.
+    """
+    untrained = np.zeros(len(teachers[0][0]), bool)
+    found = _fit(labels, names, teachers[best_combination(labels, names, teachers, untrained, 0)], untrained).prelabels
+    by_class: dict[Answer, list[int]] = {}
+    for row in np.argsort(-found.confidence, kind="stable").tolist():
+        if row not in labels:
+            by_class.setdefault(found.labels[row], []).append(row)
+    kept = (row for rows in by_class.values() for row in rows[: math.ceil(TRANSFERRED_SHARE * len(rows))])
+    return {row: found.labels[row] for row in sorted(kept) if found.confidence[row] >= LEAST_CONFIDENCE}
+
+
+def expected_error(labels: Mapping[int, Answer], features: np.ndarray) -> float:
+    """Estimate the share of the unlabelled rows that these features alone would pre-label wrongly."""
+    fit = _fit(labels, None, [features], np.zeros(len(features), bool))
+    unlabelled = np.delete(fit.prelabels.confidence, list(labels))
+    return 1 - float(unlabelled.mean()) if len(unlabelled) else 0.0
+
+
+def _fit(
+    labels: Mapping[int, Answer], names: Names | None, combination: Sequence[np.ndarray], trained: np.ndarray
+) -> ClassFit[Answer]:
+    embeddings = Embeddings(side_by_side(combination), names, trained, len(trained))
+    data = Dataset(np.arange(len(trained)), len(trained), embeddings.features, labels)
+    return ClassFit(data, LabelTransfer[Answer](OneClass, embeddings=embeddings), Selector())
 
 
 def winner(table: Sequence[np.ndarray], least_lead: float) -> int:

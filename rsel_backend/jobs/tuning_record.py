@@ -19,6 +19,11 @@ Grouping = dict[str, int]  # from an image's content, in hex, to its class
 class Version(BaseModel):
     key: str
     trained_on: Grouping
+    resolution: int
+    transferred: list[str] = []  # the images whose pre-labels it learnt too
+
+    def changed_share(self, labels: Grouping) -> float:
+        return 1 - n_unchanged(self.trained_on, labels) / len(self.trained_on)
 
 
 class Record(BaseModel):
@@ -26,7 +31,12 @@ class Record(BaseModel):
     tried: Grouping = {}
     blend: list[str] = []  # the names of the embeddings that held-out labels chose, once they have
     version: Version | None = None
+    newest: Version | None = None  # In a large pool it is kept even if it is not in use, to pre-label the other images.
     offered: dict[str, int] = {}  # the team's own embeddings that were among the candidates, each with its width
+
+    @property
+    def versions(self) -> list[Version]:
+        return [each for each in (self.version, self.newest) if each]
 
 
 def grouping(labels: Mapping[bytes, Hashable]) -> Grouping:
@@ -72,8 +82,8 @@ class TuningFolder:
         """Also delete the weights of all other versions, and return their keys."""
         self.folder.mkdir(parents=True, exist_ok=True)
         write_bytes(self._file, record.model_dump_json().encode())
-        in_use = record.version and record.version.key
-        unused = [file for file in self.folder.glob("*.safetensors") if self._tunes and file.stem != in_use]
+        in_use = {each.key for each in record.versions}
+        unused = [file for file in self.folder.glob("*.safetensors") if self._tunes and file.stem not in in_use]
         for file in unused:
             file.unlink(missing_ok=True)
         return [file.stem for file in unused]

@@ -22,7 +22,6 @@ from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.units import Features
 from rsel_backend.jobs.encoding import Encoders, Fetch
 from rsel_backend.jobs.job import JobInput, JobResult
-from rsel_backend.jobs.model_selection import NEW_SHARE
 from rsel_backend.jobs.prompts import words_for
 from rsel_backend.jobs.worker import Executor, InlineExecutor
 from rsel_backend.kinds.kind import Kind
@@ -32,7 +31,9 @@ from rsel_backend.progress import Stages
 
 # With more classes than this, their names are not read.
 MAX_NAMES = 5_000
-MOST_PASSES = 3  # Each pass of a job after the first embeds the images that the one before left in doubt.
+NEW_SHARE = 0.16  # The doubted images are found again once this share of the answers is new.
+# Each pass of a job after the first embeds the images that the one before left in doubt, or a better student.
+MOST_PASSES = 3
 
 
 def described_words(descriptions: Mapping[str, str]) -> dict[str, str | None]:
@@ -90,6 +91,7 @@ class PixelEstimator:
         if not (learner.job and pixels.files and (settings.view_images or learner.needs_job)):
             return
         contents = {row: pixels.contents[row] for row in learner.placed if row in pixels.contents}
+        originals = learner.sharing.originals
         listed = {name: self.descriptions.get(name, "") for name in learner.form.listed}
         with closing(Embedder.for_settings(settings)) as embedder, closing(Stages()) as stages:
             given = JobInput(
@@ -105,19 +107,20 @@ class PixelEstimator:
                 suggested={
                     pixels.contents[row]: each for row, each in self.candidates.items() if row in pixels.contents
                 },
+                copies=set(contents.values()) - {each for row, each in contents.items() if row not in originals},
                 n_picks=n_picks,
             )
             report = stages.update if self.progress else lambda *_: None
-            n_seen = 0
+            most_seen = len(given.files) if given.objective.has_student else min(len(given.files), settings.view_images)
+            key = None
             for n_left in reversed(range(self._n_passes(len(answers), len(contents)))):
                 job = learner.job(Encoders(settings, self.executor, embedder.cluster), given, report)
                 *_, self.result = None, *job.run()
                 learner.use(self.result, contents)
-                n_before, n_seen = n_seen, self.result.n_images if self.result else 0
-                can_grow = (
-                    n_left and not job.warnings and n_before < n_seen < min(len(given.files), settings.view_images)
-                )
-                if not (can_grow and (doubts := _doubts(learner, answers, contents))):
+                if not (n_left and self.result and self.result.key != key and self.result.n_images < most_seen):
+                    break
+                key = self.result.key
+                if job.warnings or not (doubts := _doubts(learner, answers, contents)):
                     break
                 given = given._replace(doubts=doubts)
         for warning in job.warnings:

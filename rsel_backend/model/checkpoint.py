@@ -6,19 +6,18 @@ import numpy as np
 from PIL.Image import Resampling
 from safetensors.numpy import save
 
-from rsel_backend.encoders.graphs.dinov2_graph import Dinov2
-from rsel_backend.encoders.pretrained.frozen_layers import SIDE
+from rsel_backend.encoders.tuned_graph import TunedDinov2
 from rsel_backend.model.folder import ENCODER_FILES
 
 
-def checkpoint(encoder: Dinov2) -> dict[str, bytes]:
+def checkpoint(encoder: TunedDinov2) -> dict[str, bytes]:
     """Return its files by name. The weights are stored in half precision, as tuning leaves them."""
     # A config can name the folder that it came from, which is private.
     config = {name: value for name, value in encoder.config.items() if name != "_name_or_path"}
     weights = {name: each.astype(np.float16) for name, each in encoder.weights.items()}
     preprocessing = {
         "image_processor_type": "BitImageProcessor",
-        "size": {"height": SIDE, "width": SIDE},
+        "size": {"height": encoder.resolution, "width": encoder.resolution},
         "resample": Resampling.BICUBIC,
         "do_center_crop": False,
         "image_mean": encoder.pixel_mean,

@@ -15,6 +15,7 @@ from sklearn.linear_model import Ridge
 from rsel_backend.core.pool.geometry import normalise
 from rsel_backend.encoders.graphs.onnx_graph import Value, concat, op, unit_rows
 from rsel_backend.encoders.pretrained.frozen_layers import TAG_SHARPNESS
+from rsel_backend.encoders.tuned_graph import FROZEN, PATCH_SCORES, TUNED
 
 RIDGE = 0.3
 LEAST_CONFIDENCE = 0.4  # A less confident pre-label is not trained on.
@@ -24,7 +25,7 @@ NOVEL_SHARE, LEAST_VALIDATED = 0.01, 10
 
 # Features are passed by these names. The first is from before the tuned layers. The last two are scores for each tag:
 # from its best patches, and from the image-text model's regions.
-FROZEN, TUNED, IMAGE_TEXT, PATCH_SCORES, REGION_SCORES = "frozen", "tuned", "image-text", "patches", "regions"
+IMAGE_TEXT, REGION_SCORES = "image-text", "regions"
 LOG_ODDS_SCALES = {PATCH_SCORES: TAG_SHARPNESS, REGION_SCORES: 1}
 Features = Mapping[str, np.ndarray]
 

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +10,9 @@ import numpy as np
 from rsel_backend.encoders.graphs.onnx_graph import Value
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
 from rsel_backend.errors import InputError, RselError
-from rsel_backend.jobs.calls import TunerFactory, tune
-from rsel_backend.jobs.encoding import Encoders, Report, batches, fetch_model, fetched, prefetched, rows_or_mean
-from rsel_backend.jobs.training import run_training
+from rsel_backend.jobs.encoding import Encoders, Report, batches, fetch_model, rows_or_mean
+from rsel_backend.jobs.student import CROPS_PER_CALL, Student
+from rsel_backend.jobs.tuning_calls import CachedTokens, Schedule, TunerFactory, exported_features, exports_in_8_bits
 from rsel_backend.model.checkpoint import checkpoint
 from rsel_backend.model.classifier import HeadType, fit_classifier
 from rsel_backend.model.image_text_branch import (
@@ -24,17 +22,15 @@ from rsel_backend.model.image_text_branch import (
     needs_branch,
     whole_image_branch,
 )
-from rsel_backend.model.student_calls import TokenFile, exports_in_8_bits, features_of
-from rsel_backend.model.student_graph import TunedDinov2, student_graph
+from rsel_backend.model.student_graph import student_graph
 from rsel_backend.model.training_set import TrainingLabel, TrainingSet
 
 MOST_TRAINING_IMAGES = 6_000
 # Each training image is used in up to three crops, until there are this many crops in all.
 MOST_CROPS, ENOUGH_CROPS = 3, 3_000
-N_EPOCHS, LEAST_SEEN, MOST_SEEN = 6, 600, 10_000
+N_VIEWS = 6  # how often the training sees each image, in any of its crops
 # The validation images are not trained on, and calibrate the model's confidence.
 VALIDATION_SHARE, MOST_VALIDATION_IMAGES = 0.08, 300
-FILES_PER_CALL, CROPS_PER_CALL = 16, 128
 
 
 class TrainingInput(NamedTuple):
@@ -51,6 +47,9 @@ class TrainingInput(NamedTuple):
     report: Report
     note: Callable[[str], None]
 
+    def student(self, factory: TunerFactory) -> Student:
+        return Student(self.encoders, factory, self.data.files, self.report)
+
 
 class ExportedModel(NamedTuple):
     graph: bytes
@@ -64,38 +63,39 @@ def train_student(
     given: TrainingInput,
     head: HeadType,
     targets: Mapping[bytes, np.ndarray],
-    tuner_factory: TunerFactory,
+    student: Student,
     make_branch: Callable[[BranchInput], ImageTextBranch] = whole_image_branch,
 ) -> ExportedModel:
     """`targets` has each class's probability, or -1, for the labelled, pre-labelled and held-out images."""
     encoders, executor = given.encoders, given.encoders.executor
     image_text = _image_text_encoder(given)
     training, validation = _split(given, targets, np.random.default_rng(given.seed))
-    pretrained = fetch_model(encoders.frozen_layers)
-    # `rsel prune` looks in this folder, so it removes what a killed run leaves.
-    (home := encoders.settings.data_dir / "tuned").mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="training-", dir=home) as folder:
-        tokens = TokenFile(encoders.frozen_layers.pinned, Path(folder, "tokens"))
-        n_crops = min(MOST_CROPS, math.ceil(ENOUGH_CROPS / len(training)))
-        if not (crops := _add_crops(given, tokens, training, n_crops, "Preparing the training images")):
-            raise InputError(ALL_GONE)
-        learnt, n_training = list(dict.fromkeys(crops)), len(crops)
-        crops += _add_crops(given, tokens, [*validation, *given.held_out], 1, "Preparing the validation images")
-        table = np.stack([targets[content] for content in crops])
-        n_seen = min(max(N_EPOCHS * len(training), LEAST_SEEN), MOST_SEEN)
-        train = partial(tune, tuner_factory, tokens.model, tokens.read, head.tuning_targets(table[:n_training]), n_seen)
-        tuned = run_training(executor, folder, train, partial(given.report, "Training the model"))
-        in_8_bits = executor.run(exports_in_8_bits, tokens, tuner_factory, tuned)
-        rows = batches(range(len(crops)), CROPS_PER_CALL, partial(given.report, "Calibrating the model"))
-        parts = [executor.run(features_of, tokens, tuned, in_8_bits, batch) for batch in rows]
+    # This refuses a model that cannot be exported, before the slow work.
+    executor.run(exports_in_8_bits, student.backbone, b"")
+    n_crops = min(MOST_CROPS, math.ceil(ENOUGH_CROPS / len(training)))
+    if not (crops := student.crops(training, n_crops, "Preparing the training images")):
+        raise InputError(ALL_GONE)
+    learnt, n_training = list(dict.fromkeys(crop.content for crop in crops)), len(crops)
+    crops += student.crops([*validation, *given.held_out], 1, "Preparing the validation images")
+    contents = [crop.content for crop in crops]
+    table = np.stack([targets[content] for content in contents])
+    wanted = head.tuning_targets(table[:n_training])
+    tuned = student.train(
+        crops[:n_training], wanted, Schedule(N_VIEWS / n_crops), f"model {id(student)}", "Training the model"
+    )
+    in_8_bits = executor.run(exports_in_8_bits, student.backbone, tuned)
+    parts = [
+        executor.run(exported_features, CachedTokens(student.backbone, batch), tuned, in_8_bits)
+        for batch in batches(crops, CROPS_PER_CALL, partial(given.report, "Calibrating the model"))
+    ]
     features, branch = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, None
-    held_out, is_training = np.array([each in given.held_out for each in crops]), np.arange(len(crops)) < n_training
+    held_out, is_training = np.array([each in given.held_out for each in contents]), np.arange(len(crops)) < n_training
     fit = partial(fit_classifier, head, targets=table, training=is_training, held_out=held_out, seed=given.seed)
     classifier, names = fit(features), [encoders.frozen_layers.name]
     if image_text:
-        files = {content: given.data.files[content] for content in crops}
+        files = {content: given.data.files[content] for content in contents}
         branch = make_branch(BranchInput(encoders, files, {each: targets[each] for each in training}, given.report))
-        features |= {name: rows_or_mean(each, branch.contents, crops) for name, each in branch.features.items()}
+        features |= {name: rows_or_mean(each, branch.contents, contents) for name, each in branch.features.items()}
         with_branch, judged = fit(features), ~is_training & ~held_out
         unseen = {name: each[judged] for name, each in features.items()}
         if given.best or needs_branch(with_branch, classifier, unseen, table[judged]):
@@ -103,7 +103,7 @@ def train_student(
         else:
             branch = None
 
-    backbone = TunedDinov2(pretrained, in_8_bits, tuned)
+    backbone = student.backbone.graph(in_8_bits, tuned)
 
     def in_graph(image: Value) -> dict[str, Value]:
         return backbone.of_image(image) | (branch.in_graph(image) if branch else {})
@@ -157,12 +157,3 @@ def _split(
         seen += (held := targets[content] > 0.5)
         turns.append(seen[held].min() if held.any() else len(turns) / len(seen))
     return [usable[row] for row in np.argsort(turns, kind="stable")[:MOST_TRAINING_IMAGES]], validation
-
-
-def _add_crops(given: TrainingInput, tokens: TokenFile, contents: list[bytes], n_crops: int, step: str) -> list[bytes]:
-    """Add the images to the token file. Returns the content of each crop, since a file may be gone."""
-    crops, fetch = [], partial(fetched, given.data.files)
-    for batch in prefetched(fetch, contents, FILES_PER_CALL, partial(given.report, step)):
-        for place in given.encoders.executor.run(tokens.append, [data for _, data in batch], n_crops):
-            crops += [batch[place][0]] * n_crops
-    return crops

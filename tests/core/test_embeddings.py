@@ -7,7 +7,7 @@ import pytest
 
 from rsel_backend import Campaign
 from rsel_backend.core import classifier
-from rsel_backend.core.embeddings import Embeddings
+from rsel_backend.core.embeddings import Embeddings, StudentRows
 from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.learn.confidence import accuracy_interval
 from rsel_backend.core.learn.names import Names
@@ -122,6 +122,20 @@ def test_a_student_passes_on_what_the_embedded_rows_teach_and_knows_when_it_errs
     assert np.mean(list(doubts.values())) == pytest.approx(1 - right[unseen].mean(), abs=0.06)
     assert right[sorted(doubts, key=doubts.get)[:200]].mean() > right[unseen].mean() + 0.05
     assert (result.confidence[unseen] <= 1 - np.array(list(doubts.values())) + 1e-6).all()
+
+
+def test_a_student_with_tuned_features_is_judged_on_rows_that_they_were_not_trained_on():
+    """The tuned features of the trained rows give their class away. The last rows have arrived since."""
+    campaign, truth, alone = taught_pool(spread=4)
+    embedded, rows = campaign.state.loop.context.job_result, np.arange(len(truth) - 9)
+    trained, noise = (rows % 2 == 0) & (rows % 8 > 0), np.random.default_rng(1).normal(0, 0.35, (len(rows), 4))
+    features = (truth[rows, None] == np.unique(truth)) + np.where(trained[:, None], noise / 9, noise)
+    with_embeddings(campaign, embedded.embeddings, embedded.rows, StudentRows(rows, features.astype("f4"), trained))
+    result, doubts = campaign.prelabel(), campaign.state.loop.fit.doubts
+    right, unseen = result.labels == truth, rows[1::2].tolist()
+    assert list(doubts) == unseen and right[unseen].mean() > 0.9 > 0.7 > alone[unseen].mean()
+    assert np.mean(list(doubts.values())) == pytest.approx(1 - right[unseen].mean(), abs=0.04)
+    assert all(result.labels) and len(set(campaign.propose(20))) == 20
 
 
 def test_no_student_overrules_a_representative_where_that_was_asked_for():

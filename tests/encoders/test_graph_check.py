@@ -17,11 +17,10 @@ from rsel_backend.encoders.pretrained.frozen_layers import SIDE, FrozenLayers
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder, unpack_regions
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder
+from rsel_backend.encoders.tuned_graph import TUNED, TunedDinov2
 from rsel_backend.encoders.tuning import TunedLayers, Tuner
 from rsel_backend.errors import InputError
-from rsel_backend.model import student_calls
-from rsel_backend.model.classifier import TUNED
-from rsel_backend.model.student_graph import TunedDinov2
+from rsel_backend.jobs.tuning_calls import Backbone, exports_in_8_bits
 from tests.support.data import COLOURS, scenery
 from tests.support.models import tiny_dinov2, tiny_siglip
 
@@ -87,7 +86,10 @@ def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
     assert least_cosine(whole.run(pixels), last[:, 0]) > 0.999
     tokens, layers = frozen.unpack(frozen.encode(pixels)), TunedLayers(tmp_path, exact=True)
     pooled = torch.cat([last[:, 0], last[:, 1 + n_registers :].mean(dim=1)], dim=1)
-    assert len(tokens) == len(pixels) and least_cosine(layers.encode(tokens), pooled) > 0.999
+    assert (
+        len(tokens) == len(pixels)
+        and least_cosine(layers.pooled(torch.tensor(tokens)).detach().numpy(), pooled) > 0.999
+    )
 
     tile = IMAGES[0].resize((16 * 22,) * 2)
     first_read = stock(model, [np.asarray(tile)]).hidden_states[patches.depths[0]][0, 1 + n_registers :]
@@ -108,20 +110,21 @@ def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
 def test_an_exported_encoder_is_rounded_only_if_its_tuned_layers_bear_it(make, in_8_bits, tmp_path):
     make(pretrained := tmp_path / "model")
     frozen, layers = FrozenLayers(str(pretrained)), TunedLayers(pretrained, exact=True)
-    tokens, tuned = student_calls.TokenFile(str(pretrained), tmp_path / "tokens"), layers.weights()
-    rounded = student_calls.exports_in_8_bits(tokens, lambda: (TunedLayers, Tuner), tuned)
+    backbone, tuned = Backbone(lambda: (TunedLayers, Tuner), str(pretrained), SIDE, tmp_path), layers.weights()
+    rounded = exports_in_8_bits(backbone, tuned)
     assert (frozen.graph.form, rounded) == (INT8, in_8_bits)
     pixels = frozen.prepare(IMAGES[0])
     found = exported(lambda image: TunedDinov2(pretrained, in_8_bits, tuned).of_image(image)[TUNED], pixels)
-    assert least_cosine(found, layers.encode(frozen.unpack(frozen.encode([pixels])))) > 0.999
+    wanted = layers.pooled(torch.from_numpy(frozen.unpack(frozen.encode([pixels])))).detach().numpy()
+    assert least_cosine(found, wanted) > 0.999
 
 
 def test_tuning_drops_patches_but_never_a_register(tmp_path):
     tiny_dinov2(tmp_path, n_registers=3)
     tokens = np.arange(53, dtype=np.float32)[None, :, None] + np.zeros((4, 1, 32), np.float32)
-    tuner, seen = Tuner(TunedLayers(tmp_path), tokens, np.arange(4) % 2), []
-    tuner.layers.register_forward_pre_hook(lambda _, given: seen.append(given[0][..., 0]))
-    tuner.augmented_features(tuner.tokens)
+    tuner, seen = Tuner(TunedLayers(tmp_path), tokens, np.arange(4) % 2, 1, 1e-4), []
+    tuner.layers.layers[0].register_forward_pre_hook(lambda _, given: seen.append(given[0][..., 0]))
+    tuner.augmented_features(torch.from_numpy(tokens))
     assert seen[0].shape == (4, 4 + 24) and (seen[0][:, :4] == torch.arange(4)).all()
 
 

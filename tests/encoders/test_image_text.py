@@ -52,10 +52,10 @@ def test_the_frozen_and_tuned_layers_make_the_whole_model_and_tuning_separates_t
     )
     with torch.no_grad():
         whole = model(scaled.permute(0, 3, 1, 2)).pooler_output.numpy()
-    assert cosines(layers.encode(tokens)[:, :32], whole).min() > 0.95
+    assert cosines(layers.encode(tokens), whole).min() > 0.95
 
     classes = np.arange(24) % 3
-    tuner = Tuner(layers, tokens, classes)
+    tuner = Tuner(layers, tokens, classes, 8, 1e-4)
     before = tuner.loss(0, torch.arange(24)).item()
     assert list(tuner.steps())[-1] == tuner.n_steps
     assert tuner.loss(0, torch.arange(24)).item() < 0.7 * before

@@ -9,12 +9,13 @@ import pytest
 from rsel_backend.encoders import tuning
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.encoders.settings import MediaSettings
-from rsel_backend.errors import UnreadableImage
-from rsel_backend.jobs import model_selection
+from rsel_backend.errors import RselError, UnreadableImage
+from rsel_backend.jobs import model_selection, tuning_calls
 from rsel_backend.jobs.embedding_job import EmbeddingJob
 from rsel_backend.jobs.encoding import Encoders
 from rsel_backend.jobs.job import JobInput
-from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, TUNED
+from rsel_backend.jobs.objective import FIRST, IMAGE_TEXT, TUNED, expected_error, surest_prelabels
+from rsel_backend.jobs.student import Student
 from rsel_backend.jobs.text_search import similarities
 from rsel_backend.jobs.tuning_record import TuningFolder, n_unchanged, prune_tuning_folders
 from rsel_backend.kinds.tags.objective import TagObjective
@@ -82,7 +83,7 @@ def test_a_version_is_made_when_due_and_reused_until_then(bench):
 def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, monkeypatch):
     bench.see(lambda content: np.array(COLOURS[TRUTH[content]]) + np.random.default_rng(content[0]).random(3))
     monkeypatch.setattr(
-        tuning.TunedLayers, "encode", lambda _, tokens: np.random.default_rng(0).random((len(tokens), 64), np.float32)
+        tuning_calls, "encode_tuned", lambda tokens, _: np.random.default_rng(0).random((len(tokens), 32), np.float32)
     )
     assert (bench.run(first(60)), "start_training" in bench.executor.calls, bench.versions()) == (None, True, 0)
     assert (bench.run(first(60)), bench.executor.calls) == (None, [])
@@ -90,18 +91,18 @@ def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, m
 
 
 def test_only_a_winner_embeds_the_whole_pool_and_a_loser_waits_for_more_labels(bench, monkeypatch):
-    encoded, real = [], tuning.TunedLayers.encode
+    encoded, real = [], tuning_calls.encode_tuned
     monkeypatch.setattr(model_selection, "MOST_COMPARED", 10)
     monkeypatch.setattr(model_selection, "LEAD_TO_TUNE", 1e9)
     monkeypatch.setattr(
-        tuning.TunedLayers, "encode", lambda own, tokens: encoded.append(len(tokens)) or real(own, tokens)
+        tuning_calls, "encode_tuned", lambda tokens, file: (file and encoded.append(len(tokens))) or real(tokens, file)
     )
-    assert (bench.run(first(50)), sum(encoded[1:])) == (None, 60)  # The first call starts the training.
+    assert (bench.run(first(50)), sum(encoded)) == (None, 60)
     assert (bench.run(first(70)), bench.executor.calls) == (None, [])
     monkeypatch.setattr(model_selection, "LEAD_TO_TUNE", 1)
     encoded.clear()
     made = bench.run(first(80))
-    assert (TUNED in made.used, made.n_images, sum(encoded[1:])) == (True, len(TRUTH), len(TRUTH))
+    assert (TUNED in made.used, made.n_images, sum(encoded)) == (True, len(TRUTH), len(TRUTH))
 
 
 def test_tags_tune_the_encoder_too_and_a_correction_leaves_no_trace(bench):
@@ -132,6 +133,49 @@ def test_a_corrected_label_leaves_no_trace(bench, tmp_path_factory):
     assert misled.key != mended.key == clean.key
     np.testing.assert_allclose(mended.embeddings.features, clean.embeddings.features, atol=1e-5)
     assert (bench.run({}), bench.stages, bench.versions()) == (None, [None, None], 0)
+
+
+def test_a_few_corrections_among_many_labels_wait_for_the_next_training(bench, monkeypatch):
+    monkeypatch.setattr(model_selection, "CHANGED_SHARE", 0.05)
+    misled = bench.run(first(60) | {TRAINED: "grey" if TRUTH[TRAINED] == "red" else "red"})
+    assert (bench.run(first(60)).key, bench.executor.calls) == (misled.key, [])
+    bench.run(first(100))
+    assert len(TuningFolder(bench.folder, "pool").read().version.trained_on) > 60
+
+
+def lessons_of(bench, monkeypatch, labels):
+    """Return the crops that the student is given, each with its class's number."""
+    lessons = {}
+
+    def spy(_, crops, targets, *rest):
+        lessons.update(zip(crops, targets.tolist(), strict=True))
+        raise RselError("seen")
+
+    monkeypatch.setattr(Student, "train", spy)
+    bench.run(labels)
+    return lessons
+
+
+def test_the_student_learns_crops_of_the_labels_and_the_surest_prelabels_but_no_held_out_label(bench, monkeypatch):
+    bench.see(lambda content: np.array(COLOURS[TRUTH[content]]) + 20 * np.random.default_rng(content[0]).random(3))
+    labels, lessons = first(60), lessons_of(bench, monkeypatch, first(60))
+    held = [content for content in labels if not content[-1] % model_selection.HELD_OUT_OF]
+    assert {crop for crop in lessons if crop.content in labels} == {
+        (content, number) for content in labels.keys() - held for number in range(4)
+    }
+    assert 0.5 < sum(crop.content not in labels for crop in lessons) / (len(TRUTH) - 60) < 0.9
+    assert len({(TRUTH[crop.content], code) for crop, code in lessons.items()}) == len(COLOURS)
+    swapped = labels | dict(zip(held, map(labels.get, [*held[1:], held[0]]), strict=True))
+    assert swapped != labels and lessons_of(bench, monkeypatch, swapped) == lessons
+
+
+def test_the_better_teacher_gives_the_prelabels_and_one_that_only_guesses_gives_few():
+    truth, noise = np.arange(400) % 4, np.random.default_rng(0).standard_normal((400, 8))
+    labels, clear = {row: OneClass("abcd"[truth[row]]) for row in range(100)}, np.eye(8)[truth] + noise / 9
+    found = surest_prelabels(labels, None, [[noise], [clear]])
+    assert len(found) == 4 * 53 and all(answer.text == "abcd"[truth[row]] for row, answer in found.items())
+    assert len(surest_prelabels(labels, None, [[noise]])) < 30
+    assert expected_error(labels, clear) < 0.1 < 0.6 < expected_error(labels, noise)
 
 
 @pytest.mark.parametrize("fault", ["continue_training", "encode_tuned", "best_combination", "full disk"])
@@ -208,6 +252,33 @@ def test_the_sample_is_of_originals_and_grows_with_the_labels_and_loses_no_image
     monkeypatch.setattr("rsel_backend.jobs.embedding_job.LABELS_PER_SAMPLE", 10)
     wanted = {*first(10), *originals[:40], copies[-1]}
     assert large(given={"copies": copies, "embedded": copies[-1:]}).places.keys() == wanted
+
+
+def test_a_running_project_adds_a_tenth_of_the_pool_at_a_time_so_that_tuning_can_start(large):
+    sample = large().places.keys()
+    doubts = dict.fromkeys(TRUTH.keys() - sample, 0.9)
+    assert len(large(staged=True, doubts=doubts).places) == len(sample) + 12
+    assert len(large(doubts=doubts).places) > 0.95 * len(TRUTH)
+
+
+def test_where_much_is_doubted_the_tuned_encoder_sees_all_and_the_slow_one_only_a_tenth(bench, large, monkeypatch):
+    """The tuned encoder is of no use beside the slow one here, and is the student all the same."""
+    monkeypatch.setattr(model_selection, "LEAD_TO_TUNE", 1e9)
+    run = partial(bench.run, text_model="colours")
+    sample = run(first(40)).places.keys()
+    unseen = sorted(TRUTH.keys() - sample)
+    assert run(first(40), doubts=dict.fromkeys(unseen, 0.001)).student is None
+    doubts = dict.fromkeys(unseen, 0.5) | dict.fromkeys(unseen[:12], 0.9)
+    made = run(first(40), doubts=doubts)
+    assert (made.places.keys(), made.student.vectors.keys(), TUNED in made.used) == (sample, TRUTH.keys(), False)
+    assert made.key != bench.stages[0].key and TRAINED in made.student.trained
+    for _ in range(2):
+        made = run(first(40), doubts=doubts)
+        assert (made.places.keys(), len(bench.stages)) == ({*sample, *unseen[:12]}, 1)
+    renewed = run(first(70))
+    assert bench.stages[0].student.key == made.student.key != renewed.student.key
+    assert (renewed.student.vectors.keys(), bench.versions(), bench.warnings) == (TRUTH.keys(), 1, [])
+    assert (run({}).student, bench.versions()) == (None, 0)
 
 
 def test_with_no_slow_encoder_a_large_pool_is_covered_whole(large):

@@ -25,12 +25,11 @@ from rsel_backend.encoders.pretrained.frozen_layers import TAG_SHARPNESS, Frozen
 from rsel_backend.encoders.pretrained.patch_graph import patch_map
 from rsel_backend.encoders.pretrained.patches import PatchEncoder, PatchMap
 from rsel_backend.encoders.tag_tuning import TunedTagLayers
+from rsel_backend.encoders.tuned_graph import PATCH_SCORES, TunedDinov2
 from rsel_backend.formats.layout import Item, Size
 from rsel_backend.formats.objects.writing import LAYOUTS
 from rsel_backend.labels.boxes import boxed
 from rsel_backend.labels.objects import Objects
-from rsel_backend.model.classifier import PATCH_SCORES
-from rsel_backend.model.student_graph import TunedDinov2
 from tests.support.boxed import painted, scattered
 from tests.support.data import scenery
 from tests.support.models import small_students, tiny_dinov2

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rsel_backend.model.classifier import PATCH_SCORES, REGION_SCORES, Classifier
+from rsel_backend.encoders.tuned_graph import PATCH_SCORES
+from rsel_backend.model.classifier import REGION_SCORES, Classifier
 from rsel_backend.model.image_text_branch import needs_branch
 
 

@@ -114,13 +114,13 @@ def test_held_out_labels_change_nothing_that_it_answers(monkeypatch):
     """Not even through the pre-labels."""
     taught = []
 
-    def spy(given, tokens, contents, *_):
-        taught.append((contents, dict(given.prelabels), dict(given.labels)))
+    def spy(student, crops, targets, *_):
+        taught.append((student.backbone.resolution, crops, targets.tolist()))
         raise RselError("seen")
 
     run("train", "pool", "--labels", "labels.csv")
     held = json.loads(Path("model/model.json").read_text())["accuracy"]["images"]
-    monkeypatch.setattr(student, "_add_crops", spy)
+    monkeypatch.setattr(student.Student, "train", spy)
     with Path("labels.csv").open(encoding="utf-8") as file:
         labels = {each["path"]: each["label"] for each in csv.DictReader(file)}
     for own in labels, labels | dict(zip(held, map(labels.get, [*held[1:], held[0]]), strict=True)):

@@ -10,10 +10,10 @@ def fit_of(campaign):
     return campaign.state.loop.fit
 
 
-def with_embeddings(campaign, embeddings, rows=None):
+def with_embeddings(campaign, embeddings, rows=None, student=None):
     """Gives the campaign these embeddings of `rows`, or of all its rows, as a job would."""
     loop, rows = campaign.state.loop, np.arange(len(campaign)) if rows is None else rows
-    loop.use(loop.context._replace(job_result=EmbeddedRows(rows, embeddings)))
+    loop.use(loop.context._replace(job_result=EmbeddedRows(rows, embeddings, student)))
     return campaign
 
 

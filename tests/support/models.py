@@ -71,7 +71,7 @@ def small_students(monkeypatch, folder, **sizes):
     tiny_dinov2(folder / "dinov2", **sizes)
     monkeypatch.setenv("RSEL_TUNED_MODEL", str(folder / "dinov2"))
     monkeypatch.setattr("rsel_backend.encoders.embedding.Encoder", PixelEncoder)
-    monkeypatch.setattr("rsel_backend.model.student.MOST_SEEN", 160)
+    monkeypatch.setattr("rsel_backend.encoders.tuning.MOST_SEEN", 160)
     for module in ("cli.train", "service.web.downloads", "service.web.releases"):
         monkeypatch.setattr(f"rsel_backend.{module}.WorkerProcess", InProcess)
 

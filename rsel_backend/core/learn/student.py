@@ -1,4 +1,4 @@
-"""Teach a model of the first encoder's features from the pre-labels that the slow encoders gave a part of the pool."""
+"""Teach a model of a fast encoder's features from the pre-labels that the slow encoders gave a part of the pool."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -27,11 +27,16 @@ class Student(NamedTuple):
     novelty: np.ndarray
 
 
-def distil(pool: Pool, taught: Labelled, confidence: np.ndarray, rng: np.random.Generator) -> Student:
-    """`taught` has the teacher's class for some rows, and `confidence` the probability that each is right."""
+def distil(
+    pool: Pool, taught: Labelled, confidence: np.ndarray, trained: np.ndarray, rng: np.random.Generator
+) -> Student:
+    """`taught` has the teacher's class for some rows, and `confidence` the probability that each is right.
+
+    The features remember the classes of the `trained` ones, so those cannot show how often the student is right.
+    """
     order = rng.permutation(len(taught.rows))
     spare = np.delete(order, np.unique(taught.classes[order], return_index=True)[1])  # Each class keeps a row.
-    held = spare[: min(len(order) // HELD_OUT_OF, MOST_HELD_OUT)]
+    held = spare[~trained[spare]][: min(len(order) // HELD_OUT_OF, MOST_HELD_OUT)]
     source = Labelled(np.delete(taught.rows, held), np.delete(taught.classes, held))
     hyper = replace(pool.hyper, arbiter=False)
     predictions = refine(pool, pool.smoothed, source, rng, hyper=hyper)

@@ -35,6 +35,8 @@ class Pretrained:
     A `portable` one stays on the CPU, so that every node of a cluster gives the same features.
     """
 
+    options: tuple[int, ...] = ()  # what its constructor takes after the name, so that another process can make it
+
     def __init__(self, name: str, *, portable: bool = False) -> None:
         self.name, self.portable, self._pinned = name, portable, ""
 

@@ -1,5 +1,6 @@
 """The layers of DINOv2 that tuning leaves alone. Their output is cached, so each tuning redoes only the rest."""
 
+import zlib
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -17,19 +18,30 @@ if TYPE_CHECKING:
 SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
 # A tuned tag is scored by the cosines of its best few patches, which are then scaled up into log odds.
 N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
+# A crop keeps at least about this share of each side. Nothing is mirrored, since a class may depend on its direction.
+LEAST_CROP = 0.65
 
 
 class FrozenLayers(Pretrained):
     """They always run on the CPU, so that the tuned layers are trained on the very tokens that they get later."""
 
-    side = SIDE
+    def __init__(self, name: str, resolution: int = SIDE, crop: int = 0, *, portable: bool = False) -> None:
+        """`crop` numbers an image's random crops, and 0 is the whole. It is squashed to `resolution` pixels a side."""
+        super().__init__(name, portable=portable)
+        self.resolution, self.crop, self.options = resolution, crop, (resolution, crop)
+        self.side = 2 * resolution if crop else resolution  # An image is decoded at no less than this.
 
     @property
     def key(self) -> str:
-        return f"{self.version} {SIDE}px stem"
+        return f"{self.version} {self.resolution}px stem" + (f" crop {self.crop}" if self.crop else "")
 
     def prepare(self, image: Image.Image) -> np.ndarray:
-        return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BICUBIC, reducing_gap=3))
+        if self.crop:
+            rng = np.random.default_rng([self.crop, zlib.crc32(image.tobytes())])
+            sides = np.clip(rng.uniform(LEAST_CROP, 0.95) * rng.uniform(0.9, 1.1, 2), 0, 1) * image.size
+            corner = rng.random(2) * (image.size - sides)
+            image = image.crop((*np.floor(corner).tolist(), *np.ceil(corner + sides).tolist()))
+        return np.asarray(image.resize((self.resolution,) * 2, Image.Resampling.BICUBIC, reducing_gap=3))
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         """Return each image's tokens in half precision, packed in pairs into the float32s that the cache holds."""
@@ -38,7 +50,7 @@ class FrozenLayers(Pretrained):
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         """From the results of `encode` to (n, tokens, d)."""
         config = dinov2_config(self.folder)
-        n_tokens = 1 + n_registers(config) + (SIDE // config["patch_size"]) ** 2
+        n_tokens = 1 + n_registers(config) + (self.resolution // config["patch_size"]) ** 2
         return packed.view("<f2").reshape(-1, n_tokens, config["hidden_size"])
 
     @property
@@ -51,7 +63,7 @@ class FrozenLayers(Pretrained):
 
         return checked_dinov2(
             self.folder,
-            SIDE,
+            self.resolution,
             lambda model, tokens: model.layers(tokens, range(self.depth)).unsqueeze(0),
             lambda stock: partial(stock.tokens, depth=self.depth),
         )

@@ -12,9 +12,9 @@ from rsel_backend.core.tags.base_models import Source
 from rsel_backend.core.tags.deciding import Rules
 from rsel_backend.core.tags.model import TagInputs, losses, untuned_odds, with_tuned
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
-from rsel_backend.jobs.calls import TunerFactory
 from rsel_backend.jobs.encoding import Encoders, Report
 from rsel_backend.jobs.objective import TUNED, Comparison, ImageTextFeatures, winner
+from rsel_backend.jobs.tuning_calls import TunerFactory
 from rsel_backend.kinds.tags.estimator import as_asked
 from rsel_backend.kinds.tags.regions import RegionReader
 from rsel_backend.labels.tags import TagSet

@@ -30,6 +30,5 @@ class TagTrainer(Trainer):
             targets = {content: chances[rows[content]].astype(np.float32) for content in given.prelabels}
         ticks = TagObjective(given.classes).targets([cast(TagSet, each.answer) for each in labels.values()])
         targets |= dict(zip(labels, ticks.astype(np.float32), strict=True))
-        return train_student(
-            given, MultiLabel(), targets, tag_tuner, partial(region_branch, given.classes, given.data.words)
-        )
+        branch = partial(region_branch, given.classes, given.data.words)
+        return train_student(given, MultiLabel(), targets, given.student(tag_tuner), branch)

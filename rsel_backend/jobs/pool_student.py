@@ -1,0 +1,44 @@
+"""Let the tuned encoder see a whole pool, where the first encoder cannot learn what the slow one knows."""
+
+from collections.abc import Sequence, Set
+
+from rsel_backend.jobs.encoding import Encoders, Report
+from rsel_backend.jobs.job import JobInput, StudentFeatures
+from rsel_backend.jobs.model_selection import MOST_CHANGED, valid_record
+from rsel_backend.jobs.student import Student
+from rsel_backend.jobs.tuning_record import TuningFolder, Version, grouping
+
+# Its features count as there if it has seen this share of the images that the slow encoder has not. The rest are new.
+LEAST_SEEN = 0.5
+
+
+class PoolStudent:
+    def __init__(self, encoders: Encoders, folder: TuningFolder, job_input: JobInput, report: Report) -> None:
+        self._encoders, self._folder, self._input, self._report = encoders, folder, job_input, report
+        self._originals = sorted(job_input.files.keys() - set(job_input.copies))
+
+    @property
+    def version(self) -> Version | None:
+        """The newest one, even if the slow encoder does better without it."""
+        found = valid_record(self._encoders, self._folder, self._input).newest
+        return found if found and found.changed_share(grouping(self._input.labels)) <= MOST_CHANGED else None
+
+    def cached(self, embedded: Set[bytes]) -> StudentFeatures | None:
+        """Return its features if it has already seen the images beyond the `embedded` ones."""
+        if not ((version := self.version) and (others := set(self._originals) - embedded)):
+            return None
+        vectors = self._student(version).cached(sorted(self._input.files), self._folder.weights(version.key))
+        if len(others & vectors.keys()) < LEAST_SEEN * len(others):
+            return None
+        trained = set(map(bytes.fromhex, [*version.trained_on, *version.transferred]))
+        return StudentFeatures(f" {version.key} {len(vectors)}", vectors, trained)
+
+    def completed(self, embedded: Sequence[bytes]) -> StudentFeatures | None:
+        if version := self.version:
+            contents, weights = list(dict.fromkeys([*embedded, *self._originals])), self._folder.weights(version.key)
+            self._student(version).embed_missing(contents, weights, "Embedding the rest with the tuned encoder")
+        return self.cached(set(embedded))
+
+    def _student(self, version: Version) -> Student:
+        given = self._input
+        return Student(self._encoders, given.objective.tuner_factory, given.files, self._report, version.resolution)
