@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
-from pools import print_header, print_row
+from pools import print_header, print_row, shuffled
 
 from rsel_backend.encoders.cache import digest
 from rsel_backend.encoders.embedding import Embedder
@@ -58,8 +58,7 @@ def main() -> None:
     options.add_argument("folders", nargs="+", type=Path, help="each with a folder for each class")
     options.add_argument("--sizes", nargs="+", type=int, default=[10_000, 100_000])
     arguments = options.parse_args()
-    found = [path for folder in arguments.folders for path in sorted(folder.glob("*/*"))]
-    photos = [found[row] for row in np.random.default_rng(0).permutation(len(found))]
+    photos = shuffled(*arguments.folders)
     print_header(["Images", "Minutes", "Minutes of a processor", "Memory, GB", "Data folder, GB"])
     with TemporaryDirectory() as folder:
         pool, labels = Path(folder, "pool"), Path(folder, "labels.csv")

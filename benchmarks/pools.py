@@ -36,8 +36,8 @@ def pools(file: Path, arguments: argparse.Namespace, size: int = POOL_SIZE) -> I
         yield LabelledPool(seed, features[rows], truth[rows])
 
 
-def shuffled(folder: Path) -> list[Path]:
-    paths = sorted(folder.glob("*/*"))
+def shuffled(*folders: Path) -> list[Path]:
+    paths = [path for folder in folders for path in sorted(folder.glob("*/*"))]
     return [paths[row] for row in np.random.default_rng(0).permutation(len(paths))]
 
 

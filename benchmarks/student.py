@@ -1,4 +1,4 @@
-"""What a student saves and loses, beside the slow encoders on every image. The folder has a folder for each class.
+"""What a student saves and loses, beside the slow encoders on every image. Each folder has a folder for each class.
 
 It starts from an empty cache. The second run adds what the first left out, and its time includes the first's.
 """
@@ -20,11 +20,11 @@ from rsel_backend.jobs import embedding_job
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("folder", type=Path)
+    options.add_argument("folders", nargs="+", type=Path)
     options.add_argument("--images", type=int, default=10_000)
     options.add_argument("--labels", type=int, default=300)
     arguments = options.parse_args()
-    paths, labelled = shuffled(arguments.folder)[: arguments.images], range(arguments.labels)
+    paths, labelled = shuffled(*arguments.folders)[: arguments.images], range(arguments.labels)
     truth, unseen, started = np.array([path.parent.name for path in paths], object), None, time.process_time()
 
     def report(name: str, campaign: Campaign) -> None:

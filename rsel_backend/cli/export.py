@@ -8,7 +8,7 @@ from rsel_backend.cli.project_flags import ExportFlags, Format
 from rsel_backend.cli.releases import open_releases
 from rsel_backend.cli.text import note, split_names
 from rsel_backend.errors import InputError, RselError
-from rsel_backend.formats.safe_names import check_new_folder
+from rsel_backend.formats.safe_names import check_file_name, check_new_folder
 from rsel_backend.service.actions import export_formats, exporting
 from rsel_backend.service.actions.context import open_project
 from rsel_backend.service.actions.folder_home import Home
@@ -91,9 +91,9 @@ def _check_apart(flags: ExportFlags, form: Format, studio_dir: Path) -> None:
 def _check_output(output: Path, is_folder: bool, force: bool) -> None:
     if is_folder:
         check_new_folder(output)
-    elif output.is_dir() or not output.absolute().parent.is_dir():
-        raise InputError(f"cannot write {output}: give a file name in a folder that exists")
-    elif not force:
+        return
+    check_file_name(output)
+    if not force:
         files = [output, export_formats.votes_beside(output)]
         files += [export_formats.metadata_beside(output)] if output.suffix.lower() == ".json" else []
         for file in filter(Path.exists, files):

@@ -17,6 +17,7 @@ from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import InputError, RselError
 from rsel_backend.files import atomic
 from rsel_backend.formats.layout import Item, LabelFile, Layout
+from rsel_backend.formats.safe_names import check_file_name
 from rsel_backend.kinds.registry import kind_named
 from rsel_backend.labels.answer import Answer
 from rsel_backend.service.settings import load_settings
@@ -29,8 +30,7 @@ def embed(flags: EmbedFlags) -> None:
     output = flags.output
     if flags.folder.is_file():
         raise InputError(f"{flags.folder} is a file: give a folder of images")
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"cannot write {output}: give a file name in a folder that exists")
+    check_file_name(output)
     if output.exists() and output.suffix.lower() != ".npz":
         raise InputError(f"will not write over {output}: give a name that ends in .npz")
     images = ImageSet(flags.folder)

@@ -17,6 +17,7 @@ from rsel_backend.errors import InputError, RselError, UnreadableImage
 from rsel_backend.files import write_bytes
 from rsel_backend.formats.layout import Item, KnownClasses, Size
 from rsel_backend.formats.objects.writing import MASK_LAYOUTS
+from rsel_backend.formats.safe_names import check_file_name
 from rsel_backend.kinds.registry import kind_named
 from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.objects import Objects
@@ -101,8 +102,8 @@ def _of_project(flags: OutlineFlags) -> Iterator[tuple[list[BoxedImage], list[st
 
 
 def _check_output(output: Path | None, force: bool) -> None:
-    if output and (output.is_dir() or not output.absolute().parent.is_dir()):
-        raise InputError(f"cannot write {output}: give a file name in a folder that exists")
+    if output:
+        check_file_name(output)
     if output and output.exists() and not force:
         raise InputError(f"will not write over {output}: give --force or another name")
 

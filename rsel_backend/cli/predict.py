@@ -8,6 +8,7 @@ from rsel_backend.cli.text import note, print_files
 from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
 from rsel_backend.formats.layout import Item, Size
+from rsel_backend.formats.safe_names import check_file_name
 from rsel_backend.kinds.registry import KINDS
 from rsel_backend.model.description import GRAPH, read_description
 from rsel_backend.model.running import predict_images
@@ -20,8 +21,8 @@ def predict(flags: PredictFlags) -> None:
     if (kind := next((each for each in KINDS if each.name == name), None)) is None:
         raise InputError(f"the model is of {name!r}, which this release does not know: upgrade rsel-backend")
     answer = partial(kind.learner_type.trainer.answer, kind.form_type.answer)
-    if (output := flags.output) and (output.is_dir() or not output.resolve().parent.is_dir()):
-        raise InputError(f"cannot write {output}: give the name of a file, in a folder that exists")
+    if output := flags.output:
+        check_file_name(output)
     write = partial(write_bytes, output) if output else lambda data: print_files([data])
     folder, paths = (images.parent, [images.name]) if images.is_file() else (images, images_to_label(images, kind))
     result = predict_images(model, [folder / path for path in paths], shrink=flags.shrink)

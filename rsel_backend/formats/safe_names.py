@@ -13,6 +13,11 @@ _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\..*)?", re.IGNORECASE)
 _SPLIT_WORD = re.compile(r"(?<![^-._ 0-9])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)(?![^-._ 0-9])")
 
 
+def check_file_name(file: Path) -> None:
+    if file.is_dir() or not file.absolute().parent.is_dir():
+        raise InputError(f"cannot write {file}: give a file name in a folder that exists")
+
+
 def check_new_folder(folder: Path) -> None:
     if not folder.absolute().parent.is_dir():
         raise InputError(f"cannot write {folder}: the folder {folder.parent} does not exist")

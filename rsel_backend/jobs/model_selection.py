@@ -177,6 +177,8 @@ class ModelSelection:
         student, lessons = self._student, Lessons()
         if self._objective.has_student:
             beside = dict(zip(self._contents, self._table[IMAGE_TEXT], strict=True)) if IMAGE_TEXT in untuned else {}
+            # It never falls, since picks count against the one in use, and each change embeds the pool again.
+            student = student.at(max((each.resolution for each in self._record.versions), default=SIDE))
             student = student.at_best_resolution(self._labels, beside)
             lessons = self._with_targets(student, source, untuned)
         if not (crops := student.crops(source, lessons.n_crops, "Preparing the labelled images")):

@@ -17,11 +17,11 @@ from rsel_backend.jobs.training import run_training
 from rsel_backend.jobs.tuning_calls import Backbone, CachedTokens, Crop, Schedule, TunerFactory
 from rsel_backend.labels.answer import Answer
 
-# Each of these costs about twice the time and the disk of the one before.
 RESOLUTIONS = (SIDE, 196, 280)
-# For each step up, the loss must fall by this share and by so many standard errors. The share keeps out the small gain
-# that any other view has on picks, which are the images that the view in use finds hard.
-LEAST_GAIN, LEAD_TO_ENLARGE = 0.06, 1.5
+# Time and disk grow with the pixels, so the loss must fall by this share for each `SIDE` squared that is added, and by
+# so many standard errors. That also keeps out the small gain that any other view has on picks, which are the images
+# that the view in use finds hard.
+LEAST_GAIN, LEAD_TO_ENLARGE = 0.08, 1.5
 LEAST_JUDGED, MOST_JUDGED = 80, 400  # labels
 CROPS_PER_CALL, IMAGES_AT_ONCE = 64, 256
 ALL_GONE = "none of the images can be fetched again."
@@ -50,7 +50,7 @@ class Student:
         return type(self)(self._encoders, self.backbone.factory, self._files, self._report, resolution)
 
     def at_best_resolution(self, labels: Mapping[bytes, Answer], beside: Mapping[bytes, np.ndarray] = {}) -> Self:
-        """Compare the untuned layers on held-out classes. A gain must hold `beside` another encoder's features."""
+        """Try higher ones with the untuned layers. A gain must hold `beside` another encoder's features."""
         contents, best = sorted(labels)[:MOST_JUDGED], self
         if len(contents) < LEAST_JUDGED:
             return best
@@ -61,12 +61,12 @@ class Student:
             own = student.embed(contents, None, "Choosing the resolution")
             return self._encoders.executor.run(held_out_losses, by_row, None, [own, *others], untrained)
 
-        lowest, n_steps = losses_of(best), 0
-        for larger in map(self.at, RESOLUTIONS[1:]):
-            found, n_steps = losses_of(larger), n_steps + 1
-            is_large = found.mean() < (1 - n_steps * LEAST_GAIN) * lowest.mean()
-            if is_large and winner([lowest, found], n_steps * LEAD_TO_ENLARGE):
-                best, lowest, n_steps = larger, found, 0
+        lowest = losses_of(best)
+        for resolution in (each for each in RESOLUTIONS if each > self.backbone.resolution):
+            found, added = losses_of(larger := self.at(resolution)), resolution**2 - best.backbone.resolution**2
+            is_worth_it = found.mean() < (1 - LEAST_GAIN * added / SIDE**2) * lowest.mean()
+            if is_worth_it and winner([lowest, found], LEAD_TO_ENLARGE):
+                best, lowest = larger, found
         return best
 
     def crops(self, contents: Sequence[bytes], n_each: int, step: str) -> list[Crop]:

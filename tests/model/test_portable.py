@@ -163,7 +163,7 @@ def test_a_model_is_standard_unless_8_bits_are_asked_for_and_its_encoder_loads_i
 
     assert run("predict", "model", "photos", "-o", "found.csv").stdout == ""
     assert Path("found.csv").read_bytes() == run("predict", "model", "photos").stdout_bytes
-    with pytest.raises(InputError, match="give the name of a file"):
+    with pytest.raises(InputError, match="give a file name"):
         run("predict", "model", "photos", "-o", "photos")
 
 
