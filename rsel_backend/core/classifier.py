@@ -13,7 +13,7 @@ from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.names import ZeroShot
 from rsel_backend.core.learn.novelty import novel_groups
-from rsel_backend.core.learn.student import TOLERATED_DOUBT, Student, distil
+from rsel_backend.core.learn.student import Student, distil
 from rsel_backend.core.learn.suspects import LEAST_ODDS, held_out, mistake_odds
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.layout import layout
@@ -22,6 +22,8 @@ from rsel_backend.core.select.selectors import Selector, paper_model
 
 # An opinion of a label names that label's class, and this many of the likeliest.
 N_LIKELIEST = 3
+# So many rows for each pick count as the least sure. A student's row is not worth a pick below this chance of an error.
+ROWS_PER_PICK, LEAST_ERROR = 5, 0.2
 
 
 class LabelTransfer(Generic[L]):
@@ -261,11 +263,11 @@ class EmbeddedFit(Fit[L]):
     def pick(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
         if not self._embedded.can_serve(len(self.data.rows), targets, k):
             return self._first.pick(selector, targets, queued, k)
-        doubted = self._pick_doubted(selector, targets, queued, k)
+        unseen = self._pick_unseen(selector, targets, queued, k)
         own_targets, own_queued = (
             np.searchsorted(self._rows, each[np.isin(each, self._rows)]) for each in (targets, queued)
         )
-        return np.append(self._rows[self._inner.pick(selector, own_targets, own_queued, k - len(doubted))], doubted)
+        return np.append(self._rows[self._inner.pick(selector, own_targets, own_queued, k - len(unseen))], unseen)
 
     @cached_property
     def prelabels(self) -> Prelabels:
@@ -346,19 +348,19 @@ class EmbeddedFit(Fit[L]):
         student = distil(self._student_pool, source, np.array(confidence), trained, np.random.default_rng(data.seed))
         return student, np.fromiter(map(first.from_text, classes), object)
 
-    def _pick_doubted(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
-        """If the slow encoders have left many doubted rows unseen, those get picks in proportion to their errors."""
+    def _pick_unseen(self, selector: Selector, targets: np.ndarray, queued: np.ndarray, k: int) -> np.ndarray:
+        """The rows that only the student has seen get the share of the picks that they have of the least sure rows."""
         rows = np.intersect1d(targets, self._unseen)
         if not (len(rows) and self._student):
             return targets[:0]
-        doubts = self._student[0].doubts[self._places(rows)].astype(np.float32)
-        excess = max(doubts.sum() - TOLERATED_DOUBT * len(self.data.rows), 0)
-        n_errors = (1 - self.prelabels.confidence[np.intersect1d(targets, self._rows)]).sum()
-        if not (n_picks := min(int(k * excess / (excess + n_errors + 1)), k - 1, len(rows))):
+        errors = (1 - self.prelabels.confidence).astype(np.float32)
+        least_sure = targets[np.argsort(-errors[targets], kind="stable")[: ROWS_PER_PICK * k]]
+        share = (np.isin(least_sure, rows) & (errors[least_sure] > LEAST_ERROR)).mean()
+        if not (n_picks := min(int(k * share), k - 1, len(rows))):
             return targets[:0]
         known = np.intersect1d([*self.data.answers, *queued], self._student_rows)
         points, opened = (self._student_pool.smoothed[self._places(each)] for each in (rows, known))
-        return rows[selector.pick_points(points, doubts, opened, n_picks, self.data.picking_rng())]
+        return rows[selector.pick_points(points, errors[rows], opened, n_picks, self.data.picking_rng())]
 
 
 def _restricted(data: Dataset[L], embedded: EmbeddedRows) -> Dataset[L]:

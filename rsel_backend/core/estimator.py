@@ -152,7 +152,7 @@ class Fit(ABC, Generic[L]):
 
     @property
     def doubts(self) -> Mapping[int, float]:
-        """For rows that the slow encoders have not seen, the probability that they would change the pre-label."""
+        """For rows that the slow encoders have not seen, how much they should gain on the pre-label."""
         return {}
 
     @property

@@ -25,8 +25,7 @@ MOST_LABELLED = 0.8  # Labelled images take at most this share of the budget.
 LEAST_DISTILLED, N_SAMPLED = 3_000, 1_500
 LABELS_PER_SAMPLE = 600  # Picks use the sample up, so it grows by its first size after so many labels.
 LEAST_ADDED = 0.01  # Doubted images wait until they are this share of the pool, since each addition costs a round.
-# If more of the pool than this is doubted, the tuned encoder takes over as the student, since it is far faster than the
-# slow one. No more than this share then goes to the slow one. The share grows as the sample does.
+# If more of the pool than this is doubted, the tuned encoder takes over as the student before the slow one sees more.
 MOST_DOUBTED = 0.1
 
 
@@ -84,14 +83,12 @@ class EmbeddingJob:
         doubts = np.array([job_input.doubts[content] for content in unseen])
         originals = [content for content in shuffled if content not in job_input.copies]
         if is_slow and job_input.objective.has_student and len(originals) > LEAST_DISTILLED:
-            growth, order = 1 + len(labelled) // LABELS_PER_SAMPLE, most_doubted(doubts, len(originals))
-            shuffled, most = originals[: N_SAMPLED * growth], round(MOST_DOUBTED * growth * len(originals))
-            if self._student:
-                order = order[: max(most - len(cached.difference(labelled, shuffled)), 0)]
-            elif len(order) > most and self._pool_student.version:
+            order, most = most_doubted(doubts, len(originals)), round(MOST_DOUBTED * len(originals))
+            shuffled = originals[: N_SAMPLED * (1 + len(labelled) // LABELS_PER_SAMPLE)]
+            if len(order) > most and not self._student and self._pool_student.version:
                 order, self._wants_student = order[:0], True
-            elif staged:  # The next job adds more, unless labels have come by then for tuning.
-                order = order[:most]
+            # What these teach may settle other doubts, and a running project has new labels to tune on meanwhile.
+            order = order[:most] if staged else order
             order = order if len(order) >= LEAST_ADDED * len(originals) else order[:0]
         else:
             order = np.argsort(-doubts, kind="stable")

@@ -15,7 +15,7 @@ class JobInput(NamedTuple):
     scope: str  # It names the project or the folder.
     first_key: str  # the cache key of the first encoder, whose features are already there
     files: Mapping[bytes, Fetch]
-    doubts: Mapping[bytes, float]  # the probability that the slow encoders would change an image's pre-label
+    doubts: Mapping[bytes, float]  # how much the slow encoders should gain on each image's pre-label
     labels: Mapping[bytes, Answer]
     words: Mapping[str, str | None]  # the phrase that `words_for` gives for each class
     listed: bool = True  # whether `words` has all the classes, and not only those that have labels

@@ -261,7 +261,7 @@ def test_a_running_project_adds_a_tenth_of_the_pool_at_a_time_so_that_tuning_can
     assert len(large(doubts=doubts).places) > 0.95 * len(TRUTH)
 
 
-def test_where_much_is_doubted_the_tuned_encoder_sees_all_and_the_slow_one_only_a_tenth(bench, large, monkeypatch):
+def test_where_much_is_doubted_the_tuned_encoder_sees_all_before_the_slow_one_sees_more(bench, large, monkeypatch):
     """The tuned encoder is of no use beside the slow one here, and is the student all the same."""
     monkeypatch.setattr(model_selection, "LEAD_TO_TUNE", 1e9)
     run = partial(bench.run, text_model="colours")
@@ -272,9 +272,8 @@ def test_where_much_is_doubted_the_tuned_encoder_sees_all_and_the_slow_one_only_
     made = run(first(40), doubts=doubts)
     assert (made.places.keys(), made.student.vectors.keys(), TUNED in made.used) == (sample, TRUTH.keys(), False)
     assert made.key != bench.stages[0].key and TRAINED in made.student.trained
-    for _ in range(2):
-        made = run(first(40), doubts=doubts)
-        assert (made.places.keys(), len(bench.stages)) == ({*sample, *unseen[:12]}, 1)
+    made = run(first(40), doubts=doubts, staged=True)
+    assert (made.places.keys(), len(bench.stages)) == ({*sample, *unseen[:12]}, 1)
     renewed = run(first(70))
     assert bench.stages[0].student.key == made.student.key != renewed.student.key
     assert (renewed.student.vectors.keys(), bench.versions(), bench.warnings) == (TRUTH.keys(), 1, [])

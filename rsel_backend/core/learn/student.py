@@ -11,8 +11,10 @@ from rsel_backend.core.learn.novelty import novelty
 from rsel_backend.core.learn.transfer import Labelled, refine
 from rsel_backend.core.pool.pool import Pool
 
-# The slow encoders see more images until the student is expected to differ from them on this share of the pool.
-TOLERATED_DOUBT = 0.015
+# The slow encoders see more images until the student is expected to lose no more than this accuracy on the pool.
+TOLERATED_DOUBT = 0.01
+# Where the two differ and the teacher is wrong, the student is taken to be right this often.
+RIGHT_INSTEAD = 0.5
 # One of so many taught rows is held out, to learn how often the student agrees with its teacher.
 HELD_OUT_OF, MOST_HELD_OUT = 6, 800
 LOOSENESS = 4  # The prior of the confidence is for people's labels, so here it is this many times as wide.
@@ -22,7 +24,7 @@ class Student(NamedTuple):
     """Each array has an entry for each row of the pool."""
 
     classes: np.ndarray
-    doubts: np.ndarray  # the probability that the teacher would give another class
+    doubts: np.ndarray  # by how much the teacher is likelier to be right
     confidence: np.ndarray  # the probability that the class is right
     novelty: np.ndarray
 
@@ -44,13 +46,17 @@ def distil(
     novel, rows = novelty(pool, source, predictions), taught.rows[held]
     found = evidence(predictions, novel, source, classes)
     agrees = classes[rows] == taught.classes[held]
+    instead = RIGHT_INSTEAD * (1 - confidence[held])
     # The taught rows are mostly the doubted ones, so the teacher's confidence is carried over by the evidence, and not
     # by what lies nearby.
     agreement, right = (
         expit(found @ fitted_weights(found[rows], target, WEIGHTS, LOOSENESS * DEVIATIONS))
-        for target in (agrees, agrees * confidence[held])
+        for target in (agrees, np.where(agrees, confidence[held], instead))
     )
-    return Student(classes, 1 - agreement, np.minimum(right, agreement), np.clip(novel, 0, 1))
+    # A difference costs little where the teacher is unsure too. One sure case is added, in case there are few.
+    cost = (np.maximum(confidence[held] - instead, 0)[~agrees].sum() + 1) / ((~agrees).sum() + 1)
+    doubts = cost * (1 - agreement)
+    return Student(classes, doubts, np.minimum(right, 1 - doubts), np.clip(novel, 0, 1))
 
 
 def most_doubted(doubts: np.ndarray, n_pool: int) -> np.ndarray:
