@@ -44,7 +44,7 @@ class LabelTransfer(Generic[L]):
         self.pool: Pool | None = None
         self.pool_rows = np.empty(0, np.intp)  # those that the pool was last brought up to date with
         self._inner: LabelTransfer[L] | None = None
-        self._student: tuple[StudentRows, Pool] | None = None
+        self._student: tuple[object, Pool] | None = None
 
     def fit(self, data: Dataset[L], selector: Selector) -> "ClassFit[L] | EmbeddedFit[L]":
         first, embedded = ClassFit(data, self, selector), data.context.job_result
@@ -68,8 +68,9 @@ class LabelTransfer(Generic[L]):
         return self.pool
 
     def student_pool(self, student: StudentRows) -> Pool:
-        if self._student is None or self._student[0] is not student:
-            self._student = student, Pool.build(side_by_side([student.features]), self.hyper)
+        key = student.key, student.rows.tobytes()
+        if self._student is None or self._student[0] != key:
+            self._student = key, Pool.build(side_by_side([student.features]), self.hyper)
         return self._student[1]
 
     @cached_property

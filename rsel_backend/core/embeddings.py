@@ -34,6 +34,7 @@ class Embeddings(NamedTuple):
 class StudentRows(NamedTuple):
     """The tuned encoder's features of the whole pool, from which the rows that lack `Embeddings` are pre-labelled."""
 
+    key: str  # With the same key, a row has the same features.
     rows: np.ndarray  # in rising order
     features: np.ndarray
     trained: np.ndarray  # whether the encoder learnt the row's label or pre-label

@@ -66,7 +66,7 @@ class EmbeddingJob:
             if better := selection.update():
                 yield self._result(contents, table, image_text, selected := better)
             if (before := self._student) or self._wants_student:
-                self._student = self._pool_student.completed(contents)
+                self._student = self._pool_student.completed(contents, before)
                 if (before and before.key) != (self._student and self._student.key):
                     yield self._result(contents, table, image_text, selected)
         except (RselError, OSError) as error:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rsel_backend.core.embeddings import EmbeddedRows, Embeddings, StudentRows
+from rsel_backend.encoders.cache import digest
 from rsel_backend.jobs.encoding import Encoders, Fetch, Report
 from rsel_backend.jobs.objective import ClassObjective, Objective
 from rsel_backend.labels.answer import Answer
@@ -26,6 +27,7 @@ class JobInput(NamedTuple):
     paths: Mapping[str, bytes] = {}  # the image at each path, by which a team's own files name them
     copies: Collection[bytes] = ()  # the images that take their pre-label from a near-copy
     embedded: Collection[bytes] = ()  # those in the last result. They stay, or the results could go round in circles.
+    is_strict: bool = False  # whether tuned weights must go as soon as one of their labels does
     front: Sequence[bytes] = ()  # the images at the head of the queue
     n_picks: int | None = None  # If this is set, only enough images are processed to make this many picks.
     is_outdated: Callable[[], bool] = lambda: False  # whether a new batch has been labelled since the job began
@@ -59,9 +61,13 @@ class Job(Protocol):
 class StudentFeatures(NamedTuple):
     """The tuned encoder's features of a whole pool."""
 
-    key: str
+    version: str
     vectors: Mapping[bytes, np.ndarray]
     trained: Collection[bytes]  # the images whose label or pre-label it learnt
+
+    @property
+    def key(self) -> str:
+        return f" {self.version} {digest(b''.join(self.vectors)).hex()[:16]}"
 
     def by_row(self, contents: Mapping[int, bytes]) -> StudentRows | None:
         own = {row: contents[row] for row in sorted(contents) if contents[row] in self.vectors}
@@ -69,7 +75,7 @@ class StudentFeatures(NamedTuple):
             [self.vectors[each] for each in own.values()],
             [each in self.trained for each in own.values()],
         )
-        return StudentRows(np.array(list(own)), np.stack(features), np.array(trained)) if own else None
+        return StudentRows(self.key, np.array(list(own)), np.stack(features), np.array(trained)) if own else None
 
 
 class EmbeddingResult(NamedTuple):

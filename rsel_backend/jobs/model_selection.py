@@ -122,7 +122,8 @@ class ModelSelection:
         n_new = len(self._now) - n_unchanged(self._record.tried, self._now)
         enough = len(set(self._now.values())) > 1 and (len(self._now) >= LEAST_LABELS or bool(self._tune))
         has_new_offer = not self._offered.items() <= self._record.offered.items()
-        if changed < CHANGED_SHARE and not (enough and (has_new_offer or n_new > NEW_SHARE * len(self._now))):
+        is_stale = changed > 0 if self._input.is_strict else changed >= CHANGED_SHARE
+        if not is_stale and not (enough and (has_new_offer or n_new > NEW_SHARE * len(self._now))):
             return None
         names, version = self._with_own(self._compare()) if enough else ([], None)
         choice = self._select(names, version)
@@ -184,6 +185,8 @@ class ModelSelection:
         if not (crops := student.crops(source, lessons.n_crops, "Preparing the labelled images")):
             raise RselError(ALL_GONE)
         trained_on = grouping({crop.content: self._labels[crop.content] for crop in crops})
+        if len(set(trained_on.values())) < 2:
+            return None
         crops += student.crops(list(lessons.prelabels), 1, "Preparing images for tuning")
         answers = {**lessons.prelabels, **self._labels}
         targets = self._objective.targets([answers[crop.content] for crop in crops])

@@ -20,7 +20,8 @@ class PoolStudent:
     @property
     def version(self) -> Version | None:
         """The newest one, even if the slow encoder does better without it."""
-        found = valid_record(self._encoders, self._folder, self._input).newest
+        record = valid_record(self._encoders, self._folder, self._input)
+        found = record.newest or record.version if self._input.objective.has_student else None
         return found if found and found.changed_share(grouping(self._input.labels)) <= MOST_CHANGED else None
 
     def cached(self, embedded: Set[bytes]) -> StudentFeatures | None:
@@ -31,10 +32,13 @@ class PoolStudent:
         if len(others & vectors.keys()) < LEAST_SEEN * len(others):
             return None
         trained = set(map(bytes.fromhex, [*version.trained_on, *version.transferred]))
-        return StudentFeatures(f" {version.key} {len(vectors)}", vectors, trained)
+        return StudentFeatures(version.key, vectors, trained)
 
-    def completed(self, embedded: Sequence[bytes]) -> StudentFeatures | None:
+    def completed(self, embedded: Sequence[bytes], known: StudentFeatures | None) -> StudentFeatures | None:
+        """Embed the images that it has not seen. Returns what is `known` if that is still all."""
         if version := self.version:
+            if known and known.version == version.key and all(each in known.vectors for each in self._originals):
+                return known
             contents, weights = list(dict.fromkeys([*embedded, *self._originals])), self._folder.weights(version.key)
             self._student(version).embed_missing(contents, weights, "Embedding the rest with the tuned encoder")
         return self.cached(set(embedded))

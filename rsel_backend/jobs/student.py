@@ -96,10 +96,11 @@ class Student:
     def embed_missing(self, contents: Sequence[bytes], weights: Path | None, step: str) -> None:
         """Tokens are large, so only those of the first images stay in the cache, within the background's budget."""
         encoders, frozen = self._encoders, self.backbone.frozen()
-        beyond_budget = set(contents[max(encoders.settings.view_images, MOST_JUDGED) :])
         with self._cache(weights) as cache, encoders.cache(frozen.key) as token_cache:
             cached, n_done = cache.contents(), 0
             missing = [content for content in contents if content not in cached]
+            # Tokens that are there already may be in use, by another training.
+            beyond_budget = set(contents[max(encoders.settings.view_images, MOST_JUDGED) :]) - token_cache.contents()
 
             def report(*_: int) -> None:
                 self._report(step, n_done, len(missing))

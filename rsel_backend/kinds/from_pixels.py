@@ -70,6 +70,7 @@ class PixelEstimator:
     progress: bool = True
     picks_only: bool = False  # no pre-labels are wanted but those of the picks, so a detector can stop early
     words: Mapping[str, str | None] | None = None  # what to ask the image-text model, in place of the names
+    is_strict: bool = False  # as in `JobInput`
     result: JobResult | None = field(default=None, init=False)  # of the last job
     _learner: Learner | None = field(default=None, init=False)
     _plain: Estimator | None = field(default=None, init=False)
@@ -108,6 +109,7 @@ class PixelEstimator:
                     pixels.contents[row]: each for row, each in self.candidates.items() if row in pixels.contents
                 },
                 copies=set(contents.values()) - {each for row, each in contents.items() if row not in originals},
+                is_strict=self.is_strict,
                 n_picks=n_picks,
             )
             report = stages.update if self.progress else lambda *_: None

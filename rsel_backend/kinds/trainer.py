@@ -34,10 +34,8 @@ class Trainer:
         for content, label in {**given.prelabels, **given.labels, **given.held_out}.items():
             targets[content] = np.zeros(len(places), np.float32)
             targets[content][places[label.answer.text]] = max(label.confidence, 1e-3)
-        student = given.student(class_tuner)
-        if given.best is not False:  # `--small` asks for speed.
-            student = student.at_best_resolution({content: each.answer for content, each in given.labels.items()})
-        return train_student(given, SingleLabel(), targets, student)
+        # `--small` asks for speed.
+        return train_student(given, SingleLabel(), targets, class_tuner, may_enlarge=given.best is not False)
 
     def answer(self, answer_type: type[Answer], prediction: Prediction) -> Answer:
         """Read what the finished model says of an image."""

@@ -73,6 +73,7 @@ def train(
     trainer, teacher = kind.learner_type.trainer, _Teacher(None, {}, {})
     if trainer.uses_prelabels and len(data.files) > len(held_out.barred | labels.keys()):
         estimator = PixelEstimator(kind, Pixels(), settings, {}, data.listed, executor=executor, words=data.words)
+        estimator.is_strict = True  # An earlier run may have tuned on labels that are now held out.
         estimator.warn = lambda warning: note(f"Warning: {warning}")
         teacher = _prelabel(data, labels, estimator, recipe.seed)
     with closing(Embedder.for_settings(settings)) as embedder, closing(Stages()) as stages:

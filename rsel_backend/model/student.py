@@ -47,9 +47,6 @@ class TrainingInput(NamedTuple):
     report: Report
     note: Callable[[str], None]
 
-    def student(self, factory: TunerFactory) -> Student:
-        return Student(self.encoders, factory, self.data.files, self.report)
-
 
 class ExportedModel(NamedTuple):
     graph: bytes
@@ -63,15 +60,24 @@ def train_student(
     given: TrainingInput,
     head: HeadType,
     targets: Mapping[bytes, np.ndarray],
-    student: Student,
+    tuner_factory: TunerFactory,
     make_branch: Callable[[BranchInput], ImageTextBranch] = whole_image_branch,
+    *,
+    may_enlarge: bool = False,
 ) -> ExportedModel:
-    """`targets` has each class's probability, or -1, for the labelled, pre-labelled and held-out images."""
+    """`targets` has each class's probability, or -1, for the labelled, pre-labelled and held-out images.
+
+    If it `may_enlarge` the images, people's labels choose the resolution. Each must then be one class.
+    """
     encoders, executor = given.encoders, given.encoders.executor
     image_text = _image_text_encoder(given)
     training, validation = _split(given, targets, np.random.default_rng(given.seed))
+    student = Student(encoders, tuner_factory, given.data.files, given.report)
     # This refuses a model that cannot be exported, before the slow work.
     executor.run(exports_in_8_bits, student.backbone, b"")
+    if may_enlarge:
+        people = {content: each.answer for content, each in given.labels.items() if each.is_peoples}
+        student = student.at_best_resolution(people)
     n_crops = min(MOST_CROPS, math.ceil(ENOUGH_CROPS / len(training)))
     if not (crops := student.crops(training, n_crops, "Preparing the training images")):
         raise InputError(ALL_GONE)

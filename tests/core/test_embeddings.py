@@ -130,7 +130,7 @@ def test_a_student_with_tuned_features_is_judged_on_rows_that_they_were_not_trai
     embedded, rows = campaign.state.loop.context.job_result, np.arange(len(truth) - 9)
     trained, noise = (rows % 2 == 0) & (rows % 8 > 0), np.random.default_rng(1).normal(0, 0.35, (len(rows), 4))
     features = (truth[rows, None] == np.unique(truth)) + np.where(trained[:, None], noise / 9, noise)
-    with_embeddings(campaign, embedded.embeddings, embedded.rows, StudentRows(rows, features.astype("f4"), trained))
+    with_embeddings(campaign, embedded.embeddings, embedded.rows, StudentRows("", rows, features.astype("f4"), trained))
     result, doubts = campaign.prelabel(), campaign.state.loop.fit.doubts
     right, unseen = result.labels == truth, rows[1::2].tolist()
     assert list(doubts) == unseen and right[unseen].mean() > 0.9 > 0.7 > alone[unseen].mean()

@@ -139,6 +139,7 @@ def test_a_few_corrections_among_many_labels_wait_for_the_next_training(bench, m
     monkeypatch.setattr(model_selection, "CHANGED_SHARE", 0.05)
     misled = bench.run(first(60) | {TRAINED: "grey" if TRUTH[TRAINED] == "red" else "red"})
     assert (bench.run(first(60)).key, bench.executor.calls) == (misled.key, [])
+    assert bench.run(first(60), given={"is_strict": True}).key != misled.key
     bench.run(first(100))
     assert len(TuningFolder(bench.folder, "pool").read().version.trained_on) > 60
 
@@ -278,6 +279,15 @@ def test_where_much_is_doubted_the_tuned_encoder_sees_all_before_the_slow_one_se
     assert bench.stages[0].student.key == made.student.key != renewed.student.key
     assert (renewed.student.vectors.keys(), bench.versions(), bench.warnings) == (TRUTH.keys(), 1, [])
     assert (run({}).student, bench.versions()) == (None, 0)
+
+
+def test_a_pool_that_has_grown_takes_the_encoder_in_use_as_its_student(bench, large):
+    every, bench.files = bench.files, {content: bench.files[content] for content in first(45)}
+    run = partial(bench.run, first(40), text_model="colours", tune=True)
+    assert run().n_images == 45
+    bench.files = every
+    made = run(doubts=dict.fromkeys(TRUTH, 0.5))
+    assert (made.student.vectors.keys(), "start_training" in bench.executor.calls) == (TRUTH.keys(), False)
 
 
 def test_with_no_slow_encoder_a_large_pool_is_covered_whole(large):

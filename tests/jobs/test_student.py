@@ -49,13 +49,14 @@ def test_crops_differ_from_each_other_but_not_from_run_to_run_and_a_lost_file_ha
     np.testing.assert_array_equal(tokens.all()[[2, 0, 1]], before)
 
 
-def test_tokens_are_kept_only_within_the_budget(make, monkeypatch):
+def test_tokens_are_kept_only_within_the_budget_or_if_they_were_there(make, monkeypatch):
     monkeypatch.setattr("rsel_backend.jobs.student.MOST_JUDGED", 0)
     monkeypatch.setattr("rsel_backend.jobs.student.IMAGES_AT_ONCE", 3)
     student = make(view_images=2)
+    student.crops(CONTENTS[-1:], 1, "")
     assert len(np.unique(student.embed(CONTENTS, None, ""), axis=0)) == len(CONTENTS)
     with student._encoders.cache(student.backbone.frozen().key) as cache:
-        assert cache.contents() == set(CONTENTS[:2])
+        assert cache.contents() == {*CONTENTS[:2], CONTENTS[-1]}
 
 
 @pytest.mark.parametrize(("factory", "resolution"), [(class_tuner, 154), (class_tuner, 196), (tag_tuner, 154)])

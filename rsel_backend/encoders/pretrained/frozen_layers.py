@@ -29,7 +29,8 @@ class FrozenLayers(Pretrained):
         """`crop` numbers an image's random crops, and 0 is the whole. It is squashed to `resolution` pixels a side."""
         super().__init__(name, portable=portable)
         self.resolution, self.crop, self.options = resolution, crop, (resolution, crop)
-        self.side = 2 * resolution if crop else resolution  # An image is decoded at no less than this.
+        # An image is decoded at no less than this. For a whole one, it is what `rsel predict` decodes at.
+        self.side = 2 * (resolution if crop else SIDE)
 
     @property
     def key(self) -> str:

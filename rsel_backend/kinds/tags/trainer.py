@@ -31,4 +31,4 @@ class TagTrainer(Trainer):
         ticks = TagObjective(given.classes).targets([cast(TagSet, each.answer) for each in labels.values()])
         targets |= dict(zip(labels, ticks.astype(np.float32), strict=True))
         branch = partial(region_branch, given.classes, given.data.words)
-        return train_student(given, MultiLabel(), targets, given.student(tag_tuner), branch)
+        return train_student(given, MultiLabel(), targets, tag_tuner, branch)
