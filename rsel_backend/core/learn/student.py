@@ -34,24 +34,26 @@ def distil(
 ) -> Student:
     """`taught` has the teacher's class for some rows, and `confidence` the probability that each is right.
 
-    The features remember the classes of the `trained` ones, so those cannot show how often the student is right.
+    The features remember the classes of the `trained` ones, so those cannot show how often the student agrees.
+    But they are the teacher's surest, so they are needed to show how often an easy row is right.
     """
     order = rng.permutation(len(taught.rows))
     spare = np.delete(order, np.unique(taught.classes[order], return_index=True)[1])  # Each class keeps a row.
-    held = spare[~trained[spare]][: min(len(order) // HELD_OUT_OF, MOST_HELD_OUT)]
+    n_held = min(len(order) // HELD_OUT_OF, MOST_HELD_OUT)
+    held = np.append(spare[~trained[spare]][:n_held], spare[trained[spare]][: n_held // 2])
     source = Labelled(np.delete(taught.rows, held), np.delete(taught.classes, held))
     hyper = replace(pool.hyper, arbiter=False)
     predictions = refine(pool, pool.smoothed, source, rng, hyper=hyper)
     classes = predictions.probabilities.argmax(axis=1)
     novel, rows = novelty(pool, source, predictions), taught.rows[held]
     found = evidence(predictions, novel, source, classes)
-    agrees = classes[rows] == taught.classes[held]
+    agrees, is_fair = classes[rows] == taught.classes[held], ~trained[held]
     instead = RIGHT_INSTEAD * (1 - confidence[held])
     # The taught rows are mostly the doubted ones, so the teacher's confidence is carried over by the evidence, and not
     # by what lies nearby.
     agreement, right = (
-        expit(found @ fitted_weights(found[rows], target, WEIGHTS, LOOSENESS * DEVIATIONS))
-        for target in (agrees, np.where(agrees, confidence[held], instead))
+        expit(found @ fitted_weights(found[own], target, WEIGHTS, LOOSENESS * DEVIATIONS))
+        for own, target in ((rows[is_fair], agrees[is_fair]), (rows, np.where(agrees, confidence[held], instead)))
     )
     # A difference costs little where the teacher is unsure too. One sure case is added, in case there are few.
     cost = (np.maximum(confidence[held] - instead, 0)[~agrees].sum() + 1) / ((~agrees).sum() + 1)
