@@ -141,7 +141,9 @@ class ModelSelection:
         best = self._best([(names, None) for names in untuned], LEAD_TO_DROP)
         if self._tune is False or (new := self._new_version(best[0])) is None:
             return best
-        self._trained, tuned = new, self._best([(names, new) for names in combinations], LEAD_TO_DROP / 2)
+        # All labels have just said whether the image-text encoder helps. The few that are held out must not undo that.
+        alike = [names for names in combinations if (IMAGE_TEXT in names) == (IMAGE_TEXT in best[0])]
+        self._trained, tuned = new, self._best([(names, new) for names in alike], LEAD_TO_DROP / 2)
         lead = LEAD_IF_ENLARGED if new.resolution > SIDE else LEAD_TO_STAY if self._record.version else LEAD_TO_TUNE
         best = tuned if self._tune else self._best([best, tuned], lead)
         verdict = "is now in use" if best[1] is new else "did no better on held-out labels, and is dropped"

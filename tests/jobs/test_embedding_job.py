@@ -308,6 +308,12 @@ def test_held_out_labels_drop_an_embedding_that_harms(bench, monkeypatch):
     assert bench.run(first(40), text_model="colours", tune=False).used == [IMAGE_TEXT, "class names"]
 
 
+def test_the_few_held_out_labels_never_drop_the_image_text_encoder_for_the_tuned_one(bench, monkeypatch):
+    know_colours(monkeypatch)
+    monkeypatch.setattr("rsel_backend.jobs.objective.winner", lambda table, _: len(table) - 1)
+    assert bench.run(first(60), text_model="colours").used == [TUNED, IMAGE_TEXT, "class names"]
+
+
 def test_labels_stand_through_a_rename_but_not_a_merge_or_a_split():
     earlier = {"a": 0, "b": 0, "c": 1, "d": 2}
     nows = [[2, 2, 0, 1], [0, 0, 0, 1], [0, 3, 1, 2], [0, 0, 1]]
