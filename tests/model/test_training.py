@@ -112,7 +112,11 @@ def test_a_model_of_classes_runs_as_its_card_says():
 
 def test_held_out_labels_change_nothing_that_it_answers(monkeypatch):
     """Not even through the pre-labels."""
-    taught = []
+    taught, answers, split = [], [], student._split
+
+    def spy_on_split(given, *rest):
+        answers.append((dict(given.prelabels), dict(given.labels)))
+        return split(given, *rest)
 
     def spy(student, crops, targets, *_):
         taught.append((student.backbone.resolution, crops, targets.tolist()))
@@ -120,6 +124,7 @@ def test_held_out_labels_change_nothing_that_it_answers(monkeypatch):
 
     run("train", "pool", "--labels", "labels.csv")
     held = json.loads(Path("model/model.json").read_text())["accuracy"]["images"]
+    monkeypatch.setattr(student, "_split", spy_on_split)
     monkeypatch.setattr(student.Student, "train", spy)
     with Path("labels.csv").open(encoding="utf-8") as file:
         labels = {each["path"]: each["label"] for each in csv.DictReader(file)}
@@ -127,7 +132,7 @@ def test_held_out_labels_change_nothing_that_it_answers(monkeypatch):
         write_labels(own)
         with pytest.raises(RselError, match="seen"):
             run("train", "pool", "--labels", "labels.csv", "--force")
-    assert taught[0] == taught[1]
+    assert taught[0] == taught[1] and answers[0] == answers[1]
     assert json.loads(Path("model/model.json").read_text())["accuracy"]["images"] == held
     assert not list(Path().glob("**/.partial*"))
 
