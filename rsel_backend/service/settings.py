@@ -13,7 +13,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
 from rsel_backend.service.listener import is_loopback
 from rsel_backend.studio.client import StudioClient
-from rsel_backend.studio.embedded import last_started
+from rsel_backend.studio.embedded import document_root, is_embedded, last_started
 from rsel_backend.studio.hosts import HostPolicy
 from rsel_backend.studio.images import ImageFetcher
 from rsel_backend.studio.project import parse_params
@@ -80,7 +80,9 @@ class Settings(MediaSettings, _Defaults):
         return StudioClient(self.studio_url, self.studio_token.get_secret_value())
 
     def fetcher(self, client: StudioClient) -> ImageFetcher:
-        return ImageFetcher(client, self.studio_public_url, HostPolicy(self.image_hosts))
+        is_own = is_embedded(self.studio_dir, self.studio_url, self.studio_token.get_secret_value())
+        root = document_root(self.studio_dir) if is_own else None
+        return ImageFetcher(client, self.studio_public_url, HostPolicy(self.image_hosts), root)
 
     def options(self, extra_params: object) -> Options:
         """Read a project's options from the extra params of its backend in Label Studio."""

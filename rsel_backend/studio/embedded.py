@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from types import TracebackType
@@ -31,6 +32,13 @@ def last_started(folder: Path) -> tuple[str, str] | None:
     """Return the URL and token of the Label Studio that last ran in `folder`."""
     login = _read_login(folder) if (folder / "address.txt").exists() else None
     return ((folder / "address.txt").read_text(), login["token"]) if login else None
+
+
+def is_embedded(folder: Path, url: str, token: str) -> bool:
+    """Whether these are of the Label Studio that last ran in `folder`."""
+    with suppress(RselError):  # A damaged login is of no concern to another Label Studio's backend.
+        return last_started(folder) == (url, token)
+    return False
 
 
 def document_root(folder: Path) -> Path:

@@ -1,15 +1,18 @@
 """Fetch a task's image. Whoever can import tasks chooses these URLs, so the token goes to Label Studio alone."""
 
 import base64
+import posixpath
 import re
 import time
 from contextlib import closing
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from pathlib import Path
 from urllib.request import urlopen
 
 import httpx
 
 from rsel_backend.errors import UnreadableImage
+from rsel_backend.media.sources import read_file
 from rsel_backend.studio.client import USER_AGENT, StudioClient, StudioError, with_retries
 from rsel_backend.studio.hosts import GuardedTransport, HostPolicy, server_of
 
@@ -21,14 +24,25 @@ STORAGE_SCHEMES = ("s3", "gs", "azure-blob", "azure-spi")
 _FILE_ROUTE = re.compile(r"data/|storage-data/|(tasks|projects)/\d+/(resolve|presign)/")
 # A task keeps the prefix that Label Studio had at the time, which need not be in our address for it.
 _STORED_PATH = re.compile(r"/(?!/)(?:[^?]*?/)??(?P<route>(?:data/upload|data/local-files|storage-data/uploaded)/.*)")
+# These are the files that `rsel up` has Label Studio serve, from under its document root.
+_OWN_FILE = re.compile(r"[0-9a-f]{12}/(images|previews)/[^\\]+")
 _UPLOAD = re.compile(r"(?:data/|filepath=)upload/(\d+)/")
 
 
 class ImageFetcher:
-    """`public_url` is Label Studio's address in a browser, where that differs from the one that we use."""
+    """`public_url` is Label Studio's address in a browser, where that differs from the one that we use.
 
-    def __init__(self, client: StudioClient, public_url: str | None = None, hosts: HostPolicy | None = None) -> None:
-        self._client = client
+    With its `document_root`, a folder's images are read from disk, since serving one takes as long as embedding it.
+    """
+
+    def __init__(
+        self,
+        client: StudioClient,
+        public_url: str | None = None,
+        hosts: HostPolicy | None = None,
+        document_root: Path | None = None,
+    ) -> None:
+        self._client, self._document_root = client, document_root
         self._public_url = public_url.rstrip("/") + "/" if public_url else None
         # Cookies ignore ports, so requests without the token get a client of their own, which keeps none.
         self._others = httpx.Client(
@@ -46,7 +60,8 @@ class ImageFetcher:
             if image[:5].lower() == "data:":
                 with urlopen(image) as decoded:
                     return decoded.read()
-            return self._download(self._url(task_id, image))
+            url = self._url(task_id, image)
+            return read_file(file) if (file := self._on_disk(url)) else self._download(url)
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError) as error:
             raise UnreadableImage(f"cannot be fetched: {str(error)[:200] or type(error).__name__}") from error
 
@@ -68,6 +83,12 @@ class ImageFetcher:
         if image.startswith("/") and not image.startswith(("//", studio.path)):
             return studio.join(image[1:])  # Label Studio lives under a prefix that the task leaves out
         return studio.join(image)
+
+    def _on_disk(self, url: httpx.URL) -> Path | None:
+        if not (self._document_root and self._is_studio_file(url) and url.path.endswith("/data/local-files/")):
+            return None
+        path = posixpath.normpath(url.params.get("d", ""))
+        return self._document_root / path if _OWN_FILE.fullmatch(path) else None
 
     def _download(self, url: httpx.URL) -> bytes:
         for _ in range(MAX_REDIRECTS + 1):

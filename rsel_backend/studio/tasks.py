@@ -1,6 +1,7 @@
 """Keep a copy of a project's tasks, each with its votes and the answer that is derived from them."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -129,24 +130,31 @@ class TaskMirror:
         """Annotations seen to have begun from a prediction. Label Studio forgets that when it deletes one."""
         self._in_tab: set[int] | None = None
         self._newest: datetime | None = None
+        self._newest_seen_at = 0.0
+        self._complete_until = datetime.min.replace(tzinfo=UTC)  # Every change with a stamp up to this has been read.
 
     def read_all(self) -> None:
         # The newest time is read first, so that a change to a page that we have already passed is caught next time.
         query = {"page": 1, "page_size": 1, "include": "id,updated_at", "query": json.dumps(_NEWEST_FIRST)}
         newest = self._client.get("api/tasks/", project=self._project_id, **query)["tasks"]
-        found, self.turns, self.temporary = self._list(), {}, {}
+        seen_at, found, self.turns, self.temporary = time.monotonic(), self._list(), {}, {}
         self.tasks, self._newest = self._read_each(found), _stamp(newest[0]) if newest else None
+        self._newest_seen_at = seen_at
 
     def read_changes(self) -> None:
         """Read the tasks that are new or whose annotations have changed. This does not notice deleted tasks."""
         if self._newest is None:
             return self.read_all()
-        since = self._newest - OVERLAP
-        changed = task_filter(("updated_at", "greater", "Datetime", since))
+        # An import stamps thousands of tasks within the overlap, which must not be read again at every poll.
+        is_committed = time.monotonic() - self._newest_seen_at > OVERLAP.total_seconds()
+        changed = task_filter(("updated_at", "greater", "Datetime", max(self._newest - OVERLAP, self._complete_until)))
         # In this order, a change during the read is newer than the first task, and pushes no other out of reach.
         found = self._list(query=json.dumps({"filters": changed} | _NEWEST_FIRST))
         self.tasks = dict(sorted((self.tasks | self._read_each(found)).items())) if found else self.tasks
-        self._newest = max([self._newest, *map(_stamp, found[:1])])
+        if is_committed:
+            self._complete_until = self._newest
+        if found and _stamp(found[0]) > self._newest:
+            self._newest, self._newest_seen_at = _stamp(found[0]), time.monotonic()
 
     def read_tab(self, tab_id: int | None) -> None:
         """Mark the tasks that a Data Manager tab leaves out; with no tab, none."""

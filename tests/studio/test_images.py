@@ -53,6 +53,22 @@ def test_no_other_server_or_route_sees_the_token():
         assert at_other == []
 
 
+def test_a_served_folders_images_are_read_from_disk_and_no_other_file_is(tmp_path):
+    home = "0123456789ab"
+    for name in (f"files/{home}/images/a b+.png", f"files/{home}/other.png", "login.json"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("on disk")
+    with server() as (url, credentials):
+        fetcher = images.ImageFetcher(StudioClient(url, "secret"), document_root=tmp_path / "files")
+        for path in (f"{home}/images/a%20b%2B.png", f"{home}/id-0000002a/../images/a%20b%2B.png"):
+            assert fetcher.fetch(1, f"/data/local-files/?d={path}") == b"on disk"
+        with pytest.raises(UnreadableImage, match="no such file"):
+            fetcher.fetch(1, f"/data/local-files/?d={home}/images/gone.png")
+        assert credentials == []
+        for path in (f"{home}/images/../other.png", f"{home}/images/../../../login.json", tmp_path / "login.json"):
+            assert fetcher.fetch(1, f"/data/local-files/?d={path}").startswith(b"/data/local-files/")
+
+
 def test_a_data_uri_is_decoded():
     assert images.ImageFetcher(StudioClient("http://studio.test", "t")).fetch(1, "data:image/png;base64,YWJj") == b"abc"
 

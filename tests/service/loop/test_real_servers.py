@@ -40,6 +40,32 @@ def test_a_label_on_a_page_that_a_long_read_has_passed_is_not_missed(rig, in_ful
     assert [task for task, found in mirror.tasks.items() if found.label] == [2, 3, 14, 39]
 
 
+def test_an_import_is_not_read_at_every_poll_and_a_late_commit_is_still_found(rig, monkeypatch):
+    studio, now, sizes = rig.studio, [0.0], []
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+
+    def counted(request):
+        sizes.append(len((response := studio(request)).json().get("tasks", ())))
+        return response
+
+    def n_read_after(seconds):
+        now[0] += seconds
+        sizes.clear()
+        mirror.read_changes()
+        return sum(sizes)
+
+    client = StudioClient(URL, "t", httpx.MockTransport(counted))
+    (mirror := TaskMirror(client, 1, read_kind(studio.project["label_config"]).form, set())).read_all()
+    assert n_read_after(1) == len(studio.tasks)
+    stamp = studio.tasks[3]["updated_at"]
+    studio.annotate(3)
+    studio.tasks[3]["updated_at"] = stamp
+    assert [n_read_after(10), n_read_after(10)] == [len(studio.tasks), 0]
+    studio.annotate(5)
+    assert [n_read_after(10) for _ in range(3)] == [1, 1, 0]
+    assert [task for task, found in mirror.tasks.items() if found.label] == [3, 5]
+
+
 def test_calls_shrink_to_suit_a_slow_server_and_grow_on_a_quick_one(monkeypatch):
     for seconds_each, least in ((0.025, 400), (0.001, 9_000)):
         now, sizes = [0.0], []
