@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.kernel_ridge import KernelRidge
 
 from rsel_backend import Campaign
@@ -73,6 +74,30 @@ def test_classes_that_cut_across_the_neighbour_graph_are_learned(seed):
     features[flawed, :2] += 2
     truth = np.where(flawed, "flawed", "sound")
     assert (labelled(features, truth, np.arange(400)).labels == truth)[400:].mean() > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_that_cuts_across_the_neighbour_graph_is_found(seed):
+    features, _ = blobs(10, 100, dimensions=256, spread=1, seed=seed)
+    flawed = np.random.default_rng(seed).random(len(features)) < 0.08
+    features[flawed, :2] += 5
+    truth = np.where(flawed, "flawed", "sound")
+    right = (labelled(features, truth, np.arange(300)).labels == truth)[300:]
+    assert min(right.mean(), right[flawed[300:]].mean()) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_picks_that_the_graph_finds_hard_do_not_overrule_it_on_the_easy_rows(seed):
+    digits, truth = load_digits(return_X_y=True)
+    noise = np.random.default_rng(seed).normal(0, 2, (len(digits), 192))
+    features, truth = (np.pad(digits, [(0, 0), (0, 128)]) + noise).astype(np.float32), truth.astype(str)
+    plain = Campaign(features, _hyper=replace(DEFAULTS, arbiter=False))
+    for _ in range(6):
+        picks = plain.propose(30)
+        plain.label(picks, truth[picks])
+    results = labelled(features, truth, list(plain.labels)), plain.prelabel()
+    with_arbiter, without = ((each.labels != truth).sum() for each in results)
+    assert with_arbiter <= without + 3
 
 
 def test_past_its_landmarks_the_probe_stays_near_the_exact_one_and_keeps_a_rare_class():
