@@ -13,7 +13,7 @@ from rsel_backend.core.hyperparameters import DEFAULTS, Hyperparameters
 from rsel_backend.core.learn.model import Model
 from rsel_backend.core.learn.names import ZeroShot
 from rsel_backend.core.learn.novelty import novel_groups
-from rsel_backend.core.learn.student import Student, distil
+from rsel_backend.core.learn.student import StudentPrelabels, distil
 from rsel_backend.core.learn.suspects import LEAST_ODDS, held_out, mistake_odds
 from rsel_backend.core.learn.transfer import Labelled
 from rsel_backend.core.pool.layout import layout
@@ -330,8 +330,8 @@ class EmbeddedFit(Fit[L]):
         return np.searchsorted(self._student_rows, rows)
 
     @cached_property
-    def _student(self) -> tuple[Student, np.ndarray] | None:
-        """The student, and the answer that each of its classes stands for."""
+    def _student(self) -> tuple[StudentPrelabels, np.ndarray] | None:
+        """The student's pre-labels, and the answer that each of its classes stands for."""
         if not len(self._unseen):
             return None
         own, data, first = self._inner.prelabels, self.data, self._first.estimator

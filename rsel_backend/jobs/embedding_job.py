@@ -39,7 +39,6 @@ class EmbeddingJob:
         self._own: dict[str, np.ndarray] = {}
         self._pool_student = PoolStudent(encoders, self._folder, job_input, report)
         self._student: StudentFeatures | None = None
-        self._wants_student = False
 
     def run(self, *, staged: bool = False) -> Iterator[EmbeddingResult | None]:
         """Yield ever better embeddings, or None if the first encoder's are all. `staged` starts with a few images."""
@@ -49,7 +48,8 @@ class EmbeddingJob:
         with self._encoders.cache((encoder or self._encoders.frozen_layers).key) as cache:
             cached = cache.contents().union(self._input.embedded) & self._input.files.keys()
         self._student = self._pool_student.cached(cached)
-        if not (wanted := self._by_priority(cached, is_slow=bool(encoder), staged=staged)[:budget]):
+        wanted, wants_student = self._by_priority(cached, is_slow=bool(encoder), staged=staged)
+        if not (wanted := wanted[:budget]):
             return
         for size in [size for size in STAGES if staged and encoder and len(cached) < size < len(wanted) / 1.5]:
             contents, table, image_text = self._untuned(wanted[:size])
@@ -65,35 +65,36 @@ class EmbeddingJob:
         try:
             if better := selection.update():
                 yield self._result(contents, table, image_text, selected := better)
-            if (before := self._student) or self._wants_student:
+            if (before := self._student) or wants_student:
                 self._student = self._pool_student.completed(contents, before)
                 if (before and before.key) != (self._student and self._student.key):
                     yield self._result(contents, table, image_text, selected)
         except (RselError, OSError) as error:
             self.warnings.append(f"The encoder was not tuned: {explain(error)} The earlier embeddings stay in use.")
 
-    def _by_priority(self, cached: set[bytes], *, is_slow: bool, staged: bool) -> list[bytes]:
+    def _by_priority(self, cached: set[bytes], *, is_slow: bool, staged: bool) -> tuple[list[bytes], bool]:
         """Put labelled images first, then cached ones, and then alternate doubted and random ones.
 
         Doubted images gain most, and random ones show the classes' shapes. Sorting by digest shuffles them.
+        Also returns whether the doubted ones are so many that they wait for the tuned encoder to see them.
         """
         job_input, shuffled = self._input, sorted(self._input.files)
         labelled = sorted(job_input.labels)[: int(MOST_LABELLED * self._encoders.settings.view_images)]
         unseen = [content for content in shuffled if content in job_input.doubts and content not in cached]
         doubts = np.array([job_input.doubts[content] for content in unseen])
-        originals = [content for content in shuffled if content not in job_input.copies]
+        originals, wants_student = job_input.originals, False
         if is_slow and job_input.objective.has_student and len(originals) > LEAST_DISTILLED:
             order, most = most_doubted(doubts, len(originals)), round(MOST_DOUBTED * len(originals))
             shuffled = originals[: N_SAMPLED * (1 + len(labelled) // LABELS_PER_SAMPLE)]
             if len(order) > most and not self._student and self._pool_student.version:
-                order, self._wants_student = order[:0], True
+                order, wants_student = order[:0], True
             # What these teach may settle other doubts, and a running project has new labels to tune on meanwhile.
             order = order[:most] if staged else order
             order = order if len(order) >= LEAST_ADDED * len(originals) else order[:0]
         else:
             order = np.argsort(-doubts, kind="stable")
         alternating = chain.from_iterable(zip_longest((unseen[place] for place in order), shuffled))
-        return list(dict.fromkeys([*labelled, *sorted(cached), *filter(None, alternating)]))
+        return list(dict.fromkeys([*labelled, *sorted(cached), *filter(None, alternating)])), wants_student
 
     def _untuned(self, wanted: list[bytes]) -> tuple[list[bytes], dict[str, np.ndarray], ImageTextFeatures | None]:
         contents, image_text, job_input = sorted(wanted), None, self._input

@@ -103,7 +103,6 @@ class ModelSelection:
         self._objective = job_input.objective
         self._record = valid_record(encoders, folder, job_input)
         self._setting = self._record.setting
-        self._trained: Version | None = None
 
     def current(self, warnings: list[str]) -> Selected:
         """Return the last selection, as far as it is still valid."""
@@ -125,30 +124,32 @@ class ModelSelection:
         is_stale = changed > 0 if self._input.is_strict else changed >= CHANGED_SHARE
         if not is_stale and not (enough and (has_new_offer or n_new > NEW_SHARE * len(self._now))):
             return None
-        names, version = self._with_own(self._compare()) if enough else ([], None)
+        best, newest = self._compare() if enough else (None, None)
+        names, version = self._with_own(best) if best else ([], None)
         choice = self._select(names, version)
         tried, offered = (self._now, self._offered) if enough else ({}, {})
         record = Record(setting=self._setting, tried=tried, blend=names, version=version, offered=offered)
         if self._objective.has_student and len(self._contents) < len(self._input.files):
-            record.newest = self._trained
+            record.newest = newest
         for key in self._folder.write(record):
             with self._encoders.cache(tuned_key(key)) as cache:
                 cache.forget()
         return choice
 
-    def _compare(self) -> Candidate:
+    def _compare(self) -> tuple[Candidate, Version | None]:
+        """Return the winner, and the version that was trained for this, whether or not it has won."""
         untuned, combinations = self._objective.combinations(list(self._table))
         best = self._best([(names, None) for names in untuned], LEAD_TO_DROP)
         if self._tune is False or (new := self._new_version(best[0])) is None:
-            return best
+            return best, None
         # All labels have just said whether the image-text encoder helps. The few that are held out must not undo that.
         alike = [names for names in combinations if (IMAGE_TEXT in names) == (IMAGE_TEXT in best[0])]
-        self._trained, tuned = new, self._best([(names, new) for names in alike], LEAD_TO_DROP / 2)
+        tuned = self._best([(names, new) for names in alike], LEAD_TO_DROP / 2)
         lead = LEAD_IF_ENLARGED if new.resolution > SIDE else LEAD_TO_STAY if self._record.version else LEAD_TO_TUNE
         best = tuned if self._tune else self._best([best, tuned], lead)
         verdict = "is now in use" if best[1] is new else "did no better on held-out labels, and is dropped"
         logger.info("An encoder tuned on %d labels at %d pixels %s", len(new.trained_on), new.resolution, verdict)
-        return best
+        return best, new
 
     def _with_own(self, best: Candidate) -> Candidate:
         for name, width in self._offered.items():

@@ -15,7 +15,7 @@ LEAST_SEEN = 0.5
 class PoolStudent:
     def __init__(self, encoders: Encoders, folder: TuningFolder, job_input: JobInput, report: Report) -> None:
         self._encoders, self._folder, self._input, self._report = encoders, folder, job_input, report
-        self._originals = sorted(job_input.files.keys() - set(job_input.copies))
+        self._originals = job_input.originals
 
     @property
     def version(self) -> Version | None:

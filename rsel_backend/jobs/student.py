@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from rsel_backend.encoders.cache import FeatureCache
-from rsel_backend.encoders.pretrained.frozen_layers import SIDE
+from rsel_backend.encoders.pretrained.frozen_layers import SIDE, WHOLE, WHOLE_TO_DROP
 from rsel_backend.errors import RselError
 from rsel_backend.jobs import tuning_calls
-from rsel_backend.jobs.encoding import Encoders, Fetch, Report, batches, fetch_model, rows_or_mean
+from rsel_backend.jobs.encoding import Encoders, Fetch, Report, StepReport, batches, fetch_model, rows_or_mean
 from rsel_backend.jobs.objective import held_out_losses, winner
 from rsel_backend.jobs.training import run_training
 from rsel_backend.jobs.tuning_calls import Backbone, CachedTokens, Crop, Schedule, TunerFactory
@@ -52,7 +52,8 @@ class Student:
     def at_best_resolution(self, labels: Mapping[bytes, Answer], beside: Mapping[bytes, np.ndarray] = {}) -> Self:
         """Try higher ones with the untuned layers. A gain must hold `beside` another encoder's features."""
         contents, best = sorted(labels)[:MOST_JUDGED], self
-        if len(contents) < LEAST_JUDGED:
+        higher = [each for each in RESOLUTIONS if each > self.backbone.resolution]
+        if len(contents) < LEAST_JUDGED or not higher:
             return best
         by_row, untrained = dict(enumerate(map(labels.__getitem__, contents))), np.zeros(len(contents), bool)
         others = [np.stack([beside[each] for each in contents])] if beside else []
@@ -62,7 +63,7 @@ class Student:
             return self._encoders.executor.run(held_out_losses, by_row, None, [own, *others], untrained)
 
         lowest = losses_of(best)
-        for resolution in (each for each in RESOLUTIONS if each > self.backbone.resolution):
+        for resolution in higher:
             found, added = losses_of(larger := self.at(resolution)), resolution**2 - best.backbone.resolution**2
             is_worth_it = found.mean() < (1 - LEAST_GAIN * added / SIDE**2) * lowest.mean()
             if is_worth_it and winner([lowest, found], LEAD_TO_ENLARGE):
@@ -95,30 +96,39 @@ class Student:
 
     def embed_missing(self, contents: Sequence[bytes], weights: Path | None, step: str) -> None:
         """Tokens are large, so only those of the first images stay in the cache, within the background's budget."""
-        encoders, frozen = self._encoders, self.backbone.frozen()
-        with self._cache(weights) as cache, encoders.cache(frozen.key) as token_cache:
-            cached, n_done = cache.contents(), 0
-            missing = [content for content in contents if content not in cached]
-            # Tokens that are there already may be in use, by another training.
-            beyond_budget = set(contents[max(encoders.settings.view_images, MOST_JUDGED) :]) - token_cache.contents()
+        encoders, n_done = self._encoders, 0
+        with self._cache(weights) as cache:
+            cached = cache.contents()
+        if not (missing := [content for content in contents if content not in cached]):
+            return
+        with encoders.cache(self.backbone.frozen().key) as cache:
+            kept = cache.contents().union(contents[: max(encoders.settings.view_images, MOST_JUDGED)])
 
-            def report(*_: int) -> None:
-                self._report(step, n_done, len(missing))
+        def report(*_: int) -> None:
+            self._report(step, n_done, len(missing))
 
-            for part in batches(missing, IMAGES_AT_ONCE, partial(self._report, step)):
-                covered = encoders.embed_missing(frozen, {each: self._files[each] for each in part}, report)
-                for batch in batches(sorted(covered), CROPS_PER_CALL, report):
-                    tokens = CachedTokens(self.backbone, list(map(Crop, batch)))
-                    vectors = encoders.executor.run(tuning_calls.encode_tuned, tokens, weights)
-                    cache.put(dict(zip(batch, vectors, strict=True)))
-                token_cache.forget(covered & beyond_budget)
-                n_done += len(part)
+        for part in batches(missing, IMAGES_AT_ONCE, partial(self._report, step)):
+            self._embed_crops([each for each in part if each in kept], WHOLE, weights, report)
+            if dropped := [each for each in part if each not in kept]:
+                self._embed_crops(dropped, WHOLE_TO_DROP, weights, report)
+                with encoders.cache(self.backbone.frozen(WHOLE_TO_DROP).key) as cache:
+                    cache.forget(dropped)
+            n_done += len(part)
 
     def cached(self, contents: Sequence[bytes], weights: Path | None) -> dict[bytes, np.ndarray]:
         with self._cache(weights) as cache:
             cached = cache.contents()
             known = [content for content in contents if content in cached]
             return dict(zip(known, cache.all_of(known), strict=True))
+
+    def _embed_crops(self, contents: list[bytes], number: int, weights: Path | None, report: StepReport) -> None:
+        files = {content: self._files[content] for content in contents}
+        covered = self._encoders.embed_missing(self.backbone.frozen(number), files, report)
+        with self._cache(weights) as cache:
+            for batch in batches(sorted(covered), CROPS_PER_CALL, report):
+                tokens = CachedTokens(self.backbone, [Crop(content, number) for content in batch])
+                vectors = self._encoders.executor.run(tuning_calls.encode_tuned, tokens, weights)
+                cache.put(dict(zip(batch, vectors, strict=True)))
 
     def _cache(self, weights: Path | None) -> FeatureCache:
         return self._encoders.cache(tuned_key(weights.stem if weights else self.backbone.frozen().key))

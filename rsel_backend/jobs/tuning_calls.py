@@ -13,7 +13,7 @@ from rsel_backend.encoders.cache import FeatureCache
 from rsel_backend.encoders.encoder import shared_encoder
 from rsel_backend.encoders.graphs.graph_check import INT8, STOCK, CheckedGraph, Run, checked, session_for
 from rsel_backend.encoders.graphs.onnx_graph import Value, concat, graph_input
-from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
+from rsel_backend.encoders.pretrained.frozen_layers import WHOLE, FrozenLayers
 from rsel_backend.encoders.tuned_graph import FROZEN, PATCH_SCORES, TUNED, TunedDinov2
 from rsel_backend.jobs.training import TrainingState
 
@@ -28,7 +28,7 @@ STEPS_PER_CALL = 5
 
 class Crop(NamedTuple):
     content: bytes
-    number: int = 0  # 0 is the whole image
+    number: int = WHOLE
 
 
 class Schedule(NamedTuple):
@@ -44,7 +44,7 @@ class Backbone(NamedTuple):
     resolution: int
     data_dir: Path
 
-    def frozen(self, crop: int = 0) -> FrozenLayers:
+    def frozen(self, crop: int = WHOLE) -> FrozenLayers:
         return shared_encoder(FrozenLayers, self.model, False, self.resolution, crop)
 
     def graph(self, in_8_bits: bool, tuned: bytes) -> TunedDinov2:

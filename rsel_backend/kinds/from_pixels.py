@@ -21,7 +21,7 @@ from rsel_backend.encoders.embedding import Embedder
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.encoders.units import Features
 from rsel_backend.jobs.encoding import Encoders, Fetch
-from rsel_backend.jobs.job import JobInput, JobResult
+from rsel_backend.jobs.job import JobInput, JobResult, copied_contents
 from rsel_backend.jobs.prompts import words_for
 from rsel_backend.jobs.worker import Executor, InlineExecutor
 from rsel_backend.kinds.kind import Kind
@@ -92,7 +92,6 @@ class PixelEstimator:
         if not (learner.job and pixels.files and (settings.view_images or learner.needs_job)):
             return
         contents = {row: pixels.contents[row] for row in learner.placed if row in pixels.contents}
-        originals = learner.sharing.originals
         listed = {name: self.descriptions.get(name, "") for name in learner.form.listed}
         with closing(Embedder.for_settings(settings)) as embedder, closing(Stages()) as stages:
             given = JobInput(
@@ -108,7 +107,7 @@ class PixelEstimator:
                 suggested={
                     pixels.contents[row]: each for row, each in self.candidates.items() if row in pixels.contents
                 },
-                copies=set(contents.values()) - {each for row, each in contents.items() if row not in originals},
+                copies=copied_contents(contents, learner.sharing.originals),
                 is_strict=self.is_strict,
                 n_picks=n_picks,
             )

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from rsel_backend.encoders.cache import digest
+from rsel_backend.encoders.pretrained.frozen_layers import WHOLE_TO_DROP
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.jobs.encoding import Encoders
@@ -57,6 +58,19 @@ def test_tokens_are_kept_only_within_the_budget_or_if_they_were_there(make, monk
     assert len(np.unique(student.embed(CONTENTS, None, ""), axis=0)) == len(CONTENTS)
     with student._encoders.cache(student.backbone.frozen().key) as cache:
         assert cache.contents() == {*CONTENTS[:2], CONTENTS[-1]}
+    with student._encoders.cache(student.backbone.frozen(WHOLE_TO_DROP).key) as cache:
+        assert not cache.contents()
+
+
+def test_a_training_that_starts_while_a_pool_is_embedded_keeps_its_tokens(make, monkeypatch):
+    monkeypatch.setattr("rsel_backend.jobs.student.MOST_JUDGED", 0)
+    student, export, crops = make(view_images=1), make(), []
+    student._report = lambda *_: crops or crops.extend(export.crops(CONTENTS, 1, ""))
+    found = student.embed(CONTENTS, None, "")
+    assert len(CachedTokens(export.backbone, crops).all()) == len(CONTENTS)
+    with student._cache(None) as cache:
+        cache.forget()
+    np.testing.assert_allclose(export.embed(CONTENTS, None, ""), found, atol=1e-5)
 
 
 @pytest.mark.parametrize(("factory", "resolution"), [(class_tuner, 154), (class_tuner, 196), (tag_tuner, 154)])

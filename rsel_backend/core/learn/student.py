@@ -20,7 +20,7 @@ HELD_OUT_OF, MOST_HELD_OUT = 6, 800
 LOOSENESS = 4  # The prior of the confidence is for people's labels, so here it is this many times as wide.
 
 
-class Student(NamedTuple):
+class StudentPrelabels(NamedTuple):
     """Each array has an entry for each row of the pool."""
 
     classes: np.ndarray
@@ -31,7 +31,7 @@ class Student(NamedTuple):
 
 def distil(
     pool: Pool, taught: Labelled, confidence: np.ndarray, trained: np.ndarray, rng: np.random.Generator
-) -> Student:
+) -> StudentPrelabels:
     """`taught` has the teacher's class for some rows, and `confidence` the probability that each is right.
 
     The features remember the classes of the `trained` ones, so those cannot show how often the student agrees.
@@ -58,7 +58,7 @@ def distil(
     # A difference costs little where the teacher is unsure too. One sure case is added, in case there are few.
     cost = (np.maximum(confidence[held] - instead, 0)[~agrees].sum() + 1) / ((~agrees).sum() + 1)
     doubts = cost * (1 - agreement)
-    return Student(classes, doubts, np.minimum(right, 1 - doubts), np.clip(novel, 0, 1))
+    return StudentPrelabels(classes, doubts, np.minimum(right, 1 - doubts), np.clip(novel, 0, 1))
 
 
 def most_doubted(doubts: np.ndarray, n_pool: int) -> np.ndarray:

@@ -20,24 +20,26 @@ SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
 N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
 # A crop keeps at least about this share of each side. Nothing is mirrored, since a class may depend on its direction.
 LEAST_CROP = 0.65
+# These crops are the whole image. Tokens that will be dropped are kept apart, so that no training relies on them.
+WHOLE, WHOLE_TO_DROP = 0, -1
 
 
 class FrozenLayers(Pretrained):
     """They always run on the CPU, so that the tuned layers are trained on the very tokens that they get later."""
 
-    def __init__(self, name: str, resolution: int = SIDE, crop: int = 0, *, portable: bool = False) -> None:
-        """`crop` numbers an image's random crops, and 0 is the whole. It is squashed to `resolution` pixels a side."""
+    def __init__(self, name: str, resolution: int = SIDE, crop: int = WHOLE, *, portable: bool = False) -> None:
+        """`crop` numbers an image's random crops from 1. It is squashed to `resolution` pixels a side."""
         super().__init__(name, portable=portable)
         self.resolution, self.crop, self.options = resolution, crop, (resolution, crop)
         # An image is decoded at no less than this. For a whole one, it is what `rsel predict` decodes at.
-        self.side = 2 * (resolution if crop else SIDE)
+        self.side = 2 * (resolution if crop > WHOLE else SIDE)
 
     @property
     def key(self) -> str:
         return f"{self.version} {self.resolution}px stem" + (f" crop {self.crop}" if self.crop else "")
 
     def prepare(self, image: Image.Image) -> np.ndarray:
-        if self.crop:
+        if self.crop > WHOLE:
             rng = np.random.default_rng([self.crop, zlib.crc32(image.tobytes())])
             sides = np.clip(rng.uniform(LEAST_CROP, 0.95) * rng.uniform(0.9, 1.1, 2), 0, 1) * image.size
             corner = rng.random(2) * (image.size - sides)

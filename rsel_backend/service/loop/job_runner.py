@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rsel_backend.errors import RselError, explain
-from rsel_backend.jobs.job import EmbeddingResult, JobInput, JobResult
+from rsel_backend.jobs.job import EmbeddingResult, JobInput, JobResult, copied_contents
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Method
 from rsel_backend.labels.answer import Answer
@@ -157,7 +157,7 @@ class JobRunner:
                     suggested=others,
                     verdicts={content: each for content, each in verdicts.items() if content not in labels},
                     paths={long_path(images[task]): each for task, each in contents.items()},
-                    copies=set(contents.values()) - {each for task, each in contents.items() if task not in copies},
+                    copies=copied_contents(contents, copies),
                     embedded=last.places if isinstance(last, EmbeddingResult) else (),
                     front=[contents[task] for task in front if task in contents],
                     is_outdated=lambda: self._is_outdated,
