@@ -29,8 +29,11 @@ FIELDS = (
 )
 # A change is stamped before it is committed, so one can appear behind the newest that we have seen.
 OVERLAP = timedelta(seconds=5)
+# Every change is taken to be committed this long after its stamp. One that is later waits for the next full read.
+COMMIT_SECONDS = 60
 # `rsel up` adds this key to the data of a task whose file was overwritten. Its annotations are of another image.
 REPLACED_KEY = "rsel_replaced"
+_NEVER = datetime.min.replace(tzinfo=UTC)
 _NEWEST_FIRST = {"ordering": ["-tasks:updated_at"]}
 
 
@@ -131,7 +134,7 @@ class TaskMirror:
         self._in_tab: set[int] | None = None
         self._newest: datetime | None = None
         self._newest_seen_at = 0.0
-        self._complete_until = datetime.min.replace(tzinfo=UTC)  # Every change with a stamp up to this has been read.
+        self._complete_until = _NEVER  # The changes with stamps up to this have been committed, and read.
 
     def read_all(self) -> None:
         # The newest time is read first, so that a change to a page that we have already passed is caught next time.
@@ -139,14 +142,14 @@ class TaskMirror:
         newest = self._client.get("api/tasks/", project=self._project_id, **query)["tasks"]
         seen_at, found, self.turns, self.temporary = time.monotonic(), self._list(), {}, {}
         self.tasks, self._newest = self._read_each(found), _stamp(newest[0]) if newest else None
-        self._newest_seen_at = seen_at
+        self._newest_seen_at, self._complete_until = seen_at, _NEVER
 
     def read_changes(self) -> None:
         """Read the tasks that are new or whose annotations have changed. This does not notice deleted tasks."""
         if self._newest is None:
             return self.read_all()
         # An import stamps thousands of tasks within the overlap, which must not be read again at every poll.
-        is_committed = time.monotonic() - self._newest_seen_at > OVERLAP.total_seconds()
+        is_committed = time.monotonic() - self._newest_seen_at > COMMIT_SECONDS
         changed = task_filter(("updated_at", "greater", "Datetime", max(self._newest - OVERLAP, self._complete_until)))
         # In this order, a change during the read is newer than the first task, and pushes no other out of reach.
         found = self._list(query=json.dumps({"filters": changed} | _NEWEST_FIRST))

@@ -56,13 +56,13 @@ def test_an_import_is_not_read_at_every_poll_and_a_late_commit_is_still_found(ri
 
     client = StudioClient(URL, "t", httpx.MockTransport(counted))
     (mirror := TaskMirror(client, 1, read_kind(studio.project["label_config"]).form, set())).read_all()
-    assert n_read_after(1) == len(studio.tasks)
+    assert n_read_after(30) == len(studio.tasks)
     stamp = studio.tasks[3]["updated_at"]
     studio.annotate(3)
     studio.tasks[3]["updated_at"] = stamp
-    assert [n_read_after(10), n_read_after(10)] == [len(studio.tasks), 0]
+    assert [n_read_after(40), n_read_after(10)] == [len(studio.tasks), 0]
     studio.annotate(5)
-    assert [n_read_after(10) for _ in range(3)] == [1, 1, 0]
+    assert [n_read_after(40) for _ in range(4)] == [1, 1, 1, 0]
     assert [task for task, found in mirror.tasks.items() if found.label] == [3, 5]
 
 
