@@ -4,10 +4,11 @@ Adapting and smoothing assume that neighbours share a class. Where they do not, 
 by a small detail, both erase the difference. So for each pair of classes we ask which features explain their
 labels better, by the marginal likelihood of a linear Gaussian process.
 
-Picks are the rows that the graph finds hard, so in time it loses that contest on any pair, although it is far better on
-the other rows. So the pretrained features count only as far as they also split the two classes' rows differently.
+Picks are the rows that the smoothed features get wrong, so the labels come to favour the pretrained features even where
+smoothing works. Those therefore count only as far as they also split the two classes' rows differently.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from rsel_backend.core.pool.pool import Pool
 
 MAX_LABELS_PER_CLASS = 500
 NOISE = 0.1
-MOST_COMPARED = 500  # rows of each class
+MOST_COMPARED, MOST_COMPARED_IN_ALL = 500, 10_000  # rows of one class, and of all
 # These are the log odds against the pretrained features, before any label is seen.
 PRIOR = 1.2
 LEAST_WEIGHT = 0.05  # a pair of classes whose weight is lower is skipped, to save time
@@ -35,6 +36,11 @@ class _Boundary(NamedTuple):
         return points @ self.normal + self.offset
 
 
+class _Sample(NamedTuple):
+    points: np.ndarray  # the pretrained features of some rows of a class
+    weight: float  # how many rows each stands for
+
+
 def arbitrate(
     pool: Pool, probabilities: np.ndarray, rows: np.ndarray, classes: np.ndarray, rng: np.random.Generator
 ) -> None:
@@ -43,8 +49,13 @@ def arbitrate(
     if n_classes < 2:
         return
     members = [rng.permutation(rows[classes == code])[:MAX_LABELS_PER_CLASS] for code in range(n_classes)]
-    likeliest = probabilities.argmax(axis=1)
-    assigned = [rng.permutation(np.flatnonzero(likeliest == code)) for code in range(n_classes)]
+    likeliest, size = probabilities.argmax(axis=1), min(MOST_COMPARED, MOST_COMPARED_IN_ALL // n_classes + 1)
+
+    @cache
+    def sample_of(code: int) -> _Sample:
+        own = rng.permutation(np.flatnonzero(likeliest == code))
+        return _Sample(pool.pretrained(own[:size]), max(len(own) / size, 1))
+
     pairs = np.sort(np.argpartition(probabilities, -2, axis=1)[:, -2:], axis=1) @ [n_classes, 1]
     order = np.argsort(pairs, kind="stable")
     found, starts = np.unique(pairs[order], return_index=True)
@@ -58,7 +69,7 @@ def arbitrate(
         weight = expit(2 * (boundary.evidence - _fit(pool.smoothed[labelled], signs).evidence - PRIOR))
         if weight < LEAST_WEIGHT:
             continue
-        weight *= 1 - max(_kappa(pool, boundary, assigned[first], assigned[second]), 0) ** 3
+        weight *= 1 - max(_kappa(boundary, sample_of(first), sample_of(second)), 0) ** 3
         for block in blocks(len(disputed), len(boundary.normal)):
             part = disputed[block]
             share = expit(6 * boundary(pool.pretrained(part)))
@@ -67,12 +78,9 @@ def arbitrate(
             probabilities[part, second] += moved
 
 
-def _kappa(pool: Pool, boundary: _Boundary, *assigned: np.ndarray) -> float:
+def _kappa(boundary: _Boundary, *samples: _Sample) -> float:
     """Return Cohen's kappa between the boundary and the two classes' rows. Plain agreement would hide a rare class."""
-    table = np.full((2, 2), 0.5)
-    for counts, rows in zip(table, assigned, strict=True):
-        is_second = boundary(pool.pretrained(rows[:MOST_COMPARED])) <= 0
-        counts += np.bincount(is_second, minlength=2) * max(len(rows) / MOST_COMPARED, 1)
+    table = 0.5 + np.array([weight * np.bincount(boundary(points) <= 0, minlength=2) for points, weight in samples])
     table /= table.sum()
     by_chance = table.sum(axis=0) @ table.sum(axis=1)
     return float((table.trace() - by_chance) / (1 - by_chance))
