@@ -110,9 +110,11 @@ class Student:
         for part in batches(missing, IMAGES_AT_ONCE, partial(self._report, step)):
             self._embed_crops([each for each in part if each in kept], WHOLE, weights, report)
             if dropped := [each for each in part if each not in kept]:
-                self._embed_crops(dropped, WHOLE_TO_DROP, weights, report)
                 with encoders.cache(self.backbone.frozen(WHOLE_TO_DROP).key) as cache:
-                    cache.forget(dropped)
+                    try:
+                        self._embed_crops(dropped, WHOLE_TO_DROP, weights, report)
+                    finally:
+                        cache.forget(dropped)
             n_done += len(part)
 
     def cached(self, contents: Sequence[bytes], weights: Path | None) -> dict[bytes, np.ndarray]:

@@ -20,7 +20,7 @@ SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
 N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
 # A crop keeps at least about this share of each side. Nothing is mirrored, since a class may depend on its direction.
 LEAST_CROP = 0.65
-# These crops are the whole image. Tokens that will be dropped are kept apart, so that no training relies on them.
+# Two crop numbers stand for the whole image. Tokens that will be dropped are kept apart, so no training relies on them.
 WHOLE, WHOLE_TO_DROP = 0, -1
 
 
