@@ -79,8 +79,8 @@ class Settings(MediaSettings, _Defaults):
     def client(self) -> StudioClient:
         return StudioClient(self.studio_url, self.studio_token.get_secret_value())
 
-    def fetcher(self, client: StudioClient) -> ImageFetcher:
-        is_own = is_embedded(self.studio_dir, self.studio_url, self.studio_token.get_secret_value())
+    def fetcher(self, client: StudioClient, *, from_disk: bool = True) -> ImageFetcher:
+        is_own = from_disk and is_embedded(self.studio_dir, self.studio_url, self.studio_token.get_secret_value())
         root = document_root(self.studio_dir) if is_own else None
         return ImageFetcher(client, self.studio_public_url, HostPolicy(self.image_hosts), root)
 

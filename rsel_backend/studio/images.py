@@ -85,9 +85,9 @@ class ImageFetcher:
         return studio.join(image)
 
     def _on_disk(self, url: httpx.URL) -> Path | None:
-        if not (self._document_root and self._is_studio_file(url) and url.path.endswith("/data/local-files/")):
+        if not (self._document_root and str(url).startswith(f"{self._client.url}data/local-files/?")):
             return None
-        path = posixpath.normpath(url.params.get("d", ""))
+        path = posixpath.normpath(["", *url.params.get_list("d")][-1])  # as Label Studio reads it
         return self._document_root / path if _OWN_FILE.fullmatch(path) else None
 
     def _download(self, url: httpx.URL) -> bytes:

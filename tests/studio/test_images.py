@@ -5,6 +5,7 @@ from email.utils import formatdate
 import pytest
 
 from rsel_backend.errors import UnreadableImage
+from rsel_backend.service.settings import Settings
 from rsel_backend.studio import images
 from rsel_backend.studio.client import StudioClient, StudioError
 from rsel_backend.studio.hosts import HostPolicy
@@ -67,6 +68,25 @@ def test_a_served_folders_images_are_read_from_disk_and_no_other_file_is(tmp_pat
         assert credentials == []
         for path in (f"{home}/images/../other.png", f"{home}/images/../../../login.json", tmp_path / "login.json"):
             assert fetcher.fetch(1, f"/data/local-files/?d={path}").startswith(b"/data/local-files/")
+
+
+def test_only_the_embedded_label_studios_files_are_read_from_disk(tmp_path):
+    (file := tmp_path / "studio/files/0123456789ab/images/a.png").parent.mkdir(parents=True)
+    file.write_text("on disk")
+    (tmp_path / "studio/login.json").write_text('{"password": "p", "token": "own"}')
+    with server() as (url, _):
+        (tmp_path / "studio/address.txt").write_text(url)
+
+        def is_from_disk(token, **options):
+            settings = Settings(data_dir=tmp_path, LABEL_STUDIO_URL=url, LABEL_STUDIO_API_KEY=token)
+            fetcher = settings.fetcher(settings.client(), **options)
+            return fetcher.fetch(1, "/data/local-files/?d=0123456789ab/images/a.png") == b"on disk"
+
+        assert [is_from_disk("own"), is_from_disk("other"), is_from_disk("own", from_disk=False)] == [
+            True,
+            False,
+            False,
+        ]
 
 
 def test_a_data_uri_is_decoded():

@@ -168,7 +168,8 @@ class _ProjectCheck:
     def _check_image(self) -> str:
         query = {"page": 1, "page_size": IMAGES_TRIED, "include": "id,data", "resolve_uri": "false"}
         fault = "the project has no tasks: import some"
-        with closing(self._settings.fetcher(self._client)) as fetcher:
+        # Annotators get their images from Label Studio, so the check must too.
+        with closing(self._settings.fetcher(self._client, from_disk=False)) as fetcher:
             for task in islice(self._client.get("api/tasks/", project=self._id, **query)["tasks"], IMAGES_TRIED):
                 try:
                     data = fetcher.fetch(task["id"], image_of(task["data"], self._kind.form.control))

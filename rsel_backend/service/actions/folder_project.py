@@ -1,6 +1,7 @@
 """Make a folder of images a project of the embedded Label Studio, without copying or changing it."""
 
 import logging
+import os
 from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
@@ -59,7 +60,9 @@ class FolderProject:
                 self._files = read_kind(project.label_config).files
         project = project or self._create(client, classes)
         self._home.link(self._folder)
-        if not client.get("api/storages/localfiles/", project=project.id):
+        storages = client.get("api/storages/localfiles/", project=project.id)
+        # A storage keeps its absolute path, so a data folder that has moved needs another.
+        if os.path.normpath(self._home.path) not in (each["path"] for each in storages):
             # The storage is never synced: it only permits Label Studio to serve these files.
             storage = {"project": project.id, "path": str(self._home.path), "title": "Served for rsel up; do not sync"}
             client.post("api/storages/localfiles/", storage)

@@ -11,6 +11,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from rsel_backend.media.folders import find_images
 from rsel_backend.service.actions.folder_home import Home, read_stamps
+from rsel_backend.service.actions.folder_project import FolderProject
 from rsel_backend.service.actions.folder_tasks import FileTask, match
 from rsel_backend.service.loop.sync import Wake
 from tests.support.data import swatch
@@ -186,3 +187,20 @@ def test_an_earlier_decoders_previews_are_drawn_again(rig, folder, monkeypatch, 
     drawn_at = preview.stat().st_mtime_ns
     rig.follow()
     assert preview.stat().st_mtime_ns == drawn_at
+
+
+def test_images_are_served_again_once_the_data_folder_has_moved(rig, tmp_path, monkeypatch):
+    folder = serve_folder(rig, tmp_path / "photos", 2)
+    answer, storages = rig.studio._answer, [{"path": f"/earlier/studio/files/{rig.home.path.name}"}]
+
+    def with_storages(method, path, query, body):
+        if "localfiles" not in path:
+            return answer(method, path, query, body)
+        storages.extend([body] if method == "POST" else [])
+        return storages
+
+    monkeypatch.setattr(rig.studio, "_answer", with_storages)
+    for _ in range(2):
+        project = FolderProject(folder, rig.studio.root)
+        project.open(rig.new_client(), rig.store, rig.worker.resources.embedder, [], find_images(folder))
+    assert [each["path"] for each in storages[1:]] == [str(rig.home.path)]
