@@ -45,9 +45,11 @@ TRANSFERRED_PER_LABEL, N_EPOCHS_WITH_CROPS = 4, 1.4
 RATE_PER_ERROR, RATES = 5e-4, (3e-5, 2e-4)
 # Leads are in standard errors. Both encoders together are rarely much worse than the better, so one is seldom dropped.
 LEAD_TO_DROP = 2.0
-# Few labels are held out, so a tuned encoder could win by luck. But picks are the images that the embeddings in use
-# find hard, so it needs no lead to stay. A higher resolution has already won, on far more labels.
-LEAD_TO_TUNE, LEAD_TO_STAY, LEAD_IF_ENLARGED = 0.5, 0.0, -1.0
+# Few labels are held out, so a tuned encoder could win by luck. A higher resolution has already won, on far more.
+LEAD_TO_TUNE, LEAD_IF_ENLARGED = 0.5, -1.0
+# Picks are the images that the embeddings in use find hard, so any others seem better on them than they are. Once a
+# tuned encoder is in use, dropping it or another encoder takes this much more of a lead.
+LEAD_OF_UNUSED = 2.0
 # A team's own embedding may be anything, so it must lead too.
 LEAD_TO_JOIN = 1.0
 # A narrower one holds class scores, which are too coarse to pick images by without ours.
@@ -139,13 +141,14 @@ class ModelSelection:
     def _compare(self) -> tuple[Candidate, Version | None]:
         """Return the winner, and the version that was trained for this, whether or not it has won."""
         untuned, combinations = self._objective.combinations(list(self._table))
-        best = self._best([(names, None) for names in untuned], LEAD_TO_DROP)
+        unearned = LEAD_OF_UNUSED if self._record.version else 0
+        best = self._best([(names, None) for names in untuned], LEAD_TO_DROP + unearned)
         if self._tune is False or (new := self._new_version(best[0])) is None:
             return best, None
         # All labels have just said whether the image-text encoder helps. The few that are held out must not undo that.
         alike = [names for names in combinations if (IMAGE_TEXT in names) == (IMAGE_TEXT in best[0])]
         tuned = self._best([(names, new) for names in alike], LEAD_TO_DROP / 2)
-        lead = LEAD_IF_ENLARGED if new.resolution > SIDE else LEAD_TO_STAY if self._record.version else LEAD_TO_TUNE
+        lead = (LEAD_IF_ENLARGED if new.resolution > SIDE else LEAD_TO_TUNE) - unearned
         best = tuned if self._tune else self._best([best, tuned], lead)
         verdict = "is now in use" if best[1] is new else "did no better on held-out labels, and is dropped"
         logger.info("An encoder tuned on %d labels at %d pixels %s", len(new.trained_on), new.resolution, verdict)

@@ -90,6 +90,17 @@ def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, m
     assert TUNED in bench.run(first(12), tune=True).used
 
 
+def test_a_tuned_encoder_in_use_stays_unless_it_trails_clearly(bench, monkeypatch):
+    def run(n_labels, lead):
+        """The new version leads the untuned embeddings by so many standard errors."""
+        monkeypatch.setattr("rsel_backend.jobs.objective.winner", lambda _, least: int(lead > least))
+        made = bench.run(first(n_labels))
+        return bool(made and TUNED in made.used)
+
+    assert [run(40, -1), run(62, 1), run(96, -1)] == [False, True, True]
+    assert not run(60, -3)
+
+
 def test_only_a_winner_embeds_the_whole_pool_and_a_loser_waits_for_more_labels(bench, monkeypatch):
     encoded, real = [], tuning_calls.encode_tuned
     monkeypatch.setattr(model_selection, "MOST_COMPARED", 10)
