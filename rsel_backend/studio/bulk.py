@@ -18,16 +18,16 @@ PATIENCE = 4
 T = TypeVar("T")
 
 
-def batches(description: str, items: Sequence[T], most: int | None = None) -> Iterator[list[T]]:
+def batches(description: str, items: Sequence[T], most: int | None = None, least: int = 0) -> Iterator[list[T]]:
     """Yield the items in batches under a progress bar. Each batch is sized by how long the last one took."""
-    done, size = 0, FIRST_SIZE
+    done, size = 0, max(FIRST_SIZE, least)
     with Bar(description, shown=len(items) > FIRST_SIZE) as bar:
         while batch := list(items[done : done + min(size, most or size)]):
             bar.update(done, len(items))
             started = time.monotonic()
             yield batch
             growth = min(CALL_SECONDS / max(time.monotonic() - started, 0.001), MOST_GROWTH)
-            done, size = done + len(batch), max(LEAST_SIZE, int(growth * len(batch)))
+            done, size = done + len(batch), max(LEAST_SIZE, least, int(growth * len(batch)))
         bar.update(done, len(items))
 
 

@@ -20,6 +20,8 @@ HELD_FOR = timedelta(hours=24)  # as long as Label Studio locks an open task
 # A version can only be deleted whole, at about 5 ms a prediction. A larger one is first thinned one by one.
 MOST_DELETED = 4_000
 THINNING_SECONDS = 10
+# Each bulk write recounts the whole project, so in a large one a smaller call is no quicker. It takes at most so many.
+MOST_BULK_WRITES = 10
 
 
 class StudioPrediction(NamedTuple):
@@ -166,7 +168,8 @@ def list_predictions(client: StudioClient, project_id: int) -> list[dict[str, An
 def import_predictions(client: StudioClient, project_id: int, bodies: list[dict[str, Any]], *, in_bulk: bool) -> None:
     """Create predictions in few calls, since each call recounts the project. A call appends, so it is never retried."""
     if in_bulk:
-        for batch in batches("Sending labels", bodies):
+        least = read_project(client, project_id).n_tasks // MOST_BULK_WRITES
+        for batch in batches("Sending labels", bodies, least=least):
             _import_batch(client, project_id, batch)
     else:
         for body in tracked("Sending labels one by one", bodies, shown=len(bodies) > 20):

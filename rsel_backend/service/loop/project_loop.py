@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 EMBED_SECONDS, SEARCH_SECONDS = 3, 2
 # Each step also goes through all the tasks. A large project embeds for longer, so that the share of that stays small.
-EMBED_SECONDS_PER_TASK = 1e-4
+EMBED_SECONDS_PER_TASK, MOST_EMBED_SECONDS = 1e-4, 60
 VERDICT_SECONDS = 2  # Verdicts are written for this long at a time, so that the loop's other work goes on.
 
 
@@ -127,7 +127,8 @@ class ProjectLoop:
         self._finisher.foresee(synced, is_idle=self._reporter.is_queued())
         if self._pool.busy:
             self._reporter.report(synced, "embedding images")
-            self._pool.embed_some(max(EMBED_SECONDS, EMBED_SECONDS_PER_TASK * len(synced.tasks)))
+            seconds = min(EMBED_SECONDS_PER_TASK * len(synced.tasks), MOST_EMBED_SECONDS)
+            self._pool.embed_some(max(EMBED_SECONDS, seconds))
             return True
         if copy_finder.busy:
             return self._search_copies(synced)

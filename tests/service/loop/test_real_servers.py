@@ -3,6 +3,7 @@
 import itertools
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -74,6 +75,20 @@ def test_calls_shrink_to_suit_a_slow_server_and_grow_on_a_quick_one(monkeypatch)
             now[0] += 2 + seconds_each * len(batch)
             sizes.append(len(batch))
         assert (sum(sizes), 2 + seconds_each * max(sizes) < 30, max(sizes) >= least) == (50_000, True, True)
+
+
+def test_a_project_that_is_slow_to_recount_gets_its_prelabels_in_few_calls(rig, monkeypatch):
+    now, sizes = [0.0], []
+
+    def slow(client, project, bodies):
+        now[0] += 30
+        sizes.append(len(bodies))
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(predictions, "_import_batch", slow)
+    monkeypatch.setattr(predictions, "read_project", lambda *_: SimpleNamespace(n_tasks=100_000))
+    predictions.import_predictions(rig.new_client(), 1, [{}] * 95_000, in_bulk=True)
+    assert (sum(sizes), len(sizes)) == (95_000, 10)
 
 
 def test_a_bulk_write_that_a_proxy_cuts_is_waited_for_and_not_doubled(rig, monkeypatch):
