@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
-from tests.support.data import framed_crops
+from tests.support.data import framed_crops, photo_crops
 from tests.support.models import tiny_siglip
 from tests.support.processes import RSEL, rsel, wait_for
 
@@ -74,16 +74,22 @@ def main(folder):
     with patch.dict(os.environ, views):
         assert "In use on 20 of" in rsel("prelabel", folder / "images", "--classes", "lake,flower").stderr
 
+    rows = (f"{number:03}.jpg,{name}\n" for number, (name, _) in enumerate(photo_crops(12)))
+    (folder / "labels.csv").write_text("path,label\n" + "".join(rows))
+    with patch.dict(os.environ, views, RSEL_TUNE="true"):
+        said = rsel("prelabel", folder / "images", "--labels", folder / "labels.csv").stderr
+    assert ("tuned encoder" in said.partition("In use on")[2], "Going on with" in said) == (True, False), said
+
     (folder / "few").mkdir()
     (folder / "yolo").mkdir()
     for number, (_, data) in enumerate(framed_crops(12)):
         (folder / "few" / f"{number}.jpg").write_bytes(data)
-    for number in range(3):
-        (folder / "yolo" / f"{number}.txt").write_text(f"{number} 0.5 0.5 0.5 0.5\n")
+    for number in range(6):
+        (folder / "yolo" / f"{number}.txt").write_text(f"{number % 3} 0.5 0.5 0.5 0.5\n")
     with patch.dict(os.environ, RSEL_RAY_ADDRESS=ADDRESS):
         drawn = json.loads(rsel("prelabel", folder / "few", "--kind", "boxes", "--labels", folder / "yolo").stdout)
     assert len(drawn["annotations"]) == 12
-    assert len(list(folder.glob("with/patches/*"))) == 3 * 8  # the labelled images' views; the nodes had the rest
+    assert len(list(folder.glob("with/patches/*"))) == 6 * 8  # the labelled images' views; the nodes had the rest
 
     os.environ["RSEL_DATA_DIR"] = str(folder / "without")
     rsel("embed", folder / "images", "-o", folder / "without.npz")
