@@ -37,8 +37,8 @@ _LEFT = np.geomspace(1, 0.005, 24)  # the shares of the errors that training may
 
 # The model overstates its errors, since its held-out labels are all hard picks. The more is labelled, the easier are
 # the rest. So the prior's shift, in log odds, runs through these values for these shares of labelled items.
-LABELLED_SHARES, USUAL_SHIFTS, SHIFT_DEVIATION = (0.0, 0.1, 0.6), (-0.1, -0.55, -1.3), 0.5
-USUAL_SLOPE, SLOPE_DEVIATION = 1.15, 0.25
+LABELLED_SHARES, USUAL_SHIFTS, SHIFT_DEVIATION = (0.0, 0.6), (-0.1, -1.4), 0.5
+USUAL_SLOPE, SLOPE_DEVIATION = 1.1, 0.25
 _SHIFTS, _SLOPES = (each.ravel() for each in np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10)))
 _PIVOT = -2.0
 
