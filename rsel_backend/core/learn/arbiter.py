@@ -5,7 +5,7 @@ by a small detail, both erase the difference. So for each pair of classes we ask
 labels better, by the marginal likelihood of a linear Gaussian process.
 
 Picks are the rows that the smoothed features get wrong, so the labels come to favour the pretrained features even where
-smoothing works. Those therefore count only as far as they also split the two classes' rows differently.
+smoothing works. Those therefore overrule a row only as far as they split the two classes' rows differently.
 """
 
 from functools import cache
@@ -50,10 +50,11 @@ def arbitrate(
         return
     members = [rng.permutation(rows[classes == code])[:MAX_LABELS_PER_CLASS] for code in range(n_classes)]
     likeliest, size = probabilities.argmax(axis=1), min(MOST_COMPARED, MOST_COMPARED_IN_ALL // n_classes + 1)
+    likeliest[rows] = -1  # Both were fitted to the labelled rows, so they would agree on those in any case.
 
     @cache
     def sample_of(code: int) -> _Sample:
-        own = rng.permutation(np.flatnonzero(likeliest == code))
+        own = np.random.default_rng(code).permutation(np.flatnonzero(likeliest == code))
         return _Sample(pool.pretrained(own[:size]), max(len(own) / size, 1))
 
     pairs = np.sort(np.argpartition(probabilities, -2, axis=1)[:, -2:], axis=1) @ [n_classes, 1]
@@ -69,11 +70,12 @@ def arbitrate(
         weight = expit(2 * (boundary.evidence - _fit(pool.smoothed[labelled], signs).evidence - PRIOR))
         if weight < LEAST_WEIGHT:
             continue
-        weight *= 1 - max(_kappa(boundary, sample_of(first), sample_of(second)), 0) ** 3
+        to_overrule = 1 - max(_kappa(boundary, sample_of(first), sample_of(second)), 0) ** 3
         for block in blocks(len(disputed), len(boundary.normal)):
             part = disputed[block]
             share = expit(6 * boundary(pool.pretrained(part)))
             moved = weight * ((1 - share) * probabilities[part, first] - share * probabilities[part, second])
+            moved[(share > 0.5) != (probabilities[part, first] > probabilities[part, second])] *= to_overrule
             probabilities[part, first] -= moved
             probabilities[part, second] += moved
 
