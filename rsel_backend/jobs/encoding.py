@@ -50,20 +50,27 @@ class Encoders:
         """Embed the files that the cache lacks. Returns those that it then has, since a file may be gone."""
         with self.cache(encoder.key) as cache:
             cached = cache.contents()
-        if not (missing := [content for content in files if content not in cached]):
+        if not (missing := {content: fetch for content, fetch in files.items() if content not in cached}):
             return cached & files.keys()
         fetch_model(encoder)  # A first download settles the revision, and so the key.
+        with self.cache(encoder.key) as cache:
+            for vectors in self.embed_files(encoder, missing, report):
+                cache.put(vectors)
+            return cache.contents() & files.keys()
+
+    def embed_files(
+        self, encoder: FileEncoder, files: Mapping[bytes, Fetch], report: StepReport
+    ) -> Iterator[dict[bytes, np.ndarray]]:
+        """Yield the features of a few files at a time, without the cache. A file that is gone is left out."""
         encode = partial(calls.encode_files, type(encoder), encoder.pinned, bool(self.cluster), encoder.options)
         size = self.cluster.width if self.cluster else FILES_PER_CALL
-        with self.cache(encoder.key) as cache:
-            for batch in prefetched(partial(fetched, files), missing, size, report):
-                found = {content: data for content, data in batch if data}
-                if self.cluster and not self.cluster.lost:
-                    vectors = [each for [each] in self.cluster.map(encode, [[data] for data in found.values()])]
-                else:
-                    vectors = self.executor.run(encode, list(found.values()))
-                cache.put({content: each for content, each in zip(found, vectors, strict=True) if each is not None})
-            return cache.contents() & files.keys()
+        for batch in prefetched(partial(fetched, files), list(files), size, report):
+            found = {content: data for content, data in batch if data}
+            if self.cluster and not self.cluster.lost:
+                vectors = [each for [each] in self.cluster.map(encode, [[data] for data in found.values()])]
+            else:
+                vectors = self.executor.run(encode, list(found.values()))
+            yield {content: each for content, each in zip(found, vectors, strict=True) if each is not None}
 
     def embed_phrases(self, phrases: Sequence[str], report: StepReport = lambda *_: None) -> np.ndarray:
         """Return (phrases, d) vectors of unit length, in the space of the image-text model."""

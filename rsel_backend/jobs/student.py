@@ -1,6 +1,6 @@
 """The student: a DINOv2 whose last layers learn from labels and pre-labels. Projects and exports train it alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from rsel_backend.encoders.cache import FeatureCache
-from rsel_backend.encoders.pretrained.frozen_layers import SIDE, WHOLE, WHOLE_TO_DROP
+from rsel_backend.encoders.pretrained.frozen_layers import SIDE
 from rsel_backend.errors import RselError
 from rsel_backend.jobs import tuning_calls
-from rsel_backend.jobs.encoding import Encoders, Fetch, Report, StepReport, batches, fetch_model, rows_or_mean
+from rsel_backend.jobs.encoding import Encoders, Fetch, Report, batches, fetch_model, rows_or_mean
 from rsel_backend.jobs.objective import held_out_losses, winner
 from rsel_backend.jobs.training import run_training
 from rsel_backend.jobs.tuning_calls import Backbone, CachedTokens, Crop, Schedule, TunerFactory
@@ -23,7 +23,7 @@ RESOLUTIONS = (SIDE, 196, 280)
 # that the view in use finds hard.
 LEAST_GAIN, LEAD_TO_ENLARGE = 0.08, 1.5
 LEAST_JUDGED, MOST_JUDGED = 80, 400  # labels
-CROPS_PER_CALL, IMAGES_AT_ONCE = 64, 256
+CROPS_PER_CALL = 64
 ALL_GONE = "none of the images can be fetched again."
 
 
@@ -96,26 +96,14 @@ class Student:
 
     def embed_missing(self, contents: Sequence[bytes], weights: Path | None, step: str) -> None:
         """Tokens are large, so only those of the first images stay in the cache, within the background's budget."""
-        encoders, n_done = self._encoders, 0
+        kept = set(contents[: max(self._encoders.settings.view_images, MOST_JUDGED)])
         with self._cache(weights) as cache:
             cached = cache.contents()
-        if not (missing := [content for content in contents if content not in cached]):
-            return
-        with encoders.cache(self.backbone.frozen().key) as cache:
-            kept = cache.contents().union(contents[: max(encoders.settings.view_images, MOST_JUDGED)])
-
-        def report(*_: int) -> None:
-            self._report(step, n_done, len(missing))
-
-        for part in batches(missing, IMAGES_AT_ONCE, partial(self._report, step)):
-            self._embed_crops([each for each in part if each in kept], WHOLE, weights, report)
-            if dropped := [each for each in part if each not in kept]:
-                with encoders.cache(self.backbone.frozen(WHOLE_TO_DROP).key) as cache:
-                    try:
-                        self._embed_crops(dropped, WHOLE_TO_DROP, weights, report)
-                    finally:
-                        cache.forget(dropped)
-            n_done += len(part)
+            missing = [content for content in contents if content not in cached]
+            for tokens in filter(None, self._tokens(missing, kept, step)):
+                packed = np.stack(list(tokens.values()))
+                vectors = self._encoders.executor.run(tuning_calls.encode_tuned, self.backbone, packed, weights)
+                cache.put(dict(zip(tokens, vectors, strict=True)))
 
     def cached(self, contents: Sequence[bytes], weights: Path | None) -> dict[bytes, np.ndarray]:
         with self._cache(weights) as cache:
@@ -123,14 +111,22 @@ class Student:
             known = [content for content in contents if content in cached]
             return dict(zip(known, cache.all_of(known), strict=True))
 
-    def _embed_crops(self, contents: list[bytes], number: int, weights: Path | None, report: StepReport) -> None:
-        files = {content: self._files[content] for content in contents}
-        covered = self._encoders.embed_missing(self.backbone.frozen(number), files, report)
-        with self._cache(weights) as cache:
-            for batch in batches(sorted(covered), CROPS_PER_CALL, report):
-                tokens = CachedTokens(self.backbone, [Crop(content, number) for content in batch])
-                vectors = self._encoders.executor.run(tuning_calls.encode_tuned, tokens, weights)
-                cache.put(dict(zip(batch, vectors, strict=True)))
+    def _tokens(self, contents: list[bytes], kept: Set[bytes], step: str) -> Iterator[dict[bytes, np.ndarray]]:
+        """Yield whole images' tokens in batches. New ones are cached only for the images to be `kept`."""
+        frozen = self.backbone.frozen()
+        with self._encoders.cache(frozen.key) as cache:
+            cached = cache.contents()
+            old = [content for content in contents if content in cached]
+            new = {content: self._files[content] for content in contents if content not in cached}
+
+            def report(n_before: int, n_done: int, _: int) -> None:
+                self._report(step, n_before + n_done, len(contents))
+
+            for batch in batches(old, CROPS_PER_CALL, partial(report, 0)):
+                yield dict(zip(batch, cache.all_of(batch), strict=True))
+            for tokens in self._encoders.embed_files(frozen, new, partial(report, len(old))):
+                cache.put({content: each for content, each in tokens.items() if content in kept})
+                yield tokens
 
     def _cache(self, weights: Path | None) -> FeatureCache:
         return self._encoders.cache(tuned_key(weights.stem if weights else self.backbone.frozen().key))

@@ -80,10 +80,10 @@ def tune(tokens: CachedTokens, targets: np.ndarray, schedule: Schedule) -> Itera
     yield TrainingState(tuner.n_steps, tuner.n_steps, tuner.layers.weights())
 
 
-def encode_tuned(tokens: CachedTokens, weights: Path | None) -> np.ndarray:
-    """With no `weights`, the last layers are the pretrained ones."""
-    batch = tokens.all()
-    return or_cpu(lambda: _tuned_encoder(tokens.backbone, weights, device())(batch))
+def encode_tuned(backbone: Backbone, packed: np.ndarray, weights: Path | None) -> np.ndarray:
+    """`packed` has the frozen layers' results. With no `weights`, the last layers are the pretrained ones."""
+    tokens = backbone.frozen().unpack(packed)
+    return or_cpu(lambda: _tuned_encoder(backbone, weights, device())(tokens))
 
 
 def exports_in_8_bits(backbone: Backbone, tuned: bytes) -> bool:

@@ -83,7 +83,9 @@ def test_a_version_is_made_when_due_and_reused_until_then(bench):
 def test_a_version_that_is_no_better_is_dropped_unless_it_was_asked_for(bench, monkeypatch):
     bench.see(lambda content: np.array(COLOURS[TRUTH[content]]) + np.random.default_rng(content[0]).random(3))
     monkeypatch.setattr(
-        tuning_calls, "encode_tuned", lambda tokens, _: np.random.default_rng(0).random((len(tokens), 32), np.float32)
+        tuning_calls,
+        "encode_tuned",
+        lambda _, tokens, __: np.random.default_rng(0).random((len(tokens), 32), np.float32),
     )
     assert (bench.run(first(60)), "start_training" in bench.executor.calls, bench.versions()) == (None, True, 0)
     assert (bench.run(first(60)), bench.executor.calls) == (None, [])
@@ -106,7 +108,9 @@ def test_only_a_winner_embeds_the_whole_pool_and_a_loser_waits_for_more_labels(b
     monkeypatch.setattr(model_selection, "MOST_COMPARED", 10)
     monkeypatch.setattr(model_selection, "LEAD_TO_TUNE", 1e9)
     monkeypatch.setattr(
-        tuning_calls, "encode_tuned", lambda tokens, file: (file and encoded.append(len(tokens))) or real(tokens, file)
+        tuning_calls,
+        "encode_tuned",
+        lambda model, tokens, file: (file and encoded.append(len(tokens))) or real(model, tokens, file),
     )
     assert (bench.run(first(50)), sum(encoded)) == (None, 60)
     assert (bench.run(first(70)), bench.executor.calls) == (None, [])

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from rsel_backend.encoders.cache import digest
-from rsel_backend.encoders.pretrained.frozen_layers import WHOLE_TO_DROP
 from rsel_backend.encoders.settings import MediaSettings
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.jobs.encoding import Encoders
@@ -52,14 +51,32 @@ def test_crops_differ_from_each_other_but_not_from_run_to_run_and_a_lost_file_ha
 
 def test_tokens_are_kept_only_within_the_budget_or_if_they_were_there(make, monkeypatch):
     monkeypatch.setattr("rsel_backend.jobs.student.MOST_JUDGED", 0)
-    monkeypatch.setattr("rsel_backend.jobs.student.IMAGES_AT_ONCE", 3)
+    monkeypatch.setattr("rsel_backend.jobs.encoding.FILES_PER_CALL", 3)
     student = make(view_images=2)
     student.crops(CONTENTS[-1:], 1, "")
     assert len(np.unique(student.embed(CONTENTS, None, ""), axis=0)) == len(CONTENTS)
     with student._encoders.cache(student.backbone.frozen().key) as cache:
         assert cache.contents() == {*CONTENTS[:2], CONTENTS[-1]}
-    with student._encoders.cache(student.backbone.frozen(WHOLE_TO_DROP).key) as cache:
-        assert not cache.contents()
+
+
+def test_two_projects_embed_the_same_images_at_once(make, monkeypatch):
+    monkeypatch.setattr("rsel_backend.jobs.student.MOST_JUDGED", 0)
+    monkeypatch.setattr("rsel_backend.jobs.encoding.FILES_PER_CALL", 2)
+    student, other, steps = make(view_images=1), make(view_images=1), []
+
+    def embed_again(*step):
+        with other._cache(None) as cache:
+            before = cache.contents()
+            steps.append((step, other.embed(CONTENTS, None, "")))
+            cache.forget(cache.contents() - before)
+
+    student._report = embed_again
+    found = student.embed(CONTENTS, None, "Embedding")
+    assert [step for step, _ in steps] == [
+        ("Embedding", n, len(CONTENTS)) for n in [*range(0, len(CONTENTS), 2), len(CONTENTS)]
+    ]
+    for _, features in steps:
+        np.testing.assert_allclose(features, found, atol=1e-5)
 
 
 def test_a_training_that_starts_while_a_pool_is_embedded_keeps_its_tokens(make, monkeypatch):

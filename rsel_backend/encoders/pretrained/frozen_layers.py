@@ -20,8 +20,7 @@ SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
 N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
 # A crop keeps at least about this share of each side. Nothing is mirrored, since a class may depend on its direction.
 LEAST_CROP = 0.65
-# Two crop numbers stand for the whole image. Tokens that will be dropped are kept apart, so no training relies on them.
-WHOLE, WHOLE_TO_DROP = 0, -1
+WHOLE = 0  # the crop number of the whole image
 
 
 class FrozenLayers(Pretrained):
