@@ -82,7 +82,7 @@ class EmbeddingJob:
         labelled = sorted(job_input.labels)[: int(MOST_LABELLED * self._encoders.settings.view_images)]
         unseen = [content for content in shuffled if content in job_input.doubts and content not in cached]
         doubts = np.array([job_input.doubts[content] for content in unseen])
-        originals, wants_student = job_input.originals, False
+        originals, wants_student = self._pool_student.originals, False
         if is_slow and job_input.objective.has_student and len(originals) > LEAST_DISTILLED:
             order, most = most_doubted(doubts, len(originals)), round(MOST_DOUBTED * len(originals))
             shuffled = originals[: N_SAMPLED * (1 + len(labelled) // LABELS_PER_SAMPLE)]

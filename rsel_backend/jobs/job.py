@@ -32,11 +32,6 @@ class JobInput(NamedTuple):
     n_picks: int | None = None  # If this is set, only enough images are processed to make this many picks.
     is_outdated: Callable[[], bool] = lambda: False  # whether a new batch has been labelled since the job began
 
-    @property
-    def originals(self) -> list[bytes]:
-        """The images that are not `copies`. Sorting by digest shuffles them."""
-        return sorted(self.files.keys() - set(self.copies))
-
 
 def copied_contents(contents: Mapping[int, bytes], copies: Collection[int]) -> set[bytes]:
     """Return the images that only `copies` show. An exact copy has its original's content."""

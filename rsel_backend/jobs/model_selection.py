@@ -126,17 +126,20 @@ class ModelSelection:
         is_stale = changed > 0 if self._input.is_strict else changed >= CHANGED_SHARE
         if not is_stale and not (enough and (has_new_offer or n_new > NEW_SHARE * len(self._now))):
             return None
-        best, newest = self._compare() if enough else (None, None)
-        names, version = self._with_own(best) if best else ([], None)
-        choice = self._select(names, version)
-        tried, offered = (self._now, self._offered) if enough else ({}, {})
-        record = Record(setting=self._setting, tried=tried, blend=names, version=version, offered=offered)
-        if self._objective.has_student and len(self._contents) < len(self._input.files):
-            record.newest = newest
+        record = self._new_record() if enough else Record(setting=self._setting)
+        choice = self._select(record.blend, record.version)
         for key in self._folder.write(record):
             with self._encoders.cache(tuned_key(key)) as cache:
                 cache.forget()
         return choice
+
+    def _new_record(self) -> Record:
+        best, newest = self._compare()
+        names, version = self._with_own(best)
+        record = Record(setting=self._setting, tried=self._now, blend=names, version=version, offered=self._offered)
+        if self._objective.has_student and len(self._contents) < len(self._input.files):
+            record.newest = newest
+        return record
 
     def _compare(self) -> tuple[Candidate, Version | None]:
         """Return the winner, and the version that was trained for this, whether or not it has won."""

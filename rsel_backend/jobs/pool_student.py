@@ -15,7 +15,8 @@ LEAST_SEEN = 0.5
 class PoolStudent:
     def __init__(self, encoders: Encoders, folder: TuningFolder, job_input: JobInput, report: Report) -> None:
         self._encoders, self._folder, self._input, self._report = encoders, folder, job_input, report
-        self._originals = job_input.originals
+        # These images are not `copies`. Sorting by digest shuffles them.
+        self.originals = sorted(job_input.files.keys() - set(job_input.copies))
 
     @property
     def version(self) -> Version | None:
@@ -26,7 +27,7 @@ class PoolStudent:
 
     def cached(self, embedded: Set[bytes]) -> StudentFeatures | None:
         """Return its features if it has already seen the images beyond the `embedded` ones."""
-        if not ((version := self.version) and (others := set(self._originals) - embedded)):
+        if not ((version := self.version) and (others := set(self.originals) - embedded)):
             return None
         vectors = self._student(version).cached(sorted(self._input.files), self._folder.weights(version.key))
         if len(others & vectors.keys()) < LEAST_SEEN * len(others):
@@ -37,9 +38,9 @@ class PoolStudent:
     def completed(self, embedded: Sequence[bytes], known: StudentFeatures | None) -> StudentFeatures | None:
         """Embed the images that it has not seen. Returns what is `known` if that is still all."""
         if version := self.version:
-            if known and known.version == version.key and all(each in known.vectors for each in self._originals):
+            if known and known.version == version.key and all(each in known.vectors for each in self.originals):
                 return known
-            contents, weights = list(dict.fromkeys([*embedded, *self._originals])), self._folder.weights(version.key)
+            contents, weights = list(dict.fromkeys([*embedded, *self.originals])), self._folder.weights(version.key)
             self._student(version).embed_missing(contents, weights, "Embedding the rest with the tuned encoder")
         return self.cached(set(embedded))
 

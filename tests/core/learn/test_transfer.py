@@ -67,23 +67,24 @@ def test_a_rare_class_is_found_in_the_first_rounds():
     assert (campaign.prelabel().labels == truth)[truth == "class 0"].all()
 
 
+def with_flaws(share, shift, seed):
+    features, _ = blobs(10, 100, dimensions=256, spread=1, seed=seed)
+    flawed = np.random.default_rng(seed).random(len(features)) < share
+    features[flawed, :2] += shift
+    return features, np.where(flawed, "flawed", "sound")
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_classes_that_cut_across_the_neighbour_graph_are_learned(seed):
-    features, _ = blobs(10, 100, dimensions=256, spread=1, seed=seed)
-    flawed = np.random.default_rng(seed).random(len(features)) < 0.5
-    features[flawed, :2] += 2
-    truth = np.where(flawed, "flawed", "sound")
+    features, truth = with_flaws(0.5, 2, seed)
     assert (labelled(features, truth, np.arange(400)).labels == truth)[400:].mean() > 0.8
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rare_class_that_cuts_across_the_neighbour_graph_is_found(seed):
-    features, _ = blobs(10, 100, dimensions=256, spread=1, seed=seed)
-    flawed = np.random.default_rng(seed).random(len(features)) < 0.08
-    features[flawed, :2] += 5
-    truth = np.where(flawed, "flawed", "sound")
+    features, truth = with_flaws(0.08, 5, seed)
     right = (labelled(features, truth, np.arange(300)).labels == truth)[300:]
-    assert min(right.mean(), right[flawed[300:]].mean()) > 0.8
+    assert min(right.mean(), right[truth[300:] == "flawed"].mean()) > 0.8
 
 
 @pytest.mark.parametrize("seed", range(2))
