@@ -6,8 +6,11 @@ import torch
 from PIL import Image
 
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.encoders.graphs.graph_check import session_for
+from rsel_backend.encoders.graphs.onnx_graph import graph_input
+from rsel_backend.encoders.graphs.siglip_graph import _letterboxed
 from rsel_backend.encoders.pretrained.frozen_layers import FrozenLayers
-from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder
+from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
 from rsel_backend.encoders.tuning import TunedLayers, Tuner
 from tests.support.data import photo_crops
 from tests.support.models import WORDS, tiny_dinov2, tiny_siglip
@@ -35,6 +38,25 @@ def test_both_towers_agree_with_transformers(tmp_path):
     np.testing.assert_array_equal(encoder.encode(pixels[2:3]), ours[2:3])
     np.testing.assert_allclose(encoder.encode_texts(["A Red lake", "red " * 500])[:1], text, atol=1e-4)
     assert encoder.sharpness == pytest.approx(model.logit_scale.exp().item())
+
+
+def test_a_tiny_image_is_enlarged_three_times_on_grey_but_its_regions_fill_the_square(tmp_path):
+    tiny_siglip(tmp_path, image_size=32)
+    whole, regions = ImageTextEncoder(str(tmp_path)), RegionEncoder(str(tmp_path))
+    wanted = np.full((32, 32, 3), 128)
+    wanted[:, 8:23] = 255, 0, 0
+    np.testing.assert_array_equal(whole.prepare(Image.new("RGB", (5, 40), "red")), wanted)
+    assert (regions.prepare(Image.new("RGB", (5, 40), "red")) == (255, 0, 0)).all()
+    photo = photos(1)[0].resize((11, 50))
+    np.testing.assert_array_equal(whole.prepare(photo), regions.prepare(photo))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 4), (5, 40), (90, 10), (11, 11), (50, 70)])
+def test_an_exported_model_frames_an_image_as_its_training_did(size, tmp_path):
+    tiny_siglip(tmp_path, image_size=32)
+    image = photos(1)[0].resize(size)
+    found = session_for(_letterboxed(graph_input("image", np.uint8), 32))([np.asarray(image)])[0]
+    np.testing.assert_allclose(found, ImageTextEncoder(str(tmp_path)).prepare(image), atol=1)
 
 
 def test_another_kind_of_model_is_refused(tmp_path):

@@ -78,6 +78,11 @@ def class_folders():
     return [], [scenery(50, "red").resize((300, 90)), scenery(51, "green")]
 
 
+def with_the_image_text_encoder():
+    _, images = class_folders()
+    return ["--best"], [*images, scenery(52, "red").resize((7, 4))]
+
+
 def tagged():
     _, images = class_folders()
     rows = (f"{each.relative_to('photos')},any;{each.parent.name}" for each in Path("photos").glob("*/*"))
@@ -195,7 +200,7 @@ def test_a_link_in_the_place_of_the_tuned_encoder_is_refused():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("write_set", [class_folders, tagged, with_boxes, with_masks])
+@pytest.mark.parametrize("write_set", [class_folders, with_the_image_text_encoder, tagged, with_boxes, with_masks])
 def test_other_runtimes_give_the_answers_of_onnx_runtime(write_set, other_runtimes, monkeypatch, tmp_path):
     """OpenCV fails on an empty array, and so cannot run a model that finds objects."""
     finds_objects = write_set in (with_boxes, with_masks)

@@ -10,6 +10,8 @@ from PIL import Image
 from rsel_backend.encoders.checkpoints.download import CONFIG
 
 N_REGIONS = 20
+# The model knows small pictures on a plain ground far better than blurred ones that fill its view.
+MOST_ENLARGEMENT, GREY = 3, 128
 # A model's config leaves out the values that it shares with the base model.
 _BASE_CONFIG = {
     "hidden_size": 768,
@@ -28,3 +30,13 @@ def vision_config(folder: Path) -> dict[str, Any]:
 
 def squashed(image: Image.Image, side: int) -> np.ndarray:
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3))
+
+
+def letterboxed(image: Image.Image, side: int) -> np.ndarray:
+    """Like `squashed`, but a side that would grow by more than `MOST_ENLARGEMENT` is centred on grey instead."""
+    width, height = (min(side, MOST_ENLARGEMENT * each) for each in image.size)
+    if min(width, height) == side:
+        return squashed(image, side)
+    canvas, corner = Image.new("RGB", (side, side), (GREY,) * 3), ((side - width) // 2, (side - height) // 2)
+    canvas.paste(image.resize((width, height), Image.Resampling.BICUBIC), corner)
+    return np.asarray(canvas)

@@ -5,7 +5,7 @@ import numpy as np
 from rsel_backend.encoders.graphs.onnx_graph import Value, concat, op
 
 
-def resized(image: Value, sides: object, *, cubic: bool = True) -> Value:
+def resized(image: Value, sides: object, *, cubic: bool | Value = True) -> Value:
     """Resize (1, height, width, 3) bytes to another height and width, as Pillow does: across, and then down."""
     before, after = op("Shape", image)[1:3], concat(sides)
     planes = image[0].transpose(2, 0, 1).astype(np.float32)
@@ -18,14 +18,13 @@ def midpoints(n: Value) -> Value:
     return op("Range", 0, n, 1).astype(np.float32) + 0.5
 
 
-def _weights(n_before: Value, n_after: Value, cubic: bool) -> Value:
+def _weights(n_before: Value, n_after: Value, cubic: bool | Value) -> Value:
     """Return (n_after, n_before). The kernel widens as the image shrinks, so that every pixel counts."""
     scale = n_before.astype(np.float32) / n_after.astype(np.float32)
     gaps = op("Abs", midpoints(n_before) - (midpoints(n_after) * scale).unsqueeze(1)) / op("Max", scale, 1.0)
-    weights = op("Relu", 1.0 - gaps)
-    if cubic:  # This is Keys's kernel with a = -0.5.
-        far = op("Relu", 2.0 - gaps)
-        weights = op("Where", gaps < 1.0, (1.5 * gaps - 2.5) * gaps * gaps + 1.0, 0.5 * (far - 1.0) * far * far)
+    linear, far = op("Relu", 1.0 - gaps), op("Relu", 2.0 - gaps)
+    keys = op("Where", gaps < 1.0, (1.5 * gaps - 2.5) * gaps * gaps + 1.0, 0.5 * (far - 1.0) * far * far)  # a = -0.5
+    weights = op("Where", cubic, keys, linear) if isinstance(cubic, Value) else keys if cubic else linear
     return weights / op("ReduceSum", weights, [1])
 
 

@@ -4,7 +4,7 @@ Quantising it as we do DINOv2 turns its features by 20 degrees, because a few ch
 each norm's channels are centred and scaled by how they vary on two sample photos, as in SmoothQuant (Xiao et al.,
 2023), and each token is scaled by its own range before the second half of a feed-forward layer.
 
-A smaller image, or merging similar tokens, would be faster still, but loses accuracy where classes differ in detail.
+A smaller image, or merging or dropping tokens, would be faster, but loses accuracy where classes differ in detail.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from PIL import Image
 from safetensors import safe_open
 from sklearn.datasets import load_sample_images
 
-from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS, squashed, vision_config
+from rsel_backend.encoders.checkpoints.siglip_config import GREY, MOST_ENLARGEMENT, N_REGIONS, squashed, vision_config
 from rsel_backend.encoders.graphs.graph_check import CheckedGraph, Run, checked, session_for
 from rsel_backend.encoders.graphs.onnx_graph import Value, concat, graph_input, op, unit_rows
 from rsel_backend.encoders.graphs.resizing import resized
@@ -111,8 +111,19 @@ def siglip_tower(folder: Path, *, pooled: bool = True) -> CheckedGraph:
 def siglip_features(folder: Path, image: Value, *, by_region: bool = False) -> Value:
     """For an exported model: from (1, height, width, 3) bytes to (1, d), or `by_region` to (1 + N_REGIONS, d)."""
     model = Siglip(folder, siglip_tower(folder, pooled=not by_region).exports_in_8_bits())
+    if not by_region:
+        return model.pool(model.tokens(_letterboxed(image, model.side)))
     tokens = model.tokens(resized(image, [model.side] * 2, cubic=False))
-    return unit_rows(model.pool(tokens, group_patches(tokens))) if by_region else model.pool(tokens)
+    return unit_rows(model.pool(tokens, group_patches(tokens)))
+
+
+def _letterboxed(image: Value, side: int) -> Value:
+    sides = op("Min", op("Shape", image)[1:3] * MOST_ENLARGEMENT, side)
+    before = (side - sides) / 2
+    pads = concat([0], before, [0, 0], side - sides - before, [0])
+    is_small = op("ReduceMin", sides.astype(np.float32)) < float(side)
+    inner = resized(image, sides, cubic=is_small).astype(np.float32)
+    return op("Pad", inner, pads, float(GREY)).reshape(1, side, side, 3)
 
 
 def group_pooler(folder: Path) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:

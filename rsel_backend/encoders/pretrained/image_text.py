@@ -14,7 +14,13 @@ from safetensors import safe_open
 from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.cache import OF_TEXTS
 from rsel_backend.encoders.checkpoints.download import CONFIG, WEIGHTS, Pretrained, model_folder
-from rsel_backend.encoders.checkpoints.siglip_config import N_REGIONS, squashed, vision_config
+from rsel_backend.encoders.checkpoints.siglip_config import (
+    MOST_ENLARGEMENT,
+    N_REGIONS,
+    letterboxed,
+    squashed,
+    vision_config,
+)
 from rsel_backend.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +30,7 @@ TEXT_TOKENS = 64
 
 
 class ImageTextEncoder(Pretrained):
-    """Images are squashed to a square, as they were in the model's training. Each tower loads on first use."""
+    """All but tiny images are squashed to a square, as in the model's training. Each tower loads on first use."""
 
     _pooled = True  # If false, the image tower gives the tokens that its head would take.
 
@@ -34,6 +40,10 @@ class ImageTextEncoder(Pretrained):
 
     @property
     def key(self) -> str:
+        return f"{self._model_key} enlarged {MOST_ENLARGEMENT}x at most"
+
+    @property
+    def _model_key(self) -> str:
         return f"{self.version} {'int8' if self._on_cpu else 'float16'}"
 
     @property
@@ -58,7 +68,7 @@ class ImageTextEncoder(Pretrained):
             return float(np.exp(weights.get_tensor("logit_scale").item()))
 
     def prepare(self, image: Image.Image) -> np.ndarray:
-        return squashed(image, self.side)
+        return letterboxed(image, self.side)
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         if self._on_cpu:
@@ -105,7 +115,11 @@ class RegionEncoder(ImageTextEncoder):
 
     @property
     def key(self) -> str:
-        return f"{super().key} {N_REGIONS} regions"
+        return f"{self._model_key} {N_REGIONS} regions"
+
+    def prepare(self, image: Image.Image) -> np.ndarray:
+        """Even a small image fills the square, so that each patch is a part of it."""
+        return squashed(image, self.side)
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         tokens = super().encode(prepared)
