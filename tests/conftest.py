@@ -67,7 +67,8 @@ def rig(own_environment, no_syncing, monkeypatch, tmp_path):
     rig = Rig(tmp_path)
     monkeypatch.setattr(publisher, "GENTLE_SECONDS", 0)
     monkeypatch.setattr(Settings, "client", lambda _: rig.new_client())
-    return rig
+    yield rig
+    rig.close()
 
 
 @pytest.fixture

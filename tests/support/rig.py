@@ -32,6 +32,7 @@ class Rig:
         self.folder, self.studio, self.encoder, self.skipped_seconds = folder, FakeStudio(), PixelEncoder(), 0
         self.settings = load_settings(batch_size=4)
         self.encoders, self.generators, self.prompter = None, unseeded, None
+        self._workers = []
         self.restart()
         self.worker.setup(1, None)
 
@@ -46,6 +47,14 @@ class Rig:
         embedder, fetcher = Embedder(self.encoder, self.settings.data_dir), ImageFetcher(client)
         stand_ins = self.clock, self.encoders, self.generators, self.prompter
         self.worker = Worker(Resources(self.settings, self.store, client, embedder, fetcher, *stand_ins))
+        self._workers.append(self.worker)
+
+    def close(self):
+        """A job that outlived its test would run into the next one's patches."""
+        for loop in [loop for worker in self._workers for loop in worker._loops.values()]:
+            loop.stop_background_work()
+            if loop.job_runner.busy:
+                loop.job_runner._thread.join(60)
 
     def clock(self):
         return time.monotonic() + self.skipped_seconds
