@@ -4,13 +4,14 @@ Tasks that are owed a look score below 0.02, picks below 0.1, the reserve from 0
 pre-label's confidence, but at least 0.11.
 """
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rsel_backend.labels.answer import Prelabel
 from rsel_backend.labels.checks import Draft
-from rsel_backend.studio.predictions import Predictions, StudioPrediction
+from rsel_backend.studio.predictions import MOST_BULK_WRITES, Predictions, StudioPrediction
 from rsel_backend.studio.tasks import Task
 
 PICK_SCORE = 0.02
@@ -25,6 +26,8 @@ LEAST_SECONDS_TO_REWRITE = 30
 REWRITE_SECONDS_EACH = 0.006
 # A bulk write recounts the whole project, so fewer predictions than this are quicker one by one.
 LEAST_BULK = 60
+# All predictions are read again after a bulk write, so a project with no more than this many is written at once.
+LEAST_SLICE = 10_000
 
 
 class Look(NamedTuple):
@@ -140,16 +143,22 @@ class Publication:
     def write_more(self, seconds: float, *, may_bulk: bool, may_rewrite: bool) -> None:
         """Make one bulk write, or single ones for about `seconds`."""
         if may_bulk and may_rewrite and self._rewriting_pays():
-            self._predictions.create(self._wanted, new_version=True)
-            self._missing, self._stale = [], []
+            self._missing, self._stale = list(self._wanted), []
+            self._create_some(new_version=True)
         elif may_bulk and self._missing:
-            self._predictions.create({task: self._wanted[task] for task in self._missing})
-            self._missing = []
+            self._create_some(new_version=False)
         else:
             deadline = time.monotonic() + seconds
             while self._stale and time.monotonic() < deadline:
                 self._predictions.write(self._stale[-1], self._wanted[self._stale[-1]])
                 self._stale.pop()
+
+    def _create_some(self, *, new_version: bool) -> None:
+        """Create the missing predictions that will be served first. The rest wait, so that a round can run between."""
+        self._missing.sort(key=lambda task: self._wanted[task].score)
+        size = max(LEAST_SLICE, math.ceil(len(self._wanted) / MOST_BULK_WRITES))
+        self._predictions.create({task: self._wanted[task] for task in self._missing[:size]}, new_version=new_version)
+        del self._missing[:size]
 
     def _rewriting_pays(self) -> bool:
         patching = len(self._stale) * self._predictions.seconds_per_write

@@ -54,6 +54,42 @@ def test_while_labels_come_in_writes_are_few_and_a_second_rewrite_waits_for_a_lu
     assert rig.settle(after=31).version == "rsel-3"
 
 
+@pytest.mark.parametrize("version", ["rsel-1", "rsel-2"])
+def test_a_team_gets_new_picks_between_the_parts_of_a_large_bulk_write(version, rig, monkeypatch):
+    monkeypatch.setattr(queue, "LEAST_SLICE", 50)
+    studio = rig.studio
+    studio.add_tasks(260)
+    if version == "rsel-2":
+        studio.annotate(4)
+        rewrite_for_any_change(monkeypatch)
+    rig.settle()
+    answer, parts = studio._answer, []
+
+    def labelling_meanwhile(method, path, query, body):
+        response = answer(method, path, query, body)
+        if path.endswith("import/predictions"):
+            status = rig.store.statuses()[0]
+            parts.append((status.round, body))
+            if len(parts) == 1:
+                monkeypatch.setattr(queue, "LEAST_SECONDS_TO_REWRITE", 1_000)
+                for task in status.batch:
+                    studio.annotate(task)
+                rig.worker.wake(1, Wake.CHANGES)
+        return response
+
+    studio._answer = labelling_meanwhile
+    status = rig.label(studio.batch())
+    (first_round, first), (second_round, _), *_ = parts
+    assert (second_round - first_round, max(len(body) for _, body in parts)) == (1, 50)
+    assert [each["score"] for each in first] == sorted(each["score"] for each in first)
+    assert (status.version, status.n_unwritten, status.batch) == (version, 0, studio.batch())
+    assert studio.prelabels() == {
+        task: studio.truth(task) for task, data in studio.tasks.items() if not data["is_labeled"]
+    }
+    current = [each["task"] for each in studio.predictions.values() if each["model_version"] == version]
+    assert len(current) == len(set(current))
+
+
 def test_in_a_large_project_a_bulk_write_waits_for_a_pause_but_not_for_ever(rig, monkeypatch):
     monkeypatch.setattr(publisher, "LARGE_PROJECT", 100)
     for pause, most_wait in ((11, 300), (1, 0)):
