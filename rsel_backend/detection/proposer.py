@@ -112,7 +112,7 @@ class Proposer:
         encoders, encoder = self._encoders, self._encoders.image_text
         assert encoder is not None
         width = self._texts.shape[1]
-        with encoders.cache(f"{encoder.key} {MOST_DESCRIBED} of {self._model.key}") as cache:
+        with encoders.cache(f"{encoder.model_key} {MOST_DESCRIBED} of {self._model.key}") as cache:
             stored = {content: cache.by_content(content) for content, each in proposals.items() if len(each.rects)}
             missing = [content for content, packed in stored.items() if packed is None]
             for batch in prefetched(partial(fetched, self._files), missing, FILES_PER_CALL, report):

@@ -6,7 +6,7 @@ from rsel_backend.encoders.graphs.onnx_graph import Value, concat, op
 
 
 def resized(image: Value, sides: object, *, cubic: bool | Value = True) -> Value:
-    """Resize (1, height, width, 3) bytes to another height and width, as Pillow does: across, and then down."""
+    """Resize (1, height, width, 3) bytes to another height and width, with the filters and the rounding of Pillow."""
     before, after = op("Shape", image)[1:3], concat(sides)
     planes = image[0].transpose(2, 0, 1).astype(np.float32)
     planes = _levels(planes @ _weights(before[1], after[1], cubic).transpose(1, 0))

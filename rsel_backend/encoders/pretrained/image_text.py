@@ -40,10 +40,10 @@ class ImageTextEncoder(Pretrained):
 
     @property
     def key(self) -> str:
-        return f"{self._model_key} enlarged {MOST_ENLARGEMENT}x at most"
+        return f"{self.model_key} enlarged {MOST_ENLARGEMENT}x at most"
 
     @property
-    def _model_key(self) -> str:
+    def model_key(self) -> str:
         return f"{self.version} {'int8' if self._on_cpu else 'float16'}"
 
     @property
@@ -115,7 +115,7 @@ class RegionEncoder(ImageTextEncoder):
 
     @property
     def key(self) -> str:
-        return f"{self._model_key} {N_REGIONS} regions"
+        return f"{self.model_key} {N_REGIONS} regions"
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """Even a small image fills the square, so that each patch is a part of it."""
