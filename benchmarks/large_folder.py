@@ -5,6 +5,7 @@ The annotator labels from the first pick on, and then repeats a label now and th
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import threading
@@ -80,9 +81,10 @@ def main() -> None:
             finally:
                 process.terminate()
     disk = sum(file.stat().st_size for file in settings.data_dir.rglob("*") if file.is_file())
-    print_header(["Images", "First pick, s", "Final pre-labels, min", "Memory, GB", "Disk, GB", "Submit, s", "Slowest"])
-    waits = f"{np.mean(submits):.2f}", max(submits)
-    print_row([f"{len(paths):,}", first, final / 60, max(sizes) / 1e9, disk / 1e9, *waits])
+    times, waits = os.times(), (f"{np.mean(submits):.2f}", max(submits))
+    minutes = first / 60, final / 60, (times.children_user + times.children_system) / 60
+    print_header(["Images", "First pick, min", "Final", "Processor", "Memory, GB", "Disk, GB", "Submit, s", "Slowest"])
+    print_row([f"{len(paths):,}", *minutes, max(sizes) / 1e9, disk / 1e9, *waits])
 
 
 if __name__ == "__main__":
