@@ -28,7 +28,7 @@ def measured(pool: LabelledPool) -> list[tuple[float, ...]]:
             now, is_open = campaign.prelabel(), ~np.isin(np.arange(len(slices)), list(campaign.labels))
             for is_own in (slices == each for each in range(N_SLICES)):
                 rest, own = is_own & is_open, is_own & np.isfinite(checked)
-                found = estimate_accuracy(now.confidence[rest], checked[own], was_right[own], 1 - is_open.mean())
+                found = estimate_accuracy(now.confidence[rest], checked[own], was_right[own])
                 results.append((np.mean(now.labels[rest] == pool.truth[rest]), now.confidence[rest].mean(), *found))
     return results
 

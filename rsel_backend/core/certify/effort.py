@@ -35,11 +35,12 @@ LEARNING_POWER = 0.45
 UNNOTICED, LOOKS_PER_SLIP = 0.25, 3.0
 _LEFT = np.geomspace(1, 0.005, 24)  # the shares of the errors that training may leave
 
-# The model overstates its errors, since its held-out labels are all hard picks. The more is labelled, the easier are
-# the rest. So the prior's shift, in log odds, runs through these values for these shares of labelled items.
-LABELLED_SHARES, USUAL_SHIFTS, SHIFT_DEVIATION = (0.0, 0.6), (-0.1, -1.4), 0.5
-USUAL_SLOPE, SLOPE_DEVIATION = 1.1, 0.25
-_SHIFTS, _SLOPES = (each.ravel() for each in np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10)))
+# The prior of a `Recalibration`. Below the pivot, the slope sets how many errors hide among the many sure labels.
+# Doubtful labels have a slope of their own, since their share of errors levels off and says little about that.
+USUAL_SHIFT, SHIFT_DEVIATION = -0.1, 0.5
+USUAL_SLOPE, SLOPE_DEVIATION, UPPER_DEVIATION = 1.1, 0.25, 0.4
+_GRID = np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10), np.linspace(0.3, 1.5, 4))
+_SHIFTS, _SLOPES, _UPPER_SLOPES = (each.reshape(-1, 1) for each in _GRID)
 _PIVOT = -2.0
 
 
@@ -230,7 +231,7 @@ def training_gain(p_wrong: np.ndarray) -> float:
 
 
 class Recalibration:
-    """Corrects error probabilities from a proof's answers, by a posterior over a shift and a slope in log odds."""
+    """Corrects error probabilities from a proof's answers, by a posterior over a shift and slopes in log odds."""
 
     def __init__(
         self,
@@ -238,19 +239,20 @@ class Recalibration:
         wrong: np.ndarray,
         weight: float = 1.0,
         noise: float = 0.0,
-        labelled: float = 0.0,
         deviation: float = SHIFT_DEVIATION,
     ) -> None:
         """Fit to the probabilities that labels had when they were asked about, and how `wrong` each was, from 0 to 1.
 
         `noise` is the probability that slips settle on another answer, so that even a right label counts as wrong.
-        `labelled` is the share of the items that people have labelled, and `deviation` that of the shift's prior.
+        `deviation` is that of the shift's prior.
         """
-        self._noise, odds = noise, logit(noise + (1 - noise) * expit(_corrected(p_wrong)))
-        fit = -weight * (np.logaddexp(0, odds) - wrong * odds).sum(axis=1)
-        fit -= ((_SHIFTS - np.interp(labelled, LABELLED_SHARES, USUAL_SHIFTS)) / deviation) ** 2 / 2
-        fit -= ((_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION) ** 2 / 2
-        self._weights = softmax(fit)
+        table, nearest = _corrections()[1], _nearest(p_wrong)
+        n_asked, n_wrong = (np.bincount(nearest, each, table.shape[1]) for each in (None, wrong))
+        self._noise, odds = noise, logit(noise + (1 - noise) * table)
+        fit = weight * (odds @ n_wrong - np.logaddexp(0, odds) @ n_asked)
+        prior = ((_SHIFTS - USUAL_SHIFT) / deviation) ** 2 + ((_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION) ** 2
+        prior += ((_UPPER_SLOPES - USUAL_SLOPE) / UPPER_DEVIATION) ** 2
+        self._weights = softmax(fit - prior.ravel() / 2)
 
     def __call__(self, p_wrong: np.ndarray, deviations: float = 0) -> np.ndarray:
         """Return the posterior mean of each probability, or a value that many standard `deviations` above it."""
@@ -263,16 +265,21 @@ class Recalibration:
     def draw_errors(self, p_wrong: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         """Draw `n` times from the posterior of how many of those labels are wrong."""
         grid, table = _corrections()
-        nearest = np.digitize(_log_odds(p_wrong), (logit(grid[1:]) + logit(grid[:-1])) / 2)
-        means = table @ np.bincount(nearest, minlength=len(grid)) / len(p_wrong)
+        means = table @ np.bincount(_nearest(p_wrong), minlength=len(grid)) / len(p_wrong)
         return rng.binomial(len(p_wrong), rng.choice(means, n, p=self._weights))
 
 
 @cache
 def _corrections() -> tuple[np.ndarray, np.ndarray]:
-    """Return a grid of probabilities, and what each pair of a shift and a slope turns them into."""
+    """Return a grid of probabilities, and what each choice of a shift and slopes turns them into."""
     grid = expit(np.linspace(-9, 9, 73))
     return grid, expit(_corrected(grid))
+
+
+def _nearest(p_wrong: np.ndarray) -> np.ndarray:
+    """Return each probability's place on the grid of `_corrections`."""
+    odds = logit(_corrections()[0])
+    return np.digitize(_log_odds(p_wrong), (odds[1:] + odds[:-1]) / 2)
 
 
 def _log_odds(p_wrong: np.ndarray) -> np.ndarray:
@@ -280,4 +287,5 @@ def _log_odds(p_wrong: np.ndarray) -> np.ndarray:
 
 
 def _corrected(p_wrong: np.ndarray) -> np.ndarray:
-    return _SHIFTS[:, None] + _PIVOT + _SLOPES[:, None] * (_log_odds(p_wrong) - _PIVOT)
+    above = _log_odds(p_wrong) - _PIVOT
+    return _SHIFTS + _PIVOT + np.where(above > 0, _UPPER_SLOPES, _SLOPES) * above

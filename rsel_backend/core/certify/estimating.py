@@ -19,17 +19,16 @@ class Accuracy(NamedTuple):
     high: float
 
 
-def estimate_accuracy(confidence: ArrayLike, checked: ArrayLike, was_right: ArrayLike, labelled: float) -> Accuracy:
+def estimate_accuracy(confidence: ArrayLike, checked: ArrayLike, was_right: ArrayLike) -> Accuracy:
     """People check the hard images, so their verdicts are used to correct the model's confidence, and not as a share.
 
     Args:
         confidence: That of each pre-label which nobody has checked. There must be at least one.
         checked: The confidence that each of the slice's other pre-labels had before a person answered.
         was_right: Whether each of those agreed with the answer.
-        labelled: The share of the whole set that people have labelled.
     """
     p_wrong, p_checked = (1 - np.asarray(each, float) for each in (confidence, checked))
-    fitted = Recalibration(p_checked, ~np.asarray(was_right, bool), labelled=labelled, deviation=SLICE_DEVIATION)
+    fitted = Recalibration(p_checked, ~np.asarray(was_right, bool), deviation=SLICE_DEVIATION)
     right = 1 - fitted.draw_errors(p_wrong, N_DRAWS, np.random.default_rng(0)) / len(p_wrong)
     low, high = np.quantile(right, [TAIL, 1 - TAIL]).tolist()
     # A model can be confidently wrong about any one image, so the interval always allows for one error.

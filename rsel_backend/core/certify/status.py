@@ -282,11 +282,9 @@ class PlanStatus:
         seen[len(seen) - last.n_unsettled :] = False
         if not self.is_under_way:  # Later answers are to picks, which are far harder than their old probability says.
             seen &= ~last.trial.waiting
-        labelled = len(self.labelled) / max(self.n_labels, 1)
         # Small errors vary less than whole ones, so each says more about their mean.
         size, errors = self.error_size, (is_wrong * self._errors if self.goal.scope.by_f1 else is_wrong)[seen]
-        noise, labelled = size * self.items.p_settled_wrongly, 0 if self.goal.scope.by_f1 else labelled
-        return Recalibration(self.frozen_p_wrong[seen], errors, weight / size, noise, labelled)
+        return Recalibration(self.frozen_p_wrong[seen], errors, weight / size, size * self.items.p_settled_wrongly)
 
     @cached_property
     def error_size(self) -> float:

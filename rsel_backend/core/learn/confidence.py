@@ -1,8 +1,7 @@
 """Estimate the probability that a pre-label is right, by logistic regression on the columns of `evidence`.
 
 The prior on the weights was fitted on other pools by `benchmarks/calibrate.py`. The weights are then fitted to the
-project's own labels, each predicted by a model that did not see it. Those labels are mostly picks, which are harder
-than other rows. That does not bias the fit, because their difficulty shows in the evidence that it conditions on.
+project's own labels, each predicted by a model that did not see it.
 """
 
 from collections.abc import Iterable
@@ -22,6 +21,7 @@ WEIGHTS = np.array([-0.23, 0.46, 0.46, -11.31, 1.5, 1.7, -1.33])
 DEVIATIONS = np.array([0.27, 0.16, 0.09, 1.54, 0.17, 0.66, 0.17])
 # Held-out labels may differ from the other rows by this much in log odds. Its variance halves at this many labels.
 SLACK, HALVING_CASES = 0.6, 100
+PICKING_SHIFT = 1.0  # the most that `corrected_for_picks` adds to the log odds
 MOST_STEPS = 200
 UNINFORMATIVE_PRIOR = 0.05  # the prior of `uninformative_probability`
 
@@ -127,6 +127,20 @@ def confidence(
     typical = slopes @ found / slopes.sum()
     variance = typical @ np.linalg.solve(prior + (seen.T * (fitted * (1 - fitted))) @ seen, typical)
     return Confidence(probabilities, 1.96 * float(np.sqrt(variance + SLACK**2 / (1 + len(seen) / HALVING_CASES))))
+
+
+def corrected_for_picks(probabilities: np.ndarray, held_out: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Raise the probabilities as far as the `labelled` rows have taken more than their share of the pool's errors.
+
+    Picks are the rows that earlier models doubted. So they are wrong more often than their evidence says now, and the
+    rows that were passed over less often. `held_out` has the probabilities of some of the labelled rows.
+    """
+    if not len(held_out) or len(labelled) == len(probabilities):
+        return probabilities
+    p_wrong = 1 - probabilities
+    p_wrong[labelled] = 1 - held_out.mean()
+    fall = 1 - np.delete(p_wrong, labelled).mean() / max(p_wrong.mean(), 1e-9)
+    return expit(logit(probabilities) + PICKING_SHIFT * max(fall, 0))
 
 
 def recalibrated(

@@ -12,7 +12,7 @@ from rsel_backend.core.pool.pool import Pool
 
 N_FOLDS = 5
 # These keep the cost the same for any size of pool.
-MOST_CASES, MOST_LABELS, MOST_OTHERS = 400, 2_000, 2_000
+MOST_CASES, MOST_LABELS, MOST_OTHERS = 800, 2_000, 2_000
 
 
 class Fold(NamedTuple):

@@ -19,6 +19,7 @@ from rsel_backend.core.learn.confidence import (
     cases,
     class_shares,
     confidence,
+    corrected_for_picks,
     discounted,
     evidence,
     fitted_weights,
@@ -126,6 +127,7 @@ class Model:
         seen, right, rows, _ = self._cases
         weights = fitted_weights(seen, right)
         (probabilities, spread), held_out = confidence(found, seen, weights), expit(seen @ weights)
+        probabilities = corrected_for_picks(probabilities, held_out, self.source.rows)
         probabilities = discounted(
             probabilities, class_shares(self.predictions, self.source)[classes], uninformative_probability(self._cases)
         )

@@ -57,7 +57,6 @@ class SliceScorer:
             for task, (text, confidence) in _asked_about(ledger, book, rounds).items()
             if task in tasks and task not in hidden and (answer := tasks[task].answer)
         }
-        self._labelled = sum(each.label is not None for each in tasks.values()) / max(len(tasks), 1)
 
     def score(self, members: Collection[int], value: str = "") -> SliceScore:
         confidence = [self._confidence[task] for task in members if task in self._confidence]
@@ -67,7 +66,7 @@ class SliceScorer:
             n_tasks=len(members),
             n_labelled=sum(self._tasks[task].label is not None for task in members),
             n_predicted=len(confidence),
-            estimate=estimate_accuracy(confidence, checked, was_right, self._labelled) if confidence else None,
+            estimate=estimate_accuracy(confidence, checked, was_right) if confidence else None,
             checked=share(int(was_right.sum()), len(was_right)),
         )
 
