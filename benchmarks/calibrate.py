@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from pools import N_ROUNDS, POOL_SIZE, parser, print_header, print_row
+from scipy.special import expit
 
 from rsel_backend import Campaign
 from rsel_backend.core.embeddings import Embeddings
@@ -19,6 +20,7 @@ from rsel_backend.core.learn.confidence import (
     accuracy_interval,
     cases,
     confidence,
+    corrected_for_picks,
     evidence,
     fitted_weights,
 )
@@ -33,6 +35,7 @@ class Sample(NamedTuple):
     evidence: np.ndarray  # of the unlabelled rows
     right: np.ndarray
     held_out: tuple[np.ndarray, np.ndarray]
+    n_labels: int
 
 
 def samples(file: Path, seed: int) -> Iterator[Sample]:
@@ -60,7 +63,8 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
         classes = model.predictions.probabilities.argmax(axis=1)
         right = np.array(fit._with_named(fit.classes), object)[classes] == truth
         found, labelled = evidence(model.predictions, model.novelty, model.source, classes), model.source.rows
-        return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), cases(model.held_out())[:2])
+        held_out = cases(model.held_out())[:2]
+        return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), held_out, len(labelled))
 
     for number in range(1, N_ROUNDS + 1):
         picks = campaign.propose(min(max(len(set(truth)), 10), 50 if len(rows) == POOL_SIZE else 20))
@@ -113,10 +117,13 @@ def _stacked(arrays: list[np.ndarray]) -> torch.Tensor:
 def scores(prior: tuple[np.ndarray, np.ndarray], found: list[Sample]) -> list[float]:
     """The error with the weights as they are and as learnt; how often the interval holds the truth; its width."""
     table = []
-    for rows, right, held_out in found:
+    for rows, right, held_out, n_labels in found:
         fixed = confidence(rows, rows[:0], *prior)
-        learnt = confidence(rows, held_out[0], fitted_weights(*held_out, *prior), prior[1])
-        low, high = accuracy_interval(*learnt)
+        learnt = confidence(rows, held_out[0], weights := fitted_weights(*held_out, *prior), prior[1])
+        # The labelled rows go first, and only their number matters.
+        pool, labelled = np.append(np.ones(n_labels), learnt.probabilities), np.arange(n_labels)
+        corrected = corrected_for_picks(pool, expit(held_out[0] @ weights), labelled)[n_labels:]
+        low, high = accuracy_interval(*(learnt := learnt._replace(probabilities=corrected)))
         errors = [calibration_error(each.probabilities, right) for each in (fixed, learnt)]
         table.append([*errors, low <= right.mean() <= high, high - low])
     return (100 * np.mean(table, axis=0)).tolist()

@@ -9,7 +9,7 @@ from rsel_backend import Campaign
 from rsel_backend.core import classifier
 from rsel_backend.core.embeddings import Embeddings, StudentRows
 from rsel_backend.core.hyperparameters import DEFAULTS
-from rsel_backend.core.learn.confidence import accuracy_interval
+from rsel_backend.core.learn.confidence import accuracy_interval, corrected_for_picks
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.learn.student import TOLERATED_DOUBT, most_doubted
 from tests.support.campaigns import campaign_on, fit_of, with_embeddings
@@ -193,6 +193,20 @@ def test_confidence_learns_how_right_this_projects_prelabels_are():
     low, high = accuracy_interval(chances, fit_of(campaign).spread)
     assert errors[1] < 0.06 < errors[0]
     assert low < right.mean() < high < low + 0.35
+
+
+def test_labels_that_are_no_harder_than_the_pool_leave_the_confidence_alone():
+    probabilities = np.random.default_rng(0).uniform(0.6, 1, 1_000)
+    for held_out in (np.empty(0), np.full(50, probabilities[200:].mean()), np.full(50, 0.99)):
+        assert corrected_for_picks(probabilities, held_out, np.arange(200)) == pytest.approx(probabilities)
+
+
+def test_the_more_errors_picks_have_taken_the_surer_are_the_other_prelabels():
+    probabilities, held_out = np.full(1_000, 0.9), np.full(50, 0.5)
+    few, half = (corrected_for_picks(probabilities, held_out, np.arange(n))[-1] for n in (5, 500))
+    assert few == pytest.approx(0.9, abs=0.005)
+    # The pool is 30% wrong and the rest 10%, so the log odds rise by two thirds.
+    assert half == pytest.approx(1 / (1 + np.exp(-2 / 3) / 9))
 
 
 def test_labels_that_the_features_were_tuned_on_are_never_held_out():

@@ -173,6 +173,14 @@ def test_true_error_probabilities_make_a_proof_cheaper_and_about_as_dear_as_was_
     assert expected.effort.decisions == pytest.approx(informed, rel=0.3)
 
 
+def test_doubtful_labels_that_are_often_right_do_not_make_the_sure_ones_seem_worse():
+    """One slope for both would flatten, and so lift the many small probabilities."""
+    p_wrong, wrong = np.repeat([0.12, 0.7], 300), np.append(np.arange(300) < 36, np.arange(300) < 105)
+    sure, middling, doubtful = Recalibration(p_wrong, wrong)(np.array([0.005, 0.12, 0.7]))
+    assert sure < 0.007
+    assert (middling, doubtful) == pytest.approx((0.12, 0.35), abs=0.02)
+
+
 def sample(wrong, n_drawn, n_answered, rng, classes=None):
     drawn, verdicts = rng.permutation(len(wrong))[:n_drawn], np.full(len(wrong), Verdict.UNSAMPLED)
     verdicts[drawn], answered = Verdict.PENDING, drawn[:n_answered]
