@@ -39,7 +39,7 @@ _LEFT = np.geomspace(1, 0.005, 24)  # the shares of the errors that training may
 # Doubtful labels have a slope of their own, since their share of errors levels off and says little about that.
 USUAL_SHIFT, SHIFT_DEVIATION = -0.1, 0.5
 USUAL_SLOPE, SLOPE_DEVIATION, UPPER_DEVIATION = 1.1, 0.25, 0.4
-_GRID = np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10), np.linspace(0.3, 1.5, 4))
+_GRID = np.meshgrid(np.linspace(-3, 5, 41), np.linspace(0, 1.8, 10), np.linspace(0.3, 1.5, 7))
 _SHIFTS, _SLOPES, _UPPER_SLOPES = (each.reshape(-1, 1) for each in _GRID)
 _PIVOT = -2.0
 
@@ -246,10 +246,9 @@ class Recalibration:
         `noise` is the probability that slips settle on another answer, so that even a right label counts as wrong.
         `deviation` is that of the shift's prior.
         """
-        table, nearest = _corrections()[1], _nearest(p_wrong)
-        n_asked, n_wrong = (np.bincount(nearest, each, table.shape[1]) for each in (None, wrong))
-        self._noise, odds = noise, logit(noise + (1 - noise) * table)
-        fit = weight * (odds @ n_wrong - np.logaddexp(0, odds) @ n_asked)
+        asked, places, n_asked = np.unique(_nearest(p_wrong), return_inverse=True, return_counts=True)
+        self._noise, odds = noise, logit(noise + (1 - noise) * _corrections()[1][:, asked])
+        fit = weight * (odds @ np.bincount(places, wrong) - np.logaddexp(0, odds) @ n_asked)
         prior = ((_SHIFTS - USUAL_SHIFT) / deviation) ** 2 + ((_SLOPES - USUAL_SLOPE) / SLOPE_DEVIATION) ** 2
         prior += ((_UPPER_SLOPES - USUAL_SLOPE) / UPPER_DEVIATION) ** 2
         self._weights = softmax(fit - prior.ravel() / 2)
