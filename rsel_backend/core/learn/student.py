@@ -49,16 +49,23 @@ def distil(
     found = evidence(predictions, novel, source, classes)
     agrees, is_fair = classes[rows] == taught.classes[held], ~trained[held]
     instead = RIGHT_INSTEAD * (1 - confidence[held])
-    # The taught rows are mostly the doubted ones, so the teacher's confidence is carried over by the evidence, and not
-    # by what lies nearby.
-    agreement, right = (
-        expit(found @ fitted_weights(found[own], target, WEIGHTS, LOOSENESS * DEVIATIONS))
-        for own, target in ((rows[is_fair], agrees[is_fair]), (rows, np.where(agrees, confidence[held], instead)))
-    )
+    agreement = expit(found @ fitted_weights(found[rows[is_fair]], agrees[is_fair], WEIGHTS, LOOSENESS * DEVIATIONS))
+    # The taught rows are mostly doubted ones, which are harder than their evidence says. Those that lie among
+    # untaught rows are more like the rows that the confidence is for.
+    surroundings = _untaught_odds(pool, taught.rows)
+    found = np.column_stack([found, surroundings - surroundings[taught.rows].mean()])
+    prior = np.append(WEIGHTS, 0), np.append(LOOSENESS * DEVIATIONS, 1)
+    right = expit(found @ fitted_weights(found[rows], np.where(agrees, confidence[held], instead), *prior))
     # A difference costs little where the teacher is unsure too. One sure case is added, in case there are few.
     cost = (np.maximum(confidence[held] - instead, 0)[~agrees].sum() + 1) / ((~agrees).sum() + 1)
     doubts = cost * (1 - agreement)
     return StudentPrelabels(classes, doubts, np.minimum(right, 1 - doubts), np.clip(novel, 0, 1))
+
+
+def _untaught_odds(pool: Pool, taught: np.ndarray) -> np.ndarray:
+    """Return the smoothed log odds that a neighbour of each row is not among the `taught` rows."""
+    is_taught = np.isin(pool.neighbours.rows, taught)
+    return np.log(((~is_taught).sum(axis=1) + 0.5) / (is_taught.sum(axis=1) + 0.5))
 
 
 def most_doubted(doubts: np.ndarray, n_pool: int) -> np.ndarray:
