@@ -73,6 +73,7 @@ class PredictFlags(NamedTuple):
         ),
     ] = None
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file instead.")] = None
+    force: Annotated[bool, typer.Option("--force", help="Write over that file.")] = False
 
 
 class CheckFlags(NamedTuple):

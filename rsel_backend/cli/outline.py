@@ -17,7 +17,7 @@ from rsel_backend.errors import InputError, RselError, UnreadableImage
 from rsel_backend.files import write_bytes
 from rsel_backend.formats.layout import Item, KnownClasses, Size
 from rsel_backend.formats.objects.writing import MASK_LAYOUTS
-from rsel_backend.formats.safe_names import check_file_name
+from rsel_backend.formats.safe_names import check_new_file
 from rsel_backend.kinds.registry import kind_named
 from rsel_backend.labels.answer import Answer
 from rsel_backend.labels.objects import Objects
@@ -40,7 +40,8 @@ class BoxedImage(NamedTuple):
 
 
 def outline(flags: OutlineFlags) -> None:
-    _check_output(flags.output, flags.force)
+    if flags.output:
+        check_new_file(flags.output, flags.force)
     prompter = Prompter(load_settings(data_dir=flags.data_dir), for_boxes=True)
     prompter.check_is_on()
     is_project = flags.source.isdecimal() and not Path(flags.source).is_dir()
@@ -99,13 +100,6 @@ def _of_project(flags: OutlineFlags) -> Iterator[tuple[list[BoxedImage], list[st
             answers = ((task, context.tasks[task].answer or context.tasks[task].accepted) for task in sorted(paths))
             images = [BoxedImage(task, paths[task], fetches[task], boxes) for task, boxes in answers if boxes]
             yield images, list(context.kind.classes)
-
-
-def _check_output(output: Path | None, force: bool) -> None:
-    if output:
-        check_file_name(output)
-    if output and output.exists() and not force:
-        raise InputError(f"will not write over {output}: give --force or another name")
 
 
 def _report(done: list[tuple[BoxedImage, Outlined]], output: Path | None, folder: str | None) -> None:

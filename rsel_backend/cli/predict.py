@@ -8,7 +8,7 @@ from rsel_backend.cli.text import note, print_files
 from rsel_backend.errors import InputError
 from rsel_backend.files import write_bytes
 from rsel_backend.formats.layout import Item, Size
-from rsel_backend.formats.safe_names import check_file_name
+from rsel_backend.formats.safe_names import check_new_file
 from rsel_backend.kinds.registry import KINDS
 from rsel_backend.model.description import GRAPH, read_description
 from rsel_backend.model.running import predict_images
@@ -22,7 +22,7 @@ def predict(flags: PredictFlags) -> None:
         raise InputError(f"the model is of {name!r}, which this release does not know: upgrade rsel-backend")
     answer = partial(kind.learner_type.trainer.answer, kind.form_type.answer)
     if output := flags.output:
-        check_file_name(output)
+        check_new_file(output, flags.force)
     write = partial(write_bytes, output) if output else lambda data: print_files([data])
     folder, paths = (images.parent, [images.name]) if images.is_file() else (images, images_to_label(images, kind))
     result = predict_images(model, [folder / path for path in paths], shrink=flags.shrink)

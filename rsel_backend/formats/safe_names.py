@@ -18,6 +18,12 @@ def check_file_name(file: Path) -> None:
         raise InputError(f"cannot write {file}: give a file name in a folder that exists")
 
 
+def check_new_file(file: Path, force: bool) -> None:
+    check_file_name(file)
+    if file.exists() and not force:
+        raise InputError(f"will not write over {file}: give --force or another name")
+
+
 def check_new_folder(folder: Path) -> None:
     if not folder.absolute().parent.is_dir():
         raise InputError(f"cannot write {folder}: the folder {folder.parent} does not exist")

@@ -70,7 +70,10 @@ class EmbeddingJob:
                 if (before and before.key) != (self._student and self._student.key):
                     yield self._result(contents, table, image_text, selected)
         except (RselError, OSError) as error:
-            self.warnings.append(f"The encoder was not tuned: {explain(error)} The earlier embeddings stay in use.")
+            self.warnings.append(
+                f"The encoder was not tuned, or not run on every image: {explain(error)} "
+                "The earlier embeddings stay in use."
+            )
 
     def _by_priority(self, cached: set[bytes], *, is_slow: bool, staged: bool) -> tuple[list[bytes], bool]:
         """Put labelled images first, then cached ones, and then alternate doubted and random ones.

@@ -8,7 +8,7 @@ from rsel_backend.jobs.model_selection import MOST_CHANGED, valid_record
 from rsel_backend.jobs.student import Student
 from rsel_backend.jobs.tuning_record import TuningFolder, Version, grouping
 
-# Its features count as there if it has seen this share of the images that the slow encoder has not. The rest are new.
+# It stays the student after an arrival, while it has seen this share of the images that the slow encoder has not.
 LEAST_SEEN = 0.5
 
 

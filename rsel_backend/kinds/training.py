@@ -179,8 +179,8 @@ def _caveats(model: Description, unmet: list[str], n_passed_over: int) -> list[s
         found.append(f"It lacks {count(len(unmet), 'listed name')} that no image had: {', '.join(unmet[:10])}.")
     if model.accuracy and (n_unmeasured := sum(each.recall is None for each in model.by_class)):
         found.append(
-            f"{n_unmeasured:,} of its {len(model.classes):,} classes had no held-out label. Rare classes keep their "
-            "labels and are likely to do worse, so the accuracy may be too high."
+            f"{n_unmeasured:,} of its {len(model.classes):,} classes had no held-out label, so the accuracy says "
+            "nothing about them. If they are rare they are likely to do worse, and it may be too high."
         )
     if model.accuracy and n_passed_over:
         found.append(

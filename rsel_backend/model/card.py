@@ -63,11 +63,11 @@ def card(model: Description, outputs: str) -> str:
         f"- **Accuracy:** {headline(model)}",
         *(f"- **Note:** {_escaped(each)}" for each in model.caveats),
         "",
-        "*Found* is the share of a class's held-out cases that the model gave it to. *Right* is the share of its",
+        "*Recall* is the share of a class's held-out cases that the model gave it to. *Precision* is the share of its",
         "answers with that class that were right. Each has its 95% interval, and its number of cases.",
-        "The interval allows for the fact that the objects of one image tend to be right or wrong together.",
+        "Where an image has several objects, the interval allows for their being right or wrong together.",
         "",
-        "| Class | Images learnt | Found | Right |",
+        "| Class | Labels learnt | Recall | Precision |",
         "|---|---|---|---|",
         *(
             f"| {_escaped(each.label)} | {each.n_labels:,} | {_cell(each.recall)} | {_cell(each.precision)} |"

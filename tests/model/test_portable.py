@@ -170,6 +170,12 @@ def test_a_model_is_standard_unless_8_bits_are_asked_for_and_its_encoder_loads_i
     assert Path("found.csv").read_bytes() == run("predict", "model", "photos").stdout_bytes
     with pytest.raises(InputError, match="give a file name"):
         run("predict", "model", "photos", "-o", "photos")
+    Path("found.csv").write_text("mine")
+    with pytest.raises(InputError, match="will not write over"):
+        run("predict", "model", "photos", "-o", "found.csv")
+    assert Path("found.csv").read_text() == "mine"
+    run("predict", "model", "photos", "-o", "found.csv", "--force")
+    assert Path("found.csv").read_text().startswith("path,label")
 
 
 def test_a_model_with_no_tuned_encoder_leaves_none_behind_from_the_one_that_it_replaces():

@@ -49,7 +49,7 @@ def evidence(predictions: ClassPredictions, novel: np.ndarray, source: Labelled,
         np.maximum(novel - usual_novelty(novel, source) - HARMLESS_NOVELTY, 0),
         unseen * novel,
         np.clip(predictions.scores[rows, classes], 0, 1) - 0.5,
-        # An estimate near 1 says little, since a first batch of good picks has one label for each class.
+        # `unseen` says little near 1, since a first batch of good picks has one label for each class.
         4 * unseen * (1 - unseen),
     )
     return np.column_stack(np.broadcast_arrays(*columns))

@@ -13,7 +13,7 @@ from rsel_backend.core.pool.pool import Pool
 
 # The slow encoders see more images until the student is expected to lose no more than this accuracy on the pool.
 TOLERATED_DOUBT = 0.01
-# Where the two differ and the teacher is wrong, the student is taken to be right this often.
+# Where the two differ and the teacher is wrong, the student is taken to be right with this probability.
 RIGHT_INSTEAD = 0.5
 # One of so many taught rows is held out, to learn how often the student agrees with its teacher.
 HELD_OUT_OF, MOST_HELD_OUT = 6, 800
