@@ -256,7 +256,11 @@ def test_the_pages_draw_boxes_and_keep_an_audits_hidden(rig, page):
         expect(outlines := page.locator("#batch .pick").first.locator("path")).to_have_count(len(scattered(batch[0])))
         outlines.first.scroll_into_view_if_needed()
         page.wait_for_function("document.querySelector('#batch .pick img').naturalWidth")
-        image, drawn = page.locator("#batch .pick img").first.bounding_box(), outlines.first.bounding_box()
+        # Playwright's own bounding box can take in the stroke.
+        image, drawn = (
+            each.first.evaluate("node => node.getBoundingClientRect().toJSON()")
+            for each in (page.locator("#batch .pick img"), outlines)
+        )
         assert (drawn["x"] - image["x"]) / image["width"] == pytest.approx(truth(batch[0]).bounds[0, 0], abs=0.05)
         page.get_by_role("link", name="Review sheets").click()
         expect(page.locator(".tile img").first).to_have_js_property("naturalWidth", 256)

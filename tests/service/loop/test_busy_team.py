@@ -2,6 +2,7 @@
 
 import random
 
+from rsel_backend.core.certify.driver import PlanDriver
 from rsel_backend.service.loop.job_runner import JobRunner
 from rsel_backend.service.loop.sync import Wake
 from tests.support.teams import wrong_class
@@ -10,11 +11,13 @@ from tests.support.teams import wrong_class
 def test_rounds_are_published_and_jobs_are_started_between_second_looks(started, monkeypatch):
     rig, rng, followed = started, random.Random(0), []
     monkeypatch.setattr(JobRunner, "follow", lambda _, synced, made, *others: followed.append(made))
+    # A proof puts rounds off on purpose, so this plan keeps on training.
+    monkeypatch.setattr(PlanDriver, "_n_picks", lambda _, k: k)
     rig.studio.misleading = set(rng.sample(list(rig.studio.tasks), 30))
     rig.set_options(batch_size=6)
     rig.run("finish", 1, "--accuracy", 0.9)
     loop, n_looks = rig.worker.loop(1), 0
-    for _ in range(20):
+    for _ in range(30):
         for rig.studio.person in (1, 2):
             for task in rig.studio.stream()[:3]:
                 n_looks += bool(rig.studio.tasks[task]["annotations"])
