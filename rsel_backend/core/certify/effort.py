@@ -7,7 +7,7 @@ No promise rests on them.
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -255,11 +255,16 @@ class Recalibration:
 
     def __call__(self, p_wrong: np.ndarray, deviations: float = 0) -> np.ndarray:
         """Return the posterior mean of each probability, or a value that many standard `deviations` above it."""
-        grid, table = _corrections()
-        mean = self._weights @ table
-        spread = np.sqrt(self._weights @ (table - mean) ** 2) / (mean * (1 - mean))
+        grid, (mean, spread) = _corrections()[0], self._posterior
         own = expit(np.interp(_log_odds(p_wrong), logit(grid), logit(mean) + deviations * spread))
         return self._noise + (1 - self._noise) * own
+
+    @cached_property
+    def _posterior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of each probability of the grid, and its standard deviation in log odds."""
+        table = _corrections()[1]
+        mean = self._weights @ table
+        return mean, np.sqrt(self._weights @ (table - mean) ** 2) / (mean * (1 - mean))
 
     def draw_errors(self, p_wrong: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         """Draw `n` times from the posterior of how many of those labels are wrong."""
@@ -272,7 +277,8 @@ class Recalibration:
 def _corrections() -> tuple[np.ndarray, np.ndarray]:
     """Return a grid of probabilities, and what each choice of a shift and slopes turns them into."""
     grid = expit(np.linspace(-9, 9, 73))
-    return grid, expit(_corrected(grid))
+    above = _log_odds(grid) - _PIVOT
+    return grid, expit(_SHIFTS + _PIVOT + np.where(above > 0, _UPPER_SLOPES, _SLOPES) * above)
 
 
 def _nearest(p_wrong: np.ndarray) -> np.ndarray:
@@ -283,8 +289,3 @@ def _nearest(p_wrong: np.ndarray) -> np.ndarray:
 
 def _log_odds(p_wrong: np.ndarray) -> np.ndarray:
     return logit(np.clip(p_wrong, 1e-4, 1 - 1e-4))
-
-
-def _corrected(p_wrong: np.ndarray) -> np.ndarray:
-    above = _log_odds(p_wrong) - _PIVOT
-    return _SHIFTS + _PIVOT + np.where(above > 0, _UPPER_SLOPES, _SLOPES) * above
