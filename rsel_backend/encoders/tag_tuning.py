@@ -22,8 +22,8 @@ class TunedTagLayers(TunedLayers):
         return super().load_state_dict(state_dict, strict, assign)
 
     def set_directions(self, directions: torch.Tensor, centre: torch.Tensor) -> None:
-        self.directions = nn.Parameter(directions)
-        self.register_buffer("centre", centre)
+        self.directions = nn.Parameter(directions.to(self._device))
+        self.register_buffer("centre", centre.to(self._device))
 
     def logits(self, tokens: torch.Tensor) -> torch.Tensor:
         cosines = functional.normalize(self.patches(tokens) - self.centre, dim=2) @ self.directions[:, :-1].T

@@ -1,11 +1,12 @@
 """The functions that an embedding job runs in the worker process. Models stay loaded from one call to the next."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from rsel_backend.encoders.encoder import shared_encoder
+from rsel_backend.core.pool.threads import N_CORES
+from rsel_backend.encoders.encoder import Prepared, shared_encoder
 from rsel_backend.encoders.pretrained.image_text import ImageTextEncoder, RegionEncoder
 from rsel_backend.errors import UnreadableImage
 from rsel_backend.media.decoding import decode_image
@@ -15,10 +16,17 @@ def encode_files(
     encoder_type: type, name: str, portable: bool, options: Sequence[int], files: Sequence[bytes]
 ) -> list[np.ndarray | None]:
     """A file that cannot be read gets None."""
-    encoder, prepared = shared_encoder(encoder_type, name, portable, *options), {}
-    for place, data in enumerate(files):
-        with suppress(UnreadableImage):
-            prepared[place] = encoder.prepare(decode_image(data, encoder.side))
+    side = (encoder := shared_encoder(encoder_type, name, portable, *options)).side
+
+    def prepare(data: bytes) -> Prepared | None:
+        try:
+            return encoder.prepare(decode_image(data, side))
+        except UnreadableImage:
+            return None
+
+    # On one core, a large photo takes far longer to decode than a GPU takes to embed it.
+    with ThreadPoolExecutor(N_CORES, "rsel-decode") as pool:
+        prepared = {place: each for place, each in enumerate(pool.map(prepare, files)) if each is not None}
     vectors = dict(zip(prepared, encoder.encode(list(prepared.values())), strict=True)) if prepared else {}
     return [vectors.get(place) for place in range(len(files))]
 

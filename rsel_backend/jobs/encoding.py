@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from rsel_backend.core.pool.geometry import normalise
+from rsel_backend.device import device
 from rsel_backend.encoders.cache import FeatureCache, digest
 from rsel_backend.encoders.checkpoints.download import Pretrained
 from rsel_backend.encoders.cluster import Cluster
@@ -41,7 +42,7 @@ class Encoders:
         name = settings.text_model
         self.image_text = None if name.lower() == "none" else ImageTextEncoder(name, portable=bool(cluster))
         self.regions = self.image_text and RegionEncoder(name, portable=bool(cluster))
-        self.frozen_layers = FrozenLayers(settings.tuned_model)
+        self.frozen_layers = FrozenLayers(settings.tuned_model, portable=bool(cluster) or device() == "cpu")
 
     def cache(self, key: str) -> FeatureCache:
         return FeatureCache(self.settings.data_dir, key)
@@ -62,7 +63,8 @@ class Encoders:
         self, encoder: FileEncoder, files: Mapping[bytes, Fetch], report: StepReport
     ) -> Iterator[dict[bytes, np.ndarray]]:
         """Yield the features of a few files at a time, without the cache. A file that is gone is left out."""
-        encode = partial(calls.encode_files, type(encoder), encoder.pinned, bool(self.cluster), encoder.options)
+        portable = encoder.portable or bool(self.cluster)
+        encode = partial(calls.encode_files, type(encoder), encoder.pinned, portable, encoder.options)
         size = self.cluster.width if self.cluster else FILES_PER_CALL
         for batch in prefetched(partial(fetched, files), list(files), size, report):
             found = {content: data for content, data in batch if data}

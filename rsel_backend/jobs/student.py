@@ -1,6 +1,7 @@
 """The student: a DINOv2 whose last layers learn from labels and pre-labels. Projects and exports train it alike."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -41,13 +42,20 @@ class Student:
         files: Mapping[bytes, Fetch],
         report: Report,
         resolution: int = SIDE,
+        *,
+        portable: bool = False,
     ) -> None:
+        """The frozen layers of a `portable` one stay on the CPU, and give the tokens that an exported model gets."""
         self._encoders, self._files, self._report = encoders, files, report
         fetch_model(frozen := encoders.frozen_layers)  # A first download settles the revision.
-        self.backbone = Backbone(factory, frozen.pinned, resolution, encoders.settings.data_dir)
+        self.backbone = Backbone(
+            factory, frozen.pinned, resolution, encoders.settings.data_dir, portable or frozen.portable
+        )
 
     def at(self, resolution: int) -> Self:
-        return type(self)(self._encoders, self.backbone.factory, self._files, self._report, resolution)
+        other = copy(self)
+        other.backbone = self.backbone._replace(resolution=resolution)
+        return other
 
     def at_best_resolution(self, labels: Mapping[bytes, Answer], beside: Mapping[bytes, np.ndarray] = {}) -> Self:
         """Try higher ones with the untuned layers. A gain must hold `beside` another encoder's features."""

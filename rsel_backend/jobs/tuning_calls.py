@@ -43,9 +43,10 @@ class Backbone(NamedTuple):
     model: str  # its pinned name
     resolution: int
     data_dir: Path
+    portable: bool  # as in `FrozenLayers`
 
     def frozen(self, crop: int = WHOLE) -> FrozenLayers:
-        return shared_encoder(FrozenLayers, self.model, False, self.resolution, crop)
+        return shared_encoder(FrozenLayers, self.model, self.portable, self.resolution, crop)
 
     def graph(self, in_8_bits: bool, tuned: bytes) -> TunedDinov2:
         return TunedDinov2(self.frozen().folder, in_8_bits, tuned, self.resolution)

@@ -72,7 +72,7 @@ def train_student(
     encoders, executor = given.encoders, given.encoders.executor
     image_text = _image_text_encoder(given)
     training, validation = _split(given, targets, np.random.default_rng(given.seed))
-    student = Student(encoders, tuner_factory, given.data.files, given.report)
+    student = Student(encoders, tuner_factory, given.data.files, given.report, portable=True)
     # This refuses a model that cannot be exported, before the slow work.
     executor.run(exports_in_8_bits, student.backbone, b"")
     if may_enlarge:

@@ -78,7 +78,11 @@ DINOV2S = {
 @pytest.mark.parametrize("case", DINOV2S)
 def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
     make, n_registers, form = DINOV2S[case]
-    model, frozen, patches = make(tmp_path), FrozenLayers(str(tmp_path)), PatchEncoder(str(tmp_path), portable=True)
+    model, frozen, patches = (
+        make(tmp_path),
+        FrozenLayers(str(tmp_path), portable=True),
+        PatchEncoder(str(tmp_path), portable=True),
+    )
     pixels, whole = [frozen.prepare(each) for each in IMAGES], dinov2_features(tmp_path, SIDE)
     assert (whole.form, frozen.graph.form, patches.graph.form) == (form,) * 3
 
@@ -109,8 +113,8 @@ def test_every_use_of_a_dinov2_agrees_with_transformers(case, tmp_path):
 )
 def test_an_exported_encoder_is_rounded_only_if_its_tuned_layers_bear_it(make, in_8_bits, tmp_path):
     make(pretrained := tmp_path / "model")
-    frozen, layers = FrozenLayers(str(pretrained)), TunedLayers(pretrained, exact=True)
-    backbone, tuned = Backbone(lambda: (TunedLayers, Tuner), str(pretrained), SIDE, tmp_path), layers.weights()
+    frozen, layers = FrozenLayers(str(pretrained), portable=True), TunedLayers(pretrained, exact=True)
+    backbone, tuned = Backbone(lambda: (TunedLayers, Tuner), str(pretrained), SIDE, tmp_path, True), layers.weights()
     rounded = exports_in_8_bits(backbone, tuned)
     assert (frozen.graph.form, rounded) == (INT8, in_8_bits)
     pixels = frozen.prepare(IMAGES[0])
@@ -123,7 +127,7 @@ def test_tuning_drops_patches_but_never_a_register(tmp_path):
     tiny_dinov2(tmp_path, n_registers=3)
     tokens = np.arange(53, dtype=np.float32)[None, :, None] + np.zeros((4, 1, 32), np.float32)
     tuner, seen = Tuner(TunedLayers(tmp_path), tokens, np.arange(4) % 2, 1, 1e-4), []
-    tuner.layers.layers[0].register_forward_pre_hook(lambda _, given: seen.append(given[0][..., 0]))
+    tuner.layers.layers[0].register_forward_pre_hook(lambda _, given: seen.append(given[0][..., 0].cpu()))
     tuner.augmented_features(torch.from_numpy(tokens))
     assert seen[0].shape == (4, 4 + 24) and (seen[0][:, :4] == torch.arange(4)).all()
 
@@ -156,7 +160,7 @@ def test_every_use_of_a_siglip_agrees_with_transformers(options, form, tmp_path)
 def test_a_tuned_model_that_is_no_dinov2_is_refused(tmp_path):
     tiny_siglip(tmp_path)
     for use in (
-        FrozenLayers(str(tmp_path)).encode,
+        FrozenLayers(str(tmp_path), portable=True).encode,
         lambda _: PatchEncoder(str(tmp_path)).load(),
         lambda _: TunedLayers(tmp_path),
     ):

@@ -66,7 +66,7 @@ def test_another_kind_of_model_is_refused(tmp_path):
 
 
 def test_the_frozen_and_tuned_layers_make_the_whole_model_and_tuning_separates_the_classes(tmp_path):
-    model, frozen = tiny_dinov2(tmp_path), FrozenLayers(str(tmp_path))
+    model, frozen = tiny_dinov2(tmp_path), FrozenLayers(str(tmp_path), portable=True)
     pixels = [frozen.prepare(each) for each in photos(24)]
     tokens, layers = frozen.unpack(frozen.encode(pixels)), TunedLayers(tmp_path)
     scaled = (torch.tensor(np.stack(pixels)) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(

@@ -81,7 +81,7 @@ def test_features_from_a_first_download_are_kept_under_its_commit(hub):
     tiny_dinov2(hub.files)
     data, encoders = encoded(scenery(0, "red")), Encoders(MediaSettings(tuned_model="some/model"), InProcess())
     encoders.embed_missing(encoders.frozen_layers, {digest(data): lambda: data}, lambda *_: None)
-    with encoders.cache(key := FrozenLayers("some/model").key) as cache:
+    with encoders.cache(key := FrozenLayers("some/model", portable=encoders.frozen_layers.portable).key) as cache:
         assert OLD in key and cache.contents() == {digest(data)}
 
 

@@ -51,13 +51,13 @@ def test_it_resizes_as_pillow_does(size):
 @pytest.mark.parametrize("n_registers", [0, 3])
 def test_the_tuned_layers_are_those_of_torch(n_registers, tmp_path):
     tiny_dinov2(tmp_path, n_registers=n_registers)
-    layers, frozen, image = TunedTagLayers(tmp_path), FrozenLayers(str(tmp_path)), scenery(1, "green")
+    layers, frozen, image = TunedTagLayers(tmp_path), FrozenLayers(str(tmp_path), portable=True), scenery(1, "green")
     layers.set_directions(torch.randn(3, layers.width + 1) / 6, torch.randn(layers.width) / 6)
     with torch.no_grad():
         for parameter in layers.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
         tokens = frozen.unpack(frozen.encode([frozen.prepare(image)]))
-        wanted = layers.logits(torch.from_numpy(tokens)).numpy()
+        wanted = layers.logits(torch.from_numpy(tokens)).cpu().numpy()
     model = TunedDinov2(tmp_path, True, layers.weights())
     from_tokens = result_of(model.of_tokens(graph_input("tokens")[0])[PATCH_SCORES], tokens[0].astype(np.float32))
     assert np.allclose(TAG_SHARPNESS * from_tokens, wanted, atol=0.2)

@@ -1,6 +1,7 @@
 """The stock `transformers` models, run by torch: on a GPU, to check our graphs, and where a graph fails that check."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,14 @@ def load_stock(class_name: str, folder: Path) -> Any:
     return model.float().eval()
 
 
+def without_overflow(model: Any, run: Callable[[], torch.Tensor]) -> np.ndarray:
+    """Return the result in float32. If half precision overflows, the model goes on in float32."""
+    if not (found := run()).isfinite().all() and model.dtype == torch.float16:
+        model.float()
+        found = run()
+    return found.float().cpu().numpy()
+
+
 class TorchDinov2:
     """It gives the same results as the graphs that are built from `Dinov2`. A call gives the class tokens."""
 
@@ -33,16 +42,14 @@ class TorchDinov2:
 
     @torch.inference_mode()
     def __call__(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
-        features = self._model(pixel_values=self._batch(pixels)).last_hidden_state[:, 0].float().cpu().numpy()
-        if not np.isfinite(features).all() and self._model.dtype == torch.float16:
-            self._model.float()  # Half precision has overflowed.
-            return self(pixels)
-        return features
+        return without_overflow(
+            self._model, lambda: self._model(pixel_values=self._batch(pixels)).last_hidden_state[:, 0]
+        )
 
     @torch.inference_mode()
     def tokens(self, pixels: Sequence[np.ndarray], depth: int) -> np.ndarray:
         """Return all tokens after `depth` layers, registers included."""
-        return self._after(pixels, [depth])[0].cpu().numpy()
+        return without_overflow(self._model, lambda: self._after(pixels, [depth])[0])
 
     @torch.inference_mode()
     def states(self, pixels: Sequence[np.ndarray], depths: Sequence[int]) -> np.ndarray:
@@ -61,6 +68,11 @@ class TorchDinov2:
         return batch.permute(0, 3, 1, 2).to(self._model.dtype)
 
 
+@lru_cache(maxsize=2)
+def shared_dinov2(folder: Path, device: str, number_format: str) -> TorchDinov2:
+    return TorchDinov2(folder, device, number_format)
+
+
 def without_registers(tokens: torch.Tensor, n: int) -> torch.Tensor:
     """Registers lie between the class token and the patches, and describe no part of the image."""
     return torch.cat([tokens[:, :1], tokens[:, 1 + n :]], dim=1) if n else tokens
@@ -76,8 +88,8 @@ class TorchSiglip:
     @torch.inference_mode()
     def __call__(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         batch = torch.from_numpy(np.stack(pixels)).to(self._model.device).permute(0, 3, 1, 2) / 127.5 - 1
-        output = self._model(pixel_values=batch.to(self._model.dtype))
-        return (output.pooler_output if self._pooled else output.last_hidden_state).float().cpu().numpy()
+        wanted = "pooler_output" if self._pooled else "last_hidden_state"
+        return without_overflow(self._model, lambda: self._model(pixel_values=batch.to(self._model.dtype))[wanted])
 
     @torch.inference_mode()
     def pool(self, tokens: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from rsel_backend.device import device, or_cpu
 from rsel_backend.encoders.checkpoints.dinov2_config import dinov2_config, n_registers
 from rsel_backend.encoders.checkpoints.download import Pretrained
 from rsel_backend.encoders.presets import PRESETS
@@ -24,7 +25,10 @@ WHOLE = 0  # the crop number of the whole image
 
 
 class FrozenLayers(Pretrained):
-    """They always run on the CPU, so that the tuned layers are trained on the very tokens that they get later."""
+    """`portable` ones run as the graph that an exported model has. Any others run on the GPU, in half precision.
+
+    The caller says which, since the key must be the same in every process, even in one whose GPU has failed.
+    """
 
     def __init__(self, name: str, resolution: int = SIDE, crop: int = WHOLE, *, portable: bool = False) -> None:
         """`crop` numbers an image's random crops from 1. It is squashed to `resolution` pixels a side."""
@@ -35,7 +39,8 @@ class FrozenLayers(Pretrained):
 
     @property
     def key(self) -> str:
-        return f"{self.version} {self.resolution}px stem" + (f" crop {self.crop}" if self.crop else "")
+        crop, number_format = f" crop {self.crop}" if self.crop else "", "" if self.portable else " float16"
+        return f"{self.version} {self.resolution}px stem{crop}{number_format}"
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         if self.crop > WHOLE:
@@ -47,7 +52,14 @@ class FrozenLayers(Pretrained):
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         """Return each image's tokens in half precision, packed in pairs into the float32s that the cache holds."""
-        return self.graph.run(prepared).astype("<f2").reshape(len(prepared), -1).view("<f4")
+        tokens = self.graph.run(prepared) if self.portable else or_cpu(lambda: self._in_torch(prepared))
+        return tokens.astype("<f2").reshape(len(prepared), -1).view("<f4")
+
+    def _in_torch(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
+        from rsel_backend.encoders.checkpoints.torch_model import shared_dinov2
+
+        number_format = "float32" if (where := device()) == "cpu" else "float16"
+        return shared_dinov2(self.folder, where, number_format).tokens(prepared, self.depth)
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         """From the results of `encode` to (n, tokens, d)."""

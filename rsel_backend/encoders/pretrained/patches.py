@@ -1,7 +1,6 @@
 """DINOv2's features of every patch of an image. It works on tiles, so the cost is linear in the image's area."""
 
-from functools import cached_property, lru_cache, partial
-from pathlib import Path
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -65,7 +64,7 @@ class PatchEncoder(Pretrained):
 
     def load(self) -> object:
         """Load the model now, so that several threads do not each load it."""
-        return self.graph if self._on_cpu else or_cpu(lambda: _torch_model(self.folder, device()))
+        return self.graph if self._on_cpu else or_cpu(self._in_torch)
 
     def encode(self, image: Image.Image, n_patches: int, share: float = 1) -> PatchMap:
         """Cut the image into about `n_patches`, or fewer if it is small. `share` reduces either number."""
@@ -90,7 +89,12 @@ class PatchEncoder(Pretrained):
     def _tokens(self, tiles: list[np.ndarray]) -> Any:
         if self._on_cpu:  # The tiles run one at a time, because callers give each core an image.
             return (self.graph.run([tile])[0] for tile in tiles)
-        return or_cpu(lambda: _torch_model(self.folder, device()).states(tiles, self.depths))
+        return or_cpu(lambda: self._in_torch().states(tiles, self.depths))
+
+    def _in_torch(self) -> "TorchDinov2":
+        from rsel_backend.encoders.checkpoints.torch_model import shared_dinov2
+
+        return shared_dinov2(self.folder, device(), "float32")
 
     @cached_property
     def _config(self) -> dict[str, Any]:
@@ -110,13 +114,6 @@ class PatchEncoder(Pretrained):
             lambda model, tokens: model.states(tokens, self.depths).unsqueeze(0),
             lambda stock: partial(stock.states, depths=self.depths),
         )
-
-
-@lru_cache(maxsize=1)
-def _torch_model(folder: Path, where: str) -> "TorchDinov2":
-    from rsel_backend.encoders.checkpoints.torch_model import TorchDinov2
-
-    return TorchDinov2(folder, where, "float32")
 
 
 def grid_for(size: tuple[int, int], n_patches: float, patch_side: float) -> tuple[int, int]:
