@@ -1,6 +1,7 @@
 """Any `transformers` vision model, with the preprocessing and the pooling that it was published with."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from inspect import signature
 from itertools import groupby
 from typing import Any
@@ -12,6 +13,7 @@ from transformers import AutoConfig, AutoModel
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.utils import logging
 
+from rsel_backend.encoders.checkpoints.torch_model import without_overflow
 from rsel_backend.errors import InputError
 
 Inputs = Mapping[str, np.ndarray]
@@ -44,7 +46,8 @@ class PublishedModel:
             raise InputError(f"its files lack weights such as {missing[0]}, which would be random.")
         if self._two_towers:
             del model.text_model
-        self._processor = AutoImageProcessor.from_pretrained(name, **source)
+        # By default it would use torchvision where that is installed, and features would differ between machines.
+        self._processor = AutoImageProcessor.from_pretrained(name, backend="pil", **source)
         self._model = model.to(device, getattr(torch, number_format)).eval()
         self._by_class_token = config.model_type not in _POOLED and any(
             key.endswith("cls_token") for key, _ in model.named_parameters()
@@ -56,7 +59,7 @@ class PublishedModel:
     def prepare(self, image: Image.Image) -> Inputs:
         if max(image.size) > (most := MOST_ASPECT * min(image.size)):
             image = image.resize((min(image.width, most), min(image.height, most)))
-        inputs = dict(self._processor(images=[image], input_data_format="channels_last", return_tensors="np"))
+        inputs = dict(self._processor(images=[np.array(image)], input_data_format="channels_last", return_tensors="np"))
         if "pixel_attention_mask" not in self._parameters and "pixel_attention_mask" in inputs:
             inputs["attention_mask"] = inputs.pop("pixel_attention_mask")
         return {key: value for key, value in inputs.items() if key in self._parameters}
@@ -64,13 +67,9 @@ class PublishedModel:
     def __call__(self, prepared: Sequence[Inputs]) -> np.ndarray:
         """Some processors keep each image's shape, so only images of one shape are batched together."""
         alike = groupby(prepared, lambda inputs: inputs["pixel_values"].shape)
-        features = np.concatenate([self._encode(list(batch)) for _, batch in alike])
-        if not np.isfinite(features).all() and self._model.dtype == torch.float16:
-            self._model.float()  # Some models overflow half precision.
-            return self(prepared)
-        return features
+        return np.concatenate([without_overflow(self._model, partial(self._encode, list(batch))) for _, batch in alike])
 
-    def _encode(self, batch: list[Inputs]) -> np.ndarray:
+    def _encode(self, batch: list[Inputs]) -> torch.Tensor:
         model = self._model
         inputs = {
             key: torch.from_numpy(np.concatenate([each[key] for each in batch])).to(model.device) for key in batch[0]
@@ -78,7 +77,7 @@ class PublishedModel:
         inputs["pixel_values"] = inputs["pixel_values"].to(model.dtype)
         with torch.inference_mode():
             output = (model.get_image_features if self._two_towers else model)(**inputs)
-            return self._pooled(output).flatten(1).float().cpu().numpy()
+            return self._pooled(output).flatten(1)
 
     def _pooled(self, output: Any) -> torch.Tensor:
         if isinstance(output, torch.Tensor):
