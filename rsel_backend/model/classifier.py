@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, stdtrit
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.linear_model import Ridge
 
@@ -20,7 +20,7 @@ from rsel_backend.encoders.tuned_graph import FROZEN, PATCH_SCORES, TUNED
 RIDGE = 0.3
 LEAST_CONFIDENCE = 0.4  # A less confident pre-label is not trained on.
 N_CENTRES, EXAMPLES_PER_CENTRE = 256, 6
-# The novelty threshold is set so that this share of the validation images exceeds it, if there are enough of them.
+# The novelty threshold is set so that this share of new images like the validation images exceeds it.
 NOVEL_SHARE, LEAST_VALIDATED = 0.01, 10
 
 # Features are passed by these names. The first is from before the tuned layers. The last two are scores for each tag:
@@ -182,6 +182,10 @@ def _fit_novelty(features: Features, centres: Features, training: np.ndarray, se
     # Training images are nearer to the clusters than new ones will be.
     unbiased = nearest[~training] if (~training).sum() >= LEAST_VALIDATED else 0.7 * nearest
     least = float(np.quantile(unbiased, NOVEL_SHARE))
+    if LEAST_VALIDATED <= (n := (~training).sum()) < 1 / NOVEL_SHARE:
+        # One new image in n + 1 is further off than all of these, so a normal prediction bound reaches beyond them.
+        spread = unbiased.std(ddof=1) * np.sqrt(1 + 1 / n)
+        least = min(least, float(unbiased.mean() + spread * stdtrit(n - 1, NOVEL_SHARE)))
     return similarity, least, 4 / max(float(np.median(unbiased)) - least, 0.02)
 
 
