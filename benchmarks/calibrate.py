@@ -10,19 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from pools import N_ROUNDS, POOL_SIZE, parser, print_header, print_row
-from scipy.special import expit
 
 from rsel_backend import Campaign
 from rsel_backend.core.embeddings import Embeddings
 from rsel_backend.core.learn.confidence import (
     DEVIATIONS,
     WEIGHTS,
+    Cases,
     accuracy_interval,
     cases,
     confidence,
-    corrected_for_picks,
     evidence,
-    fitted_weights,
+    learnt_confidence,
 )
 from rsel_backend.core.learn.names import Names
 from rsel_backend.evaluation.metrics import calibration_error
@@ -32,10 +31,14 @@ ROWS_PER_SAMPLE, N_NEWTON_STEPS = 450, 5
 
 
 class Sample(NamedTuple):
-    evidence: np.ndarray  # of the unlabelled rows
+    evidence: np.ndarray
     right: np.ndarray
-    held_out: tuple[np.ndarray, np.ndarray]
-    n_labels: int
+    labelled: np.ndarray
+    held_out: Cases
+
+    @property
+    def unlabelled(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.right)), self.labelled)
 
 
 def samples(file: Path, seed: int) -> Iterator[Sample]:
@@ -62,9 +65,8 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
         model = (fit := campaign.state.loop.fit).model
         classes = model.predictions.probabilities.argmax(axis=1)
         right = np.array(fit._with_named(fit.classes), object)[classes] == truth
-        found, labelled = evidence(model.predictions, model.novelty, model.source, classes), model.source.rows
-        held_out = cases(model.held_out())[:2]
-        return Sample(np.delete(found, labelled, axis=0), np.delete(right, labelled), held_out, len(labelled))
+        found = evidence(model.predictions, model.novelty, model.source, classes)
+        return Sample(found, right, model.source.rows, cases(model.held_out()))
 
     for number in range(1, N_ROUNDS + 1):
         picks = campaign.propose(min(max(len(set(truth)), 10), 50 if len(rows) == POOL_SIZE else 20))
@@ -87,7 +89,7 @@ def samples(file: Path, seed: int) -> Iterator[Sample]:
 def fit(found: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
     """The usual weights and their deviations that do best on the unlabelled rows, after learning from the labels."""
     rng = np.random.default_rng(0)
-    drawn = [rng.choice(len(each.right), ROWS_PER_SAMPLE) for each in found]
+    drawn = [rng.choice(each.unlabelled, ROWS_PER_SAMPLE) for each in found]
     rows, right = (_stacked([each[part][own] for each, own in zip(found, drawn, strict=True)]) for part in (0, 1))
     seen, seen_right = (_stacked([each.held_out[part] for each in found]) for part in (0, 1))
     usual = torch.zeros(rows.shape[2], requires_grad=True)
@@ -117,14 +119,12 @@ def _stacked(arrays: list[np.ndarray]) -> torch.Tensor:
 def scores(prior: tuple[np.ndarray, np.ndarray], found: list[Sample]) -> list[float]:
     """The error with the weights as they are and as learnt; how often the interval holds the truth; its width."""
     table = []
-    for rows, right, held_out, n_labels in found:
-        fixed = confidence(rows, rows[:0], *prior)
-        learnt = confidence(rows, held_out[0], weights := fitted_weights(*held_out, *prior), prior[1])
-        # The labelled rows go first, and only their number matters.
-        pool, labelled = np.append(np.ones(n_labels), learnt.probabilities), np.arange(n_labels)
-        corrected = corrected_for_picks(pool, expit(held_out[0] @ weights), labelled)[n_labels:]
-        low, high = accuracy_interval(*(learnt := learnt._replace(probabilities=corrected)))
-        errors = [calibration_error(each.probabilities, right) for each in (fixed, learnt)]
+    for sample in found:
+        rows, right = sample.evidence[sample.unlabelled], sample.right[sample.unlabelled]
+        probabilities, spread = learnt_confidence(sample.evidence, sample.labelled, sample.held_out, *prior)[0]
+        fixed, learnt = confidence(rows, rows[:0], *prior).probabilities, probabilities[sample.unlabelled]
+        low, high = accuracy_interval(learnt, spread)
+        errors = [calibration_error(each, right) for each in (fixed, learnt)]
         table.append([*errors, low <= right.mean() <= high, high - low])
     return (100 * np.mean(table, axis=0)).tolist()
 

@@ -11,7 +11,9 @@ from rsel_backend.core.embeddings import Embeddings, StudentRows
 from rsel_backend.core.hyperparameters import DEFAULTS
 from rsel_backend.core.learn.confidence import accuracy_interval, corrected_for_picks
 from rsel_backend.core.learn.names import Names
-from rsel_backend.core.learn.student import TOLERATED_DOUBT, most_doubted
+from rsel_backend.core.learn.student import TOLERATED_DOUBT, distil, most_doubted
+from rsel_backend.core.learn.transfer import Labelled
+from rsel_backend.core.pool.pool import Pool
 from tests.support.campaigns import campaign_on, fit_of, with_embeddings
 from tests.support.data import blobs
 
@@ -138,13 +140,24 @@ def test_a_student_with_tuned_features_is_judged_on_rows_that_they_were_not_trai
     assert all(result.labels) and len(set(campaign.propose(20))) == 20
 
 
+def test_a_student_does_not_judge_the_rows_that_nobody_doubted_by_the_doubted_ones():
+    """Half of each class was doubted, so most of it was taught. The teacher is unsure there, and nowhere else."""
+    features, groups = blobs(8, size=300, spread=0.5)
+    numbers, rng = np.unique(groups, return_inverse=True)[1], np.random.default_rng(0)
+    is_hard = numbers % 2 == 1
+    is_taught = rng.random(len(numbers)) < np.where(is_hard, 0.9, 0.2)
+    taught, sure = Labelled(np.flatnonzero(is_taught), numbers[is_taught] // 2), np.where(is_hard, 0.7, 0.99)
+    found = distil(Pool.build(features), taught, sure[is_taught], np.zeros(is_taught.sum(), bool), rng).confidence
+    assert found[~is_taught & ~is_hard].mean() > 0.9 > 0.8 > found[~is_taught & is_hard].mean()
+
+
 def test_no_student_overrules_a_representative_where_that_was_asked_for():
     result = taught_pool(spread=2, transfer="representative")[0].prelabel()
     assert not result.overruled.any() and (result.labels == result.labels[result.representative]).all()
 
 
 def test_a_withheld_label_does_not_teach_the_student(monkeypatch):
-    (campaign, *_), taught, distil = taught_pool(spread=0.5), [], classifier.distil
+    (campaign, *_), taught = taught_pool(spread=0.5), []
     monkeypatch.setattr(
         classifier, "distil", lambda pool, rows, *more: taught.extend(rows.rows) or distil(pool, rows, *more)
     )

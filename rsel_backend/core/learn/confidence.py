@@ -129,6 +129,22 @@ def confidence(
     return Confidence(probabilities, 1.96 * float(np.sqrt(variance + SLACK**2 / (1 + len(seen) / HALVING_CASES))))
 
 
+def learnt_confidence(
+    found: np.ndarray,
+    labelled: np.ndarray,
+    held_out: Cases,
+    usual: np.ndarray = WEIGHTS,
+    deviations: np.ndarray = DEVIATIONS,
+) -> tuple[Confidence, np.ndarray]:
+    """Fit the weights to the held-out labels. Return each row's confidence, and that of each of those labels."""
+    weights = fitted_weights(held_out.evidence, held_out.right, usual, deviations)
+    (probabilities, spread), own = (
+        confidence(found, held_out.evidence, weights, deviations),
+        expit(held_out.evidence @ weights),
+    )
+    return Confidence(corrected_for_picks(probabilities, own, labelled), spread), own
+
+
 def corrected_for_picks(probabilities: np.ndarray, held_out: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Raise the probabilities as far as the `labelled` rows have taken more than their share of the pool's errors.
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from rsel_backend.core.learn import triplets
 from rsel_backend.core.learn.confidence import (
@@ -19,10 +18,9 @@ from rsel_backend.core.learn.confidence import (
     cases,
     class_shares,
     confidence,
-    corrected_for_picks,
     discounted,
     evidence,
-    fitted_weights,
+    learnt_confidence,
     uninformative_probability,
 )
 from rsel_backend.core.learn.duplicates import NearDuplicates
@@ -124,10 +122,8 @@ class Model:
                 classes[rows], found[rows], withheld[rows] = own_classes, own_evidence, True
         if not self.pool.hyper.learn_confidence:
             return classes, confidence(found, found[:0], WEIGHTS)
-        seen, right, rows, _ = self._cases
-        weights = fitted_weights(seen, right)
-        (probabilities, spread), held_out = confidence(found, seen, weights), expit(seen @ weights)
-        probabilities = corrected_for_picks(probabilities, held_out, self.source.rows)
+        _, right, rows, _ = self._cases
+        (probabilities, spread), held_out = learnt_confidence(found, self.source.rows, self._cases)
         probabilities = discounted(
             probabilities, class_shares(self.predictions, self.source)[classes], uninformative_probability(self._cases)
         )
