@@ -22,6 +22,8 @@ LEAST_CONFIDENCE = 0.4  # A less confident pre-label is not trained on.
 N_CENTRES, EXAMPLES_PER_CENTRE = 256, 6
 # The novelty threshold is set so that this share of new images like the validation images exceeds it.
 NOVEL_SHARE, LEAST_VALIDATED = 0.01, 10
+# Rounding moves a cosine by nearly this much. So even where all images are alike, one that is less far off is usual.
+LEAST_MARGIN = 0.02
 
 # Features are passed by these names. The first is from before the tuned layers. The last two are scores for each tag:
 # from its best patches, and from the image-text model's regions.
@@ -186,7 +188,9 @@ def _fit_novelty(features: Features, centres: Features, training: np.ndarray, se
         # One new image in n + 1 is further off than all of these, so a normal prediction bound reaches beyond them.
         spread = unbiased.std(ddof=1) * np.sqrt(1 + 1 / n)
         least = min(least, float(unbiased.mean() + spread * stdtrit(n - 1, NOVEL_SHARE)))
-    return similarity, least, 4 / max(float(np.median(unbiased)) - least, 0.02)
+    usual = float(np.median(unbiased))
+    margin = max(usual - least, LEAST_MARGIN)
+    return similarity, usual - margin, 4 / margin
 
 
 def _ridge(points: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

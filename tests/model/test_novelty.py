@@ -21,3 +21,12 @@ def test_as_few_usual_images_are_novel_however_few_were_validated(n_validated):
         usual.append(is_novel[400:900].mean())
         strange.append(is_novel[900:].mean())
     assert np.mean(usual) < 2.5 * NOVEL_SHARE and np.mean(strange) > 0.99
+
+
+def test_rounding_does_not_make_an_image_novel_where_all_are_alike():
+    rng = np.random.default_rng(0)
+    points = (np.eye(32)[np.arange(300) % 3] + rng.normal(0, 1e-3, (300, 32))).astype("f4")
+    seen, means = (dict.fromkeys((FROZEN, TUNED), each) for each in (points, points.mean(axis=0)))
+    similarity, least, _ = _fit_novelty(seen, means, np.arange(300) < 150, 0)
+    rounded = points + rng.normal(0, 0.01, points.shape)
+    assert similarity(dict.fromkeys(seen, rounded)).max(axis=1).min() > least
