@@ -15,6 +15,7 @@ from rsel_backend.detection import job
 from rsel_backend.errors import RselError
 from rsel_backend.kinds.objects.claims import NO_OBJECT
 from rsel_backend.kinds.registry import read_kind
+from rsel_backend.labels.boxes import Box
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.web.sheets import selection
 from tests.support.boxed import boxes_config, boxes_result, painted, scattered, see_colours
@@ -217,13 +218,15 @@ def test_a_sheet_of_crops_checks_one_class_of_prelabels(rig):
     assert sheet["classes"] == [*CLASSES, NO_OBJECT] and all(sheet["example_spots"])
     rig.post(f"sheets/{sheet['id']}/confirm", labels=dict.fromkeys(kept, own) | {gone: NO_OBJECT, renamed: other})
     assert rig.studied(after=60).n_labelled == 8  # one box is not a whole answer
-    after = shown(rig)
-    assert [after[task].labels.count(own) - before[task].labels.count(own) for task in (gone, renamed, kept[0])] == [
-        -1,
-        -1,
-        0,
-    ]
-    assert len(after[renamed].instances) == len(before[renamed].instances)
+
+    def names_at(tile, answers):
+        """The detector is trained again, so the image's other boxes may come and go."""
+        answer = answers[tile["task"]]
+        overlaps = answer.ious([Box(own, *tile["spot"])])[:, 0]
+        return [box.label for box, overlap in zip(answer.instances, overlaps, strict=True) if overlap >= 0.5]
+
+    assert [names_at(tile, before) for tile in sheet["tiles"][:3]] == [[own]] * 3
+    assert [names_at(tile, shown(rig)) for tile in sheet["tiles"][:3]] == [[], [other], [own]]
 
 
 @pytest.mark.slow
