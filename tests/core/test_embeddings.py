@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from rsel_backend import Campaign
 from rsel_backend.core import classifier
 from rsel_backend.core.embeddings import Embeddings, StudentRows
 from rsel_backend.core.hyperparameters import DEFAULTS
-from rsel_backend.core.learn.confidence import accuracy_interval, corrected_for_picks
+from rsel_backend.core.learn.confidence import WEIGHTS, Cases, accuracy_interval, corrected_for_picks, learnt_confidence
 from rsel_backend.core.learn.names import Names
 from rsel_backend.core.learn.student import TOLERATED_DOUBT, distil, most_doubted
 from rsel_backend.core.learn.transfer import Labelled
@@ -220,6 +221,37 @@ def test_the_more_errors_picks_have_taken_the_surer_are_the_other_prelabels():
     assert few == pytest.approx(0.9, abs=0.005)
     # The pool is 30% wrong and the rest 10%, so the log odds rise by two thirds.
     assert half == pytest.approx(1 / (1 + np.exp(-2 / 3) / 9))
+
+
+def judged_pool(seed):
+    """Rows whose evidence is their log odds of being right. Also returns whether each is."""
+    rng = np.random.default_rng(seed)
+    odds = rng.normal(4, 2, 8_000)
+    found = np.zeros((len(odds), len(WEIGHTS)))
+    found[:, 0], found[:, 1] = 1, (odds - WEIGHTS[0]) / WEIGHTS[1]
+    return found, rng.random(len(odds)) < expit(odds), rng
+
+
+def expected_over_made(found, right, labelled, seem_right):
+    held_out = Cases(found[labelled], seem_right, labelled, np.zeros(len(labelled)))
+    probabilities = learnt_confidence(found, labelled, held_out)[0].probabilities
+    return np.delete(1 - probabilities, labelled).sum() / np.delete(~right, labelled).sum()
+
+
+def test_picks_that_people_get_wrong_do_not_spread_doubt_over_the_sure_rows():
+    ratios = []
+    for found, right, rng in map(judged_pool, range(10)):
+        picks = np.argsort(found[:, 1] + rng.normal(0, 3, len(found)))[:300]
+        ratios.append(expected_over_made(found, right, picks, right[picks] & (rng.random(300) > 0.2)))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.3)
+
+
+def test_random_labels_still_show_that_the_sure_rows_are_often_wrong():
+    ratios = []
+    for found, right, rng in map(judged_pool, range(10)):
+        right &= rng.random(len(right)) > 0.2
+        ratios.append(expected_over_made(found, right, np.arange(300), right[:300]))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.2)
 
 
 def test_labels_that_the_features_were_tuned_on_are_never_held_out():

@@ -22,7 +22,9 @@ DEVIATIONS = np.array([0.27, 0.16, 0.09, 1.54, 0.17, 0.66, 0.17])
 # Held-out labels may differ from the other rows by this much in log odds. Its variance halves at this many labels.
 SLACK, HALVING_CASES = 0.6, 100
 PICKING_SHIFT = 1.0  # the most that `corrected_for_picks` adds to the log odds
-MOST_STEPS = 200
+# At most this share of the held-out labels is wrong whatever its evidence, if they are far harder than the other rows.
+MOST_NOISE = 0.3
+MOST_STEPS, N_EM_STEPS = 200, 12
 UNINFORMATIVE_PRIOR = 0.05  # the prior of `uninformative_probability`
 
 
@@ -137,12 +139,17 @@ def learnt_confidence(
     deviations: np.ndarray = DEVIATIONS,
 ) -> tuple[Confidence, np.ndarray]:
     """Fit the weights to the held-out labels. Return each row's confidence, and that of each of those labels."""
-    weights = fitted_weights(held_out.evidence, held_out.right, usual, deviations)
-    (probabilities, spread), own = (
-        confidence(found, held_out.evidence, weights, deviations),
-        expit(held_out.evidence @ weights),
-    )
-    return Confidence(corrected_for_picks(probabilities, own, labelled), spread), own
+    seen, right = held_out.evidence, held_out.right
+    weights, others = fitted_weights(seen, right, usual, deviations), np.delete(found, labelled, axis=0)
+    (probabilities, spread), own = confidence(found, seen, weights, deviations), expit(seen @ weights)
+    probabilities = corrected_for_picks(probabilities, own, labelled)
+    if len(seen) and len(others):
+        harder = 1 - expit(-others @ weights).mean() / max(1 - own.mean(), 1e-9)
+        weights = _fitted_with_noise(seen, right, MOST_NOISE * max(harder, 0), weights, usual, deviations)
+        # Both corrections explain the same excess of errors among the picks, so only the larger is made.
+        if expit(others @ weights).mean() > np.delete(probabilities, labelled).mean():
+            probabilities = expit(found @ weights)
+    return Confidence(probabilities, spread), own
 
 
 def corrected_for_picks(probabilities: np.ndarray, held_out: np.ndarray, labelled: np.ndarray) -> np.ndarray:
@@ -157,6 +164,23 @@ def corrected_for_picks(probabilities: np.ndarray, held_out: np.ndarray, labelle
     p_wrong[labelled] = 1 - held_out.mean()
     fall = 1 - np.delete(p_wrong, labelled).mean() / max(p_wrong.mean(), 1e-9)
     return expit(logit(probabilities) + PICKING_SHIFT * max(fall, 0))
+
+
+def _fitted_with_noise(
+    seen: np.ndarray, right: np.ndarray, most: float, weights: np.ndarray, usual: np.ndarray, deviations: np.ndarray
+) -> np.ndarray:
+    """Refit the `weights` by EM, where a share of up to `most` of the cases are wrong whatever their evidence.
+
+    People err most on picks, so even those that the model gets right can seem wrong. That would flatten the slope,
+    and spread doubt over all the sure rows, of which hardly any has a label to say otherwise.
+    """
+    share = most
+    for _ in range(N_EM_STEPS):
+        fitted = expit(seen @ weights)
+        otherwise_right = np.where(right, 1, share * fitted / (1 - (1 - share) * fitted + 1e-12))
+        weights = fitted_weights(seen, otherwise_right, usual, deviations)
+        share = min(most, otherwise_right[~right].sum() / (otherwise_right.sum() + 1e-9))
+    return weights
 
 
 def recalibrated(
