@@ -108,12 +108,11 @@ def test_rows_that_one_person_has_are_not_given_to_another(truth):
 def test_a_colleague_is_waited_for_and_then_given_up(truth):
     plan = (campaign := campaign_predicting(truth)).finish()
     work(campaign, plan, dict.fromkeys("xy", truth.__getitem__), turns=3)
-    assert len(plan.next(40, annotator="y"))  # and y never answers
-    n_empty = 0
-    while not plan.proven and n_empty < 10:
+    unanswered, has_theirs = set(plan.next(40, annotator="y")), []
+    while not plan.proven and len(has_theirs) < 10:
         campaign.label(rows := plan.next(200, annotator="x"), truth[rows], annotator="x")
-        n_empty += not len(rows)
-    assert plan.proven and 1 <= n_empty <= 3
+        has_theirs.append(not unanswered.isdisjoint(rows))
+    assert plan.proven and has_theirs[:4] == [False, False, False, True]
 
 
 def test_a_reviewer_needs_no_second_look_and_the_plan_says_so(truth):

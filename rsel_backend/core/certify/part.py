@@ -16,6 +16,9 @@ LEAST_BATCH = 5
 MOST_RATE = 30.0
 # Only a random draw shows how far low error probabilities can be trusted, so this many come before any choice.
 FIRST_DRAWS = 30
+# Checking doubtful labels says little about the sure ones, so too high an estimate of their errors would never be put
+# right. Draws do put a low one right. So the rates suit error probabilities this many standard deviations too low.
+OPTIMISM = 1.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Part:
         is_awaiting = (self._awaited.size or self.n_owed) and self._is_enough(self._labels(), self.trial.now)
         if self.is_proven or (may_wait and is_awaiting) or not k or not trial.waiting.any():
             return trial, [], []
-        route, waiting = replace(self, trial=trial)._route(), np.flatnonzero(trial.waiting)
+        route, waiting = replace(self, trial=trial)._route(-OPTIMISM), np.flatnonzero(trial.waiting)
         size = min(k, max(LEAST_BATCH, round(route.effort.decisions / 4)))
         outright, n_drawn = waiting[np.isinf(route.rates)], np.isfinite(trial.rates).sum()
         free = outright[~self.held[outright]]

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy.special import expit
 
 from rsel_backend.core.certify.driver import PlanDriver, seeded
 from rsel_backend.core.certify.plan import Cohort, Goal, Stage
@@ -81,3 +83,30 @@ def test_items_outside_the_cohort_are_neither_drawn_nor_counted():
     assert (step.stage, attempt.cohort, set(attempt.items)) == (Stage.PROVEN, EVEN, EVEN.members - set(range(40)))
     assert EVEN.members.issuperset(answered[40:])
     assert (driver.n_labels, driver.most_wrong) == (200, 20)
+
+
+def decisions_to_prove(p_wrong, is_wrong, seed):
+    """One look settles an answer."""
+    labels, verdicts, attempt = {}, {}, None
+    prelabels = {item: ("a", 1 - each) for item, each in enumerate(p_wrong)}
+    while True:
+        items = Items(labels, prelabels.keys() - labels.keys(), prelabels, verdicts, can_pick=False)
+        step = PlanDriver(Goal.of(0.95, 0.95), items, attempt).next_step(50, seeded(seed))
+        if step.action is Action.STOP:
+            return len(labels)
+        attempt = step.attempt or attempt
+        for item in [*step.drawn, *step.chosen]:
+            labels[item], verdicts[item] = ("b", Verdict.WRONG) if is_wrong[item] else ("a", Verdict.RIGHT)
+
+
+def test_a_model_that_overstates_its_errors_does_not_keep_the_proof_from_drawing(monkeypatch):
+    rng = np.random.default_rng(0)
+    odds = rng.normal(-4.4, 1.2, 5_000)
+    is_wrong = rng.random(len(odds)) < expit(odds)
+
+    def mean_decisions():
+        return np.mean([decisions_to_prove(expit(odds + 0.7), is_wrong, seed) for seed in range(6)])
+
+    by_default = mean_decisions()
+    monkeypatch.setattr("rsel_backend.core.certify.part.OPTIMISM", 0)
+    assert by_default < 0.85 * mean_decisions()
