@@ -1,7 +1,7 @@
 """Each step on a GPU, beside the same machine's CPU. Each folder has a folder for each class.
 
-Each device has a new process and an empty cache. A step's time includes reading, decoding and caching, but not loading
-its model. Agreement is the mean cosine of the two devices' features, or the share of neighbours that both find.
+Each device has a new process and an empty cache. An encoder's time includes reading, decoding and caching, but not
+loading it. Agreement is the mean cosine of the two devices' features, or the share of neighbours that both find.
 """
 
 import argparse
@@ -81,8 +81,8 @@ def whole_job(paths: list[Path], truth: np.ndarray) -> tuple[float, float]:
 
 
 def on_device(where: str, work: Callable, *arguments: object):
-    with TemporaryDirectory() as os.environ["RSEL_DATA_DIR"], ProcessPoolExecutor(1, get_context("spawn")) as process:
-        os.environ["RSEL_DEVICE"] = where
+    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as process:
+        os.environ.update(RSEL_DATA_DIR=folder, RSEL_DEVICE=where)
         return process.submit(work, *arguments).result()
 
 

@@ -105,7 +105,9 @@ def test_a_model_that_overflows_half_precision_goes_on_in_float32(tmp_path):
     dinov2, other = (torch_model.TorchDinov2(tmp_path / "dinov2", "cpu", "float16") for _ in range(2))
     (siglip := torch_model.TorchSiglip(tmp_path / "siglip", "cpu", pooled=True))._model.half()
     pixels = np.asarray(scenery(0, "red").resize((154, 154)))
-    for found in dinov2([pixels]), other.tokens([pixels], 2), siglip([pixels[:32, :32]]):
+    frozen = FrozenLayers(str(tmp_path / "dinov2"), portable=True)
+    cached = frozen.unpack(frozen.encode([pixels]))
+    for found in dinov2([pixels]), other.tokens([pixels], 2), siglip([pixels[:32, :32]]), cached:
         assert np.isfinite(found).all()
     assert {each._model.dtype for each in (dinov2, other, siglip)} == {torch.float32}
 

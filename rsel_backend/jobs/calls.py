@@ -16,7 +16,8 @@ def encode_files(
     encoder_type: type, name: str, portable: bool, options: Sequence[int], files: Sequence[bytes]
 ) -> list[np.ndarray | None]:
     """A file that cannot be read gets None."""
-    side = (encoder := shared_encoder(encoder_type, name, portable, *options)).side
+    encoder = shared_encoder(encoder_type, name, portable, *options)
+    side = encoder.side  # It may load the model, which the threads must not each do.
 
     def prepare(data: bytes) -> Prepared | None:
         try:

@@ -75,7 +75,7 @@ class Selected(NamedTuple):
 
 def valid_record(encoders: Encoders, folder: TuningFolder, job_input: JobInput) -> Record:
     """Return the stored record, or a blank one if that is for other encoders or options, or has lost its weights."""
-    models = [job_input.first_key, encoders.frozen_layers.key, encoders.image_text and encoders.image_text.version]
+    models = [job_input.first_key, encoders.frozen_layers.version, encoders.image_text and encoders.image_text.version]
     setting, record = (
         ascii([*models, encoders.settings.tune, job_input.objective.tuner_factory.__name__]),
         folder.read(),

@@ -22,7 +22,7 @@ LEAST_CONFIDENCE = 0.4  # A less confident pre-label is not trained on.
 N_CENTRES, EXAMPLES_PER_CENTRE = 256, 6
 # The novelty threshold is set so that this share of new images like the validation images exceeds it.
 NOVEL_SHARE, LEAST_VALIDATED = 0.01, 10
-# Rounding moves a cosine by nearly this much. So even where all images are alike, one that is less far off is usual.
+# Rounding moves a cosine by nearly this much. So an image within this of the median similarity is never novel.
 LEAST_MARGIN = 0.02
 
 # Features are passed by these names. The first is from before the tuned layers. The last two are scores for each tag:
@@ -182,9 +182,10 @@ def _fit_novelty(features: Features, centres: Features, training: np.ndarray, se
     similarity = Probe(centres, normalise(clusters.fit(points).cluster_centers_).T / np.sqrt(len(centres)))
     nearest = similarity(features).max(axis=1)
     # Training images are nearer to the clusters than new ones will be.
-    unbiased = nearest[~training] if (~training).sum() >= LEAST_VALIDATED else 0.7 * nearest
-    least = float(np.quantile(unbiased, NOVEL_SHARE))
-    if LEAST_VALIDATED <= (n := (~training).sum()) < 1 / NOVEL_SHARE:
+    n = (~training).sum()
+    unbiased = nearest[~training] if n >= LEAST_VALIDATED else 0.7 * nearest
+    least = float(np.quantile(unbiased, NOVEL_SHARE, method="weibull"))
+    if LEAST_VALIDATED <= n < 1 / NOVEL_SHARE:
         # One new image in n + 1 is further off than all of these, so a normal prediction bound reaches beyond them.
         spread = unbiased.std(ddof=1) * np.sqrt(1 + 1 / n)
         least = min(least, float(unbiased.mean() + spread * stdtrit(n - 1, NOVEL_SHARE)))

@@ -21,13 +21,14 @@ SIDE, N_TUNED_LAYERS = PRESETS["balanced"].side, 4
 N_BEST_PATCHES, TAG_SHARPNESS = 3, 12
 # A crop keeps at least about this share of each side. Nothing is mirrored, since a class may depend on its direction.
 LEAST_CROP = 0.65
+LARGEST_HALF = float(np.finfo(np.float16).max)
 WHOLE = 0  # the crop number of the whole image
 
 
 class FrozenLayers(Pretrained):
-    """`portable` ones run as the graph that an exported model has. Any others run on the GPU, in half precision.
+    """`portable` ones run as the graph that an exported model has. Any others run in torch, for a GPU.
 
-    The caller says which, since the key must be the same in every process, even in one whose GPU has failed.
+    The caller says which, since a job and its worker must use one key, even if the worker's GPU has failed.
     """
 
     def __init__(self, name: str, resolution: int = SIDE, crop: int = WHOLE, *, portable: bool = False) -> None:
@@ -39,7 +40,8 @@ class FrozenLayers(Pretrained):
 
     @property
     def key(self) -> str:
-        crop, number_format = f" crop {self.crop}" if self.crop else "", "" if self.portable else " float16"
+        crop = f" crop {self.crop}" if self.crop else ""
+        number_format = "" if self.portable else " float16"
         return f"{self.version} {self.resolution}px stem{crop}{number_format}"
 
     def prepare(self, image: Image.Image) -> np.ndarray:
@@ -53,7 +55,7 @@ class FrozenLayers(Pretrained):
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         """Return each image's tokens in half precision, packed in pairs into the float32s that the cache holds."""
         tokens = self.graph.run(prepared) if self.portable else or_cpu(lambda: self._in_torch(prepared))
-        return tokens.astype("<f2").reshape(len(prepared), -1).view("<f4")
+        return tokens.clip(-LARGEST_HALF, LARGEST_HALF).astype("<f2").reshape(len(prepared), -1).view("<f4")
 
     def _in_torch(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         from rsel_backend.encoders.checkpoints.torch_model import shared_dinov2
