@@ -121,7 +121,7 @@ def scores(prior: tuple[np.ndarray, np.ndarray], found: list[Sample]) -> list[fl
     table = []
     for sample in found:
         rows, right = sample.evidence[sample.unlabelled], sample.right[sample.unlabelled]
-        probabilities, spread = learnt_confidence(sample.evidence, sample.labelled, sample.held_out, *prior)[0]
+        probabilities, spread = learnt_confidence(sample.evidence, sample.labelled, sample.held_out, prior=prior)[0]
         fixed, learnt = confidence(rows, rows[:0], *prior).probabilities, probabilities[sample.unlabelled]
         low, high = accuracy_interval(learnt, spread)
         errors = [calibration_error(each, right) for each in (fixed, learnt)]

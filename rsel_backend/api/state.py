@@ -19,7 +19,7 @@ from rsel_backend.errors import InputError
 from rsel_backend.kinds.from_pixels import PixelEstimator
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.labels.answer import NONE_FITS, Answer
-from rsel_backend.labels.consensus import Consensus, consensus
+from rsel_backend.labels.consensus import Consensus, consensus, dissent_of
 from rsel_backend.labels.reliability import NO_OPINIONS, Opinions, Reliability
 from rsel_backend.labels.rulings import Ruling, can_compare, held_out_opinions, is_open, make_rulings, ruled
 from rsel_backend.labels.votes import Team, Vote, VoteOrigin
@@ -136,9 +136,11 @@ class CampaignState:
     def _use_cases(self, cases: Mapping[int, Consensus]) -> None:
         """A row whose votes are tied has no label."""
         self.cases = {row: case for row, case in {**self.cases, **cases}.items() if case.votes}
-        labels, withheld = {row: case.answer for row, case in cases.items()}, self.loop.context.withheld
-        if (found := {row for row, case in self.cases.items() if case.is_withheld}) != withheld:
-            self.loop.use(self.loop.context._replace(withheld=found))
+        labels, context = {row: case.answer for row, case in cases.items()}, self.loop.context
+        withheld = {row for row, case in self.cases.items() if case.is_withheld}
+        dissent = dissent_of(self.cases.values())
+        if (withheld, dissent) != (context.withheld, context.dissent):
+            self.loop.use(context._replace(withheld=withheld, dissent=dissent))
         changed = {row: None if label == NONE_FITS else label for row, label in labels.items() if label}
         # A look that agrees changes no label, and so needs no new model.
         if self.loop.has_proposed or not changed.items() <= self.loop.answers.items():

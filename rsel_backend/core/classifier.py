@@ -185,7 +185,7 @@ class ClassFit(Fit[L]):
         if not data.labels and not self.names:
             return result, 0.0
         model, rows = self.model, data.rows
-        codes, (confidence, spread) = model.transfer(self.estimator.transfer)
+        codes, (confidence, spread) = model.transfer(self.estimator.transfer, data.context.dissent)
         codes[self._labelled.rows] = self._labelled.classes
         answers = np.fromiter(map(self.estimator.from_text, self._with_named(self.classes)), object)
         result.labels[rows], result.confidence[rows] = answers[codes], np.clip(confidence, 0, 1)
@@ -368,12 +368,13 @@ def _restricted(data: Dataset[L], embedded: EmbeddedRows) -> Dataset[L]:
     """The dataset of the embedded rows alone, which are numbered from 0."""
     places = {row: place for place, row in enumerate(embedded.rows.tolist())}
     sizes = {places[row]: size for row, size in data.context.group_sizes.items() if row in places}
+    withheld = {places[row] for row in data.context.withheld if row in places}
     return Dataset(
         np.arange(len(places)),
         len(places),
         embedded.embeddings.features,
         {places[row]: answer for row, answer in data.answers.items() if row in places},
         {places[row] for row in data.skipped if row in places},
-        Context(group_sizes=sizes, withheld={places[row] for row in data.context.withheld if row in places}),
+        Context(group_sizes=sizes, withheld=withheld, dissent=data.context.dissent),
         data.seed,
     )

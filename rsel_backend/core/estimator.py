@@ -44,6 +44,7 @@ class Context(NamedTuple):
     group_sizes: Mapping[int, int] = {}  # how many images a row stands for, where it has copies outside the campaign
     job_result: Any = None  # what the kind's background job found in the pixels, by row
     withheld: Set[int] = frozenset()  # rows whose labels are probably wrong: they keep them, but teach nothing
+    dissent: float = 0.0  # the share of the answered rows on which people chose different classes
 
 
 @dataclass(frozen=True)

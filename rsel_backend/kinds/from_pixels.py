@@ -160,7 +160,7 @@ class PixelFit(Fit):
             withheld = self.data.context.withheld
             taught = {row: answer for row, answer in self._answers.items() if row not in withheld}
             self.estimator.run_job(self.learner, taught, n_picks)
-            self.learner.train(self.data.skipped, self._n_rounds, withheld=withheld)
+            self.learner.train(self.data.skipped, self._n_rounds, withheld=withheld, dissent=self.data.context.dissent)
             self._is_trained, self._is_partial = True, self.learner.needs_job and n_picks is not None
         return self.learner.campaign.fit
 

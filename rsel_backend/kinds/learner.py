@@ -191,11 +191,12 @@ class Learner(ABC):
         claims: Mapping[int, Sequence[str]] = {},
         suggestions: Mapping[int, Answer] = {},
         withheld: Collection[int] = (),
+        dissent: float = 0.0,
     ) -> None:
         """Learn from the answers that `follow` was given. Neither those tasks nor the `barred` ones are proposed.
 
         `claims` are the verdicts of sheets that make no whole answer, oldest first. The answers of the `withheld`
-        tasks stay their labels, but are not learnt from.
+        tasks stay their labels, but are not learnt from. `dissent` is as in `Context`.
         """
         answers = {task: answer for task, answer in self._answers.items() if task in self.placed}
         unpicked, originals = self._with_copies(set(barred)), self.sharing.originals
@@ -206,7 +207,7 @@ class Learner(ABC):
         self._suggestions = SuggestionQueue.of(self._weighed, self.placed.keys() - unpicked if given else ())
         own_claims = {task: each for task, each in claims.items() if task in self.placed and task not in answers}
         barred = (unpicked | self._suggestions.errors.keys()) & self.placed.keys()
-        self.fit_to(answers, barred, n_rounds, own_claims, answers.keys() & set(withheld))
+        self.fit_to(answers, barred, n_rounds, own_claims, answers.keys() & set(withheld), dissent)
 
     def fit_to(
         self,
@@ -215,6 +216,7 @@ class Learner(ABC):
         n_rounds: int = 0,
         claims: Mapping[int, Sequence[str]] = {},
         withheld: Iterable[int] = (),
+        dissent: float = 0.0,
     ) -> Fit:
         """Replace everything that the campaign has been told."""
         by_row: dict[int, Any] = {}
@@ -224,8 +226,8 @@ class Learner(ABC):
         sizes = {row: size for task, size in group_sizes(self.sharing.originals).items() for row in self._rows([task])}
         row_claims = {self.placed[task].rows.start: each for task, each in claims.items()}
         self.campaign.replace_answers(by_row, self._rows({*answers, *barred}), n_rounds)
-        result = self.campaign.context.job_result
-        self.campaign.use(Context(list(self.form.listed), row_claims, sizes, result, set(self._rows(withheld))))
+        result, untaught = self.campaign.context.job_result, set(self._rows(withheld))
+        self.campaign.use(Context(list(self.form.listed), row_claims, sizes, result, untaught, dissent))
         return self.campaign.fit
 
     def bar(self, tasks: Iterable[int]) -> None:

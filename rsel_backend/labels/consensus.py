@@ -1,7 +1,7 @@
 """What one image's votes say together: its label, and whether that is a settled answer. See docs/method.md."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -146,3 +146,9 @@ def _not_overruled(votes: list[Vote]) -> list[Vote]:
     if not verdicts:
         return votes
     return [vote for vote in votes if datetime.fromisoformat(vote.saved_at or vote.at) >= max(verdicts)]
+
+
+def dissent_of(cases: Collection[Consensus]) -> float:
+    """The share of the cases in which people chose different classes. Tags and drawings differ far more often."""
+    compared = (case for case in cases if len(case.votes) > 1 and not case.votes[0].answer.per_class)
+    return sum(case.has_dissent for case in compared) / max(len(cases), 1)

@@ -100,6 +100,18 @@ def test_a_colleague_is_given_up_even_if_each_turn_starts_from_a_file():
     assert plan.proven
 
 
+def test_the_model_is_told_how_often_people_have_differed_even_from_a_file():
+    campaign = Campaign(np.eye(12))
+    campaign.label(range(10), CLASSES[np.arange(10) % 2], annotator="x")
+    campaign.label([0, 1], ["a", "b"], annotator="y")
+    assert campaign.state.loop.context.dissent == 0
+    campaign.label([2], ["b"], annotator="y")
+    campaign.save(file := io.BytesIO())
+    assert [each.state.loop.context.dissent for each in (campaign, Campaign.load(io.BytesIO(file.getvalue())))] == [
+        0.1
+    ] * 2
+
+
 def test_rows_that_one_person_has_are_not_given_to_another(truth):
     plan = campaign_predicting(truth).finish()
     assert set(plan.next(20, annotator="x")).isdisjoint(plan.next(20, annotator="y"))

@@ -232,9 +232,9 @@ def judged_pool(seed):
     return found, rng.random(len(odds)) < expit(odds), rng
 
 
-def expected_over_made(found, right, labelled, seem_right):
+def expected_over_made(found, right, labelled, seem_right, dissent=0.1):
     held_out = Cases(found[labelled], seem_right, labelled, np.zeros(len(labelled)))
-    probabilities = learnt_confidence(found, labelled, held_out)[0].probabilities
+    probabilities = learnt_confidence(found, labelled, held_out, dissent)[0].probabilities
     return np.delete(1 - probabilities, labelled).sum() / np.delete(~right, labelled).sum()
 
 
@@ -244,6 +244,14 @@ def test_picks_that_people_get_wrong_do_not_spread_doubt_over_the_sure_rows():
         picks = np.argsort(found[:, 1] + rng.normal(0, 3, len(found)))[:300]
         ratios.append(expected_over_made(found, right, picks, right[picks] & (rng.random(300) > 0.2)))
     assert np.mean(ratios) == pytest.approx(1, abs=0.3)
+
+
+def test_errors_on_picks_are_the_models_own_unless_people_have_differed():
+    found, right, rng = judged_pool(0)
+    right &= rng.random(len(right)) > 0.2
+    picks = np.argsort(found[:, 1] + rng.normal(0, 3, len(found)))[:300]
+    never, seldom, often = (expected_over_made(found, right, picks, right[picks], each) for each in (0, 0.005, 0.1))
+    assert never == pytest.approx(seldom, rel=0.05) and never > 1.5 * often
 
 
 def test_random_labels_still_show_that_the_sure_rows_are_often_wrong():

@@ -17,7 +17,7 @@ MOST_RATE = 30.0
 # Only a random draw shows how far low error probabilities can be trusted, so this many come before any choice.
 FIRST_DRAWS = 30
 # Checking doubtful labels says little about the sure ones, so too high an estimate of their errors would never be put
-# right. Draws do put a low one right. So the rates suit error probabilities this many standard deviations too low.
+# right. Draws do put a low one right. So rates are planned with error probabilities this many deviations lower.
 OPTIMISM = 1.0
 
 
@@ -112,7 +112,7 @@ class Part:
         needed, n_errors, _, scored, _ = self._standing(labels.p_wrong, at)
         return scored + n_errors * at >= needed
 
-    def _route(self, deviations: float = 0) -> Route:
+    def _route(self, deviations: float) -> Route:
         labels = self._labels(deviations)
         standing = self._standing(labels.p_wrong, self.trial.now)
         return cheapest(labels.part(self.askable & self.trial.waiting), standing, self.p_slip)

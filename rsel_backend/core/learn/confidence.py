@@ -22,8 +22,8 @@ DEVIATIONS = np.array([0.27, 0.16, 0.09, 1.54, 0.17, 0.66, 0.17])
 # Held-out labels may differ from the other rows by this much in log odds. Its variance halves at this many labels.
 SLACK, HALVING_CASES = 0.6, 100
 PICKING_SHIFT = 1.0  # the most that `corrected_for_picks` adds to the log odds
-# At most this share of the held-out labels is wrong whatever its evidence, if they are far harder than the other rows.
-MOST_NOISE = 0.3
+# People are taken to have got at most this share of the picks wrong, and so many for each on which they differed.
+MOST_NOISE, NOISE_PER_DISSENT = 0.3, 4
 MOST_STEPS, N_EM_STEPS = 200, 12
 UNINFORMATIVE_PRIOR = 0.05  # the prior of `uninformative_probability`
 
@@ -135,21 +135,26 @@ def learnt_confidence(
     found: np.ndarray,
     labelled: np.ndarray,
     held_out: Cases,
-    usual: np.ndarray = WEIGHTS,
-    deviations: np.ndarray = DEVIATIONS,
+    dissent: float = 0.0,
+    prior: tuple[np.ndarray, np.ndarray] = (WEIGHTS, DEVIATIONS),
 ) -> tuple[Confidence, np.ndarray]:
-    """Fit the weights to the held-out labels. Return each row's confidence, and that of each of those labels."""
+    """Fit the weights to the held-out labels. Return each row's confidence, and that of each of those labels.
+
+    `dissent` is the share of the labels on which people have differed.
+    """
     seen, right = held_out.evidence, held_out.right
-    weights, others = fitted_weights(seen, right, usual, deviations), np.delete(found, labelled, axis=0)
-    (probabilities, spread), own = confidence(found, seen, weights, deviations), expit(seen @ weights)
-    probabilities = corrected_for_picks(probabilities, own, labelled)
-    if len(seen) and len(others):
-        harder = 1 - expit(-others @ weights).mean() / max(1 - own.mean(), 1e-9)
-        weights = _fitted_with_noise(seen, right, MOST_NOISE * max(harder, 0), weights, usual, deviations)
+    weights = fitted_weights(seen, right, *prior)
+    of_held_out = expit(seen @ weights)
+    uncorrected, spread = confidence(found, seen, weights, prior[1])
+    probabilities = corrected_for_picks(uncorrected, of_held_out, labelled)
+    if dissent and len(seen) and len(labelled) < len(found):
+        # This is near 0 for random labels, and near 1 for picks that are far harder than the other rows.
+        hardness = 1 - (1 - np.delete(uncorrected, labelled).mean()) / max(1 - of_held_out.mean(), 1e-9)
+        most_noise = min(NOISE_PER_DISSENT * dissent, MOST_NOISE * max(hardness, 0))
+        with_noise = expit(found @ _fitted_with_noise(seen, right, most_noise, prior))
         # Both corrections explain the same excess of errors among the picks, so only the larger is made.
-        if expit(others @ weights).mean() > np.delete(probabilities, labelled).mean():
-            probabilities = expit(found @ weights)
-    return Confidence(probabilities, spread), own
+        probabilities = max(probabilities, with_noise, key=lambda each: np.delete(each, labelled).mean())
+    return Confidence(probabilities, spread), of_held_out
 
 
 def corrected_for_picks(probabilities: np.ndarray, held_out: np.ndarray, labelled: np.ndarray) -> np.ndarray:
@@ -167,19 +172,20 @@ def corrected_for_picks(probabilities: np.ndarray, held_out: np.ndarray, labelle
 
 
 def _fitted_with_noise(
-    seen: np.ndarray, right: np.ndarray, most: float, weights: np.ndarray, usual: np.ndarray, deviations: np.ndarray
+    seen: np.ndarray, right: np.ndarray, most_noise: float, prior: tuple[np.ndarray, np.ndarray]
 ) -> np.ndarray:
-    """Refit the `weights` by EM, where a share of up to `most` of the cases are wrong whatever their evidence.
+    """Fit the weights by EM, where a right pre-label seems wrong with a probability of up to `most_noise`.
 
-    People err most on picks, so even those that the model gets right can seem wrong. That would flatten the slope,
-    and spread doubt over all the sure rows, of which hardly any has a label to say otherwise.
+    People err most on picks. To blame the model for that would flatten the slope, and spread doubt over all the sure
+    rows, of which hardly any has a label to say otherwise.
     """
-    share = most
+    weights, noise = fitted_weights(seen, right, *prior), most_noise
     for _ in range(N_EM_STEPS):
         fitted = expit(seen @ weights)
-        otherwise_right = np.where(right, 1, share * fitted / (1 - (1 - share) * fitted + 1e-12))
-        weights = fitted_weights(seen, otherwise_right, usual, deviations)
-        share = min(most, otherwise_right[~right].sum() / (otherwise_right.sum() + 1e-9))
+        # By Bayes' rule, this is the probability that each pre-label is really right.
+        really_right = np.where(right, 1, noise * fitted / (noise * fitted + 1 - fitted + 1e-12))
+        weights = fitted_weights(seen, really_right, *prior)
+        noise = min(most_noise, really_right[~right].sum() / (really_right.sum() + 1e-9))
     return weights
 
 

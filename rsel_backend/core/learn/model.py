@@ -101,8 +101,8 @@ class Model:
     def held_out(self) -> Iterator[Fold]:
         return folds(self.pool, self.source, self.zero_shot, self.trained)
 
-    def transfer(self, method: str) -> tuple[np.ndarray, Confidence]:
-        """Return each row's class, and the probability that it is right."""
+    def transfer(self, method: str, dissent: float = 0.0) -> tuple[np.ndarray, Confidence]:
+        """Return each row's class, and the probability that it is right. `dissent` is as in `Context`."""
         if method == "representative" and len(self.source.rows):
             classes = self.representatives.classes[self.assignment]
         else:
@@ -123,7 +123,7 @@ class Model:
         if not self.pool.hyper.learn_confidence:
             return classes, confidence(found, found[:0], WEIGHTS)
         _, right, rows, _ = self._cases
-        (probabilities, spread), held_out = learnt_confidence(found, self.source.rows, self._cases)
+        (probabilities, spread), held_out = learnt_confidence(found, self.source.rows, self._cases, dissent)
         probabilities = discounted(
             probabilities, class_shares(self.predictions, self.source)[classes], uninformative_probability(self._cases)
         )

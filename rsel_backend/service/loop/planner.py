@@ -15,6 +15,7 @@ from rsel_backend.jobs.job import EmbeddingResult
 from rsel_backend.kinds.kind import Kind
 from rsel_backend.kinds.learner import Estimate, Learner, Method
 from rsel_backend.labels.answer import Answer
+from rsel_backend.labels.consensus import dissent_of
 from rsel_backend.labels.reliability import Opinions, Reliability
 from rsel_backend.labels.rulings import Ruling, awaits_ruling, can_compare, held_out_opinions, make_rulings
 from rsel_backend.service.actions.verdicts import partial_claims
@@ -293,7 +294,8 @@ class Planner:
         learner, tasks = self._following_learner(synced, answers, output), synced.tasks
         barred = {task for task in self._pool.images if not tasks[task].untouched} | self._sheets.under_review()
         withheld = [task for task in answers if tasks[task].consensus.is_withheld]
-        learner.train(barred, n_rounds, claims, synced.suggestions, withheld)
+        dissent = dissent_of([tasks[task].consensus for task in answers])
+        learner.train(barred, n_rounds, claims, synced.suggestions, withheld, dissent)
         return learner
 
     def _following_learner(

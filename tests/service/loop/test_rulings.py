@@ -38,6 +38,16 @@ def test_a_tie_is_broken_in_one_round_and_exported(rig, free):
     assert exported(rig, task) == wrong_class(rig, task)
 
 
+def test_the_model_is_told_how_often_people_have_differed(rig, free):
+    def dissent():
+        rig.settle(Wake.CHANGES | Wake.ROUND, after=rig.settings.quiet_seconds)
+        return rig.worker.loop(1)._planner._learner.campaign.context.dissent
+
+    assert dissent() == 0
+    dispute(rig, free[:2])
+    assert dissent() == 2 / 34
+
+
 def test_a_doubtful_vote_is_exported_but_not_learnt_from_until_it_is_confirmed(rig, free):
     def n_taught():
         rig.settle(Wake.CHANGES | Wake.ROUND)
