@@ -300,15 +300,22 @@ class PlanStatus:
     @cached_property
     def frozen_p_wrong(self) -> np.ndarray:
         """The latest model judges the pre-labels that are still in the draw. The others keep their stored value."""
-        last, p_wrong = self.last, self.last.p_wrong.copy()
+        last, p_wrong, confirmed = self.last, self.last.p_wrong.copy(), []
         for place in np.flatnonzero(self.kept & last.trial.waiting).tolist():
             if latest := self.items.prelabels.get(last.items[place]):
                 label, confidence = latest
-                if not self.goal.scope.by_f1:
-                    own = 1 - confidence if label == last.labels[place] else max(confidence, CHANGED_P_WRONG)
-                    p_wrong[place] = self._share * own
-                elif label == last.labels[place]:  # Boxes move a little with each model, which says nothing.
-                    p_wrong[place] = label.expected_error(confidence)
+                if self.goal.scope.by_f1:
+                    if label == last.labels[place]:  # Boxes move a little with each model, which says nothing.
+                        p_wrong[place] = label.expected_error(confidence)
+                elif label == last.labels[place]:
+                    p_wrong[place] = self._share * (1 - confidence)
+                    confirmed.append(place)
+                else:
+                    p_wrong[place] = self._share * max(confidence, CHANGED_P_WRONG)
+        # A newer model ranks the labels that it agrees with, but is no reason to expect more errors among them. Its
+        # confidence swings with each retraining, and the draws so far were judged by the earlier one.
+        if (expected := p_wrong[confirmed].sum()) > (earlier := last.p_wrong[confirmed].sum()):
+            p_wrong[confirmed] *= earlier / expected
         return p_wrong
 
     @cached_property

@@ -85,6 +85,14 @@ def test_items_outside_the_cohort_are_neither_drawn_nor_counted():
     assert (driver.n_labels, driver.most_wrong) == (200, 20)
 
 
+def test_a_newer_model_ranks_the_labels_that_it_agrees_with_but_adds_no_errors_to_them(frozen):
+    prelabels = dict.fromkeys(range(N), ("a", 0.95)) | {40: ("a", 0.5), 41: ("b", 0.8)}
+    doubted, changed, *others = PlanDriver(GOAL, items_after(range(40), prelabels=prelabels), frozen).frozen_p_wrong
+    assert (doubted / others[0], changed, doubted + sum(others)) == pytest.approx((10, 0.8, 0.01 * (N - 41)))
+    surer = items_after(range(40), prelabels=dict.fromkeys(range(N), ("a", 0.999)))
+    assert PlanDriver(GOAL, surer, frozen).frozen_p_wrong == pytest.approx(0.001)
+
+
 def decisions_to_prove(p_wrong, is_wrong, seed):
     """One look settles an answer."""
     labels, verdicts, attempt = {}, {}, None
