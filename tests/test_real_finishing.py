@@ -52,6 +52,9 @@ def test_from_a_folder_to_an_export(studio, browser, page, tmp_path):
             if (right := truth(task["data"]["image"])) != label:
                 tile.click()
                 page.locator("#choices").get_by_title(right).click()
+        # The page takes no confirmation until the images have been in view for a second.
+        wait_for(lambda: page.evaluate("[...document.images].every((each) => each.complete)"))
+        page.wait_for_timeout(1_100)
         with page.expect_response("**/confirm"):
             page.keyboard.press("Enter")
         page.get_by_role("link", name="Dashboard").click()

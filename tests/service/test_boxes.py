@@ -15,7 +15,7 @@ from rsel_backend.detection import job
 from rsel_backend.errors import RselError
 from rsel_backend.kinds.objects.claims import NO_OBJECT
 from rsel_backend.kinds.registry import read_kind
-from rsel_backend.labels.boxes import Box
+from rsel_backend.labels.boxes import boxed as box_at
 from rsel_backend.service.loop.sync import Wake
 from rsel_backend.service.web.sheets import selection
 from tests.support.boxed import boxes_config, boxes_result, painted, scattered, see_colours
@@ -222,7 +222,7 @@ def test_a_sheet_of_crops_checks_one_class_of_prelabels(rig):
     def names_at(tile, answers):
         """The detector is trained again, so the image's other boxes may come and go."""
         answer = answers[tile["task"]]
-        overlaps = answer.ious([Box(own, *tile["spot"])])[:, 0]
+        overlaps = answer.ious([box_at(own, *tile["spot"])])[:, 0]
         return [box.label for box, overlap in zip(answer.instances, overlaps, strict=True) if overlap >= 0.5]
 
     assert [names_at(tile, before) for tile in sheet["tiles"][:3]] == [[own]] * 3
