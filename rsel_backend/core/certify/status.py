@@ -302,16 +302,17 @@ class PlanStatus:
         """The latest model judges the pre-labels that are still in the draw. The others keep their stored value."""
         last, p_wrong, confirmed = self.last, self.last.p_wrong.copy(), []
         for place in np.flatnonzero(self.kept & last.trial.waiting).tolist():
-            if latest := self.items.prelabels.get(last.items[place]):
-                label, confidence = latest
-                if self.goal.scope.by_f1:
-                    if label == last.labels[place]:  # Boxes move a little with each model, which says nothing.
-                        p_wrong[place] = label.expected_error(confidence)
-                elif label == last.labels[place]:
-                    p_wrong[place] = self._share * (1 - confidence)
-                    confirmed.append(place)
-                else:
-                    p_wrong[place] = self._share * max(confidence, CHANGED_P_WRONG)
+            if not (latest := self.items.prelabels.get(last.items[place])):
+                continue
+            label, confidence = latest
+            agrees, by_f1 = label == last.labels[place], self.goal.scope.by_f1
+            if agrees and by_f1:
+                p_wrong[place] = label.expected_error(confidence)
+            elif agrees:
+                p_wrong[place] = self._share * (1 - confidence)
+                confirmed.append(place)
+            elif not by_f1:  # Boxes move a little with each model, which says nothing.
+                p_wrong[place] = self._share * max(confidence, CHANGED_P_WRONG)
         # A newer model ranks the labels that it agrees with, but is no reason to expect more errors among them. Its
         # confidence swings with each retraining, and the draws so far were judged by the earlier one.
         if (expected := p_wrong[confirmed].sum()) > (earlier := last.p_wrong[confirmed].sum()):

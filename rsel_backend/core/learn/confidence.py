@@ -151,7 +151,7 @@ def learnt_confidence(
         # This is near 0 for random labels, and near 1 for picks that are far harder than the other rows.
         hardness = 1 - (1 - np.delete(uncorrected, labelled).mean()) / max(1 - of_held_out.mean(), 1e-9)
         most_noise = min(NOISE_PER_DISSENT * dissent, MOST_NOISE * max(hardness, 0))
-        with_noise = expit(found @ _fitted_with_noise(seen, right, most_noise, prior))
+        with_noise = expit(found @ _fitted_with_noise(seen, right, weights, most_noise, prior))
         # Both corrections explain the same excess of errors among the picks, so only the larger is made.
         probabilities = max(probabilities, with_noise, key=lambda each: np.delete(each, labelled).mean())
     return Confidence(probabilities, spread), of_held_out
@@ -172,14 +172,14 @@ def corrected_for_picks(probabilities: np.ndarray, held_out: np.ndarray, labelle
 
 
 def _fitted_with_noise(
-    seen: np.ndarray, right: np.ndarray, most_noise: float, prior: tuple[np.ndarray, np.ndarray]
+    seen: np.ndarray, right: np.ndarray, weights: np.ndarray, most_noise: float, prior: tuple[np.ndarray, np.ndarray]
 ) -> np.ndarray:
-    """Fit the weights by EM, where a right pre-label seems wrong with a probability of up to `most_noise`.
+    """Refit the `weights` by EM, where a right pre-label seems wrong with a probability of up to `most_noise`.
 
     People err most on picks. To blame the model for that would flatten the slope, and spread doubt over all the sure
     rows, of which hardly any has a label to say otherwise.
     """
-    weights, noise = fitted_weights(seen, right, *prior), most_noise
+    noise = most_noise
     for _ in range(N_EM_STEPS):
         fitted = expit(seen @ weights)
         # By Bayes' rule, this is the probability that each pre-label is really right.
